@@ -1,0 +1,125 @@
+"""Reads the settings file, and says exactly what is wrong with it."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from config import paths
+from config.errors import SettingsError, UsageError
+from config.models import ModelChoice, choose
+from config.redact import Redactor
+from config.settings import ModelRole, Settings
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    home: Path
+    file: Path | None
+    router_model: ModelChoice | None
+    worker_model: ModelChoice | None
+    redactor: Redactor
+
+    def model(self, role: ModelRole) -> ModelChoice | None:
+        return self.worker_model if role == "worker" else self.router_model
+
+    def workspace_named(self, name: str | None) -> str:
+        names = list(self.settings.workspaces)
+        if name in names or (name is None and len(names) == 1):
+            return name or names[0]
+        problem = f"there is no workspace {name!r}" if name else "there are several workspaces"
+        raise UsageError(f"{problem}; pass --workspace with one of: {', '.join(names)}")
+
+
+def load(file: Path | None = None, home: Path | None = None, environ: Mapping[str, str] = os.environ) -> Config:
+    home = home or paths.data_folder()
+    if file is None and environ.get("SPOLA_CONFIG"):
+        file = Path(environ["SPOLA_CONFIG"])
+    if file is None and (home / "spola.toml").exists():
+        file = home / "spola.toml"
+    file = file.expanduser().resolve() if file else None
+    try:
+        settings = Settings.model_validate(_expand(_read(file), (), environ) if file else {})
+        router, worker = (choose(settings.models, role, environ) for role in ("router", "worker"))
+    except ValidationError as error:
+        problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
+        raise SettingsError(f"{file} has wrong settings:\n{problems}") from None
+    except SettingsError as error:
+        raise SettingsError(f"{file}: {error}") from None
+    return Config(settings, home, file, router, worker, Redactor.of(settings, environ))
+
+
+def decode(content: bytes) -> str:
+    """Text as editors save it: UTF-8 with or without a byte-order mark, or UTF-16 with one."""
+    return content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode(file.read_bytes()))
+    except OSError as error:
+        raise SettingsError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SettingsError(f"is not valid TOML: {error}") from None
+
+
+def _expand(value: Any, path: KeyPath, environ: Mapping[str, str]) -> Any:
+    """Replaces ${NAME} in every string. $${NAME} stands for the literal text."""
+    if isinstance(value, dict):
+        return {key: _expand(item, (*path, key), environ) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, (*path, index), environ) for index, item in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+
+    def read(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[0][1:]
+        if match[2] not in environ:
+            raise SettingsError(f"{_dotted(path)} reads ${{{match[2]}}}, which is not set in the environment")
+        return environ[match[2]]
+
+    return re.sub(r"\$(\$)?\{([A-Za-z_]\w*)\}", read, value)
+
+
+def _dotted(path: Sequence[str | int]) -> str:
+    parts = (str(part) for part in path if part != "[key]")
+    return ".".join(part if re.fullmatch(r"[\w-]+", part) else f'"{part}"' for part in parts)
+
+
+def _explain(problem: ErrorDetails) -> str:
+    key = _dotted(problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        known = _keys_at(problem["loc"][:-1])
+        close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, n=1)
+        return f"{key}: unknown key; " + (f"did you mean {close[0]}?" if close else f"known here: {', '.join(known)}")
+    wording = {
+        "missing": "is missing",
+        "tuple_type": 'must be a list, like ["a", "b"]',
+        "model_type": "must be a table",
+        "dict_type": "must be a table",
+    }
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return f"{key}: {wording.get(problem['type'], message)}"
+
+
+def _keys_at(path: Sequence[str | int]) -> list[str]:
+    kind: Any = Settings
+    for part in path:
+        kind = get_args(kind)[1] if get_origin(kind) is dict else kind.model_fields[part].annotation
+        if get_origin(kind) is not dict:
+            kind = next(k for k in (kind, *get_args(kind)) if isinstance(k, type) and issubclass(k, BaseModel))
+    return list(kind.model_fields)

@@ -1,0 +1,40 @@
+"""structlog for every process: readable on a terminal, one JSON object a line elsewhere, and always redacted."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import structlog
+
+from config.redact import Redactor, map_strings
+
+
+def configure(redactor: Redactor) -> None:
+    def redact(_logger: object, _method: str, event: Any) -> Any:
+        return map_strings(
+            {key: str(value) if isinstance(value, BaseException) else value for key, value in event.items()}, redactor
+        )
+
+    shared: list[Any] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+        redact,
+    ]
+    renderer: Any = (
+        structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+        if sys.stderr.isatty()
+        else structlog.processors.JSONRenderer()
+    )
+    level = logging.getLevelNamesMapping().get(os.environ.get("SPOLA_LOG", "").upper(), logging.INFO)
+    structlog.configure(
+        processors=[*shared, renderer],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    libraries = logging.StreamHandler()
+    libraries.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
+    logging.basicConfig(handlers=[libraries], level=logging.WARNING, force=True)

@@ -1,0 +1,187 @@
+"""Every setting, with its type and default. docs/settings.md explains them."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, field_validator, model_validator
+
+from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, WebAddress
+
+Api = Literal["anthropic", "openai", "openai-chat"]
+ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]
+Mode = Literal["shadow", "mention", "proactive"]
+EnvironmentName = Literal["bubblewrap", "unconfined"]
+WorkspaceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
+RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, defer_build=True)
+
+
+class Server(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[Count, Field(le=65535)] = 8420
+
+
+class Store(Section):
+    database_url: Secret | None = None
+    redis_url: Secret | None = None
+
+    @field_validator("database_url")
+    @classmethod
+    def _postgresql(cls, url: SecretStr) -> SecretStr:
+        if not url.get_secret_value().startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+            raise ValueError("must start with postgresql://")
+        return url
+
+    @field_validator("redis_url")
+    @classmethod
+    def _redis(cls, url: SecretStr) -> SecretStr:
+        if not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("must start with redis://, rediss:// or unix://")
+        return url
+
+
+class Price(Section):
+    """Dollars per million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+
+
+class ModelKeys(Section):
+    api: Annotated[Api, Folded] | None = None
+    base_url: WebAddress | None = None
+    api_key: Secret | None = None
+    name: str | None = None
+    price: Price | None = None
+    context: Annotated[Count, Field(ge=4000)] | None = None
+    max_output: Count | None = None
+    effort: Annotated[Literal["none", "low", "medium", "high", "xhigh", "max"], Folded] | None = None
+    timeout: Duration | None = None
+
+
+class Models(Section):
+    default: ModelKeys = ModelKeys()
+    router: ModelKeys = ModelKeys()
+    policy: ModelKeys = ModelKeys()
+    worker: ModelKeys = ModelKeys()
+    watchdog: ModelKeys = ModelKeys()
+    memory: ModelKeys = ModelKeys()
+
+
+class Workers(Section):
+    concurrency: Count = 5
+    environment: Annotated[EnvironmentName, Folded] = "bubblewrap"
+    allow_hosts: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    iterations: Count = 100
+    command_timeout: Duration = 3600
+    yield_after: Duration = 300
+
+
+class Watchdog(Section):
+    interval: Duration = 60
+    alarm_url: WebAddress | None = None
+
+
+class Budget(Section):
+    task: Dollars = 5
+    day: Dollars = 50
+    month: Dollars = 500
+
+
+class Slack(Section):
+    bot_token: Secret
+    signing_secret: Secret | None = None
+    app_token: Secret | None = None
+    api_url: ProtectedAddress = "https://slack.com/api/"
+    allowed_users: tuple[str, ...] | None = None
+    admins: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _can_receive(self) -> Self:
+        if not (self.signing_secret or self.app_token):
+            raise ValueError("needs signing_secret (Events API) or app_token (Socket Mode)")
+        return self
+
+
+class GitHub(Section):
+    token: Secret | None = None
+    app_id: int | str | None = None
+    private_key: Secret | None = None
+    webhook_secret: Secret | None = None
+    api_url: ProtectedAddress = "https://api.github.com"
+    repos: tuple[RepoName, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_identity(self) -> Self:
+        if self.token and (self.app_id or self.private_key):
+            raise ValueError("takes either token, or app_id and private_key, not both")
+        if not self.token and not (self.app_id and self.private_key):
+            raise ValueError("needs token, or both app_id and private_key")
+        return self
+
+    @field_validator("private_key")
+    @classmethod
+    def _pem(cls, key: SecretStr) -> SecretStr:
+        text = key.get_secret_value()
+        if "-----BEGIN" in text:
+            return SecretStr(text.replace("\\n", "\n"))
+        try:
+            return SecretStr(Path(text).expanduser().read_text())
+        except (OSError, ValueError):
+            raise ValueError("is neither a PEM key nor the path of a readable one") from None
+
+
+class Space(Section):
+    setup: str | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+    allow_hosts: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    environment: Annotated[EnvironmentName, Folded] | None = None
+
+
+class Workspace(Section):
+    mode: Annotated[Mode, Folded] = "mention"
+    rules: tuple[str, ...] = ()
+    slack: Slack | None = None
+    github: GitHub | None = None
+    spaces: dict[str, Space] = Field(default_factory=dict)
+
+    @field_validator("spaces")
+    @classmethod
+    def _resolve_paths(cls, spaces: dict[str, Space]) -> dict[str, Space]:
+        return {
+            str(Path(name).expanduser().resolve()) if name.startswith(("/", "~")) else name: space
+            for name, space in spaces.items()
+        }
+
+    @model_validator(mode="after")
+    def _spaces_are_known(self) -> Self:
+        listed = {repo.lower() for repo in self.repos}
+        for name in self.spaces:
+            if name.lower() not in listed:
+                raise ValueError(f'spaces."{name}" is neither in github.repos nor an absolute path')
+        return self
+
+    @property
+    def repos(self) -> tuple[str, ...]:
+        """The repositories that the team may ask for work on: GitHub names, then local paths."""
+        local = tuple(name for name in self.spaces if name.startswith("/"))
+        return (self.github.repos if self.github else ()) + local
+
+    def space(self, repo: str | None) -> Space:
+        return next((space for name, space in self.spaces.items() if name.lower() == (repo or "").lower()), Space())
+
+
+class Settings(Section):
+    server: Server = Server()
+    store: Store = Store()
+    models: Models = Models()
+    workers: Workers = Workers()
+    watchdog: Watchdog = Watchdog()
+    budget: Budget = Budget()
+    workspaces: dict[WorkspaceName, Workspace] = Field(default_factory=lambda: {"default": Workspace()}, min_length=1)

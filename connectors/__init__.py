@@ -1,0 +1,1 @@
+"""Calls out to other services, and delivery of the outbox."""

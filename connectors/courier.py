@@ -1,0 +1,82 @@
+"""The outbox's one exit: sends each lane's rows in order, and retries until they arrive."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import structlog
+
+from connectors.delivery import Delivery
+from connectors.errors import ServiceError
+from connectors.services import Services
+from store import outbox, publications, sessions, threads
+from store.database import Database, StoreDown, Tx
+from store.outbox import Row, State
+
+log = structlog.get_logger()
+
+_GIVE_UP_AFTER = timedelta(days=3)
+_COSMETIC_TRIES = 5
+
+
+class _Overtaken(Exception):
+    """The row was cancelled, or another process has it now."""
+
+
+class Courier:
+    def __init__(self, database: Database, workspace: str, services: Services, owner: str) -> None:
+        self._database, self._workspace, self._services, self._owner = database, workspace, services, owner
+
+    def drain(self, lane: str) -> None:
+        while True:
+            with self._database.tx(self._workspace) as tx:
+                row = self.claim(tx, lane)
+            if row is None:
+                return
+            self.deliver(row)
+
+    def claim(self, tx: Tx, lane: str) -> Row | None:
+        return outbox.claim(tx, lane, self._owner)
+
+    def deliver(self, row: Row, awaited: bool = False) -> Row:
+        """Returns the row as it then stands. `awaited` means that a tool is here to pass the result on."""
+        with self._database.tx(self._workspace) as tx:
+            thread = threads.get(tx, row.thread_id)
+            target = outbox.progress_result(tx, row) if row.kind == "progress" else None
+        if self._services.settings.mode == "shadow" and (row.kind == "publish" or thread.source != "cli"):
+            return self._settle(row, "withheld", {}, None, awaited)
+        try:
+            result = self._services.send(Delivery(row, thread, target, lambda part: self._save(row, part)))
+        except _Overtaken:
+            return row
+        except StoreDown:
+            raise
+        except Exception as error:
+            known = error if isinstance(error, ServiceError) else ServiceError(repr(error), lasting=row.attempts >= 3)
+            log.warning("delivery failed", row=row.id, kind=row.kind, error=known, exc_info=known is not error)
+            return self._settle(row, "failed" if _hopeless(row, known) else "pending", {}, known, awaited)
+        return self._settle(row, "sent", result, None, awaited)
+
+    def _save(self, row: Row, part: dict[str, Any]) -> None:
+        with self._database.tx(self._workspace) as tx:
+            if not outbox.update(tx, row, "sending", part):
+                raise _Overtaken
+
+    def _settle(self, row: Row, state: State, result: dict[str, Any], error: ServiceError | None, awaited: bool) -> Row:
+        wait = max(error.retry_after, min(2 ** min(row.attempts - 1, 6), 60)) if error else 0
+        with self._database.tx(self._workspace) as tx:
+            if row.kind == "publish" and row.worker_id:
+                sessions.lock(tx, row.worker_id)
+            if not outbox.update(tx, row, state, result, str(error) if error else None, wait):
+                return row
+            stored = outbox.find(tx, row.key) or replace(row, state=state)
+            if row.kind == "publish":
+                publications.record(tx, stored, awaited)
+            return stored
+
+
+def _hopeless(row: Row, error: ServiceError) -> bool:
+    """A receipt or a progress line must not keep an outcome waiting behind it."""
+    if row.kind in ("receipt", "aside", "progress") and row.attempts >= _COSMETIC_TRIES:
+        return True
+    return error.lasting or datetime.now(UTC) - row.created_at > _GIVE_UP_AFTER

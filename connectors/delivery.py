@@ -1,0 +1,23 @@
+"""One outbox row on its way out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from store.outbox import Row
+from store.threads import Thread
+
+
+@dataclass(frozen=True)
+class Delivery:
+    row: Row
+    thread: Thread
+    # Where the message that this row edits stands, if there is one.
+    target: dict[str, Any] | None
+    # Records a part that has gone, so that a retry goes on from there.
+    save: Callable[[dict[str, Any]], None]
+
+    @property
+    def uncertain(self) -> bool:
+        """An earlier try may have arrived although we never heard so. Look before sending."""
+        return self.row.attempts > 1

@@ -1,0 +1,49 @@
+"""Merges an approved commit into a repository on this machine, and never touches uncommitted work."""
+
+import tempfile
+from pathlib import Path
+from shlex import quote
+
+from config.errors import SpolaError
+from store.git import GitError, attempt, git
+
+
+def merge(repo: str, base: str, sha: str, message: str) -> bool:
+    """False if the two conflict. The merge is made in a scratch clone, so the user's tree only ever fast-forwards."""
+    folder, ref = Path(repo), f"refs/heads/{base}"
+    head = git(folder, "rev-parse", "--verify", ref)
+    if attempt(folder, "merge-base", "--is-ancestor", sha, head) is not None:
+        return True
+    merged = (
+        sha
+        if attempt(folder, "merge-base", "--is-ancestor", head, sha) is not None
+        else _commit(folder, head, sha, message)
+    )
+    if merged is None:
+        return False
+    try:
+        if attempt(folder, "symbolic-ref", "HEAD") == ref:
+            git(folder, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", merged)
+        else:
+            git(folder, "fetch", "--quiet", ".", f"{merged}:{ref}")
+    except GitError as error:
+        raise SpolaError(
+            f"nothing was merged, because it would touch work in progress in {repo}. Commit or stash that and approve again, "
+            f"or run this on {base}: git -C {quote(repo)} merge {sha[:12]}\n{error}"
+        ) from None
+    return True
+
+
+def _commit(folder: Path, head: str, sha: str, message: str) -> str | None:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        git(scratch, "clone", "--quiet", "--shared", "--no-checkout", folder, ".")
+        git(scratch, "checkout", "--quiet", "--detach", head)
+        try:
+            git(scratch, "merge", "--quiet", "--no-gpg-sign", "--no-verify", "-m", message, sha)
+        except GitError:
+            if git(scratch, "ls-files", "--unmerged"):
+                return None
+            raise
+        git(folder, "fetch", "--quiet", "--no-tags", scratch, "HEAD")
+        return git(scratch, "rev-parse", "HEAD")

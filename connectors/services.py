@@ -1,0 +1,35 @@
+"""The outside services of one workspace."""
+
+from collections.abc import Callable
+from typing import Any
+
+from config.load import Config
+from connectors.delivery import Delivery
+from connectors.errors import ServiceError
+from connectors.github import GitHubApi
+from connectors.slack.api import SlackApi
+from connectors.slack.sender import SlackSender
+from connectors.spaces import Spaces
+
+Sender = Callable[[Delivery], dict[str, Any]]
+
+
+class Services:
+    """Opens no connection until it is used, so it can be built before a fork."""
+
+    def __init__(self, config: Config, workspace: str) -> None:
+        self.settings = settings = config.settings.workspaces[workspace]
+        self.slack = SlackApi(settings.slack) if settings.slack else None
+        self.github = GitHubApi(settings.github) if settings.github else None
+        self.spaces = Spaces(config.home, workspace, self.github)
+        # A terminal reads its rows from the outbox itself.
+        self._senders: dict[str, Sender] = {"cli": lambda _delivery: {}}
+        if self.slack:
+            self._senders["slack"] = SlackSender(self.slack)
+
+    def send(self, delivery: Delivery) -> dict[str, Any]:
+        if delivery.row.kind == "publish":
+            return self.spaces.publish(delivery)
+        if delivery.thread.source not in self._senders:
+            raise ServiceError(f"this workspace has no [{delivery.thread.source}] settings")
+        return self._senders[delivery.thread.source](delivery)

@@ -1,0 +1,119 @@
+"""Markdown as models write it, into Slack's mrkdwn, in parts that fit a message."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+LIMIT = 3800
+_FENCE = "```"
+_MARKS = {"strong": "*", "em": "_", "s": "~"}
+
+
+@cache
+def _parser() -> MarkdownIt:
+    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("entity")
+
+
+def escape(text: str) -> str:
+    """With these three escaped, no text can notify anyone or pass for a link."""
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def render(markdown: str) -> str:
+    return _blocks(SyntaxTreeNode(_parser().parse(markdown)), "\n\n")
+
+
+def _blocks(node: SyntaxTreeNode, gap: str) -> str:
+    return gap.join(filter(None, map(_block, node.children)))
+
+
+def _block(node: SyntaxTreeNode) -> str:
+    match node.type:
+        case "fence" | "code_block":
+            # Slack has no longer fence, so backticks inside are kept apart by a character of no width.
+            code = escape(node.content.rstrip("\n")).replace(_FENCE, "`\u200b`\u200b`")
+            return f"{_FENCE}\n{code}\n{_FENCE}"
+        case "heading":
+            return f"*{_inline(node, bold=True)}*"
+        case "blockquote":
+            inner = _blocks(node, "\n")
+            return inner if _FENCE in inner else "\n".join(f"> {line}" for line in inner.split("\n"))
+        case "bullet_list" | "ordered_list":
+            return "\n".join(_item(node, index, item) for index, item in enumerate(node.children))
+        case "table":
+            return _table(node)
+        case "hr":
+            return "———"
+        case _:
+            return _inline(node)
+
+
+def _item(parent: SyntaxTreeNode, index: int, item: SyntaxTreeNode) -> str:
+    marker = "•" if parent.type == "bullet_list" else f"{int(parent.attrs.get('start', 1)) + index}."
+    body = _blocks(item, "\n")
+    if _FENCE not in body:
+        return f"{marker} " + body.replace("\n", "\n    ")
+    return f"{marker}\n{body}" if body.startswith(_FENCE) else f"{marker} {body}"
+
+
+def _table(node: SyntaxTreeNode) -> str:
+    """One line for each row: Slack has no tables, and in a code block the links would be dead."""
+    head, *rows = ([_inline(cell) for cell in row.children] for part in node.children for row in part.children)
+    labelled = (
+        [f"{name}: {cell}" if name else cell for name, cell in zip(head, row, strict=False) if cell] for row in rows
+    )
+    return "\n".join(f"• {' · '.join(cells)}" for cells in labelled) or " · ".join(head)
+
+
+def _inline(node: SyntaxTreeNode, bold: bool = False) -> str:
+    inner = "".join(_inline(child, bold) for child in node.children)
+    match node.type:
+        case "text":
+            return escape(node.content)
+        case "code_inline":
+            return f"`{escape(node.content)}`"
+        case "softbreak" | "hardbreak":
+            return "\n"
+        case "strong" if node.markup == "__":
+            return f"__{inner}__"  # Far more often __init__.py than emphasis.
+        case "strong" if bold:
+            return inner
+        case "strong" | "em" | "s":
+            return f"{_MARKS[node.type]}{inner}{_MARKS[node.type]}"
+        case "link" | "image":
+            url = escape(str(node.attrs.get("href") or node.attrs.get("src") or "")).replace("|", "%7C")
+            if not url.startswith(("https://", "http://", "mailto:")):
+                return inner
+            return f"<{url}>" if inner in ("", url) else f"<{url}|{' '.join(inner.split())}>"
+        case _:
+            return inner
+
+
+def parts(text: str, limit: int = LIMIT) -> list[str]:
+    """Cuts mrkdwn between lines. A code block that is cut is closed, and opened again in the next part."""
+    done: list[str] = []
+    lines: list[str] = []
+    size, in_code = 0, False
+    for line in _short_lines(text, limit - 20):
+        if lines and size + len(line) > limit - 8 and not (in_code and line == _FENCE):
+            just_opened = in_code and lines[-1] == _FENCE
+            done.append("\n".join(lines[:-1] if just_opened else [*lines, _FENCE] if in_code else lines))
+            lines, size = ([_FENCE], 4) if in_code else ([], 0)
+        lines.append(line)
+        size += len(line) + 1
+        in_code ^= line == _FENCE
+    return [part for part in (*done, "\n".join(lines)) if part.strip()]
+
+
+def _short_lines(text: str, limit: int) -> Iterator[str]:
+    for line in text.split("\n"):
+        while len(line) > limit:
+            cut = line.rfind(" ", limit // 2, limit) + 1 or limit
+            if unfinished := re.search(r"&\w*$|<[^>]*$", line[:cut]):
+                cut = unfinished.start() or cut
+            yield line[:cut]
+            line = line[cut:]
+        yield line

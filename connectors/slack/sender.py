@@ -1,0 +1,70 @@
+"""Outbox rows as Slack messages, each posted once."""
+
+from connectors.delivery import Delivery
+from connectors.errors import ServiceError
+from connectors.slack import markup
+from connectors.slack.api import Json, SlackApi
+
+METADATA_TYPE = "spola_post"
+
+
+class SlackSender:
+    def __init__(self, api: SlackApi) -> None:
+        self._api = api
+
+    def __call__(self, delivery: Delivery) -> Json:
+        row, channel = delivery.row, delivery.thread.address["channel"]
+        match row.kind:
+            case "receipt":
+                self._tolerating(
+                    "already_reacted", "reactions_add", channel=channel, timestamp=row.payload["ts"], name="eyes"
+                )
+            case "aside" if not delivery.uncertain:  # It cannot be looked up, so it is never sent again.
+                text, thread_ts = markup.render(row.payload["text"]), row.payload.get("thread_ts")
+                self._api.call(
+                    "chat_postEphemeral", channel=channel, user=row.payload["user"], text=text, thread_ts=thread_ts
+                )
+            case "progress" if delivery.target:
+                text = markup.parts(markup.render(row.payload["text"]))[0]
+                self._tolerating(
+                    "message_not_found", "chat_update", channel=channel, ts=delivery.target["posted"][0], text=text
+                )
+            case "say" | "progress" if not row.payload.get("edit_only"):
+                return self._post(delivery)
+        return {}
+
+    def _tolerating(self, code: str, method: str, **arguments: str) -> None:
+        try:
+            self._api.call(method, **arguments)
+        except ServiceError as error:
+            if error.code != code:
+                raise
+
+    def _post(self, delivery: Delivery) -> Json:
+        row, address = delivery.row, delivery.thread.address
+        posted = list(row.result.get("posted", []))
+        doubtful = len(posted) if delivery.uncertain else None
+        for index, text in list(enumerate(markup.parts(markup.render(row.payload["text"]))))[len(posted) :]:
+            mark = f"{row.id}/{index}"
+            ts = self._find(address, mark, text) if index == doubtful else None
+            if ts is None:
+                ts = self._api.call(
+                    "chat_postMessage", channel=address["channel"], thread_ts=address.get("thread_ts"), text=text,
+                    unfurl_links=False, unfurl_media=False,
+                    metadata={"event_type": METADATA_TYPE, "event_payload": {"mark": mark}},
+                )["ts"]  # fmt: skip
+            posted.append(ts)
+            delivery.save({"posted": posted})
+        return {"posted": posted} if posted else {}
+
+    def _find(self, address: Json, mark: str, text: str) -> str | None:
+        try:
+            for message in self._api.replies(address["channel"], address["thread_ts"]):
+                theirs = ((message.get("metadata") or {}).get("event_payload") or {}).get("mark")
+                if theirs == mark or (theirs is None and message.get("bot_id") and message.get("text") == text):
+                    return str(message["ts"])
+        except ServiceError as error:
+            # Where we may never look, a post that might repeat is better than a request that never ends.
+            if not error.lasting:
+                raise
+        return None

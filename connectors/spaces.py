@@ -1,0 +1,63 @@
+"""The far end of a space: a repository on GitHub, or one on this machine."""
+
+import re
+from pathlib import Path
+
+from connectors.delivery import Delivery
+from connectors.errors import ServiceError
+from connectors.github import GitHubApi, Json
+from store.git import GitError, attempt
+from store.mandate import is_local
+from store.mirrors import Mirror, Remote
+
+_REFUSED = re.compile(
+    r"\[(remote )?rejected\]|not a git repository|pushes only to|bad object|dubious ownership|error: 403"
+)
+
+
+class Spaces:
+    def __init__(self, home: Path, workspace: str, github: GitHubApi | None) -> None:
+        self._home, self._workspace, self._github = home, workspace, github
+
+    def mirror(self, repo: str) -> Mirror:
+        return Mirror(self._home, self._workspace, repo)
+
+    def _api(self, repo: str) -> GitHubApi:
+        if self._github is None:
+            raise ServiceError(f"{repo} is on GitHub, and this workspace has no [github] settings", lasting=True)
+        return self._github
+
+    def remote(self, repo: str) -> Remote:
+        if not is_local(repo):
+            return self._api(repo).remote(repo)
+        branch = attempt(Path(repo), "symbolic-ref", "--short", "HEAD")
+        if branch is None:
+            raise ServiceError(f"{repo} is not a git repository with a branch checked out", lasting=True)
+        return Remote(repo, branch, public=False)
+
+    def sync(self, repo: str) -> Remote:
+        remote = self.remote(repo)
+        try:
+            self.mirror(repo).fetch(remote)
+        except GitError as error:
+            raise _translated(repo, error) from None
+        return remote
+
+    def publish(self, delivery: Delivery) -> Json:
+        """Pushes a commit that the mirror holds, then opens or updates the branch's pull request. Safe to repeat."""
+        repo, branch, sha = (delivery.row.payload[key] for key in ("repo", "branch", "sha"))
+        if not delivery.row.result.get("pushed"):
+            try:
+                self.mirror(repo).push(self.remote(repo), sha, branch)
+            except GitError as error:
+                raise _translated(repo, error) from None
+            delivery.save({"pushed": sha})
+        if is_local(repo):
+            return {}
+        base, title, body = (delivery.row.payload[key] for key in ("base", "title", "body"))
+        pull = self._api(repo).ensure_pull(repo, branch, base, title, body)
+        return {"url": pull.url, "number": pull.number}
+
+
+def _translated(repo: str, error: GitError) -> ServiceError:
+    return ServiceError(str(error), lasting=is_local(repo) or bool(_REFUSED.search(str(error))))

@@ -1,0 +1,1 @@
+"""The agent loop that every role uses."""

@@ -1,0 +1,182 @@
+"""The agent loop, the same for every role: read the news, ask the model, commit its reply, run its tools."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import structlog
+
+from config.errors import SpolaError
+from kernel import compaction, context
+from kernel.caller import Caller, Halted, Payer
+from kernel.context import Step
+from kernel.keeper import Keeper
+from kernel.models.base import ModelError, Prompt
+from kernel.spill import spill
+from kernel.tools import Outcome, Tool, ToolError
+from store import entries, sessions, workspaces
+from store.database import StoreDown, Tx
+from store.entries import Call, Entry, Message, Note, Reply, Result
+from store.sessions import Lease, LeaseLost
+
+log = structlog.get_logger()
+
+INTERRUPTED = (
+    "Interrupted, outcome unknown: the run ended during this call. Look at what happened before you repeat it."
+)
+_LONGEST_RESULT = 16_000
+
+
+class Role(Protocol):
+    @property
+    def system(self) -> str: ...
+
+    @property
+    def tools(self) -> Sequence[Tool[Any]]: ...
+
+    def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
+        """What to tell the model before its next step. It commits with `tx`, so mail is read exactly once."""
+
+    def pinned(self, tx: Tx) -> str:
+        """What the model must know when its context starts again, from tables alone."""
+
+    def goes_on(self, step: Step) -> bool:
+        """Whether the model is asked again after this step."""
+
+
+class Loop:
+    """Raises ModelError, OverBudget, Halted or LeaseLost. Whichever it is, the log stays whole."""
+
+    def __init__(self, lease: Lease, caller: Caller, keeper: Keeper, role: Role) -> None:
+        self._lease, self._caller, self._keeper, self._role = lease, caller, keeper, role
+        self._session = lease.session
+        self._tools = {tool.name: tool for tool in role.tools}
+        self._blank = Prompt(role.system, [tool.spec for tool in role.tools], (), lease.session.id)
+        task = lease.session.id if lease.session.role == "worker" else None
+        self._payer = Payer(lease.database, lease.workspace, lease.session.id, task)
+        self._window = caller.choice.context - caller.choice.max_output
+        with lease.database.tx(lease.workspace) as tx:
+            self.messages = context.messages_of(entries.since_compaction(tx, lease.session.id))
+
+    @property
+    def room(self) -> int:
+        """The tokens that the messages may take."""
+        return max(self._window - context.size_of_prompt(self._blank), 1000)
+
+    def recover(self) -> bool:
+        """Closes the calls that an earlier run left open. False if one of them ended the run."""
+        step = context.last_step(self.messages)
+        return self._act(step, after_crash=True) if step else True
+
+    def run(self) -> None:
+        while True:
+            self._read_news()
+            reply = self._ask()
+            with self._lease.tx() as tx:
+                self._append(tx, reply)
+                if not reply.calls:
+                    sessions.advanced(tx, self._session.id)
+            if not (self._act(self._step()) and self._role.goes_on(self._step())):
+                return
+
+    def _step(self) -> Step:
+        step = context.last_step(self.messages)
+        assert step is not None
+        return step
+
+    def _append(self, tx: Tx, entry: Entry) -> None:
+        self.messages = context.messages_of([*self.messages, entries.append(tx, self._session.id, entry)])
+
+    def _read_news(self) -> None:
+        with self._lease.tx() as tx:
+            if self._keeper.halt.is_set() or self._keeper.draining.is_set() or workspaces.is_paused(tx):
+                raise Halted
+            if sessions.take_stale(tx, self._session.id):
+                self._append(tx, compaction.compact(self._role.pinned(tx), None, (), self.room))
+            if note := self._role.news(tx, self.messages):
+                self._append(tx, note)
+
+    def _ask(self) -> Reply:
+        """A context that is too long is summarised. One that is still refused is rebuilt from tables, once."""
+        if not context.is_whole(self.messages):
+            self._compact(summarise=False, keep=False)
+        elif context.size_of_prompt(self._prompt()) > self._window * 0.9:
+            self._compact(summarise=True)
+        remedies = ["summarise", "rebuild"]
+        while True:
+            try:
+                return self._caller.call(self._prompt(), self._payer, self._keeper.halt)
+            except ModelError as error:
+                if error.kind not in ("overflow", "rejected") or not remedies:
+                    raise
+                if error.kind == "overflow":
+                    self._window = min(self._window, context.size_of_prompt(self._prompt())) * 3 // 4
+                else:
+                    remedies = ["rebuild"]
+                self._compact(summarise=remedies.pop(0) == "summarise")
+
+    def _prompt(self) -> Prompt:
+        return replace(self._blank, messages=self.messages)
+
+    def _compact(self, summarise: bool, keep: bool = True) -> None:
+        old, kept = compaction.split(self.messages, self.room) if keep else ([], [])
+        summary = None
+        if summarise and old:
+            try:
+                prompt = compaction.summary_prompt(old, self.room, self._session.id)
+                summary = self._caller.call(prompt, self._payer, self._keeper.halt).text.strip()
+            except ModelError as error:
+                log.warning("no summary could be had", error=error)
+        if not summary:
+            log.warning("context rebuilt from tables, without a summary", session=self._session.id)
+        with self._lease.tx() as tx:
+            self._append(tx, compaction.compact(self._role.pinned(tx), summary, kept, self.room))
+
+    def _act(self, step: Step, after_crash: bool = False) -> bool:
+        calls = sorted(step.open_calls, key=lambda call: call.name in self._tools and self._tools[call.name].last)
+        for index, call in enumerate(calls):
+            if self._keeper.halt.is_set():
+                raise Halted
+            tool = self._tools.get(call.name)
+            try:
+                if step.reply.ending != "complete":
+                    raise ToolError("your reply was cut off, so this call was not run; send it again, in smaller parts")
+                if tool is None:
+                    raise ToolError(f"there is no tool {call.name!r}; the tools are {', '.join(self._tools)}")
+                if after_crash and not tool.atomic:
+                    self._skip([call], INTERRUPTED)
+                    self._skip(calls[index + 1 :], "Not run: an earlier call was interrupted.")
+                    return True
+                if self._run(tool, call, calls[index + 1 :]).ends_run:
+                    return False
+            except ToolError as error:
+                self._skip([call], f"Error: {error}")
+        return True
+
+    def _run(self, tool: Tool[Any], call: Call, later: Sequence[Call]) -> Outcome:
+        try:
+            action = tool.call(call.arguments)
+            with self._lease.tx() as tx:
+                outcome = action if isinstance(action, Outcome) else action(tx)
+                self._record(tx, call, outcome)
+                if not later:
+                    sessions.advanced(tx, self._session.id)
+                for skipped in later if outcome.ends_run else ():
+                    self._record(tx, skipped, Outcome(f"Not run: {call.name} ended this run first.", failed=True))
+                return outcome
+        except (ToolError, Halted, LeaseLost, StoreDown):
+            raise
+        except Exception as error:
+            log.warning("a tool failed", tool=call.name, error=error, exc_info=not isinstance(error, SpolaError))
+            raise ToolError(f"{call.name} failed: {error}") from error
+
+    def _skip(self, calls: Sequence[Call], why: str) -> None:
+        with self._lease.tx() as tx:
+            for call in calls:
+                self._record(tx, call, Outcome(why, failed=True))
+
+    def _record(self, tx: Tx, call: Call, outcome: Outcome) -> None:
+        limit = min(_LONGEST_RESULT, self.room * context.BYTES_PER_TOKEN // 5)
+        self._append(
+            tx, Result(call.id, spill(tx, self._session, outcome.text, limit) or "(no output)", outcome.failed)
+        )

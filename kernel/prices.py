@@ -1,0 +1,42 @@
+"""What a model call costs: by the price in the settings, else by genai-prices' list."""
+
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from config.models import ModelChoice
+from config.settings import Price
+from config.values import is_loopback
+from store.spend import Usage
+
+Pricing = Callable[[Usage], float]
+
+
+def pricing_for(choice: ModelChoice) -> Pricing | None:
+    """None where the price is unknown."""
+    if price := choice.price:
+        return lambda usage: _by_settings(price, usage)
+    if is_loopback(urlsplit(choice.base_url or "").hostname or "") and not choice.name.startswith(("claude-", "gpt-")):
+        return None
+
+    import genai_prices
+
+    def listed(usage: Usage) -> float:
+        counted = genai_prices.Usage(
+            input_tokens=max(usage.input_tokens, usage.cached_tokens + usage.cache_write_tokens),
+            cache_read_tokens=usage.cached_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+            output_tokens=usage.output_tokens,
+        )
+        return float(genai_prices.calc_price(counted, choice.name).total_price)
+
+    try:
+        listed(Usage(1, 0, 0, 1))
+    except LookupError:
+        return None
+    return listed
+
+
+def _by_settings(price: Price, usage: Usage) -> float:
+    cached = price.input if price.cached is None else price.cached
+    fresh = usage.input_tokens - usage.cached_tokens
+    return (fresh * price.input + usage.cached_tokens * cached + usage.output_tokens * price.output) / 1e6

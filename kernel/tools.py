@@ -1,0 +1,94 @@
+"""Tools: a name, typed parameters, and a function from them to an outcome."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from kernel.models.base import Json, ToolSpec
+from store.database import Tx
+
+
+class Parameters(BaseModel):
+    """A subclass's docstring is the tool's description."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+P = TypeVar("P", bound=Parameters)
+
+
+class ToolError(Exception):
+    """The call did nothing. The text tells the model why, and what to do."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    failed: bool = False
+    ends_run: bool = False
+
+
+# The part of a tool that writes to the store. It commits together with the tool's result.
+Effect = Callable[[Tx], Outcome]
+
+
+@dataclass(frozen=True)
+class Tool(Generic[P]):
+    name: str
+    parameters: type[P]
+    run: Callable[[P], Outcome | Effect]
+    # It acts only through an Effect, so a call with no result has not run, and may run after a crash.
+    atomic: bool = False
+    # It runs after the other calls of the same reply, because it speaks of what they did.
+    last: bool = False
+
+    @property
+    def spec(self) -> ToolSpec:
+        return _spec(self.name, self.parameters)
+
+    def call(self, arguments: str) -> Outcome | Effect:
+        try:
+            return self.run(self.parameters.model_validate(_given(arguments)))
+        except ValidationError as error:
+            problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+            raise ToolError(f"invalid arguments for {self.name}: {problems}") from None
+
+
+def in_store(act: Callable[[Tx, P], str]) -> Callable[[P], Effect]:
+    """Makes a tool's `run` from a function that needs nothing but the store."""
+    return lambda parameters: lambda tx: Outcome(act(tx, parameters))
+
+
+def _given(arguments: str) -> Json:
+    try:
+        given = json.loads(arguments)
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"the arguments are not valid JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise ToolError("the arguments must be a JSON object")
+    return {name: value for name, value in given.items() if value is not None}
+
+
+@cache
+def _spec(name: str, parameters: type[Parameters]) -> ToolSpec:
+    schema = parameters.model_json_schema()
+    description = " ".join(schema.pop("description").split())
+    return ToolSpec(name, description, _plain(schema, schema.get("$defs", {})))
+
+
+def _plain(schema: Json, definitions: Json) -> Json:
+    """Only the keywords that every API takes. What is dropped here is still checked when the call comes."""
+    if "anyOf" in schema:
+        schema = next(option for option in schema["anyOf"] if option.get("type") != "null") | schema
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
+    plain: dict[str, Any] = {key: schema[key] for key in ("type", "description", "enum", "required") if key in schema}
+    if "properties" in schema:
+        plain["properties"] = {name: _plain(item, definitions) for name, item in schema["properties"].items()}
+    if "items" in schema:
+        plain["items"] = _plain(schema["items"], definitions)
+    return plain

@@ -1,0 +1,1 @@
+"""What a session is shown of the past, and what it can recall."""

@@ -1,0 +1,1 @@
+"""The code policy, and the session that talks to people and dispatches."""

@@ -1,0 +1,178 @@
+"""The Router's tools. Each names a Trigger of the batch, and code takes the address and authority from that."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from kernel.tools import Parameters, Tool, ToolError, in_store
+from store import audience, claims, lifecycle, outbox, threads, triggers, workers
+from store.database import Tx
+from store.mandate import Mandate
+from store.triggers import Trigger
+from store.workers import Worker
+
+_MOST_WORKERS_A_TRIGGER = 5
+_PROMISE = re.compile(
+    r"(?:^|[.!,:;—-] *)(?:i(?:'m| am) )?(?:on it\b|starting (?:on (?:it|this|that)|now|right)|working on (?:it|this|that)"
+    r"|looking into (?:it|this|that))"
+    r"|\bi(?:'ll| will) (?:fix|start|look into|investigate|open a|get (?:on|started))"
+    r"|\b(?:started|starting|spawned|dispatched) (?:a|the) (?:worker|task)",
+    re.IGNORECASE,
+)
+
+
+class Reply(Parameters):
+    """Post in the thread of a Trigger."""
+
+    trigger: str
+    text: str = Field(min_length=1)
+
+
+class StartWorker(Parameters):
+    """Start a Worker on one whole task. It works in a sandbox, can open a draft pull request, and reports back."""
+
+    trigger: str
+    title: str = Field(min_length=1, description="A few words")
+    brief: str = Field(min_length=1)
+    repo: str | None = Field(None, description='The repository, or "none" for a task that needs no code')
+    read_only: bool = False
+
+
+class MessageWorker(Parameters):
+    """Pass an instruction to a Worker. read_only takes away its right to publish, for good."""
+
+    trigger: str
+    worker: str
+    text: str = Field(min_length=1)
+    read_only: bool = False
+
+
+class StopWorker(Parameters):
+    """Stop a Worker now. Its work is kept."""
+
+    trigger: str
+    worker: str
+
+
+class Actions:
+    """The tools of one turn, and what they have done for each Trigger."""
+
+    def __init__(self, batch: dict[str, Trigger]) -> None:
+        self._batch = batch
+        self.done: dict[str, list[str]] = {}
+        # Replies that promise work which nothing backs. They wait for the turn's end.
+        self.unbacked: dict[str, str] = {}
+        self.tools: list[Tool[Any]] = [
+            Tool("reply", Reply, in_store(self._reply), atomic=True, last=True),
+            Tool("start_worker", StartWorker, in_store(self._start), atomic=True),
+            Tool("message_worker", MessageWorker, in_store(self._message), atomic=True),
+            Tool("stop_worker", StopWorker, in_store(self._stop), atomic=True),
+        ]
+
+    def _trigger(self, tx: Tx, trigger_id: str) -> Trigger:
+        if trigger_id.strip() not in self._batch:
+            raise ToolError(f"{trigger_id} is not in this batch; name one of: {', '.join(self._batch)}")
+        trigger = triggers.get(tx, trigger_id.strip())
+        if trigger.state != "queued":
+            raise ToolError(f"{trigger.id} was withdrawn; do nothing about it")
+        return trigger
+
+    def _request(self, tx: Tx, trigger_id: str) -> tuple[Trigger, Mandate]:
+        trigger = self._trigger(tx, trigger_id)
+        if trigger.mandate is None:
+            raise ToolError(f"{trigger.id} is not a request from someone who may command you; you may only reply")
+        return trigger, trigger.mandate
+
+    def _worker(self, tx: Tx, trigger: Trigger, worker_id: str) -> Worker:
+        worker = workers.find(tx, worker_id.strip())
+        if worker is None or worker.audience not in audience.visible_to(trigger.audience):
+            raise ToolError(f"there is no Worker {worker_id} on the board")
+        return workers.lock(tx, worker.id)
+
+    def _did(self, trigger: Trigger, what: str) -> str:
+        self.done.setdefault(trigger.id, []).append(what)
+        return f"Done: {what}."
+
+    def _reply(self, tx: Tx, call: Reply) -> str:
+        trigger = self._trigger(tx, call.trigger)
+        if not call.text.strip():
+            raise ToolError("the text is empty")
+        if trigger.source == "worker":
+            worded = claims.with_records(tx, workers.get(tx, trigger.author), call.text)
+            return (
+                self._did(trigger, "worded the outcome")
+                if outbox.release(tx, trigger.key, worded)
+                else "It was told already."
+            )
+        text = claims.backed(tx, trigger.thread_id, call.text)
+        if _PROMISE.search(text.replace("’", "'")) and not self.is_backed(tx, trigger):
+            self.unbacked[trigger.id] = text
+            raise ToolError(
+                "not sent: it promises work, and no Worker has it. Call start_worker, or reply without the promise"
+            )
+        self.unbacked.pop(trigger.id, None)
+        outbox.say(tx, trigger, text)
+        if "?" in text[-200:]:
+            threads.set_awaits(tx, trigger.thread_id, trigger.author)
+        return self._did(trigger, "replied")
+
+    def is_backed(self, tx: Tx, trigger: Trigger) -> bool:
+        acted = any(what != "replied" for what in self.done.get(trigger.id, []))
+        return acted or any(not worker.ended for worker in workers.following(tx, trigger.thread_id))
+
+    def _start(self, tx: Tx, call: StartWorker) -> str:
+        trigger, mandate = self._request(tx, call.trigger)
+        title = " ".join(call.title.split())[:120] or "Untitled task"
+        started = workers.started_by(tx, [item.id for item in triggers.versions(tx, trigger.ref)])
+        for worker in started:
+            if worker.trigger_id != trigger.id:
+                raise ToolError(f"this is an edit of the request that {worker.id} took; use message_worker")
+            if worker.title == title:
+                return f"{worker.id} already has this task."
+        if len(started) >= _MOST_WORKERS_A_TRIGGER:
+            raise ToolError(f"one message can start at most {_MOST_WORKERS_A_TRIGGER} Workers")
+        repo = _repo(call.repo, trigger, mandate)
+        worker = workers.create(tx, trigger, title, call.brief, repo, mandate.narrowed(repo, call.read_only))
+        return self._did(trigger, f"started {worker.id}")
+
+    def _message(self, tx: Tx, call: MessageWorker) -> str:
+        trigger, mandate = self._request(tx, call.trigger)
+        worker = self._worker(tx, trigger, call.worker)
+        if worker.audience != trigger.audience:
+            raise ToolError(
+                f"{worker.id} reports to more people than can see this conversation; ask them to say it in its thread"
+            )
+        if worker.repo and worker.repo not in mandate.repos:
+            raise ToolError(f"this request carries no right to work on {worker.repo}")
+        if worker.ended:
+            lifecycle.reopen(tx, worker, trigger)
+        if call.read_only:
+            workers.forbid_writing(tx, worker)
+        lifecycle.instruct(tx, worker.id, call.text, trigger.id)
+        workers.subscribe(tx, worker.id, trigger.thread_id)
+        return self._did(trigger, f"passed to {worker.id}")
+
+    def _stop(self, tx: Tx, call: StopWorker) -> str:
+        trigger, _ = self._request(tx, call.trigger)
+        worker = self._worker(tx, trigger, call.worker)
+        # Whoever asked in a private place is not named in a wider one.
+        why = f"{trigger.author_name} asked for that." if worker.audience == trigger.audience else "That was asked for."
+        if not lifecycle.stop(tx, worker.id, why):
+            raise ToolError(f"{worker.id} had already ended ({worker.state})")
+        return self._did(trigger, f"stopped {worker.id}")
+
+
+def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
+    wanted = (named or "").strip().lower()
+    if wanted in ("", "none"):
+        only = mandate.repos[0] if len(mandate.repos) == 1 and not wanted else None
+        return str(trigger.detail["repo"]) if trigger.detail.get("repo") else only
+    exact = [repo for repo in mandate.repos if repo.lower() == wanted]
+    matches = exact or list({repo for repo in mandate.repos if Path(repo).name.lower() == wanted})
+    if not matches or (len(matches) > 1 and not exact):
+        raise ToolError(
+            f"{named} is not a repository that you may use here; those are: {', '.join(mandate.repos) or 'none'}"
+        )
+    return matches[0]

@@ -1,0 +1,159 @@
+"""One turn of the Router: take a batch, ask the model, and see that every Trigger in it ends."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import structlog
+
+from config.settings import Workspace
+from kernel import context
+from kernel.budget import OverBudget
+from kernel.caller import Caller, Halted
+from kernel.context import Step
+from kernel.keeper import Keeper
+from kernel.loop import Loop
+from kernel.models.base import ModelError
+from kernel.outage import outage_of
+from kernel.prompt_files import prompt_file
+from kernel.tools import Tool
+from memory import inline
+from memory.recall import Scope, recall_tool
+from router.actions import Actions
+from router.closing import close_batch, set_aside, wait_out
+from store import audience, inbox, triggers, workers
+from store.database import StoreDown, Tx
+from store.entries import Message, Note
+from store.inbox import Mail
+from store.sessions import Lease, LeaseLost
+from store.triggers import Trigger
+
+log = structlog.get_logger()
+
+_MOST_CALLS = 5
+_LARGEST_BATCH = 12
+_BOARD_LINES = 20
+_MOST_CRASHES = 5
+
+
+def system_prompt(settings: Workspace, seen_by: str) -> str:
+    """Constant for a session, so that the prompt cache holds. Outsiders' contexts get none of the team's rules."""
+    parts = [prompt_file(__file__, "prompt.md")]
+    if settings.repos:
+        parts.append(f"The team's repositories: {', '.join(settings.repos)}.")
+    if settings.rules and audience.TEAM in audience.visible_to(seen_by):
+        parts.append("The team's rules:\n" + "\n".join(f"- {rule}" for rule in settings.rules))
+    return "\n\n".join(parts)
+
+
+class Turn:
+    def __init__(self, lease: Lease, caller: Caller, settings: Workspace) -> None:
+        self._lease, self._caller, self._session = lease, caller, lease.session
+        self._mail: list[Mail] = []
+        self._batch: dict[str, Trigger] = {}
+        self._actions = Actions(self._batch)
+        self._calls = 0
+        # Characters for one batch: about a quarter of the window.
+        self._room = caller.choice.context * context.BYTES_PER_TOKEN // 4
+        scope = Scope(self._session.id, audience.visible_to(self._session.audience))
+        self.system = system_prompt(settings, self._session.audience)
+        self.tools: list[Tool[Any]] = [*self._actions.tools, recall_tool(lambda _tx: scope, min(8000, self._room // 4))]
+
+    def run(self, draining: threading.Event) -> None:
+        try:
+            with Keeper(self._lease, draining) as keeper:
+                self._converse(keeper)
+        except (LeaseLost, StoreDown):
+            raise
+        except Halted:
+            with self._lease.tx() as tx:
+                inbox.park(tx, self._session.id)
+        except Exception as error:
+            log.warning(
+                "the Router's turn failed", error=error, exc_info=not isinstance(error, ModelError | OverBudget)
+            )
+            with self._lease.tx() as tx:
+                if outage := outage_of(error):
+                    wait_out(tx, self._session, outage)
+                else:
+                    set_aside(tx, self._session, error)
+
+    def _converse(self, keeper: Keeper) -> None:
+        if self._session.crashes >= _MOST_CRASHES:
+            raise RuntimeError("the Router's process kept dying on it")
+        loop = Loop(self._lease, self._caller, keeper, self)
+        with self._lease.tx() as tx:
+            mail = inbox.open_mail(tx, self._session.id)
+            self._adopt(tx, [item for item in mail if item.state == "taken"])
+            if all(item.quiet for item in mail):
+                inbox.park(tx, self._session.id)
+                return
+        loop.recover()
+        # A turn that died after its actions must not be asked for them again.
+        step = context.last_step(loop.messages) if self._batch else None
+        if step is None or self.goes_on(step):
+            loop.run()
+        with self._lease.tx() as tx:
+            close_batch(tx, self._mail, self._actions, context.last_step(loop.messages))
+            inbox.park(tx, self._session.id)
+
+    def _adopt(self, tx: Tx, mail: Sequence[Mail]) -> None:
+        self._mail += mail
+        self._batch.update((item.trigger_id, triggers.get(tx, item.trigger_id)) for item in mail if item.trigger_id)
+
+    def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
+        """What arrives during a turn waits for the next one."""
+        if self._batch:
+            cut_short = (step := context.last_step(messages)) and not step.results
+            return Note("Your reply was cut off. Make your tool calls now, briefly.") if cut_short else None
+        mail = inbox.open_mail(tx, self._session.id)
+        asides = [item for item in mail if item.quiet]
+        waiting = [(triggers.get(tx, item.trigger_id), item) for item in mail if item.trigger_id and not item.quiet][
+            :200
+        ]
+        waiting.sort(key=lambda pair: pair[0].automated)
+        # A Trigger that was in a batch that failed goes alone, so that it can take no other down with it.
+        size = 1 if any(trigger.attempts for trigger, _ in waiting) else min(_LARGEST_BATCH, self._room // 1200)
+        self._mail += [item for _, item in waiting[:size]]
+        self._batch.update((trigger.id, trigger) for trigger, _ in waiting[:size])
+        if not self._batch:
+            raise Halted  # What woke it was withdrawn.
+        inbox.mark(tx, self._mail, "taken")
+        inbox.mark(tx, asides, "read")
+        seen = inline.shown_in(messages) | {trigger.id for trigger, _ in waiting}
+        parts = [inline.now_line(), self._board(tx), *(item.text for item in asides[-10:]), *self._render(tx, seen)]
+        return Note("\n\n".join(filter(None, parts)))
+
+    def _render(self, tx: Tx, seen: set[str]) -> list[str]:
+        batch = [trigger for trigger in self._batch.values() if trigger.state == "queued"]
+        share = min(self._room // max(len(batch), 1) // 2, 8000)
+        threads = dict.fromkeys(trigger.thread_id for trigger in batch if trigger.source != "worker")
+        earlier = [inline.earlier(tx, thread_id, seen | set(self._batch), share) for thread_id in threads]
+        return [
+            *earlier,
+            *(inline.trigger(tx, item, min(share, 4000), item.detail.get("handed_back", "")) for item in batch),
+        ]
+
+    def _board(self, tx: Tx) -> str:
+        board = workers.board(tx, self._session.audience, _BOARD_LINES)
+        shown = [worker for worker in board if not worker.ended] + [worker for worker in board if worker.ended][:5]
+        lines = [inline.worker_line(worker) for worker in shown][: max(self._room // 1000, 3)]
+        return "\n".join(["<workers>", *(lines or ["None."]), "</workers>"])
+
+    def _refresh(self, tx: Tx) -> bool:
+        """False if every Trigger of the batch has been deleted or stopped meanwhile."""
+        self._batch.update({trigger_id: triggers.get(tx, trigger_id) for trigger_id in self._batch})
+        return any(trigger.state == "queued" for trigger in self._batch.values())
+
+    def pinned(self, tx: Tx) -> str:
+        self._refresh(tx)
+        return "\n\n".join(filter(None, [self._board(tx), *(self._render(tx, set()) if self._batch else [])]))
+
+    def goes_on(self, step: Step) -> bool:
+        self._calls += 1
+        recalled = any(call.name == "recall" for call in step.reply.calls)
+        failed = step.reply.ending == "cut" or any(result.failed for result in step.results)
+        if not (recalled or failed) or self._calls >= _MOST_CALLS:
+            return False
+        with self._lease.tx() as tx:
+            return self._refresh(tx)

@@ -1,0 +1,44 @@
+"""The `spola` command."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from config.errors import SpolaError, UsageError
+from spola.cli import ask, cards, daemon, triggers, workers
+from spola.cli.options import ConfigFile
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def main(
+    config: ConfigFile = None, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """An always-on agent for software teams. To see it work, run: spola demo"""
+    if config:
+        os.environ["SPOLA_CONFIG"] = str(Path(config).expanduser().resolve())
+    if version:
+        from importlib.metadata import version as version_of
+
+        print(f"spola {version_of('spola')}")
+        raise typer.Exit
+
+
+for command in (daemon.demo, daemon.up, ask.ask, daemon.status, daemon.pause, daemon.resume, triggers.inspect):
+    app.command()(command)
+app.command(hidden=True)(daemon.download)
+app.add_typer(workers.app, name="workers")
+app.add_typer(triggers.app, name="triggers")
+app.add_typer(cards.app, name="cards")
+
+
+def run() -> None:
+    try:
+        app(prog_name="spola")
+    except SpolaError as error:
+        print(f"spola: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

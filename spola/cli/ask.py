@@ -1,0 +1,79 @@
+"""`spola ask`"""
+
+from __future__ import annotations
+
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from config.errors import SettingsError
+from spola.cli import output
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, settings
+
+if TYPE_CHECKING:
+    from spola.control.asking import Standing
+
+
+def ask(
+    text: str,
+    repo: Annotated[
+        str | None, typer.Option(help="A local path, or a name from the settings.", show_default=False)
+    ] = None,
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
+) -> None:
+    """Make a request, and follow it to its outcome. Starts the daemon for that time if none is running."""
+    loaded = settings(config)
+    name = loaded.workspace_named(workspace)
+
+    from config.models import NO_MODEL
+    from spola.cli.following import Follower
+    from spola.control import asking
+    from spola.daemon.stores import open_stores
+    from spola.daemon.temporary import TemporaryDaemon
+    from store import parts
+
+    repo = asking.resolve_repo(loaded.settings.workspaces[name], repo) if repo else None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with open_stores(loaded) as stores, TemporaryDaemon(loaded, stores.database) as daemon:
+        with stores.database.tx(name) as tx:
+            if not (loaded.router_model and loaded.worker_model) and not parts.alive(tx):
+                raise SettingsError(NO_MODEL)
+            thread_id = asking.ask(tx, text, operator(), repo).thread_id
+        follower = Follower(stores.database, name, daemon, quiet=json)
+        try:
+            (found,) = follower.follow([thread_id])
+            while not json and _wants_an_answer(found) and (answer := input("you (Enter to leave): ").strip()):
+                with stores.database.tx(name) as tx:
+                    asking.ask(tx, answer, operator(), repo, thread_id, addressed=False)
+                (found,) = follower.follow([thread_id])
+        except (KeyboardInterrupt, EOFError):
+            when = "the next time Spola runs" if daemon.is_ours else "in the daemon"
+            print(
+                f"\nNo longer following. The request goes on {when}; `spola workers stop ID` ends it.", file=sys.stderr
+            )
+            raise typer.Exit(130) from None
+    _conclude(found, json)
+
+
+def _wants_an_answer(found: Standing) -> bool:
+    asked = bool(found.said) and found.said[-1].payload["text"].rstrip().endswith("?") and not found.workers
+    return sys.stdin.isatty() and (asked or any(worker.state == "waiting" for worker in found.workers))
+
+
+def _conclude(found: Standing, json: bool) -> None:
+    answers = [row.payload["text"] for row in found.said]
+    if json:
+        output.as_json({"trigger": found.requests[0].id, "answers": answers, "workers": found.workers})
+    elif not answers:
+        output.say(f"No answer: {found.requests[-1].reason}.")
+    for worker in () if json else found.workers:
+        if not worker.ended:
+            output.say(f'{worker.id} is {worker.state}. To answer it: spola workers steer {worker.id} "…"')
+    if any(item.state == "failed" for item in found.requests) or any(
+        w.state in ("failed", "stopped") for w in found.workers
+    ):
+        raise typer.Exit(1)

@@ -1,0 +1,76 @@
+"""Follows threads from the store, and prints each answer and each step once."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+
+from config.errors import SpolaError
+from spola.cli import output
+from spola.control import asking
+from spola.control.asking import Standing
+from spola.daemon.temporary import TemporaryDaemon
+from store import entries, workspaces
+from store.database import Database, StoreDown, Tx
+from store.entries import Call
+from store.workers import Worker
+
+_PATIENCE_SECONDS = 30
+
+
+class Follower:
+    def __init__(self, database: Database, workspace: str, daemon: TemporaryDaemon, quiet: bool = False) -> None:
+        self._database, self._workspace, self._daemon, self._quiet = database, workspace, daemon, quiet
+        self._printed: set[str] = set()
+        self._steps: dict[str, int] = {}
+
+    def follow(
+        self, thread_ids: Sequence[str], until: Callable[[list[Standing]], bool] | None = None
+    ) -> list[Standing]:
+        """Returns when the threads have settled, or sooner if `until` says so."""
+        sound = time.monotonic()
+        while True:
+            try:
+                found, problems = self._look(thread_ids), self._daemon.ensure()
+                if (until and until(found)) or all(standing.settled for standing in found):
+                    return found
+            except StoreDown as error:
+                problems = [str(error)]
+            if not problems:
+                sound = time.monotonic()
+            elif time.monotonic() - sound > (
+                0 if any("no model" in problem for problem in problems) else _PATIENCE_SECONDS
+            ):
+                raise SpolaError(f"your request is kept, but cannot go on: {'; '.join(problems)}")
+            time.sleep(0.1)
+
+    def _look(self, thread_ids: Sequence[str]) -> list[Standing]:
+        with self._database.tx(self._workspace) as tx:
+            found = [asking.standing(tx, thread_id) for thread_id in thread_ids]
+            if workspaces.is_paused(tx):
+                raise SpolaError("Spola is paused. Your request is kept, and goes on after `spola resume`.")
+            for standing in () if self._quiet else found:
+                for worker in standing.workers:
+                    self._print_steps(tx, worker)
+                for row in standing.said:
+                    if row.id not in self._printed:
+                        self._printed.add(row.id)
+                        output.say("spola: " + row.payload["text"].replace("\n", "\n       "), "bold")
+        return found
+
+    def _print_steps(self, tx: Tx, worker: Worker) -> None:
+        if worker.id not in self._steps:
+            self._steps[worker.id] = 0
+            output.say(f"  {worker.id} started: {worker.title}", "cyan")
+        for line in entries.after(tx, worker.id, self._steps[worker.id]):
+            self._steps[worker.id] = line.seq
+            for call in line.body.calls if line.body.kind == "reply" else ():
+                output.say(f"  {worker.id}   {_gist(call)}", "dim")
+
+
+def _gist(call: Call) -> str:
+    try:
+        arguments = dict(json.loads(call.arguments))
+    except (ValueError, TypeError):
+        arguments = {}
+    keys = ("command", "path", "title", "id", "query", "text" if arguments.get("status") == "progress" else "status")
+    return output.one_line(f"{call.name} {next((arguments[key] for key in keys if key in arguments), '')}", 90)

@@ -1,0 +1,169 @@
+"""`spola workers …`"""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spola.cli import output
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, settings, transaction
+
+if TYPE_CHECKING:
+    from store.entries import Line
+    from store.workers import Worker
+
+app = typer.Typer(no_args_is_help=True, help="See and steer Workers.", rich_markup_mode=None)
+
+WorkerId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@app.command("list")
+def list_workers(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+    """List Workers, ended ones too, oldest first."""
+    with transaction(config, workspace) as tx:
+        from store import workers
+
+        found = workers.every(tx)
+    if json:
+        output.as_json(found)
+    else:
+        rows = (
+            asdict(w) | {"for": w.requester_name, "result": w.pull_url or (w.pushed_sha and w.branch)} for w in found
+        )
+        output.table(rows, ("id", "state", "title", "for", "result"), "No Workers yet.")
+
+
+@app.command()
+def show(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+    """Show a Worker's task, branch, outcome and cost."""
+    with transaction(config, workspace) as tx:
+        from spola.control import steering
+        from store import spend, workers
+
+        worker = steering.find(tx, worker_id)
+        tree = workers.folder_of(settings(config).home, tx.workspace, worker.id) / "tree"
+        usage = spend.of_session(tx, worker.id)
+    data = asdict(worker) | {"clone": str(tree) if tree.exists() else None, "usage": usage}
+    if json:
+        output.as_json(data)
+        return
+    cost = "an unknown price" if usage["cost"] is None else f"${usage['cost']:.4f}"
+    shown = (
+        "id",
+        "title",
+        "state",
+        "requester_name",
+        "repo",
+        "branch",
+        "pull_url",
+        "clone",
+        "brief",
+        "progress",
+        "outcome",
+    )
+    output.fields({name: data[name] for name in shown} | {
+        "may_publish": "yes" if worker.mandate.write else "no",
+        "usage": f"{usage['calls']} calls, {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out, at {cost}",
+    })  # fmt: skip
+
+
+@app.command()
+def logs(
+    worker_id: WorkerId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the Worker ends.")] = False,
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
+) -> None:
+    """Print a Worker's transcript."""
+    loaded = settings(config)
+    name = loaded.workspace_named(workspace)
+
+    from spola.control import steering
+    from spola.daemon.stores import open_stores
+    from store import entries
+
+    lines: list[Line] = []
+    with open_stores(loaded) as stores:
+        while True:
+            with stores.database.tx(name) as tx:
+                worker = steering.find(tx, worker_id)
+                fresh = entries.after(tx, worker.id, lines[-1].seq if lines else 0)
+            lines += fresh
+            for line in () if json else fresh:
+                _print_line(line)
+            if worker.ended or not follow:
+                break
+            time.sleep(0.3)
+    if json:
+        hidden = ("native", "prefix", "images", "messages")
+        output.as_json(
+            [{"seq": n.seq, "at": n.at} | {k: v for k, v in asdict(n.body).items() if k not in hidden} for n in lines]
+        )
+
+
+def _print_line(line: Line) -> None:
+    entry = line.body
+    output.say(f"── {line.at.astimezone():%H:%M:%S} {entry.kind}", "dim")
+    if entry.kind == "compaction":
+        output.say(entry.messages[0].text)
+    elif entry.text:
+        output.say(entry.text)
+    for call in entry.calls if entry.kind == "reply" else ():
+        output.say(f"{call.name} {call.arguments}", "cyan")
+
+
+@app.command()
+def steer(
+    worker_id: WorkerId, text: str, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+) -> None:
+    """Give a Worker an instruction, which it reads before its next step."""
+    with transaction(config, workspace) as tx:
+        from spola.control import steering
+
+        worker = steering.steer(tx, worker_id, text, operator())
+    _confirm(worker, "has your instruction", json)
+
+
+@app.command()
+def stop(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+    """End a Worker now. Its clone is kept."""
+    with transaction(config, workspace) as tx:
+        from spola.control import steering
+
+        worker = steering.stop(tx, worker_id, operator())
+    _confirm(worker, "is stopped", json)
+
+
+@app.command()
+def suspend(
+    worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+) -> None:
+    """Halt a Worker until it is resumed."""
+    with transaction(config, workspace) as tx:
+        from spola.control import steering
+
+        worker = steering.suspend(tx, worker_id)
+    _confirm(worker, "is suspended", json)
+
+
+@app.command()
+def resume(
+    worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+) -> None:
+    """Let a suspended, stopped or failed Worker go on."""
+    with transaction(config, workspace) as tx:
+        from spola.control import steering
+
+        worker = steering.resume(tx, worker_id)
+    _confirm(worker, "goes on", json)
+
+
+def _confirm(worker: Worker, what: str, json: bool) -> None:
+    if json:
+        output.as_json(worker)
+    else:
+        output.say(f"{worker.id} ({worker.title}) {what}.")

@@ -1,0 +1,1 @@
+"""Each use case and its authorisation, written once for every front."""

@@ -1,0 +1,88 @@
+"""The commands that people type in chat: stop, status, pause and resume."""
+
+from collections.abc import Sequence
+
+from router.routes import Command
+from spola.control import steering
+from store import audience, inbox, lifecycle, outbox, sessions, triggers, workers, workspaces
+from store.database import Tx
+from store.triggers import Origin, Trigger
+from store.workers import Worker
+
+
+def obey(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> None:
+    if command.name == "status":
+        answer = _status(tx, trigger)
+    elif command.name == "stop":
+        answer = _stop(tx, trigger, origin, command.argument)
+    elif not origin.admin:
+        answer = f"Only an admin can {command.name} everything. `stop` stops your own tasks."
+    elif command.argument not in (None, "all"):
+        answer = (
+            f"From chat, `{command.name}` acts on everything. For one Worker, use `spola workers suspend` or `resume`."
+        )
+    else:
+        steering.set_paused(tx, command.name == "pause")
+        answer = (
+            "Paused. I keep what arrives, and do nothing until `resume`." if command.name == "pause" else "Resumed."
+        )
+    outbox.say(tx, trigger, answer, urgent=True)
+
+
+def _listed(trigger: Trigger, found: Sequence[Worker], with_state: bool) -> list[str]:
+    """Tasks that this thread's audience may not see are left out."""
+    lines = []
+    for worker in found:
+        if worker.audience in audience.visible_to(trigger.audience):
+            state = f": {worker.state}" + (f". {worker.progress}" if worker.progress else "") if with_state else ""
+            lines.append(f"- {worker.title} (`{worker.id}`){state}")
+    return lines
+
+
+def _status(tx: Tx, trigger: Trigger) -> str:
+    here = workers.following(tx, trigger.thread_id)
+    lines = _listed(trigger, here or workers.live(tx), with_state=True)
+    return "\n".join([*(["I am paused."] if workspaces.is_paused(tx) else []), *(lines or ["No tasks are under way."])])
+
+
+def _stop(tx: Tx, trigger: Trigger, origin: Origin, argument: str | None) -> str:
+    """In a thread: its tasks. Outside one: your own, or everything if you are an admin and say so in a channel."""
+    sessions.lock_routers(tx)
+    in_thread = argument is None and trigger.detail.get("in_thread")
+    in_dm = trigger.detail.get("channel_type") == "im"
+    everything = origin.admin and (argument == "all" or (argument is None and not in_thread and not in_dm))
+    unread = triggers.queued_requests(tx)
+    if argument and argument != "all":
+        visible = audience.visible_to(trigger.audience)
+        chosen, unread = (
+            [w for w in workers.live(tx) if w.id == argument and (w.audience in visible or origin.admin)],
+            [],
+        )
+    elif in_thread:
+        chosen = workers.following(tx, trigger.thread_id)
+        unread = [item for item in unread if item.thread_id == trigger.thread_id]
+    else:
+        chosen = [worker for worker in workers.live(tx) if everything or worker.requester == trigger.author]
+        unread = [item for item in unread if everything or item.author == trigger.author]
+    why = f"{origin.author_name} asked for that."
+    stopped = [
+        worker for worker in chosen if lifecycle.stop(tx, worker.id, why, tell=worker.thread_id != trigger.thread_id)
+    ]
+    for request in unread:
+        inbox.withdraw(tx, request.id, even_if_taken=True)
+        triggers.close(tx, request.id, f"stopped by {trigger.id}")
+        if request.thread_id != trigger.thread_id and not workers.started_by(tx, [request.id]):
+            outbox.say(tx, request, f"Stopped before I began. {why}", urgent=True)
+    lines = (
+        ["Stopped:", *_listed(trigger, stopped, with_state=False)]
+        if stopped or unread
+        else ["There was nothing to stop."]
+    )
+    if others := len(stopped) - len(lines) + 1:
+        lines.append(f"- {others} task(s) from other conversations")
+    if unread:
+        lines.append(f"- {len(unread)} request(s) that I had not begun")
+    if everything:
+        steering.set_paused(tx, True)
+        lines.append("\nI am paused until an admin says `resume`.")
+    return "\n".join(lines)

@@ -1,0 +1,60 @@
+"""What people do to Workers, one or all. It is all code, so it works with every model down."""
+
+from config.errors import SpolaError, UsageError
+from store import inbox, lifecycle, sessions, workers, workspaces
+from store.database import Tx
+from store.workers import Worker
+
+
+def find(tx: Tx, worker_id: str) -> Worker:
+    if worker := workers.find(tx, worker_id.strip()):
+        return worker
+    raise SpolaError(f"there is no Worker {worker_id} in workspace {tx.workspace}; `spola workers list` shows them")
+
+
+def _locked(tx: Tx, worker_id: str) -> Worker:
+    return workers.lock(tx, find(tx, worker_id).id)
+
+
+def steer(tx: Tx, worker_id: str, text: str, by: str) -> Worker:
+    worker = _locked(tx, worker_id)
+    if not text.strip():
+        raise UsageError("the instruction is empty")
+    if not lifecycle.instruct(tx, worker.id, f"An instruction from {by}, an operator:\n{text}", None):
+        raise SpolaError(f"{worker.id} has ended ({worker.state}); `spola workers resume {worker.id}` reopens it")
+    return workers.get(tx, worker.id)
+
+
+def stop(tx: Tx, worker_id: str, by: str) -> Worker:
+    worker = _locked(tx, worker_id)
+    if worker.state != "stopped" and not lifecycle.stop(tx, worker.id, f"{by} asked for that."):
+        raise SpolaError(f"{worker.id} had already ended ({worker.state})")
+    return workers.get(tx, worker.id)
+
+
+def suspend(tx: Tx, worker_id: str) -> Worker:
+    worker = _locked(tx, worker_id)
+    if worker.ended:
+        raise SpolaError(f"{worker.id} has ended ({worker.state})")
+    sessions.set_state(tx, worker.id, "suspended")
+    lifecycle.show_progress(tx, worker.id)
+    return workers.get(tx, worker.id)
+
+
+def resume(tx: Tx, worker_id: str) -> Worker:
+    """Lets a suspended Worker go on, and reopens one that failed or was stopped."""
+    worker = _locked(tx, worker_id)
+    if worker.state not in ("suspended", "failed", "stopped"):
+        raise SpolaError(f"{worker.id} is {worker.state}; only a suspended, failed or stopped Worker can be resumed")
+    if not worker.brief:
+        raise SpolaError(f"the request for {worker.id} was deleted")
+    lifecycle.reopen(tx, worker)
+    inbox.post(tx, worker.id, "You were halted, and an operator has resumed you. Go on with the task.")
+    return workers.get(tx, worker.id)
+
+
+def set_paused(tx: Tx, paused: bool) -> list[Worker]:
+    """Returns the Workers that this holds or releases. Runs notice a pause within a second."""
+    workspaces.set_paused(tx, paused)
+    tx.wake("sweep", "-")
+    return workers.live(tx)

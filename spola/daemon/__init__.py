@@ -1,0 +1,1 @@
+"""Wiring, the supervisor and the embedded servers."""

@@ -1,0 +1,73 @@
+"""The servers and the sandbox program, downloaded once from conda-forge into a cache that all data folders share."""
+
+import fcntl
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from config import paths
+from config.errors import SpolaError
+
+# A data folder belongs to one major version of PostgreSQL, so that number changes only with an upgrade step.
+SETS = {
+    "servers-pg18": ("postgresql 18.*", "pgvector", "valkey-server 9.*"),
+    "bubblewrap": ("bubblewrap >=0.11",),
+}
+
+
+def program(name: str) -> Path:
+    chosen = "bubblewrap" if name == "bwrap" else "servers-pg18"
+    prefix = paths.cache_folder() / chosen
+    if not (prefix / "complete").exists():
+        try:
+            _download_once(chosen, prefix)
+        except OSError as error:
+            raise SpolaError(f"cannot write {prefix}: {error.strerror}; set SPOLA_CACHE to another folder") from None
+    return prefix / "bin" / name
+
+
+def bubblewrap() -> Path | None:
+    """The system's own comes first where it is new enough: Ubuntu's AppArmor rules know it by its path."""
+    if sys.platform != "linux":
+        return None
+    system = shutil.which("bwrap", path="/usr/bin:/usr/local/bin")
+    if system and "--disable-userns" in subprocess.run([system, "--help"], capture_output=True, text=True).stdout:
+        return Path(system)
+    return program("bwrap")
+
+
+def _download_once(chosen: str, prefix: Path) -> None:
+    if not prefix.parent.exists():
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        prefix.parent.chmod(0o755)
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if (prefix / "complete").exists():
+            return
+        print(f"Downloading {', '.join(SETS[chosen])} into {prefix} (once)...", file=sys.stderr, flush=True)
+        # In a process of its own, because the installer starts threads, and the daemon forks.
+        done = subprocess.run([*own_command(), "download", chosen, prefix], capture_output=True, text=True, umask=0o022)
+        if done.returncode:
+            reason = (done.stderr.strip().splitlines() or ["it was interrupted"])[-1]
+            raise SpolaError(
+                f"the download from conda-forge failed: {reason}. To use servers of your own, set [store]."
+            )
+
+
+def download(chosen: str, prefix: Path) -> None:
+    import asyncio
+
+    import rattler
+
+    async def install() -> None:
+        records = await rattler.solve(["conda-forge"], SETS[chosen], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, cache_dir=prefix.parent / "packages", show_progress=False)
+
+    shutil.rmtree(prefix, ignore_errors=True)
+    asyncio.run(install())
+    (prefix / "complete").touch()
+
+
+def own_command() -> list[str]:
+    return [sys.executable, "-P", "-m", "spola"]

@@ -1,0 +1,85 @@
+"""The router role: the policy, the Router's turns, the outbox, and the sweep that feeds them and the queue."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from config.errors import SpolaError
+from config.models import NO_MODEL
+from connectors.courier import Courier
+from router.policy import Policy, Source
+from router.turn import Turn
+from spola.control import chat
+from spola.daemon.lanes import Lanes
+from spola.daemon.wiring import Wiring
+from store import queue, sessions, sweep
+from store.database import StoreDown
+from store.queue import QueueDown, WorkQueue
+from store.sweep import Due
+from triggers.slack.source import SlackSource
+from triggers.terminal import TerminalSource
+
+_SWEEP_SECONDS = 1
+
+
+class RouterPart:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._caller = wiring.caller("router")
+        self._policies = {name: self._policy(name) for name in wiring.workspaces}
+        self._draining = threading.Event()
+        self._owner = ""
+
+    def _policy(self, workspace: str) -> Policy:
+        wiring, services = self._wiring, self._wiring.services[workspace]
+        sources: dict[str, Source] = {"cli": TerminalSource()}
+        if services.slack:
+            sources["slack"] = SlackSource(wiring.database, workspace, services.slack)
+        return Policy(wiring.database, workspace, services.settings, sources, chat.obey, self._caller is not None)
+
+    def __call__(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: self._draining.set())
+        self._owner = self._wiring.succeed("router")
+        self._queue = WorkQueue(queue.connect(self._wiring.redis_url))
+        # Apart, so that a slow model, Slack or Redis holds up only its own kind of work.
+        self._lanes = {kind: Lanes(kind, 8) for kind in ("policy", "router", "outbox", "worker")}
+        self._wiring.beat("router", self._check)
+        while not self._draining.is_set():
+            try:
+                for work in sweep.watch(self._wiring.database, self._wiring.workspaces, _SWEEP_SECONDS):
+                    if self._draining.is_set():
+                        break
+                    self._dispatch(work)
+            except StoreDown:
+                self._draining.wait(0.5)
+        for lanes in self._lanes.values():
+            lanes.finish()
+
+    def _check(self) -> None:
+        if self._caller is None:
+            raise SpolaError(NO_MODEL)
+        self._queue.check()
+
+    def _dispatch(self, work: Sequence[Due]) -> None:
+        jobs = {"policy": self._judge, "router": self._take_turn, "outbox": self._deliver}
+        for due in work:
+            if due.kind in jobs:
+                self._lanes[due.kind].poke(due, partial(jobs[due.kind], due))
+        if ready := tuple((due.space, due.id) for due in work if due.kind == "worker"):
+            self._lanes["worker"].poke(ready, partial(self._offer, ready))
+
+    def _judge(self, due: Due) -> None:
+        self._policies[due.space].drain(due.id)
+
+    def _take_turn(self, due: Due) -> None:
+        if self._caller and (lease := sessions.claim(self._wiring.database, due.space, due.id, self._owner)):
+            Turn(lease, self._caller, self._wiring.services[due.space].settings).run(self._draining)
+
+    def _deliver(self, due: Due) -> None:
+        Courier(self._wiring.database, due.space, self._wiring.services[due.space], self._owner).drain(due.id)
+
+    def _offer(self, ready: Sequence[tuple[str, str]]) -> None:
+        with contextlib.suppress(QueueDown):  # The heartbeat reports it, and the next sweep offers them again.
+            self._queue.offer(ready)

@@ -1,0 +1,65 @@
+"""A daemon for the length of one command, where none is running."""
+
+import os
+import subprocess
+import time
+from typing import Self
+
+from config.errors import SpolaError
+from config.load import Config
+from spola.daemon.programs import own_command
+from store import parts
+from store.database import Database
+
+_ROLES = ("router", "worker")
+_PATIENCE_SECONDS = 10
+
+
+class TemporaryDaemon:
+    def __init__(self, config: Config, database: Database) -> None:
+        self._config, self._database = config, database
+        self._process: subprocess.Popen[bytes] | None = None
+        self._failing_since: float | None = None
+        self._log = config.home / "daemon.log"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
+
+    @property
+    def is_ours(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def ensure(self) -> list[str]:
+        """Call it again and again: another command's daemon may end first. Returns the running parts' problems."""
+        with self._database.unscoped() as tx:
+            alive = [part for part in parts.alive(tx) if part.role in _ROLES]
+        missing = [role for role in _ROLES if role not in {part.role for part in alive}]
+        if not missing:
+            self._failing_since = None
+        elif not self.is_ours:
+            if self._process:
+                self._failing_since = self._failing_since or time.monotonic()
+                if time.monotonic() - self._failing_since > _PATIENCE_SECONDS:
+                    raise SpolaError(f"the daemon did not start: {self._log.read_text().strip()[-600:]}")
+            self._start(missing)
+        return list(dict.fromkeys(part.problem for part in alive if part.problem))
+
+    def _start(self, roles: list[str]) -> None:
+        settings = ["--config", str(self._config.file)] if self._config.file else []
+        command = [
+            *own_command(),
+            "up",
+            *settings,
+            *(f"--role={role}" for role in roles),
+            f"--while-alive={os.getpid()}",
+        ]
+        with self._log.open("w") as output:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True,
+                env={**os.environ, "SPOLA_HOME": str(self._config.home)},
+            )  # fmt: skip

@@ -1,0 +1,44 @@
+"""The worker role: one process for each slot, each taking runs from the queue."""
+
+import signal
+import threading
+
+from config.errors import SpolaError
+from config.models import NO_MODEL
+from spola.daemon import programs
+from spola.daemon.wiring import Wiring
+from store import queue
+from workers.environments.host import Host
+from workers.run import Runner
+
+
+class WorkerPart:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._caller = wiring.caller("worker")
+        settings = wiring.config.settings
+        chosen = {
+            space.environment for workspace in settings.workspaces.values() for space in workspace.spaces.values()
+        }
+        try:
+            bwrap = programs.bubblewrap() if "bubblewrap" in {settings.workers.environment, *chosen} else None
+            self._host = Host(wiring.config, bwrap)
+            self._problem = self._host.problem()
+        except SpolaError as error:
+            self._host, self._problem = Host(wiring.config, None), f"Workers cannot start: {error}"
+
+    def __call__(self, slot: int) -> None:
+        wiring, draining = self._wiring, threading.Event()
+        owner = wiring.succeed(f"worker-{slot}")
+        if slot == 0:
+            wiring.beat("worker", self._check)
+        while self._caller is None:
+            signal.pause()
+        runner = Runner(
+            wiring.config, wiring.database, wiring.services, self._caller, self._host, owner, draining, self._problem
+        )
+        queue.serve(wiring.redis_url, runner, draining)
+
+    def _check(self) -> None:
+        if problem := (self._problem if self._caller else NO_MODEL):
+            raise SpolaError(problem)

@@ -1,0 +1,63 @@
+"""The HTTP routes."""
+
+from collections.abc import Callable, Mapping
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from spola.control import health
+from store.database import Database, StoreDown
+from triggers.errors import BadPayload, BadSignature
+
+# Takes the raw body and the headers; gives a status and a JSON body. It returns only after the commit.
+Hook = Callable[[bytes, Mapping[str, str]], tuple[int, str]]
+
+LARGEST_BODY = {"slack": 2**20}
+
+
+def create_app(database: Database, hooks: Mapping[tuple[str, str], Hook]) -> Starlette:
+    def healthz(_request: Request) -> Response:
+        try:
+            with database.unscoped() as tx:
+                problems = health.problems(tx)
+        except StoreDown:
+            problems = ["PostgreSQL is not available"]
+        return JSONResponse({"ok": not problems, "problems": problems}, 503 if problems else 200)
+
+    async def hook(request: Request) -> Response:
+        workspace, source = request.path_params["workspace"], request.path_params["source"]
+        if (workspace, source) not in hooks:
+            return _error(404, f"no workspace of that name has {source[:40]} set up")
+        try:
+            body = await _read(request, LARGEST_BODY[source])
+            if body is None:
+                return _error(413, f"the body is larger than {LARGEST_BODY[source] // 2**20} MB")
+            status, answer = await run_in_threadpool(hooks[workspace, source], body, request.headers)
+        except BadSignature as error:
+            return _error(401, str(error))
+        except (BadPayload, ClientDisconnect) as error:
+            return _error(400, str(error))
+        except StoreDown:
+            return _error(503, "the event could not be stored; send it again")
+        return Response(answer, status, media_type="application/json")
+
+    return Starlette(routes=[Route("/healthz", healthz), Route("/hooks/{workspace}/{source}", hook, methods=["POST"])])
+
+
+async def _read(request: Request, limit: int) -> bytes | None:
+    """None past the limit. Some more is read and dropped, because a client that is still sending reads no answer."""
+    body, size = bytearray(), 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        if size <= limit:
+            body += chunk
+        elif size > limit + 64 * 2**20:
+            break
+    return bytes(body) if size <= limit else None
+
+
+def _error(status: int, text: str) -> Response:
+    return JSONResponse({"error": text.encode(errors="replace").decode()}, status)

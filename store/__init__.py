@@ -1,0 +1,1 @@
+"""PostgreSQL, the Redis queue and the git mirrors."""

@@ -1,0 +1,45 @@
+"""Checks what a model says against the records, so that no post promises what does not exist."""
+
+import re
+
+from store import cards
+from store.database import Tx
+from store.mandate import is_local
+from store.workers import Worker
+
+_PULL_LINK = re.compile(r"https?://[^\s<>()\[\]|]+/pulls?/\d+")
+_WORKER_ID = re.compile(r"\bwrk_[A-Za-z0-9]+")
+_SPEAKS_OF_A_PULL = re.compile(r"pull[ -]request|\bPRs?\b|/pulls?/\d", re.IGNORECASE)
+
+
+def backed(tx: Tx, thread_id: str, text: str) -> str:
+    """Removes each Worker id and pull request link that is neither on record nor was written in the thread."""
+
+    def said(what: str) -> bool:
+        sql = "select exists (select from triggers where thread_id = :id and source <> 'worker' and text ~ :pattern)"
+        return bool(tx.value(sql, id=thread_id, pattern=re.escape(what) + r"\M"))
+
+    def link(match: re.Match[str]) -> str:
+        known = tx.value("select exists (select from workers where pull_url = :url)", url=match[0]) or said(match[0])
+        return match[0] if known else "(link removed: no such pull request is on record)"
+
+    def worker(match: re.Match[str]) -> str:
+        known = tx.value("select exists (select from workers where id = :id)", id=match[0]) or said(match[0])
+        return match[0] if known else "(no such Worker)"
+
+    return _WORKER_ID.sub(worker, _PULL_LINK.sub(link, text))
+
+
+def with_records(tx: Tx, worker: Worker, text: str) -> str:
+    """An outcome in anyone's words, ending on what was really published. The link stands in it once."""
+    speaks_of_a_pull = _SPEAKS_OF_A_PULL.search(text)
+    text = backed(tx, worker.thread_id, text).strip()
+    if worker.pull_url:
+        return text if worker.pull_url in text else f"{text}\n\nPull request: {worker.pull_url}"
+    if worker.repo and is_local(worker.repo) and worker.pushed_sha:
+        text += f"\n\nBranch `{worker.branch}` is in {worker.repo}."
+        card = cards.open_for(tx, worker.id, "merge")
+        return f"{text} To merge it: `spola cards approve {card.id}`" if card else text
+    if speaks_of_a_pull and worker.mandate.write:
+        return f"{text}\n\nNo pull request was opened for this task."
+    return text

@@ -1,0 +1,112 @@
+"""A session's append-only log, in a form that no model vendor owns."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from config.redact import map_strings
+from store.database import Tx, clean
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something said to the model."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    kind: Literal["note"] = "note"
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    arguments: str  # As the model wrote them, so not always valid JSON.
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What the model said. `native` is the vendor's own form, reasoning included; it fits only `prefix`."""
+
+    text: str
+    calls: tuple[Call, ...] = ()
+    ending: Literal["complete", "cut", "refused"] = "complete"
+    native: list[dict[str, Any]] = field(default_factory=list)
+    prefix: str = ""
+    tokens: int = 0  # The size of the context after this reply, as the vendor counted it.
+    kind: Literal["reply"] = "reply"
+
+
+@dataclass(frozen=True)
+class Result:
+    call_id: str
+    text: str
+    failed: bool = False
+    kind: Literal["result"] = "result"
+
+
+Message = Annotated[Note | Reply | Result, Field(discriminator="kind")]
+
+
+@dataclass(frozen=True)
+class Compaction:
+    """The context starts again from `messages`. `rebuilt` means that they came from tables, with no model."""
+
+    messages: tuple[Message, ...]
+    rebuilt: bool = False
+    kind: Literal["compaction"] = "compaction"
+
+
+Entry = Note | Reply | Result | Compaction
+
+
+@dataclass(frozen=True)
+class Line:
+    seq: int
+    at: datetime
+    body: Annotated[Entry, Field(discriminator="kind")]
+
+
+@cache
+def _entry() -> TypeAdapter[Entry]:
+    return TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
+
+
+def append(tx: Tx, session_id: str, entry: Entry) -> Entry:
+    """Returns the entry as stored, with secrets removed. Only that form may go to a model."""
+    redact = tx.redact if isinstance(entry, Note | Result) else tx.redact.known
+    body = asdict(entry)
+    images = body.pop("images", None)
+    body = map_strings(body, lambda text: clean(redact(text))) | ({"images": images} if images else {})
+    tx.run(
+        """insert into entries (session_id, seq, kind, body)
+           values (:id, (select coalesce(max(seq), 0) + 1 from entries where session_id = :id), :kind, :body)""",
+        id=session_id, kind=entry.kind, body=body,
+    )  # fmt: skip
+    return _entry().validate_python(body)
+
+
+def since_compaction(tx: Tx, session_id: str) -> list[Entry]:
+    bodies = tx.values(
+        """select body from entries where session_id = :id
+             and seq >= (select coalesce(max(seq), 0) from entries where session_id = :id and kind = 'compaction')
+           order by seq""",
+        id=session_id,
+    )
+    return [_entry().validate_python(body) for body in bodies]
+
+
+def after(tx: Tx, session_id: str, seq: int = 0) -> list[Line]:
+    """A cursor is safe here: the session's lock lets one writer commit at a time."""
+    return tx.all(
+        Line, "select * from entries where session_id = :id and seq > :seq order by seq", id=session_id, seq=seq
+    )

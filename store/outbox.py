@@ -1,0 +1,169 @@
+"""Everything outgoing, committed with the change that caused it. connectors.courier is its one exit."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from config.redact import map_strings
+from store.database import Tx
+from store.ids import new_id
+from store.triggers import Trigger
+
+Kind = Literal["say", "aside", "receipt", "progress", "publish"]
+State = Literal["held", "pending", "sending", "sent", "failed", "cancelled", "withheld"]
+
+_LEASE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    seq: int
+    key: str
+    lane: str
+    kind: Kind
+    thread_id: str
+    trigger_id: str | None
+    worker_id: str | None
+    audience: str
+    payload: dict[str, Any]
+    state: State
+    attempts: int
+    result: dict[str, Any]
+    error: str | None
+    created_at: datetime
+
+
+def add(
+    tx: Tx,
+    kind: Kind,
+    key: str,
+    about: Trigger,
+    payload: dict[str, Any],
+    *,
+    worker_id: str | None = None,
+    lane: str | None = None,
+    urgent: bool = False,
+    hold: float = 0,
+) -> str | None:
+    """The address is always that of the Trigger `about`. None if the key was used before.
+
+    A row on `hold` leaves after so many seconds, unless `release` sends it sooner.
+    """
+    lane = lane or about.thread_id
+    row_id: str | None = tx.value(
+        """insert into outbox (id, key, lane, kind, thread_id, trigger_id, worker_id, audience, payload, urgent, state,
+                               not_before)
+           values (:id, :key, :lane, :kind, :thread, :trigger, :worker, :audience, :payload, :urgent, :state,
+                   now() + make_interval(secs => :hold))
+           on conflict (workspace, key) do nothing returning id""",
+        id=new_id("out"), key=key, lane=lane, kind=kind, thread=about.thread_id, trigger=about.id, worker=worker_id,
+        audience=about.audience, payload=map_strings(payload, tx.redact), urgent=urgent,
+        state="held" if hold else "pending", hold=hold,
+    )  # fmt: skip
+    if row_id and not hold:
+        tx.wake("outbox", lane)
+    return row_id
+
+
+def say(tx: Tx, about: Trigger, text: str, *, worker_id: str | None = None, urgent: bool = False) -> None:
+    """Answers a Trigger in its thread. The same words for the same Trigger are said once."""
+    key = f"say:{about.id}:{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
+    add(tx, "say", key, about, {"text": text}, worker_id=worker_id, urgent=urgent)
+
+
+def notice(tx: Tx, about: Trigger, topic: str, text: str) -> None:
+    """Tells a thread of a delay, at most once an hour for each topic."""
+    hour = tx.value(
+        """select count(*) filter (where created_at < now() - interval '1 hour') from outbox
+           where thread_id = :thread and starts_with(key, :prefix)""",
+        thread=about.thread_id, prefix=f"notice:{topic}:",
+    )  # fmt: skip
+    add(tx, "say", f"notice:{topic}:{about.thread_id}:{hour}", about, {"text": text}, urgent=True)
+
+
+def release(tx: Tx, key: str, text: str | None = None) -> bool:
+    """Sends a held row now, in other words if given. False if it has left already."""
+    lane = tx.value(
+        """update outbox set state = 'pending', not_before = now(), payload = payload || cast(:change as jsonb)
+           where key = :key and state = 'held' returning lane""",
+        key=key, change={} if text is None else {"text": tx.redact(text)},
+    )  # fmt: skip
+    if lane:
+        tx.wake("outbox", lane)
+    return lane is not None
+
+
+def claim(tx: Tx, lane: str, owner: str) -> Row | None:
+    """The lane's first row, if it is due. Nothing overtakes a row that is being sent or waits for a retry."""
+    tx.run("select pg_advisory_xact_lock(hashtextextended(:lane, 0))", lane=f"{tx.workspace} {lane}")
+    return tx.first(
+        Row,
+        """update outbox set state = 'sending', attempts = attempts + 1, owner = :owner,
+                             not_before = now() + make_interval(secs => :lease)
+           where state in ('held', 'pending', 'sending') and not_before <= now() and id = (
+               select id from outbox
+               where lane = :lane and state in ('held', 'pending', 'sending')
+                 and (state <> 'held' or not_before <= now()) and (urgent or not (select paused from workspaces))
+               order by state = 'sending' desc, seq limit 1)
+           returning *""",
+        lane=lane, owner=owner, lease=_LEASE_SECONDS,
+    )  # fmt: skip
+
+
+def update(
+    tx: Tx, row: Row, state: State, result: dict[str, Any], error: str | None = None, after: float = _LEASE_SECONDS
+) -> bool:
+    """Records how a delivery went. False if another has taken the row over, or it was cancelled."""
+    return bool(
+        tx.run(
+            """update outbox set state = :state, result = result || cast(:result as jsonb), error = :error,
+                                 not_before = now() + make_interval(secs => :after)
+               where id = :id and attempts = :attempts and state = 'sending'""",
+            id=row.id, attempts=row.attempts, state=state, result=result, error=error and tx.redact(error), after=after,
+        ).rowcount
+    )  # fmt: skip
+
+
+def find(tx: Tx, key: str) -> Row | None:
+    return tx.first(Row, "select * from outbox where key = :key", key=key)
+
+
+def is_open(tx: Tx, lane: str) -> bool:
+    return bool(
+        tx.value(
+            "select exists (select from outbox where lane = :lane and state in ('held', 'pending', 'sending'))",
+            lane=lane,
+        )
+    )
+
+
+def of_thread(tx: Tx, thread_id: str) -> list[Row]:
+    return tx.all(Row, "select * from outbox where thread_id = :id order by seq", id=thread_id)
+
+
+def progress_result(tx: Tx, row: Row) -> dict[str, Any] | None:
+    """Where the Worker's progress message in this thread stands, if it has been posted."""
+    result: dict[str, Any] | None = tx.value(
+        """select result from outbox
+           where worker_id = :worker and thread_id = :thread and kind = 'progress' and result <> '{}'
+           order by seq limit 1""",
+        worker=row.worker_id, thread=row.thread_id,
+    )  # fmt: skip
+    return result
+
+
+def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
+    """A progress row that was tried may have been posted, so it stays to find out."""
+    tx.run(
+        """update outbox set state = 'cancelled'
+           where worker_id = :id and kind = any(:kinds) and state in ('held', 'pending')
+             and (kind <> 'progress' or attempts = 0)""",
+        id=worker_id, kinds=list(kinds),
+    )  # fmt: skip
+
+
+def expire(tx: Tx, owner: str) -> None:
+    """Ends the leases of a process that is known to be gone."""
+    tx.run("update outbox set not_before = now() where state = 'sending' and owner = :owner", owner=owner)

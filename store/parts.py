@@ -1,0 +1,49 @@
+"""The daemon's parts and their heartbeats."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+
+from store.database import Database, StoreDown, Tx
+
+BEAT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Part:
+    node: str
+    role: str
+    problem: str | None
+
+
+class Heartbeat:
+    """Beats on a connection of its own, so that a part that is killed is seen to be gone at once."""
+
+    def __init__(self, database: Database, node: str, role: str) -> None:
+        self._database, self._node, self._role = database, node, role
+        self._connection: psycopg.Connection[Any] | None = None
+
+    def beat(self, problem: str | None) -> None:
+        try:
+            if self._connection is None or self._connection.closed:
+                self._connection = self._database.connect()
+                self._connection.autocommit = True
+                self._connection.execute("set synchronous_commit = off")
+            self._connection.execute(
+                """insert into parts (node, role, backend, problem) values (%s, %s, pg_backend_pid(), %s)
+                   on conflict (node, role) do update
+                   set backend = excluded.backend, problem = excluded.problem, beat_at = now()""",
+                (self._node, self._role, problem),
+            )
+        except psycopg.OperationalError as error:
+            raise StoreDown(f"PostgreSQL is not available: {error}") from error
+
+
+def alive(tx: Tx) -> list[Part]:
+    return tx.all(
+        Part,
+        """select * from parts where beat_at > now() - make_interval(secs => :silence)
+             and backend in (select pid from pg_stat_activity) order by role, node""",
+        silence=BEAT_SECONDS * 5,
+    )

@@ -1,0 +1,38 @@
+"""What follows from publishing a Worker's branch, whichever process sent it."""
+
+from store import cards, inbox, outbox, triggers, workers
+from store.database import Tx
+from store.mandate import is_local
+from store.outbox import Row
+
+
+def record(tx: Tx, row: Row, awaited: bool) -> None:
+    assert row.worker_id is not None
+    worker = workers.get(tx, row.worker_id)
+    if row.result.get("pushed"):
+        workers.set_published(tx, worker.id, row.result["pushed"], row.result.get("url"), row.result.get("number"))
+    if row.state == "pending":
+        if row.attempts > 1 or "401" in (row.error or ""):
+            text = f"I cannot publish “{worker.title}” yet: {row.error}\nThe commits are kept, and I will keep trying."
+            outbox.notice(tx, triggers.get(tx, worker.trigger_id), f"publish-{worker.id}", text)
+        return
+    if row.state == "sent" and is_local(row.payload["repo"]):
+        proposal = {key: row.payload[key] for key in ("repo", "branch", "base", "sha")}
+        cards.propose(
+            tx, worker, "merge", row.payload["title"], f"{row.payload['body']}\n\n{row.payload['diff']}", proposal
+        )
+    if not awaited:
+        inbox.post(tx, worker.id, describe(row))
+
+
+def describe(row: Row) -> str:
+    """For the Worker that asked."""
+    if row.state == "sent" and "url" in row.result:
+        return f"Pushed {row.payload['sha'][:10]}. The draft pull request is {row.result['url']}"
+    if row.state == "sent":
+        return f"This is a local repository, so there is no pull request. Branch {row.payload['branch']} now waits there for review."
+    if row.state == "withheld":
+        return "Shadow mode: nothing was sent, and there is no pull request."
+    if row.state in ("failed", "cancelled"):
+        return f"Publishing failed, and your commits are kept: {row.error or 'it was cancelled'}"
+    return f"Publishing is delayed ({row.error or 'it is queued'}). It is retried for you, and you will be told how it ends."

@@ -1,0 +1,141 @@
+"""Sessions and their leases. Whoever holds the newest fence may write; time is the database's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from store.database import Database, Tx
+from store.ids import new_id
+
+Role = Literal["router", "worker"]
+State = Literal["ready", "running", "waiting", "suspended", "done", "failed", "stopped"]
+
+ENDED = ("done", "failed", "stopped")
+LEASE_SECONDS = 10
+
+
+class LeaseLost(Exception):
+    """The session was stopped, suspended or taken over. This run must write nothing more."""
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+    role: Role
+    audience: str
+    state: State
+    fence: int
+    crashes: int
+    delays: int
+
+
+@dataclass(frozen=True)
+class Lease:
+    database: Database
+    workspace: str
+    session: Session
+
+    @contextmanager
+    def tx(self) -> Iterator[Tx]:
+        """A transaction that holds the session's row, and renews the lease, or else raises LeaseLost."""
+        with self.database.tx(self.workspace) as tx:
+            renewed = tx.run(
+                """update sessions set lease_until = now() + make_interval(secs => :seconds)
+                   where id = :id and fence = :fence and state = 'running'""",
+                id=self.session.id, fence=self.session.fence, seconds=LEASE_SECONDS,
+            )  # fmt: skip
+            if not renewed.rowcount:
+                raise LeaseLost(self.session.id)
+            yield tx
+
+
+def create(tx: Tx, session_id: str, role: Role, audience: str) -> None:
+    tx.run(
+        "insert into sessions (id, role, audience, state) values (:id, :role, :audience, 'ready')",
+        id=session_id, role=role, audience=audience,
+    )  # fmt: skip
+    tx.wake(role, session_id)
+
+
+def router_for(tx: Tx, audience: str) -> Session:
+    find = "select * from sessions where role = 'router' and audience = :audience"
+    if session := tx.first(Session, find, audience=audience):
+        return session
+    tx.run(
+        """insert into sessions (id, role, audience, state) values (:id, 'router', :audience, 'waiting')
+           on conflict do nothing""",
+        id=new_id("rtr"), audience=audience,
+    )  # fmt: skip
+    return tx.one(Session, find, audience=audience)
+
+
+def claim(database: Database, workspace: str, session_id: str, owner: str) -> Lease | None:
+    """The one way to start a run, whether the session is new, woken or abandoned."""
+    with database.tx(workspace) as tx:
+        session = tx.first(
+            Session,
+            """update sessions
+               set crashes = crashes + (state = 'running')::int, state = 'running', fence = fence + 1, owner = :owner,
+                   lease_until = now() + make_interval(secs => :seconds), updated_at = now()
+               where id = :id and state in ('ready', 'running') and coalesce(lease_until, not_before) <= now()
+                 and not (select paused from workspaces)
+               returning *""",
+            id=session_id, owner=owner, seconds=LEASE_SECONDS,
+        )  # fmt: skip
+    return Lease(database, workspace, session) if session else None
+
+
+def lock(tx: Tx, session_id: str) -> Session:
+    """Mail, parking and stopping all take this lock first, so none of them misses another."""
+    return tx.one(Session, "select * from sessions where id = :id for no key update", id=session_id)
+
+
+def lock_routers(tx: Tx) -> None:
+    """Waits out any action that a Router is committing. Routers are always locked before Workers."""
+    tx.run("select from sessions where role = 'router' and state in ('ready', 'running') order by id for no key update")
+
+
+def set_state(tx: Tx, session_id: str, state: State, after: float = 0) -> None:
+    """Leaves `running`, which voids the lease. A `ready` session may be claimed `after` so many seconds."""
+    role = tx.value(
+        """update sessions set state = :state, lease_until = null, owner = null, updated_at = now(),
+                               not_before = now() + make_interval(secs => :after)
+           where id = :id returning role""",
+        id=session_id, state=state, after=after,
+    )  # fmt: skip
+    if state == "ready" and not after:
+        tx.wake(role, session_id)
+
+
+def delay(tx: Tx, session: Session, at_least: float = 0) -> None:
+    """Sits out an outage with no process: a little longer each time, up to half a minute."""
+    delays = tx.value("update sessions set delays = delays + 1 where id = :id returning delays", id=session.id)
+    set_state(tx, session.id, "ready", after=max(at_least, min(2 ** min(delays, 5), 30)))
+
+
+def advanced(tx: Tx, session_id: str) -> None:
+    """A whole step was finished, so earlier crashes and outages no longer count."""
+    tx.run("update sessions set crashes = 0, delays = 0 where id = :id and crashes + delays > 0", id=session_id)
+
+
+def mark_stale(tx: Tx, session_id: str) -> None:
+    """Its next step starts from a context rebuilt from tables."""
+    tx.run("update sessions set stale = true where id = :id", id=session_id)
+
+
+def take_stale(tx: Tx, session_id: str) -> bool:
+    return bool(tx.run("update sessions set stale = false where id = :id and stale", id=session_id).rowcount)
+
+
+def expire(tx: Tx, owner: str) -> None:
+    """Ends the leases of a process that is known to be gone, so that its work need not wait them out."""
+    tx.run("update sessions set lease_until = now() where state = 'running' and owner = :owner", owner=owner)
+
+
+def others_wait(tx: Tx) -> bool:
+    return bool(
+        tx.value(
+            "select exists (select from sessions where role = 'worker' and state = 'ready' and not_before < now())"
+        )
+    )

@@ -1,0 +1,68 @@
+"""What each model call used, and running totals for the budgets."""
+
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+from store.database import Tx
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0  # All of them, the cached ones included.
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Total:
+    account: str
+    dollars: float = 0
+    unpriced_tokens: int = 0
+
+
+def periods(now: datetime | None = None) -> tuple[str, str]:
+    """The accounts of the current day and month, in UTC."""
+    now = now or datetime.now(UTC)
+    return f"day:{now:%Y-%m-%d}", f"month:{now:%Y-%m}"
+
+
+def charge(tx: Tx, accounts: list[str], dollars: float, unpriced_tokens: int) -> list[Total]:
+    """Adds to each account, and holds their rows until the commit. Returns the new totals."""
+    return tx.all(
+        Total,
+        """insert into spend (account, dollars, unpriced_tokens)
+           select unnest(cast(:accounts as text[])), :dollars, :tokens
+           on conflict (workspace, account) do update
+           set dollars = spend.dollars + excluded.dollars,
+               unpriced_tokens = spend.unpriced_tokens + excluded.unpriced_tokens
+           returning *""",
+        accounts=sorted(accounts), dollars=dollars, tokens=unpriced_tokens,
+    )  # fmt: skip
+
+
+def total(tx: Tx, account: str) -> Total:
+    return tx.first(Total, "select * from spend where account = :account", account=account) or Total(account)
+
+
+def record_call(
+    tx: Tx, session_id: str | None, role: str, model: str, usage: Usage, cost: float | None, seconds: float
+) -> None:
+    tx.run(
+        """insert into model_calls (session_id, role, model, input_tokens, cached_tokens, cache_write_tokens,
+                                    output_tokens, cost, seconds)
+           values (:session, :role, :model, :input_tokens, :cached_tokens, :cache_write_tokens, :output_tokens,
+                   :cost, :seconds)""",
+        session=session_id, role=role, model=model, cost=cost, seconds=seconds, **asdict(usage),
+    )  # fmt: skip
+
+
+def of_session(tx: Tx, session_id: str) -> dict[str, float | None]:
+    row = tx.run(
+        """select count(*) as calls, coalesce(sum(input_tokens), 0) as input_tokens,
+                  coalesce(sum(cached_tokens), 0) as cached_tokens, coalesce(sum(output_tokens), 0) as output_tokens,
+                  sum(cost) as cost
+           from model_calls where session_id = :id""",
+        id=session_id,
+    )
+    return dict(row.mappings().one())

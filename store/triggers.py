@@ -1,0 +1,204 @@
+"""Triggers: immutable events, each stored once, with what became of it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from config.redact import map_strings
+from store import threads
+from store.database import Tx
+from store.ids import new_id
+from store.mandate import Mandate
+from store.threads import Place
+
+Verdict = Literal["explicit", "inferred", "dropped"]
+State = Literal["new", "queued", "done", "failed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """What a source makes of its input."""
+
+    source: str
+    kind: str
+    key: str
+    ref: str
+    lane: str
+    author: str
+    author_name: str = ""
+    title: str = ""
+    text: str
+    at: datetime
+    automated: bool = False
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    event: Event
+    place: Place
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file of a Trigger: stored as a spill, or else why it could not be read."""
+
+    name: str
+    media_type: str = ""
+    spill_id: str | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a source has verified about a Trigger. Only `addressed` and `words` come from the Trigger's text."""
+
+    audience: str
+    author_name: str
+    addressed: bool = False
+    own: bool = False
+    admin: bool = False
+    refusal: str | None = None  # Why its author may not command Spola.
+    extra_repos: tuple[str, ...] = ()
+    words: str = ""  # What the author typed, less the mention of Spola. It may be a command.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trigger(Event):
+    id: str
+    seq: int
+    thread_id: str
+    audience: str
+    mandate: Mandate | None
+    attachments: dict[Literal["files"], tuple[Attachment, ...]] | None
+    state: State
+    verdict: Verdict | None
+    reason: str | None
+    erased: bool
+    attempts: int
+    received_at: datetime
+
+    @property
+    def files(self) -> tuple[Attachment, ...]:
+        return self.attachments["files"] if self.attachments else ()
+
+
+def record(tx: Tx, arrival: Arrival) -> str | None:
+    """Stores a Trigger for the policy. Returns its id, or None if it was already there."""
+    return record_in(tx, threads.ensure(tx, arrival.place), arrival.place.audience, arrival.event)
+
+
+def record_in(tx: Tx, thread_id: str, audience: str, event: Event) -> str | None:
+    fields = asdict(event) | {
+        name: map_strings(getattr(event, name), tx.redact) for name in ("title", "text", "detail")
+    }
+    trigger_id: str | None = tx.value(
+        """insert into triggers (id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at,
+                                 automated, detail, audience)
+           values (:id, :key, :ref, :lane, :thread_id, :source, :kind, :author, :author_name, :title, :text, :at,
+                   :automated, :detail, :audience)
+           on conflict (workspace, key) do nothing returning id""",
+        id=new_id("trg"), thread_id=thread_id, audience=audience, **fields,
+    )  # fmt: skip
+    if trigger_id:
+        tx.wake("policy", event.lane)
+    return trigger_id
+
+
+def find(tx: Tx, trigger_id: str) -> Trigger | None:
+    return tx.first(Trigger, "select * from triggers where id = :id", id=trigger_id)
+
+
+def get(tx: Tx, trigger_id: str) -> Trigger:
+    return tx.one(Trigger, "select * from triggers where id = :id", id=trigger_id)
+
+
+def next_new(tx: Tx, lane: str) -> Trigger | None:
+    """By state, not by a cursor, which would skip the row of a slow transaction."""
+    return tx.first(
+        Trigger,
+        "select * from triggers where state = 'new' and lane = :lane and not_before <= now() order by seq limit 1",
+        lane=lane,
+    )
+
+
+def claim(tx: Tx, trigger: Trigger, origin: Origin, mandate: Mandate | None) -> Trigger | None:
+    """Locks a new Trigger for its verdict and records what was verified. None if it was judged meanwhile."""
+    return tx.first(
+        Trigger,
+        """update triggers set audience = :audience, author_name = :name, mandate = :mandate
+           where id = :id and state = 'new' returning *""",
+        id=trigger.id, audience=origin.audience, name=origin.author_name, mandate=mandate,
+    )  # fmt: skip
+
+
+def judge(tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State = "done") -> None:
+    tx.run(
+        "update triggers set verdict = :verdict, reason = :reason, state = :state, attempts = 0 where id = :id",
+        id=trigger_id, verdict=verdict, reason=tx.redact(reason), state=state,
+    )  # fmt: skip
+
+
+def close(tx: Tx, trigger_id: str, ending: str, state: State = "done") -> None:
+    """Adds to the reason what came of it."""
+    tx.run(
+        "update triggers set state = :state, reason = concat_ws('; ', reason, cast(:ending as text)) where id = :id",
+        id=trigger_id, state=state, ending=tx.redact(ending),
+    )  # fmt: skip
+
+
+def postpone(tx: Tx, trigger_id: str, seconds: float, failed: bool = True) -> None:
+    tx.run(
+        """update triggers set attempts = attempts + :failed, not_before = now() + make_interval(secs => :seconds)
+           where id = :id""",
+        id=trigger_id, seconds=seconds, failed=int(failed),
+    )  # fmt: skip
+
+
+def set_attachments(tx: Tx, trigger_id: str, files: Sequence[Attachment]) -> None:
+    tx.run(
+        "update triggers set attachments = :files where id = :id and not erased",
+        id=trigger_id, files={"files": [asdict(file) for file in files]},
+    )  # fmt: skip
+
+
+def versions(tx: Tx, ref: str) -> list[Trigger]:
+    """A message, its edits and its delete, oldest first."""
+    return tx.all(Trigger, "select * from triggers where ref = :ref order by at, seq", ref=ref)
+
+
+def of_thread(tx: Tx, thread_id: str, limit: int = 200) -> list[Trigger]:
+    """The root and the latest others, oldest first."""
+    return tx.all(
+        Trigger,
+        """(select * from triggers where thread_id = :id order by at, seq limit 1)
+           union (select * from triggers where thread_id = :id order by at desc, seq desc limit :limit)
+           order by at, seq""",
+        id=thread_id, limit=limit,
+    )  # fmt: skip
+
+
+def queued_requests(tx: Tx) -> list[Trigger]:
+    return tx.all(Trigger, "select * from triggers where state = 'queued' and source <> 'worker' order by seq")
+
+
+def latest(tx: Tx, limit: int) -> list[Trigger]:
+    return tx.all(Trigger, "select * from triggers order by seq desc limit :limit", limit=limit)
+
+
+def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: Sequence[str]) -> list[Trigger]:
+    """The newest that hold every word, among the latest 20,000."""
+    return tx.all(
+        Trigger,
+        """select * from (select * from triggers order by seq desc limit 20000) recent
+           where (audience = any(:audiences) or thread_id = any(:threads)) and state <> 'new' and text <> ''
+             and not exists (select from unnest(cast(:words as text[])) word where strpos(lower(text), word) = 0)
+           order by seq desc limit 10""",
+        words=[word.lower() for word in words], audiences=list(audiences), threads=list(thread_ids),
+    )  # fmt: skip
+
+
+def blank(tx: Tx, trigger_id: str) -> None:
+    """For the echo of our own post, whose words the outbox already holds."""
+    tx.run("update triggers set text = '', detail = '{}' where id = :id", id=trigger_id)

@@ -1,0 +1,165 @@
+"""What each Worker was asked to do, and which threads it follows. store.lifecycle changes its state."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from store import audience, sessions
+from store.database import Tx
+from store.ids import new_id
+from store.mandate import Mandate
+from store.triggers import Trigger
+
+_SELECT = """select w.*, s.state, s.audience, s.created_at, s.updated_at
+             from workers w join sessions s using (workspace, id) """
+
+
+@dataclass(frozen=True)
+class Worker:
+    id: str
+    state: sessions.State
+    parent: str | None
+    audience: str
+    reach: str
+    trigger_id: str
+    thread_id: str
+    requester: str
+    requester_name: str
+    title: str
+    brief: str
+    repo: str | None
+    mandate: Mandate
+    branch: str
+    base: str | None
+    pushed_sha: str | None
+    pull_url: str | None
+    pull_number: int | None
+    progress: str
+    outcome: str
+    steps: int
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def ended(self) -> bool:
+        return self.state in sessions.ENDED
+
+
+def folder_of(home: Path, workspace: str, worker_id: str) -> Path:
+    return home / "workers" / workspace / worker_id
+
+
+def create(tx: Tx, request: Trigger, title: str, brief: str, repo: str | None, mandate: Mandate) -> Worker:
+    worker_id, title = new_id("wrk"), tx.redact(title)
+    # Until its repository is known to be private, a Worker is treated as one that publishes to the world.
+    reach = request.audience if repo is None else audience.PUBLIC
+    sessions.create(tx, worker_id, "worker", request.audience)
+    tx.run(
+        """insert into workers (id, trigger_id, thread_id, requester, requester_name, title, brief, repo, mandate,
+                                reach, branch)
+           values (:id, :trigger, :thread, :requester, :name, :title, :brief, :repo, :mandate, :reach, :branch)""",
+        id=worker_id, trigger=request.id, thread=request.thread_id, requester=request.author, name=request.author_name,
+        title=title, brief=tx.redact(brief), repo=repo, mandate=mandate, reach=reach, branch=_branch(title, worker_id),
+    )  # fmt: skip
+    subscribe(tx, worker_id, request.thread_id)
+    return get(tx, worker_id)
+
+
+def _branch(title: str, worker_id: str) -> str:
+    plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
+    words = "-".join(re.findall(r"[a-z0-9]+", plain)[:5])[:40].strip("-")
+    return f"spola/{words or 'task'}-{worker_id[-6:]}"
+
+
+def find(tx: Tx, worker_id: str) -> Worker | None:
+    return tx.first(Worker, _SELECT + "where id = :id", id=worker_id)
+
+
+def get(tx: Tx, worker_id: str) -> Worker:
+    return tx.one(Worker, _SELECT + "where id = :id", id=worker_id)
+
+
+def lock(tx: Tx, worker_id: str) -> Worker:
+    sessions.lock(tx, worker_id)
+    return get(tx, worker_id)
+
+
+def every(tx: Tx) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "order by s.created_at")
+
+
+def live(tx: Tx) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "where s.state not in ('done', 'failed', 'stopped') order by s.created_at")
+
+
+def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
+    """The live Workers that an audience may see, then those that ended in the last day."""
+    return tx.all(
+        Worker,
+        _SELECT
+        + """where s.role = 'worker' and s.audience = any(:audiences)
+               and (s.state not in ('done', 'failed', 'stopped') or s.updated_at > now() - interval '1 day')
+             order by s.state in ('done', 'failed', 'stopped'), s.updated_at desc limit :limit""",
+        audiences=audience.visible_to(seen_by), limit=limit,
+    )  # fmt: skip
+
+
+def started_by(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "where trigger_id = any(:ids) order by s.created_at", ids=list(trigger_ids))
+
+
+def following(tx: Tx, thread_id: str) -> list[Worker]:
+    return tx.all(
+        Worker,
+        _SELECT + "where id in (select worker_id from subscriptions where thread_id = :id) order by s.created_at",
+        id=thread_id,
+    )
+
+
+def subscribe(tx: Tx, worker_id: str, thread_id: str) -> None:
+    tx.run(
+        "insert into subscriptions (thread_id, worker_id) values (:thread, :id) on conflict do nothing",
+        id=worker_id, thread=thread_id,
+    )  # fmt: skip
+
+
+def threads_of(tx: Tx, worker_id: str) -> list[str]:
+    return tx.values("select thread_id from subscriptions where worker_id = :id", id=worker_id)
+
+
+def forbid_writing(tx: Tx, worker: Worker) -> None:
+    narrowed = replace(worker.mandate, write=False)
+    tx.run("update workers set mandate = :mandate where id = :id", id=worker.id, mandate=narrowed)
+
+
+def set_space(tx: Tx, worker_id: str, base: str, reach: str) -> None:
+    tx.run(
+        "update workers set base = coalesce(base, :base), reach = :reach where id = :id",
+        id=worker_id,
+        base=base,
+        reach=reach,
+    )
+
+
+def set_base(tx: Tx, worker_id: str, base: str) -> None:
+    tx.run("update workers set base = :base where id = :id", id=worker_id, base=base)
+
+
+def set_published(tx: Tx, worker_id: str, sha: str, url: str | None = None, number: int | None = None) -> None:
+    tx.run(
+        """update workers set pushed_sha = :sha, pull_url = coalesce(:url, pull_url),
+                              pull_number = coalesce(:number, pull_number) where id = :id""",
+        id=worker_id, sha=sha, url=url, number=number,
+    )  # fmt: skip
+
+
+def count_step(tx: Tx, worker_id: str, by: int = 1) -> int:
+    sql = "update workers set steps = greatest(steps + :by, 0) where id = :id returning steps"
+    return int(tx.value(sql, id=worker_id, by=by))
+
+
+def renew_allowance(tx: Tx, worker_id: str) -> None:
+    tx.run("update workers set steps = 0 where id = :id", id=worker_id)

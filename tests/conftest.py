@@ -1,0 +1,92 @@
+import secrets
+from datetime import UTC, datetime
+
+import psycopg
+import pytest
+from hypothesis import settings
+
+from config.redact import Redactor
+from spola.daemon.embedded import Embedded
+from store import triggers, workspaces
+from store.database import Database
+from store.mandate import Mandate
+from store.migrate import migrate
+from store.threads import Place
+from store.triggers import Arrival, Event, Origin
+from tests.world import SHARED, World
+
+settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """A real server. Its `spola` database holds the schema, as a template."""
+    with Embedded(tmp_path_factory.mktemp("postgres")) as server:
+        server.ensure_postgres()
+        template = Database(server.database_url, Redactor())
+        migrate(template)
+        template.close()
+        yield server
+
+
+@pytest.fixture
+def database_url(postgres):
+    """For a role that cannot bypass row-level security."""
+    name = f"test_{secrets.token_hex(6)}"
+    with psycopg.connect(postgres.admin_url, autocommit=True) as admin:
+        admin.execute(f"create database {name} template spola owner spola")
+        yield postgres.database_url.replace("/spola?", f"/{name}?")
+        admin.execute(f"drop database {name} with (force)")
+
+
+@pytest.fixture
+def database(database_url):
+    opened = Database(database_url, Redactor(["the-known-secret"]))
+    for name in ("acme", "rival"):
+        with opened.tx(name) as tx:
+            workspaces.ensure(tx)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def make_trigger():
+    def make(tx, text="fix it", audience="team", thread=None):
+        key = secrets.token_hex(6)
+        event = Event(
+            source="cli", kind="message", key=key, ref=key, lane="cli", author="member", text=text, at=datetime.now(UTC)
+        )
+        stored = triggers.get(tx, triggers.record(tx, Arrival(event, Place("cli", thread or key, {}, audience))))
+        triggers.claim(tx, stored, Origin(audience, "Member"), Mandate())
+        triggers.judge(tx, stored.id, "explicit", "for a test")
+        return triggers.get(tx, stored.id)
+
+    return make
+
+
+def _lived_in(world):
+    yield world
+    world.close()
+    log = world.log if world.daemon else ""
+    print(log[-12_000:])
+    assert [violation for double in world.doubles for violation in double.violations] == []
+    assert "Traceback" not in log
+
+
+@pytest.fixture
+def world(tmp_path, database_url):
+    """On the tests' shared PostgreSQL, which is quicker than one of its own."""
+    yield from _lived_in(World(tmp_path, database_url))
+
+
+@pytest.fixture
+def embedded_world(tmp_path):
+    yield from _lived_in(World(tmp_path))
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the public sample data is not beside this checkout, in ../shared/data")
+    return SHARED

@@ -1,0 +1,1 @@
+"""Test doubles: loopback servers that stand in for outside services."""

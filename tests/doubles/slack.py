@@ -1,0 +1,184 @@
+"""A test double of Slack's Web API, and the events that Slack would send."""
+
+import hashlib
+import hmac
+import itertools
+import json
+import time
+
+from tests.doubles.server import Double, Response
+
+TEAM, BOT, BOT_ID = "T0TEAM", "U0SPOLA", "B0SPOLA"
+TOKEN, SECRET = "xoxb-0000-test-double", "signing-secret-of-the-double"
+MENTION = f"<@{BOT}>"
+USERS = {
+    "U0MEMBER": {"real_name": "Member One"},
+    "U0OTHER": {"real_name": "Member Two"},
+    "U0ADMIN": {"real_name": "Admin", "is_admin": True},
+    "U0GUEST": {"real_name": "Guest", "is_restricted": True},
+    "U0OUTSIDER": {"real_name": "Outsider", "team_id": "T0ELSEWHERE"},
+}
+_PAGE = 3
+
+
+def signed(body, secret=SECRET, age=0):
+    timestamp = str(int(time.time() - age))
+    digest = hmac.new(secret.encode(), b"v0:%s:%s" % (timestamp.encode(), body), hashlib.sha256).hexdigest()
+    return {
+        "X-Slack-Request-Timestamp": timestamp,
+        "X-Slack-Signature": f"v0={digest}",
+        "Content-Type": "application/json",
+    }
+
+
+def channel_type(channel):
+    """By convention here: D… is a DM, G… a private channel, and C0SHARED is shared with outsiders."""
+    return {"D": "im", "G": "group"}.get(channel[0], "channel")
+
+
+class SlackDouble(Double):
+    def __init__(self):
+        super().__init__()
+        self.messages = []  # Everyone's, each with its channel.
+        self.reactions, self.ephemeral, self.files = [], [], {}
+        self.users = {user: dict(profile) for user, profile in USERS.items()}
+        self.socket_url = None
+        self._count = itertools.count(1)
+
+    @property
+    def settings(self):
+        return {"bot_token": TOKEN, "signing_secret": SECRET, "api_url": f"{self.url}/api/"}
+
+    def next_ts(self):
+        return f"{int(time.time())}.{next(self._count):06d}"
+
+    def write(self, text, user="U0MEMBER", channel="C0GENERAL", thread=None, **more):
+        """Someone posts. Returns the message; whether an event follows is the test's choice."""
+        message = {"type": "message", "user": user, "text": text, "channel": channel, "ts": self.next_ts(), **more}
+        if thread:
+            message |= {"thread_ts": thread["ts"], "channel": thread["channel"]}
+        self.messages.append(message)
+        return message
+
+    def envelope(self, event):
+        if event["type"] == "message":
+            event = {**event, "channel_type": channel_type(event["channel"])}
+        return {
+            "type": "event_callback",
+            "team_id": TEAM,
+            "event_id": f"Ev{next(self._count)}",
+            "event": {"event_ts": event.get("ts"), **event},
+            "authorizations": [{"team_id": TEAM, "user_id": BOT, "is_bot": True}],
+            "is_ext_shared_channel": event.get("channel") == "C0SHARED",
+        }
+
+    def edit(self, message, text, **more):
+        before, when = dict(message), self.next_ts()
+        message.update(text=text, **more, **({"edited": {"ts": when}} if text != before["text"] else {}))
+        change = {"subtype": "message_changed", "message": dict(message), "previous_message": before}
+        return {"type": "message", "channel": message["channel"], "ts": when, **change}
+
+    def delete(self, message):
+        self.messages.remove(message)
+        change = {"subtype": "message_deleted", "deleted_ts": message["ts"], "previous_message": message}
+        return {"type": "message", "channel": message["channel"], "ts": self.next_ts(), **change}
+
+    def file(self, name, media_type, content, served_as=None):
+        self.files[name] = Response(content, headers={"Content-Type": served_as or media_type})
+        return {
+            "id": f"F{len(self.files)}",
+            "name": name,
+            "mimetype": media_type,
+            "url_private": f"{self.url}/files/{name}",
+        }
+
+    def posts(self, thread=None):
+        """What Spola's messages now read."""
+        ours = [message for message in self.messages if message.get("bot_id") == BOT_ID]
+        return [
+            m["text"]
+            for m in ours
+            if not thread or (m["channel"], m.get("thread_ts")) == (thread["channel"], thread["ts"])
+        ]
+
+    def calls(self, method):
+        return [request.data for request in self.log if request.path == f"/api/{method}"]
+
+    def handle(self, request):
+        if request.path == "/api/apps.connections.open":
+            return Response({"ok": True, "url": self.socket_url})
+        if request.headers.get("authorization") != f"Bearer {TOKEN}":
+            return Response({"ok": False, "error": "invalid_auth"})
+        if request.path.startswith("/files/"):
+            return self.files[request.path.removeprefix("/files/")]
+        answer = getattr(self, "_" + request.path.removeprefix("/api/").replace(".", "_"))(request.data)
+        return Response({"ok": False, "error": answer} if isinstance(answer, str) else {"ok": True, **answer})
+
+    def _auth_test(self, _):
+        return {
+            "url": "https://team.example/",
+            "team": "Team",
+            "user": "spola",
+            "team_id": TEAM,
+            "user_id": BOT,
+            "bot_id": BOT_ID,
+        }
+
+    def _users_info(self, given):
+        user = given["user"]
+        return {"user": {"id": user, "team_id": TEAM, **self.users[user]}} if user in self.users else "user_not_found"
+
+    def _conversations_info(self, given):
+        channel, kind = given["channel"], channel_type(given["channel"])
+        flags = {"is_private": kind == "group", "is_im": kind == "im", "is_ext_shared": channel == "C0SHARED"}
+        return {"channel": {"id": channel, "name": channel[2:].lower(), **flags}}
+
+    def _conversations_replies(self, given):
+        thread = [
+            m
+            for m in self.messages
+            if m["channel"] == given["channel"] and given["ts"] in (m["ts"], m.get("thread_ts"))
+        ]
+        return self._page(thread, given) if thread else "thread_not_found"
+
+    def _page(self, messages, given):
+        start, hidden = (
+            int(given.get("cursor", 0)),
+            {"channel"} | (set() if given.get("include_all_metadata") else {"metadata"}),
+        )
+        page = [
+            {key: value for key, value in message.items() if key not in hidden}
+            for message in messages[start : start + _PAGE]
+        ]
+        more = start + _PAGE < len(messages)
+        return {
+            "messages": page,
+            "has_more": more,
+            "response_metadata": {"next_cursor": str(start + _PAGE) if more else ""},
+        }
+
+    def _chat_postMessage(self, given):
+        if not given.get("text") or len(given["text"]) > 4000:
+            return "msg_too_long" if given.get("text") else "no_text"
+        metadata = given.get("metadata")
+        thread = {"ts": given["thread_ts"], "channel": given["channel"]} if given.get("thread_ts") else None
+        message = self.write(given["text"], BOT, given["channel"], thread, bot_id=BOT_ID)
+        message["metadata"] = json.loads(metadata) if isinstance(metadata, str) else metadata
+        return {"channel": given["channel"], "ts": message["ts"]}
+
+    def _chat_update(self, given):
+        for message in self.messages:
+            if (message["channel"], message["ts"]) == (given["channel"], given["ts"]):
+                message["text"] = given["text"]
+                return {"channel": given["channel"], "ts": given["ts"], "text": given["text"]}
+        return "message_not_found"
+
+    def _chat_postEphemeral(self, given):
+        self.ephemeral.append((given["user"], given["text"]))
+        return {"message_ts": self.next_ts()}
+
+    def _reactions_add(self, given):
+        if (given["timestamp"], given["name"]) in self.reactions:
+            return "already_reacted"
+        self.reactions.append((given["timestamp"], given["name"]))
+        return {}

@@ -1,0 +1,232 @@
+"""The installed `spola` command, with a loopback double for every service that it talks to."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+
+from config.load import load
+from spola.daemon.embedded import Embedded
+from store.database import Database
+from tests.doubles.github import GitHubDouble
+from tests.doubles.model import ScriptedModel, call
+from tests.doubles.slack import MENTION, SlackDouble, signed
+from tests.repos import FIXED, make_repo
+
+SPOLA = str(Path(sys.executable).with_name("spola"))
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+FIX = call("write_file", path="checkout.py", content=FIXED)
+PUBLISH = call("open_pull_request", title="Multiply by the quantity", body="It added them.")
+DONE = call("report", status="done", text="The total is fixed.")
+
+
+def until(condition, seconds=40):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.03)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {toml(item)}" for key, item in value.items()) + "}"
+    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+def clean_environ(**more):
+    """No real key, proxy or settings of whoever runs the tests may reach the daemon."""
+    unwanted = ("SPOLA_HOME", "SPOLA_CONFIG", "ANTHROPIC_", "OPENAI_", "SLACK_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+    return kept | {"no_proxy": "127.0.0.1,localhost", "NO_PROXY": "127.0.0.1,localhost"} | more
+
+
+class Gate:
+    """Holds a scripted move, or a double's answer, until the test lets it go."""
+
+    def __init__(self):
+        self._reached, self._open = threading.Event(), threading.Event()
+
+    def hold(self):
+        self._reached.set()
+        self._open.wait(120)
+
+    def before(self, move):
+        def held(prompt):
+            self.hold()
+            return move(prompt) if callable(move) else move
+
+        return held
+
+    def reached(self):
+        assert self._reached.wait(40), "the gate was never reached"
+
+    def open(self):
+        self._open.set()
+
+
+class World:
+    def __init__(self, folder, database_url=None):
+        self.folder, self.home = folder, folder / "home"
+        self.home.mkdir()
+        self.source = make_repo(folder / "shop")
+        self.model, self.slack = ScriptedModel(), SlackDouble()
+        self.github = GitHubDouble(folder / "github", self.source)
+        self.doubles = [self.model, self.slack, self.github]
+        self.workspace = {"slack": self.slack.settings, "github": self.github.settings()}
+        self.settings = {
+            "server": {"port": free_port()},
+            "store": {"database_url": database_url} if database_url else {},
+            "models": {"default": self.model.settings("openai-chat") | {"price": {"input": 1, "output": 2}}},
+            "workers": {"concurrency": 3},
+            "workspaces": {"acme": self.workspace},
+        }
+        self.env = clean_environ(SPOLA_HOME=str(self.home))
+        self.command = SPOLA
+        self.daemon = None
+        self.http = httpx.Client(
+            base_url=f"http://127.0.0.1:{self.settings['server']['port']}", trust_env=False, timeout=30
+        )
+        self._database = None
+
+    def save(self):
+        (self.home / "spola.toml").write_text(
+            "\n".join(f"{key} = {toml(value)}" for key, value in self.settings.items())
+        )
+
+    def start(self, *arguments, healthy=True):
+        self.save()
+        with (self.folder / "daemon.log").open("a") as log:
+            self.daemon = subprocess.Popen(
+                [self.command, "up", *arguments], env=self.env, stdout=log, stderr=log, cwd=self.folder
+            )
+
+        def answers():
+            assert self.daemon.poll() is None, self.log
+            with contextlib.suppress(httpx.TransportError):
+                return self.http.get("/healthz").status_code == 200 or not healthy
+
+        until(answers, 120)
+        return self
+
+    @property
+    def log(self):
+        return (self.folder / "daemon.log").read_text()
+
+    def processes(self):
+        root = psutil.Process(self.daemon.pid)
+        return [root, *root.children(recursive=True)]
+
+    def kill(self):
+        """SIGKILL for the daemon and everything that it started, embedded servers included."""
+        processes = self.processes()
+        for act in (psutil.Process.suspend, psutil.Process.kill):
+            for process in processes:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    act(process)
+        self.daemon.wait()
+
+    def stop(self):
+        self.daemon.terminate()
+        assert self.daemon.wait(40) == 0
+
+    def close(self):
+        if self._database:
+            self._database.close()
+        if self.daemon and self.daemon.poll() is None:
+            self.kill()
+        with Embedded(self.home):
+            pass
+        self.http.close()
+        for double in self.doubles:
+            double.close()
+
+    def run(self, *arguments, code=0):
+        if not (self.daemon and self.daemon.poll() is None):
+            self.save()
+        done = subprocess.run(
+            [self.command, *map(str, arguments)],
+            env=self.env,
+            capture_output=True,
+            text=True,
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + (done.stderr if code else "")
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--json"))
+
+    def sql(self, statement, **parameters):
+        """Quicker than a command, for waiting on a state."""
+        if self._database is None:
+            url = self.settings["store"].get("database_url") or Embedded(self.home).database_url
+            self._database = Database(url, load(home=self.home, environ=self.env).redactor)
+        with self._database.tx("acme") as tx:
+            return tx.values(statement, **parameters)
+
+    def states(self):
+        return self.sql("select state from sessions where role = 'worker' order by created_at")
+
+    def worker_id(self):
+        return until(lambda: self.sql("select id from workers"))[0]
+
+    def judged(self):
+        until(lambda: not self.sql("select id from triggers where state = 'new'"))
+
+    def settle(self):
+        """Waits until nothing is left to do, so that a test can say what did not happen."""
+        busy = """select 1 from triggers where state in ('new', 'queued')
+                  union all select 1 from sessions where state in ('ready', 'running')
+                  union all select 1 from outbox where state in ('held', 'pending', 'sending')"""
+        until(lambda: not self.sql(busy), 60)
+
+    def send(self, event):
+        self.deliver(self.slack.envelope(event))
+        return event
+
+    def deliver(self, envelope):
+        body = json.dumps(envelope).encode()
+        response = self.http.post("/hooks/acme/slack", content=body, headers=signed(body))
+        assert response.status_code == 200, response.text
+
+    def say(self, text, **where):
+        return self.send(self.slack.write(text, **where))
+
+    def mention(self, text, **where):
+        return self.say(f"{MENTION} {text}", **where)
+
+    def posted(self, thread, words):
+        return until(lambda: [post for post in self.slack.posts(thread) if words in post])
+
+    def sleepers(self):
+        """The `sleep` commands that this daemon's Workers are running."""
+        found = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                found += [process] if process.name() == "sleep" and process.status() != psutil.STATUS_ZOMBIE else []
+        return found
+
+    def release_command(self):
+        """Ends `WAIT` in every Worker that runs it."""
+        for tree in self.home.glob("workers/acme/*/home"):
+            (tree / "go").touch()
+
+
+WAIT = call("shell", command="until test -e ~/go; do sleep 0.1; done; echo released")

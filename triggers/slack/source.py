@@ -1,0 +1,158 @@
+"""What only Slack can tell about a Trigger: who wrote it, who can see it, and what came before it."""
+
+import re
+from dataclasses import replace
+
+import structlog
+
+from connectors.errors import ServiceError
+from connectors.slack.api import Json, SlackApi
+from connectors.slack.sender import METADATA_TYPE
+from store import audience, outbox, threads, triggers
+from store.database import Database, Tx
+from store.mandate import Mandate
+from store.triggers import Attachment, Origin, Trigger
+from triggers import files
+from triggers.slack.parse import from_history
+
+log = structlog.get_logger()
+
+_MOST_FILES = 10
+
+
+class SlackSource:
+    def __init__(self, database: Database, workspace: str, api: SlackApi) -> None:
+        self._database, self._workspace, self._api = database, workspace, api
+
+    def identify(self, trigger: Trigger) -> Origin:
+        me, detail = self._api.identity(), trigger.detail
+        ours = {me.user, *detail["our_users"]}
+        seen_by = self._audience(trigger)
+        if trigger.author in ours or (me.bot and detail["bot_id"] == me.bot):
+            return Origin(seen_by, "Spola", own=True, refusal="it is Spola's own")
+        addressed = detail["app_mention"] or detail["channel_type"] == "im" or not ours.isdisjoint(detail["mentions"])
+        words = re.sub("|".join(f"@{re.escape(user)}" for user in ours if user) or "$^", "", detail["words"])
+        if trigger.automated:
+            return Origin(
+                seen_by, trigger.author_name or trigger.author, addressed, refusal="bots may not command Spola"
+            )
+        try:
+            user = self._api.user(trigger.author)
+        except ServiceError as error:
+            if not error.lasting:
+                raise
+            return Origin(seen_by, trigger.author, addressed, refusal=f"I could not check who you are ({error})")
+        admin = bool(user.get("is_admin") or user.get("is_owner")) or trigger.author in self._api.settings.admins
+        return Origin(
+            seen_by,
+            _name_of(user) or trigger.author,
+            addressed,
+            admin=admin,
+            refusal=self._refusal(trigger, user),
+            words=words,
+        )
+
+    def _refusal(self, trigger: Trigger, user: Json) -> str | None:
+        allowed, me = self._api.settings.allowed_users, self._api.identity()
+        if allowed is not None:
+            return None if trigger.author in allowed else "only the people in slack.allowed_users may command me"
+        same_company = me.enterprise and (user.get("enterprise_user") or {}).get("enterprise_id") == me.enterprise
+        team = user.get("team_id") or trigger.detail["user_team"] or trigger.detail["team"]
+        outsider = team != (me.team or trigger.detail["team"]) and not same_company
+        barred = any(
+            user.get(flag) for flag in ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")
+        )
+        return "only full members of this Slack team may command me" if outsider or barred else None
+
+    def _audience(self, trigger: Trigger) -> str:
+        """Where Slack will not say, the payload's own word stands, and that errs towards private."""
+        place = f"slack:{trigger.detail['channel']}"
+        if trigger.detail["shared"]:
+            return audience.outside(place)
+        try:
+            channel = self._api.channel(trigger.detail["channel"])
+        except ServiceError as error:
+            if not error.lasting:
+                raise
+            return trigger.audience
+        if channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"):
+            return audience.outside(place)
+        closed = any(channel.get(flag) for flag in ("is_private", "is_im", "is_mpim", "is_group"))
+        if closed or trigger.detail["channel_type"] in ("im", "mpim", "group"):
+            return audience.private(place)
+        return audience.TEAM if channel else trigger.audience
+
+    def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
+        key = f"receipt:{trigger.ref}"
+        outbox.add(tx, "receipt", key, trigger, {"ts": trigger.detail["ts"]}, lane=key)
+
+    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
+        """Only its author sees this."""
+        root = threads.get(tx, trigger.thread_id).address["thread_ts"] if trigger.detail["in_thread"] else None
+        payload = {"text": f"I can't take this request: {why}.", "user": trigger.author, "thread_ts": root}
+        outbox.add(tx, "aside", f"refusal:{trigger.ref}", trigger, payload)
+
+    def gather(self, trigger: Trigger, whole_thread: bool) -> None:
+        """Fetches what a model will need: the replies that we never received, and files."""
+        wanted = [trigger]
+        if whole_thread and trigger.detail["in_thread"]:
+            self._backfill(trigger)
+            with self._database.tx(self._workspace) as tx:
+                wanted = [
+                    item
+                    for item in triggers.of_thread(tx, trigger.thread_id)
+                    if item.kind == "message" or item.id == trigger.id
+                ]
+        for item in [item for item in wanted if item.detail.get("files") and item.attachments is None][-_MOST_FILES:]:
+            item = replace(item, audience=trigger.audience)
+            attached = [self._fetch(item, file) for file in item.detail["files"][:_MOST_FILES]]
+            attached += [
+                Attachment(file["name"], problem="too many files.") for file in item.detail["files"][_MOST_FILES:]
+            ]
+            with self._database.tx(self._workspace) as tx:
+                triggers.set_attachments(tx, item.id, attached)
+
+    def _fetch(self, trigger: Trigger, file: Json) -> Attachment:
+        try:
+            url = file["url"] or self._api.call("files_info", file=file["id"])["file"].get("url_private", "")
+            content = self._api.download(url, file["type"], files.LARGEST)
+        except ServiceError as error:
+            return Attachment(file["name"], problem=str(error))
+        with self._database.tx(self._workspace) as tx:
+            return files.attach(tx, trigger, file["name"], content)
+
+    def _backfill(self, trigger: Trigger) -> None:
+        """Stored under a key of their own, so that the real event, if it is only late, is still acted on."""
+        with self._database.tx(self._workspace) as tx:
+            address = threads.get(tx, trigger.thread_id).address
+            known = {item.ref for item in triggers.of_thread(tx, trigger.thread_id, limit=5000)}
+            posted = {ts for row in outbox.of_thread(tx, trigger.thread_id) for ts in row.result.get("posted", [])}
+        try:
+            for message in self._api.replies(address["channel"], address["thread_ts"]):
+                event = from_history(trigger.detail["team"], address["channel"], message)
+                if event is None or event.ref in known or event.at >= trigger.at:
+                    continue
+                if event.detail["ts"] not in posted and event.detail["metadata_type"] != METADATA_TYPE:
+                    event = replace(event, key=f"{event.key}:context", detail=event.detail | {"context": True})
+                    self._keep(trigger, event)
+        except ServiceError as error:
+            log.warning("the thread's earlier messages could not be read", trigger=trigger.id, error=error)
+
+    def _keep(self, request: Trigger, event: triggers.Event) -> None:
+        origin = self.identify(replace(request, **vars(event)))
+        with self._database.tx(self._workspace) as tx:
+            if trigger_id := triggers.record_in(tx, request.thread_id, request.audience, event):
+                stored = triggers.get(tx, trigger_id)
+                triggers.claim(
+                    tx, stored, replace(origin, audience=request.audience), None if origin.refusal else Mandate()
+                )
+                triggers.judge(
+                    tx, trigger_id, "dropped", f"read from the thread's history, as context for {request.id}"
+                )
+
+
+def _name_of(user: Json) -> str:
+    profile = user.get("profile") or {}
+    return str(
+        user.get("real_name") or profile.get("real_name") or profile.get("display_name") or user.get("name") or ""
+    )

@@ -1,0 +1,1 @@
+"""Checks on the system that depend on neither the Router nor Redis."""

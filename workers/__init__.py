@@ -1,0 +1,1 @@
+"""Sessions that each do one task in a sandbox."""

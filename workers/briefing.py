@@ -1,0 +1,50 @@
+"""What a Worker is told: its task, and its mail."""
+
+from collections.abc import Collection, Sequence
+
+from kernel.spill import clip
+from memory import inline
+from store import triggers
+from store.database import Tx
+from store.entries import Note
+from store.inbox import Mail
+from store.workers import Worker
+
+
+def task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note:
+    """All from tables, so that it also serves when the context starts again. `room` is in characters."""
+    request = triggers.get(tx, worker.trigger_id)
+    facts = [f"Task {worker.id}: {worker.title}"]
+    facts.append(
+        f"Repository: {worker.repo}, on your branch {worker.branch}"
+        if worker.repo
+        else "No repository; you have an empty folder."
+    )
+    if not worker.mandate.write:
+        facts.append("This task is read-only: nothing can be published.")
+    if worker.pull_url:
+        facts.append(f"Your pull request: {worker.pull_url}")
+    thread = [item for item in triggers.of_thread(tx, worker.thread_id) if item.id not in skip]
+    parts = [
+        "<task>\n" + inline.quoted("\n".join(facts)) + "\n</task>",
+        f"<brief>\n{inline.quoted(clip(worker.brief, room // 4))}\n</brief>",
+        inline.earlier(tx, worker.thread_id, {request.id, *skip}, room // 3),
+        "" if request.id in skip else f"The request:\n{inline.trigger(tx, request, room // 4)}",
+    ]
+    return Note("\n\n".join(filter(None, parts)), inline.images(tx, thread))
+
+
+def letters(tx: Tx, mail: Sequence[Mail], seen: set[str], room: int) -> Note:
+    sent = {item.trigger_id: triggers.get(tx, item.trigger_id) for item in mail if item.trigger_id}
+    share = max(room // len(mail), 500)
+    parts = [
+        inline.earlier(tx, thread_id, seen | set(sent), room // 3) for thread_id in {t.thread_id for t in sent.values()}
+    ]
+    for item in mail:
+        if item.trigger_id:
+            trigger = sent[item.trigger_id]
+            heading = "A message was edited. It now reads:" if trigger.kind == "edit" else "A new message:"
+            parts.append(f"{heading}\n{inline.trigger(tx, trigger, share)}")
+        if item.text:
+            parts.append(("The Router adds: " if item.trigger_id else "") + clip(item.text, share))
+    return Note("\n\n".join(filter(None, parts)), inline.images(tx, list(sent.values())))

@@ -1,0 +1,103 @@
+"""A Worker's own clone. Every git command here runs inside its environment, never on the host."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from shlex import quote
+
+from config.errors import SpolaError
+from store.mirrors import Mirror
+from workers.environments.environment import Environment
+
+_BUNDLE = "~/.spola/bundle"
+_LARGEST_BUNDLE = 2**30
+_SPARE_DISK = 200 * 2**20
+# What running a project leaves behind, in repositories that forgot to ignore it.
+_LITTER = (
+    "__pycache__/",
+    "*.pyc",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    "*.egg-info/",
+    ".venv/",
+    "node_modules/",
+)
+
+
+class CloneError(SpolaError):
+    pass
+
+
+class Clone:
+    def __init__(self, environment: Environment, mirror: Mirror, folder: Path) -> None:
+        self._environment, self._mirror, self._folder = environment, mirror, folder
+
+    def _sh(self, script: str) -> str:
+        done = self._environment.run(f"set -e\n{script}")
+        if done.exit:
+            raise CloneError(f"git failed in the clone: {done.output.strip()[-2000:]}")
+        return done.output.strip()
+
+    def _holds(self, test: str) -> bool:
+        return self._environment.run(test).exit == 0
+
+    def exists(self) -> bool:
+        """Also clears the lock that git leaves when it is killed."""
+        return self._holds("test -e ~/.spola/cloned && rm -f .git/index.lock")
+
+    def create(self, branch: str, start: str) -> None:
+        if self._mirror.head(start) is None:
+            raise CloneError(f"the repository has no commit on {start} to start from")
+        litter = " ".join(map(quote, _LITTER))
+        self._sh(
+            f"find . -mindepth 1 -delete; git init -q --template=; mkdir .git/info; printf '%s\\n' {litter} >.git/info/exclude"
+        )
+        if (shallow := self._mirror.path / "shallow").exists():
+            self._environment.write(".git/shallow", shallow)
+        self.fetch()
+        self._sh(f"git checkout -q --no-track -B {quote(branch)} {quote(f'origin/{start}')}; touch ~/.spola/cloned")
+
+    def fetch(self) -> None:
+        """Brings the mirror's branches in as origin/…"""
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            bundle = Path(scratch, "bundle")
+            self._mirror.export(bundle)
+            needed, free = bundle.stat().st_size * 5 + _SPARE_DISK, shutil.disk_usage(scratch).free
+            if free < needed:
+                raise CloneError(f"the clone needs about {needed // 2**20} MB of disk, and {free // 2**20} MB are free")
+            self._environment.write(_BUNDLE, bundle)
+        self._sh(
+            f"git fetch -q {_BUNDLE} '+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'; rm {_BUNDLE}"
+        )
+
+    def commit_pending(self, message: str) -> None:
+        if self._holds('test -n "$(git ls-files -u)" -o -d .git/rebase-merge -o -d .git/rebase-apply'):
+            raise CloneError("a merge or rebase is unfinished; resolve it first")
+        self._environment.write("~/.spola/message", message.encode(errors="replace"))
+        self._sh("git add -A; git diff --cached --quiet || git commit -q --no-verify --no-gpg-sign -F ~/.spola/message")
+
+    def send(self, worker_id: str, base: str) -> str | None:
+        """Carries HEAD into the mirror, and returns its commit. None if it adds nothing to `base`."""
+        since = quote(f"origin/{base}")
+        if self._holds(f"git merge-base --is-ancestor HEAD {since}"):
+            return None
+        self._sh(f"git bundle create -q {_BUNDLE} HEAD ^{since}")
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            with Path(scratch, "bundle").open("wb") as bundle:
+                bundle.writelines(self._environment.read(_BUNDLE, _LARGEST_BUNDLE))
+            return self._mirror.receive(Path(scratch, "bundle"), worker_id)
+
+    def replay(self, since: str, onto: str) -> bool:
+        """Moves the commits after `since` on top of `onto`. False, with nothing changed, if they conflict."""
+        return self._holds(f"git rebase -q --onto {quote(onto)} {quote(since)} || {{ git rebase --abort; false; }}")
+
+    def note_pushed(self, branch: str, commit: str) -> None:
+        self._holds(f"git update-ref {quote(f'refs/remotes/origin/{branch}')} {quote(commit)}")
+
+    def has_unpublished(self, anywhere: bool = False) -> bool:
+        """`anywhere` also counts stashes and other branches. If git cannot tell, there may be."""
+        commits = f"git rev-list -1 {'--all' if anywhere else 'HEAD'} --not --remotes=origin"
+        return not self._holds(
+            f'found=$(git status --porcelain && {commits} {"--tags" if anywhere else ""}) && test -z "$found"'
+        )

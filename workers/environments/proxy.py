@@ -1,0 +1,151 @@
+"""The sandbox's only way out: an HTTP proxy on a unix socket that reaches the hosts of an allow list."""
+
+import base64
+import contextlib
+import os
+import re
+import socket
+import threading
+import urllib.request
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from config.values import is_loopback
+
+_LONGEST_HEAD = 64 * 1024
+_MOST_CONNECTIONS = 128
+
+
+def allows(patterns: Sequence[str], host: str, port: int) -> bool:
+    """A pattern is `host`, `*.domain` or `host:port`. With no port it allows 80 and 443."""
+    if not re.fullmatch(r"[a-z0-9_.:-]+", host := host.lower().rstrip(".")):
+        return False
+    for pattern in patterns:
+        with contextlib.suppress(ValueError):
+            wanted = urlsplit(pattern if "://" in pattern else f"//{pattern}")
+            name = wanted.hostname or ""
+            named = host.endswith(name[1:]) if name.startswith("*.") else host == name
+            if named and port in ((wanted.port,) if wanted.port else (80, 443)):
+                return True
+    return False
+
+
+class Proxy:
+    def __init__(self, path: Path, patterns: Sequence[str], setting: str) -> None:
+        self._patterns, self._setting = patterns, setting
+        self._refused: dict[str, None] = {}
+        self._slots = threading.Semaphore(_MOST_CONNECTIONS)
+        self._listener = socket.socket(socket.AF_UNIX)
+        path.unlink(missing_ok=True)
+        # A socket's path holds 107 bytes, and the data folder's may be longer.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            self._listener.bind(f"/proc/self/fd/{folder}/{path.name}")
+        finally:
+            os.close(folder)
+        path.chmod(0o666)
+        self._listener.listen(256)
+        threading.Thread(target=self._accept, daemon=True, name="proxy").start()
+
+    def take_refusals(self) -> list[str]:
+        """Most clients hide a proxy's reason, so the shell tool adds these to the command's output."""
+        refused, self._refused = self._refused, {}
+        return list(refused)[:10]
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while self._slots.acquire():
+                threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        try:
+            with client, contextlib.suppress(OSError):
+                client.settimeout(600)
+                try:
+                    self._relay(client, *_read_head(client))
+                except ValueError:
+                    _answer(client, "400 Bad Request", "That is not a proxy request.")
+        finally:
+            self._slots.release()
+
+    def _relay(self, client: socket.socket, head: list[str], rest: bytes) -> None:
+        method, target, version = head[0].split(" ")
+        tunnel = method == "CONNECT"
+        url = urlsplit(f"//{target}" if tunnel else target)
+        host, port = url.hostname or "", url.port or (443 if tunnel else 80)
+        if not allows(self._patterns, host, port):
+            place = (host if port in (80, 443) else f"{host}:{port}")[:200]
+            why = f"The sandbox may not reach {place}. An admin can add it to {self._setting} in Spola's settings."
+            if len(self._refused) < 100:
+                self._refused[why] = None
+            _answer(client, "403 Forbidden", why)
+            return
+        try:
+            server = _connect(host, port, "https" if tunnel else "http")
+        except OSError as error:
+            _answer(client, "502 Bad Gateway", f"{host}:{port} cannot be reached: {error}")
+            return
+        with server:
+            if tunnel:
+                client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            else:
+                # One request a connection, so that a second one cannot name another host.
+                kept = [line for line in head[1:] if not line.lower().startswith(("proxy-", "connection:", "host:"))]
+                path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+                lines = [
+                    f"{method} {path} {version}",
+                    f"Host: {url.netloc.rpartition('@')[2]}",
+                    *kept,
+                    "Connection: close",
+                ]
+                rest = ("\r\n".join(lines) + "\r\n\r\n").encode("latin-1") + rest
+            server.settimeout(600)
+            server.sendall(rest)
+            threading.Thread(target=_carry, args=(client, server), daemon=True).start()
+            _carry(server, client)
+
+
+def _read_head(peer: socket.socket) -> tuple[list[str], bytes]:
+    data = b""
+    while b"\r\n\r\n" not in data:
+        if len(data) > _LONGEST_HEAD or not (more := peer.recv(8192)):
+            raise ValueError("no complete head")
+        data += more
+    head, _, rest = data.partition(b"\r\n\r\n")
+    return head.decode("latin-1").split("\r\n"), rest
+
+
+def _connect(host: str, port: int, scheme: str) -> socket.socket:
+    """Through the host's own proxy, where it has one."""
+    upstream = urllib.request.getproxies().get(scheme)
+    if not upstream or is_loopback(host) or urllib.request.proxy_bypass(host):
+        return socket.create_connection((host, port), timeout=20)
+    via = urlsplit(upstream if "://" in upstream else f"http://{upstream}")
+    server = socket.create_connection((via.hostname, via.port or 80), timeout=20)
+    login = base64.b64encode(unquote(f"{via.username}:{via.password}").encode()).decode()
+    credentials = f"Proxy-Authorization: Basic {login}\r\n" if via.username else ""
+    server.sendall(f"CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n{credentials}\r\n".encode())
+    status = _read_head(server)[0][0]
+    if status.split(" ")[1:2] != ["200"]:
+        server.close()
+        raise OSError(f"this machine's proxy answered {status}")
+    return server
+
+
+def _answer(client: socket.socket, status: str, text: str) -> None:
+    body = f"{text}\n".encode()
+    client.sendall(f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body)
+
+
+def _carry(source: socket.socket, sink: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

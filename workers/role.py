@@ -1,0 +1,131 @@
+"""A Worker as the agent loop sees it: its prompt, tools and news, and when it stops."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from config.settings import Workers
+from connectors.courier import Courier
+from connectors.spaces import Spaces
+from kernel import context
+from kernel.caller import Halted
+from kernel.context import Step
+from kernel.keeper import Keeper
+from kernel.prompt_files import prompt_file
+from kernel.spill import spill
+from kernel.tools import Tool, ToolError
+from memory import inline
+from memory.recall import Scope, recall_tool
+from store import audience, inbox, lifecycle, sessions, workers
+from store.database import Tx
+from store.entries import Message, Note
+from store.sessions import Lease
+from workers import briefing
+from workers.site import Site
+from workers.tools.files import Files
+from workers.tools.publish import Publisher
+from workers.tools.shell import Commands
+from workers.tools.talk import Report, Talk
+
+_WARN_BEFORE = 8
+_MOST_EMPTY_REPLIES = 3
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+class WorkerRole:
+    def __init__(
+        self, lease: Lease, keeper: Keeper, site: Site, spaces: Spaces, courier: Courier, limits: Workers, window: int
+    ) -> None:
+        self._lease, self._site, self._limits, self._id = lease, site, limits, lease.session.id
+        self._room = min(window * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for one note.
+        self._commands = Commands(site, keeper, limits.command_timeout)
+        publisher = Publisher(lease, site, spaces, courier)
+        self._talk = Talk(lease, site, publisher)
+        self._began = time.monotonic()
+        self._nudge = ""
+        self._empty_replies = 0
+        self.system = prompt_file(__file__, "prompt.md")
+        self.tools: list[Tool[Any]] = [
+            *self._commands.tools, *Files(site).tools, *publisher.tools, *self._talk.tools,
+            recall_tool(self._scope, min(12_000, self._room // 3)),
+        ]  # fmt: skip
+
+    def _scope(self, tx: Tx) -> Scope:
+        return Scope(self._id, audience.visible_to(workers.get(tx, self._id).reach), workers.threads_of(tx, self._id))
+
+    def pinned(self, tx: Tx) -> str:
+        task = briefing.task(tx, workers.get(tx, self._id), self._room)
+        return "\n\n".join(filter(None, [task.text, self._site.instructions(self._room // 3)]))
+
+    def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
+        left = self._limits.iterations - workers.count_step(tx, self._id)
+        if left < 0:
+            raise OutOfSteps
+        notes: list[Note] = []
+        mail = inbox.open_mail(tx, self._id)
+        if not messages:
+            worker = workers.get(tx, self._id)
+            mailed = {item.trigger_id for item in mail if item.trigger_id}
+            notes += [
+                Note(inline.now_line()),
+                Note(self._site.instructions(self._room // 3)),
+                briefing.task(tx, worker, self._room, mailed),
+            ]
+        if mail:
+            notes.append(briefing.letters(tx, mail, inline.shown_in([*messages, *notes]), self._room))
+            inbox.mark(tx, mail, "read")
+        texts = [spill(tx, self._lease.session, text, self._room // 5) for text in self._commands.ended()]
+        while self._site.notes:
+            texts.append(self._site.notes.pop(0))
+        if left == _WARN_BEFORE:
+            texts.append(f"You have {left} steps left. Wrap up: publish what is sound, and report.")
+        step = context.last_step(messages)
+        if step and not step.reply.calls and not notes:
+            texts.append(self._nudge or "Go on, or end the task with `report`.")
+        self._site.prepare()
+        text = "\n\n".join(filter(None, [*(note.text for note in notes), *texts]))
+        return Note(text, tuple(image for note in notes for image in note.images)) if text else None
+
+    def goes_on(self, step: Step) -> bool:
+        if step.reply.ending == "refused":
+            return self._end("failed", f"The model declined this task. {step.reply.text}")
+        if step.reply.calls:
+            self._empty_replies, self._nudge = 0, ""
+            self._give_way()
+            return True
+        self._empty_replies += 1
+        said = step.reply.text.strip() if step.reply.ending == "complete" else ""
+        if self._commands.background and not self._nudge:
+            self._nudge = "A command is still running. Use wait_command, or end the task with `report`."
+            return True
+        if said:
+            return not self._report_words(said)
+        return self._empty_replies < _MOST_EMPTY_REPLIES or self._end("failed", "The model stopped without a result.")
+
+    def _report_words(self, text: str) -> bool:
+        """Words with no call are the model's last: they count as its report."""
+        try:
+            effect = self._talk.report(Report(status="done", text=text))
+            with self._lease.tx() as tx:
+                effect(tx)
+        except ToolError:
+            return False
+        return True
+
+    def _end(self, status: lifecycle.Ending, text: str) -> bool:
+        with self._lease.tx() as tx:
+            lifecycle.report(tx, self._id, status, text)
+        return False
+
+    def _give_way(self) -> None:
+        """A long run lets waiting Workers have its slot, but never while one of its commands lives."""
+        if time.monotonic() - self._began < self._limits.yield_after:
+            return
+        environment = self._site.running
+        if environment and not self._commands.background and not environment.busy():
+            with self._lease.tx() as tx:
+                if sessions.others_wait(tx):
+                    raise Halted

@@ -1,0 +1,114 @@
+"""One run of a Worker: claim it, loop, and let go in a state that says what comes next."""
+
+import contextlib
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import structlog
+
+from config.errors import SpolaError
+from config.load import Config
+from connectors.courier import Courier
+from connectors.errors import ServiceError
+from connectors.services import Services
+from kernel.budget import OverBudget
+from kernel.caller import Caller, Halted
+from kernel.keeper import Keeper
+from kernel.loop import Loop
+from kernel.models.base import ModelError
+from kernel.outage import Outage, outage_of
+from store import lifecycle, outbox, sessions, triggers, workers
+from store.database import Database, StoreDown
+from store.sessions import Lease, LeaseLost
+from workers.environments.host import Host
+from workers.role import OutOfSteps, WorkerRole
+from workers.site import Site
+
+log = structlog.get_logger()
+
+_MOST_CRASHES = 5
+
+
+@dataclass(frozen=True)
+class Runner:
+    config: Config
+    database: Database
+    services: Mapping[str, Services]
+    caller: Caller
+    host: Host
+    owner: str
+    draining: threading.Event
+    problem: str | None = None  # Why no sandbox can start here.
+
+    def __call__(self, workspace: str, worker_id: str) -> None:
+        """A job for a Worker that has ended, or that another slot holds, does nothing."""
+        if workspace not in self.services:
+            return
+        # Either way the lease runs out, and the sweep offers the Worker again if it should go on.
+        with contextlib.suppress(LeaseLost, StoreDown), structlog.contextvars.bound_contextvars(worker=worker_id):
+            if lease := sessions.claim(self.database, workspace, worker_id, self.owner):
+                log.info("run started", workspace=workspace, fence=lease.session.fence)
+                self._run(lease)
+                log.info("run ended")
+
+    def _run(self, lease: Lease) -> None:
+        try:
+            with Keeper(lease, self.draining) as keeper:
+                self._work(lease, keeper)
+        except (LeaseLost, StoreDown):
+            raise
+        except Halted:
+            with lease.tx() as tx:
+                sessions.set_state(tx, lease.session.id, "ready")
+        except Exception as error:
+            expected = isinstance(error, SpolaError | ModelError | OverBudget | OutOfSteps)
+            log.warning("run failed", error=error, exc_info=not expected)
+            self._after(lease, error)
+
+    def _work(self, lease: Lease, keeper: Keeper) -> None:
+        services = self.services[lease.workspace]
+        courier = Courier(self.database, lease.workspace, services, self.owner)
+        with lease.tx() as tx:
+            worker = workers.get(tx, lease.session.id)
+        if lease.session.crashes >= _MOST_CRASHES:
+            raise SpolaError(f"its process died {_MOST_CRASHES} times in a row at the same step")
+        if self.problem and services.settings.space(worker.repo).environment != "unconfined":
+            raise SpolaError(self.problem)
+        if lease.session.fence > 1:
+            # What an earlier run was publishing must be settled before this one says anything about it.
+            courier.drain(worker.id)
+            with lease.tx() as tx:
+                if outbox.is_open(tx, worker.id):
+                    sessions.set_state(tx, worker.id, "waiting")
+                    return
+                worker = workers.get(tx, worker.id)
+        with contextlib.closing(Site(self.config, self.host, services.spaces, lease, worker, keeper.halt)) as site:
+            site.ensure_mirror()
+            limits, window = self.config.settings.workers, self.caller.choice.context
+            loop = Loop(
+                lease, self.caller, keeper, WorkerRole(lease, keeper, site, services.spaces, courier, limits, window)
+            )
+            if loop.recover():
+                loop.run()
+
+    def _after(self, lease: Lease, error: Exception) -> None:
+        outage = outage_of(error)
+        if isinstance(error, ServiceError) and not error.lasting:
+            outage = Outage(f"This is delayed: {error}. I will keep trying.", error.retry_after)
+        with lease.tx() as tx:
+            worker = workers.get(tx, lease.session.id)
+            if outage:
+                workers.count_step(tx, worker.id, -1)
+                outbox.notice(tx, triggers.get(tx, worker.trigger_id), "model", outage.notice)
+                sessions.delay(tx, lease.session, outage.retry_after)
+            elif isinstance(error, OutOfSteps):
+                steps = self.config.settings.workers.iterations
+                text = (
+                    f"I used all {steps} steps that a task gets. The work so far is kept; tell me to continue for more."
+                )
+                lifecycle.report(tx, worker.id, "failed", text)
+            else:
+                lifecycle.report(
+                    tx, worker.id, "failed", f"The run failed: {str(error) or repr(error)}. Any work is kept."
+                )

@@ -1,0 +1,158 @@
+"""Where one run works: its environment and clone, made ready while the model thinks about its first step."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+
+from config.load import Config
+from connectors.errors import ServiceError
+from connectors.spaces import Spaces
+from kernel.caller import Halted
+from kernel.spill import clip
+from memory.inline import quoted
+from store import audience, workers
+from store.sessions import Lease
+from store.workers import Worker
+from workers.clone import Clone
+from workers.environments.environment import Environment
+from workers.environments.host import Host
+
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+
+
+class Site:
+    def __init__(
+        self, config: Config, host: Host, spaces: Spaces, lease: Lease, worker: Worker, halt: threading.Event
+    ) -> None:
+        self.notes: list[str] = []  # For the model, with its next step.
+        self._config, self._host, self._spaces, self._lease, self._worker = config, host, spaces, lease, worker
+        self._halt = halt
+        self._folder = workers.folder_of(config.home, lease.workspace, worker.id)
+        self._thread = ThreadPoolExecutor(1, "site")
+        self._ready: Future[Environment] | None = None
+        self._opened: Environment | None = None
+        self._synced = False
+        self._shown: str | None = None
+        self._trash: list[Path] = []
+
+    def ensure_mirror(self) -> None:
+        """Only a repository that was never fetched keeps the first model call waiting."""
+        if self._worker.repo and not self._spaces.mirror(self._worker.repo).filled:
+            self._sync(self._worker.repo)
+
+    def _sync(self, repo: str) -> None:
+        remote = self._spaces.sync(repo)
+        shared = audience.TEAM in audience.visible_to(self._worker.audience) and not remote.public
+        with self._lease.tx() as tx:
+            workers.set_space(tx, self._worker.id, remote.default_branch, audience.TEAM if shared else audience.PUBLIC)
+        self._synced = True
+
+    def instructions(self, limit: int = 12_000) -> str:
+        """The repository's own AGENTS.md, or else its CLAUDE.md, from the default branch."""
+        self._shown = ""
+        for name in _INSTRUCTION_FILES if self._worker.repo else ():
+            mirror = self._spaces.mirror(self._worker.repo or "")
+            if text := mirror.read(name):
+                # A symbolic link, or a file that only imports another.
+                text = (len(text.split()) == 1 and mirror.read(text.strip().lstrip("@"))) or text
+                self._shown = f'<instructions file="{name}">\n{quoted(clip(text, limit))}\n</instructions>'
+                break
+        return self._shown
+
+    def prepare(self) -> Future[Environment]:
+        self._ready = self._ready or self._thread.submit(self._prepare)
+        return self._ready
+
+    @property
+    def environment(self) -> Environment:
+        """If the sandbox has died, or never came up, it is started anew."""
+        if self._ready and self._ready.done() and (self._ready.exception() or not self._ready.result().alive):
+            self._ready = None
+        ready = self.prepare()
+        while not wait([ready], 0.2).done:
+            if self._halt.is_set():
+                raise Halted
+        return ready.result()
+
+    @property
+    def running(self) -> Environment | None:
+        """The environment, if it is up. Never waits."""
+        up = self._ready and self._ready.done() and not self._ready.exception() and self._ready.result().alive
+        return self._opened if up else None
+
+    @property
+    def clone(self) -> Clone:
+        return self._clone_in(self.environment)
+
+    def _clone_in(self, environment: Environment) -> Clone:
+        assert self._worker.repo is not None
+        return Clone(environment, self._spaces.mirror(self._worker.repo), self._folder)
+
+    def _prepare(self) -> Environment:
+        self._shut()
+        self._opened = self._host.open(self._folder, self._lease.workspace, self._worker.repo, self._halt)
+        if self._worker.repo:
+            if not self._clone_in(self._opened).exists():
+                self._make_clone(self._opened, self._worker.repo)
+            self._set_up(self._opened)
+        return self._opened
+
+    def _make_clone(self, environment: Environment, repo: str) -> None:
+        mirror = self._spaces.mirror(repo)
+        if not self._synced:
+            try:
+                self._sync(repo)
+            except ServiceError as error:
+                if error.lasting:
+                    raise
+                self.notes.append(f"The repository could not be fetched just now, so the clone may be behind: {error}")
+            if (shown := self._shown) is not None and self.instructions() != shown and self._shown:
+                self.notes.append(f"The repository's instructions have changed:\n{self._shown}")
+        published = self._worker.pushed_sha and mirror.head(self._worker.branch)
+        start = self._worker.branch if published else self._worker.base or mirror.default_branch
+        self._clone_in(environment).create(self._worker.branch, start)
+        if self._worker.pushed_sha:
+            self.notes.append(f"Your clone was made anew, from origin/{start}.")
+
+    def _set_up(self, environment: Environment) -> None:
+        """Runs once for each clone. A failure is the model's to look into."""
+        command = self._config.settings.workspaces[self._lease.workspace].space(self._worker.repo).setup
+        if command and environment.run("test -e ~/.spola/set-up").exit:
+            done = environment.run(command, self._config.settings.workers.command_timeout)
+            environment.write("~/.spola/set-up", b"")
+            if done.exit:
+                output = "\n".join([clip(done.output, 4000), *environment.refusals()])
+                self.notes.append(
+                    f"The repository's set-up command `{command}` failed with exit code {done.exit}:\n{output}"
+                )
+
+    def _shut(self) -> None:
+        if self._opened:
+            self._opened.close()
+
+    def discard(self) -> None:
+        """Gives up the clone. It is moved aside at once, so that a later run can make a new one in its place."""
+        self._shut()
+        self._trash.append(self._folder.rename(self._folder.with_name(f"trash-{secrets.token_hex(6)}")))
+
+    def close(self) -> None:
+        self._halt.set()
+        self._thread.submit(self._shut)
+        # A fetch that is under way must not hold the slot. The thread closes the sandbox after it.
+        self._thread.shutdown(wait=self._ready is None or self._ready.done())
+        for folder in self._trash:
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    """Go, for one, leaves folders that their owner may not write."""
+    for parent, names, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in names):
+            if not child.is_symlink():
+                with contextlib.suppress(OSError):
+                    child.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)

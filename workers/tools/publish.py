@@ -1,0 +1,153 @@
+"""open_pull_request: from the clone, through the mirror, to the Worker's own branch and nowhere else."""
+
+import hashlib
+from typing import Any
+
+from pydantic import Field
+
+from connectors.courier import Courier
+from connectors.errors import ServiceError
+from connectors.spaces import Spaces
+from kernel.spill import clip
+from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
+from store import cards, inbox, lifecycle, outbox, publications, triggers, workers
+from store.database import Tx
+from store.ids import new_id
+from store.mandate import is_local
+from store.mirrors import Mirror
+from store.sessions import Lease
+from store.workers import Worker
+from workers.clone import Clone
+from workers.site import Site
+
+# A pushed change to these runs with the repository's secrets, before anyone has reviewed it.
+_CI_PATHS = (".github/workflows", ".github/actions", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile")
+_SOURCES = {"slack": "in Slack", "cli": "from the terminal"}
+
+
+class OpenPullRequest(Parameters):
+    """Commit what is pending, push your branch and open a draft pull request. A later call updates the same one."""
+
+    title: str = Field(min_length=1)
+    body: str
+    base: str | None = Field(None, description="The branch to merge into, if not the default one")
+
+
+class Publisher:
+    def __init__(self, lease: Lease, site: Site, spaces: Spaces, courier: Courier) -> None:
+        self._lease, self._site, self._spaces, self._courier = lease, site, spaces, courier
+        self.tools: list[Tool[Any]] = [Tool("open_pull_request", OpenPullRequest, self.publish)]
+
+    def _worker(self) -> Worker:
+        with self._lease.tx() as tx:
+            return _permitted(tx, self._lease.session.id)
+
+    def publish(self, call: OpenPullRequest) -> Outcome | Effect:
+        self._worker()
+        clone = self._site.clone
+        worker = self._worker()
+        assert worker.repo is not None
+        mirror, redact = self._spaces.mirror(worker.repo), self._lease.database.redact
+        try:
+            self._spaces.sync(worker.repo)
+        except ServiceError as error:
+            if error.lasting:  # An outage is the outbox's to sit out.
+                raise ToolError(str(error)) from None
+        base = call.base or worker.base or mirror.default_branch
+        if mirror.head(base) is None:
+            raise ToolError(f"the repository has no branch {base}")
+        title = redact(" ".join(call.title.split()))
+        clone.commit_pending(f"{title}\n\nRequested-by: {worker.requester_name}\n")
+        sha = _extend_branch(worker, clone, mirror, base)
+        diff = mirror.diff(base, sha)
+        if redact.known(diff) != diff:
+            raise ToolError("the change contains one of Spola's secrets, or a secret from the settings; remove it")
+        if not is_local(worker.repo) and (gate := self._gate(worker, mirror, base, sha)):
+            return gate
+        payload = {"repo": worker.repo, "branch": worker.branch, "base": base, "sha": sha, "title": title}
+        return self._send(clone, payload | {"diff": clip(diff, 200_000) if is_local(worker.repo) else ""}, call.body)
+
+    def _gate(self, worker: Worker, mirror: Mirror, base: str, sha: str) -> Effect | None:
+        """An approval covers exactly the change to CI that its card showed."""
+        diff = mirror.diff(base, sha, *_CI_PATHS)
+        if not diff:
+            return None
+        proposal = {"repo": worker.repo, "digest": hashlib.sha256(diff.encode()).hexdigest()}
+        with self._lease.tx() as tx:
+            decision = cards.decided(tx, worker.id, "workflow", proposal)
+        if decision == "rejected":
+            raise ToolError("this change to the CI workflows was rejected; take it out of your commits")
+
+        def ask(tx: Tx) -> Outcome:
+            card = cards.propose(
+                tx, worker, "workflow", f"Change the CI workflows of {worker.repo}: {worker.title}", diff, proposal
+            )
+            text = f"This changes the CI workflows, so a person must approve it before I push: `spola cards show {card.id}`"
+            outbox.say(tx, triggers.get(tx, worker.trigger_id), text, worker_id=worker.id)
+            inbox.park(tx, worker.id)
+            lifecycle.show_progress(tx, worker.id, f"Waiting for a decision on `{card.id}`.")
+            return Outcome(
+                f"Nothing was pushed: a change to CI needs approval ({card.id}). You will be told.", ends_run=True
+            )
+
+        return None if decision == "approved" else ask
+
+    def _send(self, clone: Clone, payload: dict[str, str], body: str) -> Outcome | Effect:
+        key = new_id("out")
+        with self._lease.tx() as tx:
+            worker = _permitted(tx, self._lease.session.id)
+            request = triggers.get(tx, worker.trigger_id)
+            who = worker.requester_name + (
+                f" ({worker.requester})" if worker.requester != worker.requester_name else ""
+            )
+            credit = f"Requested by {who} {_SOURCES.get(request.source, f'on {request.source}')}. Written by Spola ({worker.id})."
+            words = {"body": f"{clip(body, 60_000)}\n\n---\n{credit}"}
+            outbox.add(tx, "publish", key, request, payload | words, worker_id=worker.id, lane=worker.id)
+            workers.set_base(tx, worker.id, payload["base"])
+            row = self._courier.claim(tx, worker.id)
+        if row and self._courier.deliver(row, awaited=row.key == key).result.get("pushed"):
+            clone.note_pushed(worker.branch, row.payload["sha"])
+
+        def conclude(tx: Tx) -> Outcome:
+            stored = outbox.find(tx, key)
+            assert stored is not None
+            if delayed := stored.state in ("pending", "sending"):
+                inbox.park(tx, worker.id)
+            return Outcome(
+                publications.describe(stored), failed=stored.state in ("failed", "cancelled"), ends_run=delayed
+            )
+
+        return conclude
+
+
+def _permitted(tx: Tx, worker_id: str) -> Worker:
+    """Read at each use, because a message can narrow the mandate in mid-run."""
+    worker = workers.get(tx, worker_id)
+    if worker.repo is None:
+        raise ToolError("this task has no repository; put your result in your report")
+    if not worker.mandate.write or worker.repo not in worker.mandate.repos:
+        raise ToolError("this task is read-only, so nothing may be pushed; put your findings in your report")
+    return worker
+
+
+def _extend_branch(worker: Worker, clone: Clone, mirror: Mirror, base: str) -> str:
+    """Returns a commit that extends the remote branch. Whatever people pushed or rebased there stays as it is."""
+    sha, theirs, ours = clone.send(worker.id, base), mirror.head(worker.branch), worker.pushed_sha
+    if sha is None:
+        raise ToolError(f"there is nothing to publish: your clone does not differ from {base}")
+    if theirs is None:
+        return sha
+    revives_old_commits = ours and not mirror.contains(theirs, ours) and mirror.contains(sha, ours)
+    if mirror.contains(sha, theirs) and not revives_old_commits:
+        return sha
+    clone.fetch()
+    remote = f"origin/{worker.branch}"
+    if not (ours and mirror.contains(sha, ours)):
+        raise ToolError(
+            f"your commits would rewrite the published branch, and Spola never force-pushes. Put your change on top of {remote}"
+        )
+    if not clone.replay(ours, remote):
+        raise ToolError(
+            f"someone changed the branch, and your commits conflict with it. Run `git rebase --onto {remote} {ours}`"
+        )
+    return clone.send(worker.id, base) or theirs

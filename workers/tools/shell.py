@@ -1,0 +1,87 @@
+"""Commands, which go on in the background when they take long."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import Field
+
+from kernel.keeper import Keeper
+from kernel.tools import Outcome, Parameters, Tool, ToolError
+from workers.environments.environment import Environment, Status
+from workers.site import Site
+
+_WAIT_SECONDS = 600
+_UNDISTURBED_SECONDS = 60
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class Shell(Parameters):
+    """Run a bash command in the repository's root and return its output. Each call is a new shell.
+    A command that outlasts `wait` goes on in the background."""
+
+    command: str = Field(min_length=1)
+    wait: float | None = Field(None, ge=0, description="Seconds; default 600. Use 0 for a server")
+
+
+class WaitCommand(Parameters):
+    """Wait for a background command and return its new output, or kill it."""
+
+    number: int
+    wait: float | None = Field(None, ge=0)
+    kill: bool = False
+
+
+class Commands:
+    def __init__(self, site: Site, keeper: Keeper, timeout: float) -> None:
+        self._site, self._keeper, self._timeout = site, keeper, timeout
+        self.background: dict[int, Environment] = {}
+        self.tools: list[Tool[Any]] = [Tool("shell", Shell, self._shell), Tool("wait_command", WaitCommand, self._wait)]
+
+    def _shell(self, call: Shell) -> Outcome:
+        environment = self._site.environment
+        return self._outcome(
+            environment, environment.wait(environment.start(call.command, self._timeout), self._enough(call.wait))
+        )
+
+    def _wait(self, call: WaitCommand) -> Outcome:
+        environment = self.background.get(call.number)
+        if environment is None or not environment.alive:
+            raise ToolError(f"no command {call.number} is running; it has ended, or its sandbox has")
+        return self._outcome(environment, environment.wait(call.number, self._enough(call.wait), call.kill))
+
+    def _enough(self, seconds: float | None) -> Callable[[], bool]:
+        """After the first minute, a message for the Worker ends the wait, but never the command."""
+        began = time.monotonic()
+
+        def enough() -> bool:
+            waited = time.monotonic() - began
+            return waited >= (_WAIT_SECONDS if seconds is None else seconds) or (
+                waited > _UNDISTURBED_SECONDS and self._keeper.has_mail
+            )
+
+        return enough
+
+    def _outcome(self, environment: Environment, status: Status) -> Outcome:
+        self.background.pop(status.number, None)
+        if status.exit is None:
+            self.background[status.number] = environment
+            ending = f"[still running, as background command {status.number}; you will be told when it ends]"
+        elif status.timed_out:
+            ending = f"[killed after {self._timeout:g} s, the limit for a command]"
+        else:
+            ending = f"[exit code {status.exit}]"
+        lines = [_COLOURS.sub("", status.output).rstrip("\n"), *environment.refusals(), ending]
+        return Outcome("\n".join(filter(None, lines)))
+
+    def ended(self) -> list[str]:
+        """News of the background commands that have ended since the last step."""
+        news = []
+        for number, environment in list(self.background.items()):
+            if not environment.alive:
+                del self.background[number]
+                news.append(f"Background command {number} died with its sandbox.")
+            elif status := environment.peek(number):
+                news.append(f"Background command {number} has ended:\n{self._outcome(environment, status).text}")
+        return news

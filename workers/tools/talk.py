@@ -1,0 +1,107 @@
+"""How a Worker speaks: reports, answers to messages that were passed through, and handing those back."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from config.errors import SpolaError
+from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
+from store import claims, inbox, lifecycle, outbox, triggers, workers
+from store.database import StoreDown, Tx
+from store.mandate import is_local
+from store.sessions import Lease
+from store.triggers import Trigger
+from workers.site import Site
+from workers.tools.publish import OpenPullRequest, Publisher
+
+
+class Report(Parameters):
+    """Tell the requester how the task stands. `progress` updates one status line. `waiting` asks a question and
+    pauses you until the answer. `done` and `failed` end the task."""
+
+    status: Literal["progress", "waiting", "done", "failed"]
+    text: str
+
+
+class Reply(Parameters):
+    """Answer a message that reached you while you worked. Not for the task's outcome."""
+
+    trigger: str
+    text: str = Field(min_length=1)
+
+
+class HandBack(Parameters):
+    """Return a message that is not about your task to the Router."""
+
+    trigger: str
+    reason: str = "it is not about this task"
+
+
+class Talk:
+    def __init__(self, lease: Lease, site: Site, publisher: Publisher) -> None:
+        self._lease, self._site, self._publisher, self._id = lease, site, publisher, lease.session.id
+        self.tools: list[Tool[Any]] = [
+            Tool("report", Report, self.report, atomic=True, last=True),
+            Tool("reply", Reply, in_store(self._reply), atomic=True),
+            Tool("hand_back", HandBack, in_store(self._hand_back), atomic=True),
+        ]
+
+    def report(self, call: Report) -> Effect:
+        text = call.text.strip()
+        if call.status == "done":
+            text += self._tidy(text)
+
+        def effect(tx: Tx) -> Outcome:
+            if call.status == "progress":
+                lifecycle.show_progress(tx, self._id, text)
+                return Outcome("Shown.")
+            self._require_no_mail(tx)
+            lifecycle.report(tx, self._id, call.status, text or "It gave no details.")
+            return Outcome("Reported.", ends_run=True)
+
+        return effect
+
+    def _require_no_mail(self, tx: Tx) -> None:
+        if inbox.has_mail(tx, self._id):
+            raise ToolError("not reported: a new message has come for you. Act on it, then report")
+
+    def _tidy(self, text: str) -> str:
+        """A clone is removed only when all of its work is published. Returns what the requester should know."""
+        with self._lease.tx() as tx:
+            self._require_no_mail(tx)
+            worker = workers.get(tx, self._id)
+        if worker.repo is None:
+            return ""
+        try:
+            clone = self._site.clone
+            if worker.pushed_sha:
+                clone.note_pushed(worker.branch, worker.pushed_sha)
+            if is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
+                self._publisher.publish(OpenPullRequest(title=worker.title, body=text, base=None))
+            if not clone.has_unpublished(anywhere=True):
+                self._site.discard()
+                return ""
+        except StoreDown:
+            raise
+        except (SpolaError, ToolError):
+            return ""
+        left = worker.mandate.write and clone.has_unpublished()
+        return f"\n\nSome changes were not published. They are kept: `spola workers show {worker.id}`" if left else ""
+
+    def _mine(self, tx: Tx, trigger_id: str) -> Trigger:
+        trigger = triggers.find(tx, trigger_id.strip())
+        if trigger is None or trigger.erased or trigger.thread_id not in workers.threads_of(tx, self._id):
+            raise ToolError(f"{trigger_id} is not a message in your threads")
+        return trigger
+
+    def _reply(self, tx: Tx, call: Reply) -> str:
+        trigger = self._mine(tx, call.trigger)
+        outbox.say(tx, trigger, claims.backed(tx, trigger.thread_id, call.text), worker_id=self._id)
+        return "Sent."
+
+    def _hand_back(self, tx: Tx, call: HandBack) -> str:
+        trigger = self._mine(tx, call.trigger)
+        if trigger.detail.get("handed_back") or not inbox.was_sent_to(tx, self._id, trigger.id):
+            raise ToolError(f"{trigger.id} cannot be handed back; if you cannot do it, say so in your report")
+        lifecycle.hand_back(tx, trigger.id, f"{self._id} says {call.reason}")
+        return "Handed back."
