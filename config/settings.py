@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, field_validator, model_validator
+from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
 
-from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, WebAddress
+from config.calendars import Calendar
+from config.mail import Mail
+from config.section import Section
+from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, TimeZone, WebAddress
 
 Api = Literal["anthropic", "openai", "openai-chat"]
 ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]
@@ -13,10 +16,6 @@ Mode = Literal["shadow", "mention", "proactive"]
 EnvironmentName = Literal["bubblewrap", "unconfined"]
 WorkspaceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
 RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, defer_build=True)
 
 
 class Server(Section):
@@ -100,6 +99,7 @@ class Slack(Section):
     api_url: ProtectedAddress = "https://slack.com/api/"
     allowed_users: tuple[str, ...] | None = None
     admins: tuple[str, ...] = ()
+    home_channel: str | None = None
 
     @model_validator(mode="after")
     def _can_receive(self) -> Self:
@@ -149,6 +149,9 @@ class Workspace(Section):
     rules: tuple[str, ...] = ()
     slack: Slack | None = None
     github: GitHub | None = None
+    email: Mail | None = None
+    calendars: dict[str, Calendar] = Field(default_factory=dict)
+    time_zone: TimeZone = "UTC"
     spaces: dict[str, Space] = Field(default_factory=dict)
 
     @field_validator("spaces")

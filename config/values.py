@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import zoneinfo
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -58,6 +59,14 @@ def _filled(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _time_zone(value: str) -> str:
+    known = {name.lower(): name for name in zoneinfo.available_timezones()}
+    if value.lower() not in known:
+        raise ValueError(f'{value!r} is not a time zone; write it like "Europe/Rome"')
+    return known[value.lower()]
+
+
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Folded = BeforeValidator(_fold)
 Duration = Annotated[float, BeforeValidator(_seconds), BeforeValidator(_no_bool), Field(gt=0)]
 Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=1)]

@@ -23,9 +23,13 @@ class Services:
         self.github = GitHubApi(settings.github) if settings.github else None
         self.spaces = Spaces(config.home, workspace, self.github)
         # A terminal reads its rows from the outbox itself.
-        self._senders: dict[str, Sender] = {"cli": lambda _delivery: {}}
+        self._senders: dict[str, Sender] = {"cli": lambda _delivery: {}, "nowhere": lambda _delivery: {}}
         if self.slack:
             self._senders["slack"] = SlackSender(self.slack)
+        if settings.email:
+            from connectors.mail.sender import MailSender
+
+            self._senders["email"] = MailSender(settings.email)
 
     def send(self, delivery: Delivery) -> dict[str, Any]:
         if delivery.row.kind == "publish":

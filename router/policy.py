@@ -81,7 +81,7 @@ class Policy:
             return
         source = self._sources[trigger.source]
         origin = source.identify(trigger)
-        mandate = None if origin.refusal else Mandate((*origin.extra_repos, *self._settings.repos))
+        mandate = None if origin.refusal else origin.mandate or Mandate((*origin.extra_repos, *self._settings.repos))
         if trigger.detail.get("files") or trigger.detail.get("in_thread"):
             with self._database.tx(self._workspace) as tx:
                 to = route(tx, trigger, origin).to
@@ -100,6 +100,9 @@ class Policy:
                 if not self._replace_unread(tx, trigger):
                     triggers.postpone(tx, trigger.id, 0.2, failed=False)
                 return
+            case "announcement":
+                outbox.say(tx, trigger, trigger.text)
+                triggers.judge(tx, trigger.id, "explicit", decided.reason)
             case "command":
                 assert decided.command is not None
                 self._obey(tx, trigger, origin, decided.command)

@@ -21,7 +21,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Route:
-    to: Literal["nowhere", "refusal", "erasure", "later", "command", "workers", "router"]
+    to: Literal["nowhere", "refusal", "erasure", "later", "announcement", "command", "workers", "router"]
     reason: str
     workers: tuple[str, ...] = ()
     command: Command | None = None
@@ -42,7 +42,9 @@ def route(tx: Tx, trigger: Trigger, origin: Origin) -> Route:
         return Route("erasure", "a message was deleted")
     if origin.own:
         return Route("nowhere", "it is Spola's own post")
-    if trigger.automated:
+    if origin.announce:
+        return Route("announcement", "a reminder, posted by code")
+    if trigger.automated and not origin.mandate:
         return Route("nowhere", "a bot wrote it")
     if trigger.kind == "reaction":
         return Route("nowhere", "a reaction asks for nothing")

@@ -62,6 +62,10 @@ class Origin:
     refusal: str | None = None  # Why its author may not command Spola.
     extra_repos: tuple[str, ...] = ()
     words: str = ""  # What the author typed, less the mention of Spola. It may be a command.
+    time_zone: str | None = None  # Its author's, where the source knows it.
+    mandate: Mandate | None = None  # Stands in for the workspace's, as a schedule's creator's does.
+    watched: bool = False  # The model policy may judge it, although its author may not command Spola.
+    announce: bool = False  # Code posts its text in its thread, with no model.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,9 +131,11 @@ def claim(tx: Tx, trigger: Trigger, origin: Origin, mandate: Mandate | None) -> 
     """Locks a new Trigger for its verdict and records what was verified. None if it was judged meanwhile."""
     return tx.first(
         Trigger,
-        """update triggers set audience = :audience, author_name = :name, mandate = :mandate
+        """update triggers set audience = :audience, author_name = :name, mandate = :mandate,
+                               detail = detail || cast(:zone as jsonb)
            where id = :id and state = 'new' returning *""",
         id=trigger.id, audience=origin.audience, name=origin.author_name, mandate=mandate,
+        zone={"time_zone": origin.time_zone} if origin.time_zone else {},
     )  # fmt: skip
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from store.database import Database
 from tests.doubles.github import GitHubDouble
 from tests.doubles.model import ScriptedModel, call
 from tests.doubles.slack import MENTION, SlackDouble, signed
+from tests.forked import Forked
 from tests.repos import FIXED, make_repo
 
 SPOLA = str(Path(sys.executable).with_name("spola"))
@@ -97,7 +99,7 @@ class World:
             "workspaces": {"acme": self.workspace},
         }
         self.env = clean_environ(SPOLA_HOME=str(self.home))
-        self.command = SPOLA
+        self.command = None  # Set it to start an installed program afresh, instead of forking.
         self.daemon = None
         self.http = httpx.Client(
             base_url=f"http://127.0.0.1:{self.settings['server']['port']}", trust_env=False, timeout=30
@@ -109,12 +111,16 @@ class World:
             "\n".join(f"{key} = {toml(value)}" for key, value in self.settings.items())
         )
 
+    def spawn(self, arguments, output, errors):
+        with output.open("a") as stdout, errors.open("a") as stderr:
+            if self.command is None:
+                return Forked(arguments, self.env, self.folder, output, errors)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+            return subprocess.Popen([self.command, *arguments], env=self.env, cwd=self.folder, **streams)
+
     def start(self, *arguments, healthy=True):
         self.save()
-        with (self.folder / "daemon.log").open("a") as log:
-            self.daemon = subprocess.Popen(
-                [self.command, "up", *arguments], env=self.env, stdout=log, stderr=log, cwd=self.folder
-            )
+        self.daemon = self.spawn(["up", *arguments], self.folder / "daemon.log", self.folder / "daemon.log")
 
         def answers():
             assert self.daemon.poll() is None, self.log
@@ -159,16 +165,12 @@ class World:
     def run(self, *arguments, code=0):
         if not (self.daemon and self.daemon.poll() is None):
             self.save()
-        done = subprocess.run(
-            [self.command, *map(str, arguments)],
-            env=self.env,
-            capture_output=True,
-            text=True,
-            cwd=self.folder,
-            stdin=subprocess.DEVNULL,
-        )
-        assert done.returncode == code, done.stdout + done.stderr
-        return done.stdout + (done.stderr if code else "")
+        name = secrets.token_hex(4)
+        output, errors = self.folder / f"{name}.out", self.folder / f"{name}.err"
+        ended = self.spawn(list(map(str, arguments)), output, errors).wait()
+        assert ended == code, output.read_text() + errors.read_text()
+        assert "Traceback" not in errors.read_text()
+        return output.read_text() + (errors.read_text() if code else "")
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json"))

@@ -49,8 +49,10 @@ class Runner:
         with contextlib.suppress(LeaseLost, StoreDown), structlog.contextvars.bound_contextvars(worker=worker_id):
             if lease := sessions.claim(self.database, workspace, worker_id, self.owner):
                 log.info("run started", workspace=workspace, fence=lease.session.fence)
-                self._run(lease)
-                log.info("run ended")
+                try:
+                    self._run(lease)
+                finally:
+                    log.info("run ended")
 
     def _run(self, lease: Lease) -> None:
         try:

@@ -5,6 +5,8 @@ import socket
 import uvicorn
 
 from config.errors import SpolaError
+from spola.daemon.sources import watchers_of
+from spola.daemon.watching import Watching
 from spola.daemon.wiring import Wiring
 from spola.web.app import create_app
 from triggers.slack.receiver import SlackReceiver
@@ -13,6 +15,11 @@ from triggers.slack.receiver import SlackReceiver
 class EdgePart:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
+        self._watchers = {
+            f"{workspace}: {name}": watcher
+            for workspace in wiring.workspaces
+            for name, watcher in watchers_of(wiring, workspace).items()
+        }
         server = wiring.config.settings.server
         # The parent holds the port, so a request that comes while the edge restarts waits instead of failing.
         try:
@@ -28,17 +35,8 @@ class EdgePart:
         wiring = self._wiring
         slack = {name: SlackReceiver(wiring.database, name, s.slack) for name, s in wiring.services.items() if s.slack}
 
-        def check() -> None:
-            problems = []
-            for workspace, receiver in slack.items():
-                try:
-                    receiver.keep_connected()
-                except SpolaError as error:
-                    problems.append(f"{workspace}: {error}")
-            if problems:
-                raise SpolaError("; ".join(problems))
-
-        wiring.beat("edge", check)
+        watching = Watching(self._watchers | {f"{name}: Slack": receiver for name, receiver in slack.items()})
+        wiring.beat("edge", watching.check)
         app = create_app(wiring.database, {(name, "slack"): receiver.receive for name, receiver in slack.items()})
         config = uvicorn.Config(
             app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5

@@ -9,17 +9,16 @@ from functools import partial
 from config.errors import SpolaError
 from config.models import NO_MODEL
 from connectors.courier import Courier
-from router.policy import Policy, Source
+from router.policy import Policy
 from router.turn import Turn
 from spola.control import chat
 from spola.daemon.lanes import Lanes
+from spola.daemon.sources import sources_of
 from spola.daemon.wiring import Wiring
 from store import queue, sessions, sweep
 from store.database import StoreDown
 from store.queue import QueueDown, WorkQueue
 from store.sweep import Due
-from triggers.slack.source import SlackSource
-from triggers.terminal import TerminalSource
 
 _SWEEP_SECONDS = 1
 
@@ -34,9 +33,7 @@ class RouterPart:
 
     def _policy(self, workspace: str) -> Policy:
         wiring, services = self._wiring, self._wiring.services[workspace]
-        sources: dict[str, Source] = {"cli": TerminalSource()}
-        if services.slack:
-            sources["slack"] = SlackSource(wiring.database, workspace, services.slack)
+        sources = sources_of(wiring, workspace)
         return Policy(wiring.database, workspace, services.settings, sources, chat.obey, self._caller is not None)
 
     def __call__(self) -> None:

@@ -13,7 +13,7 @@ from store.queue import WorkQueue
 from tests.doubles.model import APIS, call, dispatch, steps
 from tests.doubles.server import hang_up, once
 from tests.repos import FIXED, git
-from tests.world import DONE, FIX, PUBLISH, WAIT, Gate, until
+from tests.world import DONE, FIX, PUBLISH, SPOLA, WAIT, Gate, until
 
 CHECK = call("shell", command="python3 check.py")
 
@@ -42,6 +42,7 @@ def assert_one_fix(world, thread):
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_mention_becomes_one_pull_request(world, api):
+    world.command = SPOLA
     world.settings["models"]["default"] |= world.model.settings(api)
     world.model.router = wording_router
     world.model.worker = steps(CHECK, call("report", status="progress", text="Found it."), FIX, CHECK, PUBLISH, DONE)
@@ -77,6 +78,7 @@ def test_a_mention_becomes_one_pull_request(world, api):
 
 def test_it_survives_sigkill_of_every_process(embedded_world):
     world = embedded_world
+    world.command = SPOLA
     world.model.worker = steps(
         FIX, call("shell", command="echo ran >>~/count; sleep 600"), call("shell", command="cat ~/count"), PUBLISH, DONE
     )

@@ -71,7 +71,9 @@ class SlackReceiver:
         response = self._app.dispatch(request)
         return response.status, response.body
 
-    def keep_connected(self) -> None:
+    interval = 2.0
+
+    def poll(self) -> None:
         """Opens Socket Mode where it is set up. Once open, the SDK reconnects by itself."""
         token = self._api.settings.app_token
         if token is None:

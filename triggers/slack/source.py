@@ -50,6 +50,7 @@ class SlackSource:
             admin=admin,
             refusal=self._refusal(trigger, user),
             words=words,
+            time_zone=user.get("tz"),
         )
 
     def _refusal(self, trigger: Trigger, user: Json) -> str | None:

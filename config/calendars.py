@@ -1,0 +1,7 @@
+"""The settings of one calendar."""
+
+from config.section import Section
+
+
+class Calendar(Section):
+    url: str

@@ -1,0 +1,7 @@
+"""The settings of a workspace's mailbox."""
+
+from config.section import Section
+
+
+class Mail(Section):
+    address: str

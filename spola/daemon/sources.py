@@ -1,0 +1,34 @@
+"""The sources of one workspace. A source's libraries are imported only where it is set up."""
+
+from router.policy import Source
+from spola.daemon.watching import Watcher
+from spola.daemon.wiring import Wiring
+from triggers.slack.source import SlackSource
+from triggers.terminal import TerminalSource
+
+
+def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
+    """By the name that their Triggers carry."""
+    services, database = wiring.services[workspace], wiring.database
+    sources: dict[str, Source] = {"cli": TerminalSource()}
+    if services.slack:
+        sources["slack"] = SlackSource(database, workspace, services.slack)
+    if services.settings.email:
+        from triggers.mail.source import MailSource
+
+        sources["email"] = MailSource(database, workspace, services.settings.email)
+    return sources
+
+
+def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
+    settings, database = wiring.services[workspace].settings, wiring.database
+    watchers: dict[str, Watcher] = {}
+    if settings.email:
+        from triggers.mail.watcher import MailWatcher
+
+        watchers["email"] = MailWatcher(database, workspace, settings.email)
+    for name in settings.calendars:
+        from triggers.calendar.watcher import CalendarWatcher
+
+        watchers[f"calendar {name}"] = CalendarWatcher(database, workspace, settings, name)
+    return watchers

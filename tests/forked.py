@@ -1,0 +1,48 @@
+"""Runs the real `spola` entry point in a process forked from one that has its libraries loaded, to save their import."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(
+    [
+        *(f"spola.daemon.{module}" for module in ("up", "edge_part", "router_part", "worker_part")),
+        "spola.cli.app",
+        "kernel.models.openai_chat",
+        "openai.resources.chat",
+        "tests.forked",
+    ]
+)
+
+
+def _main(arguments, env, cwd, output, errors):
+    os.environ.clear()
+    os.environ.update(env)
+    os.chdir(cwd)
+    for descriptor, path in ((1, output), (2, errors)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+    sys.argv = ["spola", *arguments]
+
+    from spola.__main__ import main
+
+    main()
+
+
+class Forked:
+    """The part of subprocess.Popen that the tests use."""
+
+    def __init__(self, arguments, env, cwd, output, errors):
+        self._process = _CONTEXT.Process(target=_main, args=(arguments, env, cwd, output, errors))
+        self._process.start()
+        self.pid, self.terminate = self._process.pid, self._process.terminate
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired("spola", timeout)
+        return self.poll()
