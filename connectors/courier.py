@@ -9,7 +9,7 @@ import structlog
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
 from connectors.services import Services
-from store import outbox, publications, sessions, threads
+from store import outbox, publications, sessions, threads, triggers
 from store.database import Database, StoreDown, Tx
 from store.outbox import Row, State
 
@@ -41,12 +41,12 @@ class Courier:
     def deliver(self, row: Row, awaited: bool = False) -> Row:
         """Returns the row as it then stands. `awaited` means that a tool is here to pass the result on."""
         with self._database.tx(self._workspace) as tx:
-            thread = threads.get(tx, row.thread_id)
+            thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
             target = outbox.progress_result(tx, row) if row.kind == "progress" else None
         if self._services.settings.mode == "shadow" and (row.kind == "publish" or thread.source != "cli"):
             return self._settle(row, "withheld", {}, None, awaited)
         try:
-            result = self._services.send(Delivery(row, thread, target, lambda part: self._save(row, part)))
+            result = self._services.send(Delivery(row, thread, about, target, lambda part: self._save(row, part)))
         except _Overtaken:
             return row
         except StoreDown:

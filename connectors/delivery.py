@@ -6,12 +6,14 @@ from typing import Any
 
 from store.outbox import Row
 from store.threads import Thread
+from store.triggers import Trigger
 
 
 @dataclass(frozen=True)
 class Delivery:
     row: Row
     thread: Thread
+    about: Trigger  # What it answers.
     # Where the message that this row edits stands, if there is one.
     target: dict[str, Any] | None
     # Records a part that has gone, so that a retry goes on from there.

@@ -3,7 +3,7 @@
 import secrets
 from typing import Literal
 
-Prefix = Literal["trg", "thr", "wrk", "rtr", "spl", "crd", "out"]
+Prefix = Literal["trg", "thr", "wrk", "rtr", "spl", "crd", "out", "sch", "key"]
 
 _ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # Nothing that reads like something else.
 

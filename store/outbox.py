@@ -24,7 +24,7 @@ class Row:
     lane: str
     kind: Kind
     thread_id: str
-    trigger_id: str | None
+    trigger_id: str
     worker_id: str | None
     audience: str
     payload: dict[str, Any]

@@ -165,7 +165,7 @@ create table outbox (
     lane text not null,  -- rows of one lane leave in order
     kind text not null,
     thread_id text not null,
-    trigger_id text,
+    trigger_id text not null,
     worker_id text,
     audience text not null,
     payload jsonb not null,
@@ -187,7 +187,7 @@ create table outbox (
 create index outbox_open on outbox (workspace, lane, seq) where state in ('held', 'pending', 'sending');
 create index outbox_of_thread on outbox (workspace, thread_id, seq);
 create index outbox_of_worker on outbox (workspace, worker_id) where worker_id is not null;
-create index outbox_of_trigger on outbox (workspace, trigger_id) where trigger_id is not null;
+create index outbox_of_trigger on outbox (workspace, trigger_id);
 
 create table cards (
     workspace text not null,
