@@ -1,0 +1,154 @@
+"""Turns the slots that are due into Triggers, and vouches for those Triggers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import chain
+
+from config.errors import SpolaError
+from config.settings import Workspace
+from store import outbox, schedules, workers
+from store.database import Database, StoreDown, Tx
+from store.mandate import is_local
+from store.schedules import Schedule
+from store.triggers import Origin, Trigger
+
+LATE = timedelta(minutes=1)
+STAGGER = timedelta(seconds=20)
+_MOST_SLOTS_A_TRANSACTION = 2000
+_RETRY = timedelta(seconds=30)
+
+
+class Scheduler:
+    interval = 1.0
+
+    def __init__(
+        self, database: Database, workspace: str, settings: Workspace,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:  # fmt: skip
+        self._database, self._workspace, self._clock = database, workspace, clock
+
+    def poll(self) -> None:
+        """A paused workspace is treated as one that is down: it catches up when it is resumed."""
+        now, problems = self._clock(), []
+        with self._database.tx(self._workspace) as tx:
+            due = tx.values(
+                "select id from schedules where due_at <= :now and not (select paused from workspaces) order by next_at",
+                now=now,
+            )
+        for schedule_id in due:
+            try:
+                with self._database.tx(self._workspace) as tx:
+                    _settle(tx, schedule_id, now)
+            except StoreDown:
+                raise
+            except Exception as error:  # noqa: BLE001 - one broken schedule must not hold up the others
+                problems.append(f"{schedule_id} cannot run: {error!r}")
+                with self._database.tx(self._workspace) as tx:
+                    sql = "update schedules set due_at = :at where id = :id and due_at is not null"
+                    tx.run(sql, id=schedule_id, at=now + _RETRY)
+        if problems:
+            raise SpolaError("; ".join(problems))
+
+
+def _settle(tx: Tx, schedule_id: str, now: datetime) -> None:
+    """Of the slots that have passed, the latest runs and the others are skipped."""
+    # Schedulers take turns, because a catch-up moves other schedules' rows too.
+    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} scheduler")
+    sql = "select * from schedules where id = :id and due_at <= :now for update"
+    schedule = tx.first(Schedule, sql, id=schedule_id, now=now)
+    if schedule is None or schedule.next_at is None:
+        return
+    passed: list[datetime] = []
+    following = None
+    for slot in chain([schedule.next_at.astimezone(UTC)], schedule.pattern.slots(schedule.next_at)):
+        if slot > now or len(passed) == _MOST_SLOTS_A_TRANSACTION:
+            following = slot
+            break
+        passed.append(slot)
+    latest = passed.pop() if following is None or following > now else None
+    if passed:
+        why = "the schedule was paused" if schedule.state == "paused" else "Spola was down or paused"
+        schedules.skip(tx, schedule, {slot.isoformat(): slot for slot in passed}, why)
+    tx.run("update schedules set next_at = :at, due_at = :at where id = :id", id=schedule.id, at=following)
+    if following is None:
+        schedules.set_state(tx, schedule.id, "done")
+    if latest:
+        _run(tx, schedule, latest, now)
+
+
+def _run(tx: Tx, schedule: Schedule, slot: datetime, now: datetime) -> None:
+    if why := _obstacle(tx, schedule):
+        schedules.skip(tx, schedule, {slot.isoformat(): slot}, why)
+        return
+    late = now - slot > LATE
+    note = f"This is late: it was due {schedule.pattern.show(slot)}." if late and schedule.action != "deadline" else ""
+    schedules.fire(tx, schedule, slot.isoformat(), slot, note)
+    if schedule.action == "task" and schedule.next_at and now - schedule.next_at > LATE:
+        tx.run(
+            """update schedules set due_at = :turn
+               where action = 'task' and due_at < :turn and next_at < :overdue""",
+            turn=now + STAGGER, overdue=now - LATE,
+        )  # fmt: skip
+
+
+def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
+    if schedule.state == "paused":
+        return "the schedule was paused"
+    if schedule.worker_id and workers.get(tx, schedule.worker_id).ended:
+        return "the Worker had ended"
+    busy = schedule.action == "task" and tx.value(
+        """select t.state in ('new', 'queued') or exists (
+                      select from workers w join sessions s using (workspace, id)
+                      where w.trigger_id = t.id and s.state in ('ready', 'running'))
+           from schedule_slots slot join triggers t on t.id = slot.trigger_id
+           where slot.schedule_id = :id order by slot.at desc limit 1""",
+        id=schedule.id,
+    )
+    return "the run before it was still going" if busy and schedule.pattern.kind != "once" else None
+
+
+class ScheduleSource:
+    def __init__(self, database: Database, workspace: str, settings: Workspace) -> None:
+        self._database, self._workspace, self._settings = database, workspace, settings
+
+    def identify(self, trigger: Trigger) -> Origin:
+        if trigger.kind != "task":
+            return Origin(trigger.audience, trigger.author_name, announce=True)
+        with self._database.tx(self._workspace) as tx:
+            schedule = schedules.find(tx, trigger.detail["schedule"])
+        assert schedule is not None
+        repos = tuple(
+            repo
+            for repo in schedule.mandate.repos
+            # The operator may name any local repository, as with `spola ask`.
+            if repo in self._settings.repos or (schedule.via == "cli" and is_local(repo))
+            if schedule.repo in (None, repo)
+        )
+        return Origin(
+            trigger.audience, trigger.author_name, addressed=True, refusal=self._refusal(schedule, repos),
+            mandate=replace(schedule.mandate, repos=repos), time_zone=schedule.pattern.zone,
+        )  # fmt: skip
+
+    def _refusal(self, schedule: Schedule, repos: tuple[str, ...]) -> str | None:
+        allowed = self._settings.slack.allowed_users if self._settings.slack else ()
+        if schedule.via == "slack" and allowed is not None and schedule.creator not in allowed:
+            return f"{schedule.creator_name}, who made it, may no longer command me"
+        if schedule.repo and not repos:
+            return f"{schedule.repo} is no longer among the repositories in the settings"
+        return None
+
+    def gather(self, trigger: Trigger, whole_thread: bool) -> None:
+        """A schedule's Trigger holds all there is."""
+
+    def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
+        """Nobody is waiting for a receipt."""
+
+    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
+        """Pausing it means that this is said once, and not at every slot."""
+        schedule = schedules.lock(tx, trigger.detail["schedule"])
+        text = f"I did not run {schedule.id}: {why}."
+        if schedule.state == "active":
+            schedules.set_state(tx, schedule.id, "paused")
+            text += f" It is paused until `spola schedules resume {schedule.id}`."
+        outbox.say(tx, trigger, text)
