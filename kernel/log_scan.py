@@ -1,0 +1,83 @@
+"""Finds the stretches of a log that deserve to be read line by line, in one pass and with bounded work."""
+
+import string
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, islice
+from typing import BinaryIO
+
+from kernel import log_text
+from kernel.log_signs import NEEDLES, focus, sign_of, template
+
+Span = tuple[int, int]
+
+LINE_BYTES = 700
+_WHOLE, _HEAD, _TAIL, _AROUND = 1 << 19, 1 << 13, 1 << 17, 1 << 12
+_PLACES = 40
+_PER_NEEDLE = 6  # In each block, so that a flood of one word cannot hide another.
+_DIGITS = string.digits.encode()
+_LOWER = bytes.maketrans(string.ascii_uppercase.encode() + b"\r", string.ascii_lowercase.encode() + b"\n")
+_BREAKS = bytes.maketrans(b"\r", b"\n")
+
+
+def stretches(source: BinaryIO) -> list[Span]:
+    """All of a short log. Of a long one, the start, the end and the surroundings of its strongest lines."""
+    size = log_text.size(source)
+    if size <= _WHOLE:
+        return [(0, size)]
+    places = [(max(0, at - _AROUND), min(size, at + _AROUND)) for at in _strongest(source)]
+    return merged([(0, _HEAD), *places, (size - _TAIL, size)])
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def _strongest(source: BinaryIO) -> list[int]:
+    """The more lines of its template or its kind came before, the less a line counts."""
+    templates: Counter[str] = Counter()
+    kinds: Counter[str] = Counter()
+    scored = []
+    for at, raw in _suspects(source):
+        text = log_text.clean(raw).rstrip()
+        sign, pattern = sign_of(text), template(text)
+        if sign.strength:
+            templates[pattern] += 1
+            kinds[sign.kind] += 1
+            scored.append((-sign.strength / templates[pattern] ** 0.5 / kinds[sign.kind] ** 0.1, at))
+    return [at for _, at in sorted(scored)[:_PLACES]]
+
+
+def _suspects(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Lines that hold a needle, less those that repeat a recent line in all but their figures.
+
+    Whatever touches every line here runs inside one call of a built-in, which is what makes the pass quick.
+    """
+    recent: dict[bytes, None] = {}
+    for offset, block in log_text.blocks(source):
+        shapes = block.translate(_LOWER, _DIGITS).split(b"\n")
+        distinct = dict.fromkeys(shapes)
+        fresh = b"\n".join([b"", *(shape for shape in distinct if shape not in recent), b""])
+        recent = distinct
+        wanted = {shape for needle in NEEDLES for shape in islice(_holding(fresh, needle), _PER_NEEDLE)}
+        if not wanted:
+            continue
+        lines = block.translate(_BREAKS).split(b"\n")
+        lengths = [0, *accumulate(map(len, lines))]
+        numbers = dict(zip(reversed(shapes), range(len(shapes) - 1, -1, -1), strict=True))
+        for number in sorted(numbers[shape] for shape in wanted):
+            start, end = focus(lines[number], LINE_BYTES)
+            yield offset + lengths[number] + number + start, lines[number][start:end]
+
+
+def _holding(text: bytes, needle: bytes) -> Iterator[bytes]:
+    end = 0
+    while (at := text.find(needle, end)) >= 0:
+        end = text.index(b"\n", at + 1)
+        yield text[text.rindex(b"\n", 0, at + 1) + 1 : end]

@@ -1,0 +1,143 @@
+"""A Slack export, zipped or unpacked, read in place."""
+
+import json
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from config.load import decode
+from triggers.errors import BadPayload
+
+Json = dict[str, Any]
+Files = Mapping[PurePosixPath, Callable[[], IO[bytes]]]
+
+FILE_BYTES = 64 << 20
+TOTAL_BYTES = 512 << 20
+
+_USERS = ("users.json", "org_users.json")
+_LISTINGS = {
+    "channels.json": {"is_private": False, "is_im": False, "is_mpim": False},
+    "groups.json": {"is_private": True, "is_im": False, "is_mpim": False},
+    "dms.json": {"is_private": True, "is_im": True, "is_mpim": False},
+    "mpims.json": {"is_private": True, "is_im": False, "is_mpim": True},
+}
+_DAY = re.compile(r"\d{4}-\d\d-\d\d.*\.json", re.IGNORECASE)
+_TS = re.compile(r"[0-9]{1,11}(\.[0-9]{1,20})?")
+# RuntimeError is how zipfile reports a password or a compression that it lacks.
+_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+
+@dataclass(frozen=True)
+class Export:
+    users: dict[str, Json] = field(default_factory=dict)
+    channels: dict[str, Json] = field(default_factory=dict)
+    messages: list[tuple[str, Json]] = field(default_factory=list)  # With their channel's id, oldest first.
+    problems: list[str] = field(default_factory=list)
+
+
+def read(path: Path, file_bytes: int = FILE_BYTES, total_bytes: int = TOTAL_BYTES) -> Export:
+    """Whatever is broken is named in `problems` and skipped. The caps count bytes as unpacked."""
+    try:
+        if path.is_dir():
+            files = {
+                PurePosixPath(file.relative_to(path)): partial(file.open, "rb")
+                for file in path.rglob("*")
+                if file.is_file()
+            }
+            return _Reader(path, files, file_bytes, total_bytes).export()
+        with zipfile.ZipFile(path) as archive:
+            members = {_member_path(member): partial(archive.open, member) for member in archive.infolist()}
+            return _Reader(path, members, file_bytes, total_bytes).export()
+    except OSError as error:
+        raise BadPayload(f"{path} cannot be read: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+        raise BadPayload(f"{path} is not a Slack export: it is neither a folder nor a whole zip ({error})") from None
+
+
+def _member_path(member: zipfile.ZipInfo) -> PurePosixPath:
+    """Slack writes names in UTF-8 without the flag that says so, and zipfile then reads them as CP437."""
+    name = member.filename if member.flag_bits & 0x800 else member.filename.encode("cp437").decode(errors="replace")
+    return PurePosixPath(name.replace("\\", "/"))
+
+
+class _Reader:
+    def __init__(self, path: Path, files: Files, file_bytes: int, total_bytes: int) -> None:
+        self.path, self.file_bytes, self.total_bytes = path, file_bytes, total_bytes
+        self.files = {
+            name: files[name]
+            for name in sorted(files)
+            if "__MACOSX" not in name.parts and not name.name.startswith(".")
+        }
+        self.bytes_read = 0
+        self.found = Export()
+
+    def export(self) -> Export:
+        days = [name for name in self.files if _DAY.fullmatch(name.name)]
+        listings = [name for name in self.files if name.name in _LISTINGS or name.name in _USERS]
+        if not days and not listings:
+            raise BadPayload(
+                f"{self.path} is not a Slack export: it holds no channels.json, users.json or CHANNEL/YYYY-MM-DD.json"
+            )
+        ids: dict[str, str] = {}
+        for listing in listings:
+            for entry in self._entries(listing, "id"):
+                if listing.name in _USERS:
+                    self.found.users[entry["id"]] = entry
+                    continue
+                # A direct message has no name, and its folder goes by its id.
+                name = str(entry.get("name") or entry["id"])
+                flags = {flag: value or bool(entry.get(flag)) for flag, value in _LISTINGS[listing.name].items()}
+                self.found.channels[entry["id"]] = entry | flags | {"name": name}
+                ids[name] = entry["id"]
+        for day in days:
+            folder = day.parent.name or self.path.resolve().stem
+            channel = ids.get(folder, folder)
+            self.found.channels.setdefault(channel, {"id": channel, "name": folder} | _LISTINGS["channels.json"])
+            self.found.messages.extend((channel, message) for message in self._messages(day))
+        self.found.messages.sort(key=lambda item: Decimal(item[1]["ts"]))
+        return self.found
+
+    def _messages(self, day: PurePosixPath) -> Iterator[Json]:
+        for message in self._entries(day, "ts"):
+            if _TS.fullmatch(message["ts"]):
+                yield message
+            else:
+                self.found.problems.append(f"{day}: a message's ts is {message['ts'][:40]!r}, which is not a time")
+
+    def _entries(self, name: PurePosixPath, key: str) -> Iterator[Json]:
+        """The objects of a file's array that have a text under `key`."""
+        try:
+            entries = self._array(name)
+        except UnicodeDecodeError as error:
+            self.found.problems.append(f"{name}: byte {error.start} is not UTF-8; save the file as UTF-8")
+        except (json.JSONDecodeError, RecursionError) as error:
+            self.found.problems.append(f"{name}: not valid JSON: {error}")
+        except (ValueError, *_UNREADABLE) as error:
+            self.found.problems.append(f"{name}: cannot be read: {error}")
+        else:
+            for number, entry in enumerate(entries, 1):
+                if isinstance(entry, dict) and isinstance(entry.get(key), str) and entry[key]:
+                    yield entry
+                else:
+                    self.found.problems.append(f'{name}: entry {number} is not an object with a string "{key}"')
+
+    def _array(self, name: PurePosixPath) -> list[Any]:
+        # A zip's own statement of a size may lie, so count what comes out.
+        with self.files[name]() as file:
+            content = file.read(self.file_bytes + 1)
+        self.bytes_read += len(content)
+        if self.bytes_read > self.total_bytes:
+            raise BadPayload(f"{self.path} unpacks to more than {self.total_bytes:,} bytes; export fewer days")
+        if len(content) > self.file_bytes:
+            raise ValueError(f"it is larger than {self.file_bytes:,} bytes")
+        entries = json.loads(decode(content))
+        if not isinstance(entries, list):
+            raise ValueError("it is not a JSON array")
+        return entries
