@@ -1,0 +1,56 @@
+"""Reads a calendar from its address or its file. No error names the address, which is a secret."""
+
+import time
+
+import httpx
+
+from config.calendars import Calendar
+from config.errors import SpolaError
+
+_LARGEST = 25 * 2**20
+_TIMEOUT = 20
+_LONGEST_DOWNLOAD = 120
+
+
+class Feed:
+    def __init__(self, settings: Calendar) -> None:
+        self._settings = settings
+        self._content, self._conditions = b"", dict[str, str]()
+
+    def read(self) -> bytes:
+        if self._settings.url:
+            try:
+                return self._download(self._settings.url.get_secret_value())
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                cause = error if isinstance(error, httpx.NetworkError) else type(error).__name__
+                raise SpolaError(f"the feed cannot be fetched ({cause}); check its url") from None
+        assert self._settings.path is not None
+        try:
+            with self._settings.path.open("rb") as file:
+                return _bounded(file.read(_LARGEST + 1))
+        except OSError as error:
+            raise SpolaError(f"cannot read {self._settings.path}: {error.strerror}") from None
+
+    def _download(self, url: str) -> bytes:
+        deadline = time.monotonic() + _LONGEST_DOWNLOAD
+        with httpx.stream("GET", url, headers=self._conditions, timeout=_TIMEOUT, follow_redirects=True) as response:
+            if response.status_code == 304 and self._conditions:
+                return self._content
+            if response.status_code != 200:
+                raise SpolaError(f"the feed answered {response.status_code} {response.reason_phrase}; check its url")
+            content = bytearray()
+            for chunk in response.iter_bytes():
+                content += chunk
+                if len(content) > _LARGEST:
+                    break
+                if time.monotonic() > deadline:
+                    raise SpolaError(f"the feed took more than {_LONGEST_DOWNLOAD} s to arrive")
+        self._content = _bounded(bytes(content))
+        self._conditions = {"If-None-Match": response.headers["ETag"]} if "ETag" in response.headers else {}
+        return self._content
+
+
+def _bounded(content: bytes) -> bytes:
+    if len(content) > _LARGEST:
+        raise SpolaError(f"the calendar is larger than {_LARGEST // 2**20} MB")
+    return content
