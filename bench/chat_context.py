@@ -92,8 +92,12 @@ def latest(message: Said, earlier: Sequence[Said]) -> list[str]:
     return [said.id for said in reversed(earlier)]
 
 
-def fit(cases: Sequence[Reply]) -> dict[str, float]:
-    """A softmax over each reply's candidates, by AdaGrad, with a penalty on large weights."""
+def fit(logs: Iterable[Path]) -> dict[str, float]:
+    """A softmax over each reply's candidates, by AdaGrad, with a penalty on large weights.
+
+    Each log is also seen with no useful times, so that order alone can stand in for them.
+    """
+    cases = [case for log in logs for form in (list, FORMS["one second apart"]) for case in replies(log, form)]
     tables: list[list[tuple[bool, Cues]]] = [
         [
             (said.id in case.answers, {name: value for name, value in found.items() if value})
@@ -105,11 +109,11 @@ def fit(cases: Sequence[Reply]) -> dict[str, float]:
     weights: dict[str, float] = defaultdict(float)
     squares: dict[str, float] = defaultdict(lambda: 1.0)
     order = random.Random(0)
-    for _ in range(12):
+    for _ in range(10):
         for table in order.sample(tables, len(tables)):
             odds = [math.exp(sum(weights[name] * value for name, value in found.items())) for _, found in table]
             total, right_total = sum(odds), sum(odd for odd, (right, _) in zip(odds, table, strict=True) if right)
-            slope = {name: -0.5 * weight / len(tables) for name, weight in weights.items()}
+            slope = {name: -1.0 * weight / len(tables) for name, weight in weights.items()}
             for odd, (right, found) in zip(odds, table, strict=True):
                 pull = right * odd / right_total - odd / total
                 for name, value in found.items():
@@ -138,21 +142,22 @@ def main() -> None:
     for name, form in FORMS.items():
         changed = [case for log in logs for case in replies(log, form)]
         print(f"  {name}: {share(hits(rank, changed), len(changed))}")
-    for name, prepare in (("window already read", lambda: None), ("nothing cached", wording.cache_clear)):
+    for name, cold in (("window already read", False), ("nothing cached", True)):
         started = time.process_time()
         for case in cases:
-            prepare()
+            if cold:
+                wording.cache_clear()
             rank(case.message, case.earlier)
         print(f"one call, {name}: {(time.process_time() - started) / len(cases) * 1000:.2f} ms of CPU")
     if fitting:
         print("each file, with weights fitted to the others:")
         total = 0
         for log, held_out in logs.items():
-            weights = fit([case for other, found in logs.items() if other != log for case in found])
+            weights = fit(other for other in logs if other != log)
             count = hits(partial(rank, weights=weights), held_out)
             total += count
             print(f"  {log.name}: {share(count, len(held_out))}")
-        print(f"  together: {share(total, len(cases))}\nweights fitted to all: {fit(cases)}")
+        print(f"  together: {share(total, len(cases))}\nweights fitted to all: {fit(logs)}")
 
 
 if __name__ == "__main__":

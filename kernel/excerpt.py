@@ -13,6 +13,7 @@ from kernel.log_worth import worths
 LIMIT = 4000
 GAP = "[…]"
 _GAP_COST = len(GAP) + 1
+_WORTH_SHOWING = 0.2
 
 
 @dataclass(frozen=True)
@@ -107,16 +108,17 @@ def _choose(lines: Sequence[_Line], limit: int) -> list[int]:
     if not lines:
         return []
     worth = worths([line.text for line in lines])
-    order = sorted(range(len(lines)), key=lambda index: -worth[index] / (1 + len(lines[index].text) / 1500))
+    telling = [index for index, line in enumerate(lines) if line.text and worth[index] >= _WORTH_SHOWING]
+    order = sorted(telling, key=lambda index: -worth[index] / (1 + len(lines[index].text) / 1500))
     chosen: dict[int, None] = {}
     room = limit + 1 - _GAP_COST
     for index in order:
         # A line splits the gap that it stands in, shortens it, or closes it.
         gaps = sum(0 <= other < len(lines) and other not in chosen for other in (index - 1, index + 1)) - 1
         cost = len(lines[index].text) + 1 + gaps * _GAP_COST
-        if lines[index].text and cost <= room:
+        if cost <= room:
             chosen[index] = None
             room -= cost
-        elif lines[index].text and room < limit // 40:
+        elif room < limit // 40:
             break
     return list(chosen)

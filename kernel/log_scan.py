@@ -2,12 +2,12 @@
 
 import string
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice
 from typing import BinaryIO
 
 from kernel import log_text
-from kernel.log_signs import NEEDLES, focus, sign_of, template
+from kernel.log_signs import NEEDLES, focus, sign_of, skeleton, template
 
 Span = tuple[int, int]
 
@@ -40,17 +40,16 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 
 def _strongest(source: BinaryIO) -> list[int]:
-    """The more lines of its template or its kind came before, the less a line counts."""
-    templates: Counter[str] = Counter()
-    kinds: Counter[str] = Counter()
+    """The more lines of its wording, punctuation or kind came before, the less a line counts."""
+    seen: Counter[tuple[str, str | bytes]] = Counter()
     scored = []
     for at, raw in _suspects(source):
         text = log_text.clean(raw).rstrip()
-        sign, pattern = sign_of(text), template(text)
+        sign = sign_of(text)
         if sign.strength:
-            templates[pattern] += 1
-            kinds[sign.kind] += 1
-            scored.append((-sign.strength / templates[pattern] ** 0.5 / kinds[sign.kind] ** 0.1, at))
+            wording, punctuation, kind = (sign.kind, template(text)), (sign.kind, skeleton(raw)), ("", sign.kind)
+            seen.update((wording, punctuation, kind))
+            scored.append((-sign.strength / seen[wording] ** 0.4 / seen[punctuation] ** 0.2 / seen[kind] ** 0.03, at))
     return [at for _, at in sorted(scored)[:_PLACES]]
 
 
@@ -63,7 +62,7 @@ def _suspects(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
     for offset, block in log_text.blocks(source):
         shapes = block.translate(_LOWER, _DIGITS).split(b"\n")
         distinct = dict.fromkeys(shapes)
-        fresh = b"\n".join([b"", *(shape for shape in distinct if shape not in recent), b""])
+        fresh = b"\n".join([b"", *_oddest_first([shape for shape in distinct if shape not in recent]), b""])
         recent = distinct
         wanted = {shape for needle in NEEDLES for shape in islice(_holding(fresh, needle), _PER_NEEDLE)}
         if not wanted:
@@ -74,6 +73,12 @@ def _suspects(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
         for number in sorted(numbers[shape] for shape in wanted):
             start, end = focus(lines[number], LINE_BYTES)
             yield offset + lengths[number] + number + start, lines[number][start:end]
+
+
+def _oddest_first(shapes: Sequence[bytes]) -> list[bytes]:
+    skeletons = skeleton(b"\n".join(shapes)).split(b"\n")
+    counts = list(map(Counter(skeletons).__getitem__, skeletons))
+    return list(map(shapes.__getitem__, sorted(range(len(shapes)), key=counts.__getitem__)))
 
 
 def _holding(text: bytes, needle: bytes) -> Iterator[bytes]:

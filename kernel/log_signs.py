@@ -1,6 +1,7 @@
 """How much one line of a log, taken alone, says about a failure."""
 
 import re
+import string
 from dataclasses import dataclass
 
 # A long log is searched for these alone, and a failure nearly always has one nearby. The surest come first.
@@ -76,7 +77,7 @@ _SIGNS = [
             Sign("comparison", 7),
             r"^\s*[-+]? ?(?i:expected|received|actual|got|want|left|right)\b[\w ]{0,12}:|\b[Ee]xpected\b.{1,120}\b(?:got|but|to )",
         ),
-        (Sign("error", 7.5), r"^\W*(?:Error|error|ERROR|fatal|FATAL|Fatal)\b[^:]{0,30}:|^\W*Killed\b|: \*\*\* "),
+        (Sign("error", 7.5), r"^\W*(?:Error|error|ERROR|fatal|FATAL|Fatal)\b[^:]{0,30}:|^E: |^\W*Killed\b|: \*\*\* "),
         (
             Sign("trouble", 6),
             r"(?<![\w/.=-])(?:ERROR\b|FATAL\b|ERR!|FAIL|[Ff]ailed (?:to|with)\b|(?:npm )?error (?=\w))|: (?:command )?not found"
@@ -89,6 +90,7 @@ _SIGNS = [
         ),
     )
 ]
+_ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
 _VARYING = re.compile(r"\"[^\"]*\"|'[^']*'|`[^`]*`|\S*[\d/\\_]\S*")
 
 
@@ -101,6 +103,11 @@ def sign_of(line: str) -> Sign:
 def template(line: str) -> str:
     """What lines have in common that one statement printed: their first words, less names, paths and numbers."""
     return " ".join(_VARYING.sub("", line[:200]).split()[:6])
+
+
+def skeleton(text: bytes) -> bytes:
+    """Lines that one statement printed share their punctuation, whatever words it filled in."""
+    return text.translate(None, _ALPHANUMERIC)
 
 
 def focus(line: bytes, width: int) -> tuple[int, int]:

@@ -17,7 +17,8 @@ _STAMP = re.compile(
     rf"^(?:\[{_CLOCK}\]:?|(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t(?=\d{{4}}-))?{_CLOCK}(?: \d\d[OE]\+?)?)(?: |$)",
     re.MULTILINE,
 )
-_PROGRESS = b"0123456789 .,#=->*|/\\kKMG" + bytes(range(128, 256))
+_PROGRESS = b"0123456789 .,#=->*|/\\kKMG"
+_SYMBOL = re.compile(rb"\xe2[\x80-\xbf]{2}")  # U+2000 to U+2FFF, where bars and spinners come from.
 
 
 @contextmanager
@@ -64,7 +65,7 @@ def lines(raw: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _bare(line: bytes) -> bytes:
-    return line.translate(None, _PROGRESS).strip()
+    return _SYMBOL.sub(b"", line).translate(None, _PROGRESS).strip()
 
 
 def clean(raw: bytes) -> str:

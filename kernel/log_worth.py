@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
-from kernel.log_signs import LIBRARY, ROUTINE, Sign, sign_of, template
+from kernel.log_signs import LIBRARY, ROUTINE, Sign, sign_of, skeleton, template
 
 # How GitHub Actions, Azure Pipelines, GitLab and Jenkins begin a step, and what they run once the job is over.
 _STEP = re.compile(r"##\[group\]Run |##\[section\]Starting: |Executing \"step_script\"|\[Pipeline\] \{ \(")
@@ -14,6 +15,8 @@ _EPILOGUE = re.compile(
 )
 _JOB = "Complete job name: "
 _COMMAND = re.compile(r"\$ \S|\+ [a-z./]|> \S|#\d+ \[.*\] RUN ")
+_FIGURES = re.compile(r"\d+")
+_VAGUE = ("error", "trouble", "hint", "warning")
 _STRONG = 6
 _REACH = 14
 
@@ -35,8 +38,8 @@ def worths(lines: Sequence[str]) -> list[float]:
     end = max((index for index, weight in enumerate(weights) if weight == 1), default=len(lines) - 1)
     found = []
     for index, sign in enumerate(signs):
-        ending = 3 * 0.95 ** (end - index) if index <= end else 0.0
-        beside = max(near[index], ending, 0.1 * weights[index]) * novelty[index]
+        ending = 3 * 0.96 ** (end - index) if index <= end else 0.0
+        beside = max(near[index], ending) * novelty[index]
         if sign in (ROUTINE, LIBRARY) or (index and signs[index - 1] is LIBRARY and not sign.strength):
             beside *= 0.6 if sign is not ROUTINE and near[index] > 5 else 0.25
         found.append(max(own[index], beside) + 0.25 * min(own[index], beside))
@@ -45,10 +48,14 @@ def worths(lines: Sequence[str]) -> list[float]:
     return found
 
 
+def _begins_step(line: str) -> bool:
+    return bool(not line or _STEP.match(line) or _EPILOGUE.match(line))
+
+
 def _steps(lines: Sequence[str]) -> list[range]:
-    starts = [index for index, line in enumerate(lines) if not line or _STEP.match(line) or _EPILOGUE.match(line)]
+    starts = [index for index, line in enumerate(lines) if _begins_step(line)]
     edges = sorted({0, *starts, len(lines)})
-    return [range(start, end) for start, end in zip(edges, edges[1:], strict=False)]
+    return [range(start, end) for start, end in pairwise(edges)]
 
 
 def _failed(step: range, signs: Sequence[Sign]) -> bool:
@@ -81,20 +88,20 @@ def _weights(lines: Sequence[str], signs: Sequence[Sign], steps: Sequence[range]
 
 def _novelty(lines: Sequence[str], signs: Sequence[Sign], weights: Sequence[float]) -> list[float]:
     """Less for each line that repeats another's form, and far less for one that repeats all but its figures."""
-    forms: Counter[tuple[float, str]] = Counter()
-    shapes: Counter[tuple[float, str]] = Counter()
+    shapes = [(weight, _FIGURES.sub("", line).strip()) for line, weight in zip(lines, weights, strict=True)]
+    totals = Counter(shapes)
+    seen: Counter[tuple[str, float, str | bytes]] = Counter()
     found = []
-    for line, sign, weight in zip(lines, signs, weights, strict=True):
-        shape = weight, re.sub(r"\d+", "", line).strip()
-        form = weight, (sign.strength and template(line)) or shape[1]
-        gentle = sign.kind in ("failed test", "frame")
-        found.append(1 / (1 + (0.02 if gentle else 0.1) * forms[form] + 0.5 * shapes[shape]))
-        forms[form] += 1
-        shapes[shape] += 1
-    # What a log says hundreds of times is its background, unless it is all there is.
-    for index, (line, weight) in enumerate(zip(lines, weights, strict=True)):
-        if shapes[weight, re.sub(r"\d+", "", line).strip()] > 20:
-            found[index] *= 0.6
+    for line, sign, (weight, shape) in zip(lines, signs, shapes, strict=True):
+        costs: dict[tuple[str, float, str | bytes], float] = {("shape", weight, shape): 0.5}
+        if sign.strength:
+            costs["wording", weight, template(line)] = 0.02 if sign.kind in ("failed test", "frame") else 0.1
+        if sign.kind in _VAGUE:
+            costs["punctuation", weight, skeleton(line.encode())] = 0.1
+        # What a log says again and again is its background, even the first time.
+        background = 0.6 if totals[weight, shape] > 20 else 1.0
+        found.append(background / (1 + sum(cost * seen[key] for key, cost in costs.items())))
+        seen.update(costs.keys())
     return found
 
 
@@ -111,14 +118,14 @@ def _temper(own: list[float], signs: Sequence[Sign]) -> None:
 
 def _spread(near: list[float], lines: Sequence[str], index: int, direction: int, worth: float, decay: float) -> None:
     for other in range(index + direction, index + direction * (_REACH + 1), direction):
-        if not 0 <= other < len(lines) or not lines[other] or _STEP.match(lines[other]):
+        if not 0 <= other < len(lines) or _begins_step(lines[other]):
             return
         near[other] = max(near[other], worth)
         worth *= decay
 
 
 def _headings(lines: Sequence[str], signs: Sequence[Sign], steps: Sequence[range]) -> list[tuple[int, float]]:
-    """What was being run: the job, the steps that failed, and the last command before the first failure."""
+    """What was being run: the job, the steps that failed and how they began, and the last command before the first failure."""
     found = [(index, 8.0) for index, line in enumerate(lines) if line.startswith(_JOB)][:1]
     failed = [step for step in steps if _STEP.match(lines[step.start]) and _failed(step, signs)]
     for step in failed[:4]:
@@ -126,6 +133,8 @@ def _headings(lines: Sequence[str], signs: Sequence[Sign], steps: Sequence[range
         script = _echo(step, lines)[2:10]
         end = next((index for index in script if lines[index].startswith(("shell: ", "env:", "with:"))), script.stop)
         found += [(index, 4.0) for index in range(script.start, end)]
+        output = step[len(_echo(step, lines)) + 1 :][:6]
+        found += [(index, 2.5) for index in output if signs[index] is not ROUTINE]
     searched = failed[0] if failed else range(len(lines))
     first = max(searched, key=lambda index: signs[index].strength)
     commands = [index for index in range(searched.start, first) if _COMMAND.match(lines[index])]

@@ -4,40 +4,45 @@ Each candidate's score is a weighted sum of cues. `python -m bench.chat_context 
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
+from typing import NamedTuple
 
-from memory.addressing import Directory, wording
+from memory.addressing import Directory, Wording, stem, wording
 
 Cues = dict[str, float]
 
 WEIGHTS: Mapping[str, float] = {
-    "already_answered": -2.0,
-    "by_addressee": 4.7,
-    "by_addressee_to_me": 0.0,
-    "by_addressee_unanswered": -0.3,
-    "by_partner": 1.6,
-    "command": 0.8,
-    "distance": -0.5,
-    "later_by_author": -0.4,
-    "latest_to_me": 0.6,
-    "minutes": -0.9,
-    "newcomer_distance": -0.8,
-    "opening": -0.4,
-    "own": -0.6,
-    "own_latest": 2.2,
-    "own_latest_addressed": 1.4,
-    "own_to_addressee": 1.6,
-    "question": 0.4,
-    "shared_words": 3.3,
-    "to_me": 1.1,
-    "to_someone_else": -1.5,
+    "author_shares_words": 1.2,
+    "by_acquaintance": 1.4,
+    "by_addressee": 4.6,
+    "by_partner": 0.3,
+    "command": 2.2,
+    "distance": -0.4,
+    "distance_for_few_words": -0.7,
+    "distance_for_newcomer": -0.9,
+    "later_by_author": -0.3,
+    "latest_to_me": 0.7,
+    "length": 0.5,
+    "minutes": -0.6,
+    "own_first": 0.3,
+    "own_later": -0.5,
+    "own_latest": 2.1,
+    "own_latest_if_addressed": 1.4,
+    "own_to_addressee": 1.9,
+    "question": 0.2,
+    "shared_words": 2.8,
+    "spoken_since": -2.4,
+    "to_addressee": 2.1,
+    "to_me": 0.9,
+    "to_someone_else": -1.8,
 }
 _ELSEWHERE = -1.0  # For a reply in another thread. Not fitted: the labelled chat has no threads.
-_NEAR = 20
+_NEAR, _LATELY = 20, 100  # In messages.
+_STALE_MINUTES = 60  # Beyond this, age tells no more: people answer yesterday's question.
 _READ_CHARACTERS = 600
 
 
@@ -49,6 +54,12 @@ class Said:
     text: str
     at: datetime
     thread: str | None = None  # The id of its explicit thread's root.
+
+
+class _Turn(NamedTuple):
+    said: Said
+    text: Wording
+    named: set[str]
 
 
 def rank(message: Said, earlier: Sequence[Said], limit: int = 5, weights: Mapping[str, float] = WEIGHTS) -> list[str]:
@@ -65,59 +76,78 @@ def rank(message: Said, earlier: Sequence[Said], limit: int = 5, weights: Mappin
 
 def cues(message: Said, earlier: Sequence[Said], near: int = _NEAR) -> Iterator[tuple[Said, Cues]]:
     """The candidates, newest first: the `near` latest, and any that a name or a rare word ties to the message."""
-    read = ((said, wording(said.text[:_READ_CHARACTERS])) for said in earlier)
-    spoken = [(said, text) for said, text in read if not text.notice]
-    ours, me = wording(message.text[:_READ_CHARACTERS]), message.author
-    uses = Counter(chain.from_iterable(text.words for _, text in spoken))
-    as_name = Counter(chain.from_iterable(text.called for _, text in spoken))
-    people = [(said.author, said.names) for said, _ in spoken]
-    directory = Directory([*people, (me, message.names)], uses, as_name)
+    me, ours = message.author, wording(message.text[:_READ_CHARACTERS])
+    history, directory = _history(message, earlier)
     addressed = directory.named(ours) - {me} or directory.guessed(ours) - {me}
-    history = [(said, text, directory.named(text) - {said.author}) for said, text in reversed(spoken)]
-    partners = _partners(me, [(said.author, named) for said, _, named in history])
-    rarity = {word: 1 / uses[word] for word in ours.words if 0 < uses[word] <= 8 and word not in directory.authors}
-    rare = frozenset(rarity)
-    left = Counter(author for author, _ in people)
-    newcomer = me not in left
-    later: Counter[str] = Counter()
-    calls = 0
-    for distance, (said, text, named) in enumerate(history):
-        author = said.author
-        own, to_me, later_by_author = author == me, me in named, later[author]
+    partners, acquaintances = _company(me, history)
+    topic = ours.stems - {stem(word) for word in ours.words if word in directory.authors}
+    overlaps, author_overlaps = _overlaps(topic, history)
+    totals = Counter(turn.said.author for turn in history)
+    later: dict[str, int] = defaultdict(int)  # How often each person has spoken since the candidate.
+    called = False
+    for distance, ((said, text, named), overlap) in enumerate(zip(history, overlaps, strict=True)):
+        author, own, to_me = said.author, said.author == me, me in named
+        since = later[author]
         later[author] += 1
-        shared = text.words & rare
-        if not (distance < near or own or to_me or shared or author in addressed or author in partners):
+        if not (distance < near or own or to_me or overlap > 0.5 or author in addressed or author in partners):
             continue
-        latest = later_by_author == 0
+        far, same_addressee = math.log1p(distance), not addressed.isdisjoint(named)
         found = {
-            "distance": math.log1p(distance),
-            "minutes": math.log1p(abs((message.at - said.at).total_seconds()) / 60),
-            "later_by_author": math.log1p(later_by_author),
-            "shared_words": math.log1p(math.fsum(rarity[word] for word in shared)),
-            "to_someone_else": bool(named) and not own and not to_me,
-            "question": text.asks and not own,
-            "opening": later[author] == left[author] and not named,
-            "command": text.command and distance < 3 and not own,
+            "distance": far,
+            "distance_for_few_words": far if len(ours.words) < 4 else 0.0,
+            "minutes": math.log1p(min(abs((message.at - said.at).total_seconds()) / 60, _STALE_MINUTES)),
+            "later_by_author": math.log1p(since),
+            "length": math.log1p(len(text.words)),
+            "shared_words": 5 * overlap / math.sqrt((len(text.stems) + 2) * (len(ours.stems) + 2)),
         }
+        if own:
+            found["own_later"] = math.log1p(since)
+            found["own_first"] = later[me] == totals[me]
+            found["own_latest_if_addressed" if addressed else "own_latest"] = since == 0
+            found["own_to_addressee"] = same_addressee
+        else:
+            found["spoken_since"] = math.log1p(later[me])
+            found["author_shares_words"] = math.log1p(author_overlaps[author])
+            found["question"] = text.asks
+            found["command"] = text.command and distance < 2 and (same_addressee or not addressed)
+            found["to_me"], found["latest_to_me"] = to_me, to_me and not called
+            found["to_someone_else"] = bool(named) and not to_me
+            found["to_addressee"] = same_addressee
         if addressed:
             found["by_addressee"] = author in addressed
-            found["by_addressee_to_me"] = author in addressed and to_me
-            found["by_addressee_unanswered"] = author in addressed and not later[me]
-            found["own_to_addressee"] = own and bool(named & addressed)
-            found["own_latest_addressed"] = own and latest
         else:
-            found["own"] = own
-            found["own_latest"] = own and latest
-            found["by_partner"] = author in partners
-            found["newcomer_distance"] = math.log1p(distance) if newcomer else 0.0
-        found["to_me"] = to_me
-        found["latest_to_me"] = to_me and not calls
-        found["already_answered"] = 0.0 if own else math.log1p(later[me])
-        calls += to_me
+            found["by_partner"], found["by_acquaintance"] = author in partners, author in acquaintances
+            found["distance_for_newcomer"] = 0.0 if me in totals else far
+        called |= to_me
         yield said, found
 
 
-def _partners(me: str, newest_first: Sequence[tuple[str, set[str]]]) -> set[str]:
-    """Whom `me` last spoke to, and who last spoke to `me`."""
-    spoken_to = next((named for author, named in newest_first if author == me and named), set())
-    return spoken_to | next(({author} for author, named in newest_first if me in named), set())
+def _history(message: Said, earlier: Sequence[Said]) -> tuple[list[_Turn], Directory]:
+    """What people said, newest first, and who they are."""
+    read = ((said, wording(said.text[:_READ_CHARACTERS])) for said in earlier)
+    spoken = [(said, text) for said, text in read if not text.notice]
+    people = [*((said.author, said.names) for said, _ in spoken), (message.author, message.names)]
+    directory = Directory(people, [text for _, text in spoken])
+    return [_Turn(said, text, directory.named(text) - {said.author}) for said, text in reversed(spoken)], directory
+
+
+def _company(me: str, history: Sequence[_Turn]) -> tuple[set[str], set[str]]:
+    """Whom `me` last spoke to or was last spoken to by, and everyone of either kind lately."""
+    spoken_to = [turn.named for turn in history[:_LATELY] if turn.said.author == me and turn.named]
+    callers = [turn.said.author for turn in history[:_LATELY] if me in turn.named]
+    return set(callers[:1]).union(*spoken_to[:1]), set(callers).union(*spoken_to)
+
+
+def _overlaps(topic: frozenset[str], history: Sequence[_Turn]) -> tuple[list[float], dict[str, float]]:
+    """How much of the topic each turn shares, and each author lately. A word counts by its rarity in the channel."""
+    shared = [turn.text.stems & topic for turn in history]
+    rarity = {word: count**-0.5 if count <= 12 else 0.0 for word, count in Counter(chain(*shared)).items()}
+    by_author: dict[str, set[str]] = defaultdict(set)
+    for turn, words in zip(history[:_LATELY], shared, strict=False):
+        by_author[turn.said.author] |= words
+
+    def weight(words: Iterable[str]) -> float:
+        return math.fsum(map(rarity.__getitem__, words))
+
+    authors = defaultdict(float, {author: weight(words) for author, words in by_author.items()})
+    return [weight(words) if words else 0.0 for words in shared], authors

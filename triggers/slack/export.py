@@ -1,5 +1,6 @@
 """A Slack export, zipped or unpacked, read in place."""
 
+import io
 import json
 import lzma
 import re
@@ -47,7 +48,7 @@ def read(path: Path, file_bytes: int = FILE_BYTES, total_bytes: int = TOTAL_BYTE
     try:
         if path.is_dir():
             files = {
-                PurePosixPath(file.relative_to(path)): partial(file.open, "rb")
+                PurePosixPath(file.relative_to(path)): partial(io.FileIO, file)
                 for file in path.rglob("*")
                 if file.is_file()
             }
