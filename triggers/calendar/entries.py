@@ -87,6 +87,8 @@ def read(block: Block, zones: Zones, problems: list[str]) -> Entry:
             alarms += [_alarm(alarm, zones)] if alarm.text("ACTION").upper() != "NONE" else []
         except ValueError as error:
             problems.append(f"an alarm of {title!r} cannot be read: {error}")
+    if block.all("EXRULE"):
+        problems.append(f"the EXRULE of {title!r} is not followed; list its exceptions with EXDATE")
     sequence = block.text("SEQUENCE")
     return Entry(
         uid=block.text("UID") or hashlib.sha256(f"{title} {starts[0]}".encode(errors="replace")).hexdigest()[:32],

@@ -122,6 +122,12 @@ def test_a_broken_entry_is_named_and_costs_no_other(lines, cause):
     assert cause in problem
 
 
+def test_a_rule_of_exceptions_is_not_ignored_in_silence():
+    events, (problem,) = events_in(calendar(event("A", ROME, "EXRULE:FREQ=WEEKLY;BYDAY=SA")), *MARCH)
+    assert len(events) == 1
+    assert "EXRULE of 'A' is not followed" in problem
+
+
 def test_a_missing_end_a_stray_line_and_a_cut_cost_no_other_entry():
     unclosed = event("Unclosed", ROME, "what is this").removesuffix("END:VEVENT")
     content = calendar(unclosed, SOUND, event("Cut", ROME, "STATUS:CANCELLED")).partition(b"STATUS")[0]
