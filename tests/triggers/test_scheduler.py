@@ -306,5 +306,14 @@ def test_a_wrong_call_names_its_cause_and_stores_nothing(team, call, cause):
     assert team.do(schedules.every) == []
 
 
+def test_schedules_stay_inside_their_workspace(team):
+    schedule = team.add("in 5m")
+    Scheduler(team.database, "rival", settings(), lambda: utc("09:00")).poll()
+    assert team.fired() == []
+    with team.database.tx("rival") as tx:
+        assert schedules.find(tx, schedule) is None
+        assert tx.values("select name from spola_perimeter()") == []
+
+
 def test_the_tool_stays_small_in_the_routers_prompt():
     assert len(json.dumps(vars(Tool("schedule", scheduling.Schedule, print).spec))) < 900
