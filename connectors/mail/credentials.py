@@ -1,0 +1,92 @@
+"""What both mail servers need for a sign-in: verified TLS, and an OAuth2 access token where one is used."""
+
+import ssl
+import threading
+import time
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from config.mail import Mail, OAuth2
+from connectors.errors import ServiceError
+
+TIMEOUT = 30
+AFTER_A_REFUSAL = 60  # Servers lock an account that keeps failing to sign in.
+_MARGIN = 60
+
+
+class _Grant(BaseModel):
+    access_token: str = ""
+    expires_in: float = 0
+    refresh_token: str | None = None
+    error: str = ""
+    error_description: str = ""
+
+
+class Credentials:
+    def __init__(self, settings: Mail) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self._token, self._expires = "", 0.0
+        self._rotated: str | None = None
+
+    def tls(self) -> ssl.SSLContext:
+        """Neither imaplib nor smtplib checks a certificate unless it is given a context that does."""
+        context = ssl.create_default_context()
+        if self._settings.ca_file:
+            context.load_verify_locations(self._settings.ca_file)
+        return context
+
+    def secret(self) -> str:
+        """The password, or an access token that is still good."""
+        if self._settings.oauth2 is None:
+            assert self._settings.password is not None
+            return self._settings.password.get_secret_value()
+        with self._lock:
+            if time.time() >= self._expires:
+                grant = self._refresh(self._settings.oauth2)
+                self._token, self._expires = grant.access_token, time.time() + grant.expires_in - _MARGIN
+                self._rotated = grant.refresh_token or self._rotated
+            return self._token
+
+    def refused(self, server: str, answer: object) -> ServiceError:
+        """Not lasting: what waits to be sent is kept while someone mends the settings."""
+        self._expires = 0
+        key = "oauth2" if self._settings.oauth2 else "password"
+        return ServiceError(
+            f"the {server} server refused the sign-in of {self._settings.login}; check email.{key}: {answer}",
+            retry_after=AFTER_A_REFUSAL,
+        )
+
+    def _refresh(self, oauth2: OAuth2) -> _Grant:
+        form = {
+            "grant_type": "refresh_token",
+            "refresh_token": self._rotated or oauth2.refresh_token.get_secret_value(),
+            "client_id": oauth2.client_id,
+            "client_secret": oauth2.client_secret.get_secret_value() if oauth2.client_secret else None,
+            "scope": oauth2.scope,
+        }
+        try:
+            response = httpx.post(
+                oauth2.token_url, data={name: value for name, value in form.items() if value},
+                timeout=TIMEOUT, verify=self.tls(),
+            )  # fmt: skip
+        except httpx.HTTPError as error:
+            raise ServiceError(f"email.oauth2.token_url cannot be reached: {error}") from None
+        try:
+            grant = _Grant.model_validate_json(response.content)
+        except ValidationError:
+            grant = _Grant(error="its answer is not a token")
+        if not grant.access_token:
+            raise ServiceError(
+                f"no access token was granted (HTTP {response.status_code}); check email.oauth2: {grant.error} {grant.error_description}",
+                retry_after=AFTER_A_REFUSAL if response.is_client_error else 0,
+            )
+        return grant
+
+
+def unreachable(server: str, host: str, error: Exception) -> ServiceError:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return ServiceError(
+            f"the certificate of the {server} server {host} is not trusted ({error.verify_message}); for a private CA, set email.ca_file"
+        )
+    return ServiceError(f"the {server} server {host} failed; check email.{server.lower()}: {error}")

@@ -1,0 +1,103 @@
+"""Outbox rows into mail, through a real SMTP server."""
+
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from config.mail import Mail
+from connectors.delivery import Delivery
+from connectors.errors import ServiceError
+from connectors.mail.sender import MailSender
+from store import outbox, threads, triggers
+from tests.doubles.mail import LEAD, PASSWORD, US, Smtp, TokenService, letter
+from triggers.mail import chains
+from triggers.mail.parse import read
+
+
+@pytest.fixture
+def delivery_for(database, table):
+    def make(message=None, text="Done."):
+        with database.tx("acme") as tx:
+            chains.record(tx, Mail(**table), read(bytes(message or letter())))
+            (about,) = triggers.latest(tx, 1)
+            outbox.say(tx, about, text)
+            row = outbox.of_thread(tx, about.thread_id)[-1]
+            return Delivery(row, threads.get(tx, about.thread_id), about, None, lambda part: None)
+
+    return make
+
+
+def test_a_reply_is_threaded_marked_and_sent_to_its_author_alone(delivery_for, table, smtp):
+    long_id = f"<{'x' * 90}@example.com>"
+    parent = (
+        f"Authentication-Results: mx.example.com; dmarc=pass\nFrom: {LEAD}\nReply-To: other@other.example\n"
+        f"Cc: third@other.example\nSubject: RE: re: Café\nReferences: <root@example.com>\nMessage-ID: {long_id}\n\nFix it."
+    )
+    MailSender(Mail(**table))(delivery_for(parent.encode(), "**Fixé** <b> ![x](https://shop.example/x.png)"))
+
+    (mail,), (envelope,) = smtp.mails, smtp.envelopes
+    assert (envelope.mail_from, envelope.rcpt_tos, mail["Subject"]) == (US, [LEAD], "Re: Café")
+    assert f"In-Reply-To: {long_id}\r\nReferences: <root@example.com>\r\n {long_id}\r\n".encode() in envelope.content
+    assert (mail["Auto-Submitted"], mail["X-Auto-Response-Suppress"]) == ("auto-replied", "All")
+    assert mail.get_body(["plain"]).get_content().startswith("**Fixé**")
+    html = mail.get_body(["html"]).get_content()
+    assert "<strong>Fixé</strong> &lt;b&gt;" in html
+    assert "<img" not in html
+
+
+def test_a_subject_cannot_add_a_header(delivery_for, table, smtp):
+    delivery = delivery_for()
+    MailSender(Mail(**table))(replace(delivery, about=replace(delivery.about, title="=?utf-8?q?a=0ABcc:_b?=\nCc: c")))
+    assert (smtp.mails[0]["Bcc"], smtp.mails[0]["Cc"]) == (None, None)
+
+
+def test_only_words_become_mail_and_only_for_the_allowed(delivery_for, table, smtp):
+    delivery, send = delivery_for(), MailSender(Mail(**table))
+    assert send(replace(delivery, row=replace(delivery.row, kind="progress"))) == {}
+    with pytest.raises(ServiceError, match="only to authenticated senders"):
+        send(delivery_for(letter(proof="fail")))
+    with pytest.raises(ServiceError, match="only to authenticated senders"):
+        MailSender(Mail(**table | {"allow": []}))(delivery)
+    assert smtp.envelopes == []
+
+
+def test_a_refusal_is_temporary_or_lasting_and_a_retry_keeps_its_id(delivery_for, table, smtp):
+    delivery, send = delivery_for(), MailSender(Mail(**table))
+    smtp.answers = ["451 4.3.0 Try later", "554 5.7.1 Spam"]
+    for words, lasting in (("Try later", False), ("Spam", True)):
+        with pytest.raises(ServiceError, match=words) as raised:
+            send(delivery)
+        assert raised.value.lasting == lasting
+    message_id = send(delivery)["message_id"]
+    assert [message_id.encode() in envelope.content for envelope in smtp.envelopes] == [True] * 3
+
+
+@pytest.mark.parametrize("security", ["tls", "starttls"])
+def test_tls_is_verified_and_a_failed_sign_in_keeps_the_mail(delivery_for, table, dovecot, security):
+    with contextlib.closing(Smtp(dovecot.certificate, security, "pässword")) as smtp:
+        table, delivery = table | {"smtp": smtp.settings}, delivery_for()
+        for change, words in (({"ca_file": None}, "is not trusted"), ({}, r"check email\.password")):
+            with pytest.raises(ServiceError, match=words) as raised:
+                MailSender(Mail(**table | change))(delivery)
+            assert not raised.value.lasting
+        MailSender(Mail(**table | {"password": "pässword"}))(delivery)
+        assert len(smtp.mails) == 1
+
+
+def test_a_server_without_starttls_is_sent_nothing(delivery_for, table, dovecot):
+    with contextlib.closing(Smtp(dovecot.certificate, "none")) as smtp:
+        with pytest.raises(ServiceError, match="STARTTLS"):
+            MailSender(Mail(**table | {"smtp": smtp.settings | {"security": "starttls"}}))(delivery_for())
+        assert smtp.envelopes == []
+
+
+def test_an_access_token_is_reused_until_it_is_refused(delivery_for, table, smtp):
+    with contextlib.closing(TokenService("a-revoked-token")) as tokens:
+        delivery, send = delivery_for(), MailSender(Mail(**table | {"password": None, "oauth2": tokens.settings}))
+        with pytest.raises(ServiceError, match=r"check email\.oauth2"):
+            send(delivery)
+        tokens.token = PASSWORD
+        send(delivery)
+        send(delivery)
+        assert (len(smtp.mails), len(tokens.log)) == (2, 2)

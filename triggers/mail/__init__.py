@@ -1,0 +1,1 @@
+"""Email as a source of Triggers."""

@@ -1,0 +1,116 @@
+"""Sorts a mail's MIME parts into its text, the mails that it encloses, and its files."""
+
+import base64
+import mimetypes
+import re
+from dataclasses import dataclass, field
+from email.message import Message
+
+from bs4.dammit import EncodingDetector
+
+from triggers.mail import headers, html
+from triggers.mail.charsets import decode, decode_words
+
+_SIGNATURES = {"application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature"}
+_LONGEST_PART = 2 * 2**20
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Body:
+    texts: list[str] = field(default_factory=list)
+    enclosed: list[str] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(text for text in self.texts if text.strip())
+
+
+def read(message: Message) -> Body:
+    body = Body()
+    _sort(message, body)
+    return body
+
+
+def _sort(part: Message, body: Body) -> None:
+    kind = part.get_content_type()
+    children = [child for child in part.get_payload() if isinstance(child, Message)] if part.is_multipart() else []
+    if kind in ("message/rfc822", "message/global"):
+        for child in children:
+            _enclose(_unwrapped(part, child), body)
+    elif kind == "multipart/alternative" and children:
+        # Plain text first, unless it is blank. A file may hang from any of the alternatives.
+        choices = [read(child) for child in sorted(children, key=lambda one: one.get_content_type() != "text/plain")]
+        body.texts.append(next((choice.text for choice in choices if choice.text), ""))
+        body.enclosed.extend(text for choice in choices for text in choice.enclosed)
+        body.files.extend(file for choice in choices for file in choice.files)
+    elif part.get_content_maintype() == "multipart" and children:
+        for child in children:
+            _sort(child, body)
+    elif not children and kind not in _SIGNATURES:
+        _sort_leaf(part, body)
+
+
+def _sort_leaf(part: Message, body: Body) -> None:
+    kind, name, content = part.get_content_type(), decode_words(part.get_filename() or ""), _content(part)
+    attached = name or part.get_content_disposition() == "attachment"
+    # A multipart whose boundary never comes is all text.
+    if not attached and (kind in ("text/plain", "text/html") or kind.startswith("multipart/")):
+        body.texts.append(_text(part, content[:_LONGEST_PART]))
+        if len(content) <= _LONGEST_PART:
+            return
+    if kind.startswith("text/") and (charset := part.get_content_charset()):
+        content = decode(content, charset).encode()
+    body.files.append(File(name[:200] or f"unnamed{mimetypes.guess_extension(kind) or ''}", content))
+
+
+def _content(part: Message) -> bytes:
+    content = part.get_payload(decode=True)
+    return content if isinstance(content, bytes) else b""
+
+
+def _text(part: Message, content: bytes) -> str:
+    is_html = part.get_content_type() == "text/html"
+    charset = part.get_content_charset() or (EncodingDetector.find_declared_encoding(content, True) if is_html else "")
+    text = re.sub(r"\r*\n|\r", "\n", decode(content, charset))
+    if is_html:
+        return html.to_text(text)
+    if str(part.get_param("format")).lower() == "flowed":
+        return _unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
+    return text
+
+
+def _unflowed(text: str, delete_space: bool) -> str:
+    """RFC 3676: a line that ends in a space goes on in the next, if that is quoted as deeply."""
+    pieces, open_at = [], None
+    for line in text.split("\n"):
+        words = line.lstrip(">")
+        depth, words = len(line) - len(words), words.removeprefix(" ")
+        if open_at != depth or words == "-- ":
+            pieces.append("\n" + "> " * depth)
+        open_at = depth if words.endswith(" ") and words != "-- " else None
+        pieces.append(words[:-1] if delete_space and open_at is not None else words)
+    return "".join(pieces)[1:]
+
+
+def _unwrapped(part: Message, child: Message) -> Message:
+    """Some clients encode an enclosed mail in base64, which MIME forbids and the library does not undo."""
+    if part.get("content-transfer-encoding", "").lower() == "base64" and not child.keys():
+        try:
+            return headers.read(base64.b64decode(_content(child) + b"=="))
+        except ValueError:
+            return child
+    return child
+
+
+def _enclose(message: Message, body: Body) -> None:
+    inner = read(message)
+    facts = [f"{name}: {decode_words(message[name])}" for name in ("From", "Date", "Subject", "To") if message[name]]
+    body.enclosed.append("\n\n".join(["\n".join(facts), inner.text, *inner.enclosed]).strip())
+    body.files.extend(inner.files)

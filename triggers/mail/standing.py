@@ -1,0 +1,41 @@
+"""What a mail's sender may do, by the settings and by what our own server verified."""
+
+from dataclasses import dataclass
+
+from config.mail import Mail, listed
+from store.triggers import Event
+from triggers.mail.authentication import doubt
+
+
+@dataclass(frozen=True)
+class Standing:
+    refusal: str | None = None
+    watched: bool = False
+    own: bool = False
+
+    @property
+    def heard(self) -> bool:
+        return self.refusal is None or self.watched
+
+
+def standing_of(settings: Mail, mail: Event) -> Standing:
+    detail = mail.detail
+    if why := detail.get("unreadable"):
+        return Standing(f"the mail could not be read: {why}")
+    if mail.author.lower() == settings.address:
+        return Standing("it is Spola's own", own=True)
+    if not detail.get("sole_author"):
+        return Standing("its From header does not name exactly one address")
+    alerts, allowed = listed(mail.author, settings.alerts), listed(mail.author, settings.allow)
+    if not (alerts or allowed):
+        return Standing(f"{mail.author} is not in email.allow")
+    if why := doubt(detail["authentication"], settings.authserv_id, mail.author):
+        return Standing(f"{mail.author} is not authenticated: {why}")
+    # Where both lists match, only a sender who is allowed by name, and not listed by name as an alert, may command.
+    if alerts and (mail.author.lower() in settings.alerts or mail.author.lower() not in settings.allow):
+        return Standing("mail from email.alerts is read, and never answered", watched=True)
+    if mail.automated:
+        return Standing(f"a program wrote it ({detail['automated_by']})")
+    if detail["list_post"]:
+        return Standing("it came through a mailing list")
+    return Standing()
