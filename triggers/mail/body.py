@@ -78,7 +78,7 @@ def _content(part: Message) -> bytes:
 def _text(part: Message, content: bytes) -> str:
     is_html = part.get_content_type() == "text/html"
     charset = part.get_content_charset() or (EncodingDetector.find_declared_encoding(content, True) if is_html else "")
-    text = re.sub(r"\r*\n|\r", "\n", decode(content, charset))
+    text = re.sub(r"\r{1,2}\n|\r", "\n", decode(content, charset))
     if is_html:
         return html.to_text(text)
     if str(part.get_param("format")).lower() == "flowed":

@@ -21,7 +21,8 @@ class _Lenient(Compat32):
     """Each header as one plain string. The library's newer policy raises on many that real clients write."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        return _unfolded(value, None)
+        # The library splits parameters in quadratic time.
+        return _unfolded(value[:_LONGEST] if name.lower().startswith("content-") else value, None)
 
 
 def _unfolded(raw: str, charset: str | None) -> str:

@@ -19,6 +19,7 @@ _HIDDEN = re.compile(
 )
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\u034f\u00ad\U000e0000-\U000e007f]")
 _DEEPEST = 8
+_MOST_TAGS = 20_000
 _LONGEST_STYLE = 10_000
 
 
@@ -61,8 +62,7 @@ class _Page:
 
 
 def to_text(html: str) -> str:
-    # "<![" opens Word's conditional sections, some of which make the parser give up.
-    soup = BeautifulSoup("<html>" + re.sub(r"<!\[[^<>]*>", _keep_comment_end, html), "html.parser")
+    soup = BeautifulSoup(_tamed(html), "html.parser")
     hiding, page = _hiding_selectors(soup), _Page()
     # A stack, because unclosed tags nest deeper than Python recurses.
     stack: list[tuple[PageElement, _Context, bool]] = [(soup, _Context(), False)]
@@ -79,8 +79,15 @@ def to_text(html: str) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(page.lines)).strip()
 
 
-def _keep_comment_end(section: re.Match[str]) -> str:
-    return "-->" if section[0].endswith("-->") else ""
+def _tamed(html: str) -> str:
+    """Less what the parser rejects, such as Word's `<![if]>`, or would spend quadratic time on."""
+    *tags, rest = html.split("<", _MOST_TAGS)
+    if "<" in rest:
+        html = "<".join(tags) + "<p>[The rest of this mail is too long to read.]"
+    if (unclosed := html.find("<!--", html.rfind("-->") + 1)) >= 0:
+        html = html[:unclosed]
+    closed, bracket, tail = html.rpartition(">")
+    return f"<html>{closed.replace('<![', '<!x[')}{bracket}{tail.replace('<', '&lt;')}"
 
 
 def _style(tag: Tag) -> str:

@@ -12,6 +12,7 @@ from triggers.mail import phrases
 FORWARDED = "[Forwarded message: material from someone else, not the sender's own words]"
 
 _LONGEST_LINE = 400  # Of those that a client writes itself.
+_MOST_LOOKS = 10_000  # Anyone can send a mail of a million lines, and others wait behind it.
 _QUOTED = re.compile(r" {0,3}>")
 _RULE = re.compile(r"\s*[-_=]{5,}\s*")
 _LABEL = re.compile(r"\s*\*?([^\W\d][^:：*<>@\d]{0,24}?)\s*\*?[:：](?!//)\*?\s*(.*)")
@@ -34,8 +35,12 @@ def split(text: str, subject: str = "", answers: bool = False) -> Split:
     lines = [line.rstrip() for line in text.replace("\xa0", " ").split("\n")]
     new: list[str] = []
     quoted: list[str] = []
-    index = answered = 0
+    index = answered = looks = 0
     while index < len(lines):
+        if looks == _MOST_LOOKS:
+            (quoted if quoted else new).extend(lines[index:])
+            break
+        looks += 1
         line, end = lines[index], index + 1
         if phrases.FORWARD_MARK.fullmatch(line[:_LONGEST_LINE]):
             return Split(_joined([*new, "", FORWARDED, *lines[end:]]), _joined(quoted))
@@ -138,7 +143,7 @@ def _introduces_unmarked(lines: list[str], index: int) -> bool:
 
 def _opens_headers(lines: list[str], index: int, subject: str) -> bool:
     """A block such as From, Sent, To, Subject. In an unknown language, it gives itself away by repeating the subject."""
-    if not _LABEL.match(lines[index]):
+    if not _LABEL.match(lines[index][:_LONGEST_LINE]):
         return False
     fields, gap = [], 0
     for line in lines[index : index + 14]:

@@ -65,6 +65,20 @@ def test_unclosed_tags_nest_without_limit():
     assert parse(b"Content-Type: text/html\n\n" + b"<font>" * 3000 + b"deep").event.text == "deep"
 
 
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("Fix <![what]>it<![x", "Fix it<![x"),
+        ("<!--[if mso]>old<![endif]-->Fix it<!-- never closed", "Fix it"),
+        ("<b>Fix</b> a <b", "Fix a <b"),
+        ("Fix it" + "<i></i>" * 20_000, "Fix it\n[The rest of this mail is too long to read.]"),
+    ],
+    ids=range(4),
+)
+def test_broken_html_is_read_as_far_as_it_goes(html, text):
+    assert parse(b"Content-Type: text/html\n\n" + html.encode()).event.text == text
+
+
 def test_flowed_lines_are_joined():
     content = b"Subject: Re: x\nContent-Type: text/plain; format=flowed\n\nFix the \ntotal.\n> old \n> words\n"
     event = parse(content).event
