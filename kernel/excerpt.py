@@ -16,7 +16,7 @@ _GAP_COST = len(GAP) + 1
 _WORTH_SHOWING = 0.2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Line:
     text: str
     span: Span  # Of its bytes in the log.
@@ -70,7 +70,7 @@ def _whole(log: BinaryIO, limit: int) -> str | None:
         parts.append(log_text.clean(block))
         length += len(parts[-1])
         # The second test bounds the work on a log that is nearly all codes and redrawn lines.
-        if length > limit or offset > 20 * limit + (1 << 20):
+        if length > limit or offset > 8 * limit + (1 << 20):
             return None
     return "".join(parts)
 

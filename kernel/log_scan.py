@@ -3,7 +3,7 @@
 import string
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, compress, count, filterfalse, islice
 from typing import BinaryIO
 
 from kernel import log_text
@@ -13,6 +13,7 @@ Span = tuple[int, int]
 
 LINE_BYTES = 700
 _WHOLE, _HEAD, _TAIL, _AROUND = 1 << 19, 1 << 13, 1 << 17, 1 << 12
+_WHOLE_LINES = 20_000
 _PLACES = 40
 _PER_NEEDLE = 6  # In each block, so that a flood of one word cannot hide another.
 _DIGITS = string.digits.encode()
@@ -23,7 +24,7 @@ _BREAKS = bytes.maketrans(b"\r", b"\n")
 def stretches(source: BinaryIO) -> list[Span]:
     """All of a short log. Of a long one, the start, the end and the surroundings of its strongest lines."""
     size = log_text.size(source)
-    if size <= _WHOLE:
+    if size <= _TAIL or (size <= _WHOLE and log_text.between(source, 0, size).count(b"\n") <= _WHOLE_LINES):
         return [(0, size)]
     places = [(max(0, at - _AROUND), min(size, at + _AROUND)) for at in _strongest(source)]
     return merged([(0, _HEAD), *places, (size - _TAIL, size)])
@@ -62,15 +63,15 @@ def _suspects(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
     for offset, block in log_text.blocks(source):
         shapes = block.translate(_LOWER, _DIGITS).split(b"\n")
         distinct = dict.fromkeys(shapes)
-        fresh = b"\n".join([b"", *_oddest_first([shape for shape in distinct if shape not in recent]), b""])
+        fresh = b"\n".join([b"", *_oddest_first(list(filterfalse(recent.__contains__, distinct))), b""])
         recent = distinct
         wanted = {shape for needle in NEEDLES for shape in islice(_holding(fresh, needle), _PER_NEEDLE)}
         if not wanted:
             continue
         lines = block.translate(_BREAKS).split(b"\n")
         lengths = [0, *accumulate(map(len, lines))]
-        numbers = dict(zip(reversed(shapes), range(len(shapes) - 1, -1, -1), strict=True))
-        for number in sorted(numbers[shape] for shape in wanted):
+        numbers = list(compress(count(), map(wanted.__contains__, shapes)))
+        for number in sorted({shapes[number]: number for number in reversed(numbers)}.values()):
             start, end = focus(lines[number], LINE_BYTES)
             yield offset + lengths[number] + number + start, lines[number][start:end]
 

@@ -72,6 +72,7 @@ _SIGNS = [
         ),
         (LIBRARY, _LIBRARY),
         (Sign("frame", 4), r"^\s*(?:at .*:\d+|File \".*\", line \d|--> \S+:\d|Traceback \(|❯ \S+:\d)"),
+        (Sign("marked source", 7), r"^> {3,}\S|^\s*> +\d+ \|"),
         (Sign("located", 6.5), r"^\s*[\w./\\@-]+\.[A-Za-z]{1,6}:\d+(?::\d+)?:? (?!note:|in )\S"),
         (
             Sign("comparison", 7),

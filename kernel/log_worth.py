@@ -35,7 +35,7 @@ def worths(lines: Sequence[str]) -> list[float]:
             # A tool explains itself after an error, and before it exits.
             _spread(near, lines, index, 1, own[index] * (0.0 if sign.kind == "exit" else 0.75), 0.9)
             _spread(near, lines, index, -1, own[index] * 0.75, 0.92 if sign.kind == "exit" else 0.84)
-    end = max((index for index, weight in enumerate(weights) if weight == 1), default=len(lines) - 1)
+    end = max((index for index, weight in enumerate(weights) if weight == 1 and lines[index]), default=len(lines) - 1)
     found = []
     for index, sign in enumerate(signs):
         ending = 3 * 0.96 ** (end - index) if index <= end else 0.0
@@ -43,7 +43,8 @@ def worths(lines: Sequence[str]) -> list[float]:
         if sign in (ROUTINE, LIBRARY) or (index and signs[index - 1] is LIBRARY and not sign.strength):
             beside *= 0.6 if sign is not ROUTINE and near[index] > 5 else 0.25
         found.append(max(own[index], beside) + 0.25 * min(own[index], beside))
-    for index, worth in _headings(lines, signs, steps):
+    last = [(index, 1.0) for index in range(max(0, end - 2), end + 1)]
+    for index, worth in [*_headings(lines, signs, steps), *last]:
         found[index] = max(found[index], worth)
     return found
 

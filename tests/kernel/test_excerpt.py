@@ -100,6 +100,10 @@ def test_a_log_with_no_sign_of_failure_gives_its_end():
     assert found.startswith(GAP) and found.endswith("the last words")
 
 
+def test_a_log_that_only_repeats_itself_still_gives_its_end():
+    assert excerpt(log(*(f"waiting {number}" for number in range(2000)))).endswith("waiting 1998\nwaiting 1999")
+
+
 @pytest.mark.parametrize("around", ["x", "word ", "é"])
 @pytest.mark.parametrize("joint", [" ", "\n"])
 def test_a_failure_inside_or_beside_a_very_long_line_is_found(around, joint):
