@@ -127,9 +127,9 @@ class Loop:
                 summary = self._caller.call(prompt, self._payer, self._keeper.halt).text.strip()
             except ModelError as error:
                 log.warning("no summary could be had", error=error)
-        if not summary:
-            log.warning("context rebuilt from tables, without a summary", session=self._session.id)
         with self._lease.tx() as tx:
+            if not summary and not entries.was_rebuilt(tx, self._session.id):
+                log.warning("context rebuilt from tables, without a summary", session=self._session.id)
             self._append(tx, compaction.compact(self._role.pinned(tx), summary, kept, self.room))
 
     def _act(self, step: Step, after_crash: bool = False) -> bool:

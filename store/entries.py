@@ -105,6 +105,12 @@ def since_compaction(tx: Tx, session_id: str) -> list[Entry]:
     return [_entry().validate_python(body) for body in bodies]
 
 
+def was_rebuilt(tx: Tx, session_id: str) -> bool:
+    """Whether the current context already began with a rebuild, so that a lasting fault is reported once."""
+    sql = "select body->>'rebuilt' from entries where session_id = :id and kind = 'compaction' order by seq desc limit 1"
+    return bool(tx.value(sql, id=session_id) == "true")
+
+
 def after(tx: Tx, session_id: str, seq: int = 0) -> list[Line]:
     """A cursor is safe here: the session's lock lets one writer commit at a time."""
     return tx.all(

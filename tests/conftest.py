@@ -13,6 +13,7 @@ from store.mandate import Mandate
 from store.migrate import migrate
 from store.threads import Place
 from store.triggers import Arrival, Event, Origin
+from tests.doubles.descriptions import github_mismatches, slack_mismatches
 from tests.world import SHARED, World
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
@@ -72,6 +73,9 @@ def _lived_in(world):
     print(log[-12_000:])
     assert [violation for double in world.doubles for violation in double.violations] == []
     assert "Traceback" not in log
+    if SHARED.is_dir():
+        assert github_mismatches(SHARED / "openapi", world.github.exchanges) == []
+        assert slack_mismatches(SHARED / "openapi", world.slack.exchanges) == []
 
 
 @pytest.fixture

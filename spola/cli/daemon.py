@@ -40,10 +40,10 @@ def demo(
     run(scripted)
 
 
-def download(chosen: str, prefix: Path) -> None:
+def download(prefix: Path, packages: list[str]) -> None:
     from spola.daemon import programs
 
-    programs.download(chosen, prefix)
+    programs.download(packages, prefix)
 
 
 def status(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:

@@ -18,7 +18,7 @@ import psycopg
 
 from config.errors import SpolaError
 from config.paths import is_root
-from spola.daemon.programs import program
+from spola.daemon.programs import server
 
 _START_SECONDS = 120
 
@@ -80,7 +80,7 @@ class Embedded:
             self._make_socket_folder()
             socket.unlink(missing_ok=True)
             options = ["--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "700", "--save", "", "--hz", "1"]
-            process = self._spawn("redis", [program("valkey-server"), *options], cwd=self._folder)
+            process = self._spawn("redis", [server("valkey-server"), *options], cwd=self._folder)
             (self._folder / "redis.pid").write_text(str(process.pid))
             deadline = time.monotonic() + _START_SECONDS
             while not socket.exists():
@@ -154,13 +154,13 @@ class Embedded:
 
     def _as_its_user(self, data: Path, name: str, *options: str) -> subprocess.Popen[bytes]:
         if not is_root():
-            return self._spawn("postgresql", [program(name), "-D", data, *options], cwd=data)
+            return self._spawn("postgresql", [server(name), "-D", data, *options], cwd=data)
         # PostgreSQL refuses root. Its user may be unable to enter the data folder's parents, so it starts inside.
         user = _server_user()
         if data.stat().st_uid != user.pw_uid:
             for path in (data, *data.rglob("*")):
                 os.chown(path, user.pw_uid, user.pw_gid, follow_symlinks=False)
-        command = [program(name), "-D", "/proc/self/cwd", *options]
+        command = [server(name), "-D", "/proc/self/cwd", *options]
         try:
             return self._spawn("postgresql", command, cwd=data, user=user.pw_uid, group=user.pw_gid, extra_groups=[])
         except PermissionError:

@@ -9,22 +9,20 @@ from pathlib import Path
 from config import paths
 from config.errors import SpolaError
 
-# A data folder belongs to one major version of PostgreSQL, so that number changes only with an upgrade step.
-SETS = {
-    "servers-pg18": ("postgresql 18.*", "pgvector", "valkey-server 9.*"),
-    "bubblewrap": ("bubblewrap >=0.11",),
-}
+
+def server(name: str) -> Path:
+    # A data folder belongs to one major version of PostgreSQL, so that number changes only with an upgrade step.
+    return installed("servers-pg18", ["postgresql 18.*", "pgvector", "valkey-server 9.*"]) / "bin" / name
 
 
-def program(name: str) -> Path:
-    chosen = "bubblewrap" if name == "bwrap" else "servers-pg18"
-    prefix = paths.cache_folder() / chosen
+def installed(name: str, packages: list[str]) -> Path:
+    prefix = paths.cache_folder() / name
     if not (prefix / "complete").exists():
         try:
-            _download_once(chosen, prefix)
+            _download_once(packages, prefix)
         except OSError as error:
             raise SpolaError(f"cannot write {prefix}: {error.strerror}; set SPOLA_CACHE to another folder") from None
-    return prefix / "bin" / name
+    return prefix
 
 
 def bubblewrap() -> Path | None:
@@ -34,10 +32,10 @@ def bubblewrap() -> Path | None:
     system = shutil.which("bwrap", path="/usr/bin:/usr/local/bin")
     if system and "--disable-userns" in subprocess.run([system, "--help"], capture_output=True, text=True).stdout:
         return Path(system)
-    return program("bwrap")
+    return installed("bubblewrap", ["bubblewrap >=0.11"]) / "bin" / "bwrap"
 
 
-def _download_once(chosen: str, prefix: Path) -> None:
+def _download_once(packages: list[str], prefix: Path) -> None:
     if not prefix.parent.exists():
         prefix.parent.mkdir(parents=True, exist_ok=True)
         prefix.parent.chmod(0o755)
@@ -45,9 +43,9 @@ def _download_once(chosen: str, prefix: Path) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if (prefix / "complete").exists():
             return
-        print(f"Downloading {', '.join(SETS[chosen])} into {prefix} (once)...", file=sys.stderr, flush=True)
+        print(f"Downloading {', '.join(packages)} into {prefix} (once)...", file=sys.stderr, flush=True)
         # In a process of its own, because the installer starts threads, and the daemon forks.
-        done = subprocess.run([*own_command(), "download", chosen, prefix], capture_output=True, text=True, umask=0o022)
+        done = subprocess.run([*own_command(), "download", prefix, *packages], capture_output=True, text=True, umask=0o022)
         if done.returncode:
             reason = (done.stderr.strip().splitlines() or ["it was interrupted"])[-1]
             raise SpolaError(
@@ -55,13 +53,13 @@ def _download_once(chosen: str, prefix: Path) -> None:
             )
 
 
-def download(chosen: str, prefix: Path) -> None:
+def download(packages: list[str], prefix: Path) -> None:
     import asyncio
 
     import rattler
 
     async def install() -> None:
-        records = await rattler.solve(["conda-forge"], SETS[chosen], virtual_packages=rattler.VirtualPackage.detect())
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
         await rattler.install(records, prefix, cache_dir=prefix.parent / "packages", show_progress=False)
 
     shutil.rmtree(prefix, ignore_errors=True)

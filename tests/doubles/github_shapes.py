@@ -65,7 +65,8 @@ def pull(api, repo, record):
 def installation(api):
     return {
         "id": 7, "app_id": 1, "app_slug": "spola", "target_id": 1, "target_type": "Organization", "events": [],
-        "account": user(api, "acme", "Organization"), "repository_selection": "selected", "html_url": api,
+        "account": user(api, "acme", "Organization") | {"name": "Acme", "slug": "acme", "created_at": WHEN, "updated_at": WHEN},
+        "repository_selection": "selected", "html_url": api,
         "permissions": {"contents": "write", "pull_requests": "write"}, "created_at": WHEN, "updated_at": WHEN,
         **_links(api, "access_tokens repositories"), **dict.fromkeys(("single_file_name", "suspended_by", "suspended_at")),
     }  # fmt: skip

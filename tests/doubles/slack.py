@@ -43,6 +43,7 @@ class SlackDouble(Double):
         self.reactions, self.ephemeral, self.files = [], [], {}
         self.users = {user: dict(profile) for user, profile in USERS.items()}
         self.socket_url = None
+        self.exchanges = []
         self._count = itertools.count(1)
 
     @property
@@ -112,7 +113,9 @@ class SlackDouble(Double):
         if request.path.startswith("/files/"):
             return self.files[request.path.removeprefix("/files/")]
         answer = getattr(self, "_" + request.path.removeprefix("/api/").replace(".", "_"))(request.data)
-        return Response({"ok": False, "error": answer} if isinstance(answer, str) else {"ok": True, **answer})
+        response = Response({"ok": False, "error": answer} if isinstance(answer, str) else {"ok": True, **answer})
+        self.exchanges.append((request, response))
+        return response
 
     def _auth_test(self, _):
         return {

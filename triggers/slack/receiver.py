@@ -54,7 +54,7 @@ class SlackReceiver:
         try:
             signed = SignatureVerifier(secret.get_secret_value()).is_valid(body, timestamp, signature)
         except UnicodeDecodeError:
-            raise BadPayload("the body is not UTF-8") from None
+            raise BadSignature("the body is not UTF-8, so Slack did not sign it") from None
         except (ValueError, TypeError, OverflowError):
             signed = False
         if not signed:
@@ -63,11 +63,10 @@ class SlackReceiver:
             )
         try:
             envelope = json.loads(body)
-            request = BoltRequest(body=envelope, mode="socket_mode") if isinstance(envelope, dict) else None
+            parse(envelope)  # Bolt takes the envelope's form for granted.
+            request = BoltRequest(body=envelope, mode="socket_mode")
         except (ValueError, TypeError, AttributeError, KeyError, IndexError, RecursionError) as error:
             raise BadPayload(f"the body is not a Slack event in JSON: {error}") from None
-        if request is None:
-            raise BadPayload("the body is not a JSON object")
         response = self._app.dispatch(request)
         return response.status, response.body
 

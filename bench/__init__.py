@@ -1,0 +1,1 @@
+"""Benchmarks. Run each as `.venv/bin/python -m bench.NAME`."""

@@ -1,0 +1,80 @@
+import pytest
+
+from config.errors import SettingsError
+from config.load import load
+from config.redact import Redactor
+
+SLACK = '[workspaces.acme.slack]\nbot_token = "t"\nsigning_secret = "s"\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **environ):
+        (tmp_path / "spola.toml").write_bytes(text.encode(encoding))
+        return load(home=tmp_path, environ=environ)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (SLACK + "alowed_users = []", "workspaces.acme.slack.alowed_users: unknown key; did you mean allowed_users?"),
+        ('[workspaces.acme.slack]\nbot_token = "${SLACK_TOKEN}"', "workspaces.acme.slack.bot_token reads ${SLACK_TOKEN}"),
+        (SLACK.replace('"s"', '""'), "signing_secret: is empty"),
+        (SLACK + 'allowed_users = "U1"', "allowed_users: must be a list"),
+        (SLACK + 'api_url = "http://slack.example/api/"', "api_url: would send a token unencrypted"),
+        ('[workspaces.acme]\nmode = "loud"', "workspaces.acme.mode: must be 'shadow', 'mention' or 'proactive'"),
+        ('[workspaces.acme.spaces."acme/shop"]\nsetup = "x"', 'spaces."acme/shop" is neither in github.repos'),
+        ('[workspaces.acme.spaces."/srv/a"]\nsetpu = "x"', 'spaces."/srv/a".setpu: unknown key; did you mean setup?'),
+        ("[workspaces.acme.github]\nrepos = []", "needs token, or both app_id and private_key"),
+        ('[server]\nport = "high"', "server.port"),
+        ("[workers]\nconcurrency = true", "workers.concurrency"),
+        ("[workers]\nconcurrency = 0", "workers.concurrency"),
+        ('[watchdog]\ninterval = "soon"', "watchdog.interval: 'soon' is not a duration"),
+        ('[models.ruoter]\nname = "x"', "did you mean router?"),
+        ('[models.default]\napi = "openai-chat"', "models.default.name"),
+        ('[store]\ndatabase_url = "mysql://x"', "store.database_url"),
+        ("[server\n", "line 1"),
+    ],
+)
+def test_c1_a_wrong_setting_is_refused_by_name(read, text, named):
+    with pytest.raises(SettingsError) as refusal:
+        read(text)
+    assert named in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_as_editors_save_them(read, encoding):
+    text = '[workspaces.acme]\r\nmode = " Proactive "\r\nrules = ["é ${WHO} $${KEPT}"]\r\n[watchdog]\r\ninterval = "1H30m"\r\n'
+    settings = read(text, encoding, WHO="me").settings
+    acme = settings.workspaces["acme"]
+    assert (acme.mode, acme.rules, settings.watchdog.interval) == ("proactive", ("é me ${KEPT}",), 5400)
+
+
+def test_with_no_file_the_models_follow_from_the_keys(tmp_path):
+    def names(**environ):
+        config = load(home=tmp_path, environ=environ)
+        assert list(config.settings.workspaces) == ["default"]
+        return [model and (model.api, model.name) for model in (config.model("router"), config.model("worker"))]
+
+    assert names() == [None, None]
+    assert names(ANTHROPIC_API_KEY="k") == [("anthropic", "claude-haiku-5-5"), ("anthropic", "claude-opus-5-5")]
+    assert names(OPENAI_API_KEY="k") == [("openai", "gpt-6-luna"), ("openai", "gpt-6.2-sol")]
+
+
+def test_roles_inherit_and_a_vendors_key_never_goes_to_another_address(read):
+    text = '[models.default]\napi = "openai-chat"\nbase_url = "http://127.0.0.1:1/v1"\nname = "big"\n[models.router]\nname = "small"'
+    config = read(text, OPENAI_API_KEY="the-real-key")
+    assert [(m.name, m.base_url, m.api_key) for m in (config.model("router"), config.model("worker"))] == [
+        ("small", "http://127.0.0.1:1/v1", "none"),
+        ("big", "http://127.0.0.1:1/v1", "none"),
+    ]
+
+
+def test_secrets_come_from_the_settings_the_environment_and_their_shape(read):
+    text = '[store]\ndatabase_url = "postgresql://me:db-password@db/x"\n' + SLACK.replace('"s"', '"signing-secret"')
+    redact = read(text, DEPLOY_TOKEN="from-the-environment", EDITOR="some-long-editor").redactor
+    said = f"db-password signing-secret from-the-environment ghs_1_{'a' * 60}.b-c some-long-editor t"
+    assert redact(said) == "[redacted] [redacted] [redacted] [redacted] some-long-editor t"
+    assert Redactor().known(f"ghp_{'a' * 36}") == f"ghp_{'a' * 36}"

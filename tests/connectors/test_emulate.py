@@ -1,0 +1,115 @@
+"""Our outgoing calls against servers that others wrote: Vercel's `emulate`, for Slack and GitHub."""
+
+import fcntl
+import json
+import os
+import subprocess
+
+import httpx
+import pytest
+
+from config import paths
+from config.settings import GitHub, Slack
+from connectors.github import GitHubApi
+from connectors.slack.api import SlackApi
+from spola.daemon import programs
+from tests.doubles.model import call, dispatch, steps
+from tests.doubles.server import Double, Response, hang_up, once
+from tests.world import DONE, free_port, until
+
+VERSION = "0.12.2"
+TOKEN = "token-for-the-emulator"
+START = """
+import { createEmulator } from "emulate";
+await createEmulator(JSON.parse(process.argv[1]));
+console.log("ready");
+"""
+
+
+@pytest.fixture(scope="module")
+def emulate():
+    node = programs.installed("node", ["nodejs 24.*"]) / "bin"
+    env = os.environ | {"PATH": f"{node}:{os.environ['PATH']}"}
+    folder = paths.cache_folder() / f"emulate-{VERSION}"
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            install = [node / "npm", "install", "--prefix", folder, "--ignore-scripts", f"emulate@{VERSION}"]
+            subprocess.run(install, env=env, check=True)
+            (folder / "complete").touch()
+    started = []
+
+    def start(service, seed):
+        url = f"http://127.0.0.1:{(port := free_port())}"
+        options = json.dumps({"service": service, "port": port, "hostname": "127.0.0.1", "baseUrl": url, "seed": seed})
+        command = [node / "node", "--input-type=module", "-e", START, options]
+        started.append(subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True))
+        assert started[-1].stdout.readline() == "ready\n"
+        return url
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+class Relay(Double):
+    """Passes requests on, so that a test can lose an answer."""
+
+    def __init__(self, target):
+        super().__init__()
+        self.target = target
+
+    def handle(self, request):
+        headers = {name: request.headers[name] for name in ("authorization", "content-type") if name in request.headers}
+        answer = httpx.request(request.method, self.target + request.path, params=request.query, content=request.body, headers=headers)
+        return Response(answer.content, answer.status_code)
+
+
+def test_a_whole_conversation_in_slack(emulate, world):
+    seed = {
+        "tokens": {TOKEN: {"login": "spola"}, "member-token": {"login": "member"}},
+        "slack": {"users": [{"name": "spola"}, {"name": "member", "real_name": "Member One"}]},
+    }
+    world.doubles.append(relay := Relay(emulate("slack", seed)))
+    relay.after = once(lambda request: b"The total is fixed" in request.body, hang_up)
+    world.workspace["slack"] |= {"bot_token": TOKEN, "api_url": f"{relay.url}/api/"}
+    ours = SlackApi(Slack(**world.workspace["slack"]))
+    theirs = SlackApi(Slack(**world.workspace["slack"] | {"bot_token": "member-token"}))
+    channel = next(theirs.paged("conversations_list", "channels"))["id"]
+    root = theirs.call("chat_postMessage", channel=channel, text="the total is wrong")["ts"]
+    asked = theirs.call("chat_postMessage", channel=channel, thread_ts=root, text=f"<@{ours.identity().user}> fix it")
+    world.model.router = dispatch
+    world.model.worker = steps(call("report", status="progress", text="Looking."), call("shell", command="sleep 0.5"), DONE)
+    world.start().send({**asked["message"], "channel": channel, "type": "app_mention"})
+    until(world.states)
+    world.settle()
+
+    _, request, progress, outcome = ours.replies(channel, root)
+    assert [reaction["name"] for reaction in request["reactions"]] == ["eyes"]
+    assert progress["text"].startswith("Ended")
+    assert "The total is fixed." in outcome["text"]
+    assert 'from="Member One"' in world.model.asked("worker")[0].text
+    assert "the total is wrong" in world.model.asked("worker")[0].text
+    assert world.sql("select error from outbox where state = 'failed'") == []
+
+
+@pytest.mark.parametrize("as_app", [False, True])
+def test_pull_requests_on_github(emulate, world, as_app):
+    settings = world.github.settings(as_app)
+    permissions = {"contents": "write", "pull_requests": "write", "issues": "write"}
+    app = {"app_id": 1, "slug": "spola", "name": "Spola", "permissions": permissions, "private_key": world.github.settings(True)["private_key"]}
+    app["installations"] = [{"installation_id": 7, "account": "acme", "repository_selection": "all"}]
+    seed = {"users": [{"login": "acme"}], "repos": [{"owner": "acme", "name": "shop", "auto_init": True}], "apps": [app]}
+    url = emulate("github", {"tokens": {settings.get("token", TOKEN): {"login": "acme", "scopes": ["repo"]}}, "github": seed})
+    api = GitHubApi(GitHub(**settings | {"api_url": url}))
+
+    remote = api.remote("acme/shop")
+    assert (remote.default_branch, remote.url.endswith("/acme/shop.git")) == ("main", True)
+    # It takes no git push, so the branch is made through its API.
+    head = api.call("acme/shop", "GET", "/git/ref/heads/main")["object"]["sha"]
+    api.call("acme/shop", "POST", "/git/refs", body={"ref": "refs/heads/spola/fix", "sha": head})
+    first = api.ensure_pull("acme/shop", "spola/fix", "main", "First", "A body")
+    assert api.ensure_pull("acme/shop", "spola/fix", "main", "Second", "A body") == first
+    assert [(pull["title"], pull["draft"]) for pull in api.call("acme/shop", "GET", "/pulls")] == [("Second", True)]

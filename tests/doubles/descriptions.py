@@ -1,0 +1,63 @@
+"""Holds the doubles' traffic to the vendors' own API descriptions, where the public sample data is at hand."""
+
+import json
+import re
+from functools import cache
+
+from openapi_schema_validator import OAS30Validator
+
+# What Slack has gained since its last published description, of 2021.
+_NEWER_THAN_THE_DESCRIPTION = {"metadata", "include_all_metadata", "response_metadata"}
+
+
+@cache
+def _read(file):
+    return json.loads(file.read_text())
+
+
+def _resolved(description, node):
+    while "$ref" in node:
+        path, node = node["$ref"].split("/")[1:], description
+        for key in path:
+            node = node[key]
+    return node
+
+
+def github_mismatches(folder, exchanges):
+    description = _read(folder / "github-rest.subset.json")
+
+    def check(what, holder, value):
+        schema = _resolved(description, holder).get("content", {}).get("application/json", {}).get("schema")
+        validator = OAS30Validator({**(schema or {}), "components": description["components"]})
+        return [f"{what}: {error.json_path}: {error.message[:200]}" for error in validator.iter_errors(value)]
+
+    found = []
+    for request, response in exchanges:
+        what = f"{request.method} {request.path}"
+        paths = [path for path in description["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", path), request.path)]
+        operation = paths and description["paths"][min(paths, key=lambda path: path.count("{"))].get(request.method.lower())
+        if not operation:
+            found.append(f"{what} is not described")
+            continue
+        known = {_resolved(description, parameter)["name"] for parameter in operation.get("parameters", [])}
+        found += [f"{what}: unknown parameter {name}" for name in set(request.query) - known]
+        if request.body and "requestBody" in operation:
+            found += check(what, operation["requestBody"], json.loads(request.body))
+        if str(response.status) in operation["responses"]:
+            found += check(what, operation["responses"][str(response.status)], response.body)
+        elif response.status < 300:
+            found.append(f"{what} never answers {response.status}")
+    return found
+
+
+def slack_mismatches(folder, exchanges):
+    """By names only: the description is too old to judge types."""
+    description, found = _read(folder / "slack-web.subset.json"), []
+    for request, response in exchanges:
+        method = request.path.removeprefix("/api")
+        (operation,) = description["paths"][method].values()
+        given = {parameter["name"] for parameter in operation["parameters"]}
+        answered = set(operation["responses"]["200"]["schema"]["properties"])
+        unknown = (set(request.data) - given) | (set(response.body) - answered if response.body["ok"] else set())
+        found += [f"{method}: {name}" for name in unknown - _NEWER_THAN_THE_DESCRIPTION]
+    return found

@@ -1,0 +1,70 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from config.models import choose
+from config.settings import Models
+from kernel import compaction, context
+from kernel.models.base import error_for
+from kernel.prices import pricing_for
+from store.entries import Call, Note, Reply, Result
+from store.spend import Usage
+
+sizes = st.integers(0, 30_000)
+
+
+@st.composite
+def conversations(draw):
+    messages = [Note("x" * draw(sizes))]
+    for step in range(draw(st.integers(0, 8))):
+        calls = tuple(Call(f"{step}-{n}", "shell", "x" * draw(sizes)) for n in range(draw(st.integers(0, 3))))
+        messages += [Reply("", calls, native=[{"type": "thinking"}]), *(Result(c.id, "x" * draw(sizes)) for c in calls)]
+        messages += [Note("x" * draw(sizes))] if not calls or draw(st.booleans()) else []
+    return [*messages, Note("PENDING")]
+
+
+@given(conversations(), st.integers(2000, 50_000), st.sampled_from([None, "a summary " * 9000]))
+def test_a2_a3_a_compaction_is_whole_fits_and_keeps_the_pending_message(messages, room, summary):
+    for _ in range(2):
+        old, kept = compaction.split(messages, room)
+        assert old + kept == messages
+        messages = list(compaction.compact("pinned " * 9000, summary, kept, room).messages)
+        assert context.is_whole(messages)
+        assert sum(map(context.size_of, messages)) < room
+        assert messages[-1].text == "PENDING"
+        assert not any(message.native for message in messages if isinstance(message, Reply))
+
+
+def test_a_call_without_its_result_is_not_whole():
+    reply = Reply("", (Call("1", "shell", "{}"),))
+    assert not context.is_whole([Note("a"), reply, Note("b"), Result("1", "late")])
+    assert not context.is_whole([Note("a"), Result("1", "stray")])
+
+
+def test_reasoning_is_dropped_up_to_the_last_reply_of_another_prefix():
+    replies = [Reply("", native=[{"n": n}], prefix=prefix) for n, prefix in enumerate("abaa")]
+    assert [reply.native for reply in context.bound_to("a", replies)] == [[], [], [{"n": 2}], [{"n": 3}]]
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "kind"),
+    [
+        (529, "overloaded", "busy"),
+        (429, "slow down", "busy"),
+        (429, "insufficient_quota", "denied"),
+        (401, "bad key", "denied"),
+        (400, "prompt is too long: 210000 tokens", "overflow"),
+        (400, "context_length_exceeded", "overflow"),
+        (400, "unknown field", "rejected"),
+    ],
+)
+def test_api_errors_are_sorted_by_what_mends_them(status, body, kind):
+    error = error_for(status, body, {"retry-after": "20"})
+    assert (error.kind, error.retry_after) == (kind, 20 if kind == "busy" else 0)
+
+
+@pytest.mark.parametrize("key", ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"])
+@pytest.mark.parametrize("role", ["router", "worker"])
+def test_every_default_model_has_a_price_and_cached_input_costs_less(key, role):
+    price = pricing_for(choose(Models(), role, {key: "k"}))
+    assert price(Usage(10_000, 0, 0, 100)) > price(Usage(10_000, 9000, 0, 100)) > 0

@@ -1,0 +1,83 @@
+"""`spola ask` on a local repository, with no Slack and no GitHub, and a scripted model."""
+
+import pytest
+
+from tests.doubles.model import call, echo, steps
+from tests.repos import BUGGY, FIXED, commit, git
+from tests.world import DONE, FIX, PUBLISH, SPOLA
+
+
+@pytest.fixture
+def local(world):
+    world.settings["workspaces"] = {"acme": {}}
+    world.model.worker = steps(FIX, PUBLISH, DONE)
+    return world
+
+
+def fix(world, repo):
+    printed = world.run("ask", "fix the total", "--repo", repo)
+    (card,) = world.json("cards", "list")
+    assert card["id"] in printed
+    return card["id"]
+
+
+def test_it_starts_a_daemon_leaves_a_branch_and_approving_merges_it(embedded_world):
+    world, shop = embedded_world, embedded_world.source
+    world.command, world.settings["workspaces"] = SPOLA, {"acme": {}}
+    world.model.worker = steps(FIX, DONE)
+    (shop / "AGENTS.md").write_text("my uncommitted edit")
+    (shop / "notes.txt").write_text("untracked")
+    dirty = git(shop, "status", "--porcelain")
+    card = fix(world, "shop")
+
+    (worker,) = world.json("workers", "list")
+    assert git(shop, "show", f"{worker['branch']}:checkout.py") == FIXED.strip()
+    assert ((shop / "checkout.py").read_text(), git(shop, "status", "--porcelain")) == (BUGGY, dirty)
+    assert not (world.home / "servers/postgresql/postmaster.pid").exists()
+    assert "+    return price * quantity" in world.run("cards", "show", card)
+    assert world.json("cards", "approve", card)["state"] == "merged"
+    assert ((shop / "checkout.py").read_text(), git(shop, "status", "--porcelain")) == (FIXED, dirty)
+
+
+def test_a_merge_never_touches_uncommitted_work_and_can_be_approved_later(local):
+    shop = local.source
+    card = fix(local.start(), shop)
+    commit(shop, {"other.txt": "main moved on"})
+    (shop / "checkout.py").write_text("work in progress")
+    assert "git -C" in local.run("cards", "approve", card, code=1)
+    assert (shop / "checkout.py").read_text() == "work in progress"
+    git(shop, "checkout", "checkout.py")
+    local.run("cards", "approve", card)
+    assert ((shop / "checkout.py").read_text(), (shop / "other.txt").exists(), git(shop, "status", "--porcelain")) == (FIXED, True, "")
+
+
+def test_a_conflict_changes_nothing(local):
+    card = fix(local.start(), local.source)
+    head = commit(local.source, {"checkout.py": "something else"})
+    assert "conflicted" in local.run("cards", "approve", card, code=1)
+    assert (git(local.source, "rev-parse", "HEAD"), git(local.source, "status", "--porcelain")) == (head, "")
+
+
+def test_a_shallow_clone_with_spaces_in_its_path_works_from_a_subfolder(local):
+    commit(local.source, {"docs/a.txt": "second commit"})
+    git(local.folder, "clone", "-q", "--depth", "1", f"file://{local.source}", "my shop é")
+    local.run("cards", "approve", fix(local.start(), local.folder / "my shop é" / "docs"))
+    assert (local.folder / "my shop é" / "checkout.py").read_text() == FIXED
+
+
+def test_exit_codes(local):
+    local.model.worker = steps(call("report", status="failed", text="No luck."))
+    assert "No luck." in local.start().run("ask", "fix it", code=1)
+    local.model.router = echo
+    assert local.json("ask", "hello")["answers"] == ["Heard: hello"]
+    local.model.router = lambda prompt: []
+    assert "stayed silent" in local.run("ask", "thanks")
+    assert "not a git repository" in local.run("ask", "fix it", "--repo", local.home, code=2)
+    assert "neither a folder nor" in local.run("ask", "fix it", "--repo", "no/where", code=2)
+    assert "no workspace 'nope'" in local.run("status", "--workspace", "nope", code=2)
+    assert "already running" in local.run("up", code=1)
+    local.stop()
+    local.settings["models"] = {}
+    assert "no model is configured" in local.run("ask", "fix it", code=2)
+    local.settings["wrkers"] = {}
+    assert "did you mean workers?" in local.run("up", code=2)

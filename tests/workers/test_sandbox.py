@@ -1,0 +1,159 @@
+"""The real sandbox. Every address that it is pointed at is a loopback server of the test's own."""
+
+import io
+import os
+import threading
+import zipfile
+
+import psutil
+import pytest
+
+from config.load import load
+from spola.daemon import programs
+from tests.doubles.server import Double, Response
+from tests.world import toml
+from workers.environments.environment import FileError, SandboxError
+from workers.environments.host import Host
+from workers.environments.proxy import allows
+from workers.environments.registries import registries
+
+
+class Index(Double):
+    """A package index that holds one small wheel."""
+
+    def handle(self, request):
+        if not request.path.endswith(".whl"):
+            return Response(b'<a href="/tiny-1-py3-none-any.whl">tiny-1-py3-none-any.whl</a>', headers={"Content-Type": "text/html"})
+        with zipfile.ZipFile(content := io.BytesIO(), "w") as wheel:
+            wheel.writestr("tiny.py", "print('tiny works')")
+            wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
+            wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr("tiny-1.dist-info/RECORD", "")
+        return Response(content.getvalue())
+
+
+@pytest.fixture
+def index():
+    server = Index()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    opened = []
+
+    def open_(**workers):
+        (tmp_path / "spola.toml").write_text(f"workers = {toml(workers)}")
+        host = Host(load(home=tmp_path, environ={}), programs.bubblewrap())
+        opened.append(host.open(tmp_path / "worker", "default", None, threading.Event()))
+        return opened[-1]
+
+    yield open_
+    for environment in opened:
+        environment.close()
+
+
+def fetch(url, proxied=True):
+    handler = f"u.ProxyHandler({{'http': os.environ['http_proxy']}} if {proxied} else {{}})"
+    script = f"import os, urllib.request as u; print(u.build_opener({handler}).open('{url}').status)"
+    return f'no_proxy= NO_PROXY= python3 -c "{script}"'
+
+
+def test_it_is_never_root_and_sees_nothing_of_the_host(sandbox, tmp_path):
+    (tmp_path / "secret").write_text("host secret")
+    inside = sandbox()
+    assert inside.run("id -un; echo ok >file; cat file").output == "worker\nok\n"
+    forbidden = (f"cat {tmp_path}/secret", "touch /usr/x", "touch /x", "cat /etc/shadow", f"ls /proc/{os.getpid()}/fd", "unshare -U true")
+    assert [command for command in forbidden if inside.run(command).exit == 0] == []
+    inside.start("sleep 600", 600)
+    assert 0 not in {process.uids().real for process in psutil.Process().children(recursive=True) if process.name() in ("sleep", "bash")}
+    assert (tmp_path / "worker/tree/file").stat().st_uid != 0
+
+
+def test_file_tools_reach_nothing_that_a_command_could_not(sandbox, tmp_path):
+    (tmp_path / "secret").write_text("host secret")
+    inside = sandbox()
+    inside.run(f"ln -s {tmp_path}/secret link; mkfifo pipe")
+    for path in ("link", f"../..{tmp_path}/secret", "pipe", "/dev/zero", "."):
+        with pytest.raises(FileError):
+            list(inside.read(path, 1000))
+    with pytest.raises(FileError):
+        inside.write("link", b"overwritten")
+    assert (tmp_path / "secret").read_text() == "host secret"
+    inside.write("deep/big", content := os.urandom(3 * 2**20))
+    assert b"".join(inside.read("deep/big", 2**22)) == content
+
+
+def test_the_proxy_refuses_by_name_and_nothing_goes_around_it(sandbox, index):
+    inside = sandbox()
+    assert "403" in inside.run(fetch(index.url)).output
+    assert inside.refusals() == [
+        f"The sandbox may not reach {index.url[7:]}. An admin can add it to workers.allow_hosts in Spola's settings."
+    ]
+    assert "refused" in inside.run(fetch(index.url, proxied=False)).output
+    assert index.log == []
+    assert sandbox(allow_hosts=[index.url[7:]]).run(fetch(index.url)).output == "200\n"
+
+
+def test_packages_install_from_the_hosts_mirror_without_its_password(sandbox, index, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", index.url.replace("//", "//me:mirror-password@"))
+    inside = sandbox()
+    if inside.run("python3 -m pip --version").exit:
+        pytest.skip("this machine's Python has no pip")
+    output = inside.run("python3 -m pip install -q tiny && python3 -m tiny; env").output
+    assert "tiny works" in output
+    assert "mirror-password" not in output
+
+
+def test_mirrors_are_read_from_the_package_managers_files(tmp_path):
+    (tmp_path / ".npmrc").write_text("registry=https://npm.corp.example/\n//npm.corp.example/:_authToken=abc")
+    (tmp_path / ".pip").mkdir()
+    (tmp_path / ".pip/pip.conf").write_text("[global]\nindex-url = https://a:b@pip.corp.example:8443/simple")
+    found = registries({}, tmp_path)
+    assert {"npm.corp.example", "pip.corp.example:8443"} <= set(found.hosts)
+    assert found.env["PIP_INDEX_URL"] == "https://pip.corp.example:8443/simple"
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "allowed"),
+    [
+        ("files.example", 443, True),
+        ("FILES.example.", 80, True),
+        ("files.example", 22, False),
+        ("evilfiles.example", 443, False),
+        ("files.example.evil.example", 443, False),
+        ("a.cdn.example", 443, True),
+        ("evilcdn.example", 443, False),
+        ("evil.example\0.cdn.example", 443, False),
+        ("db.example", 5432, True),
+        ("db.example", 443, False),
+    ],
+)
+def test_the_allow_list(host, port, allowed):
+    assert allows(["files.example", "*.cdn.example", "db.example:5432"], host, port) is allowed
+
+
+def test_mounts_are_read_only_and_their_programs_are_on_the_path(sandbox, tmp_path_factory):
+    toolchain = tmp_path_factory.mktemp("toolchain")
+    toolchain.chmod(0o777)
+    (toolchain / "bin").mkdir()
+    (toolchain / "bin/hello").write_text("#!/bin/sh\necho hello from the mount")
+    (toolchain / "bin/hello").chmod(0o755)
+    output = sandbox(mounts=[str(toolchain)]).run(f"hello; touch {toolchain}/x").output
+    assert "hello from the mount" in output
+    assert "Read-only file system" in output
+    with pytest.raises(SandboxError, match="mounts"):
+        sandbox(mounts=["/no/such/folder"])
+
+
+def test_killing_every_process_inside_does_not_kill_the_sandbox(sandbox):
+    inside = sandbox()
+    inside.run("kill -9 -1 1; kill -INT 1; kill -STOP 1")
+    assert inside.run("echo alive").output == "alive\n"
+
+
+def test_with_no_sandbox_it_refuses_unless_unconfined_is_named(tmp_path):
+    assert "workers.environment" in Host(load(home=tmp_path, environ={}), None).problem()
+    (tmp_path / "spola.toml").write_text('[workers]\nenvironment = "unconfined"')
+    assert Host(load(home=tmp_path, environ={}), None).problem() is None
