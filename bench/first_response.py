@@ -51,7 +51,9 @@ def measure(world, api):
 
 
 def main():
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, {ROUNDS} rounds after {WARM_UP} to warm up; the model is scripted")
+    print(
+        f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, {ROUNDS} rounds after {WARM_UP} to warm up; the model is scripted"
+    )
     for api in APIS:
         with tempfile.TemporaryDirectory() as folder:
             world = World(Path(folder))

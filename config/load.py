@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -29,10 +29,11 @@ class Config:
     file: Path | None
     router_model: ModelChoice | None
     worker_model: ModelChoice | None
+    policy_model: ModelChoice | None
     redactor: Redactor
 
     def model(self, role: ModelRole) -> ModelChoice | None:
-        return self.worker_model if role == "worker" else self.router_model
+        return {"worker": self.worker_model, "policy": self.policy_model}.get(role, self.router_model)
 
     def workspace_named(self, name: str | None) -> str:
         names = list(self.settings.workspaces)
@@ -52,12 +53,15 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     try:
         settings = Settings.model_validate(_expand(_read(file), (), environ) if file else {})
         router, worker = (choose(settings.models, role, environ) for role in ("router", "worker"))
+        # With only the Router and Workers named, the policy shares the Router's light model.
+        named = settings.models.policy.model_fields_set or settings.models.default.name or router is None
+        policy = choose(settings.models, "policy", environ) if named else router and replace(router, role="policy")
     except ValidationError as error:
         problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
         raise SettingsError(f"{file} has wrong settings:\n{problems}") from None
     except SettingsError as error:
         raise SettingsError(f"{file}: {error}") from None
-    return Config(settings, home, file, router, worker, Redactor.of(settings, environ))
+    return Config(settings, home, file, router, worker, policy, Redactor.of(settings, environ))
 
 
 def decode(content: bytes) -> str:

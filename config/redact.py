@@ -14,7 +14,7 @@ _SHORTEST = 8  # Shorter values, such as a placeholder key "none", are ordinary 
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|KEY|APIKEY|CREDENTIALS?)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SHAPES = re.compile(
-    r"\b(?:xox[abeprs]-[\w-]{10,}|xapp-\d-[\w-]{10,}|gh[pousr]_[\w.-]{20,}\w|github_pat_\w{20,}"
+    r"\b(?:xox[abeprs]-[\w-]{10,}|xapp-\d-[\w-]{10,}|gh[pousr]_[\w.-]{20,}\w|spola_key_\w{20,}|github_pat_\w{20,}"
     r"|sk-(?:ant|proj|svcacct)-[\w-]{20,}|sk-[A-Za-z0-9]{32,}|AKIA[A-Z0-9]{16}\b)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
 )
@@ -61,6 +61,8 @@ def _secrets_in(value: object) -> Iterator[str]:
             yield text
         elif password := _URL_PASSWORD.search(text):
             yield from (password[1], unquote(password[1]))
+        elif text.startswith(("http", "webcal")):  # A private feed's address is its password.
+            yield text
     elif isinstance(value, BaseModel | dict):
         for item in dict(value).values():
             yield from _secrets_in(item)

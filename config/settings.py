@@ -1,7 +1,8 @@
 """Every setting, with its type and default. docs/settings.md explains them."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
 
@@ -90,6 +91,7 @@ class Budget(Section):
     task: Dollars = 5
     day: Dollars = 50
     month: Dollars = 500
+    unasked: Dollars = 10
 
 
 class Slack(Section):
@@ -100,6 +102,7 @@ class Slack(Section):
     allowed_users: tuple[str, ...] | None = None
     admins: tuple[str, ...] = ()
     home_channel: str | None = None
+    summon_reaction: str = "spola"
 
     @model_validator(mode="after")
     def _can_receive(self) -> Self:
@@ -115,6 +118,7 @@ class GitHub(Section):
     webhook_secret: Secret | None = None
     api_url: ProtectedAddress = "https://api.github.com"
     repos: tuple[RepoName, ...] = ()
+    poll_interval: Duration | None = None
 
     @model_validator(mode="after")
     def _one_identity(self) -> Self:
@@ -136,7 +140,15 @@ class GitHub(Section):
             raise ValueError("is neither a PEM key nor the path of a readable one") from None
 
 
+class Channel(Section):
+    mode: Annotated[Mode, Folded] | None = None
+    rules: tuple[str, ...] = ()
+    bots: tuple[str, ...] | None = None  # The ids or names of the bots that are read here. Unset means all.
+
+
 class Space(Section):
+    mode: Annotated[Mode, Folded] | None = None
+    rules: tuple[str, ...] = ()
     setup: str | None = None
     env: dict[str, str] = Field(default_factory=dict)
     allow_hosts: tuple[str, ...] = ()
@@ -152,6 +164,9 @@ class Workspace(Section):
     email: Mail | None = None
     calendars: dict[str, Calendar] = Field(default_factory=dict)
     time_zone: TimeZone = "UTC"
+    channels: dict[str, Channel] = Field(default_factory=dict)
+    unasked_posts: Annotated[int, Field(ge=0, strict=True)] = 10
+    batch_window: Annotated[Duration, Field(le=8)] = 3
     spaces: dict[str, Space] = Field(default_factory=dict)
 
     @field_validator("spaces")
@@ -175,6 +190,24 @@ class Workspace(Section):
         """The repositories that the team may ask for work on: GitHub names, then local paths."""
         local = tuple(name for name in self.spaces if name.startswith("/"))
         return (self.github.repos if self.github else ()) + local
+
+    def channel(self, *names: str | None) -> Channel:
+        """By its id or its name, with or without the #."""
+        wanted = {name.lower() for name in names if name}
+        return next(
+            (channel for name, channel in self.channels.items() if name.lower().lstrip("#") in wanted), Channel()
+        )
+
+    def local(self, where: Mapping[str, Any]) -> Channel | Space:
+        """The settings of the channel or repository that a Trigger's detail names."""
+        return (
+            self.channel(where["channel"], where.get("channel_name"))
+            if "channel" in where
+            else self.space(where.get("repo"))
+        )
+
+    def mode_at(self, where: Mapping[str, Any]) -> Mode:
+        return self.local(where).mode or self.mode
 
     def space(self, repo: str | None) -> Space:
         return next((space for name, space in self.spaces.items() if name.lower() == (repo or "").lower()), Space())

@@ -12,6 +12,8 @@ from connectors.services import Services
 from store import outbox, publications, sessions, threads, triggers
 from store.database import Database, StoreDown, Tx
 from store.outbox import Row, State
+from store.threads import Thread
+from store.triggers import Trigger
 
 log = structlog.get_logger()
 
@@ -43,8 +45,9 @@ class Courier:
         with self._database.tx(self._workspace) as tx:
             thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
             target = outbox.progress_result(tx, row) if row.kind == "progress" else None
-        if self._services.settings.mode == "shadow" and (row.kind == "publish" or thread.source != "cli"):
-            return self._settle(row, "withheld", {}, None, awaited)
+            withheld = self._why_withheld(tx, row, thread, about)
+        if withheld:
+            return self._settle(row, "withheld", {}, ServiceError(withheld), awaited)
         try:
             result = self._services.send(Delivery(row, thread, about, target, lambda part: self._save(row, part)))
         except _Overtaken:
@@ -57,10 +60,28 @@ class Courier:
             return self._settle(row, "failed" if _hopeless(row, known) else "pending", {}, known, awaited)
         return self._settle(row, "sent", result, None, awaited)
 
+    def _why_withheld(self, tx: Tx, row: Row, thread: Thread, about: Trigger) -> str | None:
+        """Shadow mode, mutes and the cap on unasked posts hold here, whatever wrote the row."""
+        settings = self._services.settings
+        if thread.source == "cli" and row.kind in ("say", "progress"):
+            return None
+        places = [about.detail, *([row.payload] if "repo" in row.payload else [])]
+        if not about.detail.keys() >= thread.address.keys() & {"channel", "repo"}:
+            places.append(thread.address)
+        if any(settings.mode_at(place) == "shadow" for place in places):
+            return "shadow mode"
+        if thread.muted and (row.unasked or row.kind == "progress"):
+            return "the thread is muted"
+        if row.unasked and row.attempts == 1 and outbox.unasked_today(tx) > settings.unasked_posts:
+            return f"the day's {settings.unasked_posts} unasked posts are used up"
+        return None
+
     def _save(self, row: Row, part: dict[str, Any]) -> None:
         with self._database.tx(self._workspace) as tx:
             if not outbox.update(tx, row, "sending", part):
                 raise _Overtaken
+            if opened := part.get("opened"):
+                threads.settle(tx, row.thread_id, opened["key"], opened["address"])
 
     def _settle(self, row: Row, state: State, result: dict[str, Any], error: ServiceError | None, awaited: bool) -> Row:
         wait = max(error.retry_after, min(2 ** min(row.attempts - 1, 6), 60)) if error else 0

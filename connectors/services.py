@@ -6,7 +6,8 @@ from typing import Any
 from config.load import Config
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
-from connectors.github import GitHubApi
+from connectors.github.api import GitHubApi
+from connectors.github.sender import GitHubSender
 from connectors.slack.api import SlackApi
 from connectors.slack.sender import SlackSender
 from connectors.spaces import Spaces
@@ -26,6 +27,8 @@ class Services:
         self._senders: dict[str, Sender] = {"cli": lambda _delivery: {}, "nowhere": lambda _delivery: {}}
         if self.slack:
             self._senders["slack"] = SlackSender(self.slack)
+        if self.github:
+            self._senders["github"] = GitHubSender(self.github)
         if settings.email:
             from connectors.mail.sender import MailSender
 
@@ -34,6 +37,7 @@ class Services:
     def send(self, delivery: Delivery) -> dict[str, Any]:
         if delivery.row.kind == "publish":
             return self.spaces.publish(delivery)
-        if delivery.thread.source not in self._senders:
-            raise ServiceError(f"this workspace has no [{delivery.thread.source}] settings")
-        return self._senders[delivery.thread.source](delivery)
+        source = "github" if delivery.row.kind in ("review", "rerun") else delivery.thread.source
+        if source not in self._senders:
+            raise ServiceError(f"this workspace has no [{source}] settings")
+        return self._senders[source](delivery)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
-from connectors.github import GitHubApi, Json
+from connectors.github.api import GitHubApi, Json
 from store.git import GitError, attempt
 from store.mandate import is_local
 from store.mirrors import Mirror, Remote
@@ -46,13 +46,14 @@ class Spaces:
     def publish(self, delivery: Delivery) -> Json:
         """Pushes a commit that the mirror holds, then opens or updates the branch's pull request. Safe to repeat."""
         repo, branch, sha = (delivery.row.payload[key] for key in ("repo", "branch", "sha"))
+        invited = delivery.row.payload["invited"]
         if not delivery.row.result.get("pushed"):
             try:
-                self.mirror(repo).push(self.remote(repo), sha, branch)
+                self.mirror(repo).push(self.remote(repo), sha, branch, invited)
             except GitError as error:
                 raise _translated(repo, error) from None
             delivery.save({"pushed": sha})
-        if is_local(repo):
+        if invited or is_local(repo):
             return {}
         base, title, body = (delivery.row.payload[key] for key in ("base", "title", "body"))
         pull = self._api(repo).ensure_pull(repo, branch, base, title, body)

@@ -7,7 +7,7 @@ from store import spend
 from store.database import Tx
 
 # Where a price is unknown, tokens stand in for dollars.
-_TOKEN_CAPS = {"task": 5_000_000, "day": 50_000_000}
+_TOKEN_CAPS = {"task": 5_000_000, "day": 50_000_000, "unasked": 10_000_000}
 
 
 class OverBudget(Exception):
@@ -26,6 +26,8 @@ class Reservation:
 def reserve(tx: Tx, budget: Budget, task: str | None, dollars: float | None, tokens: int) -> Reservation:
     """Raises OverBudget, which must roll the transaction back. A crash leaves the reservation charged."""
     accounts = [*spend.periods(), *([f"task:{task}"] if task else [])]
+    if task and tx.value("select mandate -> 'unasked' from workers where id = :id", id=task):
+        accounts.append(f"unasked:{accounts[0]}")
     reservation = Reservation(accounts, dollars or 0, tokens if dollars is None else 0)
     for total in reversed(spend.charge(tx, accounts, reservation.dollars, reservation.unpriced_tokens)):
         period = total.account.partition(":")[0]

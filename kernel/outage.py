@@ -18,7 +18,7 @@ class Outage:
 
 
 def outage_of(error: Exception) -> Outage | None:
-    if isinstance(error, OverBudget) and error.period != "task":
+    if isinstance(error, OverBudget) and error.period in ("day", "month"):
         return Outage(f"This is delayed: {error}. I have kept it, and will go on when there is budget.")
     if isinstance(error, ModelError) and error.kind in ("busy", "denied"):
         return Outage(DELAYED if error.kind == "busy" else _DENIED, error.retry_after)

@@ -48,7 +48,7 @@ class Tool(Generic[P]):
 
     @property
     def spec(self) -> ToolSpec:
-        return _spec(self.name, self.parameters)
+        return spec_of(self.name, self.parameters)
 
     def call(self, arguments: str) -> Outcome | Effect:
         try:
@@ -74,7 +74,7 @@ def _given(arguments: str) -> Json:
 
 
 @cache
-def _spec(name: str, parameters: type[Parameters]) -> ToolSpec:
+def spec_of(name: str, parameters: type[Parameters]) -> ToolSpec:
     schema = parameters.model_json_schema()
     description = " ".join(schema.pop("description").split())
     return ToolSpec(name, description, _plain(schema, schema.get("$defs", {})))

@@ -4,8 +4,10 @@ import base64
 import re
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 from kernel.spill import clip
+from memory import channel
 from store import outbox, spills, triggers
 from store.database import Tx
 from store.entries import Image, Message, Note
@@ -13,7 +15,7 @@ from store.triggers import Attachment, Trigger
 from store.workers import Worker
 
 _OUR_TAGS = re.compile(
-    r"<(?=/?(?:trigger|earlier|spola|workers|task|brief|file|summary|instructions)\b)", re.IGNORECASE
+    r"<(?=/?(?:trigger|earlier|quoted|spola|workers|task|brief|file|summary|instructions)\b)", re.IGNORECASE
 )
 _SHOWN = re.compile(r'<(?:trigger|spola) id="(\w+)"')
 _MOST_IMAGES = 5
@@ -45,7 +47,10 @@ def trigger(tx: Tx, item: Trigger, limit: int, remark: str = "") -> str:
         "thread": item.thread_id,
         "kind": "" if item.kind == "message" else item.kind,
         "title": item.title,
+        "channel": item.detail.get("channel_name", ""),
         "repo": item.detail.get("repo", ""),
+        "on": item.detail.get("where", ""),
+        "local_time": _local_time(item),
         "standing": "bot" if item.automated else "",
         "note": remark,
     }
@@ -56,16 +61,35 @@ def trigger(tx: Tx, item: Trigger, limit: int, remark: str = "") -> str:
             "standing": "",
             "status": item.detail.get("status", ""),
         }
+    elif item.verdict == "inferred" and item.mandate:
+        facts["standing"] = "unasked"
     elif item.mandate is None and not item.automated:
         facts["standing"] = "may not instruct you"
     head = " ".join(f'{name}="{attribute(value)}"' for name, value in facts.items() if value)
     files = "".join(f"\n{_file(tx, file, limit // 2)}" for file in item.files)
-    return f"<trigger {head}>\n{quoted(clip(item.text, limit, item.id))}{files}\n</trigger>"
+    history = item.detail.get("quoted")
+    files += f"\n<quoted>\n{quoted(clip(history, limit // 2))}\n</quoted>" if history else ""
+    whole = f"<trigger {head}>\n{quoted(clip(item.text, limit, item.id))}{files}\n</trigger>"
+    parts = triggers.parts(tx, item)
+    return "\n".join([whole, *(trigger(tx, part, max(limit * 2 // len(parts), 600)) for part in parts)])
+
+
+def _local_time(item: Trigger) -> str:
+    try:
+        return f"{item.received_at.astimezone(ZoneInfo(item.detail['time_zone'])):%a %Y-%m-%d %H:%M %Z}"
+    except (KeyError, ValueError, OSError):
+        return ""
 
 
 def _file(tx: Tx, file: Attachment, limit: int) -> str:
-    stored = spills.find(tx, file.spill_id) if file.spill_id and file.media_type == spills.TEXT else None
-    if stored:
+    stored = (
+        spills.find(tx, file.spill_id)
+        if file.spill_id and file.media_type == spills.TEXT and file.excerpt is None
+        else None
+    )
+    if file.excerpt is not None:
+        body = f"{quoted(clip(file.excerpt, max(limit * 2, 600)))}\n[An excerpt; recall {file.spill_id} for the log.]"
+    elif stored:
         body = quoted(clip(stored.content.decode(), limit, stored.id))
     elif file.problem:
         body = f"Could not be read: {file.problem} Do not guess its contents."
@@ -80,11 +104,11 @@ def conversation(tx: Tx, thread_id: str) -> list[Trigger | outbox.Row]:
     wordings: dict[str, str] = {}
     for item in triggers.of_thread(tx, thread_id):
         repeated = wordings.get(item.ref) == item.text
+        spoken = item.source != "worker" and item.kind not in ("reaction", "delete") and "part_of" not in item.detail
         if (
-            item.source != "worker"
-            and item.kind not in ("reaction", "delete")
+            spoken
             and not repeated
-            and (item.text or item.files)
+            and (item.text or (item.title and item.source == "email") or item.files or item.detail.get("parts"))
         ):
             wordings[item.ref] = item.text
             said.append(item)
@@ -115,6 +139,21 @@ def earlier(tx: Tx, thread_id: str, skip: Collection[str], limit: int) -> str:
             break
         latest.append(text)
     return "\n".join([f'<earlier thread="{thread_id}">', root, *reversed(latest), "</earlier>"])
+
+
+def nearby(tx: Tx, item: Trigger, skip: Collection[str], limit: int, requests: bool = False) -> str:
+    """People answer each other outside threads: the channel's messages that this one most likely follows on.
+
+    Other `requests` are left out unless asked for: each has a task of its own, and must not be done twice.
+    """
+    chosen = [triggers.get(tx, found) for found in channel.related(tx, item) if found not in skip]
+    chosen = [
+        other
+        for other in chosen
+        if other.state != "failed" and (requests or other.verdict == "dropped" or other.state == "triage")
+    ]
+    lines = [trigger(tx, other, max(limit // 5, 200)) for other in sorted(chosen, key=lambda other: other.at)]
+    return "\n".join(['<earlier in="this channel">', *lines, "</earlier>"]) if lines else ""
 
 
 def message(tx: Tx, item: Trigger | outbox.Row, limit: int) -> str:

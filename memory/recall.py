@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from kernel.tools import Parameters, Tool, ToolError, in_store
-from memory import inline
+from memory import channel, inline
 from store import spills, threads, triggers, workers
 from store.database import Tx
 
@@ -75,6 +75,8 @@ def _trigger(tx: Tx, scope: Scope, trigger_id: str) -> Reading:
         ("thread", item.thread_id),
         ("previous", before[-1] if before else None),
         ("next", after[0] if after else None),
+        *(("related", found) for found in channel.related(tx, item) if item.audience in scope.audiences),
+        ("part of", item.detail.get("part_of")),
         *(("file", file.spill_id) for file in item.files),
     ]
     return inline.trigger(tx, item, _WHOLE), neighbours + _workers_in(tx, scope, item.thread_id)

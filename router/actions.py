@@ -6,10 +6,27 @@ from typing import Any
 
 from pydantic import Field
 
+from config.errors import UsageError
+from config.settings import Workspace
 from kernel.tools import Parameters, Tool, ToolError, in_store
-from store import audience, claims, lifecycle, outbox, threads, triggers, workers
+from router import scheduling
+from store import (
+    audience,
+    builds,
+    claims,
+    events,
+    lifecycle,
+    outbox,
+    outcomes,
+    schedules,
+    subscriptions,
+    threads,
+    triggers,
+    workers,
+)
 from store.database import Tx
 from store.mandate import Mandate
+from store.threads import Place
 from store.triggers import Trigger
 from store.workers import Worker
 
@@ -38,6 +55,7 @@ class StartWorker(Parameters):
     brief: str = Field(min_length=1)
     repo: str | None = Field(None, description='The repository, or "none" for a task that needs no code')
     read_only: bool = False
+    deadline: str | None = Field(None, description="If they give one: `2h`, or their local `2030-01-31T17:00`")
 
 
 class MessageWorker(Parameters):
@@ -59,8 +77,8 @@ class StopWorker(Parameters):
 class Actions:
     """The tools of one turn, and what they have done for each Trigger."""
 
-    def __init__(self, batch: dict[str, Trigger]) -> None:
-        self._batch = batch
+    def __init__(self, batch: dict[str, Trigger], settings: Workspace) -> None:
+        self._batch, self._settings = batch, settings
         self.done: dict[str, list[str]] = {}
         # Replies that promise work which nothing backs. They wait for the turn's end.
         self.unbacked: dict[str, str] = {}
@@ -69,9 +87,12 @@ class Actions:
             Tool("start_worker", StartWorker, in_store(self._start), atomic=True),
             Tool("message_worker", MessageWorker, in_store(self._message), atomic=True),
             Tool("stop_worker", StopWorker, in_store(self._stop), atomic=True),
+            Tool("schedule", scheduling.Schedule, in_store(self._schedule), atomic=True),
         ]
 
     def _trigger(self, tx: Tx, trigger_id: str) -> Trigger:
+        wholes = (whole.id for whole in self._batch.values() if trigger_id.strip() in whole.detail.get("parts", []))
+        trigger_id = next(wholes, trigger_id)
         if trigger_id.strip() not in self._batch:
             raise ToolError(f"{trigger_id} is not in this batch; name one of: {', '.join(self._batch)}")
         trigger = triggers.get(tx, trigger_id.strip())
@@ -87,7 +108,11 @@ class Actions:
 
     def _worker(self, tx: Tx, trigger: Trigger, worker_id: str) -> Worker:
         worker = workers.find(tx, worker_id.strip())
-        if worker is None or worker.audience not in audience.visible_to(trigger.audience):
+        if trigger.verdict == "inferred" and not (worker and worker.mandate.unasked):
+            raise ToolError("nobody asked for this, so it may not touch a task that somebody did ask for")
+        if worker is None or not (
+            worker.audience in audience.visible_to(trigger.audience) or _follows(tx, worker, trigger)
+        ):
             raise ToolError(f"there is no Worker {worker_id} on the board")
         return workers.lock(tx, worker.id)
 
@@ -106,6 +131,8 @@ class Actions:
                 if outbox.release(tx, trigger.key, worded)
                 else "It was told already."
             )
+        if trigger.verdict == "inferred" and self.is_backed(tx, trigger):
+            return "Not sent: unasked work stays silent until it has a result."
         text = claims.backed(tx, trigger.thread_id, call.text)
         if _PROMISE.search(text.replace("’", "'")) and not self.is_backed(tx, trigger):
             self.unbacked[trigger.id] = text
@@ -134,24 +161,39 @@ class Actions:
         if len(started) >= _MOST_WORKERS_A_TRIGGER:
             raise ToolError(f"one message can start at most {_MOST_WORKERS_A_TRIGGER} Workers")
         repo = _repo(call.repo, trigger, mandate)
+        if trigger.kind == "ci_failed" and (fixer := builds.fixer_of(tx, trigger)):
+            return self._did(trigger, f"left to {fixer.id}, which is mending that build")
         worker = workers.create(tx, trigger, title, call.brief, repo, mandate.narrowed(repo, call.read_only))
+        events.emit(tx, "worker_started", worker, f"{worker.id} ({worker.title}) has started")
+        if call.deadline:
+            try:
+                schedules.set_deadline(tx, worker, trigger, call.deadline, self._settings.time_zone)
+            except UsageError as error:
+                raise ToolError(str(error)) from None
         return self._did(trigger, f"started {worker.id}")
+
+    def _schedule(self, tx: Tx, call: scheduling.Schedule) -> str:
+        trigger, mandate = self._request(tx, call.trigger)
+        channel = self._settings.slack and self._settings.slack.home_channel
+        home = Place("slack", "", {"channel": channel, "thread_ts": None}, audience.TEAM) if channel else None
+        return self._did(trigger, scheduling.apply(tx, trigger, mandate, call, self._settings.time_zone, home=home))
 
     def _message(self, tx: Tx, call: MessageWorker) -> str:
         trigger, mandate = self._request(tx, call.trigger)
         worker = self._worker(tx, trigger, call.worker)
-        if worker.audience != trigger.audience:
+        if worker.audience != trigger.audience and not _follows(tx, worker, trigger):
             raise ToolError(
                 f"{worker.id} reports to more people than can see this conversation; ask them to say it in its thread"
             )
         if worker.repo and worker.repo not in mandate.repos:
             raise ToolError(f"this request carries no right to work on {worker.repo}")
-        if worker.ended:
-            lifecycle.reopen(tx, worker, trigger)
+        if not mandate.unasked:
+            workers.mark_asked(tx, worker)
+        if worker.ended and not (worker.tends_a_pull and trigger.thread_id == outcomes.pull_thread(tx, worker)):
+            lifecycle.reopen(tx, worker, trigger if worker.audience == trigger.audience else None)
         if call.read_only:
-            workers.forbid_writing(tx, worker)
-        lifecycle.instruct(tx, worker.id, call.text, trigger.id)
-        workers.subscribe(tx, worker.id, trigger.thread_id)
+            workers.forbid_writing(tx, workers.get(tx, worker.id))
+        lifecycle.instruct(tx, worker.id, f"The Router adds: {call.text}", trigger)
         return self._did(trigger, f"passed to {worker.id}")
 
     def _stop(self, tx: Tx, call: StopWorker) -> str:
@@ -162,6 +204,10 @@ class Actions:
         if not lifecycle.stop(tx, worker.id, why):
             raise ToolError(f"{worker.id} had already ended ({worker.state})")
         return self._did(trigger, f"stopped {worker.id}")
+
+
+def _follows(tx: Tx, worker: Worker, trigger: Trigger) -> bool:
+    return trigger.thread_id in subscriptions.threads_of(tx, worker.id)
 
 
 def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:

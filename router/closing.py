@@ -24,6 +24,9 @@ def close_batch(tx: Tx, mail: Sequence[Mail], actions: Actions, last: Step | Non
         done = actions.done.get(trigger.id, [])
         if trigger.source == "worker":
             done = ["told by the template"] if outbox.release(tx, trigger.key) else done or ["told already"]
+        elif trigger.verdict == "inferred":
+            triggers.close(tx, trigger.id, ", ".join(done) or "the Router stayed silent")
+            continue
         elif trigger.id in actions.unbacked:
             correction = (
                 ""
@@ -99,10 +102,13 @@ def set_aside(tx: Tx, router: Session, error: Exception) -> None:
             continue
         else:
             triggers.close(tx, trigger.id, f"set aside: {error}", "failed")
+            if trigger.verdict == "inferred":
+                inbox.mark(tx, [item], "read")
+                continue
             outbox.say(
                 tx,
                 trigger,
-                f"I could not handle this, and have set it aside ({trigger.id}). `spola triggers list` shows why.",
+                f"I could not handle this, and have set it aside ({trigger.id}). `spola why` shows the cause.",
             )
         inbox.mark(tx, [item], "read")
     sessions.mark_stale(tx, router.id)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Protocol
 
 import structlog
 
-from config.models import NO_MODEL
 from config.settings import Workspace
 from connectors.errors import ServiceError
-from kernel.outage import DELAYED
-from router.routes import Command, Route, route
-from store import erasure, inbox, lifecycle, outbox, sessions, threads, triggers, workspaces
+from router import handing
+from router.commands import Command
+from router.route import Route
+from router.routes import route
+from router.source import Source
+from router.watching import MENTION_ONLY
+from store import erasure, inbox, outbox, outcomes, sessions, threads, triggers, workers
 from store.database import Database, StoreDown, Tx
 from store.mandate import Mandate
 from store.triggers import Origin, Trigger
@@ -22,16 +24,6 @@ _TRIES = 3
 _TRIES_IN_AN_OUTAGE = 200
 
 CommandHandler = Callable[[Tx, Trigger, Origin, Command], None]
-
-
-class Source(Protocol):
-    def identify(self, trigger: Trigger) -> Origin: ...
-
-    def gather(self, trigger: Trigger, whole_thread: bool) -> None: ...
-
-    def acknowledge(self, tx: Tx, trigger: Trigger) -> None: ...
-
-    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None: ...
 
 
 class Policy:
@@ -74,57 +66,88 @@ class Policy:
                 )
 
     def _admit(self, trigger: Trigger) -> None:
-        if trigger.source == "worker":
-            with self._database.tx(self._workspace) as tx:
-                if triggers.claim(tx, trigger, Origin(trigger.audience, trigger.author_name), None):
-                    self._to_router(tx, trigger, "a Worker's report")
+        if trigger.source in ("worker", "system"):
+            self._admit_own(trigger)
             return
         source = self._sources[trigger.source]
         origin = source.identify(trigger)
         mandate = None if origin.refusal else origin.mandate or Mandate((*origin.extra_repos, *self._settings.repos))
-        if trigger.detail.get("files") or trigger.detail.get("in_thread"):
+        trigger = replace(trigger, detail=trigger.detail | origin.facts)
+        if trigger.source in ("github", "ci") or trigger.detail.get("files") or trigger.detail.get("in_thread"):
             with self._database.tx(self._workspace) as tx:
-                to = route(tx, trigger, origin).to
-            if to in ("router", "workers"):
+                to = route(tx, trigger, origin, self._settings).to
+            if to in ("router", "workers") or (to == "triage" and trigger.kind == "ci_failed"):
                 source.gather(replace(trigger, audience=origin.audience), whole_thread=to == "router")
         with self._database.tx(self._workspace) as tx:
             if claimed := triggers.claim(tx, trigger, origin, mandate):
                 if origin.audience != trigger.audience:
                     threads.set_audience(tx, trigger.thread_id, origin.audience)
-                self._apply(tx, claimed, origin, route(tx, claimed, origin))
+                decided = route(tx, claimed, origin, self._settings)
+                self._apply(tx, claimed, origin, decided)
+                fresh = decided.to not in ("later", "erasure") and "handed_back" not in claimed.detail
+                if fresh and not (origin.own or origin.ignore):
+                    handing.to_subscribers(tx, triggers.get(tx, claimed.id), decided.workers)
+
+    def _admit_own(self, trigger: Trigger) -> None:
+        with self._database.tx(self._workspace) as tx:
+            if not triggers.claim(tx, trigger, Origin(trigger.audience, trigger.author_name), None):
+                return
+            if trigger.source == "worker":
+                handing.to_router(tx, trigger, "a Worker's report", self._has_model)
+            else:
+                triggers.judge(tx, trigger.id, "explicit", "an event of Spola's own, for its subscribers")
+                handing.to_subscribers(tx, trigger, ())
 
     def _apply(self, tx: Tx, trigger: Trigger, origin: Origin, decided: Route) -> None:
-        source = self._sources[trigger.source]
         match decided.to:
             case "later":
                 if not self._replace_unread(tx, trigger):
                     triggers.postpone(tx, trigger.id, 0.2, failed=False)
                 return
+            case "triage":
+                triggers.add_facts(tx, trigger.id, {"watched": True})
+                triggers.judge(tx, trigger.id, "inferred", decided.reason, "triage")
+                triggers.postpone(tx, trigger.id, self._settings.batch_window, failed=False)
             case "announcement":
                 outbox.say(tx, trigger, trigger.text)
                 triggers.judge(tx, trigger.id, "explicit", decided.reason)
+                for worker_id in decided.workers:
+                    inbox.post(tx, worker_id, "Your deadline has passed. Publish what is sound, and report.")
+            case "hand-over":
+                handing.hand_over(tx, trigger, decided.workers[0])
+                triggers.judge(tx, trigger.id, "dropped", decided.reason)
             case "command":
                 assert decided.command is not None
                 self._obey(tx, trigger, origin, decided.command)
                 triggers.judge(tx, trigger.id, "explicit", f"{decided.reason}, handled by code")
             case "workers" | "router":
-                if decided.to == "router" or not self._pass_through(tx, trigger, decided):
-                    self._to_router(tx, trigger, decided.reason)
-                if origin.addressed or decided.to == "workers":
-                    source.acknowledge(tx, trigger)
-                self._name_unread_files(tx, trigger)
+                self._hand_on(tx, trigger, origin, decided)
             case _:
                 self._drop(tx, trigger, origin, decided)
         log.info("trigger judged", workspace=self._workspace, trigger=trigger.id, to=decided.to, reason=decided.reason)
 
+    def _hand_on(self, tx: Tx, trigger: Trigger, origin: Origin, decided: Route) -> None:
+        if decided.to == "router" or not handing.to_workers(tx, trigger, decided):
+            if trigger.automated:
+                triggers.judge(tx, trigger.id, "dropped", f"{decided.reason}, which has ended")
+                return
+            handing.to_router(tx, trigger, decided.reason, self._has_model)
+        silent = any(outcomes.is_silent(workers.get(tx, worker_id), "waiting") for worker_id in decided.workers)
+        if not (trigger.automated or silent):
+            if origin.addressed or decided.to == "workers":
+                self._sources[trigger.source].acknowledge(tx, trigger)
+            self._name_unread_files(tx, trigger)
+
     def _drop(self, tx: Tx, trigger: Trigger, origin: Origin, decided: Route) -> None:
         triggers.judge(tx, trigger.id, "dropped", decided.reason)
+        if decided.reason == MENTION_ONLY:
+            triggers.add_facts(tx, trigger.id, {"watched": True})  # A replay may judge it again.
         if decided.to == "refusal":
             self._sources[trigger.source].refuse(tx, trigger, decided.reason)
         # A delete can overtake its message, so the message checks too.
         if any(item.kind == "delete" for item in triggers.versions(tx, trigger.ref)):
             erasure.erase(tx, trigger.ref)
-        elif origin.own and outbox.of_thread(tx, trigger.thread_id):
+        elif origin.own and trigger.source != "email" and outbox.of_thread(tx, trigger.thread_id):
             triggers.blank(tx, trigger.id)
 
     def _replace_unread(self, tx: Tx, edit: Trigger) -> bool:
@@ -134,35 +157,8 @@ class Policy:
         if len(waiting) != 1 or not inbox.withdraw(tx, waiting[0].id):
             return False
         triggers.close(tx, waiting[0].id, f"replaced by its edit {edit.id}")
-        self._to_router(tx, edit, "it replaces a request that had not been read yet")
+        handing.to_router(tx, edit, "it replaces a request that had not been read yet", self._has_model)
         return True
-
-    def _pass_through(self, tx: Tx, trigger: Trigger, decided: Route) -> bool:
-        reached = [worker for worker in decided.workers if lifecycle.instruct(tx, worker, "", trigger.id)]
-        if reached:
-            names = ", ".join(reached)
-            triggers.judge(tx, trigger.id, "explicit", f"{decided.reason}; passed through to {names}")
-            line = (
-                f"{trigger.author_name} wrote in {trigger.thread_id}, and it went straight to {names} ({trigger.id})."
-            )
-            inbox.mention(tx, sessions.router_for(tx, trigger.audience).id, line, trigger.id)
-        return bool(reached)
-
-    def _to_router(self, tx: Tx, trigger: Trigger, reason: str) -> None:
-        router = sessions.router_for(tx, trigger.audience)
-        triggers.judge(tx, trigger.id, "explicit", reason, "queued")
-        inbox.post(tx, router.id, trigger_id=trigger.id)
-        if trigger.source == "worker":
-            if router.delays or not self._has_model:
-                outbox.release(tx, trigger.key)
-            return
-        threads.set_awaits(tx, trigger.thread_id, None)
-        if workspaces.is_paused(tx):
-            outbox.notice(tx, trigger, "paused", "I am paused. I have kept this, and will get to it when I am resumed.")
-        elif not self._has_model:
-            outbox.notice(tx, trigger, "model", f"I have kept this, but cannot work on it yet, because {NO_MODEL}.")
-        elif router.delays:
-            outbox.notice(tx, trigger, "model", DELAYED)
 
     def _name_unread_files(self, tx: Tx, trigger: Trigger) -> None:
         if lines := [f"I could not read `{file.name}`: {file.problem}" for file in trigger.files if file.problem]:

@@ -1,63 +1,52 @@
-"""The code policy's decision: where a Trigger goes, and why. It reads the store and changes nothing."""
+"""The code policy's decision for one Trigger. It reads the store and changes nothing."""
 
-import re
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
 
-from store import threads, triggers, workers
+from config.settings import Workspace
+from router.commands import command_in
+from router.red_builds import route_failure
+from router.route import Route
+from router.watching import unaddressed
+from store import outbox, threads, triggers, workers
 from store.database import Tx
 from store.triggers import Origin, Trigger
 
-_COMMAND = re.compile(r"(?:please )?(stop|cancel|status|pause|resume)(?: (all|everything|wrk_\w+))?(?: please)?")
 _FOLLOW_UPS = timedelta(days=1)
+MOST_POSTS_AN_HOUR = 30
+# What people say. The rest (labels, pushes, reactions) only counts where it is addressed to Spola.
+_SPOKEN = ("message", "edit", "comment", "review", "note")
 
 
-@dataclass(frozen=True)
-class Command:
-    name: str
-    argument: str | None
-
-
-@dataclass(frozen=True)
-class Route:
-    to: Literal["nowhere", "refusal", "erasure", "later", "announcement", "command", "workers", "router"]
-    reason: str
-    workers: tuple[str, ...] = ()
-    command: Command | None = None
-
-
-def command_in(words: str) -> Command | None:
-    """Only a message that is nothing but a command: "stop using floats" is a request."""
-    match = _COMMAND.fullmatch(" ".join(re.sub(r"[.,:;!?`*]", " ", words).lower().split()))
-    return (
-        Command(match[1].replace("cancel", "stop"), match[2] and match[2].replace("everything", "all"))
-        if match
-        else None
-    )
-
-
-def route(tx: Tx, trigger: Trigger, origin: Origin) -> Route:
+def route(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Route:
     if trigger.kind == "delete":
         return Route("erasure", "a message was deleted")
-    if origin.own:
-        return Route("nowhere", "it is Spola's own post")
+    if origin.own or origin.ignore:
+        return Route("nowhere", origin.ignore or "it is Spola's own post")
     if origin.announce:
-        return Route("announcement", "a reminder, posted by code")
-    if trigger.automated and not origin.mandate:
-        return Route("nowhere", "a bot wrote it")
-    if trigger.kind == "reaction":
-        return Route("nowhere", "a reaction asks for nothing")
-    others = [item for item in triggers.versions(tx, trigger.ref) if item.id != trigger.id]
+        late = (trigger.detail["worker"],) if trigger.kind == "deadline" else ()
+        return Route("announcement", "a reminder, posted by code", late)
+    if trigger.kind == "ci_failed":
+        return route_failure(tx, trigger, origin, settings)
+    if trigger.kind in ("merged", "closed") and trigger.source == "github":
+        owners = tuple(worker.id for worker in workers.following(tx, trigger.thread_id) if worker.pull_state == "open")
+        return (
+            Route("workers", "it ends a Worker's pull request", owners)
+            if owners
+            else Route("nowhere", "it is no Worker's")
+        )
+    others = [
+        item for item in triggers.versions(tx, trigger.ref) if item.id != trigger.id and item.source == trigger.source
+    ]
     if any(item.kind == "delete" for item in others):
         return Route("nowhere", "its author deleted it")
-    if origin.refusal:
-        changed_nothing = trigger.detail.get("same_words")
-        return Route("refusal" if origin.addressed and not changed_nothing else "nowhere", origin.refusal)
+    if trigger.automated or origin.refusal:
+        if origin.addressed and not trigger.automated and not trigger.detail.get("same_words"):
+            return Route("refusal", origin.refusal or "")
+        return _watched(tx, trigger, origin, settings)
     if why := trigger.detail.get("handed_back"):
         return Route("router", f"handed back: {why}")
     judged = [item for item in others if item.state != "new" and not item.detail.get("context")]
-    return _revision(tx, trigger, judged) or _fresh(tx, trigger, origin)
+    return _revision(tx, trigger, judged) or _spoken(tx, trigger, origin) or _watched(tx, trigger, origin, settings)
 
 
 def _revision(tx: Tx, trigger: Trigger, judged: list[Trigger]) -> Route | None:
@@ -73,30 +62,48 @@ def _revision(tx: Tx, trigger: Trigger, judged: list[Trigger]) -> Route | None:
         return Route("nowhere", "its words did not change")
     if any(item.state == "queued" for item in judged):
         return Route("later", "the Router is still on the original")
-    started = [worker for worker in workers.started_by(tx, [item.id for item in judged]) if not worker.ended]
-    return (
-        Route("workers", "it corrects a request that is being worked on", tuple(w.id for w in started))
-        if started
-        else None
-    )
+    started = tuple(worker.id for worker in workers.started_by(tx, [item.id for item in judged]) if not worker.ended)
+    return Route("workers", "it corrects a request that is being worked on", started) if started else None
 
 
-def _fresh(tx: Tx, trigger: Trigger, origin: Origin) -> Route:
+def _spoken(tx: Tx, trigger: Trigger, origin: Origin) -> Route | None:
+    """For someone who may command Spola. None if it is not for Spola."""
     following = workers.following(tx, trigger.thread_id)
-    live = tuple(worker.id for worker in following if not worker.ended)
+    on_its_pull = {w.id for w in following if w.tends_a_pull and w.pull_number == trigger.detail.get("number")}
+    live = tuple(worker.id for worker in following if not worker.ended or worker.id in on_its_pull)
     command = command_in(origin.words)
-    if command and (origin.addressed or (live and command.name in ("stop", "status"))):
+    if command and (origin.addressed or (live and command.name in ("stop", "status", "mute"))):
         return Route("command", f"the command {command.name}", command=command)
+    if trigger.source == "github" and outbox.posts_in_last_hour(tx, trigger.thread_id) >= MOST_POSTS_AN_HOUR:
+        return Route("nowhere", f"Spola has commented here {MOST_POSTS_AN_HOUR} times in the last hour")
     if origin.addressed:
         return Route("router", "it is addressed to Spola")
+    thread = threads.get(tx, trigger.thread_id)
+    if thread.muted or trigger.kind not in _SPOKEN:
+        return None
     if live:
         return Route("workers", "a Worker follows its thread", live)
-    if threads.get(tx, trigger.thread_id).awaits == trigger.author:
+    if thread.awaits == trigger.author:
         return Route("router", "it answers the Router's question")
-    if any(datetime.now(UTC) - worker.updated_at < _FOLLOW_UPS for worker in following):
+    recent = [worker for worker in following if datetime.now(UTC) - worker.updated_at < _FOLLOW_UPS]
+    if any(worker.pull_url or not worker.mandate.unasked for worker in recent if not worker.guest_of):
         return Route("router", "it follows up on a Worker that has ended")
-    if any(
-        item.state == "queued" and item.author == trigger.author for item in triggers.of_thread(tx, trigger.thread_id)
-    ):
+    open_requests = (
+        item
+        for item in triggers.of_thread(tx, trigger.thread_id)
+        if (item.state, item.verdict) == ("queued", "explicit")
+    )
+    if any(item.author == trigger.author for item in open_requests):
         return Route("router", "it adds to a request that the Router has not finished")
-    return Route("nowhere", "it is not addressed to Spola")
+    return None
+
+
+def _watched(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Route:
+    decided = unaddressed(trigger, origin, settings)
+    if decided.to != "triage":
+        return decided
+    if threads.get(tx, trigger.thread_id).muted:
+        return Route("nowhere", "its thread is muted")
+    if any(not worker.ended or worker.tends_a_pull for worker in workers.following(tx, trigger.thread_id)):
+        return Route("nowhere", origin.refusal or "a Worker has its thread in hand")
+    return decided

@@ -37,11 +37,12 @@ _MOST_CRASHES = 5
 
 
 def system_prompt(settings: Workspace, seen_by: str) -> str:
-    """Constant for a session, so that the prompt cache holds. Outsiders' contexts get none of the team's rules."""
+    """Constant for a session, so that the prompt cache holds. Outsiders' contexts get neither its rules nor its repositories."""
     parts = [prompt_file(__file__, "prompt.md")]
-    if settings.repos:
+    inside = audience.TEAM in audience.visible_to(seen_by)
+    if settings.repos and inside:
         parts.append(f"The team's repositories: {', '.join(settings.repos)}.")
-    if settings.rules and audience.TEAM in audience.visible_to(seen_by):
+    if settings.rules and inside:
         parts.append("The team's rules:\n" + "\n".join(f"- {rule}" for rule in settings.rules))
     return "\n\n".join(parts)
 
@@ -51,7 +52,7 @@ class Turn:
         self._lease, self._caller, self._session = lease, caller, lease.session
         self._mail: list[Mail] = []
         self._batch: dict[str, Trigger] = {}
-        self._actions = Actions(self._batch)
+        self._actions = Actions(self._batch, settings)
         self._calls = 0
         # Characters for one batch: about a quarter of the window.
         self._room = caller.choice.context * context.BYTES_PER_TOKEN // 4
@@ -111,7 +112,7 @@ class Turn:
         waiting = [(triggers.get(tx, item.trigger_id), item) for item in mail if item.trigger_id and not item.quiet][
             :200
         ]
-        waiting.sort(key=lambda pair: pair[0].automated)
+        waiting.sort(key=lambda pair: (pair[0].automated, pair[0].verdict == "inferred"))
         # A Trigger that was in a batch that failed goes alone, so that it can take no other down with it.
         size = 1 if any(trigger.attempts for trigger, _ in waiting) else min(_LARGEST_BATCH, self._room // 1200)
         self._mail += [item for _, item in waiting[:size]]
@@ -129,15 +130,28 @@ class Turn:
         share = min(self._room // max(len(batch), 1) // 2, 8000)
         threads = dict.fromkeys(trigger.thread_id for trigger in batch if trigger.source != "worker")
         earlier = [inline.earlier(tx, thread_id, seen | set(self._batch), share) for thread_id in threads]
+        skip = seen | set(self._batch)
+        for trigger in batch:
+            earlier.append(inline.nearby(tx, trigger, skip, share // 2))
+            skip |= inline.shown_in([Note(earlier[-1])])
         return [
             *earlier,
-            *(inline.trigger(tx, item, min(share, 4000), item.detail.get("handed_back", "")) for item in batch),
+            *(
+                inline.trigger(
+                    tx, item, min(share, 4000), item.detail.get("handed_back") or item.detail.get("policy", "")
+                )
+                for item in batch
+            ),
         ]
 
     def _board(self, tx: Tx) -> str:
         board = workers.board(tx, self._session.audience, _BOARD_LINES)
         shown = [worker for worker in board if not worker.ended] + [worker for worker in board if worker.ended][:5]
         lines = [inline.worker_line(worker) for worker in shown][: max(self._room // 1000, 3)]
+        # A task may be hidden from this audience, and still have its pull request here.
+        for thread_id in {trigger.thread_id for trigger in self._batch.values() if trigger.source == "github"}:
+            hidden = (worker for worker in workers.following(tx, thread_id) if worker not in shown)
+            lines += [f"{worker.id} {worker.state}: follows {thread_id}" for worker in hidden]
         return "\n".join(["<workers>", *(lines or ["None."]), "</workers>"])
 
     def _refresh(self, tx: Tx) -> bool:

@@ -16,7 +16,8 @@ def backed(tx: Tx, thread_id: str, text: str) -> str:
     """Removes each Worker id and pull request link that is neither on record nor was written in the thread."""
 
     def said(what: str) -> bool:
-        sql = "select exists (select from triggers where thread_id = :id and source <> 'worker' and text ~ :pattern)"
+        sql = """select exists (select from triggers where thread_id = :id and source <> 'worker'
+                                  and text || ' ' || cast(detail as text) ~ :pattern)"""
         return bool(tx.value(sql, id=thread_id, pattern=re.escape(what) + r"\M"))
 
     def link(match: re.Match[str]) -> str:
@@ -34,8 +35,15 @@ def with_records(tx: Tx, worker: Worker, text: str) -> str:
     """An outcome in anyone's words, ending on what was really published. The link stands in it once."""
     speaks_of_a_pull = _SPEAKS_OF_A_PULL.search(text)
     text = backed(tx, worker.thread_id, text).strip()
+    if worker.pull_state in ("merged", "closed"):
+        return f"{text}\n\nPull request #{worker.pull_number} was {worker.pull_state}."
     if worker.pull_url:
-        return text if worker.pull_url in text else f"{text}\n\nPull request: {worker.pull_url}"
+        told = worker.guest_of or tx.value(
+            """select exists (select from outbox where worker_id = :worker and thread_id = :thread and kind = 'say'
+                                and state <> 'held' and strpos(payload ->> 'text', :url) > 0)""",
+            worker=worker.id, thread=worker.thread_id, url=worker.pull_url,
+        )  # fmt: skip
+        return text if told or worker.pull_url in text else f"{text}\n\nPull request: {worker.pull_url}"
     if worker.repo and is_local(worker.repo) and worker.pushed_sha:
         text += f"\n\nBranch `{worker.branch}` is in {worker.repo}."
         card = cards.open_for(tx, worker.id, "merge")

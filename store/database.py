@@ -15,7 +15,7 @@ from config.errors import SpolaError
 from config.redact import Redactor, map_strings
 
 T = TypeVar("T")
-Work = Literal["policy", "router", "worker", "outbox", "sweep"]
+Work = Literal["policy", "triage", "router", "worker", "outbox", "sweep"]
 
 WAKE_CHANNEL = "spola"
 _CONFINED_ROLE = "spola_app"

@@ -1,6 +1,6 @@
 """Removes a deleted message from everything that a later prompt or recall could draw on."""
 
-from store import lifecycle, sessions, triggers, workers
+from store import lifecycle, schedules, sessions, triggers, workers
 from store.database import Tx
 
 
@@ -19,7 +19,8 @@ def erase(tx: Tx, ref: str) -> list[str]:
             "where id = :id",
             id=worker_id,
         )
-    ids += tx.values("select id from triggers where source = 'worker' and ref = any(:ids)", ids=started)
+    schedules.erase(tx, ids)
+    ids += tx.values("select id from triggers where source in ('worker', 'system') and ref = any(:ids)", ids=started)
     tx.run(
         """update triggers
            set erased = true, text = '', title = '', detail = '{}', attachments = null, state = 'done',

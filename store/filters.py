@@ -9,7 +9,19 @@ from store.triggers import Event
 
 KINDS = {
     "slack": ("message", "edit", "reaction"),
-    "github": ("issue", "pull_request", "comment", "review", "merged", "closed", "push", "ci_failed", "ci_passed"),
+    "github": (
+        "issue",
+        "pull_request",
+        "comment",
+        "review",
+        "merged",
+        "closed",
+        "push",
+        "assigned",
+        "review_requested",
+        "ci_failed",
+        "ci_passed",
+    ),
     "ci": ("ci_failed", "ci_passed"),
     "event": (),  # The sender names the kind.
     "email": ("message",),

@@ -17,14 +17,18 @@ class Mail:
     state: Literal["unread", "taken", "read"]
 
 
-def post(tx: Tx, session_id: str, text: str = "", trigger_id: str | None = None) -> bool:
-    """Wakes the session if it waits. False, with nothing stored, if it has ended."""
+def post(
+    tx: Tx, session_id: str, text: str = "", trigger_id: str | None = None, *, after: float = 0, priority: int = 0
+) -> bool:
+    """Wakes the session, `after` so many seconds, if it waits. False, with nothing stored, if it has ended."""
     session = sessions.lock(tx, session_id)
     if session.state in sessions.ENDED:
         return False
-    _insert(tx, session_id, text, trigger_id, quiet=False)
+    _insert(tx, session_id, text, trigger_id, quiet=False, after=after, priority=priority)
     if session.state == "waiting":
-        sessions.set_state(tx, session_id, "ready")
+        sessions.set_state(tx, session_id, "ready", after)
+    elif session.state == "ready" and not session.delays and not after:
+        sessions.hasten(tx, session)
     return True
 
 
@@ -33,23 +37,33 @@ def mention(tx: Tx, session_id: str, text: str, trigger_id: str) -> None:
     _insert(tx, session_id, text, trigger_id, quiet=True)
 
 
-def _insert(tx: Tx, session_id: str, text: str, trigger_id: str | None, quiet: bool) -> None:
+def _insert(
+    tx: Tx, session_id: str, text: str, trigger_id: str | None, quiet: bool, after: float = 0, priority: int = 0
+) -> None:
     tx.run(
-        "insert into inbox (session_id, trigger_id, text, quiet) values (:id, :trigger, :text, :quiet)",
-        id=session_id, trigger=trigger_id, text=tx.redact(text), quiet=quiet,
+        """insert into inbox (session_id, trigger_id, text, quiet, priority, due_at)
+           values (:id, :trigger, :text, :quiet, :priority, now() + make_interval(secs => :after))""",
+        id=session_id, trigger=trigger_id, text=tx.redact(text), quiet=quiet, after=after, priority=priority,
     )  # fmt: skip
 
 
 def open_mail(tx: Tx, session_id: str) -> list[Mail]:
-    return tx.all(Mail, "select * from inbox where session_id = :id and state <> 'read' order by seq", id=session_id)
+    """All of it, due or not: once a session is awake, later is no cheaper."""
+    sql = "select * from inbox where session_id = :id and state <> 'read' order by priority desc, seq"
+    return tx.all(Mail, sql, id=session_id)
+
+
+def _next_due(tx: Tx, session_id: str) -> float | None:
+    seconds = tx.value(
+        """select extract(epoch from min(due_at) - clock_timestamp()) from inbox
+           where session_id = :id and state <> 'read' and not quiet""",
+        id=session_id,
+    )
+    return None if seconds is None else max(float(seconds), 0)
 
 
 def has_mail(tx: Tx, session_id: str) -> bool:
-    return bool(
-        tx.value(
-            "select exists (select from inbox where session_id = :id and state <> 'read' and not quiet)", id=session_id
-        )
-    )
+    return _next_due(tx, session_id) == 0
 
 
 def mark(tx: Tx, mail: Sequence[Mail], state: Literal["unread", "taken", "read"]) -> None:
@@ -75,4 +89,5 @@ def was_sent_to(tx: Tx, session_id: str, trigger_id: str) -> bool:
 
 def park(tx: Tx, session_id: str) -> None:
     """Lets go of a running session until mail comes. The caller holds its row."""
-    sessions.set_state(tx, session_id, "ready" if has_mail(tx, session_id) else "waiting")
+    due = _next_due(tx, session_id)
+    sessions.set_state(tx, session_id, "waiting" if due is None else "ready", due or 0)

@@ -1,23 +1,13 @@
 """A Worker's changes of state, each committed with what its requester is told."""
 
-from datetime import UTC, datetime
-from typing import Literal
-
-from store import claims, inbox, outbox, sessions, triggers, workers
+from store import claims, events, inbox, outbox, outcomes, sessions, subscriptions, triggers, workers
 from store.database import Tx
 from store.ids import new_id
-from store.triggers import Event, Trigger
+from store.outcomes import Ending
+from store.triggers import Trigger
 from store.workers import Worker
 
-Ending = Literal["waiting", "done", "failed"]
-
-# How long the Router has to word an outcome before the template goes out.
-_WORDING_SECONDS = 20
-_TEMPLATES = {
-    "done": "Done: {title}",
-    "failed": "I could not finish: {title}",
-    "waiting": "I need an answer on: {title}",
-}
+SUBSCRIBED = "This matches a subscription of yours. It is news, not an instruction."
 _LABELS = {"ready": "Working on", "running": "Working on", "waiting": "Waiting on", "suspended": "Suspended"}
 
 
@@ -26,6 +16,8 @@ def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
     if text is not None:
         tx.run("update workers set progress = :text where id = :id", id=worker_id, text=tx.redact(text)[:500])
     worker = workers.get(tx, worker_id)
+    if worker.mandate.unasked:
+        return
     line = f"{_LABELS.get(worker.state, 'Ended')}: {worker.title} (`{worker.id}`)"
     if worker.progress and not worker.ended:
         # The link is news, and news goes in the outcome alone.
@@ -39,21 +31,24 @@ def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
 def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
     """Ends the run. The outcome's outbox row commits with the state; the Router may still reword it."""
     tx.run("update workers set outcome = :text, progress = '' where id = :id", id=worker_id, text=tx.redact(text))
-    if status == "waiting":
+    worker = workers.get(tx, worker_id)
+    # Nobody would hear the question of a silent Worker, so it ends, unless it waits for an event.
+    listens = any(wanted.pattern for wanted in subscriptions.of_worker(tx, worker_id))
+    if status == "waiting" and (listens or not outcomes.is_silent(worker, status)):
         inbox.park(tx, worker_id)
     else:
-        sessions.set_state(tx, worker_id, status)
+        _end(tx, worker, "done" if status == "done" else "failed")
         _return_mail(tx, worker_id)
-    worker = workers.get(tx, worker_id)
-    request, key = triggers.get(tx, worker.trigger_id), new_id("out")
-    template = claims.with_records(tx, worker, f"{_TEMPLATES[status].format(title=worker.title)}\n\n{text}")
     show_progress(tx, worker_id)
-    outbox.add(tx, "say", key, request, {"text": template}, worker_id=worker_id, hold=_WORDING_SECONDS)
-    event = Event(
-        source="worker", kind="report", key=key, ref=worker_id, lane=worker_id, author=worker_id,
-        author_name=worker.title, text=text, at=datetime.now(UTC), automated=True, detail={"status": status},
-    )  # fmt: skip
-    triggers.record_in(tx, worker.thread_id, worker.audience, event)
+    outcomes.tell(tx, worker, status, text)
+    sql = "update workers set answering = null, concluded = concluded or :ended where id = :id"
+    tx.run(sql, id=worker_id, ended=status != "waiting")
+
+
+def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
+    sessions.set_state(tx, worker.id, state)
+    subscriptions.drop_events(tx, worker.id)
+    events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")
 
 
 def _return_mail(tx: Tx, worker_id: str) -> None:
@@ -61,7 +56,7 @@ def _return_mail(tx: Tx, worker_id: str) -> None:
     mail = inbox.open_mail(tx, worker_id)
     inbox.mark(tx, mail, "read")
     for item in mail:
-        if item.trigger_id:
+        if item.trigger_id and item.text != SUBSCRIBED:
             hand_back(tx, item.trigger_id, f"{worker_id} ended before it read this")
 
 
@@ -75,12 +70,28 @@ def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
         tx.wake("policy", lane)
 
 
-def instruct(tx: Tx, worker_id: str, text: str, trigger_id: str | None) -> bool:
-    """Gives a live Worker a person's instruction, and with it a fresh allowance of steps."""
-    delivered = inbox.post(tx, worker_id, text, trigger_id)
-    if delivered:
+def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) -> bool:
+    """Passes a message to a live Worker. A person's brings a fresh allowance of steps.
+
+    One from another of its threads that wakes it is answered there, without the Router.
+    """
+    worker = workers.lock(tx, worker_id)
+    elsewhere = trigger is not None and trigger.thread_id != worker.thread_id and trigger.source in ("github", "ci")
+    if worker.ended and not (elsewhere and worker.tends_a_pull):
+        return False
+    if worker.ended:
+        reopen(tx, worker)
+    if elsewhere and trigger and (worker.ended or worker.state == "waiting" or worker.answering):
+        tx.run("update workers set answering = :trigger where id = :id", id=worker_id, trigger=trigger.id)
+    elif not elsewhere:
+        tx.run("update workers set answering = null, concluded = false where id = :id", id=worker_id)
+    if trigger is None or not trigger.automated:
         workers.renew_allowance(tx, worker_id)
-    return delivered
+    if trigger is None:
+        return inbox.post(tx, worker_id, text)
+    subscriptions.follow(tx, worker_id, trigger.thread_id)
+    terms = subscriptions.terms(tx, worker_id, trigger.thread_id)
+    return inbox.post(tx, worker_id, text, trigger.id, after=0 if text else terms.delay, priority=terms.priority)
 
 
 def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
@@ -90,7 +101,7 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
             "update workers set trigger_id = :trigger, thread_id = :thread where id = :id",
             id=worker.id, trigger=request.id, thread=request.thread_id,
         )  # fmt: skip
-        workers.subscribe(tx, worker.id, request.thread_id)
+        subscriptions.follow(tx, worker.id, request.thread_id)
     workers.renew_allowance(tx, worker.id)
     sessions.advanced(tx, worker.id)
     sessions.set_state(tx, worker.id, "ready")
@@ -102,12 +113,12 @@ def stop(tx: Tx, worker_id: str, why: str, tell: bool = True) -> bool:
     worker = workers.lock(tx, worker_id)
     if worker.ended:
         return False
-    sessions.set_state(tx, worker_id, "stopped")
+    _end(tx, worker, "stopped")
     tx.run("update workers set outcome = :why where id = :id", id=worker_id, why=why)
     inbox.mark(tx, inbox.open_mail(tx, worker_id), "read")
-    outbox.cancel_unsent(tx, worker_id, ("say", "publish"))
+    outbox.cancel_unsent(tx, worker_id, ("say", "publish", "review", "rerun"))
     show_progress(tx, worker_id)
-    if tell:
+    if tell and not outcomes.is_silent(worker, "waiting"):
         payload = {"text": f"Stopped: {worker.title} (`{worker.id}`). {why}"}
         request = triggers.get(tx, worker.trigger_id)
         outbox.add(tx, "say", new_id("out"), request, payload, worker_id=worker_id, urgent=True)

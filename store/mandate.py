@@ -7,9 +7,10 @@ from dataclasses import dataclass
 class Mandate:
     repos: tuple[str, ...] = ()
     write: bool = True
+    unasked: bool = False  # The workspace's standing mandate: it works in silence, on a budget of its own.
 
     def narrowed(self, repo: str | None, read_only: bool) -> "Mandate":
-        return Mandate(tuple(name for name in self.repos if name == repo), self.write and not read_only)
+        return Mandate(tuple(name for name in self.repos if name == repo), self.write and not read_only, self.unasked)
 
 
 def is_local(repo: str) -> bool:

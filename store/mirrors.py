@@ -59,6 +59,22 @@ class Mirror:
             git(self.path, "symbolic-ref", "HEAD", f"refs/heads/{remote.default_branch}")
             (self.path / "spola-filled").touch()
 
+    def fetch_pull(self, remote: Remote, number: int) -> str:
+        """A fork's commits, under a name that no branch can have. Returns their head."""
+        ref = f"refs/pull/{number}/head"
+        with self._locked():
+            git(
+                self.path,
+                "fetch",
+                "--quiet",
+                "--no-tags",
+                "--",
+                remote.url,
+                f"+{ref}:{ref}",
+                config={**_SAFE, **remote.config},
+            )
+            return git(self.path, "rev-parse", ref)
+
     def head(self, branch: str) -> str | None:
         return attempt(self.path, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}^{{commit}}")
 
@@ -69,9 +85,9 @@ class Mirror:
     def contains(self, commit: str, ancestor: str) -> bool:
         return attempt(self.path, "merge-base", "--is-ancestor", ancestor, commit) is not None
 
-    def export(self, bundle: Path) -> None:
+    def export(self, bundle: Path, *more: str) -> None:
         """Bundles the branches and tags; never another Worker's unpublished commits."""
-        git(self.path, "bundle", "create", "--quiet", bundle, "--branches", "--tags")
+        git(self.path, "bundle", "create", "--quiet", bundle, "--branches", "--tags", *more)
 
     @property
     def default_branch(self) -> str:
@@ -89,10 +105,15 @@ class Mirror:
         options = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--full-index")
         return git(self.path, "diff", *options, f"{since}...{commit}", "--", *paths)
 
-    def push(self, remote: Remote, commit: str, branch: str) -> None:
-        """Never forced, so the remote takes it only if it extends what is there."""
-        if not branch.startswith("spola/") or branch == remote.default_branch:
-            raise GitError(f"Spola pushes only to spola/… branches, not to {branch}")
+    def push(self, remote: Remote, commit: str, branch: str, invited: bool = False) -> None:
+        """Never forced, so the remote takes it only if it extends what is there.
+
+        `invited` is for the branch of the pull request that the Worker was asked to work on.
+        """
+        if not (invited or branch.startswith("spola/")) or branch == remote.default_branch:
+            raise GitError(
+                f"Spola pushes only to spola/… branches and to pull requests that ask for it, not to {branch}"
+            )
         refspec = f"{commit}:refs/heads/{branch}"
         git(self.path, "push", "--quiet", "--", remote.url, refspec, config={**_SAFE, **remote.config})
         with self._locked():

@@ -10,7 +10,7 @@ from store.database import Tx
 from store.ids import new_id
 from store.triggers import Trigger
 
-Kind = Literal["say", "aside", "receipt", "progress", "publish"]
+Kind = Literal["say", "aside", "receipt", "progress", "publish", "review", "rerun"]
 State = Literal["held", "pending", "sending", "sent", "failed", "cancelled", "withheld"]
 
 _LEASE_SECONDS = 120
@@ -28,6 +28,7 @@ class Row:
     worker_id: str | None
     audience: str
     payload: dict[str, Any]
+    unasked: bool
     state: State
     attempts: int
     result: dict[str, Any]
@@ -46,35 +47,47 @@ def add(
     lane: str | None = None,
     urgent: bool = False,
     hold: float = 0,
+    thread_id: str | None = None,
 ) -> str | None:
-    """The address is always that of the Trigger `about`. None if the key was used before.
+    """The address is that of the Trigger `about`, unless code names another. None if the key was used before.
 
     A row on `hold` leaves after so many seconds, unless `release` sends it sooner.
     """
-    lane = lane or about.thread_id
+    thread_id = thread_id or about.thread_id
+    lane = lane or thread_id
     row_id: str | None = tx.value(
         """insert into outbox (id, key, lane, kind, thread_id, trigger_id, worker_id, audience, payload, urgent, state,
-                               not_before)
+                               unasked, not_before)
            values (:id, :key, :lane, :kind, :thread, :trigger, :worker, :audience, :payload, :urgent, :state,
-                   now() + make_interval(secs => :hold))
+                   :unasked, now() + make_interval(secs => :hold))
            on conflict (workspace, key) do nothing returning id""",
-        id=new_id("out"), key=key, lane=lane, kind=kind, thread=about.thread_id, trigger=about.id, worker=worker_id,
+        id=new_id("out"), key=key, lane=lane, kind=kind, thread=thread_id, trigger=about.id, worker=worker_id,
         audience=about.audience, payload=map_strings(payload, tx.redact), urgent=urgent,
-        state="held" if hold else "pending", hold=hold,
+        state="held" if hold else "pending", hold=hold, unasked=kind == "say" and about.verdict == "inferred",
     )  # fmt: skip
     if row_id and not hold:
         tx.wake("outbox", lane)
     return row_id
 
 
-def say(tx: Tx, about: Trigger, text: str, *, worker_id: str | None = None, urgent: bool = False) -> None:
+def say(
+    tx: Tx,
+    about: Trigger,
+    text: str,
+    *,
+    worker_id: str | None = None,
+    urgent: bool = False,
+    thread_id: str | None = None,
+) -> None:
     """Answers a Trigger in its thread. The same words for the same Trigger are said once."""
     key = f"say:{about.id}:{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
-    add(tx, "say", key, about, {"text": text}, worker_id=worker_id, urgent=urgent)
+    add(tx, "say", key, about, {"text": text}, worker_id=worker_id, urgent=urgent, thread_id=thread_id)
 
 
 def notice(tx: Tx, about: Trigger, topic: str, text: str) -> None:
-    """Tells a thread of a delay, at most once an hour for each topic."""
+    """Tells a thread of a delay, at most once an hour for each topic. Nobody waits for what nobody asked for."""
+    if about.verdict == "inferred":
+        return
     hour = tx.value(
         """select count(*) filter (where created_at < now() - interval '1 hour') from outbox
            where thread_id = :thread and starts_with(key, :prefix)""",
@@ -128,6 +141,19 @@ def update(
 
 def find(tx: Tx, key: str) -> Row | None:
     return tx.first(Row, "select * from outbox where key = :key", key=key)
+
+
+def unasked_today(tx: Tx) -> int:
+    """Posts that nobody asked for, since midnight UTC."""
+    sql = "select count(*) from outbox where unasked and state in ('sending', 'sent') and created_at >= date_trunc('day', now())"
+    return int(tx.value(sql))
+
+
+def posts_in_last_hour(tx: Tx, thread_id: str) -> int:
+    sql = (
+        "select count(*) from outbox where thread_id = :id and kind = 'say' and created_at > now() - interval '1 hour'"
+    )
+    return int(tx.value(sql, id=thread_id))
 
 
 def is_open(tx: Tx, lane: str) -> bool:

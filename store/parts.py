@@ -15,6 +15,7 @@ class Part:
     node: str
     role: str
     problem: str | None
+    warnings: tuple[str, ...]
 
 
 class Heartbeat:
@@ -24,17 +25,17 @@ class Heartbeat:
         self._database, self._node, self._role = database, node, role
         self._connection: psycopg.Connection[Any] | None = None
 
-    def beat(self, problem: str | None) -> None:
+    def beat(self, problem: str | None, warnings: list[str]) -> None:
         try:
             if self._connection is None or self._connection.closed:
                 self._connection = self._database.connect()
                 self._connection.autocommit = True
                 self._connection.execute("set synchronous_commit = off")
             self._connection.execute(
-                """insert into parts (node, role, backend, problem) values (%s, %s, pg_backend_pid(), %s)
+                """insert into parts (node, role, backend, problem, warnings) values (%s, %s, pg_backend_pid(), %s, %s)
                    on conflict (node, role) do update
-                   set backend = excluded.backend, problem = excluded.problem, beat_at = now()""",
-                (self._node, self._role, problem),
+                   set backend = excluded.backend, problem = excluded.problem, warnings = excluded.warnings, beat_at = now()""",
+                (self._node, self._role, problem, warnings),
             )
         except psycopg.OperationalError as error:
             raise StoreDown(f"PostgreSQL is not available: {error}") from error

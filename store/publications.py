@@ -1,6 +1,6 @@
 """What follows from publishing a Worker's branch, whichever process sent it."""
 
-from store import cards, inbox, outbox, triggers, workers
+from store import cards, events, inbox, outbox, outcomes, subscriptions, triggers, workers
 from store.database import Tx
 from store.mandate import is_local
 from store.outbox import Row
@@ -16,6 +16,11 @@ def record(tx: Tx, row: Row, awaited: bool) -> None:
             text = f"I cannot publish “{worker.title}” yet: {row.error}\nThe commits are kept, and I will keep trying."
             outbox.notice(tx, triggers.get(tx, worker.trigger_id), f"publish-{worker.id}", text)
         return
+    if row.state == "sent":
+        events.emit(tx, "space_changed", worker, f"{worker.id} pushed {row.payload['sha'][:10]} to {worker.branch}")
+    if row.state == "sent" and "url" in row.result:
+        workers.set_pull_state(tx, worker.id, "open")
+        subscriptions.follow(tx, worker.id, outcomes.pull_thread(tx, workers.get(tx, worker.id)) or worker.thread_id)
     if row.state == "sent" and is_local(row.payload["repo"]):
         proposal = {key: row.payload[key] for key in ("repo", "branch", "base", "sha")}
         cards.propose(
@@ -29,6 +34,8 @@ def describe(row: Row) -> str:
     """For the Worker that asked."""
     if row.state == "sent" and "url" in row.result:
         return f"Pushed {row.payload['sha'][:10]}. The draft pull request is {row.result['url']}"
+    if row.state == "sent" and not is_local(row.payload["repo"]):
+        return f"Pushed {row.payload['sha'][:10]} to the pull request's branch."
     if row.state == "sent":
         return f"This is a local repository, so there is no pull request. Branch {row.payload['branch']} now waits there for review."
     if row.state == "withheld":

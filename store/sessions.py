@@ -108,6 +108,12 @@ def set_state(tx: Tx, session_id: str, state: State, after: float = 0) -> None:
         tx.wake(role, session_id)
 
 
+def hasten(tx: Tx, session: Session) -> None:
+    """For a ready session that was to sleep a while yet."""
+    if tx.run("update sessions set not_before = now() where id = :id and not_before > now()", id=session.id).rowcount:
+        tx.wake(session.role, session.id)
+
+
 def delay(tx: Tx, session: Session, at_least: float = 0) -> None:
     """Sits out an outage with no process: a little longer each time, up to half a minute."""
     delays = tx.value("update sessions set delays = delays + 1 where id = :id returning delays", id=session.id)

@@ -21,6 +21,12 @@ class Place:
 class Thread(Place):
     id: str
     awaits: str | None
+    muted: bool
+
+
+def on_github(repo: str, number: int, audience: str) -> Place:
+    """An issue or a pull request; they share their numbers."""
+    return Place("github", f"github:{repo.lower()}#{number}", {"repo": repo, "number": number}, audience)
 
 
 def ensure(tx: Tx, place: Place) -> str:
@@ -48,4 +54,18 @@ def set_awaits(tx: Tx, thread_id: str, author: str | None) -> None:
     tx.run(
         "update threads set awaits = :author where id = :id and awaits is distinct from :author",
         id=thread_id, author=author,
+    )  # fmt: skip
+
+
+def set_muted(tx: Tx, thread_id: str, muted: bool) -> None:
+    tx.run("update threads set muted = :muted where id = :id", id=thread_id, muted=muted)
+
+
+def settle(tx: Tx, thread_id: str, key: str, address: dict[str, Any]) -> None:
+    """A thread that began with a post of ours takes that post's address, so that answers to it arrive here."""
+    tx.run(
+        """update threads set address = :address,
+                              key = case when exists (select from threads where key = :key) then key else :key end
+           where id = :id""",
+        id=thread_id, key=key, address=address,
     )  # fmt: skip

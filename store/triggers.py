@@ -13,7 +13,7 @@ from store.mandate import Mandate
 from store.threads import Place
 
 Verdict = Literal["explicit", "inferred", "dropped"]
-State = Literal["new", "queued", "done", "failed"]
+State = Literal["new", "triage", "queued", "done", "failed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,7 @@ class Event:
 class Arrival:
     event: Event
     place: Place
+    settle: float = 0  # Seconds to wait for the events that belong with it.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Attachment:
     media_type: str = ""
     spill_id: str | None = None
     problem: str | None = None
+    excerpt: str | None = None  # What a prompt shows of a log.
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Origin:
     mandate: Mandate | None = None  # Stands in for the workspace's, as a schedule's creator's does.
     watched: bool = False  # The model policy may judge it, although its author may not command Spola.
     announce: bool = False  # Code posts its text in its thread, with no model.
+    ignore: str | None = None  # Why the source knows that nothing should come of it.
+    facts: dict[str, Any] = field(default_factory=dict)  # What the source looked up. It joins the Trigger's detail.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,22 +94,22 @@ class Trigger(Event):
 
 def record(tx: Tx, arrival: Arrival) -> str | None:
     """Stores a Trigger for the policy. Returns its id, or None if it was already there."""
-    return record_in(tx, threads.ensure(tx, arrival.place), arrival.place.audience, arrival.event)
+    return record_in(tx, threads.ensure(tx, arrival.place), arrival.place.audience, arrival.event, arrival.settle)
 
 
-def record_in(tx: Tx, thread_id: str, audience: str, event: Event) -> str | None:
+def record_in(tx: Tx, thread_id: str, audience: str, event: Event, settle: float = 0) -> str | None:
     fields = asdict(event) | {
         name: map_strings(getattr(event, name), tx.redact) for name in ("title", "text", "detail")
     }
     trigger_id: str | None = tx.value(
         """insert into triggers (id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at,
-                                 automated, detail, audience)
+                                 automated, detail, audience, not_before)
            values (:id, :key, :ref, :lane, :thread_id, :source, :kind, :author, :author_name, :title, :text, :at,
-                   :automated, :detail, :audience)
+                   :automated, :detail, :audience, now() + make_interval(secs => :settle))
            on conflict (workspace, key) do nothing returning id""",
-        id=new_id("trg"), thread_id=thread_id, audience=audience, **fields,
+        id=new_id("trg"), thread_id=thread_id, audience=audience, settle=settle, **fields,
     )  # fmt: skip
-    if trigger_id:
+    if trigger_id and not settle:
         tx.wake("policy", event.lane)
     return trigger_id
 
@@ -132,11 +136,18 @@ def claim(tx: Tx, trigger: Trigger, origin: Origin, mandate: Mandate | None) -> 
     return tx.first(
         Trigger,
         """update triggers set audience = :audience, author_name = :name, mandate = :mandate,
-                               detail = detail || cast(:zone as jsonb)
+                               detail = detail || cast(:facts as jsonb)
            where id = :id and state = 'new' returning *""",
         id=trigger.id, audience=origin.audience, name=origin.author_name, mandate=mandate,
-        zone={"time_zone": origin.time_zone} if origin.time_zone else {},
+        facts=origin.facts | ({"time_zone": origin.time_zone} if origin.time_zone else {}),
     )  # fmt: skip
+
+
+def leave_triage(tx: Tx, trigger_id: str, mandate: Mandate | None) -> bool:
+    """Locks it for the model policy's verdict. With a mandate, that replaces its author's. False if it has left."""
+    sql = """update triggers set state = 'done', mandate = coalesce(cast(:mandate as jsonb), mandate)
+             where id = :id and state = 'triage'"""
+    return bool(tx.run(sql, id=trigger_id, mandate=mandate).rowcount)
 
 
 def judge(tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State = "done") -> None:
@@ -190,7 +201,23 @@ def queued_requests(tx: Tx) -> list[Trigger]:
 
 
 def latest(tx: Tx, limit: int) -> list[Trigger]:
-    return tx.all(Trigger, "select * from triggers order by seq desc limit :limit", limit=limit)
+    """The notes of a review count as part of it."""
+    sql = "select * from triggers where detail ->> 'part_of' is null order by seq desc limit :limit"
+    return tx.all(Trigger, sql, limit=limit)
+
+
+def parts(tx: Tx, trigger: Trigger) -> list[Trigger]:
+    ids = trigger.detail.get("parts")
+    return (
+        tx.all(Trigger, "select * from triggers where id = any(:ids) and not erased order by at, key", ids=ids)
+        if ids
+        else []
+    )
+
+
+def add_facts(tx: Tx, trigger_id: str, facts: dict[str, Any]) -> None:
+    sql = "update triggers set detail = detail || cast(:facts as jsonb) where id = :id and not erased"
+    tx.run(sql, id=trigger_id, facts=map_strings(facts, tx.redact))
 
 
 def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: Sequence[str]) -> list[Trigger]:

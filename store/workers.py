@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
-from store import audience, sessions
+from store import audience, sessions, subscriptions
 from store.database import Tx
 from store.ids import new_id
 from store.mandate import Mandate
@@ -15,6 +16,18 @@ from store.triggers import Trigger
 
 _SELECT = """select w.*, s.state, s.audience, s.created_at, s.updated_at
              from workers w join sessions s using (workspace, id) """
+
+
+@dataclass(frozen=True)
+class OthersPull:
+    """Someone else's pull request, as GitHub described it when the request came."""
+
+    number: int
+    url: str
+    branch: str
+    sha: str
+    base: str
+    fork: bool
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,12 @@ class Worker:
     pushed_sha: str | None
     pull_url: str | None
     pull_number: int | None
+    pull_state: Literal["open", "merged", "closed"] | None
+    guest_of: OthersPull | None
+    answering: str | None
+    concluded: bool
+    fixes: str | None
+    red_commits: tuple[str, ...]
     progress: str
     outcome: str
     steps: int
@@ -46,6 +65,11 @@ class Worker:
     @property
     def ended(self) -> bool:
         return self.state in sessions.ENDED
+
+    @property
+    def tends_a_pull(self) -> bool:
+        """Its own pull request is open, so what happens there wakes it, even after it has ended."""
+        return self.pull_state == "open" and self.state != "stopped"
 
 
 def folder_of(home: Path, workspace: str, worker_id: str) -> Path:
@@ -64,8 +88,24 @@ def create(tx: Tx, request: Trigger, title: str, brief: str, repo: str | None, m
         id=worker_id, trigger=request.id, thread=request.thread_id, requester=request.author, name=request.author_name,
         title=title, brief=tx.redact(brief), repo=repo, mandate=mandate, reach=reach, branch=_branch(title, worker_id),
     )  # fmt: skip
-    subscribe(tx, worker_id, request.thread_id)
+    subscriptions.follow(tx, worker_id, request.thread_id)
+    if repo and repo == request.detail.get("repo"):
+        _attach(tx, worker_id, request)
     return get(tx, worker_id)
+
+
+def _attach(tx: Tx, worker_id: str, request: Trigger) -> None:
+    """A request on a pull request is about that one's branch. One about a red build is a first attempt at it."""
+    if request.kind == "ci_failed":
+        sql = "update workers set fixes = :branch, red_commits = :commits where id = :id"
+        tx.run(sql, id=worker_id, branch=request.detail["branch"], commits=[request.detail["sha"]])
+    elif described := request.detail.get("pull"):
+        pull = OthersPull(**described)
+        tx.run(
+            """update workers set guest_of = :pull, base = :base, pull_url = :url, pull_number = :number,
+                                  branch = case when :fork then branch else :branch end where id = :id""",
+            id=worker_id, pull=pull, base=pull.base, url=pull.url, number=pull.number, fork=pull.fork, branch=pull.branch,
+        )  # fmt: skip
 
 
 def _branch(title: str, worker_id: str) -> str:
@@ -119,15 +159,36 @@ def following(tx: Tx, thread_id: str) -> list[Worker]:
     )
 
 
-def subscribe(tx: Tx, worker_id: str, thread_id: str) -> None:
-    tx.run(
-        "insert into subscriptions (thread_id, worker_id) values (:thread, :id) on conflict do nothing",
-        id=worker_id, thread=thread_id,
-    )  # fmt: skip
+def on_branch(tx: Tx, repo: str, branch: str) -> list[Worker]:
+    return tx.all(
+        Worker, _SELECT + "where repo = :repo and branch = :branch order by s.created_at", repo=repo, branch=branch
+    )
 
 
-def threads_of(tx: Tx, worker_id: str) -> list[str]:
-    return tx.values("select thread_id from subscriptions where worker_id = :id", id=worker_id)
+def fixing(tx: Tx, repo: str, branch: str) -> list[Worker]:
+    """Those that a red build of this branch started in the last week."""
+    sql = "where repo = :repo and fixes = :branch and s.created_at > now() - interval '7 days' order by s.created_at"
+    return tx.all(Worker, _SELECT + sql, repo=repo, branch=branch)
+
+
+def with_open_pulls(tx: Tx, repo: str) -> list[Worker]:
+    return tx.all(
+        Worker, _SELECT + "where repo = :repo and pull_state = 'open' order by s.updated_at desc limit 30", repo=repo
+    )
+
+
+def set_pull_state(tx: Tx, worker_id: str, state: str) -> None:
+    tx.run("update workers set pull_state = :state where id = :id and guest_of is null", id=worker_id, state=state)
+
+
+def count_red(tx: Tx, worker_id: str, sha: str) -> None:
+    sql = "update workers set red_commits = array_append(array_remove(red_commits, :sha), :sha) where id = :id"
+    tx.run(sql, id=worker_id, sha=sha)
+
+
+def mark_asked(tx: Tx, worker: Worker) -> None:
+    """A person has taken an interest, so it no longer works in silence."""
+    tx.run("update workers set mandate = mandate || '{\"unasked\": false}' where id = :id", id=worker.id)
 
 
 def forbid_writing(tx: Tx, worker: Worker) -> None:

@@ -194,7 +194,7 @@ class World:
 
     def settle(self):
         """Waits until nothing is left to do, so that a test can say what did not happen."""
-        busy = """select 1 from triggers where state in ('new', 'queued')
+        busy = """select 1 from triggers where state in ('new', 'triage', 'queued')
                   union all select 1 from sessions where state in ('ready', 'running')
                   union all select 1 from outbox where state in ('held', 'pending', 'sending')"""
         until(lambda: not self.sql(busy), 60)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from kernel.spill import clip
 from memory import inline
-from store import triggers
+from store import audience, lifecycle, triggers
 from store.database import Tx
 from store.entries import Note
 from store.inbox import Mail
@@ -22,12 +22,27 @@ def task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note:
     )
     if not worker.mandate.write:
         facts.append("This task is read-only: nothing can be published.")
-    if worker.pull_url:
+    if worker.mandate.unasked:
+        facts.append(
+            "Nobody asked for this: it follows from the team's rules. Unless you open a pull request, nobody is told."
+        )
+    if worker.fixes:
+        facts.append(
+            "A build is red. If its log shows a flake (network, runner, timing) that has nothing to do with the code, "
+            "call rerun_ci and report done. Otherwise reproduce the fault and mend its cause."
+        )
+    if pull := worker.guest_of:
+        may = (
+            "It is a fork's, so you cannot push" if pull.fork else "open_pull_request pushes to it; do so only if asked"
+        )
+        facts.append(f"You are on pull request #{pull.number}; `git diff origin/{pull.base}...HEAD` shows it. {may}.")
+    elif worker.pull_url:
         facts.append(f"Your pull request: {worker.pull_url}")
     thread = [item for item in triggers.of_thread(tx, worker.thread_id) if item.id not in skip]
     parts = [
         "<task>\n" + inline.quoted("\n".join(facts)) + "\n</task>",
         f"<brief>\n{inline.quoted(clip(worker.brief, room // 4))}\n</brief>",
+        inline.nearby(tx, request, skip, room // 6) if request.audience in audience.visible_to(worker.reach) else "",
         inline.earlier(tx, worker.thread_id, {request.id, *skip}, room // 3),
         "" if request.id in skip else f"The request:\n{inline.trigger(tx, request, room // 4)}",
     ]
@@ -37,14 +52,15 @@ def task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note:
 def letters(tx: Tx, mail: Sequence[Mail], seen: set[str], room: int) -> Note:
     sent = {item.trigger_id: triggers.get(tx, item.trigger_id) for item in mail if item.trigger_id}
     share = max(room // len(mail), 500)
-    parts = [
-        inline.earlier(tx, thread_id, seen | set(sent), room // 3) for thread_id in {t.thread_id for t in sent.values()}
-    ]
+    conversations = {
+        sent[item.trigger_id].thread_id for item in mail if item.trigger_id and item.text != lifecycle.SUBSCRIBED
+    }
+    parts = [inline.earlier(tx, thread_id, seen | set(sent), room // 3) for thread_id in conversations]
     for item in mail:
         if item.trigger_id:
             trigger = sent[item.trigger_id]
             heading = "A message was edited. It now reads:" if trigger.kind == "edit" else "A new message:"
             parts.append(f"{heading}\n{inline.trigger(tx, trigger, share)}")
         if item.text:
-            parts.append(("The Router adds: " if item.trigger_id else "") + clip(item.text, share))
+            parts.append(clip(item.text, share))
     return Note("\n\n".join(filter(None, parts)), inline.images(tx, list(sent.values())))

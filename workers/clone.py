@@ -46,7 +46,8 @@ class Clone:
         """Also clears the lock that git leaves when it is killed."""
         return self._holds("test -e ~/.spola/cloned && rm -f .git/index.lock")
 
-    def create(self, branch: str, start: str) -> None:
+    def create(self, branch: str, start: str, pull: int | None = None) -> None:
+        """From a branch, or with `pull` from that pull request's head."""
         if self._mirror.head(start) is None:
             raise CloneError(f"the repository has no commit on {start} to start from")
         litter = " ".join(map(quote, _LITTER))
@@ -55,21 +56,23 @@ class Clone:
         )
         if (shallow := self._mirror.path / "shallow").exists():
             self._environment.write(".git/shallow", shallow)
-        self.fetch()
+        self.fetch(*([f"refs/pull/{pull}/head"] if pull else []))
+        start = f"pull/{pull}/head" if pull else start
         self._sh(f"git checkout -q --no-track -B {quote(branch)} {quote(f'origin/{start}')}; touch ~/.spola/cloned")
 
-    def fetch(self) -> None:
+    def fetch(self, *more: str) -> None:
         """Brings the mirror's branches in as origin/…"""
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             bundle = Path(scratch, "bundle")
-            self._mirror.export(bundle)
+            self._mirror.export(bundle, *more)
             needed, free = bundle.stat().st_size * 5 + _SPARE_DISK, shutil.disk_usage(scratch).free
             if free < needed:
                 raise CloneError(f"the clone needs about {needed // 2**20} MB of disk, and {free // 2**20} MB are free")
             self._environment.write(_BUNDLE, bundle)
-        self._sh(
-            f"git fetch -q {_BUNDLE} '+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'; rm {_BUNDLE}"
+        refs = (
+            "'+refs/heads/*:refs/remotes/origin/*' '+refs/pull/*:refs/remotes/origin/pull/*' '+refs/tags/*:refs/tags/*'"
         )
+        self._sh(f"git fetch -q {_BUNDLE} {refs}; rm {_BUNDLE}")
 
     def commit_pending(self, message: str) -> None:
         if self._holds('test -n "$(git ls-files -u)" -o -d .git/rebase-merge -o -d .git/rebase-apply'):

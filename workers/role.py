@@ -16,15 +16,18 @@ from kernel.spill import spill
 from kernel.tools import Tool, ToolError
 from memory import inline
 from memory.recall import Scope, recall_tool
-from store import audience, inbox, lifecycle, sessions, workers
+from store import audience, inbox, lifecycle, sessions, subscriptions, workers
 from store.database import Tx
 from store.entries import Message, Note
+from store.outcomes import Ending
 from store.sessions import Lease
 from workers import briefing
 from workers.site import Site
 from workers.tools.files import Files
+from workers.tools.github import GitHubTools
 from workers.tools.publish import Publisher
 from workers.tools.shell import Commands
+from workers.tools.subscribe import subscribe_tool
 from workers.tools.talk import Report, Talk
 
 _WARN_BEFORE = 8
@@ -37,7 +40,15 @@ class OutOfSteps(Exception):
 
 class WorkerRole:
     def __init__(
-        self, lease: Lease, keeper: Keeper, site: Site, spaces: Spaces, courier: Courier, limits: Workers, window: int
+        self,
+        lease: Lease,
+        keeper: Keeper,
+        site: Site,
+        spaces: Spaces,
+        courier: Courier,
+        limits: Workers,
+        window: int,
+        on_github: bool,
     ) -> None:
         self._lease, self._site, self._limits, self._id = lease, site, limits, lease.session.id
         self._room = min(window * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for one note.
@@ -50,11 +61,14 @@ class WorkerRole:
         self.system = prompt_file(__file__, "prompt.md")
         self.tools: list[Tool[Any]] = [
             *self._commands.tools, *Files(site).tools, *publisher.tools, *self._talk.tools,
+            *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
             recall_tool(self._scope, min(12_000, self._room // 3)),
         ]  # fmt: skip
 
     def _scope(self, tx: Tx) -> Scope:
-        return Scope(self._id, audience.visible_to(workers.get(tx, self._id).reach), workers.threads_of(tx, self._id))
+        return Scope(
+            self._id, audience.visible_to(workers.get(tx, self._id).reach), subscriptions.threads_of(tx, self._id)
+        )
 
     def pinned(self, tx: Tx) -> str:
         task = briefing.task(tx, workers.get(tx, self._id), self._room)
@@ -115,7 +129,7 @@ class WorkerRole:
             return False
         return True
 
-    def _end(self, status: lifecycle.Ending, text: str) -> bool:
+    def _end(self, status: Ending, text: str) -> bool:
         with self._lease.tx() as tx:
             lifecycle.report(tx, self._id, status, text)
         return False

@@ -20,6 +20,7 @@ from kernel.models.base import ModelError
 from kernel.outage import Outage, outage_of
 from store import lifecycle, outbox, sessions, triggers, workers
 from store.database import Database, StoreDown
+from store.mandate import is_local
 from store.sessions import Lease, LeaseLost
 from workers.environments.host import Host
 from workers.role import OutOfSteps, WorkerRole
@@ -88,8 +89,12 @@ class Runner:
         with contextlib.closing(Site(self.config, self.host, services.spaces, lease, worker, keeper.halt)) as site:
             site.ensure_mirror()
             limits, window = self.config.settings.workers, self.caller.choice.context
+            on_github = worker.repo is not None and not is_local(worker.repo)
             loop = Loop(
-                lease, self.caller, keeper, WorkerRole(lease, keeper, site, services.spaces, courier, limits, window)
+                lease,
+                self.caller,
+                keeper,
+                WorkerRole(lease, keeper, site, services.spaces, courier, limits, window, on_github),
             )
             if loop.recover():
                 loop.run()

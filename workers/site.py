@@ -16,8 +16,8 @@ from kernel.spill import clip
 from memory.inline import quoted
 from store import audience, workers
 from store.sessions import Lease
-from store.workers import Worker
-from workers.clone import Clone
+from store.workers import OthersPull, Worker
+from workers.clone import Clone, CloneError
 from workers.environments.environment import Environment
 from workers.environments.host import Host
 
@@ -94,10 +94,13 @@ class Site:
 
     def _prepare(self) -> Environment:
         self._shut()
-        self._opened = self._host.open(self._folder, self._lease.workspace, self._worker.repo, self._halt)
+        foreign = bool(self._worker.guest_of and self._worker.guest_of.fork)
+        self._opened = self._host.open(self._folder, self._lease.workspace, self._worker.repo, self._halt, foreign)
         if self._worker.repo:
             if not self._clone_in(self._opened).exists():
                 self._make_clone(self._opened, self._worker.repo)
+            elif self._worker.answering:
+                self._catch_up(self._opened, self._worker.repo)
             self._set_up(self._opened)
         return self._opened
 
@@ -112,11 +115,42 @@ class Site:
                 self.notes.append(f"The repository could not be fetched just now, so the clone may be behind: {error}")
             if (shown := self._shown) is not None and self.instructions() != shown and self._shown:
                 self.notes.append(f"The repository's instructions have changed:\n{self._shown}")
+        if pull := self._worker.guest_of:
+            self._check_out(environment, repo, pull)
+            return
         published = self._worker.pushed_sha and mirror.head(self._worker.branch)
         start = self._worker.branch if published else self._worker.base or mirror.default_branch
         self._clone_in(environment).create(self._worker.branch, start)
         if self._worker.pushed_sha:
+            if published:
+                with self._lease.tx() as tx:
+                    workers.set_published(tx, self._worker.id, published)
             self.notes.append(f"Your clone was made anew, from origin/{start}.")
+
+    def _catch_up(self, environment: Environment, repo: str) -> None:
+        """People may have pushed to its pull request while it waited."""
+        with contextlib.suppress(ServiceError):
+            self._sync(repo)
+            if self._spaces.mirror(repo).head(self._worker.branch) not in (None, self._worker.pushed_sha):
+                self._clone_in(environment).fetch()
+                self.notes.append(
+                    f"Someone has changed origin/{self._worker.branch}. What you publish goes on top of it."
+                )
+
+    def _check_out(self, environment: Environment, repo: str, pull: OthersPull) -> None:
+        """A fork's branch may be named like one of ours, so it is found by the pull request's number alone."""
+        mirror = self._spaces.mirror(repo)
+        head = None if pull.fork else mirror.head(pull.branch)
+        if head:
+            self._clone_in(environment).create(self._worker.branch, pull.branch)
+            with self._lease.tx() as tx:
+                workers.set_published(tx, self._worker.id, head)
+        elif (head := mirror.fetch_pull(self._spaces.remote(repo), pull.number)) == pull.sha or self._worker.concluded:
+            self._clone_in(environment).create(self._worker.branch, pull.base, pull.number)
+        else:
+            raise CloneError(
+                f"the pull request's head is {head[:10]}, not {pull.sha[:10]} as when the request came; ask again"
+            )
 
     def _set_up(self, environment: Environment) -> None:
         """Runs once for each clone. A failure is the model's to look into."""

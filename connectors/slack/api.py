@@ -78,6 +78,12 @@ class SlackApi:
     def replies(self, channel: str, thread_ts: str) -> Iterator[Json]:
         return self.paged("conversations_replies", "messages", channel=channel, ts=thread_ts, include_all_metadata=True)
 
+    def history(self, channel: str, oldest: str | None = None, most_pages: int = 10) -> Iterator[Json]:
+        """Newest first, and without the replies in threads."""
+        return self.paged(
+            "conversations_history", "messages", most_pages, channel=channel, oldest=oldest, include_all_metadata=True
+        )
+
     def download(self, url: str, expected_type: str, limit: int) -> bytes:
         """The token goes to Slack's own hosts alone; httpx drops it on a redirect to another."""
         place, api = urlsplit(url), urlsplit(self.settings.api_url)

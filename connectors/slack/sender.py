@@ -54,14 +54,22 @@ class SlackSender:
                     metadata={"event_type": METADATA_TYPE, "event_payload": {"mark": mark}},
                 )["ts"]  # fmt: skip
             posted.append(ts)
-            delivery.save({"posted": posted})
+            if address["thread_ts"] is None:
+                address = address | {"thread_ts": ts}
+                key = f"slack:{self._api.identity().team}:{address['channel']}:{ts}"
+                delivery.save({"posted": posted, "opened": {"key": key, "address": address}})
+            else:
+                delivery.save({"posted": posted})
         return {"posted": posted} if posted else {}
 
     def _find(self, address: Json, mark: str, text: str) -> str | None:
         try:
-            for message in self._api.replies(address["channel"], address["thread_ts"]):
+            channel, root = address["channel"], address["thread_ts"]
+            for message in self._api.replies(channel, root) if root else self._api.history(channel, most_pages=1):
                 theirs = ((message.get("metadata") or {}).get("event_payload") or {}).get("mark")
-                if theirs == mark or (theirs is None and message.get("bot_id") and message.get("text") == text):
+                if theirs == mark or (
+                    theirs is None and root and message.get("bot_id") and message.get("text") == text
+                ):
                     return str(message["ts"])
         except ServiceError as error:
             # Where we may never look, a post that might repeat is better than a request that never ends.

@@ -1,5 +1,6 @@
 """The `spola` command."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated
 import typer
 
 from config.errors import SpolaError, UsageError
-from spola.cli import ask, cards, daemon, triggers, workers
+from spola.cli import ask, cards, daemon, keys, replay, schedules, triggers, workers
 from spola.cli.options import ConfigFile
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -28,15 +29,29 @@ def main(
         raise typer.Exit
 
 
-for command in (daemon.demo, daemon.up, ask.ask, daemon.status, daemon.pause, daemon.resume, triggers.inspect):
+for command in (
+    daemon.demo,
+    daemon.up,
+    ask.ask,
+    daemon.status,
+    daemon.pause,
+    daemon.resume,
+    triggers.why,
+    triggers.inspect,
+    replay.replay,
+):
     app.command()(command)
 app.command(hidden=True)(daemon.download)
 app.add_typer(workers.app, name="workers")
 app.add_typer(triggers.app, name="triggers")
 app.add_typer(cards.app, name="cards")
+app.add_typer(schedules.app, name="schedules")
+app.add_typer(keys.app, name="keys")
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="spola")
     except SpolaError as error:

@@ -78,6 +78,7 @@ def _print_status(found: dict[str, Any], day: float, month: float) -> None:
         "workspace": found["workspace"] + (" (paused; `spola resume` goes on)" if found["paused"] else ""),
         **(parts if found["running"] else {"daemon": "not running; `spola up` starts it"}),
         "missing": "" if found["running"] else "; ".join(p for p in found["problems"] if not p.endswith("not running")),
+        "warnings": "\n".join(found["warnings"]),
         "triggers": f"{found['waiting_triggers']} waiting" + (f", the oldest for {oldest:.0f} s" if oldest is not None else ""),
         "queue": f"{found['queue_depth']} ready for a slot",
         "workers": ", ".join(f"{count} {state}" for state, count in found["workers"].items()) or "none yet",

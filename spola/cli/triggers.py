@@ -1,10 +1,14 @@
-"""`spola triggers …` and `spola inspect`."""
+"""`spola triggers …`, `spola why` and `spola inspect`."""
 
+import sys
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from config.errors import UsageError
 from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, transaction
 
@@ -24,7 +28,12 @@ def list_triggers(
     with transaction(config, workspace) as tx:
         from store import triggers
 
-        found = triggers.latest(tx, limit)
+        found = [
+            replace(
+                item, text="\n\n".join(filter(None, [item.text, *(part.text for part in triggers.parts(tx, item))]))
+            )
+            for item in triggers.latest(tx, limit)
+        ]
     names = ("id", *_EVENT, "author_name", "thread_id", "state", "verdict", "reason")
     rows = [{name: getattr(item, name) for name in names} for item in found]
     if json:
@@ -36,15 +45,66 @@ def list_triggers(
         output.table(short, ("id", "source", "text", "verdict", "reason"), "No Triggers yet.")
 
 
-def inspect(file: Path, config: ConfigFile = None, json: AsJson = False) -> None:
-    """Show the Triggers in a saved Slack payload. Needs no daemon and no model."""
+def why(
+    what: Annotated[str, typer.Argument(metavar="ID_OR_LINK")],
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
+) -> None:
+    """Explain what became of an event, also when the answer was silence."""
+    with transaction(config, workspace) as tx:
+        from spola.control.why import explain
+
+        story = explain(tx, what)
+    if json:
+        output.as_json(story)
+        return
+    output.say(f"{story.id}, from {story.author}: {output.one_line(story.text)}", "bold")
+    for number, step in enumerate(story.steps, 1):
+        output.say(f"{number}. {step}")
+
+
+def inspect(
+    file: Path,
+    event: Annotated[
+        str | None, typer.Option(help="GitHub's name for the event, where it cannot be told from the file.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="DATE", help="For a calendar. The default is now.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="DATE", help="Up to but not including; 30 days on by default.")
+    ] = None,
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
+) -> None:
+    """Show the Triggers in a Slack or GitHub payload, an .eml, an .ics or a CI .log. Needs no daemon and no model."""
     from spola.control.inspection import events_in
 
-    rows = [{name: getattr(event, name) for name in _EVENT} for event in events_in(file)]
+    first = _moment(start, "--from") or datetime.now(UTC)
+    last = _moment(end, "--to") or first + timedelta(days=30)
+    if last == first:
+        last += timedelta(days=1)
+    if last < first:
+        raise UsageError("--to lies before --from")
+    found = events_in(
+        file, event, (first, last), lambda problem: print(f"skipped: {output.plain(problem)}", file=sys.stderr)
+    )
+    rows = [{name: getattr(item, name) for name in _EVENT} for item in found]
     if json:
         output.as_json(rows)
         return
     for row in rows:
         output.fields(row | {"at": row["at"].isoformat()})
+        output.say()
     if not rows:
         output.say("This yields no Trigger.")
+
+
+def _moment(text: str | None, option: str) -> datetime | None:
+    try:
+        at = datetime.fromisoformat(text.strip()) if text else None
+    except ValueError:
+        raise UsageError(f"{option} takes a date like 2030-01-31, not {text!r}") from None
+    return at.replace(tzinfo=UTC) if at and at.tzinfo is None else at

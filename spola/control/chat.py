@@ -1,10 +1,10 @@
-"""The commands that people type in chat: stop, status, pause and resume."""
+"""The commands that people type in chat: stop, status, why, mute, pause and resume."""
 
 from collections.abc import Sequence
 
-from router.routes import Command
-from spola.control import steering
-from store import audience, inbox, lifecycle, outbox, sessions, triggers, workers, workspaces
+from router.commands import Command
+from spola.control import steering, why
+from store import audience, inbox, lifecycle, outbox, sessions, threads, triggers, workers, workspaces
 from store.database import Tx
 from store.triggers import Origin, Trigger
 from store.workers import Worker
@@ -15,6 +15,11 @@ def obey(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> None:
         answer = _status(tx, trigger)
     elif command.name == "stop":
         answer = _stop(tx, trigger, origin, command.argument)
+    elif command.name == "why":
+        answer = why.in_chat(tx, trigger, command.argument)
+    elif command.name in ("mute", "unmute"):
+        threads.set_muted(tx, trigger.thread_id, command.name == "mute")
+        answer = "Muted: here I now act only when I am mentioned." if command.name == "mute" else "Unmuted."
     elif not origin.admin:
         answer = f"Only an admin can {command.name} everything. `stop` stops your own tasks."
     elif command.argument not in (None, "all"):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from config.errors import SpolaError
 from connectors import local_merge
-from store import cards, inbox
+from store import cards, events, inbox, workers
 from store.cards import Card, Kind, State
 from store.database import Tx
 
@@ -22,6 +22,11 @@ def decide(tx: Tx, card_id: str, approve: bool, by: str) -> Card:
     if card.state not in ("proposed", "conflicted"):
         raise SpolaError(f"{card.id} is already {card.state}")
     state, note = _HANDLERS[card.kind](tx, card, approve)
+    if card.worker_id:
+        worker = workers.get(tx, card.worker_id)
+        events.emit(tx, "card_decided", worker, f"{card.id} ({card.title}) is {state}")
+        if state == "merged":
+            events.emit(tx, "space_changed", worker, f"{worker.branch} was merged into {card.proposal['base']}")
     return cards.settle(tx, card.id, state, by, note)
 
 

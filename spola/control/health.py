@@ -24,7 +24,7 @@ def status(tx: Tx) -> dict[str, Any]:
         role: [{"node": part.node, "problem": part.problem} for part in alive if part.role == role] for role in ROLES
     }
     waiting = tx.run(
-        "select count(*), extract(epoch from now() - min(received_at)) from triggers where state in ('new', 'queued')"
+        "select count(*), extract(epoch from now() - min(received_at)) from triggers where state in ('new', 'triage', 'queued')"
     ).one()
     by_state: dict[str, int] = dict(
         tx.run("select state, count(*) from sessions where role = 'worker' group by state").all()
@@ -36,6 +36,7 @@ def status(tx: Tx) -> dict[str, Any]:
         "running": bool(alive),
         "paused": workspaces.is_paused(tx),
         "problems": problems(tx),
+        "warnings": [warning for part in alive for warning in part.warnings if warning.startswith(f"{tx.workspace}: ")],
         "parts": states,
         "waiting_triggers": waiting[0],
         "oldest_waiting_seconds": None if waiting[1] is None else round(float(waiting[1]), 1),

@@ -20,7 +20,7 @@ def steer(tx: Tx, worker_id: str, text: str, by: str) -> Worker:
     worker = _locked(tx, worker_id)
     if not text.strip():
         raise UsageError("the instruction is empty")
-    if not lifecycle.instruct(tx, worker.id, f"An instruction from {by}, an operator:\n{text}", None):
+    if not lifecycle.instruct(tx, worker.id, f"An instruction from {by}, an operator:\n{text}"):
         raise SpolaError(f"{worker.id} has ended ({worker.state}); `spola workers resume {worker.id}` reopens it")
     return workers.get(tx, worker.id)
 

@@ -1,4 +1,4 @@
-"""The edge role: HTTP and Socket Mode."""
+"""The edge role: HTTP, Socket Mode, the pollers and the scheduler."""
 
 import socket
 
@@ -6,9 +6,12 @@ import uvicorn
 
 from config.errors import SpolaError
 from spola.daemon.sources import watchers_of
-from spola.daemon.watching import Watching
+from spola.daemon.watching import Watcher, Watching
 from spola.daemon.wiring import Wiring
-from spola.web.app import create_app
+from spola.web.app import Hook, create_app
+from triggers.github.receiver import GitHubReceiver
+from triggers.hooks import HookReceiver
+from triggers.slack.catch_up import SlackCatchUp
 from triggers.slack.receiver import SlackReceiver
 
 
@@ -33,11 +36,24 @@ class EdgePart:
 
     def __call__(self) -> None:
         wiring = self._wiring
-        slack = {name: SlackReceiver(wiring.database, name, s.slack) for name, s in wiring.services.items() if s.slack}
-
-        watching = Watching(self._watchers | {f"{name}: Slack": receiver for name, receiver in slack.items()})
-        wiring.beat("edge", watching.check)
-        app = create_app(wiring.database, {(name, "slack"): receiver.receive for name, receiver in slack.items()})
+        hooks: dict[tuple[str, str], Hook] = {}
+        sockets: dict[str, Watcher] = {}
+        for name, services in wiring.services.items():
+            general = HookReceiver(wiring.database, name, services.settings)
+            hooks |= {(name, "ci"): general.ci, (name, "event"): general.event}
+            if services.github:
+                hooks[name, "github"] = GitHubReceiver(wiring.database, name, services.settings).receive
+            if services.slack:
+                self._watchers[f"{name}: Slack's history"] = catch_up = SlackCatchUp(
+                    wiring.database, name, services.slack
+                )
+                sockets[f"{name}: Slack"] = receiver = SlackReceiver(
+                    wiring.database, name, services.slack, catch_up.soon
+                )
+                hooks[name, "slack"] = receiver.receive
+        # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
+        wiring.beat("edge", Watching(sockets).check, Watching(self._watchers).problems)
+        app = create_app(wiring.database, hooks)
         config = uvicorn.Config(
             app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
         )

@@ -45,7 +45,9 @@ def _download_once(packages: list[str], prefix: Path) -> None:
             return
         print(f"Downloading {', '.join(packages)} into {prefix} (once)...", file=sys.stderr, flush=True)
         # In a process of its own, because the installer starts threads, and the daemon forks.
-        done = subprocess.run([*own_command(), "download", prefix, *packages], capture_output=True, text=True, umask=0o022)
+        done = subprocess.run(
+            [*own_command(), "download", prefix, *packages], capture_output=True, text=True, umask=0o022
+        )
         if done.returncode:
             reason = (done.stderr.strip().splitlines() or ["it was interrupted"])[-1]
             raise SpolaError(

@@ -10,6 +10,7 @@ from config.errors import SpolaError
 from config.models import NO_MODEL
 from connectors.courier import Courier
 from router.policy import Policy
+from router.triage import ModelPolicy
 from router.turn import Turn
 from spola.control import chat
 from spola.daemon.lanes import Lanes
@@ -27,21 +28,25 @@ class RouterPart:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._caller = wiring.caller("router")
-        self._policies = {name: self._policy(name) for name in wiring.workspaces}
+        self._policies: dict[str, Policy] = {}
+        self._triage: dict[str, ModelPolicy] = {}
+        judge = wiring.caller("policy")
+        for name, services in wiring.services.items():
+            sources = sources_of(wiring, name)
+            self._policies[name] = Policy(
+                wiring.database, name, services.settings, sources, chat.obey, self._caller is not None
+            )
+            if judge:
+                self._triage[name] = ModelPolicy(wiring.database, name, services.settings, sources, judge)
         self._draining = threading.Event()
         self._owner = ""
-
-    def _policy(self, workspace: str) -> Policy:
-        wiring, services = self._wiring, self._wiring.services[workspace]
-        sources = sources_of(wiring, workspace)
-        return Policy(wiring.database, workspace, services.settings, sources, chat.obey, self._caller is not None)
 
     def __call__(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: self._draining.set())
         self._owner = self._wiring.succeed("router")
         self._queue = WorkQueue(queue.connect(self._wiring.redis_url))
         # Apart, so that a slow model, Slack or Redis holds up only its own kind of work.
-        self._lanes = {kind: Lanes(kind, 8) for kind in ("policy", "router", "outbox", "worker")}
+        self._lanes = {kind: Lanes(kind, 8) for kind in ("policy", "triage", "router", "outbox", "worker")}
         self._wiring.beat("router", self._check)
         while not self._draining.is_set():
             try:
@@ -60,7 +65,7 @@ class RouterPart:
         self._queue.check()
 
     def _dispatch(self, work: Sequence[Due]) -> None:
-        jobs = {"policy": self._judge, "router": self._take_turn, "outbox": self._deliver}
+        jobs = {"policy": self._judge, "triage": self._screen, "router": self._take_turn, "outbox": self._deliver}
         for due in work:
             if due.kind in jobs:
                 self._lanes[due.kind].poke(due, partial(jobs[due.kind], due))
@@ -69,6 +74,10 @@ class RouterPart:
 
     def _judge(self, due: Due) -> None:
         self._policies[due.space].drain(due.id)
+
+    def _screen(self, due: Due) -> None:
+        if due.space in self._triage:
+            self._triage[due.space].drain(due.id, self._draining)
 
     def _take_turn(self, due: Due) -> None:
         if self._caller and (lease := sessions.claim(self._wiring.database, due.space, due.id, self._owner)):

@@ -1,8 +1,12 @@
 """The sources of one workspace. A source's libraries are imported only where it is set up."""
 
-from router.policy import Source
+from router.source import Source
 from spola.daemon.watching import Watcher
 from spola.daemon.wiring import Wiring
+from triggers.github.poller import GitHubPoller
+from triggers.github.source import GitHubSource
+from triggers.hooks import HookSource
+from triggers.scheduler import Scheduler, ScheduleSource
 from triggers.slack.source import SlackSource
 from triggers.terminal import TerminalSource
 
@@ -10,7 +14,15 @@ from triggers.terminal import TerminalSource
 def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
     """By the name that their Triggers carry."""
     services, database = wiring.services[workspace], wiring.database
-    sources: dict[str, Source] = {"cli": TerminalSource()}
+    hooks = HookSource(services.settings, services.spaces, services.github)
+    sources: dict[str, Source] = {"cli": TerminalSource(), "ci": hooks, "event": hooks}
+    sources["schedule"] = ScheduleSource(database, workspace, services.settings)
+    if services.github:
+        sources["github"] = GitHubSource(database, workspace, services.github)
+    if services.settings.calendars:
+        from triggers.calendar.source import CalendarSource
+
+        sources["calendar"] = CalendarSource()
     if services.slack:
         sources["slack"] = SlackSource(database, workspace, services.slack)
     if services.settings.email:
@@ -22,7 +34,9 @@ def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
 
 def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
     settings, database = wiring.services[workspace].settings, wiring.database
-    watchers: dict[str, Watcher] = {}
+    watchers: dict[str, Watcher] = {"scheduler": Scheduler(database, workspace, settings)}
+    if github := wiring.services[workspace].github:
+        watchers |= {repo: GitHubPoller(database, workspace, settings, github, repo) for repo in github.settings.repos}
     if settings.email:
         from triggers.mail.watcher import MailWatcher
 

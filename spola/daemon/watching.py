@@ -39,11 +39,18 @@ class Watching:
             except Exception as error:
                 if not isinstance(error, SpolaError):
                     log.exception("a source failed", source=name)
+                elif name not in self._problems:
+                    log.warning("a source has a problem", source=name, error=error)
                 self._problems[name] = f"{name}: {error}"
                 failures += 1
                 wait = max(min(2 ** min(failures - 1, 6), _LONGEST_BACKOFF), getattr(error, "retry_after", 0))
+                if getattr(error, "lasting", False):
+                    wait = watcher.interval  # Neither sooner nor later would help, and the rest of it may work.
             time.sleep(wait)
 
+    def problems(self) -> list[str]:
+        return list(self._problems.values())
+
     def check(self) -> None:
-        if problems := list(self._problems.values()):
+        if problems := self.problems():
             raise SpolaError("; ".join(problems))

@@ -45,7 +45,7 @@ class Wiring:
                 tx.wake("sweep", "-")
         return owner
 
-    def beat(self, role: str, check: Callable[[], None]) -> None:
+    def beat(self, role: str, check: Callable[[], None], warnings: Callable[[], list[str]] = list) -> None:
         """Starts the part's heartbeat. `check` raises a SpolaError that says what is wrong with the part."""
         heartbeat = parts.Heartbeat(self.database, self.node, role)
 
@@ -61,7 +61,7 @@ class Wiring:
                     log.warning(problem or "the problem has passed", part=role)
                     told = problem
                 try:
-                    heartbeat.beat(problem)
+                    heartbeat.beat(problem, [self.config.redactor(warning) for warning in warnings()])
                     time.sleep(parts.BEAT_SECONDS)
                 except StoreDown:
                     time.sleep(0.5)

@@ -15,7 +15,7 @@ from triggers.errors import BadPayload, BadSignature
 # Takes the raw body and the headers; gives a status and a JSON body. It returns only after the commit.
 Hook = Callable[[bytes, Mapping[str, str]], tuple[int, str]]
 
-LARGEST_BODY = {"slack": 2**20}
+LARGEST_BODY = {"slack": 2**20, "event": 2**20, "github": 25 * 2**20, "ci": 50 * 2**20}
 
 
 def create_app(database: Database, hooks: Mapping[tuple[str, str], Hook]) -> Starlette:

@@ -20,7 +20,10 @@ def read(tmp_path):
     ("text", "named"),
     [
         (SLACK + "alowed_users = []", "workspaces.acme.slack.alowed_users: unknown key; did you mean allowed_users?"),
-        ('[workspaces.acme.slack]\nbot_token = "${SLACK_TOKEN}"', "workspaces.acme.slack.bot_token reads ${SLACK_TOKEN}"),
+        (
+            '[workspaces.acme.slack]\nbot_token = "${SLACK_TOKEN}"',
+            "workspaces.acme.slack.bot_token reads ${SLACK_TOKEN}",
+        ),
         (SLACK.replace('"s"', '""'), "signing_secret: is empty"),
         (SLACK + 'allowed_users = "U1"', "allowed_users: must be a list"),
         (SLACK + 'api_url = "http://slack.example/api/"', "api_url: would send a token unencrypted"),

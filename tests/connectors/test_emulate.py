@@ -10,7 +10,7 @@ import pytest
 
 from config import paths
 from config.settings import GitHub, Slack
-from connectors.github import GitHubApi
+from connectors.github.api import GitHubApi
 from connectors.slack.api import SlackApi
 from spola.daemon import programs
 from tests.doubles.model import call, dispatch, steps
@@ -63,7 +63,9 @@ class Relay(Double):
 
     def handle(self, request):
         headers = {name: request.headers[name] for name in ("authorization", "content-type") if name in request.headers}
-        answer = httpx.request(request.method, self.target + request.path, params=request.query, content=request.body, headers=headers)
+        answer = httpx.request(
+            request.method, self.target + request.path, params=request.query, content=request.body, headers=headers
+        )
         return Response(answer.content, answer.status_code)
 
 
@@ -81,7 +83,9 @@ def test_a_whole_conversation_in_slack(emulate, world):
     root = theirs.call("chat_postMessage", channel=channel, text="the total is wrong")["ts"]
     asked = theirs.call("chat_postMessage", channel=channel, thread_ts=root, text=f"<@{ours.identity().user}> fix it")
     world.model.router = dispatch
-    world.model.worker = steps(call("report", status="progress", text="Looking."), call("shell", command="sleep 0.5"), DONE)
+    world.model.worker = steps(
+        call("report", status="progress", text="Looking."), call("shell", command="sleep 0.5"), DONE
+    )
     world.start().send({**asked["message"], "channel": channel, "type": "app_mention"})
     until(world.states)
     world.settle()
@@ -99,10 +103,22 @@ def test_a_whole_conversation_in_slack(emulate, world):
 def test_pull_requests_on_github(emulate, world, as_app):
     settings = world.github.settings(as_app)
     permissions = {"contents": "write", "pull_requests": "write", "issues": "write"}
-    app = {"app_id": 1, "slug": "spola", "name": "Spola", "permissions": permissions, "private_key": world.github.settings(True)["private_key"]}
+    app = {
+        "app_id": 1,
+        "slug": "spola",
+        "name": "Spola",
+        "permissions": permissions,
+        "private_key": world.github.settings(True)["private_key"],
+    }
     app["installations"] = [{"installation_id": 7, "account": "acme", "repository_selection": "all"}]
-    seed = {"users": [{"login": "acme"}], "repos": [{"owner": "acme", "name": "shop", "auto_init": True}], "apps": [app]}
-    url = emulate("github", {"tokens": {settings.get("token", TOKEN): {"login": "acme", "scopes": ["repo"]}}, "github": seed})
+    seed = {
+        "users": [{"login": "acme"}],
+        "repos": [{"owner": "acme", "name": "shop", "auto_init": True}],
+        "apps": [app],
+    }
+    url = emulate(
+        "github", {"tokens": {settings.get("token", TOKEN): {"login": "acme", "scopes": ["repo"]}}, "github": seed}
+    )
     api = GitHubApi(GitHub(**settings | {"api_url": url}))
 
     remote = api.remote("acme/shop")

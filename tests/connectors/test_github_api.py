@@ -4,7 +4,7 @@ import pytest
 
 from config.settings import GitHub
 from connectors.errors import ServiceError
-from connectors.github import GitHubApi
+from connectors.github.api import GitHubApi
 from tests.doubles.descriptions import github_mismatches
 from tests.doubles.github import REPO
 from tests.doubles.server import Response, once
@@ -19,7 +19,9 @@ def api(world):
 
 
 def test_the_double_agrees_with_the_description_and_the_check_can_fail(shared, world, api):
-    assert api.ensure_pull(REPO, "spola/x", "main", "First", "body") == api.ensure_pull(REPO, "spola/x", "main", "Second", "body")
+    assert api.ensure_pull(REPO, "spola/x", "main", "First", "body") == api.ensure_pull(
+        REPO, "spola/x", "main", "Second", "body"
+    )
     assert api.remote(REPO).default_branch == "main"
     assert [pull["title"] for pull in world.github.pulls] == ["Second"]
     assert github_mismatches(shared / "openapi", world.github.exchanges) == []
@@ -28,7 +30,9 @@ def test_the_double_agrees_with_the_description_and_the_check_can_fail(shared, w
 
 
 def test_a_post_is_never_repeated_behind_our_back(world, api):
-    world.github.before = lambda request: Response({}, 502) if request.method == "POST" and "pulls" in request.path else None
+    world.github.before = lambda request: (
+        Response({}, 502) if request.method == "POST" and "pulls" in request.path else None
+    )
     with pytest.raises(ServiceError) as failure:
         api.ensure_pull(REPO, "spola/x", "main", "t", "b")
     assert not failure.value.lasting
@@ -44,7 +48,9 @@ def test_a_post_is_never_repeated_behind_our_back(world, api):
     ],
 )
 def test_limits_pass_and_refusals_last(world, api, status, message, headers, lasting, wait):
-    world.github.before = once(lambda request: request.path.endswith(REPO), lambda: Response({"message": message}, status, headers))
+    world.github.before = once(
+        lambda request: request.path.endswith(REPO), lambda: Response({"message": message}, status, headers)
+    )
     with pytest.raises(ServiceError, match=message) as failure:
         api.remote(REPO)
     assert (failure.value.lasting, failure.value.retry_after) == (lasting, wait)

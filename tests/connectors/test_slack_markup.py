@@ -34,7 +34,9 @@ def test_markdown_becomes_mrkdwn(markdown, mrkdwn):
     assert render(markdown) == mrkdwn
 
 
-pieces = st.sampled_from(["```\n", "\n", "word ", "<!here>", "<@U1>", "&", "x" * 150, "[a](https://b.example)", "- ", "> ", "`", "|"])
+pieces = st.sampled_from(
+    ["```\n", "\n", "word ", "<!here>", "<@U1>", "&", "x" * 150, "[a](https://b.example)", "- ", "> ", "`", "|"]
+)
 
 
 @given(st.lists(pieces, max_size=60).map("".join))

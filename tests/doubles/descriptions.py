@@ -35,7 +35,9 @@ def github_mismatches(folder, exchanges):
     for request, response in exchanges:
         what = f"{request.method} {request.path}"
         paths = [path for path in description["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", path), request.path)]
-        operation = paths and description["paths"][min(paths, key=lambda path: path.count("{"))].get(request.method.lower())
+        operation = paths and description["paths"][min(paths, key=lambda path: path.count("{"))].get(
+            request.method.lower()
+        )
         if not operation:
             found.append(f"{what} is not described")
             continue

@@ -51,7 +51,7 @@ class SlackDouble(Double):
         return {"bot_token": TOKEN, "signing_secret": SECRET, "api_url": f"{self.url}/api/"}
 
     def next_ts(self):
-        return f"{int(time.time())}.{next(self._count):06d}"
+        return f"{time.time():.6f}"
 
     def write(self, text, user="U0MEMBER", channel="C0GENERAL", thread=None, **more):
         """Someone posts. Returns the message; whether an event follows is the test's choice."""
@@ -143,6 +143,19 @@ class SlackDouble(Double):
             if m["channel"] == given["channel"] and given["ts"] in (m["ts"], m.get("thread_ts"))
         ]
         return self._page(thread, given) if thread else "thread_not_found"
+
+    def _conversations_history(self, given):
+        roots = [
+            m for m in self.messages if m["channel"] == given["channel"] and m.get("thread_ts", m["ts"]) == m["ts"]
+        ]
+        replies = [m.get("thread_ts") for m in self.messages]
+        newer = [
+            m | {"reply_count": replies.count(m["ts"])} for m in roots if float(m["ts"]) > float(given.get("oldest", 0))
+        ]
+        return self._page(newer[::-1], given)
+
+    def _users_conversations(self, _):
+        return {"channels": [{"id": channel} for channel in {message["channel"] for message in self.messages}]}
 
     def _page(self, messages, given):
         start, hidden = (

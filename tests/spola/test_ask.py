@@ -48,7 +48,11 @@ def test_a_merge_never_touches_uncommitted_work_and_can_be_approved_later(local)
     assert (shop / "checkout.py").read_text() == "work in progress"
     git(shop, "checkout", "checkout.py")
     local.run("cards", "approve", card)
-    assert ((shop / "checkout.py").read_text(), (shop / "other.txt").exists(), git(shop, "status", "--porcelain")) == (FIXED, True, "")
+    assert ((shop / "checkout.py").read_text(), (shop / "other.txt").exists(), git(shop, "status", "--porcelain")) == (
+        FIXED,
+        True,
+        "",
+    )
 
 
 def test_a_conflict_changes_nothing(local):

@@ -43,7 +43,7 @@ def test_a6_a_message_as_the_worker_finishes_is_read_and_a_later_one_goes_to_the
     world.say("too late", thread=thread)
     world.settle()
     assert "too late" in world.model.asked("worker")[4].news
-    assert (world.states(), len(world.github.pulls), len(world.posted(thread, "/pull/1"))) == (["done"], 1, 2)
+    assert (world.states(), len(world.github.pulls), len(world.posted(thread, "/pull/1"))) == (["done"], 1, 1)
 
 
 def test_a8_each_requester_gets_one_outcome_although_the_router_stays_silent(world):

@@ -117,7 +117,7 @@ def test_x10_read_only_is_enforced_by_the_tool_and_can_come_in_mid_run(world):
     thread = world.start().mention("fix the total")
     until(world.sleepers)
     world.mention("do not push", thread=thread)
-    until(lambda: world.sql("select 1 from inbox where text = 'Only look.'"))
+    until(lambda: world.sql("select 1 from inbox where text like '%Only look.'"))
     world.release_command()
     assert "read-only" in last_results(world)[2]
     assert world.github.branches() == []

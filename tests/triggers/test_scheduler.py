@@ -12,7 +12,7 @@ from config.errors import SpolaError, UsageError
 from config.settings import Workspace
 from kernel.tools import Tool, ToolError
 from router import scheduling
-from store import lifecycle, outbox, schedules, threads, triggers, workers, workspaces
+from store import lifecycle, outbox, schedules, subscriptions, threads, triggers, workers, workspaces
 from store.mandate import Mandate
 from store.threads import Place
 from store.triggers import Arrival, Event, Origin
@@ -239,7 +239,7 @@ def test_what_a_schedule_caused_fires_no_schedule(team):
     ended = team.hear(source="system", kind="worker_ended", detail={"worker": worker.id})
     pushed, merged = team.hear(source="github", kind="push"), team.hear(source="github", kind="merged")
     for heard in (pushed, merged):
-        team.do(workers.subscribe, worker.id, heard.thread_id)
+        team.do(subscriptions.follow, worker.id, heard.thread_id)
     for heard in (run, ended, pushed, merged):
         team.do(schedules.fire_on, heard, team.now)
     assert [item.text.split()[-1] for item in team.fired()[1:]] == [f"{merged.id}."]

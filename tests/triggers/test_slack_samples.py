@@ -5,17 +5,13 @@ from datetime import datetime
 
 import pytest
 
-
-
 ARCHIVE = "https://jadeapptesting.slack.com/archives/C043YJGBY49/"
 MPIM = "One cannot programmatically detect the difference between `message.mpim` and `message.groups`."
 CIRCLE = (
     "CircleCI job failed.\nJob Failed. :red_circle:\n*Job*: something\n*Project*: something\n*Branch*: master\n"
     "*Author*: someone\n*Mentions*: @someone\nView Job (https://circleci.com/gh/aaaaaaaaaaaaaaaaaaa/aaaaaaaaaaa/000000)"
 )
-GITHUB = (
-    "Issue created by ldub (https://github.com/ldub)\n#2 test issue 2 (https://github.com/myorg/myrepo/issues/2)\nanother oneeeee"
-)
+GITHUB = "Issue created by ldub (https://github.com/ldub)\n#2 test issue 2 (https://github.com/myorg/myrepo/issues/2)\nanother oneeeee"
 
 # name: (kind, author, automated, seconds since the epoch, text)
 EXPECTED = {
@@ -70,12 +66,16 @@ def test_every_sample_gives_the_right_trigger_or_none(shared, world):
 
 def test_x3_an_alerts_words_are_found_inside_its_attachments_blocks(world):
     blocks = [{"type": "section", "text": {"type": "mrkdwn", "text": "checkout 5xx above 4% &amp; rising"}}]
-    alert = world.slack.write("", bot_id="B0ALERT", attachments=[{"fallback": "[no preview available]", "blocks": blocks}])
+    alert = world.slack.write(
+        "", bot_id="B0ALERT", attachments=[{"fallback": "[no preview available]", "blocks": blocks}]
+    )
     (world.folder / "alert.json").write_text(json.dumps(world.slack.envelope(alert)), encoding="utf-16")
     assert [trigger["text"] for trigger in world.json("inspect", "alert.json")] == ["checkout 5xx above 4% & rising"]
 
 
-@pytest.mark.parametrize(("content", "code", "cause"), [(None, 2, "No such file"), ("{", 1, "not valid JSON"), ("[1]", 1, "JSON object")])
+@pytest.mark.parametrize(
+    ("content", "code", "cause"), [(None, 2, "No such file"), ("{", 1, "not valid JSON"), ("[1]", 1, "JSON object")]
+)
 def test_a_file_that_is_no_payload_gets_its_cause(world, content, code, cause):
     if content:
         (world.folder / "bad.json").write_text(content)

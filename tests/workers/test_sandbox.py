@@ -23,7 +23,9 @@ class Index(Double):
 
     def handle(self, request):
         if not request.path.endswith(".whl"):
-            return Response(b'<a href="/tiny-1-py3-none-any.whl">tiny-1-py3-none-any.whl</a>', headers={"Content-Type": "text/html"})
+            return Response(
+                b'<a href="/tiny-1-py3-none-any.whl">tiny-1-py3-none-any.whl</a>', headers={"Content-Type": "text/html"}
+            )
         with zipfile.ZipFile(content := io.BytesIO(), "w") as wheel:
             wheel.writestr("tiny.py", "print('tiny works')")
             wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
@@ -64,10 +66,21 @@ def test_it_is_never_root_and_sees_nothing_of_the_host(sandbox, tmp_path):
     (tmp_path / "secret").write_text("host secret")
     inside = sandbox()
     assert inside.run("id -un; echo ok >file; cat file").output == "worker\nok\n"
-    forbidden = (f"cat {tmp_path}/secret", "touch /usr/x", "touch /x", "cat /etc/shadow", f"ls /proc/{os.getpid()}/fd", "unshare -U true")
+    forbidden = (
+        f"cat {tmp_path}/secret",
+        "touch /usr/x",
+        "touch /x",
+        "cat /etc/shadow",
+        f"ls /proc/{os.getpid()}/fd",
+        "unshare -U true",
+    )
     assert [command for command in forbidden if inside.run(command).exit == 0] == []
     inside.start("sleep 600", 600)
-    assert 0 not in {process.uids().real for process in psutil.Process().children(recursive=True) if process.name() in ("sleep", "bash")}
+    assert 0 not in {
+        process.uids().real
+        for process in psutil.Process().children(recursive=True)
+        if process.name() in ("sleep", "bash")
+    }
     assert (tmp_path / "worker/tree/file").stat().st_uid != 0
 
 

@@ -33,7 +33,10 @@ def _event(envelope: Json, event: Json) -> Arrival | None:
         said = {"ts": event["item"]["ts"], "user": event["user"], "text": f":{event['reaction']}:"}
         arrival = _arrival(envelope, event | {"channel": event["item"]["channel"]}, said)
         key = f"{arrival.event.key}:reaction:{event['user']}:{event['reaction']}"
-        return _as(arrival, kind="reaction", key=key, ref=key, at=_time(event.get("event_ts") or said["ts"]))
+        detail = arrival.event.detail | {"reacts_to": arrival.event.ref}
+        return _as(
+            arrival, kind="reaction", key=key, ref=key, detail=detail, at=_time(event.get("event_ts") or said["ts"])
+        )
     if event["type"] not in ("message", "app_mention"):
         return None
     subtype = event.get("subtype")
@@ -62,7 +65,9 @@ def from_history(team: str, channel: str, message: Json) -> Event | None:
     """A message as conversations.replies gives it."""
     if message.get("subtype") not in _SPOKEN:
         return None
-    return _arrival({"team_id": team}, {"type": "message", "channel": channel}, message).event
+    event = {key: value for key, value in message.items() if key != "edited"} | {"type": "message", "channel": channel}
+    arrival = parse({"type": "event_callback", "team_id": team, "event": event})
+    return arrival.event if arrival else None
 
 
 def _as(arrival: Arrival, **changes: Any) -> Arrival:
@@ -74,7 +79,7 @@ def _time(ts: str) -> datetime:
 
 
 def _name(value: object) -> str:
-    if not isinstance(value, str) or not 0 < len(value) <= 64 or not value.isascii() or not value.isprintable():
+    if not isinstance(value, str) or not 0 < len(value) <= 64 or not value.isprintable():
         raise ValueError(f"{str(value)[:80]!r} is not a Slack id")
     return value
 

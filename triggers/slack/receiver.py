@@ -2,7 +2,9 @@
 
 import json
 import logging
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from slack_bolt import App, BoltRequest, BoltResponse
@@ -13,15 +15,19 @@ from slack_sdk.signature import SignatureVerifier
 from connectors.errors import ServiceError
 from connectors.slack.api import SlackApi
 from connectors.slack.sender import METADATA_TYPE
-from store import triggers
+from store import threads, triggers
 from store.database import Database, StoreDown
 from triggers.errors import BadPayload, BadSignature
 from triggers.slack.parse import parse
 
+_PING_SECONDS = 3
+
 
 class SlackReceiver:
-    def __init__(self, database: Database, workspace: str, api: SlackApi) -> None:
+    def __init__(self, database: Database, workspace: str, api: SlackApi, after_gap: Callable[[], None]) -> None:
         self._database, self._workspace, self._api = database, workspace, api
+        self._after_gap = after_gap
+        self._session, self._since = "", 0.0
         self._socket: SocketModeHandler | None = None
         # Bolt would call auth.test here and run listeners after its answer. The policy does the first, later;
         # the second would lose events, so storing is a middleware, which runs before the answer.
@@ -38,7 +44,15 @@ class SlackReceiver:
                 return BoltResponse(status=200, body={"challenge": body.get("challenge")})
             if arrival and arrival.event.detail["metadata_type"] != METADATA_TYPE:
                 with self._database.tx(self._workspace) as tx:
-                    triggers.record(tx, arrival)
+                    # A reaction names its message, but not that message's thread.
+                    target = (
+                        triggers.versions(tx, arrival.event.detail["reacts_to"])
+                        if arrival.event.kind == "reaction"
+                        else []
+                    )
+                    triggers.record(
+                        tx, replace(arrival, place=threads.get(tx, target[0].thread_id)) if target else arrival
+                    )
         except BadPayload as error:
             return BoltResponse(status=400, body={"error": str(error)})
         except StoreDown:
@@ -70,7 +84,7 @@ class SlackReceiver:
         response = self._app.dispatch(request)
         return response.status, response.body
 
-    interval = 2.0
+    interval = 1.0
 
     def poll(self) -> None:
         """Opens Socket Mode where it is set up. Once open, the SDK reconnects by itself."""
@@ -78,12 +92,20 @@ class SlackReceiver:
         if token is None:
             return
         if self._socket is None:
-            socket = SocketModeHandler(self._app, token.get_secret_value())
+            socket = SocketModeHandler(self._app, token.get_secret_value(), ping_interval=_PING_SECONDS)
             try:
                 socket.connect()  # type: ignore[no-untyped-call]
             except (SlackClientError, OSError) as error:
                 socket.close()  # type: ignore[no-untyped-call]
                 raise ServiceError(f"Slack's Socket Mode cannot connect; check slack.app_token: {error}") from None
             self._socket = socket
-        if not self._socket.client.is_connected():
+        connection = self._socket.client.current_session
+        if connection is None or not connection.is_active():
             raise ServiceError("Slack's Socket Mode is reconnecting")
+        if connection.session_id != self._session:
+            if self._session:
+                self._after_gap()
+            self._session, self._since = connection.session_id, time.time()
+        # An open socket that answers no pings is deaf. The SDK replaces it after four; say so sooner.
+        if time.time() - (connection.last_ping_pong_time or self._since) > _PING_SECONDS * 2.7:
+            raise ServiceError("Slack's socket has stopped answering")

@@ -10,9 +10,9 @@ from connectors.slack.api import Json, SlackApi
 from connectors.slack.sender import METADATA_TYPE
 from store import audience, outbox, threads, triggers
 from store.database import Database, Tx
-from store.mandate import Mandate
 from store.triggers import Attachment, Origin, Trigger
-from triggers import files
+from triggers import files, history
+from triggers.errors import BadPayload
 from triggers.slack.parse import from_history
 
 log = structlog.get_logger()
@@ -27,31 +27,32 @@ class SlackSource:
     def identify(self, trigger: Trigger) -> Origin:
         me, detail = self._api.identity(), trigger.detail
         ours = {me.user, *detail["our_users"]}
-        seen_by = self._audience(trigger)
+        channel = self._channel(detail["channel"])
+        seen_by = _audience(trigger, channel)
+        detail = detail | ({"channel_type": "im"} if channel.get("is_im") else {})
         if trigger.author in ours or (me.bot and detail["bot_id"] == me.bot):
             return Origin(seen_by, "Spola", own=True, refusal="it is Spola's own")
-        addressed = detail["app_mention"] or detail["channel_type"] == "im" or not ours.isdisjoint(detail["mentions"])
-        words = re.sub("|".join(f"@{re.escape(user)}" for user in ours if user) or "$^", "", detail["words"])
+        summoned = trigger.kind == "reaction" and detail["words"] == f":{self._api.settings.summon_reaction}:"
+        said_to_us = detail["app_mention"] or detail["channel_type"] == "im" or not ours.isdisjoint(detail["mentions"])
+        origin = Origin(
+            seen_by, trigger.author_name or trigger.author, summoned or (said_to_us and trigger.kind != "reaction"), watched=True,
+            words=re.sub("|".join(f"@{re.escape(user)}" for user in ours if user) or "$^", "", detail["words"]),
+            facts={"channel_name": channel["name"]} if channel.get("name") else {},
+        )  # fmt: skip
         if trigger.automated:
-            return Origin(
-                seen_by, trigger.author_name or trigger.author, addressed, refusal="bots may not command Spola"
-            )
+            return replace(origin, refusal="bots may not command Spola")
         try:
             user = self._api.user(trigger.author)
         except ServiceError as error:
             if not error.lasting:
                 raise
-            return Origin(seen_by, trigger.author, addressed, refusal=f"I could not check who you are ({error})")
-        admin = bool(user.get("is_admin") or user.get("is_owner")) or trigger.author in self._api.settings.admins
-        return Origin(
-            seen_by,
-            _name_of(user) or trigger.author,
-            addressed,
-            admin=admin,
-            refusal=self._refusal(trigger, user),
-            words=words,
-            time_zone=user.get("tz"),
-        )
+            return replace(origin, refusal=f"I could not check who you are ({error})")
+        names = names_of(user)
+        return replace(
+            origin, author_name=next(iter(names), trigger.author), refusal=self._refusal(trigger, user), time_zone=user.get("tz"),
+            admin=bool(user.get("is_admin") or user.get("is_owner")) or trigger.author in self._api.settings.admins,
+            facts=origin.facts | {"handles": names[1:]} | ({"in_thread": True} if summoned else {}),
+        )  # fmt: skip
 
     def _refusal(self, trigger: Trigger, user: Json) -> str | None:
         allowed, me = self._api.settings.allowed_users, self._api.identity()
@@ -65,23 +66,13 @@ class SlackSource:
         )
         return "only full members of this Slack team may command me" if outsider or barred else None
 
-    def _audience(self, trigger: Trigger) -> str:
-        """Where Slack will not say, the payload's own word stands, and that errs towards private."""
-        place = f"slack:{trigger.detail['channel']}"
-        if trigger.detail["shared"]:
-            return audience.outside(place)
+    def _channel(self, channel_id: str) -> Json:
         try:
-            channel = self._api.channel(trigger.detail["channel"])
+            return self._api.channel(channel_id)
         except ServiceError as error:
             if not error.lasting:
                 raise
-            return trigger.audience
-        if channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"):
-            return audience.outside(place)
-        closed = any(channel.get(flag) for flag in ("is_private", "is_im", "is_mpim", "is_group"))
-        if closed or trigger.detail["channel_type"] in ("im", "mpim", "group"):
-            return audience.private(place)
-        return audience.TEAM if channel else trigger.audience
+            return {}
 
     def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
         key = f"receipt:{trigger.ref}"
@@ -123,10 +114,9 @@ class SlackSource:
             return files.attach(tx, trigger, file["name"], content)
 
     def _backfill(self, trigger: Trigger) -> None:
-        """Stored under a key of their own, so that the real event, if it is only late, is still acted on."""
         with self._database.tx(self._workspace) as tx:
             address = threads.get(tx, trigger.thread_id).address
-            known = {item.ref for item in triggers.of_thread(tx, trigger.thread_id, limit=5000)}
+            known = history.known_refs(tx, trigger.thread_id)
             posted = {ts for row in outbox.of_thread(tx, trigger.thread_id) for ts in row.result.get("posted", [])}
         try:
             for message in self._api.replies(address["channel"], address["thread_ts"]):
@@ -134,26 +124,32 @@ class SlackSource:
                 if event is None or event.ref in known or event.at >= trigger.at:
                     continue
                 if event.detail["ts"] not in posted and event.detail["metadata_type"] != METADATA_TYPE:
-                    event = replace(event, key=f"{event.key}:context", detail=event.detail | {"context": True})
-                    self._keep(trigger, event)
-        except ServiceError as error:
+                    origin = self.identify(replace(trigger, **vars(event)))
+                    with self._database.tx(self._workspace) as tx:
+                        history.keep(tx, trigger, event, origin)
+        except (ServiceError, BadPayload) as error:
             log.warning("the thread's earlier messages could not be read", trigger=trigger.id, error=error)
 
-    def _keep(self, request: Trigger, event: triggers.Event) -> None:
-        origin = self.identify(replace(request, **vars(event)))
-        with self._database.tx(self._workspace) as tx:
-            if trigger_id := triggers.record_in(tx, request.thread_id, request.audience, event):
-                stored = triggers.get(tx, trigger_id)
-                triggers.claim(
-                    tx, stored, replace(origin, audience=request.audience), None if origin.refusal else Mandate()
-                )
-                triggers.judge(
-                    tx, trigger_id, "dropped", f"read from the thread's history, as context for {request.id}"
-                )
+
+def _audience(trigger: Trigger, channel: Json) -> str:
+    """Where Slack will not say, the payload's own word stands, and that errs towards private."""
+    place = f"slack:{trigger.detail['channel']}"
+    if trigger.detail["shared"] or channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"):
+        return audience.outside(place)
+    closed = any(channel.get(flag) for flag in ("is_private", "is_im", "is_mpim", "is_group"))
+    if closed or trigger.detail["channel_type"] in ("im", "mpim", "group"):
+        return audience.private(place)
+    return audience.TEAM if channel else trigger.audience
 
 
-def _name_of(user: Json) -> str:
+def names_of(user: Json) -> list[str]:
+    """What people may call a user, the fullest first."""
     profile = user.get("profile") or {}
-    return str(
-        user.get("real_name") or profile.get("real_name") or profile.get("display_name") or user.get("name") or ""
+    names = (
+        user.get("real_name"),
+        profile.get("real_name"),
+        profile.get("display_name"),
+        user.get("name"),
+        profile.get("name"),
     )
+    return list(dict.fromkeys(str(name) for name in names if name))

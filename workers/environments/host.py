@@ -33,10 +33,15 @@ class Host:
         self._tools = toolchains(os.environ, Path.home())
         self._registries = registries(os.environ, Path.home())
 
-    def open(self, folder: Path, workspace: str, repo: str | None, halt: threading.Event) -> Environment:
+    def open(
+        self, folder: Path, workspace: str, repo: str | None, halt: threading.Event, foreign: bool = False
+    ) -> Environment:
+        """`foreign` code, a fork's, gets none of the space's variables or hosts, and never runs unconfined."""
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         end_earlier(folder)
         space = self._config.settings.workspaces[workspace].space(repo)
+        if foreign:
+            space = Space(mounts=space.mounts, environment="bubblewrap")
         setting = f'workspaces.{workspace}.spaces."{repo}".allow_hosts' if repo else "workers.allow_hosts"
         launch = self._launch(folder, space, setting)
         try:

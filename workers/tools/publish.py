@@ -10,7 +10,7 @@ from connectors.errors import ServiceError
 from connectors.spaces import Spaces
 from kernel.spill import clip
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
-from store import cards, inbox, lifecycle, outbox, publications, triggers, workers
+from store import builds, cards, inbox, lifecycle, outbox, publications, triggers, workers
 from store.database import Tx
 from store.ids import new_id
 from store.mandate import is_local
@@ -53,7 +53,7 @@ class Publisher:
         except ServiceError as error:
             if error.lasting:  # An outage is the outbox's to sit out.
                 raise ToolError(str(error)) from None
-        base = call.base or worker.base or mirror.default_branch
+        base = (None if worker.guest_of else call.base) or worker.base or mirror.default_branch
         if mirror.head(base) is None:
             raise ToolError(f"the repository has no branch {base}")
         title = redact(" ".join(call.title.split()))
@@ -62,7 +62,9 @@ class Publisher:
         diff = mirror.diff(base, sha)
         if redact.known(diff) != diff:
             raise ToolError("the change contains one of Spola's secrets, or a secret from the settings; remove it")
-        if not is_local(worker.repo) and (gate := self._gate(worker, mirror, base, sha)):
+        if not is_local(worker.repo) and (
+            gate := self._gate(worker, mirror, worker.branch if worker.guest_of else base, sha)
+        ):
             return gate
         payload = {"repo": worker.repo, "branch": worker.branch, "base": base, "sha": sha, "title": title}
         return self._send(clone, payload | {"diff": clip(diff, 200_000) if is_local(worker.repo) else ""}, call.body)
@@ -101,7 +103,9 @@ class Publisher:
                 f" ({worker.requester})" if worker.requester != worker.requester_name else ""
             )
             credit = f"Requested by {who} {_SOURCES.get(request.source, f'on {request.source}')}. Written by Spola ({worker.id})."
-            words = {"body": f"{clip(body, 60_000)}\n\n---\n{credit}"}
+            if request.verdict == "inferred":
+                credit = f"Nobody asked for this: Spola ({worker.id}) acted on the team's standing rules."
+            words = {"invited": bool(worker.guest_of), "body": f"{clip(body, 60_000)}\n\n---\n{credit}"}
             outbox.add(tx, "publish", key, request, payload | words, worker_id=worker.id, lane=worker.id)
             workers.set_base(tx, worker.id, payload["base"])
             row = self._courier.claim(tx, worker.id)
@@ -125,6 +129,12 @@ def _permitted(tx: Tx, worker_id: str) -> Worker:
     worker = workers.get(tx, worker_id)
     if worker.repo is None:
         raise ToolError("this task has no repository; put your result in your report")
+    if worker.guest_of and worker.guest_of.fork:
+        raise ToolError(
+            "this pull request comes from a fork, so nothing may be pushed; propose the change with submit_review"
+        )
+    if worker.fixes and not worker.pushed_sha and builds.has_recovered(tx, triggers.get(tx, worker.trigger_id)):
+        raise ToolError(f"{worker.fixes} has gone green meanwhile, so no fix is needed; report done")
     if not worker.mandate.write or worker.repo not in worker.mandate.repos:
         raise ToolError("this task is read-only, so nothing may be pushed; put your findings in your report")
     return worker

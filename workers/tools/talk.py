@@ -6,7 +6,7 @@ from pydantic import Field
 
 from config.errors import SpolaError
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
-from store import claims, inbox, lifecycle, outbox, triggers, workers
+from store import inbox, lifecycle, outcomes, subscriptions, triggers, workers
 from store.database import StoreDown, Tx
 from store.mandate import is_local
 from store.sessions import Lease
@@ -90,18 +90,25 @@ class Talk:
 
     def _mine(self, tx: Tx, trigger_id: str) -> Trigger:
         trigger = triggers.find(tx, trigger_id.strip())
-        if trigger is None or trigger.erased or trigger.thread_id not in workers.threads_of(tx, self._id):
+        if trigger is None or trigger.erased or trigger.thread_id not in subscriptions.threads_of(tx, self._id):
             raise ToolError(f"{trigger_id} is not a message in your threads")
         return trigger
 
     def _reply(self, tx: Tx, call: Reply) -> str:
         trigger = self._mine(tx, call.trigger)
-        outbox.say(tx, trigger, claims.backed(tx, trigger.thread_id, call.text), worker_id=self._id)
+        worker = workers.get(tx, self._id)
+        if outcomes.is_silent(worker, "waiting"):
+            raise ToolError("nobody asked for this task, so stay silent until you have a pull request to show")
+        outcomes.answer(tx, worker, trigger, call.text)
         return "Sent."
 
     def _hand_back(self, tx: Tx, call: HandBack) -> str:
         trigger = self._mine(tx, call.trigger)
-        if trigger.detail.get("handed_back") or not inbox.was_sent_to(tx, self._id, trigger.id):
+        if (
+            trigger.detail.get("handed_back")
+            or trigger.mandate is None
+            or not inbox.was_sent_to(tx, self._id, trigger.id)
+        ):
             raise ToolError(f"{trigger.id} cannot be handed back; if you cannot do it, say so in your report")
         lifecycle.hand_back(tx, trigger.id, f"{self._id} says {call.reason}")
         return "Handed back."

@@ -1,13 +1,17 @@
 """GitHub's REST API through PyGithub, as an App or with a token. Its errors end here."""
 
 import base64
+import json
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, BinaryIO
+from urllib.parse import quote
 
 import github
+import httpx
 import jwt
 import requests
 
@@ -18,7 +22,9 @@ from store.mirrors import Remote
 Json = dict[str, Any]
 
 _RENEW_BEFORE = timedelta(minutes=5)
-_LONGEST_BODY = 65_000
+LONGEST_BODY = 65_000
+PAGE = 100
+_MOST_PAGES = 10
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class GitHubApi:
         self.settings = settings
         self._tokens: dict[str, tuple[str, datetime]] = {}
         self._local = threading.local()
+        self._login: str | None = None
 
     def _client(self, auth: github.Auth.Auth) -> github.Github:
         # PyGithub would repeat a POST after a 5xx, and sleep between calls. The outbox does both, more carefully.
@@ -75,6 +82,78 @@ class GitHubApi:
         client: github.Github = self._local.client
         return client
 
+    def optional(self, repo: str, path: str, **query: Any) -> Any:
+        """None where it does not exist, or where we may not look."""
+        try:
+            return self.call(repo, "GET", path, query=query or None)
+        except ServiceError as error:
+            if error.lasting:
+                return None
+            raise
+
+    def listed(self, repo: str, path: str, key: str | None = None, **query: Any) -> Iterator[Json]:
+        for page in range(1, _MOST_PAGES + 1):
+            found = self.optional(repo, path, per_page=PAGE, page=page, **query)
+            items = found[key] if found and key else found or []
+            yield from items
+            if len(items) < PAGE:
+                return
+
+    def changed(self, repo: str, path: str, query: Json, etag: str | None) -> tuple[Any, str | None]:
+        """The answer and its ETag, or (None, etag) if nothing has changed, which costs none of the rate limit."""
+        for fresh in (False, True):
+            requester = self._session(self.token(repo, fresh)).requester
+            try:
+                status, headers, text = requester.requestJson(
+                    "GET", f"/repos/{repo}{path}", query, {"If-None-Match": etag} if etag else {}
+                )
+                data = json.loads(text) if text else None
+            except (requests.RequestException, ValueError) as error:
+                raise ServiceError(f"GitHub cannot be reached for GET {path}: {error}") from None
+            if status != 401:
+                break
+        if status >= 400:
+            raise _translated(f"GET /repos/{repo}{path}", github.GithubException(status, data, headers))
+        return (None, etag) if status == 304 else (data, headers.get("etag"))
+
+    def login(self) -> str:
+        """The name that our own comments carry. Empty if GitHub will not say."""
+        if self._login is None:
+            try:
+                if self.settings.token:
+                    self._login = _request(self._session(self.token("")), "GET", "/user", None, None)["login"]
+                else:
+                    self._login = f"{self.as_app('GET', '/app')['slug']}[bot]"
+            except ServiceError as error:
+                if not error.lasting:
+                    raise
+                self._login = ""
+        return self._login or ""
+
+    def may_write(self, repo: str, login: str) -> bool:
+        """`author_association` is no permission, so GitHub is asked."""
+        granted = self.optional(repo, f"/collaborators/{quote(login)}/permission") or {}
+        return granted.get("permission") in ("admin", "maintain", "write")
+
+    def save_log(self, repo: str, job_id: int, file: BinaryIO, limit: int) -> None:
+        """The log is on another host, to which httpx does not pass the token."""
+        url = f"{self.settings.api_url.rstrip('/')}/repos/{repo}/actions/jobs/{job_id}/logs"
+        try:
+            with httpx.stream(
+                "GET", url, headers={"Authorization": f"Bearer {self.token(repo)}"}, follow_redirects=True, timeout=30
+            ) as response:
+                if not response.is_success:
+                    raise ServiceError(
+                        f"GitHub answered {response.status_code} for the log.", lasting=response.is_client_error
+                    )
+                for chunk in response.iter_bytes():
+                    if file.tell() < limit:
+                        file.write(chunk)
+                    else:
+                        break
+        except httpx.HTTPError as error:
+            raise ServiceError(f"the log could not be fetched ({error}).") from None
+
     def remote(self, repo: str) -> Remote:
         """The call that finds the address also proves the token, so git gets one that works."""
         about = self.call(repo, "GET", "")
@@ -89,7 +168,7 @@ class GitHubApi:
 
     def ensure_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Pull:
         """Opens a draft, or updates the one that the branch has. Looking first makes it safe to repeat."""
-        words = {"title": title[:250], "body": body[:_LONGEST_BODY]}
+        words = {"title": title[:250], "body": body[:LONGEST_BODY]}
         if pull := self.find_pull(repo, branch):
             self.call(repo, "PATCH", f"/pulls/{pull.number}", body=words)
             return pull

@@ -1,0 +1,50 @@
+"""The model policy's question and answer. It needs no store, so a replay can use it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from config.settings import Workspace
+from kernel.models.base import Prompt, as_object
+from kernel.prompt_files import prompt_file
+from kernel.tools import Parameters, spec_of
+from store.entries import Note, Reply
+
+BATCH = 20
+
+
+class Triage(Parameters):
+    """Give one Trigger its verdict."""
+
+    trigger: str
+    verdict: Literal["act", "ignore"]
+    reason: str = "no reason given"
+
+
+def question(settings: Workspace, places: Iterable[Mapping[str, Any]], shown: Sequence[str], cache_key: str) -> Prompt:
+    """The workspace's rules stand in the system prompt, which the cache holds; a channel's own come with the batch."""
+    rules = "\n".join(f"- {rule}" for rule in settings.rules) or "None are written."
+    system = f"{prompt_file(__file__, 'triage.md')}\n\nThe team's rules:\n{rules}"
+    local = (
+        f"- In {place.get('channel_name') or place.get('channel') or place.get('repo')}: {rule}"
+        for place in places
+        for rule in settings.local(place).rules
+    )
+    extra = "\n".join(dict.fromkeys(local))
+    batch = "\n\n".join(filter(None, [extra and f"Further rules:\n{extra}", *shown]))
+    return Prompt(system, [spec_of("triage", Triage)], [Note(batch)], cache_key)
+
+
+def verdicts(reply: Reply) -> dict[str, Triage]:
+    """Whatever is not a valid verdict is no verdict: its Trigger is asked about again."""
+    found = {}
+    for call in reply.calls:
+        given = as_object(call.arguments)
+        try:
+            verdict = Triage.model_validate(given | {"verdict": str(given.get("verdict")).strip().lower()})
+        except ValidationError:
+            continue
+        if call.name == "triage":
+            found[verdict.trigger.strip()] = verdict
+    return found

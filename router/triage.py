@@ -1,0 +1,124 @@
+"""Judges inferred Triggers in batches. An error is retried, and never recorded as noise."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+
+import structlog
+
+from config.settings import Workspace
+from kernel.budget import OverBudget
+from kernel.caller import Caller, Halted, Payer
+from kernel.models.base import ModelError, Prompt
+from kernel.outage import outage_of
+from memory import inline
+from router import handing, model_policy
+from router.model_policy import BATCH, Triage
+from router.source import Source
+from store import outbox, triggers
+from store.database import Database, Tx
+from store.entries import Note
+from store.mandate import Mandate
+from store.triggers import Trigger
+
+log = structlog.get_logger()
+
+_LEASE_SECONDS = 120
+_TRIES = 6
+_CHARACTERS = 1200
+
+
+class ModelPolicy:
+    def __init__(
+        self, database: Database, workspace: str, settings: Workspace, sources: Mapping[str, Source], caller: Caller
+    ) -> None:
+        self._database, self._workspace, self._settings = database, workspace, settings
+        self._sources, self._caller = sources, caller
+
+    def drain(self, audience: str, halt: threading.Event) -> None:
+        """A batch holds one audience's Triggers, so that no reason can quote another's."""
+        while not halt.is_set():
+            with self._database.tx(self._workspace) as tx:
+                batch = self._claim(tx, audience)
+                if not batch:
+                    return
+                prompt = self._prompt(tx, batch)
+            try:
+                reply = self._caller.call(prompt, Payer(self._database, self._workspace), halt)
+            except (ModelError, OverBudget, Halted) as error:
+                self._retry(batch, error)
+                return
+            found = model_policy.verdicts(reply)
+            for trigger in batch:
+                if trigger.id in found:
+                    self._apply(trigger, found[trigger.id])
+            self._retry(
+                [trigger for trigger in batch if trigger.id not in found], ModelError("rejected", "it gave no verdict")
+            )
+
+    def _claim(self, tx: Tx, audience: str) -> list[Trigger]:
+        """Once one is due, those that would wait a little longer come along."""
+        waiting = tx.all(
+            Trigger,
+            """select * from triggers
+               where state = 'triage' and audience = :audience and not_before <= now() + make_interval(secs => :window)
+                 and exists (select from triggers where state = 'triage' and audience = :audience and not_before <= now())
+               order by seq limit :size for no key update skip locked""",
+            audience=audience, window=self._settings.batch_window, size=min(BATCH, self._caller.choice.context // 1500),
+        )  # fmt: skip
+        # One that has failed twice goes alone, so that it can hold up no other.
+        batch = [trigger for trigger in waiting if trigger.attempts < 2] or waiting[:1]
+        for trigger in batch:
+            triggers.postpone(tx, trigger.id, _LEASE_SECONDS, failed=False)
+        return batch
+
+    def _prompt(self, tx: Tx, batch: list[Trigger]) -> Prompt:
+        context, skip = [], {trigger.id for trigger in batch}
+        for trigger in batch:
+            context += [
+                inline.earlier(tx, trigger.thread_id, skip, _CHARACTERS),
+                inline.nearby(tx, trigger, skip, _CHARACTERS, requests=True),
+            ]
+            skip |= inline.shown_in([Note(text) for text in context[-2:]])
+        shown = [
+            inline.trigger(tx, replace(trigger, mandate=Mandate(), verdict=None), _CHARACTERS) for trigger in batch
+        ]
+        return model_policy.question(
+            self._settings, (t.detail for t in batch), [*context, *shown], f"policy-{self._workspace}"
+        )
+
+    def _apply(self, trigger: Trigger, verdict: Triage) -> None:
+        if verdict.verdict == "act":
+            self._sources[trigger.source].gather(trigger, whole_thread=True)
+        with self._database.tx(self._workspace) as tx:
+            # The standing mandate: the repository that the Trigger is about, or else any of the team's.
+            about = trigger.detail.get("repo")
+            repos = tuple(
+                repo for repo in self._settings.repos if repo == about or trigger.source not in ("github", "ci")
+            )
+            if not triggers.leave_triage(
+                tx, trigger.id, Mandate(repos, unasked=True) if verdict.verdict == "act" else None
+            ):
+                return
+            reason = f"the model policy says {verdict.verdict}: {verdict.reason[:300]}"
+            if verdict.verdict == "ignore":
+                triggers.judge(tx, trigger.id, "dropped", reason)
+            elif outbox.unasked_today(tx) >= self._settings.unasked_posts and trigger.kind != "ci_failed":
+                triggers.judge(tx, trigger.id, "dropped", f"{reason}; but the day's unasked posts are used up")
+            else:
+                triggers.add_facts(tx, trigger.id, {"policy": verdict.reason[:120]})
+                handing.to_router(tx, trigger, reason, has_model=True, verdict="inferred")
+
+    def _retry(self, batch: list[Trigger], error: Exception) -> None:
+        outage = outage_of(error)
+        with self._database.tx(self._workspace) as tx:
+            for trigger in batch:
+                log.warning("the model policy gave no verdict", trigger=trigger.id, error=error)
+                if outage or isinstance(error, Halted):
+                    triggers.postpone(tx, trigger.id, max(10, outage.retry_after) if outage else 0, failed=False)
+                elif trigger.attempts + 1 < _TRIES:
+                    triggers.postpone(tx, trigger.id, 2**trigger.attempts)
+                elif triggers.leave_triage(tx, trigger.id, None):
+                    triggers.close(
+                        tx, trigger.id, f"set aside after {_TRIES} tries of the model policy: {error}", "failed"
+                    )

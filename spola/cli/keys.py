@@ -1,0 +1,76 @@
+"""`spola keys …`"""
+
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from config.errors import SpolaError
+from spola.cli import output
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, transaction
+
+app = typer.Typer(no_args_is_help=True, help="Manage the keys of the ci and event routes.", rich_markup_mode=None)
+
+
+class Scope(StrEnum):
+    hooks = "hooks"
+    mcp = "mcp"
+    a2a = "a2a"
+
+
+@app.command()
+def create(
+    scope: Annotated[list[Scope], typer.Option(help="What it opens. Repeatable.", case_sensitive=False)],
+    name: Annotated[str, typer.Option(help="Who uses it. Its Triggers carry this as their author.")] = "",
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
+) -> None:
+    """Make a key, and show it once."""
+    with transaction(config, workspace) as tx:
+        from store import keys
+
+        key, secret = keys.create(tx, name, [item.value for item in scope])
+    if json:
+        output.as_json(asdict(key) | {"key": secret})
+    else:
+        output.fields({"id": key.id, "scopes": ", ".join(key.scopes), "key": secret})
+        output.say("Keep it now: it is not stored, and cannot be shown again.")
+
+
+@app.command("list")
+def list_keys(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+    """List keys, without their secrets."""
+    with transaction(config, workspace) as tx:
+        from store import keys
+
+        found = keys.every(tx)
+    if json:
+        output.as_json(found)
+    else:
+        rows = (
+            asdict(key) | {"scopes": ", ".join(key.scopes), "state": "revoked" if key.revoked else "active"}
+            for key in found
+        )
+        output.table(rows, ("id", "name", "scopes", "state"), "No keys yet.")
+
+
+@app.command()
+def revoke(
+    key_id: Annotated[str, typer.Argument(metavar="ID")],
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
+) -> None:
+    """End a key, at once."""
+    with transaction(config, workspace) as tx:
+        from store import keys
+
+        key = keys.revoke(tx, key_id)
+    if key is None:
+        raise SpolaError("there is no key with that id; `spola keys list` shows them")
+    if json:
+        output.as_json(key)
+    else:
+        output.say(f"{key.id} is revoked.")

@@ -1,0 +1,134 @@
+"""What became of an event, step by step, from the records alone."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from config.errors import SpolaError
+from store import audience, outbox, triggers, workers
+from store.database import Tx
+from store.triggers import Trigger
+
+_SLACK_LINK = re.compile(r"/archives/(\w+)/p(\d{10})(\d{6})")
+_GITHUB_LINK = re.compile(
+    r"/([\w.-]+/[\w.-]+)/(?:(?:issues|pull)/(\d+)[^#]*(?:#(issuecomment-|discussion_r|pullrequestreview-)(\d+))?|actions/runs/(\d+))"
+)
+_ANCHORS = {"issuecomment-": "comment", "discussion_r": "note", "pullrequestreview-": "review"}
+_ROWS = {
+    "say": "a post",
+    "aside": "a private answer",
+    "receipt": "a receipt",
+    "publish": "a push",
+    "review": "a review",
+    "rerun": "a rerun",
+}
+_WAITS = {
+    "new": "It waits for the code policy.",
+    "triage": "It waits for the model policy.",
+    "queued": "It waits for the Router.",
+}
+
+
+@dataclass(frozen=True)
+class Story:
+    id: str
+    source: str
+    author: str
+    text: str
+    at: datetime
+    verdict: str | None
+    reason: str | None
+    steps: list[str]
+
+
+def find(tx: Tx, what: str) -> Trigger | None:
+    what = what.strip().strip("<>")
+    if what.startswith("wrk_"):
+        worker = workers.find(tx, what)
+        return triggers.get(tx, worker.trigger_id) if worker else None
+    first = "select * from triggers where {} order by detail ->> 'context' is not null, seq limit 1"
+    if slack := _SLACK_LINK.search(what):
+        where = "lane = :lane and right(ref, 17) = :ts"
+        return tx.first(Trigger, first.format(where), lane=f"slack:{slack[1]}", ts=f"{slack[2]}.{slack[3]}")
+    if github := _GITHUB_LINK.search(what):
+        repo, number, anchor, item, run = github.groups()
+        if run:
+            sql = "select * from triggers where starts_with(key, :key) order by seq desc limit 1"
+            return tx.first(Trigger, sql, key=f"github:{repo.lower()}:run:{run}:")
+        if anchor:
+            return tx.first(Trigger, first.format("ref = :ref"), ref=f"github:{repo.lower()}:{_ANCHORS[anchor]}:{item}")
+        made = tx.value("select trigger_id from workers where pull_url = :url and guest_of is null", url=what)
+        return (
+            triggers.get(tx, made)
+            if made
+            else tx.first(Trigger, first.format("lane = :lane"), lane=f"github:{repo.lower()}#{number}")
+        )
+    return triggers.find(tx, what) or tx.first(Trigger, first.format("thread_id = :id"), id=what)
+
+
+def explain(tx: Tx, what: str) -> Story:
+    trigger = find(tx, what)
+    if trigger is None:
+        raise SpolaError(
+            f"no Trigger is on record for {what}. If that is a message, it never reached Spola: "
+            "check that the app is in that channel or repository, and `spola status`."
+        )
+    return story(tx, trigger, None)
+
+
+def story(tx: Tx, trigger: Trigger, seen_by: str | None) -> Story:
+    """With `seen_by`, Workers that this audience may not see go by their ids alone."""
+    steps = [f"Received from {trigger.source} at {trigger.received_at:%Y-%m-%d %H:%M:%S} UTC, as a {trigger.kind}."]
+    if trigger.verdict:
+        steps.append(f"Verdict: {trigger.verdict}, because {trigger.reason}.")
+    if trigger.state in _WAITS:
+        steps.append(
+            _WAITS[trigger.state] + (f" It has failed {trigger.attempts} time(s)." if trigger.attempts else "")
+        )
+    if whole := trigger.detail.get("part_of"):
+        steps += story(tx, triggers.get(tx, whole), seen_by).steps[1:]
+    reached = tx.values(
+        "select distinct session_id from inbox where trigger_id = :id and starts_with(session_id, 'wrk_')",
+        id=trigger.id,
+    )
+    started = workers.started_by(tx, [trigger.id])
+    for worker in (*started, *(workers.get(tx, found) for found in reached if found not in {w.id for w in started})):
+        verb = "It started" if worker in started else "It reached"
+        open_ = seen_by is None or worker.audience in audience.visible_to(seen_by)
+        more = (
+            f" ({worker.title}), which is {worker.state}. {worker.outcome[:300]} {worker.pull_url or ''}"
+            if open_
+            else "."
+        )
+        steps.append(f"{verb} {worker.id}{more}".strip())
+    rows = tx.all(
+        outbox.Row, "select * from outbox where trigger_id = :id and kind <> 'progress' order by seq", id=trigger.id
+    )
+    for row in rows:
+        words = f" “{' '.join(row.payload['text'].split())[:200]}”" if seen_by is None and "text" in row.payload else ""
+        steps.append(f"{_ROWS[row.kind].capitalize()}: {row.state}{f' ({row.error})' if row.error else ''}.{words}")
+    if not any(row.kind == "say" and row.state == "sent" for row in rows) and not trigger.detail.get("part_of"):
+        steps.append("Spola has posted nothing in answer to it.")
+    return Story(
+        trigger.id,
+        trigger.source,
+        trigger.author_name or trigger.author,
+        trigger.text,
+        trigger.at,
+        trigger.verdict,
+        trigger.reason,
+        steps,
+    )
+
+
+def in_chat(tx: Tx, asking: Trigger, what: str | None) -> str:
+    """With nothing named, it is about the asker's message before this one."""
+    trigger = find(tx, what) if what else tx.first(
+        Trigger,
+        """select * from triggers where lane = :lane and seq < :seq and kind <> 'reaction'
+           order by thread_id = :thread desc, author = :author desc, seq desc limit 1""",
+        lane=asking.lane, seq=asking.seq, thread=asking.thread_id, author=asking.author,
+    )  # fmt: skip
+    if trigger is None or trigger.audience not in audience.visible_to(asking.audience):
+        return "I have no record of that which I may show here. If it is a message, I may not be in its channel."
+    return "\n".join([f"`{trigger.id}`:", *(f"- {step}" for step in story(tx, trigger, asking.audience).steps)])

@@ -1,0 +1,42 @@
+"""Keys for the routes that no vendor signs. Only their digests are stored."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from store.database import Tx
+from store.ids import new_id
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    name: str
+    scopes: tuple[str, ...]
+    revoked: bool
+    created_at: datetime
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def create(tx: Tx, name: str, scopes: Sequence[str]) -> tuple[Key, str]:
+    secret = f"spola_key_{secrets.token_hex(24)}"
+    sql = "insert into keys (id, name, digest, scopes) values (:id, :name, :digest, :scopes) returning *"
+    return tx.one(Key, sql, id=new_id("key"), name=name, digest=_digest(secret), scopes=sorted(set(scopes))), secret
+
+
+def check(tx: Tx, secret: str, scope: str) -> Key | None:
+    sql = "select * from keys where digest = :digest and not revoked and :scope = any(scopes)"
+    return tx.first(Key, sql, digest=_digest(secret), scope=scope)
+
+
+def every(tx: Tx) -> list[Key]:
+    return tx.all(Key, "select * from keys order by created_at")
+
+
+def revoke(tx: Tx, key_id: str) -> Key | None:
+    return tx.first(Key, "update keys set revoked = true where id = :id returning *", id=key_id)

@@ -1,0 +1,155 @@
+"""The `ci` and `event` routes, for any other CI system or service. docs/hooks.md gives their bodies."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from config.settings import Workspace
+from config.values import Folded
+from connectors.github.api import GitHubApi
+from connectors.spaces import Spaces
+from store import builds, keys, triggers
+from store.database import Database, Tx
+from store.keys import Key
+from store.mandate import is_local
+from store.triggers import Arrival, Event, Origin, Trigger
+from triggers import files, places
+from triggers.errors import BadPayload, BadSignature
+from triggers.github import failures
+
+Short = Annotated[str, Field(max_length=300)]
+_LONGEST_TEXT = 100_000
+_PASSED = ("success", "passed")
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    id: Short = ""
+    url: Annotated[str, Field(max_length=2000)] = ""
+    repo: Short = ""
+
+
+class CiBody(Body):
+    repo: Annotated[Short, Field(min_length=1)]
+    branch: Annotated[Short, Field(min_length=1)]
+    status: Annotated[Literal["failure", "failed", "error", "success", "passed"], Folded]
+    sha: Short = ""
+    name: Short = "CI"
+    attempt: int = 1
+    log: str = ""
+
+
+class EventBody(Body):
+    kind: Annotated[str, Folded, Field(pattern=r"^[\w.-]{1,60}$")] = "event"
+    title: Short = ""
+    text: str = ""
+    thread: Short = ""
+
+
+B = TypeVar("B", bound=Body)
+
+
+class HookReceiver:
+    def __init__(self, database: Database, workspace: str, settings: Workspace) -> None:
+        self._database, self._workspace, self._settings = database, workspace, settings
+
+    def _admit(self, shape: type[B], body: bytes, headers: Mapping[str, str]) -> tuple[Key, B, str]:
+        """The key, the body, and what makes the event the same one again."""
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        with self._database.tx(self._workspace) as tx:
+            key = keys.check(tx, secret.strip(), "hooks") if scheme.lower() == "bearer" else None
+        if key is None:
+            raise BadSignature("send `Authorization: Bearer KEY`, with a key from `spola keys create --scope hooks`")
+        try:
+            given = shape.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError as error:
+            raise BadPayload(
+                "; ".join(f"{'.'.join(map(str, p['loc'])) or 'the body'}: {p['msg']}" for p in error.errors())
+            ) from None
+        return key, given, given.id or hashlib.sha256(body).hexdigest()
+
+    def ci(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
+        key, build, identity = self._admit(CiBody, body, headers)
+        result = "passed" if build.status in _PASSED else "failed"
+        name, title = (
+            f"ci:{build.repo.lower()}:{build.name}:{identity}:{build.attempt}:{result}",
+            f"{build.name} {result} on {build.branch}",
+        )
+        detail = {
+            "repo": build.repo,
+            "branch": build.branch,
+            "sha": build.sha,
+            "workflow": build.name,
+            "url": build.url,
+        }
+        event = Event(
+            source="ci", kind=f"ci_{result}", key=name, ref=name, lane=builds.lane(build.repo, build.branch), author=key.name or key.id,
+            title=title, text=f"{title}{f', at {build.sha[:10]}' if build.sha else ''}.\n{build.url}".strip(), at=datetime.now(UTC),
+            automated=True, detail=detail,
+        )  # fmt: skip
+        log = (
+            files.read_log(io.BytesIO(build.log.encode(errors="replace"))) if build.log and result == "failed" else None
+        )
+        with self._database.tx(self._workspace) as tx:
+            trigger_id = triggers.record(tx, Arrival(event, places.home(self._settings, name)))
+            if trigger_id and log:
+                triggers.set_attachments(
+                    tx, trigger_id, [files.attach_log(tx, triggers.get(tx, trigger_id), "log", log)]
+                )
+            return _accepted(tx, name)
+
+    def event(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
+        """A body with no `text` is a service's own format, and is itself the text."""
+        key, given, identity = self._admit(EventBody, body, headers)
+        name = f"event:{given.kind}:{identity}"
+        text = given.text or json.dumps(json.loads(body), ensure_ascii=False)
+        event = Event(
+            source="event", kind=given.kind, key=name, ref=name, lane="event", author=key.name or key.id, title=given.title,
+            text=f"{text[:_LONGEST_TEXT]}\n{given.url}".strip(), at=datetime.now(UTC), automated=True, detail={"repo": given.repo},
+        )  # fmt: skip
+        if event.kind in ("delete", "ci_failed", "ci_passed", "deadline"):
+            event = replace(event, kind=f"{event.kind}.event")  # Those kinds mean something to the policy.
+        with self._database.tx(self._workspace) as tx:
+            triggers.record(
+                tx, Arrival(event, places.home(self._settings, f"event:{given.thread}" if given.thread else name))
+            )
+            return _accepted(tx, name)
+
+
+def _accepted(tx: Tx, key: str) -> tuple[int, str]:
+    return 200, json.dumps({"ok": True, "trigger": tx.value("select id from triggers where key = :key", key=key)})
+
+
+class HookSource:
+    """A key lets a service report. It never lets it command."""
+
+    def __init__(self, settings: Workspace, spaces: Spaces, github: GitHubApi | None) -> None:
+        self._settings, self._spaces, self._github = settings, spaces, github
+
+    def identify(self, trigger: Trigger) -> Origin:
+        origin = Origin(trigger.audience, trigger.author, refusal="a service may not command Spola", watched=True)
+        if trigger.source == "event" or trigger.kind == "ci_passed":
+            return origin
+        repo = next((name for name in self._settings.repos if name.lower() == trigger.detail["repo"].lower()), None)
+        if repo is None:
+            return replace(origin, ignore=f"{trigger.detail['repo']} is not one of the workspace's repositories")
+        facts: dict[str, Any] = {"repo": repo, "default_branch": self._spaces.remote(repo).default_branch}
+        known = replace(trigger, detail=trigger.detail | facts)
+        ignore = failures.why_not(self._github, repo, known) if self._github and not is_local(repo) else None
+        return replace(origin, ignore=ignore, facts=facts)
+
+    def gather(self, trigger: Trigger, whole_thread: bool) -> None:
+        """The body brought all there is."""
+
+    def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
+        """The HTTP answer was the receipt."""
+
+    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
+        """A service asks for nothing."""
