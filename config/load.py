@@ -30,10 +30,13 @@ class Config:
     router_model: ModelChoice | None
     worker_model: ModelChoice | None
     policy_model: ModelChoice | None
+    watchdog_model: ModelChoice | None
     redactor: Redactor
 
     def model(self, role: ModelRole) -> ModelChoice | None:
-        return {"worker": self.worker_model, "policy": self.policy_model}.get(role, self.router_model)
+        return {"worker": self.worker_model, "policy": self.policy_model, "watchdog": self.watchdog_model}.get(
+            role, self.router_model
+        )
 
     def workspace_named(self, name: str | None) -> str:
         names = list(self.settings.workspaces)
@@ -53,15 +56,22 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     try:
         settings = Settings.model_validate(_expand(_read(file), (), environ) if file else {})
         router, worker = (choose(settings.models, role, environ) for role in ("router", "worker"))
-        # With only the Router and Workers named, the policy shares the Router's light model.
-        named = settings.models.policy.model_fields_set or settings.models.default.name or router is None
-        policy = choose(settings.models, "policy", environ) if named else router and replace(router, role="policy")
+        policy, watchdog = (_light(settings, role, router, environ) for role in ("policy", "watchdog"))
     except ValidationError as error:
         problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
         raise SettingsError(f"{file} has wrong settings:\n{problems}") from None
     except SettingsError as error:
         raise SettingsError(f"{file}: {error}") from None
-    return Config(settings, home, file, router, worker, policy, Redactor.of(settings, environ))
+    return Config(settings, home, file, router, worker, policy, watchdog, Redactor.of(settings, environ))
+
+
+def _light(
+    settings: Settings, role: ModelRole, router: ModelChoice | None, environ: Mapping[str, str]
+) -> ModelChoice | None:
+    """With only the Router and Workers named, the other roles share the Router's light model."""
+    if router is None or getattr(settings.models, role).model_fields_set or settings.models.default.name:
+        return choose(settings.models, role, environ)
+    return replace(router, role=role)
 
 
 def decode(content: bytes) -> str:

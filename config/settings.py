@@ -7,14 +7,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
 
 from config.calendars import Calendar
+from config.environments import Environments
 from config.mail import Mail
+from config.operations import Retention, Telemetry
 from config.section import Section
 from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, TimeZone, WebAddress
 
 Api = Literal["anthropic", "openai", "openai-chat"]
 ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]
 Mode = Literal["shadow", "mention", "proactive"]
-EnvironmentName = Literal["bubblewrap", "unconfined"]
+EnvironmentName = Literal["bubblewrap", "ssh", "container", "unconfined"]
 WorkspaceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
 RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
 
@@ -85,6 +87,7 @@ class Workers(Section):
 class Watchdog(Section):
     interval: Duration = 60
     alarm_url: WebAddress | None = None
+    heartbeat_url: WebAddress | None = None
 
 
 class Budget(Section):
@@ -220,4 +223,7 @@ class Settings(Section):
     workers: Workers = Workers()
     watchdog: Watchdog = Watchdog()
     budget: Budget = Budget()
+    environments: Environments = Environments()
+    retention: Retention = Retention()
+    telemetry: Telemetry = Telemetry()
     workspaces: dict[WorkspaceName, Workspace] = Field(default_factory=lambda: {"default": Workspace()}, min_length=1)

@@ -47,7 +47,7 @@ class Role(Protocol):
 class Loop:
     """Raises ModelError, OverBudget, Halted or LeaseLost. Whichever it is, the log stays whole."""
 
-    def __init__(self, lease: Lease, caller: Caller, keeper: Keeper, role: Role) -> None:
+    def __init__(self, tx: Tx, lease: Lease, caller: Caller, keeper: Keeper, role: Role) -> None:
         self._lease, self._caller, self._keeper, self._role = lease, caller, keeper, role
         self._session = lease.session
         self._tools = {tool.name: tool for tool in role.tools}
@@ -55,8 +55,7 @@ class Loop:
         task = lease.session.id if lease.session.role == "worker" else None
         self._payer = Payer(lease.database, lease.workspace, lease.session.id, task)
         self._window = caller.choice.context - caller.choice.max_output
-        with lease.database.tx(lease.workspace) as tx:
-            self.messages = context.messages_of(entries.since_compaction(tx, lease.session.id))
+        self.messages = context.messages_of(entries.since_compaction(tx, lease.session.id))
 
     @property
     def room(self) -> int:

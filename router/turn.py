@@ -47,6 +47,10 @@ def system_prompt(settings: Workspace, seen_by: str) -> str:
     return "\n\n".join(parts)
 
 
+def _has_past(trigger: Trigger) -> bool:
+    return bool(trigger.detail.get("in_thread", True)) or trigger.kind != "message" or "handed_back" in trigger.detail
+
+
 class Turn:
     def __init__(self, lease: Lease, caller: Caller, settings: Workspace) -> None:
         self._lease, self._caller, self._session = lease, caller, lease.session
@@ -82,13 +86,9 @@ class Turn:
     def _converse(self, keeper: Keeper) -> None:
         if self._session.crashes >= _MOST_CRASHES:
             raise RuntimeError("the Router's process kept dying on it")
-        loop = Loop(self._lease, self._caller, keeper, self)
-        with self._lease.tx() as tx:
-            mail = inbox.open_mail(tx, self._session.id)
-            self._adopt(tx, [item for item in mail if item.state == "taken"])
-            if all(item.quiet for item in mail):
-                inbox.park(tx, self._session.id)
-                return
+        with self._lease.database.tx(self._lease.workspace) as tx:
+            self._adopt(tx, [item for item in inbox.open_mail(tx, self._session.id) if item.state == "taken"])
+            loop = Loop(tx, self._lease, self._caller, keeper, self)
         loop.recover()
         # A turn that died after its actions must not be asked for them again.
         step = context.last_step(loop.messages) if self._batch else None
@@ -128,7 +128,9 @@ class Turn:
     def _render(self, tx: Tx, seen: set[str]) -> list[str]:
         batch = [trigger for trigger in self._batch.values() if trigger.state == "queued"]
         share = min(self._room // max(len(batch), 1) // 2, 8000)
-        threads = dict.fromkeys(trigger.thread_id for trigger in batch if trigger.source != "worker")
+        threads = dict.fromkeys(
+            trigger.thread_id for trigger in batch if trigger.source != "worker" and _has_past(trigger)
+        )
         earlier = [inline.earlier(tx, thread_id, seen | set(self._batch), share) for thread_id in threads]
         skip = seen | set(self._batch)
         for trigger in batch:

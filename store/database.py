@@ -55,6 +55,7 @@ class Tx:
         self.connection = connection
         self.workspace = workspace
         self.redact = redact
+        self.wakes: dict[str, None] = {}
 
     def run(self, sql: str, /, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(_statement(sql), {name: _parameter(v) for name, v in parameters.items()})
@@ -78,7 +79,7 @@ class Tx:
 
     def wake(self, work: Work, key: str) -> None:
         """Announces work when this commits. A lost announcement only delays it until the next sweep."""
-        self.run("select pg_notify(:channel, :what)", channel=WAKE_CHANNEL, what=f"{work} {self.workspace} {key}")
+        self.wakes[f"{work} {self.workspace} {key}"] = None
 
 
 class Database:
@@ -94,7 +95,9 @@ class Database:
 
     def connect(self) -> psycopg.Connection[Any]:
         """A connection outside the pool, as a role that cannot bypass row-level security."""
-        connection = psycopg.connect(self._url, connect_timeout=5, application_name="spola", autocommit=True)
+        connection = psycopg.connect(
+            self._url, connect_timeout=5, prepare_threshold=1, application_name="spola", autocommit=True
+        )
         # A frozen process must not keep a session's row locked beyond its lease.
         connection.execute("set idle_in_transaction_session_timeout = '10s'; set timezone = 'UTC'; set jit = off")
         if connection.execute("select from pg_roles where rolname = user and (rolsuper or rolbypassrls)").rowcount:
@@ -105,7 +108,13 @@ class Database:
     @contextmanager
     def tx(self, workspace: str) -> Iterator[Tx]:
         with self._begin(workspace) as connection:
-            yield Tx(connection, workspace, self.redact)
+            yield (tx := Tx(connection, workspace, self.redact))
+            if tx.wakes:
+                tx.run(
+                    "select pg_notify(:channel, unnest(cast(:wakes as text[])))",
+                    channel=WAKE_CHANNEL,
+                    wakes=list(tx.wakes),
+                )
 
     @contextmanager
     def unscoped(self) -> Iterator[Tx]:

@@ -90,12 +90,9 @@ class Runner:
             site.ensure_mirror()
             limits, window = self.config.settings.workers, self.caller.choice.context
             on_github = worker.repo is not None and not is_local(worker.repo)
-            loop = Loop(
-                lease,
-                self.caller,
-                keeper,
-                WorkerRole(lease, keeper, site, services.spaces, courier, limits, window, on_github),
-            )
+            role = WorkerRole(lease, keeper, site, services.spaces, courier, limits, window, on_github)
+            with self.database.tx(lease.workspace) as tx:
+                loop = Loop(tx, lease, self.caller, keeper, role)
             if loop.recover():
                 loop.run()
 

@@ -22,6 +22,7 @@ from store.queue import QueueDown, WorkQueue
 from store.sweep import Due
 
 _SWEEP_SECONDS = 1
+_RECEIPT_YIELDS_SECONDS = 0.03
 
 
 class RouterPart:
@@ -84,6 +85,9 @@ class RouterPart:
             Turn(lease, self._caller, self._wiring.services[due.space].settings).run(self._draining)
 
     def _deliver(self, due: Due) -> None:
+        if due.id.startswith("receipt:"):
+            # Its Trigger's turn starts at this same moment, in this process, and people wait on that.
+            self._draining.wait(_RECEIPT_YIELDS_SECONDS)
         Courier(self._wiring.database, due.space, self._wiring.services[due.space], self._owner).drain(due.id)
 
     def _offer(self, ready: Sequence[tuple[str, str]]) -> None:
