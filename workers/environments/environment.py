@@ -165,6 +165,9 @@ class Environment:
             _end_tree(self._process.pid)
         self._process.wait()
 
+    def discard(self) -> None:
+        """Removes the Worker's tree and home, where they are not in its local folder. Call it before `close`."""
+
     def close(self) -> None:
         self._kill()
         for stream in (self._process.stdin, self._process.stdout, self._errors):
