@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from collections.abc import Sequence
 from typing import Self
 
 from config.errors import SpolaError
@@ -11,13 +12,12 @@ from spola.daemon.programs import own_command
 from store import parts
 from store.database import Database
 
-_ROLES = ("router", "worker")
 _PATIENCE_SECONDS = 10
 
 
 class TemporaryDaemon:
-    def __init__(self, config: Config, database: Database) -> None:
-        self._config, self._database = config, database
+    def __init__(self, config: Config, database: Database, roles: Sequence[str] = ("router", "worker")) -> None:
+        self._config, self._database, self._roles = config, database, roles
         self._process: subprocess.Popen[bytes] | None = None
         self._failing_since: float | None = None
         self._log = config.home / "daemon.log"
@@ -37,8 +37,8 @@ class TemporaryDaemon:
     def ensure(self) -> list[str]:
         """Call it again and again: another command's daemon may end first. Returns the running parts' problems."""
         with self._database.unscoped() as tx:
-            alive = [part for part in parts.alive(tx) if part.role in _ROLES]
-        missing = [role for role in _ROLES if role not in {part.role for part in alive}]
+            alive = [part for part in parts.alive(tx) if part.role in self._roles]
+        missing = [role for role in self._roles if role not in {part.role for part in alive}]
         if not missing:
             self._failing_since = None
         elif not self.is_ours:

@@ -1,70 +1,82 @@
-"""What the demo runs on: a scratch data folder, a small repository, and a model."""
+"""What the demo runs on: a scratch data folder, a small repository, the stand-ins, and a model."""
 
-import json
 import os
+import secrets
+import socket
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
+
+import httpx
 
 from config.load import Config, load
 from spola.daemon import programs
-from spola.demo import scripted_model
-from store.git import git
+from spola.demo.repository import NAME, WORKSPACE, Repository
+from spola.demo.stand_ins import scripted_model
+from spola.demo.stand_ins.actions import ActionsStandIn
+from spola.demo.stand_ins.github import GitHubStandIn
+from spola.demo.stand_ins.loopback import serve
+from spola.demo.stand_ins.slack import SlackStandIn, channel_id
+from spola.demo.transcript import Transcript
 from workers.environments.host import Host
 
 
 @dataclass(frozen=True)
 class Stage:
     config: Config
-    shop: Path
-    host: Host
     scripted: bool
     sandbox_problem: str | None
-
-    def run_tests(self, branch: str) -> tuple[bool, str]:
-        """On a fresh copy of the branch, in the sandbox: the demo takes no Worker's word for it."""
-        with tempfile.TemporaryDirectory(dir=self.config.home) as folder:
-            git(self.shop, "archive", "-o", archive := Path(folder, "branch.tar"), branch)
-            environment = self.host.open(Path(folder, "check"), "default", None, threading.Event())
-            try:
-                environment.write("branch.tar", archive)
-                done = environment.run("tar xf branch.tar && python3 -m unittest", timeout=60)
-            finally:
-                environment.close()
-        return done.exit == 0, done.output.strip()
+    transcript: Transcript
+    repository: Repository
+    slack: SlackStandIn
+    github: GitHubStandIn
+    actions: ActionsStandIn
 
 
 @contextmanager
 def set_stage(scripted: bool) -> Iterator[Stage]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spola-demo-"))).resolve()
-        home, shop, file = folder / "data", folder / "shop", folder / "spola.toml"
+        home, file = folder / "data", folder / "spola.toml"
         home.mkdir(mode=0o700)
-        _make_shop(shop)
         file.write_text("")
-        bwrap = programs.bubblewrap()
-        plain = load(file, home)
+        bwrap, plain = programs.bubblewrap(), load(file, home)
         problem = Host(plain, bwrap).problem()
         # With no sandbox, only the script's own few commands may run: a real model's never do.
         scripted = scripted or bool(problem) or not (plain.router_model and plain.worker_model)
-        lines = ["[budget]", "task = 1", "day = 2", "[workers]", "concurrency = 3"]
-        lines += ['environment = "unconfined"'] if problem else []
+        environment = "unconfined" if problem else "bubblewrap"
+        file.write_text(f'workers.environment = "{environment}"')
+        repository, transcript, port = Repository(folder, Host(load(file, home), bwrap)), Transcript(), _free_port()
+
+        _keep_loopback_from_proxies()
+        hooks = stack.enter_context(
+            httpx.Client(base_url=f"http://127.0.0.1:{port}/hooks/{WORKSPACE}/", timeout=30, trust_env=False)
+        )
+        slack, github = SlackStandIn(hooks, transcript), GitHubStandIn(hooks, transcript, repository)
+        actions = ActionsStandIn(github, transcript, repository)
+        github.url = stack.enter_context(serve(github.answer))
+        settings = Template((Path(__file__).parent / "settings.toml").read_text()).substitute(
+            port=port, environment=environment, workspace=WORKSPACE, repo=NAME, token=secrets.token_hex(16),
+            slack=stack.enter_context(serve(slack.answer)), signing_secret=slack.signing_secret,
+            home_channel=channel_id("builds"), github=github.url, webhook_secret=github.webhook_secret,
+        )  # fmt: skip
         if scripted:
-            url = stack.enter_context(scripted_model.serve())
-            lines += ["[models.default]", 'api = "openai-chat"', 'name = "scripted"', f"base_url = {json.dumps(url)}"]
-            os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1"
-        file.write_text("\n".join(lines))
-        config = load(file, home)
-        yield Stage(config, shop, Host(config, bwrap), scripted, problem)
+            url = stack.enter_context(serve(scripted_model.answer))
+            settings += f'[models.default]\napi = "openai-chat"\nname = "scripted"\nbase_url = "{url}/v1"\n'
+        file.write_text(settings)
+        yield Stage(load(file, home), scripted, problem, transcript, repository, slack, github, actions)
 
 
-def _make_shop(shop: Path) -> None:
-    shop.mkdir()
-    for template in (Path(__file__).parent / "shop").glob("*.txt"):
-        (shop / template.stem).write_text(template.read_text())
-    git(shop, "init", "--quiet", "--initial-branch=main", "--template=")
-    git(shop, "add", ".")
-    git(shop, "commit", "--quiet", "--no-gpg-sign", "--no-verify", "-m", "Open the shop")
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _keep_loopback_from_proxies() -> None:
+    """A real model may still need the proxy, so the user's own exceptions stay."""
+    theirs = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if theirs != "*":
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(filter(None, [theirs, "127.0.0.1"]))

@@ -1,103 +1,72 @@
-"""The demo's narration. The daemon, the store, the sandbox and git are the real ones."""
+"""The demo from start to end. The daemon, the store, the sandbox and git are the real ones."""
 
 import signal
-import time
+from contextlib import ExitStack
 
-from config.errors import SpolaError
 from spola.cli import output
-from spola.cli.following import Follower
-from spola.control import asking
 from spola.daemon.stores import open_stores
 from spola.daemon.temporary import TemporaryDaemon
+from spola.demo.narrator import Narrator
 from spola.demo.stage import Stage, set_stage
-from store import spend, triggers
-from store.database import Database
-from store.git import git
-from store.triggers import Trigger
+from spola.demo.stories import continuity, proactivity, productivity, red_builds
+from spola.demo.transcript import tell
+from store import spend
 
-_WORKSPACE = "default"
-_LONGEST_SECONDS = 600
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def run(scripted: bool) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with set_stage(scripted) as stage:
-        _introduce(stage)
-        with open_stores(stage.config) as stores, TemporaryDaemon(stage.config, stores.database) as daemon:
-            branch = _converse(stage, stores.database, Follower(stores.database, _WORKSPACE, daemon))
-            _show_verdicts(stores.database)
-        _show_fix(stage, branch)
-    if stage.scripted:
-        output.say(
-            "\nThat was the scripted model. Set ANTHROPIC_API_KEY or OPENAI_API_KEY to watch a real one.", "yellow"
-        )
-    output.say('Next, on a repository of your own: spola ask --repo PATH "what you want done"')
+    for number in _ENDINGS:
+        signal.signal(number, _interrupt)
+    with ExitStack() as stack:
+        try:
+            stage = stack.enter_context(set_stage(scripted))
+            _introduce(stage)
+            database = stack.enter_context(open_stores(stage.config)).database
+            daemon = stack.enter_context(TemporaryDaemon(stage.config, database, ("edge", "router", "worker")))
+            narrator = Narrator(stage, database, daemon)
+            narrator.start()
+            continuity.play(narrator, *productivity.play(narrator))
+            proactivity.play(narrator)
+            red_builds.play(narrator)
+            _take_leave(narrator)
+        finally:
+            _ignore_signals()
 
 
-def _heading(text: str) -> None:
-    output.say(f"\n== {text}", "cyan")
+def _interrupt(*_: object) -> None:
+    _ignore_signals()
+    raise KeyboardInterrupt
+
+
+def _ignore_signals() -> None:
+    """Tidying up is never cut short, or servers and files would stay behind."""
+    for number in _ENDINGS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 def _introduce(stage: Stage) -> None:
-    output.say(
-        "Spola demo: the real daemon, PostgreSQL, Redis and git, in a scratch folder that is removed afterwards."
+    tell("Spola demo: four short stories about a small shop and its bugs.", "bold")
+    tell(
+        f"The daemon, PostgreSQL, Redis{'' if stage.sandbox_problem else ', the sandbox'} and git are real, in a scratch "
+        "folder that is removed afterwards. Slack, GitHub and CI are local stand-ins, and the demo plays the people. "
+        "The stand-in CI really runs the shop's tests."
     )
     if stage.scripted:
-        output.say(
-            "The model is SCRIPTED: a test double that plays fixed moves over HTTP. No AI is at work here.", "yellow"
-        )
+        tell("The model is SCRIPTED: a test double that plays fixed moves over HTTP. No AI is at work here.", "yellow")
     elif stage.config.router_model and stage.config.worker_model:
-        output.say(
-            f"Your models do the work ({stage.config.router_model.name}, {stage.config.worker_model.name}), for at most $2."
-        )
+        names = f"{stage.config.router_model.name}, {stage.config.worker_model.name}"
+        tell(f"Your models do the work ({names}), for at most ${stage.config.settings.budget.day:g}.")
     if stage.sandbox_problem:
-        output.say(
-            f"There is NO SANDBOX here, so the script's commands run unconfined. {stage.sandbox_problem}", "yellow"
-        )
-    _heading("A shop with a bug")
-    output.say(next(line for line in stage.run_tests("main")[1].splitlines() if "Error" in line))
+        tell(f"There is NO SANDBOX here, so the script's commands run unconfined. {stage.sandbox_problem}", "yellow")
 
 
-def _converse(stage: Stage, database: Database, follower: Follower) -> str:
-    deadline = time.monotonic() + _LONGEST_SECONDS
-
-    def write(text: str, thread_id: str | None = None) -> Trigger:
-        output.say(f"{'  (in the first thread) ' if thread_id else ''}you: {text}", "green")
-        with database.tx(_WORKSPACE) as tx:
-            return asking.ask(tx, text, "you", str(stage.shop), thread_id, addressed=text.startswith("@spola"))
-
-    _heading("Several requests at once, among chatter")
-    write("anyone up for lunch at noon?")
-    fix = write("@spola the checkout total is wrong when I order three mugs, fix it").thread_id
-    rule = write("@spola from what amount is shipping free? Just look, change nothing").thread_id
-    write("the coffee machine works again")
-    follower.follow([fix, rule], until=lambda found: bool(found[0].workers) or time.monotonic() > deadline)
-    question = write("@spola can I ask you things while you are busy?").thread_id
-    write("and add a test that two items at 25.00 ship free", fix)
-    found = follower.follow([fix, rule, question], until=lambda _: time.monotonic() > deadline)
-    published = [worker.branch for worker in found[0].workers if worker.pushed_sha]
-    if not published:
-        raise SpolaError("the demo ended with no fix published; `spola demo --scripted` runs it without your model")
-    return published[0]
-
-
-def _show_verdicts(database: Database) -> None:
-    _heading("What became of each message")
-    with database.tx(_WORKSPACE) as tx:
-        said = [item for item in reversed(triggers.latest(tx, 100)) if item.source != "worker"]
+def _take_leave(narrator: Narrator) -> None:
+    output.say()
+    with narrator.tx() as tx:
         spent = spend.total(tx, spend.periods()[0]).dollars
-    for item in said:
-        output.say(f"{item.verdict or 'waiting':<9}{output.one_line(item.text, 70)}")
-        output.say(f"{'':<9}{item.reason}", "dim")
-    if spent:
-        output.say(f"It cost ${spent:.2f}.")
-
-
-def _show_fix(stage: Stage, branch: str) -> None:
-    _heading(f"The fix, on {branch}")
-    output.say_diff(git(stage.shop, "diff", "--no-color", "--no-ext-diff", f"main...{branch}"))
-    _heading("Its tests, run again on a fresh copy")
-    passed, report = stage.run_tests(branch)
-    output.say(report)
-    if not passed:
-        raise SpolaError("the tests fail on the published branch")
+    if narrator.stage.scripted:
+        tell("That was the scripted model. Set ANTHROPIC_API_KEY or OPENAI_API_KEY to watch a real one.", "yellow")
+    elif spent:
+        tell(f"It cost ${spent:.2f}.")
+    tell('Next, on a repository of your own: spola ask --repo PATH "what you want done"')

@@ -1,8 +1,10 @@
 """The wheel, outside the checkout."""
 
+import re
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -11,6 +13,36 @@ from hatchling.builders.wheel import WheelBuilder
 from tests.world import clean_environ
 
 PROJECT = Path(__file__).parents[2]
+# The introduction, then each story.
+SHOWN = [
+    ("SCRIPTED", "local stand-ins"),
+    (
+        "three mugs at 12.00 come to 12.00",
+        "+    return sum(price * quantity for",
+        "+    def test_two_items_at_25_ship_free",
+        "run again on a fresh copy: Ran 5 tests, OK.",
+        "3 of 3 requests were answered",
+        "2 of 2 other messages were dropped",
+    ),
+    (
+        "RED: AssertionError: 490 != 0",
+        "The review and the red build reached worker",
+        "the fix's author, with 0 Router calls.",
+        "It pushed, and answered 4 of 4 notes",
+        "The Slack thread got 1 post about the merge.",
+    ),
+    (
+        "+    return amount - amount * PERCENT_OFF",
+        "1 post in all: 1 under the report, with the pull request.",
+        "Of the 40 other messages, 0 got a reply and 0 went to the Router.",
+    ),
+    (
+        "(a made-up log)",
+        "The flake got 1 rerun and ended green, with 0 pull requests and 0 posts.",
+        "RED: AssertionError: '4.9' != '4.90'",
+        "The fault got 0 reruns and 1 pull request, which is green.",
+    ),
+]
 
 
 def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path):
@@ -27,9 +59,17 @@ def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path):
     (site / "watchdog").mkdir()
     (site / "watchdog/__init__.py").write_text("raise SystemExit('the package of that name from PyPI')")
 
-    done = subprocess.run(
-        [tmp_path / "env/bin/spola", "demo"], env=clean_environ(), cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    for shown in ("SCRIPTED", "not addressed", "+    return sum(price * quantity for", "Ran 4 tests", "\nOK\n"):
-        assert shown in done.stdout
+    # Not under tmp_path, which as root the embedded PostgreSQL's own user may not enter.
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        environ = clean_environ() | {"TMPDIR": scratch, "COLUMNS": "110"}
+        done = subprocess.run(
+            [tmp_path / "env/bin/spola", "demo"], env=environ, cwd=tmp_path, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert list(Path(scratch).iterdir()) == []
+    assert done.stderr == ""
+    told = re.split(r"^== \d\. ", done.stdout, flags=re.MULTILINE)
+    for story, expected in zip(told, SHOWN, strict=True):
+        for shown in expected:
+            assert shown in story

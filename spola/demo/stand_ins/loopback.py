@@ -1,0 +1,62 @@
+"""HTTP on loopback, both ways: a stand-in's API, and its events for the daemon."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import httpx
+
+from config.errors import SpolaError
+
+Json = dict[str, Any]
+# A status, and a body: text as it is, anything else as JSON.
+Answer = tuple[int, object]
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    given: Json  # The query and the body together.
+
+
+@contextmanager
+def serve(answer: Callable[[Request], Answer]) -> Iterator[str]:
+    """Yields the server's URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            fields = json.loads(sent) if sent.startswith("{") else dict(parse_qsl(sent))
+            status, body = answer(Request(self.command, unquote(url.path), dict(parse_qsl(url.query)) | fields))
+            self.send_response(status)
+            self.send_header("Content-Type", "text/plain" if isinstance(body, str) else "application/json")
+            with suppress(ConnectionError):  # A daemon that is stopping waits for no answer.
+                self.end_headers()
+                self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+
+        do_POST = do_PATCH = do_PUT = do_DELETE = do_GET
+
+        def log_message(self, format: str, *args: Any) -> None:
+            """The demo tells its own story."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def deliver(client: httpx.Client, path: str, body: bytes, headers: Mapping[str, str]) -> None:
+    try:
+        response = client.post(path, content=body, headers={"Content-Type": "application/json", **headers})
+    except httpx.HTTPError as error:
+        raise SpolaError(f"the daemon did not take an event at {client.base_url}{path}: {error}") from None
+    if not response.is_success:
+        raise SpolaError(f"the daemon answered {response.status_code} to an event for {path}: {response.text}")

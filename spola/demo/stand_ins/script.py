@@ -1,0 +1,122 @@
+"""The scripted model's fixed moves, picked by words in its prompt. They fit the demo's stories and nothing else."""
+
+import re
+from collections.abc import Iterator
+
+from spola.demo.repository import TESTS
+from spola.demo.stand_ins.loopback import Json
+
+Move = tuple[str, Json]
+# A Worker's moves so far and to come, and the report that ends them.
+Plan = tuple[list[Move], str]
+
+_TRIGGER = re.compile(r'<trigger id="(\w+)"([^>]*)>\n(.*?)\n</trigger>', re.DOTALL)
+_TOTAL, _RULE, _COUPON, _BUILD = (
+    "Fix the checkout total",
+    "Find the shipping rule",
+    "Check the coupon",
+    "Mend the build",
+)
+_TASKS = {"total is wrong": _TOTAL, "shipping free": _RULE, "coupon": _COUPON, "Tests failed": _BUILD}
+_ANSWERS = {
+    "for one item": "Done.",
+    "negative quantity": "It does now.",
+    "exactly 50.00": "Yes, and the new test holds that.",
+    "rounding": "No: every amount is in whole cents.",
+}
+_TEST: Move = "shell", {"command": TESTS}
+
+
+def _batch(prompt: str) -> list[tuple[str, str, str]]:
+    """Each Trigger's id, attributes and text."""
+    return _TRIGGER.findall(re.sub(r"<earlier.*?</earlier>", "", prompt, flags=re.DOTALL))
+
+
+def _task(text: str) -> str | None:
+    return next((title for words, title in _TASKS.items() if words in text), None)
+
+
+def triage(prompt: str) -> Iterator[Move]:
+    for trigger, _, text in _batch(prompt):
+        verdict, reason = ("act", "something is broken") if _task(text) else ("ignore", "it reports no bug")
+        yield "triage", {"trigger": trigger, "verdict": verdict, "reason": reason}
+
+
+def route(prompt: str) -> Iterator[Move]:
+    for trigger, facts, text in _batch(prompt):
+        if 'kind="report"' in facts:
+            yield "reply", {"trigger": trigger, "text": text}
+        elif title := _task(text):
+            yield "start_worker", {"trigger": trigger, "title": title, "brief": text, "read_only": title == _RULE}
+        else:
+            running = len(re.findall(r"^wrk_\w+ (?:ready|running)", prompt, re.MULTILINE))
+            yield "reply", {"trigger": trigger, "text": f"Yes, ask away. Tasks running right now: {running}."}
+
+
+def work(told: str, results: list[str]) -> Plan:
+    if f": {_RULE}\n" in told:
+        cents = re.search(r"= (\d+)", "".join(results))
+        found = (
+            f"From {int(cents[1]) / 100:.2f}, by FREE_SHIPPING_FROM in checkout.py." if cents else "I found no rule."
+        )
+        return [("shell", {"command": "grep ^FREE_SHIPPING checkout.py"})], found
+    if f": {_COUPON}\n" in told:
+        return _coupon()
+    return _build(told) if f": {_BUILD}\n" in told else _total(told)
+
+
+def _edit(path: str, old: str, new: str) -> Move:
+    return "edit_file", {"path": path, "old_text": old, "new_text": new}
+
+
+def _add_test(path: str, name: str, found: str, expected: int) -> Move:
+    head = "(unittest.TestCase):\n"
+    return _edit(path, head, f"{head}    def test_{name}(self):\n        self.assertEqual({found}, {expected})\n\n")
+
+
+def _publish(title: str, body: str) -> list[Move]:
+    return [_TEST, ("open_pull_request", {"title": title, "body": body})]
+
+
+def _total(told: str) -> Plan:
+    title, report = "Count quantities in the subtotal", "The subtotal ignored quantities. It now counts them."
+    moves = [("read_file", {"path": "checkout.py"}), _edit("checkout.py", "sum(price for", "sum(price * quantity for")]
+    if "add a test" in told:
+        moves.append(_add_test("test_checkout.py", "two_items_at_25_ship_free", "total([(2500, 2)])", 5000))
+        report += " I added the test."
+    moves += _publish(title, report)
+    notes = [
+        ("reply", {"trigger": trigger, "text": answer})
+        for trigger, facts, text in _batch(told)
+        for words, answer in _ANSWERS.items()
+        if 'kind="note"' in facts and words in text
+    ]
+    if notes:
+        report = "The review is dealt with."
+        guard = (
+            '    if any(quantity < 0 for _, quantity in cart):\n        raise ValueError("a quantity is negative")\n'
+        )
+        moves.append(_edit("checkout.py", '(price, quantity)."""\n', f'(price of one item, quantity)."""\n{guard}'))
+        moves += [*_publish(title, report), *notes]
+    if 'kind="ci_failed"' in told:
+        report = "An empty cart was charged for shipping. It no longer is."
+        moves += [_edit("checkout.py", "0 if amount >=", "0 if not amount or amount >="), *_publish(title, report)]
+    return moves, report
+
+
+def _coupon() -> Plan:
+    report = "The coupon took off 10 cents, not 10 percent. Here is a fix, with a test."
+    return [
+        ("read_file", {"path": "coupons.py"}),
+        _add_test("test_coupons.py", "welcome_takes_a_tenth_off", 'discounted(4000, "WELCOME")', 3600),
+        _edit("coupons.py", "- PERCENT_OFF.get(code, 0)", "- amount * PERCENT_OFF.get(code, 0) // 100"),
+        *_publish("Take a percentage off for a coupon", report),
+    ], report
+
+
+def _build(told: str) -> Plan:
+    if "ECONNRESET" in told:
+        return [("rerun_ci", {"trigger": _batch(told)[-1][0]})], "The network failed, not the code."
+    report = "main is red because receipts lost the last zero of a price. Here is a fix."
+    fix = _edit("receipt.py", "str(cents / 100)", 'f"{cents // 100}.{cents % 100:02d}"')
+    return [_TEST, fix, *_publish("Keep two decimals on receipts", report)], report
