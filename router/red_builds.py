@@ -16,6 +16,8 @@ def route_failure(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace)
     repo, branch = detail["repo"], detail["branch"]
     if detail.get("fork"):
         return Route("nowhere", "it is a fork's build")
+    if why := detail.get("handed_back"):  # Passing it on again would wake a Worker that cannot run, for ever.
+        return Route("nowhere", f"handed back: {why}")
     if builds.has_recovered(tx, trigger):
         return Route("nowhere", "a later build of it has passed")
     ours = [w for w in workers.on_branch(tx, repo, branch) if w.tends_a_pull or (not w.ended and w.pushed_sha)]
@@ -27,6 +29,8 @@ def route_failure(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace)
     if watched.to == "nowhere":
         return watched
     if fixer := builds.fixer_of(tx, trigger):
+        if not fixer.ended and detail.get("attempt", 1) > 1 and detail["sha"] in fixer.red_commits:
+            return Route("workers", "it failed again when it was rerun", (fixer.id,))
         return Route("nowhere", f"{fixer.id} has that build in hand")
     green = builds.last_green(tx, trigger)
     tried = [worker.id for worker in workers.fixing(tx, repo, branch) if green is None or worker.created_at > green]
@@ -34,6 +38,8 @@ def route_failure(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace)
 
 
 def _own_branch(tx: Tx, trigger: Trigger, worker: Worker, default_branch: str) -> Route:
+    if builds.is_superseded(tx, worker, trigger.detail["sha"]):
+        return Route("nowhere", f"{worker.branch} has moved on")
     if trigger.detail["sha"] not in worker.red_commits and len(worker.red_commits) >= ATTEMPTS:
         return _hand_over(worker.id)
     inherited = not worker.fixes and builds.is_red(tx, worker.repo or "", default_branch, trigger.detail["workflow"])

@@ -81,7 +81,9 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
         return False
     if worker.ended:
         reopen(tx, worker)
-    if elsewhere and trigger and (worker.ended or worker.state == "waiting" or worker.answering):
+    # The requester is owed the news of a merge, whatever else comes after it.
+    closing = worker.answering and triggers.get(tx, worker.answering).kind in ("merged", "closed")
+    if elsewhere and trigger and not closing and (worker.ended or worker.state == "waiting" or worker.answering):
         tx.run("update workers set answering = :trigger where id = :id", id=worker_id, trigger=trigger.id)
     elif not elsewhere:
         tx.run("update workers set answering = null, concluded = false where id = :id", id=worker_id)

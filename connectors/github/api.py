@@ -24,7 +24,7 @@ Json = dict[str, Any]
 _RENEW_BEFORE = timedelta(minutes=5)
 LONGEST_BODY = 65_000
 PAGE = 100
-_MOST_PAGES = 10
+MOST_PAGES = 10
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,17 @@ class GitHubApi:
                 return None
             raise
 
+    def helpful(self, repo: str, path: str) -> Any:
+        """None whatever went wrong, for what is only good to know."""
+        try:
+            return self.call(repo, "GET", path)
+        except ServiceError:
+            return None
+
     def listed(self, repo: str, path: str, key: str | None = None, **query: Any) -> Iterator[Json]:
-        for page in range(1, _MOST_PAGES + 1):
+        for page in range(1, MOST_PAGES + 1):
             found = self.optional(repo, path, per_page=PAGE, page=page, **query)
-            items = found[key] if found and key else found or []
+            items = items_of(found, key)
             yield from items
             if len(items) < PAGE:
                 return
@@ -107,11 +114,16 @@ class GitHubApi:
                 status, headers, text = requester.requestJson(
                     "GET", f"/repos/{repo}{path}", query, {"If-None-Match": etag} if etag else {}
                 )
-                data = json.loads(text) if text else None
-            except (requests.RequestException, ValueError) as error:
+            except requests.RequestException as error:
                 raise ServiceError(f"GitHub cannot be reached for GET {path}: {error}") from None
-            if status != 401:
+            if status != 401 or self.settings.token:
                 break
+        try:
+            data = json.loads(text) if text else None
+        except ValueError:
+            data = None  # An error page of a proxy, or of GitHub's own front.
+        if status == 301:
+            raise ServiceError(f"{repo} has moved; put its new name in github.repos", lasting=True, code="301")
         if status >= 400:
             raise _translated(f"GET /repos/{repo}{path}", github.GithubException(status, data, headers))
         return (None, etag) if status == 304 else (data, headers.get("etag"))
@@ -129,6 +141,10 @@ class GitHubApi:
                     raise
                 self._login = ""
         return self._login or ""
+
+    def names(self) -> set[str]:
+        """What people call us by, in lower case."""
+        return {"spola", self.login().lower().removesuffix("[bot]")} - {""}
 
     def may_write(self, repo: str, login: str) -> bool:
         """`author_association` is no permission, so GitHub is asked."""
@@ -182,6 +198,11 @@ class GitHubApi:
                 raise
             made = self.call(repo, "POST", "/pulls", body=request)
         return Pull(made["number"], made["html_url"])
+
+
+def items_of(answer: Any, key: str | None) -> list[Json]:
+    items = answer.get(key) if key and isinstance(answer, dict) else answer
+    return [item for item in items if isinstance(item, dict) and "id" in item] if isinstance(items, list) else []
 
 
 def _request(client: github.Github, verb: str, path: str, query: Json | None, body: Json | None) -> Any:

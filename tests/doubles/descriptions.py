@@ -31,11 +31,15 @@ def github_mismatches(folder, exchanges):
         validator = OAS30Validator({**(schema or {}), "components": description["components"]})
         return [f"{what}: {error.json_path}: {error.message[:200]}" for error in validator.iter_errors(value)]
 
+    # A ref may hold slashes.
+    patterns = {path: re.sub(r"\{\w+\}", "[^/]+", path.replace("{ref}", ".+")) for path in description["paths"]}
     found = []
     for request, response in exchanges:
+        if response.status == 304:  # The same request was checked when it was answered in full.
+            continue
         what = f"{request.method} {request.path}"
-        paths = [path for path in description["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", path), request.path)]
-        operation = paths and description["paths"][min(paths, key=lambda path: path.count("{"))].get(
+        paths = [path for path, pattern in patterns.items() if re.fullmatch(pattern, request.path)]
+        operation = paths and description["paths"][min(paths, key=lambda path: (path.count("{"), -len(path)))].get(
             request.method.lower()
         )
         if not operation:

@@ -1,12 +1,17 @@
 """A test double of GitHub's REST API, with real git behind it, served over HTTP to those with a valid token."""
 
 import base64
+import contextlib
+import hashlib
+import itertools
+import json
 import os
 import re
 import secrets
 import subprocess
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, partial
+from urllib.parse import urlencode
 
 import jwt
 from cryptography.hazmat.primitives import serialization
@@ -31,23 +36,81 @@ def problem(status, message, *errors):
     )
 
 
+class LogHost(Double):
+    """The other host, on which GitHub keeps logs. It must never see a token."""
+
+    def __init__(self, runs):
+        super().__init__()
+        self._runs = runs
+
+    def handle(self, request):
+        assert "authorization" not in request.headers, "the token was sent to the logs' host"
+        return Response(_find(self._runs, id=request.path[1:])["log"].encode(), headers={"Content-Type": "text/plain"})
+
+
+class Missing(Exception):
+    pass
+
+
+def _find(records, **wanted):
+    ((key, value),) = wanted.items()
+    for record in records:
+        if record[key] == int(value):
+            return record
+    raise Missing
+
+
 class GitHubDouble(Double):
+    """It keeps plain records, which tests read, and shapes them when it answers."""
+
     def __init__(self, folder, source):
         super().__init__()
         self.root, self.remote = folder, folder / f"{REPO}.git"
         self.remote.parent.mkdir(parents=True)
         git(folder, "clone", "-q", "--bare", source, self.remote)
         self.private = True
-        self.pulls = []
+        self.login, self.writers = "spola-ci", {"maintainer", "colleague"}
+        self.pulls, self.issues, self.comments, self.notes, self.reviews = [], [], [], [], []
+        self.runs, self.checks, self.statuses, self.reactions, self.reruns = [], [], [], [], []
         self.tokens = {TOKEN}
         self.issues_tokens = True
+        self.frozen_at = None  # Set it, and everything carries that one timestamp.
         self.exchanges = []
+        self.log_host = None  # Started when a log is first asked for.
+        self._ids = itertools.count(1000)
+        number, ref = r"(\d+)", "(.+)"
         self.routes = [
-            ("GET", "", self._repository),
+            ("GET", "", lambda _: Response(self.repository)),
             ("GET", "/pulls", self._list_pulls),
             ("POST", "/pulls", self._create_pull),
-            ("PATCH", r"/pulls/(\d+)", self._update_pull),
-        ]
+            ("GET", f"/pulls/{number}", lambda _, n: Response(self.shaped(_find(self.pulls, number=n)))),
+            ("PATCH", f"/pulls/{number}", self._update_pull),
+            ("GET", "/issues", lambda request: self._list(request, shapes.issue, self.issues + self.pulls)),
+            ("POST", "/issues", lambda request: self._made(shapes.issue, self.add_item(self.login, **request.data))),
+            ("GET", f"/issues/{number}", lambda _, n: Response(self.shape(shapes.issue, self.item(n)))),
+            ("GET", f"/issues(?:/{number})?/comments", partial(self._list_on, shapes.comment, self.comments)),
+            ("GET", f"/pulls(?:/{number})?/comments", partial(self._list_on, shapes.note, self.notes)),
+            ("GET", f"/pulls/{number}/reviews", partial(self._list_on, shapes.review, self.reviews)),
+            ("POST", f"/issues/{number}/comments", self._create_comment),
+            ("POST", f"/pulls/{number}/comments/{number}/replies", self._create_reply),
+            ("POST", f"/pulls/{number}/reviews", self._create_review),
+            ("POST", f"{ref}/reactions", self._react),
+            ("GET", f"/collaborators/{ref}/permission", self._permission),
+            ("GET", f"/git/ref/heads/{ref}", self._ref),
+            ("GET", f"/commits/{ref}/check-runs", partial(self._list_at, shapes.check_run, self.checks, "check_runs")),
+            ("GET", f"/commits/{ref}/status", partial(self._list_at, shapes.status, self.statuses, "statuses")),
+            ("GET", "/actions/runs", lambda request: self._list(request, shapes.run, self.runs[::-1], "workflow_runs")),
+            ("GET", f"/actions/runs/{number}", lambda _, n: Response(self.shape(shapes.run, _find(self.runs, id=n)))),
+            ("GET", f"/actions/runs/{number}/jobs", lambda r, n: self._list(r, shapes.job, [_find(self.runs, id=n)], "jobs")),
+            ("GET", f"/actions/jobs/{number}/logs", self._log),
+            ("POST", f"/actions/runs/{number}/rerun-failed-jobs", self._rerun),
+        ]  # fmt: skip
+
+    def close(self):
+        super().close()
+        if self.log_host:
+            self.log_host.close()
+            self.violations += self.log_host.violations
 
     def settings(self, as_app=False):
         key = app_key().private_bytes(
@@ -59,10 +122,53 @@ class GitHubDouble(Double):
     def branches(self):
         return git(self.remote, "for-each-ref", "--format=%(refname:short)", "refs/heads/spola").split()
 
+    def head(self, branch):
+        """Read from the files, because a process for each poll would slow every test."""
+        loose, packed = self.remote / "refs/heads" / branch, (self.remote / "packed-refs").read_text()
+        found = re.search(rf"^(\w+) refs/heads/{re.escape(branch)}$", packed, re.MULTILINE)
+        return loose.read_text().strip() if loose.is_file() else found and found[1]
+
+    def now(self):
+        return self.frozen_at or f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+    def add(self, records, **fields):
+        records.append(record := {"id": next(self._ids), "created_at": self.now(), "updated_at": self.now(), **fields})
+        if "on" in record:
+            record["on"]["updated_at"] = self.now()
+        return record
+
+    def add_item(self, user, **fields):
+        """An issue, or with `head` a pull request. They share their numbers."""
+        number = 1 + max((item["number"] for item in self.issues + self.pulls), default=0)
+        fields = {"number": number, "state": "open", "draft": False, "user": user, **fields}
+        return self.add(self.pulls if "head" in fields else self.issues, **fields)
+
+    def item(self, number):
+        return _find(self.issues + self.pulls, number=number)
+
+    def ours(self, records):
+        return [record for record in records if record["user"] == self.login]
+
+    @property
+    def repository(self):
+        return shapes.repository(self.url, REPO, self.private)
+
+    def shape(self, shape, record):
+        return shape(self.url, self.repository, record)
+
+    def shaped(self, pull):
+        """A pull request remembers its head after the branch is deleted."""
+        pull["head_sha"] = (not pull.get("fork") and self.head(pull["head"])) or pull["head_sha"]
+        return self.shape(shapes.pull, pull | {"base_sha": self.head(pull["base"])})
+
     def handle(self, request):
         if request.path.startswith("/git/"):
             return self._git(request)
         response = self._api(request)
+        if request.method == "GET" and response.status == 200:
+            etag = f'W/"{hashlib.sha256(json.dumps(response.body).encode()).hexdigest()}"'
+            response = Response(None, 304) if request.headers.get("if-none-match") == etag else response
+            response.headers["ETag"] = etag
         self.exchanges.append((request, response))
         return response
 
@@ -73,31 +179,52 @@ class GitHubDouble(Double):
             return self._as_app(request) if self.issues_tokens else problem(401, "Bad credentials")
         if credential not in self.tokens:
             return problem(401, "Bad credentials")
+        if request.path == "/user":
+            return Response(shapes.profile(self.url, self.login))
         for method, pattern, handler in self.routes:
             if method == request.method and (match := re.fullmatch(f"/repos/{REPO}{pattern}", request.path)):
-                return handler(request, *match.groups())
+                with contextlib.suppress(Missing):
+                    return handler(request, *match.groups())
         return problem(404, "Not Found")
 
     def _as_app(self, request):
+        self.login = "spola[bot]"
         if request.method == "GET":
-            return Response(shapes.installation(self.url))
+            return Response(shapes.app(self.url, "spola") if request.path == "/app" else shapes.installation(self.url))
         self.tokens.add(token := f"ghs_1_{secrets.token_hex(30)}")
         return Response(
             {"token": token, "expires_at": f"{datetime.now(UTC) + timedelta(hours=1):%Y-%m-%dT%H:%M:%SZ}"}, 201
         )
 
-    def _repository(self, _request=None):
-        return Response(shapes.repository(self.url, REPO, self.private))
+    def _made(self, shape, record, status=201):
+        return Response(self.shape(shape, record), status)
 
-    def shaped(self, record):
-        shas = {f"{end}_sha": git(self.remote, "rev-parse", record[end]) for end in ("head", "base")}
-        return shapes.pull(self.url, self._repository().body, record | shas)
+    def _list(self, request, shape, records, key=None):
+        if request.query.get("sort") == "updated":
+            records = sorted(records, key=lambda record: (record["updated_at"], record["id"]), reverse=True)
+        size, page = int(request.query.get("per_page", 30)), int(request.query.get("page", 1))
+        chosen = records[(page - 1) * size : page * size]
+        items = [self.shaped(record) if shape is shapes.pull else self.shape(shape, record) for record in chosen]
+        following = f'<{self.url}{request.path}?{urlencode(request.query | {"page": page + 1})}>; rel="next"'
+        headers = {"Link": following} if page * size < len(records) else {}
+        return Response({"total_count": len(records), key: items} if key else items, headers=headers)
+
+    def _list_on(self, shape, records, request, number):
+        return self._list(request, shape, [r for r in records if number is None or r["on"] is self.item(number)])
+
+    def _list_at(self, shape, records, key, request, branch):
+        if not (sha := self.head(branch)):
+            raise Missing
+        response = self._list(request, shape, [record for record in records if record["sha"] == sha], key)
+        if key == "statuses":
+            response.body |= {"state": "pending", "sha": sha, "repository": self.repository}
+            response.body |= {"commit_url": self.url, "url": self.url}
+        return response
 
     def _list_pulls(self, request):
         head, state = request.query.get("head"), request.query.get("state", "open")
-        return Response(
-            [self.shaped(p) for p in self.pulls if state in ("all", p["state"]) and head in (None, f"acme:{p['head']}")]
-        )
+        found = [p for p in self.pulls if state in ("all", p["state"]) and head in (None, f"acme:{p['head']}")]
+        return self._list(request, shapes.pull, found)
 
     def _create_pull(self, request):
         given = request.data
@@ -105,12 +232,62 @@ class GitHubDouble(Double):
             return problem(422, "Validation Failed", f"A pull request already exists for acme:{given['head']}.")
         if not git(self.remote, "rev-list", f"{given['base']}..{given['head']}") or len(given["body"]) > 65536:
             return problem(422, "Validation Failed", "No commits between the two, or the body is too long")
-        self.pulls.append({"number": len(self.pulls) + 1, "state": "open", "draft": False, **given})
-        return Response(self.shaped(self.pulls[-1]), 201)
+        return Response(self.shaped(self.add_item(self.login, **given)), 201)
 
     def _update_pull(self, request, number):
-        self.pulls[int(number) - 1].update(request.data)
-        return Response(self.shaped(self.pulls[int(number) - 1]))
+        self.item(number).update(request.data, updated_at=self.now())
+        return Response(self.shaped(self.item(number)))
+
+    def _create_comment(self, request, number):
+        return self._made(
+            shapes.comment, self.add(self.comments, on=self.item(number), user=self.login, **request.data)
+        )
+
+    def _create_reply(self, request, number, note_id):
+        """As on GitHub, a reply is the one note of a review with no words."""
+        root, ours = _find(self.notes, id=note_id), {"on": self.item(number), "user": self.login}
+        assert "answers" not in root, "a reply must name the first note of its thread"
+        review = self.add(self.reviews, body="", state="COMMENTED", **ours)
+        place = {"path": root["path"], "line": root["line"], "answers": root["id"], "review": review["id"]}
+        return self._made(shapes.note, self.add(self.notes, **ours, **place, **request.data))
+
+    def _create_review(self, request, number):
+        given, ours = request.data, {"on": self.item(number), "user": self.login}
+        changed = git(
+            self.remote, "diff", "--name-only", f"{ours['on']['base']}...{self.shaped(ours['on'])['head']['sha']}"
+        )
+        if any(note["path"] not in changed.split() for note in given.get("comments", [])):
+            return Response({"message": "Path could not be resolved", "documentation_url": self.url}, 422)
+        review = self.add(self.reviews, body=given["body"], state="COMMENTED", commit=given.get("commit_id"), **ours)
+        for note in given.get("comments", []):
+            self.add(self.notes, review=review["id"], **ours, **note)
+        ours["on"]["reviewers"] = []
+        return self._made(shapes.review, review, 200)
+
+    def _react(self, request, path):
+        self.reactions.append(path)
+        made = {"id": 1, "node_id": "R_1", "user": shapes.user(self.url, self.login), "created_at": self.now()}
+        return Response(made | request.data, 201)
+
+    def _permission(self, _request, login):
+        granted = "write" if login in self.writers else "read"
+        return Response({"permission": granted, "role_name": granted, "user": None})
+
+    def _ref(self, _request, branch):
+        if not (sha := self.head(branch)):
+            raise Missing
+        target = {"type": "commit", "sha": sha, "url": self.url}
+        return Response({"ref": f"refs/heads/{branch}", "node_id": "R_1", "url": self.url, "object": target})
+
+    def _log(self, _request, job_id):
+        self.log_host = self.log_host or LogHost(self.runs)
+        return Response(b"", 302, {"Location": f"{self.log_host.url}/{_find(self.runs, id=job_id)['id']}"})
+
+    def _rerun(self, _request, run_id):
+        run = _find(self.runs, id=run_id)
+        run.update(attempt=run["attempt"] + 1, conclusion=None, updated_at=self.now())
+        self.reruns.append(run["id"])
+        return Response({}, 201)
 
     def _git(self, request):
         login = base64.b64decode(request.headers.get("authorization", "").partition(" ")[2]).decode()

@@ -27,7 +27,7 @@ def _build(
         text="\n".join(filter(None, [f"{title}, at {sha[:10]}.", detail["url"], text])), at=time_of(at), automated=True,
         detail=detail | {"repo": repo, "branch": branch, "default_branch": default},
     )  # fmt: skip
-    numbers = [pull["number"] for pull in pulls or () if pull["head"]["ref"] == branch != default]
+    numbers = [pull["number"] for pull in pulls or () if (pull.get("head") or {}).get("ref") == branch != default]
     if numbers:
         return Arrival(event, threads.on_github(repo, numbers[0], audience_of(payload)))
     return Arrival(
@@ -38,15 +38,14 @@ def _build(
 
 def _run(payload: Json) -> Arrival | None:
     run = payload["workflow_run"]
-    origin = (run.get("head_repository") or payload["repository"]).get("full_name") or payload["repository"][
-        "full_name"
-    ]
+    repo = payload["repository"]["full_name"]
+    origin = (run.get("head_repository") or {}).get("full_name") or repo
     attempt = int(run.get("run_attempt") or 1)
     return _build(
         payload, run.get("conclusion") if payload["action"] == "completed" else None, f"run:{run['id']}:{attempt}",
-        run.get("updated_at"), run.get("pull_requests"), workflow=run.get("name") or "CI", branch=run["head_branch"],
+        run.get("updated_at"), run.get("pull_requests"), workflow=run.get("name") or "CI", branch=run.get("head_branch"),
         sha=run["head_sha"], url=run.get("html_url") or "", run=int(run["id"]), attempt=attempt,
-        fork=origin.lower() != payload["repository"]["full_name"].lower(),
+        fork=origin.lower() != repo.lower(),
     )  # fmt: skip
 
 
@@ -54,7 +53,7 @@ def _job(payload: Json) -> Arrival | None:
     """One job's success says nothing about its run."""
     job = payload["workflow_job"]
     attempt = int(job.get("run_attempt") or 1)
-    steps = ", ".join(step["name"] for step in job.get("steps") or [] if step.get("conclusion") in FAILED)
+    steps = ", ".join(str(step.get("name")) for step in job.get("steps") or [] if step.get("conclusion") in FAILED)
     return _build(
         payload, "failure" if job.get("conclusion") in FAILED else None, f"run:{job['run_id']}:{attempt}",
         job.get("completed_at"), text=f"Job {job['name']} failed" + (f" in: {steps}" if steps else "."),
@@ -95,11 +94,8 @@ def _push(payload: Json) -> Arrival | None:
     branch, repo = payload["ref"].removeprefix("refs/heads/"), payload["repository"]["full_name"]
     if payload.get("deleted") or branch == payload["ref"]:
         return None
-    key, head, sender = (
-        f"github:{repo.lower()}:push:{branch}:{payload['after']}",
-        payload.get("head_commit") or {},
-        payload["sender"],
-    )
+    key = f"github:{repo.lower()}:push:{branch}:{payload['after']}"
+    head, sender = payload.get("head_commit") or {}, payload.get("sender") or {"login": "ghost"}
     event = Event(
         source="github", kind="push", key=key, ref=key, lane=f"github:{repo.lower()}:pushes", author=sender["login"],
         author_name=sender["login"], title=f"A push to {branch}", text=head.get("message") or "", at=time_of(head.get("timestamp")),

@@ -1,201 +1,167 @@
-"""Reads a repository's news from GitHub's lists. With webhooks it only catches what they missed."""
+"""Turns the news in a repository's lists into the webhooks that would have told it."""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 from urllib.parse import quote
-
-import structlog
 
 from config.settings import Workspace
 from connectors.errors import ServiceError
-from connectors.github.api import PAGE, GitHubApi
-from store import cursors, workers
+from connectors.github.api import GitHubApi
+from store import audience, cursors, reviews, threads, workers
 from store.database import Database
-from triggers.errors import BadPayload
 from triggers.github import receiver
 from triggers.github.fields import Json, time_of
-from triggers.github.parse import parse
-
-log = structlog.get_logger()
+from triggers.github.lists import Change, Listing, changes
+from triggers.github.parse import parse_listed
 
 _NEWEST_FIRST = {"sort": "updated", "direction": "desc"}
-_MOST_PAGES = 10
+_NO_SUCH_COMMIT = ("404", "409", "422")  # A deleted branch, or an empty repository.
 
-# A webhook's name and body, less the repository.
-Hook = tuple[str, Json]
+# Webhooks' names and bodies, less the repository.
+Hooks = Iterator[tuple[str, Json]]
 
 
 class GitHubPoller:
+    """With webhooks it only catches what they missed."""
+
     def __init__(self, database: Database, workspace: str, settings: Workspace, api: GitHubApi, repo: str) -> None:
-        self._database, self._workspace, self._settings, self._api, self._repo = (
-            database,
-            workspace,
-            settings,
-            api,
-            repo,
-        )
+        self._database, self._workspace, self._settings = database, workspace, settings
+        self._api, self._repo = api, repo
         self.interval = api.settings.poll_interval or (300 if api.settings.webhook_secret else 15)
         self._repository: Json = {}
         self._etag: str | None = None
         self._began = datetime.now(UTC)
+        self._ours: set[int | None] = set()
+        self._items: dict[int, Json] = {}  # The issues and pull requests met in this poll.
         self._problems: list[ServiceError] = []
 
     def poll(self) -> None:
-        """One list that fails costs none of the others."""
         with self._database.tx(self._workspace) as tx:
             if (start := cursors.get(tx, f"github:{self._repo}")) is None:
-                cursors.put(
-                    tx, f"github:{self._repo}", start := {"began": datetime.now(UTC).replace(microsecond=0).isoformat()}
-                )
+                start = {"began": datetime.now(UTC).replace(microsecond=0).isoformat()}
+                cursors.put(tx, f"github:{self._repo}", start)
             ours = workers.with_open_pulls(tx, self._repo)
-        self._began, self._problems = time_of(start["began"]), []
+        self._began, self._problems, self._items = time_of(start["began"]), [], {}
+        self._ours = {worker.pull_number for worker in ours}
         changed, self._etag = self._api.changed(self._repo, "", {}, self._etag)
         self._repository = changed or self._repository
-        self._read("/issues", self._issue, query={"state": "all", **_NEWEST_FIRST})
-        self._read("/issues/comments", self._comment, query=_NEWEST_FIRST)
-        self._read("/pulls/comments", self._note, query=_NEWEST_FIRST)
-        self._read("/pulls", self._pull, query={"state": "all", **_NEWEST_FIRST})
-        self._read(
-            "/actions/runs",
-            lambda run, _: [("workflow_run", {"action": "completed", "workflow_run": run})],
-            "workflow_runs",
-        )
+
+        self._read(Listing("/issues", query={"state": "all", **_NEWEST_FIRST}), self._issue)
+        self._read(Listing("/issues/comments", query=_NEWEST_FIRST), self._comment)
+        self._read(Listing("/pulls/comments", query=_NEWEST_FIRST), self._note)
+        self._read(Listing("/pulls", query={"state": "all", **_NEWEST_FIRST}), self._pull)
+        self._read(Listing("/actions/runs", "workflow_runs"), _run)
+        if default := self._repository.get("default_branch"):
+            self._read_checks(default, ours=False)
         for worker in ours:
-            self._read_reviews(
-                {"number": worker.pull_number, "title": worker.title, "pull_request": {}}, everything=True
-            )
-        for branch in (self._repository["default_branch"], *(worker.branch for worker in ours)):
-            self._read_checks(branch, everything=branch != self._repository["default_branch"])
+            self._read_reviews({"number": worker.pull_number}, ours=True)
+            self._read_checks(worker.branch, ours=True)
         if self._problems:
-            raise self._problems[0]
+            # The other lists work, so the next poll comes at its usual time.
+            raise ServiceError(str(self._problems[0]), lasting=True)
 
-    def _read(
-        self, path: str, hooks: Callable[[Json, Callable[[str | None], bool]], list[Hook]], key: str | None = None,
-        query: Json | None = None, everything: bool = False,
-    ) -> None:  # fmt: skip
-        """Stores the list's news, and moves its cursor in the same transaction.
-
-        News is what changed since the last look. The first look takes only what changed since Spola first started.
-        """
-        name = f"github:{self._repo}:{path}"
+    def _read(self, listing: Listing, hooks: Callable[[Change], Hooks], expected: tuple[str, ...] = ()) -> None:
+        """Stores a list's news and its cursor together. One list that fails costs none of the others."""
+        name = f"github:{self._repo}:{listing.path}"
         with self._database.tx(self._workspace) as tx:
             cursor = cursors.get(tx, name) or {}
         try:
-            answer, etag = self._api.changed(self._repo, path, (query or {}) | {"per_page": PAGE}, cursor.get("etag"))
-            if answer is None:
-                return
-            since = time_of(cursor["latest"]) if "latest" in cursor else self._began
-            items = list(self._pages(path, key, query or {}, answer, since))
-            floor = cursor.get("floor", max((item["id"] for item in items), default=0))
-            found: list[Hook] = []
-            for item in sorted(items, key=lambda item: (_changed_at(item), item["id"])):
-                if everything or item["id"] > cursor.get("highest", floor) or _changed_at(item) >= since:
-                    found += hooks(item, partial(self._is_recent, everything or item["id"] > floor))
+            found, moved = changes(self._api, self._repo, listing, cursor, self._began)
+            told = [hook for change in found for hook in hooks(change)]
         except ServiceError as error:
-            if not error.lasting:
+            if error.retry_after or error.code in ("", "401"):  # A limit, the network or the credentials.
                 raise
-            self._problems.append(error)
+            self._problems += [] if error.code in expected else [error]
             return
-        latest = max([since, *map(_changed_at, items)])
-        highest = max([cursor.get("highest", floor), *(item["id"] for item in items)])
-        with self._database.tx(self._workspace) as tx:
-            for event, payload in found:
-                try:
-                    if arrival := parse(event, payload | {"repository": self._repository}):
+        if moved != cursor:
+            with self._database.tx(self._workspace) as tx:
+                for event, payload in told:
+                    if arrival := parse_listed(event, payload | {"repository": self._repository}):
                         receiver.record(tx, self._settings, arrival)
-                except BadPayload as error:
-                    log.warning("an item from GitHub was skipped", repo=self._repo, error=error)
-            cursors.put(tx, name, {"etag": etag, "latest": latest.isoformat(), "floor": floor, "highest": highest})
+                cursors.put(tx, name, moved)
 
-    def _is_recent(self, known_to_be: bool, at: str | None) -> bool:
-        return known_to_be or time_of(at) >= self._began
+    def _read_reviews(self, pull: Json, ours: bool) -> None:
+        self._read(Listing(f"/pulls/{pull['number']}/reviews", ours=ours), partial(self._review, pull))
 
-    def _pages(self, path: str, key: str | None, query: Json, answer: Any, since: datetime) -> Iterator[Json]:
-        for page in range(2, _MOST_PAGES + 2):
-            items = answer[key] if key else answer
-            # A combined status names its commit once, for all that it lists.
-            yield from ({"sha": answer["sha"]} | item for item in items) if key == "statuses" else items
-            if len(items) < PAGE or ((query or key) and _changed_at(items[-1]) < since):
-                return
-            answer = self._api.call(self._repo, "GET", path, query=query | {"per_page": PAGE, "page": page})
+    def _read_checks(self, branch: str, ours: bool) -> None:
+        commit = f"/commits/{quote(branch)}"
+        self._read(Listing(f"{commit}/check-runs", "check_runs", ours=ours), partial(_check, branch), _NO_SUCH_COMMIT)
+        self._read(Listing(f"{commit}/status", "statuses", ours=ours), partial(_status, branch), _NO_SUCH_COMMIT)
 
-    def _about(self, url: str) -> Json:
-        """The issue or pull request that a comment's URL names."""
-        number = int(url.rpartition("/")[2])
-        return dict(self._api.optional(self._repo, f"/issues/{number}") or {"number": number})
+    def _about(self, comment: Json) -> Json:
+        """The issue or pull request that a comment is on. Where GitHub will not say, its number is enough."""
+        tail = str(comment.get("issue_url") or comment.get("pull_request_url")).rpartition("/")[2]
+        if not tail.isdecimal():
+            return {}
+        if (number := int(tail)) not in self._items:
+            bare: Json = {"number": number} | ({"pull_request": {}} if "/pull/" in str(comment.get("html_url")) else {})
+            self._items[number] = self._api.helpful(self._repo, f"/issues/{number}") or bare
+        return self._items[number]
 
-    def _issue(self, issue: Json, is_recent: Callable[[str | None], bool]) -> list[Hook]:
-        return (
-            [("issues", {"action": "opened", "issue": issue})]
-            if "pull_request" not in issue and is_recent(issue["created_at"])
-            else []
-        )
+    def _issue(self, change: Change) -> Hooks:
+        self._items[change.item.get("number", 0)] = change.item
+        if change.recent and "pull_request" not in change.item:
+            yield "issues", {"action": "opened", "issue": change.item}
 
-    def _comment(self, comment: Json, is_recent: Callable[[str | None], bool]) -> list[Hook]:
-        if not is_recent(comment["created_at"]):
-            return []
-        around = {"issue": self._about(comment["issue_url"]), "comment": comment}
-        edited = ["edited"] if comment["updated_at"] != comment["created_at"] else []
-        return [("issue_comment", around | {"action": action}) for action in ("created", *edited)]
+    def _comment(self, change: Change) -> Hooks:
+        if change.recent:
+            around = {"issue": self._about(change.item), "comment": change.item}
+            yield "issue_comment", around | {"action": "created"}
+            if change.item.get("updated_at") not in (None, change.item.get("created_at")):
+                yield "issue_comment", around | {"action": "edited"}
 
-    def _note(self, note: Json, is_recent: Callable[[str | None], bool]) -> list[Hook]:
-        if not is_recent(note["created_at"]):
-            return []
-        pull: Json = self._about(note["pull_request_url"]) | {"pull_request": {}}
-        return [("pull_request_review_comment", {"action": "created", "pull_request": pull, "comment": note})]
+    def _note(self, change: Change) -> Hooks:
+        """A note's `updated_at` also moves when its review is submitted, so it tells of no edit."""
+        if change.recent:
+            around = {"action": "created", "pull_request": self._about(change.item)}
+            yield "pull_request_review_comment", around | {"comment": change.item}
 
-    def _pull(self, pull: Json, is_recent: Callable[[str | None], bool]) -> list[Hook]:
-        hooks: list[Hook] = (
-            [("pull_request", {"action": "opened", "pull_request": pull})] if is_recent(pull["created_at"]) else []
-        )
-        self._read_reviews(pull, everything=bool(hooks))
-        for reviewer in pull.get("requested_reviewers") or []:
-            if reviewer["login"] == self._api.login():
-                asked = {"action": "review_requested", "requested_reviewer": reviewer, "sender": pull["user"]}
-                hooks.append(("pull_request", asked | {"pull_request": pull}))
-        if pull["state"] == "closed" and is_recent(pull.get("closed_at")):
-            whole = self._api.optional(self._repo, f"/pulls/{pull['number']}") or pull
-            hooks.append(
-                (
+    def _review(self, pull: Json, change: Change) -> Hooks:
+        if change.recent:
+            about = pull if "title" in pull else self._about(change.item) or pull
+            yield "pull_request_review", {"action": "submitted", "pull_request": about, "review": change.item}
+
+    def _pull(self, change: Change) -> Hooks:
+        pull = change.item
+        if "number" not in pull:
+            return
+        if change.recent:
+            yield "pull_request", {"action": "opened", "pull_request": pull}
+        self._read_reviews(pull, ours=change.recent)
+        if pull.get("state") == "closed":
+            if change.recent or pull["number"] in self._ours or time_of(pull.get("closed_at")) >= self._began:
+                merged_by = (self._api.helpful(self._repo, f"/pulls/{pull['number']}") or {}).get("merged_by")
+                yield (
                     "pull_request",
-                    {
-                        "action": "closed",
-                        "pull_request": whole,
-                        "sender": whole.get("merged_by") or {"login": "someone"},
-                    },
+                    {"action": "closed", "pull_request": pull, "sender": merged_by or {"login": "someone"}},
                 )
-            )
-        return hooks
+            return
+        for reviewer in pull.get("requested_reviewers") or []:
+            if self._is_newly_asked(pull["number"], str(reviewer.get("login"))):
+                # A list does not say who asked, so the request has the standing of the pull request's author.
+                asked = {"action": "review_requested", "requested_reviewer": reviewer, "sender": pull.get("user")}
+                yield "pull_request", asked | {"pull_request": pull}
 
-    def _read_reviews(self, pull: Json, everything: bool) -> None:
-        def hooks(review: Json, _: object) -> list[Hook]:
-            submitted = review["state"].lower() not in ("pending", "dismissed")
-            return (
-                [("pull_request_review", {"action": "submitted", "pull_request": pull, "review": review})]
-                if submitted
-                else []
-            )
-
-        self._read(f"/pulls/{pull['number']}/reviews", hooks, everything=everything)
-
-    def _read_checks(self, branch: str, everything: bool) -> None:
-        def check(run: Json, _: object) -> list[Hook]:
-            suite = (run.get("check_suite") or {"id": run["id"]}) | {"head_branch": branch}
-            of_actions = (run.get("app") or {}).get("slug") == "github-actions"
-            return (
-                []
-                if of_actions
-                else [("check_run", {"action": "completed", "check_run": run | {"check_suite": suite}})]
-            )
-
-        def status(item: Json, _: object) -> list[Hook]:
-            return [("status", item | {"branches": [{"name": branch, "commit": {"sha": item["sha"]}}]})]
-
-        self._read(f"/commits/{quote(branch)}/check-runs", check, "check_runs", everything=everything)
-        self._read(f"/commits/{quote(branch)}/status", status, "statuses", everything=everything)
+    def _is_newly_asked(self, number: int, reviewer: str) -> bool:
+        """A request stays on its pull request, through every push, until it is met."""
+        if reviewer.lower().removesuffix("[bot]") not in self._api.names():
+            return False
+        with self._database.tx(self._workspace) as tx:
+            return not reviews.is_owed(tx, threads.on_github(self._repo, number, audience.TEAM).key, reviewer)
 
 
-def _changed_at(item: Json) -> datetime:
-    return time_of(item.get("updated_at") or item.get("submitted_at") or item.get("completed_at") or "1970-01-01")
+def _run(change: Change) -> Hooks:
+    yield "workflow_run", {"action": "completed", "workflow_run": change.item, "sender": change.item.get("actor")}
+
+
+def _check(branch: str, change: Change) -> Hooks:
+    """Those of Actions are read as runs."""
+    run = change.item
+    if (run.get("app") or {}).get("slug") != "github-actions":
+        suite = (run.get("check_suite") or {"id": run["id"]}) | {"head_branch": branch}
+        yield "check_run", {"action": "completed", "check_run": run | {"check_suite": suite}}
+
+
+def _status(branch: str, change: Change) -> Hooks:
+    yield "status", change.item | {"branches": [{"name": branch, "commit": {"sha": change.item["sha"]}}]}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from urllib.parse import parse_qs
 
 from config.settings import Workspace
-from store import triggers
+from store import reviews, triggers
 from store.database import Database, Tx
 from store.triggers import Arrival
 from triggers import places
@@ -23,12 +23,7 @@ def record(tx: Tx, settings: Workspace, arrival: Arrival) -> str | None:
         arrival = replace(arrival, place=home) if home.source == "slack" else arrival
     trigger_id = triggers.record(tx, arrival)
     if trigger_id and arrival.settle:
-        tx.run(
-            """update triggers set not_before = now() + make_interval(secs => :settle)
-               where id in (select id from triggers where state = 'new' and lane = :lane
-                              and detail -> 'review' = to_jsonb(cast(:review as bigint)) for no key update skip locked)""",
-            settle=arrival.settle, lane=arrival.event.lane, review=arrival.event.detail["review"],
-        )  # fmt: skip
+        reviews.hold(tx, arrival.event, arrival.settle)
     return trigger_id
 
 

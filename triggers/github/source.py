@@ -1,8 +1,10 @@
 """What only GitHub can tell about a Trigger: who may write, what a review holds, and what came before."""
 
+import contextlib
 import re
 from dataclasses import asdict, replace
 
+from connectors.errors import ServiceError
 from connectors.github.api import GitHubApi
 from store import outbox, triggers
 from store.database import Database, Tx
@@ -12,7 +14,7 @@ from store.workers import OthersPull
 from triggers import history
 from triggers.github import failures, reviews
 from triggers.github.fields import Json
-from triggers.github.parse import parse
+from triggers.github.parse import parse_listed
 
 _MOST_EARLIER = 30
 
@@ -37,6 +39,8 @@ class GitHubSource:
             return replace(origin, watched=True, ignore=ignore, facts=facts)
         if trigger.kind in ("ci_passed", "push", "merged", "closed", "delete"):
             return origin
+        if self._is_ours(trigger):
+            return replace(origin, author_name="Spola", own=True)
         said = [trigger]
         if trigger.kind in ("review", "note") and trigger.detail["review"]:
             said = reviews.assemble(self._database, self._workspace, self._api, trigger)
@@ -44,13 +48,15 @@ class GitHubSource:
             return replace(origin, ignore="the review has no words and no notes")
         return self._author(repo, trigger, said, origin)
 
-    def _author(self, repo: str, event: Event, said: list[Trigger], origin: Origin) -> Origin:
+    def _is_ours(self, event: Event) -> bool:
+        """Anyone can type our marker, so it counts only from a bot, or where GitHub will not say who we are."""
         us = self._api.login().lower()
-        if event.author.lower() == us or (event.detail["marked"] and (event.automated or not us)):
-            return replace(origin, author_name="Spola", own=True)
-        names = {"spola", us.removesuffix("[bot]")} - {""}
+        return event.author.lower() == us or (event.detail["marked"] and (event.automated or not us))
+
+    def _author(self, repo: str, event: Event, said: list[Trigger], origin: Origin) -> Origin:
+        names = self._api.names()
         mentioned = any(not names.isdisjoint(item.detail.get("mentions", [])) for item in said)
-        addressed = mentioned or (bool(us) and str(event.detail.get("given_to")).lower() == us)
+        addressed = mentioned or str(event.detail.get("given_to")).lower().removesuffix("[bot]") in names
         words = re.sub(
             "|".join(f"@{re.escape(name)}(?:\\[bot\\])?" for name in names),
             "",
@@ -76,24 +82,27 @@ class GitHubSource:
             failures.fetch_logs(self._database, self._workspace, self._api, trigger)
         elif whole_thread and "number" in trigger.detail:
             repo, number = trigger.detail["repo"], trigger.detail["number"]
-            item = self._api.optional(repo, f"/pulls/{number}" if trigger.detail["is_pull"] else f"/issues/{number}")
-            self._backfill(trigger, item)
-            if trigger.detail["is_pull"] and item and item["state"] == "open":
+            if not trigger.detail["is_pull"]:
+                item = self._api.helpful(repo, f"/issues/{number}")
+            # Without this a Worker would start from the wrong commit, so an outage is waited out.
+            elif (item := self._api.optional(repo, f"/pulls/{number}")) and item.get("state") != "closed":
                 with self._database.tx(self._workspace) as tx:
                     triggers.add_facts(tx, trigger.id, {"pull": asdict(_pull(repo, item))})
+            with contextlib.suppress(ServiceError):
+                self._backfill(trigger, item)
 
     def _backfill(self, trigger: Trigger, item: Json | None) -> None:
         repo, number, around = trigger.detail["repo"], trigger.detail["number"], reviews.context_of(trigger)
-        found = (
-            [parse("issues", {"repository": around["repository"], "action": "opened", "issue": item})] if item else []
-        )
-        comments = list(self._api.listed(repo, f"/issues/{number}/comments"))[-_MOST_EARLIER:]
-        found += [parse("issue_comment", around | {"action": "created", "comment": comment}) for comment in comments]
+        opened = {"repository": around["repository"], "action": "opened", "issue": item}
+        found = [parse_listed("issues", opened)] if item else []
+        with contextlib.suppress(ServiceError):
+            for comment in list(self._api.listed(repo, f"/issues/{number}/comments"))[-_MOST_EARLIER:]:
+                found.append(parse_listed("issue_comment", around | {"action": "created", "comment": comment}))
         with self._database.tx(self._workspace) as tx:
             known = history.known_refs(tx, trigger.thread_id)
         writers: dict[str, Origin] = {}
         for event in (arrival.event for arrival in found if arrival):
-            if event.ref not in known and event.at <= trigger.at and not event.detail["marked"]:
+            if event.ref not in known and event.at <= trigger.at and not self._is_ours(event):
                 if event.author not in writers:
                     writers[event.author] = self._author(repo, event, [], Origin(trigger.audience, event.author))
                 with self._database.tx(self._workspace) as tx:
@@ -102,12 +111,6 @@ class GitHubSource:
 
 def _pull(repo: str, item: Json) -> OthersPull:
     """A deleted fork has no repository at all."""
-    origin = (item["head"].get("repo") or {}).get("full_name", "")
-    return OthersPull(
-        item["number"],
-        item["html_url"],
-        item["head"]["ref"],
-        item["head"]["sha"],
-        item["base"]["ref"],
-        origin.lower() != repo.lower(),
-    )
+    head = item["head"]
+    fork = ((head.get("repo") or {}).get("full_name") or "").lower() != repo.lower()
+    return OthersPull(item["number"], item.get("html_url") or "", head["ref"], head["sha"], item["base"]["ref"], fork)

@@ -22,7 +22,7 @@ from workers.site import Site
 
 # A pushed change to these runs with the repository's secrets, before anyone has reviewed it.
 _CI_PATHS = (".github/workflows", ".github/actions", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile")
-_SOURCES = {"slack": "in Slack", "cli": "from the terminal"}
+_SOURCES = {"slack": "in Slack", "cli": "from the terminal", "github": "on GitHub"}
 
 
 class OpenPullRequest(Parameters):
@@ -133,6 +133,10 @@ def _permitted(tx: Tx, worker_id: str) -> Worker:
         raise ToolError(
             "this pull request comes from a fork, so nothing may be pushed; propose the change with submit_review"
         )
+    if worker.guest_of and worker.mandate.unasked:
+        raise ToolError("nobody asked for a change to this pull request; propose it with submit_review")
+    if worker.answering and worker.pull_state in ("merged", "closed"):
+        raise ToolError(f"your pull request was {worker.pull_state}, so nothing more is published; report what is left")
     if worker.fixes and not worker.pushed_sha and builds.has_recovered(tx, triggers.get(tx, worker.trigger_id)):
         raise ToolError(f"{worker.fixes} has gone green meanwhile, so no fix is needed; report done")
     if not worker.mandate.write or worker.repo not in worker.mandate.repos:
@@ -145,6 +149,8 @@ def _extend_branch(worker: Worker, clone: Clone, mirror: Mirror, base: str) -> s
     sha, theirs, ours = clone.send(worker.id, base), mirror.head(worker.branch), worker.pushed_sha
     if sha is None:
         raise ToolError(f"there is nothing to publish: your clone does not differ from {base}")
+    if theirs is None and worker.guest_of:
+        raise ToolError(f"the pull request's branch {worker.branch} has been deleted, so nothing may be pushed")
     if theirs is None:
         return sha
     revives_old_commits = ours and not mirror.contains(theirs, ours) and mirror.contains(sha, ours)

@@ -1,0 +1,24 @@
+"""How long a Trigger waits for a lookup that would help, but that it can do without."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from connectors.errors import ServiceError
+from store.triggers import Trigger
+
+log = structlog.get_logger()
+
+_RETRIES = 2
+
+
+@contextmanager
+def helpful_to(trigger: Trigger) -> Iterator[None]:
+    """A rate limit is waited out, since it has a known end. Any other fault is retried twice, and then passed over."""
+    try:
+        yield
+    except ServiceError as error:
+        if error.retry_after or (not error.lasting and trigger.attempts < _RETRIES):
+            raise
+        log.warning("a lookup on GitHub was passed over", trigger=trigger.id, error=error)
