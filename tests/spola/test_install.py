@@ -34,7 +34,7 @@ SHOWN = [
     (
         "+    return amount - amount * PERCENT_OFF",
         "1 post in all: 1 under the report, with the pull request.",
-        "Of the 40 other messages, 0 got a reply and 0 went to the Router.",
+        "Of the 40 other messages, 0 got a reply and 0 led to a Router call.",
     ),
     (
         "(a made-up log)",

@@ -52,7 +52,7 @@ def play(narrator: Narrator) -> None:
         ),
         (
             len(judged) == len(others) and not answered and not routed,
-            f"Of the {len(judged)} other messages, {len(answered)} got a reply and {routed} went to the Router.\n"
+            f"Of the {len(judged)} other messages, {len(answered)} got a reply and {routed} led to a Router call.\n"
             f"The policy's own model sorted the channel in {counted(calls, 'call')}.",
         ),
     )
