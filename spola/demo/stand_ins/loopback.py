@@ -54,8 +54,10 @@ def serve(answer: Callable[[Request], Answer]) -> Iterator[str]:
 
 
 def deliver(client: httpx.Client, path: str, body: bytes, headers: Mapping[str, str]) -> None:
+    """Each event has a connection of its own: one that was kept could be reused just as the daemon closes it."""
+    headers = {"Content-Type": "application/json", "Connection": "close", **headers}
     try:
-        response = client.post(path, content=body, headers={"Content-Type": "application/json", **headers})
+        response = client.post(path, content=body, headers=headers)
     except httpx.HTTPError as error:
         raise SpolaError(f"the daemon did not take an event at {client.base_url}{path}: {error}") from None
     if not response.is_success:
