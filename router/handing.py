@@ -53,6 +53,10 @@ def _pass(tx: Tx, trigger: Trigger, worker_id: str, remark: str) -> bool:
     if trigger.kind == "ci_failed":
         workers.lock(tx, worker_id)
         workers.count_red(tx, worker_id, trigger.detail["sha"])
+    elif trigger.kind == "reopened":
+        workers.lock(tx, worker_id)
+        workers.set_pull_state(tx, worker_id, "open")
+        return True
     elif trigger.kind in ("merged", "closed"):
         worker = workers.lock(tx, worker_id)
         workers.set_pull_state(tx, worker_id, trigger.kind)

@@ -177,6 +177,11 @@ def with_open_pulls(tx: Tx, repo: str) -> list[Worker]:
     )
 
 
+def has_closed_pull(tx: Tx, repo: str, number: int) -> bool:
+    sql = "select exists (select from workers where repo = :repo and pull_number = :number and pull_state = 'closed')"
+    return bool(tx.value(sql, repo=repo, number=number))
+
+
 def set_pull_state(tx: Tx, worker_id: str, state: str) -> None:
     tx.run("update workers set pull_state = :state where id = :id and guest_of is null", id=worker_id, state=state)
 

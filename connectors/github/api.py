@@ -179,8 +179,10 @@ class GitHubApi:
 
     def find_pull(self, repo: str, branch: str) -> Pull | None:
         query = {"state": "open", "head": f"{repo.partition('/')[0]}:{branch}", "per_page": 100}
-        found = (pull for pull in self.call(repo, "GET", "/pulls", query=query) if pull["head"]["ref"] == branch)
-        return next((Pull(pull["number"], pull["html_url"]) for pull in found), None)
+        for pull in self.call(repo, "GET", "/pulls", query=query):
+            if pull["head"]["ref"] == branch and pull.get("state") != "closed":
+                return Pull(pull["number"], pull["html_url"])
+        return None
 
     def ensure_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Pull:
         """Opens a draft, or updates the one that the branch has. Looking first makes it safe to repeat."""

@@ -4,18 +4,25 @@ import fcntl
 import json
 import os
 import subprocess
+from functools import partial
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from config import paths
-from config.settings import GitHub, Slack
+from config.settings import GitHub, Slack, Workspace
+from connectors.delivery import Delivery
+from connectors.errors import ServiceError
 from connectors.github.api import GitHubApi
+from connectors.github.sender import GitHubSender
 from connectors.slack.api import SlackApi
 from spola.daemon import programs
+from tests.doubles.github_people import unmarked
 from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Double, Response, hang_up, once
 from tests.world import DONE, free_port, until
+from triggers.github.poller import GitHubPoller
 
 VERSION = "0.12.2"
 TOKEN = "token-for-the-emulator"
@@ -129,3 +136,50 @@ def test_pull_requests_on_github(emulate, world, as_app):
     first = api.ensure_pull("acme/shop", "spola/fix", "main", "First", "A body")
     assert api.ensure_pull("acme/shop", "spola/fix", "main", "Second", "A body") == first
     assert [(pull["title"], pull["draft"]) for pull in api.call("acme/shop", "GET", "/pulls")] == [("Second", True)]
+
+
+def test_comments_and_reviews_on_github(emulate, database):
+    """It has no replies, no reactions and no notes by line, so those show what a refusal leads to."""
+    tokens = {TOKEN: {"login": "spola-ci", "scopes": ["repo"]}, "member-token": {"login": "acme", "scopes": ["repo"]}}
+    seed = {
+        "users": [{"login": "acme"}, {"login": "spola-ci"}],
+        "repos": [{"owner": "acme", "name": "shop", "auto_init": True}],
+    }
+    url = emulate("github", {"tokens": tokens, "github": seed})
+    theirs = partial(GitHubApi(GitHub(token="member-token", api_url=url)).call, "acme/shop")
+    theirs("PUT", "/collaborators/spola-ci", body={"permission": "push"})
+    head = theirs("GET", "/git/ref/heads/main")["object"]["sha"]
+    theirs("POST", "/git/refs", body={"ref": "refs/heads/theirs", "sha": head})
+    number = theirs("POST", "/pulls", body={"title": "Theirs", "head": "theirs", "base": "main"})["number"]
+    settings = Workspace(github={"token": TOKEN, "api_url": url, "repos": ["acme/shop"]})
+    ours = GitHubApi(settings.github)
+    send, poller = GitHubSender(ours), GitHubPoller(database, "acme", settings, ours, "acme/shop")
+    place = {"commit_id": head, "path": "README.md", "line": 1}
+    note = theirs("POST", f"/pulls/{number}/comments", body={"body": "Why this line?", **place})
+    comment = theirs("POST", f"/issues/{number}/comments", body={"body": "Why at all?"})
+    for text in ("Before the first look", "After it"):
+        theirs("POST", "/issues", body={"title": "An issue", "body": text})
+        # It does not serve a repository's list of comments, which must cost no other list.
+        with pytest.raises(ServiceError, match="404 to GET /repos/acme/shop/issues/comments"):
+            poller.poll()
+    with database.tx("acme") as tx:
+        assert tx.values("select text from triggers where kind = 'issue'").count("After it") == 1
+    assert (ours.login(), ours.may_write("acme/shop", "spola-ci")) == ("spola-ci", True)
+
+    def twice(name, kind, payload, **detail):
+        """The second time as after a lost answer."""
+        thread = SimpleNamespace(id="thr_1", address={"repo": "acme/shop", "number": number})
+        for attempts in (1, 2):
+            row = SimpleNamespace(id=f"out_{name}", kind=kind, payload=payload, attempts=attempts)
+            send(Delivery(row, thread, SimpleNamespace(thread_id="thr_1", detail=detail), None, print))
+
+    twice("a", "say", {"text": "A comment."})
+    twice("b", "say", {"text": "A reply."}, note_root=note["id"])
+    assert unmarked(theirs("GET", f"/issues/{number}/comments")[1:]) == ["A comment.", "A reply."]
+    twice(
+        "c", "review", {"repo": "acme/shop", "number": number, "commit_id": head, "body": "A review.", "comments": []}
+    )
+    assert unmarked(theirs("GET", f"/pulls/{number}/reviews")) == ["A review."]
+    with pytest.raises(ServiceError) as refused:
+        twice("d", "receipt", {"path": f"/issues/comments/{comment['id']}"})
+    assert refused.value.lasting

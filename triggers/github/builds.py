@@ -53,12 +53,13 @@ def _job(payload: Json) -> Arrival | None:
     """One job's success says nothing about its run."""
     job = payload["workflow_job"]
     attempt = int(job.get("run_attempt") or 1)
+    name = job.get("name") or str(job["id"])
     steps = ", ".join(str(step.get("name")) for step in job.get("steps") or [] if step.get("conclusion") in FAILED)
     return _build(
         payload, "failure" if job.get("conclusion") in FAILED else None, f"run:{job['run_id']}:{attempt}",
-        job.get("completed_at"), text=f"Job {job['name']} failed" + (f" in: {steps}" if steps else "."),
+        job.get("completed_at"), text=f"Job {name} failed" + (f" in: {steps}" if steps else "."),
         workflow=job.get("workflow_name") or "CI", branch=job.get("head_branch"), sha=job["head_sha"],
-        url=job.get("html_url") or "", run=int(job["run_id"]), attempt=attempt, job={"id": job["id"], "name": job["name"]},
+        url=job.get("html_url") or "", run=int(job["run_id"]), attempt=attempt, job={"id": job["id"], "name": name},
     )  # fmt: skip
 
 

@@ -58,14 +58,15 @@ def _item(payload: Json) -> Arrival | None:
     is_pull = "pull_request" in payload or "head" in item
 
     def deed(kind: str, which: str, text: str, **detail: Any) -> Arrival:
-        what = {"user": payload.get("sender"), "body": text, "html_url": item.get("html_url")}
-        return _said(
-            payload, item, what | {"created_at": item.get("updated_at")}, kind, f"{number}:{kind}:{which}", **detail
-        )
+        at = (item.get("closed_at") if action == "closed" else None) or item.get("updated_at")
+        what = {"user": payload.get("sender"), "body": text, "html_url": item.get("html_url"), "created_at": at}
+        return _said(payload, item, what, kind, f"{number}:{kind}:{which}", **detail)
 
     if action == "closed" and is_pull:
         kind = "merged" if item.get("merged") or item.get("merged_at") else "closed"
         return deed(kind, item.get("closed_at") or "", f"Pull request #{number} was {kind}.")
+    if action == "reopened" and is_pull:
+        return deed(action, item.get("updated_at") or "", f"Pull request #{number} was reopened.")
     if action == "synchronize":
         return deed("push", sha, f"New commits were pushed to #{number}, up to {sha[:10]}.")
     if action == "assigned" and (whom := (payload.get("assignee") or {}).get("login")):

@@ -16,6 +16,7 @@ from triggers.github.lists import Change, Listing, changes
 from triggers.github.parse import parse_listed
 
 _NEWEST_FIRST = {"sort": "updated", "direction": "desc"}
+_SOMEONE = {"login": "someone"}  # A list does not say who did what.
 _NO_SUCH_COMMIT = ("404", "409", "422")  # A deleted branch, or an empty repository.
 
 # Webhooks' names and bodies, less the repository.
@@ -134,9 +135,13 @@ class GitHubPoller:
                 merged_by = (self._api.helpful(self._repo, f"/pulls/{pull['number']}") or {}).get("merged_by")
                 yield (
                     "pull_request",
-                    {"action": "closed", "pull_request": pull, "sender": merged_by or {"login": "someone"}},
+                    {"action": "closed", "pull_request": pull, "sender": merged_by or _SOMEONE},
                 )
             return
+        with self._database.tx(self._workspace) as tx:
+            reopened = workers.has_closed_pull(tx, self._repo, pull["number"])
+        if reopened:
+            yield "pull_request", {"action": "reopened", "pull_request": pull, "sender": _SOMEONE}
         for reviewer in pull.get("requested_reviewers") or []:
             if self._is_newly_asked(pull["number"], str(reviewer.get("login"))):
                 # A list does not say who asked, so the request has the standing of the pull request's author.

@@ -37,7 +37,7 @@ class GitHubSource:
             facts = origin.facts | failures.facts(self._api, repo, trigger)
             ignore = failures.why_not(self._api, repo, replace(trigger, detail=trigger.detail | facts))
             return replace(origin, watched=True, ignore=ignore, facts=facts)
-        if trigger.kind in ("ci_passed", "push", "merged", "closed", "delete"):
+        if trigger.kind in ("ci_passed", "push", "merged", "closed", "reopened", "delete"):
             return origin
         if self._is_ours(trigger):
             return replace(origin, author_name="Spola", own=True)

@@ -1,0 +1,129 @@
+"""Polling, against the GitHub double and real PostgreSQL."""
+
+import pytest
+
+from config.settings import Workspace
+from connectors.errors import ServiceError
+from connectors.github.api import GitHubApi
+from tests.doubles.github import REPO
+from tests.doubles.github_people import People
+from tests.doubles.model import call, dispatch, steps
+from tests.doubles.server import Response
+from tests.world import DONE, FIX, PUBLISH, until
+from triggers.github.poller import GitHubPoller
+
+LONG_AGO = "2020-01-01T00:00:00Z"
+
+
+@pytest.fixture
+def people(world):
+    return People(world, webhooks=False)
+
+
+@pytest.fixture
+def poll(world, database, people):
+    """One poll. Returns the kind and text of each Trigger that it stored."""
+    settings = Workspace(github=world.workspace["github"])
+    poller, seen = GitHubPoller(database, "acme", settings, GitHubApi(settings.github), REPO), []
+
+    def once():
+        poller.poll()
+        with database.tx("acme") as tx:
+            found = tx.values("select kind || ': ' || split_part(text, E'\\n', 1) from triggers order by seq")
+        fresh, seen[:] = found[len(seen) :], found
+        return fresh
+
+    return once
+
+
+@pytest.mark.parametrize("clock", [None, LONG_AGO], ids=["running clock", "fixed timestamps"])
+def test_a_first_start_takes_nothing_old_and_then_everything_once(world, people, poll, clock):
+    github = world.github
+    github.frozen_at = LONG_AGO
+    issue, old = people.issue("Old", "@spola old"), people.pull("Old", "old", {"a": "a"})
+    people.comment(issue, "@spola old")
+    people.review(old, ["@spola old"], "@spola old")
+    people.build("main")
+    assert poll() == []
+
+    github.frozen_at, sha = clock, github.head("main")[:10]
+    people.issue("New", "A new issue")
+    people.comment(issue, "A comment", user=None)
+    pull = people.pull("New", "new", {"a": "a"})
+    draft, run = people.review(pull, [], "A review", state="PENDING"), people.build("main", None)
+    people.build("main", into=github.checks, app="buildkite")
+    people.build("main", into=github.checks)
+    people.build("main", into=github.statuses)
+    assert poll() == [
+        "issue: A new issue", "comment: A comment", "pull_request: Their words.",
+        f"ci_failed: buildkite failed on main, at {sha}.",
+        f"ci_failed: lint failed on main, at {sha}.",
+    ]  # fmt: skip
+
+    draft.update(state="COMMENTED", updated_at=github.now())
+    run["conclusion"], pull["reviewers"] = "failure", ["colleague", github.login]
+    asked = f"review_requested: A review of #4 was asked of {github.login}."
+    assert poll() == ["review: A review", asked, f"ci_failed: CI failed on main, at {sha}."]
+
+    people.push("new", {"b": "b"})
+    old["updated_at"] = pull["updated_at"] = github.comments[-1]["updated_at"] = "2099-01-01T00:00:00Z"
+    assert poll() == ["edit: A comment"]
+
+    github.exchanges.clear()
+    assert poll() == []
+    assert [response.status for _, response in github.exchanges] == [304] * 8
+
+
+def test_a_long_gap_is_read_page_by_page(world, people, poll):
+    issue = people.issue("Busy", "")
+    poll()
+    for n in range(230):
+        people.comment(issue, f"number {n}")
+    world.github.log.clear()
+    assert poll() == [f"comment: number {n}" for n in range(230)]
+    assert len(world.github.log) <= 11
+
+
+def test_a_list_that_fails_costs_no_other_and_a_rate_limit_stops_the_poll(world, people, poll):
+    github = world.github
+    poll()
+    people.comment(people.issue("New", "An issue"), "A comment")
+    github.before = lambda r: Response(b"<html>Bad gateway</html>", 502) if r.path.endswith("/issues") else None
+    with pytest.raises(ServiceError, match="502"):
+        poll()
+    github.log.clear()
+    github.before = lambda r: Response({"message": "Slow"}, 429, {"Retry-After": "9"}) if "/issues" in r.path else None
+    with pytest.raises(ServiceError) as limited:
+        poll()
+    assert (limited.value.retry_after, len(github.log)) == (9, 2)
+    github.before = lambda request: None
+    assert poll() == ["comment: A comment", "issue: An issue"]
+
+
+def test_x9_what_happened_while_the_daemon_was_down_is_done_once(world):
+    """With a scripted model."""
+    people, github = People(world), world.github
+    world.model.worker = steps([FIX, PUBLISH, DONE], DONE)
+    world.start().posted(world.mention("fix the total"), "/pull/1")
+    theirs = people.pull("Their title", "theirs", {"a.txt": "a"})
+    world.settle()
+    world.stop()
+
+    theirs.update(reviewers=[github.login], updated_at=github.now())
+    run = people.build(github.pulls[0]["head"], log="AssertionError: the total is 7")
+    world.model.router = dispatch
+    world.model.worker = lambda p: (
+        DONE if p.results else [call("submit_review", body="It reads well.", comments=[]), DONE]
+    )
+    world.start()
+    until(lambda: github.reviews and len(github.comments) == 2)
+    world.settle()
+    assert any("the total is 7" in prompt.news for prompt in world.model.asked("worker"))
+
+    calls, reviewer = len(world.model.prompts), {"login": github.login}
+    asked = people.hook(
+        "pull_request", "review_requested", pull_request=github.shaped(theirs), requested_reviewer=reviewer
+    )
+    people.deliver(asked, *people.build_hooks(run))
+    world.settle()
+    assert (len(world.model.prompts), [review["on"] for review in github.reviews]) == (calls, [theirs])
