@@ -1,7 +1,18 @@
-"""Removes a deleted message from everything that a later prompt or recall could draw on."""
+"""Removes a deleted message, or all that a person wrote, from everything that a later prompt or recall could draw on."""
 
-from store import lifecycle, schedules, sessions, triggers, workers
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from store import lifecycle, retention_logs, schedules, sessions, triggers, workers
 from store.database import Tx
+
+
+@dataclass(frozen=True)
+class Belongings:
+    triggers: list[str]
+    workers: list[str]
+    schedules: list[str]
 
 
 def erase(tx: Tx, ref: str) -> list[str]:
@@ -12,31 +23,10 @@ def erase(tx: Tx, ref: str) -> list[str]:
     ids = [trigger.id for trigger in versions]
     sessions.lock_routers(tx)
     started = [worker.id for worker in workers.started_by(tx, ids)]
-    for worker_id in started:
-        workers.lock(tx, worker_id)
-        tx.run(
-            "update workers set title = 'a request that was deleted', brief = '', progress = '', outcome = '' "
-            "where id = :id",
-            id=worker_id,
-        )
+    blank_workers(tx, started, "a request that was deleted")
     schedules.erase(tx, ids)
-    ids += tx.values("select id from triggers where source in ('worker', 'system') and ref = any(:ids)", ids=started)
-    tx.run(
-        """update triggers
-           set erased = true, text = '', title = '', detail = '{}', attachments = null, state = 'done',
-               author_name = case source when 'worker' then '' else author_name end,
-               verdict = coalesce(verdict, 'dropped'), reason = concat_ws('; ', reason, 'its author deleted it')
-           where id = any(:ids)""",
-        ids=ids,
-    )
-    tx.run("update inbox set state = 'read', text = '' where trigger_id = any(:ids)", ids=ids)
-    tx.run("delete from spills where trigger_id = any(:ids) or session_id = any(:started)", ids=ids, started=started)
-    tx.run(
-        """update outbox set payload = '{}',
-                             state = case when state in ('held', 'pending', 'sending') then 'cancelled' else state end
-           where trigger_id = any(:ids) and (kind <> 'progress' or state <> 'sending')""",
-        ids=ids,
-    )
+    ids += reports_of(tx, started)
+    blank_triggers(tx, ids, "its author deleted it")
     for worker_id in started:
         if not lifecycle.stop(tx, worker_id, "The request was deleted.", tell=False):
             lifecycle.show_progress(tx, worker_id)
@@ -47,3 +37,102 @@ def erase(tx: Tx, ref: str) -> list[str]:
         since=min(trigger.received_at for trigger in versions), names="|".join(ids + started),
     )  # fmt: skip
     return started
+
+
+def belongings(tx: Tx, person: str) -> Belongings:
+    """Someone else's edit of their message holds their words too."""
+    ids = tx.values(
+        """select id from triggers where source not in ('worker', 'system') and (
+               author = :person or (kind = 'edit' and ref in (select ref from triggers where author = :person)))""",
+        person=person,
+    )
+    return Belongings(
+        ids,
+        tx.values("select id from workers where requester = :person or trigger_id = any(:ids)", person=person, ids=ids),
+        tx.values("select id from schedules where creator = :person", person=person),
+    )
+
+
+def erase_person(tx: Tx, person: str) -> str:
+    """Returns the random name that now stands for theirs, so that the audit and the costs still add up."""
+    sessions.lock_routers(tx)
+    theirs, alias = belongings(tx, person), f"erased-{secrets.token_hex(4)}"
+    blank_workers(tx, theirs.workers, "a request that was erased")
+    for schedule_id in theirs.schedules:
+        schedules.set_state(tx, schedule_id, "removed")
+    live = [worker_id for worker_id in theirs.workers if not workers.get(tx, worker_id).ended]
+    ids = theirs.triggers + reports_of(tx, theirs.workers)
+    blank_triggers(tx, ids, "its author's data was erased", keep_reason=False)
+    discard_work(tx, theirs.workers)
+    for worker_id in live:
+        lifecycle.stop(tx, worker_id, "The request was erased.", tell=False)
+    for statement in (
+        """update triggers set author = :alias, author_name = '',
+                               key = case kind when 'reaction' then id else key end,
+                               ref = case kind when 'reaction' then id else ref end where author = :person""",
+        "update workers set requester = :alias, requester_name = '' where requester = :person",
+        "update schedules set creator = :alias, creator_name = '', text = '' where creator = :person",
+        "update model_calls set person = :alias where person = :person",
+        "update cards set decided_by = :alias where decided_by = :person",
+        "update threads set awaits = null where awaits = :person",
+        """update threads set address = address || jsonb_build_object('to', (address -> 'to') - cast(:person as text),
+                                                                      'subject', '')
+           where source = 'email' and jsonb_exists(address -> 'to', :person)""",
+    ):
+        tx.run(statement, person=person, alias=alias)
+    retention_logs.taint_those_naming(tx, ids + theirs.workers)
+    return alias
+
+
+def reports_of(tx: Tx, worker_ids: Sequence[str]) -> list[str]:
+    sql = "select id from triggers where source in ('worker', 'system') and ref = any(:ids)"
+    return tx.values(sql, ids=list(worker_ids))
+
+
+def blank_triggers(tx: Tx, ids: list[str], why: str, keep_reason: bool = True) -> None:
+    """With their files and Spola's answers. The rows stay, so that a second delivery is still known as one.
+
+    A reason may be a model's, and retell the message.
+    """
+    tx.run(
+        """update triggers
+           set erased = true, text = '', title = '', detail = '{}', attachments = null, state = 'done',
+               author_name = case source when 'worker' then '' else author_name end,
+               verdict = coalesce(verdict, 'dropped'),
+               reason = concat_ws('; ', case when :keep then reason end, cast(:why as text))
+           where id = any(:ids)""",
+        ids=ids, why=why, keep=keep_reason,
+    )  # fmt: skip
+    tx.run("update inbox set state = 'read', text = '' where trigger_id = any(:ids)", ids=ids)
+    tx.run("delete from spills where trigger_id = any(:ids)", ids=ids)
+    tx.run(
+        """update outbox set payload = '{}',
+                             state = case when state in ('held', 'pending', 'sending') then 'cancelled' else state end
+           where trigger_id = any(:ids) and (kind <> 'progress' or state <> 'sending')""",
+        ids=ids,
+    )
+
+
+def blank_workers(tx: Tx, ids: list[str], title: str) -> None:
+    for worker_id in ids:
+        sessions.lock(tx, worker_id)
+    sql = "update workers set title = :title, brief = '', progress = '', outcome = '' where id = any(:ids)"
+    tx.run(sql, ids=ids, title=title)
+    tx.run("delete from spills where session_id = any(:ids)", ids=ids)
+
+
+def discard_work(tx: Tx, worker_ids: list[str]) -> None:
+    """All else that these Workers read, wrote or proposed. Their logs follow when retention_logs.cut next runs."""
+    for statement in (
+        "update sessions set tainted = true, stale = true where id = any(:ids)",
+        "update inbox set text = '' where session_id = any(:ids)",
+        "update verdicts set reason = '' where worker_id = any(:ids)",
+        "delete from checkpoints where worker_id = any(:ids)",
+        """update outbox set payload = '{}',
+                             state = case when state in ('held', 'pending', 'sending') then 'cancelled' else state end
+           where worker_id = any(:ids) and (kind <> 'progress' or state <> 'sending')""",
+        """update cards set title = '', content = '', note = null,
+                            state = case when state in ('proposed', 'conflicted') then 'superseded' else state end
+           where worker_id = any(:ids)""",
+    ):
+        tx.run(statement, ids=worker_ids)

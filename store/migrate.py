@@ -1,14 +1,14 @@
-"""Brings a database to the current schema."""
+"""Brings a database to the current schema, but never under a daemon that still runs on the old one."""
 
+import time
 from pathlib import Path
 
-from sqlalchemy import text
-
 from config.errors import SpolaError
-from store.database import Database
+from store.database import Database, Tx
 
 _FOLDER = Path(__file__).parent / "migrations"
 _LOCK = 0x53504F4C41  # Any number that all of Spola's processes agree on.
+_PARTING_SECONDS = 1  # PostgreSQL takes a moment to notice that a process has gone.
 
 
 def revisions() -> list[str]:
@@ -16,22 +16,62 @@ def revisions() -> list[str]:
     return sorted(file.name[:4] for file in (_FOLDER / "versions").glob("[0-9]*.py"))
 
 
+def revision_of(tx: Tx) -> str | None:
+    # Not to_regclass, whose cache can miss a table that was made while this transaction waited for the lock.
+    exists = tx.value(
+        "select count(*) from pg_tables where schemaname = current_schema() and tablename = 'alembic_version'"
+    )
+    return tx.value("select version_num from alembic_version") if exists else None
+
+
 def migrate(database: Database) -> None:
+    latest = revisions()[-1]
     with database.unscoped() as tx:
-        exists = tx.value("select to_regclass('alembic_version')")
-        current = tx.value("select version_num from alembic_version") if exists else None
-        if current == revisions()[-1]:
+        if revision_of(tx) == latest:
+            return
+        lock_schema(tx)
+        current = revision_of(tx)
+        if current == latest:
             return
         if current is not None and current not in revisions():
             raise SpolaError(f"the database is at schema {current}, which this Spola does not know; upgrade Spola")
+        if current is not None and (running := running_parts(tx)):
+            raise SpolaError(
+                f"an older Spola is still running on this database ({running}), at schema {current}, and this one needs "
+                f"{latest}. Stop it on every host (SIGTERM lets it drain), then run this again. Nothing was changed."
+            )
+        upgrade(tx, latest)
 
-        from alembic import command
-        from alembic.config import Config
 
-        tx.connection.execute(text("select pg_advisory_xact_lock(:lock)"), {"lock": _LOCK})
-        alembic = Config(attributes={"connection": tx.connection})
-        alembic.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-        command.upgrade(alembic, "head")
+def lock_schema(tx: Tx) -> None:
+    """Whoever changes the schema holds this until the commit, and may take as long as it needs."""
+    tx.run("set local idle_in_transaction_session_timeout = 0")
+    tx.run("select pg_advisory_xact_lock(:lock)", lock=_LOCK)
+
+
+def running_parts(tx: Tx) -> str:
+    """Names the parts that are connected, frozen ones too. It reads only columns that every revision has."""
+    deadline = time.monotonic() + _PARTING_SECONDS
+    while True:
+        tx.run("select pg_stat_clear_snapshot()")
+        # A backend's start tells a reused process id from the old one. It is hidden from other roles.
+        found = tx.values(
+            """select role || ' on ' || node from parts join pg_stat_activity on pid = backend
+               where datname = current_database()
+                 and coalesce(backend_start <= beat_at, beat_at > now() - interval '1 minute') order by node, role"""
+        )
+        if not found or time.monotonic() > deadline:
+            return ", ".join(found)
+        time.sleep(0.05)
+
+
+def upgrade(tx: Tx, revision: str) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    alembic = Config(attributes={"connection": tx.connection})
+    alembic.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    command.upgrade(alembic, revision)
 
 
 def run_sql_beside(revision_file: str) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from config.errors import SpolaError, UsageError
-from spola.cli import ask, cards, daemon, keys, replay, schedules, triggers, workers
+from spola.cli import ask, backups, cards, daemon, erase, keys, records, replay, schedules, triggers, workers
 from spola.cli.options import ConfigFile
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -39,6 +39,11 @@ for command in (
     triggers.why,
     triggers.inspect,
     replay.replay,
+    records.usage,
+    records.audit,
+    backups.backup,
+    backups.restore,
+    erase.erase,
 ):
     app.command()(command)
 app.command(hidden=True)(daemon.download)

@@ -8,7 +8,7 @@ import typer
 
 from config.errors import SpolaError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, transaction
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, transaction
 
 app = typer.Typer(no_args_is_help=True, help="Manage the keys of the ci and event routes.", rich_markup_mode=None)
 
@@ -29,9 +29,10 @@ def create(
 ) -> None:
     """Make a key, and show it once."""
     with transaction(config, workspace) as tx:
-        from store import keys
+        from store import audit, keys
 
         key, secret = keys.create(tx, name, [item.value for item in scope])
+        audit.record(tx, operator(), "key.create", key.id, scopes=key.scopes)
     if json:
         output.as_json(asdict(key) | {"key": secret})
     else:
@@ -65,9 +66,10 @@ def revoke(
 ) -> None:
     """End a key, at once."""
     with transaction(config, workspace) as tx:
-        from store import keys
+        from store import audit, keys
 
-        key = keys.revoke(tx, key_id)
+        if key := keys.revoke(tx, key_id):
+            audit.record(tx, operator(), "key.revoke", key.id)
     if key is None:
         raise SpolaError("there is no key with that id; `spola keys list` shows them")
     if json:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import getpass
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from config.errors import UsageError
+from spola.control.operator import operator as operator
 
 if TYPE_CHECKING:
     from config.load import Config
@@ -39,8 +41,9 @@ def transaction(file: Path | None, workspace: str | None) -> Iterator[Tx]:
         yield tx
 
 
-def operator() -> str:
+def moment(text: str | None, option: str) -> datetime | None:
     try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return f"user {os.getuid()}"
+        at = datetime.fromisoformat(text.strip()) if text else None
+    except ValueError:
+        raise UsageError(f"{option} takes a date like 2030-01-31, not {text!r}") from None
+    return at.replace(tzinfo=UTC) if at and at.tzinfo is None else at

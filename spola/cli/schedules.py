@@ -170,8 +170,10 @@ def run(
     """Run a schedule once now, besides its own slots."""
     with transaction(config, workspace) as tx:
         from spola.control import schedules
+        from store import audit
 
         trigger_id = schedules.run(tx, schedule_id, operator(), datetime.now(UTC))
+        audit.record(tx, operator(), "schedule.run", schedule_id.strip())
     if json:
         output.as_json({"trigger": trigger_id})
     else:
@@ -181,8 +183,11 @@ def run(
 def _set_state(schedule_id: str, state: State, config: Path | None, workspace: str | None, json: bool) -> None:
     with transaction(config, workspace) as tx:
         from spola.control import schedules
+        from store import audit
 
         schedule = schedules.set_state(tx, schedule_id, state)
+        verb = {"active": "resume", "paused": "pause", "removed": "remove"}[state]
+        audit.record(tx, operator(), f"schedule.{verb}", schedule.id)
     if json:
         output.as_json(schedules.summary(schedule))
     else:

@@ -146,7 +146,7 @@ def suspend(
     with transaction(config, workspace) as tx:
         from spola.control import steering
 
-        worker = steering.suspend(tx, worker_id)
+        worker = steering.suspend(tx, worker_id, operator())
     _confirm(worker, "is suspended", json)
 
 
@@ -158,7 +158,7 @@ def resume(
     with transaction(config, workspace) as tx:
         from spola.control import steering
 
-        worker = steering.resume(tx, worker_id)
+        worker = steering.resume(tx, worker_id, operator())
     _confirm(worker, "goes on", json)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from router.commands import Command
 from spola.control import steering, why
-from store import audience, inbox, lifecycle, outbox, sessions, threads, triggers, workers, workspaces
+from store import audience, audit, inbox, lifecycle, outbox, sessions, threads, triggers, workers, workspaces
 from store.database import Tx
 from store.triggers import Origin, Trigger
 from store.workers import Worker
@@ -19,6 +19,7 @@ def obey(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> None:
         answer = why.in_chat(tx, trigger, command.argument)
     elif command.name in ("mute", "unmute"):
         threads.set_muted(tx, trigger.thread_id, command.name == "mute")
+        audit.record(tx, trigger, command.name, trigger.thread_id)
         answer = "Muted: here I now act only when I am mentioned." if command.name == "mute" else "Unmuted."
     elif not origin.admin:
         answer = f"Only an admin can {command.name} everything. `stop` stops your own tasks."
@@ -27,7 +28,7 @@ def obey(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> None:
             f"From chat, `{command.name}` acts on everything. For one Worker, use `spola workers suspend` or `resume`."
         )
     else:
-        steering.set_paused(tx, command.name == "pause")
+        steering.set_paused(tx, command.name == "pause", trigger)
         answer = (
             "Paused. I keep what arrives, and do nothing until `resume`." if command.name == "pause" else "Resumed."
         )
@@ -73,7 +74,10 @@ def _stop(tx: Tx, trigger: Trigger, origin: Origin, argument: str | None) -> str
     stopped = [
         worker for worker in chosen if lifecycle.stop(tx, worker.id, why, tell=worker.thread_id != trigger.thread_id)
     ]
+    for worker in stopped:
+        audit.record(tx, trigger, "worker.stop", worker.id)
     for request in unread:
+        audit.record(tx, trigger, "request.stop", request.id)
         inbox.withdraw(tx, request.id, even_if_taken=True)
         triggers.close(tx, request.id, f"stopped by {trigger.id}")
         if request.thread_id != trigger.thread_id and not workers.started_by(tx, [request.id]):
@@ -88,6 +92,6 @@ def _stop(tx: Tx, trigger: Trigger, origin: Origin, argument: str | None) -> str
     if unread:
         lines.append(f"- {len(unread)} request(s) that I had not begun")
     if everything:
-        steering.set_paused(tx, True)
+        steering.set_paused(tx, True, trigger)
         lines.append("\nI am paused until an admin says `resume`.")
     return "\n".join(lines)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from config.errors import SpolaError
 from connectors import local_merge
-from store import cards, events, inbox, workers
+from store import audit, cards, events, inbox, workers
 from store.cards import Card, Kind, State
 from store.database import Tx
 
@@ -22,6 +22,7 @@ def decide(tx: Tx, card_id: str, approve: bool, by: str) -> Card:
     if card.state not in ("proposed", "conflicted"):
         raise SpolaError(f"{card.id} is already {card.state}")
     state, note = _HANDLERS[card.kind](tx, card, approve)
+    audit.record(tx, by, "card.approve" if approve else "card.reject", card.id, kind=card.kind, state=state)
     if card.worker_id:
         worker = workers.get(tx, card.worker_id)
         events.emit(tx, "card_decided", worker, f"{card.id} ({card.title}) is {state}")

@@ -53,7 +53,7 @@ class EdgePart:
                 hooks[name, "slack"] = receiver.receive
         # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
         wiring.beat("edge", Watching(sockets).check, Watching(self._watchers).problems)
-        app = create_app(wiring.database, hooks)
+        app = create_app(wiring.database, wiring.workspaces, hooks)
         config = uvicorn.Config(
             app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
         )

@@ -3,6 +3,7 @@
 from router.source import Source
 from spola.daemon.watching import Watcher
 from spola.daemon.wiring import Wiring
+from store.retention import Housekeeping
 from triggers.github.poller import GitHubPoller
 from triggers.github.source import GitHubSource
 from triggers.hooks import HookSource
@@ -35,6 +36,7 @@ def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
 def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
     settings, database = wiring.services[workspace].settings, wiring.database
     watchers: dict[str, Watcher] = {"scheduler": Scheduler(database, workspace, settings)}
+    watchers["retention"] = Housekeeping(database, workspace, wiring.config.settings.retention.keep)
     if github := wiring.services[workspace].github:
         watchers |= {repo: GitHubPoller(database, workspace, settings, github, repo) for repo in github.settings.repos}
     if settings.email:

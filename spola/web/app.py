@@ -1,7 +1,8 @@
 """The HTTP routes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
@@ -9,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from spola.control import health
+from spola.web.metrics import StoreCollector
 from store.database import Database, StoreDown
 from triggers.errors import BadPayload, BadSignature
 
@@ -18,7 +20,7 @@ Hook = Callable[[bytes, Mapping[str, str]], tuple[int, str]]
 LARGEST_BODY = {"slack": 2**20, "event": 2**20, "github": 25 * 2**20, "ci": 50 * 2**20}
 
 
-def create_app(database: Database, hooks: Mapping[tuple[str, str], Hook]) -> Starlette:
+def create_app(database: Database, workspaces: Sequence[str], hooks: Mapping[tuple[str, str], Hook]) -> Starlette:
     def healthz(_request: Request) -> Response:
         try:
             with database.unscoped() as tx:
@@ -26,6 +28,9 @@ def create_app(database: Database, hooks: Mapping[tuple[str, str], Hook]) -> Sta
         except StoreDown:
             problems = ["PostgreSQL is not available"]
         return JSONResponse({"ok": not problems, "problems": problems}, 503 if problems else 200)
+
+    def metrics(_request: Request) -> Response:
+        return Response(generate_latest(StoreCollector(database, workspaces)), media_type=CONTENT_TYPE_LATEST)
 
     async def hook(request: Request) -> Response:
         workspace, source = request.path_params["workspace"], request.path_params["source"]
@@ -44,7 +49,13 @@ def create_app(database: Database, hooks: Mapping[tuple[str, str], Hook]) -> Sta
             return _error(503, "the event could not be stored; send it again")
         return Response(answer, status, media_type="application/json")
 
-    return Starlette(routes=[Route("/healthz", healthz), Route("/hooks/{workspace}/{source}", hook, methods=["POST"])])
+    return Starlette(
+        routes=[
+            Route("/healthz", healthz),
+            Route("/metrics", metrics),
+            Route("/hooks/{workspace}/{source}", hook, methods=["POST"]),
+        ]
+    )
 
 
 async def _read(request: Request, limit: int) -> bytes | None:

@@ -1,0 +1,135 @@
+"""Restores a backup in one transaction: its own schema is rebuilt, filled, and migrated like any older database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, cast
+
+import psycopg
+from psycopg import sql
+
+from config.errors import SpolaError
+from store import audit, migrate
+from store.backups import enclosed_tables, names, use_portable_text
+from store.backups_file import Reader, reading
+from store.backups_halt import Halted, halt
+from store.database import Database, Tx
+
+Connection = psycopg.Connection[Any]
+
+
+@dataclass(frozen=True)
+class Restored:
+    taken_at: datetime
+    rows: int
+    workspaces: list[Halted]
+
+
+def restore(database: Database, file: Path, by: str, replace: bool) -> Restored:
+    with reading(file) as reader, database.unscoped() as tx:
+        manifest = reader.manifest
+        if manifest.revision not in migrate.revisions():
+            raise SpolaError(f"{file} has schema {manifest.revision}, which this Spola does not know; upgrade Spola")
+        migrate.lock_schema(tx)
+        if running := migrate.running_parts(tx):
+            raise SpolaError(f"Spola is running on this database ({running}); stop it on every host, then restore")
+        connection = cast(Connection, tx.connection.connection.driver_connection)
+        try:
+            use_portable_text(connection)
+            if not replace and (used := _workspaces_with_data(connection)):
+                raise SpolaError(
+                    f"the database already holds data, of: {', '.join(used)}. "
+                    "To discard all of it, add --replace; `spola backup` keeps a copy first"
+                )
+            _drop_schema(connection)
+            migrate.upgrade(tx, manifest.revision)
+            rows = _load(connection, reader)
+        except psycopg.Error as error:
+            cause = error.diag.message_primary or error
+            raise SpolaError(f"cannot restore {file}, and nothing was changed: {cause}") from None
+        migrate.upgrade(tx, "head")
+        halted = []
+        for workspace in manifest.workspaces:
+            tx.run("select set_config('spola.workspace', :name, true)", name=workspace)
+            inside = Tx(tx.connection, workspace, tx.redact)
+            halted.append(halt(inside))
+            audit.record(inside, by, "restore", taken_at=manifest.taken_at.isoformat())
+    return Restored(manifest.taken_at, rows, halted)
+
+
+def _run(connection: Connection, statement: str, *parts: sql.Composable) -> list[Any]:
+    cursor = connection.execute(sql.SQL(statement).format(*parts), prepare=False)
+    return cursor.fetchall() if cursor.description else []
+
+
+@contextmanager
+def _perimeter_open(connection: Connection) -> Iterator[list[sql.Identifier]]:
+    """COPY cannot write under row-level security. No other transaction ever sees it switched off."""
+    tables = [sql.Identifier(heading.table) for heading in enclosed_tables(connection)]
+    for table in tables:
+        _run(connection, "alter table {} disable row level security, disable trigger user", table)
+    yield tables
+    for table in tables:
+        _run(connection, "alter table {} enable row level security, enable trigger user", table)
+
+
+def _workspaces_with_data(connection: Connection) -> list[str]:
+    """Also those that the settings no longer name. Every command makes a workspace's own row, so that one is no data."""
+    with _perimeter_open(connection) as tables:
+        filled = [table for table in tables if table != sql.Identifier("workspaces")]
+        return sorted(
+            {name for table in filled for (name,) in _run(connection, "select distinct workspace from {}", table)}
+        )
+
+
+def _drop_schema(connection: Connection) -> None:
+    """Only what the migrations made."""
+    for table in ("alembic_version", "parts", *(heading.table for heading in enclosed_tables(connection))):
+        _run(connection, "drop table if exists {} cascade", sql.Identifier(table))
+    for (routine,) in _run(
+        connection,
+        """select cast(cast(oid as regprocedure) as text) from pg_proc
+           where pronamespace = cast(current_schema() as regnamespace) and starts_with(proname, 'spola_')""",
+    ):
+        _run(connection, "drop routine if exists {} cascade", sql.SQL(routine))
+
+
+def _load(connection: Connection, reader: Reader) -> int:
+    """Foreign keys are checked once all rows are in, so the order of the tables does not matter."""
+    known, rows = {heading.table for heading in enclosed_tables(connection)}, 0
+    keys = _run(
+        connection,
+        """select relname, conname, pg_get_constraintdef(k.oid) from pg_constraint k join pg_class c on c.oid = conrelid
+           where contype = 'f' and conparentid = 0 and connamespace = cast(current_schema() as regnamespace)""",
+    )
+    keys = [
+        (sql.Identifier(table), sql.Identifier(name), sql.SQL(rule)) for table, name, rule in keys if table in known
+    ]
+    with _perimeter_open(connection), connection.cursor() as cursor:
+        for key in keys:
+            _run(connection, "alter table {0} drop constraint {1}", *key)
+        for heading, lines in reader.tables():
+            if heading.table not in known:
+                raise SpolaError(f"the backup has a table {heading.table!r} that its schema lacks; nothing was changed")
+            with cursor.copy(sql.SQL("copy {} ({}) from stdin").format(*names(heading))) as copy:
+                for line in lines:
+                    copy.write(line)
+            rows += cursor.rowcount
+        for key in keys:
+            _run(connection, "alter table {0} add constraint {1} {2}", *key)
+        _advance_sequences(connection, known)
+    return rows
+
+
+def _advance_sequences(connection: Connection, tables: set[str]) -> None:
+    for table, column, sequence in _run(
+        connection,
+        """select table_name, column_name,
+                  pg_get_serial_sequence(format('%I.%I', table_schema, table_name), column_name)
+           from information_schema.columns where table_schema = current_schema()""",
+    ):
+        if sequence and table in tables:
+            parts = sql.Literal(sequence), sql.Identifier(column), sql.Identifier(table)
+            _run(connection, "select setval({}, max({})) from {}", *parts)

@@ -1,0 +1,69 @@
+"""Removes content that is older than `retention.keep`. Ids, authors, times and costs stay, and nothing is sent."""
+
+from datetime import datetime, timedelta
+
+from store import erasure, retention_logs
+from store.database import Database, Tx
+
+_BATCH = 500
+_ENDED = "('done', 'failed', 'stopped')"
+# A Worker is over when nothing can wake it, and nothing of its own waits to be decided or sent.
+_OVER = f"""s.state in {_ENDED} and s.updated_at < :before
+    and (w.pull_state is distinct from 'open' or s.state = 'stopped')
+    and not exists (select from cards where worker_id = w.id and state = 'proposed')
+    and not exists (select from outbox where worker_id = w.id and state in ('held', 'pending', 'sending'))"""
+_EXPIRED = "a task whose content has expired"
+
+
+class Housekeeping:
+    """Also with no retention set it finishes erasures, whose logs were in use at the time."""
+
+    interval = 60.0
+
+    def __init__(self, database: Database, workspace: str, keep: float | None) -> None:
+        self._database, self._workspace, self._keep = database, workspace, keep
+
+    def poll(self) -> None:
+        more = True
+        while more:
+            with self._database.tx(self._workspace) as tx:
+                more = bool(self._keep and expire(tx, tx.value("select now()") - timedelta(seconds=self._keep)))
+            with self._database.tx(self._workspace) as tx:
+                retention_logs.cut(tx)
+
+
+def expire(tx: Tx, before: datetime) -> int:
+    """One batch. Returns how many Workers and Triggers it took."""
+    over = tx.values(
+        f"""select id from workers w join sessions s using (workspace, id) where w.title <> :expired and {_OVER}
+            limit :batch for no key update of s skip locked""",
+        before=before, batch=_BATCH, expired=_EXPIRED,
+    )  # fmt: skip
+    erasure.blank_workers(tx, over, _EXPIRED)
+    erasure.discard_work(tx, over)
+    old = tx.values(
+        """select id from triggers t where not erased and received_at < :before and state in ('done', 'failed')
+             and thread_id not in (select thread_id from workers where title <> :expired)
+             and not exists (select from subscriptions f join workers w on w.id = f.worker_id
+                             where f.thread_id = t.thread_id and w.title <> :expired)
+             and not exists (select from inbox where trigger_id = t.id and state <> 'read' and not quiet)
+             and not exists (select from outbox where trigger_id = t.id and state in ('held', 'pending', 'sending'))
+           limit :batch for no key update skip locked""",
+        before=before, batch=_BATCH, expired=_EXPIRED,
+    )  # fmt: skip
+    erasure.blank_triggers(tx, old, "its content has expired", keep_reason=False)
+    for statement in (
+        # A summary carries old text forward, so a Router's context starts afresh when its oldest entry expires.
+        """update sessions s set tainted = true, stale = true where role = 'router' and not tainted
+             and (select at from entries where session_id = s.id order by seq limit 1) < :before""",
+        "delete from spills where session_id in (select id from sessions where role = 'router' and tainted)",
+        "update schedules set text = '' where state in ('done', 'removed') and text <> '' and created_at < :before",
+    ):
+        tx.run(statement, before=before)
+    tx.run(
+        """update threads set address = address || '{"subject": ""}'
+           where source = 'email' and id in (select thread_id from triggers where id = any(:ids))
+             and not exists (select from triggers where thread_id = threads.id and not erased)""",
+        ids=old,
+    )
+    return len(over) + len(old)
