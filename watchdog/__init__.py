@@ -1,1 +1,1 @@
-"""Checks on the system that depend on neither the Router nor Redis."""
+"""Judges whether work is really advancing. It depends on neither the Router nor Redis."""

@@ -14,6 +14,7 @@ class Role(StrEnum):
     edge = "edge"
     router = "router"
     worker = "worker"
+    watchdog = "watchdog"
 
 
 def up(
@@ -79,6 +80,8 @@ def _print_status(found: dict[str, Any], day: float, month: float) -> None:
         **(parts if found["running"] else {"daemon": "not running; `spola up` starts it"}),
         "missing": "" if found["running"] else "; ".join(p for p in found["problems"] if not p.endswith("not running")),
         "warnings": "\n".join(found["warnings"]),
+        "alarms": "\n".join(found["alarms"]),
+        "remedies": "\n".join(f"{item['worker']} {item['action']}: {item['reason']}" for item in found["remedies"]),
         "triggers": f"{found['waiting_triggers']} waiting" + (f", the oldest for {oldest:.0f} s" if oldest is not None else ""),
         "queue": f"{found['queue_depth']} ready for a slot",
         "workers": ", ".join(f"{count} {state}" for state, count in found["workers"].items()) or "none yet",

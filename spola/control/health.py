@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from store import parts, spend, workspaces
+from store import parts, patrols, spend, workspaces
 from store.database import Tx
 
 ROLES = ("edge", "router", "worker")
@@ -21,7 +21,8 @@ def problems(tx: Tx) -> list[str]:
 def status(tx: Tx) -> dict[str, Any]:
     alive = parts.alive(tx)
     states = {
-        role: [{"node": part.node, "problem": part.problem} for part in alive if part.role == role] for role in ROLES
+        role: [{"node": part.node, "problem": part.problem} for part in alive if part.role == role]
+        for role in (*ROLES, "watchdog")
     }
     waiting = tx.run(
         "select count(*), extract(epoch from now() - min(received_at)) from triggers where state in ('new', 'triage', 'queued')"
@@ -37,6 +38,8 @@ def status(tx: Tx) -> dict[str, Any]:
         "paused": workspaces.is_paused(tx),
         "problems": problems(tx),
         "warnings": [warning for part in alive for warning in part.warnings if warning.startswith(f"{tx.workspace}: ")],
+        "alarms": sorted({warning for part in alive if part.role == "watchdog" for warning in part.warnings}),
+        "remedies": patrols.latest(tx, 5),
         "parts": states,
         "waiting_triggers": waiting[0],
         "oldest_waiting_seconds": None if waiting[1] is None else round(float(waiting[1]), 1),

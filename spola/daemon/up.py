@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from config.load import Config
 from spola.daemon.stores import open_stores
 from spola.daemon.supervisor import Part, Supervisor
 from spola.daemon.wiring import Wiring
+from store.database import Database
 from watchdog import perimeter
 
 log = structlog.get_logger()
@@ -28,16 +29,17 @@ def up(config: Config, roles: Sequence[str], parent: int | None = None) -> None:
     logs.configure(config.redactor)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
-        stores = stack.enter_context(open_stores(config))
+        # A Watchdog on its own needs no Redis, and stays up to tell of whatever would keep the others from starting.
+        watching_only = list(roles) == ["watchdog"]
+        stores = stack.enter_context(open_stores(config, lazily=watching_only))
         for role in roles:
             stack.enter_context(_only_one(config.home, role))
-        with stores.database.unscoped() as tx:
-            if breaches := perimeter.breaches(tx):
-                raise SpolaError(
-                    "the database does not keep workspaces apart; give Spola one of its own:\n  "
-                    + "\n  ".join(breaches)
-                )
-        stores.tend()
+        if not watching_only:
+            _require_perimeter(stores.database)
+            stores.tend()
+        else:
+            with suppress(SpolaError):  # The supervisor tries again, and logs why.
+                stores.tend(redis=False)
         parts = _parts(Wiring(stores), roles)
         stores.database.close()
         server = config.settings.server
@@ -49,9 +51,17 @@ def up(config: Config, roles: Sequence[str], parent: int | None = None) -> None:
         def tend() -> None:
             if parent and os.getppid() != parent:
                 signal.raise_signal(signal.SIGTERM)
-            stores.tend()
+            stores.tend(redis=not watching_only)
 
         Supervisor(parts, tend).run()
+
+
+def _require_perimeter(database: Database) -> None:
+    with database.unscoped() as tx:
+        if breaches := perimeter.breaches(tx):
+            raise SpolaError(
+                "the database does not keep workspaces apart; give Spola one of its own:\n  " + "\n  ".join(breaches)
+            )
 
 
 def _parts(wiring: Wiring, roles: Sequence[str]) -> dict[str, Part]:
@@ -70,6 +80,10 @@ def _parts(wiring: Wiring, roles: Sequence[str]) -> dict[str, Part]:
 
         worker = WorkerPart(wiring)
         parts |= {f"worker-{slot}": partial(worker, slot) for slot in range(wiring.config.settings.workers.concurrency)}
+    if "watchdog" in roles:
+        from spola.daemon.watchdog_part import WatchdogPart
+
+        parts["watchdog"] = WatchdogPart(wiring)
     return parts
 
 

@@ -10,7 +10,7 @@ from tests.doubles.server import Double, Response
 
 APIS = ("anthropic", "openai", "openai-chat")
 _TRIGGER = re.compile(r'<trigger id="(\w+)"([^>]*)>\n(.*?)\n</trigger>', re.DOTALL)
-_ROLES = {"start_worker": "router", "shell": "worker", "triage": "policy"}
+_ROLES = {"start_worker": "router", "shell": "worker", "triage": "policy", "verdict": "watchdog"}
 
 
 def call(name, **arguments):
@@ -123,6 +123,7 @@ class ScriptedModel(Double):
         self.policy = lambda prompt: [
             call("triage", trigger=t.id, verdict="ignore", reason="chatter") for t in prompt.batch
         ]
+        self.watchdog = lambda prompt: call("verdict", action="fine", reason="It is advancing.")
         self.other = lambda prompt: "A summary."
         self.window = None  # In bytes.
         self._ids = itertools.count(1)

@@ -1,0 +1,70 @@
+"""The watchdog role. Patrols run on one thread and the alarm on another, so that a hung database is heard of too."""
+
+import queue
+import threading
+import time
+
+import structlog
+
+from config.errors import SpolaError
+from spola.daemon.stores import prepare
+from spola.daemon.wiring import Wiring
+from store.database import StoreDown
+from watchdog.alarm import Alarm
+from watchdog.checks import Problem
+from watchdog.judge import Judge
+from watchdog.patrol import Findings, patrol
+
+log = structlog.get_logger()
+
+_HUNG_SECONDS = 15
+_STORE_DOWN = Problem("postgresql", "PostgreSQL cannot be reached.", 3)
+_STORE_HUNG = Problem("postgresql", "PostgreSQL does not answer.", 0)
+_BROKEN = Problem("patrol", "The Watchdog cannot patrol; its log says why.", 3)
+
+
+class WatchdogPart:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring, self._settings = wiring, wiring.config.settings
+        self._caller = wiring.caller("watchdog")
+        self._prepared = False
+
+    def __call__(self) -> None:
+        wiring, settings = self._wiring, self._settings.watchdog
+        # Made after the fork, so that a part that starts again reads what its predecessor told.
+        alarm = self._alarm = Alarm(settings, wiring.config.home / "alarms.json")
+        judge = Judge(wiring.database, self._settings, self._caller) if self._caller else None
+        reports: queue.SimpleQueue[Findings] = queue.SimpleQueue()
+        threading.Thread(target=self._keep_patrolling, args=(judge, reports), daemon=True, name="patrol").start()
+        while True:
+            try:
+                findings = reports.get(timeout=settings.interval + _HUNG_SECONDS)
+            except queue.Empty:
+                alarm.update([_STORE_HUNG], complete=False)
+                continue
+            while not reports.empty():  # A slow alarm address must not leave the alarm behind the times.
+                findings = reports.get()
+            own = [Problem("judge", judge.problem, 0)] if judge and judge.problem else []
+            alarm.update([*findings.problems, *own], findings.complete)
+            alarm.beat()
+
+    def _keep_patrolling(self, judge: Judge | None, reports: queue.SimpleQueue[Findings]) -> None:
+        # The model is first asked one interval after the start, so that restarts cannot multiply its calls.
+        findings = self._patrol(None)
+        while True:
+            reports.put(findings)
+            time.sleep(findings.pause)
+            findings = self._patrol(judge)
+
+    def _patrol(self, judge: Judge | None) -> Findings:
+        wiring = self._wiring
+        try:
+            if not self._prepared:
+                prepare(wiring.config, wiring.database)
+                wiring.beat("watchdog", lambda: None, lambda: self._alarm.standing)
+                self._prepared = True
+            return patrol(wiring.database, self._settings, judge)
+        except Exception as error:
+            log.warning("a patrol failed", error=error, exc_info=not isinstance(error, SpolaError))
+            problem = _STORE_DOWN if isinstance(error, StoreDown) else _BROKEN
+            return Findings([problem], min(self._settings.watchdog.interval, 5), complete=False)

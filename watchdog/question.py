@@ -1,0 +1,71 @@
+"""The question to the Watchdog's model, and its answer. It needs no store, so the benchmark can use it."""
+
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from kernel.models.base import Prompt, as_object
+from kernel.prompt_files import prompt_file
+from kernel.spill import clip
+from kernel.tools import Parameters, spec_of
+from store.entries import Note, Reply
+from store.patrols import Action, Verdict
+from watchdog import signals
+from watchdog.chart import Chart
+from watchdog.trail import Move, brief, given_to
+
+_MOVES = 20
+
+
+class Answer(Parameters):
+    """Say whether the Worker is advancing, and what to do if it is not."""
+
+    action: Action
+    reason: str = "It gave no reason."
+
+
+def question(goal: str, messages: Sequence[str], chart: Chart, room: int, cache_key: str) -> Prompt:
+    """`room` is in characters."""
+    moves = chart.trail.after(chart.trail.rebuilt_at)[-_MOVES:]
+    share = min(room // 2 // _MOVES, 800)
+    running = [f"Running now: {call.name} {brief(given_to(call), 200)}" for call in chart.trail.open_calls[:1]]
+    sections = {
+        "goal": clip(goal, min(room // 5, 6000)),
+        "later_messages": clip("\n".join(clip(text, 600) for text in messages), room // 10),
+        "facts": "\n".join(_facts(chart)),
+        "steps": "\n\n".join([*(_shown(move, share) for move in moves), *running]),
+    }
+    text = "\n\n".join(f"<{tag}>\n{body.replace('</', '‹/')}\n</{tag}>" for tag, body in sections.items() if body)
+    return Prompt(prompt_file(__file__, "judge.md"), [spec_of("verdict", Answer)], [Note(text)], cache_key)
+
+
+def _facts(chart: Chart) -> list[str]:
+    vitals = chart.vitals
+    facts = [f"It has used {vitals.steps} of its {chart.allowance} steps and {chart.spent:.0%} of its budget."]
+    if chart.should_write:
+        facts.append(f"Steps since a file last changed: {vitals.unchanged_steps}.")
+    if vitals.crashes or vitals.delays:
+        facts.append(f"Failed resumes in a row: {vitals.crashes}. API outages in a row: {vitals.delays}.")
+    if signal := signals.in_moves(chart.trail.after(chart.trail.rebuilt_at)):
+        facts.append(signal.text)
+    return [*facts, *(f"Earlier remedy, {remedy.action}: {brief(remedy.reason, 200)}" for remedy in chart.remedies)]
+
+
+def _shown(move: Move, share: int) -> str:
+    said = f"Worker: {brief(move.said, share // 4)}\n" if move.said.strip() else ""
+    return (
+        f"{said}{move.tool} {clip(move.given, share // 4)}\nAfter {move.seconds:.0f} s: {clip(move.result, share // 2)}"
+    )
+
+
+def verdict_in(reply: Reply, judged: int) -> Verdict | None:
+    """Whatever is not a valid verdict is no verdict."""
+    for call in reply.calls if reply.ending == "complete" else ():
+        given = {name: value for name, value in as_object(call.arguments).items() if value is not None}
+        try:
+            answer = Answer.model_validate(given | {"action": str(given.get("action")).strip().lower()})
+        except ValidationError:
+            continue
+        if call.name == "verdict":
+            return Verdict("model", answer.action, brief(answer.reason, 600), judged)
+    return None
