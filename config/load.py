@@ -56,6 +56,9 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     try:
         settings = Settings.model_validate(_expand(_read(file), (), environ) if file else {})
         router, worker = (choose(settings.models, role, environ) for role in ("router", "worker"))
+        if worker and "context" in settings.workers.model_fields_set:
+            limit = settings.workers.context
+            worker = replace(worker, context=limit, max_output=min(worker.max_output, limit // 5))
         policy, watchdog = (_light(settings, role, router, environ) for role in ("policy", "watchdog"))
     except ValidationError as error:
         problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
@@ -71,7 +74,7 @@ def _light(
     """With only the Router and Workers named, the other roles share the Router's light model."""
     if router is None or getattr(settings.models, role).model_fields_set or settings.models.default.name:
         return choose(settings.models, role, environ)
-    return replace(router, role=role)
+    return replace(router, role=role, fallbacks=tuple(replace(other, role=role) for other in router.fallbacks))
 
 
 def decode(content: bytes) -> str:
@@ -133,6 +136,8 @@ def _explain(problem: ErrorDetails) -> str:
 def _keys_at(path: Sequence[str | int]) -> list[str]:
     kind: Any = Settings
     for part in path:
+        if isinstance(part, int):
+            continue
         kind = get_args(kind)[1] if get_origin(kind) is dict else kind.model_fields[part].annotation
         if get_origin(kind) is not dict:
             kind = next(k for k in (kind, *get_args(kind)) if isinstance(k, type) and issubclass(k, BaseModel))

@@ -1,10 +1,10 @@
 """Which model each role uses: its own keys, then `models.default`, then what the environment's keys imply."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from config.errors import SettingsError
-from config.settings import Api, ModelKeys, ModelRole, Models, Price
+from config.settings import Api, ModelKeys, ModelRole, Models, Price, RoleKeys
 
 NO_MODEL = "no model is configured: set ANTHROPIC_API_KEY or OPENAI_API_KEY, or fill in [models.default]"
 
@@ -25,12 +25,23 @@ class ModelChoice:
     max_output: int = 16_000
     effort: str | None = None
     timeout: float = 600
+    fallbacks: tuple["ModelChoice", ...] = ()
 
 
 def choose(models: Models, role: ModelRole, environ: Mapping[str, str]) -> ModelChoice | None:
     """None means that nothing names a model, which is allowed: Spola then keeps Triggers until one is set."""
-    own: ModelKeys = getattr(models, role)
+    own: RoleKeys = getattr(models, role)
     keys = models.default.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
+    first = _resolve(keys, role, environ)
+    others = []
+    for index, fallback in enumerate(keys.fallbacks):
+        if not (fallback.api and (other := _resolve(fallback, role, environ))):
+            raise SettingsError(f"models.{role}.fallbacks.{index} needs an api, and a key or a base_url, of its own")
+        others.append(other)
+    return first and replace(first, fallbacks=tuple(others))
+
+
+def _resolve(keys: ModelKeys, role: ModelRole, environ: Mapping[str, str]) -> ModelChoice | None:
     api = keys.api or _implied_api(keys, environ)
     if api is None:
         if keys.base_url or keys.api_key or keys.name:

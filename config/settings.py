@@ -11,12 +11,16 @@ from config.environments import Environments
 from config.mail import Mail
 from config.operations import Retention, Telemetry
 from config.section import Section
-from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, TimeZone, WebAddress
+from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, Size, TimeZone, WebAddress
 
 Api = Literal["anthropic", "openai", "openai-chat"]
 ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]
 Mode = Literal["shadow", "mention", "proactive"]
 EnvironmentName = Literal["bubblewrap", "ssh", "container", "unconfined"]
+WorkerTool = Literal[
+    "shell", "wait_command", "read_file", "write_file", "edit_file", "open_pull_request", "report", "reply", "hand_back",
+    "submit_review", "rerun_ci", "subscribe", "recall",
+]  # fmt: skip
 WorkspaceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
 RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
 
@@ -65,13 +69,18 @@ class ModelKeys(Section):
     timeout: Duration | None = None
 
 
+class RoleKeys(ModelKeys):
+    # Tried in order when the model is down. Each stands by itself, and inherits nothing.
+    fallbacks: tuple[ModelKeys, ...] = ()
+
+
 class Models(Section):
-    default: ModelKeys = ModelKeys()
-    router: ModelKeys = ModelKeys()
-    policy: ModelKeys = ModelKeys()
-    worker: ModelKeys = ModelKeys()
-    watchdog: ModelKeys = ModelKeys()
-    memory: ModelKeys = ModelKeys()
+    default: RoleKeys = RoleKeys()
+    router: RoleKeys = RoleKeys()
+    policy: RoleKeys = RoleKeys()
+    worker: RoleKeys = RoleKeys()
+    watchdog: RoleKeys = RoleKeys()
+    memory: RoleKeys = RoleKeys()
 
 
 class Workers(Section):
@@ -79,9 +88,25 @@ class Workers(Section):
     environment: Annotated[EnvironmentName, Folded] = "bubblewrap"
     allow_hosts: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
+    context: Annotated[Count, Field(ge=4000)] = 128_000
     iterations: Count = 100
+    time: Duration = 3600
+    tree_size: Size = 2**30
+    ignored_size: Size = 10 * 2**30
+    allow_tools: tuple[Annotated[WorkerTool, Folded], ...] | None = None
+    deny_tools: tuple[Annotated[WorkerTool, Folded], ...] = ()
     command_timeout: Duration = 3600
     yield_after: Duration = 300
+
+    def allows(self, tool: str) -> bool:
+        """A Worker can always report, or it could not end."""
+        return tool == "report" or (
+            tool not in self.deny_tools and (self.allow_tools is None or tool in self.allow_tools)
+        )
+
+
+class Agent(Section):
+    concurrency: Count | None = None  # In each workspace, over all hosts.
 
 
 class Watchdog(Section):
@@ -221,6 +246,7 @@ class Settings(Section):
     store: Store = Store()
     models: Models = Models()
     workers: Workers = Workers()
+    agents: dict[Literal["coder"], Agent] = Field(default_factory=dict)
     watchdog: Watchdog = Watchdog()
     budget: Budget = Budget()
     environments: Environments = Environments()

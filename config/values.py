@@ -21,6 +21,15 @@ def _seconds(value: object) -> object:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, text))
 
 
+def _bytes(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?", value.strip().lower())
+    if match is None:
+        raise ValueError(f'{value!r} is not a size; write it like "500MB" or "2GB"')
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
 def _fold(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -70,6 +79,7 @@ TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Folded = BeforeValidator(_fold)
 Duration = Annotated[float, BeforeValidator(_seconds), BeforeValidator(_no_bool), Field(gt=0)]
 Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=1)]
+Size = Annotated[int, BeforeValidator(_bytes), BeforeValidator(_no_bool), Field(ge=1)]
 Dollars = Annotated[float, BeforeValidator(_no_bool), Field(ge=0, allow_inf_nan=False)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 ProtectedAddress = Annotated[WebAddress, AfterValidator(_protected)]

@@ -6,12 +6,14 @@ from typing import Any
 
 import structlog
 
+from config import crash_points
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
 from connectors.services import Services
 from store import outbox, publications, sessions, threads, triggers
 from store.database import Database, StoreDown, Tx
 from store.outbox import Row, State
+from store.renewal import renewing
 from store.threads import Thread
 from store.triggers import Trigger
 
@@ -33,6 +35,7 @@ class Courier:
         while True:
             with self._database.tx(self._workspace) as tx:
                 row = self.claim(tx, lane)
+                tx.name = f"claim of a {row.kind}" if row else ""
             if row is None:
                 return
             self.deliver(row)
@@ -46,10 +49,13 @@ class Courier:
             thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
             target = outbox.progress_result(tx, row) if row.kind == "progress" else None
             withheld = self._why_withheld(tx, row, thread, about)
+            if not outbox.update(tx, row, "sending", {}):  # This process may have been frozen since its claim.
+                return row
         if withheld:
             return self._settle(row, "withheld", {}, ServiceError(withheld), awaited)
         try:
-            result = self._services.send(Delivery(row, thread, about, target, lambda part: self._save(row, part)))
+            with renewing(lambda: self._renew(row)), crash_points.around(f"sending a {row.kind}"):
+                result = self._services.send(Delivery(row, thread, about, target, lambda part: self._save(row, part)))
         except _Overtaken:
             return row
         except StoreDown:
@@ -76,8 +82,13 @@ class Courier:
             return f"the day's {settings.unasked_posts} unasked posts are used up"
         return None
 
+    def _renew(self, row: Row) -> None:
+        with self._database.tx(self._workspace) as tx:
+            outbox.update(tx, row, "sending", {})
+
     def _save(self, row: Row, part: dict[str, Any]) -> None:
         with self._database.tx(self._workspace) as tx:
+            tx.name = f"part of a {row.kind}"
             if not outbox.update(tx, row, "sending", part):
                 raise _Overtaken
             if opened := part.get("opened"):
@@ -86,6 +97,7 @@ class Courier:
     def _settle(self, row: Row, state: State, result: dict[str, Any], error: ServiceError | None, awaited: bool) -> Row:
         wait = max(error.retry_after, min(2 ** min(row.attempts - 1, 6), 60)) if error else 0
         with self._database.tx(self._workspace) as tx:
+            tx.name = f"result of a {row.kind}"
             if row.kind == "publish" and row.worker_id:
                 sessions.lock(tx, row.worker_id)
             if not outbox.update(tx, row, state, result, str(error) if error else None, wait):

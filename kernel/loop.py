@@ -34,6 +34,10 @@ class Role(Protocol):
     @property
     def tools(self) -> Sequence[Tool[Any]]: ...
 
+    @property
+    def request(self) -> str | None:
+        """The Trigger that its model calls are booked to."""
+
     def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
         """What to tell the model before its next step. It commits with `tx`, so mail is read exactly once."""
 
@@ -52,8 +56,6 @@ class Loop:
         self._session = lease.session
         self._tools = {tool.name: tool for tool in role.tools}
         self._blank = Prompt(role.system, [tool.spec for tool in role.tools], (), lease.session.id)
-        task = lease.session.id if lease.session.role == "worker" else None
-        self._payer = Payer(lease.database, lease.workspace, lease.session.id, task)
         self._window = caller.choice.context - caller.choice.max_output
         self.messages = context.messages_of(entries.since_compaction(tx, lease.session.id))
 
@@ -61,6 +63,11 @@ class Loop:
     def room(self) -> int:
         """The tokens that the messages may take."""
         return max(self._window - context.size_of_prompt(self._blank), 1000)
+
+    @property
+    def _payer(self) -> Payer:
+        task = self._session.id if self._session.role == "worker" else None
+        return Payer(self._lease.database, self._lease.workspace, self._session.id, task, self._role.request)
 
     def recover(self) -> bool:
         """Closes the calls that an earlier run left open. False if one of them ended the run."""
@@ -72,6 +79,7 @@ class Loop:
             self._read_news()
             reply = self._ask()
             with self._lease.tx() as tx:
+                tx.name = f"{self._session.role}'s reply"
                 self._append(tx, reply)
                 if not reply.calls:
                     sessions.advanced(tx, self._session.id)
@@ -90,6 +98,7 @@ class Loop:
         with self._lease.tx() as tx:
             if self._keeper.halt.is_set() or self._keeper.draining.is_set() or workspaces.is_paused(tx):
                 raise Halted
+            tx.name = f"{self._session.role}'s news"
             if sessions.take_stale(tx, self._session.id):
                 self._append(tx, compaction.compact(self._role.pinned(tx), None, (), self.room))
             if note := self._role.news(tx, self.messages):
@@ -156,6 +165,7 @@ class Loop:
         try:
             action = tool.call(call.arguments)
             with self._lease.tx() as tx:
+                tx.name = f"result of {tool.name}"
                 outcome = action if isinstance(action, Outcome) else action(tx)
                 self._record(tx, call, outcome)
                 if not later:

@@ -82,6 +82,7 @@ class Policy:
             if claimed := triggers.claim(tx, trigger, origin, mandate):
                 if origin.audience != trigger.audience:
                     threads.set_audience(tx, trigger.thread_id, origin.audience)
+                tx.name = "a verdict"
                 decided = route(tx, claimed, origin, self._settings)
                 self._apply(tx, claimed, origin, decided)
                 fresh = decided.to not in ("later", "erasure") and "handed_back" not in claimed.detail

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -19,11 +20,12 @@ from store import outbox, triggers
 from store.database import Database, Tx
 from store.entries import Note
 from store.mandate import Mandate
+from store.renewal import renewing
+from store.sessions import LEASE_SECONDS
 from store.triggers import Trigger
 
 log = structlog.get_logger()
 
-_LEASE_SECONDS = 120
 _TRIES = 6
 _CHARACTERS = 1200
 
@@ -44,7 +46,8 @@ class ModelPolicy:
                     return
                 prompt = self._prompt(tx, batch)
             try:
-                reply = self._caller.call(prompt, Payer(self._database, self._workspace), halt)
+                with renewing(partial(self._renew, batch)):
+                    reply = self._caller.call(prompt, Payer(self._database, self._workspace), halt)
             except (ModelError, OverBudget, Halted) as error:
                 self._retry(batch, error)
                 return
@@ -68,9 +71,16 @@ class ModelPolicy:
         )  # fmt: skip
         # One that has failed twice goes alone, so that it can hold up no other.
         batch = [trigger for trigger in waiting if trigger.attempts < 2] or waiting[:1]
-        for trigger in batch:
-            triggers.postpone(tx, trigger.id, _LEASE_SECONDS, failed=False)
+        self._lease(tx, batch)
         return batch
+
+    def _lease(self, tx: Tx, batch: list[Trigger]) -> None:
+        for trigger in batch:
+            triggers.postpone(tx, trigger.id, LEASE_SECONDS + self._settings.batch_window, failed=False)
+
+    def _renew(self, batch: list[Trigger]) -> None:
+        with self._database.tx(self._workspace) as tx:
+            self._lease(tx, batch)
 
     def _prompt(self, tx: Tx, batch: list[Trigger]) -> Prompt:
         context, skip = [], {trigger.id for trigger in batch}

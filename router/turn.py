@@ -64,6 +64,10 @@ class Turn:
         self.system = system_prompt(settings, self._session.audience)
         self.tools: list[Tool[Any]] = [*self._actions.tools, recall_tool(lambda _tx: scope, min(8000, self._room // 4))]
 
+    @property
+    def request(self) -> str | None:
+        return next(iter(self._batch), None)
+
     def run(self, draining: threading.Event) -> None:
         try:
             with Keeper(self._lease, draining) as keeper:
@@ -95,6 +99,7 @@ class Turn:
         if step is None or self.goes_on(step):
             loop.run()
         with self._lease.tx() as tx:
+            tx.name = "a turn's end"
             close_batch(tx, self._mail, self._actions, context.last_step(loop.messages))
             inbox.park(tx, self._session.id)
 

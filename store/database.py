@@ -11,6 +11,7 @@ import psycopg
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, CursorResult, TextClause, create_engine, exc, text
 
+from config import crash_points
 from config.errors import SpolaError
 from config.redact import Redactor, map_strings
 
@@ -56,6 +57,7 @@ class Tx:
         self.workspace = workspace
         self.redact = redact
         self.wakes: dict[str, None] = {}
+        self.name = ""  # Set it to put a crash point on each side of the commit.
 
     def run(self, sql: str, /, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(_statement(sql), {name: _parameter(v) for name, v in parameters.items()})
@@ -115,6 +117,9 @@ class Database:
                     channel=WAKE_CHANNEL,
                     wakes=list(tx.wakes),
                 )
+            if tx.name:
+                with crash_points.around(f"commit of {tx.name}"):
+                    connection.commit()
 
     @contextmanager
     def unscoped(self) -> Iterator[Tx]:

@@ -8,12 +8,11 @@ from typing import Any, Literal
 from config.redact import map_strings
 from store.database import Tx
 from store.ids import new_id
+from store.sessions import LEASE_SECONDS
 from store.triggers import Trigger
 
 Kind = Literal["say", "aside", "receipt", "progress", "publish", "review", "rerun"]
 State = Literal["held", "pending", "sending", "sent", "failed", "cancelled", "withheld"]
-
-_LEASE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -121,12 +120,12 @@ def claim(tx: Tx, lane: str, owner: str) -> Row | None:
                  and (state <> 'held' or not_before <= now()) and (urgent or not (select paused from workspaces))
                order by state = 'sending' desc, seq limit 1)
            returning *""",
-        lane=lane, owner=owner, lease=_LEASE_SECONDS,
+        lane=lane, owner=owner, lease=LEASE_SECONDS,
     )  # fmt: skip
 
 
 def update(
-    tx: Tx, row: Row, state: State, result: dict[str, Any], error: str | None = None, after: float = _LEASE_SECONDS
+    tx: Tx, row: Row, state: State, result: dict[str, Any], error: str | None = None, after: float = LEASE_SECONDS
 ) -> bool:
     """Records how a delivery went. False if another has taken the row over, or it was cancelled."""
     return bool(

@@ -4,8 +4,9 @@ import contextlib
 import secrets
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import FrameType
+from typing import Protocol
 
 import redis
 import rq
@@ -13,10 +14,14 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from rq.exceptions import StopRequested
 from rq.job import Job
+from rq.worker import DequeueStrategy
 
 from config.errors import SpolaError
 
-_NAME = "spola-workers"
+
+def _name(workspace: str) -> str:
+    """Each workspace has a queue, and a slot takes from them in turn, so that none can crowd out another."""
+    return f"spola-{workspace}"
 
 
 class QueueDown(SpolaError):
@@ -29,32 +34,41 @@ def connect(url: str) -> redis.Redis:
 
 class WorkQueue:
     def __init__(self, connection: redis.Redis) -> None:
-        self._queue = rq.Queue(_NAME, connection=connection, serializer="json")
+        self._connection = connection
 
     def offer(self, workers: Sequence[tuple[str, str]]) -> None:
         """Queues each (workspace, Worker) that is not queued yet. A second copy would only lose the claim."""
         try:
-            queued = {job_id.partition("-")[0] for job_id in self._queue.get_job_ids()}
-            for workspace, worker_id in workers:
-                if worker_id not in queued:
+            for workspace in dict.fromkeys(workspace for workspace, _ in workers):
+                queue = rq.Queue(_name(workspace), connection=self._connection, serializer="json")
+                queued = {job_id.partition("-")[0] for job_id in queue.get_job_ids()}
+                for worker_id in (item for theirs, item in workers if theirs == workspace and item not in queued):
                     # RQ's timeout and retries are off: the lease in PostgreSQL decides who runs, and for how long.
                     job_id = f"{worker_id}-{secrets.token_hex(4)}"
-                    self._queue.enqueue_call("run", args=(workspace, worker_id), job_id=job_id, timeout=-1, ttl=3600)
+                    queue.enqueue_call("run", args=(workspace, worker_id), job_id=job_id, timeout=-1, ttl=3600)
         except redis.RedisError as error:
             raise QueueDown(f"Redis is not available: {error}") from error
 
     def check(self) -> None:
         try:
-            self._queue.connection.ping()
+            self._connection.ping()
         except redis.RedisError as error:
             raise QueueDown(f"Redis is not available: {error}") from error
 
 
-def serve(url: str, run: Callable[[str, str], None], draining: threading.Event) -> None:
-    """Calls `run(workspace, worker)` for each job, until SIGTERM. It outlasts Redis going away."""
+class Runs(Protocol):
+    @property
+    def workspaces(self) -> Sequence[str]: ...
+
+    def __call__(self, workspace: str, worker_id: str) -> None: ...
+
+
+def serve(url: str, run: Runs, draining: threading.Event) -> None:
+    """Calls `run` for each job, until SIGTERM. It outlasts Redis going away."""
     while not draining.is_set():
         with contextlib.suppress(redis.RedisError, StopRequested):
-            _Slot(redis.Redis.from_url(url, socket_connect_timeout=2), run, draining).work(logging_level="WARNING")
+            slot = _Slot(redis.Redis.from_url(url, socket_connect_timeout=2), run, draining)
+            slot.work(logging_level="WARNING", dequeue_strategy=DequeueStrategy.ROUND_ROBIN)
         with contextlib.suppress(StopRequested):
             draining.wait(0.5)
 
@@ -64,8 +78,13 @@ class _Slot(rq.SimpleWorker):
 
     max_connection_wait_time = 1
 
-    def __init__(self, connection: redis.Redis, run: Callable[[str, str], None], draining: threading.Event) -> None:
-        super().__init__([_NAME], connection=connection, serializer="json", log_job_description=False)
+    def __init__(self, connection: redis.Redis, run: Runs, draining: threading.Event) -> None:
+        super().__init__(
+            [_name(name) for name in run.workspaces],
+            connection=connection,
+            serializer="json",
+            log_job_description=False,
+        )
         self._run, self._draining, self._busy = run, draining, False
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:

@@ -1,6 +1,6 @@
 """Sessions and their leases. Whoever holds the newest fence may write; time is the database's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -70,9 +70,13 @@ def router_for(tx: Tx, audience: str) -> Session:
     return tx.one(Session, find, audience=audience)
 
 
-def claim(database: Database, workspace: str, session_id: str, owner: str) -> Lease | None:
-    """The one way to start a run, whether the session is new, woken or abandoned."""
+def claim(
+    database: Database, workspace: str, session_id: str, owner: str, caps: Mapping[str, int] | None = None
+) -> Lease | None:
+    """The one way to start a run, whether the session is new, woken or abandoned. `caps` limit the runs of each agent."""
     with database.tx(workspace) as tx:
+        if caps and _agent_is_full(tx, session_id, caps):
+            return None
         session = tx.first(
             Session,
             """update sessions
@@ -83,7 +87,21 @@ def claim(database: Database, workspace: str, session_id: str, owner: str) -> Le
                returning *""",
             id=session_id, owner=owner, seconds=LEASE_SECONDS,
         )  # fmt: skip
+        tx.name = f"{session.role}'s claim" if session else ""
     return Lease(database, workspace, session) if session else None
+
+
+def _agent_is_full(tx: Tx, worker_id: str, caps: Mapping[str, int]) -> bool:
+    agent = tx.value("select agent from workers where id = :id", id=worker_id)
+    if agent not in caps:
+        return False
+    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} agent {agent}")
+    running = tx.value(
+        """select count(*) from sessions s join workers w using (workspace, id)
+           where s.state = 'running' and s.lease_until > now() and w.agent = :agent""",
+        agent=agent,
+    )
+    return bool(running >= caps[agent])
 
 
 def lock(tx: Tx, session_id: str) -> Session:
@@ -137,11 +155,3 @@ def take_stale(tx: Tx, session_id: str) -> bool:
 def expire(tx: Tx, owner: str) -> None:
     """Ends the leases of a process that is known to be gone, so that its work need not wait them out."""
     tx.run("update sessions set lease_until = now() where state = 'running' and owner = :owner", owner=owner)
-
-
-def others_wait(tx: Tx) -> bool:
-    return bool(
-        tx.value(
-            "select exists (select from sessions where role = 'worker' and state = 'ready' and not_before < now())"
-        )
-    )

@@ -46,14 +46,21 @@ def total(tx: Tx, account: str) -> Total:
 
 
 def record_call(
-    tx: Tx, session_id: str | None, role: str, model: str, usage: Usage, cost: float | None, seconds: float
+    tx: Tx,
+    session_id: str | None,
+    trigger_id: str | None,
+    role: str,
+    model: str,
+    usage: Usage,
+    cost: float | None,
+    seconds: float,
 ) -> None:
     tx.run(
         """insert into model_calls (session_id, role, model, input_tokens, cached_tokens, cache_write_tokens,
-                                    output_tokens, cost, seconds)
+                                    output_tokens, cost, seconds, person)
            values (:session, :role, :model, :input_tokens, :cached_tokens, :cache_write_tokens, :output_tokens,
-                   :cost, :seconds)""",
-        session=session_id, role=role, model=model, cost=cost, seconds=seconds, **asdict(usage),
+                   :cost, :seconds, (select author from triggers where id = :trigger and not automated))""",
+        session=session_id, trigger=trigger_id, role=role, model=model, cost=cost, seconds=seconds, **asdict(usage),
     )  # fmt: skip
 
 

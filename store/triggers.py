@@ -109,6 +109,8 @@ def record_in(tx: Tx, thread_id: str, audience: str, event: Event, settle: float
            on conflict (workspace, key) do nothing returning id""",
         id=new_id("trg"), thread_id=thread_id, audience=audience, settle=settle, **fields,
     )  # fmt: skip
+    if trigger_id and not tx.name:
+        tx.name = "a Trigger"
     if trigger_id and not settle:
         tx.wake("policy", event.lane)
     return trigger_id

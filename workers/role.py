@@ -4,9 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from config.settings import Workers
-from connectors.courier import Courier
-from connectors.spaces import Spaces
+from config.load import Config
 from kernel import context
 from kernel.caller import Halted
 from kernel.context import Step
@@ -16,12 +14,15 @@ from kernel.spill import spill
 from kernel.tools import Tool, ToolError
 from memory import inline
 from memory.recall import Scope, recall_tool
-from store import audience, inbox, lifecycle, sessions, subscriptions, workers
+from store import audience, inbox, lifecycle, subscriptions, sweep, workers
 from store.database import Tx
 from store.entries import Message, Note
+from store.mandate import is_local
 from store.outcomes import Ending
 from store.sessions import Lease
+from store.workers import Worker
 from workers import briefing
+from workers.allowance import Allowance
 from workers.site import Site
 from workers.tools.files import Files
 from workers.tools.github import GitHubTools
@@ -30,40 +31,32 @@ from workers.tools.shell import Commands
 from workers.tools.subscribe import subscribe_tool
 from workers.tools.talk import Report, Talk
 
-_WARN_BEFORE = 8
 _MOST_EMPTY_REPLIES = 3
-
-
-class OutOfSteps(Exception):
-    pass
 
 
 class WorkerRole:
     def __init__(
-        self,
-        lease: Lease,
-        keeper: Keeper,
-        site: Site,
-        spaces: Spaces,
-        courier: Courier,
-        limits: Workers,
-        window: int,
-        on_github: bool,
+        self, config: Config, lease: Lease, worker: Worker, keeper: Keeper, site: Site, publisher: Publisher
     ) -> None:
-        self._lease, self._site, self._limits, self._id = lease, site, limits, lease.session.id
-        self._room = min(window * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for one note.
-        self._commands = Commands(site, keeper, limits.command_timeout)
-        publisher = Publisher(lease, site, spaces, courier)
+        assert config.worker_model is not None
+        self._lease, self._site, self._limits, self._id = lease, site, config.settings.workers, worker.id
+        self._workspaces = list(config.settings.workspaces)
+        self._room = min(config.worker_model.context * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for a note.
+        self._allowance = Allowance(worker.id, self._limits, config.settings.budget)
+        self._commands = Commands(site, keeper, self._limits.command_timeout)
         self._talk = Talk(lease, site, publisher)
         self._began = time.monotonic()
         self._nudge = ""
         self._empty_replies = 0
+        self.request = worker.trigger_id
         self.system = prompt_file(__file__, "prompt.md")
-        self.tools: list[Tool[Any]] = [
+        on_github = worker.repo is not None and not is_local(worker.repo)
+        tools: list[Tool[Any]] = [
             *self._commands.tools, *Files(site).tools, *publisher.tools, *self._talk.tools,
             *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
             recall_tool(self._scope, min(12_000, self._room // 3)),
         ]  # fmt: skip
+        self.tools = [tool for tool in tools if self._limits.allows(tool.name)]
 
     def _scope(self, tx: Tx) -> Scope:
         return Scope(
@@ -75,9 +68,7 @@ class WorkerRole:
         return "\n\n".join(filter(None, [task.text, self._site.instructions(self._room // 3)]))
 
     def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
-        left = self._limits.iterations - workers.count_step(tx, self._id)
-        if left < 0:
-            raise OutOfSteps
+        warnings = self._allowance.take_step(tx)
         notes: list[Note] = []
         mail = inbox.open_mail(tx, self._id)
         if not messages:
@@ -94,8 +85,7 @@ class WorkerRole:
         texts = [spill(tx, self._lease.session, text, self._room // 5) for text in self._commands.ended()]
         while self._site.notes:
             texts.append(self._site.notes.pop(0))
-        if left == _WARN_BEFORE:
-            texts.append(f"You have {left} steps left. Wrap up: publish what is sound, and report.")
+        texts += warnings
         step = context.last_step(messages)
         if step and not step.reply.calls and not notes:
             texts.append(self._nudge or "Go on, or end the task with `report`.")
@@ -139,7 +129,6 @@ class WorkerRole:
         if time.monotonic() - self._began < self._limits.yield_after:
             return
         environment = self._site.running
-        if environment and not self._commands.background and not environment.busy():
-            with self._lease.tx() as tx:
-                if sessions.others_wait(tx):
-                    raise Halted
+        idle = environment and not self._commands.background and not environment.busy()
+        if idle and any(due.kind == "worker" for due in sweep.due(self._lease.database, self._workspaces)):
+            raise Halted

@@ -20,11 +20,12 @@ from kernel.models.base import ModelError
 from kernel.outage import Outage, outage_of
 from store import lifecycle, outbox, sessions, triggers, workers
 from store.database import Database, StoreDown
-from store.mandate import is_local
 from store.sessions import Lease, LeaseLost
+from workers.allowance import LimitReached
 from workers.environments.host import Host
-from workers.role import OutOfSteps, WorkerRole
+from workers.role import WorkerRole
 from workers.site import Site
+from workers.tools.publish import Publisher
 
 log = structlog.get_logger()
 
@@ -42,13 +43,18 @@ class Runner:
     draining: threading.Event
     problem: str | None = None  # Why no sandbox can start here.
 
+    @property
+    def workspaces(self) -> list[str]:
+        return list(self.services)
+
     def __call__(self, workspace: str, worker_id: str) -> None:
         """A job for a Worker that has ended, or that another slot holds, does nothing."""
-        if workspace not in self.services:
-            return
+        caps: dict[str, int] = {
+            name: agent.concurrency for name, agent in self.config.settings.agents.items() if agent.concurrency
+        }
         # Either way the lease runs out, and the sweep offers the Worker again if it should go on.
         with contextlib.suppress(LeaseLost, StoreDown), structlog.contextvars.bound_contextvars(worker=worker_id):
-            if lease := sessions.claim(self.database, workspace, worker_id, self.owner):
+            if lease := sessions.claim(self.database, workspace, worker_id, self.owner, caps):
                 log.info("run started", workspace=workspace, fence=lease.session.fence)
                 try:
                     self._run(lease)
@@ -65,7 +71,7 @@ class Runner:
             with lease.tx() as tx:
                 sessions.set_state(tx, lease.session.id, "ready")
         except Exception as error:
-            expected = isinstance(error, SpolaError | ModelError | OverBudget | OutOfSteps)
+            expected = isinstance(error, SpolaError | ModelError | OverBudget | LimitReached)
             log.warning("run failed", error=error, exc_info=not expected)
             self._after(lease, error)
 
@@ -88,9 +94,9 @@ class Runner:
                 worker = workers.get(tx, worker.id)
         with contextlib.closing(Site(self.config, self.host, services.spaces, lease, worker, keeper.halt)) as site:
             site.ensure_mirror()
-            limits, window = self.config.settings.workers, self.caller.choice.context
-            on_github = worker.repo is not None and not is_local(worker.repo)
-            role = WorkerRole(lease, keeper, site, services.spaces, courier, limits, window, on_github)
+            role = WorkerRole(
+                self.config, lease, worker, keeper, site, Publisher(lease, site, services.spaces, courier)
+            )
             with self.database.tx(lease.workspace) as tx:
                 loop = Loop(tx, lease, self.caller, keeper, role)
             if loop.recover():
@@ -106,12 +112,10 @@ class Runner:
                 workers.count_step(tx, worker.id, -1)
                 outbox.notice(tx, triggers.get(tx, worker.trigger_id), "model", outage.notice)
                 sessions.delay(tx, lease.session, outage.retry_after)
-            elif isinstance(error, OutOfSteps):
-                steps = self.config.settings.workers.iterations
-                text = (
-                    f"I used all {steps} steps that a task gets. The work so far is kept; tell me to continue for more."
+            elif isinstance(error, LimitReached):
+                lifecycle.report(
+                    tx, worker.id, "failed", f"{error} The work so far is kept; tell me to continue for more."
                 )
-                lifecycle.report(tx, worker.id, "failed", text)
             else:
                 lifecycle.report(
                     tx, worker.id, "failed", f"The run failed: {str(error) or repr(error)}. Any work is kept."

@@ -22,11 +22,11 @@ class AnthropicMessages:
         )
         self._create: Any = client.messages.with_raw_response.create
 
-    def complete(self, prompt: Prompt) -> tuple[Reply, Usage]:
+    def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
         # One cache mark after the system prompt, which sessions share, and one that follows the last block.
         request: Json = {
             "model": self._choice.name,
-            "max_tokens": self._choice.max_output,
+            "max_tokens": max_output,
             "system": [{"type": "text", "text": prompt.system, "cache_control": _CACHE}],
             "messages": _messages(prompt.messages),
             "cache_control": _CACHE,

@@ -40,7 +40,7 @@ class Prompt:
 
 
 class Model(Protocol):
-    def complete(self, prompt: Prompt) -> tuple[Reply, Usage]: ...
+    def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]: ...
 
 
 class ModelError(Exception):

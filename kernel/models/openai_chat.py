@@ -18,11 +18,11 @@ class OpenAIChat:
         self._choice = choice
         self._create = client_for(choice).chat.completions.with_raw_response.create
 
-    def complete(self, prompt: Prompt) -> tuple[Reply, Usage]:
+    def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
         request: Json = {
             "model": self._choice.name,
             "messages": [{"role": "system", "content": prompt.system}, *map(_message, prompt.messages)],
-            "max_completion_tokens": self._choice.max_output,
+            "max_completion_tokens": max_output,
         }
         if prompt.tools:
             request["tools"] = [

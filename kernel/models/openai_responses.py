@@ -14,12 +14,12 @@ class OpenAIResponses:
         self._choice = choice
         self._create = client_for(choice).responses.with_raw_response.create
 
-    def complete(self, prompt: Prompt) -> tuple[Reply, Usage]:
+    def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
         request: Json = {
             "model": self._choice.name,
             "instructions": prompt.system,
             "input": [item for message in prompt.messages for item in _items(message)],
-            "max_output_tokens": self._choice.max_output,
+            "max_output_tokens": max_output,
             "store": False,
             "include": ["reasoning.encrypted_content"],
             "prompt_cache_key": prompt.cache_key,

@@ -132,7 +132,7 @@ def test_x5_emptying_redis_loses_nothing_and_a_finished_job_is_a_no_op(world):
     until(world.sleepers)
     others = [world.mention(f"task {number}") for number in range(3)]
     server = redis.Redis.from_url(Embedded(world.home).redis_url)
-    until(lambda: server.llen("rq:queue:spola-workers") == 3)
+    until(lambda: server.llen("rq:queue:spola-acme") == 3)
     server.flushall()
     world.release_command()
 
@@ -142,7 +142,7 @@ def test_x5_emptying_redis_loses_nothing_and_a_finished_job_is_a_no_op(world):
     assert [sum("Quick one." in post for post in world.slack.posts(other)) for other in others] == [1, 1, 1]
     calls = len(world.model.prompts)
     WorkQueue(server).offer([("acme", world.worker_id())])
-    until(lambda: server.llen("rq:queue:spola-workers") == 0)
+    until(lambda: server.llen("rq:queue:spola-acme") == 0)
     world.settle()
     assert (len(world.model.prompts), len(world.github.pulls)) == (calls, 1)
 

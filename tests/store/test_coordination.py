@@ -83,14 +83,14 @@ def test_reservations_in_parallel_cannot_pass_a_cap_together(database):
     def reserve(_):
         try:
             with database.tx("acme") as tx:
-                return budget.reserve(tx, Budget(day=5), None, 1.0, 100)
+                return budget.reserve(tx, Budget(day=5), None, lambda usage: usage.input_tokens / 100, 100, 1000)
         except budget.OverBudget:
             return None
 
     with ThreadPoolExecutor(8) as pool:
         held = list(filter(None, pool.map(reserve, range(12))))
     with database.tx("acme") as tx:
-        budget.settle(tx, held[0], 0.25, 100)
+        budget.settle(tx, Budget(day=5), held[0], 0.25, 100, None)
         assert (len(held), spend.total(tx, spend.periods()[0]).dollars) == (5, 4.25)
 
 
@@ -98,4 +98,4 @@ def test_the_sweep_does_not_queue_a_worker_twice():
     server = fakeredis.FakeRedis()
     for _ in range(3):
         WorkQueue(server).offer([("acme", "wrk_a"), ("acme", "wrk_b")])
-    assert server.llen("rq:queue:spola-workers") == 2
+    assert server.llen("rq:queue:spola-acme") == 2

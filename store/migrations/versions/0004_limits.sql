@@ -7,6 +7,7 @@ alter table workers
 create table checkpoints (
     workspace text not null,
     worker_id text not null,
+    node text not null,
     digest text not null,
     bundle bytea,  -- NULL where nothing is unpublished, or too much to store
     at timestamptz not null default now(),

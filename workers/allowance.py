@@ -1,0 +1,49 @@
+"""What a Worker may use up before a person must say "continue", and the warning that comes before the end."""
+
+import time
+
+from config.settings import Budget, Workers
+from kernel.budget import TOKEN_CAPS
+from store import spend
+from store.database import Tx
+
+_WARN_AT = 0.8
+
+
+class LimitReached(Exception):
+    """Its text is for the requester."""
+
+
+class Allowance:
+    def __init__(self, worker_id: str, limits: Workers, budget: Budget) -> None:
+        self._id, self._limits, self._budget = worker_id, limits, budget
+        self._counted = time.monotonic()
+        self._warned: set[str] = set()
+
+    def take_step(self, tx: Tx) -> list[str]:
+        """Counts a step and the time since the last. Returns warnings for the model, or raises LimitReached."""
+        elapsed, self._counted = time.monotonic() - self._counted, time.monotonic()
+        # An instruction sets the steps to nought, and the time starts again with them.
+        steps, seconds = tx.run(
+            """update workers set seconds = case steps when 0 then 0 else seconds + :elapsed end, steps = steps + 1,
+                                  unchanged_steps = unchanged_steps + 1
+               where id = :id returning steps, seconds""",
+            id=self._id, elapsed=elapsed,
+        ).one()  # fmt: skip
+        if steps > self._limits.iterations:
+            raise LimitReached(f"I used all {self._limits.iterations} steps that a task gets (workers.iterations).")
+        if seconds > self._limits.time:
+            raise LimitReached(f"I used all {self._limits.time / 60:g} minutes that a task gets (workers.time).")
+        used = {
+            f"You have {self._limits.iterations - steps} steps left.": ("steps", steps / self._limits.iterations),
+            f"You have {(self._limits.time - seconds) / 60:.0f} minutes left.": ("time", seconds / self._limits.time),
+            "You have used most of this task's budget.": ("money", self._share_spent(tx)),
+        }
+        near = {text: name for text, (name, share) in used.items() if share >= _WARN_AT}
+        fresh = [text for text, name in near.items() if name not in self._warned]
+        self._warned = set(near.values())
+        return [f"{text} Wrap up: publish what is sound, and report." for text in fresh]
+
+    def _share_spent(self, tx: Tx) -> float:
+        total = spend.total(tx, f"task:{self._id}")
+        return max(total.dollars / (self._budget.task or 1), total.unpriced_tokens / TOKEN_CAPS["task"])
