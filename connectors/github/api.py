@@ -149,7 +149,7 @@ class GitHubApi:
     def may_write(self, repo: str, login: str) -> bool:
         """`author_association` is no permission, so GitHub is asked."""
         granted = self.optional(repo, f"/collaborators/{quote(login)}/permission") or {}
-        return granted.get("permission") in ("admin", "maintain", "write")
+        return granted.get("permission") in ("admin", "maintain", "write", "push")
 
     def save_log(self, repo: str, job_id: int, file: BinaryIO, limit: int) -> None:
         """The log is on another host, to which httpx does not pass the token."""
