@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 
 from config.errors import SpolaError
 from config.models import NO_MODEL
@@ -11,12 +12,16 @@ from store import queue
 from workers.environments.host import Host
 from workers.run import Runner
 
+_RETRY_SECONDS = 10
+
 
 class WorkerPart:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._caller = wiring.caller("worker")
         settings = wiring.config.settings
+        # A far machine or a container engine that is down may come back, and each run then finds out for itself.
+        self._may_mend = settings.workers.environment in ("ssh", "container")
         chosen = {
             space.environment for workspace in settings.workspaces.values() for space in workspace.spaces.values()
         }
@@ -32,12 +37,20 @@ class WorkerPart:
         owner = wiring.succeed(f"worker-{slot}")
         if slot == 0:
             wiring.beat("worker", self._check)
+            if self._may_mend:
+                threading.Thread(target=self._await_environment, daemon=True, name="environment").start()
         while self._caller is None:
             signal.pause()
+        lasting = None if self._may_mend else self._problem
         runner = Runner(
-            wiring.config, wiring.database, wiring.services, self._caller, self._host, owner, draining, self._problem
+            wiring.config, wiring.database, wiring.services, self._caller, self._host, owner, draining, lasting
         )
         queue.serve(wiring.redis_url, runner, draining)
+
+    def _await_environment(self) -> None:
+        while self._problem:
+            time.sleep(_RETRY_SECONDS)
+            self._problem = self._host.problem()
 
     def _check(self) -> None:
         if problem := (self._problem if self._caller else NO_MODEL):

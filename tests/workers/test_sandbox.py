@@ -1,17 +1,21 @@
-"""The real sandbox. Every address that it is pointed at is a loopback server of the test's own."""
+"""One suite for the three real sandboxes. Every address that one is pointed at is a loopback server of the test's own."""
 
 import io
 import os
-import threading
+import signal
+import subprocess
+import sys
+import tempfile
 import zipfile
+from pathlib import Path
 
 import psutil
 import pytest
 
 from config.load import load
-from spola.daemon import programs
 from tests.doubles.server import Double, Response
-from tests.world import toml
+from tests.workers.strays import FREE, HOLD
+from tests.world import until
 from workers.environments.environment import FileError, SandboxError
 from workers.environments.host import Host
 from workers.environments.proxy import allows
@@ -41,47 +45,78 @@ def index():
     server.close()
 
 
-@pytest.fixture
-def sandbox(tmp_path):
-    opened = []
-
-    def open_(**workers):
-        (tmp_path / "spola.toml").write_text(f"workers = {toml(workers)}")
-        host = Host(load(home=tmp_path, environ={}), programs.bubblewrap())
-        opened.append(host.open(tmp_path / "worker", "default", None, threading.Event()))
-        return opened[-1]
-
-    yield open_
-    for environment in opened:
-        environment.close()
-
-
 def fetch(url, proxied=True):
     handler = f"u.ProxyHandler({{'http': os.environ['http_proxy']}} if {proxied} else {{}})"
     script = f"import os, urllib.request as u; print(u.build_opener({handler}).open('{url}').status)"
     return f'no_proxy= NO_PROXY= python3 -c "{script}"'
 
 
-def test_it_is_never_root_and_sees_nothing_of_the_host(sandbox, tmp_path):
+def test_it_is_never_root_and_sees_nothing_of_the_host(sandbox, tmp_path, kind, monkeypatch):
     (tmp_path / "secret").write_text("host secret")
+    for name in ("MODEL_KEY", "ftp_proxy", "DOCKER_PASSWORD"):
+        monkeypatch.setenv(name, "host-secret")
     inside = sandbox()
     assert inside.run("id -un; echo ok >file; cat file").output == "worker\nok\n"
-    forbidden = (
-        f"cat {tmp_path}/secret",
-        "touch /usr/x",
-        "touch /x",
-        "cat /etc/shadow",
-        f"ls /proc/{os.getpid()}/fd",
-        "unshare -U true",
-    )
+    forbidden = [f"cat {tmp_path}/secret", "touch /usr/x", "touch /x", "cat /etc/shadow", f"ls /proc/{os.getpid()}/fd"]
+    forbidden += ["unshare -U true"] if kind != "container" else []  # There, the engine's seccomp profile decides.
     assert [command for command in forbidden if inside.run(command).exit == 0] == []
-    inside.start("sleep 600", 600)
-    assert 0 not in {
-        process.uids().real
-        for process in psutil.Process().children(recursive=True)
-        if process.name() in ("sleep", "bash")
-    }
-    assert (tmp_path / "worker/tree/file").stat().st_uid != 0
+    variables = inside.run("env; cat /proc/1/environ").output
+    assert "HOME=/home/worker" in variables
+    assert [word for word in ("host-secret", "far-secret", "SSH_") if word in variables] == []
+    seconds = f"600.{os.getpid()}"
+    inside.start(f"sleep {seconds}", 600)
+    sleepers = until(lambda: [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", seconds]])
+    assert sleepers[0].uids().real != 0
+
+
+def test_a_new_run_ends_the_earlier_one_and_finds_its_files(sandbox):
+    earlier = sandbox()
+    earlier.run(f"echo tree >file; echo home >~/file; {HOLD}")
+    assert earlier.busy()
+    assert earlier.run(FREE).exit == 1
+    later = sandbox()
+    assert later.run(f"{FREE} && cat file ~/file").output == "tree\nhome\n"
+    with pytest.raises(SandboxError, match=r"outcome .* is unknown"):
+        earlier.run("true")
+    earlier.close()
+    assert later.run("echo alive").output == "alive\n"
+
+
+DAEMON = """
+import sys, threading
+from pathlib import Path
+from config.load import load
+from spola.daemon import programs
+from workers.environments.host import Host
+folder = Path(sys.argv[1])
+host = Host(load(home=folder.parent, environ={}), programs.bubblewrap())
+inside = host.open(folder, "default", None, threading.Event())
+print(inside.run(sys.argv[2]).exit, flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_nothing_that_a_lost_daemon_started_meets_the_next_run(host, sandbox, folder, fate):
+    host()
+    command, root = [sys.executable, "-c", DAEMON, folder, HOLD], Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
+        try:
+            assert daemon.stdout.readline() == b"0\n"
+            daemon.send_signal(fate)
+            assert sandbox().run(f"test -e held && {FREE}").exit == 0
+        finally:
+            daemon.kill()
+
+
+def test_a_forks_code_is_confined_even_where_the_space_is_not(sandbox):
+    inside = sandbox({"environment": "unconfined", "env": {"SPACE_TOKEN": "given"}}, foreign=True)
+    assert inside.run("pwd; echo $SPACE_TOKEN").output == "/workspace\n\n"
+
+
+def test_the_probe_passes_and_leaves_nothing(host, tmp_path):
+    assert host().problem() is None
+    assert [path.name for path in tmp_path.iterdir()] == ["spola.toml"]
 
 
 def test_file_tools_reach_nothing_that_a_command_could_not(sandbox, tmp_path):
@@ -147,8 +182,14 @@ def test_the_allow_list(host, port, allowed):
     assert allows(["files.example", "*.cdn.example", "db.example:5432"], host, port) is allowed
 
 
-def test_mounts_are_read_only_and_their_programs_are_on_the_path(sandbox, tmp_path_factory):
-    toolchain = tmp_path_factory.mktemp("toolchain")
+@pytest.fixture
+def toolchain():
+    """Outside pytest's folder, which the far machine's user may not enter."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def test_mounts_are_read_only_and_their_programs_are_on_the_path(sandbox, toolchain):
     toolchain.chmod(0o777)
     (toolchain / "bin").mkdir()
     (toolchain / "bin/hello").write_text("#!/bin/sh\necho hello from the mount")
@@ -170,3 +211,11 @@ def test_with_no_sandbox_it_refuses_unless_unconfined_is_named(tmp_path):
     assert "workers.environment" in Host(load(home=tmp_path, environ={}), None).problem()
     (tmp_path / "spola.toml").write_text('[workers]\nenvironment = "unconfined"')
     assert Host(load(home=tmp_path, environ={}), None).problem() is None
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("ssh", "environments.ssh.host"), ("container", "environments.container.image")]
+)
+def test_an_environment_without_its_table_names_the_key(tmp_path, name, key):
+    (tmp_path / "spola.toml").write_text(f'[workers]\nenvironment = "{name}"')
+    assert key in Host(load(home=tmp_path, environ={}), None).problem()

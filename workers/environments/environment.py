@@ -19,11 +19,15 @@ import psutil
 
 from config.errors import SpolaError
 from kernel.caller import Halted
+from workers.environments.layout import PROXY_SOCKET
 from workers.environments.proxy import Proxy
 
 _CHUNK = 2**20
 _LONGEST_ANSWER = 16 * 2**20
 _ANSWER_SECONDS = 30
+# A program comes on standard input, so that no process list shows it and no mount is needed for it.
+LOADER = ("-I", "-S", "-c", "import sys; exec(eval(sys.stdin.buffer.readline()))")
+_UNKNOWN = "The outcome of what it was doing is unknown. The next call starts it again, with the same files"
 
 
 class SandboxError(SpolaError):
@@ -35,16 +39,29 @@ class FileError(SpolaError):
 
 
 @dataclass(frozen=True)
+class Prelude:
+    """A program that runs first. It answers one request with its machine's tree, env and path, then starts the loader."""
+
+    source: str
+    request: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class Launch:
-    """How one kind of environment is started. `argv` ends in a Python interpreter."""
+    """How one kind of environment is started. `argv` runs Python with LOADER."""
 
     argv: Sequence[str]
     tree: str
     env: Mapping[str, str]
     limits: Mapping[str, int] = field(default_factory=dict)
     proxy: Proxy | None = None
-    proxy_socket: str | None = None
     forward: Sequence[tuple[int, str | None]] = ()
+    inherit: bool = False  # Commands also get the variables that Python starts with: an image's own.
+    client_env: Mapping[str, str] = field(default_factory=dict)  # For ssh, docker or podman; it does not go in.
+    prelude: Prelude | None = None
+    end: Callable[[], None] = lambda: None  # Ends what is no child of `argv`.
+    discard: Callable[[], None] = lambda: None
+    remedy: str = ""  # For when it does not start.
 
 
 @dataclass(frozen=True)
@@ -60,23 +77,33 @@ class Environment:
 
     def __init__(self, launch: Launch, folder: Path, halt: threading.Event) -> None:
         self._launch, self._halt, self._buffer = launch, halt, bytearray()
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed in close()
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed in _release()
         source = (Path(__file__).parent / "inside.py").read_text()
-        setup = {"tree": launch.tree, "env": dict(launch.env), "limits": dict(launch.limits)}
+        setup = {
+            "tree": launch.tree, "env": dict(launch.env), "inherit": launch.inherit, "limits": dict(launch.limits),
+            "forward": launch.forward, "proxy": PROXY_SOCKET,
+        }  # fmt: skip
         try:
-            # The program comes on standard input, so that no process list shows it and no mount is needed for it.
             self._process = subprocess.Popen(
-                [*launch.argv, "-I", "-S", "-c", "import sys; exec(eval(sys.stdin.buffer.readline()))"],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, bufsize=0, env={}, cwd="/",
-                start_new_session=True,
+                launch.argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, bufsize=0,
+                env=launch.client_env, cwd=folder, start_new_session=True,
             )  # fmt: skip
         except OSError as error:
+            self._release()
             raise SandboxError(f"the sandbox could not start: {error}") from None
         with contextlib.suppress(psutil.Error):
             (folder / "sandbox.pid").write_text(
                 f"{self._process.pid} {psutil.Process(self._process.pid).create_time()}"
             )
-        self._ask(setup | {"forward": launch.forward, "proxy": launch.proxy_socket}, first=f"{source!a}\n")
+        try:
+            if launch.prelude:
+                there = self._ask(launch.prelude.request, first=f"{launch.prelude.source!a}\n")
+                path = ":".join(filter(None, (launch.env.get("PATH"), *there["path"])))
+                setup |= {"tree": there["tree"], "env": {**there["env"], **launch.env, "PATH": path}}
+            self._ask(setup, first=f"{source!a}\n")
+        except SandboxError:
+            self.close()
+            raise
 
     @property
     def alive(self) -> bool:
@@ -100,14 +127,17 @@ class Environment:
                     if not (data := os.read(reader, _CHUNK)):
                         raise OSError("it has ended")
                     self._buffer += data
+                    # A login shell may print something before the first answer.
+                    while first and b"\n" in self._buffer and not self._buffer.startswith((b"{}", b'{"')):
+                        del self._buffer[: self._buffer.index(b"\n") + 1]
             answer = json.loads(self._buffer)
             self._buffer.clear()
         except (OSError, ValueError) as error:
             self._kill()
             self._errors.seek(0)
-            raise SandboxError(
-                f"the sandbox failed: {self._errors.read(1000).decode(errors='replace').strip() or error}"
-            ) from None
+            cause = self._errors.read(2000).decode(errors="replace").strip().rstrip(".") or error
+            advice = self._launch.remedy if first else _UNKNOWN
+            raise SandboxError(f"the sandbox failed: {cause}. {advice}".strip()) from None
         if "error" in answer:
             raise FileError(answer["error"])
         return answer
@@ -166,15 +196,23 @@ class Environment:
         self._process.wait()
 
     def discard(self) -> None:
-        """Removes the Worker's tree and home, where they are not in its local folder. Call it before `close`."""
+        """Removes the Worker's tree and home, where they are not in its local folder. It ends the sandbox."""
+        self._kill()
+        self._launch.discard()
 
     def close(self) -> None:
         self._kill()
-        for stream in (self._process.stdin, self._process.stdout, self._errors):
+        for stream in (self._process.stdin, self._process.stdout):
             if stream:
                 stream.close()
-        if self._launch.proxy:
-            self._launch.proxy.close()
+        self._release()
+
+    def _release(self) -> None:
+        if not self._errors.closed:
+            self._errors.close()
+            self._launch.end()
+            if self._launch.proxy:
+                self._launch.proxy.close()
 
 
 def end_earlier(folder: Path) -> None:

@@ -1,20 +1,27 @@
 """What this machine offers a Worker, and which environment a space gets."""
 
+import contextlib
 import os
+import secrets
 import sys
 import tempfile
 import threading
 from pathlib import Path
 
 from config.load import Config
-from config.settings import Space
+from config.settings import EnvironmentName, Space
 from store.git import IDENTITY
-from workers.environments import bubblewrap
-from workers.environments.environment import Environment, Launch, SandboxError, end_earlier
+from workers.environments import bubblewrap, container, ssh
+from workers.environments.confined import SOCKET, confine
+from workers.environments.environment import LOADER, Environment, FileError, Launch, SandboxError, end_earlier
+from workers.environments.layout import TREE, checked_mounts, programs_in
 from workers.environments.registries import registries
 from workers.environments.toolchains import toolchains
 
-_REMEDY = 'Allow user namespaces (docs/sandbox.md), or set workers.environment = "unconfined" to do without a sandbox.'
+_REMEDY = (
+    'Allow user namespaces (docs/sandbox.md), or set workers.environment to "container" or "ssh",'
+    ' or to "unconfined" to do without a sandbox.'
+)
 _BASICS = {
     "LANG": "C.UTF-8", "TERM": "dumb", "CI": "true", "NO_COLOR": "1", "PAGER": "cat", "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1",
@@ -32,60 +39,106 @@ class Host:
         self._config, self._bwrap = config, bwrap
         self._tools = toolchains(os.environ, Path.home())
         self._registries = registries(os.environ, Path.home())
+        self._hidden = [path for path in (config.home, config.file) if path]
+        # One name for every try, so that failed ones do not pile up on a far machine.
+        self._probe = f"probe-{secrets.token_hex(6)}"
 
     def open(
         self, folder: Path, workspace: str, repo: str | None, halt: threading.Event, foreign: bool = False
     ) -> Environment:
         """`foreign` code, a fork's, gets none of the space's variables or hosts, and never runs unconfined."""
+        folder = folder.absolute()
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         end_earlier(folder)
-        space = self._config.settings.workspaces[workspace].space(repo)
+        settings = self._config.settings
+        space = settings.workspaces[workspace].space(repo)
+        kind = space.environment or settings.workers.environment
         if foreign:
-            space = Space(mounts=space.mounts, environment="bubblewrap")
-        setting = f'workspaces.{workspace}.spaces."{repo}".allow_hosts' if repo else "workers.allow_hosts"
-        launch = self._launch(folder, space, setting)
+            space, kind = Space(mounts=space.mounts), self._for_foreign(kind)
+        confined = foreign or self._confines(kind)
+        mounts = [*settings.workers.mounts, *space.mounts]
         try:
-            return Environment(launch, folder, halt)
-        except SandboxError as error:
-            if launch.proxy:
-                launch.proxy.close()
-                raise SandboxError(f"{error}. {_REMEDY}") from None
-            raise
+            match kind:
+                case "bubblewrap":
+                    launch = self._bubblewrap(folder, checked_mounts(mounts), space)
+                case "container":
+                    launch = self._container(folder, checked_mounts(mounts), space)
+                case "ssh":
+                    launch = self._ssh(f"{workspace}/{folder.name}", mounts, space, confined)
+                case "unconfined":
+                    launch = self._unconfined(folder, checked_mounts(mounts), space)
+            if confined:
+                hosts = [*self._registries.hosts, *settings.workers.allow_hosts, *space.allow_hosts]
+                setting = f'workspaces.{workspace}.spaces."{repo}".allow_hosts' if repo else "workers.allow_hosts"
+                launch = confine(launch, folder, hosts, setting)
+        except OSError as error:
+            raise SandboxError(str(error)) from None
+        return Environment(launch, folder, halt)
 
-    def _launch(self, folder: Path, space: Space, setting: str) -> Launch:
-        defaults = self._config.settings.workers
-        extra = [str(Path(mount).expanduser()) for mount in (*defaults.mounts, *space.mounts)]
-        if missing := [mount for mount in extra if not (Path(mount).is_absolute() and Path(mount).exists())]:
-            raise SandboxError(f"the mounts setting names {missing[0]}, which is not an absolute path that exists")
-        programs = [f"{mount}/bin" for mount in extra if Path(mount, "bin").is_dir()]
-        path = ":".join([*programs, *(mount for mount in extra if mount.endswith("/bin")), *self._tools.path])
-        env = {**_BASICS, "PATH": path, **self._tools.env, **self._registries.env, **space.env}
-        if (space.environment or defaults.environment) == "unconfined":
-            for name in ("tree", "home"):
-                (folder / name).mkdir(exist_ok=True)
-            own = {"HOME": str(folder / "home"), "PATH": space.env.get("PATH", f"{os.environ.get('PATH', '')}:{path}")}
-            return Launch([sys.executable], str(folder / "tree"), env | own)
+    def _confines(self, kind: EnvironmentName) -> bool:
+        far = self._config.settings.environments.ssh
+        return kind != "unconfined" and not (kind == "ssh" and far and far.sandbox == "unconfined")
+
+    def _for_foreign(self, chosen: EnvironmentName) -> EnvironmentName:
+        """A sandbox that the settings already use; failing that, bubblewrap on the machine that they name."""
+        settings = self._config.settings
+        for kind in (chosen, settings.workers.environment):
+            if self._confines(kind):
+                return kind
+        if settings.environments.container:
+            return "container"
+        return "ssh" if chosen == "ssh" else "bubblewrap"
+
+    def _local_env(self, mounts: list[str], space: Space) -> dict[str, str]:
+        path = ":".join([*programs_in(mounts), *self._tools.path])
+        return {**_BASICS, "PATH": path, **self._tools.env, **self._registries.env, **space.env}
+
+    def _unconfined(self, folder: Path, mounts: list[str], space: Space) -> Launch:
+        for name in ("tree", "home"):
+            (folder / name).mkdir(exist_ok=True)
+        env = self._local_env(mounts, space)
+        path = space.env.get("PATH", f"{os.environ.get('PATH', '')}:{env['PATH']}")
+        return Launch(
+            [sys.executable, *LOADER], str(folder / "tree"), env | {"HOME": str(folder / "home"), "PATH": path}
+        )
+
+    def _bubblewrap(self, folder: Path, mounts: list[str], space: Space) -> Launch:
         if self._bwrap is None:
             raise SandboxError(f"there is no sandbox here: bubblewrap needs Linux. {_REMEDY}")
-        walls = bubblewrap.Walls(
-            bwrap=self._bwrap,
-            python=self._tools.python,
-            mounts=[
-                *self._tools.mounts,
-                *(f for f in self._registries.files if not f.startswith("/etc/ssl/certs/")),
-                *extra,
-            ],
-            hidden=[path for path in (self._config.home, self._config.file) if path],
-            hosts=[*self._registries.hosts, *defaults.allow_hosts, *space.allow_hosts],
-            hosts_setting=setting,
-        )
-        return bubblewrap.launch(walls, folder, env)
+        certificates = [file for file in self._registries.files if not file.startswith("/etc/ssl/certs/")]
+        shown = [*self._tools.mounts, *certificates, *mounts]
+        walls = bubblewrap.Walls(self._bwrap, self._tools.python, shown, self._hidden)
+        argv = [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
+        return Launch(argv, TREE, self._local_env(mounts, space), remedy=_REMEDY)
+
+    def _container(self, folder: Path, mounts: list[str], space: Space) -> Launch:
+        if (settings := self._config.settings.environments.container) is None:
+            raise SandboxError('the "container" environment needs environments.container.image in the settings')
+        env = {**_BASICS, "PATH": ":".join(programs_in(mounts)), **self._registries.env, **space.env}
+        shown = list(dict.fromkeys([*self._registries.files, *mounts]))
+        return container.launch(settings, folder, shown, self._hidden, env)
+
+    def _ssh(self, name: str, mounts: list[str], space: Space, confined: bool) -> Launch:
+        if (settings := self._config.settings.environments.ssh) is None:
+            raise SandboxError('the "ssh" environment needs environments.ssh.host in the settings')
+        mirrors = {key: value for key, value in self._registries.env.items() if value not in self._registries.files}
+        return ssh.launch(settings, name, mounts, {**_BASICS, **mirrors, **space.env}, confined)
 
     def problem(self) -> str | None:
         """Starts the default environment once, to learn whether Workers can run here."""
-        with tempfile.TemporaryDirectory(dir=self._config.home) as folder:
+        workspace = next(iter(self._config.settings.workspaces))
+        with tempfile.TemporaryDirectory(dir=self._config.home) as scratch:
+            folder = Path(scratch, self._probe)
             try:
-                self.open(Path(folder), next(iter(self._config.settings.workspaces)), None, threading.Event()).close()
+                with contextlib.closing(self.open(folder, workspace, None, threading.Event())) as environment:
+                    tried = environment.run("touch probe && git --version", 20)
+                    environment.discard()
             except SandboxError as error:
                 return f"Workers cannot start: {error}"
-        return None
+            except FileError as error:
+                return f"Workers cannot start: their home cannot be written: {error}"
+        return (
+            f"Workers cannot start: they need git and a tree to write in: {tried.output.strip()}"
+            if tried.exit
+            else None
+        )

@@ -67,6 +67,9 @@ class Command:
 class Server:
     def __init__(self, setup: dict[str, Any]) -> None:
         self.tree, self.env = setup["tree"], setup["env"]
+        if setup["inherit"]:
+            path = ":".join(filter(None, (self.env["PATH"], os.environ.get("PATH"))))
+            self.env = {**os.environ, **self.env, "PATH": path}
         self.logs = os.path.join(self.env["HOME"], ".spola", "logs")
         self.commands: dict[int, Command] = {}
         for name, limit in setup["limits"].items():

@@ -1,0 +1,91 @@
+import shutil
+import threading
+
+import pytest
+
+from config.load import load
+from spola.daemon import programs
+from tests.doubles.sshd import SSHD, Sshd
+from tests.workers.podman import Podman
+from tests.world import toml
+from workers.environments.host import Host
+
+
+@pytest.fixture(scope="session")
+def _sshd():
+    if not (SSHD and shutil.which("ssh")):
+        pytest.skip("OpenSSH's server and client are not installed")
+    server = Sshd(programs.bubblewrap())
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def sshd(_sshd):
+    yield _sshd
+    _sshd.down = False
+
+
+@pytest.fixture(scope="session")
+def _podman():
+    if not shutil.which("podman"):
+        pytest.skip("podman is not installed")
+    engine = Podman()
+    try:
+        if problem := engine.prepare():
+            pytest.skip(f"podman cannot run a container here: {problem}")
+        yield engine
+    finally:
+        engine.close()
+
+
+@pytest.fixture
+def podman(_podman, monkeypatch):
+    for name, value in _podman.env.items():
+        monkeypatch.setenv(name, value)
+    return _podman
+
+
+@pytest.fixture(params=["bubblewrap", "ssh", "container"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def environments(request, kind):
+    """The `[environments]` table that `kind` needs."""
+    server = {"ssh": "sshd", "container": "podman"}.get(kind)
+    return {kind: dict(request.getfixturevalue(server).settings)} if server else {}
+
+
+@pytest.fixture
+def host(tmp_path, kind, environments):
+    """Only the bubblewrap kind has bubblewrap on this side."""
+
+    def make(space=None, **workers):
+        settings = {"workers": {"environment": kind} | workers, "environments": environments}
+        settings["workspaces"] = {"default": {"spaces": {"/shop": space or {}}}}
+        (tmp_path / "spola.toml").write_text("\n".join(f"{key} = {toml(value)}" for key, value in settings.items()))
+        return Host(load(home=tmp_path, environ={}), programs.bubblewrap() if kind == "bubblewrap" else None)
+
+    return make
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The Worker's. Its name is also its name on the far machine, so each test has its own."""
+    return tmp_path / f"wrk_{tmp_path.name}"
+
+
+@pytest.fixture
+def sandbox(host, folder):
+    opened = []
+
+    def open_(space=None, foreign=False, **workers):
+        repo = "/shop" if space else None
+        opened.append(host(space, **workers).open(folder, "default", repo, threading.Event(), foreign))
+        return opened[-1]
+
+    yield open_
+    for environment in opened:
+        environment.close()

@@ -1,0 +1,46 @@
+"""What every sandbox looks like from within. It also runs on the far machine of ssh: standard library only."""
+
+import os
+from pathlib import Path
+
+TREE, HOME, PROXY_SOCKET = "/workspace", "/home/worker", "/run/proxy.sock"
+TMP_BYTES = 2 * 2**30
+PROCESSES = 2048
+LIMITS = {"RLIMIT_DATA": 16 * 2**30, "RLIMIT_FSIZE": 4 * 2**30, "RLIMIT_NPROC": PROCESSES, "RLIMIT_CORE": 0}
+# What root becomes. It has no account, so it owns nothing else, and is not the user that the database runs as.
+_ROOTS_STAND_IN = 65532
+
+
+def owner() -> tuple[int, int]:
+    """The user and group that the machine sees a sandbox run as."""
+    return (_ROOTS_STAND_IN, _ROOTS_STAND_IN) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+
+
+def furnish(folder: Path, uid: int, gid: int) -> list[tuple[Path, str]]:
+    """Makes the tree and the home. Returns the files that name `uid` and `gid`, each with its place inside."""
+    for name in ("tree", "home"):
+        (folder / name).mkdir(exist_ok=True)
+        if os.geteuid() == 0:
+            os.chown(folder / name, *owner())
+    accounts = {
+        "passwd": f"worker:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+        "group": f"worker:x:{gid}:\nnogroup:x:65534:\n",
+        "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    }
+    for name, content in accounts.items():
+        (folder / name).write_text(content)
+        (folder / name).chmod(0o644)
+    return [(folder / name, f"/etc/{name}") for name in accounts]
+
+
+def checked_mounts(named: list[str]) -> list[str]:
+    mounts = [os.path.expanduser(mount) for mount in named]
+    if missing := [mount for mount in mounts if not (os.path.isabs(mount) and os.path.exists(mount))]:
+        raise OSError(f"the mounts setting names {missing[0]}, which is not an absolute path that exists")
+    return mounts
+
+
+def programs_in(mounts: list[str]) -> list[str]:
+    """The folders that mounts add to PATH."""
+    within = [f"{mount}/bin" for mount in mounts if Path(mount, "bin").is_dir()]
+    return within + [mount for mount in mounts if mount.endswith("/bin")]
