@@ -70,7 +70,8 @@ def score_model(traces: list[Trace], choice: ModelChoice) -> Counter[tuple[str, 
     for trace in traces:
         chart = chart_of(trace.lines[: len(trace.lines) * 3 // 8 * 2], [])
         try:
-            verdict = verdict_in(model.complete(question(trace.goal, [], chart, 40_000, "bench"))[0], 0)
+            reply, _ = model.complete(question(trace.goal, [], chart, 40_000, "bench"), choice.max_output)
+            verdict = verdict_in(reply, 0)
         except ModelError as error:
             print(f"{trace.name}: {error}", file=sys.stderr)
             verdict = None

@@ -56,24 +56,27 @@ class Judge:
             upto = chart.trail.moves[-1].seq
             if not patrols.claim_reading(tx, worker_id, upto, _PATIENCE_SECONDS + 5):
                 return
+            shown = max(upto, chart.trail.opened_at)
             worker, choice = workers.get(tx, worker_id), self._caller.choice
             goal = f"{worker.title}\n\n{worker.brief}" + ("" if worker.mandate.write else "\n\nThe task is read-only.")
             room = max(choice.context - choice.max_output, 2000) * BYTES_PER_TOKEN * 2 // 3
             prompt = question(goal, patrols.messages(tx, worker_id, 5), chart, room, f"watchdog-{workspace}")
-        verdict, pause = self._ask(prompt, Payer(self._database, workspace, worker_id, worker_id), upto)
+        verdict, pause = self._ask(
+            prompt, Payer(self._database, workspace, worker_id, worker_id, worker.trigger_id), shown
+        )
         with self._database.tx(workspace) as tx:
             if verdict:
                 remedies.from_model(tx, worker_id, self._settings, verdict)
             patrols.end_reading(tx, worker_id, upto if verdict else 0, pause)
 
-    def _ask(self, prompt: Prompt, payer: Payer, upto: int) -> tuple[Verdict | None, float]:
+    def _ask(self, prompt: Prompt, payer: Payer, shown: int) -> tuple[Verdict | None, float]:
         """Also returns how long to leave this Worker alone, which holds for every Watchdog."""
         interval = self._settings.watchdog.interval
         late = threading.Event()
         timer = threading.Timer(_PATIENCE_SECONDS, late.set)
         timer.start()
         try:
-            if verdict := verdict_in(self._caller.call(prompt, payer, late), upto):
+            if verdict := verdict_in(self._caller.call(prompt, payer, late), shown):
                 self._failures, self.problem = 0, None
                 return verdict, interval / 2
             error = ModelError("rejected", "it gave no verdict")

@@ -19,7 +19,7 @@ _NOISE = re.compile(
       | \b(?:attempt|try|retry|pid|seed)[\ :=\#]{0,3}\d+""",
     re.VERBOSE | re.IGNORECASE,
 )
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"\w+(?:[./-]\w+)*")  # A path is one word, however deep.
 _FLAG_OR_NUMBER = re.compile(r"(?<!\S)--?[\w=:-]+|\d+")
 _ENDING = re.compile(r"\[(?:exit code (-?\d+)|(killed after)[^\]\n]*)\]\Z")
 _SLEEP = re.compile(r"\bsleep\s")
@@ -58,7 +58,7 @@ class Move:
         """
         if not (self.failed and self.output):
             return None
-        own = set(_WORD.findall(self.given))
+        own = set(_WORD.findall(_NOISE.sub("#", self.given)))
         return _WORD.sub(lambda word: "#" if word[0] in own else word[0], _NOISE.sub("#", self.output))
 
     @cached_property
@@ -102,6 +102,7 @@ def given_to(call: Call) -> str:
 class Trail:
     moves: Sequence[Move] = ()
     open_calls: Sequence[Call] = ()
+    opened_at: int = 0  # The entry that made the open calls.
     rebuilt_at: int = 0  # What came before this entry has left the Worker's context, and may hold erased text.
 
     def after(self, seq: int) -> list[Move]:
@@ -112,8 +113,9 @@ class Trail:
         before = [move for move in self.moves if move.seq <= seq]
         marks = {move.mark for move in before}
         begun = {_outline(move.tool, move.given) for move in before}
+        unseen = self.open_calls if self.opened_at > seq else ()
         return any(move.mark not in marks for move in self.after(seq)) or any(
-            _outline(call.name, given_to(call)) not in begun for call in self.open_calls
+            _outline(call.name, given_to(call)) not in begun for call in unseen
         )
 
 
@@ -124,15 +126,15 @@ def _outline(tool: str, given: str) -> tuple[str, ...]:
 def trail_of(lines: Sequence[Line]) -> Trail:
     moves: list[Move] = []
     calls: dict[str, Call] = {}
-    said, rebuilt_at = "", 0
+    said, opened_at, rebuilt_at = "", 0, 0
     for index, line in enumerate(lines):
         entry = line.body
         if isinstance(entry, Reply):
-            calls, said = {call.id: call for call in entry.calls}, entry.text
+            calls, said, opened_at = {call.id: call for call in entry.calls}, entry.text, line.seq
         elif isinstance(entry, Result) and (call := calls.pop(entry.call_id, None)):
             seconds = (line.at - lines[index - 1].at).total_seconds()
             moves.append(Move(line.seq, line.at, call.name, given_to(call), entry.text, entry.failed, seconds, said))
             said = ""
         elif entry.kind == "compaction" and entry.rebuilt:
             rebuilt_at = line.seq
-    return Trail(moves, list(calls.values()), rebuilt_at)
+    return Trail(moves, list(calls.values()), opened_at, rebuilt_at)
