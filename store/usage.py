@@ -17,8 +17,9 @@ _KEYS: dict[Grouping | None, str] = {
     None: "cast(null as text)",
 }
 _NAMES: dict[Grouping | None, str] = {
-    "task": "(select title from workers where id = key)",
-    "person": "(select author_name from triggers where author = key and author_name <> '' order by seq desc limit 1)",
+    "task": "(select title from workers where id = grouped.key)",
+    "person": """(select author_name from triggers where author = grouped.key and author_name <> ''
+                  order by seq desc limit 1)""",
 }
 
 

@@ -32,6 +32,7 @@ _UNSENT = "'held', 'pending', 'sending'"
 _TODAY = "date_trunc('day', now())"
 _CALLS = f"from model_calls where at >= {_TODAY} group by role, model"
 _MODEL = ("role", "model")
+_WORKER = "role = 'worker'"
 
 _READINGS = (
     _Reading("paused", "1 while the workspace is paused.", (), "select cast(paused as int) from workspaces"),
@@ -49,7 +50,8 @@ _READINGS = (
     ),
     _Reading(
         "workers", "Workers that have not ended. The ready ones are the queue.", ("state",),
-        _by_state("sessions", "'ready', 'running', 'waiting', 'suspended'", "role = 'worker'"),
+        _by_state("sessions", "'ready', 'running'", _WORKER)
+        + " union all " + _by_state("sessions", "'waiting', 'suspended'", _WORKER),
     ),
     _Reading("outbox_unsent", "Posts and pushes that have not left.", ("state",), _by_state("outbox", _UNSENT)),
     _Reading(

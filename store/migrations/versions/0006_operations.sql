@@ -23,6 +23,7 @@ create index triggers_in_time on triggers (workspace, received_at);
 create index triggers_with_content on triggers (workspace, received_at) where not erased;
 create index triggers_of_author on triggers (workspace, author, seq);
 create index outbox_in_time on outbox (workspace, created_at);
+create index sessions_parked on sessions (workspace, state) where state in ('waiting', 'suspended');
 
 alter table workspaces add restored_at timestamptz;
 

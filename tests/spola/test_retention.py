@@ -1,0 +1,133 @@
+"""Retention, and the erasure of a person. Each is judged by what a backup still holds. The model is scripted."""
+
+import gzip
+
+import pytest
+
+from config.errors import SettingsError, UsageError
+from config.load import load
+from spola.control.people import identities
+from store import backups, entries, erasure, retention_logs, sessions, spills, workers
+from store.entries import Compaction, Note
+from store.mandate import Mandate
+from store.retention import Housekeeping
+from tests.doubles.model import call, echo, steps
+from tests.world import until
+
+DAY = 86_400
+
+
+@pytest.fixture
+def stored(database, tmp_path):
+    def holds(*words):
+        whole = gzip.decompress(backups.take(database, ["acme"], tmp_path / "all").file.read_bytes()).decode()
+        return [word for word in words if word in whole or word.encode().hex() in whole]
+
+    return holds
+
+
+def test_erasing_a_person_leaves_no_word_of_theirs_and_others_go_on(world, stored):
+    world.model.worker = lambda prompt: call(
+        "report", status="waiting", text="Which zebra?" if "zebra" in prompt.text else "Which okapi?"
+    )
+    theirs = world.start().mention("feed the zebra", files=[world.slack.file("notes.txt", "text/plain", b"quagga")])
+    world.posted(theirs, "Which zebra?")
+    others = world.mention("feed the okapi", user="U0ADMIN")
+    world.posted(others, "Which okapi?")
+    world.mention("mute", thread=theirs)
+    world.posted(theirs, "Muted")
+    world.settle()
+    world.run("schedules", "add", "in 2h", "water the okapi", "--remind", "--time-zone", "UTC")
+    (name,) = world.sql("select distinct author_name from triggers where author = 'U0MEMBER'")
+    traces, spent = ("feed the zebra", "Which zebra", "quagga", "U0MEMBER", name), world.json("usage")["total"]
+
+    assert "add --yes" in world.run("erase", "U0MEMBER", code=2)
+    assert stored(*traces) == list(traces)
+    erased = world.json("erase", "u0member", "--yes")
+    assert erased == {"people": ["U0MEMBER"], "triggers": 2, "workers": 1, "schedules": 0, "logs_in_use": 0}
+    world.settle()
+    assert stored(*traces, "feed the okapi", "water the okapi") == ["feed the okapi", "water the okapi"]
+    assert (world.states(), world.json("usage")["total"]) == (["stopped", "waiting"], spent)
+    deeds = {deed["action"]: deed for deed in world.json("audit")}
+    assert deeds["mute"]["actor"] == deeds["erase"]["target"]
+    assert "erased" in world.run("workers", "logs", world.json("workers", "list")[0]["id"])
+    assert "nothing is on record" in world.run("erase", "U0MEMBER", "--yes", code=1)
+
+    world.model.router, world.model.worker = echo, steps(call("report", status="done", text="Fed."))
+    world.say("the tall one", thread=others, user="U0ADMIN")
+    world.posted(others, "Fed.")
+    assert "zebra" not in world.model.asked("router")[-1].text
+
+
+def test_a_log_in_use_is_cut_once_its_run_has_rebuilt_its_context(database, make_trigger, stored):
+    with database.tx("acme") as tx:
+        request, router = make_trigger(tx, "zebra"), sessions.router_for(tx, "team")
+        entries.append(tx, router.id, Note(f"{request.id} zebra"))
+        sessions.set_state(tx, router.id, "ready")
+    lease = sessions.claim(database, "acme", router.id, "a test")
+    with database.tx("acme") as tx:
+        erasure.erase_person(tx, "member")
+        assert retention_logs.cut(tx) == 1
+    with lease.tx() as tx:
+        assert sessions.take_stale(tx, router.id)
+        entries.append(tx, router.id, Compaction((Note("from tables"),), rebuilt=True))
+    assert stored("zebra") == ["zebra"]
+    Housekeeping(database, "acme", None).poll()
+    assert stored("zebra", "from tables") == ["from tables"]
+
+
+def test_a_name_that_two_people_share_is_refused(database, make_trigger):
+    with database.tx("acme") as tx:
+        make_trigger(tx)
+        tx.run("update triggers set author = 'U1'")
+        assert identities(tx, "@member") == ["U1"]
+        tx.run("update triggers set author = 'U2' where id = :id", id=make_trigger(tx).id)
+        with pytest.raises(UsageError, match="U1, U2"):
+            identities(tx, "Member")
+
+
+def age(tx):
+    tx.run("update triggers set received_at = now() - interval '40 days'")
+    tx.run("update sessions set updated_at = now() - interval '40 days'")
+
+
+def test_old_content_expires_unless_work_still_needs_it(database, make_trigger, stored):
+    with database.tx("acme") as tx:
+        for word, state, pull in (("zebra", "done", None), ("okapi", "waiting", None), ("tapir", "done", "open")):
+            request = make_trigger(tx, word)
+            worker = workers.create(tx, request, "a task", word, None, Mandate())
+            entries.append(tx, worker.id, Note(word))
+            spills.put(tx, word, "team", session_id=worker.id)
+            sessions.set_state(tx, worker.id, state)
+            workers.set_pull_state(tx, worker.id, pull)
+        make_trigger(tx, "lemur")
+        router = sessions.router_for(tx, "team").id
+        sql = "insert into entries (session_id, seq, kind, body, at) values (:id, 1, 'note', :body, '2020-01-01')"
+        tx.run(sql, id=router, body=Note("gecko"))
+        age(tx)
+        make_trigger(tx, "heron")
+    words = ("zebra", "okapi", "tapir", "lemur", "gecko", "heron")
+    Housekeeping(database, "acme", None).poll()
+    assert stored(*words) == list(words)
+
+    Housekeeping(database, "acme", 30 * DAY).poll()
+    assert stored(*words) == ["okapi", "tapir", "heron"]
+    with database.tx("acme") as tx:
+        assert sorted(tx.values("select text from triggers where not erased")) == ["heron", "okapi", "tapir"]
+        assert tx.values("select id from outbox") == []
+
+
+def test_the_daemon_applies_the_setting(world, database, make_trigger):
+    with database.tx("acme") as tx:
+        make_trigger(tx, "zebra")
+        age(tx)
+    world.settings["retention"] = {"keep": "30d"}
+    world.start()
+    until(lambda: world.sql("select text from triggers") == [""])
+    assert "expired" in world.json("triggers", "list")[0]["reason"]
+
+
+def test_a_bare_number_of_days_is_not_taken_for_seconds(tmp_path):
+    (tmp_path / "spola.toml").write_text("[retention]\nkeep = 90")
+    with pytest.raises(SettingsError, match=r'retention.keep.*"90d"'):
+        load(home=tmp_path, environ={})
