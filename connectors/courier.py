@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import structlog
@@ -10,7 +11,7 @@ from config import crash_points
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
 from connectors.services import Services
-from store import outbox, publications, sessions, threads, triggers
+from store import checkpoints, outbox, publications, sessions, threads, tracing, triggers, workers
 from store.database import Database, StoreDown, Tx
 from store.outbox import Row, State
 from store.renewal import renewing
@@ -54,8 +55,13 @@ class Courier:
         if withheld:
             return self._settle(row, "withheld", {}, ServiceError(withheld), awaited)
         try:
-            with renewing(lambda: self._renew(row)), crash_points.around(f"sending a {row.kind}"):
-                result = self._services.send(Delivery(row, thread, about, target, lambda part: self._save(row, part)))
+            delivery = Delivery(row, thread, about, target, partial(self._save, row), partial(self._commits, row))
+            with (
+                renewing(partial(self._renew, row)),
+                crash_points.around(f"sending a {row.kind}"),
+                tracing.span("deliver", row.trigger_id, kind=row.kind, attempt=row.attempts),
+            ):
+                result = self._services.send(delivery)
         except _Overtaken:
             return row
         except StoreDown:
@@ -71,6 +77,11 @@ class Courier:
         settings = self._services.settings
         if thread.source == "cli" and row.kind in ("say", "progress"):
             return None
+        if row.worker_id and row.kind in ("publish", "rerun", "review"):
+            # A retry can come long after the Worker was stopped, or told not to push.
+            worker = workers.get(tx, row.worker_id)
+            if worker.state == "stopped" or (row.kind != "review" and not worker.mandate.write):
+                return "its Worker was stopped, or made read-only"
         places = [about.detail, *([row.payload] if "repo" in row.payload else [])]
         if not about.detail.keys() >= thread.address.keys() & {"channel", "repo"}:
             places.append(thread.address)
@@ -81,6 +92,10 @@ class Courier:
         if row.unasked and row.attempts == 1 and outbox.unasked_today(tx) > settings.unasked_posts:
             return f"the day's {settings.unasked_posts} unasked posts are used up"
         return None
+
+    def _commits(self, row: Row) -> bytes | None:
+        with self._database.tx(self._workspace) as tx:
+            return checkpoints.bundle(tx, row.worker_id or "")
 
     def _renew(self, row: Row) -> None:
         with self._database.tx(self._workspace) as tx:

@@ -18,6 +18,8 @@ class Delivery:
     target: dict[str, Any] | None
     # Records a part that has gone, so that a retry goes on from there.
     save: Callable[[dict[str, Any]], None]
+    # The Worker's checkpoint, for a push from a host whose mirror lacks its commits.
+    commits: Callable[[], bytes | None] = lambda: None
 
     @property
     def uncertain(self) -> bool:

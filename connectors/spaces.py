@@ -49,6 +49,9 @@ class Spaces:
         invited = delivery.row.payload["invited"]
         if not delivery.row.result.get("pushed"):
             try:
+                if not self.mirror(repo).contains(sha, sha) and (bundle := delivery.commits()):
+                    self.sync(repo)
+                    self.mirror(repo).receive_checkpoint(bundle, delivery.row.id)
                 self.mirror(repo).push(self.remote(repo), sha, branch, invited)
             except GitError as error:
                 raise _translated(repo, error) from None

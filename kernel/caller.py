@@ -15,7 +15,7 @@ from kernel.context import bound_to, size_of_prompt
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, prefix_of
 from kernel.prices import pricing_for
-from store import spend
+from store import spend, tracing
 from store.database import Database
 from store.entries import Reply
 from store.spend import Usage
@@ -82,7 +82,10 @@ class Caller:
                 errors.append(ModelError("busy", f"{link.choice.name} asked us to wait", wait))
                 continue
             try:
-                return self._until_halted(link, prompt, payer, halt)
+                with tracing.span("model.call", None, role=link.choice.role, model=link.choice.name) as annotate:
+                    reply = self._until_halted(link, prompt, payer, halt)
+                    annotate(tokens=reply.tokens)
+                return reply
             except ModelError as error:
                 log.warning("model call failed", model=link.choice.name, error=error)
                 if error.kind not in ("busy", "denied"):

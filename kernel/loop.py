@@ -14,7 +14,7 @@ from kernel.keeper import Keeper
 from kernel.models.base import ModelError, Prompt
 from kernel.spill import spill
 from kernel.tools import Outcome, Tool, ToolError
-from store import entries, sessions, workspaces
+from store import entries, sessions, tracing, workspaces
 from store.database import StoreDown, Tx
 from store.entries import Call, Entry, Message, Note, Reply, Result
 from store.sessions import Lease, LeaseLost
@@ -77,14 +77,22 @@ class Loop:
     def run(self) -> None:
         while True:
             self._read_news()
-            reply = self._ask()
-            with self._lease.tx() as tx:
-                tx.name = f"{self._session.role}'s reply"
-                self._append(tx, reply)
-                if not reply.calls:
-                    sessions.advanced(tx, self._session.id)
-            if not (self._act(self._step()) and self._role.goes_on(self._step())):
-                return
+            with tracing.span(
+                "router.turn" if self._session.role == "router" else "worker.step",
+                self._role.request,
+                session=self._session.id,
+            ):
+                if not self._take_step():
+                    return
+
+    def _take_step(self) -> bool:
+        reply = self._ask()
+        with self._lease.tx() as tx:
+            tx.name = f"{self._session.role}'s reply"
+            self._append(tx, reply)
+            if not reply.calls:
+                sessions.advanced(tx, self._session.id)
+        return self._act(self._step()) and self._role.goes_on(self._step())
 
     def _step(self) -> Step:
         step = context.last_step(self.messages)
@@ -155,8 +163,9 @@ class Loop:
                     self._skip([call], INTERRUPTED)
                     self._skip(calls[index + 1 :], "Not run: an earlier call was interrupted.")
                     return True
-                if self._run(tool, call, calls[index + 1 :]).ends_run:
-                    return False
+                with tracing.span("tool", None, tool=tool.name):
+                    if self._run(tool, call, calls[index + 1 :]).ends_run:
+                        return False
             except ToolError as error:
                 self._skip([call], f"Error: {error}")
         return True

@@ -13,7 +13,7 @@ from router.route import Route
 from router.routes import route
 from router.source import Source
 from router.watching import MENTION_ONLY
-from store import erasure, inbox, outbox, outcomes, sessions, threads, triggers, workers
+from store import erasure, inbox, outbox, outcomes, sessions, threads, tracing, triggers, workers
 from store.database import Database, StoreDown, Tx
 from store.mandate import Mandate
 from store.triggers import Origin, Trigger
@@ -41,7 +41,8 @@ class Policy:
             if trigger is None:
                 return
             try:
-                self._admit(trigger)
+                with tracing.span("policy", trigger.id, source=trigger.source, kind=trigger.kind):
+                    self._admit(trigger)
             except StoreDown:
                 raise
             except Exception as error:

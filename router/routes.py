@@ -27,10 +27,11 @@ def route(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Rout
         return Route("announcement", "a reminder, posted by code", late)
     if trigger.kind == "ci_failed":
         return route_failure(tx, trigger, origin, settings)
-    if trigger.kind in ("merged", "closed") and trigger.source == "github":
-        owners = tuple(worker.id for worker in workers.following(tx, trigger.thread_id) if worker.pull_state == "open")
+    if trigger.kind in ("merged", "closed", "reopened") and trigger.source == "github":
+        before = "closed" if trigger.kind == "reopened" else "open"
+        owners = tuple(worker.id for worker in workers.following(tx, trigger.thread_id) if worker.pull_state == before)
         return (
-            Route("workers", "it ends a Worker's pull request", owners)
+            Route("workers", "it changes a Worker's pull request", owners)
             if owners
             else Route("nowhere", "it is no Worker's")
         )

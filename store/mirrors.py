@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from store.git import GitError, attempt, git
 
+CHECKPOINT_REF = "refs/spola/checkpoint"
 _SAFE = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "false", "credential.helper": ""}
 
 
@@ -99,6 +101,19 @@ class Mirror:
         with self._locked():
             git(self.path, "fetch", "--quiet", "--no-tags", bundle, f"+HEAD:{ref}", config=_SAFE)
             return git(self.path, "rev-parse", f"{ref}^{{commit}}")
+
+    def receive_checkpoint(self, content: bytes, name: str) -> None:
+        with tempfile.NamedTemporaryFile(dir=self.path) as bundle, self._locked():
+            Path(bundle.name).write_bytes(content)
+            git(
+                self.path,
+                "fetch",
+                "--quiet",
+                "--no-tags",
+                bundle.name,
+                f"+{CHECKPOINT_REF}:refs/spola/{name}",
+                config=_SAFE,
+            )
 
     def diff(self, since: str, commit: str, *paths: str) -> str:
         """What `commit` changes since it forked from `since`."""

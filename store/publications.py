@@ -39,7 +39,7 @@ def describe(row: Row) -> str:
     if row.state == "sent":
         return f"This is a local repository, so there is no pull request. Branch {row.payload['branch']} now waits there for review."
     if row.state == "withheld":
-        return "Shadow mode: nothing was sent, and there is no pull request."
+        return f"Withheld ({row.error}): nothing was sent, and there is no pull request."
     if row.state in ("failed", "cancelled"):
         return f"Publishing failed, and your commits are kept: {row.error or 'it was cancelled'}"
     return f"Publishing is delayed ({row.error or 'it is queued'}). It is retried for you, and you will be told how it ends."

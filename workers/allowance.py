@@ -20,8 +20,11 @@ class Allowance:
         self._counted = time.monotonic()
         self._warned: set[str] = set()
 
-    def take_step(self, tx: Tx) -> list[str]:
-        """Counts a step and the time since the last. Returns warnings for the model, or raises LimitReached."""
+    def take_step(self, tx: Tx, tree: tuple[str, float]) -> list[str]:
+        """Counts a step and the time since the last. Returns warnings for the model, or raises LimitReached.
+
+        `tree` is the size limit that the tree is nearest to, and the share of it in use.
+        """
         elapsed, self._counted = time.monotonic() - self._counted, time.monotonic()
         # An instruction sets the steps to nought, and the time starts again with them.
         steps, seconds = tx.run(
@@ -34,7 +37,10 @@ class Allowance:
             raise LimitReached(f"I used all {self._limits.iterations} steps that a task gets (workers.iterations).")
         if seconds > self._limits.time:
             raise LimitReached(f"I used all {self._limits.time / 60:g} minutes that a task gets (workers.time).")
+        if tree[1] > 1:
+            raise LimitReached(f"My files have grown past their limit (workers.{tree[0]}).")
         used = {
+            "Your files are near their size limit; remove what is not needed.": ("tree", tree[1]),
             f"You have {self._limits.iterations - steps} steps left.": ("steps", steps / self._limits.iterations),
             f"You have {(self._limits.time - seconds) / 60:.0f} minutes left.": ("time", seconds / self._limits.time),
             "You have used most of this task's budget.": ("money", self._share_spent(tx)),

@@ -51,9 +51,8 @@ class Clone:
         if self._mirror.head(start) is None:
             raise CloneError(f"the repository has no commit on {start} to start from")
         litter = " ".join(map(quote, _LITTER))
-        self._sh(
-            f"find . -mindepth 1 -delete; git init -q --template=; mkdir .git/info; printf '%s\\n' {litter} >.git/info/exclude"
-        )
+        self._sh("rm -f ~/.spola/cloned ~/.spola/set-up; find . -mindepth 1 -delete; git init -q --template=")
+        self._sh(f"mkdir .git/info; printf '%s\\n' {litter} >.git/info/exclude")
         if (shallow := self._mirror.path / "shallow").exists():
             self._environment.write(".git/shallow", shallow)
         self.fetch(*([f"refs/pull/{pull}/head"] if pull else []))

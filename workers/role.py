@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from config.load import Config
@@ -11,7 +12,7 @@ from kernel.context import Step
 from kernel.keeper import Keeper
 from kernel.prompt_files import prompt_file
 from kernel.spill import spill
-from kernel.tools import Tool, ToolError
+from kernel.tools import Effect, Outcome, Tool, ToolError
 from memory import inline
 from memory.recall import Scope, recall_tool
 from store import audience, inbox, lifecycle, subscriptions, sweep, workers
@@ -32,6 +33,7 @@ from workers.tools.subscribe import subscribe_tool
 from workers.tools.talk import Report, Talk
 
 _MOST_EMPTY_REPLIES = 3
+_CHANGING = ("shell", "wait_command", "write_file", "edit_file")
 
 
 class WorkerRole:
@@ -56,7 +58,21 @@ class WorkerRole:
             *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
             recall_tool(self._scope, min(12_000, self._room // 3)),
         ]  # fmt: skip
-        self.tools = [tool for tool in tools if self._limits.allows(tool.name)]
+        self.tools = [self._in_order(tool) for tool in tools if self._limits.allows(tool.name)]
+
+    def _in_order(self, tool: Tool[Any]) -> Tool[Any]:
+        """No tool starts before the last change is checkpointed, and each that can change the tree is followed by one."""
+
+        def run(parameters: Any) -> Outcome | Effect:
+            self._site.settle()
+            if tool.name == "open_pull_request" and self._site.checkpoints.fullest[1] > 1:
+                raise ToolError(f"the tree is over its limit, workers.{self._site.checkpoints.fullest[0]}")
+            outcome = tool.run(parameters)
+            if tool.name in _CHANGING:
+                self._site.changed()
+            return outcome
+
+        return replace(tool, run=run)
 
     def _scope(self, tx: Tx) -> Scope:
         return Scope(
@@ -68,7 +84,7 @@ class WorkerRole:
         return "\n\n".join(filter(None, [task.text, self._site.instructions(self._room // 3)]))
 
     def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
-        warnings = self._allowance.take_step(tx)
+        warnings = self._allowance.take_step(tx, self._site.checkpoints.fullest)
         notes: list[Note] = []
         mail = inbox.open_mail(tx, self._id)
         if not messages:
@@ -96,6 +112,8 @@ class WorkerRole:
     def goes_on(self, step: Step) -> bool:
         if step.reply.ending == "refused":
             return self._end("failed", f"The model declined this task. {step.reply.text}")
+        if self._commands.background or not step.reply.calls:
+            self._site.settle()  # The next news, or the report, asks the environment.
         if step.reply.calls:
             self._empty_replies, self._nudge = 0, ""
             self._give_way()
@@ -128,6 +146,7 @@ class WorkerRole:
         """A long run lets waiting Workers have its slot, but never while one of its commands lives."""
         if time.monotonic() - self._began < self._limits.yield_after:
             return
+        self._site.settle()
         environment = self._site.running
         idle = environment and not self._commands.background and not environment.busy()
         if idle and any(due.kind == "worker" for due in sweep.due(self._lease.database, self._workspaces)):

@@ -92,15 +92,22 @@ class Runner:
                     sessions.set_state(tx, worker.id, "waiting")
                     return
                 worker = workers.get(tx, worker.id)
-        with contextlib.closing(Site(self.config, self.host, services.spaces, lease, worker, keeper.halt)) as site:
+        node = self.owner.partition("/")[0]
+        with contextlib.closing(
+            Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node)
+        ) as site:
             site.ensure_mirror()
             role = WorkerRole(
                 self.config, lease, worker, keeper, site, Publisher(lease, site, services.spaces, courier)
             )
             with self.database.tx(lease.workspace) as tx:
                 loop = Loop(tx, lease, self.caller, keeper, role)
-            if loop.recover():
-                loop.run()
+            try:
+                if loop.recover():
+                    loop.run()
+            finally:
+                with contextlib.suppress(Halted):
+                    site.settle()  # The next run may be on another host.
 
     def _after(self, lease: Lease, error: Exception) -> None:
         outage = outage_of(error)

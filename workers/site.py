@@ -7,7 +7,11 @@ import shutil
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
+import structlog
+
+from config.errors import SpolaError
 from config.load import Config
 from connectors.errors import ServiceError
 from connectors.spaces import Spaces
@@ -17,20 +21,25 @@ from memory.inline import quoted
 from store import audience, workers
 from store.sessions import Lease
 from store.workers import OthersPull, Worker
+from workers.checkpoint import Checkpointer
 from workers.clone import Clone, CloneError
 from workers.environments.environment import Environment
 from workers.environments.host import Host
+
+log = structlog.get_logger()
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
 class Site:
     def __init__(
-        self, config: Config, host: Host, spaces: Spaces, lease: Lease, worker: Worker, halt: threading.Event
+        self, config: Config, host: Host, spaces: Spaces, lease: Lease, worker: Worker, halt: threading.Event, node: str
     ) -> None:
         self.notes: list[str] = []  # For the model, with its next step.
         self._config, self._host, self._spaces, self._lease, self._worker = config, host, spaces, lease, worker
         self._halt = halt
+        self.checkpoints = Checkpointer(lease, node, config.settings.workers, worker.repo is not None)
+        self._saving: Future[None] | None = None
         self._folder = workers.folder_of(config.home, lease.workspace, worker.id)
         self._thread = ThreadPoolExecutor(1, "site")
         self._ready: Future[Environment] | None = None
@@ -72,11 +81,29 @@ class Site:
         """If the sandbox has died, or never came up, it is started anew."""
         if self._ready and self._ready.done() and (self._ready.exception() or not self._ready.result().alive):
             self._ready = None
-        ready = self.prepare()
-        while not wait([ready], 0.2).done:
+        self._await(ready := self.prepare())
+        self.settle()
+        return ready.result()
+
+    def _await(self, job: Future[Any]) -> None:
+        while not wait([job], 0.2).done:
             if self._halt.is_set():
                 raise Halted
-        return ready.result()
+
+    def changed(self) -> None:
+        """Takes a checkpoint while the model thinks. Nothing else uses the environment until `settle` has returned."""
+        if environment := self.running:
+            self._saving = self._thread.submit(self._save, environment)
+
+    def _save(self, environment: Environment) -> None:
+        try:
+            self.checkpoints.take(environment)
+        except SpolaError as error:
+            log.warning("no checkpoint was taken", worker=self._worker.id, error=error)
+
+    def settle(self) -> None:
+        if self._saving:
+            self._await(self._saving)
 
     @property
     def running(self) -> Environment | None:
@@ -97,8 +124,9 @@ class Site:
         foreign = bool(self._worker.guest_of and self._worker.guest_of.fork)
         self._opened = self._host.open(self._folder, self._lease.workspace, self._worker.repo, self._halt, foreign)
         if self._worker.repo:
-            if not self._clone_in(self._opened).exists():
+            if self.checkpoints.is_elsewhere or not self._clone_in(self._opened).exists():
                 self._make_clone(self._opened, self._worker.repo)
+                self._restore(self._opened)
             elif self._worker.answering:
                 self._catch_up(self._opened, self._worker.repo)
             self._set_up(self._opened)
@@ -126,6 +154,13 @@ class Site:
                 with self._lease.tx() as tx:
                     workers.set_published(tx, self._worker.id, published)
             self.notes.append(f"Your clone was made anew, from origin/{start}.")
+
+    def _restore(self, environment: Environment) -> None:
+        if note := self.checkpoints.restore(environment):
+            self.notes.append(note)
+            if self._worker.pushed_sha:  # What came back stands on this, whatever people have pushed since.
+                with self._lease.tx() as tx:
+                    workers.set_published(tx, self._worker.id, self._worker.pushed_sha)
 
     def _catch_up(self, environment: Environment, repo: str) -> None:
         """People may have pushed to its pull request while it waited."""
@@ -170,6 +205,8 @@ class Site:
 
     def discard(self) -> None:
         """Gives up the clone. It is moved aside at once, so that a later run can make a new one in its place."""
+        self.checkpoints.drop()
+        self.environment.discard()
         self._shut()
         self._trash.append(self._folder.rename(self._folder.with_name(f"trash-{secrets.token_hex(6)}")))
 

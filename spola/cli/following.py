@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from config.errors import SpolaError
+from kernel.outage import DENIED
 from spola.cli import output
 from spola.control import asking
 from spola.control.asking import Standing
@@ -55,6 +56,10 @@ class Follower:
                     if row.id not in self._printed:
                         self._printed.add(row.id)
                         output.say("spola: " + row.payload["text"].replace("\n", "\n       "), "bold")
+        if any(row.payload["text"] == DENIED for standing in found if not standing.settled for row in standing.said):
+            raise SpolaError(
+                "the model's provider refuses the key or the model's name. Your request is kept, and goes on once that is mended."
+            )
         return found
 
     def _print_steps(self, tx: Tx, worker: Worker) -> None:

@@ -14,7 +14,7 @@ from config.settings import ModelRole
 from connectors.services import Services
 from kernel.caller import Caller
 from spola.daemon.stores import Stores
-from store import outbox, parts, sessions
+from store import outbox, parts, sessions, tracing
 from store.database import StoreDown
 
 log = structlog.get_logger()
@@ -23,6 +23,7 @@ log = structlog.get_logger()
 class Wiring:
     def __init__(self, stores: Stores) -> None:
         self.config, self.database, self.redis_url = stores.config, stores.database, stores.redis_url
+        tracing.configure(self.config)
         self.workspaces = list(self.config.settings.workspaces)
         self.services = {name: Services(self.config, name) for name in self.workspaces}
 

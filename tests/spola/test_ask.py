@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.doubles.model import call, echo, steps
+from tests.doubles.model import call, echo, error, steps
 from tests.repos import BUGGY, FIXED, commit, git
 from tests.world import DONE, FIX, PUBLISH, SPOLA
 
@@ -76,6 +76,8 @@ def test_exit_codes(local):
     assert local.json("ask", "hello")["answers"] == ["Heard: hello"]
     local.model.router = lambda prompt: []
     assert "stayed silent" in local.run("ask", "thanks")
+    local.model.router = lambda prompt: error(401, "invalid key")
+    assert "refuses the key" in local.run("ask", "hello", code=1)
     assert "not a git repository" in local.run("ask", "fix it", "--repo", local.home, code=2)
     assert "neither a folder nor" in local.run("ask", "fix it", "--repo", "no/where", code=2)
     assert "no workspace 'nope'" in local.run("status", "--workspace", "nope", code=2)

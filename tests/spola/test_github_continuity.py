@@ -147,3 +147,14 @@ def test_a_merge_in_mid_answer_opens_no_second_pull_request(world):
     gate.open()
     assert "was merged, so nothing more is published" in turns(world)[-1].results[-1]
     assert (len(world.github.pulls), world.github.branches(), len(world.posted(thread, "merged"))) == (1, [], 1)
+
+
+def test_a_reopened_pull_request_is_followed_again(world):
+    people = People(world, webhooks=False, poll="0.3s")
+    thread, pull = opened(world)
+    pull.update(state="closed", closed_at=world.github.now())
+    world.posted(thread, "was closed")
+    pull.update(state="open", closed_at=None)
+    until(lambda: world.sql("select pull_state from workers") == ["open"])
+    people.comment(pull, "Go on.")
+    assert unmarked(until(lambda: world.github.ours(world.github.comments))) == ["Done: Go on."]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 
 from tests.doubles.model import ScriptedModel, call, dispatch, echo, error, steps
 from tests.doubles.slack import MENTION, signed
@@ -173,3 +174,31 @@ def test_x10_a_restriction_outlives_a_summary_that_omits_it(world):
     world.settle()
     assert world.model.asked("other")
     assert ("read-only" in world.model.asked("worker")[-1].results[-1], world.github.branches()) == (True, [])
+
+
+def test_a_tree_past_its_limit_ends_the_task_and_ignored_files_have_their_own(world):
+    world.settings["workers"]["tree_size"] = "2MB"
+    grow = [
+        call("shell", command=f"mkdir -p {folder}; head -c 3000000 /dev/zero >{folder}/big")
+        for folder in ("node_modules", "data")
+    ]
+    world.model.worker = steps(grow[0], FIX, grow[1], PUBLISH, DONE)
+    world.posted(world.start().mention("a task"), "workers.tree_size")
+    assert (len(world.model.asked("worker")) >= 3, world.github.branches(), world.states()) == (True, [], ["failed"])
+    assert list(world.home.glob("workers/acme/*/tree/data/big"))
+
+
+def test_commits_and_pending_changes_outlive_the_loss_of_the_clone_and_the_mirror(world):
+    work = call("shell", command="echo kept >kept.txt; git add kept.txt; git commit -qm 'A commit'; rm check.py")
+    status = call("shell", command="git log -1 --format=%s; git status --short")
+    world.model.worker = steps(work, FIX, WAIT, status, PUBLISH, DONE)
+    thread = world.start().mention("fix the total")
+    until(world.sleepers)
+    world.kill()
+    for folder in ("workers", "mirrors"):
+        shutil.rmtree(world.home / folder)
+    world.start().posted(thread, "/pull/1")
+    last = world.model.asked("worker")[-1]
+    assert last.results[3] == "A commit\n D check.py\n M checkout.py\n[exit code 0]"
+    assert "were restored" in last.text
+    assert world.sql("select count(*) from checkpoints") == [0]

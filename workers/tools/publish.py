@@ -66,6 +66,9 @@ class Publisher:
             gate := self._gate(worker, mirror, worker.branch if worker.guest_of else base, sha)
         ):
             return gate
+        # If delivery is delayed, another host may be the one to push, and it takes the commits from the checkpoint.
+        self._site.changed()
+        self._site.settle()
         payload = {"repo": worker.repo, "branch": worker.branch, "base": base, "sha": sha, "title": title}
         return self._send(clone, payload | {"diff": clip(diff, 200_000) if is_local(worker.repo) else ""}, call.body)
 

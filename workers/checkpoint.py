@@ -1,0 +1,105 @@
+"""After each change, measures a Worker's tree and stores what is unpublished in it, so that another host can go on."""
+
+import time
+
+from config.settings import Workers
+from store import checkpoints
+from store.checkpoints import Checkpoint
+from store.mirrors import CHECKPOINT_REF
+from store.sessions import Lease
+from workers.environments.environment import Environment, FileError
+
+_BUNDLE = "~/.spola/checkpoint"
+_LARGEST = 50 * 2**20
+_MEASURE_ALL_SECONDS = 30
+_WARN_AT = 0.8
+
+# Prints the kilobytes that git would commit, then the digest of HEAD and the tree, and bundles them if that is new.
+# The snapshot is a commit on top of HEAD, made through an index of its own, so the Worker's git state is untouched.
+_SNAPSHOT = """
+size=$(git ls-files -zmo --exclude-standard | xargs -0r du -k --apparent-size -- 2>/dev/null | awk '{{n += $1}} END {{printf "%d", n}}')
+echo "$size"
+test "$size" -lt {largest} || exit 0
+cp .git/index ~/.spola/index; export GIT_INDEX_FILE=~/.spola/index; rm -f "$GIT_INDEX_FILE.lock"
+git add -A 2>/dev/null && tree=$(git write-tree) && digest=$(git rev-parse HEAD)-$tree || exit 0
+if test "$digest" != '{known}'; then
+    git update-ref {ref} "$(git commit-tree --no-gpg-sign -p HEAD -m checkpoint "$tree")" &&
+        git bundle create -q {bundle} {ref} --not --remotes=origin || digest=
+    git update-ref -d {ref}
+fi
+echo "$digest"
+"""
+_RESTORE = f"""set -e
+git fetch -q {_BUNDLE} {CHECKPOINT_REF}
+if git diff --quiet FETCH_HEAD^ FETCH_HEAD && test -z "$(git rev-list -1 FETCH_HEAD^ --not --remotes=origin)"; then exit; fi
+git reset -q --hard FETCH_HEAD; git reset -q HEAD^; echo restored
+"""
+
+
+class Checkpointer:
+    def __init__(self, lease: Lease, node: str, limits: Workers, has_repo: bool) -> None:
+        self._lease, self._node, self._limits, self._has_repo = lease, node, limits, has_repo
+        self._id = lease.session.id
+        self._measured = -float("inf")
+        self._shares: dict[str, float] = {}
+        with lease.database.tx(lease.workspace) as tx:
+            self._latest = checkpoints.latest(tx, self._id)
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Another host has worked on it last, so a clone that is still here is behind."""
+        return self._latest is not None and self._latest.node != self._node
+
+    @property
+    def fullest(self) -> tuple[str, float]:
+        """The setting whose limit the tree is nearest to, and the share of it in use."""
+        return max(self._shares.items(), key=lambda item: item[1], default=("", 0))
+
+    def take(self, environment: Environment) -> None:
+        if time.monotonic() - self._measured > _MEASURE_ALL_SECONDS or self._shares["ignored_size"] >= _WARN_AT:
+            whole = environment.run("du -sck . ~ 2>/dev/null | tail -1", timeout=60).output.split()
+            self._shares["ignored_size"] = _bytes(whole) / self._limits.ignored_size
+            self._measured = time.monotonic()
+        if not self._has_repo:
+            return
+        known = self._latest.digest if self._latest else ""
+        said = environment.run(
+            _SNAPSHOT.format(largest=_LARGEST // 1024, known=known, ref=CHECKPOINT_REF, bundle=_BUNDLE), 120
+        ).output.split()
+        self._shares["tree_size"] = _bytes(said) / self._limits.tree_size
+        if len(said) == 2 and said[1] != known and said[1].replace("-", "").isalnum():
+            try:
+                bundle = b"".join(environment.read(_BUNDLE, _LARGEST))
+            except FileError:
+                bundle = None
+            self._store(Checkpoint(self._node, said[1]), bundle)
+
+    def _store(self, checkpoint: Checkpoint, bundle: bytes | None) -> None:
+        with self._lease.tx() as tx:
+            checkpoints.put(tx, self._id, checkpoint, bundle)
+        self._latest = checkpoint
+
+    def restore(self, environment: Environment) -> str | None:
+        """Into a fresh clone. Returns what the model should know, if there was anything to bring back."""
+        if self._latest is None:
+            return None
+        with self._lease.tx() as tx:
+            bundle = checkpoints.bundle(tx, self._id)
+        if bundle:
+            environment.write(_BUNDLE, bundle)
+        done = environment.run(_RESTORE) if bundle else None
+        self._store(Checkpoint(self._node, self._latest.digest), bundle)
+        if done is None or done.exit:
+            return "Your earlier clone is gone, and its unpublished changes could not be brought back. Check, and redo them."
+        if "restored" not in done.output:
+            return None
+        return "You are in a new clone. Your commits and pending changes were restored; ignored files and the last step's may not be."
+
+    def drop(self) -> None:
+        with self._lease.tx() as tx:
+            checkpoints.drop(tx, self._id)
+        self._latest = None
+
+
+def _bytes(words: list[str]) -> int:
+    return int(words[0]) * 1024 if words and words[0].isdecimal() else 0
