@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from config.settings import Settings
+from kernel.budget import TOKEN_CAPS
 from store import patrols, spend, workers
 from store.database import Tx
 from store.patrols import Ruling, Vitals
@@ -29,11 +30,12 @@ class Chart:
 
 def chart_of(tx: Tx, worker_id: str, settings: Settings) -> Chart:
     worker, vitals = workers.get(tx, worker_id), patrols.vitals(tx, worker_id)
+    total = spend.total(tx, f"task:{worker_id}")
     return Chart(
         trail_of(patrols.recent(tx, worker_id, vitals.instructed_after, ENTRIES)),
         vitals,
         settings.workers.iterations,
         patrols.remedies(tx, worker_id, vitals.instructed_after),
         should_write=worker.mandate.write and worker.repo is not None,
-        spent=spend.total(tx, f"task:{worker_id}").dollars / settings.budget.task if settings.budget.task else 0,
+        spent=max(total.dollars / (settings.budget.task or 1), total.unpriced_tokens / TOKEN_CAPS["task"]),
     )
