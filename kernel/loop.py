@@ -77,11 +77,11 @@ class Loop:
     def run(self) -> None:
         while True:
             self._read_news()
-            with tracing.span(
-                "router.turn" if self._session.role == "router" else "worker.step",
-                self._role.request,
-                session=self._session.id,
-            ):
+            # A turn learns its Trigger from its news, so its span cannot begin any sooner.
+            name, trigger_id = (
+                ("router.turn", self._role.request) if self._session.role == "router" else ("worker.step", None)
+            )
+            with tracing.span(name, trigger_id, session=self._session.id):
                 if not self._take_step():
                     return
 

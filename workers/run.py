@@ -18,7 +18,7 @@ from kernel.keeper import Keeper
 from kernel.loop import Loop
 from kernel.models.base import ModelError
 from kernel.outage import Outage, outage_of
-from store import lifecycle, outbox, sessions, triggers, workers
+from store import lifecycle, outbox, sessions, tracing, triggers, workers
 from store.database import Database, StoreDown
 from store.sessions import Lease, LeaseLost
 from workers.allowance import LimitReached
@@ -103,8 +103,9 @@ class Runner:
             with self.database.tx(lease.workspace) as tx:
                 loop = Loop(tx, lease, self.caller, keeper, role)
             try:
-                if loop.recover():
-                    loop.run()
+                with tracing.span("worker.run", worker.trigger_id, worker=worker.id):
+                    if loop.recover():
+                        loop.run()
             finally:
                 with contextlib.suppress(Halted):
                     site.settle()  # The next run may be on another host.

@@ -58,7 +58,7 @@ class Follower:
                         output.say("spola: " + row.payload["text"].replace("\n", "\n       "), "bold")
         if any(row.payload["text"] == DENIED for standing in found if not standing.settled for row in standing.said):
             raise SpolaError(
-                "the model's provider refuses the key or the model's name. Your request is kept, and goes on once that is mended."
+                "the model's provider refuses the key or the model's name. Your request is kept until that is mended."
             )
         return found
 
