@@ -1,0 +1,38 @@
+"""The whole daemon, with a scripted model, from a mention to a pull request in the other two sandboxes."""
+
+from tests.doubles.model import call, dispatch, steps
+from tests.world import DONE, FIX, PUBLISH, until
+
+
+def test_a_request_becomes_a_pull_request_in_a_container(world, podman):
+    world.settings["workers"] |= {"environment": "container", "concurrency": 1}
+    world.settings["environments"] = {"container": podman.settings}
+    world.env |= podman.env
+    world.model.router, world.model.worker = dispatch, steps(FIX, PUBLISH, DONE)
+    asked = world.start().mention("fix the total")
+    world.posted(asked, "/pull/1")
+    until(lambda: not podman.containers())
+
+
+def test_work_goes_on_over_a_dropped_connection(world, sshd):
+    world.settings["workers"] |= {"environment": "ssh", "concurrency": 1}
+    world.settings["environments"] = {"ssh": sshd.settings}
+    long = call("shell", command="touch ~/began; sleep 600")
+    world.model.router, world.model.worker = dispatch, steps(FIX, long, PUBLISH, DONE)
+    asked = world.start().mention("fix the total")
+    until(lambda: list(sshd.workers.glob("acme/*/home/began")))
+    sshd.drop()
+    world.posted(asked, "/pull/1")
+    assert "outcome of what it was doing is unknown" in world.model.asked("worker")[2].text
+
+
+def test_a_far_machine_that_is_down_at_the_start_is_used_once_it_is_back(world, sshd):
+    world.settings["workers"] |= {"environment": "ssh", "concurrency": 1}
+    world.settings["environments"] = {"ssh": sshd.settings}
+    world.model.router, world.model.worker = dispatch, steps(FIX, PUBLISH, DONE)
+    sshd.down = True
+    world.start(healthy=False)
+    until(lambda: "[environments.ssh]" in world.http.get("/healthz").text)
+    sshd.down = False
+    world.posted(world.mention("fix the total"), "/pull/1")
+    until(lambda: world.http.get("/healthz").status_code == 200)
