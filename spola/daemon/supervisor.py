@@ -4,10 +4,12 @@ The parent has no thread and no connection when it forks, so each child starts c
 """
 
 import contextlib
+import ctypes
 import gc
 import os
 import select
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -23,6 +25,7 @@ Part = Callable[[], None]
 
 _DRAIN_SECONDS = 15
 _STEADY_SECONDS = 10
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 
 
 class Supervisor:
@@ -78,6 +81,11 @@ class Supervisor:
             for number in (signal.SIGINT, signal.SIGHUP):
                 signal.signal(number, lambda *_: None)
             os.close(self._held)
+            if sys.platform == "linux":
+                prctl = ctypes.CDLL(None).prctl
+                # A frozen child cannot watch the lifeline, and would keep the locks and the port from the next daemon.
+                prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value)
+                prctl(_PR_SET_NAME, f"spola-{name}".encode())  # So that `top` tells the parts apart.
             threading.Thread(target=self._die_with_parent, daemon=True, name="lifeline").start()
             structlog.contextvars.bind_contextvars(part=name)
             self._parts[name]()
