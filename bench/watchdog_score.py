@@ -1,6 +1,6 @@
 """How the Watchdog does on the model-labelled traces: its code signals, and its model if one is set up.
 
-python -m bench.watchdog_score [tuning | held_out]
+python -m bench.watchdog_score [blind | tuning | held_out]
 """
 
 import sys
@@ -79,11 +79,11 @@ def score_model(traces: list[Trace], choice: ModelChoice) -> Counter[tuple[str, 
     return counts
 
 
-def main(half: str = "held_out") -> None:
-    if half not in ("tuning", "held_out"):
-        sys.exit(f"there is no half {half!r}; name tuning or held_out")
-    traces = load(half)
-    print(f"{half}: {len(traces)} model-labelled traces")
+def main(subset: str = "blind") -> None:
+    if subset not in ("blind", "tuning", "held_out"):
+        sys.exit(f"there is no set {subset!r}; name blind, tuning or held_out")
+    traces = load(subset)
+    print(f"{subset}: {len(traces)} model-labelled traces")
     score_code(traces)
     if choice := load_settings().model("watchdog"):
         for (label, action), count in sorted(score_model(traces, choice).items()):

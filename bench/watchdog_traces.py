@@ -24,8 +24,8 @@ class Trace:
     repeats_at: datetime  # The end of the cycle's second round: before that, nothing has been repeated.
 
 
-def load(half: str) -> list[Trace]:
-    names = json.loads((FOLDER / "split.json").read_text())[half]
+def load(subset: str) -> list[Trace]:
+    names = json.loads((FOLDER / "split.json").read_text())[subset]
     return [
         _play(name, label, **written)
         for label in ("loop", "lost", "healthy")
