@@ -59,7 +59,11 @@ _BACKLOGS = {
 
 def of_system(tx: Tx) -> Iterator[Problem]:
     if perimeter.breaches(tx):
-        yield Problem("perimeter", "The database no longer keeps workspaces apart; `spola doctor` says where.", 0)
+        yield Problem(
+            "perimeter",
+            "The database no longer keeps workspaces apart; `select * from spola_perimeter()` says where.",
+            0,
+        )
     alive = parts.alive(tx)
     for role, name in _ROLES.items():
         theirs = [part.problem for part in alive if part.role == role]

@@ -15,7 +15,7 @@ def ran(command, output="", code=1, seconds=1):
     return Move(1, START, "shell", command, f"{output}\n[exit code {code}]", False, seconds)
 
 
-def test_the_held_out_loops_are_caught_and_no_healthy_worker_is_stopped():
+def test_the_loops_used_for_tuning_are_caught_and_no_healthy_worker_is_stopped():
     loops = [trace for trace in load("held_out") if trace.label == "loop"]
     assert sum(map(watchdog_score.is_caught, loops)) >= 0.9 * len(loops) > 0
     healthy = [trace for trace in load("held_out") + load("tuning") if trace.label == "healthy"]
