@@ -17,6 +17,8 @@ from rq.job import Job
 from rq.worker import DequeueStrategy
 
 from config.errors import SpolaError
+from store import sweep
+from store.database import Database, StoreDown
 
 
 def _name(workspace: str) -> str:
@@ -32,6 +34,13 @@ def connect(url: str) -> redis.Redis:
     return redis.Redis.from_url(url, socket_connect_timeout=2, socket_timeout=5, retry=Retry(NoBackoff(), 1))
 
 
+def _enqueue(connection: redis.Redis, workspace: str, worker_id: str, first: bool = False) -> None:
+    # RQ's timeout and retries are off: the lease in PostgreSQL decides who runs, and for how long.
+    queue = rq.Queue(_name(workspace), connection=connection, serializer="json")
+    job_id = f"{worker_id}-{secrets.token_hex(4)}"
+    queue.enqueue_call("run", args=(workspace, worker_id), job_id=job_id, timeout=-1, ttl=3600, at_front=first)
+
+
 class WorkQueue:
     def __init__(self, connection: redis.Redis) -> None:
         self._connection = connection
@@ -43,9 +52,7 @@ class WorkQueue:
                 queue = rq.Queue(_name(workspace), connection=self._connection, serializer="json")
                 queued = {job_id.partition("-")[0] for job_id in queue.get_job_ids()}
                 for worker_id in (item for theirs, item in workers if theirs == workspace and item not in queued):
-                    # RQ's timeout and retries are off: the lease in PostgreSQL decides who runs, and for how long.
-                    job_id = f"{worker_id}-{secrets.token_hex(4)}"
-                    queue.enqueue_call("run", args=(workspace, worker_id), job_id=job_id, timeout=-1, ttl=3600)
+                    _enqueue(self._connection, workspace, worker_id)
         except redis.RedisError as error:
             raise QueueDown(f"Redis is not available: {error}") from error
 
@@ -59,6 +66,9 @@ class WorkQueue:
 class Runs(Protocol):
     @property
     def workspaces(self) -> Sequence[str]: ...
+
+    @property
+    def database(self) -> Database: ...
 
     def __call__(self, workspace: str, worker_id: str) -> None: ...
 
@@ -86,6 +96,18 @@ class _Slot(rq.SimpleWorker):
             log_job_description=False,
         )
         self._run, self._draining, self._busy = run, draining, False
+        self._hastened: set[sweep.Abandoned] = set()
+
+    def dequeue_job_and_maintain_ttl(
+        self, timeout: int | None, max_idle_time: int | None = None
+    ) -> tuple[Job, rq.Queue] | None:
+        """A run that died goes before those that wait. Each goes first once, since its claim may be refused."""
+        with contextlib.suppress(StoreDown):
+            abandoned = sweep.abandoned(self._run.database, self._run.workspaces)
+            for run in abandoned - self._hastened:
+                _enqueue(self.connection, run.workspace, run.id, first=True)
+            self._hastened = abandoned
+        return super().dequeue_job_and_maintain_ttl(timeout, max_idle_time)
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
         self._busy = True
