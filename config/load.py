@@ -130,7 +130,7 @@ def _explain(problem: ErrorDetails) -> str:
         "dict_type": "must be a table",
     }
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{key}: {wording.get(problem['type'], message)}"
+    return f"{key}: {wording.get(problem['type'], message)}" if key else message
 
 
 def _keys_at(path: Sequence[str | int]) -> list[str]:

@@ -253,3 +253,11 @@ class Settings(Section):
     retention: Retention = Retention()
     telemetry: Telemetry = Telemetry()
     workspaces: dict[WorkspaceName, Workspace] = Field(default_factory=lambda: {"default": Workspace()}, min_length=1)
+
+    @model_validator(mode="after")
+    def _environments_are_described(self) -> Self:
+        named = {space.environment for workspace in self.workspaces.values() for space in workspace.spaces.values()}
+        for name in {self.workers.environment, *named} & {"ssh", "container"}:
+            if getattr(self.environments, str(name)) is None:
+                raise ValueError(f'environment = "{name}" needs the table [environments.{name}]')
+        return self

@@ -17,7 +17,6 @@ from store import (
     events,
     lifecycle,
     outbox,
-    outcomes,
     schedules,
     subscriptions,
     threads,
@@ -25,7 +24,7 @@ from store import (
     workers,
 )
 from store.database import Tx
-from store.mandate import Mandate
+from store.mandate import Mandate, forbids_publishing
 from store.threads import Place
 from store.triggers import Trigger
 from store.workers import Worker
@@ -34,7 +33,7 @@ _MOST_WORKERS_A_TRIGGER = 5
 _PROMISE = re.compile(
     r"(?:^|[.!,:;—-] *)(?:i(?:'m| am) )?(?:on it\b|starting (?:on (?:it|this|that)|now|right)|working on (?:it|this|that)"
     r"|looking into (?:it|this|that))"
-    r"|\bi(?:'ll| will) (?:fix|start|look into|investigate|open a|get (?:on|started))"
+    r"|\bi(?:'ll| will) (?:fix|start(?! with| by)|look into|investigate|open a|get (?:on|started))"
     r"|\b(?:started|starting|spawned|dispatched) (?:a|the) (?:worker|task)",
     re.IGNORECASE,
 )
@@ -134,7 +133,9 @@ class Actions:
         if trigger.verdict == "inferred" and self.is_backed(tx, trigger):
             return "Not sent: unasked work stays silent until it has a result."
         text = claims.backed(tx, trigger.thread_id, call.text)
-        if _PROMISE.search(text.replace("’", "'")) and not self.is_backed(tx, trigger):
+        if _PROMISE.search(text.replace("’", "'")) and not (
+            self.is_backed(tx, trigger) or _names_live_work(tx, trigger, text)
+        ):
             self.unbacked[trigger.id] = text
             raise ToolError(
                 "not sent: it promises work, and no Worker has it. Call start_worker, or reply without the promise"
@@ -163,7 +164,14 @@ class Actions:
         repo = _repo(call.repo, trigger, mandate)
         if trigger.kind == "ci_failed" and (fixer := builds.fixer_of(tx, trigger)):
             return self._did(trigger, f"left to {fixer.id}, which is mending that build")
-        worker = workers.create(tx, trigger, title, call.brief, repo, mandate.narrowed(repo, call.read_only))
+        worker = workers.create(
+            tx,
+            trigger,
+            title,
+            call.brief,
+            repo,
+            mandate.narrowed(repo, call.read_only or forbids_publishing(trigger.text)),
+        )
         events.emit(tx, "worker_started", worker, f"{worker.id} ({worker.title}) has started")
         if call.deadline:
             try:
@@ -189,11 +197,9 @@ class Actions:
             raise ToolError(f"this request carries no right to work on {worker.repo}")
         if not mandate.unasked:
             workers.mark_asked(tx, worker)
-        if worker.ended and not (worker.tends_a_pull and trigger.thread_id == outcomes.pull_thread(tx, worker)):
-            lifecycle.reopen(tx, worker, trigger if worker.audience == trigger.audience else None)
         if call.read_only:
             workers.forbid_writing(tx, workers.get(tx, worker.id))
-        lifecycle.instruct(tx, worker.id, f"The Router adds: {call.text}", trigger)
+        lifecycle.take_up(tx, worker, f"The Router adds: {call.text}", trigger)
         return self._did(trigger, f"passed to {worker.id}")
 
     def _stop(self, tx: Tx, call: StopWorker) -> str:
@@ -204,6 +210,15 @@ class Actions:
         if not lifecycle.stop(tx, worker.id, why):
             raise ToolError(f"{worker.id} had already ended ({worker.state})")
         return self._did(trigger, f"stopped {worker.id}")
+
+
+def _names_live_work(tx: Tx, trigger: Trigger, text: str) -> bool:
+    """By its id or its title. An answer to a question may also speak of any task on the board."""
+    live = [worker for worker in workers.board(tx, trigger.audience, 50) if not worker.ended]
+    return any(
+        worker.id in text or worker.title.lower() in text.lower() or trigger.text.rstrip().endswith("?")
+        for worker in live
+    )
 
 
 def _follows(tx: Tx, worker: Worker, trigger: Trigger) -> bool:

@@ -11,6 +11,7 @@ from store.inbox import Mail
 from store.sessions import Session
 from store.triggers import Trigger
 
+SET_ASIDE = "I could not handle this, and have set it aside. `spola why {id}` shows the cause."
 _TRIES = 2
 
 
@@ -37,7 +38,7 @@ def close_batch(tx: Tx, mail: Sequence[Mail], actions: Actions, last: Step | Non
             done = [*done, "replied"]
         started = _show_receipts(tx, trigger)
         if trigger.source != "worker" and not started and not _was_answered(tx, trigger):
-            if done and _needs_telling(tx, trigger):
+            if done and _needs_telling(tx, trigger, done):
                 outbox.say(tx, trigger, f"Done: {', '.join(done)}.")
             elif not done and (problem := _problem(last)):
                 outbox.say(tx, trigger, f"I could not act on this: {problem}")
@@ -65,9 +66,10 @@ def _was_answered(tx: Tx, trigger: Trigger) -> bool:
     )
 
 
-def _needs_telling(tx: Tx, trigger: Trigger) -> bool:
+def _needs_telling(tx: Tx, trigger: Trigger, done: Sequence[str]) -> bool:
     """In a Worker's own thread its outcome will show. Anywhere else nothing would."""
-    return not any(worker.thread_id == trigger.thread_id for worker in workers.following(tx, trigger.thread_id))
+    here = (worker for worker in workers.following(tx, trigger.thread_id) if worker.id in " ".join(done))
+    return not any(worker.thread_id == trigger.thread_id or worker.answering == trigger.id for worker in here)
 
 
 def _problem(last: Step | None) -> str | None:
@@ -105,11 +107,7 @@ def set_aside(tx: Tx, router: Session, error: Exception) -> None:
             if trigger.verdict == "inferred":
                 inbox.mark(tx, [item], "read")
                 continue
-            outbox.say(
-                tx,
-                trigger,
-                f"I could not handle this, and have set it aside ({trigger.id}). `spola why` shows the cause.",
-            )
+            outbox.say(tx, trigger, SET_ASIDE.format(id=trigger.id))
         inbox.mark(tx, [item], "read")
     sessions.mark_stale(tx, router.id)
     sessions.advanced(tx, router.id)

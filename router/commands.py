@@ -7,7 +7,8 @@ _COMMAND = re.compile(
     r"(?:please )?(stop|cancel|status|pause|resume|mute|unmute)(?: (all|everything|wrk_\w+))?(?: please)?"
 )
 _WHY = re.compile(
-    r"[\s:,]*why\b.{0,80}?((?:trg|wrk)_\w+|https://\S+/archives/\w+/p\d+\S*)[\s?.)]*", re.IGNORECASE | re.DOTALL
+    r"[\s:,]*why(?: did(?: not|n['’]t)? you(?: not)? \w+(?: to)?)?(?: this| that)?[\s:?]*((?:trg|wrk)_\w+|https://\S+/archives/\w+/p\d+\S*)[\s?.)]*",
+    re.IGNORECASE | re.DOTALL,
 )
 _WHY_SILENT = re.compile(
     r"why (?:did(?: not|n't) you|no|did you not) (?:answer|reply|respond|react)(?: to)?(?: th\w+| me| here)?"

@@ -8,6 +8,7 @@ import structlog
 from config.settings import Workspace
 from connectors.errors import ServiceError
 from router import handing
+from router.closing import SET_ASIDE
 from router.commands import Command
 from router.route import Route
 from router.routes import route
@@ -65,6 +66,8 @@ class Policy:
                 triggers.judge(
                     tx, trigger.id, "dropped", f"set aside after {trigger.attempts + 1} tries: {error}", "failed"
                 )
+                if _seems_addressed(trigger):
+                    outbox.say(tx, trigger, SET_ASIDE.format(id=trigger.id))
 
     def _admit(self, trigger: Trigger) -> None:
         if trigger.source in ("worker", "system"):
@@ -165,3 +168,11 @@ class Policy:
     def _name_unread_files(self, tx: Tx, trigger: Trigger) -> None:
         if lines := [f"I could not read `{file.name}`: {file.problem}" for file in trigger.files if file.problem]:
             outbox.add(tx, "say", f"files:{trigger.ref}", trigger, {"text": "\n".join(lines)})
+
+
+def _seems_addressed(trigger: Trigger) -> bool:
+    """From the payload alone, for a Trigger that its source could not judge."""
+    detail = trigger.detail
+    mentioned = not {"spola", *detail.get("our_users", [])}.isdisjoint(detail.get("mentions", []))
+    direct = detail.get("app_mention") or detail.get("addressed") or detail.get("channel_type") == "im"
+    return not trigger.automated and bool(mentioned or direct)

@@ -22,6 +22,7 @@ def backed(tx: Tx, thread_id: str, text: str) -> str:
 
     def link(match: re.Match[str]) -> str:
         known = tx.value("select exists (select from workers where pull_url = :url)", url=match[0]) or said(match[0])
+        known = known or _is_a_reference(tx, thread_id, match[0])
         return match[0] if known else "(link removed: no such pull request is on record)"
 
     def worker(match: re.Match[str]) -> str:
@@ -29,6 +30,19 @@ def backed(tx: Tx, thread_id: str, text: str) -> str:
         return match[0] if known else "(no such Worker)"
 
     return _WORKER_ID.sub(worker, _PULL_LINK.sub(link, text))
+
+
+def _is_a_reference(tx: Tx, thread_id: str, url: str) -> bool:
+    """A link that a Worker read somewhere, or one to a project on GitHub that Spola could not have worked on."""
+    ours = tx.values(
+        "select distinct jsonb_array_elements_text(mandate -> 'repos') from triggers where thread_id = :id",
+        id=thread_id,
+    )
+    if ours and url.startswith("https://github.com/") and not any(f"/{repo.lower()}/" in url.lower() for repo in ours):
+        return True
+    sql = """select exists (select from subscriptions join entries e on e.session_id = worker_id
+                            where thread_id = :id and e.kind = 'result' and body ->> 'text' ~ :pattern)"""
+    return bool(tx.value(sql, id=thread_id, pattern=re.escape(url) + r"\M"))
 
 
 def with_records(tx: Tx, worker: Worker, text: str) -> str:

@@ -3,6 +3,7 @@
 from store import claims, events, inbox, outbox, outcomes, sessions, subscriptions, triggers, workers
 from store.database import Tx
 from store.ids import new_id
+from store.mandate import forbids_publishing
 from store.outcomes import Ending
 from store.triggers import Trigger
 from store.workers import Worker
@@ -55,15 +56,17 @@ def _return_mail(tx: Tx, worker_id: str) -> None:
     """What a Worker did not live to read goes back to the policy, and so to the Router."""
     mail = inbox.open_mail(tx, worker_id)
     inbox.mark(tx, mail, "read")
+    request = workers.get(tx, worker_id).trigger_id  # The outcome answers this one.
     for item in mail:
-        if item.trigger_id and item.text != SUBSCRIBED:
-            hand_back(tx, item.trigger_id, f"{worker_id} ended before it read this")
+        if item.trigger_id not in (None, request) and item.text != SUBSCRIBED:
+            hand_back(tx, item.trigger_id or "", f"{worker_id} ended before it read this")
 
 
 def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
+    """Once only, or a Trigger could go to and fro for ever."""
     lane = tx.value(
         """update triggers set state = 'new', detail = detail || cast(:mark as jsonb)
-           where id = :id and not erased returning lane""",
+           where id = :id and not erased and detail ->> 'handed_back' is null returning lane""",
         id=trigger_id, mark={"handed_back": tx.redact(why)},
     )  # fmt: skip
     if lane:
@@ -89,6 +92,8 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
         tx.run("update workers set answering = null, concluded = false where id = :id", id=worker_id)
     if trigger is None or not trigger.automated:
         workers.renew_allowance(tx, worker_id)
+        if forbids_publishing(trigger.text if trigger else text):
+            workers.forbid_writing(tx, worker)
     if trigger is None:
         return inbox.post(tx, worker_id, text)
     subscriptions.follow(tx, worker_id, trigger.thread_id)
@@ -96,11 +101,22 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
     return inbox.post(tx, worker_id, text, trigger.id, after=0 if text else terms.delay, priority=terms.priority)
 
 
+def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
+    """An instruction that always arrives: a Worker that has ended is reopened for it."""
+    if not instruct(tx, worker.id, text, request):
+        same_audience = worker.audience == request.audience
+        reopen(tx, worker, request if same_audience else None)
+        instruct(tx, worker.id, text, request)
+        if not same_audience:
+            tx.run("update workers set answering = :trigger where id = :id", id=worker.id, trigger=request.id)
+
+
 def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
     """Lets an ended Worker go on, with its log and branch. Its next outcome answers `request`."""
     if request:
         tx.run(
-            "update workers set trigger_id = :trigger, thread_id = :thread where id = :id",
+            """update workers set first_trigger_id = coalesce(first_trigger_id, trigger_id), trigger_id = :trigger,
+                                  thread_id = :thread where id = :id""",
             id=worker.id, trigger=request.id, thread=request.thread_id,
         )  # fmt: skip
         subscriptions.follow(tx, worker.id, request.thread_id)

@@ -1,6 +1,12 @@
 """What a request allows. Code derives it from the verified requester; text can only narrow it."""
 
+import re
 from dataclasses import dataclass
+
+_NO_PUBLISHING = re.compile(
+    r"\b(?:(?:do not|don['’]?t|never) (?:push|publish)(?: anything)?|(?:investigate|look) only)\s*(?:[.,;!]|$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -16,3 +22,8 @@ class Mandate:
 def is_local(repo: str) -> bool:
     """A space is named `owner/name` on GitHub, and by its absolute path on this machine."""
     return repo.startswith("/")
+
+
+def forbids_publishing(text: str) -> bool:
+    """Only words that can mean nothing else: "don't push to main" and "don't push yet" are for a model to weigh."""
+    return bool(_NO_PUBLISHING.search(text))

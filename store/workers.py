@@ -148,7 +148,11 @@ def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
 
 
 def started_by(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
-    return tx.all(Worker, _SELECT + "where trigger_id = any(:ids) order by s.created_at", ids=list(trigger_ids))
+    return tx.all(
+        Worker,
+        _SELECT + "where trigger_id = any(:ids) or first_trigger_id = any(:ids) order by s.created_at",
+        ids=list(trigger_ids),
+    )
 
 
 def following(tx: Tx, thread_id: str) -> list[Worker]:

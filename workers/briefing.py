@@ -42,7 +42,6 @@ def task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note:
     parts = [
         "<task>\n" + inline.quoted("\n".join(facts)) + "\n</task>",
         f"<brief>\n{inline.quoted(clip(worker.brief, room // 4))}\n</brief>",
-        inline.nearby(tx, request, skip, room // 6) if request.audience in audience.visible_to(worker.reach) else "",
         inline.earlier(tx, worker.thread_id, {request.id, *skip}, room // 3),
         "" if request.id in skip else f"The request:\n{inline.trigger(tx, request, room // 4)}",
     ]
@@ -64,3 +63,11 @@ def letters(tx: Tx, mail: Sequence[Mail], seen: set[str], room: int) -> Note:
         if item.text:
             parts.append(clip(item.text, share))
     return Note("\n\n".join(filter(None, parts)), inline.images(tx, list(sent.values())))
+
+
+def surroundings(tx: Tx, worker: Worker, seen: Collection[str], room: int) -> str | None:
+    """The channel's messages that the request follows on. None while its repository may yet turn out to be public."""
+    request = triggers.get(tx, worker.trigger_id)
+    return (
+        inline.nearby(tx, request, seen, room // 6) if request.audience in audience.visible_to(worker.reach) else None
+    )

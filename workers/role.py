@@ -49,6 +49,7 @@ class WorkerRole:
         self._talk = Talk(lease, site, publisher)
         self._began = time.monotonic()
         self._nudge = ""
+        self._steps_to_learn_reach = 0
         self._empty_replies = 0
         self.request = worker.trigger_id
         self.system = prompt_file(__file__, "prompt.md")
@@ -88,6 +89,7 @@ class WorkerRole:
         notes: list[Note] = []
         mail = inbox.open_mail(tx, self._id)
         if not messages:
+            self._steps_to_learn_reach = 3
             worker = workers.get(tx, self._id)
             mailed = {item.trigger_id for item in mail if item.trigger_id}
             notes += [
@@ -95,6 +97,10 @@ class WorkerRole:
                 Note(self._site.instructions(self._room // 3)),
                 briefing.task(tx, worker, self._room, mailed),
             ]
+        if self._steps_to_learn_reach > 0:
+            around = briefing.surroundings(tx, workers.get(tx, self._id), inline.shown_in(messages), self._room)
+            self._steps_to_learn_reach = self._steps_to_learn_reach - 1 if around is None else 0
+            notes.insert(min(len(notes), 2), Note(around or ""))
         if mail:
             notes.append(briefing.letters(tx, mail, inline.shown_in([*messages, *notes]), self._room))
             inbox.mark(tx, mail, "read")
@@ -103,7 +109,7 @@ class WorkerRole:
             texts.append(self._site.notes.pop(0))
         texts += warnings
         step = context.last_step(messages)
-        if step and not step.reply.calls and not notes:
+        if step and not step.reply.calls and not any(note.text for note in notes):
             texts.append(self._nudge or "Go on, or end the task with `report`.")
         self._site.prepare()
         text = "\n\n".join(filter(None, [*(note.text for note in notes), *texts]))

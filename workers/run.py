@@ -82,7 +82,7 @@ class Runner:
             worker = workers.get(tx, lease.session.id)
         if lease.session.crashes >= _MOST_CRASHES:
             raise SpolaError(f"its process died {_MOST_CRASHES} times in a row at the same step")
-        if self.problem and services.settings.space(worker.repo).environment != "unconfined":
+        if self.problem and services.settings.space(worker.repo).environment in (None, "bubblewrap"):
             raise SpolaError(self.problem)
         if lease.session.fence > 1:
             # What an earlier run was publishing must be settled before this one says anything about it.

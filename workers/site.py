@@ -206,7 +206,8 @@ class Site:
     def discard(self) -> None:
         """Gives up the clone. It is moved aside at once, so that a later run can make a new one in its place."""
         self.checkpoints.drop()
-        self.environment.discard()
+        if self._opened:
+            self._opened.discard()
         self._shut()
         self._trash.append(self._folder.rename(self._folder.with_name(f"trash-{secrets.token_hex(6)}")))
 

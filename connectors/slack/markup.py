@@ -14,7 +14,7 @@ _MARKS = {"strong": "*", "em": "_", "s": "~"}
 
 @cache
 def _parser() -> MarkdownIt:
-    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("entity")
+    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["entity", "reference"])
 
 
 def escape(text: str) -> str:
@@ -79,6 +79,8 @@ def _inline(node: SyntaxTreeNode, bold: bool = False) -> str:
             return "\n"
         case "strong" if node.markup == "__":
             return f"__{inner}__"  # Far more often __init__.py than emphasis.
+        case "strong" | "em" if _inside_a_word(node):
+            return f"{node.markup}{inner}{node.markup}"
         case "strong" if bold:
             return inner
         case "strong" | "em" | "s":
@@ -90,6 +92,12 @@ def _inline(node: SyntaxTreeNode, bold: bool = False) -> str:
             return f"<{url}>" if inner in ("", url) else f"<{url}|{' '.join(inner.split())}>"
         case _:
             return inner
+
+
+def _inside_a_word(node: SyntaxTreeNode) -> bool:
+    """As in price*qty*tax. Slack has no emphasis there, so it shows the marks as they are."""
+    before = node.previous_sibling
+    return before is not None and before.type == "text" and before.content[-1:].isalnum()
 
 
 def parts(text: str, limit: int = LIMIT) -> list[str]:

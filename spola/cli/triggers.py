@@ -10,7 +10,7 @@ import typer
 
 from config.errors import UsageError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, transaction
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, moment, transaction
 
 app = typer.Typer(no_args_is_help=True, help="See what arrived, and what became of it.", rich_markup_mode=None)
 
@@ -82,8 +82,8 @@ def inspect(
     """Show the Triggers in a Slack or GitHub payload, an .eml, an .ics or a CI .log. Needs no daemon and no model."""
     from spola.control.inspection import events_in
 
-    first = _moment(start, "--from") or datetime.now(UTC)
-    last = _moment(end, "--to") or first + timedelta(days=30)
+    first = moment(start, "--from") or datetime.now(UTC)
+    last = moment(end, "--to") or first + timedelta(days=30)
     if last == first:
         last += timedelta(days=1)
     if last < first:
@@ -100,11 +100,3 @@ def inspect(
         output.say()
     if not rows:
         output.say("This yields no Trigger.")
-
-
-def _moment(text: str | None, option: str) -> datetime | None:
-    try:
-        at = datetime.fromisoformat(text.strip()) if text else None
-    except ValueError:
-        raise UsageError(f"{option} takes a date like 2030-01-31, not {text!r}") from None
-    return at.replace(tzinfo=UTC) if at and at.tzinfo is None else at

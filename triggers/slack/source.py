@@ -106,7 +106,7 @@ class SlackSource:
 
     def _fetch(self, trigger: Trigger, file: Json) -> Attachment:
         try:
-            url = file["url"] or self._api.call("files_info", file=file["id"])["file"].get("url_private", "")
+            url = file["url"] or self._api.call("files_info", file=file["id"]).get("file", {}).get("url_private", "")
             content = self._api.download(url, file["type"], files.LARGEST)
         except ServiceError as error:
             return Attachment(file["name"], problem=str(error))

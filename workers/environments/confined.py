@@ -20,6 +20,7 @@ def confine(launch: Launch, folder: Path, hosts: Sequence[str], hosts_setting: s
     network |= {name.upper(): value for name, value in network.items()}
     java = " ".join(f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={_PROXY_PORT}" for s in ("http", "https"))
     env = {"HOME": HOME, "USER": "worker", "MAVEN_OPTS": java, "GRADLE_OPTS": java, **network, **launch.env}
+    env.setdefault("NPM_CONFIG_PREFIX", f"{HOME}/.local")
     env["PATH"] = ":".join(filter(None, (f"{HOME}/.local/bin", env.get("PATH"))))
     forward = [(_PROXY_PORT, None), *_loopback_ports(hosts)]
     return replace(launch, env=env, limits=LIMITS, forward=forward, proxy=Proxy(folder / SOCKET, hosts, hosts_setting))

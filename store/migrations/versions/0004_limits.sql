@@ -19,3 +19,7 @@ call spola_enclose('checkpoints');
 -- Who a call was made for.
 alter table model_calls add person text;
 create index model_calls_in_time on model_calls (workspace, at);
+
+-- The request that began it, once a later one has taken that one's place in trigger_id.
+alter table workers add first_trigger_id text, add foreign key (workspace, first_trigger_id) references triggers;
+create index workers_of_first_trigger on workers (workspace, first_trigger_id) where first_trigger_id is not null;
