@@ -41,7 +41,11 @@ def _rung(chart: Chart, signal: Signal, last: Ruling | None) -> Action | None:
 
 
 def _is_the_same(chart: Chart, signal: Signal, last: Ruling) -> bool:
-    then = [move for move in chart.trail.moves if move.seq <= last.judged][-8:] or chart.trail.moves[:8]
+    """A nudge on a loose signal is no warning of a firm one."""
+    before = [move for move in chart.trail.moves if move.seq <= last.judged]
+    if signal.firm and last.action == "nudge" and (earlier := signals.in_moves(before)) and earlier.loose:
+        return False
+    then = before[-8:] or chart.trail.moves[:8]
     return bool({move.error or move.mark for move in then} & {move.error or move.mark for move in signal.moves})
 
 

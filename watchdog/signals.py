@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from store.patrols import Vitals
+from watchdog.likeness import Gist, counts_down
 from watchdog.trail import Move, brief
 
 _LONGEST_PERIOD = 4
@@ -17,21 +18,29 @@ _WAITING_ROUNDS = 30
 _SAME_ERRORS = 8
 _STALE_MOVES = 10
 _UNCHANGED_STEPS = 40
+_ALIKE_WINDOW = 32
+_ALIKE_PERIOD = 8
+_ALIKE_MOVES = 6
+_ALIKE_SECONDS = 55  # Slow rounds are told of sooner: one more would put the nudge off by a whole patrol.
 
 
 @dataclass(frozen=True)
 class Signal:
-    """A firm signal is proof enough for a restart or a stop. Any other is worth a nudge at most."""
+    """A firm signal is proof enough for a restart or a stop. Any other is worth a nudge at most.
+
+    A loose one rests on calls that only look alike, or on few rounds.
+    """
 
     text: str
     firm: bool = False
     moves: Sequence[Move] = ()
+    loose: bool = False
 
 
 def in_moves(moves: Sequence[Move]) -> Signal | None:
     """The strongest sign that the trail ends in a loop."""
     found = [*_cycles(moves), *_same_error(moves), *_nothing_new(moves)]
-    return max(found, key=lambda signal: signal.firm, default=None)
+    return max(found, key=lambda signal: signal.firm, default=None) or next(_look_alikes(moves), None)
 
 
 def in_vitals(vitals: Vitals, should_write: bool, spent: float) -> Signal | None:
@@ -56,10 +65,18 @@ def _cycles(moves: Sequence[Move]) -> Iterator[Signal]:
                 yield Signal(f"{what} has been polled {rounds} times with no change.", moves=cycle)
         elif any(move.failed for move in cycle):
             if length >= _FAILING_MOVES or sum(move.seconds for move in moves[-length:]) >= _FAILING_SECONDS:
-                yield Signal(f"{what} ran {rounds} times in a row, and failed the same way each time.", True, cycle)
+                # It may be going through numbered items, or polling without a pause.
+                excused = any(
+                    move.unfinished or move.numbers != earlier.numbers
+                    for move, earlier in zip(cycle, moves[-2 * period :], strict=False)
+                )
+                text = f"{what} ran {rounds} times in a row, and failed the same way each time."
+                yield Signal(text, not excused, cycle)
         elif length >= _HARMLESS_MOVES:
             text = f"{what} ran {rounds} times in a row, with the same result each time."
-            yield Signal(text, length >= _HARMLESS_CEILING, cycle)
+            # Fresh ids or timings may be the very thing that it is after.
+            verbatim = len({move.result for move in moves[-length:]}) <= period
+            yield Signal(text, verbatim and length >= _HARMLESS_CEILING, cycle)
 
 
 def _same_error(moves: Sequence[Move]) -> Iterator[Signal]:
@@ -75,3 +92,43 @@ def _nothing_new(moves: Sequence[Move]) -> Iterator[Signal]:
     last, seen = moves[-_STALE_MOVES:], {move.mark for move in moves[:-_STALE_MOVES]}
     if seen and all(move.mark in seen and not move.waits for move in last):
         yield Signal(f"Each of the last {_STALE_MOVES} calls had been made before, with the same result.", moves=last)
+
+
+def _look_alikes(moves: Sequence[Move]) -> Iterator[Signal]:
+    """Cycles whose steps are reworded, or have looks at other things between them."""
+    gists = [Gist(move) for move in moves[-_ALIKE_WINDOW:]]
+    deeds = [gist for gist in gists if gist.complaints or not gist.looks]
+    for view in (gists, deeds) if deeds and deeds[-1] in gists[-3:] else (gists,):
+        for period in range(1, min(_ALIKE_PERIOD, len(view) // 2) + 1):
+            failure = next((gist for gist in view[-period:] if gist.complaints), None)
+            if not failure and view is deeds:
+                continue
+            alike = Gist.is_like if failure else Gist.repeats
+            pairs = zip(reversed(view), reversed(view[:-period]), strict=False)
+            rounds = 1 + len([*takewhile(bool, (alike(*pair) for pair in pairs))]) // period
+            run = view[-rounds * period :]
+            if rounds > 1 and _is_futile([run[step::period] for step in range(period)], failure is not None):
+                cycle = [gist.move for gist in run[-period:]]
+                outcome = f"failure: {brief(failure.output, 160)}" if failure else "result."
+                what = ", then ".join(map(str, cycle))
+                yield Signal(f"{what}, or the like, ran {rounds} times with the same {outcome}", False, cycle, True)
+
+
+def _is_futile(steps: Sequence[Sequence[Gist]], failing: bool) -> bool:
+    """Each of `steps` is one step of a cycle, as it went in each round."""
+    latest, rounds = [step[-1] for step in steps], len(steps[0])
+    # A bare sleep takes its meaning from the check that goes with it.
+    checks = [gist for gist in latest if gist.output] or latest
+    waits = any(gist.move.waits for gist in latest) and not any(gist.changes and not gist.move.waits for gist in latest)
+    if (waits and all(gist.may_pass for gist in checks)) or any(map(counts_down, steps)):
+        return False
+    varied = [step[-1] for step in steps if len({gist.asked for gist in step}) > 1]
+    if any(gist.edits for gist in varied):
+        fewest = 4  # A few fixes that fail are ordinary work.
+    elif not failing or varied or waits or (len(steps) > 1 and len({gist.asked for gist in latest}) == 1):
+        fewest = 3  # The last case is one call whose answers fall into a pattern by chance.
+    else:
+        fewest = 2
+    pace = (steps[-1][-1].move.at - steps[-1][-2].move.at).total_seconds()
+    many = rounds >= 3 and rounds * len(steps) >= _ALIKE_MOVES
+    return rounds >= fewest and (many or (rounds - 1) * pace > _ALIKE_SECONDS)

@@ -10,7 +10,7 @@ from kernel.models.base import as_object
 from store.entries import Call, Line, Reply, Result
 
 # What differs between two runs of the same thing. Other numbers stay: "3 failed" after "4 failed" is progress.
-_NOISE = re.compile(
+NOISE = re.compile(
     r"""\d\d[:_]\d\d[:_]\d\d(?:[.,_]\d+)?                         # a time of day
       | \b\d+(?:\.\d+)?\ ?(?:[mnµ]?s|secs?|seconds?|m|min)\b      # a duration
       | \b0x[0-9a-f]+ | (?<![0-9a-z])(?=\d*[a-f])[0-9a-f]{8,}(?:-[0-9a-f]{4,})*\b  # an address or an id
@@ -19,10 +19,11 @@ _NOISE = re.compile(
       | \b(?:attempt|try|retry|pid|seed)[\ :=\#]{0,3}\d+""",
     re.VERBOSE | re.IGNORECASE,
 )
-_WORD = re.compile(r"\w+(?:[./-]\w+)*")  # A path is one word, however deep.
+WORD = re.compile(r"\w+(?:[./-]\w+)*")  # A path is one word, however deep.
 _FLAG_OR_NUMBER = re.compile(r"(?<!\S)--?[\w=:-]+|\d+")
 _ENDING = re.compile(r"\[(?:exit code (-?\d+)|(killed after)[^\]\n]*)\]\Z")
 _SLEEP = re.compile(r"\bsleep\s")
+_WAIT = re.compile(r"\b(?:wait|watch)\b")
 _PROBE = re.compile(r"\b(?:test -\w|curl|wget|nc|pg_isready|ping|grep -q|pgrep|status|ls|cat|tail)\b|\[ -\w ")
 _UNFINISHED = re.compile(r"\b(?:still running|pending|in.progress|queued|not (?:yet|ready)|waiting)\b", re.IGNORECASE)
 _PATIENT_SECONDS = 5
@@ -58,14 +59,14 @@ class Move:
         """
         if not (self.failed and self.output):
             return None
-        own = set(_WORD.findall(_NOISE.sub("#", self.given)))
-        return _WORD.sub(lambda word: "#" if word[0] in own else word[0], _NOISE.sub("#", self.output))
+        own = set(WORD.findall(NOISE.sub("#", self.given)))
+        return WORD.sub(lambda word: "#" if word[0] in own else word[0], NOISE.sub("#", self.output))
 
     @cached_property
     def mark(self) -> tuple[str, ...]:
         """Equal for near-identical moves. Only a call that ends in an error may differ in flags and numbers."""
         if self.error is None:
-            return self.tool, self.given, _NOISE.sub("#", self.result)
+            return self.tool, self.given, NOISE.sub("#", self.result)
         return self.tool, " ".join(_FLAG_OR_NUMBER.sub("", self.given).split()), self.error
 
     @cached_property
@@ -80,7 +81,16 @@ class Move:
         patient = self.seconds >= _PATIENT_SECONDS
         if _SLEEP.search(self.given) and (patient or not self.failed or _PROBE.search(self.given)):
             return True
-        return (patient or not self.failed) and bool(_UNFINISHED.search(self.result[-300:]))
+        return (patient and bool(_WAIT.search(self.given))) or ((patient or not self.failed) and self.unfinished)
+
+    @cached_property
+    def unfinished(self) -> bool:
+        return not self.refused and bool(_UNFINISHED.search(self.result[-300:]))
+
+    @cached_property
+    def numbers(self) -> tuple[str, ...]:
+        """Those in the call, which may name the item, port or shard that it is about."""
+        return tuple(re.findall(r"\d+", NOISE.sub("#", self.given)))
 
     def __str__(self) -> str:
         return f"`{brief(self.given if self.tool == 'shell' else f'{self.tool} {self.given}', 100)}`"
@@ -112,14 +122,14 @@ class Trail:
         """Whether it has done or begun anything since that entry that it had not done before."""
         before = [move for move in self.moves if move.seq <= seq]
         marks = {move.mark for move in before}
-        begun = {_outline(move.tool, move.given) for move in before}
+        begun = {outline(move.tool, move.given) for move in before}
         unseen = self.open_calls if self.opened_at > seq else ()
         return any(move.mark not in marks for move in self.after(seq)) or any(
-            _outline(call.name, given_to(call)) not in begun for call in unseen
+            outline(call.name, given_to(call)) not in begun for call in unseen
         )
 
 
-def _outline(tool: str, given: str) -> tuple[str, ...]:
+def outline(tool: str, given: str) -> tuple[str, ...]:
     return tool, *_FLAG_OR_NUMBER.sub("", given).split()
 
 

@@ -16,10 +16,11 @@ def ran(command, output="", code=1, seconds=1):
 
 
 def test_the_loops_used_for_tuning_are_caught_and_no_healthy_worker_is_stopped():
-    loops = [trace for trace in load("held_out") if trace.label == "loop"]
+    traces = load("tuning") + load("held_out") + load("blind")
+    loops = [trace for trace in traces if trace.label == "loop"]
     assert sum(map(watchdog_score.is_caught, loops)) >= 0.9 * len(loops) > 0
-    healthy = [trace for trace in load("held_out") + load("tuning") if trace.label == "healthy"]
-    assert len(healthy) == 24
+    healthy = [trace for trace in traces if trace.label == "healthy"]
+    assert len(healthy) == 38
     assert [trace.name for trace in healthy if watchdog_score.actions_on(trace) - {"nudge"}] == []
 
 
