@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, CursorResult, TextClause, create_engine, exc, text
 
@@ -20,6 +21,8 @@ Work = Literal["policy", "triage", "router", "worker", "outbox", "sweep"]
 
 WAKE_CHANNEL = "spola"
 _CONFINED_ROLE = "spola_app"
+# A server that vanishes sends no reset, and TCP alone would wait a quarter of an hour. The URL may set other values.
+_PATIENCE = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 
 
 class StoreDown(SpolaError):
@@ -97,9 +100,8 @@ class Database:
 
     def connect(self) -> psycopg.Connection[Any]:
         """A connection outside the pool, as a role that cannot bypass row-level security."""
-        connection = psycopg.connect(
-            self._url, connect_timeout=5, prepare_threshold=1, application_name="spola", autocommit=True
-        )
+        address = make_conninfo("", **(_PATIENCE | conninfo_to_dict(self._url)))
+        connection = psycopg.connect(address, prepare_threshold=1, application_name="spola", autocommit=True)
         # A frozen process must not keep a session's row locked beyond its lease.
         connection.execute("set idle_in_transaction_session_timeout = '10s'; set timezone = 'UTC'; set jit = off")
         if connection.execute("select from pg_roles where rolname = user and (rolsuper or rolbypassrls)").rowcount:

@@ -77,7 +77,7 @@ class Cluster(contextlib.ExitStack):
 
     def start(self, name, *roles, isolated=False):
         """Returns once each of its roles has a heartbeat. An `isolated` host has a network namespace to itself."""
-        store, cable = self._plug_in() if isolated else (self._store, None)
+        store, cable = self.plug_in() if isolated else (self._store, None)
         beating = "select node || role from parts"
         known = set(self._world.sql(beating)) if self.hosts else set()
         self.hosts.append(host := Host(self._world, name, roles, store, cable))
@@ -91,7 +91,8 @@ class Cluster(contextlib.ExitStack):
         until(lambda: len(set(self._world.sql(beating)) - known) == len(roles))
         return host
 
-    def _plug_in(self):
+    def plug_in(self):
+        """A new namespace's cable, and the store's addresses as seen from there."""
         database = conninfo_to_dict(self._store["database_url"])
         if self._network is None:
             doubles = [urlsplit(double.url).port for double in self._world.doubles]

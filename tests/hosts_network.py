@@ -46,7 +46,7 @@ class Network(contextlib.ExitStack):
             _ip("-n", where, "address", "add", f"{address}/30", "dev", device)
             _ip("-n", where, "link", "set", device, "up")
         for port in self._ports:
-            _inside(namespace, partial(_relay, self._listener(namespace, "127.0.0.1", port), (hub_address, port)))
+            inside(namespace, partial(_relay, self._listener(namespace, "127.0.0.1", port), (hub_address, port)))
         return cable
 
     def _namespace(self):
@@ -56,7 +56,7 @@ class Network(contextlib.ExitStack):
         return name
 
     def _listener(self, namespace, address, port):
-        listener = self.enter_context(_inside(namespace, partial(socket.create_server, (address, port))))
+        listener = self.enter_context(inside(namespace, partial(socket.create_server, (address, port))))
         self.callback(listener.shutdown, socket.SHUT_RDWR)
         return listener
 
@@ -68,6 +68,10 @@ class Cable:
     def cut(self):
         _ip("-n", self._hub, "link", "set", self.device, "down")
 
+    def silence_loopback(self):
+        """The host's own connections then get no answer and no reset, as from a server that has vanished."""
+        _ip("-n", self.namespace, "link", "set", "lo", "down")
+
     def mend(self):
         _ip("-n", self._hub, "link", "set", self.device, "up")
 
@@ -78,7 +82,7 @@ def _ip(*arguments):
         raise OSError(f"ip {' '.join(arguments)}: {done.stderr.strip()}")
 
 
-def _inside(namespace, act):
+def inside(namespace, act):
     """A socket or a thread stays in the namespace of the thread that made it."""
 
     def enter_and_act():

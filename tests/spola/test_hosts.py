@@ -2,15 +2,18 @@
 
 import os
 import sys
+import threading
 
 import pytest
 import redis
 
+from config.redact import Redactor
 from spola.daemon.embedded import Embedded
+from store.database import Database, StoreDown
 from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Response
 from tests.hosts import Cluster, is_alive, part_of
-from tests.hosts_network import why_no_namespaces
+from tests.hosts_network import inside, why_no_namespaces
 from tests.repos import FIXED, git
 from tests.world import DONE, FIX, PUBLISH, Gate, until
 
@@ -148,6 +151,22 @@ def test_a_host_that_was_cut_off_writes_nothing_when_it_is_back(namespaces, worl
     b.destroy()
     world.model.worker = steps(call("report", status="done", text="Back at work."))
     world.posted(world.mention("another task"), "Back at work.")
+
+
+def test_a_database_that_vanishes_without_a_word_is_an_error_and_not_a_hang(namespaces, cluster):
+    store, cable = cluster.plug_in()
+    errors = []
+
+    def query():
+        try:
+            with Database(store["database_url"], Redactor()).tx("acme") as tx:
+                cable.silence_loopback()
+                tx.run("select 1")
+        except StoreDown as error:
+            errors.append(str(error))
+
+    inside(cable.namespace, lambda: threading.Thread(target=query, daemon=True).start())
+    assert "timed out" in until(lambda: errors)[0]
 
 
 def test_a_publish_that_was_delayed_on_a_workers_host_is_sent_by_a_router_on_another(world, cluster):
