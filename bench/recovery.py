@@ -39,9 +39,9 @@ def worker_killed(world):
 
 
 def worker_killed_with_a_backlog(world):
-    """The one slot is wanted by tasks that take ten seconds each."""
+    """The one slot is wanted by tasks that take eight seconds each."""
     world.settings["workers"]["concurrency"] = 1
-    other = steps(call("shell", command="sleep 10"), DONE)
+    other = steps(call("shell", command="sleep 8"), DONE)
     world.model.worker = lambda prompt: (LONG_TASK if "the total" in prompt.text else other)(prompt)
     world.start()
     for _ in range(ROUNDS):
@@ -54,9 +54,7 @@ def worker_killed_with_a_backlog(world):
         died = time.monotonic()
         next(parent for parent in sleeper.parents() if parent.ppid() == world.daemon.pid).kill()
         yield next_request(world, "worker", died) - died
-        world.sql("update sessions set state = 'stopped' where role = 'worker' and state <> 'done' returning id")
         world.settle()
-        until(lambda: not world.sleepers())
 
 
 def host_lost(world):
