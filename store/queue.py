@@ -1,6 +1,7 @@
 """The Redis queue that wakes Workers. It carries ids and nothing else, so losing it loses nothing."""
 
 import contextlib
+import logging
 import secrets
 import signal
 import threading
@@ -83,6 +84,13 @@ def serve(url: str, run: Runs, draining: threading.Event) -> None:
             draining.wait(0.5)
 
 
+def _in_one_line(record: logging.LogRecord) -> bool:
+    """RQ logs a lost Redis as a crash, unless it was waiting for a job. Here it is an outage, which `serve` sits out."""
+    if record.exc_info and isinstance(error := record.exc_info[1], redis.RedisError):
+        record.msg, record.args, record.exc_info = "Redis is not available: %s", (error,), None
+    return True
+
+
 class _Slot(rq.SimpleWorker):
     """Takes one job at a time, in this process. It calls `run` alone, whatever function a job in Redis names."""
 
@@ -96,6 +104,7 @@ class _Slot(rq.SimpleWorker):
             log_job_description=False,
         )
         self._run, self._draining, self._busy = run, draining, False
+        self.log.addFilter(_in_one_line)
         self._hastened: set[sweep.Abandoned] = set()
 
     def dequeue_job_and_maintain_ttl(

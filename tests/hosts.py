@@ -69,7 +69,7 @@ class Cluster(contextlib.ExitStack):
     def __init__(self, world):
         super().__init__()
         self.hosts, self._world, self._network = [], world, None
-        servers = self.enter_context(Embedded(world.home))
+        self.servers = servers = self.enter_context(Embedded(world.home))
         servers.ensure_redis()
         if not world.settings["store"]:
             servers.ensure_postgres()

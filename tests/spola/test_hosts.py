@@ -153,6 +153,23 @@ def test_a_host_that_was_cut_off_writes_nothing_when_it_is_back(namespaces, worl
     world.posted(world.mention("another task"), "Back at work.")
 
 
+def test_a_run_ends_while_redis_is_away_and_its_slot_goes_on_afterwards(world, cluster):
+    gate = Gate()
+    world.settings["workers"]["concurrency"] = 1
+    world.model.worker = first_held(gate, DONE)
+    host = cluster.start("all", "edge", "router", "worker")
+    thread = world.mention("fix the total")
+    gate.reached()
+    redis.Redis.from_url(cluster.servers.redis_url).shutdown(nosave=True)
+    gate.open()
+    world.posted(thread, "The total is fixed.")
+    until(lambda: "Redis" in host.log.partition("run ended")[2])
+    cluster.servers.ensure_redis()
+
+    world.posted(world.mention("and again"), "The total is fixed.")
+    assert "unhandled exception" not in host.log
+
+
 def test_a_database_that_vanishes_without_a_word_is_an_error_and_not_a_hang(namespaces, cluster):
     store, cable = cluster.plug_in()
     errors = []
