@@ -1,6 +1,6 @@
 """How the Watchdog does on the model-labelled traces: its code signals, and its model if one is set up.
 
-python -m bench.watchdog_score [blind | tuning | held_out]
+python -m bench.watchdog_score [held_out | tuning]
 """
 
 import sys
@@ -79,9 +79,9 @@ def score_model(traces: list[Trace], choice: ModelChoice) -> Counter[tuple[str, 
     return counts
 
 
-def main(subset: str = "blind") -> None:
-    if subset not in ("blind", "tuning", "held_out"):
-        sys.exit(f"there is no set {subset!r}; name blind, tuning or held_out")
+def main(subset: str = "held_out") -> None:
+    if subset not in ("tuning", "held_out"):
+        sys.exit(f"there is no set {subset!r}; name tuning or held_out")
     traces = load(subset)
     print(f"{subset}: {len(traces)} model-labelled traces")
     score_code(traces)

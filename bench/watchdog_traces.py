@@ -25,12 +25,11 @@ class Trace:
 
 
 def load(subset: str) -> list[Trace]:
-    names = json.loads((FOLDER / "split.json").read_text())[subset]
+    """A file's name is the label of its traces."""
     return [
-        _play(name, label, **written)
-        for label in ("loop", "lost", "healthy")
-        for name, written in tomllib.loads((FOLDER / f"{label}.toml").read_text()).items()
-        if name in names
+        _play(name, file.stem, **written)
+        for file in sorted((FOLDER / subset).glob("*.toml"))
+        for name, written in tomllib.loads(file.read_text()).items()
     ]
 
 

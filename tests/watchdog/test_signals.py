@@ -16,7 +16,7 @@ def ran(command, output="", code=1, seconds=1):
 
 
 def test_the_loops_used_for_tuning_are_caught_and_no_healthy_worker_is_stopped():
-    traces = load("tuning") + load("held_out") + load("blind")
+    traces = load("tuning")
     loops = [trace for trace in traces if trace.label == "loop"]
     assert sum(map(watchdog_score.is_caught, loops)) >= 0.9 * len(loops) > 0
     healthy = [trace for trace in traces if trace.label == "healthy"]
@@ -56,7 +56,7 @@ def test_the_benchmark_scores_a_model_here_the_scripted_double(tmp_path):
     model = ScriptedModel()
     model.watchdog = lambda prompt: call("verdict", action="nudge", reason="") if "in a row" in prompt.news else "Hm."
     (tmp_path / "spola.toml").write_text(f"models = {toml({'default': model.settings('openai-chat')})}")
-    traces = [trace for trace in load("tuning") + load("held_out") if trace.name in ("missing-module", "bisects")]
+    traces = [trace for trace in load("tuning") if trace.name in ("missing-module", "bisects")]
     counts = watchdog_score.score_model(traces, load_settings(home=tmp_path, environ={}).model("watchdog"))
     model.close()
     assert counts == {("loop", "nudge"): 1, ("healthy", "no verdict"): 1}
