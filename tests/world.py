@@ -40,6 +40,12 @@ def until(condition, seconds=40):
     return value
 
 
+def _lives(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -146,6 +152,7 @@ class World:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     act(process)
         self.daemon.wait()
+        until(lambda: not any(map(_lives, processes)))
 
     def stop(self):
         self.daemon.terminate()
