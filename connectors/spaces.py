@@ -52,7 +52,7 @@ class Spaces:
                 if not self.mirror(repo).contains(sha, sha) and (bundle := delivery.commits()):
                     self.sync(repo)
                     self.mirror(repo).receive_checkpoint(bundle, delivery.row.id)
-                self.mirror(repo).push(self.remote(repo), sha, branch, invited)
+                self._push(repo, sha, branch, invited)
             except GitError as error:
                 raise _translated(repo, error) from None
             delivery.save({"pushed": sha})
@@ -61,6 +61,18 @@ class Spaces:
         base, title, body = (delivery.row.payload[key] for key in ("base", "title", "body"))
         pull = self._api(repo).ensure_pull(repo, branch, base, title, body)
         return {"url": pull.url, "number": pull.number}
+
+    def _push(self, repo: str, sha: str, branch: str, invited: bool) -> None:
+        """An earlier try may have landed after all, even just now, so a rejection is checked against the branch."""
+        mirror = self.mirror(repo)
+        try:
+            mirror.push(self.remote(repo), sha, branch, invited)
+        except GitError as error:
+            if "rejected]" not in str(error):
+                raise
+            self.sync(repo)
+            if not mirror.contains(f"refs/heads/{branch}", sha):
+                raise
 
 
 def _translated(repo: str, error: GitError) -> ServiceError:

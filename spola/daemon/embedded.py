@@ -135,6 +135,11 @@ class Embedded:
 
     def _initialise(self) -> None:
         """Into a folder of another name first, so that an interrupted start leaves no half-made database."""
+        try:
+            pwd.getpwuid(os.geteuid())
+        except KeyError:
+            why = f"PostgreSQL needs an account, and user id {os.geteuid()} has none"
+            raise SpolaError(f"{why}; add one, or set store.database_url") from None
         fresh = self._data.with_name("postgresql.new")
         shutil.rmtree(fresh, ignore_errors=True)
         fresh.mkdir(mode=0o700)

@@ -18,6 +18,7 @@ from typing import NoReturn
 import structlog
 
 from config.errors import SpolaError
+from store import tracing
 
 log = structlog.get_logger()
 
@@ -89,6 +90,7 @@ class Supervisor:
             threading.Thread(target=self._die_with_parent, daemon=True, name="lifeline").start()
             structlog.contextvars.bind_contextvars(part=name)
             self._parts[name]()
+            tracing.flush()
             os._exit(0)
         except BaseException as error:
             log.error("a part failed", error=error, exc_info=not isinstance(error, SpolaError))

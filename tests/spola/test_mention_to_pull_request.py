@@ -229,3 +229,14 @@ def test_x2_requests_run_in_parallel_and_each_answer_lands_in_its_own_thread(wor
     assert max(len(prompt.batch) for prompt in world.model.asked("router")) == 3
     for name, thread in threads.items():
         assert [post for post in world.slack.posts(thread) if "result of" in post] == [f"All set. result of {name}"]
+
+
+def test_a_push_whose_reply_is_lost_counts_as_sent(world):
+    """Git sends it again by itself, and the remote rejects that copy."""
+    world.github.after = once(lambda request: request.path.endswith("/git-receive-pack"), hang_up)
+    world.model.worker = steps(FIX, PUBLISH, DONE)
+    thread = world.start().mention("fix the total")
+    world.settle()
+
+    assert "The draft pull request is" in world.model.asked("worker")[-1].results[-1]
+    assert_one_fix(world, thread)
