@@ -89,7 +89,7 @@ class Courier:
             return "shadow mode"
         if thread.muted and (row.unasked or row.kind == "progress"):
             return "the thread is muted"
-        if row.unasked and row.attempts == 1 and outbox.unasked_today(tx) > settings.unasked_posts:
+        if row.unasked and row.attempts == 1 and outbox.unasked_today(tx, row) >= settings.unasked_posts:
             return f"the day's {settings.unasked_posts} unasked posts are used up"
         return None
 

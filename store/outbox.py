@@ -142,10 +142,11 @@ def find(tx: Tx, key: str) -> Row | None:
     return tx.first(Row, "select * from outbox where key = :key", key=key)
 
 
-def unasked_today(tx: Tx) -> int:
-    """Posts that nobody asked for, since midnight UTC."""
-    sql = "select count(*) from outbox where unasked and state in ('sending', 'sent') and created_at >= date_trunc('day', now())"
-    return int(tx.value(sql))
+def unasked_today(tx: Tx, before: Row | None = None) -> int:
+    """Posts that nobody asked for, sent or on their way since midnight UTC. Earlier rows have the first claim."""
+    sql = """select count(*) from outbox where unasked and state in ('held', 'pending', 'sending', 'sent')
+               and created_at >= date_trunc('day', now()) and seq < coalesce(cast(:seq as bigint), seq + 1)"""
+    return int(tx.value(sql, seq=before and before.seq))
 
 
 def posts_in_last_hour(tx: Tx, thread_id: str) -> int:

@@ -38,6 +38,8 @@ def read(tmp_path):
         ('[models.ruoter]\nname = "x"', "did you mean router?"),
         ('[models.default]\napi = "openai-chat"', "models.default.name"),
         ('[store]\ndatabase_url = "mysql://x"', "store.database_url"),
+        ('[workers]\nenvironment = "ssh"', "needs the table [environments.ssh]"),
+        ('[workers]\nenvironment = "container"', "needs the table [environments.container]"),
         ("[server\n", "line 1"),
     ],
 )

@@ -211,11 +211,3 @@ def test_with_no_sandbox_it_refuses_unless_unconfined_is_named(tmp_path):
     assert "workers.environment" in Host(load(home=tmp_path, environ={}), None).problem()
     (tmp_path / "spola.toml").write_text('[workers]\nenvironment = "unconfined"')
     assert Host(load(home=tmp_path, environ={}), None).problem() is None
-
-
-@pytest.mark.parametrize(
-    ("name", "key"), [("ssh", "environments.ssh.host"), ("container", "environments.container.image")]
-)
-def test_an_environment_without_its_table_names_the_key(tmp_path, name, key):
-    (tmp_path / "spola.toml").write_text(f'[workers]\nenvironment = "{name}"')
-    assert key in Host(load(home=tmp_path, environ={}), None).problem()
