@@ -31,7 +31,7 @@ class OpenAIChat:
             ]
         if self._choice.effort:
             request["reasoning_effort"] = self._choice.effort
-        body = send(self._create, request)
+        body = send(self._create, request, "messages")
         return _read(body["choices"][0], prompt), usage_of(body, "prompt_tokens", "completion_tokens")
 
 

@@ -15,9 +15,10 @@ def client_for(choice: ModelChoice) -> openai.OpenAI:
     return openai.OpenAI(api_key=choice.api_key, base_url=choice.base_url, max_retries=0, timeout=choice.timeout)
 
 
-def send(create: Callable[..., Any], request: Json) -> Json:
+def send(create: Callable[..., Any], request: Json, history: str) -> Json:
+    """The list under `history` is in wire form already. As `extra_body` it is spared the SDK's walk through it."""
     try:
-        body: Json = create(**request).http_response.json()
+        body: Json = create(**request | {history: []}, extra_body={history: request[history]}).http_response.json()
     except openai.APIStatusError as error:
         raise error_for(error.status_code, error.response.text, error.response.headers) from None
     except openai.APIConnectionError as error:

@@ -37,7 +37,7 @@ class OpenAIResponses:
             ]
         if self._choice.effort:
             request["reasoning"] = {"effort": self._choice.effort}
-        body = send(self._create, request)
+        body = send(self._create, request, "input")
         return _read(body, prompt), usage_of(body, "input_tokens", "output_tokens")
 
 
