@@ -1,3 +1,5 @@
+import os
+import pwd
 import shutil
 import threading
 
@@ -15,6 +17,8 @@ from workers.environments.host import Host
 def _sshd():
     if not (SSHD and shutil.which("ssh")):
         pytest.skip("OpenSSH's server and client are not installed")
+    if os.geteuid() != 0 and pwd.getpwuid(os.geteuid()).pw_shell.endswith(("nologin", "false")):
+        pytest.skip("this account has no login shell, so sshd would run nothing for it")
     server = Sshd(programs.bubblewrap())
     yield server
     server.close()

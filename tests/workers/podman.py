@@ -44,6 +44,7 @@ class Podman:
         done = self.call("import", *changes, "-", IMAGE, input=image.getvalue())
         if not done.returncode:
             plain = ["--rm", "--network=none", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
+            plain += ["--userns=keep-id"] if os.geteuid() else []  # As Spola runs it; that needs /etc/subuid.
             done = self.call("run", *plain, *self.settings["options"], IMAGE, "true")
         return done.stderr.decode().strip() if done.returncode else None
 
