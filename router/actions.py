@@ -1,7 +1,6 @@
 """The Router's tools. Each names a Trigger of the batch, and code takes the address and authority from that."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -10,6 +9,7 @@ from config.errors import UsageError
 from config.settings import Workspace
 from kernel.tools import Parameters, Tool, ToolError, in_store
 from router import scheduling
+from router.repos import named_repo
 from store import (
     audience,
     builds,
@@ -230,10 +230,4 @@ def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
     if wanted in ("", "none"):
         only = mandate.repos[0] if len(mandate.repos) == 1 and not wanted else None
         return str(trigger.detail["repo"]) if trigger.detail.get("repo") else only
-    exact = [repo for repo in mandate.repos if repo.lower() == wanted]
-    matches = exact or list({repo for repo in mandate.repos if Path(repo).name.lower() == wanted})
-    if not matches or (len(matches) > 1 and not exact):
-        raise ToolError(
-            f"{named} is not a repository that you may use here; those are: {', '.join(mandate.repos) or 'none'}"
-        )
-    return matches[0]
+    return named_repo(named or "", mandate)

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from config.errors import UsageError
 from kernel.tools import Parameters, ToolError
+from router.repos import named_repo
 from store import audience, outbox, patterns, schedules, threads, triggers
 from store.database import Tx
 from store.mandate import Mandate
@@ -132,12 +132,7 @@ def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
     if wanted in ("", "none"):
         here = None if wanted else trigger.detail.get("repo")
         return here if here in mandate.repos else None
-    exact = {repo for repo in mandate.repos if repo.lower() == wanted}
-    matches = exact or {repo for repo in mandate.repos if Path(repo).name.lower() == wanted}
-    if len(matches) != 1:
-        known = ", ".join(mandate.repos) or "none"
-        raise ToolError(f"{named} is not a repository that you may use here; those are: {known}")
-    return matches.pop()
+    return named_repo(named or "", mandate)
 
 
 def _place(tx: Tx, trigger: Trigger, pattern: patterns.Pattern, home: Place | None) -> Place:
