@@ -11,6 +11,7 @@ from tests.doubles.server import Double, Response
 APIS = ("anthropic", "openai", "openai-chat")
 _TRIGGER = re.compile(r'<trigger id="(\w+)"([^>]*)>\n(.*?)\n</trigger>', re.DOTALL)
 _ROLES = {"start_worker": "router", "shell": "worker", "triage": "policy", "verdict": "watchdog"}
+_ROLES |= {"report": "worker", "record_fact": "memory", "report_finding": "coherence"}
 
 
 def call(name, **arguments):
@@ -124,6 +125,7 @@ class ScriptedModel(Double):
             call("triage", trigger=t.id, verdict="ignore", reason="chatter") for t in prompt.batch
         ]
         self.watchdog = lambda prompt: call("verdict", action="fine", reason="It is advancing.")
+        self.memory = self.coherence = lambda prompt: "Nothing to record."
         self.other = lambda prompt: "A summary."
         self.window = None  # In bytes.
         self._ids = itertools.count(1)
