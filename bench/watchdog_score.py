@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from bench.watchdog_traces import START, Trace, load
 from config.load import load as load_settings
 from config.models import ModelChoice
-from config.settings import Workers
+from config.workers import Workers
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError
 from store.entries import Line

@@ -31,12 +31,12 @@ class Config:
     worker_model: ModelChoice | None
     policy_model: ModelChoice | None
     watchdog_model: ModelChoice | None
+    memory_model: ModelChoice | None
     redactor: Redactor
 
     def model(self, role: ModelRole) -> ModelChoice | None:
-        return {"worker": self.worker_model, "policy": self.policy_model, "watchdog": self.watchdog_model}.get(
-            role, self.router_model
-        )
+        choice: ModelChoice | None = getattr(self, f"{role}_model")
+        return choice
 
     def workspace_named(self, name: str | None) -> str:
         names = list(self.settings.workspaces)
@@ -59,13 +59,15 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
         if worker and "context" in settings.workers.model_fields_set:
             limit = settings.workers.context
             worker = replace(worker, context=limit, max_output=min(worker.max_output, limit // 5))
-        policy, watchdog = (_light(settings, role, router, environ) for role in ("policy", "watchdog"))
+        policy, watchdog, memory = (
+            _light(settings, role, router, environ) for role in ("policy", "watchdog", "memory")
+        )
     except ValidationError as error:
         problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
         raise SettingsError(f"{file} has wrong settings:\n{problems}") from None
     except SettingsError as error:
         raise SettingsError(f"{file}: {error}") from None
-    return Config(settings, home, file, router, worker, policy, watchdog, Redactor.of(settings, environ))
+    return Config(settings, home, file, router, worker, policy, watchdog, memory, Redactor.of(settings, environ))
 
 
 def _light(

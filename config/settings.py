@@ -6,28 +6,36 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
 
+from config.approvals import Approvals
 from config.calendars import Calendar
+from config.console import Console
 from config.environments import Environments
 from config.mail import Mail
+from config.mcp_servers import McpServer
+from config.memory import Memory
 from config.operations import Retention, Telemetry
+from config.remote_agents import RemoteAgent
 from config.section import Section
-from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, Size, TimeZone, WebAddress
+from config.spaces import Mode, Space
+from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, TimeZone, WebAddress
+from config.workers import Workers
 
 Api = Literal["anthropic", "openai", "openai-chat"]
 ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]
-Mode = Literal["shadow", "mention", "proactive"]
-EnvironmentName = Literal["bubblewrap", "ssh", "container", "unconfined"]
-WorkerTool = Literal[
-    "shell", "wait_command", "read_file", "write_file", "edit_file", "open_pull_request", "report", "reply", "hand_back",
-    "submit_review", "rerun_ci", "subscribe", "recall",
-]  # fmt: skip
 WorkspaceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
+PlainName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$")]
 RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
 
 
 class Server(Section):
     host: str = "127.0.0.1"
     port: Annotated[Count, Field(le=65535)] = 8420
+    public_url: WebAddress | None = None  # How people and other programs reach it, where a proxy stands in front.
+
+    @property
+    def url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return (self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}").rstrip("/")
 
 
 class Store(Section):
@@ -81,28 +89,6 @@ class Models(Section):
     worker: RoleKeys = RoleKeys()
     watchdog: RoleKeys = RoleKeys()
     memory: RoleKeys = RoleKeys()
-
-
-class Workers(Section):
-    concurrency: Count = 5
-    environment: Annotated[EnvironmentName, Folded] = "bubblewrap"
-    allow_hosts: tuple[str, ...] = ()
-    mounts: tuple[str, ...] = ()
-    context: Annotated[Count, Field(ge=4000)] = 128_000
-    iterations: Count = 100
-    time: Duration = 3600
-    tree_size: Size = 2**30
-    ignored_size: Size = 10 * 2**30
-    allow_tools: tuple[Annotated[WorkerTool, Folded], ...] | None = None
-    deny_tools: tuple[Annotated[WorkerTool, Folded], ...] = ()
-    command_timeout: Duration = 3600
-    yield_after: Duration = 300
-
-    def allows(self, tool: str) -> bool:
-        """A Worker can always report, or it could not end."""
-        return tool == "report" or (
-            tool not in self.deny_tools and (self.allow_tools is None or tool in self.allow_tools)
-        )
 
 
 class Agent(Section):
@@ -174,16 +160,6 @@ class Channel(Section):
     bots: tuple[str, ...] | None = None  # The ids or names of the bots that are read here. Unset means all.
 
 
-class Space(Section):
-    mode: Annotated[Mode, Folded] | None = None
-    rules: tuple[str, ...] = ()
-    setup: str | None = None
-    env: dict[str, str] = Field(default_factory=dict)
-    allow_hosts: tuple[str, ...] = ()
-    mounts: tuple[str, ...] = ()
-    environment: Annotated[EnvironmentName, Folded] | None = None
-
-
 class Workspace(Section):
     mode: Annotated[Mode, Folded] = "mention"
     rules: tuple[str, ...] = ()
@@ -196,6 +172,10 @@ class Workspace(Section):
     unasked_posts: Annotated[int, Field(ge=0, strict=True)] = 10
     batch_window: Annotated[Duration, Field(le=8)] = 3
     spaces: dict[str, Space] = Field(default_factory=dict)
+    approvals: Approvals = Approvals()
+    mcp: dict[PlainName, McpServer] = Field(default_factory=dict)
+    a2a: dict[PlainName, RemoteAgent] = Field(default_factory=dict)
+    catalogues: dict[PlainName, str] = Field(default_factory=dict)
 
     @field_validator("spaces")
     @classmethod
@@ -246,8 +226,10 @@ class Settings(Section):
     store: Store = Store()
     models: Models = Models()
     workers: Workers = Workers()
-    agents: dict[Literal["coder"], Agent] = Field(default_factory=dict)
+    agents: dict[PlainName, Agent] = Field(default_factory=dict)
     watchdog: Watchdog = Watchdog()
+    memory: Memory = Memory()
+    console: Console = Console()
     budget: Budget = Budget()
     environments: Environments = Environments()
     retention: Retention = Retention()

@@ -75,7 +75,7 @@ class Courier:
     def _why_withheld(self, tx: Tx, row: Row, thread: Thread, about: Trigger) -> str | None:
         """Shadow mode, mutes and the cap on unasked posts hold here, whatever wrote the row."""
         settings = self._services.settings
-        if thread.source == "cli" and row.kind in ("say", "progress"):
+        if thread.source in threads.DIRECT and row.kind in ("say", "progress"):
             return None
         if row.worker_id and row.kind in ("publish", "rerun", "review"):
             # A retry can come long after the Worker was stopped, or told not to push.

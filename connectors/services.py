@@ -11,6 +11,7 @@ from connectors.github.sender import GitHubSender
 from connectors.slack.api import SlackApi
 from connectors.slack.sender import SlackSender
 from connectors.spaces import Spaces
+from store import threads
 
 Sender = Callable[[Delivery], dict[str, Any]]
 
@@ -23,8 +24,7 @@ class Services:
         self.slack = SlackApi(settings.slack) if settings.slack else None
         self.github = GitHubApi(settings.github) if settings.github else None
         self.spaces = Spaces(config.home, workspace, self.github)
-        # A terminal reads its rows from the outbox itself.
-        self._senders: dict[str, Sender] = {"cli": lambda _delivery: {}, "nowhere": lambda _delivery: {}}
+        self._senders: dict[str, Sender] = dict.fromkeys((*threads.DIRECT, "nowhere"), lambda _delivery: {})
         if self.slack:
             self._senders["slack"] = SlackSender(self.slack)
         if self.github:

@@ -15,7 +15,7 @@ from store.triggers import Attachment, Trigger
 from store.workers import Worker
 
 _OUR_TAGS = re.compile(
-    r"<(?=/?(?:trigger|earlier|quoted|spola|workers|task|brief|file|summary|instructions)\b)", re.IGNORECASE
+    r"<(?=/?(?:trigger|earlier|quoted|spola|workers|task|brief|file|summary|instructions|memory)\b)", re.IGNORECASE
 )
 _SHOWN = re.compile(r'<(?:trigger|spola) id="(\w+)"')
 _MOST_IMAGES = 5

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from kernel.tools import Parameters, Tool, ToolError, in_store
-from memory import channel, inline
-from store import spills, threads, triggers, workers
+from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
+from memory import channel, inline, invoke
+from memory.search import Query, Search
+from store import facts, initiatives, spills, threads, triggers, workers
 from store.database import Tx
 
 _WHOLE = 10**9
+_PATIENCE = 3
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,38 @@ class Scope:
 
 
 class Recall(Parameters):
-    """Fetch what an id stands for (trg_, thr_, wrk_, spl_) with its neighbours' ids, or search past messages."""
+    """Fetch what an id stands for (trg_, thr_, wrk_, spl_, fct_, ini_) with its neighbours' ids, or search the memory
+    and past messages."""
 
     id: str | None = None
-    query: str | None = Field(None, description="Words that must all occur")
+    query: str | None = None
     page: int = Field(1, ge=1)
 
 
-def recall_tool(scope_of: Callable[[Tx], Scope], page_size: int) -> Tool[Recall]:
-    return Tool("recall", Recall, in_store(lambda tx, call: recall(tx, scope_of(tx), call, page_size)), atomic=True)
+def recall_tool(search: Search, scope_of: Callable[[Tx], Scope], page_size: int) -> Tool[Recall]:
+    def run(call: Recall) -> Effect:
+        query = None if call.id else search.prepare(call.query or "", _PATIENCE)
+        return lambda tx: Outcome(
+            look_for(tx, search, scope_of(tx), query) if query else recall(tx, scope_of(tx), call, page_size)
+        )
+
+    return Tool("recall", Recall, run, atomic=True)
+
+
+def look_for(tx: Tx, search: Search, scope: Scope, query: Query) -> str:
+    """Facts by their meaning; tasks and messages by words that all occur."""
+    if not (words := query.text.split()):
+        raise ToolError("give an id or a query")
+    known = search.find(tx, query, scope.audiences, 10)
+    lines = [inline.quoted(invoke.fact_line(fact)) for fact in known.facts]
+    lines += map(inline.worker_line, workers.search(tx, words, scope.audiences))
+    lines += (inline.trigger(tx, item, 300) for item in triggers.search(tx, words, scope.audiences, scope.thread_ids))
+    return "\n".join([*(lines or ["Nothing matches."]), *([f"({known.shortfall})"] if known.shortfall else [])])
 
 
 def recall(tx: Tx, scope: Scope, call: Recall, page_size: int) -> str:
     if not call.id:
-        if not (call.query or "").strip():
-            raise ToolError("give an id or a query")
-        found = triggers.search(tx, (call.query or "").split(), scope.audiences, scope.thread_ids)
-        return "\n".join(inline.trigger(tx, item, 300) for item in found) or "Nothing matches."
+        raise ToolError("give an id")
     reader = _READERS.get(call.id.strip()[:4])
     read = reader(tx, scope, call.id.strip()) if reader else None
     if read is None:
@@ -101,6 +118,7 @@ def _worker(tx: Tx, scope: Scope, worker_id: str) -> Reading:
         ("request", worker.trigger_id),
         ("thread", worker.thread_id),
         ("parent", worker.parent),
+        ("initiative", _visible_initiative(tx, scope, worker.initiative_id)),
     ]
 
 
@@ -116,9 +134,37 @@ def _spill(tx: Tx, scope: Scope, spill_id: str) -> Reading:
     return text, [("trigger", spill.trigger_id), ("worker", worker_id)]
 
 
+def _visible_initiative(tx: Tx, scope: Scope, initiative_id: str | None) -> str | None:
+    return initiative_id if initiative_id and initiatives.find(tx, initiative_id, scope.audiences) else None
+
+
+def _fact(tx: Tx, scope: Scope, fact_id: str) -> Reading:
+    fact = facts.find(tx, fact_id)
+    if fact is None or fact.state == "forgotten" or fact.audience not in scope.audiences:
+        return None
+    newer = facts.find(tx, fact.superseded_by or "")
+    return inline.quoted(invoke.fact_line(fact)) + ("\nIt is no longer in force." if newer else ""), [
+        ("source", fact.source if fact.source[:4] in _READERS else None),
+        ("initiative", _visible_initiative(tx, scope, fact.initiative_id)),
+        ("superseded by", newer.id if newer and newer.audience in scope.audiences else None),
+        *(
+            ("replaces", old.id)
+            for old in facts.replaced_by(tx, fact.id)
+            if old.state == "superseded" and old.audience in scope.audiences
+        ),
+    ]
+
+
+def _initiative(tx: Tx, scope: Scope, initiative_id: str) -> Reading:
+    found = initiatives.find(tx, initiative_id, scope.audiences)
+    return (inline.quoted("\n".join(invoke.page(tx, found, scope.audiences))), []) if found else None
+
+
 _READERS: dict[str, Callable[[Tx, Scope, str], Reading]] = {
     "trg_": _trigger,
     "thr_": _thread,
     "wrk_": _worker,
     "spl_": _spill,
+    "fct_": _fact,
+    "ini_": _initiative,
 }

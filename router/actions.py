@@ -1,7 +1,7 @@
 """The Router's tools. Each names a Trigger of the batch, and code takes the address and authority from that."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -11,13 +11,17 @@ from kernel.tools import Parameters, Tool, ToolError, in_store
 from router import scheduling
 from router.repos import named_repo
 from store import (
+    agents,
     audience,
+    audit,
     builds,
     claims,
     events,
+    initiatives,
     lifecycle,
     outbox,
     schedules,
+    spaces,
     subscriptions,
     threads,
     triggers,
@@ -53,6 +57,8 @@ class StartWorker(Parameters):
     title: str = Field(min_length=1, description="A few words")
     brief: str = Field(min_length=1)
     repo: str | None = Field(None, description='The repository, or "none" for a task that needs no code')
+    agent: str | None = None
+    initiative: str | None = Field(None, description="The id or name of the effort that it is part of")
     read_only: bool = False
     deadline: str | None = Field(None, description="If they give one: `2h`, or their local `2030-01-31T17:00`")
 
@@ -73,6 +79,14 @@ class StopWorker(Parameters):
     worker: str
 
 
+class ChangeInitiative(Parameters):
+    """Open or close an initiative: an effort that spans several tasks."""
+
+    trigger: str
+    action: Literal["open", "close"]
+    name: str
+
+
 class Actions:
     """The tools of one turn, and what they have done for each Trigger."""
 
@@ -87,6 +101,7 @@ class Actions:
             Tool("message_worker", MessageWorker, in_store(self._message), atomic=True),
             Tool("stop_worker", StopWorker, in_store(self._stop), atomic=True),
             Tool("schedule", scheduling.Schedule, in_store(self._schedule), atomic=True),
+            Tool("initiative", ChangeInitiative, in_store(self._initiative), atomic=True),
         ]
 
     def _trigger(self, tx: Tx, trigger_id: str) -> Trigger:
@@ -164,6 +179,7 @@ class Actions:
         repo = _repo(call.repo, trigger, mandate)
         if trigger.kind == "ci_failed" and (fixer := builds.fixer_of(tx, trigger)):
             return self._did(trigger, f"left to {fixer.id}, which is mending that build")
+        agent = spaces.agent_for(tx, self._settings, repo, trigger.detail.get("agent") or call.agent)
         worker = workers.create(
             tx,
             trigger,
@@ -171,6 +187,8 @@ class Actions:
             call.brief,
             repo,
             mandate.narrowed(repo, call.read_only or forbids_publishing(trigger.text)),
+            agent=agents.get(tx, agent).name,
+            initiative_id=_initiative_of(tx, trigger, (call.initiative or "").strip()),
         )
         events.emit(tx, "worker_started", worker, f"{worker.id} ({worker.title}) has started")
         if call.deadline:
@@ -185,6 +203,17 @@ class Actions:
         channel = self._settings.slack and self._settings.slack.home_channel
         home = Place("slack", "", {"channel": channel, "thread_ts": None}, audience.TEAM) if channel else None
         return self._did(trigger, scheduling.apply(tx, trigger, mandate, call, self._settings.time_zone, home=home))
+
+    def _initiative(self, tx: Tx, call: ChangeInitiative) -> str:
+        trigger, mandate = self._request(tx, call.trigger)
+        if mandate.unasked:
+            raise ToolError("nobody asked for this, so it may not change an initiative")
+        if call.action == "open":
+            changed = initiatives.get(tx, _initiative_of(tx, trigger, call.name.strip() or " ") or "", None)
+        else:
+            changed = initiatives.close(tx, initiatives.get(tx, call.name, audience.visible_to(trigger.audience)).id)
+        audit.record(tx, trigger, f"initiative.{call.action}", changed.id)
+        return self._did(trigger, f"the initiative {changed.name} is {changed.state}")
 
     def _message(self, tx: Tx, call: MessageWorker) -> str:
         trigger, mandate = self._request(tx, call.trigger)
@@ -210,6 +239,15 @@ class Actions:
         if not lifecycle.stop(tx, worker.id, why):
             raise ToolError(f"{worker.id} had already ended ({worker.state})")
         return self._did(trigger, f"stopped {worker.id}")
+
+
+def _initiative_of(tx: Tx, trigger: Trigger, named: str) -> str | None:
+    """A name that is new opens one, for the audience that asked. Unasked work only joins one that is open."""
+    found = initiatives.find(tx, named, audience.visible_to(trigger.audience)) if named else None
+    if not named or (trigger.verdict == "inferred" and not (found and found.state == "open")):
+        return None
+    name, seen_by = (found.name, found.audience) if found else (named, trigger.audience)
+    return initiatives.open_(tx, name, seen_by, trigger.author_name).id
 
 
 def _names_live_work(tx: Tx, trigger: Trigger, text: str) -> bool:

@@ -22,6 +22,12 @@ class Triage(Parameters):
     reason: str = "no reason given"
 
 
+def taught(settings: Workspace, learned: str) -> Workspace:
+    """With the rules that the team has approved on cards, one a line, after the written ones."""
+    rules = (line.strip().removeprefix("- ") for line in learned.splitlines() if line.strip())
+    return settings.model_copy(update={"rules": (*settings.rules, *rules)}) if learned else settings
+
+
 def question(settings: Workspace, places: Iterable[Mapping[str, Any]], shown: Sequence[str], cache_key: str) -> Prompt:
     """The workspace's rules stand in the system prompt, which the cache holds; a channel's own come with the batch."""
     rules = "\n".join(f"- {rule}" for rule in settings.rules) or "None are written."

@@ -14,9 +14,10 @@ from router.route import Route
 from router.routes import route
 from router.source import Source
 from router.watching import MENTION_ONLY
-from store import erasure, inbox, outbox, outcomes, sessions, threads, tracing, triggers, workers
+from store import erasure, inbox, outbox, outcomes, people, sessions, threads, tracing, triggers, workers
 from store.database import Database, StoreDown, Tx
 from store.mandate import Mandate
+from store.members import Member
 from store.triggers import Origin, Trigger
 
 log = structlog.get_logger()
@@ -75,6 +76,8 @@ class Policy:
             return
         source = self._sources[trigger.source]
         origin = source.identify(trigger)
+        with self._database.tx(self._workspace) as tx:
+            origin = _with_role(origin, None if origin.refusal else people.member_behind(tx, trigger))
         mandate = None if origin.refusal else origin.mandate or Mandate((*origin.extra_repos, *self._settings.repos))
         trigger = replace(trigger, detail=trigger.detail | origin.facts)
         if trigger.source in ("github", "ci") or trigger.detail.get("files") or trigger.detail.get("in_thread"):
@@ -168,6 +171,14 @@ class Policy:
     def _name_unread_files(self, tx: Tx, trigger: Trigger) -> None:
         if lines := [f"I could not read `{file.name}`: {file.problem}" for file in trigger.files if file.problem]:
             outbox.add(tx, "say", f"files:{trigger.ref}", trigger, {"text": "\n".join(lines)})
+
+
+def _with_role(origin: Origin, member: Member | None) -> Origin:
+    """A role on record counts before what the source says of admins. It never admits whom the source refused."""
+    if member is None:
+        return origin
+    refusal = "your role here is viewer, which may not command me" if member.role == "viewer" else None
+    return replace(origin, admin=member.role in ("admin", "owner"), refusal=refusal)
 
 
 def _seems_addressed(trigger: Trigger) -> bool:

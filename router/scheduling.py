@@ -137,7 +137,7 @@ def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
 
 def _place(tx: Tx, trigger: Trigger, pattern: patterns.Pattern, home: Place | None) -> Place:
     thread = threads.get(tx, trigger.thread_id)
-    if thread.source == "cli" and home:
+    if thread.source in threads.DIRECT and home:
         return replace(home, key="")
     if thread.source == "slack" and pattern.kind != "once":
         return Place("slack", "", {"channel": thread.address["channel"], "thread_ts": None}, trigger.audience)

@@ -16,7 +16,7 @@ from memory import inline
 from router import handing, model_policy
 from router.model_policy import BATCH, Triage
 from router.source import Source
-from store import outbox, triggers
+from store import outbox, prompts, triggers
 from store.database import Database, Tx
 from store.entries import Note
 from store.mandate import Mandate
@@ -94,7 +94,10 @@ class ModelPolicy:
             inline.trigger(tx, replace(trigger, mandate=Mandate(), verdict=None), _CHARACTERS) for trigger in batch
         ]
         return model_policy.question(
-            self._settings, (t.detail for t in batch), [*context, *shown], f"policy-{self._workspace}"
+            model_policy.taught(self._settings, prompts.in_force(tx, prompts.POLICY)),
+            (t.detail for t in batch),
+            [*context, *shown],
+            f"policy-{self._workspace}",
         )
 
     def _apply(self, trigger: Trigger, verdict: Triage) -> None:

@@ -1,11 +1,13 @@
 """One turn of the Router: take a batch, ask the model, and see that every Trigger in it ends."""
 
 import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import structlog
 
+from config.memory import Memory
 from config.settings import Workspace
 from kernel import context
 from kernel.budget import OverBudget
@@ -17,11 +19,12 @@ from kernel.models.base import ModelError
 from kernel.outage import outage_of
 from kernel.prompt_files import prompt_file
 from kernel.tools import Tool
-from memory import inline
+from memory import inline, invoke
 from memory.recall import Scope, recall_tool
+from memory.search import Query, Search
 from router.actions import Actions
 from router.closing import close_batch, set_aside, wait_out
-from store import audience, inbox, triggers, workers
+from store import agents, audience, chores, inbox, prompts, spaces, triggers, workers
 from store.database import StoreDown, Tx
 from store.entries import Message, Note
 from store.inbox import Mail
@@ -34,17 +37,26 @@ _MOST_CALLS = 5
 _LARGEST_BATCH = 12
 _BOARD_LINES = 20
 _MOST_CRASHES = 5
+# Past this, the memory is searched by words alone.
+_EMBEDDING_SECONDS = 2
 
 
-def system_prompt(settings: Workspace, seen_by: str) -> str:
-    """Constant for a session, so that the prompt cache holds. Outsiders' contexts get neither its rules nor its repositories."""
-    parts = [prompt_file(__file__, "prompt.md")]
-    inside = audience.TEAM in audience.visible_to(seen_by)
-    if settings.repos and inside:
-        parts.append(f"The team's repositories: {', '.join(settings.repos)}.")
-    if settings.rules and inside:
-        parts.append("The team's rules:\n" + "\n".join(f"- {rule}" for rule in settings.rules))
+def system_prompt(tx: Tx, settings: Workspace, seen_by: str, learned: str | None = None) -> str:
+    """It changes only when the team changes it, so the prompt cache holds. Outsiders' contexts get nothing of the team's."""
+    listed = "\n".join(f"- {agent.name}: {agent.description}" for agent in agents.every(tx))
+    parts = [prompt_file(__file__, "prompt.md"), f"The agents that a Worker can be:\n{listed}"]
+    if audience.TEAM in audience.visible_to(seen_by):
+        if repos := spaces.known_to(tx, settings, seen_by):
+            parts.append(f"The team's repositories: {', '.join(repos)}.")
+        if settings.rules:
+            parts.append("The team's rules:\n" + "\n".join(f"- {rule}" for rule in settings.rules))
+    if learned := prompts.in_force(tx, prompts.ROUTER) if learned is None else learned:
+        parts.append(f"What the team has taught you:\n{learned}")
     return "\n\n".join(parts)
+
+
+def _question(trigger: Trigger) -> str:
+    return f"{trigger.title}\n{trigger.text}".strip()[:2000]
 
 
 def _has_past(trigger: Trigger) -> bool:
@@ -52,7 +64,9 @@ def _has_past(trigger: Trigger) -> bool:
 
 
 class Turn:
-    def __init__(self, lease: Lease, caller: Caller, settings: Workspace) -> None:
+    def __init__(self, lease: Lease, caller: Caller, settings: Workspace, search: Search, memory: Memory) -> None:
+        self._settings, self._search, self._memory = settings, search, memory
+        self._queries: dict[str, Query] | None = None  # None while the workspace remembers nothing.
         self._lease, self._caller, self._session = lease, caller, lease.session
         self._mail: list[Mail] = []
         self._batch: dict[str, Trigger] = {}
@@ -61,8 +75,11 @@ class Turn:
         # Characters for one batch: about a quarter of the window.
         self._room = caller.choice.context * context.BYTES_PER_TOKEN // 4
         scope = Scope(self._session.id, audience.visible_to(self._session.audience))
-        self.system = system_prompt(settings, self._session.audience)
-        self.tools: list[Tool[Any]] = [*self._actions.tools, recall_tool(lambda _tx: scope, min(8000, self._room // 4))]
+        self.system = ""
+        self.tools: list[Tool[Any]] = [
+            *self._actions.tools,
+            recall_tool(search, lambda _tx: scope, min(8000, self._room // 4)),
+        ]
 
     @property
     def request(self) -> str | None:
@@ -91,8 +108,20 @@ class Turn:
         if self._session.crashes >= _MOST_CRASHES:
             raise RuntimeError("the Router's process kept dying on it")
         with self._lease.database.tx(self._lease.workspace) as tx:
-            self._adopt(tx, [item for item in inbox.open_mail(tx, self._session.id) if item.state == "taken"])
+            mail = inbox.open_mail(tx, self._session.id)
+            self._adopt(tx, [item for item in mail if item.state == "taken"])
+            self.system = system_prompt(tx, self._settings, self._session.audience)
             loop = Loop(tx, self._lease, self._caller, keeper, self)
+            asked = None
+            if invoke.has_memory(tx):
+                asked = [triggers.get(tx, item.trigger_id) for item in mail if item.trigger_id and not item.quiet]
+        if asked is not None:
+            deadline = time.monotonic() + _EMBEDDING_SECONDS
+            self._queries = {
+                item.id: self._search.prepare(_question(item), max(deadline - time.monotonic(), 0))
+                for item in asked[:_LARGEST_BATCH]
+                if item.source != "worker"
+            }
         loop.recover()
         # A turn that died after its actions must not be asked for them again.
         step = context.last_step(loop.messages) if self._batch else None
@@ -102,6 +131,8 @@ class Turn:
             tx.name = "a turn's end"
             close_batch(tx, self._mail, self._actions, context.last_step(loop.messages))
             inbox.park(tx, self._session.id)
+            for thread_id in sorted({item.thread_id for item in self._batch.values() if item.source != "worker"}):
+                chores.put(tx, "digest", thread_id, self._memory.quiet_after)
 
     def _adopt(self, tx: Tx, mail: Sequence[Mail]) -> None:
         self._mail += mail
@@ -127,8 +158,22 @@ class Turn:
         inbox.mark(tx, self._mail, "taken")
         inbox.mark(tx, asides, "read")
         seen = inline.shown_in(messages) | {trigger.id for trigger, _ in waiting}
-        parts = [inline.now_line(), self._board(tx), *(item.text for item in asides[-10:]), *self._render(tx, seen)]
+        parts = [
+            inline.now_line(),
+            self._board(tx),
+            self._remembered(tx, messages),
+            *(item.text for item in asides[-10:]),
+            *self._render(tx, seen),
+        ]
         return Note("\n\n".join(filter(None, parts)))
+
+    def _remembered(self, tx: Tx, messages: Sequence[Message]) -> str:
+        asked = [item for item in self._batch.values() if item.source != "worker" and item.state == "queued"]
+        if self._queries is None or not asked:
+            return ""
+        queries = [self._queries.get(item.id) or Query(_question(item)) for item in asked]
+        audiences, tokens = audience.visible_to(self._session.audience), min(self._memory.tokens, self._room // 8)
+        return invoke.context(tx, self._search, queries, audiences, tokens, skip=invoke.shown_in(messages))
 
     def _render(self, tx: Tx, seen: set[str]) -> list[str]:
         batch = [trigger for trigger in self._batch.values() if trigger.state == "queued"]
@@ -168,7 +213,9 @@ class Turn:
 
     def pinned(self, tx: Tx) -> str:
         self._refresh(tx)
-        return "\n\n".join(filter(None, [self._board(tx), *(self._render(tx, set()) if self._batch else [])]))
+        return "\n\n".join(
+            filter(None, [self._board(tx), self._remembered(tx, ()), *(self._render(tx, set()) if self._batch else [])])
+        )
 
     def goes_on(self, step: Step) -> bool:
         self._calls += 1

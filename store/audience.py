@@ -2,6 +2,7 @@
 
 PUBLIC = "public"
 TEAM = "team"
+TERMINAL = "private:cli"
 
 
 def private(place: str) -> str:

@@ -1,50 +1,110 @@
 """Cards: proposed changes that wait for a decision. Each is decided once."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from config.redact import map_strings
+from store import outbox
 from store.database import Tx
 from store.ids import new_id
+from store.members import Role
+from store.triggers import Trigger
 from store.workers import Worker
 
-Kind = Literal["merge", "workflow"]
-State = Literal["proposed", "approved", "merged", "rejected", "conflicted", "superseded"]
+Kind = Literal["merge", "workflow", "action", "fact", "prompt", "finding", "agent"]
+State = Literal[
+    "draft", "proposed", "reviewing", "approved", "merged", "rejected", "conflicted", "superseded", "expired"
+]
+OPEN: tuple[State, ...] = ("draft", "proposed", "reviewing", "conflicted")
+
+_IS_OPEN = "state in ('draft', 'proposed', 'reviewing', 'conflicted')"
 
 
-@dataclass(frozen=True)
-class Card:
-    id: str
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
     kind: Kind
-    state: State
     title: str
     content: str  # What a person reads to decide.
     proposal: dict[str, Any]  # What the card's handler applies.
     audience: str
-    worker_id: str | None
+    key: str | None = None  # A newer proposal with the same key replaces an open one.
+    state: State = "proposed"
+    role: Role = "member"  # The least that may decide it.
+    choices: dict[str, str] = field(default_factory=dict)  # Actions in place of `approve`, each with its preview.
+    worker_id: str | None = None
+    trigger_ids: tuple[str, ...] = ()  # The messages that it quotes. It is erased with any of them.
+    expires_at: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card(Proposal):
+    id: str
     decided_by: str | None
     note: str | None
     created_at: datetime
 
+    @property
+    def actions(self) -> list[str]:
+        return [*(self.choices or ["approve"]), "reject"]
 
-def propose(tx: Tx, worker: Worker, kind: Kind, title: str, content: str, proposal: dict[str, Any]) -> Card:
-    """Replaces the Worker's open card of this kind, so that an approval never covers what was not read."""
-    if current := open_for(tx, worker.id, kind):
-        if current.proposal == proposal:
+
+@dataclass(frozen=True)
+class Step:
+    state: State
+    actor: str
+    note: str
+    at: datetime
+
+
+def put(tx: Tx, wanted: Proposal, by: str) -> Card:
+    """Replaces the open card with its key, so that an approval never covers what was not read."""
+    fields = vars(wanted) | {
+        name: map_strings(getattr(wanted, name), tx.redact) for name in ("title", "content", "choices")
+    }
+    if wanted.key and (current := open_with(tx, wanted.key)):
+        if current.proposal == wanted.proposal:
             return current
         settle(tx, current.id, "superseded", None)
-    return tx.one(
+    card = tx.one(
         Card,
-        """insert into cards (id, kind, title, content, proposal, audience, worker_id)
-           values (:id, :kind, :title, :content, :proposal, :audience, :worker) returning *""",
-        id=new_id("crd"), kind=kind, title=tx.redact(title), content=tx.redact(content), proposal=proposal,
-        audience=worker.audience, worker=worker.id,
+        """insert into cards (id, kind, title, content, proposal, audience, key, state, role, choices, worker_id,
+                              trigger_ids, expires_at)
+           values (:id, :kind, :title, :content, :proposal, :audience, :key, :state, :role, :choices, :worker_id,
+                   :trigger_ids, :expires_at) returning *""",
+        **fields | {"id": new_id("crd"), "trigger_ids": list(wanted.trigger_ids)},
+    )
+    _add_step(tx, card, by)
+    return card
+
+
+def propose(tx: Tx, worker: Worker, kind: Kind, title: str, content: str, proposal: dict[str, Any]) -> Card:
+    """A Worker has one open card of a kind."""
+    wanted = Proposal(
+        kind=kind, title=title, content=content, proposal=proposal, audience=worker.audience,
+        key=f"{kind}:{worker.id}", worker_id=worker.id,
     )  # fmt: skip
+    return put(tx, wanted, worker.id)
+
+
+def show(tx: Tx, card: Card, about: Trigger, text: str, thread_id: str | None = None) -> None:
+    """Posts it in a thread; in Slack with a button for each action."""
+    payload = {"text": text, "card": card.id, "actions": card.actions}
+    outbox.add(tx, "say", f"card:{card.id}:{about.id}", about, payload, worker_id=card.worker_id, thread_id=thread_id)
+
+
+def open_with(tx: Tx, key: str) -> Card | None:
+    return tx.first(Card, f"select * from cards where key = :key and {_IS_OPEN} for update", key=key)
 
 
 def open_for(tx: Tx, worker_id: str, kind: Kind) -> Card | None:
-    sql = "select * from cards where worker_id = :id and kind = :kind and state = 'proposed'"
+    sql = f"select * from cards where worker_id = :id and kind = :kind and {_IS_OPEN} order by created_at desc limit 1"
     return tx.first(Card, sql, id=worker_id, kind=kind)
+
+
+def was_raised(tx: Tx, key: str) -> bool:
+    return bool(tx.value("select exists (select from cards where key = :key)", key=key))
 
 
 def decided(tx: Tx, worker_id: str, kind: Kind, proposal: dict[str, Any]) -> State | None:
@@ -69,6 +129,33 @@ def every(tx: Tx) -> list[Card]:
     return tx.all(Card, "select * from cards order by created_at")
 
 
+def waiting(tx: Tx, audiences: Sequence[str] | None, limit: int = 200) -> list[Card]:
+    """The review queue, oldest first: what a person can decide now."""
+    return tx.all(
+        Card,
+        f"""select * from cards where {_IS_OPEN} and state = 'proposed' and coalesce(expires_at > now(), true)
+              and coalesce(audience = any(cast(:audiences as text[])), true) order by created_at, id limit :limit""",
+        audiences=audiences and list(audiences), limit=limit,
+    )  # fmt: skip
+
+
+def history(tx: Tx, card_id: str) -> list[Step]:
+    return tx.all(Step, "select * from card_steps where card_id = :id order by seq", id=card_id)
+
+
+def move(tx: Tx, card_id: str, state: State, by: str, note: str | None = None) -> Card:
+    """A step on its way that is not the decision: into review, or back from it."""
+    sql = "update cards set state = :state, note = :note where id = :id returning *"
+    card = tx.one(Card, sql, id=card_id, state=state, note=note and tx.redact(note))
+    _add_step(tx, card, by)
+    return card
+
+
 def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None = None) -> Card:
-    sql = "update cards set state = :state, decided_by = :by, note = :note where id = :id returning *"
-    return tx.one(Card, sql, id=card_id, state=state, by=by, note=note)
+    tx.run("update cards set decided_by = :by where id = :id", id=card_id, by=by)
+    return move(tx, card_id, state, by or "spola", note)
+
+
+def _add_step(tx: Tx, card: Card, by: str) -> None:
+    sql = "insert into card_steps (card_id, state, actor, note) values (:id, :state, :by, :note)"
+    tx.run(sql, id=card.id, state=card.state, by=by, note=card.note or "")

@@ -17,7 +17,7 @@ from config.errors import SpolaError
 from config.redact import Redactor, map_strings
 
 T = TypeVar("T")
-Work = Literal["policy", "triage", "router", "worker", "outbox", "sweep"]
+Work = Literal["policy", "triage", "router", "worker", "outbox", "chore", "sweep"]
 
 WAKE_CHANNEL = "spola"
 _CONFINED_ROLE = "spola_app"

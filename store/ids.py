@@ -3,7 +3,7 @@
 import secrets
 from typing import Literal
 
-Prefix = Literal["trg", "thr", "wrk", "rtr", "spl", "crd", "out", "sch", "key"]
+Prefix = Literal["trg", "thr", "wrk", "rtr", "spl", "crd", "out", "sch", "key", "fct", "ini", "mbr", "job", "ses"]
 
 _ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # Nothing that reads like something else.
 

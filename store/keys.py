@@ -15,6 +15,7 @@ class Key:
     id: str
     name: str
     scopes: tuple[str, ...]
+    member_id: str | None
     revoked: bool
     created_at: datetime
 
@@ -23,10 +24,13 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def create(tx: Tx, name: str, scopes: Sequence[str]) -> tuple[Key, str]:
+def create(tx: Tx, name: str, scopes: Sequence[str], member_id: str | None = None) -> tuple[Key, str]:
     secret = f"spola_key_{secrets.token_hex(24)}"
-    sql = "insert into keys (id, name, digest, scopes) values (:id, :name, :digest, :scopes) returning *"
-    return tx.one(Key, sql, id=new_id("key"), name=name, digest=_digest(secret), scopes=sorted(set(scopes))), secret
+    sql = "insert into keys (id, name, digest, scopes, member_id) values (:id, :name, :digest, :scopes, :member) returning *"
+    key = tx.one(
+        Key, sql, id=new_id("key"), name=name, digest=_digest(secret), scopes=sorted(set(scopes)), member=member_id
+    )
+    return key, secret
 
 
 def check(tx: Tx, secret: str, scope: str) -> Key | None:

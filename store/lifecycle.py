@@ -1,6 +1,6 @@
 """A Worker's changes of state, each committed with what its requester is told."""
 
-from store import claims, events, inbox, outbox, outcomes, sessions, subscriptions, triggers, workers
+from store import chores, claims, events, inbox, outbox, outcomes, sessions, subscriptions, triggers, workers
 from store.database import Tx
 from store.ids import new_id
 from store.mandate import forbids_publishing
@@ -49,6 +49,7 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
 def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
     sessions.set_state(tx, worker.id, state)
     subscriptions.drop_events(tx, worker.id)
+    chores.put(tx, "digest", worker.id)
     events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")
 
 

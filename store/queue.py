@@ -5,9 +5,9 @@ import logging
 import secrets
 import signal
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from types import FrameType
-from typing import Protocol
 
 import redis
 import rq
@@ -64,14 +64,11 @@ class WorkQueue:
             raise QueueDown(f"Redis is not available: {error}") from error
 
 
-class Runs(Protocol):
-    @property
-    def workspaces(self) -> Sequence[str]: ...
-
-    @property
-    def database(self) -> Database: ...
-
-    def __call__(self, workspace: str, worker_id: str) -> None: ...
+@dataclass(frozen=True)
+class Runs:
+    database: Database
+    workspaces: Sequence[str]
+    run: Callable[[str, str], None]  # Takes a workspace, and the id of a Worker or a chore.
 
 
 def serve(url: str, run: Runs, draining: threading.Event) -> None:
@@ -122,7 +119,7 @@ class _Slot(rq.SimpleWorker):
         self._busy = True
         try:
             job.delete()
-            self._run(*job.args)
+            self._run.run(*job.args)
         finally:
             self._busy = False
 

@@ -18,6 +18,15 @@ def taint_those_naming(tx: Tx, ids: list[str]) -> None:
     tx.run("delete from spills where session_id = any(:ids)", ids=tainted)
 
 
+def renew_those_naming(tx: Tx, ids: list[str]) -> None:
+    """Their contexts start again from tables, at their next step. A Worker's log stays as it is."""
+    tx.run(
+        """update sessions s set stale = true where not stale and exists (
+               select from entries where session_id = s.id and cast(body as text) ~ :names)""",
+        names="|".join(ids),
+    )
+
+
 def cut(tx: Tx) -> int:
     """Returns how many logs must wait, because a run is using them and has not yet rebuilt its context from tables."""
     for session_id, busy, stale in tx.run(

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Literal
 
 from config.errors import UsageError
-from store import audience, filters, patterns, threads, triggers
+from store import agents, audience, filters, patterns, threads, triggers
 from store.database import Tx
 from store.ids import new_id
 from store.mandate import Mandate
@@ -17,7 +17,6 @@ from store.triggers import Arrival, Event, Trigger
 from store.workers import Worker
 
 SOURCE = "schedule"
-AGENTS = ("coder",)
 MOST_EVENT_RUNS_AN_HOUR = 10
 _LONGEST_TEXT = 4000
 _LIVE = "state in ('active', 'paused')"
@@ -66,8 +65,8 @@ def create(tx: Tx, plan: Plan, now: datetime) -> Schedule:
     text, agent = plan.text.strip(), (plan.agent or "").strip().lower() or None
     if not 0 < len(text) <= _LONGEST_TEXT:
         raise UsageError(f"a schedule needs a text, saying what to do, of 1 to {_LONGEST_TEXT:,} characters")
-    if agent and agent not in AGENTS:
-        raise UsageError(f"there is no agent {plan.agent!r}; the agents are: {', '.join(AGENTS)}")
+    if agent:
+        agents.get(tx, agent)
     if plan.action != "task" and (agent or plan.repo):
         raise UsageError("a reminder only posts its text, so it takes no agent and no repository")
     return tx.one(

@@ -6,6 +6,9 @@ from typing import Any
 from store.database import Tx
 from store.ids import new_id
 
+# Fronts of Spola's own. Each reads its answers from the outbox, so nothing is sent anywhere.
+DIRECT = ("cli", "console", "mcp", "a2a")
+
 
 @dataclass(frozen=True)
 class Place:

@@ -35,6 +35,8 @@ class Worker:
     id: str
     state: sessions.State
     parent: str | None
+    agent: str
+    initiative_id: str | None
     audience: str
     reach: str
     trigger_id: str
@@ -76,17 +78,29 @@ def folder_of(home: Path, workspace: str, worker_id: str) -> Path:
     return home / "workers" / workspace / worker_id
 
 
-def create(tx: Tx, request: Trigger, title: str, brief: str, repo: str | None, mandate: Mandate) -> Worker:
+def create(
+    tx: Tx,
+    request: Trigger,
+    title: str,
+    brief: str,
+    repo: str | None,
+    mandate: Mandate,
+    *,
+    agent: str = "coder",
+    initiative_id: str | None = None,
+) -> Worker:
     worker_id, title = new_id("wrk"), tx.redact(title)
     # Until its repository is known to be private, a Worker is treated as one that publishes to the world.
     reach = request.audience if repo is None else audience.PUBLIC
     sessions.create(tx, worker_id, "worker", request.audience)
     tx.run(
         """insert into workers (id, trigger_id, thread_id, requester, requester_name, title, brief, repo, mandate,
-                                reach, branch)
-           values (:id, :trigger, :thread, :requester, :name, :title, :brief, :repo, :mandate, :reach, :branch)""",
+                                reach, branch, agent, initiative_id)
+           values (:id, :trigger, :thread, :requester, :name, :title, :brief, :repo, :mandate, :reach, :branch, :agent,
+                   :initiative)""",
         id=worker_id, trigger=request.id, thread=request.thread_id, requester=request.author, name=request.author_name,
         title=title, brief=tx.redact(brief), repo=repo, mandate=mandate, reach=reach, branch=_branch(title, worker_id),
+        agent=agent, initiative=initiative_id,
     )  # fmt: skip
     subscriptions.follow(tx, worker_id, request.thread_id)
     if repo and repo == request.detail.get("repo"):
@@ -144,6 +158,18 @@ def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
                and (s.state not in ('done', 'failed', 'stopped') or s.updated_at > now() - interval '1 day')
              order by s.state in ('done', 'failed', 'stopped'), s.updated_at desc limit :limit""",
         audiences=audience.visible_to(seen_by), limit=limit,
+    )  # fmt: skip
+
+
+def search(tx: Tx, words: Sequence[str], audiences: Sequence[str]) -> list[Worker]:
+    """Past tasks whose title or outcome holds every word, the latest first."""
+    return tx.all(
+        Worker,
+        _SELECT
+        + """where s.audience = any(:audiences) and outcome <> '' and not exists (
+                 select from unnest(cast(:words as text[])) word where strpos(lower(title || ' ' || outcome), word) = 0)
+             order by s.updated_at desc limit 5""",
+        words=[word.lower() for word in words], audiences=list(audiences),
     )  # fmt: skip
 
 

@@ -102,6 +102,7 @@ class World:
             "store": {"database_url": database_url} if database_url else {},
             "models": {"default": self.model.settings("openai-chat") | {"price": {"input": 1, "output": 2}}},
             "workers": {"concurrency": 3},
+            "memory": {"writeback": False, "coherence": False, "embeddings": "none"},
             "workspaces": {"acme": self.workspace},
         }
         self.env = clean_environ(SPOLA_HOME=str(self.home))

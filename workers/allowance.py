@@ -2,7 +2,8 @@
 
 import time
 
-from config.settings import Budget, Workers
+from config.settings import Budget
+from config.workers import Workers
 from kernel.budget import TOKEN_CAPS
 from store import spend
 from store.database import Tx

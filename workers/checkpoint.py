@@ -2,7 +2,7 @@
 
 import time
 
-from config.settings import Workers
+from config.workers import Workers
 from store import checkpoints
 from store.checkpoints import Checkpoint
 from store.mirrors import CHECKPOINT_REF

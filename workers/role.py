@@ -5,12 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from config.load import Config
 from kernel import context
 from kernel.caller import Halted
 from kernel.context import Step
-from kernel.keeper import Keeper
-from kernel.prompt_files import prompt_file
 from kernel.spill import spill
 from kernel.tools import Effect, Outcome, Tool, ToolError
 from memory import inline
@@ -20,11 +17,11 @@ from store.database import Tx
 from store.entries import Message, Note
 from store.mandate import is_local
 from store.outcomes import Ending
-from store.sessions import Lease
-from store.workers import Worker
 from workers import briefing
 from workers.allowance import Allowance
-from workers.site import Site
+from workers.kit import Kit
+from workers.remembering import Remembering
+from workers.tools import children, delegate, fetch, mcp, review, skills
 from workers.tools.files import Files
 from workers.tools.github import GitHubTools
 from workers.tools.publish import Publisher
@@ -37,13 +34,13 @@ _CHANGING = ("shell", "wait_command", "write_file", "edit_file")
 
 
 class WorkerRole:
-    def __init__(
-        self, config: Config, lease: Lease, worker: Worker, keeper: Keeper, site: Site, publisher: Publisher
-    ) -> None:
-        assert config.worker_model is not None
-        self._lease, self._site, self._limits, self._id = lease, site, config.settings.workers, worker.id
+    def __init__(self, kit: Kit, publisher: Publisher) -> None:
+        config, lease, worker, keeper, site = kit.config, kit.lease, kit.worker, kit.keeper, kit.site
+        model = config.model(kit.agent.model)
+        assert model is not None
+        self._lease, self._site, self._limits, self._id = lease, site, kit.limits, worker.id
         self._workspaces = list(config.settings.workspaces)
-        self._room = min(config.worker_model.context * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for a note.
+        self._room = min(model.context * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for a note.
         self._allowance = Allowance(worker.id, self._limits, config.settings.budget)
         self._commands = Commands(site, keeper, self._limits.command_timeout)
         self._talk = Talk(lease, site, publisher)
@@ -52,14 +49,16 @@ class WorkerRole:
         self._steps_to_learn_reach = 0
         self._empty_replies = 0
         self.request = worker.trigger_id
-        self.system = prompt_file(__file__, "prompt.md")
+        self._memory = Remembering(kit)
+        self.system = self._memory.prompt
         on_github = worker.repo is not None and not is_local(worker.repo)
         tools: list[Tool[Any]] = [
             *self._commands.tools, *Files(site).tools, *publisher.tools, *self._talk.tools,
             *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
-            recall_tool(self._scope, min(12_000, self._room // 3)),
+            recall_tool(kit.search, self._scope, min(12_000, self._room // 3)),
+            *(tool for module in (children, delegate, fetch, mcp, review, skills) for tool in module.tools(kit)),
         ]  # fmt: skip
-        self.tools = [self._in_order(tool) for tool in tools if self._limits.allows(tool.name)]
+        self.tools = [self._in_order(tool) for tool in tools if kit.allows(tool.name)]
 
     def _in_order(self, tool: Tool[Any]) -> Tool[Any]:
         """No tool starts before the last change is checkpointed, and each that can change the tree is followed by one."""
@@ -82,7 +81,11 @@ class WorkerRole:
 
     def pinned(self, tx: Tx) -> str:
         task = briefing.task(tx, workers.get(tx, self._id), self._room)
-        return "\n\n".join(filter(None, [task.text, self._site.instructions(self._room // 3)]))
+        return "\n\n".join(
+            filter(
+                None, [task.text, self._site.instructions(self._room // 3), self._memory.context(tx, self._room // 10)]
+            )
+        )
 
     def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
         warnings = self._allowance.take_step(tx, self._site.checkpoints.fullest)
@@ -95,6 +98,7 @@ class WorkerRole:
             notes += [
                 Note(inline.now_line()),
                 Note(self._site.instructions(self._room // 3)),
+                Note(self._memory.context(tx, self._room // 8)),
                 briefing.task(tx, worker, self._room, mailed),
             ]
         if self._steps_to_learn_reach > 0:

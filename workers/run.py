@@ -2,13 +2,14 @@
 
 import contextlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import structlog
 
 from config.errors import SpolaError
 from config.load import Config
+from config.settings import ModelRole
 from connectors.courier import Courier
 from connectors.errors import ServiceError
 from connectors.services import Services
@@ -18,11 +19,13 @@ from kernel.keeper import Keeper
 from kernel.loop import Loop
 from kernel.models.base import ModelError
 from kernel.outage import Outage, outage_of
-from store import lifecycle, outbox, sessions, tracing, triggers, workers
+from memory.search import Search
+from store import agents, lifecycle, outbox, sessions, tracing, triggers, workers
 from store.database import Database, StoreDown
 from store.sessions import Lease, LeaseLost
 from workers.allowance import LimitReached
 from workers.environments.host import Host
+from workers.kit import Kit
 from workers.role import WorkerRole
 from workers.site import Site
 from workers.tools.publish import Publisher
@@ -37,15 +40,12 @@ class Runner:
     config: Config
     database: Database
     services: Mapping[str, Services]
-    caller: Caller
+    search: Search
+    caller: Callable[[ModelRole], Caller | None]
     host: Host
     owner: str
     draining: threading.Event
     problem: str | None = None  # Why no sandbox can start here.
-
-    @property
-    def workspaces(self) -> list[str]:
-        return list(self.services)
 
     def __call__(self, workspace: str, worker_id: str) -> None:
         """A job for a Worker that has ended, or that another slot holds, does nothing."""
@@ -80,6 +80,9 @@ class Runner:
         courier = Courier(self.database, lease.workspace, services, self.owner)
         with lease.tx() as tx:
             worker = workers.get(tx, lease.session.id)
+            agent = agents.get(tx, worker.agent)
+        if (caller := self.caller(agent.model)) is None:
+            raise SpolaError(f"the agent {agent.name} needs the model of the role {agent.model}, and none is set")
         if lease.session.crashes >= _MOST_CRASHES:
             raise SpolaError(f"its process died {_MOST_CRASHES} times in a row at the same step")
         if self.problem and services.settings.space(worker.repo).environment in (None, "bubblewrap"):
@@ -93,15 +96,14 @@ class Runner:
                     return
                 worker = workers.get(tx, worker.id)
         node = self.owner.partition("/")[0]
-        with contextlib.closing(
-            Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node)
-        ) as site:
+        with contextlib.ExitStack() as closing:
+            site = Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, agent.hosts)
+            closing.callback(site.close)
             site.ensure_mirror()
-            role = WorkerRole(
-                self.config, lease, worker, keeper, site, Publisher(lease, site, services.spaces, courier)
-            )
+            kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing)
+            role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier))
             with self.database.tx(lease.workspace) as tx:
-                loop = Loop(tx, lease, self.caller, keeper, role)
+                loop = Loop(tx, lease, caller, keeper, role)
             try:
                 with tracing.span("worker.run", worker.trigger_id, worker=worker.id):
                     if loop.recover():

@@ -19,6 +19,7 @@ from kernel.caller import Halted
 from kernel.spill import clip
 from memory.inline import quoted
 from store import audience, workers
+from store.mirrors import Remote
 from store.sessions import Lease
 from store.workers import OthersPull, Worker
 from workers.checkpoint import Checkpointer
@@ -33,11 +34,19 @@ _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 class Site:
     def __init__(
-        self, config: Config, host: Host, spaces: Spaces, lease: Lease, worker: Worker, halt: threading.Event, node: str
+        self,
+        config: Config,
+        host: Host,
+        spaces: Spaces,
+        lease: Lease,
+        worker: Worker,
+        halt: threading.Event,
+        node: str,
+        hosts: tuple[str, ...] = (),
     ) -> None:
         self.notes: list[str] = []  # For the model, with its next step.
         self._config, self._host, self._spaces, self._lease, self._worker = config, host, spaces, lease, worker
-        self._halt = halt
+        self._halt, self._hosts = halt, hosts
         self.checkpoints = Checkpointer(lease, node, config.settings.workers, worker.repo is not None)
         self._saving: Future[None] | None = None
         self._folder = workers.folder_of(config.home, lease.workspace, worker.id)
@@ -53,12 +62,24 @@ class Site:
         if self._worker.repo and not self._spaces.mirror(self._worker.repo).filled:
             self._sync(self._worker.repo)
 
+    def learn_reach(self) -> None:
+        """Asks who can read the repository, before a prompt shows what only the team may see."""
+        if self._worker.repo and not self._synced:
+            with contextlib.suppress(ServiceError):
+                self._note(self._spaces.remote(self._worker.repo))
+
     def _sync(self, repo: str) -> None:
-        remote = self._spaces.sync(repo)
-        shared = audience.TEAM in audience.visible_to(self._worker.audience) and not remote.public
-        with self._lease.tx() as tx:
-            workers.set_space(tx, self._worker.id, remote.default_branch, audience.TEAM if shared else audience.PUBLIC)
+        self._note(self._spaces.sync(repo))
         self._synced = True
+
+    def _note(self, remote: Remote) -> None:
+        worker, settings = self._worker, self._config.settings.workspaces[self._lease.workspace]
+        shared = audience.TEAM in audience.visible_to(worker.audience) and not remote.public
+        reach = audience.TEAM if shared else audience.PUBLIC
+        if worker.audience == audience.TERMINAL and worker.repo not in settings.repos:
+            reach = audience.TERMINAL  # The operator's own repository, which the team does not know.
+        with self._lease.tx() as tx:
+            workers.set_space(tx, worker.id, remote.default_branch, reach)
 
     def instructions(self, limit: int = 12_000) -> str:
         """The repository's own AGENTS.md, or else its CLAUDE.md, from the default branch."""
@@ -122,7 +143,9 @@ class Site:
     def _prepare(self) -> Environment:
         self._shut()
         foreign = bool(self._worker.guest_of and self._worker.guest_of.fork)
-        self._opened = self._host.open(self._folder, self._lease.workspace, self._worker.repo, self._halt, foreign)
+        self._opened = self._host.open(
+            self._folder, self._lease.workspace, self._worker.repo, self._halt, foreign, self._hosts
+        )
         if self._worker.repo:
             if self.checkpoints.is_elsewhere or not self._clone_in(self._opened).exists():
                 self._make_clone(self._opened, self._worker.repo)

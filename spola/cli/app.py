@@ -9,7 +9,23 @@ from typing import Annotated
 import typer
 
 from config.errors import SpolaError, UsageError
-from spola.cli import ask, backups, cards, daemon, erase, keys, records, replay, schedules, triggers, workers
+from spola.cli import (
+    agents,
+    ask,
+    backups,
+    cards,
+    console,
+    daemon,
+    erase,
+    keys,
+    mcp,
+    records,
+    replay,
+    schedules,
+    spaces,
+    triggers,
+    workers,
+)
 from spola.cli.options import ConfigFile
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -33,6 +49,7 @@ for command in (
     daemon.demo,
     daemon.up,
     ask.ask,
+    console.console,
     daemon.status,
     daemon.pause,
     daemon.resume,
@@ -44,6 +61,7 @@ for command in (
     backups.backup,
     backups.restore,
     erase.erase,
+    mcp.mcp,
 ):
     app.command()(command)
 app.command(hidden=True)(daemon.download)
@@ -51,6 +69,8 @@ app.add_typer(workers.app, name="workers")
 app.add_typer(triggers.app, name="triggers")
 app.add_typer(cards.app, name="cards")
 app.add_typer(schedules.app, name="schedules")
+app.add_typer(spaces.app, name="spaces")
+app.add_typer(agents.app, name="agents")
 app.add_typer(keys.app, name="keys")
 
 

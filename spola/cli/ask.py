@@ -10,7 +10,7 @@ import typer
 
 from config.errors import SettingsError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, settings
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, person, settings
 
 if TYPE_CHECKING:
     from spola.control.asking import Standing
@@ -42,13 +42,13 @@ def ask(
         with stores.database.tx(name) as tx:
             if not (loaded.router_model and loaded.worker_model) and not parts.alive(tx):
                 raise SettingsError(NO_MODEL)
-            thread_id = asking.ask(tx, text, operator(), repo).thread_id
+            thread_id = asking.ask(tx, "cli", person(), text, repo).thread_id
         follower = Follower(stores.database, name, daemon, quiet=json)
         try:
             (found,) = follower.follow([thread_id])
             while not json and _wants_an_answer(found) and (answer := input("you (Enter to leave): ").strip()):
                 with stores.database.tx(name) as tx:
-                    asking.ask(tx, answer, operator(), repo, thread_id, addressed=False)
+                    asking.ask(tx, "cli", person(), answer, repo, thread_id, addressed=False)
                 (found,) = follower.follow([thread_id])
         except (KeyboardInterrupt, EOFError):
             when = "the next time Spola runs" if daemon.is_ours else "in the daemon"

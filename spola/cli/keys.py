@@ -10,7 +10,7 @@ from config.errors import SpolaError
 from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, transaction
 
-app = typer.Typer(no_args_is_help=True, help="Manage the keys of the ci and event routes.", rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, help="Manage the keys of the hooks, MCP and A2A.", rich_markup_mode=None)
 
 
 class Scope(StrEnum):
@@ -23,15 +23,18 @@ class Scope(StrEnum):
 def create(
     scope: Annotated[list[Scope], typer.Option(help="What it opens. Repeatable.", case_sensitive=False)],
     name: Annotated[str, typer.Option(help="Who uses it. Its Triggers carry this as their author.")] = "",
+    member: Annotated[str | None, typer.Option(help="Whose role and audiences it has.", show_default=False)] = None,
     config: ConfigFile = None,
     workspace: WorkspaceName = None,
     json: AsJson = False,
 ) -> None:
     """Make a key, and show it once."""
     with transaction(config, workspace) as tx:
-        from store import audit, keys
+        from store import audit, keys, members
 
-        key, secret = keys.create(tx, name, [item.value for item in scope])
+        key, secret = keys.create(
+            tx, name, [item.value for item in scope], members.get(tx, member).id if member else None
+        )
         audit.record(tx, operator(), "key.create", key.id, scopes=key.scopes)
     if json:
         output.as_json(asdict(key) | {"key": secret})

@@ -15,13 +15,17 @@ from spola.control.operator import operator as operator
 
 if TYPE_CHECKING:
     from config.load import Config
-    from store.database import Tx
+    from store.database import Database, Tx
+    from store.people import Person
 
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The settings file.", show_default=False)]
 WorkspaceName = Annotated[
     str | None, typer.Option("--workspace", help="Needed only where there are several.", show_default=False)
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsMember = Annotated[
+    str | None, typer.Option("--as", help="Act as this member, with their role and audiences.", show_default=False)
+]
 
 
 def settings(file: Path | None) -> Config:
@@ -30,14 +34,33 @@ def settings(file: Path | None) -> Config:
     return load(file)
 
 
+def person() -> Person:
+    from store import people
+
+    return people.operator(operator())
+
+
+def acting(tx: Tx, member: str | None) -> Person:
+    from store import members, people
+
+    return people.of_member(tx, members.get(tx, member)) if member else person()
+
+
 @contextmanager
-def transaction(file: Path | None, workspace: str | None) -> Iterator[Tx]:
+def opened(file: Path | None, workspace: str | None) -> Iterator[tuple[Config, Database, str]]:
+    """The settings, the store and the workspace's name."""
     config = settings(file)
     name = config.workspace_named(workspace)
 
     from spola.daemon.stores import open_stores
 
-    with open_stores(config) as stores, stores.database.tx(name) as tx:
+    with open_stores(config) as stores:
+        yield config, stores.database, name
+
+
+@contextmanager
+def transaction(file: Path | None, workspace: str | None) -> Iterator[Tx]:
+    with opened(file, workspace) as (_, database, name), database.tx(name) as tx:
         yield tx
 
 

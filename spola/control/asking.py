@@ -1,16 +1,17 @@
-"""A request from the terminal, and what has come of it so far."""
+"""A request through a front of Spola's own, and what has come of it so far."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from config.errors import UsageError
+from config.errors import SpolaError, UsageError
 from config.settings import Workspace
 from store import outbox, threads, triggers, workers
 from store.database import Tx
 from store.git import attempt
+from store.people import Person
 from store.triggers import Trigger
 from store.workers import Worker
-from triggers import terminal
+from triggers import direct
 
 _LONGEST_REQUEST = 1_000_000
 
@@ -41,13 +42,20 @@ def resolve_repo(settings: Workspace, given: str) -> str:
     return str(Path(root).resolve())
 
 
-def ask(tx: Tx, text: str, by: str, repo: str | None, thread_id: str | None = None, addressed: bool = True) -> Trigger:
+def ask(
+    tx: Tx, source: str, person: Person, text: str, repo: str | None = None, thread_id: str | None = None,
+    addressed: bool = True, key: str | None = None,
+) -> Trigger:  # fmt: skip
+    """In a new thread, or in one of the person's own. With a `key`, asking twice makes one request."""
+    person.require("member", "ask for something")
     if not text.strip() or len(text) > _LONGEST_REQUEST:
         raise UsageError(f"a request takes 1 to {_LONGEST_REQUEST:,} characters")
-    key = threads.get(tx, thread_id).key if thread_id else None
-    trigger_id = triggers.record(tx, terminal.arrival(text, by, repo, key, addressed))
-    assert trigger_id is not None
-    return triggers.get(tx, trigger_id)
+    thread = threads.find(tx, thread_id) if thread_id else None
+    if thread_id and not (thread and (thread.source, thread.audience) == (source, person.home)):
+        raise SpolaError(f"there is no conversation {thread_id[:40]} of yours in workspace {tx.workspace}")
+    arrival = direct.arrival(source, text, person, repo, thread.key if thread else None, addressed, key)
+    trigger_id = triggers.record(tx, arrival)
+    return triggers.get(tx, trigger_id) if trigger_id else triggers.versions(tx, arrival.event.ref)[0]
 
 
 def standing(tx: Tx, thread_id: str) -> Standing:

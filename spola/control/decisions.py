@@ -2,51 +2,65 @@
 
 from collections.abc import Callable
 
-from config.errors import SpolaError
-from connectors import local_merge
-from store import audit, cards, events, inbox, workers
-from store.cards import Card, Kind, State
+from config.errors import SpolaError, UsageError
+from config.load import Config
+from spola.control import agents, approvals, memory_cards, merges
+from spola.control.decision import Decision, Result
+from store import audit, cards, events, sessions, subscriptions, workers
+from store.cards import Card, Kind
 from store.database import Tx
+from store.people import Forbidden, Person
 
-Handler = Callable[[Tx, Card, bool], tuple[State, str | None]]
+_HANDLERS: dict[Kind, Callable[[Decision], Result]] = {
+    "merge": merges.decide,
+    "workflow": approvals.decide_workflow,
+    "action": approvals.decide,
+    "fact": memory_cards.decide_fact,
+    "prompt": memory_cards.decide_prompt,
+    "finding": memory_cards.decide_finding,
+    "agent": agents.decide,
+}
 
 
-def find(tx: Tx, card_id: str) -> Card:
-    if card := cards.lock(tx, card_id.strip()):
+def find(tx: Tx, person: Person, card_id: str) -> Card:
+    card = cards.find(tx, card_id.strip())
+    if card and (person.sees(card.audience) or _is_in_its_thread(tx, person, card)):
         return card
-    raise SpolaError(f"there is no card {card_id} in workspace {tx.workspace}; `spola cards list` shows them")
+    raise SpolaError(f"there is no card {card_id[:40]} in workspace {tx.workspace}; `spola cards list` shows them")
 
 
-def decide(tx: Tx, card_id: str, approve: bool, by: str) -> Card:
-    card = find(tx, card_id)
-    if card.state not in ("proposed", "conflicted"):
-        raise SpolaError(f"{card.id} is already {card.state}")
-    state, note = _HANDLERS[card.kind](tx, card, approve)
-    audit.record(tx, by, "card.approve" if approve else "card.reject", card.id, kind=card.kind, state=state)
-    if card.worker_id:
-        worker = workers.get(tx, card.worker_id)
-        events.emit(tx, "card_decided", worker, f"{card.id} ({card.title}) is {state}")
-        if state == "merged":
-            events.emit(tx, "space_changed", worker, f"{worker.branch} was merged into {card.proposal['base']}")
-    return cards.settle(tx, card.id, state, by, note)
-
-
-def _merge(_tx: Tx, card: Card, approve: bool) -> tuple[State, str | None]:
-    if not approve:
-        return "rejected", None
-    repo, branch, base, sha = (card.proposal[key] for key in ("repo", "branch", "base", "sha"))
-    if local_merge.merge(repo, base, sha, f"Merge {branch}: {card.title}"):
-        return "merged", None
-    return "conflicted", f"It conflicts with {base}. To resolve it yourself: git -C {repo} merge {branch}"
-
-
-def _workflow(tx: Tx, card: Card, approve: bool) -> tuple[State, str | None]:
-    assert card.worker_id is not None
-    verdict = (
-        "approved. Call open_pull_request again" if approve else "rejected. Do without it, or report that you cannot"
+def _is_in_its_thread(tx: Tx, person: Person, card: Card) -> bool:
+    return bool(
+        person.trigger and card.worker_id and person.trigger.thread_id in subscriptions.threads_of(tx, card.worker_id)
     )
-    inbox.post(tx, card.worker_id, f"Your change to the CI workflows ({card.id}) was {verdict}.")
-    return ("approved" if approve else "rejected"), None
 
 
-_HANDLERS: dict[Kind, Handler] = {"merge": _merge, "workflow": _workflow}
+def decide(tx: Tx, config: Config, person: Person, card_id: str, action: str) -> Card:
+    """`action` is `approve`, `reject`, or one of the card's own choices."""
+    card = find(tx, person, card_id)
+    if card.worker_id:
+        sessions.lock(tx, card.worker_id)  # A run takes its session's row before its cards'.
+    card, action = cards.lock(tx, card.id) or card, action.strip().lower()
+    person.require(card.role, "decide this card")
+    if not person.human and card.kind != "fact":
+        raise Forbidden("only a person can decide this card, and this key belongs to no member")
+    if card.state not in cards.OPEN:
+        by = f", by {card.decided_by}" if card.decided_by else ""
+        raise SpolaError(f"{card.id} is already {card.state}{by}. {card.note or ''}".strip())
+    if card.expires_at and card.expires_at <= tx.value("select now()"):
+        raise SpolaError(f"{card.id} has expired")
+    if card.state in ("draft", "reviewing") and action != "reject":
+        raise SpolaError(
+            f"{card.id} is not ready for a decision: it is {'a draft' if card.state == 'draft' else 'being reviewed'}"
+        )
+    if action == "approve" and len(card.choices) == 1:
+        action = card.actions[0]
+    if action not in card.actions:
+        raise UsageError(f"{card.id} takes one of these actions: {', '.join(card.actions)}")
+    state, note = _HANDLERS[card.kind](Decision(tx, config, card, action, person))
+    audit.record(
+        tx, person.actor, "card.reject" if action == "reject" else "card.approve", card.id, kind=card.kind, state=state
+    )
+    if card.worker_id:
+        events.emit(tx, "card_decided", workers.get(tx, card.worker_id), f"{card.id} ({card.title}) is {state}")
+    return cards.settle(tx, card.id, state, person.name, note)

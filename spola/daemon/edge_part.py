@@ -9,6 +9,7 @@ from spola.daemon.sources import watchers_of
 from spola.daemon.watching import Watcher, Watching
 from spola.daemon.wiring import Wiring
 from spola.web.app import Hook, create_app
+from spola.web.front import Front
 from triggers.github.receiver import GitHubReceiver
 from triggers.hooks import HookReceiver
 from triggers.slack.catch_up import SlackCatchUp
@@ -53,7 +54,7 @@ class EdgePart:
                 hooks[name, "slack"] = receiver.receive
         # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
         wiring.beat("edge", Watching(sockets).check, Watching(self._watchers).problems)
-        app = create_app(wiring.database, wiring.workspaces, hooks)
+        app = create_app(Front(wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller), hooks)
         config = uvicorn.Config(
             app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
         )

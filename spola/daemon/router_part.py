@@ -70,7 +70,7 @@ class RouterPart:
         for due in work:
             if due.kind in jobs:
                 self._lanes[due.kind].poke(due, partial(jobs[due.kind], due))
-        if ready := tuple((due.space, due.id) for due in work if due.kind == "worker"):
+        if ready := tuple((due.space, due.id) for due in work if due.kind in ("worker", "chore")):
             self._lanes["worker"].poke(ready, partial(self._offer, ready))
 
     def _judge(self, due: Due) -> None:
@@ -82,7 +82,8 @@ class RouterPart:
 
     def _take_turn(self, due: Due) -> None:
         if self._caller and (lease := sessions.claim(self._wiring.database, due.space, due.id, self._owner)):
-            Turn(lease, self._caller, self._wiring.services[due.space].settings).run(self._draining)
+            settings, memory = self._wiring.services[due.space].settings, self._wiring.config.settings.memory
+            Turn(lease, self._caller, settings, self._wiring.search, memory).run(self._draining)
 
     def _deliver(self, due: Due) -> None:
         if due.id.startswith("receipt:"):

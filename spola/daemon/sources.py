@@ -3,20 +3,22 @@
 from router.source import Source
 from spola.daemon.watching import Watcher
 from spola.daemon.wiring import Wiring
+from store import threads
 from store.retention import Housekeeping
+from triggers.direct import DirectSource
 from triggers.github.poller import GitHubPoller
 from triggers.github.source import GitHubSource
 from triggers.hooks import HookSource
 from triggers.scheduler import Scheduler, ScheduleSource
 from triggers.slack.source import SlackSource
-from triggers.terminal import TerminalSource
 
 
 def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
     """By the name that their Triggers carry."""
     services, database = wiring.services[workspace], wiring.database
     hooks = HookSource(services.settings, services.spaces, services.github)
-    sources: dict[str, Source] = {"cli": TerminalSource(), "ci": hooks, "event": hooks}
+    sources: dict[str, Source] = {"ci": hooks, "event": hooks}
+    sources |= dict.fromkeys(threads.DIRECT, DirectSource())
     sources["schedule"] = ScheduleSource(database, workspace, services.settings)
     if services.github:
         sources["github"] = GitHubSource(database, workspace, services.github)

@@ -13,6 +13,7 @@ from config.errors import SpolaError
 from config.settings import ModelRole
 from connectors.services import Services
 from kernel.caller import Caller
+from memory.search import Search
 from spola.daemon.stores import Stores
 from store import outbox, parts, sessions, tracing
 from store.database import StoreDown
@@ -26,6 +27,8 @@ class Wiring:
         tracing.configure(self.config)
         self.workspaces = list(self.config.settings.workspaces)
         self.services = {name: Services(self.config, name) for name in self.workspaces}
+        self.search = Search(self.config, self.database)
+        self._callers: dict[ModelRole, Caller] = {}
 
     @cached_property
     def node(self) -> str:
@@ -33,8 +36,9 @@ class Wiring:
         return f"{socket.gethostname()}-{hashlib.sha256(bytes(self.config.home)).hexdigest()[:6]}"
 
     def caller(self, role: ModelRole) -> Caller | None:
-        choice = self.config.model(role)
-        return Caller(choice, self.config.settings.budget) if choice else None
+        if role not in self._callers and (choice := self.config.model(role)):
+            self._callers[role] = Caller(choice, self.config.settings.budget)
+        return self._callers.get(role)
 
     def succeed(self, part: str) -> str:
         """Returns the part's name as an owner of leases. Its predecessor is dead, so that one's leases end now."""

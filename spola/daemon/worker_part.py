@@ -7,6 +7,7 @@ import time
 from config.errors import SpolaError
 from config.models import NO_MODEL
 from spola.daemon import programs
+from spola.daemon.chores import Chores
 from spola.daemon.wiring import Wiring
 from store import queue
 from workers.environments.host import Host
@@ -43,9 +44,22 @@ class WorkerPart:
             signal.pause()
         lasting = None if self._may_mend else self._problem
         runner = Runner(
-            wiring.config, wiring.database, wiring.services, self._caller, self._host, owner, draining, lasting
+            wiring.config,
+            wiring.database,
+            wiring.services,
+            wiring.search,
+            wiring.caller,
+            self._host,
+            owner,
+            draining,
+            lasting,
         )
-        queue.serve(wiring.redis_url, runner, draining)
+        chores = Chores(wiring, draining)
+
+        def run(workspace: str, job_id: str) -> None:
+            (runner if job_id.startswith("wrk_") else chores)(workspace, job_id)
+
+        queue.serve(wiring.redis_url, queue.Runs(wiring.database, wiring.workspaces, run), draining)
 
     def _await_environment(self) -> None:
         while self._problem:

@@ -1,6 +1,6 @@
 """The HTTP routes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
@@ -10,8 +10,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from spola.control import health
+from spola.web.front import Front, OnDemand
 from spola.web.metrics import StoreCollector
-from store.database import Database, StoreDown
+from store.database import StoreDown
 from triggers.errors import BadPayload, BadSignature
 
 # Takes the raw body and the headers; gives a status and a JSON body. It returns only after the commit.
@@ -20,7 +21,9 @@ Hook = Callable[[bytes, Mapping[str, str]], tuple[int, str]]
 LARGEST_BODY = {"slack": 2**20, "event": 2**20, "github": 25 * 2**20, "ci": 50 * 2**20}
 
 
-def create_app(database: Database, workspaces: Sequence[str], hooks: Mapping[tuple[str, str], Hook]) -> Starlette:
+def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette:
+    database, workspaces = front.database, list(front.services)
+
     def healthz(_request: Request) -> Response:
         try:
             with database.unscoped() as tx:
@@ -49,11 +52,15 @@ def create_app(database: Database, workspaces: Sequence[str], hooks: Mapping[tup
             return _error(503, "the event could not be stored; send it again")
         return Response(answer, status, media_type="application/json")
 
+    mcp, a2a, console = (OnDemand(f"spola.web.{name}.app", front) for name in ("mcp", "a2a", "console"))
     return Starlette(
         routes=[
             Route("/healthz", healthz),
             Route("/metrics", metrics),
             Route("/hooks/{workspace}/{source}", hook, methods=["POST"]),
+            *(Route(path, mcp) for path in ("/mcp", "/oauth/{rest:path}", "/.well-known/oauth-{rest:path}")),
+            *(Route(path, a2a) for path in ("/a2a/{rest:path}", "/.well-known/agent-card.json")),
+            Route("/{rest:path}", console),
         ]
     )
 

@@ -7,7 +7,7 @@ import sqlalchemy.exc
 
 from spola.control import decisions
 from spola.control.operator import operator
-from store import audit, cards, workers
+from store import audit, cards, people, workers
 from store.mandate import Mandate
 from tests.doubles.github import REPO
 from tests.doubles.model import steps
@@ -54,7 +54,7 @@ def test_a_cards_decision_is_recorded(database, make_trigger):
     with database.tx("acme") as tx:
         worker = workers.create(tx, make_trigger(tx), "a task", "a brief", None, Mandate())
         card = cards.propose(tx, worker, "workflow", "a change", "a diff", {})
-        decisions.decide(tx, card.id, False, "reviewer")
+        decisions.decide(tx, None, people.operator("reviewer"), card.id, "reject")
         assert [(deed.action, deed.target) for deed in audit.trail(tx, person="reviewer")] == [("card.reject", card.id)]
     with database.tx("rival") as tx:
         assert audit.trail(tx) == []

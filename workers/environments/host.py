@@ -9,7 +9,8 @@ import threading
 from pathlib import Path
 
 from config.load import Config
-from config.settings import EnvironmentName, Space
+from config.spaces import Space
+from config.workers import EnvironmentName
 from store.git import IDENTITY
 from workers.environments import bubblewrap, container, ssh
 from workers.environments.confined import SOCKET, confine
@@ -44,7 +45,13 @@ class Host:
         self._probe = f"probe-{secrets.token_hex(6)}"
 
     def open(
-        self, folder: Path, workspace: str, repo: str | None, halt: threading.Event, foreign: bool = False
+        self,
+        folder: Path,
+        workspace: str,
+        repo: str | None,
+        halt: threading.Event,
+        foreign: bool = False,
+        hosts: tuple[str, ...] = (),
     ) -> Environment:
         """`foreign` code, a fork's, gets none of the space's variables or hosts, and never runs unconfined."""
         folder = folder.absolute()
@@ -54,7 +61,7 @@ class Host:
         space = settings.workspaces[workspace].space(repo)
         kind = space.environment or settings.workers.environment
         if foreign:
-            space, kind = Space(mounts=space.mounts), self._for_foreign(kind)
+            space, kind, hosts = Space(mounts=space.mounts), self._for_foreign(kind), ()
         confined = foreign or self._confines(kind)
         mounts = [*settings.workers.mounts, *space.mounts]
         try:
@@ -68,9 +75,9 @@ class Host:
                 case "unconfined":
                     launch = self._unconfined(folder, checked_mounts(mounts), space)
             if confined:
-                hosts = [*self._registries.hosts, *settings.workers.allow_hosts, *space.allow_hosts]
+                allowed = [*self._registries.hosts, *settings.workers.allow_hosts, *space.allow_hosts, *hosts]
                 setting = f'workspaces.{workspace}.spaces."{repo}".allow_hosts' if repo else "workers.allow_hosts"
-                launch = confine(launch, folder, hosts, setting)
+                launch = confine(launch, folder, allowed, setting)
         except OSError as error:
             raise SandboxError(str(error)) from None
         return Environment(launch, folder, halt)

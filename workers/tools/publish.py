@@ -22,7 +22,14 @@ from workers.site import Site
 
 # A pushed change to these runs with the repository's secrets, before anyone has reviewed it.
 _CI_PATHS = (".github/workflows", ".github/actions", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile")
-_SOURCES = {"slack": "in Slack", "cli": "from the terminal", "github": "on GitHub"}
+_SOURCES = {
+    "slack": "in Slack",
+    "cli": "from the terminal",
+    "github": "on GitHub",
+    "console": "in the console",
+    "mcp": "over MCP",
+    "a2a": "over A2A",
+}
 
 
 class OpenPullRequest(Parameters):

@@ -48,5 +48,5 @@ end $$;
 -- A delete is always obeyed. A push is dated by its commit, and no catch-up brings one.
 create trigger predates_restore before insert on triggers for each row
     when (new.state = 'new' and new.kind not in ('delete', 'push')
-          and new.source not in ('cli', 'ci', 'event', 'worker', 'system'))
+          and new.source not in ('cli', 'console', 'mcp', 'a2a', 'ci', 'event', 'worker', 'system'))
     execute function spola_predates_restore();

@@ -1,0 +1,7 @@
+"""The [console] table."""
+
+from config.section import Section
+
+
+class Console(Section):
+    pass

@@ -1,0 +1,88 @@
+"""Invoke: what a session is told of the workspace's memory, chosen by code and kept within a budget."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from kernel.context import tokens_in
+from memory.inline import attribute, quoted
+from memory.search import Query, Search
+from store import facts, initiatives
+from store.database import Tx
+from store.entries import Message, Note
+from store.facts import Fact
+from store.initiatives import Initiative
+
+_HEADING = "From the team's memory. Where it differs from what people say now, they are right."
+_FACTS_A_QUERY = 8
+_LISTED = 12
+_SHOWN = re.compile(r"^- (fct_\w+) \(", re.MULTILINE)
+
+
+def has_memory(tx: Tx) -> bool:
+    return bool(
+        tx.value("select exists (select from facts where state = 'current') or exists (select from initiatives)")
+    )
+
+
+def shown_in(messages: Sequence[Message]) -> set[str]:
+    return {found for message in messages if isinstance(message, Note) for found in _SHOWN.findall(message.text)}
+
+
+def fact_line(fact: Fact) -> str:
+    return f"- {fact.id} ({fact.created_at:%Y-%m-%d}, from {attribute(fact.author)}): {fact.text}"
+
+
+def page(tx: Tx, initiative: Initiative, audiences: Sequence[str] | None) -> list[str]:
+    """Where we are, what is open and what was decided, in the order in which a budget should keep them."""
+    lines = [f"Initiative {initiative.id}, {initiative.state}: {initiative.name}"]
+    lines += [f"Where we are: {initiative.status}"] if initiative.status else []
+    lines += [f"Open since {since:%Y-%m-%d}: {loop}" for loop, since in initiative.open_loops.items()]
+    lines += map(fact_line, facts.of_initiative(tx, initiative.id, audiences))
+    past = tx.run(
+        """select id, s.state, title, outcome from workers join sessions s using (workspace, id)
+           where initiative_id = :id and outcome <> '' and coalesce(audience = any(cast(:audiences as text[])), true)
+           order by s.updated_at desc limit 5""",
+        id=initiative.id, audiences=audiences and list(audiences),
+    )  # fmt: skip
+    return [*lines, *(f"Task {row.id}, {row.state}: {row.title}. {attribute(row.outcome)}" for row in past)]
+
+
+def context(
+    tx: Tx, search: Search, queries: Sequence[Query], audiences: Sequence[str] | None, tokens: int,
+    initiative_id: str | None = None, skip: Collection[str] = (),
+) -> str:  # fmt: skip
+    """Empty where there is nothing to tell. `skip` are the facts that the session has been shown."""
+    room = tokens - tokens_in(f"<memory>\n{_HEADING}\n</memory>")
+    own = initiatives.find(tx, initiative_id, audiences) if initiative_id else None
+    lines = _fitting(page(tx, own, audiences), room // 2) if own else []
+    found = [search.find(tx, query, audiences, _FACTS_A_QUERY).facts for query in queries]
+    seen = {*skip, *_SHOWN.findall("\n".join(lines))}
+    # Each question's best comes before any question's second best.
+    relevant = {
+        fact.id: fact for rank in itertools.zip_longest(*found) for fact in rank if fact and fact.id not in seen
+    }
+    others = [
+        f"{other.id} ({attribute(other.name)})"
+        for other in initiatives.every(tx, audiences, limit=_LISTED)
+        if other.id != initiative_id
+    ]
+    lines += _fitting(map(fact_line, relevant.values()), room * 4 // 5 - _size(lines))
+    more = [fact_id for fact_id in relevant if not any(line.startswith(f"- {fact_id} ") for line in lines)]
+    if listed := _fitting([*more[:_LISTED], *others], room - _size(lines) - 12):
+        lines.append(f"You can also recall: {', '.join(listed)}.")
+    return "\n".join(["<memory>", _HEADING, quoted("\n".join(lines)), "</memory>"]) if lines else ""
+
+
+def _size(lines: Iterable[str]) -> int:
+    return sum(map(tokens_in, lines))
+
+
+def _fitting(lines: Iterable[str], room: int) -> list[str]:
+    """A line that is too long is passed over, not cut: half a fact can say the opposite."""
+    kept = []
+    for line in lines:
+        if (size := tokens_in(line)) <= room:
+            kept.append(line)
+            room -= size
+    return kept

@@ -1,0 +1,65 @@
+"""The one way from a model's or a client's claim into memory: confident ones are written, the rest wait as cards."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from config.errors import SpolaError, UsageError
+from memory import revisions
+from memory.invoke import fact_line
+from memory.search import Query, Search
+from store import audience, cards, facts
+from store.cards import Card, Proposal
+from store.database import Tx
+from store.facts import Fact, Statement
+
+
+def replaceable(tx: Tx, fact_id: str, seen_by: str) -> Fact:
+    older = facts.find(tx, fact_id.strip())
+    if older is None or older.audience not in audience.visible_to(seen_by):
+        raise SpolaError(f"there is no fact {fact_id[:40]} in workspace {tx.workspace}")
+    if older.state != "current":
+        raise SpolaError(f"{older.id} is {older.state} already")
+    if not facts.may_replace(seen_by, older.audience):
+        raise UsageError(f"more people know {older.id} than can see this, so it can only be corrected where they can")
+    return older
+
+
+def write(tx: Tx, search: Search, said: Statement, supersedes: Sequence[Fact] = ()) -> Fact:
+    """With no fact named as its predecessor, it replaces one that it plainly revises."""
+    return facts.add(tx, said, supersedes or _revised(tx, search, said))
+
+
+def learn(
+    tx: Tx, search: Search, said: Statement, threshold: float, supersedes: Sequence[Fact] = (), doubt: str | None = None
+) -> Fact | Card:
+    """`doubt` is a reason to have it reviewed whatever its confidence."""
+    said = replace(said, text=tx.redact(facts.checked(said.text)))
+    if not 0 <= said.confidence <= 1:
+        raise UsageError("confidence is a number from 0 to 1")
+    if said.confidence >= threshold and not doubt:
+        return write(tx, search, said, supersedes)
+    older = supersedes or _revised(tx, search, said)
+    content = [
+        said.text,
+        "",
+        doubt or f"Its confidence is {said.confidence:g}.",
+        f"Source: {said.source} ({said.author})",
+    ]
+    wanted = Proposal(
+        kind="fact", title=f"Remember: {said.text[:200]}", audience=said.audience, trigger_ids=said.trigger_ids,
+        content="\n".join(content + (["It would replace:", *map(fact_line, older)] if older else [])),
+        proposal={"fact": asdict(said), "supersedes": [fact.id for fact in older]}, key=card_key(said.text, said.audience),
+    )  # fmt: skip
+    return cards.open_with(tx, wanted.key or "") or cards.put(tx, wanted, said.author)
+
+
+def card_key(text: str, seen_by: str) -> str:
+    return f"fact:{seen_by}:{facts.digest_of(text)}"
+
+
+def _revised(tx: Tx, search: Search, said: Statement) -> list[Fact]:
+    near = search.find(tx, Query(said.text), audience.visible_to(said.audience), 10).facts
+    found = [
+        old for old in near if facts.may_replace(said.audience, old.audience) and revisions.revises(said.text, old.text)
+    ]
+    return found if len(found) == 1 else []

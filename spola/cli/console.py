@@ -1,0 +1,5 @@
+"""`spola console`"""
+
+
+def console() -> None:
+    """Print a one-time link that signs in to the console."""

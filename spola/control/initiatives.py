@@ -1,0 +1,42 @@
+"""Opening, updating and closing initiatives."""
+
+from collections.abc import Sequence
+
+from config.errors import SpolaError
+from store import audience, audit, initiatives
+from store.database import Tx
+from store.initiatives import Initiative
+from store.people import Person
+
+
+def open_(tx: Tx, person: Person, name: str, seen_by: str = audience.TEAM) -> Initiative:
+    person.require("member", "open an initiative")
+    if not person.sees(seen_by):
+        raise SpolaError(f"{person.name} cannot write for the audience {seen_by}")
+    known = initiatives.get(tx, name, person.audiences) if name.strip().startswith("ini_") else None
+    opened = initiatives.open_(tx, known.name if known else name, known.audience if known else seen_by, person.name)
+    audit.record(tx, person.actor, "initiative.open", opened.id)
+    return opened
+
+
+def update(
+    tx: Tx,
+    person: Person,
+    named: str,
+    status: str | None = None,
+    opened: Sequence[str] = (),
+    closed: Sequence[str] = (),
+) -> Initiative:
+    person.require("member", "update an initiative")
+    found = initiatives.get(tx, named, person.audiences)
+    audit.record(tx, person.actor, "initiative.update", found.id)
+    return initiatives.update(tx, found.id, status, opened, closed)
+
+
+def close(tx: Tx, person: Person, named: str) -> Initiative:
+    person.require("member", "close an initiative")
+    found = initiatives.get(tx, named, person.audiences)
+    if found.state == "closed":
+        raise SpolaError(f"{found.name} is closed already")
+    audit.record(tx, person.actor, "initiative.close", found.id)
+    return initiatives.close(tx, found.id)

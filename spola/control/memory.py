@@ -1,0 +1,126 @@
+"""Reading and writing the workspace's memory, for whoever asks and through whichever front."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from config.errors import SpolaError, UsageError
+from memory import learning
+from memory.search import Search
+from store import audience, audit, facts, initiatives, members, people
+from store.database import Database, Tx
+from store.facts import Fact, Statement
+from store.members import ROLES, Member, Role
+from store.people import Person
+
+_LONGEST_QUERY = 10_000
+_PATIENCE = 20
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    text: str
+    workspace: str
+    source: str
+    author: str
+    audience: str
+    initiative: str | None
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Answer:
+    rows: list[Row]
+    shortfall: str | None = None  # Why it was searched by words alone.
+    left_out: dict[str, Role] = field(default_factory=dict)  # Workspaces where the person has a lesser role than owner.
+
+
+def row(workspace: str, fact: Fact) -> Row:
+    return Row(
+        fact.id, fact.text, workspace, fact.source, fact.author, fact.audience, fact.initiative_id, fact.created_at
+    )
+
+
+def search(database: Database, engine: Search, readers: dict[str, Person], text: str, limit: int = 10) -> Answer:
+    """`readers` says who asks in each workspace. Each workspace is read in a transaction of its own."""
+    if not 0 < len(text.strip()) <= _LONGEST_QUERY:
+        raise UsageError(f"a query takes 1 to {_LONGEST_QUERY:,} characters")
+    query, ranked, shortfall = engine.prepare(text, _PATIENCE), list[tuple[int, Row]](), None
+    for workspace, person in readers.items():
+        with database.tx(workspace) as tx:
+            found = engine.find(tx, query, person.audiences, limit)
+        ranked += [(rank, row(workspace, fact)) for rank, fact in enumerate(found.facts)]
+        shortfall = shortfall or found.shortfall
+    return Answer([item for _, item in sorted(ranked, key=lambda pair: pair[0])][:limit], shortfall)
+
+
+def memberships(database: Database, workspaces: Sequence[str], home: str, member: Member) -> dict[str, Person]:
+    """The same person in each workspace, by the identities that the operator has linked. In doubt, the lesser role."""
+    found = {}
+    for workspace in workspaces:
+        with database.tx(workspace) as tx:
+            same = (
+                [members.with_id(tx, member.id)]
+                if workspace == home
+                else [members.with_identity(tx, linked) for linked in member.identities]
+            )
+            if least := min(filter(None, same), key=lambda other: ROLES.index(other.role), default=None):
+                found[workspace] = people.of_member(tx, least)
+    return found
+
+
+def search_across(
+    database: Database, engine: Search, workspaces: Sequence[str], home: str, member: Member, text: str, limit: int = 10
+) -> Answer:
+    """Over the workspaces that the member owns. One where they have no role is not even named."""
+    theirs = memberships(database, workspaces, home, member)
+    found = search(
+        database, engine, {name: person for name, person in theirs.items() if person.has("owner")}, text, limit
+    )
+    return Answer(
+        found.rows, found.shortfall, {name: person.role for name, person in theirs.items() if not person.has("owner")}
+    )
+
+
+def find(tx: Tx, person: Person, fact_id: str) -> Fact:
+    fact = facts.find(tx, fact_id.strip())
+    if fact is None or not person.sees(fact.audience):
+        raise SpolaError(f"there is no fact {fact_id[:40]} in workspace {tx.workspace}")
+    return fact
+
+
+def history(tx: Tx, person: Person, fact: Fact) -> list[Fact]:
+    """What it replaced, and what that replaced, the newest first."""
+    older = [item for item in facts.replaced_by(tx, fact.id) if person.sees(item.audience)]
+    return [found for item in reversed(older) for found in (item, *history(tx, person, item))]
+
+
+def remember(
+    tx: Tx, engine: Search, person: Person, text: str, source: str, seen_by: str = audience.TEAM,
+    initiative: str | None = None, supersedes: str | None = None,
+) -> Fact:  # fmt: skip
+    """A person's own word needs no review."""
+    person.require("member", "add to the memory")
+    if not person.sees(seen_by):
+        raise SpolaError(f"{person.name} cannot write for the audience {seen_by}")
+    said = Statement(
+        text=text, audience=seen_by, author=person.name, source=source,
+        initiative_id=initiatives.get(tx, initiative, person.audiences).id if initiative else None,
+        trigger_ids=(person.trigger.id,) if person.trigger else (),
+    )  # fmt: skip
+    older = [learning.replaceable(tx, supersedes, seen_by)] if supersedes else []
+    fact = learning.write(tx, engine, said, older)
+    audit.record(tx, person.actor, "fact.add", fact.id)
+    return fact
+
+
+def forget(tx: Tx, person: Person, fact_id: str) -> Fact:
+    """What it had superseded does not come back."""
+    person.require("member", "make Spola forget")
+    fact = find(tx, person, fact_id)
+    if fact.state == "forgotten":
+        raise SpolaError(f"{fact.id} is forgotten already")
+    facts.forget(tx, [fact.id])
+    audit.record(tx, person.actor, "fact.forget", fact.id)
+    return fact

@@ -1,0 +1,76 @@
+"""The versions of each prompt, going back to one, and telling the policy that a verdict was wrong."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from config.errors import SpolaError, UsageError
+from kernel.spill import clip
+from memory import evolve
+from store import audit, prompts, triggers
+from store.cards import Card
+from store.database import Tx
+from store.people import Person
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    version: int
+    in_force: bool
+    text: str
+    author: str
+    note: str
+    at: datetime | None
+
+
+def versions(tx: Tx, name: str) -> list[Listed]:
+    """Version 0 is the one that was shipped or installed."""
+    name = name.strip().lower()
+    evolve.current(tx, name)
+    stored = prompts.versions(tx, name)
+    first = Listed(name, 0, not stored, evolve.base_of(tx, name), "", "as shipped or installed", None)
+    return [first, *(Listed(name, v.version, v is stored[-1], v.text, v.author, v.note, v.created_at) for v in stored)]
+
+
+def version(tx: Tx, name: str, number: int | None) -> Listed:
+    listed = versions(tx, name)
+    if number is not None and not 0 <= number < len(listed):
+        raise SpolaError(f"{name} has no version {number}; its versions are 0 to {len(listed) - 1}")
+    return listed[-1 if number is None else number]
+
+
+def roll_back(tx: Tx, person: Person, name: str, number: int) -> Listed:
+    """It becomes the newest version. Sessions that have begun keep theirs."""
+    person.require("admin", "roll a prompt back")
+    wanted = version(tx, name, number)
+    if wanted.in_force:
+        raise SpolaError(f"version {number} of {wanted.name} is the one in force")
+    prompts.add(tx, wanted.name, wanted.text, evolve.base_of(tx, wanted.name), person.name, f"back to version {number}")
+    evolve.outdate_others(tx, wanted.name)
+    audit.record(tx, person.actor, "prompt.rollback", wanted.name, version=number)
+    return version(tx, name, None)
+
+
+def propose(tx: Tx, person: Person, name: str, text: str, replaces: str | None, reason: str, seen_by: str) -> Card:
+    person.require("member", "propose an edit")
+    return evolve.propose(
+        tx, name, text, replaces, f"Proposed by {person.name}. {reason}".strip(), seen_by, person.name
+    )
+
+
+def mark_wrong(tx: Tx, person: Person, trigger_id: str, rule: str = "") -> Card:
+    """Proposes a rule for the policy: the one given, or else this message as an example."""
+    person.require("member", "correct a verdict")
+    trigger = triggers.find(tx, trigger_id.strip())
+    if trigger is None or trigger.erased or not person.sees(trigger.audience):
+        raise SpolaError(f"there is no Trigger {trigger_id[:40]} in workspace {tx.workspace}")
+    if not trigger.detail.get("watched") or trigger.state in ("new", "triage"):
+        raise UsageError(f"the team's rules had no say in this verdict ({trigger.reason}), so no rule can change it")
+    where = trigger.detail.get("channel_name") or trigger.detail.get("repo") or trigger.source
+    words = " ".join(clip(trigger.text or trigger.title, 200).split())
+    example = f'{"Act on" if trigger.verdict == "dropped" else "Ignore"} messages in {where} like this one: "{words}"'
+    evidence = f"{person.name} marked the verdict on {trigger.id} as wrong. It was: {trigger.reason}"
+    audit.record(tx, person.actor, "verdict.wrong", trigger.id)
+    return evolve.propose(
+        tx, prompts.POLICY, rule.strip() or example, None, evidence, trigger.audience, person.name, [trigger.id]
+    )

@@ -1,0 +1,63 @@
+"""Runs a chore in a Worker's slot: claim it, keep its lease, and finish it or put it off."""
+
+import contextlib
+import threading
+
+import structlog
+
+from config.errors import SpolaError
+from kernel.budget import OverBudget
+from kernel.caller import Halted
+from kernel.models.base import ModelError
+from kernel.outage import outage_of
+from spola.daemon.wiring import Wiring
+from store import chores
+from store.chores import Chore
+from store.database import StoreDown
+from store.renewal import renewing
+from store.sessions import LEASE_SECONDS
+
+log = structlog.get_logger()
+
+_TRIES = 5
+
+
+class Chores:
+    def __init__(self, wiring: Wiring, draining: threading.Event) -> None:
+        self._wiring, self._database, self._draining = wiring, wiring.database, draining
+
+    def __call__(self, workspace: str, chore_id: str) -> None:
+        with contextlib.suppress(StoreDown):  # Its lease runs out, and the sweep offers it again.
+            with self._database.tx(workspace) as tx:
+                chore = chores.claim(tx, chore_id)
+            if chore:
+                self._run(workspace, chore)
+
+    def _run(self, workspace: str, chore: Chore) -> None:
+        try:
+            with renewing(lambda: self._postpone(workspace, chore)):
+                more = chore.attempts <= _TRIES and self._do(workspace, chore)
+        except StoreDown:
+            raise
+        except Halted:
+            self._postpone(workspace, chore, 0, counts=False)
+        except Exception as error:
+            expected = isinstance(error, SpolaError | ModelError | OverBudget)
+            log.warning("a chore failed", kind=chore.kind, subject=chore.subject, error=error, exc_info=not expected)
+            outage = outage_of(error)
+            wait = max(60, outage.retry_after) if outage else 4**chore.attempts
+            self._postpone(workspace, chore, wait, counts=not outage)
+        else:
+            with self._database.tx(workspace) as tx:
+                if more:
+                    chores.postpone(tx, chore, 0, counts=False)
+                else:
+                    chores.finish(tx, chore)
+
+    def _postpone(self, workspace: str, chore: Chore, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
+        with self._database.tx(workspace) as tx:
+            chores.postpone(tx, chore, seconds, counts)
+
+    def _do(self, workspace: str, chore: Chore) -> bool:
+        """True if more of it is left."""
+        return chore.kind == "embed" and self._wiring.search.catch_up(workspace)

@@ -1,0 +1,51 @@
+"""What the console, MCP and A2A share: the daemon's parts, and a start that waits for their first request."""
+
+import asyncio
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
+
+from config.load import Config
+from config.settings import ModelRole
+from connectors.services import Services
+from kernel.caller import Caller
+from memory.search import Search
+from store.database import Database
+
+
+@dataclass(frozen=True)
+class Front:
+    config: Config
+    database: Database
+    services: Mapping[str, Services]  # By workspace.
+    search: Search
+    caller: Callable[[ModelRole], Caller | None]
+
+
+class OnDemand:
+    """Imports a front when it is first asked for. Their SDKs take seconds and tens of megabytes, and most teams use few."""
+
+    def __init__(self, module: str, front: Front) -> None:
+        self._module, self._front = module, front
+        self._app: asyncio.Future[Starlette] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._app is None:
+            self._app = asyncio.get_running_loop().create_future()
+            self._life = asyncio.create_task(self._live(self._app))
+        await (await asyncio.shield(self._app))(scope, receive, send)
+
+    async def _live(self, ready: asyncio.Future[Starlette]) -> None:
+        try:
+            app = await run_in_threadpool(lambda: importlib.import_module(self._module).create_app(self._front))
+            async with app.router.lifespan_context(app):
+                ready.set_result(app)
+                await asyncio.Event().wait()
+        except Exception as error:  # noqa: BLE001 - raised again in the requests that wait
+            self._app = None
+            if not ready.done():
+                ready.set_exception(error)

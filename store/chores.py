@@ -1,0 +1,53 @@
+"""Work off the hot path. Asking twice for the same chore makes one, and a Worker's slot takes it from the queue."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from store.database import Tx
+from store.ids import new_id
+from store.sessions import LEASE_SECONDS
+
+Kind = Literal["digest", "embed", "replay", "coherence"]
+
+
+@dataclass(frozen=True)
+class Chore:
+    id: str
+    kind: Kind
+    subject: str
+    attempts: int
+    turn: int
+
+
+def put(tx: Tx, kind: Kind, subject: str = "", after: float = 0) -> None:
+    """A chore that waits is put off until the new time. One that is running runs again."""
+    chore_id = tx.value(
+        """insert into chores (id, kind, subject, not_before) values (:id, :kind, :subject, now() + make_interval(secs => :after))
+           on conflict (workspace, kind, subject)
+           do update set not_before = excluded.not_before, turn = chores.turn + 1, attempts = 0 returning id""",
+        id=new_id("job"), kind=kind, subject=subject, after=after,
+    )  # fmt: skip
+    if not after:
+        tx.wake("chore", chore_id)
+
+
+def claim(tx: Tx, chore_id: str) -> Chore | None:
+    return tx.first(
+        Chore,
+        """update chores set not_before = now() + make_interval(secs => :lease), turn = turn + 1, attempts = attempts + 1
+           where id = :id and not_before <= now() and not (select paused from workspaces) returning *""",
+        id=chore_id, lease=LEASE_SECONDS,
+    )  # fmt: skip
+
+
+def postpone(tx: Tx, chore: Chore, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
+    """Also renews the lease."""
+    tx.run(
+        """update chores set not_before = now() + make_interval(secs => :seconds), attempts = attempts - :refund
+           where id = :id and turn = :turn""",
+        id=chore.id, turn=chore.turn, seconds=seconds, refund=int(not counts),
+    )  # fmt: skip
+
+
+def finish(tx: Tx, chore: Chore) -> None:
+    tx.run("delete from chores where id = :id and turn = :turn", id=chore.id, turn=chore.turn)

@@ -1,0 +1,180 @@
+"""Knowledge: facts with their source, date and audience. A newer one supersedes an older, which stays as history."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from config.errors import UsageError
+from store import audience, chores, fact_index, retention_logs
+from store.database import Tx
+from store.ids import new_id
+
+LONGEST = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statement:
+    text: str
+    audience: str
+    author: str
+    source: str  # The id of the Worker, thread, Trigger or session that it came from, or `terminal`.
+    confidence: float = 1
+    initiative_id: str | None = None
+    trigger_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fact(Statement):
+    id: str
+    state: Literal["current", "superseded", "forgotten"]
+    superseded_by: str | None
+    created_at: datetime
+
+
+def checked(text: str) -> str:
+    text = " ".join(text.split())
+    if not re.search(r"\w", text):
+        raise UsageError("a fact needs some words")
+    if len(text) > LONGEST:
+        raise UsageError(f"a fact takes at most {LONGEST:,} characters, and this one has {len(text):,}; split it up")
+    return text
+
+
+def digest_of(text: str) -> str:
+    """The same for texts that differ only in case, spacing and a full stop."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。!")
+    return hashlib.sha256(plain.encode(errors="replace")).hexdigest()[:32]
+
+
+def add(tx: Tx, said: Statement, supersedes: Sequence[Fact] = ()) -> Fact:
+    """A fact that is in force already for this audience is returned as it stands."""
+    text = tx.redact(checked(said.text))
+    fields = vars(said) | {"text": text, "digest": digest_of(text), "trigger_ids": list(said.trigger_ids)}
+    fact = tx.first(
+        Fact,
+        """insert into facts (id, text, digest, audience, initiative_id, confidence, author, source, trigger_ids)
+           values (:id, :text, :digest, :audience, :initiative_id, :confidence, :author, :source, :trigger_ids)
+           on conflict (workspace, digest, audience) where state = 'current' do nothing returning *""",
+        id=new_id("fct"), **fields,
+    )  # fmt: skip
+    if fact:
+        fact_index.add(tx, fact.id, fact.text, fact.audience)
+        chores.put(tx, "embed")
+    else:
+        sql = "select * from facts where digest = :digest and audience = :audience and state = 'current'"
+        fact = tx.one(Fact, sql, digest=fields["digest"], audience=said.audience)
+    for older in supersedes:
+        if older.id != fact.id:
+            supersede(tx, older, fact)
+    return fact
+
+
+def may_replace(newer: str, older: str) -> bool:
+    """By their audiences. What was said in private must not change what the team knows."""
+    return newer == older or (newer, older) == (audience.TEAM, audience.PUBLIC)
+
+
+def supersede(tx: Tx, older: Fact, newer: Fact) -> None:
+    sql = "update facts set state = 'superseded', superseded_by = :newer where id = :id and state = 'current'"
+    if tx.run(sql, id=older.id, newer=newer.id).rowcount:
+        fact_index.remove(tx, older.id)
+        tx.run(
+            """update sessions s set stale = true where role = 'router' and exists (
+                   select from entries where session_id = s.id and strpos(cast(body as text), :id) > 0)""",
+            id=older.id,
+        )
+
+
+def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
+    """Their words go: from here, from cards and answers that quote them, and from every context that showed them."""
+    ids = tx.values(
+        "update facts set state = 'forgotten', text = '' where id = any(:ids) and state <> 'forgotten' returning id",
+        ids=list(fact_ids),
+    )
+    if not ids:
+        return
+    for fact_id in ids:
+        fact_index.remove(tx, fact_id)
+    names = "|".join(ids)
+    tx.run(
+        """update cards set title = 'About a fact that was forgotten', content = '', proposal = '{}', choices = '{}',
+                            state = case when state = 'proposed' then 'superseded' else state end
+           where kind in ('fact', 'finding') and concat(content, note, proposal) ~ :names""",
+        names=names,
+    )
+    tx.run(
+        """update outbox set payload = '{}' where state = 'sent' and starts_with(key, 'say:') and worker_id is null
+             and created_at >= (select min(created_at) - interval '1 minute' from facts where id = any(:ids))
+             and payload ->> 'text' ~ :names""",
+        ids=ids, names=names,
+    )  # fmt: skip
+    tx.run(
+        "update briefings set text = regexp_replace(text, :line, '', 'gn') where text ~ :names",
+        names=names,
+        line=f"^.*({names}).*\n?",
+    )
+    retention_logs.renew_those_naming(tx, ids)
+
+
+def was_retired(tx: Tx, text: str, seen_by: str, since: datetime) -> bool:
+    """Whether these words were forgotten, or superseded, although something said at `since` still holds them."""
+    return bool(
+        tx.value(
+            """select exists (select from facts f where digest = :digest and state <> 'current' and audience = any(:audiences)
+                   and (state = 'forgotten' or (select created_at from facts where id = f.superseded_by) > :since))""",
+            digest=digest_of(text), audiences=audience.visible_to(seen_by), since=since,
+        )
+    )  # fmt: skip
+
+
+def is_known(tx: Tx, text: str, seen_by: str) -> bool:
+    sql = (
+        "select exists (select from facts where digest = :digest and state = 'current' and audience = any(:audiences))"
+    )
+    return bool(tx.value(sql, digest=digest_of(text), audiences=audience.visible_to(seen_by)))
+
+
+def find(tx: Tx, fact_id: str) -> Fact | None:
+    return tx.first(Fact, "select * from facts where id = :id", id=fact_id)
+
+
+def in_force(tx: Tx, fact_ids: Sequence[str], audiences: Sequence[str] | None) -> list[Fact]:
+    """In the order given. With no `audiences`, of every audience."""
+    found = tx.all(
+        Fact,
+        """select * from facts where id = any(:ids) and state = 'current'
+             and coalesce(audience = any(cast(:audiences as text[])), true)""",
+        ids=list(fact_ids), audiences=audiences and list(audiences),
+    )  # fmt: skip
+    return sorted(found, key=lambda fact: fact_ids.index(fact.id))
+
+
+def latest(tx: Tx, audiences: Sequence[str] | None, limit: int, offset: int = 0) -> list[Fact]:
+    return tx.all(
+        Fact,
+        """select * from facts where state = 'current' and coalesce(audience = any(cast(:audiences as text[])), true)
+           order by created_at desc limit :limit offset :offset""",
+        audiences=audiences and list(audiences), limit=limit, offset=offset,
+    )  # fmt: skip
+
+
+def of_initiative(tx: Tx, initiative_id: str, audiences: Sequence[str] | None, limit: int = 50) -> list[Fact]:
+    return tx.all(
+        Fact,
+        """select * from facts where initiative_id = :id and state = 'current'
+             and coalesce(audience = any(cast(:audiences as text[])), true) order by created_at desc limit :limit""",
+        id=initiative_id, audiences=audiences and list(audiences), limit=limit,
+    )  # fmt: skip
+
+
+def replaced_by(tx: Tx, fact_id: str) -> list[Fact]:
+    return tx.all(Fact, "select * from facts where superseded_by = :id order by created_at", id=fact_id)
+
+
+def resting_on(tx: Tx, trigger_ids: Sequence[str], sources: Sequence[str] = ()) -> list[str]:
+    sql = "select id from facts where state <> 'forgotten' and (trigger_ids && cast(:ids as text[]) or source = any(:sources))"
+    return tx.values(sql, ids=list(trigger_ids), sources=list(sources))

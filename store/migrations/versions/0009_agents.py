@@ -1,0 +1,10 @@
+"""Installed agents. The SQL stands in the file of the same name."""
+
+from store.migrate import run_sql_beside
+
+revision = "0009"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    run_sql_beside(__file__)

@@ -1,0 +1,10 @@
+"""MCP sessions and OAuth. The SQL stands in the file of the same name."""
+
+from store.migrate import run_sql_beside
+
+revision = "0013"
+down_revision = "0012"
+
+
+def upgrade() -> None:
+    run_sql_beside(__file__)

@@ -1,0 +1,39 @@
+"""What a Worker's session opens with: its agent's approved prompt, and its share of the memory."""
+
+from memory import invoke
+from memory.search import Query
+from store import audience, prompts, triggers, workers
+from store.database import Tx
+from workers.kit import Kit
+
+_PATIENCE = 5
+
+
+class Remembering:
+    def __init__(self, kit: Kit) -> None:
+        self._kit, self._queries = kit, list[Query]()
+        worker = kit.worker
+        with kit.lease.tx() as tx:
+            self.prompt: str = tx.value("select text from session_prompts where session_id = :id", id=worker.id)
+            if opening := self.prompt is None:
+                self.prompt = prompts.in_force(tx, kit.agent.name, kit.agent.prompt)
+                tx.run(
+                    "insert into session_prompts (session_id, text) values (:id, :text)", id=worker.id, text=self.prompt
+                )
+            if invoke.has_memory(tx):
+                request = triggers.get(tx, worker.trigger_id).text
+                self._queries = [Query(text[:2000]) for text in (request, f"{worker.title}\n{worker.brief}")]
+                opening = opening or not tx.value(
+                    "select exists (select from entries where session_id = :id)", id=worker.id
+                )
+        if opening and self._queries:
+            kit.site.learn_reach()
+            self._queries = [kit.search.prepare(query.text, _PATIENCE) for query in self._queries]
+
+    def context(self, tx: Tx, most_tokens: int) -> str:
+        if not self._queries:
+            return ""
+        worker, tokens = workers.get(tx, self._kit.worker.id), min(self._kit.config.settings.memory.tokens, most_tokens)
+        return invoke.context(
+            tx, self._kit.search, self._queries, audience.visible_to(worker.reach), tokens, worker.initiative_id
+        )

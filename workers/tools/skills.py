@@ -1,0 +1,10 @@
+"""An agent's skills, loaded on demand."""
+
+from typing import Any
+
+from kernel.tools import Tool
+from workers.kit import Kit
+
+
+def tools(kit: Kit) -> list[Tool[Any]]:
+    return []
