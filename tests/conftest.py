@@ -20,11 +20,21 @@ settings.register_profile("seeded", derandomize=True, max_examples=100, deadline
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests start first, so that no core is left waiting for one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     """A real server. Its `spola` database holds the schema, as a template."""
     with Embedded(tmp_path_factory.mktemp("postgres")) as server:
         server.ensure_postgres()
+        with psycopg.connect(server.admin_url, autocommit=True) as admin:
+            # Nothing here must outlast a crash: a test that kills PostgreSQL has `embedded_world`.
+            for setting in ("fsync", "synchronous_commit", "full_page_writes", "autovacuum"):
+                admin.execute(f"alter system set {setting} = off")
+            admin.execute("select pg_reload_conf()")
         template = Database(server.database_url, Redactor())
         migrate(template)
         template.close()
@@ -36,7 +46,7 @@ def database_url(postgres):
     """For a role that cannot bypass row-level security."""
     name = f"test_{secrets.token_hex(6)}"
     with psycopg.connect(postgres.admin_url, autocommit=True) as admin:
-        admin.execute(f"create database {name} template spola owner spola")
+        admin.execute(f"create database {name} template spola owner spola strategy file_copy")
         yield postgres.database_url.replace("/spola?", f"/{name}?")
         admin.execute(f"drop database {name} with (force)")
 

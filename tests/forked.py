@@ -6,15 +6,7 @@ import subprocess
 import sys
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        *(f"spola.daemon.{module}" for module in ("up", "edge_part", "router_part", "worker_part", "watchdog_part")),
-        "spola.cli.app",
-        "kernel.models.openai_chat",
-        "openai.resources.chat",
-        "tests.forked",
-    ]
-)
+_CONTEXT.set_forkserver_preload(["tests.preload"])
 
 
 def _main(arguments, env, cwd, output, errors):

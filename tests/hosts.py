@@ -11,13 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 from spola.daemon.embedded import Embedded
 from tests.forked import Forked
 from tests.hosts_network import Network
-from tests.world import SPOLA, toml, until
-
-
-def is_alive(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
+from tests.world import SPOLA, is_alive, toml, until
 
 
 def part_of(daemon, name):

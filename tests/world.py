@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import secrets
-import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+import redis
 
 from config.load import load
 from spola.daemon.embedded import Embedded
@@ -21,6 +22,7 @@ from tests.doubles.github import GitHubDouble
 from tests.doubles.model import ScriptedModel, call
 from tests.doubles.slack import MENTION, SlackDouble, signed
 from tests.forked import Forked
+from tests.ports import free_port
 from tests.repos import FIXED, make_repo
 
 SPOLA = str(Path(sys.executable).with_name("spola"))
@@ -33,22 +35,18 @@ DONE = call("report", status="done", text="The total is fixed.")
 
 def until(condition, seconds=40):
     """Returns the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never came true"
+        time.sleep(min(0.03 + waited / 10, 0.2))
     return value
 
 
-def _lives(process):
+def is_alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def toml(value):
@@ -109,7 +107,11 @@ class World:
         self.command = None  # Set it to start an installed program afresh, instead of forking.
         self.daemon = None
         self.http = httpx.Client(
-            base_url=f"http://127.0.0.1:{self.settings['server']['port']}", trust_env=False, timeout=30
+            base_url=f"http://127.0.0.1:{self.settings['server']['port']}",
+            trust_env=False,
+            timeout=30,
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),  # With no certificates, which are slow to read.
+            limits=httpx.Limits(keepalive_expiry=2),  # Well before the edge closes an idle connection, at 5 s.
         )
         self._database = None
 
@@ -127,6 +129,7 @@ class World:
 
     def start(self, *arguments, healthy=True):
         self.save()
+        self.github.looked.clear()
         self.daemon = self.spawn(["up", *arguments], self.folder / "daemon.log", self.folder / "daemon.log")
 
         def answers():
@@ -135,6 +138,10 @@ class World:
                 return self.http.get("/healthz").status_code == 200 or not healthy
 
         until(answers, 120)
+        github = self.settings["workspaces"].get("acme", {}).get("github", {})
+        if healthy and github.get("api_url") == self.github.url and github.get("repos"):
+            # Else the catch-up at start would race with the webhooks of whatever the test does next.
+            assert self.github.looked.wait(40), "the daemon never read GitHub's lists"
         return self
 
     @property
@@ -153,7 +160,7 @@ class World:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     act(process)
         self.daemon.wait()
-        until(lambda: not any(map(_lives, processes)))
+        until(lambda: not any(map(is_alive, processes)))
 
     def stop(self):
         self.daemon.terminate()
@@ -192,10 +199,18 @@ class World:
             return tx.values(statement, **parameters)
 
     def states(self):
-        return self.sql("select state from sessions where role = 'worker' order by created_at")
+        """Oldest first. Workers of one Router turn share their time, so their requests decide."""
+        return self.sql("""select s.state from sessions s join workers w using (workspace, id)
+                           join triggers t on t.id = w.trigger_id order by s.created_at, t.seq""")
 
     def worker_id(self):
         return until(lambda: self.sql("select id from workers"))[0]
+
+    def queued(self):
+        """The ready Workers that Redis holds. It may also hold a spare job for one that runs, so its length says less."""
+        with redis.Redis.from_url(Embedded(self.home).redis_url, decode_responses=True) as server:
+            offered = {job.partition("-")[0] for job in server.lrange("rq:queue:spola-acme", 0, -1)}
+        return offered & set(self.sql("select id from sessions where state = 'ready'"))
 
     def judged(self):
         until(lambda: not self.sql("select id from triggers where state = 'new'"))
@@ -225,13 +240,17 @@ class World:
     def posted(self, thread, words):
         return until(lambda: [post for post in self.slack.posts(thread) if words in post])
 
-    def sleepers(self):
-        """The `sleep` commands that this daemon's Workers are running."""
+    def running(self, name):
+        """This daemon's live processes of that name."""
         found = []
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
-                found += [process] if process.name() == "sleep" and process.status() != psutil.STATUS_ZOMBIE else []
+                found += [process] if process.name() == name and is_alive(process) else []
         return found
+
+    def sleepers(self):
+        """The `sleep` commands that this daemon's Workers are running."""
+        return self.running("sleep")
 
     def release_command(self):
         """Ends `WAIT` in every Worker that runs it."""

@@ -21,7 +21,8 @@ from spola.daemon import programs
 from tests.doubles.github_people import unmarked
 from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Double, Response, hang_up, once
-from tests.world import DONE, free_port, until
+from tests.ports import free_port
+from tests.world import DONE, until
 from triggers.github.poller import GitHubPoller
 
 VERSION = "0.12.2"

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from spola.cli.daemon import Role
-from tests.world import clean_environ, free_port, until
+from tests.ports import free_port
+from tests.world import clean_environ, until
 
 MANIFESTS = Path(__file__).parents[2] / "deploy" / "kubernetes"
 

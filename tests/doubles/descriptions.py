@@ -23,13 +23,20 @@ def _resolved(description, node):
     return node
 
 
+@cache
+def _errors(file, schema, value):
+    """Both come as JSON text, so that what many tests exchange is validated once."""
+    validator = OAS30Validator({**json.loads(schema), "components": _read(file)["components"]})
+    return [f"{error.json_path}: {error.message[:200]}" for error in validator.iter_errors(json.loads(value))]
+
+
 def github_mismatches(folder, exchanges):
-    description = _read(folder / "github-rest.subset.json")
+    description = _read(file := folder / "github-rest.subset.json")
 
     def check(what, holder, value):
         schema = _resolved(description, holder).get("content", {}).get("application/json", {}).get("schema")
-        validator = OAS30Validator({**(schema or {}), "components": description["components"]})
-        return [f"{what}: {error.json_path}: {error.message[:200]}" for error in validator.iter_errors(value)]
+        portless = re.sub(r"//127\.0\.0\.1:\d+", "//127.0.0.1", json.dumps(value))
+        return [f"{what}: {error}" for error in _errors(file, json.dumps(schema or {}), portless)]
 
     # A ref may hold slashes.
     patterns = {path: re.sub(r"\{\w+\}", "[^/]+", path.replace("{ref}", ".+")) for path in description["paths"]}

@@ -9,6 +9,7 @@ import os
 import re
 import secrets
 import subprocess
+import threading
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from urllib.parse import urlencode
@@ -27,6 +28,11 @@ REPO, TOKEN = "acme/shop", "ghp_tokenofthetestdouble0000000000"
 @cache
 def app_key():
     return rsa.generate_private_key(65537, 2048)
+
+
+def _app_pem():
+    form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return app_key().private_bytes(*form).decode()
 
 
 def problem(status, message, *errors):
@@ -76,6 +82,7 @@ class GitHubDouble(Double):
         self.issues_tokens = True
         self.frozen_at = None  # Set it, and everything carries that one timestamp.
         self.exchanges = []
+        self.looked = threading.Event()  # A poll has come to the last of the repository's lists, or was refused.
         self.log_host = None  # Started when a log is first asked for.
         self._ids = itertools.count(1000)
         number, ref = r"(\d+)", "(.+)"
@@ -113,10 +120,7 @@ class GitHubDouble(Double):
             self.violations += self.log_host.violations
 
     def settings(self, as_app=False):
-        key = app_key().private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-        identity = {"app_id": 1, "private_key": key.decode()} if as_app else {"token": TOKEN}
+        identity = {"app_id": 1, "private_key": _app_pem()} if as_app else {"token": TOKEN}
         return {"api_url": self.url, "repos": [REPO], **identity}
 
     def branches(self):
@@ -124,9 +128,11 @@ class GitHubDouble(Double):
 
     def head(self, branch):
         """Read from the files, because a process for each poll would slow every test."""
-        loose, packed = self.remote / "refs/heads" / branch, (self.remote / "packed-refs").read_text()
+        with contextlib.suppress(OSError):
+            return (self.remote / "refs/heads" / branch).read_text().strip()
+        packed = (self.remote / "packed-refs").read_text()
         found = re.search(rf"^(\w+) refs/heads/{re.escape(branch)}$", packed, re.MULTILINE)
-        return loose.read_text().strip() if loose.is_file() else found and found[1]
+        return found and found[1]
 
     def now(self):
         return self.frozen_at or f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
@@ -160,6 +166,12 @@ class GitHubDouble(Double):
         """A pull request remembers its head after the branch is deleted."""
         pull["head_sha"] = (not pull.get("fork") and self.head(pull["head"])) or pull["head_sha"]
         return self.shape(shapes.pull, pull | {"base_sha": self.head(pull["base"])})
+
+    def respond(self, request):
+        response = super().respond(request)
+        if request.path.endswith("/status") or (response.status >= 400 and not request.path.startswith("/git/")):
+            self.looked.set()
+        return response
 
     def handle(self, request):
         if request.path.startswith("/git/"):

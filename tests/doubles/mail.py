@@ -26,7 +26,8 @@ from aiosmtpd.smtp import AuthResult
 from imapclient import IMAPClient
 
 from tests.doubles.server import Double, Response
-from tests.world import free_port, until
+from tests.ports import free_port
+from tests.world import until
 
 US, LEAD, PASSWORD = "spola@example.com", "lead@example.com", "a-mailbox-password"
 SERVER_ID = "mx.example.com"

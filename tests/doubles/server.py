@@ -63,6 +63,9 @@ class Double:
             def serve(self):
                 url, headers = urlsplit(self.path), {name.lower(): value for name, value in self.headers.items()}
                 request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, self.read_body(headers))
+                if len(request.body) < int(headers.get("content-length", 0)):  # Its sender was killed in mid-request.
+                    self.close_connection = True
+                    return
                 double.log.append(request)
                 try:
                     response = double.respond(request)

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.world import free_port, until
+from tests.ports import free_port
+from tests.world import until
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin")
 _UID = 65531

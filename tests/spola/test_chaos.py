@@ -13,6 +13,7 @@ from tests.doubles.slack import BOT, BOT_ID
 from tests.world import World
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="it finds stray processes as a subreaper, which only Linux has")
 @pytest.mark.timeout(600)
 def test_every_request_ends_once_through_every_kind_of_fault():

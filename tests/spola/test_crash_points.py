@@ -19,6 +19,7 @@ def work(prompt):
     return (FIX, PUBLISH, DONE)[min(len(known), 2)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_each_request_ends_once_wherever_the_daemon_dies(world, shard):
     world.env["SPOLA_CRASH_POINTS"] = str(world.folder)

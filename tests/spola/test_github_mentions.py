@@ -203,7 +203,6 @@ def test_the_route_refuses_what_it_cannot_trust_or_read(world):
     assert post(b"{}") == (400, "the issue_comment event lacks the field 'comment'")
     assert post(b" " * (25 * 2**20 + 1))[0] == 413
     assert [post(b'{"zen": "x"}', "ping")[0], post(b"{}", "gollum")[0]] == [200, 200]
-    comments = "select id from triggers where kind = 'comment'"  # The catch-up at start may find the issue itself.
-    assert world.sql(comments) == []
+    assert world.sql("select id from triggers") == []
     assert [post(good.replace(b'"hi"', rb'"hi \u0000 \ud83d"'))[0], post(good)[0]] == [200, 200]
-    assert len(world.sql(comments)) == 1
+    assert len(world.sql("select id from triggers")) == 1

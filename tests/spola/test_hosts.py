@@ -8,14 +8,13 @@ import pytest
 import redis
 
 from config.redact import Redactor
-from spola.daemon.embedded import Embedded
 from store.database import Database, StoreDown
 from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Response
-from tests.hosts import Cluster, is_alive, part_of
+from tests.hosts import Cluster, part_of
 from tests.hosts_network import inside, why_no_namespaces
 from tests.repos import FIXED, git
-from tests.world import DONE, FIX, PUBLISH, Gate, until
+from tests.world import DONE, FIX, PUBLISH, Gate, is_alive, until
 
 COMMIT = call("shell", command="echo kept >committed.txt && git add committed.txt && git commit -qm 'Made on host A'")
 
@@ -109,6 +108,7 @@ def test_a_router_that_is_killed_in_mid_turn_is_relieved_by_the_other(world, clu
     assert world.slack.posts(thread).count("On it.") == 1
 
 
+@pytest.mark.long
 def test_a_task_begun_on_one_host_ends_on_another(namespaces, world, cluster):
     gate = Gate()
     look = call("shell", command="git status --short; git log -1 --format=%H")
@@ -130,6 +130,7 @@ def test_a_task_begun_on_one_host_ends_on_another(namespaces, world, cluster):
     assert on_b.split() == on_a.split()
 
 
+@pytest.mark.long
 def test_a_host_that_was_cut_off_writes_nothing_when_it_is_back(namespaces, world, cluster):
     gate = Gate()
     world.model.worker = steps(FIX, first_held(gate, PUBLISH), DONE)
@@ -225,7 +226,7 @@ def test_a_run_that_died_goes_on_before_the_work_that_waits(world):
     (sleeper,) = until(world.sleepers)
     for number in range(3):
         world.mention(f"task {number}")
-    until(lambda: redis.Redis.from_url(Embedded(world.home).redis_url).llen("rq:queue:spola-acme") >= 3)
+    until(lambda: len(world.queued()) == 3)
     next(parent for parent in sleeper.parents() if parent.ppid() == world.daemon.pid).kill()
 
     until(lambda: world.states() == ["done"] * 4)

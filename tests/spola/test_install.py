@@ -8,6 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.world import clean_environ
@@ -45,6 +46,7 @@ SHOWN = [
 ]
 
 
+@pytest.mark.long
 def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path):
     (wheel,) = WheelBuilder(str(PROJECT)).build(directory=str(tmp_path), versions=["standard"])
     assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {"spola"}

@@ -146,7 +146,7 @@ def test_a4_a_worker_parks_through_an_outage_and_a_401_is_named(world):
     world.model.worker = lambda prompt: error(401, "invalid key") if down and prompt.results else script(prompt)
     thread = world.start().mention("fix the total")
     world.posted(thread, "An admin needs to look")
-    until(lambda: "bwrap" not in {process.name() for process in world.processes()})
+    until(lambda: not world.running("bwrap"))
     down = False
     world.posted(thread, "/pull/1")
     assert len(world.posted(thread, "delayed")) == 1
@@ -201,4 +201,4 @@ def test_commits_and_pending_changes_outlive_the_loss_of_the_clone_and_the_mirro
     last = world.model.asked("worker")[-1]
     assert last.results[3] == "A commit\n D check.py\n M checkout.py\n[exit code 0]"
     assert "were restored" in last.text
-    assert world.sql("select count(*) from checkpoints") == [0]
+    until(lambda: world.sql("select count(*) from checkpoints") == [0])

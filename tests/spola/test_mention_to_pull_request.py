@@ -4,7 +4,6 @@ import itertools
 import json
 import signal
 
-import psutil
 import pytest
 import redis
 
@@ -13,7 +12,7 @@ from store.queue import WorkQueue
 from tests.doubles.model import APIS, call, dispatch, steps
 from tests.doubles.server import hang_up, once
 from tests.repos import FIXED, git
-from tests.world import DONE, FIX, PUBLISH, SPOLA, WAIT, Gate, until
+from tests.world import DONE, FIX, PUBLISH, SPOLA, WAIT, Gate, is_alive, until
 
 CHECK = call("shell", command="python3 check.py")
 
@@ -84,7 +83,7 @@ def test_it_survives_sigkill_of_every_process(embedded_world):
     )
     thread = world.start().mention("fix the total")
     until(world.sleepers)
-    assert {"postgres", "valkey-server", "bwrap"} <= {process.name() for process in world.processes()}
+    assert all(map(world.running, ("postgres", "valkey-server", "bwrap")))
     world.kill()
 
     assert_one_fix(world.start(), thread)
@@ -98,13 +97,9 @@ def test_sigterm_stops_everything_and_work_goes_on_afterwards(embedded_world):
     world.model.worker = steps(FIX, call("shell", command="sleep 600"), PUBLISH, DONE)
     thread = world.start().mention("fix the total")
     until(world.sleepers)
-    servers = [process for process in world.processes() if process.name() != "sleep"]
+    started = world.processes()
     world.stop()
-    until(
-        lambda: (
-            not [process for process in servers if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
-        )
-    )
+    until(lambda: not any(map(is_alive, started)))
     assert [worker["state"] for worker in world.json("workers", "list")] == ["ready"]
 
     assert_one_fix(world.start(), thread)
@@ -132,7 +127,7 @@ def test_x5_emptying_redis_loses_nothing_and_a_finished_job_is_a_no_op(world):
     until(world.sleepers)
     others = [world.mention(f"task {number}") for number in range(3)]
     server = redis.Redis.from_url(Embedded(world.home).redis_url)
-    until(lambda: server.llen("rq:queue:spola-acme") == 3)
+    until(lambda: len(world.queued()) == 3)
     server.flushall()
     world.release_command()
 
@@ -169,7 +164,7 @@ def test_a1_a_worker_that_keeps_dying_is_given_up(world):
     for _ in range(5):
         (sleeper,) = until(world.sleepers)
         next(parent for parent in sleeper.parents() if parent.ppid() == world.daemon.pid).kill()
-        until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)  # noqa: B023
+        until(lambda: not is_alive(sleeper))  # noqa: B023
 
     assert len(world.posted(thread, "died 5 times")) == 1
     assert world.states() == ["failed"]

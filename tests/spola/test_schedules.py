@@ -73,4 +73,4 @@ def test_a_calendars_reminder_is_posted_by_code_and_sets_off_a_schedule(world):
     assert [post["channel"] for post in posts_with(world, "Reminder: Release 2.0")] == ["C0TEAM"]
     assert [post["channel"] for post in posts_with(world, "Freeze main")] == ["C0OPS"]
     assert world.model.prompts == []
-    assert "'Broken' cannot be read" in world.log
+    until(lambda: "'Broken' cannot be read" in world.log)

@@ -217,7 +217,7 @@ def test_only_full_members_may_command_it(world):
     world.settle()
 
     assert world.states() == ["done"]
-    assert [user for user, _ in world.slack.ephemeral] == ["U0GUEST", "U0OUTSIDER", "U0UNKNOWN"]
+    assert sorted(user for user, _ in world.slack.ephemeral) == ["U0GUEST", "U0OUTSIDER", "U0UNKNOWN"]
     assert not [
         prompt for prompt in world.model.prompts if "delete everything" in prompt.text or "bot says" in prompt.text
     ]

@@ -1,7 +1,9 @@
 """What Workers do and may not do, against the running daemon and a scripted model."""
 
 import pytest
+import redis
 
+from spola.daemon.embedded import Embedded
 from tests.doubles.github import REPO, TOKEN
 from tests.doubles.model import APIS, Cut, call, dispatch, error, steps
 from tests.repos import FIXED, commit, git
@@ -215,7 +217,7 @@ def test_a_question_parks_the_worker_until_it_is_answered(world):
     )
     thread = world.start().mention("round the total")
     world.posted(thread, "Round up or down?")
-    until(lambda: "bwrap" not in {process.name() for process in world.processes()})
+    until(lambda: not world.running("bwrap"))
     assert world.states() == ["waiting"]
     world.say("down", thread=thread)
     world.settle()
@@ -332,8 +334,9 @@ def test_a_long_run_yields_its_slot_but_not_while_a_command_lives(world):
     world.model.worker = lambda prompt: slow(prompt) if "slow task" in prompt.text else DONE
     world.start().mention("slow task")
     until(lambda: len(world.model.asked("worker")) == 2)
+    redis.Redis.from_url(Embedded(world.home).redis_url).delete("rq:queue:spola-acme")  # A spare job would go first.
     world.mention("quick task")
-    until(lambda: len(world.states()) == 2)
+    until(world.queued)
     world.release_command()
     world.settle()
     assert ["slow task" in prompt.text for prompt in world.model.asked("worker")] == [True, True, True, False, True]

@@ -2,6 +2,7 @@
 
 import io
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -63,7 +64,7 @@ def test_it_is_never_root_and_sees_nothing_of_the_host(sandbox, tmp_path, kind, 
     variables = inside.run("env; cat /proc/1/environ").output
     assert "HOME=/home/worker" in variables
     assert [word for word in ("host-secret", "far-secret", "SSH_") if word in variables] == []
-    seconds = f"600.{os.getpid()}"
+    seconds = f"600.{secrets.randbelow(10**9)}"
     inside.start(f"sleep {seconds}", 600)
     sleepers = until(lambda: [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", seconds]])
     assert sleepers[0].uids().real != 0

@@ -1,0 +1,18 @@
+"""What the process that forks the tests' daemons has imported, libraries' own late imports included."""
+
+import gc
+from importlib import import_module
+
+from config.settings import Settings
+
+for name in (
+    *(f"spola.daemon.{module}" for module in ("up", "edge_part", "router_part", "worker_part", "watchdog_part")),
+    "spola.cli.app", "spola.__main__", "tests.forked", "kernel.models.openai_chat",
+    "openai.resources.chat.completions.completions", "httpcore2", "sqlalchemy.dialects.postgresql",
+    "uvicorn.protocols.http.auto", "uvicorn.lifespan.on", "anyio._backends._asyncio", "anyio.to_thread", "_strptime",
+    "rich.console", "rich.table",
+):  # fmt: skip
+    import_module(name)
+
+Settings.model_rebuild()
+gc.freeze()  # A collection in a fork would copy every page that holds an object.
