@@ -1,3 +1,4 @@
+import gc
 import secrets
 from datetime import UTC, datetime
 
@@ -23,6 +24,10 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The long tests start first, so that no core is left waiting for one at the end."""
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported stays, so no collection need walk it again.
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,7 @@
 import gc
 from importlib import import_module
 
-from config.settings import Settings
-
+gc.disable()
 for name in (
     *(f"spola.daemon.{module}" for module in ("up", "edge_part", "router_part", "worker_part", "watchdog_part")),
     "spola.cli.app", "spola.__main__", "tests.forked", "kernel.models.openai_chat",
@@ -14,5 +13,6 @@ for name in (
 ):  # fmt: skip
     import_module(name)
 
-Settings.model_rebuild()
+import_module("config.settings").Settings.model_rebuild()
 gc.freeze()  # A collection in a fork would copy every page that holds an object.
+gc.enable()

@@ -35,8 +35,10 @@ def github_mismatches(folder, exchanges):
 
     def check(what, holder, value):
         schema = _resolved(description, holder).get("content", {}).get("application/json", {}).get("schema")
+        if not schema:
+            return []
         portless = re.sub(r"//127\.0\.0\.1:\d+", "//127.0.0.1", json.dumps(value))
-        return [f"{what}: {error}" for error in _errors(file, json.dumps(schema or {}), portless)]
+        return [f"{what}: {error}" for error in _errors(file, json.dumps(schema), portless)]
 
     # A ref may hold slashes.
     patterns = {path: re.sub(r"\{\w+\}", "[^/]+", path.replace("{ref}", ".+")) for path in description["paths"]}
