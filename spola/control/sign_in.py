@@ -1,0 +1,97 @@
+"""Who may enter the console, by which link, and as whom."""
+
+from dataclasses import replace
+
+from config.load import Config
+from store import audience, audit, members, people, sign_ins
+from store.database import Database, Tx
+from store.members import Member
+from store.people import Forbidden, Person
+from store.sign_ins import Holder
+
+LINK_MINUTES = 15
+
+
+def link_for_operator(database: Database, config: Config, name: str) -> str:
+    return _link(database, config, dict.fromkeys(config.settings.workspaces, Holder(name=name)), name)
+
+
+def link_for_member(database: Database, config: Config, workspace: str, named: str, by: str) -> str:
+    """It also opens the other workspaces in which one of their identities is a member's."""
+    from spola.control.memory import memberships
+
+    with database.tx(workspace) as tx:
+        member = members.get(tx, named)
+    theirs = memberships(database, list(config.settings.workspaces), workspace, member)
+    return _link(database, config, {name: Holder(person.member_id) for name, person in theirs.items()}, by)
+
+
+def link_for_slack(tx: Tx, config: Config, person: Person) -> str:
+    """Whoever can read the link can use it, so it is only ever the answer to a direct message."""
+    asking = person.trigger
+    if not (asking and asking.source == "slack" and asking.detail.get("channel_type") == "im" and person.human):
+        raise Forbidden("a link to the console is given only in a direct message")
+    holder = Holder(person.member_id) if person.member_id else Holder(slack_user=asking.author, name=person.name)
+    return _issue(tx, config, sign_ins.new_secret(), holder, asking)
+
+
+def _link(database: Database, config: Config, holders: dict[str, Holder], by: str) -> str:
+    secret, url = sign_ins.new_secret(), ""
+    for workspace, holder in holders.items():
+        with database.tx(workspace) as tx:
+            url = _issue(tx, config, secret, holder, by)
+    return url
+
+
+def _issue(tx: Tx, config: Config, secret: str, holder: Holder, by: audit.Actor) -> str:
+    sign_ins.add(tx, "link", secret, holder, LINK_MINUTES * 60)
+    audit.record(tx, by, "console.link", holder.member_id)
+    return f"{config.settings.server.url}/sign-in/link/{secret}"
+
+
+def with_link(database: Database, config: Config, link: str) -> str | None:
+    """Spends the link. Returns the new session's secret."""
+    secret, opened = sign_ins.new_secret(), False
+    for workspace in config.settings.workspaces:
+        with database.tx(workspace) as tx:
+            if holder := sign_ins.take(tx, "link", link):
+                sign_ins.add(tx, "session", secret, holder, config.settings.console.session)
+                opened = True
+    return secret if opened else None
+
+
+def with_email(database: Database, config: Config, address: str) -> str | None:
+    """For an address that the identity provider has verified. None if it is no member's."""
+    secret, opened = sign_ins.new_secret(), False
+    for workspace in config.settings.workspaces:
+        with database.tx(workspace) as tx:
+            if member := members.with_identity(tx, members.identity("email", address)):
+                sign_ins.add(tx, "session", secret, Holder(member.id), config.settings.console.session)
+                audit.record(tx, member.name, "console.oidc", member.id)
+                opened = True
+    return secret if opened else None
+
+
+def sign_out(database: Database, config: Config, secret: str) -> None:
+    for workspace in config.settings.workspaces:
+        with database.tx(workspace) as tx:
+            sign_ins.take(tx, "session", secret)
+
+
+def person_of(tx: Tx, secret: str) -> Person | None:
+    """Read afresh each time, so that a removal or a new role holds from the next request."""
+    holder = sign_ins.session(tx, secret)
+    if holder is None:
+        return None
+    if holder.member_id:
+        member = members.with_id(tx, holder.member_id)
+        return people.of_member(tx, member) if member else None
+    assert holder.name is not None
+    if holder.slack_user is None:
+        # A browser is shared and looked over more readily than a shell, so other people's DMs stay out of it.
+        return replace(people.operator(holder.name), audiences=tuple(audience.visible_to(audience.TERMINAL)))
+    linked = members.identity("slack", holder.slack_user)
+    if member := members.with_identity(tx, linked):
+        return people.of_member(tx, member)
+    unlisted = Member(holder.slack_user.lower(), holder.name, "member", (linked,))
+    return replace(people.of_member(tx, unlisted), member_id=None)

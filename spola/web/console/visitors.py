@@ -1,0 +1,39 @@
+"""Who is behind a browser's request."""
+
+import hmac
+from dataclasses import dataclass
+
+from starlette.requests import Request
+
+from spola.control import sign_in
+from spola.web.front import Front
+from store.people import Person
+
+
+@dataclass(frozen=True)
+class Visitor:
+    people: dict[str, Person]  # By workspace, and never empty.
+    token: str  # Each form carries it back. Another site cannot know it.
+
+    def sent(self, request: Request, token: object) -> bool:
+        """Whether a form came from one of our own pages."""
+        ours = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
+        return ours and hmac.compare_digest(str(token).encode(errors="replace"), self.token.encode())
+
+
+def cookie_name(front: Front, purpose: str = "session") -> str:
+    """Browsers share cookies between the ports of a host. Over HTTPS, the prefix keeps sibling hosts from setting it."""
+    server = front.config.settings.server
+    return f"__Host-spola_{purpose}" if server.url.startswith("https:") else f"spola_{purpose}_{server.port}"
+
+
+def visitor(front: Front, request: Request) -> Visitor | None:
+    """It reads the store, so call it in a thread. With None, send them to /sign-in?next=PATH."""
+    if not (secret := request.cookies.get(cookie_name(front))):
+        return None
+    people = {}
+    for workspace in front.config.settings.workspaces:
+        with front.database.tx(workspace) as tx:
+            if person := sign_in.person_of(tx, secret):
+                people[workspace] = person
+    return Visitor(people, hmac.new(secret.encode(), b"forms", "sha256").hexdigest()) if people else None
