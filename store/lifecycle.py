@@ -1,6 +1,19 @@
 """A Worker's changes of state, each committed with what its requester is told."""
 
-from store import chores, claims, events, inbox, outbox, outcomes, sessions, subscriptions, triggers, workers
+from store import (
+    card_reviews,
+    chores,
+    claims,
+    delegations,
+    events,
+    inbox,
+    outbox,
+    outcomes,
+    sessions,
+    subscriptions,
+    triggers,
+    workers,
+)
 from store.database import Tx
 from store.ids import new_id
 from store.mandate import forbids_publishing
@@ -17,7 +30,7 @@ def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
     if text is not None:
         tx.run("update workers set progress = :text where id = :id", id=worker_id, text=tx.redact(text)[:500])
     worker = workers.get(tx, worker_id)
-    if worker.mandate.unasked:
+    if worker.mandate.unasked or not worker.faces_people:
         return
     line = f"{_LABELS.get(worker.state, 'Ended')}: {worker.title} (`{worker.id}`)"
     if worker.progress and not worker.ended:
@@ -31,6 +44,10 @@ def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
 
 def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
     """Ends the run. The outcome's outbox row commits with the state; the Router may still reword it."""
+    if status == "waiting" and delegations.is_waiting(tx, worker_id):
+        inbox.park(tx, worker_id)
+        show_progress(tx, worker_id, text)
+        return
     tx.run("update workers set outcome = :text, progress = '' where id = :id", id=worker_id, text=tx.redact(text))
     worker = workers.get(tx, worker_id)
     # Nobody would hear the question of a silent Worker, so it ends, unless it waits for an event.
@@ -49,8 +66,12 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
 def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
     sessions.set_state(tx, worker.id, state)
     subscriptions.drop_events(tx, worker.id)
-    chores.put(tx, "digest", worker.id)
-    events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")
+    if worker.faces_people:
+        chores.put(tx, "digest", worker.id)
+        events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")
+    ended = workers.get(tx, worker.id)
+    card_reviews.after_end(tx, ended)
+    delegations.after_end(tx, ended)
 
 
 def _return_mail(tx: Tx, worker_id: str) -> None:
@@ -132,10 +153,10 @@ def stop(tx: Tx, worker_id: str, why: str, tell: bool = True) -> bool:
     worker = workers.lock(tx, worker_id)
     if worker.ended:
         return False
-    _end(tx, worker, "stopped")
     tx.run("update workers set outcome = :why where id = :id", id=worker_id, why=why)
     inbox.mark(tx, inbox.open_mail(tx, worker_id), "read")
     outbox.cancel_unsent(tx, worker_id, ("say", "publish", "review", "rerun"))
+    _end(tx, worker, "stopped")
     show_progress(tx, worker_id)
     if tell and not outcomes.is_silent(worker, "waiting"):
         payload = {"text": f"Stopped: {worker.title} (`{worker.id}`). {why}"}

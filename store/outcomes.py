@@ -18,6 +18,8 @@ _HEADINGS = {"done": "Done", "failed": "I could not finish", "waiting": "Waiting
 
 def is_silent(worker: Worker, status: Ending) -> bool:
     """Unasked work speaks only when it has something to show, or leaves a build red."""
+    if not worker.faces_people:
+        return True
     if not worker.mandate.unasked or worker.pull_url:
         return False
     return not ((status == "done" and not worker.mandate.write) or (status == "failed" and worker.fixes))

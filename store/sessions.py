@@ -28,6 +28,7 @@ class Session:
     fence: int
     crashes: int
     delays: int
+    root: str | None  # The Worker at the top of its tree, unless it is that one.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Lease:
     def tx(self) -> Iterator[Tx]:
         """A transaction that holds the session's row, and renews the lease, or else raises LeaseLost."""
         with self.database.tx(self.workspace) as tx:
+            if self.session.root:
+                tx.run("select from sessions where id = :id for no key update", id=self.session.root)
             renewed = tx.run(
                 """update sessions set lease_until = now() + make_interval(secs => :seconds)
                    where id = :id and fence = :fence and state = 'running'""",
@@ -50,10 +53,11 @@ class Lease:
             yield tx
 
 
-def create(tx: Tx, session_id: str, role: Role, audience: str) -> None:
+def create(tx: Tx, session_id: str, role: Role, audience: str, parent: str | None = None) -> None:
     tx.run(
-        "insert into sessions (id, role, audience, state) values (:id, :role, :audience, 'ready')",
-        id=session_id, role=role, audience=audience,
+        """insert into sessions (id, role, audience, state, root)
+           values (:id, :role, :audience, 'ready', (select coalesce(root, id) from sessions where id = :parent))""",
+        id=session_id, role=role, audience=audience, parent=parent,
     )  # fmt: skip
     tx.wake(role, session_id)
 
@@ -105,8 +109,18 @@ def _agent_is_full(tx: Tx, worker_id: str, caps: Mapping[str, int]) -> bool:
 
 
 def lock(tx: Tx, session_id: str) -> Session:
-    """Mail, parking and stopping all take this lock first, so none of them misses another."""
-    return tx.one(Session, "select * from sessions where id = :id for no key update", id=session_id)
+    """Mail, parking and stopping all take this lock first, so none of them misses another.
+
+    The root of a tree is locked before any Worker in it. Whoever holds one may therefore lock the rest in any order.
+    """
+    return tx.one(
+        Session,
+        """with held as materialized (
+               select * from sessions where id in (:id, (select root from sessions where id = :id))
+               order by root nulls first for no key update)
+           select * from held where id = :id""",
+        id=session_id,
+    )
 
 
 def lock_routers(tx: Tx) -> None:

@@ -14,7 +14,7 @@ from store.ids import new_id
 from store.mandate import Mandate
 from store.triggers import Trigger
 
-_SELECT = """select w.*, s.state, s.audience, s.created_at, s.updated_at
+_SELECT = """select w.*, s.state, s.audience, coalesce(s.root, s.id) as root, s.created_at, s.updated_at
              from workers w join sessions s using (workspace, id) """
 
 
@@ -35,6 +35,9 @@ class Worker:
     id: str
     state: sessions.State
     parent: str | None
+    root: str  # The top of its tree, which may be itself.
+    quiet: bool
+    priority: int
     agent: str
     initiative_id: str | None
     audience: str
@@ -69,6 +72,11 @@ class Worker:
         return self.state in sessions.ENDED
 
     @property
+    def faces_people(self) -> bool:
+        """A child is heard by its parent alone, and a quiet Worker by the code that started it."""
+        return not (self.parent or self.quiet)
+
+    @property
     def tends_a_pull(self) -> bool:
         """Its own pull request is open, so what happens there wakes it, even after it has ended."""
         return self.pull_state == "open" and self.state != "stopped"
@@ -88,23 +96,32 @@ def create(
     *,
     agent: str = "coder",
     initiative_id: str | None = None,
+    priority: int | None = None,
+    parent: Worker | None = None,
+    quiet: bool = False,
 ) -> Worker:
+    """Under a `parent` it shares that one's lock, budget and audience, and by default its priority."""
     worker_id, title = new_id("wrk"), tx.redact(title)
     # Until its repository is known to be private, a Worker is treated as one that publishes to the world.
     reach = request.audience if repo is None else audience.PUBLIC
-    sessions.create(tx, worker_id, "worker", request.audience)
+    if parent:
+        sessions.lock(tx, parent.id)
+    above = parent.id if parent else None
+    sessions.create(tx, worker_id, "worker", parent.audience if parent else request.audience, above)
     tx.run(
         """insert into workers (id, trigger_id, thread_id, requester, requester_name, title, brief, repo, mandate,
-                                reach, branch, agent, initiative_id)
+                                reach, branch, agent, initiative_id, parent, quiet, priority)
            values (:id, :trigger, :thread, :requester, :name, :title, :brief, :repo, :mandate, :reach, :branch, :agent,
-                   :initiative)""",
+                   :initiative, :parent, :quiet, :priority)""",
         id=worker_id, trigger=request.id, thread=request.thread_id, requester=request.author, name=request.author_name,
         title=title, brief=tx.redact(brief), repo=repo, mandate=mandate, reach=reach, branch=_branch(title, worker_id),
-        agent=agent, initiative=initiative_id,
+        agent=agent, initiative=initiative_id, parent=above, quiet=quiet,
+        priority=priority if priority is not None else parent.priority if parent else 0,
     )  # fmt: skip
-    subscriptions.follow(tx, worker_id, request.thread_id)
-    if repo and repo == request.detail.get("repo"):
-        _attach(tx, worker_id, request)
+    if not (parent or quiet):
+        subscriptions.follow(tx, worker_id, request.thread_id)
+        if repo and repo == request.detail.get("repo"):
+            _attach(tx, worker_id, request)
     return get(tx, worker_id)
 
 
@@ -149,12 +166,24 @@ def live(tx: Tx) -> list[Worker]:
     return tx.all(Worker, _SELECT + "where s.state not in ('done', 'failed', 'stopped') order by s.created_at")
 
 
+def outranking(tx: Tx, worker_id: str) -> list[str]:
+    """The Workers that are ready for a slot and go before this one, the most urgent first."""
+    return tx.values(
+        """select id from sessions s join workers w using (workspace, id)
+           where s.state = 'ready' and s.not_before <= now() and w.priority > (
+               select priority from workers join sessions using (workspace, id)
+               where id = :id and state = 'ready')
+           order by w.priority desc, s.updated_at""",
+        id=worker_id,
+    )
+
+
 def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
     """The live Workers that an audience may see, then those that ended in the last day."""
     return tx.all(
         Worker,
         _SELECT
-        + """where s.role = 'worker' and s.audience = any(:audiences)
+        + """where s.role = 'worker' and parent is null and not quiet and s.audience = any(:audiences)
                and (s.state not in ('done', 'failed', 'stopped') or s.updated_at > now() - interval '1 day')
              order by s.state in ('done', 'failed', 'stopped'), s.updated_at desc limit :limit""",
         audiences=audience.visible_to(seen_by), limit=limit,
@@ -174,6 +203,12 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str]) -> list[Worke
 
 
 def started_by(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
+    """Those that answer these requests."""
+    return [worker for worker in serving(tx, trigger_ids) if worker.faces_people]
+
+
+def serving(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
+    """All that work on these requests, children and quiet ones too."""
     return tx.all(
         Worker,
         _SELECT + "where trigger_id = any(:ids) or first_trigger_id = any(:ids) order by s.created_at",

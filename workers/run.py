@@ -48,7 +48,18 @@ class Runner:
     problem: str | None = None  # Why no sandbox can start here.
 
     def __call__(self, workspace: str, worker_id: str) -> None:
-        """A job for a Worker that has ended, or that another slot holds, does nothing."""
+        """A job for a Worker that has ended, or that another slot holds, does nothing.
+
+        Workers of a higher priority take the slot first. Meanwhile the sweep offers this one to the other slots.
+        """
+        with contextlib.suppress(StoreDown):
+            with self.database.tx(workspace) as tx:
+                before = workers.outranking(tx, worker_id)
+            for next_id in (*before, worker_id):
+                if not self.draining.is_set():
+                    self._take(workspace, next_id)
+
+    def _take(self, workspace: str, worker_id: str) -> None:
         caps: dict[str, int] = {
             name: agent.concurrency for name, agent in self.config.settings.agents.items() if agent.concurrency
         }
@@ -120,7 +131,8 @@ class Runner:
             worker = workers.get(tx, lease.session.id)
             if outage:
                 workers.count_step(tx, worker.id, -1)
-                outbox.notice(tx, triggers.get(tx, worker.trigger_id), "model", outage.notice)
+                if not worker.quiet:
+                    outbox.notice(tx, triggers.get(tx, worker.trigger_id), "model", outage.notice)
                 sessions.delay(tx, lease.session, outage.retry_after)
             elif isinstance(error, LimitReached):
                 lifecycle.report(

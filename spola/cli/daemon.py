@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, settings
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, person, settings
 
 
 class Role(StrEnum):
@@ -113,7 +113,7 @@ def _set_paused(paused: bool, config: Path | None, workspace: str | None, json: 
     with open_stores(loaded) as stores:
         for name in names:
             with stores.database.tx(name) as tx:
-                affected += steering.set_paused(tx, paused)
+                affected += steering.set_paused(tx, person(), paused)
     if json:
         output.as_json({"paused": paused, "workspaces": names, "workers": [worker.id for worker in affected]})
         return

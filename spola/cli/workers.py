@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, settings, transaction
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, person, settings, transaction
 
 if TYPE_CHECKING:
     from store.entries import Line
@@ -43,7 +43,7 @@ def show(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceNam
         from spola.control import steering
         from store import spend, workers
 
-        worker = steering.find(tx, worker_id)
+        worker = steering.find(tx, person(), worker_id)
         tree = workers.folder_of(settings(config).home, tx.workspace, worker.id) / "tree"
         usage = spend.of_session(tx, worker.id)
     data = asdict(worker) | {"clone": str(tree) if tree.exists() else None, "usage": usage}
@@ -90,7 +90,7 @@ def logs(
     with open_stores(loaded) as stores:
         while True:
             with stores.database.tx(name) as tx:
-                worker = steering.find(tx, worker_id)
+                worker = steering.find(tx, person(), worker_id)
                 fresh = entries.after(tx, worker.id, lines[-1].seq if lines else 0)
             lines += fresh
             for line in () if json else fresh:
@@ -124,7 +124,7 @@ def steer(
     with transaction(config, workspace) as tx:
         from spola.control import steering
 
-        worker = steering.steer(tx, worker_id, text, operator())
+        worker = steering.steer(tx, person(), worker_id, text)
     _confirm(worker, "has your instruction", json)
 
 
@@ -134,7 +134,7 @@ def stop(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceNam
     with transaction(config, workspace) as tx:
         from spola.control import steering
 
-        worker = steering.stop(tx, worker_id, operator())
+        worker = steering.stop(tx, person(), worker_id)
     _confirm(worker, "is stopped", json)
 
 
@@ -146,7 +146,7 @@ def suspend(
     with transaction(config, workspace) as tx:
         from spola.control import steering
 
-        worker = steering.suspend(tx, worker_id, operator())
+        worker = steering.suspend(tx, person(), worker_id)
     _confirm(worker, "is suspended", json)
 
 
@@ -158,7 +158,7 @@ def resume(
     with transaction(config, workspace) as tx:
         from spola.control import steering
 
-        worker = steering.resume(tx, worker_id, operator())
+        worker = steering.resume(tx, person(), worker_id)
     _confirm(worker, "goes on", json)
 
 

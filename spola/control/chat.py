@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from router.commands import Command
 from spola.control import steering, why
-from store import audience, audit, inbox, lifecycle, outbox, sessions, threads, triggers, workers, workspaces
+from store import audience, audit, inbox, lifecycle, outbox, people, sessions, threads, triggers, workers, workspaces
 from store.database import Tx
 from store.triggers import Origin, Trigger
 from store.workers import Worker
@@ -28,7 +28,7 @@ def obey(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> None:
             f"From chat, `{command.name}` acts on everything. For one Worker, use `spola workers suspend` or `resume`."
         )
     else:
-        steering.set_paused(tx, command.name == "pause", trigger)
+        steering.set_paused(tx, people.of_trigger(tx, trigger, origin.admin), command.name == "pause")
         answer = (
             "Paused. I keep what arrives, and do nothing until `resume`." if command.name == "pause" else "Resumed."
         )
@@ -92,6 +92,6 @@ def _stop(tx: Tx, trigger: Trigger, origin: Origin, argument: str | None) -> str
     if unread:
         lines.append(f"- {len(unread)} request(s) that I had not begun")
     if everything:
-        steering.set_paused(tx, True, trigger)
+        steering.set_paused(tx, people.of_trigger(tx, trigger, origin.admin), True)
         lines.append("\nI am paused until an admin says `resume`.")
     return "\n".join(lines)
