@@ -1,7 +1,50 @@
 """An MCP server whose tools Workers may use."""
 
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic import Field, StringConstraints, model_validator
+
 from config.section import Section
+from config.values import Duration, Folded, ProtectedAddress
+
+Exposure = Literal["public", "outside", "forks"]
+_Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$")]
 
 
 class McpServer(Section):
-    pass
+    command: Annotated[str, Field(min_length=1)] | None = None
+    args: tuple[str, ...] = ()
+    env: dict[_Name, str] = Field(default_factory=dict, repr=False)
+    url: ProtectedAddress | None = Field(None, repr=False)
+    headers: dict[_Name, str] = Field(default_factory=dict, repr=False)
+    read_only: tuple[Annotated[str, Folded], ...] = ()  # Patterns of the server's own names for its tools.
+    trust_annotations: bool = False
+    open_to: tuple[Annotated[Exposure, Folded], ...] = ()
+    start_timeout: Duration = 20
+    timeout: Duration = 120
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("takes either command (stdio) or url (HTTP)")
+        if self.command and self.headers:
+            raise ValueError("has headers, which go with url; a command takes env")
+        if self.url and (self.args or self.env):
+            raise ValueError("has args or env, which go with command; a url takes headers")
+        for name, value in self.headers.items():
+            if not (value.isascii() and value.isprintable()):
+                raise ValueError(f"the header {name} may hold only printable ASCII, on one line")
+        return self
+
+    def variables(self) -> Iterator[tuple[str, str]]:
+        """All that it is given, each under a name from which the redactor can tell whether it is a secret."""
+        for name, value in (*self.env.items(), *self.headers.items(), *parse_qsl(urlsplit(self.url or "").query)):
+            yield name.replace("-", "_"), value
+            if name.lower() in ("authorization", "cookie"):
+                yield "TOKEN", value.rpartition(" ")[2]
+        for value in (self.url or "", *self.env.values(), *self.args):
+            if password := re.search(r"://[^/\s:@]*:([^/\s@]+)@", value):
+                yield from (("PASSWORD", password[1]), ("PASSWORD", unquote(password[1])))
