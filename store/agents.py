@@ -1,16 +1,134 @@
-"""The agents of a workspace: those that Spola ships, and those installed in it."""
+"""The agents of a workspace: those that Spola ships, and those installed in it, which stand over them."""
 
-from config.agent_folders import Agent, shipped
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from config import agent_folders
+from config.agent_files import MANIFEST, BadFolder, Files
+from config.agent_folders import Agent, shipped, shipped_files
 from config.errors import UsageError
+from config.settings import Settings
+from store import filters, subscriptions
 from store.database import Tx
+from store.subscriptions import Subscription
+
+_INSTALLED = "select name, origin, digest, installed_by, installed_at from agents"
+
+
+@dataclass(frozen=True)
+class Origin:
+    location: str  # A catalogue's address with no password in it, or a folder's path.
+    catalogue: str | None = None  # Its name, if the settings have it.
+    name: str | None = None  # The agent's name there.
+    commit: str | None = None  # None for a folder.
+
+
+@dataclass(frozen=True)
+class Installed:
+    name: str
+    origin: Origin
+    digest: str
+    installed_by: str
+    installed_at: datetime
+
+
+@dataclass(frozen=True)
+class _Row:
+    agent: Agent
+
+
+def parse(name: str, files: Files) -> Agent:
+    agent = agent_folders.parse(name, files)
+    for pattern in agent.subscriptions:
+        try:
+            filters.parse(pattern)
+        except UsageError as error:
+            raise BadFolder(f"{MANIFEST}: subscriptions: {error}") from None
+    return agent
 
 
 def every(tx: Tx) -> list[Agent]:
-    return list(shipped().values())
+    rows = tx.all(_Row, "select agent from agents order by name")
+    return list((shipped() | {row.agent.name: row.agent for row in rows}).values())
+
+
+def find(tx: Tx, name: str) -> Agent | None:
+    """It cannot be removed until this transaction ends, so a Worker or a schedule made in it has its agent."""
+    name = name.strip().lower()
+    row = tx.first(_Row, "select agent from agents where name = :name for key share", name=name)
+    return row.agent if row else shipped().get(name)
 
 
 def get(tx: Tx, name: str) -> Agent:
-    found = {agent.name: agent for agent in every(tx)}
-    if name.strip().lower() not in found:
-        raise UsageError(f"there is no agent {name[:80]!r}; the agents are: {', '.join(found)}")
-    return found[name.strip().lower()]
+    if agent := find(tx, name):
+        return agent
+    raise UsageError(f"there is no agent {name[:80]!r}; the agents are: {', '.join(agent.name for agent in every(tx))}")
+
+
+def files(tx: Tx, name: str) -> dict[str, bytes]:
+    packed = tx.value("select files from agents where name = :name", name=name)
+    return unpack(packed) if packed else shipped_files(name) if name in shipped() else {}
+
+
+def subscribe(tx: Tx, worker_id: str, name: str) -> None:
+    """Gives a new Worker the subscriptions of its agent."""
+    for pattern in get(tx, name).subscriptions:
+        subscriptions.put(tx, Subscription(worker_id, None, pattern))
+
+
+def caps(tx: Tx, settings: Settings) -> dict[str, int]:
+    """How many Workers of each agent may run at once: the lower of the settings' cap and the folder's."""
+    found = {name: agent.concurrency for name, agent in settings.agents.items() if agent.concurrency}
+    for agent in every(tx):
+        if own := agent.limits.get("concurrency"):
+            found[agent.name] = min(own, found.get(agent.name, own))
+    return found
+
+
+def installed(tx: Tx) -> dict[str, Installed]:
+    return {row.name: row for row in tx.all(Installed, f"{_INSTALLED} order by name")}
+
+
+def lock(tx: Tx, name: str) -> Installed | None:
+    """Taken after the agent's card, by whatever changes it."""
+    return tx.first(Installed, f"{_INSTALLED} where name = :name for update", name=name)
+
+
+def put(tx: Tx, agent: Agent, folder: Files, origin: Origin, by: str) -> None:
+    tx.run(
+        """insert into agents (name, agent, files, origin, digest, installed_by)
+           values (:name, :agent, :files, :origin, :digest, :by)
+           on conflict (workspace, name) do update set agent = excluded.agent, files = excluded.files,
+               origin = excluded.origin, digest = excluded.digest, installed_by = :by, installed_at = now()""",
+        name=agent.name, agent=agent, files=pack(folder), origin=origin, digest=digest(folder), by=by,
+    )  # fmt: skip
+
+
+def delete(tx: Tx, name: str) -> None:
+    tx.run("delete from agents where name = :name", name=name)
+
+
+def users(tx: Tx, name: str) -> list[str]:
+    """The ids of the Workers and schedules that will still need it."""
+    return tx.values(
+        """select id from workers join sessions using (workspace, id)
+           where agent = :name and state <> 'stopped' and (state not in ('done', 'failed') or pull_state = 'open')
+           union all select id from schedules where agent = :name and state in ('active', 'paused') order by id""",
+        name=name,
+    )
+
+
+def pack(folder: Files) -> dict[str, str]:
+    return {path: base64.b64encode(content).decode() for path, content in folder.items()}
+
+
+def unpack(packed: Mapping[str, str]) -> dict[str, bytes]:
+    return {path: base64.b64decode(content) for path, content in sorted(packed.items())}
+
+
+def digest(folder: Files) -> str:
+    return hashlib.sha256(json.dumps(pack(folder), sort_keys=True).encode()).hexdigest()
