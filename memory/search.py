@@ -1,11 +1,11 @@
 """Finds the facts that bear on a question."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from config.load import Config
-from store import facts
+from memory.search_words import Wording
+from store import fact_index, facts
 from store.database import Database, Tx
 from store.facts import Fact
 
@@ -35,11 +35,9 @@ class Search:
 
     def find(self, tx: Tx, query: Query, audiences: Sequence[str] | None, limit: int) -> Found:
         """Facts in force that bear on it, the best first. With no `audiences`, of every audience."""
-        ids = tx.values(
-            """select id from facts, to_tsquery('english', :words) wanted where to_tsvector('english', text) @@ wanted
-               order by ts_rank(to_tsvector('english', text), wanted) desc""",
-            words=" | ".join(re.findall(r"[^\W_]+", query.text)[:200]),
-        )
+        wording = Wording(tx, query.text, audiences)
+        matches = {entry.fact_id: wording.match(entry) for entry in fact_index.entries(tx, wording.candidates())}
+        ids = sorted((key for key in matches if matches[key].telling), key=lambda key: -matches[key].score)
         return Found(facts.in_force(tx, ids, audiences)[:limit])
 
     def catch_up(self, workspace: str) -> bool:

@@ -1,11 +1,75 @@
-"""The indexes that find facts in force."""
+"""The index that finds facts in force by their terms. No read of it grows with the number of facts that have a term."""
 
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from store import lexemes
 from store.database import Tx
+
+EVERY_FACT = "*"  # A term that each fact has, so that they are counted like any other.
+_KEYS = 2**63
+_SAMPLE = 128
+VISIBLE = "coalesce(audience = any(cast(:audiences as text[])), true)"
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: int
+    fact_id: str
+    terms: frozenset[str]
+
+
+def key_of(fact_id: str) -> int:
+    return int.from_bytes(hashlib.sha256(fact_id.encode()).digest()[:8]) % _KEYS
 
 
 def add(tx: Tx, fact_id: str, text: str, audience: str) -> None:
     """In the transaction that stores the fact."""
+    tx.run(
+        """with entry as (
+               insert into fact_index (key, fact_id, audience, terms) values (:key, :id, :audience, :terms) returning *)
+           insert into fact_terms (term, key, audience) select unnest(terms), key, audience from entry""",
+        key=key_of(fact_id), id=fact_id, audience=audience, terms=[EVERY_FACT, *lexemes.of_fact(tx, text)],
+    )  # fmt: skip
 
 
 def remove(tx: Tx, fact_id: str) -> None:
-    """When it is superseded or forgotten."""
+    """When it is superseded or forgotten. Its vector goes with it."""
+    if terms := tx.value("delete from fact_index where key = :key returning terms", key=key_of(fact_id)):
+        tx.run("delete from fact_terms where term = any(:terms) and key = :key", terms=terms, key=key_of(fact_id))
+
+
+def counts(tx: Tx, terms: Iterable[str], audiences: Sequence[str] | None) -> dict[str, float]:
+    """How many facts have each term. Beyond a sample it is estimated, from how densely the sample's keys lie."""
+    rows = tx.run(
+        f"""select wanted, found, highest from unnest(string_to_array(:terms, ' ')) wanted, lateral (
+                select count(*) found, max(key) highest from (
+                    select key from fact_terms where term = wanted and {VISIBLE} order by key limit {_SAMPLE}) sample) c
+            where found > 0""",
+        terms=" ".join(terms), audiences=_listed(audiences),
+    )  # fmt: skip
+    return {term: found if found < _SAMPLE else _SAMPLE * _KEYS / highest for term, found, highest in rows}
+
+
+def holding(tx: Tx, weights: Mapping[str, float], audiences: Sequence[str] | None, each: int, limit: int) -> list[int]:
+    """The keys of the facts whose terms weigh most, out of `each` for each term."""
+    return tx.values(
+        f"""select key from unnest(cast(:terms as text[]), cast(:weights as float8[])) asked (wanted, weight), lateral (
+                select key from fact_terms where term = wanted and {VISIBLE} order by key limit :each) postings
+            group by key order by sum(weight) desc, key limit :limit""",
+        terms=list(weights), weights=list(weights.values()), audiences=_listed(audiences), each=each, limit=limit,
+    )  # fmt: skip
+
+
+def entries(tx: Tx, keys: Iterable[int]) -> list[Entry]:
+    rows = tx.run(
+        """select key, fact_id, array_to_string(terms, ' ') from unnest(cast(:keys as bigint[])) wanted,
+                  lateral (select * from fact_index where key = wanted limit 1) entry""",
+        keys=list(keys),
+    )
+    return [Entry(key, fact_id, frozenset(terms.split(" "))) for key, fact_id, terms in rows]
+
+
+def _listed(audiences: Sequence[str] | None) -> list[str] | None:
+    return None if audiences is None else list(audiences)
