@@ -63,7 +63,7 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
             _light(settings, role, router, environ) for role in ("policy", "watchdog", "memory")
         )
     except ValidationError as error:
-        problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
+        problems = "\n".join(f"  {explain(problem)}" for problem in error.errors())
         raise SettingsError(f"{file} has wrong settings:\n{problems}") from None
     except SettingsError as error:
         raise SettingsError(f"{file}: {error}") from None
@@ -119,10 +119,10 @@ def _dotted(path: Sequence[str | int]) -> str:
     return ".".join(part if re.fullmatch(r"[\w-]+", part) else f'"{part}"' for part in parts)
 
 
-def _explain(problem: ErrorDetails) -> str:
+def explain(problem: ErrorDetails, root: type[BaseModel] = Settings) -> str:
     key = _dotted(problem["loc"])
     if problem["type"] == "extra_forbidden":
-        known = _keys_at(problem["loc"][:-1])
+        known = _keys_at(root, problem["loc"][:-1])
         close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, n=1)
         return f"{key}: unknown key; " + (f"did you mean {close[0]}?" if close else f"known here: {', '.join(known)}")
     wording = {
@@ -135,8 +135,8 @@ def _explain(problem: ErrorDetails) -> str:
     return f"{key}: {wording.get(problem['type'], message)}" if key else message
 
 
-def _keys_at(path: Sequence[str | int]) -> list[str]:
-    kind: Any = Settings
+def _keys_at(root: type[BaseModel], path: Sequence[str | int]) -> list[str]:
+    kind: Any = root
     for part in path:
         if isinstance(part, int):
             continue

@@ -29,6 +29,7 @@ class Redactor:
         variables = [*environ.items()]
         for workspace in settings.workspaces.values():
             variables += [pair for space in workspace.spaces.values() for pair in space.env.items()]
+            variables += [pair for server in workspace.mcp.values() for pair in server.variables()]
         named = (value for name, value in variables if _SECRET_NAME.search(name) and not value.startswith("/"))
         return cls([*_secrets_in(settings), *named])
 

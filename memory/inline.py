@@ -112,7 +112,7 @@ def conversation(tx: Tx, thread_id: str) -> list[Trigger | outbox.Row]:
         ):
             wordings[item.ref] = item.text
             said.append(item)
-    ours = [row for row in outbox.of_thread(tx, thread_id) if row.kind == "say" and row.state == "sent" and row.payload]
+    ours = [row for row in outbox.of_thread(tx, thread_id) if _is_talk(row)]
     # A source's clock is not ours, so a post of ours goes before the first message that we received after it.
     for row in ours:
         later = (
@@ -122,6 +122,12 @@ def conversation(tx: Tx, thread_id: str) -> list[Trigger | outbox.Row]:
         )
         said.insert(next(later, len(said)), row)
     return said
+
+
+def _is_talk(row: outbox.Row) -> bool:
+    """No model is shown a sign-in link, or a card of the review queue, which may hold what nobody has approved."""
+    hidden = row.payload.get("secret") or ("card" in row.payload and not row.worker_id)
+    return row.kind == "say" and row.state == "sent" and bool(row.payload) and not hidden
 
 
 def earlier(tx: Tx, thread_id: str, skip: Collection[str], limit: int) -> str:

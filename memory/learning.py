@@ -48,12 +48,17 @@ def learn(
     wanted = Proposal(
         kind="fact", title=f"Remember: {said.text[:200]}", audience=said.audience, trigger_ids=said.trigger_ids,
         content="\n".join(content + (["It would replace:", *map(fact_line, older)] if older else [])),
-        proposal={"fact": asdict(said), "supersedes": [fact.id for fact in older]}, key=card_key(said.text, said.audience),
+        proposal={"fact": asdict(said), "supersedes": [fact.id for fact in older]}, key=_card_key(said.text, said.audience),
     )  # fmt: skip
     return cards.open_with(tx, wanted.key or "") or cards.put(tx, wanted, said.author)
 
 
-def card_key(text: str, seen_by: str) -> str:
+def was_rejected(tx: Tx, text: str, seen_by: str) -> bool:
+    sql = "select exists (select from cards where key = :key and state = 'rejected')"
+    return bool(tx.value(sql, key=_card_key(text, seen_by)))
+
+
+def _card_key(text: str, seen_by: str) -> str:
     return f"fact:{seen_by}:{facts.digest_of(text)}"
 
 

@@ -13,23 +13,51 @@ _WHY = re.compile(
 _WHY_SILENT = re.compile(
     r"why (?:did(?: not|n't) you|no|did you not) (?:answer|reply|respond|react)(?: to)?(?: th\w+| me| here)?"
 )
+_CARD = re.compile(r"(?:please )?(approve|reject) (crd_[a-z0-9]+)(?: ([a-z-]+?))??(?: please)?")
+_PLAIN = {"cards": "cards", "review queue": "cards", "console": "console", "sign in": "console"}
+_OPENING = r"[\s:,]*(?:please[\s,]+)?"
+# "remember to…" is a reminder, and "remember when…" is talk.
+_REMEMBER = re.compile(
+    _OPENING
+    + r"remember(?:(?: this| that)?\s*(:)\s*|,?\s+that\s+|,?\s+(?!(?:to|me|when|how|what|why|where|who|if|this|it)\b))(\S+\s+\S.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_SECOND_SENTENCE = re.compile(r"\n|[.!?]\s+[A-Z]|\?$")
+_KNOW = re.compile(_OPENING + r"what do you (?:know|remember) (?:about|of|on) ([^\n?]+)\??", re.IGNORECASE)
+_FORGET = re.compile(
+    _OPENING
+    + r"forget (?:about |fact )?(?:`?(fct_\w+)`?|(?:that|this)(?: fact| one)?|that ([^\n,;]+?))(?:,? please)?[.!]*",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Command:
     name: str
     argument: str | None
+    action: str | None = None  # Which of a card's choices.
 
 
 def command_in(words: str) -> Command | None:
     """Only a message that is nothing but a command: "stop using floats" is a request."""
+    words = words.strip()
+    if (fact := _REMEMBER.fullmatch(words)) and (fact[1] or not _SECOND_SENTENCE.search(fact[2])):
+        return Command("remember", fact[2])
     if len(words) > 500:
         return None
+    if topic := _KNOW.fullmatch(words):
+        return Command("know", topic[1])
+    if named := _FORGET.fullmatch(words):
+        return Command("forget", named[1] or named[2])
     if why := _WHY.fullmatch(words):
         return Command("why", why[1])
     plain = " ".join(re.sub(r"[.,:;!?`*]", " ", words.replace("’", "'")).lower().split())
     if _WHY_SILENT.fullmatch(plain):
         return Command("why", None)
+    if card := _CARD.fullmatch(plain):
+        return Command(card[1], card[2], card[3])
+    if plain in _PLAIN:
+        return Command(_PLAIN[plain], None)
     match = _COMMAND.fullmatch(plain)
     return (
         Command(match[1].replace("cancel", "stop"), match[2] and match[2].replace("everything", "all"))

@@ -25,7 +25,8 @@ log = structlog.get_logger()
 _TRIES = 3
 _TRIES_IN_AN_OUTAGE = 200
 
-CommandHandler = Callable[[Tx, Trigger, Origin, Command], None]
+# False means that the words were no command after all.
+CommandHandler = Callable[[Tx, Trigger, Origin, Command], bool]
 
 
 class Policy:
@@ -126,8 +127,10 @@ class Policy:
                 triggers.judge(tx, trigger.id, "dropped", decided.reason)
             case "command":
                 assert decided.command is not None
-                self._obey(tx, trigger, origin, decided.command)
-                triggers.judge(tx, trigger.id, "explicit", f"{decided.reason}, handled by code")
+                if self._obey(tx, trigger, origin, decided.command):
+                    triggers.judge(tx, trigger.id, "explicit", f"{decided.reason}, handled by code")
+                else:
+                    self._hand_on(tx, trigger, origin, Route("router", "it is addressed to Spola"))
             case "workers" | "router":
                 self._hand_on(tx, trigger, origin, decided)
             case _:

@@ -73,7 +73,8 @@ def _spoken(tx: Tx, trigger: Trigger, origin: Origin) -> Route | None:
     on_its_pull = {w.id for w in following if w.tends_a_pull and w.pull_number == trigger.detail.get("number")}
     live = tuple(worker.id for worker in following if not worker.ended or worker.id in on_its_pull)
     command = command_in(origin.words)
-    if command and (origin.addressed or (live and command.name in ("stop", "status", "mute"))):
+    unmistakable = ("approve", "reject", *(("stop", "status", "mute") if live else ()))
+    if command and (origin.addressed or command.name in unmistakable):
         return Route("command", f"the command {command.name}", command=command)
     if trigger.source == "github" and outbox.posts_in_last_hour(tx, trigger.thread_id) >= MOST_POSTS_AN_HOUR:
         return Route("nowhere", f"Spola has commented here {MOST_POSTS_AN_HOUR} times in the last hour")

@@ -88,10 +88,19 @@ def propose(tx: Tx, worker: Worker, kind: Kind, title: str, content: str, propos
     return put(tx, wanted, worker.id)
 
 
-def show(tx: Tx, card: Card, about: Trigger, text: str, thread_id: str | None = None) -> None:
+def show(tx: Tx, card: Card, about: Trigger, text: str, thread_id: str | None = None, urgent: bool = False) -> None:
     """Posts it in a thread; in Slack with a button for each action."""
     payload = {"text": text, "card": card.id, "actions": card.actions}
-    outbox.add(tx, "say", f"card:{card.id}:{about.id}", about, payload, worker_id=card.worker_id, thread_id=thread_id)
+    outbox.add(
+        tx,
+        "say",
+        f"card:{card.id}:{about.id}",
+        about,
+        payload,
+        worker_id=card.worker_id,
+        thread_id=thread_id,
+        urgent=urgent,
+    )
 
 
 def open_with(tx: Tx, key: str) -> Card | None:
@@ -149,6 +158,32 @@ def move(tx: Tx, card_id: str, state: State, by: str, note: str | None = None) -
     card = tx.one(Card, sql, id=card_id, state=state, note=note and tx.redact(note))
     _add_step(tx, card, by)
     return card
+
+
+def extend(tx: Tx, card_id: str, more: str, trigger_ids: Sequence[str]) -> None:
+    """Only for a card that nobody can decide yet."""
+    sql = (
+        "update cards set content = content || :more, trigger_ids = trigger_ids || cast(:ids as text[]) where id = :id"
+    )
+    tx.run(sql, id=card_id, more=tx.redact(more), ids=list(trigger_ids))
+
+
+def blank(tx: Tx, card_ids: Sequence[str]) -> None:
+    """Their words go, also from their history and from the posts that showed them. Open ones end."""
+    ids = list(card_ids)
+    tx.run(
+        f"""update cards set title = '', content = '', note = null, choices = '{{}}',
+                             proposal = case when kind in ('merge', 'workflow') then proposal else '{{}}' end,
+                             state = case when {_IS_OPEN} then 'superseded' else state end where id = any(:ids)""",
+        ids=ids,
+    )
+    tx.run("update card_steps set note = '' where card_id = any(:ids)", ids=ids)
+    if ids:
+        tx.run(
+            """update outbox set payload = '{}', state = case when state in ('held', 'pending') then 'cancelled' else state end
+               where kind = 'say' and state <> 'sending' and worker_id is null and payload ->> 'text' ~ :names""",
+            names="|".join(ids),
+        )
 
 
 def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None = None) -> Card:

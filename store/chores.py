@@ -31,6 +31,15 @@ def put(tx: Tx, kind: Kind, subject: str = "", after: float = 0) -> None:
         tx.wake("chore", chore_id)
 
 
+def ensure(tx: Tx, kind: Kind, within: float) -> None:
+    """For a chore that recurs. A restart does not put it off."""
+    tx.run(
+        """insert into chores (id, kind, subject, not_before) values (:id, :kind, '', now() + make_interval(secs => :within))
+           on conflict (workspace, kind, subject) do update set not_before = least(chores.not_before, excluded.not_before)""",
+        id=new_id("job"), kind=kind, within=within,
+    )  # fmt: skip
+
+
 def claim(tx: Tx, chore_id: str) -> Chore | None:
     return tx.first(
         Chore,

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from store import lifecycle, retention_logs, schedules, sessions, triggers, workers
+from store import cards, facts, initiatives, lifecycle, members, retention_logs, schedules, sessions, triggers, workers
 from store.database import Tx
 
 
@@ -22,11 +22,12 @@ def erase(tx: Tx, ref: str) -> list[str]:
         return []
     ids = [trigger.id for trigger in versions]
     sessions.lock_routers(tx)
-    started = [worker.id for worker in workers.started_by(tx, ids)]
+    started = [worker.id for worker in workers.serving(tx, ids)]
     blank_workers(tx, started, "a request that was deleted")
     schedules.erase(tx, ids)
     ids += reports_of(tx, started)
     blank_triggers(tx, ids, "its author deleted it")
+    _unlearn(tx, ids, started)
     for worker_id in started:
         if not lifecycle.stop(tx, worker_id, "The request was deleted.", tell=False):
             lifecycle.show_progress(tx, worker_id)
@@ -62,7 +63,16 @@ def erase_person(tx: Tx, person: str) -> str:
         schedules.set_state(tx, schedule_id, "removed")
     live = [worker_id for worker_id in theirs.workers if not workers.get(tx, worker_id).ended]
     ids = theirs.triggers + reports_of(tx, theirs.workers)
+    names = tx.values(
+        "select distinct author_name from triggers where author = :person and author_name <> ''", person=person
+    )
     blank_triggers(tx, ids, "its author's data was erased", keep_reason=False)
+    if member := members.find(tx, person):
+        names.append(member.name)
+        members.remove(tx, member)
+    # What they wrote over MCP or in the console rests on no message.
+    facts.forget(tx, tx.values("select id from facts where author = any(:names) and trigger_ids = '{}'", names=names))
+    _unlearn(tx, ids, theirs.workers)
     discard_work(tx, theirs.workers)
     for worker_id in live:
         lifecycle.stop(tx, worker_id, "The request was erased.", tell=False)
@@ -73,15 +83,28 @@ def erase_person(tx: Tx, person: str) -> str:
         "update workers set requester = :alias, requester_name = '' where requester = :person",
         "update schedules set creator = :alias, creator_name = '', text = '' where creator = :person",
         "update model_calls set person = :alias where person = :person",
-        "update cards set decided_by = :alias where decided_by = :person",
+        "update cards set decided_by = :alias where decided_by = any(:names)",
+        "update card_steps set actor = :alias where actor = any(:names)",
+        "update facts set author = :alias where regexp_replace(author, '^a task for ', '') = any(:names)",
+        "update initiatives set opened_by = :alias where opened_by = any(:names)",
+        "update prompts set author = :alias where author = any(:names)",
+        "delete from sign_ins where slack_user = :person",
         "update threads set awaits = null where awaits = :person",
         """update threads set address = address || jsonb_build_object('to', (address -> 'to') - cast(:person as text),
                                                                       'subject', '')
            where source = 'email' and jsonb_exists(address -> 'to', :person)""",
     ):
-        tx.run(statement, person=person, alias=alias)
+        tx.run(statement, person=person, alias=alias, names=[person, *names])
     retention_logs.taint_those_naming(tx, ids + theirs.workers)
     return alias
+
+
+def _unlearn(tx: Tx, trigger_ids: list[str], worker_ids: list[str]) -> None:
+    """What the memory drew from them. An approved edit to a prompt is the team's own, and stays."""
+    facts.forget(tx, facts.resting_on(tx, trigger_ids, worker_ids))
+    initiatives.erase(tx, trigger_ids)
+    cards.blank(tx, tx.values("select id from cards where trigger_ids && cast(:ids as text[])", ids=trigger_ids))
+    tx.run("delete from briefings")
 
 
 def reports_of(tx: Tx, worker_ids: Sequence[str]) -> list[str]:
@@ -131,8 +154,6 @@ def discard_work(tx: Tx, worker_ids: list[str]) -> None:
         """update outbox set payload = '{}',
                              state = case when state in ('held', 'pending', 'sending') then 'cancelled' else state end
            where worker_id = any(:ids) and (kind <> 'progress' or state <> 'sending')""",
-        """update cards set title = '', content = '', note = null,
-                            state = case when state in ('proposed', 'conflicted') then 'superseded' else state end
-           where worker_id = any(:ids)""",
     ):
         tx.run(statement, ids=worker_ids)
+    cards.blank(tx, tx.values("select id from cards where worker_id = any(:ids)", ids=worker_ids))

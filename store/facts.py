@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Literal
 
 from config.errors import UsageError
-from store import audience, chores, fact_index, retention_logs
+from store import audience, cards, chores, fact_index, retention_logs
 from store.database import Tx
 from store.ids import new_id
 
@@ -82,6 +82,7 @@ def supersede(tx: Tx, older: Fact, newer: Fact) -> None:
     sql = "update facts set state = 'superseded', superseded_by = :newer where id = :id and state = 'current'"
     if tx.run(sql, id=older.id, newer=newer.id).rowcount:
         fact_index.remove(tx, older.id)
+        tx.run("delete from briefings")
         tx.run(
             """update sessions s set stale = true where role = 'router' and exists (
                    select from entries where session_id = s.id and strpos(cast(body as text), :id) > 0)""",
@@ -100,23 +101,15 @@ def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
     for fact_id in ids:
         fact_index.remove(tx, fact_id)
     names = "|".join(ids)
+    sql = "select id from cards where kind in ('fact', 'finding') and concat(content, note, proposal) ~ :names"
+    cards.blank(tx, tx.values(sql, names=names))
     tx.run(
-        """update cards set title = 'About a fact that was forgotten', content = '', proposal = '{}', choices = '{}',
-                            state = case when state = 'proposed' then 'superseded' else state end
-           where kind in ('fact', 'finding') and concat(content, note, proposal) ~ :names""",
-        names=names,
-    )
-    tx.run(
-        """update outbox set payload = '{}' where state = 'sent' and starts_with(key, 'say:') and worker_id is null
+        """update outbox set payload = '{}' where state = 'sent' and kind = 'say' and worker_id is null
              and created_at >= (select min(created_at) - interval '1 minute' from facts where id = any(:ids))
              and payload ->> 'text' ~ :names""",
         ids=ids, names=names,
     )  # fmt: skip
-    tx.run(
-        "update briefings set text = regexp_replace(text, :line, '', 'gn') where text ~ :names",
-        names=names,
-        line=f"^.*({names}).*\n?",
-    )
+    tx.run("delete from briefings")
     retention_logs.renew_those_naming(tx, ids)
 
 

@@ -21,6 +21,16 @@ class GitError(SpolaError):
 
 
 def git(folder: Path, *arguments: str | Path, config: Mapping[str, str] | None = None, timeout: float = 900) -> str:
+    return git_bytes(folder, *arguments, config=config, timeout=timeout).decode(errors="replace").rstrip("\n")
+
+
+def git_bytes(
+    folder: Path,
+    *arguments: str | Path,
+    config: Mapping[str, str] | None = None,
+    timeout: float = 900,
+    stdin: bytes = b"",
+) -> bytes:
     """`config` goes through the environment, so a token in it shows in no process list and no file."""
     environ = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in _KEPT}
     environ |= IDENTITY | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", "GIT_CONFIG_COUNT": str(len(config or {}))}
@@ -30,7 +40,7 @@ def git(folder: Path, *arguments: str | Path, config: Mapping[str, str] | None =
         done = subprocess.run(
             ["git", "-C", folder, *arguments],
             env=environ,
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
             timeout=timeout,
         )
@@ -42,7 +52,7 @@ def git(folder: Path, *arguments: str | Path, config: Mapping[str, str] | None =
         raise GitError(
             f"git {arguments[0]} failed: {(done.stderr + done.stdout).decode(errors='replace').strip()[:1000]}"
         )
-    return done.stdout.decode(errors="replace").rstrip("\n")
+    return done.stdout
 
 
 def attempt(folder: Path, *arguments: str) -> str | None:

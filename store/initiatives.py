@@ -45,9 +45,14 @@ def close(tx: Tx, initiative_id: str) -> Initiative:
 
 
 def update(
-    tx: Tx, initiative_id: str, status: str | None = None, opened: Sequence[str] = (), closed: Sequence[str] = ()
+    tx: Tx,
+    initiative_id: str,
+    status: str | None = None,
+    opened: Sequence[str] = (),
+    closed: Sequence[str] = (),
+    trigger_ids: Sequence[str] = (),
 ) -> Initiative:
-    """With nothing else given, it only counts as touched."""
+    """With nothing else given, it only counts as touched. What it writes is erased with any of `trigger_ids`."""
     now = tx.one(Initiative, "select * from initiatives where id = :id for update", id=initiative_id)
     gone = {_plain(loop).lower() for loop in closed}
     if unknown := gone - {loop.lower() for loop in now.open_loops}:
@@ -60,11 +65,25 @@ def update(
         )
     return tx.one(
         Initiative,
-        """update initiatives set status = coalesce(:status, status), open_loops = :loops, updated_at = now()
+        """update initiatives set status = coalesce(:status, status), open_loops = :loops, updated_at = now(),
+                                  sources = (sources - cast(:gone as text[])) || cast(:sources as jsonb)
            where id = :id returning *""",
         id=initiative_id, status=status and tx.redact(status.strip()),
-        loops={loop: since.isoformat() for loop, since in loops.items()},
+        loops={loop: since.isoformat() for loop, since in loops.items()}, gone=list(now.open_loops.keys() - loops.keys()),
+        sources={key: list(trigger_ids) for key in (*(loops.keys() - now.open_loops.keys()), *([] if status is None else [""]))},
     )  # fmt: skip
+
+
+def erase(tx: Tx, trigger_ids: Sequence[str]) -> None:
+    """Takes out each status and loop that rests on one of these messages."""
+    tx.run(
+        """with hit as (select id, array_agg(key) as keys from initiatives, jsonb_each(sources)
+                        where jsonb_exists_any(value, cast(:ids as text[])) group by id)
+           update initiatives i set status = case when '' = any(keys) then '' else status end,
+                                    open_loops = open_loops - keys, sources = sources - keys
+           from hit where i.id = hit.id""",
+        ids=list(trigger_ids),
+    )
 
 
 def _plain(loop: str) -> str:

@@ -73,9 +73,12 @@ def of_trigger(tx: Tx, trigger: Trigger, admin: bool = False) -> Person:
     """The author of a message that may command Spola. They see what its thread may, since the answer goes there."""
     member = member_behind(tx, trigger)
     role: Role = member.role if member else "admin" if admin else "member"
+    # Behind MCP and A2A there is a model, also under a member's key.
+    by_model = trigger.source in ("mcp", "a2a")
+    role = min(role, "member", key=ROLES.index) if by_model else role
     person = Person(
         trigger.author_name or trigger.author, role, trigger.audience, tuple(audience.visible_to(trigger.audience)),
-        (trigger.author.lower(),), trigger=trigger, human=not trigger.automated and not trigger.author.startswith("key_"),
+        (trigger.author.lower(),), trigger=trigger, human=not (by_model or trigger.automated),
     )  # fmt: skip
     return replace(person, member_id=member.id, handles=(*person.handles, *_handles(member))) if member else person
 

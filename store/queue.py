@@ -5,7 +5,7 @@ import logging
 import secrets
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FrameType
 
@@ -108,18 +108,26 @@ class _Slot(rq.SimpleWorker):
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, rq.Queue] | None:
         """A run that died goes before those that wait. Each goes first once, since its claim may be refused."""
-        with contextlib.suppress(StoreDown):
+        with self._undisturbed(), contextlib.suppress(StoreDown):
             abandoned = sweep.abandoned(self._run.database, self._run.workspaces)
             for run in abandoned - self._hastened:
                 _enqueue(self.connection, run.workspace, run.id, first=True)
             self._hastened = abandoned
+        if self._draining.is_set():
+            raise StopRequested
         return super().dequeue_job_and_maintain_ttl(timeout, max_idle_time)
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
-        self._busy = True
-        try:
+        with self._undisturbed():
             job.delete()
             self._run.run(*job.args)
+
+    @contextlib.contextmanager
+    def _undisturbed(self) -> Iterator[None]:
+        """SIGTERM raises nothing in here, where it could strike in the middle of a query."""
+        self._busy = True
+        try:
+            yield
         finally:
             self._busy = False
 

@@ -1,8 +1,8 @@
-"""Removes content that is older than `retention.keep`. Ids, authors, times and costs stay, and nothing is sent."""
+"""Removes content that is older than `retention.keep`. Ids, authors, times, costs and the memory stay, and nothing is sent."""
 
 from datetime import datetime, timedelta
 
-from store import erasure, retention_logs
+from store import cards, erasure, retention_logs
 from store.database import Database, Tx
 
 _BATCH = 500
@@ -10,7 +10,7 @@ _ENDED = "('done', 'failed', 'stopped')"
 # A Worker is over when nothing can wake it, and nothing of its own waits to be decided or sent.
 _OVER = f"""s.state in {_ENDED} and s.updated_at < :before
     and (w.pull_state is distinct from 'open' or s.state = 'stopped')
-    and not exists (select from cards where worker_id = w.id and state = 'proposed')
+    and not exists (select from cards where worker_id = w.id and state in ('proposed', 'reviewing'))
     and not exists (select from outbox where worker_id = w.id and state in ('held', 'pending', 'sending'))"""
 _EXPIRED = "a task whose content has expired"
 
@@ -52,6 +52,9 @@ def expire(tx: Tx, before: datetime) -> int:
         before=before, batch=_BATCH, expired=_EXPIRED,
     )  # fmt: skip
     erasure.blank_triggers(tx, old, "its content has expired", keep_reason=False)
+    decided = """select id from cards where worker_id is null and title <> '' and created_at < :before
+                   and state not in ('proposed', 'reviewing') limit :batch"""
+    cards.blank(tx, tx.values(decided, before=before, batch=_BATCH))
     for statement in (
         # A summary carries old text forward, so a Router's context starts afresh when its oldest entry expires.
         """update sessions s set tainted = true, stale = true where role = 'router' and not tainted

@@ -1,13 +1,16 @@
 """Markdown as models write it, into Slack's mrkdwn, in parts that fit a message."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 LIMIT = 3800
+CARD_ACTION = "spola_card_"
+_SECTION_LIMIT = 3000
 _FENCE = "```"
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
 
@@ -98,6 +101,24 @@ def _inside_a_word(node: SyntaxTreeNode) -> bool:
     """As in price*qty*tax. Slack has no emphasis there, so it shows the marks as they are."""
     before = node.previous_sibling
     return before is not None and before.type == "text" and before.content[-1:].isalnum()
+
+
+def with_buttons(text: str, card_id: str, actions: Sequence[str]) -> list[dict[str, Any]]:
+    """A button's value is the command that a person would type."""
+    sections = [
+        {"type": "section", "text": {"type": "mrkdwn", "text": part, "verbatim": True}}
+        for part in parts(text, _SECTION_LIMIT)
+    ]
+    buttons = [
+        {
+            "type": "button", "action_id": CARD_ACTION + action,
+            "text": {"type": "plain_text", "text": action.replace("-", " ").capitalize()},
+            "value": f"{action} {card_id}" if action in ("approve", "reject") else f"approve {card_id} {action}",
+            **({"style": "primary"} if action == "approve" else {}),
+        }
+        for action in actions
+    ]  # fmt: skip
+    return [*sections, {"type": "actions", "block_id": card_id, "elements": buttons}]
 
 
 def parts(text: str, limit: int = LIMIT) -> list[str]:

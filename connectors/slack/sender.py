@@ -44,13 +44,19 @@ class SlackSender:
         row, address = delivery.row, delivery.thread.address
         posted = list(row.result.get("posted", []))
         doubtful = len(posted) if delivery.uncertain else None
-        for index, text in list(enumerate(markup.parts(markup.render(row.payload["text"]))))[len(posted) :]:
+        parts, card_id = markup.parts(markup.render(row.payload["text"])), row.payload.get("card")
+        for index, text in list(enumerate(parts))[len(posted) :]:
+            blocks = (
+                markup.with_buttons(text, card_id, row.payload["actions"])
+                if card_id and index == len(parts) - 1
+                else None
+            )
             mark = f"{row.id}/{index}"
             ts = self._find(address, mark, text) if index == doubtful else None
             if ts is None:
                 ts = self._api.call(
                     "chat_postMessage", channel=address["channel"], thread_ts=address.get("thread_ts"), text=text,
-                    unfurl_links=False, unfurl_media=False,
+                    blocks=blocks, unfurl_links=False, unfurl_media=False,
                     metadata={"event_type": METADATA_TYPE, "event_payload": {"mark": mark}},
                 )["ts"]  # fmt: skip
             posted.append(ts)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, assert_never
 
 import anthropic
@@ -14,12 +15,16 @@ from store.spend import Usage
 _CACHE = {"type": "ephemeral"}
 
 
+@cache
+def _client(api_key: str, base_url: str | None, timeout: float) -> anthropic.Anthropic:
+    """Roles share a client, since each new one reads every CA certificate."""
+    return anthropic.Anthropic(api_key=api_key, base_url=base_url, max_retries=0, timeout=timeout)
+
+
 class AnthropicMessages:
     def __init__(self, choice: ModelChoice) -> None:
         self._choice = choice
-        client = anthropic.Anthropic(
-            api_key=choice.api_key, base_url=choice.base_url, max_retries=0, timeout=choice.timeout
-        )
+        client = _client(choice.api_key, choice.base_url, choice.timeout)
         self._create: Any = client.messages.with_raw_response.create
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:

@@ -1,6 +1,7 @@
 """What the two OpenAI wire formats share: the client, its errors and its way of counting."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import openai
@@ -12,7 +13,13 @@ from store.spend import Usage
 
 
 def client_for(choice: ModelChoice) -> openai.OpenAI:
-    return openai.OpenAI(api_key=choice.api_key, base_url=choice.base_url, max_retries=0, timeout=choice.timeout)
+    return _client(choice.api_key, choice.base_url, choice.timeout)
+
+
+@cache
+def _client(api_key: str, base_url: str | None, timeout: float) -> openai.OpenAI:
+    """Roles share a client, since each new one reads every CA certificate."""
+    return openai.OpenAI(api_key=api_key, base_url=base_url, max_retries=0, timeout=timeout)
 
 
 def send(create: Callable[..., Any], request: Json, history: str) -> Json:

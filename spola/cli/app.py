@@ -17,8 +17,12 @@ from spola.cli import (
     console,
     daemon,
     erase,
+    initiatives,
     keys,
     mcp,
+    members,
+    memory,
+    prompts,
     records,
     replay,
     schedules,
@@ -56,6 +60,7 @@ for command in (
     triggers.why,
     triggers.inspect,
     replay.replay,
+    memory.briefing,
     records.usage,
     records.audit,
     backups.backup,
@@ -68,6 +73,10 @@ app.command(hidden=True)(daemon.download)
 app.add_typer(workers.app, name="workers")
 app.add_typer(triggers.app, name="triggers")
 app.add_typer(cards.app, name="cards")
+app.add_typer(memory.app, name="memory")
+app.add_typer(initiatives.app, name="initiatives")
+app.add_typer(prompts.app, name="prompts")
+app.add_typer(members.app, name="members")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(spaces.app, name="spaces")
 app.add_typer(agents.app, name="agents")

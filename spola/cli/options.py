@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,6 +26,19 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AsMember = Annotated[
     str | None, typer.Option("--as", help="Act as this member, with their role and audiences.", show_default=False)
 ]
+
+
+def lists_by_default(app: typer.Typer, listing: Callable[[Path | None, str | None, bool], None]) -> None:
+    """`spola members` does what `spola members list` does."""
+
+    @app.callback(invoke_without_command=True)
+    def bare(
+        context: typer.Context, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+    ) -> None:
+        if context.invoked_subcommand is None:
+            listing(config, workspace, json)
+        elif config or workspace or json:
+            raise UsageError(f"put the options after `{context.invoked_subcommand}`")
 
 
 def settings(file: Path | None) -> Config:

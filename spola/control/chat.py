@@ -1,27 +1,73 @@
-"""The commands that people type in chat: stop, status, why, mute, pause and resume."""
+"""The commands that people type in chat, which code obeys."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from config.errors import SpolaError
+from config.load import Config
+from memory.search import Search
 from router.commands import Command
-from spola.control import steering, why
+from spola.control import chat_cards, chat_memory, sign_in, steering, why
 from store import audience, audit, inbox, lifecycle, outbox, people, sessions, threads, triggers, workers, workspaces
 from store.database import Tx
 from store.triggers import Origin, Trigger
 from store.workers import Worker
 
 
-def obey(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> None:
+def obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> bool:
+    """False if the words turn out to be no command, and are the Router's."""
+    try:
+        with tx.connection.begin_nested():
+            return _obey(config, search, tx, trigger, origin, command)
+    except SpolaError as error:
+        outbox.say(tx, trigger, f"Nothing was changed: {str(error).rstrip('.')}.", urgent=True)
+        return True
+
+
+def _obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> bool:
+    person, argument = people.of_trigger(tx, trigger, origin.admin), command.argument
+    answer: str | None
+    match command.name:
+        case "remember":
+            answer = chat_memory.remember(tx, search, person, trigger, argument or "")
+        case "know":
+            answer = chat_memory.recite(tx, search, person, argument or "")
+        case "forget":
+            answer = chat_memory.forget(tx, search, person, trigger, argument)
+        case "approve" | "reject":
+            action = (command.name == "approve" and command.action) or command.name
+            chat_cards.decide(tx, config, person, trigger, argument or "", action)
+            return True
+        case "cards":
+            if chat_cards.show_next(tx, person, trigger):
+                return True
+            answer = "No card waits for you here."
+        case "console":
+            text = (
+                f"{sign_in.link_for_slack(tx, config, person)}\nIt works once, within {sign_in.LINK_MINUTES} minutes."
+            )
+            outbox.add(tx, "say", f"say:{trigger.id}", trigger, {"text": text, "secret": True}, urgent=True)
+            return True
+        case _:
+            answer = _steer(tx, trigger, origin, command)
+    if answer:
+        outbox.say(tx, trigger, answer, urgent=True)
+    return answer is not None
+
+
+def _steer(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> str:
     if command.name == "status":
         answer = _status(tx, trigger)
     elif command.name == "stop":
-        answer = _stop(tx, trigger, origin, command.argument)
+        admin = people.of_trigger(tx, trigger, origin.admin).has("admin")
+        answer = _stop(tx, trigger, replace(origin, admin=admin), command.argument)
     elif command.name == "why":
         answer = why.in_chat(tx, trigger, command.argument)
     elif command.name in ("mute", "unmute"):
         threads.set_muted(tx, trigger.thread_id, command.name == "mute")
         audit.record(tx, trigger, command.name, trigger.thread_id)
         answer = "Muted: here I now act only when I am mentioned." if command.name == "mute" else "Unmuted."
-    elif not origin.admin:
+    elif not people.of_trigger(tx, trigger, origin.admin).has("admin"):
         answer = f"Only an admin can {command.name} everything. `stop` stops your own tasks."
     elif command.argument not in (None, "all"):
         answer = (
@@ -32,7 +78,7 @@ def obey(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> None:
         answer = (
             "Paused. I keep what arrives, and do nothing until `resume`." if command.name == "pause" else "Resumed."
         )
-    outbox.say(tx, trigger, answer, urgent=True)
+    return answer
 
 
 def _listed(trigger: Trigger, found: Sequence[Worker], with_state: bool) -> list[str]:

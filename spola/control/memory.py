@@ -7,7 +7,7 @@ from datetime import datetime
 from config.errors import SpolaError, UsageError
 from memory import learning
 from memory.search import Search
-from store import audience, audit, facts, initiatives, members, people
+from store import audience, audit, erasure, facts, initiatives, members, people, retention_logs
 from store.database import Database, Tx
 from store.facts import Fact, Statement
 from store.members import ROLES, Member, Role
@@ -53,6 +53,21 @@ def search(database: Database, engine: Search, readers: dict[str, Person], text:
         ranked += [(rank, row(workspace, fact)) for rank, fact in enumerate(found.facts)]
         shortfall = shortfall or found.shortfall
     return Answer([item for _, item in sorted(ranked, key=lambda pair: pair[0])][:limit], shortfall)
+
+
+def member_in(database: Database, workspaces: Sequence[str], named: str) -> tuple[str, Member]:
+    """For an operator, who names a member. Namesakes in two workspaces are one person only if an identity links them."""
+    found = {}
+    for workspace in workspaces:
+        with database.tx(workspace) as tx:
+            if member := members.find(tx, named):
+                found[workspace] = member
+    if not found:
+        raise SpolaError(f"there is no member {named}; `spola members list` shows them")
+    home, first = next(iter(found.items()))
+    if any(set(first.identities).isdisjoint(other.identities) for other in list(found.values())[1:]):
+        raise UsageError(f"{named} names different people in {' and '.join(found)}; pass --workspace to say whose")
+    return home, first
 
 
 def memberships(database: Database, workspaces: Sequence[str], home: str, member: Member) -> dict[str, Person]:
@@ -122,5 +137,8 @@ def forget(tx: Tx, person: Person, fact_id: str) -> Fact:
     if fact.state == "forgotten":
         raise SpolaError(f"{fact.id} is forgotten already")
     facts.forget(tx, [fact.id])
+    if fact.source.startswith("trg_"):  # The message that said "remember…" holds the same words.
+        erasure.blank_triggers(tx, [fact.source], "the fact that it gave was forgotten")
+        retention_logs.renew_those_naming(tx, [fact.source])
     audit.record(tx, person.actor, "fact.forget", fact.id)
     return fact

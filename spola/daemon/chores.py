@@ -7,13 +7,17 @@ import structlog
 
 from config.errors import SpolaError
 from kernel.budget import OverBudget
-from kernel.caller import Halted
+from kernel.caller import Halted, Payer
 from kernel.models.base import ModelError
 from kernel.outage import outage_of
+from memory.coherence import Coherence
+from memory.writeback import Writeback
+from spola.control import chat_cards, prompt_replay
 from spola.daemon.wiring import Wiring
 from store import chores
+from store.cards import Card
 from store.chores import Chore
-from store.database import StoreDown
+from store.database import StoreDown, Tx
 from store.renewal import renewing
 from store.sessions import LEASE_SECONDS
 
@@ -53,6 +57,8 @@ class Chores:
                     chores.postpone(tx, chore, 0, counts=False)
                 else:
                     chores.finish(tx, chore)
+                if chore.kind == "coherence":
+                    self.schedule(tx)
 
     def _postpone(self, workspace: str, chore: Chore, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
         with self._database.tx(workspace) as tx:
@@ -60,4 +66,29 @@ class Chores:
 
     def _do(self, workspace: str, chore: Chore) -> bool:
         """True if more of it is left."""
-        return chore.kind == "embed" and self._wiring.search.catch_up(workspace)
+        wiring, memory, raised = self._wiring, self._wiring.config.settings.memory, list[Card]()
+        settings = wiring.services[workspace].settings
+        match chore.kind:
+            case "embed":
+                return wiring.search.catch_up(workspace)
+            case "digest" if memory.writeback and (caller := wiring.caller("memory")):
+                raised = Writeback(self._database, workspace, memory, wiring.search, caller).digest(
+                    chore.subject, self._draining
+                )
+            case "coherence" if memory.coherence:
+                raised = Coherence(self._database, workspace, memory, wiring.search, wiring.caller("memory")).run(
+                    self._draining
+                )[:1]
+            case "replay":
+                card = prompt_replay.run(
+                    Payer(self._database, workspace), settings, wiring.caller, chore.subject, self._draining
+                )
+                raised = [card] if card else []
+        if raised:
+            with self._database.tx(workspace) as tx:
+                chat_cards.announce(tx, settings, raised)
+        return False
+
+    def schedule(self, tx: Tx) -> None:
+        if (memory := self._wiring.config.settings.memory).coherence:
+            chores.ensure(tx, "coherence", memory.coherence_every)

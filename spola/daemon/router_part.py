@@ -35,7 +35,12 @@ class RouterPart:
         for name, services in wiring.services.items():
             sources = sources_of(wiring, name)
             self._policies[name] = Policy(
-                wiring.database, name, services.settings, sources, chat.obey, self._caller is not None
+                wiring.database,
+                name,
+                services.settings,
+                sources,
+                partial(chat.obey, wiring.config, wiring.search),
+                self._caller is not None,
             )
             if judge:
                 self._triage[name] = ModelPolicy(wiring.database, name, services.settings, sources, judge)

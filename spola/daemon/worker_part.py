@@ -55,6 +55,9 @@ class WorkerPart:
             lasting,
         )
         chores = Chores(wiring, draining)
+        for workspace in wiring.workspaces if slot == 0 else ():
+            with wiring.database.tx(workspace) as tx:
+                chores.schedule(tx)
 
         def run(workspace: str, job_id: str) -> None:
             (runner if job_id.startswith("wrk_") else chores)(workspace, job_id)

@@ -5,6 +5,7 @@ import hmac
 import itertools
 import json
 import time
+from urllib.parse import urlencode
 
 from tests.doubles.server import Double, Response
 
@@ -102,6 +103,25 @@ class SlackDouble(Double):
             if not thread or (m["channel"], m.get("thread_ts")) == (thread["channel"], thread["ts"])
         ]
 
+    def buttons(self):
+        """Each of Spola's, the oldest first, with the message that it stands in."""
+        rows = [(m, block) for m in self.messages for block in m.get("blocks", []) if block["type"] == "actions"]
+        return [(message, button) for message, block in rows for button in block["elements"]]
+
+    def press(self, label, user="U0MEMBER"):
+        """The form that Slack would post when someone presses the latest button with this label."""
+        message, button = [pair for pair in self.buttons() if pair[1]["text"]["text"] == label][-1]
+        payload = {
+            "type": "block_actions",
+            "team": {"id": TEAM},
+            "user": {"id": user, "team_id": TEAM},
+            "channel": {"id": message["channel"]},
+            "container": {"type": "message", "message_ts": message["ts"], "channel_id": message["channel"]},
+            "message": message,
+            "actions": [button | {"action_ts": self.next_ts()}],
+        }
+        return urlencode({"payload": json.dumps(payload)}).encode()
+
     def calls(self, method):
         return [request.data for request in self.log if request.path == f"/api/{method}"]
 
@@ -179,6 +199,11 @@ class SlackDouble(Double):
         metadata = given.get("metadata")
         thread = {"ts": given["thread_ts"], "channel": given["channel"]} if given.get("thread_ts") else None
         message = self.write(given["text"], BOT, given["channel"], thread, bot_id=BOT_ID)
+        if blocks := given.get("blocks"):
+            message["blocks"] = json.loads(blocks) if isinstance(blocks, str) else blocks
+            if any(len(block["text"]["text"]) > 3000 for block in message["blocks"] if block["type"] == "section"):
+                self.messages.remove(message)
+                return "invalid_blocks"
         message["metadata"] = json.loads(metadata) if isinstance(metadata, str) else metadata
         return {"channel": given["channel"], "ts": message["ts"]}
 

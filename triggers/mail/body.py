@@ -8,7 +8,8 @@ from email.message import Message
 
 from bs4.dammit import EncodingDetector
 
-from triggers.mail import headers, html
+from kernel import html_text
+from triggers.mail import headers
 from triggers.mail.charsets import decode, decode_words
 
 _SIGNATURES = {"application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature"}
@@ -80,7 +81,7 @@ def _text(part: Message, content: bytes) -> str:
     charset = part.get_content_charset() or (EncodingDetector.find_declared_encoding(content, True) if is_html else "")
     text = re.sub(r"\r{1,2}\n|\r", "\n", decode(content, charset))
     if is_html:
-        return html.to_text(text)
+        return html_text.to_text(text)
     if str(part.get_param("format")).lower() == "flowed":
         return _unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
     return text

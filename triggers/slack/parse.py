@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from connectors.slack.markup import CARD_ACTION
 from store import audience
 from store.threads import Place
 from store.triggers import Arrival, Event
@@ -18,13 +19,13 @@ _SPOKEN = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
 def parse(envelope: Any) -> Arrival | None:
     if not isinstance(envelope, dict) or not isinstance(envelope.get("type"), str):
         raise BadPayload("a Slack payload is a JSON object with a type")
-    if envelope["type"] != "event_callback":
+    if envelope["type"] not in ("event_callback", "block_actions"):
         return None
     try:
-        return _event(envelope, envelope["event"])
+        return _event(envelope, envelope["event"]) if envelope["type"] == "event_callback" else _button(envelope)
     except KeyError as error:
         raise BadPayload(f"the Slack event lacks the field {error}") from None
-    except (TypeError, AttributeError, ValueError, OverflowError, OSError, RecursionError) as error:
+    except (TypeError, AttributeError, ValueError, OverflowError, OSError, RecursionError, IndexError) as error:
         raise BadPayload(f"the Slack event has a field of the wrong form: {error}") from None
 
 
@@ -59,6 +60,26 @@ def _event(envelope: Json, event: Json) -> Arrival | None:
     same_words = "previous_message" in event and event["previous_message"].get("text") == message.get("text")
     key = f"{arrival.event.key}:{'preview' if same_words else 'edit'}:{when}"
     return _as(arrival, kind="edit", key=key, at=_time(when), detail=arrival.event.detail | {"same_words": same_words})
+
+
+def _button(payload: Json) -> Arrival | None:
+    """Pressing a card's button is saying its value, in the card's thread. It meets the same checks as typing it."""
+    pressed, container = payload["actions"][0], payload.get("container") or {}
+    if not pressed["action_id"].startswith(CARD_ACTION):
+        return None
+    message, user = payload.get("message") or {}, payload["user"]
+    root = message.get("thread_ts") or container.get("thread_ts") or message.get("ts") or container["message_ts"]
+    said = {
+        "ts": pressed["action_ts"],
+        "thread_ts": root,
+        "user": user["id"],
+        "user_team": user.get("team_id"),
+        "text": pressed["value"],
+    }
+    event = {"type": "app_mention", "channel": (payload.get("channel") or {}).get("id") or container["channel_id"]}
+    arrival = _arrival({"team_id": (payload.get("team") or {}).get("id") or user["team_id"]}, event, said)
+    key = f"{arrival.event.key}:button:{user['id']}"
+    return _as(arrival, kind="button", key=key, ref=key)
 
 
 def from_history(team: str, channel: str, message: Json) -> Event | None:

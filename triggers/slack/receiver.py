@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
+from urllib.parse import parse_qs
 
 from slack_bolt import App, BoltRequest, BoltResponse
 from slack_bolt.adapter.socket_mode.builtin import SocketModeHandler
@@ -32,6 +33,7 @@ class SlackReceiver:
         # Bolt would call auth.test here and run listeners after its answer. The policy does the first, later;
         # the second would lose events, so storing is a middleware, which runs before the answer.
         self._app = App(
+            name="spola",  # Without one, Bolt inspects the stack and every loaded module.
             client=api.client, process_before_response=True, request_verification_enabled=False,
             token_verification_enabled=False, ignoring_self_events_enabled=False, ssl_check_enabled=False,
             before_authorize=self._store, logger=logging.getLogger("slack"),
@@ -76,7 +78,8 @@ class SlackReceiver:
                 "the signature is wrong or over five minutes old; check slack.signing_secret and the clock"
             )
         try:
-            envelope = json.loads(body)
+            # Events come as JSON, and buttons as a form that holds JSON.
+            envelope = json.loads(parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body)
             parse(envelope)  # Bolt takes the envelope's form for granted.
             request = BoltRequest(body=envelope, mode="socket_mode")
         except (ValueError, TypeError, AttributeError, KeyError, IndexError, RecursionError) as error:

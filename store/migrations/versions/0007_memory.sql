@@ -29,6 +29,7 @@ create table initiatives (
     state text not null default 'open' check (state in ('open', 'closed')),
     status text not null default '',
     open_loops jsonb not null default '{}',  -- each text, with the time since when it is open
+    sources jsonb not null default '{}',     -- the messages behind each loop, and under '' those behind the status
     opened_by text not null,
     created_at timestamptz not null default now(),
     updated_at timestamptz not null default now(),
@@ -89,6 +90,7 @@ create table briefings (
     workspace text not null references workspaces,
     seq bigint generated always as identity,
     text text not null,
+    summary text not null,  -- the model's part of it
     created_at timestamptz not null default now(),
     primary key (workspace, seq)
 );

@@ -71,7 +71,7 @@ def test_unclosed_tags_nest_without_limit():
         ("Fix <![what]>it<![x", "Fix it<![x"),
         ("<!--[if mso]>old<![endif]-->Fix it<!-- never closed", "Fix it"),
         ("<b>Fix</b> a <b", "Fix a <b"),
-        ("Fix it" + "<i></i>" * 20_000, "Fix it\n[The rest of this mail is too long to read.]"),
+        ("Fix it" + "<i></i>" * 20_000, "Fix it\n[The rest is too long to read.]"),
     ],
     ids=range(4),
 )

@@ -1,7 +1,9 @@
-"""An HTML body as the text that its reader sees, with `>` before what it quotes. Nothing is fetched."""
+"""An HTML mail or page as the text that its reader sees, with `>` before what it quotes. Nothing is fetched."""
 
+import contextlib
 import re
 from dataclasses import dataclass, replace
+from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, Tag
 from bs4.element import NavigableString, PageElement, PreformattedString
@@ -34,7 +36,8 @@ class _Context:
 
 
 class _Page:
-    def __init__(self) -> None:
+    def __init__(self, address: str) -> None:
+        self.address = address
         self.lines: list[str] = []
         self._pieces: list[str] = []
 
@@ -61,9 +64,10 @@ class _Page:
         self._pieces = []
 
 
-def to_text(html: str) -> str:
+def to_text(html: str, address: str = "") -> str:
+    """Relative links are shown only where the page has an `address`."""
     soup = BeautifulSoup(_tamed(html), "html.parser")
-    hiding, page = _hiding_selectors(soup), _Page()
+    hiding, page = _hiding_selectors(soup), _Page(address)
     # A stack, because unclosed tags nest deeper than Python recurses.
     stack: list[tuple[PageElement, _Context, bool]] = [(soup, _Context(), False)]
     while stack:
@@ -83,7 +87,7 @@ def _tamed(html: str) -> str:
     """Less what the parser rejects, such as Word's `<![if]>`, or would spend quadratic time on."""
     *tags, rest = html.split("<", _MOST_TAGS)
     if "<" in rest:
-        html = "<".join(tags) + "<p>[The rest of this mail is too long to read.]"
+        html = "<".join(tags) + "<p>[The rest is too long to read.]"
     if (unclosed := html.find("<!--", html.rfind("-->") + 1)) >= 0:
         html = html[:unclosed]
     closed, bracket, tail = html.rpartition(">")
@@ -131,6 +135,9 @@ def _enter(tag: Tag, context: _Context, page: _Page) -> _Context:
 def _leave(tag: Tag, context: _Context, page: _Page) -> None:
     if tag.name == "a":
         target = str(tag.get("href") or "").strip()
+        if page.address and target and not target.startswith("#"):
+            with contextlib.suppress(ValueError):
+                target = urljoin(page.address, target)
         if re.match(r"(?i)https?://", target) and not page.ends_with(target):
             page.write(f" ({target})", context)
     elif tag.name in ("td", "th"):

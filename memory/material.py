@@ -1,0 +1,159 @@
+"""What the memory model is shown of a Worker or a conversation, who may know it, and whether outsiders had a voice in it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from kernel.spill import clip
+from memory import inline
+from store import audience, entries, prompts, threads, triggers, workers
+from store.database import Tx
+from store.entries import Line, Reply, Result
+from store.triggers import Trigger
+from store.workers import Worker
+
+_OUTSIDE_TOOL = re.compile(r"fetch|delegate|.+__.+")
+
+
+@dataclass(frozen=True)
+class Material:
+    subject: str  # The Worker or the thread.
+    text: str
+    topic: str  # What to search the memory for.
+    upto: int  # How far it was read.
+    began: datetime
+    audience: str
+    author: str
+    said: list[Trigger]
+    corrections: list[str]  # What people wrote after the first request.
+    doubt: str | None
+    agent: str
+    initiative_id: str | None = None
+
+
+def of_thread(tx: Tx, thread_id: str, after: int, room: int) -> Material | None:
+    """None where nothing is new, or all that is new was a command or a request that its Worker's digest covers."""
+    talk = inline.conversation(tx, thread_id)
+    said = [item for item in talk if isinstance(item, Trigger) and not item.erased and item.state != "new"]
+    fresh = [item for item in said if item.seq > after]
+    covered = {worker.trigger_id for worker in workers.started_by(tx, [item.id for item in fresh])}
+    if all(item.id in covered or (item.reason or "").endswith("handled by code") for item in fresh):
+        return None
+    shown = [item for item in talk if item in said or not (isinstance(item, Trigger) or item.worker_id)]
+    start = max(shown.index(fresh[0]) - 2, 0)
+    each = max(room // len(shown[start:]), 400)
+    lines = [inline.message(tx, item, each) for item in shown[start:]]
+    context = shown.index(fresh[0]) - start
+    parts = [*(["<earlier>", *lines[:context], "</earlier>"] if context else []), *lines[context:]]
+    said = [item for item in shown[start:] if isinstance(item, Trigger)]
+    return Material(
+        thread_id, clip("\n".join(["A conversation with the Router:", *parts]), room), "\n".join(item.text for item in fresh),
+        max(item.seq for item in fresh), fresh[0].received_at, _narrowest(threads.get(tx, thread_id).audience, said),
+        fresh[-1].author_name or fresh[-1].author, said, _quotes(fresh), _doubt(said), prompts.ROUTER,
+    )  # fmt: skip
+
+
+def of_worker(tx: Tx, worker_id: str, after: int, room: int) -> Material | None:
+    """A child has none of its own: what matters of it reaches its parent."""
+    worker, log = workers.get(tx, worker_id), entries.after(tx, worker_id, after)
+    if worker.parent or not worker.brief or not any(isinstance(line.body, Reply) for line in log):
+        return None
+    family = _family(tx, worker)
+    read = _read_by(tx, family)
+    request = triggers.get(tx, worker.trigger_id)
+    mail = tx.run("select trigger_id, text from inbox where session_id = :id order by seq", id=worker_id).all()
+    told = [triggers.get(tx, item.trigger_id) for item in mail if item.trigger_id and item.trigger_id != request.id]
+    steered = [item.text for item in mail if item.text.startswith("An instruction from")]
+    said = [item for item in (request, *told) if not item.erased]
+    parts = [
+        f"A task of the agent {worker.agent}, in {worker.repo or 'no repository'}: {inline.attribute(worker.title)}",
+        *(inline.trigger(tx, item, max(room // 4 // len(said), 400)) for item in said[-20:]),
+        *(inline.quoted(clip(text, 1000)) for text in steered[-5:]),
+        f"The work:\n{inline.quoted(clip(_work(log), room // 2))}",
+        f"It ended as {worker.state}: {inline.quoted(clip(worker.outcome, room // 8))}",
+    ]  # fmt: skip
+    # The operator's task in a space of the team's teaches the team, and an operator's words are never the public's.
+    shared = worker.audience == audience.TERMINAL and worker.repo and worker.reach in (audience.TEAM, audience.PUBLIC)
+    seen_by = _narrowest(worker.audience, read)
+    if (shared and seen_by == audience.TERMINAL) or (steered and seen_by == audience.PUBLIC):
+        seen_by = audience.TEAM
+    return Material(
+        worker_id, "\n\n".join(parts), f"{worker.title}\n{worker.outcome}\n{request.text}", log[-1].seq, log[0].at, seen_by,
+        f"a task for {worker.requester_name or worker.requester}", said, [*_quotes(told), *steered],
+        _doubt(read) or _outside_work(tx, worker, family), worker.agent, worker.initiative_id,
+    )  # fmt: skip
+
+
+def _work(log: Sequence[Line]) -> str:
+    lines = []
+    for entry in (line.body for line in log):
+        if isinstance(entry, Reply):
+            lines += [clip(entry.text, 500), *(f"{call.name} {clip(call.arguments, 400)}" for call in entry.calls)]
+        elif isinstance(entry, Result):
+            lines.append(f"→ {clip(entry.text, 500)}")
+    return "\n".join(filter(None, lines))
+
+
+def _family(tx: Tx, worker: Worker) -> list[str]:
+    return tx.values(
+        """with recursive tree as (select cast(:id as text) as id union select w.id from workers w join tree on w.parent = tree.id)
+           select id from tree""",
+        id=worker.id,
+    )
+
+
+def _read_by(tx: Tx, session_ids: list[str]) -> list[Trigger]:
+    """Whatever shows a Trigger to a model writes its id in this way."""
+    return tx.all(
+        Trigger,
+        r"""select * from triggers where id in (
+                select found[1] from entries, regexp_matches(body ->> 'text', '<trigger id="(\w+)"', 'g') found
+                where session_id = any(:ids)
+                union select trigger_id from workers where id = any(:ids))""",
+        ids=session_ids,
+    )
+
+
+def _outside_work(tx: Tx, worker: Worker, family: list[str]) -> str | None:
+    if worker.guest_of and worker.guest_of.fork:
+        return "The task read the code of a fork."
+    used = tx.values(
+        """select distinct call ->> 'name' from entries, json_array_elements(body -> 'calls') call
+           where session_id = any(:ids) and kind = 'reply' order by 1""",
+        ids=family,
+    )
+    return next(
+        (f"The task read outside text, through {name}." for name in used if _OUTSIDE_TOOL.fullmatch(name)), None
+    )
+
+
+def _doubt(read: Sequence[Trigger]) -> str | None:
+    """No model can say which of its inputs a claim came from, so one outsider's text puts all of them in doubt."""
+    for item in read:
+        ours = item.source in ("worker", "system") or (item.source == "schedule" and item.mandate)
+        if ours or not (item.text or item.title or item.files):
+            continue
+        vouched = (
+            item.mandate and not item.mandate.unasked and not item.automated and item.source not in ("email", "a2a")
+        )
+        if not vouched or item.files or item.detail.get("quoted"):
+            return f"It may rest on outside text: {item.id}, from {item.author_name or item.author} via {item.source}."
+    return None
+
+
+def _narrowest(seen_by: str, read: Sequence[Trigger]) -> str:
+    """What is derived from several audiences belongs to the one that may see them all."""
+    for item in read:
+        if item.audience not in audience.visible_to(seen_by):
+            covers = seen_by in audience.visible_to(item.audience)
+            seen_by = item.audience if covers else audience.private(f"{seen_by}+{item.audience}")
+    return seen_by
+
+
+def _quotes(said: Sequence[Trigger]) -> list[str]:
+    return [
+        f"{item.author_name or item.author} ({item.id}): {clip(item.text, 500)}"
+        for item in said
+        if item.mandate and not item.automated
+    ]

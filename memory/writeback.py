@@ -1,0 +1,161 @@
+"""Writeback: the memory model reads a Worker that has ended, or a conversation that has gone quiet, once."""
+
+import threading
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+from pydantic import Field
+
+from config.errors import SpolaError
+from config.memory import Memory
+from kernel.caller import Caller, Payer
+from kernel.context import BYTES_PER_TOKEN
+from kernel.models.base import Prompt
+from kernel.prompt_files import prompt_file
+from kernel.spill import clip
+from kernel.tools import Outcome, Parameters, Tool, ToolError, in_store
+from memory import evolve, inline, invoke, learning, material
+from memory.material import Material
+from memory.search import Search
+from store import audience, cursors, facts, initiatives
+from store.cards import Card
+from store.database import Database, Tx
+from store.entries import Note
+from store.facts import Statement
+
+log = structlog.get_logger()
+
+_MOST_CALLS = 20
+_PATIENCE = 20
+
+
+class RecordFact(Parameters):
+    """Keep one lasting fact."""
+
+    text: str
+    confidence: float = Field(ge=0, le=1, description="From 0 to 1")
+    supersedes: str | None = Field(None, description="The id of the fact that it corrects")
+    decision: bool = Field(False, description="True if it was decided within the initiative shown")
+
+
+class UpdateInitiative(Parameters):
+    """Say where the initiative now stands."""
+
+    status: str | None = None
+    opened: list[str] = Field(default_factory=list, description="What remains to be done")
+    closed: list[str] = Field(default_factory=list, description="Open loops that are done")
+
+
+class ProposePromptEdit(Parameters):
+    """Propose an instruction for future sessions."""
+
+    text: str
+    reason: str = ""
+    prompt: str | None = Field(
+        None, description="`router`, `policy` (what to act on unasked) or an agent; by default this session's"
+    )
+    replaces: str | None = Field(None, description="The exact passage of the prompt that it takes the place of")
+
+
+@dataclass(frozen=True)
+class Writeback:
+    database: Database
+    workspace: str
+    settings: Memory
+    search: Search
+    caller: Caller
+
+    def digest(self, subject: str, halt: threading.Event) -> list[Card]:
+        """Returns the cards that it raised. What it learns commits with its cursor, so nothing is digested twice."""
+        cursor, room = f"digest:{subject}", min(self.caller.choice.context * BYTES_PER_TOKEN // 3, 40_000)
+        with self.database.tx(self.workspace) as tx:
+            after = (cursors.get(tx, cursor) or {}).get("upto", 0)
+            shown = (material.of_worker if subject.startswith("wrk_") else material.of_thread)(tx, subject, after, room)
+            remembers = invoke.has_memory(tx)
+        if shown is None:
+            return []
+        queries = [self.search.prepare(shown.topic[:2000], _PATIENCE)] if remembers else []
+        with self.database.tx(self.workspace) as tx:
+            known = invoke.context(
+                tx, self.search, queries, audience.visible_to(shown.audience), room // 12, shown.initiative_id
+            )
+            own = evolve.current(tx, shown.agent) if shown.corrections and shown.agent in evolve.names(tx) else ""
+        own = own and f'<instructions of="{shown.agent}">\n{inline.quoted(clip(own, room // 4))}\n</instructions>'
+        raised: list[Card] = []
+        tools = {
+            tool.name: tool
+            for tool in (
+                Tool("record_fact", RecordFact, in_store(partial(self._record, shown, raised))),
+                Tool("update_initiative", UpdateInitiative, in_store(partial(self._update, shown, raised))),
+                Tool("propose_prompt_edit", ProposePromptEdit, in_store(partial(self._propose, shown, raised))),
+            )
+        }
+        note = Note(self.database.redact("\n\n".join(filter(None, [inline.now_line(), known, own, shown.text]))))
+        prompt = Prompt(
+            prompt_file(__file__, "writeback.md"), [tool.spec for tool in tools.values()], [note], "writeback"
+        )
+        reply = self.caller.call(prompt, Payer(self.database, self.workspace), halt)
+        with self.database.tx(self.workspace) as tx:
+            tx.name = "a digest"
+            # Its messages' rows keep out an erasure, and another digest of the same subject, until this has committed.
+            sql = "select erased from triggers where id = any(:ids) order by id for no key update"
+            erased = any(tx.values(sql, ids=[item.id for item in shown.said]))
+            if (cursors.get(tx, cursor) or {}).get("upto", 0) != after:
+                return []
+            cursors.put(tx, cursor, {"upto": shown.upto})
+            for call in () if erased else reply.calls[:_MOST_CALLS]:
+                try:
+                    if call.name not in tools:
+                        raise ToolError(f"there is no tool {call.name!r}")
+                    with tx.connection.begin_nested():
+                        if not isinstance(effect := tools[call.name].call(call.arguments), Outcome):
+                            effect(tx)
+                except (ToolError, SpolaError) as error:
+                    log.warning("a call of the memory model was refused", subject=subject, tool=call.name, error=error)
+        return raised
+
+    def _record(self, shown: Material, raised: list[Card], tx: Tx, call: RecordFact) -> str:
+        if facts.was_retired(tx, call.text, shown.audience, shown.began):
+            return "It was forgotten, or has been corrected since."
+        older = []
+        if call.supersedes:
+            try:
+                older = [learning.replaceable(tx, call.supersedes, shown.audience)]
+            except SpolaError as error:  # The fact itself may still be worth having.
+                log.warning("a fact could not supersede another", subject=shown.subject, error=error)
+        if not older and (
+            facts.is_known(tx, call.text, shown.audience) or learning.was_rejected(tx, call.text, shown.audience)
+        ):
+            return "It is known, or was rejected."
+        said = Statement(
+            text=call.text, audience=shown.audience, author=shown.author, source=shown.subject, confidence=call.confidence,
+            initiative_id=shown.initiative_id if call.decision else None, trigger_ids=tuple(item.id for item in shown.said),
+        )  # fmt: skip
+        learned = learning.learn(tx, self.search, said, self.settings.confidence, older, shown.doubt)
+        raised += [learned] if isinstance(learned, Card) else []
+        return learned.id
+
+    def _update(self, shown: Material, raised: list[Card], tx: Tx, call: UpdateInitiative) -> str:
+        initiative = initiatives.find(tx, shown.initiative_id or "", audience.visible_to(shown.audience))
+        if initiative is None:
+            raise ToolError("this session belongs to no initiative")
+        if shown.doubt or initiative.audience != shown.audience:
+            # As a fact it keeps its own audience, and can be reviewed.
+            text = f"{initiative.name}: {call.status}" if call.status else ""
+            return self._record(shown, raised, tx, RecordFact(text=text, confidence=1, supersedes=None, decision=True))
+        still_open = {loop.lower() for loop in initiative.open_loops}
+        closed = [loop for loop in call.closed if " ".join(loop.lower().split()) in still_open]
+        return initiatives.update(
+            tx, initiative.id, call.status, call.opened, closed, [item.id for item in shown.said]
+        ).id
+
+    def _propose(self, shown: Material, raised: list[Card], tx: Tx, call: ProposePromptEdit) -> str:
+        quotes = (f"> {' '.join(quote.split())}" for quote in shown.corrections[-3:])
+        evidence = "\n".join(filter(None, [f"From {shown.subject}: {call.reason}".strip(": "), *quotes, shown.doubt]))
+        ids = [item.id for item in shown.said]
+        card = evolve.propose(
+            tx, call.prompt or shown.agent, call.text, call.replaces, evidence, shown.audience, "spola", ids
+        )
+        raised.append(card)
+        return card.id

@@ -1,0 +1,38 @@
+"""The briefing, as of now."""
+
+import threading
+from dataclasses import dataclass
+from datetime import datetime
+
+from config.errors import SpolaError
+from config.load import Config
+from config.models import NO_MODEL
+from kernel.budget import OverBudget
+from kernel.caller import Caller
+from kernel.models.base import ModelError
+from memory.coherence import Coherence
+from memory.search import Search
+from store import briefings
+from store.database import Database
+
+
+@dataclass(frozen=True)
+class Briefing:
+    text: str
+    workspace: str
+    at: datetime
+
+
+def read(config: Config, database: Database, workspace: str, with_model: bool) -> Briefing:
+    """Without the model it costs nothing: what code can find is found anew, under the model's last summary."""
+    if with_model and config.memory_model is None:
+        raise SpolaError(NO_MODEL)
+    caller = Caller(config.memory_model, config.settings.budget) if with_model and config.memory_model else None
+    try:
+        Coherence(database, workspace, config.settings.memory, Search(config, database), caller).run(threading.Event())
+    except (ModelError, OverBudget) as error:
+        raise SpolaError(f"the facts could not be compared: {error}") from None
+    with database.tx(workspace) as tx:
+        latest = briefings.latest(tx)
+    assert latest is not None
+    return Briefing(latest.text, workspace, latest.created_at)

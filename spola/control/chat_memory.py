@@ -1,0 +1,80 @@
+"""What people say to the memory in chat: remember…, what do you know about…, forget that. None is left to the Router."""
+
+import re
+
+from config.errors import SpolaError
+from memory import learning
+from memory.search import Query, Search
+from spola.control import memory
+from spola.control.chat_cards import require_a_person
+from store import audience, facts, triggers
+from store.database import Tx
+from store.facts import Fact, Statement
+from store.people import Person
+from store.triggers import Trigger
+
+_LISTED = 8
+
+
+def _line(fact: Fact) -> str:
+    return f"- {fact.text} (`{fact.id}`, from {fact.author}, {fact.created_at:%Y-%m-%d})"
+
+
+def remember(tx: Tx, search: Search, person: Person, trigger: Trigger, text: str) -> str:
+    try:
+        require_a_person(trigger, "write to the memory unreviewed")
+    except SpolaError:
+        said = Statement(
+            text=text, audience=trigger.audience, author=person.name, source=trigger.id, trigger_ids=(trigger.id,)
+        )
+        card = learning.learn(tx, search, said, 1, doubt=f"It came by {trigger.source}.")
+        return f"I will remember it once someone has approved `{card.id}`."
+    # An edit of the message takes the place of what its earlier wording taught.
+    earlier = (
+        facts.resting_on(tx, [], [item.id for item in triggers.versions(tx, trigger.ref)])
+        if trigger.kind == "edit"
+        else []
+    )
+    older = facts.in_force(tx, earlier, None)
+    fact = memory.remember(
+        tx, search, person, text, trigger.id, trigger.audience, supersedes=older[0].id if older else None
+    )
+    scope = {audience.TEAM: "", audience.PUBLIC: ""}.get(fact.audience, ", for this conversation alone")
+    replaced = [old.id for old in facts.replaced_by(tx, fact.id)]
+    return f"Remembered as `{fact.id}`{scope}." + (f" It replaces `{replaced[-1]}`." if replaced else "")
+
+
+def recite(tx: Tx, search: Search, person: Person, topic: str) -> str | None:
+    known = search.find(tx, Query(topic), person.audiences, _LISTED).facts
+    return "\n".join(map(_line, known)) or None
+
+
+def forget(tx: Tx, search: Search, person: Person, trigger: Trigger, named: str | None) -> str | None:
+    """By its id, by its words, or else the one that was last spoken of. Where that is unclear, it asks."""
+    require_a_person(trigger, "make Spola forget")
+    if named and named.startswith("fct_"):
+        meant = [memory.find(tx, person, named)]
+    elif named:
+        near = search.find(tx, Query(named), person.audiences, _LISTED).facts
+        meant = [fact for fact in near if facts.digest_of(fact.text) == facts.digest_of(named)]
+        if near and not meant:
+            return "\n".join(["Which one? Say `forget` and its id.", *map(_line, near)])
+    else:
+        meant = _last_spoken_of(tx, person, trigger)
+    if len(meant) > 1:
+        return "\n".join(["Which one? Say `forget` and its id.", *map(_line, meant)])
+    return f"I have forgotten `{memory.forget(tx, person, meant[0].id).id}`." if meant else None
+
+
+def _last_spoken_of(tx: Tx, person: Person, trigger: Trigger) -> list[Fact]:
+    """In Spola's last answer in this thread; for a message outside any thread, its last to this person in the channel."""
+    last = tx.value(
+        """select o.payload ->> 'text' from outbox o join triggers t on t.id = o.trigger_id
+           where o.kind = 'say' and o.created_at > now() - interval '1 day'
+             and (o.thread_id = :thread or (:loose and t.lane = :lane and t.author = :author))
+           order by o.seq desc limit 1""",
+        thread=trigger.thread_id, lane=trigger.lane, author=trigger.author,
+        loose=len(triggers.of_thread(tx, trigger.thread_id, 1)) == 1 and trigger.source != "github",
+    )  # fmt: skip
+    named = list(dict.fromkeys(re.findall(r"fct_\w+", last or "")))
+    return facts.in_force(tx, named or facts.resting_on(tx, [], [trigger.thread_id]), person.audiences)

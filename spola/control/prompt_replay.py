@@ -1,0 +1,122 @@
+"""Tries a proposed edit of the policy or the Router on stored Triggers, and writes on its card what would change."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from config.errors import SpolaError
+from config.models import NO_MODEL
+from config.settings import ModelRole, Workspace
+from kernel.budget import OverBudget
+from kernel.caller import Caller, Payer
+from kernel.models.base import ModelError, Prompt, as_object
+from memory import evolve, inline
+from router import model_policy
+from router.actions import Actions
+from router.turn import system_prompt
+from spola.control import replay
+from store import audience, cards, prompts
+from store.cards import Card
+from store.database import Tx
+from store.entries import Note
+from store.triggers import Trigger
+
+_POLICY_TRIGGERS = 200
+_ROUTER_TRIGGERS = 20
+_BATCH = 10
+_LISTED = 20
+
+# A Trigger's id and text, with what was decided before and what would be.
+Change = tuple[str, str, str, str]
+
+
+def run(
+    payer: Payer,
+    settings: Workspace,
+    callers: Callable[[ModelRole], Caller | None],
+    card_id: str,
+    halt: threading.Event,
+) -> Card | None:
+    """Whether it works or not, the card then waits for a person: an approval must not depend on a model."""
+    with payer.database.tx(payer.workspace) as tx:
+        card = cards.find(tx, card_id)
+    if card is None or card.state != "reviewing":
+        return None
+    is_policy, changes = card.proposal["name"] == prompts.POLICY, list[Change]()
+    try:
+        if (caller := callers("policy" if is_policy else "router")) is None:
+            raise SpolaError(NO_MODEL)
+        tried = _policy(payer, settings, caller, card) if is_policy else _router(payer, settings, caller, card, halt)
+        changes = [change for change in tried if change[2] != change[3]]
+        told = (
+            f"of {len(tried)} stored Triggers, {len(changes)} would be decided otherwise."
+            if tried
+            else "no stored Trigger is affected."
+        )
+    except (SpolaError, ModelError, OverBudget) as error:
+        told = f"it could not be done: {error}"
+    lines = [
+        f"* {found} “{' '.join(text.split())[:100]}”: {before} → {after}"
+        for found, text, before, after in changes[:_LISTED]
+    ]
+    with payer.database.tx(payer.workspace) as tx:
+        if (cards.lock(tx, card_id) or card).state != "reviewing":
+            return None
+        cards.extend(
+            tx, card_id, evolve.REPLAYED + "\n".join([told, *lines]), [change[0] for change in changes[:_LISTED]]
+        )
+        return cards.move(tx, card_id, "proposed", "replay")
+
+
+def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card) -> list[Change]:
+    """Against the verdicts that they really got. Only Triggers that the card's audience may see are used."""
+    draft, visible = model_policy.taught(settings, card.proposal["text"]), audience.visible_to(card.audience)
+    with payer.database.tx(payer.workspace) as tx:
+        lines = [line for line in replay.of_store(tx, draft, _POLICY_TRIGGERS) if line.audience in visible]
+    judged = [line for line in lines if line.verdict == "inferred" and line.event.detail.get("watched")]
+    replay.ask_the_model(judged, draft, caller, payer)
+    words = {"inferred": "act", "dropped": "ignore"}
+    return [
+        (
+            line.id,
+            line.event.text,
+            words.get(line.before or "", "act"),
+            words[line.verdict] if "says" in line.reason else "no verdict",
+        )
+        for line in judged
+    ]
+
+
+def _router(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt: threading.Event) -> list[Change]:
+    """The board of that time is gone, so both prompts are asked, on the same input. No call is carried out."""
+    with payer.database.tx(payer.workspace) as tx:
+        asked = tx.all(
+            Trigger,
+            """select t.* from inbox i join sessions s on s.id = i.session_id join triggers t on t.id = i.trigger_id
+               where s.role = 'router' and not i.quiet and not t.erased and t.source <> 'worker' and t.audience = any(:audiences)
+               order by i.seq desc limit :limit""",
+            audiences=audience.visible_to(card.audience), limit=_ROUTER_TRIGGERS,
+        )[::-1]  # fmt: skip
+        systems = [system_prompt(tx, settings, card.audience, learned) for learned in (None, card.proposal["text"])]
+        batches = [
+            (batch, _shown(tx, batch)) for batch in (asked[i : i + _BATCH] for i in range(0, len(asked), _BATCH))
+        ]
+    tools, tried = [tool.spec for tool in Actions({}, settings).tools], []
+    for batch, note in batches:
+        before, after = (caller.call(Prompt(system, tools, [note], "replay"), payer, halt).calls for system in systems)
+        for item in batch:
+            did = (
+                sorted({call.name for call in calls if as_object(call.arguments).get("trigger") == item.id})
+                for calls in (before, after)
+            )
+            was, would = (" and ".join(names) or "silence" for names in did)
+            tried.append((item.id, item.text, was, would))
+    return tried
+
+
+def _shown(tx: Tx, batch: Sequence[Trigger]) -> Note:
+    parts = []
+    for item in batch:
+        talk = inline.conversation(tx, item.thread_id)
+        later = talk[next((i for i, said in enumerate(talk) if said.id == item.id), 0) :]
+        parts.append(inline.earlier(tx, item.thread_id, {said.id for said in (*later, *batch)}, 1000))
+    return Note("\n\n".join(filter(None, [*parts, *(inline.trigger(tx, item, 1500) for item in batch)])))

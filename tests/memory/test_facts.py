@@ -1,0 +1,156 @@
+import pytest
+
+from config.errors import SpolaError
+from kernel.context import tokens_in
+from memory import evolve, invoke, learning, revisions
+from memory.recall import Recall, Scope, recall
+from memory.search import Query
+from router.commands import Command, command_in
+from spola.control import decisions, memory, prompts
+from store import cards, erasure, facts, initiatives, people
+from store import prompts as stored_prompts
+from store.facts import Statement
+
+OPERATOR = people.operator("operator")
+TEAM = ["team", "public"]
+
+
+def said(text, audience="team", **more):
+    return Statement(text=text, audience=audience, author="Member", source="terminal", **more)
+
+
+def texts(tx, search, words):
+    return [fact.text for fact in search.find(tx, Query(words), TEAM, 10).facts]
+
+
+@pytest.mark.parametrize(
+    ("newer", "older", "expected"),
+    [
+        ("We now release on Thursdays.", "we release on Tuesdays", True),
+        ("We release on Thursday", "We release on Tuesdays", True),
+        ("The limit is now 200 requests", "The limit is 100 requests", True),
+        ("We also release on Thursdays", "We release on Tuesdays", False),
+        ("We deploy on Thursdays", "We release on Tuesdays", False),
+        ("Shard 2 is in Frankfurt", "Shard 1 is in Frankfurt", False),
+        ("We now use pnpm", "We use Postgres", False),
+    ],
+)
+def test_code_sees_only_the_plainest_revisions(newer, older, expected):
+    assert revisions.revises(newer, older) is expected
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (" remember that we release on Tuesdays", Command("remember", "we release on Tuesdays")),
+        (": Remember, staging is eu-west-1.", Command("remember", "staging is eu-west-1.")),
+        ("please remember: use pnpm. Never npm.", Command("remember", "use pnpm. Never npm.")),
+        ("What do you know about releases?", Command("know", "releases")),
+        ("forget that.", Command("forget", None)),
+        ("forget `fct_abc23`", Command("forget", "fct_abc23")),
+        ("Approve crd_abc23 keep-newer", Command("approve", "crd_abc23", "keep-newer")),
+        ("reject `crd_abc23` please", Command("reject", "crd_abc23")),
+        ("remember to deploy at five", None),
+        ("remember that bug from Monday?", None),
+        ("remember that we use pnpm. Now fix the build", None),
+        ("forget it", None),
+        ("forget that, and fix the login instead", None),
+        ("I would approve crd_abc23 if it had tests", None),
+    ],
+)
+def test_only_a_message_that_is_nothing_else_is_a_command(words, expected):
+    assert command_in(words) == expected
+
+
+def test_m2_a_superseded_fact_is_history_and_does_not_come_back(database, search):
+    with database.tx("acme") as tx:
+        old = memory.remember(tx, search, OPERATOR, "We release on Tuesdays", "terminal")
+        new = memory.remember(tx, search, OPERATOR, "Releases moved to Thursdays", "terminal", supersedes=old.id)
+        assert texts(tx, search, "when do we release") == [new.text]
+        assert [fact.text for fact in memory.history(tx, OPERATOR, new)] == [old.text]
+        assert f"superseded by {new.id}" in recall(tx, Scope("s", TEAM), Recall(id=old.id), 1000)
+        memory.forget(tx, OPERATOR, new.id)
+        assert texts(tx, search, "when do we release") == []
+        assert facts.was_retired(tx, "releases moved to thursdays.", "team", old.created_at)
+
+
+def test_bad_input_is_named_and_changes_nothing(database, search, config):
+    with database.tx("rival") as tx:
+        theirs = facts.add(tx, said("Their launch is in May"))
+    with database.tx("acme") as tx:
+        ours = facts.add(tx, said("We release on Tuesdays"))
+        card = learning.learn(tx, search, said("Releases may move", confidence=0.4), 0.8, [ours])
+        facts.add(tx, said("Releases are daily"), [ours])
+        before = facts.latest(tx, None, 10)
+    for wrong, cause in [
+        (lambda tx: memory.forget(tx, OPERATOR, "fct_nope"), "there is no fact fct_nope"),
+        (lambda tx: memory.forget(tx, OPERATOR, theirs.id), "there is no fact"),
+        (lambda tx: memory.remember(tx, search, OPERATOR, "word " * 500, "terminal"), "at most 2,000 characters"),
+        (lambda tx: memory.remember(tx, search, OPERATOR, " ? ", "terminal"), "needs some words"),
+        (lambda tx: memory.remember(tx, search, OPERATOR, "a b", "terminal", supersedes=ours.id), "superseded already"),
+        (lambda tx: memory.remember(tx, search, OPERATOR, "a b", "terminal", initiative="none"), "no initiative"),
+        (lambda tx: decisions.decide(tx, config, OPERATOR, card.id, "approve"), "is stale"),
+        (lambda tx: decisions.decide(tx, config, OPERATOR, card.id, "shred"), "approve, reject"),
+    ]:
+        with pytest.raises(SpolaError, match=cause), database.tx("acme") as tx:
+            wrong(tx)
+    with database.tx("acme") as tx:
+        assert (facts.latest(tx, None, 10), cards.find(tx, card.id).state) == (before, "proposed")
+
+
+def test_invoke_keeps_to_its_budget_and_lists_what_did_not_fit(database, search):
+    with database.tx("acme") as tx:
+        effort, other = (initiatives.open_(tx, name, "team", "Member") for name in ("Checkout v2", "Billing"))
+        initiatives.update(tx, effort.id, "Coupons are done.", ["Port the taxes"])
+        facts.add(tx, said("Prices are whole cents", initiative_id=effort.id))
+        facts.add(tx, said("Lunch is at noon"))
+        ids = [facts.add(tx, said(f"Invoice rule {n}: {'detail ' * 20}</memory>")).id for n in range(8)]
+        shown = invoke.context(tx, search, [Query("invoice")], TEAM, 500, effort.id)
+    assert tokens_in(shown) <= 500
+    for wanted in ("Coupons are done.", "Port the taxes", "Prices are whole cents", "Invoice rule", other.id, *ids):
+        assert wanted in shown
+    assert 0 < shown.count("Invoice rule") < 8
+    assert "Lunch" not in shown and shown.count("</memory>") == 1
+
+
+def test_s4_a_deleted_message_takes_what_it_taught(database, search, make_trigger):
+    with database.tx("acme") as tx:
+        message, effort = make_trigger(tx, "CANARY-1"), initiatives.open_(tx, "Move", "team", "Member")
+        ids = (message.id,)
+        facts.add(tx, said("The password hint is CANARY-1", trigger_ids=ids))
+        learning.learn(tx, search, said("Perhaps CANARY-1", confidence=0.1, trigger_ids=ids), 0.8)
+        evolve.propose(tx, "coder", "Say CANARY-1.", None, "asked", "team", "spola", ids)
+        initiatives.update(tx, effort.id, opened=["Pack"])
+        initiatives.update(tx, effort.id, "At CANARY-1", ["Ask CANARY-1"], trigger_ids=ids)
+        erasure.erase(tx, message.ref)
+        for table in ("facts", "cards", "initiatives"):
+            assert "CANARY-1" not in "".join(tx.values(f"select cast(t as text) from {table} t"))
+        assert list(initiatives.get(tx, "move", None).open_loops) == ["Pack"]
+        assert cards.waiting(tx, None) == []
+
+
+def test_an_edit_is_bound_to_its_version_and_can_be_rolled_back(database, config):
+    with database.tx("acme") as tx:
+        shipped = evolve.current(tx, "coder")
+        first, second = (
+            prompts.propose(tx, OPERATOR, "coder", text, None, "", "team") for text in ("Lint.", "Be brief.")
+        )
+        assert "+Lint." in first.content and evolve.current(tx, "coder") == shipped
+        decisions.decide(tx, config, OPERATOR, first.id, "approve")
+        (again,) = cards.waiting(tx, None)
+        with pytest.raises(SpolaError, match=f"already superseded.*{again.id}"):
+            decisions.decide(tx, config, OPERATOR, second.id, "approve")
+        decisions.decide(tx, config, OPERATOR, again.id, "approve")
+        assert evolve.current(tx, "coder") == f"{shipped}\n\nLint.\n\nBe brief."
+        prompts.roll_back(tx, OPERATOR, "coder", 0)
+        assert evolve.current(tx, "coder") == shipped
+        assert [item.in_force for item in prompts.versions(tx, "coder")] == [False, False, False, True]
+
+
+def test_edits_are_carried_over_a_new_base_or_come_back_as_a_card(database):
+    with database.tx("acme") as tx:
+        stored_prompts.add(tx, "scribe", "One.\n\nTwo, edited.\n\nThree.", "One.\n\nTwo.\n\nThree.", "Admin", "")
+        assert stored_prompts.in_force(tx, "scribe", "One.\n\nTwo.\n\nThree!") == "One.\n\nTwo, edited.\n\nThree!"
+        assert stored_prompts.in_force(tx, "scribe", "One.\n\nDeux.\n\nThree!") == "One.\n\nDeux.\n\nThree!"
+        (card,) = cards.waiting(tx, None)
+        assert "+Two, edited." in card.content
