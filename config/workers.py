@@ -46,6 +46,8 @@ class Workers(Section):
     deny_tools: tuple[WorkerTool, ...] = ()
     command_timeout: Duration = 3600
     yield_after: Duration = 300
+    children: Count = 10  # For each Worker, ended ones included.
+    depth: Count = 2  # Generations under the Worker that the Router starts.
 
     def allows(self, tool: str) -> bool:
         """A Worker can always report, or it could not end."""

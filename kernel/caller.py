@@ -38,7 +38,7 @@ class Payer:
     database: Database
     workspace: str
     session_id: str | None = None
-    task: str | None = None
+    task: str | None = None  # The root of the Worker's tree.
     trigger_id: str | None = None  # The request that the call serves.
 
 

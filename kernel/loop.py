@@ -66,7 +66,7 @@ class Loop:
 
     @property
     def _payer(self) -> Payer:
-        task = self._session.id if self._session.role == "worker" else None
+        task = (self._session.root or self._session.id) if self._session.role == "worker" else None
         return Payer(self._lease.database, self._lease.workspace, self._session.id, task, self._role.request)
 
     def recover(self) -> bool:

@@ -7,6 +7,9 @@ from typing import Literal
 from store import sessions
 from store.database import Tx
 
+# `news` matches a subscription, and instructs nobody. A `report` is a child's.
+Kind = Literal["message", "news", "report"]
+
 
 @dataclass(frozen=True)
 class Mail:
@@ -15,16 +18,19 @@ class Mail:
     text: str
     quiet: bool
     state: Literal["unread", "taken", "read"]
+    kind: Kind
+    sender: str | None
 
 
 def post(
-    tx: Tx, session_id: str, text: str = "", trigger_id: str | None = None, *, after: float = 0, priority: int = 0
-) -> bool:
+    tx: Tx, session_id: str, text: str = "", trigger_id: str | None = None, *, after: float = 0, priority: int = 0,
+    kind: Kind = "message", sender: str | None = None,
+) -> bool:  # fmt: skip
     """Wakes the session, `after` so many seconds, if it waits. False, with nothing stored, if it has ended."""
     session = sessions.lock(tx, session_id)
     if session.state in sessions.ENDED:
         return False
-    _insert(tx, session_id, text, trigger_id, quiet=False, after=after, priority=priority)
+    _insert(tx, session_id, text, trigger_id, kind, sender, quiet=False, after=after, priority=priority)
     if session.state == "waiting":
         sessions.set_state(tx, session_id, "ready", after)
     elif session.state == "ready" and not session.delays and not after:
@@ -32,18 +38,28 @@ def post(
     return True
 
 
-def mention(tx: Tx, session_id: str, text: str, trigger_id: str) -> None:
+def mention(
+    tx: Tx,
+    session_id: str,
+    text: str,
+    trigger_id: str | None = None,
+    *,
+    kind: Kind = "message",
+    sender: str | None = None,
+) -> None:
     """Leaves a line for the session to read whenever it next wakes."""
-    _insert(tx, session_id, text, trigger_id, quiet=True)
+    _insert(tx, session_id, text, trigger_id, kind, sender, quiet=True)
 
 
 def _insert(
-    tx: Tx, session_id: str, text: str, trigger_id: str | None, quiet: bool, after: float = 0, priority: int = 0
-) -> None:
+    tx: Tx, session_id: str, text: str, trigger_id: str | None, kind: Kind, sender: str | None, quiet: bool,
+    after: float = 0, priority: int = 0,
+) -> None:  # fmt: skip
     tx.run(
-        """insert into inbox (session_id, trigger_id, text, quiet, priority, due_at)
-           values (:id, :trigger, :text, :quiet, :priority, now() + make_interval(secs => :after))""",
-        id=session_id, trigger=trigger_id, text=tx.redact(text), quiet=quiet, after=after, priority=priority,
+        """insert into inbox (session_id, trigger_id, text, kind, sender, quiet, priority, due_at)
+           values (:id, :trigger, :text, :kind, :sender, :quiet, :priority, now() + make_interval(secs => :after))""",
+        id=session_id, trigger=trigger_id, text=tx.redact(text), kind=kind, sender=sender, quiet=quiet, after=after,
+        priority=priority,
     )  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """A Worker's changes of state, each committed with what its requester is told."""
 
+from config.errors import SpolaError
 from store import (
     card_reviews,
     chores,
@@ -11,6 +12,7 @@ from store import (
     outcomes,
     sessions,
     subscriptions,
+    tree,
     triggers,
     workers,
 )
@@ -44,15 +46,21 @@ def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
 
 def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
     """Ends the run. The outcome's outbox row commits with the state; the Router may still reword it."""
-    if status == "waiting" and delegations.is_waiting(tx, worker_id):
+    sessions.lock(tx, worker_id)
+    tx.run(
+        "update workers set outcome = :text, progress = '', asking = false where id = :id",
+        id=worker_id,
+        text=tx.redact(text),
+    )
+    if status == "waiting" and (tree.at_work(tx, worker_id) or delegations.is_waiting(tx, worker_id)):
         inbox.park(tx, worker_id)
         show_progress(tx, worker_id, text)
         return
-    tx.run("update workers set outcome = :text, progress = '' where id = :id", id=worker_id, text=tx.redact(text))
     worker = workers.get(tx, worker_id)
     # Nobody would hear the question of a silent Worker, so it ends, unless it waits for an event.
     listens = any(wanted.pattern for wanted in subscriptions.of_worker(tx, worker_id))
-    if status == "waiting" and (listens or not outcomes.is_silent(worker, status)):
+    if status == "waiting" and (listens or worker.is_child or not outcomes.is_silent(worker, status)):
+        workers.set_asking(tx, worker_id, worker.is_child and not listens)
         inbox.park(tx, worker_id)
     else:
         _end(tx, worker, "done" if status == "done" else "failed")
@@ -64,7 +72,13 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
 
 
 def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
+    """No child outlives its parent. A quiet Worker does, unless the parent is stopped."""
     sessions.set_state(tx, worker.id, state)
+    for below in workers.under(tx, worker.id):
+        if not below.ended and (below.is_child or state == "stopped"):
+            _halt(tx, below, f"Its parent has ended ({state}).")
+            sql = "update workers set orphaned = :orphaned where id = :id"
+            tx.run(sql, id=below.id, orphaned=below.is_child and state != "done")
     subscriptions.drop_events(tx, worker.id)
     if worker.faces_people:
         chores.put(tx, "digest", worker.id)
@@ -76,12 +90,18 @@ def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
 
 def _return_mail(tx: Tx, worker_id: str) -> None:
     """What a Worker did not live to read goes back to the policy, and so to the Router."""
-    mail = inbox.open_mail(tx, worker_id)
-    inbox.mark(tx, mail, "read")
+    mail = _clear_mail(tx, worker_id)
     request = workers.get(tx, worker_id).trigger_id  # The outcome answers this one.
     for item in mail:
-        if item.trigger_id not in (None, request) and item.text != SUBSCRIBED:
+        if item.trigger_id not in (None, request) and item.kind != "news" and item.text != SUBSCRIBED:
             hand_back(tx, item.trigger_id or "", f"{worker_id} ended before it read this")
+
+
+def _clear_mail(tx: Tx, worker_id: str) -> list[inbox.Mail]:
+    """Its children's reports stay, for when it is reopened."""
+    mail = [item for item in inbox.open_mail(tx, worker_id) if item.kind != "report"]
+    inbox.mark(tx, mail, "read")
+    return mail
 
 
 def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
@@ -106,6 +126,7 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
         return False
     if worker.ended:
         reopen(tx, worker)
+    workers.set_asking(tx, worker_id, False)
     # The requester is owed the news of a merge, whatever else comes after it.
     closing = worker.answering and triggers.get(tx, worker.answering).kind in ("merged", "closed")
     if elsewhere and trigger and not closing and (worker.ended or worker.state == "waiting" or worker.answering):
@@ -124,7 +145,15 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
 
 
 def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
-    """An instruction that always arrives: a Worker that has ended is reopened for it."""
+    """An instruction that always arrives: a Worker that has ended is reopened for it.
+
+    One about a child goes to the Worker that answers for it.
+    """
+    if not worker.faces_people:
+        if worker.quiet:
+            raise SpolaError(f"{worker.id} was started by Spola itself, and takes no instructions")
+        take_up(tx, workers.lock(tx, worker.parent or ""), f"{text}\n(This is about your child {worker.id}.)", request)
+        return
     if not instruct(tx, worker.id, text, request):
         same_audience = worker.audience == request.audience
         reopen(tx, worker, request if same_audience else None)
@@ -134,7 +163,10 @@ def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
 
 
 def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
-    """Lets an ended Worker go on, with its log and branch. Its next outcome answers `request`."""
+    """Lets an ended Worker go on, with its log and branch. Its next outcome answers `request`.
+
+    The children that were stopped with it go on too.
+    """
     if request:
         tx.run(
             """update workers set first_trigger_id = coalesce(first_trigger_id, trigger_id), trigger_id = :trigger,
@@ -145,21 +177,36 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
     workers.renew_allowance(tx, worker.id)
     sessions.advanced(tx, worker.id)
     sessions.set_state(tx, worker.id, "ready")
+    tx.run("update workers set asking = false, orphaned = false where id = :id", id=worker.id)
     show_progress(tx, worker.id)
+    for child in tree.children(tx, worker.id):
+        if child.orphaned and child.brief:
+            reopen(tx, child)
+            inbox.post(tx, child.id, "You were halted with your parent, which has been resumed. Go on with the task.")
+            inbox.mention(tx, worker.id, f"Your child {child.id} was halted with you, and goes on now.")
 
 
-def stop(tx: Tx, worker_id: str, why: str, tell: bool = True) -> bool:
-    """Ends a Worker wherever it is, with what it had not sent yet. Its clone stays. False if it had ended."""
+def stop(tx: Tx, worker_id: str, why: str, tell: bool = True, *, by_parent: bool = False) -> bool:
+    """Ends a Worker wherever it is, and all under it, with what they had not sent yet. False if it had ended.
+
+    Their clones stay. A parent hears of its child's end even where people are not told.
+    """
     worker = workers.lock(tx, worker_id)
     if worker.ended:
         return False
-    tx.run("update workers set outcome = :why where id = :id", id=worker_id, why=why)
-    inbox.mark(tx, inbox.open_mail(tx, worker_id), "read")
-    outbox.cancel_unsent(tx, worker_id, ("say", "publish", "review", "rerun"))
-    _end(tx, worker, "stopped")
-    show_progress(tx, worker_id)
+    _halt(tx, worker, why)
+    if worker.is_child and not by_parent:
+        tree.tell_parent(tx, worker_id, why)
     if tell and not outcomes.is_silent(worker, "waiting"):
         payload = {"text": f"Stopped: {worker.title} (`{worker.id}`). {why}"}
         request = triggers.get(tx, worker.trigger_id)
         outbox.add(tx, "say", new_id("out"), request, payload, worker_id=worker_id, urgent=True)
     return True
+
+
+def _halt(tx: Tx, worker: Worker, why: str) -> None:
+    tx.run("update workers set outcome = :why, asking = false where id = :id", id=worker.id, why=why)
+    _clear_mail(tx, worker.id)
+    outbox.cancel_unsent(tx, worker.id, ("say", "publish", "review", "rerun"))
+    _end(tx, worker, "stopped")
+    show_progress(tx, worker.id)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from store import claims, outbox, threads, triggers
+from store import claims, outbox, threads, tree, triggers
 from store.database import Tx
 from store.ids import new_id
 from store.triggers import Event, Trigger
@@ -26,6 +26,8 @@ def is_silent(worker: Worker, status: Ending) -> bool:
 
 
 def tell(tx: Tx, worker: Worker, status: Ending, text: str) -> None:
+    if worker.is_child:
+        _tell_of_child(tx, worker, status, text)
     if is_silent(worker, status):
         return
     request, key = triggers.get(tx, worker.trigger_id), new_id("out")
@@ -45,6 +47,16 @@ def tell(tx: Tx, worker: Worker, status: Ending, text: str) -> None:
         author_name=worker.title, text=text, at=datetime.now(UTC), automated=True, detail={"status": status},
     )  # fmt: skip
     triggers.record_in(tx, worker.thread_id, worker.audience, event)
+
+
+def _tell_of_child(tx: Tx, child: Worker, status: Ending, text: str) -> None:
+    """What woke it on its own pull request is answered there too, since its parent may be long gone."""
+    tree.tell_parent(tx, child.id, text)
+    woken_by = triggers.get(tx, child.answering) if child.answering else None
+    if woken_by is None or woken_by.kind in ("merged", "closed"):
+        return
+    if status == "failed" or not _has_replied(tx, child, woken_by):
+        answer(tx, child, woken_by, text)
 
 
 def answer(tx: Tx, worker: Worker, trigger: Trigger, text: str) -> None:

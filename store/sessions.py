@@ -55,8 +55,9 @@ class Lease:
 
 def create(tx: Tx, session_id: str, role: Role, audience: str, parent: str | None = None) -> None:
     tx.run(
-        """insert into sessions (id, role, audience, state, root)
-           values (:id, :role, :audience, 'ready', (select coalesce(root, id) from sessions where id = :parent))""",
+        """insert into sessions (id, role, audience, state, root, created_at)
+           values (:id, :role, :audience, 'ready', (select coalesce(root, id) from sessions where id = :parent),
+                   clock_timestamp())""",
         id=session_id, role=role, audience=audience, parent=parent,
     )  # fmt: skip
     tx.wake(role, session_id)

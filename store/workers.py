@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from store import audience, sessions, subscriptions
+from store import agents, audience, sessions, subscriptions
 from store.database import Tx
 from store.ids import new_id
 from store.mandate import Mandate
@@ -16,6 +16,10 @@ from store.triggers import Trigger
 
 _SELECT = """select w.*, s.state, s.audience, coalesce(s.root, s.id) as root, s.created_at, s.updated_at
              from workers w join sessions s using (workspace, id) """
+_SUBTREE = """(with recursive subtree as (
+                   select id from workers where id = :id
+                   union all select w.id from workers w join subtree on w.parent = subtree.id where not w.quiet)
+               select id from subtree)"""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,10 @@ class Worker:
     root: str  # The top of its tree, which may be itself.
     quiet: bool
     priority: int
+    asking: bool
+    orphaned: bool
+    start_sha: str | None
+    handover_sha: str | None
     agent: str
     initiative_id: str | None
     audience: str
@@ -72,6 +80,10 @@ class Worker:
         return self.state in sessions.ENDED
 
     @property
+    def is_child(self) -> bool:
+        return self.parent is not None and not self.quiet
+
+    @property
     def faces_people(self) -> bool:
         """A child is heard by its parent alone, and a quiet Worker by the code that started it."""
         return not (self.parent or self.quiet)
@@ -104,8 +116,10 @@ def create(
     worker_id, title = new_id("wrk"), tx.redact(title)
     # Until its repository is known to be private, a Worker is treated as one that publishes to the world.
     reach = request.audience if repo is None else audience.PUBLIC
+    requester, name = request.author, request.author_name
     if parent:
         sessions.lock(tx, parent.id)
+        reach, requester, name = parent.reach, parent.requester, parent.requester_name
     above = parent.id if parent else None
     sessions.create(tx, worker_id, "worker", parent.audience if parent else request.audience, above)
     tx.run(
@@ -113,13 +127,14 @@ def create(
                                 reach, branch, agent, initiative_id, parent, quiet, priority)
            values (:id, :trigger, :thread, :requester, :name, :title, :brief, :repo, :mandate, :reach, :branch, :agent,
                    :initiative, :parent, :quiet, :priority)""",
-        id=worker_id, trigger=request.id, thread=request.thread_id, requester=request.author, name=request.author_name,
+        id=worker_id, trigger=request.id, thread=request.thread_id, requester=requester, name=name,
         title=title, brief=tx.redact(brief), repo=repo, mandate=mandate, reach=reach, branch=_branch(title, worker_id),
         agent=agent, initiative=initiative_id, parent=above, quiet=quiet,
         priority=priority if priority is not None else parent.priority if parent else 0,
     )  # fmt: skip
     if not (parent or quiet):
         subscriptions.follow(tx, worker_id, request.thread_id)
+        agents.subscribe(tx, worker_id, agent)
         if repo and repo == request.detail.get("repo"):
             _attach(tx, worker_id, request)
     return get(tx, worker_id)
@@ -166,6 +181,14 @@ def live(tx: Tx) -> list[Worker]:
     return tx.all(Worker, _SELECT + "where s.state not in ('done', 'failed', 'stopped') order by s.created_at")
 
 
+def under(tx: Tx, worker_id: str) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "where parent = :id order by s.created_at", id=worker_id)
+
+
+def in_tree(tx: Tx, root_id: str) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "where s.id = :id or s.root = :id order by s.created_at", id=root_id)
+
+
 def outranking(tx: Tx, worker_id: str) -> list[str]:
     """The Workers that are ready for a slot and go before this one, the most urgent first."""
     return tx.values(
@@ -195,7 +218,7 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str]) -> list[Worke
     return tx.all(
         Worker,
         _SELECT
-        + """where s.audience = any(:audiences) and outcome <> '' and not exists (
+        + """where s.audience = any(:audiences) and outcome <> '' and parent is null and not quiet and not exists (
                  select from unnest(cast(:words as text[])) word where strpos(lower(title || ' ' || outcome), word) = 0)
              order by s.updated_at desc limit 5""",
         words=[word.lower() for word in words], audiences=list(audiences),
@@ -204,16 +227,17 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str]) -> list[Worke
 
 def started_by(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
     """Those that answer these requests."""
-    return [worker for worker in serving(tx, trigger_ids) if worker.faces_people]
+    sql = """where (trigger_id = any(:ids) or first_trigger_id = any(:ids)) and parent is null and not quiet
+             order by s.created_at"""
+    return tx.all(Worker, _SELECT + sql, ids=list(trigger_ids))
 
 
 def serving(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
     """All that work on these requests, children and quiet ones too."""
-    return tx.all(
-        Worker,
-        _SELECT + "where trigger_id = any(:ids) or first_trigger_id = any(:ids) order by s.created_at",
-        ids=list(trigger_ids),
-    )
+    sql = """where coalesce(s.root, s.id) in (
+                 select id from workers where trigger_id = any(:ids) or first_trigger_id = any(:ids))
+             order by s.created_at"""
+    return tx.all(Worker, _SELECT + sql, ids=list(trigger_ids))
 
 
 def following(tx: Tx, thread_id: str) -> list[Worker]:
@@ -258,21 +282,37 @@ def count_red(tx: Tx, worker_id: str, sha: str) -> None:
 
 def mark_asked(tx: Tx, worker: Worker) -> None:
     """A person has taken an interest, so it no longer works in silence."""
-    tx.run("update workers set mandate = mandate || '{\"unasked\": false}' where id = :id", id=worker.id)
+    _amend(tx, worker, {"unasked": False})
 
 
 def forbid_writing(tx: Tx, worker: Worker) -> None:
-    narrowed = replace(worker.mandate, write=False)
-    tx.run("update workers set mandate = :mandate where id = :id", id=worker.id, mandate=narrowed)
+    _amend(tx, worker, {"write": False})
+
+
+def _amend(tx: Tx, worker: Worker, change: dict[str, bool]) -> None:
+    """Its children's mandates follow its own. The lock keeps a new child from missing the change."""
+    sessions.lock(tx, worker.id)
+    sql = f"update workers set mandate = mandate || cast(:change as jsonb) where id in {_SUBTREE}"
+    tx.run(sql, id=worker.id, change=change)
 
 
 def set_space(tx: Tx, worker_id: str, base: str, reach: str) -> None:
-    tx.run(
-        "update workers set base = coalesce(base, :base), reach = :reach where id = :id",
-        id=worker_id,
-        base=base,
-        reach=reach,
-    )
+    """Its children's work ends up in its repository, so their reach is its own."""
+    tx.run("update workers set base = coalesce(base, :base) where id = :id", id=worker_id, base=base)
+    tx.run(f"update workers set reach = :reach where id in {_SUBTREE} and reach <> :reach", id=worker_id, reach=reach)
+
+
+def set_start(tx: Tx, child_id: str, base: str | None, fork: OthersPull | None, sha: str | None) -> None:
+    sql = "update workers set base = :base, guest_of = :fork, start_sha = :sha where id = :id"
+    tx.run(sql, id=child_id, base=base, fork=fork, sha=sha)
+
+
+def set_handover(tx: Tx, child_id: str, sha: str | None) -> None:
+    tx.run("update workers set handover_sha = :sha where id = :id", id=child_id, sha=sha)
+
+
+def set_asking(tx: Tx, child_id: str, asking: bool) -> None:
+    tx.run("update workers set asking = :asking where id = :id and asking <> :asking", id=child_id, asking=asking)
 
 
 def set_base(tx: Tx, worker_id: str, base: str) -> None:

@@ -30,7 +30,7 @@ class Chart:
 
 def chart_of(tx: Tx, worker_id: str, settings: Settings) -> Chart:
     worker, vitals = workers.get(tx, worker_id), patrols.vitals(tx, worker_id)
-    total = spend.total(tx, f"task:{worker_id}")
+    total = spend.total(tx, f"task:{worker.root}")
     return Chart(
         trail_of(patrols.recent(tx, worker_id, vitals.instructed_after, ENTRIES)),
         vitals,

@@ -7,6 +7,7 @@ from config.workers import Workers
 from kernel.budget import TOKEN_CAPS
 from store import spend
 from store.database import Tx
+from store.workers import Worker
 
 _WARN_AT = 0.8
 
@@ -16,8 +17,8 @@ class LimitReached(Exception):
 
 
 class Allowance:
-    def __init__(self, worker_id: str, limits: Workers, budget: Budget) -> None:
-        self._id, self._limits, self._budget = worker_id, limits, budget
+    def __init__(self, worker: Worker, limits: Workers, budget: Budget) -> None:
+        self._id, self._root, self._limits, self._budget = worker.id, worker.root, limits, budget
         self._counted = time.monotonic()
         self._warned: set[str] = set()
 
@@ -52,5 +53,5 @@ class Allowance:
         return [f"{text} Wrap up: publish what is sound, and report." for text in fresh]
 
     def _share_spent(self, tx: Tx) -> float:
-        total = spend.total(tx, f"task:{self._id}")
+        total = spend.total(tx, f"task:{self._root}")
         return max(total.dollars / (self._budget.task or 1), total.unpriced_tokens / TOKEN_CAPS["task"])

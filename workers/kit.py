@@ -25,15 +25,27 @@ class Kit:
     worker: Worker  # As it stood when the run began.
     agent: Agent
     closing: ExitStack  # Closed when the run ends.
+    above: tuple[
+        Agent, ...
+    ] = ()  # Those of its parent and the parent's own ancestors. It may do only what they all may.
 
     @property
     def limits(self) -> Workers:
-        """The settings' own, and lower where the agent asks for less."""
+        """The settings' own, and lower where an agent asks for less."""
         given = self.config.settings.workers
-        return given.model_copy(
-            update={key: min(value, getattr(given, key)) for key, value in self.agent.limits.items()}
-        )
+        for agent in (self.agent, *self.above):
+            given = given.model_copy(update={key: min(n, getattr(given, key)) for key, n in agent.limits.items()})
+        return given
 
     def allows(self, tool: str) -> bool:
         wanted = self.agent.tools is None or tool == "report" or names(self.agent.tools, tool)
-        return wanted and self.config.settings.workers.allows(tool)
+        return (
+            wanted
+            and all(_passes_on(agent, tool) for agent in self.above)
+            and self.config.settings.workers.allows(tool)
+        )
+
+
+def _passes_on(agent: Agent, tool: str) -> bool:
+    """Skills are an agent's own reading, and reach nothing. `fetch` is for agents that ask for it by name."""
+    return tool in ("report", "skill") or (tool != "fetch" if agent.tools is None else names(agent.tools, tool))

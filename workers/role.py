@@ -12,13 +12,14 @@ from kernel.spill import spill
 from kernel.tools import Effect, Outcome, Tool, ToolError
 from memory import inline
 from memory.recall import Scope, recall_tool
-from store import audience, inbox, lifecycle, subscriptions, sweep, workers
+from store import audience, inbox, lifecycle, subscriptions, sweep, tree, workers
 from store.database import Tx
 from store.entries import Message, Note
 from store.mandate import is_local
 from store.outcomes import Ending
 from workers import briefing
 from workers.allowance import Allowance
+from workers.handover import Handover
 from workers.kit import Kit
 from workers.remembering import Remembering
 from workers.tools import children, delegate, fetch, mcp, review, skills
@@ -31,6 +32,7 @@ from workers.tools.talk import Report, Talk
 
 _MOST_EMPTY_REPLIES = 3
 _CHANGING = ("shell", "wait_command", "write_file", "edit_file")
+_IN_THE_CLONE = (*_CHANGING, "read_file", "open_pull_request")
 
 
 class WorkerRole:
@@ -41,9 +43,10 @@ class WorkerRole:
         self._lease, self._site, self._limits, self._id = lease, site, kit.limits, worker.id
         self._workspaces = list(config.settings.workspaces)
         self._room = min(model.context * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for a note.
-        self._allowance = Allowance(worker.id, self._limits, config.settings.budget)
+        self._allowance = Allowance(worker, self._limits, config.settings.budget)
         self._commands = Commands(site, keeper, self._limits.command_timeout)
-        self._talk = Talk(lease, site, publisher)
+        self._handover = Handover(kit)
+        self._talk = Talk(kit, publisher, self._handover)
         self._began = time.monotonic()
         self._nudge = ""
         self._steps_to_learn_reach = 0
@@ -67,6 +70,8 @@ class WorkerRole:
             self._site.settle()
             if tool.name == "open_pull_request" and self._site.checkpoints.fullest[1] > 1:
                 raise ToolError(f"the tree is over its limit, workers.{self._site.checkpoints.fullest[0]}")
+            if tool.name in _IN_THE_CLONE:
+                self._handover.collect()
             outcome = tool.run(parameters)
             if tool.name in _CHANGING:
                 self._site.changed()
@@ -75,9 +80,10 @@ class WorkerRole:
         return replace(tool, run=run)
 
     def _scope(self, tx: Tx) -> Scope:
-        return Scope(
-            self._id, audience.visible_to(workers.get(tx, self._id).reach), subscriptions.threads_of(tx, self._id)
-        )
+        worker = workers.get(tx, self._id)
+        line = (worker, *tree.ancestors(tx, worker))
+        threads = [thread_id for member in line for thread_id in subscriptions.threads_of(tx, member.id)]
+        return Scope(self._id, audience.visible_to(worker.reach), threads)
 
     def pinned(self, tx: Tx) -> str:
         task = briefing.task(tx, workers.get(tx, self._id), self._room)
@@ -92,8 +98,8 @@ class WorkerRole:
         notes: list[Note] = []
         mail = inbox.open_mail(tx, self._id)
         if not messages:
-            self._steps_to_learn_reach = 3
             worker = workers.get(tx, self._id)
+            self._steps_to_learn_reach = 0 if worker.is_child else 3
             mailed = {item.trigger_id for item in mail if item.trigger_id}
             notes += [
                 Note(inline.now_line()),

@@ -20,7 +20,7 @@ from kernel.loop import Loop
 from kernel.models.base import ModelError
 from kernel.outage import Outage, outage_of
 from memory.search import Search
-from store import agents, lifecycle, outbox, sessions, tracing, triggers, workers
+from store import agents, lifecycle, outbox, sessions, tracing, tree, triggers, workers
 from store.database import Database, StoreDown
 from store.sessions import Lease, LeaseLost
 from workers.allowance import LimitReached
@@ -54,15 +54,12 @@ class Runner:
         """
         with contextlib.suppress(StoreDown):
             with self.database.tx(workspace) as tx:
-                before = workers.outranking(tx, worker_id)
+                before, caps = workers.outranking(tx, worker_id), agents.caps(tx, self.config.settings)
             for next_id in (*before, worker_id):
                 if not self.draining.is_set():
-                    self._take(workspace, next_id)
+                    self._take(workspace, next_id, caps)
 
-    def _take(self, workspace: str, worker_id: str) -> None:
-        caps: dict[str, int] = {
-            name: agent.concurrency for name, agent in self.config.settings.agents.items() if agent.concurrency
-        }
+    def _take(self, workspace: str, worker_id: str, caps: Mapping[str, int]) -> None:
         # Either way the lease runs out, and the sweep offers the Worker again if it should go on.
         with contextlib.suppress(LeaseLost, StoreDown), structlog.contextvars.bound_contextvars(worker=worker_id):
             if lease := sessions.claim(self.database, workspace, worker_id, self.owner, caps):
@@ -92,6 +89,7 @@ class Runner:
         with lease.tx() as tx:
             worker = workers.get(tx, lease.session.id)
             agent = agents.get(tx, worker.agent)
+            above = tuple(agents.get(tx, ancestor.agent) for ancestor in tree.ancestors(tx, worker))
         if (caller := self.caller(agent.model)) is None:
             raise SpolaError(f"the agent {agent.name} needs the model of the role {agent.model}, and none is set")
         if lease.session.crashes >= _MOST_CRASHES:
@@ -107,11 +105,12 @@ class Runner:
                     return
                 worker = workers.get(tx, worker.id)
         node = self.owner.partition("/")[0]
+        hosts = tuple(host for host in agent.hosts if all(host in theirs.hosts for theirs in above))
         with contextlib.ExitStack() as closing:
-            site = Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, agent.hosts)
+            site = Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, hosts)
             closing.callback(site.close)
             site.ensure_mirror()
-            kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing)
+            kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing, above)
             role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier))
             with self.database.tx(lease.workspace) as tx:
                 loop = Loop(tx, lease, caller, keeper, role)

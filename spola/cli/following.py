@@ -10,7 +10,7 @@ from spola.cli import output
 from spola.control import asking
 from spola.control.asking import Standing
 from spola.daemon.temporary import TemporaryDaemon
-from store import entries, workspaces
+from store import entries, tree, workspaces
 from store.database import Database, StoreDown, Tx
 from store.entries import Call
 from store.workers import Worker
@@ -50,8 +50,10 @@ class Follower:
             if workspaces.is_paused(tx):
                 raise SpolaError("Spola is paused. Your request is kept, and goes on after `spola resume`.")
             for standing in () if self._quiet else found:
-                for worker in standing.workers:
-                    self._print_steps(tx, worker)
+                for root in standing.workers:
+                    for worker in tree.family(tx, root):
+                        if not worker.quiet:
+                            self._print_steps(tx, worker)
                 for row in standing.said:
                     if row.id not in self._printed:
                         self._printed.add(row.id)
@@ -65,7 +67,8 @@ class Follower:
     def _print_steps(self, tx: Tx, worker: Worker) -> None:
         if worker.id not in self._steps:
             self._steps[worker.id] = 0
-            output.say(f"  {worker.id} started: {worker.title}", "cyan")
+            under = f" under {worker.parent}" if worker.parent else ""
+            output.say(f"  {worker.id} started{under}: {worker.title}", "cyan")
         for line in entries.after(tx, worker.id, self._steps[worker.id]):
             self._steps[worker.id] = line.seq
             for call in line.body.calls if line.body.kind == "reply" else ():

@@ -22,18 +22,32 @@ WorkerId = Annotated[str, typer.Argument(metavar="ID")]
 
 @app.command("list")
 def list_workers(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
-    """List Workers, ended ones too, oldest first."""
+    """List Workers as a tree under the Router, ended ones too, oldest first."""
     with transaction(config, workspace) as tx:
-        from store import workers
+        from store import tree, workers
 
         found = workers.every(tx)
     if json:
         output.as_json(found)
     else:
-        rows = (
-            asdict(w) | {"for": w.requester_name, "result": w.pull_url or (w.pushed_sha and w.branch)} for w in found
-        )
-        output.table(rows, ("id", "state", "title", "for", "result"), "No Workers yet.")
+        outline, columns = tree.outline(found), ("id", "state", "title", "for", "result")
+        rows = [
+            {"id": twig + w.id, "state": w.state, "title": w.title, "for": "" if w.parent else w.requester_name,
+             "result": w.pull_url or (w.pushed_sha and w.branch)}
+            for twig, (_, w) in zip(_twigs([depth for depth, _ in outline]), outline, strict=True)
+        ]  # fmt: skip
+        output.table(rows and [dict.fromkeys(columns) | {"id": "Router"}, *rows], columns, "No Workers yet.")
+
+
+def _twigs(depths: list[int]) -> list[str]:
+    """The lines that join each row to its parent's. A cell loses its spaces, so a finished branch leaves a dot."""
+    twigs: list[str] = []
+    goes_on: set[int] = set()  # The depths at which a sibling is still to come.
+    for depth in reversed(depths):
+        trunk = "".join("│ " if level in goes_on else "· " for level in range(depth))
+        twigs.append(trunk + ("├─ " if depth in goes_on else "└─ "))
+        goes_on = {level for level in goes_on if level < depth} | {depth}
+    return twigs[::-1]
 
 
 @app.command()
@@ -55,6 +69,8 @@ def show(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceNam
         "id",
         "title",
         "state",
+        "parent",
+        "agent",
         "requester_name",
         "repo",
         "branch",
@@ -130,7 +146,7 @@ def steer(
 
 @app.command()
 def stop(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
-    """End a Worker now. Its clone is kept."""
+    """End a Worker now, and all under it. Their clones are kept."""
     with transaction(config, workspace) as tx:
         from spola.control import steering
 
@@ -142,7 +158,7 @@ def stop(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceNam
 def suspend(
     worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
 ) -> None:
-    """Halt a Worker until it is resumed."""
+    """Halt a Worker, and all under it, until it is resumed."""
     with transaction(config, workspace) as tx:
         from spola.control import steering
 
@@ -154,7 +170,7 @@ def suspend(
 def resume(
     worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
 ) -> None:
-    """Let a suspended, stopped or failed Worker go on."""
+    """Let a suspended, stopped or failed Worker go on, with those that were halted under it."""
     with transaction(config, workspace) as tx:
         from spola.control import steering
 

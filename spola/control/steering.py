@@ -1,7 +1,7 @@
 """What people do to Workers, one or all. It is all code, so it works with every model down."""
 
 from config.errors import SpolaError, UsageError
-from store import audit, inbox, lifecycle, sessions, workers, workspaces
+from store import audit, inbox, lifecycle, sessions, tree, workers, workspaces
 from store.database import Tx
 from store.people import Person
 from store.workers import Worker
@@ -44,23 +44,32 @@ def suspend(tx: Tx, person: Person, worker_id: str) -> Worker:
     worker = _locked(tx, person, worker_id, "suspend")
     if worker.ended:
         raise SpolaError(f"{worker.id} has ended ({worker.state})")
-    sessions.set_state(tx, worker.id, "suspended")
+    for held in (worker, *tree.descendants(tx, worker)):
+        if not held.ended:
+            sessions.set_state(tx, held.id, "suspended")
     lifecycle.show_progress(tx, worker.id)
     audit.record(tx, person.actor, "worker.suspend", worker.id)
     return workers.get(tx, worker.id)
 
 
 def resume(tx: Tx, person: Person, worker_id: str) -> Worker:
-    """Lets a suspended Worker go on, and reopens one that failed or was stopped."""
+    """Lets a suspended Worker go on, and reopens one that failed or was stopped. So too for those under it."""
     worker = _locked(tx, person, worker_id, "resume")
     if worker.state not in ("suspended", "failed", "stopped"):
         raise SpolaError(f"{worker.id} is {worker.state}; only a suspended, failed or stopped Worker can be resumed")
     if not worker.brief:
         raise SpolaError(f"the request for {worker.id} was deleted, or has expired")
-    lifecycle.reopen(tx, worker)
-    inbox.post(tx, worker.id, "You were halted, and an operator has resumed you. Go on with the task.")
+    if ended := [above for above in tree.ancestors(tx, worker) if above.ended]:
+        raise SpolaError(f"{worker.id} works for {ended[-1].id}, which has ended ({ended[-1].state})")
+    for held in (worker, *(below for below in tree.descendants(tx, worker) if below.state == "suspended")):
+        _go_on(tx, held)
     audit.record(tx, person.actor, "worker.resume", worker.id)
     return workers.get(tx, worker.id)
+
+
+def _go_on(tx: Tx, worker: Worker) -> None:
+    lifecycle.reopen(tx, worker)
+    inbox.post(tx, worker.id, "You were halted, and an operator has resumed you. Go on with the task.")
 
 
 def set_paused(tx: Tx, person: Person, paused: bool) -> list[Worker]:

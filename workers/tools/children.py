@@ -1,10 +1,121 @@
-"""A Worker's children."""
+"""A Worker's children: it starts, instructs and stops its own, and they get no more authority than it has."""
 
 from typing import Any
 
-from kernel.tools import Tool
+from pydantic import Field
+
+from config.errors import UsageError
+from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
+from store import agents, audit, inbox, lifecycle, spaces, tree, triggers, workers
+from store.database import Tx
+from store.workers import Worker
+from workers.handover import Handover
 from workers.kit import Kit
 
 
+class Spawn(Parameters):
+    """Give a large, separate part of your task to a child Worker, on your budget. It gets the brief and a copy of your
+    clone. Report `waiting` to sleep until your children report."""
+
+    title: str = Field(min_length=1)
+    brief: str = Field(min_length=1)
+    agent: str | None = None
+    repo: str | None = None
+    read_only: bool = False
+    priority: int | None = Field(None, ge=-100, le=100)
+
+
+class MessageWorker(Parameters):
+    """Instruct or answer your child."""
+
+    worker: str
+    text: str = Field(min_length=1)
+
+
+class StopWorker(Parameters):
+    """Stop your child."""
+
+    worker: str
+
+
 def tools(kit: Kit) -> list[Tool[Any]]:
-    return []
+    if kit.worker.quiet or len(kit.above) >= kit.config.settings.workers.depth or not kit.allows("spawn"):
+        return []
+    return Children(kit).tools
+
+
+class Children:
+    def __init__(self, kit: Kit) -> None:
+        self._kit, self._id, self._handover = kit, kit.worker.id, Handover(kit)
+        self.tools: list[Tool[Any]] = [
+            Tool("spawn", Spawn, self._spawn, atomic=True),
+            Tool("message_worker", MessageWorker, in_store(self._message), atomic=True),
+            Tool("stop_worker", StopWorker, in_store(self._stop), atomic=True),
+        ]
+
+    def _spawn(self, call: Spawn) -> Effect:
+        repo = _repo(self._kit.worker, call.repo)
+        if not call.brief.strip():
+            raise ToolError("the brief is empty, and it is all that the child is told")
+        # With a commit in common, what the child changes merges cleanly.
+        sha = self._handover.commit(f"Begin: {self._kit.worker.title}\n") if repo else None
+
+        def effect(tx: Tx) -> Outcome:
+            parent, most = workers.get(tx, self._id), self._kit.config.settings.workers.children
+            if len(tree.children(tx, parent.id)) >= most:
+                raise ToolError(
+                    f"a Worker can have {most} children (workers.children); do this yourself, or message one that is done"
+                )
+            child = workers.create(
+                tx, triggers.get(tx, parent.trigger_id), " ".join(call.title.split())[:120] or "Untitled task",
+                call.brief, repo, parent.mandate.narrowed(repo, call.read_only),
+                agent=self._agent(tx, repo, call.agent), initiative_id=parent.initiative_id, parent=parent,
+                priority=None if call.priority is None else min(call.priority, parent.priority),
+            )  # fmt: skip
+            if repo:
+                self._handover.bequeath(tx, parent, child, sha)
+            return Outcome(f"Started {child.id}: {child.title}")
+
+        return effect
+
+    def _agent(self, tx: Tx, repo: str | None, wanted: str | None) -> str:
+        name = (wanted or "").strip() or self._kit.agent.name
+        try:
+            return agents.get(tx, spaces.agent_for(tx, self._kit.services.settings, repo, name)).name
+        except UsageError as error:
+            raise ToolError(str(error)) from None
+
+    def _child(self, tx: Tx, worker_id: str) -> Worker:
+        mine = {child.id: child for child in tree.children(tx, self._id)}
+        if worker_id.strip() not in mine:
+            raise ToolError(f"{worker_id[:40]} is not a child of yours; yours are: {', '.join(mine) or 'none'}")
+        return workers.lock(tx, worker_id.strip())
+
+    def _message(self, tx: Tx, call: MessageWorker) -> str:
+        child = self._child(tx, call.worker)
+        if child.state == "stopped":
+            raise ToolError(f"{child.id} was stopped, and only a person can resume it")
+        if child.ended:
+            lifecycle.reopen(tx, child)
+        workers.set_asking(tx, child.id, False)
+        inbox.post(tx, child.id, f"From your parent:\n{call.text}")
+        return f"Passed to {child.id}."
+
+    def _stop(self, tx: Tx, call: StopWorker) -> str:
+        child = self._child(tx, call.worker)
+        if not lifecycle.stop(tx, child.id, "Its parent stopped it.", by_parent=True):
+            raise ToolError(f"{child.id} had already ended ({child.state})")
+        audit.record(tx, self._id, "worker.stop", child.id)
+        return f"Stopped {child.id}."
+
+
+def _repo(parent: Worker, named: str | None) -> str | None:
+    """Its parent's own, or none: a mandate covers one repository."""
+    wanted, own = (named or "").strip().lower(), (parent.repo or "").lower()
+    if wanted == "none":
+        return None
+    if wanted not in ("", own, own.rpartition("/")[2]):
+        raise ToolError(
+            f'a child can work only where you may: in {parent.repo or "no repository"}, or with repo "none"'
+        )
+    return parent.repo

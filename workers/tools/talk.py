@@ -6,12 +6,12 @@ from pydantic import Field
 
 from config.errors import SpolaError
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
-from store import inbox, lifecycle, outcomes, subscriptions, triggers, workers
+from store import inbox, lifecycle, outcomes, subscriptions, tree, triggers, workers
 from store.database import StoreDown, Tx
 from store.mandate import is_local
-from store.sessions import Lease
 from store.triggers import Trigger
-from workers.site import Site
+from workers.handover import Handover
+from workers.kit import Kit
 from workers.tools.publish import OpenPullRequest, Publisher
 
 
@@ -38,8 +38,9 @@ class HandBack(Parameters):
 
 
 class Talk:
-    def __init__(self, lease: Lease, site: Site, publisher: Publisher) -> None:
-        self._lease, self._site, self._publisher, self._id = lease, site, publisher, lease.session.id
+    def __init__(self, kit: Kit, publisher: Publisher, handover: Handover) -> None:
+        self._lease, self._site, self._id = kit.lease, kit.site, kit.worker.id
+        self._publisher, self._handover = publisher, handover
         self.tools: list[Tool[Any]] = [
             Tool("report", Report, self.report, atomic=True, last=True),
             Tool("reply", Reply, in_store(self._reply), atomic=True),
@@ -56,26 +57,35 @@ class Talk:
                 lifecycle.show_progress(tx, self._id, text)
                 return Outcome("Shown.")
             self._require_no_mail(tx)
+            if call.status != "failed" and (awaited := tree.at_work(tx, self._id)):
+                lifecycle.report(tx, self._id, "waiting", text if call.status == "waiting" else "Waiting for children.")
+                return Outcome(
+                    f"Not reported yet: {len(awaited)} of your children are at work. You sleep until they report. "
+                    "Then report again.",
+                    ends_run=True,
+                )
             lifecycle.report(tx, self._id, call.status, text or "It gave no details.")
             return Outcome("Reported.", ends_run=True)
 
         return effect
 
     def _require_no_mail(self, tx: Tx) -> None:
-        if inbox.has_mail(tx, self._id):
+        if inbox.has_mail(tx, self._id) or tree.has_reports_due(tx, self._id):
             raise ToolError("not reported: a new message has come for you. Act on it, then report")
 
     def _tidy(self, text: str) -> str:
         """A clone is removed only when all of its work is published. Returns what the requester should know."""
         with self._lease.tx() as tx:
             self._require_no_mail(tx)
-            worker = workers.get(tx, self._id)
-        if worker.repo is None:
+            worker, awaited = workers.get(tx, self._id), tree.at_work(tx, self._id)
+        if worker.repo is None or awaited:
             return ""
         try:
             clone = self._site.clone
             if worker.pushed_sha:
                 clone.note_pushed(worker.branch, worker.pushed_sha)
+            if worker.is_child and clone.has_unpublished():
+                return self._handover.leave(worker)
             if is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
                 self._publisher.publish(OpenPullRequest(title=worker.title, body=text, base=None))
             if not clone.has_unpublished(anywhere=True):
@@ -83,8 +93,8 @@ class Talk:
                 return ""
         except StoreDown:
             raise
-        except (SpolaError, ToolError):
-            return ""
+        except (SpolaError, ToolError) as error:
+            return f"\n\nIts changes could not be handed over, and are kept: {error}" if worker.is_child else ""
         left = worker.mandate.write and clone.has_unpublished()
         return f"\n\nSome changes were not published. They are kept: `spola workers show {worker.id}`" if left else ""
 
@@ -97,7 +107,7 @@ class Talk:
     def _reply(self, tx: Tx, call: Reply) -> str:
         trigger = self._mine(tx, call.trigger)
         worker = workers.get(tx, self._id)
-        if outcomes.is_silent(worker, "waiting"):
+        if outcomes.is_silent(worker, "waiting") and not worker.pull_url:
             raise ToolError("nobody asked for this task, so stay silent until you have a pull request to show")
         outcomes.answer(tx, worker, trigger, call.text)
         return "Sent."

@@ -1,0 +1,118 @@
+"""The process tree, against the running daemon and a scripted model."""
+
+import itertools
+import re
+
+from tests.doubles.model import call, steps
+from tests.world import PUBLISH, Gate, until
+
+WAITING = call("report", status="waiting", text="Waiting for the parts.")
+
+
+def brief(prompt):
+    return re.search(r"<brief>\n(?:@\S+ )?(.*?)\n</brief>", prompt.text)[1]
+
+
+def done(text):
+    return call("report", status="done", text=text)
+
+
+def test_a_parent_with_ten_children_finishes_on_two_slots_across_a_restart(world):
+    world.settings["workers"]["concurrency"] = 2
+    gate, turns, held = Gate(), itertools.count(), []
+    spawns = [call("spawn", title=f"Part {n}", brief=f"part {n}", repo=None if n < 2 else "none") for n in range(11)]
+
+    def merge(prompt):
+        return call("shell", command=" && ".join([*re.findall(r"`(git merge \S+)`", prompt.news), "cat plan part-*"]))
+
+    parent = steps(
+        [call("write_file", path="plan", content="the plan\n"), *spawns, done("Too early.")],
+        merge, PUBLISH, done("All ten parts are in."),
+    )  # fmt: skip
+
+    def worker(prompt):
+        if not brief(prompt).startswith("part "):
+            return parent(prompt)
+        number = int(brief(prompt)[5:])
+        if number < 2:
+            return steps(call("shell", command=f"sed s/plan/{number}/ plan >part-{number}"), done(f"Wrote {number}."))(
+                prompt
+            )
+        if next(turns) >= 4:
+            held.append(number)
+            gate.hold()
+        return done(f"Thought about {number}.")
+
+    world.model.worker = worker
+    thread = world.start().mention("port everything")
+    until(lambda: len(held) == 2, 90)
+    assert (world.states()[0], world.states().count("running")) == ("waiting", 2)
+    world.kill()
+    gate.open()
+    world.start()
+    until(lambda: world.states() == ["done"] * 11, 90)
+    world.settle()
+
+    _, woken, merged, _ = (prompt for prompt in world.model.asked("worker") if brief(prompt) == "port everything")
+    assert "can have 10 children (workers.children)" in woken.results[-2]
+    assert "10 of your children are at work" in woken.results[-1]
+    assert sorted(re.findall(r"> done: \D+(\d)", woken.news)) == list("0123456789")
+    assert merged.results[-1].endswith("the plan\nthe 0\nthe 1\n[exit code 0]")
+    receipt, outcome = world.slack.posts(thread)
+    assert ("port everything" in receipt, "All ten parts are in." in outcome, "/pull/1" in outcome) == (True,) * 3
+
+    root, *children = world.json("workers", "list")
+    assert (root["parent"], {child["parent"] for child in children}) == (None, {root["id"]})
+    assert world.sql("select account from spend where account like 'task:%'") == [f"task:{root['id']}"]
+    twigs = [line.partition("wrk_")[0].strip() for line in world.run("workers", "list").splitlines()[1:]]
+    assert twigs == ["Router", "└─", *["· ├─"] * 9, "· └─"]
+
+
+def test_a_child_asks_has_no_more_authority_than_its_parent_and_can_be_stopped(world):
+    world.settings["workers"]["depth"] = 1
+    gate = Gate()
+
+    def answer(prompt):
+        asker, slow = re.findall(r"Started (wrk_\w+)", "\n".join(prompt.results))
+        return [
+            call("message_worker", worker=asker, text="Blue."),
+            call("stop_worker", worker=slow),
+            call("stop_worker", worker=re.search(r"Task (wrk_\w+)", prompt.text)[1]),
+            WAITING,
+        ]
+
+    scripts = {
+        "ask": steps(call("report", status="waiting", text="Red or blue?"), PUBLISH, done("It is blue.")),
+        "slow": gate.before(done("Too late.")),
+        "paint it, but don't push": steps(
+            [
+                call("spawn", title="Elsewhere", brief="x", repo="acme/vault"),
+                call("spawn", title="Nobody", brief="x", agent="wizard"),
+                call("spawn", title="Ask", brief="ask"),
+                call("spawn", title="Slow", brief="slow", agent="researcher", repo="none"),
+            ],
+            lambda prompt: answer(prompt) if "Red or blue?" in prompt.news else WAITING,
+            lambda prompt: answer(prompt) if "Red or blue?" in prompt.news else done("Painted."),
+            done("Painted."),
+        ),
+    }
+
+    def worker(prompt):
+        if brief(prompt) == "ask":
+            gate.reached()
+        return scripts[brief(prompt)](prompt)
+
+    world.model.worker = worker
+    thread = world.start().mention("paint it, but don't push")
+    world.posted(thread, "Painted.")
+    gate.open()
+    world.settle()
+
+    last = {brief(prompt): prompt for prompt in world.model.asked("worker")}
+    results = "\n".join(last["paint it, but don't push"].results)
+    for refusal in ("can work only where you may: in acme/shop", "no agent 'wizard'", "is not a child of yours"):
+        assert refusal in results
+    assert "From your parent:\nBlue." in last["ask"].text
+    assert "read-only" in last["ask"].results[-1]
+    assert not {"spawn", "fetch"} & {*last["ask"].tools, *last["slow"].tools}
+    assert (sorted(world.states()), len(world.slack.posts(thread))) == (["done", "done", "stopped"], 2)

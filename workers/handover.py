@@ -1,0 +1,99 @@
+"""How commits pass between a parent's clone and its children's: in checkpoints, so they need not share a host."""
+
+from shlex import quote
+
+from config.errors import SpolaError
+from store import checkpoints, tree, workers
+from store.checkpoints import Checkpoint
+from store.database import StoreDown, Tx
+from store.mirrors import CHECKPOINT_REF
+from store.workers import Worker
+from workers.kit import Kit
+
+_BUNDLE = "~/.spola/handover"
+
+
+def ref_of(child: Worker) -> str:
+    """Under this name its parent's clone knows its work."""
+    return f"children/{child.id}"
+
+
+class Handover:
+    def __init__(self, kit: Kit) -> None:
+        self._kit, self._site, self._lease, self._id = kit, kit.site, kit.lease, kit.worker.id
+        self._committed: Checkpoint | None = None
+        self._collected: set[tuple[str, str | None, str | None]] = set()
+
+    def commit(self, message: str) -> str | None:
+        """Commits what is pending, and returns the commit that the checkpoint then holds, if there is one."""
+        if (latest := self._latest()) and latest != self._committed:
+            self._site.clone.commit_pending(message)
+            self._site.changed()
+            self._site.settle()
+            latest = self._committed = self._latest()
+        return latest.digest.partition("-")[0] if latest else None
+
+    def _latest(self) -> Checkpoint | None:
+        self._site.settle()
+        with self._lease.tx() as tx:
+            return checkpoints.latest(tx, self._id)
+
+    def bequeath(self, tx: Tx, parent: Worker, child: Worker, sha: str | None) -> None:
+        """The child's clone will begin as the parent's stands: on its base or pull request, with its commits."""
+        fork = parent.guest_of if parent.guest_of and parent.guest_of.fork else None
+        workers.set_start(tx, child.id, parent.branch if parent.pushed_sha else parent.base, fork, sha)
+        if latest := checkpoints.latest(tx, parent.id):
+            checkpoints.put(tx, child.id, latest, checkpoints.bundle(tx, parent.id))
+
+    def leave(self, child: Worker) -> str:
+        """For a child that is done, with unpublished work. Returns what its parent should know besides."""
+        if not child.mandate.write:
+            return ""
+        sha = self.commit(f"{child.title}\n")
+        is_whole = sha == self._site.environment.run("git rev-parse HEAD").output.strip()
+        with self._lease.tx() as tx:
+            if not (is_whole and checkpoints.bundle(tx, child.id)):
+                return "\n\nIts changes are too large to hand over. They are kept in its clone; it can publish them."
+            if sha != child.start_sha:
+                workers.set_handover(tx, child.id, sha)
+        return ""
+
+    def collect(self) -> None:
+        """Brings what its children have left or published into its own clone, before it can look for that."""
+        with self._lease.tx() as tx:
+            found = tree.children(tx, self._id)
+        for child in found:
+            key = (child.id, child.handover_sha, child.pushed_sha)
+            if child.repo and (child.handover_sha or child.pushed_sha) and key not in self._collected:
+                try:
+                    self._fetch(child, child.repo)
+                except StoreDown:
+                    raise
+                except SpolaError as error:
+                    self._site.notes.append(f"The work of {child.id} could not be brought into your clone: {error}")
+                self._collected.add(key)
+
+    def _fetch(self, child: Worker, repo: str) -> None:
+        environment = self._site.environment
+
+        def lacks(sha: str | None) -> bool:
+            return bool(sha and environment.run(f"git cat-file -e {quote(sha)}").exit)
+
+        def unbundle() -> None:
+            with self._lease.tx() as tx:
+                bundle = checkpoints.bundle(tx, child.id)
+            environment.write(_BUNDLE, bundle or b"")
+            environment.run(f"git fetch -q {_BUNDLE} {CHECKPOINT_REF}; rm -f {_BUNDLE}")
+
+        if lacks(child.handover_sha):
+            unbundle()
+        # The child may have seen a later state of the repository than this clone has.
+        if lacks(child.handover_sha) or lacks(child.pushed_sha):
+            self._kit.services.spaces.sync(repo)
+            self._site.clone.fetch()
+            if lacks(child.handover_sha):
+                unbundle()
+        if child.handover_sha:
+            done = environment.run(f"git update-ref refs/remotes/{ref_of(child)} {quote(child.handover_sha)}")
+            if done.exit:
+                raise SpolaError(done.output.strip()[-500:])
