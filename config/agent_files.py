@@ -17,6 +17,7 @@ LARGEST = 2 * 2**20
 _LONGEST_PATH = 200
 _LITTER = ("__pycache__", "__macosx", "thumbs.db", "desktop.ini")
 
+Kind = Literal["file", "symbolic link", "submodule", "special file"]
 # By path inside the folder.
 Files = Mapping[str, bytes]
 
@@ -30,7 +31,7 @@ class Entry:
     """What a disk or a git tree lists, before anything is read."""
 
     path: str
-    kind: Literal["file", "symbolic link", "submodule", "special file"]
+    kind: Kind
     size: int
 
 

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from config import skills
 from config.agent_files import MANIFEST, PROMPT, BadFolder, Files, text_of
+from config.load import explain
 from config.section import Section
 from config.settings import ModelRole
 from config.skills import Skill
@@ -18,6 +19,7 @@ from config.values import Count, Duration, Folded
 from config.workers import WorkerTool
 
 DEFAULT = "coder"
+NAME = r"[a-z0-9][a-z0-9-]{0,39}"
 LONGEST_PROMPT = 40_000  # It leaves room for approved edits.
 LONGEST_MANIFEST = 20_000
 _LONGEST_DESCRIPTION = 200
@@ -77,7 +79,7 @@ class Manifest(Section):
 
 def valid_name(given: str) -> str:
     name = given.strip().lower()
-    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name) or name in _RESERVED:
+    if not re.fullmatch(NAME, name) or name in _RESERVED:
         raise BadFolder(
             f"{given[:80]!r} cannot name an agent: a name is up to 40 letters, digits and hyphens, and neither "
             f"{' nor '.join(_RESERVED)}. Pass another with --name"
@@ -89,7 +91,7 @@ def manifest(files: Files) -> Manifest:
     try:
         return Manifest.model_validate(_folded(tomllib.loads(text_of(files, MANIFEST, LONGEST_MANIFEST))))
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:5])
+        problems = "; ".join(explain(item, Manifest) for item in error.errors()[:5])
         raise BadFolder(f"{MANIFEST}: {problems}") from None
     except (ValueError, RecursionError) as error:
         raise BadFolder(f"{MANIFEST} is not valid TOML: {error}") from None

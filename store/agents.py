@@ -93,6 +93,11 @@ def installed(tx: Tx) -> dict[str, Installed]:
     return {row.name: row for row in tx.all(Installed, f"{_INSTALLED} order by name")}
 
 
+def take_turn(tx: Tx, name: str) -> None:
+    """Orders the proposals for one name, which may have no row yet."""
+    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} install {name}")
+
+
 def lock(tx: Tx, name: str) -> Installed | None:
     """Taken after the agent's card, by whatever changes it."""
     return tx.first(Installed, f"{_INSTALLED} where name = :name for update", name=name)

@@ -1,7 +1,187 @@
 """Installing, updating and removing agents."""
 
+from dataclasses import asdict, dataclass, replace
+from typing import Literal
+
+from config.agent_folders import Agent, shipped
+from config.errors import SpolaError, UsageError
+from config.load import Config
+from memory import evolve
+from spola.control import agent_cards, catalogues
+from spola.control.catalogues import Offer
 from spola.control.decision import Decision, Result
+from store import agents, audience, audit, cards, prompts
+from store.agents import Installed, Origin
+from store.cards import Card, Proposal
+from store.database import Database, Tx
+from store.people import Person
+
+MOST_INSTALLED = 50  # Each has a line in the Router's prompt.
+
+
+@dataclass(frozen=True)
+class Listed:
+    agent: Agent
+    source: Literal["shipped", "installed"]
+    installed: Installed | None
+
+
+@dataclass(frozen=True)
+class Shown(Listed):
+    prompt: str  # With its approved edits.
+    files: dict[str, int]  # Sizes by path.
+
+
+def listing(tx: Tx, person: Person) -> list[Listed]:
+    person.require("viewer", "see the agents")
+    installed = agents.installed(tx)
+    return [
+        Listed(agent, "installed" if agent.name in installed else "shipped", installed.get(agent.name))
+        for agent in agents.every(tx)
+    ]
+
+
+def show(tx: Tx, person: Person, name: str) -> Shown:
+    person.require("viewer", "see an agent")
+    agent = agents.get(tx, name)
+    installed = agents.installed(tx).get(agent.name)
+    return Shown(
+        agent, "installed" if installed else "shipped", installed, prompts.in_force(tx, agent.name, agent.prompt),
+        {path: len(content) for path, content in agents.files(tx, agent.name).items()},
+    )  # fmt: skip
+
+
+def propose_install(
+    database: Database, config: Config, workspace: str, person: Person, target: str, catalogue: str | None = None,
+    *, name: str | None = None, replacing: bool = False,
+) -> Card | None:  # fmt: skip
+    """None if exactly these files are installed from there already."""
+    person.require("member", "propose an agent")
+    offer = catalogues.offer(config, workspace, person, target, catalogue, name)
+    with database.tx(workspace) as tx:
+        return _propose(tx, person, offer, replacing)
+
+
+def propose_update(database: Database, config: Config, workspace: str, person: Person, name: str) -> Card | None:
+    """From where it was installed. None if it has not changed there."""
+    person.require("member", "propose an update")
+    with database.tx(workspace) as tx:
+        current = _installed(tx, name, "it is updated with Spola itself")
+    origin = current.origin
+    if origin.name is None:
+        return propose_install(database, config, workspace, person, origin.location, name=current.name)
+    known = origin.catalogue in config.settings.workspaces[workspace].catalogues
+    catalogue = origin.catalogue if known else origin.location
+    return propose_install(database, config, workspace, person, origin.name, catalogue, name=current.name)
+
+
+def _installed(tx: Tx, name: str, otherwise: str) -> Installed:
+    name = agents.get(tx, name).name
+    if current := agents.installed(tx).get(name):
+        return current
+    raise UsageError(f"{name} is shipped with Spola, so {otherwise}")
+
+
+def _key(name: str) -> str:
+    return f"agent:{name}"
+
+
+def _propose(tx: Tx, person: Person, offer: Offer, replacing: bool) -> Card | None:
+    name = offer.agent.name
+    agents.take_turn(tx, name)
+    cards.open_with(tx, _key(name))  # A decision takes the card before the agent.
+    old, current = agents.find(tx, name), agents.installed(tx).get(name)
+    if current and _is_same_place(current.origin, offer.origin):
+        if current.digest == agents.digest(offer.files):
+            return None
+        title = f"Update the agent {name}"
+    elif old is None:
+        _require_room(tx)
+        title = f"Install the agent {name}"
+    elif replacing:
+        title = f"Replace the {'installed' if current else 'shipped'} agent {name}"
+    else:
+        holder = f"one from {current.origin.location}" if current else "an agent that Spola ships"
+        raise UsageError(f"{name} is the name of {holder}; pass --name with another, or --replace to take its place")
+    content = agent_cards.content(
+        offer.agent, offer.files, offer.origin, old, agents.files(tx, name), prompts.latest(tx, name) is not None
+    )
+    proposal = {
+        "name": name, "origin": asdict(offer.origin), "files": agents.pack(offer.files),
+        "replaces": current and current.digest,
+    }  # fmt: skip
+    wanted = Proposal(
+        kind="agent",
+        title=title,
+        content=content,
+        proposal=proposal,
+        audience=audience.TEAM,
+        key=_key(name),
+        role="admin",
+    )
+    return cards.put(tx, wanted, person.name)
+
+
+def _is_same_place(one: Origin, other: Origin) -> bool:
+    """A catalogue of the settings stays the same one when the operator moves it."""
+    moved = replace(one, location=other.location) if one.catalogue and one.catalogue == other.catalogue else one
+    return (moved.location, moved.name) == (other.location, other.name)
+
+
+def _require_room(tx: Tx) -> None:
+    if len(agents.installed(tx)) >= MOST_INSTALLED:
+        raise SpolaError(f"a workspace can have {MOST_INSTALLED} installed agents; remove one first")
 
 
 def decide(decision: Decision) -> Result:
-    raise NotImplementedError
+    """Installs the files that the card holds. The catalogue is not read again."""
+    tx, proposal = decision.tx, decision.card.proposal
+    if not decision.approved:
+        return "rejected", None
+    name, files, origin = proposal["name"], agents.unpack(proposal["files"]), Origin(**proposal["origin"])
+    current = agents.lock(tx, name)
+    if (current and current.digest) != proposal["replaces"]:
+        return "superseded", f"{name} has changed since this card was made; propose it again."
+    if current is None:
+        _require_room(tx)
+    old, agent = agents.find(tx, name), agents.parse(name, files)
+    agents.put(tx, agent, files, origin, decision.by.name)
+    audit.record(tx, decision.by.actor, "agent.update" if current else "agent.install", name, **asdict(origin))
+    return "approved", f"{name} is installed. {_carry_edits(tx, old, agent)}".strip()
+
+
+def _carry_edits(tx: Tx, old: Agent | None, new: Agent) -> str:
+    """Says what became of them."""
+    if old and old.prompt == new.prompt:
+        return ""
+    last = prompts.latest(tx, new.name)
+    evolve.outdate_others(tx, new.name)
+    in_force = prompts.in_force(tx, new.name, new.prompt)
+    if last is None or last.text == last.base:
+        return ""
+    if in_force != new.prompt:
+        return "Its approved edits were carried over."
+    return "Approved edits that the new prompt does not hold have come back as a card."
+
+
+def remove(tx: Tx, person: Person, name: str) -> Installed:
+    """Its approved edits are kept, and stand again over whatever next has its name."""
+    person.require("admin", "remove an agent")
+    name = name.strip().lower()
+    card, current = cards.open_with(tx, _key(name)), agents.lock(tx, name)
+    current = current or _installed(tx, name, "it cannot be removed")
+    if users := agents.users(tx, name):
+        raise SpolaError(
+            f"{name} is in use by {', '.join(users[:10])}; stop those Workers, close their pull requests and remove "
+            "those schedules first"
+        )
+    old = agents.get(tx, name)
+    agents.delete(tx, name)
+    if card:
+        cards.settle(tx, card.id, "superseded", None, f"{name} was removed.")
+    if name in shipped():
+        _carry_edits(tx, old, shipped()[name])
+    else:
+        evolve.outdate_others(tx, name)
+    audit.record(tx, person.actor, "agent.remove", name)
+    return current

@@ -1,10 +1,73 @@
 """An agent's skills, loaded on demand."""
 
+import shlex
+from functools import cache
 from typing import Any
 
-from kernel.tools import Tool
+from pydantic import Field
+
+from config import skills
+from config.agent_files import SKILL, Files, as_text, is_script
+from config.skills import Skill
+from kernel.tools import Outcome, Parameters, Tool, ToolError
+from store import agents
+from workers.environments.environment import Environment, FileError
 from workers.kit import Kit
 
 
+class LoadSkill(Parameters):
+    name: str
+    file: str | None = Field(None, description="Read this file of the skill, in place of its instructions")
+    place: bool = Field(False, description="Copy its files into the sandbox, to run or use them")
+
+
+@cache
+def _parameters(listed: tuple[Skill, ...]) -> type[LoadSkill]:
+    """Names and descriptions are all that a model sees of the skills until it asks."""
+    lines = " ".join(f"[{skill.name}] {skill.description}" for skill in listed)
+    description = f"Load a skill's instructions before you do work that it covers. The skills: {lines}"
+    return type("LoadSkill", (LoadSkill,), {"__doc__": description, "__module__": __name__})
+
+
 def tools(kit: Kit) -> list[Tool[Any]]:
-    return []
+    return [Tool("skill", _parameters(kit.agent.skills), lambda call: _load(kit, call))] if kit.agent.skills else []
+
+
+def _load(kit: Kit, call: LoadSkill) -> Outcome:
+    with kit.lease.tx() as tx:
+        folder = agents.files(tx, kit.agent.name)
+    name = call.name.strip().lower()
+    if SKILL not in (files := skills.files_of(folder, name)):
+        known = ", ".join(skill.name for skill in skills.every(folder))
+        raise ToolError(f"there is no skill {call.name[:80]!r}; the skills are: {known}")
+    if call.file:
+        text = _file(files, call.file)
+    else:
+        others = ", ".join(path for path in files if path != SKILL)
+        text = skills.body(folder, name) + (f"\n\n[Its other files, for `file` or `place`: {others}]" if others else "")
+    if call.place:
+        text += f"\n\n[Its files are now in {_place(kit.site.environment, name, files)}.]"
+    return Outcome(text)
+
+
+def _file(files: Files, wanted: str) -> str:
+    """A lookup among stored files, so no path can lead anywhere else."""
+    content = {path.lower(): content for path, content in files.items()}.get(wanted.strip().removeprefix("./").lower())
+    if content is None:
+        raise ToolError(f"this skill has no file {wanted[:200]!r}; its files are: {', '.join(files)}")
+    text = as_text(content)
+    return f"[A binary file of {len(content):,} bytes.]" if text is None else text
+
+
+def _place(environment: Environment, name: str, files: Files) -> str:
+    """In the home, where they cannot slip into a commit. A script's first line only works as plain UTF-8."""
+    folder = f"~/skills/{name}"
+    scripts = {path: (as_text(content) or "").encode() for path, content in files.items() if is_script(content)}
+    try:
+        for path, content in {**files, **scripts}.items():
+            environment.write(f"{folder}/{path}", content)
+    except FileError as error:
+        raise ToolError(f"cannot write to {folder}: {error}") from None
+    if scripts and (done := environment.run(f"cd {folder} && chmod +x -- {shlex.join(scripts)}", 30)).exit:
+        raise ToolError(f"the scripts in {folder} could not be made executable: {done.output[:500]}")
+    return folder

@@ -1,0 +1,223 @@
+"""Finding agents in catalogues and folders, and publishing them. git runs outside any transaction."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from config import agent_files, agent_folders
+from config.agent_files import MANIFEST, PROMPT, BadFolder, Files, as_text
+from config.agent_folders import Agent, valid_name
+from config.errors import SpolaError, UsageError
+from config.load import Config
+from connectors import catalogue, catalogue_address, catalogue_push
+from connectors.catalogue_address import Address
+from store import agents, audit, prompts
+from store.agents import Origin
+from store.database import Database
+from store.people import Forbidden, Person
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str | None  # None for one that the settings do not have.
+    address: Address
+
+    @property
+    def label(self) -> str:
+        return self.name or self.address.location
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A valid folder, and where it was read."""
+
+    agent: Agent
+    files: Files
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    description: str
+    catalogue: str
+    commit: str | None
+    problem: str | None  # What is wrong with its agent.toml.
+
+
+@dataclass(frozen=True)
+class Results:
+    found: list[Found]
+    problems: list[str]  # Of catalogues that could not be read.
+
+
+@dataclass(frozen=True)
+class Published:
+    name: str
+    source: str
+    catalogue: str
+    commit: str | None
+    changed: bool
+
+
+def configured(config: Config, workspace: str, person: Person) -> dict[str, str]:
+    """Their locations by name, with no password."""
+    person.require("viewer", "see the catalogues")
+    return {source.label: source.address.location for source in sources(config, workspace, person, None)}
+
+
+def sources(config: Config, workspace: str, person: Person, wanted: str | None) -> list[Source]:
+    """The one that `wanted` names or locates, or else all those of the settings."""
+    known, beside = config.settings.workspaces[workspace].catalogues, config.file.parent if config.file else config.home
+    if wanted is not None and wanted.strip().lower() not in known:
+        _require_terminal(person, f"a catalogue that the settings do not have ({', '.join(known) or 'they have none'})")
+        return [Source(None, catalogue_address.parse(wanted, Path.cwd()))]
+    chosen = []
+    for name in known if wanted is None else [wanted.strip().lower()]:
+        try:
+            chosen.append(Source(name, catalogue_address.parse(known[name], beside)))
+        except UsageError as error:
+            raise UsageError(f"workspaces.{workspace}.catalogues.{name}: {error}") from None
+    return chosen
+
+
+def _some_sources(config: Config, workspace: str, person: Person, wanted: str | None) -> list[Source]:
+    if chosen := sources(config, workspace, person, wanted):
+        return chosen
+    raise UsageError(
+        f"there is no catalogue; pass --catalogue URL_OR_PATH, or name one in [workspaces.{workspace}.catalogues]"
+    )
+
+
+def _require_terminal(person: Person, what: str) -> None:
+    """Nobody else may point this host at an address or a path of their own choosing."""
+    if person.audiences is not None:
+        raise Forbidden(f"only the terminal can use {what}")
+
+
+def search(config: Config, workspace: str, person: Person, query: str = "", wanted: str | None = None) -> Results:
+    """Agents with every word of the query in their name or description."""
+    person.require("viewer", "search the catalogues")
+    results = Results([], [])
+    for source in _some_sources(config, workspace, person, wanted):
+        try:
+            with catalogue.opened(source.address) as opened:
+                listed = [_found(name, text, source, opened.commit) for name, text in opened.manifests().items()]
+        except SpolaError as error:
+            results.problems.append(config.redactor(str(error)))
+            continue
+        words = query.casefold().split()
+        results.found.extend(
+            item for item in listed if all(word in f"{item.name} {item.description}".casefold() for word in words)
+        )
+    return results
+
+
+def _found(name: str, manifest: bytes | None, source: Source, commit: str | None) -> Found:
+    try:
+        if manifest is None:
+            raise BadFolder(f"{MANIFEST} is not a plain file of a usual size")
+        return Found(name, agent_folders.manifest({MANIFEST: manifest}).description, source.label, commit, None)
+    except BadFolder as error:
+        return Found(name, "", source.label, commit, str(error))
+
+
+def offer(config: Config, workspace: str, person: Person, target: str, wanted: str | None, name: str | None) -> Offer:
+    """`target` is a name in a catalogue, or a folder. `name` is what it will be called here."""
+    has_catalogue = wanted is not None or config.settings.workspaces[workspace].catalogues
+    if wanted is None and (_is_path(target) or (not has_catalogue and os.path.isdir(target))):
+        return _from_folder(config, person, target, name)
+    theirs, offers = target.strip().lower(), list[Offer]()
+    chosen = _some_sources(config, workspace, person, wanted)
+    for source in chosen:
+        with catalogue.opened(source.address) as opened:
+            if opened.folder_of(theirs):
+                with _about(f"{theirs} in the catalogue {source.label}"):
+                    origin = Origin(source.address.location, source.name, theirs, opened.commit)
+                    offers.append(_checked(config, name or theirs, opened.files(theirs), origin))
+    if len(offers) > 1:
+        holders = " and ".join(str(item.origin.catalogue) for item in offers)
+        raise UsageError(f"{holders} each have an agent {theirs}; choose with --catalogue")
+    if not offers:
+        raise UsageError(
+            f"there is no agent {target[:80]!r} in {' or '.join(source.label for source in chosen)}; "
+            "`spola agents search` shows what there is. A folder is written as a path, like ./NAME"
+        )
+    return offers[0]
+
+
+def _is_path(target: str) -> bool:
+    return "/" in target or target.strip().startswith((".", "~"))
+
+
+def _from_folder(config: Config, person: Person, target: str, name: str | None) -> Offer:
+    _require_terminal(person, "a folder")
+    folder = catalogue_address.local_path(target.strip(), Path.cwd())
+    with _about(str(folder)):
+        if not os.path.isdir(folder):
+            raise BadFolder("this is not a folder. A catalogue's address goes after --catalogue")
+        return _checked(config, name or folder.name, agent_files.read(folder), Origin(str(folder)))
+
+
+@contextmanager
+def _about(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadFolder as error:
+        raise BadFolder(f"{place}: {error}") from None
+
+
+def _checked(config: Config, name: str, files: Files, origin: Origin) -> Offer:
+    """A secret is refused on the way in too: the card would hide what the agent then gets."""
+    for path, content in files.items():
+        text = f"{path}\n{as_text(content) or content.decode('latin-1')}"
+        if (redacted := config.redactor(text)) != text:
+            pairs = enumerate(zip(text.split("\n"), redacted.split("\n"), strict=False))
+            line = next((number for number, (ours, shown) in pairs if ours != shown), 1)
+            raise BadFolder(f"{config.redactor(path)}, line {line}: this looks like a secret; take it out")
+    return Offer(agents.parse(name, files), files, origin)
+
+
+def publish(
+    database: Database, config: Config, workspace: str, person: Person, target: str, wanted: str | None = None,
+    *, name: str | None = None, with_edits: bool = False,
+) -> Published:  # fmt: skip
+    """`target` is a folder, or an agent of the workspace. Its approved edits stay here unless they are asked for."""
+    person.require("admin", "publish an agent")
+    source, *others = _some_sources(config, workspace, person, wanted)
+    if others:
+        raise UsageError(f"choose with --catalogue: {', '.join(item.label for item in (source, *others))}")
+    item = _to_publish(database, config, workspace, person, target, name and valid_name(name), with_edits)
+    with catalogue.opened(source.address) as opened:
+        message = f"{'Update' if opened.folder_of(item.agent.name) else 'Add'} the agent {item.agent.name}"
+        commit = catalogue_push.publish(opened, item.agent.name, item.files, person.name, message)
+    if commit:
+        with database.tx(workspace) as tx:
+            audit.record(
+                tx,
+                person.actor,
+                "agent.publish",
+                item.agent.name,
+                catalogue=source.label,
+                commit=commit,
+                edits=with_edits,
+            )
+    return Published(item.agent.name, item.origin.location, source.label, commit or opened.commit, bool(commit))
+
+
+def _to_publish(
+    database: Database, config: Config, workspace: str, person: Person, target: str, name: str | None, with_edits: bool
+) -> Offer:
+    with database.tx(workspace) as tx:
+        if not (_is_path(target) or (os.path.isdir(target) and agents.find(tx, target) is None)):
+            agent = agents.get(tx, target)
+            files, place = agents.files(tx, agent.name), f"the agent {agent.name} of workspace {workspace}"
+            if with_edits and (edited := prompts.in_force(tx, agent.name, agent.prompt)) != agent.prompt:
+                files[PROMPT] = f"{edited}\n".encode()
+            with _about(place):
+                return _checked(config, name or agent.name, files, Origin(place))
+    if with_edits:
+        raise UsageError("a folder has no approved edits; --with-edits goes with the name of an agent")
+    return _from_folder(config, person, target, name)
