@@ -115,7 +115,7 @@ def text_of(files: Files, path: str, longest: int) -> str:
     if (text := as_text(files[path])) is None:
         lines = enumerate(files[path].split(b"\n"), 1)
         line = next((number for number, content in lines if as_text(content) is None), 1)
-        raise BadFolder(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8")
+        raise BadFolder(f"{path}, line {line}: this is not UTF-8, or holds a NUL; save the file as UTF-8 text")
     if len(text) > longest:
         raise BadFolder(f"{path} has {len(text):,} characters, and may have {longest:,}")
     return text

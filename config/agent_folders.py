@@ -88,13 +88,17 @@ def valid_name(given: str) -> str:
 
 
 def manifest(files: Files) -> Manifest:
+    text = text_of(files, MANIFEST, LONGEST_MANIFEST)
     try:
-        return Manifest.model_validate(_folded(tomllib.loads(text_of(files, MANIFEST, LONGEST_MANIFEST))))
+        return Manifest.model_validate(_folded(tomllib.loads(text)))
     except ValidationError as error:
         problems = "; ".join(explain(item, Manifest) for item in error.errors()[:5])
         raise BadFolder(f"{MANIFEST}: {problems}") from None
     except (ValueError, RecursionError) as error:
-        raise BadFolder(f"{MANIFEST} is not valid TOML: {error}") from None
+        # In ASCII, a no-break space or a curly quote shows for what it is.
+        place = re.search(r"at line (\d+)", str(error))
+        line = f": {text.split(chr(10))[int(place[1]) - 1][:120]!a}" if place else ""
+        raise BadFolder(f"{MANIFEST} is not valid TOML: {error}{line}") from None
 
 
 def _folded(table: dict[str, Any]) -> dict[str, Any]:

@@ -74,6 +74,7 @@ def test_front_matter_is_never_expanded_or_constructed():
         ({"agent.toml": None}, "agent.toml is missing"),
         ({"agent.toml": ""}, "agent.toml: description: is missing"),
         ({"agent.toml": 'description = "a"\ntools = [shell]'}, "agent.toml is not valid TOML: .*line 2"),
+        ({"agent.toml": 'description =\xa0"a"'}, r"line 1, column 14.: 'description =\\xa0"),
         ({"agent.toml": f"tool = []\n{MANIFEST}"}, "tool: unknown key; did you mean tools"),
         ({"agent.toml": f"Tools = []\n{MANIFEST}"}, "tools is given twice"),
         ({"agent.toml": f'model = "gpt"\n{MANIFEST}'}, "model: must be 'router'"),
