@@ -9,13 +9,13 @@ import typer
 
 from config.errors import SpolaError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, opened, person, settings, transaction
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, opened, person, settings, transaction
 
 if TYPE_CHECKING:
     from spola.control.agents import Listed
     from store.cards import Card
 
-app = typer.Typer(no_args_is_help=True, help="List, install and publish agents.", rich_markup_mode=None)
+app = typer.Typer(help="List, install and publish agents.", rich_markup_mode=None)
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Target = Annotated[str, typer.Argument(metavar="NAME_OR_FOLDER")]
@@ -155,3 +155,6 @@ def publish(
         output.say(f"Published {done.source} to {done.catalogue} as {done.name}, in commit {done.commit}.")
     else:
         output.say(f"{done.catalogue} has exactly this {done.name} already.")
+
+
+lists_by_default(app, list_agents)

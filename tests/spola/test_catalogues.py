@@ -12,7 +12,7 @@ from connectors import catalogue, catalogue_address, catalogue_push
 from memory import evolve
 from spola.control import agent_cards, catalogues, decisions
 from spola.control import agents as control
-from store import agents, cards, patterns, people, schedules, sessions, workers
+from store import agents, cards, patterns, people, schedules, sessions, subscriptions, workers
 from store.mandate import Mandate
 from store.people import Forbidden
 from store.threads import Place
@@ -164,11 +164,12 @@ def test_a_name_is_taken_over_only_when_asked_for_and_removing_gives_it_back(tea
     assert "+Edited on disk." in team.call(control.propose_update, "scribe").content
 
 
-def test_an_agent_in_use_is_not_removed(team, make_trigger):
+def test_a_worker_starts_with_its_agents_subscriptions_and_keeps_it_from_being_removed(team, make_trigger):
     team.install()
     pending = team.update({"prompt.md": "Newer."})
     with team.database.tx("acme") as tx:
         worker = workers.create(tx, make_trigger(tx), "Notes", "", None, Mandate(), agent="scribe")
+        assert [item.pattern for item in subscriptions.to_events(tx)] == ["github.merged repo:acme/shop"]
         plan = schedules.Plan(
             action="task", pattern=patterns.parse("every 1h", "UTC", datetime.now(UTC)), text="Notes", agent="scribe",
             creator="member", creator_name="Member", via="cli", mandate=Mandate(), place=Place("cli", "", {}, "team"),

@@ -42,7 +42,7 @@ def test_an_agent_published_to_a_catalogue_is_installed_in_another_workspace_and
     card = world.json("agents", "install", "scribe", *ACME)
     assert (card["state"], card["commit"]) == ("proposed", published["commit"])
     world.run("cards", "approve", card["id"], *ACME)
-    assert [item["name"] for item in world.json("agents", "list", *STUDIO)] == ["coder", "researcher", "reviewer"]
+    assert [item["name"] for item in world.json("agents", *STUDIO)] == ["coder", "researcher", "reviewer"]
     assert f"{shelf} at {published['commit']}" in world.run("agents", "show", "scribe", *ACME)
 
     assert "counted 42" in world.run("ask", "write the changelog", *ACME)
