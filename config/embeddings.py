@@ -1,10 +1,31 @@
 """The keys of [memory] that say where embeddings come from."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
 
 from config.section import Section
-from config.values import Folded
+from config.values import Dollars, Folded, ProtectedAddress, Secret
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+Prefix = Annotated[str, StringConstraints(strip_whitespace=False)]
 
 
 class Embeddings(Section):
     embeddings: Annotated[Literal["local", "endpoint", "none"], Folded] = "local"
+    embeddings_model: Annotated[str, Field(min_length=1)] = DEFAULT_MODEL
+    embeddings_url: ProtectedAddress | None = None
+    embeddings_key: Secret | None = None
+    embeddings_price: Dollars | None = None  # For a million tokens.
+    embeddings_floor: Annotated[float, Field(gt=0, lt=1)] = 0.3  # The cosine below which two texts are unrelated.
+    embeddings_query_prefix: Prefix = ""
+    embeddings_fact_prefix: Prefix = ""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.embeddings == "endpoint" and not {"embeddings_url", "embeddings_model"} <= self.model_fields_set:
+            raise ValueError('embeddings = "endpoint" needs embeddings_url and embeddings_model')
+        if self.embeddings == "local" and self.embeddings_url:
+            raise ValueError('embeddings_url is used only with embeddings = "endpoint"; set that too')
+        return self

@@ -12,6 +12,7 @@ _MOST_WORDS = 200
 _POSTINGS = 6000  # Read for one question. Commoner words than fit in it only add to the score of what rarer ones found.
 _CANDIDATES = 60
 _USUAL_TERMS = 12
+_RARE, _GOOD_PART = 0.7, 0.3
 _FEW_FACTS = 100  # Among fewer, a single shared word is seldom chance.
 
 
@@ -28,7 +29,8 @@ class Wording:
 
     def __init__(self, tx: Tx, text: str, audiences: Sequence[str] | None) -> None:
         self._tx, self._audiences = tx, audiences
-        words = lexemes.of_question(tx, text)[:_MOST_WORDS]
+        question = lexemes.of_question(tx, text)
+        words, self.english = question.words[:_MOST_WORDS], question.english
         self._counts = fact_index.counts(tx, {EVERY_FACT}.union(*(word.terms for word in words)), audiences)
         self.facts = self._counts.get(EVERY_FACT, 0)
         self._weights = {word: self._weight(max(self._counts.get(term, 0) for term in word.terms)) for word in words}
@@ -37,7 +39,7 @@ class Wording:
         count, facts = min(max(count, 1), self.facts), max(self.facts, _FEW_FACTS)
         return math.log(1 + (facts - count + 0.5) / (count + 0.5)) / math.log(1 + (facts - 0.5) / 1.5)
 
-    def candidates(self) -> list[int]:
+    def candidates(self, at_least: int) -> list[int]:
         chosen: dict[str, float] = {}
         room: float = _POSTINGS
         for word, weight in sorted(self._weights.items(), key=lambda pair: -pair[1]):
@@ -46,7 +48,7 @@ class Wording:
             if room < 0 and chosen:
                 break
             chosen |= dict.fromkeys(terms, weight)
-        return fact_index.holding(self._tx, chosen, self._audiences, _POSTINGS, _CANDIDATES) if chosen else []
+        return fact_index.holding(self._tx, chosen, self._audiences, _POSTINGS, max(at_least, _CANDIDATES))
 
     def match(self, entry: Entry) -> Match:
         shared = [word for word in self._weights if not word.terms.isdisjoint(entry.terms)]
@@ -56,4 +58,6 @@ class Wording:
         share, named = weight / sum(self._weights.values()), any(word.identifier for word in shared)
         length = len({term.partition(":")[2] or term for term in entry.terms})
         score = weight / (0.85 + 0.15 * min(length / _USUAL_TERMS, 4))
-        return Match(score, share, named, named or share >= 0.3 or weight > 1 or self.facts < _FEW_FACTS)
+        rare_name = any(word.name and self._weights[word] >= _RARE for word in shared)
+        telling = named or rare_name or share >= _GOOD_PART or weight > 1 or self.facts < _FEW_FACTS
+        return Match(score, share, named, telling)

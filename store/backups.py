@@ -9,6 +9,7 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
+from store import fact_vectors
 from store.backups_file import Heading, Manifest, writing
 from store.database import Database, StoreDown
 
@@ -56,7 +57,8 @@ def take(database: Database, workspaces: Sequence[str], file: Path) -> Backup:
             use_portable_text(connection)
             ((taken_at, revision),) = connection.execute("select now(), version_num from alembic_version")
             manifest = Manifest(taken_at=taken_at, revision=revision, workspaces=list(workspaces))
-            tables, rows = enclosed_tables(connection), 0
+            # Vectors are made again after a restore, so a backup fits a server with or without pgvector.
+            tables, rows = [found for found in enclosed_tables(connection) if found.table != fact_vectors.TABLE], 0
             with writing(file, manifest) as writer, connection.cursor() as cursor:
                 for workspace in workspaces:
                     cursor.execute("select set_config('spola.workspace', %s, true)", (workspace,))

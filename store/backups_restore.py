@@ -11,7 +11,7 @@ import psycopg
 from psycopg import sql
 
 from config.errors import SpolaError
-from store import audit, migrate
+from store import audit, fact_index, migrate
 from store.backups import enclosed_tables, names, use_portable_text
 from store.backups_file import Reader, reading
 from store.backups_halt import Halted, halt
@@ -55,6 +55,7 @@ def restore(database: Database, file: Path, by: str, replace: bool) -> Restored:
             tx.run("select set_config('spola.workspace', :name, true)", name=workspace)
             inside = Tx(tx.connection, workspace, tx.redact)
             halted.append(halt(inside))
+            fact_index.want_vectors(inside)
             audit.record(inside, by, "restore", taken_at=manifest.taken_at.isoformat())
     return Restored(manifest.taken_at, rows, halted)
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from store import lexemes
+from store import chores, lexemes
 from store.database import Tx
 
 EVERY_FACT = "*"  # A term that each fact has, so that they are counted like any other.
@@ -40,6 +40,17 @@ def remove(tx: Tx, fact_id: str) -> None:
         tx.run("delete from fact_terms where term = any(:terms) and key = :key", terms=terms, key=key_of(fact_id))
 
 
+def lacks_vectors(tx: Tx, audiences: Sequence[str] | None) -> bool:
+    sql = f"select exists (select from fact_index where not embedded and {VISIBLE})"
+    return bool(tx.value(sql, audiences=listed(audiences)))
+
+
+def want_vectors(tx: Tx) -> None:
+    """Asks for the chore that embeds, unless it is asked for already or there is nothing to embed."""
+    if tx.value("select exists (select from fact_index) and not exists (select from chores where kind = 'embed')"):
+        chores.put(tx, "embed")
+
+
 def counts(tx: Tx, terms: Iterable[str], audiences: Sequence[str] | None) -> dict[str, float]:
     """How many facts have each term. Beyond a sample it is estimated, from how densely the sample's keys lie."""
     rows = tx.run(
@@ -47,7 +58,7 @@ def counts(tx: Tx, terms: Iterable[str], audiences: Sequence[str] | None) -> dic
                 select count(*) found, max(key) highest from (
                     select key from fact_terms where term = wanted and {VISIBLE} order by key limit {_SAMPLE}) sample) c
             where found > 0""",
-        terms=" ".join(terms), audiences=_listed(audiences),
+        terms=" ".join(terms), audiences=listed(audiences),
     )  # fmt: skip
     return {term: found if found < _SAMPLE else _SAMPLE * _KEYS / highest for term, found, highest in rows}
 
@@ -58,7 +69,7 @@ def holding(tx: Tx, weights: Mapping[str, float], audiences: Sequence[str] | Non
         f"""select key from unnest(cast(:terms as text[]), cast(:weights as float8[])) asked (wanted, weight), lateral (
                 select key from fact_terms where term = wanted and {VISIBLE} order by key limit :each) postings
             group by key order by sum(weight) desc, key limit :limit""",
-        terms=list(weights), weights=list(weights.values()), audiences=_listed(audiences), each=each, limit=limit,
+        terms=list(weights), weights=list(weights.values()), audiences=listed(audiences), each=each, limit=limit,
     )  # fmt: skip
 
 
@@ -71,5 +82,5 @@ def entries(tx: Tx, keys: Iterable[int]) -> list[Entry]:
     return [Entry(key, fact_id, frozenset(terms.split(" "))) for key, fact_id, terms in rows]
 
 
-def _listed(audiences: Sequence[str] | None) -> list[str] | None:
+def listed(audiences: Sequence[str] | None) -> list[str] | None:
     return None if audiences is None else list(audiences)

@@ -40,6 +40,13 @@ class Word:
 
     terms: frozenset[str]
     identifier: bool = False
+    name: bool = False  # It has a capital inside a sentence.
+
+
+@dataclass(frozen=True)
+class Question:
+    words: list[Word]
+    english: bool  # For all that its script and its stop words tell.
 
 
 def of_fact(tx: Tx, text: str) -> list[str]:
@@ -56,14 +63,18 @@ def of_fact(tx: Tx, text: str) -> list[str]:
     return sorted(terms)
 
 
-def of_question(tx: Tx, text: str) -> list[Word]:
+def of_question(tx: Tx, text: str) -> Question:
     plain, literal = _split(text)
     stems = _stems(tx, plain)
     likely, sure = _languages(stems)
     words = [Word(frozenset({f"={word}"}), bool(_IDENTIFIER.search(word))) for word in literal]
+    capitals = (
+        re.findall(r"(?<=[^\W_] )[^\W\d_]{2,}", text) if "english" in likely else []
+    )  # German has them on any noun.
+    names = {word.lower() for word in capitals if word[0].isupper()}
     words += (
-        Word(_tagged(by_language, by_language))
-        for by_language in stems.values()
+        Word(_tagged(by_language, by_language), name=word in names)
+        for word, by_language in stems.items()
         if not _is_stop(by_language, likely if sure else likely - set(_LATIN[1:]))
     )
     kept: list[Word] = []
@@ -72,7 +83,8 @@ def of_question(tx: Tx, text: str) -> list[Word]:
         if word.terms and not word.terms & seen:
             kept.append(word)
         seen |= word.terms
-    return kept
+    letters = re.findall(r"[^\W\d_]", text)
+    return Question(kept, "english" in likely and sum(map(str.isascii, letters)) >= 0.9 * len(letters))
 
 
 def _unaccented(word: str) -> str:

@@ -115,6 +115,8 @@ class Embedded:
             try:
                 with psycopg.connect(self.admin_url, autocommit=True, connect_timeout=5) as admin:
                     _make_database(admin)
+                with psycopg.connect(self.admin_url, dbname="spola", autocommit=True, connect_timeout=5) as admin:
+                    admin.execute("create extension if not exists vector")  # Only a superuser may.
                 return
             except psycopg.OperationalError:
                 if time.monotonic() > deadline:

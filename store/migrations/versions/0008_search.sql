@@ -5,11 +5,11 @@ create table fact_index (
     fact_id text not null,
     audience text not null,
     terms text[] not null,
-    space text not null default '',  -- the vector space that it has been embedded in
+    embedded boolean not null default false,
     primary key (workspace, key),
     foreign key (workspace, fact_id) references facts on delete cascade
 );
-create index fact_index_by_space on fact_index (workspace, space);
+create index fact_index_waiting on fact_index (workspace, key) where not embedded;
 
 -- Under row-level security only a leakproof operator may use an index. `=` on text is one, and `@@` is not.
 create table fact_terms (

@@ -1,0 +1,1 @@
+"""The evaluation set of memory search, and what the benchmarks on it share."""

@@ -1,0 +1,47 @@
+"""A real PostgreSQL and the default local model, with the set's facts stored as any fact is."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from config.load import load
+from memory.search import Search
+from spola.daemon.stores import open_stores
+from store import facts
+from store.database import Database
+
+WORKSPACE = "default"
+
+
+class Question(NamedTuple):
+    fact: str
+    split: str
+    language: str
+    text: str
+
+
+def _rows(name: str) -> list[list[str]]:
+    return [line.split("\t") for line in Path(__file__).with_name(name).read_text().splitlines()]
+
+
+def texts() -> dict[str, str]:
+    return {row[0]: row[1] for row in _rows("facts.tsv")}
+
+
+def questions(split: str) -> list[Question]:
+    return [Question(*row) for row in _rows("questions.tsv") if row[1] == split]
+
+
+@contextmanager
+def staged() -> Iterator[tuple[Database, Search]]:
+    with tempfile.TemporaryDirectory() as home:
+        config = load(home=Path(home), environ={})
+        with open_stores(config) as stores, closing(Search(config, stores.database)) as search:
+            with stores.database.tx(WORKSPACE) as tx:
+                for name, text in texts().items():
+                    facts.add(tx, facts.Statement(text=text, audience="team", author="Member", source=name))
+            while search.catch_up(WORKSPACE):
+                pass
+            yield stores.database, search
