@@ -149,7 +149,7 @@ class Catalogue:
 @contextmanager
 def opened(address: Address) -> Iterator[Catalogue]:
     """As its default branch stands now."""
-    if address.path and not os.path.isdir(address.path):
-        raise SpolaError(f"the catalogue {address.path} is not a folder on this machine; `git init` makes a new one")
+    if address.path and not any(os.path.exists(address.path / name) for name in (".git", "HEAD")):
+        raise SpolaError(f"the catalogue {address.path} is not a git repository on this machine; `git init` makes one")
     with tempfile.TemporaryDirectory(prefix="spola-catalogue-") as scratch:
         yield Catalogue(address, Path(scratch))
