@@ -8,7 +8,20 @@ from config.load import Config
 from memory.search import Search
 from router.commands import Command
 from spola.control import chat_cards, chat_memory, sign_in, steering, why
-from store import audience, audit, inbox, lifecycle, outbox, people, sessions, threads, triggers, workers, workspaces
+from store import (
+    audience,
+    audit,
+    inbox,
+    lifecycle,
+    outbox,
+    people,
+    sessions,
+    threads,
+    tree,
+    triggers,
+    workers,
+    workspaces,
+)
 from store.database import Tx
 from store.triggers import Origin, Trigger
 from store.workers import Worker
@@ -84,15 +97,16 @@ def _steer(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> str:
 def _listed(trigger: Trigger, found: Sequence[Worker], with_state: bool) -> list[str]:
     """Tasks that this thread's audience may not see are left out."""
     lines = []
-    for worker in found:
+    for depth, worker in tree.outline(found):
         if worker.audience in audience.visible_to(trigger.audience):
             state = f": {worker.state}" + (f". {worker.progress}" if worker.progress else "") if with_state else ""
-            lines.append(f"- {worker.title} (`{worker.id}`){state}")
+            lines.append("    " * depth + f"- {worker.title} (`{worker.id}`){state}")
     return lines
 
 
 def _status(tx: Tx, trigger: Trigger) -> str:
-    here = workers.following(tx, trigger.thread_id)
+    roots = workers.following(tx, trigger.thread_id)
+    here = [worker for root in roots for worker in tree.family(tx, root) if worker == root or not worker.ended]
     lines = _listed(trigger, here or workers.live(tx), with_state=True)
     return "\n".join([*(["I am paused."] if workspaces.is_paused(tx) else []), *(lines or ["No tasks are under way."])])
 
