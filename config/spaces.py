@@ -1,17 +1,57 @@
 """The settings of one space."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, StringConstraints, model_validator
 
 from config.section import Section
-from config.values import Folded
+from config.values import Count, Folded
 from config.workers import EnvironmentName
 
 Mode = Literal["shadow", "mention", "proactive"]
+AgentName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$"), Folded]
+# A member's name or id, or an identity such as `slack:U012AB3CD` or `github:octocat`.
+Someone = Annotated[str, StringConstraints(min_length=1, max_length=330)]
 
 
-class Space(Section):
+class Approval(Section):
+    reviewer: AgentName | None = None
+    rounds: Count = 3  # The most reviews that one piece of work gets before it goes to a person.
+    approvers: Annotated[tuple[Someone, ...], Field(min_length=1)] | None = None
+    other_than_requester: bool = False
+
+
+class Automation(Section):
+    on: Annotated[str, StringConstraints(min_length=1)]
+    task: Annotated[str, StringConstraints(min_length=1, max_length=4000)]
+    agent: AgentName | None = None
+    read_only: bool = False
+
+
+class Terms(Section):
+    """Who works in a space, and how. The same whether the settings name it or the store holds it."""
+
+    holds: Annotated[Literal["code", "documents"], Folded] = "code"
+    owner: Someone | None = None
+    personal: bool = False
+    contributors: tuple[Someone, ...] | None = None  # Unset means whoever may command Spola.
+    agents: Annotated[tuple[AgentName, ...], Field(min_length=1)] | None = None
+    approval: Approval = Approval()
+    automations: tuple[Automation, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.personal and not self.owner:
+            raise ValueError("a personal space needs an owner")
+        if self.personal and (self.contributors or self.approval.approvers or self.approval.other_than_requester):
+            raise ValueError("only its owner sees a personal space, so it takes no contributors and no other approver")
+        for automation in self.automations:
+            if self.agents and automation.agent and automation.agent not in self.agents:
+                raise ValueError(f"an automation runs {automation.agent}, which is not among the space's agents")
+        return self
+
+
+class Space(Terms):
     mode: Annotated[Mode, Folded] | None = None
     rules: tuple[str, ...] = ()
     setup: str | None = None
