@@ -72,7 +72,7 @@ def to_subscribers(tx: Tx, trigger: Trigger, reached: tuple[str, ...]) -> None:
     for wanted in subscriptions.matching(tx, trigger):
         if wanted.worker_id not in reached:
             inbox.post(
-                tx, wanted.worker_id, lifecycle.SUBSCRIBED, trigger.id, after=wanted.delay, priority=wanted.priority
+                tx, wanted.worker_id, trigger_id=trigger.id, after=wanted.delay, priority=wanted.priority, kind="news"
             )
     schedules.fire_on(tx, trigger)
 

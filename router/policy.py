@@ -7,7 +7,7 @@ import structlog
 
 from config.settings import Workspace
 from connectors.errors import ServiceError
-from router import handing
+from router import handing, mandates
 from router.closing import SET_ASIDE
 from router.commands import Command
 from router.route import Route
@@ -16,7 +16,6 @@ from router.source import Source
 from router.watching import MENTION_ONLY
 from store import erasure, inbox, outbox, outcomes, people, sessions, threads, tracing, triggers, workers
 from store.database import Database, StoreDown, Tx
-from store.mandate import Mandate
 from store.members import Member
 from store.triggers import Origin, Trigger
 
@@ -79,7 +78,8 @@ class Policy:
         origin = source.identify(trigger)
         with self._database.tx(self._workspace) as tx:
             origin = _with_role(origin, None if origin.refusal else people.member_behind(tx, trigger))
-        mandate = None if origin.refusal else origin.mandate or Mandate((*origin.extra_repos, *self._settings.repos))
+            origin = mandates.granted(tx, self._settings, trigger, origin)
+        mandate = None if origin.refusal else origin.mandate
         trigger = replace(trigger, detail=trigger.detail | origin.facts)
         if trigger.source in ("github", "ci") or trigger.detail.get("files") or trigger.detail.get("in_thread"):
             with self._database.tx(self._workspace) as tx:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from config.settings import Workspace
+from router import mandates
 from router.commands import command_in
 from router.red_builds import route_failure
 from router.route import Route
@@ -47,7 +48,11 @@ def route(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Rout
     if why := trigger.detail.get("handed_back"):
         return Route("router", f"handed back: {why}")
     judged = [item for item in others if item.state != "new" and not item.detail.get("context")]
-    return _revision(tx, trigger, judged) or _spoken(tx, trigger, origin) or _watched(tx, trigger, origin, settings)
+    return (
+        _revision(tx, trigger, judged)
+        or _spoken(tx, trigger, origin, settings)
+        or _watched(tx, trigger, origin, settings)
+    )
 
 
 def _revision(tx: Tx, trigger: Trigger, judged: list[Trigger]) -> Route | None:
@@ -67,7 +72,7 @@ def _revision(tx: Tx, trigger: Trigger, judged: list[Trigger]) -> Route | None:
     return Route("workers", "it corrects a request that is being worked on", started) if started else None
 
 
-def _spoken(tx: Tx, trigger: Trigger, origin: Origin) -> Route | None:
+def _spoken(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Route | None:
     """For someone who may command Spola. None if it is not for Spola."""
     following = workers.following(tx, trigger.thread_id)
     on_its_pull = {w.id for w in following if w.tends_a_pull and w.pull_number == trigger.detail.get("number")}
@@ -84,7 +89,12 @@ def _spoken(tx: Tx, trigger: Trigger, origin: Origin) -> Route | None:
     if thread.muted or trigger.kind not in _SPOKEN:
         return None
     if live:
-        return Route("workers", "a Worker follows its thread", live)
+        steered = tuple(
+            w.id for w in following if w.id in live and mandates.may_steer(tx, settings, trigger, origin, w)
+        )
+        if not steered:
+            return Route("nowhere", "only the contributors of its space may instruct the Worker in this thread")
+        return Route("workers", "a Worker follows its thread", steered)
     if thread.awaits == trigger.author:
         return Route("router", "it answers the Router's question")
     recent = [worker for worker in following if datetime.now(UTC) - worker.updated_at < _FOLLOW_UPS]

@@ -13,7 +13,7 @@ from kernel.caller import Caller, Halted, Payer
 from kernel.models.base import ModelError, Prompt
 from kernel.outage import outage_of
 from memory import inline
-from router import handing, model_policy
+from router import handing, mandates, model_policy
 from router.model_policy import BATCH, Triage
 from router.source import Source
 from store import outbox, prompts, triggers
@@ -104,14 +104,8 @@ class ModelPolicy:
         if verdict.verdict == "act":
             self._sources[trigger.source].gather(trigger, whole_thread=True)
         with self._database.tx(self._workspace) as tx:
-            # The standing mandate: the repository that the Trigger is about, or else any of the team's.
-            about = trigger.detail.get("repo")
-            repos = tuple(
-                repo for repo in self._settings.repos if repo == about or trigger.source not in ("github", "ci")
-            )
-            if not triggers.leave_triage(
-                tx, trigger.id, Mandate(repos, unasked=True) if verdict.verdict == "act" else None
-            ):
+            mandate = mandates.standing(tx, self._settings, trigger) if verdict.verdict == "act" else None
+            if not triggers.leave_triage(tx, trigger.id, mandate):
                 return
             reason = f"the model policy says {verdict.verdict}: {verdict.reason[:300]}"
             if verdict.verdict == "ignore":

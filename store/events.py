@@ -10,10 +10,11 @@ from store.threads import Place
 from store.triggers import Arrival, Event
 from store.workers import Worker
 
-Kind = Literal["worker_started", "worker_ended", "card_decided", "space_changed"]
+Kind = Literal["worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"]
 
 
-def emit(tx: Tx, kind: Kind, worker: Worker, text: str) -> None:
+def emit(tx: Tx, kind: Kind, worker: Worker, text: str, seen_by: str | None = None) -> None:
+    """For the Worker's audience. What is published in a space is for that space's, `seen_by`."""
     wanted = (filters.parse(item.pattern) for item in subscriptions.to_events(tx))
     if any(item.source == "system" and item.kind in ("", kind) for item in wanted) or schedules.listens_for(
         tx, "system", kind
@@ -23,4 +24,4 @@ def emit(tx: Tx, kind: Kind, worker: Worker, text: str) -> None:
             source="system", kind=kind, key=key, ref=worker.id, lane="system", author="spola", text=text,
             at=datetime.now(UTC), automated=True, detail={"worker": worker.id, "repo": worker.repo or ""},
         )  # fmt: skip
-        triggers.record(tx, Arrival(event, Place("nowhere", key, {}, worker.audience)))
+        triggers.record(tx, Arrival(event, Place("nowhere", key, {}, seen_by or worker.audience)))

@@ -26,7 +26,7 @@ KINDS = {
     "event": (),  # The sender names the kind.
     "email": ("message",),
     "calendar": ("reminder",),
-    "system": ("worker_started", "worker_ended", "card_decided", "space_changed"),
+    "system": ("worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"),
 }
 SYNTAX = "SOURCE[.KIND] [repo:OWNER/NAME] [words that must occur], such as `github.merged repo:acme/shop`"
 
@@ -42,10 +42,11 @@ class Filter:
 
     def matches(self, event: Event) -> bool:
         text = f"{event.title}\n{event.text}".lower()
+        repo = str(event.detail.get("repo", "")).lower()
         return (
             self.source in ("", event.source)
             and self.kind in ("", event.kind)
-            and self.repo in ("", str(event.detail.get("repo", "")).lower())
+            and self.repo in ("", repo, repo.rpartition("/")[2])
             and all(word in text for word in self.words)
         )
 

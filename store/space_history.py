@@ -35,11 +35,7 @@ class Change:
 
 def of_card(tx: Tx, card: Card) -> Change:
     worker = workers.get(tx, card.worker_id or "")
-    steps = tx.all(
-        Step,
-        """select * from card_steps where card_id = any(:ids) order by seq""",
-        ids=cards_behind(tx, card),
-    )
+    steps = tx.all(Step, "select * from card_steps where card_id = any(:ids) order by seq", ids=cards_behind(tx, card))
     reviewer = tx.value("select worker_id from card_reviews where card_id = :id and verdict = 'pass'", id=card.id)
     return Change(
         at=steps[-1].at, title=card.title, card=card.id, state=card.state, requested_by=worker.requester_name,

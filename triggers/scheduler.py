@@ -7,7 +7,7 @@ from itertools import chain
 
 from config.errors import SpolaError
 from config.settings import Workspace
-from store import outbox, schedules, workers
+from store import audience, automations, outbox, schedules, spaces, workers
 from store.database import Database, StoreDown, Tx
 from store.mandate import is_local
 from store.schedules import Schedule
@@ -26,11 +26,12 @@ class Scheduler:
         self, database: Database, workspace: str, settings: Workspace,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:  # fmt: skip
-        self._database, self._workspace, self._clock = database, workspace, clock
+        self._database, self._workspace, self._settings, self._clock = database, workspace, settings, clock
+        self._automated = False
 
     def poll(self) -> None:
         """A paused workspace is treated as one that is down: it catches up when it is resumed."""
-        now, problems = self._clock(), []
+        now, problems = self._clock(), self._automate()
         with self._database.tx(self._workspace) as tx:
             due = tx.values(
                 "select id from schedules where due_at <= :now and not (select paused from workspaces) order by next_at",
@@ -49,6 +50,15 @@ class Scheduler:
                     tx.run(sql, id=schedule_id, at=now + _RETRY)
         if problems:
             raise SpolaError("; ".join(problems))
+
+    def _automate(self) -> list[str]:
+        """Gives the spaces that the settings name their schedules, trying again while any is wrong."""
+        if self._automated:
+            return []
+        with self._database.tx(self._workspace) as tx:
+            problems = automations.apply_all(tx, self._settings)
+        self._automated = not problems
+        return problems
 
 
 def _settle(tx: Tx, schedule_id: str, now: datetime) -> None:
@@ -117,25 +127,35 @@ class ScheduleSource:
             return Origin(trigger.audience, trigger.author_name, announce=True)
         with self._database.tx(self._workspace) as tx:
             schedule = schedules.find(tx, trigger.detail["schedule"])
-        assert schedule is not None
-        repos = tuple(
-            repo
-            for repo in schedule.mandate.repos
-            # The operator may name any local repository, as with `spola ask`.
-            if repo in self._settings.repos or (schedule.via == "cli" and is_local(repo))
-            if schedule.repo in (None, repo)
-        )
+            assert schedule is not None
+            repos = self._repos(tx, schedule)
         return Origin(
             trigger.audience, trigger.author_name, addressed=True, refusal=self._refusal(schedule, repos),
             mandate=replace(schedule.mandate, repos=repos), time_zone=schedule.pattern.zone,
         )  # fmt: skip
+
+    def _repos(self, tx: Tx, schedule: Schedule) -> tuple[str, ...]:
+        """Those of its mandate in which its creator may still ask, from where it speaks."""
+        found, seen_by = spaces.every(tx, self._settings), schedule.place.audience
+        by_operator = schedule.via == "cli" and not schedule.creator.startswith("mbr_")
+        if by_operator or schedule.via == automations.VIA:
+            allowed = [space for space in found if space.audience in (audience.TEAM, seen_by)]
+        else:
+            allowed = spaces.open_to(tx, found, schedule.via, schedule.creator, seen_by)
+        known = {space.repo: space in allowed for space in found}
+        # The operator may name any local repository, as with `spola ask`.
+        return tuple(
+            repo
+            for repo in schedule.mandate.repos
+            if known.get(repo, by_operator and is_local(repo)) and schedule.repo in (None, repo)
+        )
 
     def _refusal(self, schedule: Schedule, repos: tuple[str, ...]) -> str | None:
         allowed = self._settings.slack.allowed_users if self._settings.slack else ()
         if schedule.via == "slack" and allowed is not None and schedule.creator not in allowed:
             return f"{schedule.creator_name}, who made it, may no longer command me"
         if schedule.repo and not repos:
-            return f"{schedule.repo} is no longer among the repositories in the settings"
+            return f"{schedule.repo} is no longer among the spaces in which its creator may ask for work"
         return None
 
     def gather(self, trigger: Trigger, whole_thread: bool) -> None:

@@ -226,9 +226,10 @@ class Site:
         if self._opened:
             self._opened.close()
 
-    def discard(self) -> None:
+    def discard(self, keep_checkpoint: bool = False) -> None:
         """Gives up the clone. It is moved aside at once, so that a later run can make a new one in its place."""
-        self.checkpoints.drop()
+        if not keep_checkpoint:
+            self.checkpoints.drop()
         if self._opened:
             self._opened.discard()
         self._shut()

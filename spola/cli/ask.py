@@ -10,7 +10,7 @@ import typer
 
 from config.errors import SettingsError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, person, settings
+from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, settings
 
 if TYPE_CHECKING:
     from spola.control.asking import Standing
@@ -18,9 +18,8 @@ if TYPE_CHECKING:
 
 def ask(
     text: str,
-    repo: Annotated[
-        str | None, typer.Option(help="A local path, or a name from the settings.", show_default=False)
-    ] = None,
+    repo: Annotated[str | None, typer.Option(help="A space, or a local path.", show_default=False)] = None,
+    member: AsMember = None,
     config: ConfigFile = None,
     workspace: WorkspaceName = None,
     json: AsJson = False,
@@ -36,19 +35,20 @@ def ask(
     from spola.daemon.temporary import TemporaryDaemon
     from store import parts
 
-    repo = asking.resolve_repo(loaded.settings.workspaces[name], repo) if repo else None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_stores(loaded) as stores, TemporaryDaemon(loaded, stores.database) as daemon:
         with stores.database.tx(name) as tx:
+            person = acting(tx, member)
+            repo = asking.repo_for(tx, loaded, person, repo) if repo else None
             if not (loaded.router_model and loaded.worker_model) and not parts.alive(tx):
                 raise SettingsError(NO_MODEL)
-            thread_id = asking.ask(tx, "cli", person(), text, repo).thread_id
+            thread_id = asking.ask(tx, "cli", person, text, repo).thread_id
         follower = Follower(stores.database, name, daemon, quiet=json)
         try:
             (found,) = follower.follow([thread_id])
             while not json and _wants_an_answer(found) and (answer := input("you (Enter to leave): ").strip()):
                 with stores.database.tx(name) as tx:
-                    asking.ask(tx, "cli", person(), answer, repo, thread_id, addressed=False)
+                    asking.ask(tx, "cli", person, answer, repo, thread_id, addressed=False)
                 (found,) = follower.follow([thread_id])
         except (KeyboardInterrupt, EOFError):
             when = "the next time Spola runs" if daemon.is_ours else "in the daemon"

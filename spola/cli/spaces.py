@@ -9,12 +9,12 @@ import typer
 
 from config.errors import UsageError
 from spola.cli import output
-from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, opened
+from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, lists_by_default, opened
 
 if TYPE_CHECKING:
     from store.space_history import Change
 
-app = typer.Typer(no_args_is_help=True, help="Create spaces, and read their history.", rich_markup_mode=None)
+app = typer.Typer(help="Create spaces, and read their history.", rich_markup_mode=None)
 
 
 def _option(flag: str, words: str) -> Any:
@@ -148,7 +148,7 @@ def remove(
 
 @app.command("list")
 def list_spaces(
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+    config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False, member: AsMember = None
 ) -> None:
     """List spaces: those that the settings name, then those that were created."""
     with opened(config, workspace) as (loaded, database, team), database.tx(team) as tx:
@@ -211,3 +211,6 @@ def _print_change(change: Change) -> None:
     for step in change.steps:
         line = f"    {step.card_id}  {step.state:<10}  {step.actor}  {output.one_line(step.note, 120)}"
         output.say(line.rstrip(), "dim")
+
+
+lists_by_default(app, list_spaces)

@@ -1,14 +1,17 @@
 """A request through a front of Spola's own, and what has come of it so far."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from config.errors import SpolaError, UsageError
+from config.load import Config
 from config.settings import Workspace
-from store import outbox, threads, triggers, workers
+from connectors import local_repos
+from spola.control import spaces
+from store import outbox, threads, tree, triggers, workers
 from store.database import Tx
-from store.git import attempt
-from store.people import Person
+from store.people import Forbidden, Person
 from store.triggers import Trigger
 from store.workers import Worker
 from triggers import direct
@@ -29,17 +32,32 @@ def resolve_repo(settings: Workspace, given: str) -> str:
     """A name from the settings, or the root of the local repository that a path lies in."""
     if named := [repo for repo in settings.repos if repo.lower() == given.lower()]:
         return named[0]
+    return _local(given, settings.repos)
+
+
+def repo_for(tx: Tx, config: Config, person: Person, given: str) -> str:
+    """A space in which they may ask for work. The terminal may also name any repository on this machine."""
+    found = spaces.visible(tx, config.settings.workspaces[tx.workspace], person)
+    known = [space.repo for space in found]
+    space = spaces.named(found, given)
+    if person.audiences is None and space is None:
+        local_repos.require_outside_sandboxes(config.home, Path(given).expanduser())
+        return _local(given, known)
+    if space is None:
+        raise UsageError(f"there is no space {given[:200]}; the spaces are: {', '.join(known) or 'none'}")
+    if not spaces.may_ask(tx, person, space):
+        raise Forbidden(f"only the contributors of {space.name} may ask for work in it")
+    return space.repo
+
+
+def _local(given: str, known: Sequence[str]) -> str:
     path = Path(given).expanduser()
     if not path.is_dir():
-        known = ", ".join(settings.repos) or "none"
-        raise UsageError(f"--repo {given} is neither a folder nor a repository in the settings (those are: {known})")
-    bare = attempt(path, "rev-parse", "--is-bare-repository") == "true"
-    root = attempt(path, "rev-parse", "--absolute-git-dir" if bare else "--show-toplevel")
-    if root is None:
-        raise UsageError(f"--repo {given} is not a git repository that you own; `git init` makes one")
-    if attempt(path, "rev-parse", "--verify", "HEAD") is None or attempt(path, "symbolic-ref", "HEAD") is None:
+        raise UsageError(f"--repo {given} is neither a folder nor a space (those are: {', '.join(known) or 'none'})")
+    root = local_repos.root_of(path, f"--repo {given}")
+    if str(root) not in known and local_repos.is_empty(root):
         raise UsageError(f"--repo {given} needs a branch checked out, with at least one commit")
-    return str(Path(root).resolve())
+    return str(root)
 
 
 def ask(
@@ -61,10 +79,12 @@ def ask(
 def standing(tx: Tx, thread_id: str) -> Standing:
     """Read in the order in which things happen, so that nothing slips between two reads."""
     requests = triggers.of_thread(tx, thread_id)
+    working = any(tree.is_busy(tx, worker.id) for worker in workers.following(tx, thread_id))
     following = workers.following(tx, thread_id)
     rows = outbox.of_thread(tx, thread_id)
     busy = (
-        any(request.state in ("new", "queued") and request.source != "worker" for request in requests)
+        working
+        or any(request.state in ("new", "queued") and request.source != "worker" for request in requests)
         or any(worker.state in ("ready", "running") or outbox.is_open(tx, worker.id) for worker in following)
         or any(row.state in ("held", "pending", "sending") for row in rows)
     )
