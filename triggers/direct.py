@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from store import outbox
+from store import audience, outbox
 from store.database import Tx
 from store.ids import new_id
 from store.people import Person
@@ -29,11 +29,16 @@ def arrival(
 class DirectSource:
     def identify(self, trigger: Trigger) -> Origin:
         """Only the terminal may name a repository that the workspace does not know."""
+        if trigger.automated:
+            why = "it is a remote agent's answer to a Worker that has ended"
+            return Origin(trigger.audience, trigger.author_name, refusal=why, ignore=why)
         detail = trigger.detail
+        # Commands reach every task that their author can see, so another team's agent has none.
+        words = "" if trigger.audience.startswith(audience.outside("")) else trigger.text
         repos = (detail["repo"],) if "repo" in detail and trigger.source == "cli" else ()
         return Origin(
             trigger.audience, trigger.author_name, detail["addressed"], admin=detail.get("admin", False), extra_repos=repos,
-            words=trigger.text,
+            words=words,
         )  # fmt: skip
 
     def gather(self, trigger: Trigger, whole_thread: bool) -> None:

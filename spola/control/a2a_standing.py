@@ -1,0 +1,103 @@
+"""How a caller's task stands, read from its thread's Triggers, Workers and outbox rows."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from spola.control import asking
+from store import claims, outbox, threads
+from store.a2a_tasks import State, Task
+from store.database import Tx
+from store.triggers import Trigger
+from store.workers import Worker
+
+
+@dataclass(frozen=True)
+class Line:
+    id: str
+    text: str
+    at: datetime
+    theirs: bool = False
+
+
+@dataclass(frozen=True)
+class View:
+    task: Task
+    history: list[Line]
+    updates: list[Line]  # Every progress line and post so far, so that a stream misses none between two looks.
+    answer: Line | None  # Its outcome, or its question.
+    reports: list[Line]  # The Workers' own words, where the Router's wording of the outcome leaves them out.
+
+
+def own_workers(found: asking.Standing, task: Task) -> list[Worker]:
+    """Not those that only follow its thread, nor children, whose parents speak for them."""
+    return [worker for worker in found.workers if worker.thread_id == task.id and worker.parent is None]
+
+
+def state_of(tx: Tx, task: Task) -> State:
+    found = asking.standing(tx, task.id)
+    requests, own = _requests(found), own_workers(found, task)
+    if not found.settled:
+        return "submitted" if not own and requests[0].state == "new" else "working"
+    reports = {item.author: item for item in found.requests if item.source == "worker"}
+    if live := [worker for worker in own if not worker.ended]:
+        return "input_required" if any(_asks(worker, reports.get(worker.id)) for worker in live) else "working"
+    if requests[-1].state == "failed" or "the Router failed" in (requests[-1].reason or ""):
+        return "failed"
+    if not own and threads.get(tx, task.id).awaits:
+        return "input_required"
+    # A Worker that a later task has taken up has left its report behind.
+    endings = {author: item.detail.get("status") for author, item in reports.items()} | {w.id: w.state for w in own}
+    if "failed" in endings.values():
+        return "failed"
+    return "canceled" if set(endings.values()) == {"stopped"} else "completed"
+
+
+def _asks(worker: Worker, report: Trigger | None) -> bool:
+    """It parked in the transaction of its report. Parked later, it waits for something other than the caller."""
+    return worker.state == "waiting" and report is not None and report.received_at >= worker.updated_at
+
+
+def _requests(found: asking.Standing) -> list[Trigger]:
+    return [item for item in found.requests if not item.automated]
+
+
+def view(tx: Tx, task: Task) -> View:
+    found = asking.standing(tx, task.id)
+    asked = [
+        Line(item.detail.get("message_id", item.id), item.text, item.received_at, True) for item in _requests(found)
+    ]
+    rows = [
+        row
+        for row in outbox.of_thread(tx, task.id)
+        if row.payload.get("text") and not row.payload.get("edit_only")
+        and not (task.ended and row.created_at > task.updated_at)
+    ]  # fmt: skip
+    said = [
+        row for row in rows if row.kind == "say" and (row.state == "sent" or (task.ended and row.state == "pending"))
+    ]
+    final = _final(said, asked[-1].at, task.ended) if task.ended or task.state == "input_required" else []
+    text = "\n\n".join(row.payload["text"] for row in final)
+    reports = [
+        Line(item.id, claims.backed(tx, task.id, item.text), item.received_at)
+        for item in found.requests
+        if item.key in {row.key for row in final}
+    ]
+    return View(
+        task,
+        sorted([*(line for line in asked if line.text), *map(_line, said)], key=lambda line: line.at),
+        [_line(row) for row in rows if row.kind == "progress" or (row in said and row not in final)],
+        Line(final[-1].id, text, final[-1].created_at) if final else None,
+        [line for line in reports if line.text.strip() not in text],
+    )
+
+
+def _final(said: list[outbox.Row], since: datetime, ended: bool) -> list[outbox.Row]:
+    """Each Worker's last word, and the Router's where no Worker has spoken since the caller. A notice is no answer."""
+    answers = [row for row in said if not row.key.startswith("notice:")]
+    fresh = [row for row in answers if row.created_at >= since]
+    last_words = {row.worker_id: row for row in (answers if ended else fresh) if row.worker_id}
+    return [*last_words.values(), *([] if any(row.worker_id for row in fresh) else fresh)]
+
+
+def _line(row: outbox.Row) -> Line:
+    return Line(row.id, row.payload["text"], row.created_at)

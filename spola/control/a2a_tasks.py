@@ -1,0 +1,91 @@
+"""What a caller does over A2A: send, look and cancel. Each acts only on the tasks of its own key."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+from config.errors import SpolaError, UsageError
+from spola.control import a2a_standing, asking
+from store import a2a_tasks, audience, audit, delegation_chains, inbox, lifecycle, people, sessions, triggers, workers
+from store.a2a_tasks import Task
+from store.database import Tx
+from store.keys import Key
+from store.people import Person
+
+
+class NoSuchTask(SpolaError):
+    pass
+
+
+class TaskEnded(SpolaError):
+    pass
+
+
+@dataclass(frozen=True)
+class Incoming:
+    message_id: str
+    text: str
+    task_id: str = ""
+    context_id: str = ""
+    chain: tuple[str, ...] = ()
+
+
+def caller(tx: Tx, key: Key) -> Person:
+    """A key that belongs to no member is another team's agent."""
+    person = people.of_key(tx, key)
+    home = audience.outside(key.id)
+    return person if key.member_id else replace(person, home=home, audiences=tuple(audience.visible_to(home)))
+
+
+def send(tx: Tx, key: Key, message: Incoming) -> Task:
+    """A message that was sent before changes nothing, and gives the task that it went to."""
+    once = f"{key.id}:{hashlib.sha256(message.message_id.encode()).hexdigest()[:32]}"
+    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} a2a {once}")
+    if earlier := triggers.versions(tx, f"a2a:{once}"):
+        return look(tx, key, earlier[0].thread_id)
+    if why := delegation_chains.refusal(tx, message.chain):
+        raise UsageError(why)
+    task = look(tx, key, message.task_id, lock=True) if message.task_id else None
+    if task and task.ended:
+        raise TaskEnded(f"task {task.id} has ended ({task.state}); send the message with no task id to start another")
+    if task and message.context_id not in ("", task.context_id):
+        raise UsageError(f"task {task.id} is in the context {task.context_id}, and the message names another")
+    # What is not addressed to Spola passes straight through to the Worker.
+    followed = task is not None and any(not worker.ended for worker in workers.following(tx, task.id))
+    request = asking.ask(
+        tx, "a2a", caller(tx, key), message.text, thread_id=task.id if task else None, addressed=not followed, key=once
+    )
+    triggers.add_facts(tx, request.id, {"message_id": message.message_id, delegation_chains.KEY: list(message.chain)})
+    a2a_tasks.ensure(tx, request.thread_id, key.id, message.context_id or request.thread_id)
+    return look(tx, key, request.thread_id)
+
+
+def look(tx: Tx, key: Key, task_id: str, lock: bool = False) -> Task:
+    """A change is recorded under the task's lock, so that no task ends just as a follow-up arrives."""
+    task = a2a_tasks.find(tx, key.id, task_id, lock)
+    if task is None:
+        raise NoSuchTask(f"this key has no task {task_id[:80]}")
+    state = task.state if task.ended else a2a_standing.state_of(tx, task)
+    if state == task.state:
+        return task
+    return a2a_tasks.set_state(tx, task, state) if lock else look(tx, key, task_id, lock=True)
+
+
+def cancel(tx: Tx, key: Key, task_id: str) -> Task:
+    task, person = look(tx, key, task_id, lock=True), caller(tx, key)
+    if task.state == "canceled":
+        return task
+    if task.ended:
+        raise TaskEnded(f"task {task.id} has already ended ({task.state})")
+    # In the order in which the policy and the Router lock, so that neither starts a Worker behind our back.
+    tx.run("select from triggers where thread_id = :id and state = 'new' order by seq for no key update", id=task.id)
+    sessions.lock(tx, sessions.router_for(tx, person.home).id)
+    found = asking.standing(tx, task.id)
+    for request in found.requests:
+        if request.state in ("new", "queued") and not request.automated:
+            inbox.withdraw(tx, request.id, even_if_taken=True)
+            triggers.judge(tx, request.id, request.verdict or "dropped", "its caller cancelled it")
+            audit.record(tx, person.actor, "request.stop", request.id)
+    for worker in a2a_standing.own_workers(found, task):
+        if lifecycle.stop(tx, worker.id, f"{person.name} cancelled the task."):
+            audit.record(tx, person.actor, "worker.stop", worker.id)
+    return a2a_tasks.set_state(tx, task, "canceled")

@@ -1,0 +1,75 @@
+"""A request that has shown its key, and how it reaches the store."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from a2a.server.context import ServerCallContext
+from a2a.server.routes import DefaultServerCallContextBuilder
+from a2a.utils import errors
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from config.errors import SpolaError, UsageError
+from spola.control.a2a_tasks import NoSuchTask, TaskEnded
+from store import keys
+from store.database import Database, StoreDown, Tx
+from store.keys import Key
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call:
+    database: Database
+    workspace: str
+    request: Request
+
+    async def run(
+        self, work: Callable[[Tx, Key], T], ended: type[errors.A2AError] = errors.UnsupportedOperationError
+    ) -> T:
+        """One short transaction. The key is checked in each, so revoking it also ends its streams."""
+
+        def in_transaction() -> T:
+            with self.database.tx(self.workspace) as tx:
+                if key := keys.check(tx, _secret(self.request), "a2a"):
+                    return work(tx, key)
+            raise SpolaError("this key has been revoked")
+
+        try:
+            return await run_in_threadpool(in_transaction)
+        except NoSuchTask as error:
+            raise errors.TaskNotFoundError(str(error)) from None
+        except TaskEnded as error:
+            raise ended(str(error)) from None
+        except UsageError as error:
+            raise errors.InvalidParamsError(str(error)) from None
+        except StoreDown:
+            raise errors.InternalError("PostgreSQL is not available; send it again") from None
+        except SpolaError as error:
+            raise errors.InvalidRequestError(str(error)) from None
+
+
+class CallContexts(DefaultServerCallContextBuilder):
+    def build(self, request: Request) -> ServerCallContext:
+        context = super().build(request)
+        context.state["call"] = request.state.call
+        return context
+
+
+def call_in(context: ServerCallContext) -> Call:
+    call: Call = context.state["call"]
+    return call
+
+
+def admit(database: Database, workspaces: Sequence[str], request: Request) -> Call | None:
+    for workspace in workspaces if _secret(request) else ():
+        with database.tx(workspace) as tx:
+            if keys.check(tx, _secret(request), "a2a"):
+                return Call(database, workspace, request)
+    return None
+
+
+def _secret(request: Request) -> str:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""

@@ -1,0 +1,53 @@
+"""Follows a task by looking at the store. Between two looks it holds no connection and no thread."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator
+
+from a2a.server.events import Event
+
+from spola.control import a2a_standing, a2a_tasks
+from spola.control.a2a_standing import View
+from spola.web.a2a import shapes
+from spola.web.a2a.calls import Call
+
+_QUICKEST, _SLOWEST = 0.1, 0.8
+
+
+async def look(call: Call, task_id: str) -> View:
+    return await call.run(lambda tx, key: a2a_standing.view(tx, a2a_tasks.look(tx, key, task_id)))
+
+
+def at_rest(view: View) -> bool:
+    return view.task.ended or view.task.state == "input_required"
+
+
+async def changes(call: Call, view: View) -> AsyncIterator[View]:
+    """Until the task ends or asks, or the daemon is told to stop."""
+    pause = _QUICKEST
+    while not at_rest(view) and not _stopping():
+        await asyncio.sleep(pause)
+        before, view = view, await look(call, view.task.id)
+        pause = min(pause * 1.3, _SLOWEST) if view == before else _QUICKEST
+        yield view
+
+
+async def events(call: Call, first: View) -> AsyncIterator[Event]:
+    """What happens after `first`, each thing once."""
+    told, state = {line.id for line in first.updates}, first.task.state
+    async for view in changes(call, first):
+        news = [line for line in view.updates if line.id not in told]
+        told.update(line.id for line in news)
+        for line in news:
+            yield shapes.progress(view, line)
+        for artifact in shapes.artifacts(view):
+            yield shapes.artifact_event(view, artifact)
+        if at_rest(view) or (view.task.state != state and not news):
+            yield shapes.status_event(view, shapes.status(view))
+        state = view.task.state
+
+
+def _stopping() -> bool:
+    """uvicorn tells an application nothing until its requests have ended. Its server is the owner of this handler."""
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    return bool(getattr(server, "should_exit", False))
