@@ -11,7 +11,7 @@ from config import crash_points
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
 from connectors.services import Services
-from store import checkpoints, outbox, publications, sessions, threads, tracing, triggers, workers
+from store import checkpoints, delegations, outbox, publications, sessions, threads, tracing, triggers, workers
 from store.database import Database, StoreDown, Tx
 from store.outbox import Row, State
 from store.renewal import renewing
@@ -21,7 +21,7 @@ from store.triggers import Trigger
 log = structlog.get_logger()
 
 _GIVE_UP_AFTER = timedelta(days=3)
-_COSMETIC_TRIES = 5
+_FEW_TRIES = 5
 
 
 class _Overtaken(Exception):
@@ -48,7 +48,7 @@ class Courier:
         """Returns the row as it then stands. `awaited` means that a tool is here to pass the result on."""
         with self._database.tx(self._workspace) as tx:
             thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
-            target = outbox.progress_result(tx, row) if row.kind == "progress" else None
+            target = _target(tx, row)
             withheld = self._why_withheld(tx, row, thread, about)
             if not outbox.update(tx, row, "sending", {}):  # This process may have been frozen since its claim.
                 return row
@@ -82,6 +82,12 @@ class Courier:
             worker = workers.get(tx, row.worker_id)
             if worker.state == "stopped" or (row.kind != "review" and not worker.mandate.write):
                 return "its Worker was stopped, or made read-only"
+        if row.worker_id and row.kind == "delegate":
+            mandate, remote = workers.get(tx, row.worker_id).mandate, settings.a2a.get(row.payload.get("agent", ""))
+            if delegations.get(tx, row.lane).state == "ended":
+                return "its Worker has ended"
+            if remote and (why := remote.refusal(mandate.write, mandate.unasked)):
+                return why
         places = [about.detail, *([row.payload] if "repo" in row.payload else [])]
         if not about.detail.keys() >= thread.address.keys() & {"channel", "repo"}:
             places.append(thread.address)
@@ -113,18 +119,26 @@ class Courier:
         wait = max(error.retry_after, min(2 ** min(row.attempts - 1, 6), 60)) if error else 0
         with self._database.tx(self._workspace) as tx:
             tx.name = f"result of a {row.kind}"
-            if row.kind == "publish" and row.worker_id:
+            if row.kind in ("publish", "delegate") and row.worker_id:
                 sessions.lock(tx, row.worker_id)
             if not outbox.update(tx, row, state, result, str(error) if error else None, wait):
                 return row
             stored = outbox.find(tx, row.key) or replace(row, state=state)
             if row.kind == "publish":
                 publications.record(tx, stored, awaited)
+            elif row.kind == "delegate":
+                delegations.record(tx, stored)
             return stored
 
 
+def _target(tx: Tx, row: Row) -> dict[str, Any] | None:
+    if row.kind in delegations.KINDS:
+        return delegations.address(tx, row)
+    return outbox.progress_result(tx, row) if row.kind == "progress" else None
+
+
 def _hopeless(row: Row, error: ServiceError) -> bool:
-    """A receipt or a progress line must not keep an outcome waiting behind it."""
-    if row.kind in ("receipt", "aside", "progress") and row.attempts >= _COSMETIC_TRIES:
+    """A receipt or a progress line must not keep an outcome waiting behind it, nor a remote agent its Worker."""
+    if row.kind in ("receipt", "aside", "progress", "delegate") and row.attempts >= _FEW_TRIES:
         return True
     return error.lasting or datetime.now(UTC) - row.created_at > _GIVE_UP_AFTER

@@ -14,7 +14,7 @@ class Delivery:
     row: Row
     thread: Thread
     about: Trigger  # What it answers.
-    # Where the message that this row edits stands, if there is one.
+    # Where the message that this row edits stands, or the remote task that it is for, if there is one.
     target: dict[str, Any] | None
     # Records a part that has gone, so that a retry goes on from there.
     save: Callable[[dict[str, Any]], None]

@@ -11,7 +11,7 @@ from connectors.github.sender import GitHubSender
 from connectors.slack.api import SlackApi
 from connectors.slack.sender import SlackSender
 from connectors.spaces import Spaces
-from store import threads
+from store import delegations, threads
 
 Sender = Callable[[Delivery], dict[str, Any]]
 
@@ -37,6 +37,10 @@ class Services:
     def send(self, delivery: Delivery) -> dict[str, Any]:
         if delivery.row.kind == "publish":
             return self.spaces.publish(delivery)
+        if delivery.row.kind in delegations.KINDS:
+            from connectors import a2a_sender
+
+            return a2a_sender.send(self.settings.a2a, delivery)
         source = "github" if delivery.row.kind in ("review", "rerun") else delivery.thread.source
         if source not in self._senders:
             raise ServiceError(f"this workspace has no [{source}] settings")

@@ -11,7 +11,7 @@ from store.ids import new_id
 from store.sessions import LEASE_SECONDS
 from store.triggers import Trigger
 
-Kind = Literal["say", "aside", "receipt", "progress", "publish", "review", "rerun"]
+Kind = Literal["say", "aside", "receipt", "progress", "publish", "review", "rerun", "delegate", "undelegate"]
 State = Literal["held", "pending", "sending", "sent", "failed", "cancelled", "withheld"]
 
 

@@ -5,6 +5,7 @@ from spola.daemon.watching import Watcher
 from spola.daemon.wiring import Wiring
 from store import threads
 from store.retention import Housekeeping
+from triggers.a2a import CardReader, DelegationWatcher
 from triggers.direct import DirectSource
 from triggers.github.poller import GitHubPoller
 from triggers.github.source import GitHubSource
@@ -49,4 +50,6 @@ def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
         from triggers.calendar.watcher import CalendarWatcher
 
         watchers[f"calendar {name}"] = CalendarWatcher(database, workspace, settings, name)
+    watchers["delegations"] = DelegationWatcher(database, workspace, settings.a2a)
+    watchers |= {f"a2a {name}": CardReader(database, workspace, name, remote) for name, remote in settings.a2a.items()}
     return watchers
