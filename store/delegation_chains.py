@@ -21,7 +21,8 @@ def onward(tx: Tx, worker_id: str) -> list[str]:
                union select w.id, w.parent, w.thread_id from workers w join line on w.id = line.parent)
            select detail -> cast(:key as text) from triggers
            where source = 'a2a' and jsonb_exists(detail, :key) and thread_id in (
-               select thread_id from line union select thread_id from subscriptions join line on worker_id = line.id)
+               select thread_id from line
+               union select thread_id from subscriptions where worker_id in (select id from line))
            order by seq""",
         id=worker_id, key=KEY,
     )  # fmt: skip
