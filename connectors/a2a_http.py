@@ -1,6 +1,7 @@
 """HTTP to a remote agent: only to the origin that the settings name, and only so many bytes back."""
 
 from collections.abc import AsyncIterator
+from functools import cache
 
 import httpx
 
@@ -8,6 +9,7 @@ from config.remote_agents import RemoteAgent
 from connectors.errors import ServiceError
 
 LARGEST_ANSWER = 4 * 2**20
+_trust = cache(httpx.create_ssl_context)  # Reading the certificates costs more than a call.
 
 
 def client_for(settings: RemoteAgent) -> httpx.AsyncClient:
@@ -25,6 +27,7 @@ def client_for(settings: RemoteAgent) -> httpx.AsyncClient:
 
     return httpx.AsyncClient(
         headers={"Accept-Encoding": "identity"},
+        verify=_trust(),
         timeout=httpx.Timeout(None, connect=5),
         event_hooks={"request": [guard], "response": [_bound]},
     )

@@ -59,7 +59,9 @@ class _Librarian(AgentExecutor):
         updater = TaskUpdater(event_queue, context.task_id, context.context_id)
         if context.current_task is None:
             status = types.TaskStatus(state="TASK_STATE_SUBMITTED")
-            await event_queue.enqueue_event(types.Task(id=context.task_id, context_id=context.context_id, status=status))
+            await event_queue.enqueue_event(
+                types.Task(id=context.task_id, context_id=context.context_id, status=status)
+            )
             await updater.requires_input(updater.new_agent_message([types.Part(text="Which shelf?")]))
         else:
             await updater.add_artifact([types.Part(text=f"42 on {context.get_user_input()}")])

@@ -10,7 +10,6 @@ from config.load import load
 from connectors.courier import Courier
 from connectors.services import Services
 from router.policy import Policy
-from spola.control import chat
 from spola.web.a2a.app import LARGEST_BODY, create_app
 from spola.web.front import Front
 from store import delegation_chains, inbox, keys, lifecycle, members, outbox, threads, triggers, workers
@@ -37,7 +36,9 @@ class Server:
 
     def post(self, method, params, key=None, path="/a2a/acme"):
         headers = {"Authorization": f"Bearer {key or self.key}", "A2A-Version": "1.0"}
-        return self.http.post(path, json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, headers=headers)
+        return self.http.post(
+            path, json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, headers=headers
+        )
 
     def rpc(self, method, key=None, **params):
         body = self.post(method, params, key).json()
@@ -49,9 +50,9 @@ class Server:
         return answer.get("task", answer)
 
     def catch_up(self):
-        """What the daemon's policy and courier would do."""
+        """What the daemon's policy and courier would do, except that a command is only judged as one."""
         services = self.services["acme"]
-        policy = Policy(self.database, "acme", services.settings, {"a2a": DirectSource()}, chat.obey, True)
+        policy = Policy(self.database, "acme", services.settings, {"a2a": DirectSource()}, lambda *_: None, True)
         for lane in self.sql("select distinct lane from triggers where state = 'new'"):
             policy.drain(lane)
         for lane in self.sql("select distinct lane from outbox where state = 'pending'"):

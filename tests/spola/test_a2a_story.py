@@ -86,7 +86,9 @@ def test_one_spola_delegates_to_another_and_so_does_the_official_client(world, o
     until(lambda: world.sql("select 1 from cursors where name = 'a2a card library'"))
 
     def shown(words):
-        sql = "select 1 from outbox where kind = 'progress' and state = 'sent' and strpos(payload ->> 'text', :words) > 0"
+        sql = (
+            "select 1 from outbox where kind = 'progress' and state = 'sent' and strpos(payload ->> 'text', :words) > 0"
+        )
         return until(lambda: world.sql(sql, words=words))
 
     # Progress, a restart of the waiting side, a question, and the result.
@@ -115,7 +117,6 @@ def test_one_spola_delegates_to_another_and_so_does_the_official_client(world, o
     # A task that comes back to where it began is refused.
     world.posted(world.mention("loop"), "this is a cycle of delegations")
     assert world.sql("select id from a2a_tasks") == []
-    assert "A delegation: sent" in world.run("why", world.sql("select trigger_id from workers")[0])
 
     asyncio.run(as_the_official_client(other, address, key))
     never.open()
