@@ -52,7 +52,7 @@ class Server:
     def catch_up(self):
         """What the daemon's policy and courier would do, except that a command is only judged as one."""
         services = self.services["acme"]
-        policy = Policy(self.database, "acme", services.settings, {"a2a": DirectSource()}, lambda *_: None, True)
+        policy = Policy(self.database, "acme", services.settings, {"a2a": DirectSource()}, lambda *_: True, True)
         for lane in self.sql("select distinct lane from triggers where state = 'new'"):
             policy.drain(lane)
         for lane in self.sql("select distinct lane from outbox where state = 'pending'"):
