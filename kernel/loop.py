@@ -48,10 +48,26 @@ class Role(Protocol):
         """Whether the model is asked again after this step."""
 
 
+class Gate(Protocol):
+    """Decides whether a call may run now."""
+
+    def holds(self, call: Call) -> bool:
+        """Whether an earlier run parked on this call, which has therefore not begun."""
+
+    def admit(self, call: Call, atomic: bool) -> bool:
+        """False if it has parked the session, and left the call open. Raises ToolError to refuse."""
+
+    def close(self, tx: Tx) -> None:
+        """Commits with each result."""
+
+
 class Loop:
     """Raises ModelError, OverBudget, Halted or LeaseLost. Whichever it is, the log stays whole."""
 
-    def __init__(self, tx: Tx, lease: Lease, caller: Caller, keeper: Keeper, role: Role) -> None:
+    def __init__(
+        self, tx: Tx, lease: Lease, caller: Caller, keeper: Keeper, role: Role, gate: Gate | None = None
+    ) -> None:
+        self._gate = gate
         self._lease, self._caller, self._keeper, self._role = lease, caller, keeper, role
         self._session = lease.session
         self._tools = {tool.name: tool for tool in role.tools}
@@ -154,6 +170,8 @@ class Loop:
             if self._keeper.halt.is_set():
                 raise Halted
             tool = self._tools.get(call.name)
+            if self._gate and self._gate.holds(call):
+                after_crash = False  # Calls run in order, so the later ones have not begun either.
             try:
                 if step.reply.ending != "complete":
                     raise ToolError("your reply was cut off, so this call was not run; send it again, in smaller parts")
@@ -163,6 +181,8 @@ class Loop:
                     self._skip([call], INTERRUPTED)
                     self._skip(calls[index + 1 :], "Not run: an earlier call was interrupted.")
                     return True
+                if self._gate and not self._gate.admit(call, tool.atomic):
+                    return False
                 with tracing.span("tool", None, tool=tool.name):
                     if self._run(tool, call, calls[index + 1 :]).ends_run:
                         return False
@@ -194,6 +214,8 @@ class Loop:
                 self._record(tx, call, Outcome(why, failed=True))
 
     def _record(self, tx: Tx, call: Call, outcome: Outcome) -> None:
+        if self._gate:
+            self._gate.close(tx)
         limit = min(_LONGEST_RESULT, self.room * context.BYTES_PER_TOKEN // 5)
         self._append(
             tx, Result(call.id, spill(tx, self._session, outcome.text, limit) or "(no output)", outcome.failed)

@@ -7,6 +7,7 @@ from store import (
     claims,
     delegations,
     events,
+    held_calls,
     inbox,
     outbox,
     outcomes,
@@ -80,6 +81,7 @@ def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
             sql = "update workers set orphaned = :orphaned where id = :id"
             tx.run(sql, id=below.id, orphaned=below.is_child and state != "done")
     subscriptions.drop_events(tx, worker.id)
+    held_calls.close(tx, worker)
     if worker.faces_people:
         chores.put(tx, "digest", worker.id)
         events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")

@@ -86,8 +86,9 @@ def claim(
             Session,
             """update sessions
                set crashes = crashes + (state = 'running')::int, state = 'running', fence = fence + 1, owner = :owner,
-                   lease_until = now() + make_interval(secs => :seconds), updated_at = now()
-               where id = :id and state in ('ready', 'running') and coalesce(lease_until, not_before) <= now()
+                   lease_until = now() + make_interval(secs => :seconds), wake_at = null, updated_at = now()
+               where id = :id and (state in ('ready', 'running') and coalesce(lease_until, not_before) <= now()
+                                   or state = 'waiting' and wake_at <= now())
                  and not (select paused from workspaces)
                returning *""",
             id=session_id, owner=owner, seconds=LEASE_SECONDS,
@@ -130,12 +131,13 @@ def lock_routers(tx: Tx) -> None:
 
 
 def set_state(tx: Tx, session_id: str, state: State, after: float = 0) -> None:
-    """Leaves `running`, which voids the lease. A `ready` session may be claimed `after` so many seconds."""
+    """Leaves `running`, which voids the lease. A `ready` or `waiting` session is due `after` so many seconds, if given."""
     role = tx.value(
         """update sessions set state = :state, lease_until = null, owner = null, updated_at = now(),
-                               not_before = now() + make_interval(secs => :after)
+                               not_before = now() + make_interval(secs => :after),
+                               wake_at = case when :timed then now() + make_interval(secs => :after) end
            where id = :id returning role""",
-        id=session_id, state=state, after=after,
+        id=session_id, state=state, after=after, timed=state == "waiting" and after > 0,
     )  # fmt: skip
     if state == "ready" and not after:
         tx.wake(role, session_id)

@@ -46,6 +46,7 @@ class Worker:
     orphaned: bool
     start_sha: str | None
     handover_sha: str | None
+    held_by: str | None  # The card of the call that it waits to make.
     agent: str
     initiative_id: str | None
     audience: str

@@ -52,10 +52,11 @@ _BACKLOGS = {
           and not exists (select from sessions where role = 'worker' and state = 'running' and lease_until > now())""",
     Problem("waits", "A wait is overdue: a deadline, a schedule or a message has woken nobody."): f"""
         select from schedules where state = 'active' and due_at < {_LATE}
+        union all select from sessions where state = 'waiting' and wake_at < {_LATE}
         union all select from inbox i join sessions s on s.id = i.session_id
-        where s.state = 'waiting' and i.state <> 'read' and not i.quiet and i.due_at < {_LATE}
+        where s.state = 'waiting' and s.wake_at is null and i.state <> 'read' and not i.quiet and i.due_at < {_LATE}
         union all select from inbox i join sessions s on s.id = i.session_id
-        where s.state = 'waiting' and i.state <> 'read' and i.kind = 'report' and i.due_at < {_LATE} and not exists (
+        where s.state = 'waiting' and s.wake_at is null and i.state <> 'read' and i.kind = 'report' and i.due_at < {_LATE} and not exists (
             select from workers c join sessions cs using (workspace, id)
             where c.parent = s.id and not c.quiet and not c.asking and cs.state not in ('done', 'failed', 'stopped'))""",
 }

@@ -79,6 +79,10 @@ class WorkerRole:
 
         return replace(tool, run=run)
 
+    def prepare_for(self, tool: str) -> None:
+        if tool in _IN_THE_CLONE:
+            _ = self._site.environment
+
     def _scope(self, tx: Tx) -> Scope:
         worker = workers.get(tx, self._id)
         line = (worker, *tree.ancestors(tx, worker))

@@ -20,10 +20,11 @@ from kernel.loop import Loop
 from kernel.models.base import ModelError
 from kernel.outage import Outage, outage_of
 from memory.search import Search
-from store import agents, lifecycle, outbox, sessions, tracing, tree, triggers, workers
+from store import agents, held_calls, lifecycle, outbox, sessions, tracing, tree, triggers, workers
 from store.database import Database, StoreDown
 from store.sessions import Lease, LeaseLost
 from workers.allowance import LimitReached
+from workers.approvals import Approvals
 from workers.environments.host import Host
 from workers.kit import Kit
 from workers.role import WorkerRole
@@ -88,6 +89,8 @@ class Runner:
         courier = Courier(self.database, lease.workspace, services, self.owner)
         with lease.tx() as tx:
             worker = workers.get(tx, lease.session.id)
+            if worker.held_by and held_calls.park(tx, worker.id):
+                return
             agent = agents.get(tx, worker.agent)
             above = tuple(agents.get(tx, ancestor.agent) for ancestor in tree.ancestors(tx, worker))
         if (caller := self.caller(agent.model)) is None:
@@ -112,8 +115,9 @@ class Runner:
             site.ensure_mirror()
             kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing, above)
             role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier))
+            gate = Approvals(kit, role.prepare_for)
             with self.database.tx(lease.workspace) as tx:
-                loop = Loop(tx, lease, caller, keeper, role)
+                loop = Loop(tx, lease, caller, keeper, role, gate)
             try:
                 with tracing.span("worker.run", worker.trigger_id, worker=worker.id):
                     if loop.recover():

@@ -1,7 +1,8 @@
 """Deciding a card that holds up a Worker's action."""
 
 from spola.control.decision import Decision, Result
-from store import inbox
+from store import inbox, sessions, triggers, workers
+from store.people import Forbidden
 
 
 def decide_workflow(decision: Decision) -> Result:
@@ -17,4 +18,13 @@ def decide_workflow(decision: Decision) -> Result:
 
 
 def decide(decision: Decision) -> Result:
-    raise NotImplementedError
+    """Wakes the Worker, whose next run makes the call, or tells the model that it was refused."""
+    tx, card = decision.tx, decision.card
+    assert card.worker_id is not None
+    worker = workers.lock(tx, card.worker_id)
+    requesters = {worker.requester.lower(), triggers.get(tx, worker.trigger_id).author.lower()}
+    if decision.approved and card.proposal["not_requester"] and requesters & set(decision.by.handles):
+        raise Forbidden(f"{decision.by.name} asked for this task, so someone else must approve {card.id}")
+    if worker.state in ("waiting", "ready"):
+        sessions.set_state(tx, worker.id, "ready")
+    return ("approved" if decision.approved else "rejected"), None

@@ -41,6 +41,8 @@ class Talk:
     def __init__(self, kit: Kit, publisher: Publisher, handover: Handover) -> None:
         self._lease, self._site, self._id = kit.lease, kit.site, kit.worker.id
         self._publisher, self._handover = publisher, handover
+        marked = kit.services.settings.approvals.marks("open_pull_request")
+        self._publishes_unbidden = kit.allows("open_pull_request") and not marked
         self.tools: list[Tool[Any]] = [
             Tool("report", Report, self.report, atomic=True, last=True),
             Tool("reply", Reply, in_store(self._reply), atomic=True),
@@ -86,7 +88,7 @@ class Talk:
                 clone.note_pushed(worker.branch, worker.pushed_sha)
             if worker.is_child and clone.has_unpublished():
                 return self._handover.leave(worker)
-            if is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
+            if self._publishes_unbidden and is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
                 self._publisher.publish(OpenPullRequest(title=worker.title, body=text, base=None))
             if not clone.has_unpublished(anywhere=True):
                 self._site.discard()

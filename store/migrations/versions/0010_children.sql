@@ -16,3 +16,38 @@ alter table workers
 alter table inbox
     add kind text not null default 'message' check (kind in ('message', 'news', 'report')),
     add sender text;  -- the child that reports
+
+-- The card of the call that it waits to make. It is cleared before that call runs, so an approval is used once.
+alter table workers add held_by text;
+
+-- When a waiting session goes on, even if nothing has woken it.
+alter table sessions add wake_at timestamptz;
+create index sessions_to_wake on sessions (workspace, wake_at) where wake_at is not null;
+
+create or replace function spola_due(names text[]) returns table (kind text, space text, id text) language plpgsql as $$
+declare
+    is_paused boolean;
+begin
+    foreach space in array names loop
+        perform set_config('spola.workspace', space, true);
+        select paused into is_paused from workspaces;
+        return query
+            select distinct 'policy', space, t.lane from triggers t where t.state = 'new' and t.not_before <= now();
+        return query
+            select distinct 'triage', space, t.audience from triggers t
+            where not is_paused and t.state = 'triage' and t.not_before <= now();
+        return query
+            select distinct 'outbox', space, o.lane from outbox o
+            where o.state in ('held', 'pending', 'sending') and o.not_before <= now() and (o.urgent or not is_paused);
+        return query
+            select s.role, space, s.id from sessions s
+            where not is_paused and s.state in ('ready', 'running') and coalesce(s.lease_until, s.not_before) <= now()
+            order by s.updated_at;
+        return query
+            select s.role, space, s.id from sessions s where not is_paused and s.state = 'waiting' and s.wake_at <= now();
+        return query
+            select 'chore', space, c.id from chores c where not is_paused and c.not_before <= now()
+            order by c.not_before limit 2;
+    end loop;
+    perform set_config('spola.workspace', '', true);
+end $$;
