@@ -1,0 +1,1 @@
+"""Two tiers beside one session, on one seeded stream of messages."""
