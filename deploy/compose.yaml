@@ -50,7 +50,7 @@ services:
     volumes: ["watchdog:/var/lib/spola"]
 
   postgres:
-    image: postgres:18
+    image: pgvector/pgvector:pg18
     environment:
       POSTGRES_PASSWORD: ${ADMIN_PASSWORD:?set ADMIN_PASSWORD in deploy/.env}
     configs:
@@ -77,6 +77,8 @@ configs:
     content: |
       create role spola login password '${DATABASE_PASSWORD:?set DATABASE_PASSWORD in deploy/.env}';
       create database spola owner spola;
+      \connect spola
+      create extension vector;
 
 volumes:
   edge:

@@ -53,7 +53,8 @@ def in_force(tx: Tx, name: str, base: str = "") -> str:
         why = (
             f"An update of {name} changed the lines that version {last.version} had edited. These were that version's."
         )
-        propose(tx, name, base, "\n".join([base, "", *ours]).strip(), base, why, "team", "spola")
+        # An edit that only took lines out has nothing to append, so it comes back whole.
+        propose(tx, name, base, "\n".join([base, "", *ours]) if ours else last.text, base, why, "team", "spola")
     return merged or base
 
 

@@ -40,7 +40,10 @@ def up(config: Config, roles: Sequence[str], parent: int | None = None) -> None:
         else:
             with suppress(SpolaError):  # The supervisor tries again, and logs why.
                 stores.tend(redis=False)
-        parts = _parts(Wiring(stores), roles)
+        wiring = Wiring(stores)
+        if not watching_only:
+            wiring.search.resume()
+        parts = _parts(wiring, roles)
         stores.database.close()
         server = config.settings.server
         address = f"http://{server.host}:{server.port}" if "edge" in roles else None
