@@ -9,6 +9,7 @@ from store import (
     lifecycle,
     outbox,
     outcomes,
+    pull_cards,
     schedules,
     sessions,
     subscriptions,
@@ -54,12 +55,13 @@ def _pass(tx: Tx, trigger: Trigger, worker_id: str, remark: str) -> bool:
         workers.lock(tx, worker_id)
         workers.count_red(tx, worker_id, trigger.detail["sha"])
     elif trigger.kind == "reopened":
-        workers.lock(tx, worker_id)
+        pull_cards.follow(tx, workers.lock(tx, worker_id), trigger)
         workers.set_pull_state(tx, worker_id, "open")
         return True
     elif trigger.kind in ("merged", "closed"):
         worker = workers.lock(tx, worker_id)
         workers.set_pull_state(tx, worker_id, trigger.kind)
+        pull_cards.follow(tx, worker, trigger)
         if worker.ended:
             text = f"Pull request #{worker.pull_number} ({worker.title}) was {trigger.kind} by {trigger.author_name}."
             outbox.add(tx, "say", f"{trigger.key}:{worker_id}", triggers.get(tx, worker.trigger_id), {"text": text})

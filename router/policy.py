@@ -14,7 +14,7 @@ from router.route import Route
 from router.routes import route
 from router.source import Source
 from router.watching import MENTION_ONLY
-from store import erasure, inbox, outbox, outcomes, people, sessions, threads, tracing, triggers, workers
+from store import erasure, inbox, outbox, outcomes, people, pull_cards, sessions, threads, tracing, triggers, workers
 from store.database import Database, StoreDown, Tx
 from store.members import Member
 from store.triggers import Origin, Trigger
@@ -91,6 +91,8 @@ class Policy:
                 if origin.audience != trigger.audience:
                     threads.set_audience(tx, trigger.thread_id, origin.audience)
                 tx.name = "a verdict"
+                if (claimed.source, claimed.kind) == ("github", "push") and not origin.ignore:
+                    pull_cards.follow_push(tx, claimed)
                 decided = route(tx, claimed, origin, self._settings)
                 self._apply(tx, claimed, origin, decided)
                 fresh = decided.to not in ("later", "erasure") and "handed_back" not in claimed.detail

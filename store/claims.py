@@ -10,6 +10,12 @@ from store.workers import Worker
 _PULL_LINK = re.compile(r"https?://[^\s<>()\[\]|]+/pulls?/\d+")
 _WORKER_ID = re.compile(r"\bwrk_[A-Za-z0-9]+")
 _SPEAKS_OF_A_PULL = re.compile(r"pull[ -]request|\bPRs?\b|/pulls?/\d", re.IGNORECASE)
+_NEXT = {
+    "draft": "Its card, `{id}`, goes to the reviewer when the task ends.",
+    "reviewing": "Its card, `{id}`, is with the reviewer.",
+    "proposed": "To merge it: `spola cards approve {id}`\n{note}",
+    "conflicted": "Its card, `{id}`, still conflicts.",
+}
 
 
 def backed(tx: Tx, thread_id: str, text: str) -> str:
@@ -61,7 +67,16 @@ def with_records(tx: Tx, worker: Worker, text: str) -> str:
     if worker.repo and is_local(worker.repo) and worker.pushed_sha:
         text += f"\n\nBranch `{worker.branch}` is in {worker.repo}."
         card = cards.open_for(tx, worker.id, "merge")
-        return f"{text} To merge it: `spola cards approve {card.id}`" if card else text
+        return f"{text} {_NEXT[card.state].format(id=card.id, note=card.note or '')}".rstrip() if card else text
+    sql = "select pull_url from workers join sessions using (workspace, id) where root = :id and pull_url is not null"
+    if theirs := tx.values(sql + " order by created_at", id=worker.id):
+        return "\n\n".join([text, *(f"Pull request: {url}" for url in theirs if url not in text)])
     if speaks_of_a_pull and worker.mandate.write:
         return f"{text}\n\nNo pull request was opened for this task."
     return text
+
+
+def buttons(tx: Tx, worker: Worker) -> dict[str, object]:
+    """For an outcome's payload, if it leaves a card that a person can decide here."""
+    card = cards.open_for(tx, worker.id, "merge") if worker.pushed_sha and not worker.pull_url else None
+    return {"card": card.id, "actions": card.actions} if card and card.state == "proposed" else {}

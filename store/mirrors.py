@@ -87,6 +87,9 @@ class Mirror:
     def contains(self, commit: str, ancestor: str) -> bool:
         return attempt(self.path, "merge-base", "--is-ancestor", ancestor, commit) is not None
 
+    def fork_point(self, branch: str, commit: str) -> str | None:
+        return attempt(self.path, "merge-base", f"refs/heads/{branch}", commit)
+
     def export(self, bundle: Path, *more: str) -> None:
         """Bundles the branches and tags; never another Worker's unpublished commits."""
         git(self.path, "bundle", "create", "--quiet", bundle, "--branches", "--tags", *more)

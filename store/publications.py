@@ -1,6 +1,6 @@
 """What follows from publishing a Worker's branch, whichever process sent it."""
 
-from store import cards, events, inbox, outbox, outcomes, subscriptions, triggers, workers
+from store import card_reviews, events, inbox, merge_cards, outbox, outcomes, subscriptions, triggers, workers
 from store.database import Tx
 from store.mandate import is_local
 from store.outbox import Row
@@ -17,27 +17,27 @@ def record(tx: Tx, row: Row, awaited: bool) -> None:
             outbox.notice(tx, triggers.get(tx, worker.trigger_id), f"publish-{worker.id}", text)
         return
     if row.state == "sent":
-        events.emit(tx, "space_changed", worker, f"{worker.id} pushed {row.payload['sha'][:10]} to {worker.branch}")
+        text = f"{worker.id} pushed {row.payload['sha'][:10]} to {worker.branch}"
+        events.emit(tx, "space_changed", worker, text, row.payload.get("audience"))
     if row.state == "sent" and "url" in row.result:
         workers.set_pull_state(tx, worker.id, "open")
         subscriptions.follow(tx, worker.id, outcomes.pull_thread(tx, workers.get(tx, worker.id)) or worker.thread_id)
-    if row.state == "sent" and is_local(row.payload["repo"]):
-        proposal = {key: row.payload[key] for key in ("repo", "branch", "base", "sha")}
-        cards.propose(
-            tx, worker, "merge", row.payload["title"], f"{row.payload['body']}\n\n{row.payload['diff']}", proposal
-        )
+    if row.state == "sent" and not row.payload["invited"]:
+        pull: dict[str, object] = {key: row.result[key] for key in ("url", "number") if key in row.result}
+        card_reviews.call_off(tx, worker.id, keep=merge_cards.publish(tx, worker, row.payload, pull).id)
     if not awaited:
         inbox.post(tx, worker.id, describe(row))
 
 
 def describe(row: Row) -> str:
     """For the Worker that asked."""
+    review = "\nA reviewer reads it once you report done." if row.payload.get("reviewer") else ""
     if row.state == "sent" and "url" in row.result:
-        return f"Pushed {row.payload['sha'][:10]}. The draft pull request is {row.result['url']}"
+        return f"Pushed {row.payload['sha'][:10]}. The draft pull request is {row.result['url']}{review}"
     if row.state == "sent" and not is_local(row.payload["repo"]):
         return f"Pushed {row.payload['sha'][:10]} to the pull request's branch."
     if row.state == "sent":
-        return f"This is a local repository, so there is no pull request. Branch {row.payload['branch']} now waits there for review."
+        return f"A local repository has no pull requests. Branch {row.payload['branch']} now waits there for a decision.{review}"
     if row.state == "withheld":
         return f"Withheld ({row.error}): nothing was sent, and there is no pull request."
     if row.state in ("failed", "cancelled"):

@@ -69,6 +69,12 @@ def find(tx: Tx, settings: Workspace, repo: str | None) -> Space | None:
     return next((space for space in every(tx, settings) if space.repo.lower() == repo.lower()), None) if repo else None
 
 
+def stored_as(tx: Tx, repo: str) -> str | None:
+    """How a stored space spells its repository."""
+    spelt: str | None = tx.value("select repo from spaces where lower(repo) = lower(:repo)", repo=repo)
+    return spelt
+
+
 def put(tx: Tx, repo: str, terms: Terms) -> Space:
     tx.run(
         """insert into spaces (repo, terms) values (:repo, :terms)

@@ -59,6 +59,13 @@ class Clone:
         start = f"pull/{pull}/head" if pull else start
         self._sh(f"git checkout -q --no-track -B {quote(branch)} {quote(f'origin/{start}')}; touch ~/.spola/cloned")
 
+    def move_to(self, commit: str) -> None:
+        """A clone that cannot is no clone, and is made anew."""
+        self._sh(f"rm ~/.spola/cloned; git reset -q --hard {quote(commit)}; touch ~/.spola/cloned")
+
+    def write(self, path: str, text: str) -> None:
+        self._environment.write(path, text.encode(errors="replace"))
+
     def fetch(self, *more: str) -> None:
         """Brings the mirror's branches in as origin/…"""
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:

@@ -13,12 +13,14 @@ import structlog
 
 from config.errors import SpolaError
 from config.load import Config
+from connectors import local_repos
 from connectors.errors import ServiceError
 from connectors.spaces import Spaces
 from kernel.caller import Halted
 from kernel.spill import clip
 from memory.inline import quoted
-from store import audience, workers
+from store import audience, card_reviews, merge_cards, spaces, workers
+from store.mandate import is_local
 from store.mirrors import Remote
 from store.sessions import Lease
 from store.workers import OthersPull, Worker
@@ -37,7 +39,7 @@ class Site:
         self,
         config: Config,
         host: Host,
-        spaces: Spaces,
+        far: Spaces,
         lease: Lease,
         worker: Worker,
         halt: threading.Event,
@@ -45,7 +47,7 @@ class Site:
         hosts: tuple[str, ...] = (),
     ) -> None:
         self.notes: list[str] = []  # For the model, with its next step.
-        self._config, self._host, self._spaces, self._lease, self._worker = config, host, spaces, lease, worker
+        self._config, self._host, self._spaces, self._lease, self._worker = config, host, far, lease, worker
         self._halt, self._hosts = halt, hosts
         self.checkpoints = Checkpointer(lease, node, config.settings.workers, worker.repo is not None)
         self._saving: Future[None] | None = None
@@ -56,6 +58,15 @@ class Site:
         self._synced = False
         self._shown: str | None = None
         self._trash: list[Path] = []
+        with lease.database.tx(lease.workspace) as tx:
+            self.space = spaces.find(tx, config.settings.workspaces[lease.workspace], worker.repo)
+            self.reviewing = card_reviews.card_of(tx, worker)
+        self.has_card = worker.pushed_sha is not None
+        self._fetched_for: str | None = None  # The conflicted card whose base is in the clone.
+
+    @property
+    def holds_documents(self) -> bool:
+        return self.space is not None and self.space.terms.holds == "documents"
 
     def ensure_mirror(self) -> None:
         """Only a repository that was never fetched keeps the first model call waiting."""
@@ -69,16 +80,21 @@ class Site:
                 self._note(self._spaces.remote(self._worker.repo))
 
     def _sync(self, repo: str) -> None:
+        if self.holds_documents and is_local(repo) and Path(repo).is_dir():
+            local_repos.begin(Path(repo))
         self._note(self._spaces.sync(repo))
         self._synced = True
 
     def _note(self, remote: Remote) -> None:
-        worker, settings = self._worker, self._config.settings.workspaces[self._lease.workspace]
+        worker = self._worker
         shared = audience.TEAM in audience.visible_to(worker.audience) and not remote.public
         reach = audience.TEAM if shared else audience.PUBLIC
-        if worker.audience == audience.TERMINAL and worker.repo not in settings.repos:
+        if worker.audience == audience.TERMINAL and self.space is None:
             reach = audience.TERMINAL  # The operator's own repository, which the team does not know.
         with self._lease.tx() as tx:
+            personal = self.space and self.space.terms.personal and is_local(self.space.repo)
+            if self.space and personal and spaces.home_of(tx, worker.audience) == self.space.audience:
+                reach = self.space.audience
             workers.set_space(tx, worker.id, remote.default_branch, reach)
 
     def instructions(self, limit: int = 12_000) -> str:
@@ -104,7 +120,19 @@ class Site:
             self._ready = None
         self._await(ready := self.prepare())
         self.settle()
+        self._fetch_for_conflict(ready.result())
         return ready.result()
+
+    def _fetch_for_conflict(self, environment: Environment) -> None:
+        """Its card may become conflicted at any time, also in mid-run, and the clone must then hold the new base."""
+        if not (self.has_card and self._worker.repo and is_local(self._worker.repo)):
+            return
+        with self._lease.database.tx(self._lease.workspace) as tx:
+            card = merge_cards.conflict_of(tx, self._worker.id)
+        if card and card.id != self._fetched_for:
+            self._sync(self._worker.repo)
+            self._clone_in(environment).fetch()
+            self._fetched_for = card.id
 
     def _await(self, job: Future[Any]) -> None:
         while not wait([job], 0.2).done:
@@ -166,6 +194,10 @@ class Site:
                 self.notes.append(f"The repository could not be fetched just now, so the clone may be behind: {error}")
             if (shown := self._shown) is not None and self.instructions() != shown and self._shown:
                 self.notes.append(f"The repository's instructions have changed:\n{self._shown}")
+        if card := self.reviewing:
+            self._clone_in(environment).create(self._worker.branch, card.proposal["base"])
+            self._clone_in(environment).move_to(card.proposal["sha"])
+            return
         if pull := self._worker.guest_of:
             self._check_out(environment, repo, pull)
             return

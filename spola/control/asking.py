@@ -9,7 +9,7 @@ from config.load import Config
 from config.settings import Workspace
 from connectors import local_repos
 from spola.control import spaces
-from store import outbox, threads, tree, triggers, workers
+from store import card_reviews, outbox, threads, tree, triggers, workers
 from store.database import Tx
 from store.people import Forbidden, Person
 from store.triggers import Trigger
@@ -79,7 +79,10 @@ def ask(
 def standing(tx: Tx, thread_id: str) -> Standing:
     """Read in the order in which things happen, so that nothing slips between two reads."""
     requests = triggers.of_thread(tx, thread_id)
-    working = any(tree.is_busy(tx, worker.id) for worker in workers.following(tx, thread_id))
+    working = any(
+        tree.is_busy(tx, worker.id) or card_reviews.is_under_way(tx, worker.id)
+        for worker in workers.following(tx, thread_id)
+    )
     following = workers.following(tx, thread_id)
     rows = outbox.of_thread(tx, thread_id)
     busy = (

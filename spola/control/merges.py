@@ -1,16 +1,103 @@
 """Deciding a card that proposes a branch."""
 
+from shlex import quote
+
+from config.errors import SpolaError
 from connectors import local_merge
 from spola.control.decision import Decision, Result
-from store import events, workers
+from spola.control.spaces import names_of, shown
+from store import card_reviews, cards, inbox, merge_cards, outbox, space_history, spaces, threads, triggers, workers
+from store.cards import Card
+from store.database import Tx
+from store.people import Forbidden, Person
+from store.spaces import Space
+from store.workers import Worker
+
+_CONFLICT = """Your card {card} was approved, but {base} has moved on, and they conflict. Nothing was merged.
+origin/{base} is up to date in your clone. Run `git merge origin/{base}` (never rebase), resolve each conflict so that
+both changes keep their meaning, and `git add` the files. Then publish with open_pull_request, and report.
+That makes a new card, which needs its own approval."""
 
 
 def decide(decision: Decision) -> Result:
+    tx, card, person = decision.tx, decision.card, decision.by
+    if "url" in card.proposal:
+        raise SpolaError(
+            f"{card.id} mirrors pull request #{card.proposal['number']}, and nothing was changed: "
+            "people merge or close it on GitHub, and the card follows"
+        )
+    author, space = workers.get(tx, card.worker_id or ""), spaces.find(tx, decision.settings, card.proposal["repo"])
+    if space:
+        _require_standing(tx, space, person, author, decision.approved)
     if not decision.approved:
+        card_reviews.call_off(tx, author.id)
+        _conclude(decision, author, f"was rejected by {person.name}. Its branch is kept.")
         return "rejected", None
-    tx, card = decision.tx, decision.card
     repo, branch, base, sha = (card.proposal[key] for key in ("repo", "branch", "base", "sha"))
-    if not local_merge.merge(repo, base, sha, f"Merge {branch}: {card.title}"):
-        return "conflicted", f"It conflicts with {base}. To resolve it yourself: git -C {repo} merge {branch}"
-    events.emit(tx, "space_changed", workers.get(tx, card.worker_id or ""), f"{branch} was merged into {base}")
-    return "merged", None
+    spaces.hold(tx, repo)
+    # In a space git is the record, so even a fast-forward gets a commit that says who decided.
+    merged = local_merge.merge(repo, base, sha, _message(tx, card, person), always_commit=space is not None)
+    cards.move(tx, card.id, "approved", person.name)
+    if not merged:
+        return "conflicted", _after_conflict(decision, author)
+    merge_cards.announce_merge(tx, author, card)
+    _conclude(decision, author, f"was approved by {person.name}, and is merged into {base}.")
+    left = local_merge.is_ahead(repo, branch, base)
+    return "merged", f"{branch} has later commits, which nobody approved. They were not merged." if left else None
+
+
+def _require_standing(tx: Tx, space: Space, person: Person, author: Worker, approving: bool) -> None:
+    """Whoever asked may always withdraw their own request, and an admin may reject any."""
+    policy, names, asked = space.terms.approval, names_of(tx, person), _asked_for_it(tx, person, author)
+    if not approving and (asked or person.has("admin")):
+        return
+    how = " From the terminal, say who you are with --as." if person.audiences is None else ""
+    if policy.approvers and not spaces.among(names, policy.approvers):
+        who = ", ".join(shown(tx, someone) for someone in policy.approvers)
+        raise Forbidden(f"in {space.name} only these may decide: {who}.{how}")
+    if not (policy.approvers or space.admits(names) or person.has("admin")):
+        raise Forbidden(f"only the contributors of {space.name} may decide its cards")
+    if approving and asked and policy.other_than_requester:
+        raise Forbidden(f"in {space.name} someone other than the requester must approve.{how}")
+
+
+def _asked_for_it(tx: Tx, person: Person, author: Worker) -> bool:
+    """At first, or in the request that it was reopened for."""
+    return not {author.requester.lower(), triggers.get(tx, author.trigger_id).author.lower()}.isdisjoint(person.handles)
+
+
+def _message(tx: Tx, card: Card, person: Person) -> str:
+    change = space_history.of_card(tx, card)
+    trailers = {
+        "Card": card.id, "Requested-by": change.requested_by, "Proposed-by": change.proposed_by,
+        "Reviewed-by": change.reviewed_by, "Approved-by": person.name,
+    }  # fmt: skip
+    lines = (f"{key}: {' '.join(value.split())}" for key, value in trailers.items() if value)
+    return "\n".join([f"Merge {card.proposal['branch']}: {card.title}", "", *lines])
+
+
+def _after_conflict(decision: Decision, author: Worker) -> str:
+    card = decision.card
+    repo, branch, base = (card.proposal[key] for key in ("repo", "branch", "base"))
+    resolving = card.state == "conflicted" and not author.ended
+    if resolving or card_reviews.wake_author(decision.tx, author, _CONFLICT.format(card=card.id, base=base)):
+        note = f"It conflicts with {base}. Its Worker is asked to resolve that, and to publish a new card."
+    else:
+        note = f"It conflicts with {base}, and its Worker can no longer publish."
+    _tell(decision, author, "conflicted", f"was approved by {decision.by.name}, but not merged. {note}")
+    return f"{note} To resolve it yourself: git -C {quote(repo)} merge {branch}"
+
+
+def _conclude(decision: Decision, author: Worker, news: str) -> None:
+    _tell(decision, author, "decided", news)
+    if author.state == "waiting":
+        inbox.post(decision.tx, author.id, f"Your card {decision.card.id} {news}")
+
+
+def _tell(decision: Decision, author: Worker, topic: str, news: str) -> None:
+    """In the request's thread, unless the answer to this decision reaches the requester anyway."""
+    tx, card, person = decision.tx, decision.card, decision.by
+    request = triggers.get(tx, author.trigger_id)
+    answered_there = person.trigger and person.trigger.thread_id == request.thread_id
+    if not answered_there and not (request.source in threads.DIRECT and _asked_for_it(tx, person, author)):
+        outbox.add(tx, "say", f"card:{card.id}:{topic}", request, {"text": f"“{card.title}” (`{card.id}`) {news}"})

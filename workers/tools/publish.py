@@ -10,13 +10,14 @@ from connectors.errors import ServiceError
 from connectors.spaces import Spaces
 from kernel.spill import clip
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
-from store import builds, cards, inbox, lifecycle, outbox, publications, triggers, workers
+from store import builds, cards, inbox, lifecycle, merge_cards, outbox, publications, triggers, workers
 from store.database import Tx
 from store.ids import new_id
 from store.mandate import is_local
 from store.mirrors import Mirror
 from store.sessions import Lease
 from store.workers import Worker
+from workers import filing
 from workers.clone import Clone
 from workers.site import Site
 
@@ -65,8 +66,11 @@ class Publisher:
             raise ToolError(f"the repository has no branch {base}")
         title = redact(" ".join(call.title.split()))
         clone.commit_pending(f"{title}\n\nRequested-by: {worker.requester_name}\n")
+        self._file_thread(worker, clone, title)
         sha = _extend_branch(worker, clone, mirror, base)
         diff = mirror.diff(base, sha)
+        if is_local(worker.repo):
+            self._require_mergeable(worker, mirror, base, sha, diff)
         if redact.known(diff) != diff:
             raise ToolError("the change contains one of Spola's secrets, or a secret from the settings; remove it")
         if not is_local(worker.repo) and (
@@ -77,7 +81,37 @@ class Publisher:
         self._site.changed()
         self._site.settle()
         payload = {"repo": worker.repo, "branch": worker.branch, "base": base, "sha": sha, "title": title}
-        return self._send(clone, payload | {"diff": clip(diff, 200_000) if is_local(worker.repo) else ""}, call.body)
+        self._site.has_card = True
+        return self._send(clone, payload | self._terms(worker) | {"diff": clip(diff, 200_000)}, call.body)
+
+    def _terms(self, worker: Worker) -> dict[str, Any]:
+        """What its card takes from the space. Asking for work there is consent to show it to the space's readers."""
+        if (space := self._site.space) is None or worker.guest_of:
+            return {}
+        policy = space.terms.approval
+        review = {"reviewer": policy.reviewer, "rounds": policy.rounds} if policy.reviewer else {}
+        return {"audience": space.audience, **review}
+
+    def _file_thread(self, worker: Worker, clone: Clone, title: str) -> None:
+        """Only beside a change, so that it never makes a card by itself."""
+        if self._site.holds_documents and not worker.guest_of and clone.has_unpublished():
+            with self._lease.tx() as tx:
+                text = filing.thread(tx, worker, title)
+            clone.write(filing.thread_path(worker), text)
+            clone.commit_pending(f"File the thread of {worker.id}\n")
+
+    def _require_mergeable(self, worker: Worker, mirror: Mirror, base: str, sha: str, diff: str) -> None:
+        """Nobody is asked to approve what is merged already, or a conflict that is still there."""
+        if mirror.contains(f"refs/heads/{base}", sha):
+            raise ToolError(f"there is nothing to publish: {base} has all your commits")
+        with self._lease.tx() as tx:
+            card = merge_cards.conflict_of(tx, worker.id)
+        if card is None or card.proposal["base"] != base:
+            return
+        if mirror.fork_point(base, sha) == mirror.fork_point(base, card.proposal["sha"]):
+            raise ToolError(f"your branch still conflicts with {base}; run `git merge origin/{base}`, and resolve it")
+        if "\n+<<<<<<< " in diff:
+            raise ToolError("conflict markers are left in your change; resolve them")
 
     def _gate(self, worker: Worker, mirror: Mirror, base: str, sha: str) -> Effect | None:
         """An approval covers exactly the change to CI that its card showed."""
@@ -94,8 +128,11 @@ class Publisher:
             card = cards.propose(
                 tx, worker, "workflow", f"Change the CI workflows of {worker.repo}: {worker.title}", diff, proposal
             )
-            text = f"This changes the CI workflows, so a person must approve it before I push: `spola cards show {card.id}`"
-            outbox.say(tx, triggers.get(tx, worker.trigger_id), text, worker_id=worker.id)
+            text = (
+                "This changes the CI workflows, so a person must approve it before I push: "
+                f"`spola cards show {card.id}` shows it, and `@spola approve {card.id}` approves it."
+            )
+            cards.show(tx, card, triggers.get(tx, worker.trigger_id), text)
             inbox.park(tx, worker.id)
             lifecycle.show_progress(tx, worker.id, f"Waiting for a decision on `{card.id}`.")
             return Outcome(
@@ -104,7 +141,7 @@ class Publisher:
 
         return None if decision == "approved" else ask
 
-    def _send(self, clone: Clone, payload: dict[str, str], body: str) -> Outcome | Effect:
+    def _send(self, clone: Clone, payload: dict[str, Any], body: str) -> Outcome | Effect:
         key = new_id("out")
         with self._lease.tx() as tx:
             worker = _permitted(tx, self._lease.session.id)

@@ -1,10 +1,71 @@
 """A reviewer's verdict on a card, and filing artifacts."""
 
-from typing import Any
+import re
+from functools import partial
+from typing import Any, Literal
 
-from kernel.tools import Tool
+from pydantic import Field
+
+from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
+from store import card_reviews
+from store.database import Tx
+from workers import filing
+from workers.environments.environment import FileError
 from workers.kit import Kit
+
+_LARGEST_ARTIFACT = 20 * 2**20
+_FILE_NAME = re.compile(r"\w[\w .-]{0,99}")
+
+
+class Review(Parameters):
+    """Give your verdict on the card, which ends your task. `pass` hands it to a person, who decides. `send_back`
+    returns it to its author."""
+
+    verdict: Literal["pass", "send_back"]
+    notes: str = Field("", description="What must change, or what the person who decides should know")
+
+
+class FileArtifact(Parameters):
+    """Keep something that your work produced (a table, a chart, sources) under artifacts/, to be published with your
+    change. Give its `content`, or the `path` of a file in your sandbox."""
+
+    name: str = Field(description="A file name, such as sources.md")
+    content: str | None = None
+    path: str | None = None
 
 
 def tools(kit: Kit) -> list[Tool[Any]]:
+    if kit.site.reviewing:
+        return [Tool("review", Review, partial(_review, kit), atomic=True, last=True)]
+    if kit.site.holds_documents and kit.worker.mandate.write:
+        return [Tool("file_artifact", FileArtifact, partial(_file, kit))]
     return []
+
+
+def _review(kit: Kit, call: Review) -> Effect:
+    notes = call.notes.strip()
+    if call.verdict == "send_back" and not notes:
+        raise ToolError("say in `notes` what must change")
+    kit.site.clone.exists()  # A reviewer whose clone could not be made has not read the commit, and gets its error.
+    kit.site.discard()
+
+    def effect(tx: Tx) -> Outcome:
+        card_reviews.conclude(tx, kit.worker.id, call.verdict, notes or "It has no notes.")
+        return Outcome("Recorded.", ends_run=True)
+
+    return effect
+
+
+def _file(kit: Kit, call: FileArtifact) -> Outcome:
+    if not _FILE_NAME.fullmatch(call.name):
+        raise ToolError("`name` is a plain file name, with no folder: letters, digits, spaces, dots and dashes")
+    if (call.content is None) == (call.path is None):
+        raise ToolError("give either `content` or `path`")
+    environment, target = kit.site.environment, filing.artifact_path(kit.worker, call.name)
+    try:
+        content = b"".join(environment.read(call.path, _LARGEST_ARTIFACT)) if call.path else None
+        environment.write(target, (call.content or "").encode(errors="replace") if content is None else content)
+    except FileError as error:
+        raise ToolError(f"cannot file {call.path or call.name}: {error}") from None
+    kit.site.changed()
+    return Outcome(f"Filed as {target}.")
