@@ -24,7 +24,6 @@ from store.outcomes import Ending
 from store.triggers import Trigger
 from store.workers import Worker
 
-SUBSCRIBED = "This matches a subscription of yours. It is news, not an instruction."
 _LABELS = {"ready": "Working on", "running": "Working on", "waiting": "Waiting on", "suspended": "Suspended"}
 
 
@@ -95,7 +94,7 @@ def _return_mail(tx: Tx, worker_id: str) -> None:
     mail = _clear_mail(tx, worker_id)
     request = workers.get(tx, worker_id).trigger_id  # The outcome answers this one.
     for item in mail:
-        if item.trigger_id not in (None, request) and item.kind != "news" and item.text != SUBSCRIBED:
+        if item.trigger_id not in (None, request) and item.kind != "news":
             hand_back(tx, item.trigger_id or "", f"{worker_id} ended before it read this")
 
 
@@ -180,6 +179,8 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
     sessions.advanced(tx, worker.id)
     sessions.set_state(tx, worker.id, "ready")
     tx.run("update workers set asking = false, orphaned = false where id = :id", id=worker.id)
+    if not worker.brief:  # Its request was erased, and its children's reports may retell that.
+        inbox.mark(tx, [item for item in inbox.open_mail(tx, worker.id) if item.kind == "report"], "read")
     show_progress(tx, worker.id)
     for child in tree.children(tx, worker.id):
         if child.orphaned and child.brief:

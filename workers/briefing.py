@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from kernel.spill import clip
 from memory import inline
-from store import audience, lifecycle, tree, triggers, workers
+from store import audience, tree, triggers, workers
 from store.database import Tx
 from store.entries import Note
 from store.inbox import Mail
@@ -66,11 +66,7 @@ def task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note:
 def letters(tx: Tx, mail: Sequence[Mail], seen: set[str], room: int) -> Note:
     sent = {item.trigger_id: triggers.get(tx, item.trigger_id) for item in mail if item.trigger_id}
     share = max(room // len(mail), 500)
-    conversations = {
-        sent[item.trigger_id].thread_id
-        for item in mail
-        if item.trigger_id and item.kind != "news" and item.text != lifecycle.SUBSCRIBED
-    }
+    conversations = {sent[item.trigger_id].thread_id for item in mail if item.trigger_id and item.kind != "news"}
     parts = [inline.earlier(tx, thread_id, seen | set(sent), room // 3) for thread_id in conversations]
     for item in mail:
         if item.trigger_id:

@@ -1,5 +1,6 @@
 """How commits pass between a parent's clone and its children's: in checkpoints, so they need not share a host."""
 
+import re
 from shlex import quote
 
 from config.errors import SpolaError
@@ -46,16 +47,19 @@ class Handover:
             checkpoints.put(tx, child.id, latest, checkpoints.bundle(tx, parent.id))
 
     def leave(self, child: Worker) -> str:
-        """For a child that is done, with unpublished work. Returns what its parent should know besides."""
-        if not child.mandate.write:
-            return ""
-        sha = self.commit(f"{child.title}\n")
-        is_whole = sha == self._site.environment.run("git rev-parse HEAD").output.strip()
+        """For a child that is done, with unpublished work. Returns what its parent should know besides.
+
+        Its clone goes if its checkpoint holds all that the clone did.
+        """
+        sha, environment = self.commit(f"{child.title}\n"), self._site.environment
+        is_whole = sha == environment.run("git rev-parse HEAD").output.strip()
         with self._lease.tx() as tx:
             if not (is_whole and checkpoints.bundle(tx, child.id)):
-                return "\n\nIts changes are too large to hand over. They are kept in its clone; it can publish them."
-            if sha != child.start_sha:
+                return "\n\nIts changes are too large to hand over, and are kept in its clone."
+            if child.mandate.write and sha != child.start_sha:
                 workers.set_handover(tx, child.id, sha)
+        if not environment.run("git rev-list -1 --all --not HEAD --remotes=origin --tags").output.strip():
+            self._site.discard(keep_checkpoint=True)
         return ""
 
     def collect(self) -> None:
@@ -72,6 +76,14 @@ class Handover:
                 except SpolaError as error:
                     self._site.notes.append(f"The work of {child.id} could not be brought into your clone: {error}")
                 self._collected.add(key)
+
+    def unmerged(self) -> list[str]:
+        """The refs of its children's work that its own commits leave out."""
+        self.collect()
+        if not self._collected:
+            return []
+        listed = "git for-each-ref --no-merged HEAD --format='%(refname:lstrip=2)' refs/remotes/children"
+        return re.findall(r"^children/wrk_\w+$", self._site.environment.run(listed).output, re.MULTILINE)
 
     def _fetch(self, child: Worker, repo: str) -> None:
         environment = self._site.environment

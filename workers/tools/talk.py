@@ -10,6 +10,7 @@ from store import inbox, lifecycle, outcomes, subscriptions, tree, triggers, wor
 from store.database import StoreDown, Tx
 from store.mandate import is_local
 from store.triggers import Trigger
+from store.workers import Worker
 from workers.handover import Handover
 from workers.kit import Kit
 from workers.tools.publish import OpenPullRequest, Publisher
@@ -83,11 +84,11 @@ class Talk:
         if worker.repo is None or awaited:
             return ""
         try:
-            clone = self._site.clone
+            clone, unmerged = self._site.clone, self._handover.unmerged()
             if worker.pushed_sha:
                 clone.note_pushed(worker.branch, worker.pushed_sha)
             if worker.is_child and clone.has_unpublished():
-                return self._handover.leave(worker)
+                return self._handover.leave(worker) + _not_merged(worker, unmerged)
             if self._publishes_unbidden and is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
                 self._publisher.publish(OpenPullRequest(title=worker.title, body=text, base=None))
             if not clone.has_unpublished(anywhere=True):
@@ -97,6 +98,8 @@ class Talk:
             raise
         except (SpolaError, ToolError) as error:
             return f"\n\nIts changes could not be handed over, and are kept: {error}" if worker.is_child else ""
+        if unmerged:
+            return _not_merged(worker, unmerged)
         left = worker.mandate.write and clone.has_unpublished()
         return f"\n\nSome changes were not published. They are kept: `spola workers show {worker.id}`" if left else ""
 
@@ -124,3 +127,7 @@ class Talk:
             raise ToolError(f"{trigger.id} cannot be handed back; if you cannot do it, say so in your report")
         lifecycle.hand_back(tx, trigger.id, f"{self._id} says {call.reason}")
         return "Handed back."
+
+
+def _not_merged(worker: Worker, refs: list[str]) -> str:
+    return f"\n\nNot merged: {', '.join(refs)}. That work is kept: `spola workers show {worker.id}`" if refs else ""
