@@ -8,7 +8,7 @@ import pytest
 
 from config.errors import SpolaError
 from spola.control import steering
-from store import inbox, lifecycle, outbox, people, sessions, tree, triggers, workers
+from store import erasure, inbox, lifecycle, outbox, people, sessions, tree, triggers, workers
 from store.mandate import Mandate
 from store.people import Forbidden
 from store.sessions import LeaseLost
@@ -196,3 +196,12 @@ def test_a_reporting_child_and_a_stop_do_not_deadlock(root, database):
         pass
     with database.tx("acme") as tx:
         assert states(tx, root, child, other) == ["stopped", "done", "stopped"]
+
+
+def test_deleting_the_request_erases_and_stops_the_whole_tree_for_good(root, tx):
+    finished, working = spawn(tx, root), spawn(tx, root)
+    lifecycle.report(tx, finished.id, "done", "It retells the request.")
+    erasure.erase(tx, triggers.get(tx, root.trigger_id).ref)
+    assert {(worker.brief, worker.ended) for worker in workers.every(tx)} == {("", True)}
+    lifecycle.reopen(tx, workers.get(tx, root.id))
+    assert (states(tx, working), mail(tx, root), said(tx, root)) == (["stopped"], [], [])
