@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 
 from spola.control import asking
 from store import claims, outbox, threads
@@ -23,7 +24,7 @@ class Line:
 class View:
     task: Task
     history: list[Line]
-    updates: list[Line]  # Every progress line and post so far, so that a stream misses none between two looks.
+    updates: list[Line]  # Every progress line and passing word so far, so that a stream misses none between two looks.
     answer: Line | None  # Its outcome, or its question.
     reports: list[Line]  # The Workers' own words, where the Router's wording of the outcome leaves them out.
 
@@ -85,10 +86,17 @@ def view(tx: Tx, task: Task) -> View:
     return View(
         task,
         sorted([*(line for line in asked if line.text), *map(_line, said)], key=lambda line: line.at),
-        [_line(row) for row in rows if row.kind == "progress" or (row in said and row not in final)],
+        _updates([row for row in rows if row.kind == "progress" or row in said], bool(found.workers)),
         Line(final[-1].id, text, final[-1].created_at) if final else None,
         [line for line in reports if line.text.strip() not in text],
     )
+
+
+def _updates(rows: list[outbox.Row], has_workers: bool) -> list[Line]:
+    """Never an outcome or a question, which may be seen a moment before the state that goes with it."""
+    in_passing = ("notice:", "say:") if has_workers else ("notice:",)
+    lines = (_line(row) for row in rows if row.kind == "progress" or row.key.startswith(in_passing))
+    return [next(same) for _, same in groupby(lines, key=lambda line: line.text)]
 
 
 def _final(said: list[outbox.Row], since: datetime, ended: bool) -> list[outbox.Row]:

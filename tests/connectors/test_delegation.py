@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import subprocess
 import sys
 
@@ -19,7 +20,7 @@ from store import delegation_chains, inbox, lifecycle, remote_cards, triggers, w
 from store.mandate import Mandate
 from tests.doubles.a2a import OfficialAgent, ScriptedAgent, rpc_error, task
 from tests.doubles.server import Response, hang_up, once
-from tests.world import Gate, free_port, toml, until
+from tests.world import Gate, toml, until
 from triggers.a2a import CardReader, DelegationWatcher
 from triggers.direct import DirectSource
 from workers.tools.delegate import Delegate, delegate
@@ -156,8 +157,10 @@ def test_each_bad_answer_to_a_message_is_a_clear_failure(team):
         team.agent.answers[method] = answer
         assert words in team.delegate().failure()
         del team.agent.answers[method]
-    team.configure(url=f"http://127.0.0.1:{free_port()}")
-    assert "the remote agent library: it cannot be reached" in team.delegate().failure()
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        team.configure(url=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        assert "the remote agent library: it cannot be reached" in team.delegate().failure()
     with team.tx() as tx:
         assert tx.values("select id from outbox where state = 'pending'") == []
 

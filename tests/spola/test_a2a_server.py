@@ -10,9 +10,10 @@ from config.load import load
 from connectors.courier import Courier
 from connectors.services import Services
 from router.policy import Policy
+from spola.control import a2a_standing
 from spola.web.a2a.app import LARGEST_BODY, create_app
 from spola.web.front import Front
-from store import delegation_chains, inbox, keys, lifecycle, members, outbox, threads, triggers, workers
+from store import a2a_tasks, delegation_chains, inbox, keys, lifecycle, members, outbox, threads, triggers, workers
 from store.mandate import Mandate
 from triggers.direct import DirectSource
 
@@ -225,3 +226,16 @@ def test_each_way_to_end_and_the_list_of_them(server):
         queued["id"]: ("CANCELED", ""),
     }
     assert server.rpc("ListTasks", status="TASK_STATE_FAILED")["totalSize"] == 2
+
+
+def test_a_progress_line_streams_once_and_an_outcome_never_as_progress(server):
+    task = server.send()
+    worker = server.start_worker(task)
+    with server.tx() as tx:
+        for text in ("One", "One", "Two"):
+            lifecycle.show_progress(tx, worker.id, text)
+    server.report(worker, "done", "There are 42.")
+    server.catch_up()
+    with server.tx() as tx:
+        not_yet_ended = a2a_tasks.find(tx, worker.requester, task["id"])
+        assert [line.text.split()[-1] for line in a2a_standing.view(tx, not_yet_ended).updates] == ["One", "Two"]

@@ -20,7 +20,7 @@ from store.database import StoreDown
 
 LARGEST_BODY = 4 * 2**20
 # Time for a stream to notice a SIGTERM, and end whole.
-_GRACE_SECONDS = 2
+_GRACE_SECONDS = 4
 
 
 def create_app(front: Front) -> Starlette:
