@@ -63,3 +63,14 @@ def page(tx: Tx, key_id: str, wanted: Wanted, after: tuple[datetime, str] | None
         key=key_id, at=at, id=task_id, size=size, **vars(wanted),
     )  # fmt: skip
     return found, int(tx.value(f"select count(*) {matching}", key=key_id, **vars(wanted)))
+
+
+def pulse(tx: Tx, task_id: str) -> str:
+    """One cheap read that changes with nearly everything that happens to a task."""
+    sql = """select md5(concat(
+                 (select state from a2a_tasks where id = :id),
+                 (select string_agg(state, '' order by seq) from triggers where thread_id = :id),
+                 (select string_agg(state, '' order by seq) from outbox where thread_id = :id),
+                 (select string_agg(state, '' order by id) from sessions
+                  where id in (select worker_id from subscriptions where thread_id = :id))))"""
+    return str(tx.value(sql, id=task_id))

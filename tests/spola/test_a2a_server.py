@@ -152,6 +152,10 @@ def test_bad_input_gets_an_error_that_names_its_cause_and_stores_nothing(server,
     ]:
         error = server.send(**message)
         assert (error["code"], words in str(error)) == (code, True), error
+    for body in (b"{", b"\xff", b"[" * 100_000, b'{"id": NaN}', rb'{"jsonrpc": "2.0", "id": "\ud800", "method": "x"}'):
+        answer = server.http.post("/a2a/acme", content=body, headers={"Authorization": f"Bearer {server.key}"})
+        assert answer.json()["error"]["code"] == -32700
+    assert "not a task's state" in server.rpc("ListTasks", status=99)["message"]
     assert "page token" in server.rpc("ListTasks", pageToken="junk")["message"]
     assert server.rpc("GetTaskPushNotificationConfig", id="a", taskId="b")["code"] == -32003
     assert server.post("SendMessage", {"padding": "x" * LARGEST_BODY}).status_code == 413

@@ -1,10 +1,13 @@
 """The A2A server's routes, and the key that each request must bring."""
 
+import json
 import logging
 
-from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from a2a.server.jsonrpc_models import JSONParseError
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
+from anyio import CapacityLimiter
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
@@ -21,17 +24,18 @@ from store.database import StoreDown
 LARGEST_BODY = 4 * 2**20
 # Time for a stream to notice a SIGTERM, and end whole.
 _GRACE_SECONDS = 4
+_THREADS = 4
 
 
 def create_app(front: Front) -> Starlette:
     logging.getLogger(JsonRpcDispatcher.__module__).addFilter(_without_callers_tracebacks)
     dispatcher = JsonRpcDispatcher(Handler(), CallContexts(), shutdown_grace_period=_GRACE_SECONDS)
-    workspaces = list(front.services)
+    workspaces, threads = list(front.services), CapacityLimiter(_THREADS)
 
     def admitted(request: Request) -> Call | None:
         """Where the path names no workspace, the key picks its own."""
         named = request.path_params.get("workspace")
-        return admit(front.database, [name for name in workspaces if named in (None, name)], request)
+        return admit(front.database, [name for name in workspaces if named in (None, name)], request, threads)
 
     def card(request: Request) -> Response:
         named = request.path_params.get("workspace")
@@ -50,7 +54,10 @@ def create_app(front: Front) -> Starlette:
         if request.state.call is None:
             why = "send `Authorization: Bearer KEY`, with a key of this workspace that has the scope a2a"
             return JSONResponse({"error": why}, 401, {"WWW-Authenticate": "Bearer"})
-        await request.body()  # Here a body over the limit ends in 413, and not inside the SDK.
+        if problem := await _unreadable(request):
+            return JSONResponse(
+                build_error_response(None, JSONParseError(message=f"the body is not valid JSON: {problem}"))
+            )
         return await dispatcher.handle_requests(request)
 
     cards = (f"{prefix}{AGENT_CARD_WELL_KNOWN_PATH}" for prefix in ("", "/a2a", "/a2a/{workspace}"))
@@ -66,6 +73,15 @@ def create_app(front: Front) -> Starlette:
         },
         max_body_size=LARGEST_BODY,
     )
+
+
+async def _unreadable(request: Request) -> str | None:
+    """Read here, a body over the limit ends in 413, and half a surrogate pair is not echoed into the SDK's answer."""
+    try:
+        json.dumps(await request.json(), ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return None
 
 
 def _without_callers_tracebacks(record: logging.LogRecord) -> bool:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from a2a.server.context import ServerCallContext
 from a2a.server.routes import DefaultServerCallContextBuilder
 from a2a.utils import errors
-from starlette.concurrency import run_in_threadpool
+from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 
 from config.errors import SpolaError, UsageError
@@ -24,6 +24,7 @@ class Call:
     database: Database
     workspace: str
     request: Request
+    threads: CapacityLimiter  # A2A's own, so that many streams cannot keep the hooks waiting.
 
     async def run(
         self, work: Callable[[Tx, Key], T], ended: type[errors.A2AError] = errors.UnsupportedOperationError
@@ -37,7 +38,7 @@ class Call:
             raise SpolaError("this key has been revoked")
 
         try:
-            return await run_in_threadpool(in_transaction)
+            return await to_thread.run_sync(in_transaction, limiter=self.threads)
         except NoSuchTask as error:
             raise errors.TaskNotFoundError(str(error)) from None
         except TaskEnded as error:
@@ -62,11 +63,11 @@ def call_in(context: ServerCallContext) -> Call:
     return call
 
 
-def admit(database: Database, workspaces: Sequence[str], request: Request) -> Call | None:
+def admit(database: Database, workspaces: Sequence[str], request: Request, threads: CapacityLimiter) -> Call | None:
     for workspace in workspaces if _secret(request) else ():
         with database.tx(workspace) as tx:
             if keys.check(tx, _secret(request), "a2a"):
-                return Call(database, workspace, request)
+                return Call(database, workspace, request, threads)
     return None
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from collections.abc import AsyncIterator
 
 from a2a.server.events import Event
@@ -10,8 +11,10 @@ from spola.control import a2a_standing, a2a_tasks
 from spola.control.a2a_standing import View
 from spola.web.a2a import shapes
 from spola.web.a2a.calls import Call
+from store.a2a_tasks import pulse as pulse_of
 
 _QUICKEST, _SLOWEST = 0.1, 0.8
+_WHOLE_LOOK_SECONDS = 10
 
 
 async def look(call: Call, task_id: str) -> View:
@@ -24,11 +27,13 @@ def at_rest(view: View) -> bool:
 
 async def changes(call: Call, view: View) -> AsyncIterator[View]:
     """Until the task ends or asks, or the daemon is told to stop."""
-    pause = _QUICKEST
+    task_id, pulse, pause, read_at = view.task.id, "", _QUICKEST, 0.0
     while not at_rest(view) and not _stopping():
         await asyncio.sleep(pause)
-        before, view = view, await look(call, view.task.id)
-        pause = min(pause * 1.3, _SLOWEST) if view == before else _QUICKEST
+        before, pulse = pulse, await call.run(lambda tx, _: pulse_of(tx, task_id))
+        pause = min(pause * 1.3, _SLOWEST) if pulse == before else _QUICKEST
+        if pulse != before or time.monotonic() - read_at > _WHOLE_LOOK_SECONDS:
+            view, read_at = await look(call, task_id), time.monotonic()
         yield view
 
 

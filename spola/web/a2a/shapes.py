@@ -38,6 +38,8 @@ def _chain(message: types.Message) -> tuple[str, ...]:
 
 
 def state_named(state: int) -> str | None:
+    if state not in types.TaskState.values():
+        raise errors.InvalidParamsError(f"{state} is not a task's state")
     return types.TaskState.Name(state).removeprefix("TASK_STATE_").lower() if state else None
 
 
