@@ -32,7 +32,9 @@ def tell(tx: Tx, worker: Worker, status: Ending, text: str) -> None:
         return
     request, key = triggers.get(tx, worker.trigger_id), new_id("out")
     template = claims.with_records(tx, worker, f"{_HEADINGS[status]}: {worker.title}\n\n{text}")
-    payload = {"text": template} | ({"issue": f"Could not finish: {worker.title}"} if status == "failed" else {})
+    payload: dict[str, object] = {"text": template}
+    payload |= {"issue": f"Could not finish: {worker.title}"} if status == "failed" else {}
+    payload |= claims.buttons(tx, worker)
     if worker.answering:
         woken_by = triggers.get(tx, worker.answering)
         closing = woken_by.kind in ("merged", "closed")

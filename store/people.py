@@ -80,7 +80,12 @@ def of_trigger(tx: Tx, trigger: Trigger, admin: bool = False) -> Person:
         trigger.author_name or trigger.author, role, trigger.audience, tuple(audience.visible_to(trigger.audience)),
         (trigger.author.lower(),), trigger=trigger, human=not (by_model or trigger.automated),
     )  # fmt: skip
-    return replace(person, member_id=member.id, handles=(*person.handles, *_handles(member))) if member else person
+    if member is None:
+        return person
+    # In their DM a member also sees what is their own, such as a personal space's cards.
+    own = (audience.private(member.id),) if trigger.detail.get("channel_type") == "im" else ()
+    seen = (*audience.visible_to(trigger.audience), *(own if trigger.audience.startswith("private:") else ()))
+    return replace(person, member_id=member.id, audiences=seen, handles=(*person.handles, *_handles(member)))
 
 
 def member_behind(tx: Tx, trigger: Trigger) -> Member | None:

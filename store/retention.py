@@ -10,7 +10,8 @@ _ENDED = "('done', 'failed', 'stopped')"
 # A Worker is over when nothing can wake it, and nothing of its own waits to be decided or sent.
 _OVER = f"""s.state in {_ENDED} and s.updated_at < :before
     and (w.pull_state is distinct from 'open' or s.state = 'stopped')
-    and not exists (select from cards where worker_id = w.id and state in ('proposed', 'reviewing'))
+    and not exists (select from cards where worker_id = w.id and proposal ->> 'url' is null
+                      and state in ('draft', 'proposed', 'reviewing', 'conflicted'))
     and not exists (select from outbox where worker_id = w.id and state in ('held', 'pending', 'sending'))"""
 _EXPIRED = "a task whose content has expired"
 

@@ -18,6 +18,7 @@ from store import builds, keys, triggers
 from store.database import Database, Tx
 from store.keys import Key
 from store.mandate import is_local
+from store.spaces import find as find_space
 from store.triggers import Arrival, Event, Origin, Trigger
 from triggers import files, places
 from triggers.errors import BadPayload, BadSignature
@@ -130,14 +131,19 @@ def _accepted(tx: Tx, key: str) -> tuple[int, str]:
 class HookSource:
     """A key lets a service report. It never lets it command."""
 
-    def __init__(self, settings: Workspace, spaces: Spaces, github: GitHubApi | None) -> None:
+    def __init__(
+        self, database: Database, workspace: str, settings: Workspace, spaces: Spaces, github: GitHubApi | None
+    ) -> None:
+        self._database, self._workspace = database, workspace
         self._settings, self._spaces, self._github = settings, spaces, github
 
     def identify(self, trigger: Trigger) -> Origin:
         origin = Origin(trigger.audience, trigger.author, refusal="a service may not command Spola", watched=True)
         if trigger.source == "event" or trigger.kind == "ci_passed":
             return origin
-        repo = next((name for name in self._settings.repos if name.lower() == trigger.detail["repo"].lower()), None)
+        with self._database.tx(self._workspace) as tx:
+            space = find_space(tx, self._settings, trigger.detail["repo"])
+        repo = space.repo if space and not space.terms.personal else None
         if repo is None:
             return replace(origin, ignore=f"{trigger.detail['repo']} is not one of the workspace's repositories")
         facts: dict[str, Any] = {"repo": repo, "default_branch": self._spaces.remote(repo).default_branch}

@@ -9,6 +9,7 @@ from triggers.a2a import CardReader, DelegationWatcher
 from triggers.direct import DirectSource
 from triggers.github.poller import GitHubPoller
 from triggers.github.source import GitHubSource
+from triggers.github.stored_spaces import StoredSpaces
 from triggers.hooks import HookSource
 from triggers.scheduler import Scheduler, ScheduleSource
 from triggers.slack.source import SlackSource
@@ -17,7 +18,7 @@ from triggers.slack.source import SlackSource
 def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
     """By the name that their Triggers carry."""
     services, database = wiring.services[workspace], wiring.database
-    hooks = HookSource(services.settings, services.spaces, services.github)
+    hooks = HookSource(database, workspace, services.settings, services.spaces, services.github)
     sources: dict[str, Source] = {"ci": hooks, "event": hooks}
     sources |= dict.fromkeys(threads.DIRECT, DirectSource())
     sources["schedule"] = ScheduleSource(database, workspace, services.settings)
@@ -42,6 +43,7 @@ def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
     watchers["retention"] = Housekeeping(database, workspace, wiring.config.settings.retention.keep)
     if github := wiring.services[workspace].github:
         watchers |= {repo: GitHubPoller(database, workspace, settings, github, repo) for repo in github.settings.repos}
+        watchers["GitHub spaces"] = StoredSpaces(database, workspace, settings, github)
     if settings.email:
         from triggers.mail.watcher import MailWatcher
 

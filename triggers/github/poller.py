@@ -34,6 +34,7 @@ class GitHubPoller:
         self._etag: str | None = None
         self._began = datetime.now(UTC)
         self._ours: set[int | None] = set()
+        self._pushed: set[str | None] = set()
         self._items: dict[int, Json] = {}  # The issues and pull requests met in this poll.
         self._problems: list[ServiceError] = []
 
@@ -44,7 +45,7 @@ class GitHubPoller:
                 cursors.put(tx, f"github:{self._repo}", start)
             ours = workers.with_open_pulls(tx, self._repo)
         self._began, self._problems, self._items = time_of(start["began"]), [], {}
-        self._ours = {worker.pull_number for worker in ours}
+        self._ours, self._pushed = {worker.pull_number for worker in ours}, {worker.pushed_sha for worker in ours}
         changed, self._etag = self._api.changed(self._repo, "", {}, self._etag)
         self._repository = changed or self._repository
 
@@ -142,6 +143,8 @@ class GitHubPoller:
             reopened = workers.has_closed_pull(tx, self._repo, pull["number"])
         if reopened:
             yield "pull_request", {"action": "reopened", "pull_request": pull, "sender": _SOMEONE}
+        if pull["number"] in self._ours and (pull.get("head") or {}).get("sha") not in (None, *self._pushed):
+            yield "pull_request", {"action": "synchronize", "pull_request": pull, "sender": _SOMEONE}
         for reviewer in pull.get("requested_reviewers") or []:
             if self._is_newly_asked(pull["number"], str(reviewer.get("login"))):
                 # A list does not say who asked, so the request has the standing of the pull request's author.

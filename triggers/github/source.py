@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from connectors.errors import ServiceError
 from connectors.github.api import GitHubApi
-from store import outbox, triggers
+from store import outbox, spaces, triggers
 from store.database import Database, Tx
 from store.mandate import Mandate
 from store.triggers import Event, Origin, Trigger
@@ -25,6 +25,9 @@ class GitHubSource:
 
     def identify(self, trigger: Trigger) -> Origin:
         repo = next((name for name in self._api.settings.repos if name.lower() == trigger.detail["repo"].lower()), None)
+        if repo is None:
+            with self._database.tx(self._workspace) as tx:
+                repo = spaces.stored_as(tx, trigger.detail["repo"])
         origin = Origin(
             trigger.audience,
             trigger.author,
