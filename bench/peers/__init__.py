@@ -1,0 +1,1 @@
+"""Spola beside the products that a team would pick instead."""

@@ -1,0 +1,78 @@
+"""The figures, their targets, and the Markdown table."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bench.peers.rows import Sample
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    digits: int = 0
+    ratio: float | None = None  # The most, against the best peer.
+    limit: float | None = None
+
+
+FIGURES = {
+    "first": Figure("Message in to first model request, ms", 1, ratio=0.25),
+    "first_worker": Figure("– to the first request that can use tools (Spola: the Worker's), ms", 1),
+    "step_read": Figure("One tool step, file read, ms", 1, ratio=0.4),
+    "step_shell": Figure("One tool step, shell, ms", 1, ratio=0.4),
+    "step_shell_thinking": Figure("– shell, when the model takes 0.2 s and not 0, ms", 1),
+    "step_opening": Figure("– a task's first step (Spola: with its clone and sandbox), ms", 1),
+    "many": Figure("20 tasks at once: time above the model calls, s", 2, ratio=0.25),
+    "many_wall": Figure("– wall time to the model's last answer, s", 2),
+    "many_shown": Figure("– wall time until the chats show every outcome, s", 2),
+    "question": Figure("A question during a 20 s tool: above the model's latency, ms", limit=100),
+    "bytes": Figure("Bytes in the first request (Spola: the larger)", ratio=0.3),
+    "bytes_router": Figure("– the Router's"),
+    "bytes_worker": Figure("– the Worker's"),
+    "resume": Figure("SIGKILL of everything to the task running again, s", 2, ratio=0.5),
+}
+
+
+def markdown(samples: Mapping[str, Sequence[Sample]]) -> str:
+    """`samples` are by product. A cell is the median over all rounds."""
+    lines = [["", *samples, "Ratio", "Target", "Holds"], ["---"] * (len(samples) + 4)]
+    for key, figure in FIGURES.items():
+        found = {name: [sample for sample in theirs if sample.figure == key] for name, theirs in samples.items()}
+        if any(found.values()):
+            lines.append(
+                [figure.title, *(_cell(figure, theirs) for theirs in found.values()), *_verdict(figure, found)]
+            )
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _median(samples: Sequence[Sample]) -> float | None:
+    values = [sample.value for sample in samples if sample.value is not None]
+    return statistics.median(values) if values else None
+
+
+def _cell(figure: Figure, samples: Sequence[Sample]) -> str:
+    median, short = _median(samples), [sample.shortfall for sample in samples if sample.shortfall]
+    parts = [] if median is None else [f"{median:,.{figure.digits}f}"]
+    if short:
+        parts.append(short[0] if len(short) == len(samples) else f"{short[0]} in {len(short)} of {len(samples)}")
+    return "; ".join(parts)
+
+
+def _verdict(figure: Figure, found: Mapping[str, Sequence[Sample]]) -> list[str]:
+    """A peer counts with the rounds in which it did the thing. Spola must do it in all."""
+    ours = found.get("spola", ())
+    done = [[sample for sample in theirs if not sample.shortfall] for name, theirs in found.items() if name != "spola"]
+    best = min((median for median in map(_median, done) if median), default=None)
+    value = _median(ours)
+    ratio = value / best if value is not None and best else None
+    if figure.limit:
+        target, measured, most = f"{figure.limit:g} ms", value, figure.limit
+    elif figure.ratio:
+        target, measured, most = f"{figure.ratio:g}x", ratio, figure.ratio
+    else:
+        return ["" if ratio is None else f"{ratio:.2f}x", "", ""]
+    if any(sample.shortfall for sample in ours):
+        holds = "no"
+    else:
+        holds = "not compared" if measured is None else "yes" if measured <= most else "no"
+    return ["" if ratio is None else f"{ratio:.3g}x", target, holds]
