@@ -21,9 +21,9 @@ from store.facts import Fact
 
 log = structlog.get_logger()
 
-_NEIGHBOURS = 30
+_SPARE = 4  # More neighbours than are wanted, since the index gives them only roughly in order.
 _BATCH = 32
-_CATCH_UP_SECONDS = 3
+_CATCH_UP_SECONDS, _LOADING_SECONDS = 3, 8
 _LONGEST = 8000  # Characters of a question that are read.
 
 
@@ -102,19 +102,19 @@ class Search:
         """Facts in force that bear on it, the best first. With no `audiences`, of every audience."""
         wording = Wording(tx, query.text[:_LONGEST], audiences)
         keys, cosines, shortfall = set(wording.candidates(limit)), dict[int, float](), query.shortfall
+        # To an English model all texts of another language look alike, so there it only ranks what the words found.
+        understood = wording.english or not self._english_only
         if query.vector and wording.facts:
             space = fact_vectors.space_of(tx, query.model, len(query.vector))
             if is_open := fact_vectors.is_open(tx, space):
-                cosines = fact_vectors.nearest(
-                    tx, space, query.vector, audiences, wording.facts, max(limit, _NEIGHBOURS)
-                )
+                if understood:
+                    cosines = fact_vectors.nearest(tx, space, query.vector, audiences, wording.facts, limit + _SPARE)
                 cosines |= fact_vectors.cosines(tx, space, query.vector, keys - cosines.keys())
             if not is_open or fact_index.lacks_vectors(tx, audiences):
                 shortfall = "Facts that are not embedded yet were searched by words alone."
                 fact_index.want_vectors(tx)  # The chore gives up on a model that stays away, and now it is back.
-        understood = wording.english or not self._english_only
         entries = fact_index.entries(tx, keys | cosines.keys())
-        ids = ranked(wording, entries, cosines, self._keys.embeddings_floor, understood)
+        ids = ranked(wording, entries, cosines, self._keys.embeddings_floor)
         return Found(facts.in_force(tx, ids[:limit], audiences), shortfall)
 
     def catch_up(self, workspace: str) -> bool:
@@ -129,7 +129,7 @@ class Search:
             self._require_pgvector()
             texts = [self._keys.embeddings_fact_prefix + text for text in batch.values()]
             try:
-                vectors = self._source().embed(texts, _CATCH_UP_SECONDS, workspace)
+                vectors = self._source().embed(texts, _LOADING_SECONDS, workspace)
             except Loading:
                 break
             with self._database.tx(workspace) as tx:

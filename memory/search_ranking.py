@@ -12,21 +12,15 @@ _MOST_FROM_WORDS = 4
 _MOST_OF_THE_QUESTION = 0.6
 
 
-def ranked(
-    wording: Wording, entries: Iterable[Entry], cosines: Mapping[int, float], floor: float, understood: bool
-) -> list[str]:
-    """Fact ids. A model that has not `understood` the question's language finds all texts in that language alike."""
+def ranked(wording: Wording, entries: Iterable[Entry], cosines: Mapping[int, float], floor: float) -> list[str]:
+    """Fact ids, the best first."""
     scores = {}
-    unknown = max([floor, *sorted(cosines.values())[-1:]])  # Not being embedded yet must not sink a fact.
+    unknown = max([floor, *cosines.values()])  # Not being embedded yet must not sink a fact.
     for entry in entries:
         match, cosine = wording.match(entry), cosines.get(entry.key)
         score = (unknown if cosine is None else cosine) + _WORDS * min(match.score, _MOST_FROM_WORDS)
         score += _IDENTIFIER * match.named
-        if cosine is None:
-            bears = match.telling
-        else:
-            near = score >= floor and (understood or match.score > 0)
-            bears = near or match.named or match.share >= _MOST_OF_THE_QUESTION
-        if bears:
+        near = score >= floor or match.named or match.share >= _MOST_OF_THE_QUESTION
+        if match.telling if cosine is None else near:
             scores[entry.fact_id] = (score, match.score)
     return sorted(scores, key=scores.__getitem__, reverse=True)

@@ -84,7 +84,7 @@ def of_question(tx: Tx, text: str) -> Question:
             kept.append(word)
         seen |= word.terms
     letters = re.findall(r"[^\W\d_]", text)
-    return Question(kept, "english" in likely and sum(map(str.isascii, letters)) >= 0.9 * len(letters))
+    return Question(kept, ("english" in likely or not sure) and sum(map(str.isascii, letters)) >= 0.9 * len(letters))
 
 
 def _unaccented(word: str) -> str:

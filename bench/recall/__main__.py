@@ -1,9 +1,13 @@
 """Recall at 5 of memory search, hybrid beside full text alone. Run: python -m bench.recall [tune|held-out]"""
 
 import argparse
+from collections.abc import Callable
 
 from bench.recall.stage import WORKSPACE, questions, staged
+from config.embeddings import DEFAULT_MODEL
 from memory.search import Query
+from memory.search_words import Wording
+from store import fact_index, facts
 
 # Model-written. No fact of the set bears on any of them.
 UNRELATED = (
@@ -18,28 +22,43 @@ UNRELATED = (
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("split", nargs="?", choices=("tune", "held-out"), default="held-out")
-    asked = questions(parser.parse_args().split)
+    parser.add_argument(
+        "--model", default=DEFAULT_MODEL, help="an ONNX model's name on the hub, or its folder's full path"
+    )
+    options = parser.parse_args()
+    asked = questions(options.split)
     groups = {
         "all": asked,
         "in English": [question for question in asked if question.language == "en"],
         "in other languages": [question for question in asked if question.language != "en"],
     }
-    with staged() as (database, search):
+    with staged(options.model) as (database, search):
 
-        def sources(text: str, hybrid: bool) -> list[str]:
-            query = search.prepare(text, 20) if hybrid else Query(text)
+        def sources(query: Query) -> list[str]:
             with database.tx(WORKSPACE) as tx:
                 found = search.find(tx, query, ["team", "public"], 5)
             if found.shortfall:
                 raise SystemExit(found.shortfall)
             return [fact.source for fact in found.facts]
 
-        for name, hybrid in (("hybrid", True), ("full text alone", False)):
-            hits = {question: question.fact in sources(question.text, hybrid) for question in asked}
+        def best_by_words(text: str) -> list[str]:
+            """However weak the match, as a search box would answer."""
+            with database.tx(WORKSPACE) as tx:
+                wording = Wording(tx, text, None)
+                entries = sorted(fact_index.entries(tx, wording.candidates(5)), key=lambda e: -wording.match(e).score)
+                return [fact.source for fact in facts.in_force(tx, [entry.fact_id for entry in entries[:5]], None)]
+
+        ways: dict[str, Callable[[str], list[str]]] = {
+            "hybrid": lambda text: sources(search.prepare(text, 20)),
+            "full text alone": lambda text: sources(Query(text)),
+            "full text alone, with no floor": best_by_words,
+        }
+        for name, way in ways.items():
+            hits = {question: question.fact in way(question.text) for question in asked}
             for group, members in groups.items():
                 found = sum(hits[question] for question in members)
                 print(f"{name}, {group}: recall at 5 is {found / len(members):.3f} ({found} of {len(members)})")
-            silent = sum(not sources(text, hybrid) for text in UNRELATED)
+            silent = sum(not way(text) for text in UNRELATED)
             print(f"{name}: nothing found for {silent} of {len(UNRELATED)} unrelated questions")
 
 

@@ -1,11 +1,13 @@
-"""A real PostgreSQL and the default local model, with the set's facts stored as any fact is."""
+"""A real PostgreSQL and a local model, with the set's facts stored as any fact is."""
 
+import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from config.embeddings import DEFAULT_MODEL
 from config.load import load
 from memory.search import Search
 from spola.daemon.stores import open_stores
@@ -35,8 +37,9 @@ def questions(split: str) -> list[Question]:
 
 
 @contextmanager
-def staged() -> Iterator[tuple[Database, Search]]:
+def staged(model: str = DEFAULT_MODEL) -> Iterator[tuple[Database, Search]]:
     with tempfile.TemporaryDirectory() as home:
+        Path(home, "spola.toml").write_text(f"memory.embeddings_model = {json.dumps(model)}")
         config = load(home=Path(home), environ={})
         with open_stores(config) as stores, closing(Search(config, stores.database)) as search:
             with stores.database.tx(WORKSPACE) as tx:

@@ -2,7 +2,7 @@ import pytest
 
 from config.load import load
 from memory.search import Query, Search
-from store import fact_index, facts
+from store import fact_index, facts, lexemes
 from store.facts import Statement
 
 KNOWN = {
@@ -75,4 +75,12 @@ def test_among_many_facts_counts_are_estimated_and_one_chance_word_is_not_enough
         assert 180 < fact_index.counts(tx, ["en:servic"], None)["en:servic"] < 500
         assert find(tx, "who runs the weather service?")[0] == wanted.text
         assert len(find(tx, "service")) == 5
+        named = remember(tx, "Hollis keeps its old pricing.")
+        assert find(tx, "could we move Hollis onto the current rates soon?") == [named.text]
         assert find(tx, "did stormy weather sink the Spanish armada near Ireland?") == []
+
+
+def test_one_word_that_is_a_stop_word_elsewhere_does_not_make_a_question_foreign(database):
+    with database.tx("acme") as tx:
+        texts = ("office door code", "Dan's laptop", "Wie hoch ist der Berg?", "когда релиз")
+        assert [lexemes.of_question(tx, text).english for text in texts] == [True, True, False, False]
