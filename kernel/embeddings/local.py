@@ -17,7 +17,7 @@ from config import paths
 from kernel.embeddings.base import Loading, Unavailable, Vectors, checked
 
 _HELPER = Path(__file__).with_name("onnx_helper.py")
-_IDLE_SECONDS = 300
+_IDLE_SECONDS = 60
 _REST_SECONDS = {"hub": 600, "folder": 10}  # After a failure to load.
 _ANSWER_SECONDS = 20
 _LONGEST_ADDRESS = 100

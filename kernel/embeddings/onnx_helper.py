@@ -4,6 +4,7 @@ It answers one line of JSON on each connection, and ends when none is open or wh
 """
 
 import contextlib
+import ctypes
 import hashlib
 import json
 import os
@@ -136,6 +137,8 @@ def main(listener: str, source: str, name: str, cache: str, failure: str, idle_s
         model = Model(Path(name) if source == "folder" else fetched(name, Path(cache)))
     except Exception as error:  # noqa: BLE001 - the edge of the process
         give_up(_brief(error))
+    with contextlib.suppress(AttributeError):  # glibc would keep what loading has freed.
+        ctypes.CDLL(None).malloc_trim(0)
     helper.hold(model, float(idle_seconds))
     os._exit(0)
 
