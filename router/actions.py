@@ -128,6 +128,8 @@ class Actions:
             worker.audience in audience.visible_to(trigger.audience) or _follows(tx, worker, trigger)
         ):
             raise ToolError(f"there is no Worker {worker_id} on the board")
+        if trigger.from_another_team and worker.audience != trigger.audience:
+            raise ToolError("another team's agent may touch only its own tasks")
         return workers.lock(tx, worker.id)
 
     def _did(self, trigger: Trigger, what: str) -> str:

@@ -41,6 +41,8 @@ def apply(
     home: Place | None = None, now: datetime | None = None,
 ) -> str:  # fmt: skip
     """`home` is where a schedule that was asked for at the terminal speaks."""
+    if trigger.from_another_team:
+        raise ToolError("another team's agent may not use schedules")
     if call.action == "list":
         outbox.say(tx, trigger, _listing(_visible(tx, trigger)) or "There are no schedules here.")
         return "listed the schedules"

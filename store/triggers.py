@@ -88,6 +88,11 @@ class Trigger(Event):
     received_at: datetime
 
     @property
+    def from_another_team(self) -> bool:
+        """It came over A2A, under a key that belongs to no member."""
+        return self.source == "a2a" and self.audience.startswith("outside:")
+
+    @property
     def files(self) -> tuple[Attachment, ...]:
         return self.attachments["files"] if self.attachments else ()
 

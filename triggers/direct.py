@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from store import audience, outbox
+from store import outbox
 from store.database import Tx
 from store.ids import new_id
 from store.people import Person
@@ -34,7 +34,7 @@ class DirectSource:
             return Origin(trigger.audience, trigger.author_name, refusal=why, ignore=why)
         detail = trigger.detail
         # Commands reach every task that their author can see, so another team's agent has none.
-        words = "" if trigger.audience.startswith(audience.outside("")) else trigger.text
+        words = "" if trigger.from_another_team else trigger.text
         repos = (detail["repo"],) if "repo" in detail and trigger.source == "cli" else ()
         return Origin(
             trigger.audience, trigger.author_name, detail["addressed"], admin=detail.get("admin", False), extra_repos=repos,

@@ -21,6 +21,8 @@ _ROWS = {
     "publish": "a push",
     "review": "a review",
     "rerun": "a rerun",
+    "delegate": "a delegation",
+    "undelegate": "the cancel of a delegation",
 }
 _WAITS = {
     "new": "It waits for the code policy.",

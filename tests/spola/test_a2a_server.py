@@ -1,6 +1,7 @@
 """The A2A server on a real store, with no daemon: the test takes the Router's and the Workers' steps itself."""
 
 import base64
+import json
 import secrets
 
 import pytest
@@ -9,6 +10,8 @@ from starlette.testclient import TestClient
 from config.load import load
 from connectors.courier import Courier
 from connectors.services import Services
+from kernel.tools import ToolError
+from router.actions import Actions
 from router.policy import Policy
 from spola.control import a2a_standing
 from spola.web.a2a.app import LARGEST_BODY, create_app
@@ -134,6 +137,16 @@ def test_another_teams_agent_is_an_outsider_with_no_commands(server):
     ours = server.request(server.send("status", server.new_key(member="member")))
     assert (ours.audience.partition(":")[0], ours.reason) == ("private", "the command status, handled by code")
     assert "takes the role member" in server.send(key=server.new_key(member="viewer"))["message"]
+
+
+def test_another_teams_agent_cannot_have_the_router_reach_further(server, make_trigger):
+    theirs = server.request(server.send())
+    tools = {tool.name: tool for tool in Actions({theirs.id: theirs}, server.services["acme"].settings).tools}
+    with server.tx() as tx:
+        public = workers.create(tx, make_trigger(tx, audience="public"), "Ours", "ours", None, Mandate())
+        for name, given in [("stop_worker", {"worker": public.id}), ("schedule", {"action": "list"})]:
+            with pytest.raises(ToolError, match="another team's agent"):
+                tools[name].call(json.dumps({"trigger": theirs.id} | given))(tx)
 
 
 def test_bad_input_gets_an_error_that_names_its_cause_and_stores_nothing(server, caplog):

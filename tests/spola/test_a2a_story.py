@@ -117,6 +117,7 @@ def test_one_spola_delegates_to_another_and_so_does_the_official_client(world, o
     # A task that comes back to where it began is refused.
     world.posted(world.mention("loop"), "this is a cycle of delegations")
     assert world.sql("select id from a2a_tasks") == []
+    assert "A delegation: sent" in world.run("why", world.sql("select trigger_id from workers")[0])
 
     asyncio.run(as_the_official_client(other, address, key))
     never.open()
