@@ -17,13 +17,15 @@ class Hermes(Product):
         super().__init__(folder, installed, stub)
         self._notes, self._server = self.notes(), socket.create_server(("127.0.0.1", 0))
         self._joined: socket.socket | None = None
+        model = {"provider": "custom", "default": "stub", "base_url": f"{stub.url}/v1", "api_key": "stub-model-key"}
         settings = {
-            "model": {"provider": "custom", "default": "stub", "base_url": f"{stub.url}/v1", "api_key": "stub-model-key"},
+            # Its own default, named so that it loses no time trying to look the model up.
+            "model": model | {"context_length": 256_000},
             "platforms": {"irc": {"enabled": True}},
             "terminal": {"cwd": str(self._notes)},
             "agent": {"disabled_toolsets": ["web", "browser"]},
             "model_catalog": {"enabled": False},
-        }  # fmt: skip
+        }
         (folder / "hermes").mkdir()
         (folder / "hermes" / "config.yaml").write_text(json.dumps(settings))
         threading.Thread(target=self._serve, daemon=True).start()

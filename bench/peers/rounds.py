@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -19,7 +19,7 @@ from bench.peers import install, rows
 from bench.peers.hermes import Hermes
 from bench.peers.nanobot import Nanobot
 from bench.peers.product import Product
-from bench.peers.rows import ROWS, Sample
+from bench.peers.rows import WARM_ROWS, Sample
 from bench.peers.spola import Spola
 from bench.peers.stub import Stub
 
@@ -47,24 +47,35 @@ def measure(plan: Plan, scratch: Path) -> Iterator[Record]:
     for number in range(plan.rounds):
         shift = number % len(plan.products)
         for name in (*plan.products[shift:], *plan.products[:shift]):
-            began, folder = time.monotonic(), scratch / f"{name}-{number}"
-            folder.mkdir()
-            installed = Path(sys.prefix) if name == "spola" else install.environment(plan.cache, name)
-            with closing(Stub()) as stub, closing(PRODUCTS[name](folder, installed, stub)) as product:
-                yield from (Record(name, number + 1, os.getloadavg()[0], sample) for sample in _stint(product, plan))
+            began = time.monotonic()
+            for sample in _stint(plan, name, scratch / f"{name}-{number}"):
+                yield Record(name, number + 1, os.getloadavg()[0], sample)
             print(f"round {number + 1}: {name} took {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
 
 
-def _stint(product: Product, plan: Plan) -> Iterator[Sample]:
-    """The task that gives the bytes is also the first of the warm-up, so it runs whichever rows are chosen."""
-    product.launch()
-    product.expect(product.connect, "its start", every=0.1)
-    sizes = list(rows.request_bytes(product))
-    yield from sizes if "bytes" in plan.rows else ()
-    if timed := [row for name, row in ROWS.items() if name in plan.rows and name != "bytes"]:
-        rows.warm_up(product, plan.warm_up - 1)
-        for row in timed:
-            yield from row(product)
+def _stint(plan: Plan, name: str, folder: Path) -> Iterator[Sample]:
+    warm = [row for key, row in WARM_ROWS.items() if key in plan.rows]
+    if warm or "bytes" in plan.rows:
+        with _started(plan, name, folder) as product:
+            sizes = list(rows.request_bytes(product))  # Its task is also the first of the warm-up.
+            yield from sizes if "bytes" in plan.rows else ()
+            rows.warm_up(product, plan.warm_up - 1 if warm else 0)
+            for row in warm:
+                yield from row(product)
+    if "resume" in plan.rows:
+        # With no other chat: hermes takes up every recent one again, and the task would wait behind them.
+        with _started(plan, name, folder.with_suffix(".killed")) as product:
+            yield from rows.resumption(product)
+
+
+@contextmanager
+def _started(plan: Plan, name: str, folder: Path) -> Iterator[Product]:
+    folder.mkdir()
+    installed = Path(sys.prefix) if name == "spola" else install.environment(plan.cache, name)
+    with closing(Stub()) as stub, closing(PRODUCTS[name](folder, installed, stub)) as product:
+        product.launch()
+        product.expect(product.connect, "its start", every=0.1)
+        yield product
 
 
 def save(file: Path, plan: Plan, records: Sequence[Record]) -> None:

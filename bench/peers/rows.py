@@ -121,17 +121,17 @@ def resumption(product: Product) -> Iterator[Sample]:
     killed, seen = time.monotonic(), len(task.exchanges)
     product.launch()
     product.expect(lambda: task.exchanges[seen:] or product.connect(), "its restart", every=0.25)
-    if again := product.stub.wait(lambda: task.exchanges[seen:], _RESUME_SECONDS):
+    patience = max(_RESUME_SECONDS, (time.monotonic() - killed) * 5)  # A loaded machine gives it longer.
+    if again := product.stub.wait(lambda: task.exchanges[seen:], patience):
         yield Sample("resume", again[0].asked - killed)
     else:
-        yield Sample("resume", None, f"not resumed {_RESUME_SECONDS} s after it was ready")
+        yield Sample("resume", None, f"does not resume (waited {patience:.0f} s)")
 
 
-ROWS: dict[str, Callable[[Product], Iterator[Sample]]] = {
-    "bytes": request_bytes,
+WARM_ROWS: dict[str, Callable[[Product], Iterator[Sample]]] = {
     "first": first_request,
     "step": tool_step,
     "many": many_tasks,
     "question": question,
-    "resume": resumption,
 }
+ROWS = (*WARM_ROWS, "bytes", "resume")
