@@ -18,6 +18,12 @@ class Parameters(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Unchecked(Parameters):
+    """The arguments of a tool that another program runs, and checks itself."""
+
+    model_config = ConfigDict(extra="allow")
+
+
 P = TypeVar("P", bound=Parameters)
 
 
@@ -45,17 +51,23 @@ class Tool(Generic[P]):
     atomic: bool = False
     # It runs after the other calls of the same reply, because it speaks of what they did.
     last: bool = False
+    # Another program's own description and schema. To that program a null may mean something, so nulls are kept.
+    foreign: ToolSpec | None = None
 
     @property
     def spec(self) -> ToolSpec:
-        return spec_of(self.name, self.parameters)
+        return self.foreign or spec_of(self.name, self.parameters)
 
     def call(self, arguments: str) -> Outcome | Effect:
+        given = {name: value for name, value in _given(arguments).items() if value is not None or self.foreign}
         try:
-            return self.run(self.parameters.model_validate(_given(arguments)))
+            return self.run(self.parameters.model_validate(given))
         except ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
-            raise ToolError(f"invalid arguments for {self.name}: {problems}") from None
+            raise ToolError(f"invalid arguments for {self.name}: {problems_in(error)}") from None
+
+
+def problems_in(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
 
 
 def in_store(act: Callable[[Tx, P], str]) -> Callable[[P], Effect]:
@@ -70,7 +82,7 @@ def _given(arguments: str) -> Json:
         raise ToolError(f"the arguments are not valid JSON: {error}") from None
     if not isinstance(given, dict):
         raise ToolError("the arguments must be a JSON object")
-    return {name: value for name, value in given.items() if value is not None}
+    return given
 
 
 @cache

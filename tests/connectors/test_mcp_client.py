@@ -1,0 +1,108 @@
+import contextlib
+import json
+import re
+import sys
+import threading
+
+import psutil
+import pytest
+from pydantic import ValidationError
+
+from config.mcp_servers import McpServer
+from config.redact import Redactor
+from config.settings import Settings
+from connectors.errors import ServiceError
+from connectors.mcp_client import McpClient
+from connectors.mcp_specs import names_for, portable
+from tests.doubles import mcp_tracker
+from tests.doubles.server import Double, Response
+from tests.world import is_alive, until
+
+TRACKER = {"command": sys.executable, "args": ["-IS", mcp_tracker.__file__]}
+
+
+def connected(**settings):
+    return contextlib.closing(McpClient(McpServer(**settings), threading.Event()))
+
+
+def processes_of(client):
+    return [psutil.Process(pid) for pid in json.loads(client.call("whoami", {}).text)["pids"]]
+
+
+def test_a_stdio_server_gets_a_cleared_environment_is_started_again_after_a_crash_and_leaves_no_process(monkeypatch):
+    monkeypatch.setenv("SLACK_TOKEN", "not for the server")
+    with connected(**TRACKER, env={"PROJECT": "shop"}) as client:
+        assert [tool.name for tool in client.tools()] == [tool["name"] for page in mcp_tracker.PAGES for tool in page]
+        env = json.loads(client.call("whoami", {}).text)["env"]
+        assert (env["PROJECT"], "SLACK_TOKEN" in env) == ("shop", False)
+        first = processes_of(client)
+        with pytest.raises(ServiceError, match="no such thing"):
+            client.call("unknown", {})
+        assert is_alive(first[0])
+        with pytest.raises(ServiceError, match="the tracker has crashed"):
+            client.call("crash", {})
+        second = processes_of(client)
+    until(lambda: not any(map(is_alive, first + second)))
+
+
+def test_a_server_that_is_missing_silent_or_refusing_names_the_cause():
+    with connected(command="/no/such/server") as client, pytest.raises(ServiceError, match="/no/such/server"):
+        client.tools()
+    with connected(**TRACKER, timeout=0.2) as client, pytest.raises(ServiceError, match=r"no answer within 0\.2 s"):
+        client.call("hang", {})
+    with contextlib.closing(Double()) as server:
+        server.before = lambda request: Response({"error": "who are you"}, 401)
+        with connected(url=server.url, headers={"X-Key": "k"}) as client, pytest.raises(ServiceError, match="HTTP 401"):
+            client.tools()
+        assert server.log[0].headers["x-key"] == "k"
+
+
+def test_names_are_valid_short_and_distinct():
+    given = ["get", "issues.get", "a.b", "a/b", "a_b", "x" * 100, "x" * 101, "検索"]
+    found = names_for("s" * 40, given)
+    assert all(re.fullmatch(r"s{40}__[\w-]{1,22}", name, re.ASCII) for name in found.values())
+    assert len(set(found.values())) == len(given)
+    assert [found[name][42:] for name in ("get", "issues.get", "a_b")] == ["get", "issues_get", "a_b"]
+
+
+def test_a_schema_keeps_its_meaning_in_the_keywords_that_every_api_takes():
+    given = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"x-id": {"$ref": "#/$defs/id", "x-order": 1}, "tags": {"type": "array"}},
+        "oneOf": [{"properties": {"url": {"type": "string"}}, "required": ["url"]}],
+        "$defs": {"id": {"type": "integer", "minimum": 1}},
+    }
+    assert portable(given) == {
+        "type": "object",
+        "properties": {
+            "url": {"type": "string"},
+            "x-id": {"$ref": "#/$defs/id"},
+            "tags": {"type": "array", "items": {}},
+        },
+        "$defs": given["$defs"],
+    }
+    assert portable({"properties": ["id"]}) is None
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({}, "either command"),
+        ({"command": "x", "url": "https://x.test"}, "either command"),
+        ({"command": "x", "headers": {"A": "b"}}, "go with url"),
+        ({"url": "http://tracker.test/mcp"}, "unencrypted"),
+        ({"url": "https://x.test", "headers": {"A": "b\nc"}}, "one line"),
+    ],
+)
+def test_wrong_settings_are_named(given, words):
+    with pytest.raises(ValidationError, match=words):
+        McpServer(**given)
+
+
+def test_a_servers_secrets_are_redacted_and_its_other_values_are_not():
+    servers = {
+        "a": {"command": "x", "env": {"API_KEY": "secret-one", "REPO": "acme/shop", "DB": "pg://u:secret-two@h/d"}},
+        "b": {"url": "https://x.test/?api-key=secret-three", "headers": {"Authorization": "Bearer secret-four"}},
+    }
+    redact = Redactor.of(Settings(workspaces={"acme": {"mcp": servers}}), {})
+    assert redact("secret-one secret-two secret-three secret-four acme/shop") == "[redacted] " * 4 + "acme/shop"
