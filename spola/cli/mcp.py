@@ -1,5 +1,21 @@
 """`spola mcp`"""
 
+from spola.cli.options import AsMember, ConfigFile, WorkspaceName, opened, operator
 
-def mcp() -> None:
+
+def mcp(member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None) -> None:
     """Serve the memory over MCP on standard input and output."""
+    with opened(config, workspace) as (loaded, database, name):
+        from config import logs
+        from memory.search import Search
+        from spola.control import mcp_access
+        from spola.web.front import Front
+        from spola.web.mcp import stdio
+        from store import members
+
+        logs.configure(loaded.redactor)
+        credential = mcp_access.of_operator(name, operator())
+        if member:
+            with database.tx(name) as tx:
+                credential = mcp_access.of_member(name, members.get(tx, member).id)
+        stdio.serve(Front(loaded, database, {}, Search(loaded, database), lambda _role: None), credential)

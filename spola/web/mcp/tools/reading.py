@@ -1,0 +1,112 @@
+"""Invoke, search and recall."""
+
+from dataclasses import asdict, replace
+
+from pydantic import Field
+
+from config.agent_folders import DEFAULT
+from config.errors import UsageError
+from memory import evolve, invoke, recall
+from spola.control import mcp_access, memory
+from spola.control.mcp_access import SHARED, Credential
+from spola.web.front import Front
+from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession
+from store import agents, audience, initiatives, mcp_sessions, members
+
+_PATIENCE = 5
+_PAGE = 12_000
+_ACROSS = 100  # More than any limit, since private rows may have to be dropped.
+
+
+class OpenSession(Call):
+    """Call this first, once for each task. Returns the `session` id that every write needs, the agent's approved
+    `prompt`, and as `context` what the team knows that bears on the task."""
+
+    name = "open_session"
+
+    agent: Id = Field(DEFAULT, description="Whose prompt to work with")
+    initiative: Id | None = Field(None, description="The name or id of the ongoing effort that the task belongs to")
+    task: str = Field(pattern=r"\S", max_length=100_000, description="What you are about to do, in a few sentences")
+    private: bool = Field(
+        False,
+        description="Also read your user's private memory, and write for them alone. Otherwise the team sees all that you write",
+    )
+
+    def run(self, front: Front, credential: Credential) -> Json:
+        query = front.search.prepare(self.task[:2000], _PATIENCE)
+        with front.database.tx(credential.workspace) as tx:
+            person = credential.person(tx)
+            if self.private and person.home == audience.TEAM:
+                raise UsageError("a private session needs a person; start the server with `spola mcp --as MEMBER`")
+            person = person if self.private else mcp_access.shared(person)
+            agent = agents.get(tx, self.agent).name
+            initiative_id = initiatives.get(tx, self.initiative, person.audiences).id if self.initiative else None
+            session = mcp_sessions.create(tx, credential.id, person.member_id, agent, initiative_id, person.home)
+            tokens = front.config.settings.memory.tokens
+            return {
+                "session": session.id,
+                "workspace": tx.workspace,
+                "role": person.role,
+                "private": session.private,
+                "agent": agent,
+                "initiative": initiative_id,
+                "prompt": evolve.current(tx, agent),
+                "context": invoke.context(tx, front.search, [query], person.audiences, tokens, initiative_id),
+            }
+
+
+class Search(Call):
+    """Search the facts that the team's memory holds now, by words and by meaning. The best come first, each with its
+    id, source, date and workspace."""
+
+    name = "search"
+
+    query: str = Field(description="A question, or some words")
+    limit: int = Field(10, ge=1, le=50)
+    all_workspaces: bool = Field(
+        False,
+        description="Search every workspace that your user owns. Do not write what you find in one into another",
+    )
+    session: ReadingSession = None
+
+    def run(self, front: Front, credential: Credential) -> Json:
+        database, workspaces = front.database, list(front.config.settings.workspaces)
+        with mcp_access.reading(database, credential, self.session) as (tx, person):
+            member = members.get(tx, person.member_id) if person.member_id else None
+        if self.all_workspaces and member:
+            found = memory.search_across(
+                database, front.search, workspaces, credential.workspace, member, self.query, _ACROSS
+            )
+            if person.audiences == SHARED:
+                found = replace(found, rows=[row for row in found.rows if person.sees(row.audience)])
+        elif self.all_workspaces and not person.has("owner"):
+            raise UsageError("only a member can search across workspaces, and this key belongs to none")
+        else:
+            readers = dict.fromkeys(workspaces if self.all_workspaces else [credential.workspace], person)
+            found = memory.search(database, front.search, readers, self.query, self.limit)
+        left_out = [{"workspace": name, "role": role} for name, role in found.left_out.items()]
+        return (
+            {"facts": [asdict(row) for row in found.rows[: self.limit]]}
+            | ({"left_out": left_out} if self.all_workspaces else {})
+            | ({"note": found.shortfall} if found.shortfall else {})
+        )
+
+
+class Recall(Call):
+    """Fetch what an id stands for, with its neighbours' ids: a fact (fct_), initiative (ini_), task (wrk_), thread
+    (thr_), message (trg_) or long text (spl_). Or give a query, to look through past tasks and messages as well as facts."""
+
+    name = "recall"
+
+    id: Id | None = None
+    query: str | None = Field(None, max_length=2000)
+    page: int = Field(1, ge=1)
+    session: ReadingSession = None
+
+    def run(self, front: Front, credential: Credential) -> Json:
+        query = None if self.id else front.search.prepare(self.query or "", _PATIENCE)
+        with mcp_access.reading(front.database, credential, self.session) as (tx, person):
+            scope = recall.Scope(credential.id, person.audiences or SHARED)
+            if query:
+                return {"text": recall.look_for(tx, front.search, scope, query)}
+            return {"text": recall.recall(tx, scope, recall.Recall(id=self.id, page=self.page), _PAGE)}

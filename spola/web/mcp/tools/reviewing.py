@@ -1,0 +1,71 @@
+"""The review queue."""
+
+from pydantic import Field
+
+from kernel.spill import clip
+from spola.control import decisions, mcp_access
+from spola.control.mcp_access import Credential
+from spola.web.front import Front
+from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
+from store import cards
+from store.cards import Card
+from store.people import Forbidden
+
+# The caller is a model, whoever's key it holds.
+_DECIDABLE = ("fact", "finding")
+_LONGEST_CONTENT = 40_000
+
+
+def _line(card: Card) -> Json:
+    line: Json = {"id": card.id, "kind": card.kind, "state": card.state, "title": card.title}
+    return line | ({"note": card.note} if card.note else {})
+
+
+class ListCards(Call):
+    """List the proposed changes that wait for a decision, oldest first."""
+
+    name = "list_cards"
+
+    session: ReadingSession = None
+
+    def run(self, front: Front, credential: Credential) -> Json:
+        with mcp_access.reading(front.database, credential, self.session) as (tx, person):
+            return {"cards": [_line(card) for card in cards.waiting(tx, person.audiences)]}
+
+
+class ShowCard(Call):
+    """Show what a card proposes, and the actions that decide it."""
+
+    name = "show_card"
+
+    id: Id
+    session: ReadingSession = None
+
+    def run(self, front: Front, credential: Credential) -> Json:
+        with mcp_access.reading(front.database, credential, self.session) as (tx, person):
+            card = decisions.find(tx, person, self.id)
+        content = clip(card.content, _LONGEST_CONTENT)
+        return _line(card) | {"content": content, "actions": card.actions, "previews": card.choices}
+
+
+class DecideCard(Call):
+    """Decide a card of the kind `fact` or `finding`, as your user wishes. Every other kind takes a person, in Slack,
+    the console or the terminal."""
+
+    name = "decide_card"
+    effect = "destroys"
+
+    session: Session
+    id: Id
+    action: Id = Field(description="`approve`, `reject`, or another of the actions that show_card gives")
+
+    def run(self, front: Front, credential: Credential) -> Json:
+        with mcp_access.writing(front.database, credential, self.session) as write:
+            card = decisions.find(write.tx, write.person, self.id)
+            if card.kind not in _DECIDABLE:
+                raise Forbidden(
+                    f"only a person can decide a card of the kind {card.kind}: in Slack, the console or with `spola cards`"
+                )
+            decided = decisions.decide(write.tx, front.config, write.person, card.id, self.action)
+            write.did(self.name, card.id)
+        return _line(decided)

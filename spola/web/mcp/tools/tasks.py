@@ -1,0 +1,79 @@
+"""Handing a task to Spola, and following it."""
+
+from dataclasses import replace
+
+from pydantic import Field
+
+from config.errors import SpolaError
+from spola.control import asking, mcp_access
+from spola.control.mcp_access import Credential
+from spola.web.front import Front
+from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
+from store import parts, threads, workspaces
+from store.database import Tx
+
+_SOURCE = "mcp"
+
+
+def _hindrance(tx: Tx) -> Json:
+    if workspaces.is_paused(tx):
+        return {"note": "Spola is paused. The request is kept, and goes on after `spola resume`."}
+    if not any(part.role == "router" for part in parts.alive(tx)):
+        return {"note": "Spola's daemon is not running. The request is kept, and goes on after `spola up`."}
+    return {}
+
+
+class StartTask(Call):
+    """Ask Spola to do something, as a teammate would in chat. It answers, or works on it in a sandbox of its own and
+    may open a pull request. Returns at once, with the `task` id for follow_task."""
+
+    name = "start_task"
+    effect = "adds"
+
+    session: Session
+    text: str = Field(description="The request. Spola sees nothing of your conversation, so say all that it needs")
+    repo: str | None = Field(None, description="One of the workspace's repositories")
+    task: Id | None = Field(None, description="An earlier task's id, to answer its question or add to it")
+
+    def run(self, front: Front, credential: Credential) -> Json:
+        with mcp_access.writing(front.database, credential, self.session) as write:
+            repo = asking.repo_for(write.tx, front.config, write.person, self.repo) if self.repo else None
+            # The text may be a command, such as `pause`, and a model gives none as an admin.
+            request = asking.ask(write.tx, _SOURCE, replace(write.person, role="member"), self.text, repo, self.task)
+            write.did(self.name, request.id)
+            return {"task": request.thread_id} | _hindrance(write.tx)
+
+
+class FollowTask(Call):
+    """What has come of a task so far: Spola's answers, and its Workers. When `settled` is true, nothing more happens
+    until someone acts. Until then, call it again."""
+
+    name = "follow_task"
+
+    task: Id = Field(description="The id from start_task")
+    wait: float = Field(20, ge=0, le=50, description="Seconds to wait for it to settle")
+    session: ReadingSession = None
+
+    def run(self, front: Front, credential: Credential) -> Json:
+        with mcp_access.reading(front.database, credential, self.session) as (tx, person):
+            thread = threads.find(tx, self.task.strip())
+            if not (thread and thread.source == _SOURCE and person.sees(thread.audience)):
+                raise SpolaError(
+                    f"there is no task {self.task[:40]} in workspace {tx.workspace}; a private one needs a private session"
+                )
+            found = asking.standing(tx, thread.id)
+            fields = ("id", "title", "state", "progress", "outcome", "pull_url")
+            return {
+                "task": thread.id,
+                "settled": found.settled,
+                "answers": [row.payload["text"] for row in found.said if "text" in row.payload],
+                "workers": [
+                    {name: getattr(worker, name) for name in fields}
+                    for worker in found.workers
+                    if person.sees(worker.audience)
+                ],
+                "failures": [request.reason for request in found.requests if request.state == "failed"],
+            } | ({} if found.settled else _hindrance(tx))
+
+    def patience(self, answer: Json) -> float:
+        return 0 if answer["settled"] else self.wait

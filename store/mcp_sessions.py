@@ -1,0 +1,39 @@
+"""The sessions that MCP clients open. Each write names one, and takes its audience and its source from it."""
+
+from dataclasses import dataclass
+
+from store import audience
+from store.database import Tx
+from store.ids import new_id
+
+
+@dataclass(frozen=True)
+class McpSession:
+    id: str
+    agent: str
+    initiative_id: str | None
+    audience: str
+
+    @property
+    def private(self) -> bool:
+        return self.audience != audience.TEAM
+
+
+def create(
+    tx: Tx, credential: str, member_id: str | None, agent: str, initiative_id: str | None, seen_by: str
+) -> McpSession:
+    return tx.one(
+        McpSession,
+        """insert into mcp_sessions (id, credential, member_id, agent, initiative_id, audience)
+           values (:id, :credential, :member, :agent, :initiative, :audience) returning *""",
+        id=new_id("ses"), credential=credential, member=member_id, agent=agent, initiative=initiative_id, audience=seen_by,
+    )  # fmt: skip
+
+
+def find(tx: Tx, credential: str, session_id: str) -> McpSession | None:
+    sql = "select * from mcp_sessions where id = :id and credential = :credential"
+    return tx.first(McpSession, sql, id=session_id, credential=credential)
+
+
+def of_member(tx: Tx, member_id: str) -> list[str]:
+    return tx.values("select id from mcp_sessions where member_id = :id", id=member_id)
