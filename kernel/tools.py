@@ -15,7 +15,7 @@ from store.database import Tx
 class Parameters(BaseModel):
     """A subclass's docstring is the tool's description."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
 
 class Unchecked(Parameters):

@@ -3,12 +3,12 @@
 import re
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from config.errors import UsageError
 from config.settings import Workspace
 from kernel.tools import Parameters, Tool, ToolError, in_store
-from router import scheduling
+from router import garbled, scheduling
 from router.repos import named_repo
 from store import (
     agents,
@@ -62,6 +62,8 @@ class StartWorker(Parameters):
     read_only: bool = False
     deadline: str | None = Field(None, description="If they give one: `2h`, or their local `2030-01-31T17:00`")
 
+    _blanks = field_validator("agent", "initiative", "deadline", mode="before")(garbled.unless_blank)
+
 
 class MessageWorker(Parameters):
     """Pass an instruction to a Worker. read_only takes away its right to publish, for good."""
@@ -105,11 +107,12 @@ class Actions:
         ]
 
     def _trigger(self, tx: Tx, trigger_id: str) -> Trigger:
-        wholes = (whole.id for whole in self._batch.values() if trigger_id.strip() in whole.detail.get("parts", []))
+        trigger_id = garbled.trigger_id(trigger_id)
+        wholes = (whole.id for whole in self._batch.values() if trigger_id in whole.detail.get("parts", []))
         trigger_id = next(wholes, trigger_id)
-        if trigger_id.strip() not in self._batch:
+        if trigger_id not in self._batch:
             raise ToolError(f"{trigger_id} is not in this batch; name one of: {', '.join(self._batch)}")
-        trigger = triggers.get(tx, trigger_id.strip())
+        trigger = triggers.get(tx, trigger_id)
         if trigger.state != "queued":
             raise ToolError(f"{trigger.id} was withdrawn; do nothing about it")
         return trigger
@@ -267,7 +270,7 @@ def _follows(tx: Tx, worker: Worker, trigger: Trigger) -> bool:
 
 def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
     wanted = (named or "").strip().lower()
-    if wanted in ("", "none"):
-        only = mandate.repos[0] if len(mandate.repos) == 1 and not wanted else None
+    if garbled.unless_blank(wanted) is None:
+        only = mandate.repos[0] if len(mandate.repos) == 1 and wanted != "none" else None
         return str(trigger.detail["repo"]) if trigger.detail.get("repo") else only
     return named_repo(named or "", mandate)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from kernel.context import Step
 from kernel.outage import Outage
+from router import missteps
 from router.actions import Actions
 from store import inbox, lifecycle, outbox, sessions, triggers, workers
 from store.database import Tx
+from store.entries import Message
 from store.inbox import Mail
 from store.sessions import Session
 from store.triggers import Trigger
@@ -20,13 +21,13 @@ def _triggers_of(tx: Tx, mail: Sequence[Mail]) -> list[tuple[Mail, Trigger]]:
     return [(item, trigger) for item, trigger in found if trigger.state == "queued"]
 
 
-def close_batch(tx: Tx, mail: Sequence[Mail], actions: Actions, last: Step | None) -> None:
+def close_batch(tx: Tx, mail: Sequence[Mail], actions: Actions, messages: Sequence[Message]) -> None:
     for _, trigger in _triggers_of(tx, mail):
         done = actions.done.get(trigger.id, [])
         if trigger.source == "worker":
             done = ["told by the template"] if outbox.release(tx, trigger.key) else done or ["told already"]
         elif trigger.verdict == "inferred":
-            triggers.close(tx, trigger.id, ", ".join(done) or "the Router stayed silent")
+            triggers.close(tx, trigger.id, ", ".join(done) or missteps.silence(messages))
             continue
         elif trigger.id in actions.unbacked:
             correction = (
@@ -37,13 +38,14 @@ def close_batch(tx: Tx, mail: Sequence[Mail], actions: Actions, last: Step | Non
             outbox.say(tx, trigger, actions.unbacked[trigger.id] + correction)
             done = [*done, "replied"]
         started = _show_receipts(tx, trigger)
+        others = {item.trigger_id for item in mail if item.trigger_id} - {trigger.id}
         if trigger.source != "worker" and not started and not _was_answered(tx, trigger):
             if done and _needs_telling(tx, trigger, done):
                 outbox.say(tx, trigger, f"Done: {', '.join(done)}.")
-            elif not done and (problem := _problem(last)):
+            elif not done and (problem := missteps.problem(messages, others)):
                 outbox.say(tx, trigger, f"I could not act on this: {problem}")
                 done = [f"the Router failed: {problem}"]
-        triggers.close(tx, trigger.id, ", ".join(done) or "the Router stayed silent")
+        triggers.close(tx, trigger.id, ", ".join(done) or missteps.silence(messages))
     inbox.mark(tx, mail, "read")
 
 
@@ -70,13 +72,6 @@ def _needs_telling(tx: Tx, trigger: Trigger, done: Sequence[str]) -> bool:
     """In a Worker's own thread its outcome will show. Anywhere else nothing would."""
     here = (worker for worker in workers.following(tx, trigger.thread_id) if worker.id in " ".join(done))
     return not any(worker.thread_id == trigger.thread_id or worker.answering == trigger.id for worker in here)
-
-
-def _problem(last: Step | None) -> str | None:
-    if last and last.reply.ending != "complete":
-        return "the model declined it." if last.reply.ending == "refused" else "the model's answer was cut off."
-    failed = [result.text for result in last.results if result.failed] if last else []
-    return "my model's actions were not valid. Please ask again." if failed else None
 
 
 def wait_out(tx: Tx, router: Session, outage: Outage) -> None:

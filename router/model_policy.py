@@ -9,6 +9,7 @@ from config.settings import Workspace
 from kernel.models.base import Prompt, as_object
 from kernel.prompt_files import prompt_file
 from kernel.tools import Parameters, spec_of
+from router import garbled
 from store.entries import Note, Reply
 
 BATCH = 20
@@ -46,11 +47,11 @@ def verdicts(reply: Reply) -> dict[str, Triage]:
     """Whatever is not a valid verdict is no verdict: its Trigger is asked about again."""
     found = {}
     for call in reply.calls:
-        given = as_object(call.arguments)
+        given = {name: value for name, value in as_object(call.arguments).items() if value is not None}
         try:
             verdict = Triage.model_validate(given | {"verdict": str(given.get("verdict")).strip().lower()})
         except ValidationError:
             continue
         if call.name == "triage":
-            found[verdict.trigger.strip()] = verdict
+            found[garbled.trigger_id(verdict.trigger)] = verdict
     return found

@@ -22,6 +22,7 @@ from kernel.tools import Tool
 from memory import inline, invoke
 from memory.recall import Scope, recall_tool
 from memory.search import Query, Search
+from router import missteps
 from router.actions import Actions
 from router.closing import close_batch, set_aside, wait_out
 from store import agents, audience, chores, inbox, prompts, spaces, triggers, workers
@@ -129,7 +130,7 @@ class Turn:
             loop.run()
         with self._lease.tx() as tx:
             tx.name = "a turn's end"
-            close_batch(tx, self._mail, self._actions, context.last_step(loop.messages))
+            close_batch(tx, self._mail, self._actions, loop.messages)
             inbox.park(tx, self._session.id)
             for thread_id in sorted({item.thread_id for item in self._batch.values() if item.source != "worker"}):
                 chores.put(tx, "digest", thread_id, self._memory.quiet_after)
@@ -141,8 +142,8 @@ class Turn:
     def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
         """What arrives during a turn waits for the next one."""
         if self._batch:
-            cut_short = (step := context.last_step(messages)) and not step.results
-            return Note("Your reply was cut off. Make your tool calls now, briefly.") if cut_short else None
+            correction = (step := context.last_step(messages)) and missteps.correction(step)
+            return Note(correction) if correction else None
         mail = inbox.open_mail(tx, self._session.id)
         asides = [item for item in mail if item.quiet]
         waiting = [(triggers.get(tx, item.trigger_id), item) for item in mail if item.trigger_id and not item.quiet][
@@ -220,7 +221,7 @@ class Turn:
     def goes_on(self, step: Step) -> bool:
         self._calls += 1
         recalled = any(call.name == "recall" for call in step.reply.calls)
-        failed = step.reply.ending == "cut" or any(result.failed for result in step.results)
+        failed = missteps.correction(step) or any(result.failed for result in step.results)
         if not (recalled or failed) or self._calls >= _MOST_CALLS:
             return False
         with self._lease.tx() as tx:
