@@ -37,10 +37,11 @@ def of_card(tx: Tx, card: Card) -> Change:
     worker = workers.get(tx, card.worker_id or "")
     steps = tx.all(Step, "select * from card_steps where card_id = any(:ids) order by seq", ids=cards_behind(tx, card))
     reviewer = tx.value("select worker_id from card_reviews where card_id = :id and verdict = 'pass'", id=card.id)
+    approvers = [step.actor for step in steps if (step.card_id, step.state) == (card.id, "approved")]
     return Change(
         at=steps[-1].at, title=card.title, card=card.id, state=card.state, requested_by=worker.requester_name,
         proposed_by=workers_name(tx, worker.id), reviewed_by=reviewer and workers_name(tx, reviewer),
-        approved_by=card.decided_by if card.state == "merged" else None, steps=tuple(steps),
+        approved_by=(approvers[-1] if approvers else card.decided_by) if card.state == "merged" else None, steps=tuple(steps),
     )  # fmt: skip
 
 

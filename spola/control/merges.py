@@ -34,10 +34,13 @@ def decide(decision: Decision) -> Result:
         _conclude(decision, author, f"was rejected by {person.name}. Its branch is kept.")
         return "rejected", None
     repo, branch, base, sha = (card.proposal[key] for key in ("repo", "branch", "base", "sha"))
+    approver = (
+        shown(tx, person.member_id) if person.member_id else person.name
+    )  # Not a display name, where there is more.
     spaces.hold(tx, repo)
     # In a space git is the record, so even a fast-forward gets a commit that says who decided.
-    merged = local_merge.merge(repo, base, sha, _message(tx, card, person), always_commit=space is not None)
-    cards.move(tx, card.id, "approved", person.name)
+    merged = local_merge.merge(repo, base, sha, _message(tx, card, approver), always_commit=space is not None)
+    cards.move(tx, card.id, "approved", approver)
     if not merged:
         return "conflicted", _after_conflict(decision, author)
     merge_cards.announce_merge(tx, author, card)
@@ -66,11 +69,11 @@ def _asked_for_it(tx: Tx, person: Person, author: Worker) -> bool:
     return not {author.requester.lower(), triggers.get(tx, author.trigger_id).author.lower()}.isdisjoint(person.handles)
 
 
-def _message(tx: Tx, card: Card, person: Person) -> str:
+def _message(tx: Tx, card: Card, approver: str) -> str:
     change = space_history.of_card(tx, card)
     trailers = {
         "Card": card.id, "Requested-by": change.requested_by, "Proposed-by": change.proposed_by,
-        "Reviewed-by": change.reviewed_by, "Approved-by": person.name,
+        "Reviewed-by": change.reviewed_by, "Approved-by": approver,
     }  # fmt: skip
     lines = (f"{key}: {' '.join(value.split())}" for key, value in trailers.items() if value)
     return "\n".join([f"Merge {card.proposal['branch']}: {card.title}", "", *lines])
