@@ -191,6 +191,8 @@ class Workspace(Section):
         for name in self.spaces:
             if name.lower() not in listed:
                 raise ValueError(f'spaces."{name}" is neither in github.repos nor an absolute path')
+            if self.spaces[name].personal and not name.startswith("/"):
+                raise ValueError(f'spaces."{name}" is on GitHub, and a personal space is local')
         return self
 
     @property

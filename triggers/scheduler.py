@@ -155,7 +155,9 @@ class ScheduleSource:
         if schedule.via == "slack" and allowed is not None and schedule.creator not in allowed:
             return f"{schedule.creator_name}, who made it, may no longer command me"
         if schedule.repo and not repos:
-            return f"{schedule.repo} is no longer among the spaces in which its creator may ask for work"
+            # A path may be that of a personal space, which this thread's readers must not learn of.
+            name = "its repository" if is_local(schedule.repo) else schedule.repo
+            return f"{name} is no longer among the spaces in which its creator may ask for work"
         return None
 
     def gather(self, trigger: Trigger, whole_thread: bool) -> None:

@@ -111,6 +111,8 @@ def test_the_settings_give_the_same_terms(tx, tmp_path):
         spaces.agent_for(tx, settings, str(tmp_path), "Coder")
     with pytest.raises(UsageError, match="change it there"):
         space_changes.remove(tx, settings, owner, str(tmp_path))
+    with pytest.raises(ValueError, match="a personal space is local"):
+        Workspace(github={"token": "a token", "repos": ["acme/shop"]}, spaces={"acme/shop": terms})
 
 
 def test_bad_terms_are_refused_by_name_and_leave_nothing(database, config_of, tmp_path):

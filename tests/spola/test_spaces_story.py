@@ -1,13 +1,14 @@
 """Spaces and their cards, against the running daemon and a scripted model."""
 
 import json
+import re
 from pathlib import Path
 
 from tests.doubles.github_people import People
 from tests.doubles.model import call, steps
 from tests.doubles.slack import signed
-from tests.repos import commit, git
-from tests.world import DONE, FIX, PUBLISH, until
+from tests.repos import FIXED, commit, git
+from tests.world import DONE, FIX, PUBLISH, Gate, until
 
 POLICY = "# Leave\n\nLeave is 20 days.\n"
 BOTH = "# Leave\n\nLeave is 25 days, and unused days carry over.\n"
@@ -99,7 +100,10 @@ def test_two_workers_change_one_document_with_a_review_a_conflict_and_a_history(
     assert read == set(world.sql("select proposal ->> 'sha' from cards"))
     assert git(repo, "rev-parse", "HEAD^2") in read
     filed = "\n".join(path.read_text() for path in repo.glob("threads/*.md"))
-    assert (filed.count("> raise leave to 25 days"), filed.count("> let leave carry over")) == (1, 1)
+    assert sorted(re.findall(r"^> @\w+ (.*)", filed, re.MULTILINE)) == [
+        "let leave carry over",
+        "raise leave to 25 days",
+    ]
     told = "\n".join(world.slack.posts(raising)), "\n".join(world.slack.posts(carrying))
     assert [text.count("is ready for a decision") for text in told] == [1, 2]
     assert [text.count("merged into main") + text.count("is merged, by") for text in told] == [1, 1]
@@ -143,6 +147,23 @@ def test_a_personal_journal_works_at_once_stays_its_owners_and_runs_its_automati
     assert ["journal" in json.dumps(prompt.body) for prompt in world.model.prompts[seen:]] == [False, False]
 
 
+def test_a_card_that_conflicts_in_mid_run_brings_the_new_base_into_the_clone(world):
+    shop, gate = world.source, Gate()
+    world.settings["workspaces"] = {"acme": {}}
+    merge = call("shell", command="git merge origin/main; git add -A")
+    world.model.worker = steps([FIX, PUBLISH], gate.before([PUBLISH, merge, PUBLISH]), [FIX, PUBLISH, DONE])
+    asking = world.start().spawn(["ask", "fix it", "--repo", str(shop)], world.folder / "out", world.folder / "out")
+    gate.reached()
+    commit(shop, {"checkout.py": "something else\n"})
+    world.run("cards", "approve", *world.sql("select id from cards"), code=1)
+    gate.open()
+    assert asking.wait() == 0
+    early, merging, marked = world.model.asked("worker")[2].results[-3:]
+    assert ("still conflicts" in early, "CONFLICT" in merging, "conflict markers" in marked) == (True, True, True)
+    world.run("cards", "approve", *waiting(world).values())
+    assert (shop / "checkout.py").read_text() == FIXED
+
+
 def test_on_github_the_card_mirrors_the_pull_request_of_a_space_that_a_command_made(world):
     people = People(world, poll="0.3s")
     world.workspace["github"]["repos"] = []
@@ -160,6 +181,7 @@ def test_on_github_the_card_mirrors_the_pull_request_of_a_space_that_a_command_m
     ours = world.github.head(pull["head"])
     people.deliver(people.hook("pull_request", "synchronize", pull_request=world.github.shaped(pull)))
     assert cards() == [f"proposed {ours}"]
+    people.polled()
     theirs = people.push(pull["head"], {"more.txt": "by a person"})
     pull["updated_at"] = "2099-01-01T00:00:00Z"  # No webhook comes, so only a poll can find it.
     until(lambda: cards() == [f"superseded {ours}", f"proposed {theirs}"])
