@@ -87,7 +87,7 @@ class McpClient:
             if lost or self._client is None:
                 self.close()
                 if self._listener:
-                    self._listener.join(1)
+                    self._listener.join(3)
             said = b"".join(self._last_words).decode(errors="replace").strip()[-400:] if lost else ""
             why = self._refusal or str(cause)[:1000] or type(cause).__name__
             raise ServiceError(f"{why}; it last wrote: {said}" if said else why) from None

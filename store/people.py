@@ -69,6 +69,11 @@ def of_key(tx: Tx, key: Key) -> Person:
     return Person(key.name or key.id, "member", home, tuple(audience.visible_to(home)), (key.id,), human=False)
 
 
+def shared(person: Person) -> Person:
+    """Without anything private: what they read may be told to the team, and what they write is for it."""
+    return replace(person, home=audience.TEAM, audiences=tuple(audience.visible_to(audience.TEAM)))
+
+
 def of_trigger(tx: Tx, trigger: Trigger, admin: bool = False) -> Person:
     """The author of a message that may command Spola. They see what its thread may, since the answer goes there."""
     member = member_behind(tx, trigger)

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from config.errors import SpolaError
-from store import audience, audit, keys, mcp_sessions, members, people
+from store import audit, keys, mcp_sessions, members, people
 from store.database import Database, Tx
 from store.mcp_sessions import McpSession
-from store.people import Forbidden, Person
-
-SHARED = tuple(audience.visible_to(audience.TEAM))
+from store.people import Forbidden, Person, shared
 
 
 @dataclass(frozen=True)
@@ -44,11 +42,6 @@ def of_member(workspace: str, member_id: str) -> Credential:
         return people.of_member(tx, member)
 
     return Credential(workspace, f"stdio:{member_id}", person)
-
-
-def shared(person: Person) -> Person:
-    """Without anything private: what they read may be told to the team, and what they write is for it."""
-    return replace(person, home=audience.TEAM, audiences=SHARED)
 
 
 @contextmanager

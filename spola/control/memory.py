@@ -86,10 +86,12 @@ def memberships(database: Database, workspaces: Sequence[str], home: str, member
 
 
 def search_across(
-    database: Database, engine: Search, workspaces: Sequence[str], home: str, member: Member, text: str, limit: int = 10
-) -> Answer:
+    database: Database, engine: Search, workspaces: Sequence[str], home: str, member: Member, text: str, limit: int = 10,
+    private: bool = True,
+) -> Answer:  # fmt: skip
     """Over the workspaces that the member owns. One where they have no role is not even named."""
     theirs = memberships(database, workspaces, home, member)
+    theirs = theirs if private else {name: people.shared(person) for name, person in theirs.items()}
     found = search(
         database, engine, {name: person for name, person in theirs.items() if person.has("owner")}, text, limit
     )

@@ -1,6 +1,6 @@
 """Invoke, search and recall."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from pydantic import Field
 
@@ -8,14 +8,13 @@ from config.agent_folders import DEFAULT
 from config.errors import UsageError
 from memory import evolve, invoke, recall
 from spola.control import mcp_access, memory
-from spola.control.mcp_access import SHARED, Credential
+from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession
-from store import agents, audience, initiatives, mcp_sessions, members
+from store import agents, audience, initiatives, mcp_sessions, members, people
 
 _PATIENCE = 5
 _PAGE = 12_000
-_ACROSS = 100  # More than any limit, since private rows may have to be dropped.
 
 
 class OpenSession(Call):
@@ -38,7 +37,7 @@ class OpenSession(Call):
             person = credential.person(tx)
             if self.private and person.home == audience.TEAM:
                 raise UsageError("a private session needs a person; start the server with `spola mcp --as MEMBER`")
-            person = person if self.private else mcp_access.shared(person)
+            person = person if self.private else people.shared(person)
             agent = agents.get(tx, self.agent).name
             initiative_id = initiatives.get(tx, self.initiative, person.audiences).id if self.initiative else None
             session = mcp_sessions.create(tx, credential.id, person.member_id, agent, initiative_id, person.home)
@@ -75,10 +74,9 @@ class Search(Call):
             member = members.get(tx, person.member_id) if person.member_id else None
         if self.all_workspaces and member:
             found = memory.search_across(
-                database, front.search, workspaces, credential.workspace, member, self.query, _ACROSS
-            )
-            if person.audiences == SHARED:
-                found = replace(found, rows=[row for row in found.rows if person.sees(row.audience)])
+                database, front.search, workspaces, credential.workspace, member, self.query, self.limit,
+                private=person.home != audience.TEAM,
+            )  # fmt: skip
         elif self.all_workspaces and not person.has("owner"):
             raise UsageError("only a member can search across workspaces, and this key belongs to none")
         else:
@@ -86,7 +84,7 @@ class Search(Call):
             found = memory.search(database, front.search, readers, self.query, self.limit)
         left_out = [{"workspace": name, "role": role} for name, role in found.left_out.items()]
         return (
-            {"facts": [asdict(row) for row in found.rows[: self.limit]]}
+            {"facts": [asdict(row) for row in found.rows]}
             | ({"left_out": left_out} if self.all_workspaces else {})
             | ({"note": found.shortfall} if found.shortfall else {})
         )
@@ -106,7 +104,7 @@ class Recall(Call):
     def run(self, front: Front, credential: Credential) -> Json:
         query = None if self.id else front.search.prepare(self.query or "", _PATIENCE)
         with mcp_access.reading(front.database, credential, self.session) as (tx, person):
-            scope = recall.Scope(credential.id, person.audiences or SHARED)
+            scope = recall.Scope(credential.id, person.audiences or ())
             if query:
                 return {"text": recall.look_for(tx, front.search, scope, query)}
             return {"text": recall.recall(tx, scope, recall.Recall(id=self.id, page=self.page), _PAGE)}
