@@ -1,5 +1,6 @@
 """Runs the measuring process where there is only loopback, and where nothing that it starts can outlive it."""
 
+import contextlib
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -21,11 +22,23 @@ def run_isolated(command: Sequence[str]) -> int:
         command = ["setpriv", "--ambient-caps=-all", "--inh-caps=-all", *command]
     # The shell stays, as the first process, to reap orphans.
     shell = ["sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"]
-    with subprocess.Popen(["setpriv", "--pdeathsig=KILL", *unshare, *shell, *command]) as process:
+    whole = ["setpriv", "--pdeathsig=KILL", *unshare, *shell, *command]
+    with subprocess.Popen(whole, stdin=subprocess.DEVNULL, start_new_session=True) as process:
         try:
             return process.wait()
         finally:
-            process.kill()
+            if process.poll() is None:
+                _interrupt(process)
+
+
+def _interrupt(unshare: subprocess.Popen[bytes]) -> None:
+    """The measuring process gets a moment to give its figures so far, and to tidy up."""
+    with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
+        for shell in psutil.Process(unshare.pid).children():
+            for process in shell.children():
+                process.terminate()
+        unshare.wait(15)
+    unshare.kill()
 
 
 def require_isolation() -> None:

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -44,11 +44,15 @@ class Record:
 
 
 def measure(plan: Plan, scratch: Path) -> Iterator[Record]:
+    """A product that did not resume is not waited for again."""
+    plans = dict.fromkeys(plan.products, plan)
     for number in range(plan.rounds):
         shift = number % len(plan.products)
         for name in (*plan.products[shift:], *plan.products[:shift]):
             began = time.monotonic()
-            for sample in _stint(plan, name, scratch / f"{name}-{number}"):
+            for sample in _stint(plans[name], name, scratch / f"{name}-{number}"):
+                if sample.figure == "resume" and sample.shortfall:
+                    plans[name] = replace(plan, rows=[row for row in plan.rows if row != "resume"])
                 yield Record(name, number + 1, os.getloadavg()[0], sample)
             print(f"round {number + 1}: {name} took {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
 

@@ -107,8 +107,7 @@ def question(product: Product) -> Iterator[Sample]:
     time.sleep(3)
     asked = product.send(product.stub.task([], MODEL_SECONDS), chat=task.tag)
     above = product.await_answer(asked) - asked.sent - MODEL_SECONDS
-    product.expect(lambda: not is_alive(sleeper), "the long command's end", every=0.1)
-    survived = product.stub.wait(lambda: task.ran, 2)
+    survived = product.stub.wait(lambda: task.ran, 2) or is_alive(sleeper)
     yield Sample("question", above * 1000, "" if survived else "kills the tool")
 
 
@@ -132,6 +131,6 @@ WARM_ROWS: dict[str, Callable[[Product], Iterator[Sample]]] = {
     "first": first_request,
     "step": tool_step,
     "many": many_tasks,
-    "question": question,
+    "question": question,  # Last, since it may leave its tool running.
 }
 ROWS = (*WARM_ROWS, "bytes", "resume")
