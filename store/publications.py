@@ -25,6 +25,8 @@ def record(tx: Tx, row: Row, awaited: bool) -> None:
     if row.state == "sent" and not row.payload["invited"]:
         pull: dict[str, object] = {key: row.result[key] for key in ("url", "number") if key in row.result}
         card_reviews.call_off(tx, worker.id, keep=merge_cards.publish(tx, worker, row.payload, pull).id)
+        if worker.ended:  # The push was delayed, and no end is to come that would send the card on.
+            card_reviews.after_end(tx, workers.get(tx, worker.id))
     if not awaited:
         inbox.post(tx, worker.id, describe(row))
 

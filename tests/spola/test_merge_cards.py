@@ -82,6 +82,11 @@ def test_a_review_that_gives_no_verdict_leaves_the_card_to_a_person(shop, tx):
         assert [note in text for text in with_buttons(tx, author)] == [True]
 
 
+def test_a_push_that_lands_after_its_worker_has_ended_is_still_reviewed(shop, tx):
+    shop.finish(tx, author := shop.start(tx))
+    assert shop.publish(tx, author, {"a": "1"}, reviewer="reviewer", rounds=3).state == "reviewing"
+
+
 def test_rounds_are_capped_and_an_author_may_stand_by_its_work(shop, tx):
     author = shop.start(tx)
     for version in "12":
