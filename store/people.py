@@ -55,9 +55,10 @@ def of_member(tx: Tx, member: Member) -> Person:
     home, handles = audience.private(member.id), _handles(member)
     dms = tx.values(
         """select distinct audience from triggers
-           where detail ->> 'channel_type' = 'im' and lower(author) = any(:handles) and source = 'slack'
+           where detail ->> 'channel_type' = 'im' and author = any(:handles) and source = 'slack'
              and not automated and starts_with(audience, 'private:')""",
-        handles=[linked.partition(":")[2] for linked in member.identities if linked.startswith("slack:")],
+        # Slack's ids are in upper case. Under row-level security, lower(author) could use no index.
+        handles=[linked.partition(":")[2].upper() for linked in member.identities if linked.startswith("slack:")],
     )
     return Person(member.name, member.role, home, (*audience.visible_to(home), *dms), handles, member.id)
 

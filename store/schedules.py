@@ -61,10 +61,14 @@ class Slot:
     trigger_id: str | None
 
 
-def create(tx: Tx, plan: Plan, now: datetime) -> Schedule:
-    text, agent = plan.text.strip(), (plan.agent or "").strip().lower() or None
-    if not 0 < len(text) <= _LONGEST_TEXT:
+def _checked(text: str) -> str:
+    if not 0 < len(text.strip()) <= _LONGEST_TEXT:
         raise UsageError(f"a schedule needs a text, saying what to do, of 1 to {_LONGEST_TEXT:,} characters")
+    return text.strip()
+
+
+def create(tx: Tx, plan: Plan, now: datetime) -> Schedule:
+    text, agent = _checked(plan.text), (plan.agent or "").strip().lower() or None
     if agent:
         agents.get(tx, agent)
     if plan.action != "task" and (agent or plan.repo):
@@ -78,6 +82,18 @@ def create(tx: Tx, plan: Plan, now: datetime) -> Schedule:
         id=new_id("sch"), first=next(plan.pattern.slots(now), None),
         **vars(replace(plan, text=tx.redact(text), agent=agent)),
     )  # fmt: skip
+
+
+def change(tx: Tx, old: Schedule, new: Schedule, now: datetime) -> Schedule:
+    """A new pattern counts from now. The same one keeps its next slot."""
+    tx.run(
+        """update schedules set pattern = :pattern, text = :text, creator = :creator, creator_name = :name, via = :via,
+                                request_id = :request, next_at = :first where id = :id""",
+        id=old.id, pattern=new.pattern, text=tx.redact(_checked(new.text)), creator=new.creator, name=new.creator_name,
+        via=new.via, request=new.request_id,
+        first=old.next_at if new.pattern == old.pattern else next(new.pattern.slots(now), None),
+    )  # fmt: skip
+    return set_state(tx, old.id, old.state)
 
 
 def find(tx: Tx, schedule_id: str) -> Schedule | None:

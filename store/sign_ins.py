@@ -47,3 +47,7 @@ def take(tx: Tx, kind: Kind, secret: str) -> Holder | None:
     """Of two who take the same one, one gets it."""
     sql = "delete from sign_ins where digest = :digest and kind = :kind and expires_at > now() returning *"
     return tx.first(Holder, sql, digest=_digest(secret), kind=kind)
+
+
+def has_sessions(tx: Tx) -> bool:
+    return bool(tx.value("select exists (select from sign_ins where kind = 'session' and expires_at > now())"))

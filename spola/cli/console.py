@@ -1,13 +1,25 @@
 """`spola console`"""
 
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
 from spola.cli import output
 from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, operator, settings
 
 
 def console(
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+    member: AsMember = None,
+    check: Annotated[Path | None, typer.Option(help="Only check this experience.yaml.", show_default=False)] = None,
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
 ) -> None:
     """Print a one-time link that signs in to the console."""
+    if check:
+        _check(check, json)
+        return
     loaded = settings(config)
     name = loaded.workspace_named(workspace) if member is not None or workspace else None
 
@@ -31,3 +43,13 @@ def console(
     output.say(f"It works once, within {sign_in.LINK_MINUTES} minutes.", "dim")
     if not served:
         output.say("Spola is not running. Start it with `spola up`, then open the link.", "yellow")
+
+
+def _check(file: Path, json: bool) -> None:
+    from spola.web.console.experiences.reading import read
+
+    experience = read(file)
+    if json:
+        output.as_json(experience.model_dump())
+    else:
+        output.say(f"{experience.name} is sound.")

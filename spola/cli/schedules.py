@@ -10,7 +10,7 @@ import typer
 
 from config.errors import UsageError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, settings, transaction
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, opened, person, settings, transaction
 
 if TYPE_CHECKING:
     from config.load import Config
@@ -42,10 +42,9 @@ def list_schedules(
 ) -> None:
     """List schedules, oldest first."""
     with transaction(config, workspace) as tx:
-        from spola.control.schedules import summary
-        from store import schedules
+        from spola.control.schedules import listed, summary
 
-        found = schedules.every(tx) if ended else schedules.live(tx)
+        found = listed(tx, person(), ended)
     if json:
         output.as_json([summary(item) for item in found])
         return
@@ -63,7 +62,7 @@ def show(
         from spola.control.schedules import find, summary
         from store import schedules
 
-        schedule = find(tx, schedule_id)
+        schedule = find(tx, person(), schedule_id)
         slots = schedules.slots(tx, schedule.id, limit)
     if json:
         output.as_json(summary(schedule) | {"slots": slots})
@@ -96,21 +95,19 @@ def add(
     team = loaded.settings.workspaces[name]
 
     from kernel.caller import Payer
-    from spola.control.asking import resolve_repo
-    from spola.control.schedules import plan
+    from spola.control import schedules
     from spola.daemon.stores import open_stores
-    from store import patterns, schedules
+    from store import patterns
 
     zone = patterns.zone_named(time_zone or _terminal_zone() or team.time_zone)
-    repo = resolve_repo(team, repo) if repo else None
     with open_stores(loaded) as stores:
         now = datetime.now(UTC)
         pattern = _pattern(when, zone, now, loaded, Payer(stores.database, name))
-        wanted = plan(
-            team, pattern, text, operator(), remind=remind, repo=repo, agent=agent, channel=channel, read_only=read_only
-        )
         with stores.database.tx(name) as tx:
-            schedule = schedules.create(tx, wanted, now)
+            schedule = schedules.add(
+                tx, loaded, person(), "cli", pattern, text, now, remind=remind, repo=repo, agent=agent, channel=channel,
+                read_only=read_only,
+            )  # fmt: skip
     _print(schedule, json)
     if not json and schedule.place.source == "nowhere":
         output.say("With no --channel and no slack.home_channel, what it says is only recorded.", "yellow")
@@ -126,17 +123,37 @@ def _terminal_zone() -> str | None:
 
 
 def _pattern(when: str, zone: str, now: datetime, config: Config, payer: Payer) -> Pattern:
-    from config.models import NO_MODEL
     from kernel.caller import Caller
-    from spola.control.schedules_language import pattern_for
-    from store import patterns
+    from spola.control.schedules_language import read
 
-    try:
-        return patterns.parse(when, zone, now)
-    except patterns.NotAPattern as error:
-        if (choice := config.model("router")) is None:
-            raise UsageError(f"{error}. Plain language needs a model, and {NO_MODEL}") from None
-    return pattern_for(when, zone, now, Caller(choice, config.settings.budget), payer)
+    choice = config.model("router")
+    return read(when, zone, now, lambda: Caller(choice, config.settings.budget) if choice else None, payer)
+
+
+@app.command()
+def edit(
+    schedule_id: ScheduleId,
+    when: Annotated[str | None, typer.Option(help="A new pattern, or plain words.", show_default=False)] = None,
+    text: Annotated[str | None, typer.Option(help="A new task or reminder.", show_default=False)] = None,
+    time_zone: Annotated[str | None, typer.Option(help="The zone of --when. Default: the schedule's.")] = None,
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
+) -> None:
+    """Change when a schedule runs, or its text."""
+    if when is None and (text is None or time_zone):
+        raise UsageError("--time-zone needs --when" if time_zone else "give --when, --text or both")
+    with opened(config, workspace) as (loaded, database, name):
+        from kernel.caller import Payer
+        from spola.control import schedules
+
+        with database.tx(name) as tx:
+            zone = time_zone or schedules.find(tx, person(), schedule_id).pattern.zone
+        now = datetime.now(UTC)
+        pattern = None if when is None else _pattern(when, zone, now, loaded, Payer(database, name))
+        with database.tx(name) as tx:
+            schedule = schedules.edit(tx, person(), "cli", schedule_id, pattern, text, now)
+    _print(schedule, json)
 
 
 @app.command()
@@ -170,10 +187,8 @@ def run(
     """Run a schedule once now, besides its own slots."""
     with transaction(config, workspace) as tx:
         from spola.control import schedules
-        from store import audit
 
-        trigger_id = schedules.run(tx, schedule_id, operator(), datetime.now(UTC))
-        audit.record(tx, operator(), "schedule.run", schedule_id.strip())
+        trigger_id = schedules.run(tx, person(), schedule_id, datetime.now(UTC))
     if json:
         output.as_json({"trigger": trigger_id})
     else:
@@ -183,11 +198,8 @@ def run(
 def _set_state(schedule_id: str, state: State, config: Path | None, workspace: str | None, json: bool) -> None:
     with transaction(config, workspace) as tx:
         from spola.control import schedules
-        from store import audit
 
-        schedule = schedules.set_state(tx, schedule_id, state)
-        verb = {"active": "resume", "paused": "pause", "removed": "remove"}[state]
-        audit.record(tx, operator(), f"schedule.{verb}", schedule.id)
+        schedule = schedules.set_state(tx, person(), schedule_id, state)
     if json:
         output.as_json(schedules.summary(schedule))
     else:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from config.errors import SpolaError, UsageError
 from config.load import Config
-from config.settings import Workspace
 from connectors import local_repos
 from spola.control import spaces
 from store import card_reviews, outbox, threads, tree, triggers, workers
@@ -26,13 +25,6 @@ class Standing:
     said: list[outbox.Row]
     # Nothing more happens until a person acts.
     settled: bool
-
-
-def resolve_repo(settings: Workspace, given: str) -> str:
-    """A name from the settings, or the root of the local repository that a path lies in."""
-    if named := [repo for repo in settings.repos if repo.lower() == given.lower()]:
-        return named[0]
-    return _local(given, settings.repos)
 
 
 def repo_for(tx: Tx, config: Config, person: Person, given: str) -> str:

@@ -1,12 +1,14 @@
 """Plain language as a pattern. A model is asked once, and code checks its answer like a typed pattern."""
 
 import threading
+from collections.abc import Callable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
 from config.errors import SpolaError, UsageError
+from config.models import NO_MODEL
 from kernel.budget import OverBudget
 from kernel.caller import Caller, Payer
 from kernel.models.base import ModelError, Prompt, as_object
@@ -22,6 +24,18 @@ class Answer(Parameters):
 
     when: str
     zone: str | None = Field(None, description="An IANA name, only if the words name a time zone")
+
+
+def read(when: str, zone: str, now: datetime, caller: Callable[[], Caller | None], payer: Payer) -> Pattern:
+    """A model is asked only if code cannot read it. Call it outside any transaction."""
+    try:
+        return patterns.parse(when, zone, now)
+    except patterns.NotAPattern as error:
+        if not when.strip():
+            raise UsageError("say when it should run") from None
+        if (model := caller()) is None:
+            raise UsageError(f"{error}. Plain language needs a model, and {NO_MODEL}") from None
+    return pattern_for(when, patterns.zone_named(zone), now, model, payer)
 
 
 def pattern_for(words: str, zone: str, now: datetime, caller: Caller, payer: Payer) -> Pattern:

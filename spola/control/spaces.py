@@ -5,7 +5,7 @@ from pathlib import Path
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.settings import Workspace
-from store import automations, contents, members, space_history, spaces
+from store import audience, automations, contents, members, space_history, spaces
 from store.contents import Document
 from store.database import Tx
 from store.mandate import is_local
@@ -43,7 +43,7 @@ def names_of(tx: Tx, person: Person) -> set[str]:
 
 
 def may_ask(tx: Tx, person: Person, space: Space) -> bool:
-    return person.has("member") and (person.audiences is None or space.admits(names_of(tx, person)))
+    return person.has("member") and (person.home == audience.TERMINAL or space.admits(names_of(tx, person)))
 
 
 def shown(tx: Tx, someone: str) -> str:
@@ -72,24 +72,24 @@ def summary(tx: Tx, space: Space) -> dict[str, object]:
     }
 
 
-def history(tx: Tx, config: Config, person: Person, name: str, limit: int = 50) -> list[Change]:
+def history(tx: Tx, config: Config, person: Person, name: str, limit: int = 50, fresh: bool = True) -> list[Change]:
     """The latest first."""
     if limit < 1:
         raise UsageError("the limit must be at least 1")
-    space, folder = _opened(tx, config, person, name)
+    space, folder = _opened(tx, config, person, name, fresh)
     return space_history.joined(tx, space.repo, contents.log(folder, limit), person.sees, limit)
 
 
-def documents(tx: Tx, config: Config, person: Person, name: str) -> list[Document]:
-    return contents.documents(_opened(tx, config, person, name)[1])
+def documents(tx: Tx, config: Config, person: Person, name: str, fresh: bool = True) -> list[Document]:
+    return contents.documents(_opened(tx, config, person, name, fresh)[1])
 
 
-def read(tx: Tx, config: Config, person: Person, name: str, path: str) -> str:
-    return contents.read(_opened(tx, config, person, name)[1], path)
+def read(tx: Tx, config: Config, person: Person, name: str, path: str, fresh: bool = True) -> str:
+    return contents.read(_opened(tx, config, person, name, fresh)[1], path)
 
 
-def _opened(tx: Tx, config: Config, person: Person, name: str) -> tuple[Space, Path]:
-    """A local space is read in place. One on GitHub is read from its mirror, as last fetched if GitHub is down."""
+def _opened(tx: Tx, config: Config, person: Person, name: str, fresh: bool) -> tuple[Space, Path]:
+    """A local space is read in place. One on GitHub is read from its mirror, as last fetched unless `fresh` and GitHub is up."""
     settings = config.settings.workspaces[tx.workspace]
     space = find(tx, settings, person, name)
     spaces.wait_for_git(tx)
@@ -102,7 +102,8 @@ def _opened(tx: Tx, config: Config, person: Person, name: str) -> tuple[Space, P
 
     far = Spaces(config.home, tx.workspace, GitHubApi(settings.github) if settings.github else None)
     try:
-        far.sync(space.repo)
+        if fresh or not far.mirror(space.repo).filled:
+            far.sync(space.repo)
     except ServiceError as error:
         if error.lasting or not far.mirror(space.repo).filled:
             raise

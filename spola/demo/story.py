@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from spola.cli import output
 from spola.daemon.stores import open_stores
 from spola.daemon.temporary import TemporaryDaemon
+from spola.demo import tour
 from spola.demo.narrator import Narrator
 from spola.demo.stage import Stage, set_stage
 from spola.demo.stories import continuity, proactivity, productivity, red_builds
@@ -26,10 +27,12 @@ def run(scripted: bool) -> None:
             daemon = stack.enter_context(TemporaryDaemon(stage.config, database, ("edge", "router", "worker")))
             narrator = Narrator(stage, database, daemon)
             narrator.start()
+            tour.offer(stage, database, "While it runs, you can watch it in the console:")
             continuity.play(narrator, *productivity.play(narrator))
             proactivity.play(narrator)
             red_builds.play(narrator)
             _take_leave(narrator)
+            tour.linger(stage, database)
         finally:
             _ignore_signals()
 

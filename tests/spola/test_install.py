@@ -71,6 +71,7 @@ def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
         assert list(Path(scratch).iterdir()) == []
     assert done.stderr == ""
+    assert re.search(r"^  http://127.0.0.1:\d+/sign-in/link/\w{64}$", done.stdout, re.MULTILINE)
     told = re.split(r"^== \d\. ", done.stdout, flags=re.MULTILINE)
     for story, expected in zip(told, SHOWN, strict=True):
         for shown in expected:

@@ -4,6 +4,7 @@ import hmac
 from dataclasses import dataclass
 
 from starlette.requests import Request
+from starlette.responses import Response
 
 from spola.control import sign_in
 from spola.web.front import Front
@@ -37,3 +38,9 @@ def visitor(front: Front, request: Request) -> Visitor | None:
             if person := sign_in.person_of(tx, secret):
                 people[workspace] = person
     return Visitor(people, hmac.new(secret.encode(), b"forms", "sha256").hexdigest()) if people else None
+
+
+def keep(front: Front, response: Response, purpose: str, value: str, seconds: float) -> Response:
+    secure = front.config.settings.server.url.startswith("https:")
+    response.set_cookie(cookie_name(front, purpose), value, int(seconds), httponly=True, secure=secure, samesite="lax")
+    return response

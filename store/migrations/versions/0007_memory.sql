@@ -19,7 +19,8 @@ create table identities (
 
 -- A key acts as its member, and goes with them.
 alter table keys add member_id text, add foreign key (workspace, member_id) references members on delete cascade;
-create index triggers_in_dm on triggers (workspace, lower(author), audience) where detail ->> 'channel_type' = 'im';
+create index triggers_in_dm on triggers (workspace, author, audience)
+    where detail ->> 'channel_type' = 'im' and source = 'slack' and not automated;
 
 create table initiatives (
     workspace text not null references workspaces,

@@ -1,0 +1,1 @@
+"""Experiences: skins over the same data, each defined by one file."""

@@ -1,0 +1,71 @@
+"""OpenID Connect's code flow. One secret in the browser's cookie yields the state, the nonce and PKCE's verifier."""
+
+import hmac
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from authlib.integrations.starlette_client import OAuth
+
+from config.console import Oidc
+from config.errors import SpolaError
+
+
+def _derived(attempt: str, purpose: str) -> str:
+    return hmac.new(attempt.encode(), purpose.encode(), "sha256").hexdigest()
+
+
+@contextmanager
+def _translated(settings: Oidc) -> Iterator[None]:
+    try:
+        yield
+    except SpolaError:
+        raise
+    except Exception as error:  # noqa: BLE001 - whatever a provider sends, three libraries raise their own errors for it
+        raise SpolaError(
+            f"Signing in at {settings.issuer} failed: {str(error)[:300] or type(error).__name__}"
+        ) from None
+
+
+async def _client(settings: Oidc) -> Any:
+    issuer = settings.issuer.rstrip("/")
+    client = OAuth().register(
+        "provider",
+        client_id=settings.client_id,
+        client_secret=settings.client_secret and settings.client_secret.get_secret_value(),
+        server_metadata_url=f"{issuer}/.well-known/openid-configuration",
+        client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "timeout": 10},
+    )
+    named = (await client.load_server_metadata()).get("issuer")
+    if str(named).rstrip("/") != issuer:
+        raise SpolaError(f"The provider calls itself {named}, and console.oidc.issuer is {settings.issuer}.")
+    return client
+
+
+async def address(settings: Oidc, callback: str, attempt: str) -> str:
+    with _translated(settings):
+        client = await _client(settings)
+        made = await client.create_authorization_url(
+            callback, **{name: _derived(attempt, name) for name in ("state", "nonce", "code_verifier")}
+        )
+        return str(made["url"])
+
+
+async def verified_email(settings: Oidc, callback: str, attempt: str | None, answer: Mapping[str, str]) -> str:
+    if not attempt or not hmac.compare_digest(answer.get("state", "").encode(), _derived(attempt, "state").encode()):
+        raise SpolaError("This sign-in was not begun in this browser, or took too long. Begin it again.")
+    if "code" not in answer:
+        raise SpolaError(f"The provider refused: {(answer.get('error_description') or answer.get('error', ''))[:300]}")
+    with _translated(settings):
+        client = await _client(settings)
+        token = await client.fetch_access_token(
+            callback, code=answer["code"], code_verifier=_derived(attempt, "code_verifier")
+        )
+        if "id_token" not in token:
+            raise SpolaError("The provider gave no ID token.")
+        token["userinfo"] = claims = await client.parse_id_token(token, _derived(attempt, "nonce"))
+        if "email_verified" not in claims and client.server_metadata.get("userinfo_endpoint"):
+            claims = await client.userinfo(token=token)
+    if claims.get("email_verified") not in (True, "true") or not isinstance(claims.get("email"), str):
+        raise SpolaError("The provider does not vouch for your mail address: it is missing, or not verified.")
+    return str(claims["email"])

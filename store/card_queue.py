@@ -1,0 +1,23 @@
+"""What stands around the queue of cards: its length, and the cards that are not in it."""
+
+from collections.abc import Sequence
+
+from store.cards import Card
+from store.database import Tx
+
+_SEEN = "coalesce(audience = any(cast(:audiences as text[])), true)"
+
+
+def length(tx: Tx, audiences: Sequence[str] | None) -> int:
+    sql = f"select count(*) from cards where state = 'proposed' and coalesce(expires_at > now(), true) and {_SEEN}"
+    return int(tx.value(sql, audiences=audiences and list(audiences)))
+
+
+def others(tx: Tx, audiences: Sequence[str] | None, limit: int) -> list[Card]:
+    """The newest that are decided, or not ready for a decision. Their content is left out."""
+    return tx.all(
+        Card,
+        f"""select id, kind, state, title, audience, decided_by, note, created_at, '' as content, cast('{{}}' as jsonb) as proposal
+            from cards where state not in ('proposed', 'superseded') and {_SEEN} order by created_at desc limit :limit""",
+        audiences=audiences and list(audiences), limit=limit,
+    )  # fmt: skip

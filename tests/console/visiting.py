@@ -1,0 +1,106 @@
+"""The console with no daemon behind it, and a person's way through its links and forms."""
+
+from urllib.parse import urljoin
+
+from bs4 import BeautifulSoup
+from starlette.testclient import TestClient
+
+from config.load import load
+from kernel.caller import Caller
+from memory.search import Search
+from spola.control import sign_in
+from spola.web.console.app import create_app
+from spola.web.front import Front
+from store import members
+from tests.world import toml
+
+
+def front_of(home, database, settings):
+    (home / "spola.toml").write_text("\n".join(f"{key} = {toml(value)}" for key, value in settings.items()))
+    config = load(home=home, environ={})
+
+    def caller(role):
+        return config.model(role) and Caller(config.model(role), config.settings.budget)
+
+    return Front(config, database, {}, Search(config, database), caller)
+
+
+class Seen:
+    """A page, as a browser with no script has it."""
+
+    def __init__(self, client, response):
+        self.client, self.response, self.status = client, response, response.status_code
+        self.soup = BeautifulSoup(response.text, "html.parser")
+
+    def words(self, selector="main"):
+        return " ".join(" ".join(found.get_text(" ") for found in self.soup.select(selector)).split())
+
+    def follow(self, words):
+        link = next(link for link in self.soup.select("a") if words in link.get_text())
+        return Seen(self.client, self.client.get(link["href"]))
+
+    def press(self, label, **typed):
+        button = next(button for button in self.soup.select("form button") if button.get_text().strip() == label)
+        form = button.find_parent("form")
+        data = {field["name"]: field.get("value", "") for field in form.select("input[name]")}
+        data |= {field["name"]: field.get_text().removeprefix("\n") for field in form.select("textarea")}
+        data |= {button["name"]: button["value"]} if button.has_attr("name") else {}
+        assert typed.keys() <= {field["name"] for field in form.select("[name]")}
+        address = urljoin(str(self.response.url), form.get("action", ""))
+        if form.get("method") == "post":
+            return Seen(self.client, self.client.post(address, data=data | typed))
+        return Seen(self.client, self.client.get(address, params=data | typed))
+
+
+class Browser(TestClient):
+    def open(self, path=""):
+        return Seen(self, self.get(path if path.startswith(("/", "http")) else f"/w/acme/{path}"))
+
+    def submit(self, path, **data):
+        """A form that no page offered."""
+        token = self.open().soup.select_one("[name=token]")["value"]
+        return Seen(self, self.post(f"/w/acme/{path}", data={"token": token} | data))
+
+    def crawl(self):
+        """Every page that links lead to, by address."""
+        found, waiting = {}, ["/"]
+        while waiting:
+            if (address := waiting.pop()) not in found:
+                found[address] = page = self.open(address)
+                waiting += [link["href"] for link in page.soup.select('a[href^="/w/"]')]
+        return found
+
+
+class Site:
+    def __init__(self, home, database, repo):
+        self.home, self.database, self.repo = home, database, str(repo)
+        self.settings = {
+            "memory": {"embeddings": "none"},
+            "workspaces": {"acme": {"spaces": {self.repo: {}}}, "rival": {}},
+        }
+        self.restart()
+
+    def restart(self, **settings):
+        self.settings |= settings
+        front = front_of(self.home, self.database, self.settings)
+        self.config, self.app = front.config, create_app(front)
+
+    def tx(self, workspace="acme"):
+        return self.database.tx(workspace)
+
+    def sql(self, statement, **values):
+        with self.tx() as tx:
+            return tx.values(statement, **values)
+
+    def stranger(self):
+        return Browser(self.app, base_url=self.config.settings.server.url)
+
+    def link(self, name="Ada", role="admin"):
+        with self.tx() as tx:
+            members.find(tx, name) or members.add(tx, name, role)
+        return sign_in.link_for_member(self.database, self.config, "acme", name, "tester")
+
+    def browser(self, name="Ada", role="admin"):
+        browser = self.stranger()
+        browser.get(self.link(name, role), follow_redirects=False)
+        return browser
