@@ -118,6 +118,7 @@ def parse(name: str, files: Files) -> Agent:
     tools = given.tools
     if tools is not None:
         implied = {"wait_command": "shell" in tools, "skill": bool(found), "report": True}
+        implied |= dict.fromkeys(("message_worker", "stop_worker"), "spawn" in tools)
         tools = tuple(dict.fromkeys([*tools, *(tool for tool, needed in implied.items() if needed)]))
     return Agent(
         valid_name(name), given.description, prompt, given.model, tools, given.limits.model_dump(exclude_none=True),

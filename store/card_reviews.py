@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from store import agents, cards, inbox, lifecycle, merge_cards, outcomes, space_history, triggers, workers
+from store import agents, cards, inbox, lifecycle, merge_cards, outcomes, space_history, tree, triggers, workers
 from store.cards import Card
 from store.database import Tx
 from store.workers import Worker
@@ -64,8 +64,9 @@ def call_off(tx: Tx, author_id: str, keep: str | None = None) -> None:
 
 
 def wake_author(tx: Tx, author: Worker, text: str) -> bool:
-    """Also one that has ended. False if a person has stopped it, or taken away its right to publish."""
-    if author.state == "stopped" or not author.mandate.write or not author.brief:
+    """Also one that has ended. False if a person has stopped it or one above it, or it may not publish."""
+    stopped = any(worker.state == "stopped" for worker in (author, *tree.ancestors(tx, author)))
+    if stopped or not author.mandate.write or not author.brief:
         return False
     if author.ended:
         lifecycle.reopen(tx, author)

@@ -29,8 +29,8 @@ def erase(tx: Tx, ref: str) -> list[str]:
     blank_triggers(tx, ids, "its author deleted it")
     _unlearn(tx, ids, started)
     for worker_id in started:
-        if not lifecycle.stop(tx, worker_id, "The request was deleted.", tell=False):
-            lifecycle.show_progress(tx, worker_id)
+        lifecycle.stop(tx, worker_id, "The request was deleted.", tell=False)
+        lifecycle.show_progress(tx, worker_id)
     tx.run(
         """update sessions s set stale = true
            where (role = 'router' or updated_at >= :since or state in ('ready', 'running')) and exists (

@@ -58,7 +58,8 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
         return
     worker = workers.get(tx, worker_id)
     # Nobody would hear the question of a silent Worker, so it ends, unless it waits for an event.
-    listens = any(wanted.pattern for wanted in subscriptions.of_worker(tx, worker_id))
+    # A quiet one may not: a card waits for its end.
+    listens = not worker.quiet and any(wanted.pattern for wanted in subscriptions.of_worker(tx, worker_id))
     if status == "waiting" and (listens or worker.is_child or not outcomes.is_silent(worker, status)):
         workers.set_asking(tx, worker_id, worker.is_child and not listens)
         inbox.park(tx, worker_id)
@@ -72,13 +73,8 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
 
 
 def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
-    """No child outlives its parent. A quiet Worker does, unless the parent is stopped."""
     sessions.set_state(tx, worker.id, state)
-    for below in workers.under(tx, worker.id):
-        if not below.ended and (below.is_child or state == "stopped"):
-            _halt(tx, below, f"Its parent has ended ({state}).")
-            sql = "update workers set orphaned = :orphaned where id = :id"
-            tx.run(sql, id=below.id, orphaned=below.is_child and state != "done")
+    _halt_below(tx, worker, state, f"Its parent has ended ({state}).")
     subscriptions.drop_events(tx, worker.id)
     held_calls.close(tx, worker)
     if worker.faces_people:
@@ -87,6 +83,20 @@ def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
     ended = workers.get(tx, worker.id)
     card_reviews.after_end(tx, ended)
     delegations.after_end(tx, ended)
+
+
+def _halt_below(tx: Tx, worker: Worker, state: sessions.State, why: str) -> bool:
+    """No child outlives its parent. Only a stop also reaches quiet Workers, and what is at work under an ended child."""
+    halted = False
+    for below in workers.under(tx, worker.id):
+        if below.ended:
+            halted |= state == "stopped" and _halt_below(tx, below, state, why)
+        elif below.is_child or state == "stopped":
+            _halt(tx, below, why)
+            sql = "update workers set orphaned = :orphaned where id = :id"
+            tx.run(sql, id=below.id, orphaned=below.is_child and state != "done")
+            halted = True
+    return halted
 
 
 def _return_mail(tx: Tx, worker_id: str) -> None:
@@ -190,13 +200,13 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
 
 
 def stop(tx: Tx, worker_id: str, why: str, tell: bool = True, *, by_parent: bool = False) -> bool:
-    """Ends a Worker wherever it is, and all under it, with what they had not sent yet. False if it had ended.
+    """Ends a Worker wherever it is, and all under it, with what they had not sent yet. False if all had ended.
 
     Their clones stay. A parent hears of its child's end even where people are not told.
     """
     worker = workers.lock(tx, worker_id)
     if worker.ended:
-        return False
+        return _halt_below(tx, worker, "stopped", why)
     _halt(tx, worker, why)
     if worker.is_child and not by_parent:
         tree.tell_parent(tx, worker_id, why)

@@ -1,8 +1,8 @@
 """The process tree: who works under whom, and how a child is heard by its parent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from store import delegations, inbox, workers
+from store import delegations, inbox, triggers, workers
 from store.database import Tx
 from store.workers import Worker
 
@@ -28,6 +28,13 @@ def ancestors(tx: Tx, worker: Worker) -> list[Worker]:
         return []
     parent = workers.get(tx, worker.parent)
     return [parent, *ancestors(tx, parent)]
+
+
+def was_asked_by(tx: Tx, worker: Worker, handles: Iterable[str]) -> bool:
+    """At first, or in the request that it, or the root of its tree, was reopened for."""
+    requests = {worker.trigger_id, workers.get(tx, worker.root).trigger_id}
+    authors = (worker.requester, *(triggers.get(tx, request).author for request in requests))
+    return not {author.lower() for author in authors}.isdisjoint(handles)
 
 
 def outline(found: Sequence[Worker]) -> list[tuple[int, Worker]]:

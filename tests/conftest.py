@@ -68,10 +68,10 @@ def database(database_url):
 
 @pytest.fixture
 def make_trigger():
-    def make(tx, text="fix it", audience="team", thread=None):
+    def make(tx, text="fix it", audience="team", thread=None, author="member"):
         key = secrets.token_hex(6)
         event = Event(
-            source="cli", kind="message", key=key, ref=key, lane="cli", author="member", text=text, at=datetime.now(UTC)
+            source="cli", kind="message", key=key, ref=key, lane="cli", author=author, text=text, at=datetime.now(UTC)
         )
         stored = triggers.get(tx, triggers.record(tx, Arrival(event, Place("cli", thread or key, {}, audience))))
         triggers.claim(tx, stored, Origin(audience, "Member"), Mandate())

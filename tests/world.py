@@ -237,6 +237,11 @@ class World:
     def mention(self, text, **where):
         return self.say(f"{MENTION} {text}", **where)
 
+    def press(self, label, user="U0MEMBER"):
+        body = self.slack.press(label, user)
+        headers = signed(body) | {"Content-Type": "application/x-www-form-urlencoded"}
+        assert self.http.post("/hooks/acme/slack", content=body, headers=headers).status_code == 200
+
     def posted(self, thread, words):
         return until(lambda: [post for post in self.slack.posts(thread) if words in post])
 

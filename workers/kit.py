@@ -25,9 +25,7 @@ class Kit:
     worker: Worker  # As it stood when the run began.
     agent: Agent
     closing: ExitStack  # Closed when the run ends.
-    above: tuple[
-        Agent, ...
-    ] = ()  # Those of its parent and the parent's own ancestors. It may do only what they all may.
+    above: tuple[Agent, ...] = ()  # Those of its ancestors. It may do only what they all may.
 
     @property
     def limits(self) -> Workers:
@@ -38,12 +36,21 @@ class Kit:
         return given
 
     def allows(self, tool: str) -> bool:
-        wanted = self.agent.tools is None or tool == "report" or names(self.agent.tools, tool)
+        """A task ends by `report`, or by `review` where that is offered, so no agent need ask for those."""
+        wanted = self.agent.tools is None or tool in ("report", "review") or names(self.agent.tools, tool)
         return (
             wanted
             and all(_passes_on(agent, tool) for agent in self.above)
             and self.config.settings.workers.allows(tool)
         )
+
+    def is_free(self, tool: str) -> bool:
+        """Whether Spola may do for it, unbidden, what this tool does."""
+        return self.allows(tool) and not self.services.settings.approvals.marks(tool)
+
+
+def hosts_of(agent: Agent, above: tuple[Agent, ...]) -> tuple[str, ...]:
+    return tuple(host for host in agent.hosts if all(host in theirs.hosts for theirs in above))
 
 
 def _passes_on(agent: Agent, tool: str) -> bool:

@@ -56,7 +56,7 @@ class WorkerRole:
         self.system = self._memory.prompt
         on_github = worker.repo is not None and not is_local(worker.repo)
         tools: list[Tool[Any]] = [
-            *self._commands.tools, *Files(site).tools, *publisher.tools, *self._talk.tools,
+            *self._commands.tools, *Files(site, kit.is_free("shell")).tools, *publisher.tools, *self._talk.tools,
             *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
             recall_tool(kit.search, self._scope, min(12_000, self._room // 3)),
             *(tool for module in (children, delegate, fetch, mcp, review, skills) for tool in module.tools(kit)),
@@ -68,8 +68,6 @@ class WorkerRole:
 
         def run(parameters: Any) -> Outcome | Effect:
             self._site.settle()
-            if tool.name == "open_pull_request" and self._site.checkpoints.fullest[1] > 1:
-                raise ToolError(f"the tree is over its limit, workers.{self._site.checkpoints.fullest[0]}")
             if tool.name in _IN_THE_CLONE:
                 self._handover.collect()
             outcome = tool.run(parameters)

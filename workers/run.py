@@ -26,7 +26,7 @@ from store.sessions import Lease, LeaseLost
 from workers.allowance import LimitReached
 from workers.approvals import Approvals
 from workers.environments.host import Host
-from workers.kit import Kit
+from workers.kit import Kit, hosts_of
 from workers.role import WorkerRole
 from workers.site import Site
 from workers.tools.publish import Publisher
@@ -108,7 +108,7 @@ class Runner:
                     return
                 worker = workers.get(tx, worker.id)
         node = self.owner.partition("/")[0]
-        hosts = tuple(host for host in agent.hosts if all(host in theirs.hosts for theirs in above))
+        hosts = hosts_of(agent, above)
         with contextlib.ExitStack() as closing:
             site = Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, hosts)
             closing.callback(site.close)

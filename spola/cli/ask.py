@@ -71,7 +71,9 @@ def _conclude(found: Standing, json: bool) -> None:
     elif not answers:
         output.say(f"No answer: {found.requests[-1].reason}.")
     for worker in () if json else found.workers:
-        if not worker.ended:
+        if worker.held_by and not worker.ended:
+            output.say(f"{worker.id} waits for a decision: spola cards approve {worker.held_by}")
+        elif not worker.ended:
             output.say(f'{worker.id} is {worker.state}. To answer it: spola workers steer {worker.id} "…"')
     if any(item.state == "failed" for item in found.requests) or any(
         w.state in ("failed", "stopped") for w in found.workers

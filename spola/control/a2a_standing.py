@@ -100,11 +100,16 @@ def _updates(rows: list[outbox.Row], has_workers: bool) -> list[Line]:
 
 
 def _final(said: list[outbox.Row], since: datetime, ended: bool) -> list[outbox.Row]:
-    """Each Worker's last word, and the Router's where no Worker has spoken since the caller. A notice is no answer."""
+    """Each Worker's last report, and the Router's words where none has come since the caller. A notice is no answer."""
     answers = [row for row in said if not row.key.startswith("notice:")]
     fresh = [row for row in answers if row.created_at >= since]
-    last_words = {row.worker_id: row for row in (answers if ended else fresh) if row.worker_id}
-    return [*last_words.values(), *([] if any(row.worker_id for row in fresh) else fresh)]
+    last_words = {row.worker_id: row for row in (answers if ended else fresh) if _is_report(row)}
+    return [*last_words.values(), *([] if any(map(_is_report, fresh)) else fresh)]
+
+
+def _is_report(row: outbox.Row) -> bool:
+    """A card's post and a reply also bear a Worker's id, and may come after its outcome."""
+    return row.worker_id is not None and not row.key.startswith(("card:", "say:"))
 
 
 def _line(row: outbox.Row) -> Line:

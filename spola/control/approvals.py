@@ -1,7 +1,7 @@
 """Deciding a card that holds up a Worker's action."""
 
 from spola.control.decision import Decision, Result
-from store import inbox, sessions, triggers, workers
+from store import inbox, sessions, tree, workers
 from store.people import Forbidden
 
 
@@ -22,8 +22,7 @@ def decide(decision: Decision) -> Result:
     tx, card = decision.tx, decision.card
     assert card.worker_id is not None
     worker = workers.lock(tx, card.worker_id)
-    requesters = {worker.requester.lower(), triggers.get(tx, worker.trigger_id).author.lower()}
-    if decision.approved and card.proposal["not_requester"] and requesters & set(decision.by.handles):
+    if decision.approved and card.proposal["not_requester"] and tree.was_asked_by(tx, worker, decision.by.handles):
         raise Forbidden(f"{decision.by.name} asked for this task, so someone else must approve {card.id}")
     if worker.state in ("waiting", "ready"):
         sessions.set_state(tx, worker.id, "ready")

@@ -6,7 +6,19 @@ from config.errors import SpolaError
 from connectors import local_merge
 from spola.control.decision import Decision, Result
 from spola.control.spaces import names_of, shown
-from store import card_reviews, cards, inbox, merge_cards, outbox, space_history, spaces, threads, triggers, workers
+from store import (
+    card_reviews,
+    cards,
+    inbox,
+    merge_cards,
+    outbox,
+    space_history,
+    spaces,
+    threads,
+    tree,
+    triggers,
+    workers,
+)
 from store.cards import Card
 from store.database import Tx
 from store.people import Forbidden, Person
@@ -51,7 +63,7 @@ def decide(decision: Decision) -> Result:
 
 def _require_standing(tx: Tx, space: Space, person: Person, author: Worker, approving: bool) -> None:
     """Whoever asked may always withdraw their own request, and an admin may reject any."""
-    policy, names, asked = space.terms.approval, names_of(tx, person), _asked_for_it(tx, person, author)
+    policy, names, asked = space.terms.approval, names_of(tx, person), tree.was_asked_by(tx, author, person.handles)
     if not approving and (asked or person.has("admin")):
         return
     how = " From the terminal, say who you are with --as." if person.audiences is None else ""
@@ -62,11 +74,6 @@ def _require_standing(tx: Tx, space: Space, person: Person, author: Worker, appr
         raise Forbidden(f"only the contributors of {space.name} may decide its cards")
     if approving and asked and policy.other_than_requester:
         raise Forbidden(f"in {space.name} someone other than the requester must approve.{how}")
-
-
-def _asked_for_it(tx: Tx, person: Person, author: Worker) -> bool:
-    """At first, or in the request that it was reopened for."""
-    return not {author.requester.lower(), triggers.get(tx, author.trigger_id).author.lower()}.isdisjoint(person.handles)
 
 
 def _message(tx: Tx, card: Card, approver: str) -> str:
@@ -102,5 +109,5 @@ def _tell(decision: Decision, author: Worker, topic: str, news: str) -> None:
     tx, card, person = decision.tx, decision.card, decision.by
     request = triggers.get(tx, author.trigger_id)
     answered_there = person.trigger and person.trigger.thread_id == request.thread_id
-    if not answered_there and not (request.source in threads.DIRECT and _asked_for_it(tx, person, author)):
+    if not answered_there and not (request.source in threads.DIRECT and tree.was_asked_by(tx, author, person.handles)):
         outbox.add(tx, "say", f"card:{card.id}:{topic}", request, {"text": f"“{card.title}” (`{card.id}`) {news}"})

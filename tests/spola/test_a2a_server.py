@@ -16,7 +16,19 @@ from router.policy import Policy
 from spola.control import a2a_standing
 from spola.web.a2a.app import LARGEST_BODY, create_app
 from spola.web.front import Front
-from store import a2a_tasks, delegation_chains, inbox, keys, lifecycle, members, outbox, threads, triggers, workers
+from store import (
+    a2a_tasks,
+    cards,
+    delegation_chains,
+    inbox,
+    keys,
+    lifecycle,
+    members,
+    outbox,
+    threads,
+    triggers,
+    workers,
+)
 from store.mandate import Mandate
 from triggers.direct import DirectSource
 
@@ -201,6 +213,9 @@ def test_a_question_a_follow_up_and_a_repeated_message(server):
     assert gist(server.get(task))[0] == "WORKING"  # Parked, but with no new question.
 
     server.report(worker, "done", "There are 42.", wording="I counted them.")
+    with server.tx() as tx:
+        card = cards.propose(tx, worker, "merge", "The count", "", {})
+        cards.show(tx, card, triggers.get(tx, worker.trigger_id), "The reviewer has passed it on.")
     done = server.get(task)
     assert gist(done) == ("COMPLETED", "I counted them.")
     assert [(item["name"], item["parts"][0]["text"]) for item in done["artifacts"]] == [

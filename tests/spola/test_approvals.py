@@ -1,5 +1,9 @@
 """Approvals for actions, against the running daemon and a scripted model."""
 
+import sys
+
+from tests.doubles import mcp_tracker
+from tests.doubles.github_people import People
 from tests.doubles.model import call, steps
 from tests.world import DONE, until
 
@@ -62,3 +66,39 @@ def test_a_card_that_nobody_decides_expires_and_the_worker_goes_on(world):
     assert "has expired" in world.model.asked("worker")[-1].results[0]
     assert "already expired" in world.run("cards", "approve", card(world, 0), code=1)
     assert list(world.home.glob("workers/acme/*/tree/shipped")) == []
+
+
+def test_a_button_or_a_comment_decides_and_no_other_tool_or_child_gets_round_the_policy(world):
+    people = People(world)
+    world.workspace["approvals"] = {"tools": ["shell", "tracker__close"]}
+    server = {"command": sys.executable, "args": ["-IS", mcp_tracker.__file__], "start_timeout": "2m"}
+    world.workspace["mcp"] = {"tracker": server | {"open_to": ["public"]}}
+    hooks = [
+        call("write_file", path=path, content="") for path in (".git/config", "~/.gitconfig", "../home/.gitconfig")
+    ]
+    world.model.worker = steps(
+        [*hooks, call("write_file", path=".gitignore", content=""), call("tracker__close", id=7)], DONE
+    )
+    thread = world.start().mention("close the issue")
+    world.posted(thread, f"approve {card(world, 0)}")
+    world.press("Approve")
+    world.posted(thread, "The total is fixed.")
+    *refused, written, closed = world.model.asked("worker")[-1].results
+    assert (["outside .git" in text for text in refused], written) == ([True] * 3, "Wrote .gitignore.")
+    assert 'close {"id": 7}' in closed
+
+    parent = steps([call("spawn", title="Away", brief="away", repo="none"), DONE], DONE)
+    child = steps(call("shell", command="cat theirs"), DONE)
+    world.model.worker = lambda prompt: (child if "You are a child" in prompt.text else parent)(prompt)
+    pull = people.pull(
+        "From a fork", "patch-1", {"theirs": "A stranger's."}, user="stranger", fork="stranger/shop", number=42
+    )
+    people.comment(pull, "@spola look at this")
+    held = card(world, 1)
+    people.comment(pull, f"@spola approve {held}", user="stranger")
+    world.settle()
+    assert world.sql("select state from cards where id = :id", id=held) == ["proposed"]
+    people.comment(pull, f"@spola approve {held}")
+    until(lambda: world.states() == ["done"] * 3)
+    *_, last = (prompt for prompt in world.model.asked("worker") if "You are a child" in prompt.text)
+    assert ("A stranger's." in last.results[0], "tracker__close" in last.tools) == (True, False)

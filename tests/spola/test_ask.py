@@ -72,6 +72,8 @@ def test_a_shallow_clone_with_spaces_in_its_path_works_from_a_subfolder(local):
 def test_exit_codes(local):
     local.model.worker = steps(call("report", status="failed", text="No luck."))
     assert "No luck." in local.start().run("ask", "fix it", code=1)
+    local.model.worker = steps([call("shell", command="echo x >new; mkdir .git/rebase-merge"), DONE])
+    assert "were not published (a merge or rebase is unfinished" in local.run("ask", "add it", "--repo", local.source)
     local.model.router = echo
     assert local.json("ask", "hello")["answers"] == ["Heard: hello"]
     local.model.router = lambda prompt: []

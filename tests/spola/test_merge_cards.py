@@ -11,7 +11,20 @@ from config.errors import SpolaError
 from config.load import load
 from config.settings import Settings, Workspace
 from spola.control import decisions
-from store import card_reviews, cards, inbox, lifecycle, members, outbox, people, publications, pull_cards, workers
+from store import (
+    card_reviews,
+    cards,
+    inbox,
+    lifecycle,
+    members,
+    outbox,
+    people,
+    publications,
+    pull_cards,
+    subscriptions,
+    triggers,
+    workers,
+)
 from store.mandate import Mandate
 from store.people import Forbidden
 from tests.repos import commit, git, make_repo
@@ -200,3 +213,26 @@ def test_a_thread_is_filed_only_as_far_as_the_spaces_readers_may_see_it(shop, tx
         worker = replace(shop.start(tx, text="the words", audience=audience), reach="team")
         text = filing.thread(tx, worker, "A change")
         assert ("> the words" in text, "1 message(s) are not filed" in text) == (filed, not filed)
+
+
+def test_a_stop_reaches_a_reviewer_under_an_ended_worker_and_nothing_wakes_its_author(shop, tx):
+    card = shop.publish(tx, author := shop.start(tx), {"a": "1"}, reviewer="reviewer", rounds=3)
+    reviewer = shop.finish(tx, author)
+    assert [lifecycle.stop(tx, author.id, "Enough.") for _ in range(2)] == [True, False]
+    assert (workers.get(tx, reviewer.id).state, cards.find(tx, card.id).state) == ("stopped", "proposed")
+
+    root = shop.start(tx)
+    child = workers.create(tx, triggers.get(tx, root.trigger_id), "a part", "Do.", root.repo, root.mandate, parent=root)
+    shop.publish(tx, child, {"b": "1"}, reviewer="reviewer", rounds=3)
+    reviewer = shop.finish(tx, child)
+    lifecycle.stop(tx, root.id, "Enough.")
+    assert workers.get(tx, reviewer.id).state == "stopped"
+    assert not card_reviews.wake_author(tx, workers.get(tx, child.id), "It conflicts.")
+
+
+def test_a_reviewer_cannot_keep_a_card_waiting_for_an_event(shop, tx):
+    card = shop.publish(tx, author := shop.start(tx), {"a": "1"}, reviewer="coder", rounds=3)
+    reviewer = shop.finish(tx, author)
+    subscriptions.put(tx, subscriptions.Subscription(reviewer.id, None, "github.merged"))
+    lifecycle.report(tx, reviewer.id, "waiting", "Until then.")
+    assert cards.find(tx, card.id).state == "proposed"

@@ -7,7 +7,7 @@ import pytest
 from config.approvals import Approvals
 from config.errors import SpolaError
 from spola.control import decisions, steering
-from store import cards, held_calls, members, people, sessions, workers
+from store import cards, held_calls, lifecycle, members, people, sessions, tree, workers
 from store.entries import Call
 from store.mandate import Mandate
 from store.people import Forbidden
@@ -62,3 +62,12 @@ def test_a_stop_voids_a_card_even_if_it_was_just_approved(database, hold):
         assert [card.state for card in cards.every(tx)] == ["superseded"] * 2
         with pytest.raises(SpolaError, match=r"already superseded\. Its Worker ended first"):
             decisions.decide(tx, None, ADA, undecided.id, "approve")
+
+
+def test_whoever_reopened_a_parent_is_a_requester_of_its_children(database, make_trigger):
+    with database.tx("acme") as tx:
+        root = workers.create(tx, first := make_trigger(tx), "Ship it", "Now.", None, Mandate())
+        child = workers.create(tx, first, "A part", "Now.", None, Mandate(), parent=root)
+        again = make_trigger(tx, author="Bo")
+        lifecycle.reopen(tx, root, again)
+        assert [tree.was_asked_by(tx, child, [who]) for who in ("member", "bo", "ada")] == [True, True, False]

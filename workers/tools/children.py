@@ -54,7 +54,7 @@ class Children:
         ]
 
     def _spawn(self, call: Spawn) -> Effect:
-        repo = _repo(self._kit.worker, call.repo)
+        repo = _repo(self._kit.worker, call.repo) or self._confining_repo()
         if not call.brief.strip():
             raise ToolError("the brief is empty, and it is all that the child is told")
         # With a commit in common, what the child changes merges cleanly.
@@ -69,7 +69,7 @@ class Children:
             child = workers.create(
                 tx, triggers.get(tx, parent.trigger_id), " ".join(call.title.split())[:120] or "Untitled task",
                 call.brief, repo, parent.mandate.narrowed(repo, call.read_only),
-                agent=self._agent(tx, repo, call.agent), initiative_id=parent.initiative_id, parent=parent,
+                agent=self._agent(tx, call.agent), initiative_id=parent.initiative_id, parent=parent,
                 priority=None if call.priority is None else min(call.priority, parent.priority),
             )  # fmt: skip
             if repo:
@@ -78,8 +78,17 @@ class Children:
 
         return effect
 
-    def _agent(self, tx: Tx, repo: str | None, wanted: str | None) -> str:
-        name = (wanted or "").strip() or self._kit.agent.name
+    def _confining_repo(self) -> str | None:
+        """A fork's walls and a space's own environment go with the repository, so no child leaves such a one."""
+        parent = self._kit.worker
+        walled = (parent.guest_of and parent.guest_of.fork) or self._kit.services.settings.space(
+            parent.repo
+        ).environment
+        return parent.repo if walled else None
+
+    def _agent(self, tx: Tx, wanted: str | None) -> str:
+        """One that the tree's space allows, also for a child with no clone."""
+        name, repo = (wanted or "").strip() or self._kit.agent.name, workers.get(tx, self._kit.worker.root).repo
         try:
             return agents.get(tx, spaces.agent_for(tx, self._kit.services.settings, repo, name)).name
         except UsageError as error:

@@ -1,5 +1,6 @@
 """The file tools. They go through the environment, so a path or a link reaches nothing that a command could not."""
 
+from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import Field
@@ -35,9 +36,13 @@ class EditFile(Parameters):
     replace_all: bool = False
 
 
+def _may_configure_git(path: str) -> bool:
+    return path.startswith(("/", "~/")) or not {"..", ".git"}.isdisjoint(PurePosixPath(path.lower()).parts)
+
+
 class Files:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, runs_commands: bool) -> None:
+        self._site, self._runs_commands = site, runs_commands
         self.tools: list[Tool[Any]] = [
             Tool("read_file", ReadFile, self._read),
             Tool("write_file", WriteFile, self._write),
@@ -51,6 +56,9 @@ class Files:
             raise ToolError(f"cannot read {path}: {error}") from None
 
     def _save(self, path: str, content: bytes) -> None:
+        # Spola runs git in the clone, and git runs the commands that its settings and hooks name.
+        if not self._runs_commands and _may_configure_git(path):
+            raise ToolError(f"cannot write {path}: give a path relative to the repository's root, and outside .git")
         try:
             self._site.environment.write(path, content)
         except FileError as error:

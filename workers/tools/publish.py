@@ -53,6 +53,8 @@ class Publisher:
     def publish(self, call: OpenPullRequest) -> Outcome | Effect:
         self._worker()
         clone = self._site.clone
+        if self._site.checkpoints.fullest[1] > 1:
+            raise ToolError(f"the tree is over its limit, workers.{self._site.checkpoints.fullest[0]}")
         worker = self._worker()
         assert worker.repo is not None
         mirror, redact = self._spaces.mirror(worker.repo), self._lease.database.redact

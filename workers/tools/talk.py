@@ -42,8 +42,7 @@ class Talk:
     def __init__(self, kit: Kit, publisher: Publisher, handover: Handover) -> None:
         self._lease, self._site, self._id = kit.lease, kit.site, kit.worker.id
         self._publisher, self._handover = publisher, handover
-        marked = kit.services.settings.approvals.marks("open_pull_request")
-        self._publishes_unbidden = kit.allows("open_pull_request") and not marked
+        self._publishes_unbidden = kit.is_free("open_pull_request")
         self.tools: list[Tool[Any]] = [
             Tool("report", Report, self.report, atomic=True, last=True),
             Tool("reply", Reply, in_store(self._reply), atomic=True),
@@ -83,6 +82,7 @@ class Talk:
             worker, awaited = workers.get(tx, self._id), tree.at_work(tx, self._id)
         if worker.repo is None or awaited:
             return ""
+        why = ""
         try:
             clone, unmerged = self._site.clone, self._handover.unmerged()
             if worker.pushed_sha:
@@ -90,7 +90,7 @@ class Talk:
             if worker.is_child and clone.has_unpublished():
                 return self._handover.leave(worker) + _not_merged(worker, unmerged)
             if self._publishes_unbidden and is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
-                self._publisher.publish(OpenPullRequest(title=worker.title, body=text, base=None))
+                why = self._publish(worker, text)
             if not clone.has_unpublished(anywhere=True):
                 self._site.discard()
                 return ""
@@ -100,8 +100,19 @@ class Talk:
             return f"\n\nIts changes could not be handed over, and are kept: {error}" if worker.is_child else ""
         if unmerged:
             return _not_merged(worker, unmerged)
-        left = worker.mandate.write and clone.has_unpublished()
-        return f"\n\nSome changes were not published. They are kept: `spola workers show {worker.id}`" if left else ""
+        if not (worker.mandate.write and clone.has_unpublished()):
+            return ""
+        return f"\n\nSome changes were not published{why}. They are kept: `spola workers show {worker.id}`"
+
+    def _publish(self, worker: Worker, text: str) -> str:
+        """Returns the cause, in brackets, if it was refused."""
+        try:
+            self._publisher.publish(OpenPullRequest(title=worker.title, body=text, base=None))
+        except StoreDown:
+            raise
+        except (SpolaError, ToolError) as error:
+            return f" ({error})"
+        return ""
 
     def _mine(self, tx: Tx, trigger_id: str) -> Trigger:
         trigger = triggers.find(tx, trigger_id.strip())
