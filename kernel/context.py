@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from kernel.models.base import Prompt
 from store.entries import Call, Compaction, Entry, Message, Note, Reply, Result
@@ -24,14 +25,53 @@ class Step:
         return [call for call in self.reply.calls if call.id not in answered]
 
 
-def messages_of(log: Sequence[Entry]) -> list[Message]:
+@dataclass(frozen=True)
+class _Tally:
+    """What is known of a run of messages. Each further one adds to it, with no look at those before."""
+
+    estimate: int = 0
+    floor: int = 0  # The highest count of the vendor's, plus our estimate of what came after it.
+    awaited: frozenset[str] = frozenset()
+    is_broken: bool = False
+
+    def then(self, message: Message) -> "_Tally":
+        size, counted, awaited = size_of(message), 0, self.awaited
+        if isinstance(message, Result):
+            fits, awaited = message.call_id in awaited, awaited - {message.call_id}
+        else:
+            fits = not awaited
+        if isinstance(message, Reply):
+            counted, awaited = message.tokens, frozenset(call.id for call in message.calls)
+        return _Tally(self.estimate + size, max(self.floor + size, counted), awaited, self.is_broken or not fits)
+
+
+class Transcript(tuple[Message, ...]):
+    """A context's messages with their tally, so that a late step costs no more than an early one."""
+
+    tally = _Tally()
+
+    def then(self, entry: Entry) -> "Transcript":
+        if isinstance(entry, Compaction):
+            return messages_of(entry.messages)
+        longer = Transcript((*self, entry))
+        longer.tally = self.tally.then(entry)
+        return longer
+
+
+def _tally(messages: Sequence[Message]) -> _Tally:
+    return messages.tally if isinstance(messages, Transcript) else reduce(_Tally.then, messages, _Tally())
+
+
+def messages_of(log: Sequence[Entry]) -> Transcript:
     messages: list[Message] = []
     for entry in log:
         if isinstance(entry, Compaction):
             messages = list(entry.messages)
         else:
             messages.append(entry)
-    return messages
+    transcript = Transcript(messages)
+    transcript.tally = _tally(messages)
+    return transcript
 
 
 def last_step(messages: Sequence[Message]) -> Step | None:
@@ -48,17 +88,8 @@ def last_step(messages: Sequence[Message]) -> Step | None:
 
 def is_whole(messages: Sequence[Message]) -> bool:
     """Whether every call is followed at once by its result, and no result lacks its call. The APIs refuse the rest."""
-    awaited: set[str] = set()
-    for message in messages:
-        if isinstance(message, Result):
-            if message.call_id not in awaited:
-                return False
-            awaited.remove(message.call_id)
-        elif awaited:
-            return False
-        elif isinstance(message, Reply):
-            awaited = {call.id for call in message.calls}
-    return not awaited and bool(messages) and isinstance(messages[0], Note)
+    tally = _tally(messages)
+    return not (tally.is_broken or tally.awaited) and bool(messages) and isinstance(messages[0], Note)
 
 
 def without_reasoning(message: Message) -> Message:
@@ -88,6 +119,5 @@ def size_of(message: Message) -> int:
 def size_of_prompt(prompt: Prompt) -> int:
     """Our own estimate, raised to the vendor's count where that was higher."""
     size = tokens_in(prompt.system) + sum(tokens_in(f"{tool.description}{tool.schema}") for tool in prompt.tools)
-    for message in prompt.messages:
-        size = max(size + size_of(message), message.tokens if isinstance(message, Reply) else 0)
-    return size
+    tally = _tally(prompt.messages)
+    return max(size + tally.estimate, tally.floor)

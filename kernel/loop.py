@@ -116,7 +116,7 @@ class Loop:
         return step
 
     def _append(self, tx: Tx, entry: Entry) -> None:
-        self.messages = context.messages_of([*self.messages, entries.append(tx, self._session.id, entry)])
+        self.messages = self.messages.then(entries.append(tx, self._session.id, entry))
 
     def _read_news(self) -> None:
         with self._lease.tx() as tx:

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, is_dataclass
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import psycopg
+from psycopg import generators
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.errors import error_from_result
+from psycopg.pq import Escaping, ExecStatus
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, CursorResult, TextClause, create_engine, exc, text
 
@@ -21,6 +24,9 @@ Work = Literal["policy", "triage", "router", "worker", "outbox", "chore", "sweep
 
 WAKE_CHANNEL = "spola"
 _CONFINED_ROLE = "spola_app"
+# To the planner, all indexes of a small table look alike, since each starts with the workspace. A plan made then reads
+# the whole table for one row, and in a burst it would be kept long after the table has grown.
+_REPLAN_EVERY = 200  # Transactions on one connection.
 # A server that vanishes sends no reset, and TCP alone would wait a quarter of an hour. The URL may set other values.
 _PATIENCE = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 
@@ -31,7 +37,8 @@ class StoreDown(SpolaError):
 
 def clean(value: str) -> str:
     """PostgreSQL's text holds neither NUL nor half of a surrogate pair."""
-    return value.replace("\0", "\ufffd").encode("utf-8", "replace").decode()
+    value = value.replace("\0", "\ufffd")
+    return value if value.isascii() else value.encode("utf-8", "replace").decode()
 
 
 @cache
@@ -45,11 +52,15 @@ def _shape(kind: type[T]) -> TypeAdapter[T]:
 
 
 def _parameter(value: object) -> object:
+    if isinstance(value, str):
+        return clean(value)
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     if isinstance(value, dict):
-        return json.dumps(map_strings(value, clean))
-    return clean(value) if isinstance(value, str) else value
+        text = json.dumps(value)
+        # Both kinds of character that PostgreSQL refuses are written as such an escape.
+        return json.dumps(map_strings(value, clean)) if "\\u0000" in text or "\\ud" in text else text
+    return value
 
 
 class Tx:
@@ -73,7 +84,9 @@ class Tx:
 
     def all(self, kind: type[T], sql: str, /, **parameters: object) -> list[T]:
         shape: TypeAdapter[T] = _shape(kind)  # type: ignore[arg-type]
-        return [shape.validate_python(dict(row)) for row in self.run(sql, **parameters).mappings()]
+        result = self.run(sql, **parameters)
+        names = tuple(result.keys())
+        return [shape.validate_python(dict(zip(names, row, strict=True))) for row in result.all()]
 
     def first(self, kind: type[T], sql: str, /, **parameters: object) -> T | None:
         return next(iter(self.all(kind, sql, **parameters)), None)
@@ -113,15 +126,10 @@ class Database:
     def tx(self, workspace: str) -> Iterator[Tx]:
         with self._begin(workspace) as connection:
             yield (tx := Tx(connection, workspace, self.redact))
-            if tx.wakes:
-                tx.run(
-                    "select pg_notify(:channel, unnest(cast(:wakes as text[])))",
-                    channel=WAKE_CHANNEL,
-                    wakes=list(tx.wakes),
-                )
-            if tx.name:
-                with crash_points.around(f"commit of {tx.name}"):
-                    connection.commit()
+            with crash_points.around(f"commit of {tx.name}") if tx.name else nullcontext():
+                if tx.wakes:
+                    _send(connection, f"notify {WAKE_CHANNEL}, {{}};" * len(tx.wakes) + "commit", *tx.wakes)
+                connection.commit()
 
     @contextmanager
     def unscoped(self) -> Iterator[Tx]:
@@ -134,7 +142,6 @@ class Database:
         try:
             with self._enter(workspace) as connection:
                 yield connection
-                connection.commit()
         except exc.DBAPIError as error:
             if not (isinstance(error, exc.OperationalError) or error.connection_invalidated):
                 raise
@@ -144,16 +151,38 @@ class Database:
         """The first statement also finds a pooled connection that died with a restart of the server."""
         connection = self._engine.connect()
         try:
-            connection.execute(_statement("select set_config('spola.workspace', :name, true)"), {"name": workspace})
+            connection.begin()
+            uses = connection.info["uses"] = connection.info.get("uses", 0) + 1
+            replan = "" if uses % _REPLAN_EVERY else "; discard plans"
+            _send(connection, "begin; set local spola.workspace = {}" + replan, workspace)
         except exc.DBAPIError:
             connection.close()
             if again:
+                self._engine.dispose()  # Its other idle connections died too.
                 return self._enter(workspace, again=False)
             raise
         return connection
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def _send(connection: Connection, script: str, *literals: str) -> None:
+    """Several statements in one round trip, with no BEGIN of the driver's before them. Most transactions are so short
+    that their round trips are most of their cost."""
+    driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+    try:
+        quoted = (Escaping(driver.pgconn).escape_literal(clean(text).encode()).decode() for text in literals)
+        driver.pgconn.send_query(script.format(*quoted).encode())
+        last = driver.wait(generators.execute(driver.pgconn))[-1]
+        if last.status != ExecStatus.COMMAND_OK:
+            raise error_from_result(last)
+    except BaseException as error:
+        lost = driver.closed
+        connection.invalidate()  # Nobody knows what state it is in.
+        if isinstance(error, psycopg.Error):
+            raise exc.DBAPIError.instance(None, None, error, psycopg.Error, connection_invalidated=lost) from error
+        raise
 
 
 def _confine(connection: psycopg.Connection[Any]) -> None:

@@ -6,7 +6,10 @@ from typing import Literal
 Prefix = Literal["trg", "thr", "wrk", "rtr", "spl", "crd", "out", "sch", "key", "fct", "ini", "mbr", "job", "ses"]
 
 _ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # Nothing that reads like something else.
+_LENGTH = 12
 
 
 def new_id(prefix: Prefix) -> str:
-    return f"{prefix}_{''.join(secrets.choice(_ALPHABET) for _ in range(12))}"
+    base = len(_ALPHABET)
+    number = secrets.randbelow(base**_LENGTH)  # One draw, since each is a system call.
+    return f"{prefix}_{''.join(_ALPHABET[number // base**place % base] for place in range(_LENGTH))}"

@@ -1,9 +1,10 @@
 """Threads: where Triggers come from and answers go."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from store.database import Tx
+from store.database import Tx, clean
 from store.ids import new_id
 
 # Fronts of Spola's own. Each reads its answers from the outbox, so nothing is sent anywhere.
@@ -33,12 +34,25 @@ def on_github(repo: str, number: int, audience: str) -> Place:
 
 
 def ensure(tx: Tx, place: Place) -> str:
-    created = tx.value(
-        """insert into threads (id, source, key, address, audience) values (:id, :source, :key, :address, :audience)
-           on conflict (workspace, key) do nothing returning id""",
-        id=new_id("thr"), source=place.source, key=place.key, address=place.address, audience=place.audience,
-    )  # fmt: skip
-    return str(created or tx.value("select id from threads where key = :key", key=place.key))
+    return ensure_all(tx, [place])[place.key]
+
+
+def ensure_all(tx: Tx, places: Sequence[Place]) -> dict[str, str]:
+    """Their ids, by key. Where a key comes twice, its first place counts."""
+    first = {clean(place.key): place for place in reversed(places)}
+    # In the order of their keys, so that two batches cannot wait for each other.
+    rows = [vars(first[key]) | {"id": new_id("thr")} for key in sorted(first)]
+    created = tx.run(
+        """insert into threads (id, source, key, address, audience)
+           select * from jsonb_to_recordset(cast(:given as jsonb) -> 'rows')
+               as given (id text, source text, key text, address jsonb, audience text)
+           on conflict (workspace, key) do nothing returning key, id""",
+        given={"rows": rows},
+    )
+    ids: dict[str, str] = dict(created.all())
+    for key in first.keys() - ids.keys():
+        ids[key] = tx.value("select id from threads where key = :key", key=key)
+    return {place.key: ids[clean(place.key)] for place in places}
 
 
 def find(tx: Tx, thread_id: str) -> Thread | None:

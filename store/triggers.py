@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from config.redact import map_strings
@@ -99,26 +99,45 @@ class Trigger(Event):
 
 def record(tx: Tx, arrival: Arrival) -> str | None:
     """Stores a Trigger for the policy. Returns its id, or None if it was already there."""
-    return record_in(tx, threads.ensure(tx, arrival.place), arrival.place.audience, arrival.event, arrival.settle)
+    return record_all(tx, [arrival])[0]
+
+
+def record_all(tx: Tx, arrivals: Sequence[Arrival]) -> list[str | None]:
+    """As `record` for each in turn, in two statements."""
+    thread_ids = threads.ensure_all(tx, [arrival.place for arrival in arrivals])
+    return _insert(tx, [_row(tx, thread_ids[a.place.key], a.place.audience, a.event, a.settle) for a in arrivals])
 
 
 def record_in(tx: Tx, thread_id: str, audience: str, event: Event, settle: float = 0) -> str | None:
-    fields = asdict(event) | {
-        name: map_strings(getattr(event, name), tx.redact) for name in ("title", "text", "detail")
-    }
-    trigger_id: str | None = tx.value(
+    return _insert(tx, [_row(tx, thread_id, audience, event, settle)])[0]
+
+
+def _row(tx: Tx, thread_id: str, audience: str, event: Event, settle: float) -> dict[str, Any]:
+    row = {name: getattr(event, name) for name in Event.__dataclass_fields__}
+    row |= {name: map_strings(row[name], tx.redact) for name in ("title", "text", "detail")}
+    row["at"] = event.at.astimezone(UTC).isoformat()
+    return row | {"id": new_id("trg"), "thread_id": thread_id, "audience": audience, "settle": settle}
+
+
+def _insert(tx: Tx, rows: list[dict[str, Any]]) -> list[str | None]:
+    stored = tx.values(
         """insert into triggers (id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at,
                                  automated, detail, audience, not_before)
-           values (:id, :key, :ref, :lane, :thread_id, :source, :kind, :author, :author_name, :title, :text, :at,
-                   :automated, :detail, :audience, now() + make_interval(secs => :settle))
+           select id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at,
+                  automated, detail, audience, now() + make_interval(secs => settle)
+           from jsonb_to_recordset(cast(:given as jsonb) -> 'rows') as given (
+               id text, key text, ref text, lane text, thread_id text, source text, kind text, author text,
+               author_name text, title text, text text, at timestamptz, automated boolean, detail jsonb, audience text,
+               settle float)
            on conflict (workspace, key) do nothing returning id""",
-        id=new_id("trg"), thread_id=thread_id, audience=audience, settle=settle, **fields,
-    )  # fmt: skip
-    if trigger_id and not tx.name:
+        given={"rows": rows},
+    )
+    if stored and not tx.name:
         tx.name = "a Trigger"
-    if trigger_id and not settle:
-        tx.wake("policy", event.lane)
-    return trigger_id
+    for row in rows:
+        if row["id"] in stored and not row["settle"]:
+            tx.wake("policy", row["lane"])
+    return [row["id"] if row["id"] in stored else None for row in rows]
 
 
 def find(tx: Tx, trigger_id: str) -> Trigger | None:

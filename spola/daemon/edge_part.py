@@ -1,8 +1,14 @@
 """The edge role: HTTP, Socket Mode, the pollers and the scheduler."""
 
+import asyncio
+import contextlib
 import socket
+from collections.abc import Callable
+from functools import partial
+from types import FrameType
 
 import uvicorn
+from starlette.concurrency import run_in_threadpool
 
 from config.errors import SpolaError
 from spola.daemon.sources import watchers_of
@@ -14,6 +20,8 @@ from triggers.github.receiver import GitHubReceiver
 from triggers.hooks import HookReceiver
 from triggers.slack.catch_up import SlackCatchUp
 from triggers.slack.receiver import SlackReceiver
+
+_DATE_SECONDS = 5
 
 
 class EdgePart:
@@ -41,9 +49,10 @@ class EdgePart:
         sockets: dict[str, Watcher] = {}
         for name, services in wiring.services.items():
             general = HookReceiver(wiring.database, name, services.settings)
-            hooks |= {(name, "ci"): general.ci, (name, "event"): general.event}
+            blocking = {"ci": general.ci, "event": general.event}
             if services.github:
-                hooks[name, "github"] = GitHubReceiver(wiring.database, name, services.settings).receive
+                blocking["github"] = GitHubReceiver(wiring.database, name, services.settings).receive
+            hooks |= {(name, source): partial(run_in_threadpool, hook) for source, hook in blocking.items()}
             if services.slack:
                 self._watchers[f"{name}: Slack's history"] = catch_up = SlackCatchUp(
                     wiring.database, name, services.slack
@@ -58,4 +67,23 @@ class EdgePart:
         config = uvicorn.Config(
             app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
         )
-        uvicorn.Server(config).run([self._socket])
+        _RestingServer(config).run([self._socket])
+
+
+class _RestingServer(uvicorn.Server):
+    """uvicorn wakes ten times a second to see whether it should stop. This one sleeps until the signal comes."""
+
+    _wake: Callable[[], object] | None = None
+
+    async def main_loop(self) -> None:
+        signalled = asyncio.Event()
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, signalled.set)
+        while not await self.on_tick(0):  # It also renews the Date header.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(signalled.wait(), _DATE_SECONDS)
+        self._wake = None
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        if self._wake:
+            self._wake()

@@ -1,10 +1,9 @@
 """The HTTP routes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -16,7 +15,7 @@ from store.database import StoreDown
 from triggers.errors import BadPayload, BadSignature
 
 # Takes the raw body and the headers; gives a status and a JSON body. It returns only after the commit.
-Hook = Callable[[bytes, Mapping[str, str]], tuple[int, str]]
+Hook = Callable[[bytes, Mapping[str, str]], Awaitable[tuple[int, str]]]
 
 LARGEST_BODY = {"slack": 2**20, "event": 2**20, "github": 25 * 2**20, "ci": 50 * 2**20}
 
@@ -43,7 +42,7 @@ def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette
             body = await _read(request, LARGEST_BODY[source])
             if body is None:
                 return _error(413, f"the body is larger than {LARGEST_BODY[source] // 2**20} MB")
-            status, answer = await run_in_threadpool(hooks[workspace, source], body, request.headers)
+            status, answer = await hooks[workspace, source](body, request.headers)
         except BadSignature as error:
             return _error(401, str(error))
         except (BadPayload, ClientDisconnect) as error:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,9 +7,9 @@ from hypothesis import strategies as st
 from config.models import choose
 from config.settings import Models
 from kernel import compaction, context
-from kernel.models.base import error_for
+from kernel.models.base import Prompt, error_for
 from kernel.prices import pricing_for
-from store.entries import Call, Note, Reply, Result
+from store.entries import Call, Compaction, Note, Reply, Result
 from store.spend import Usage
 
 sizes = st.integers(0, 30_000)
@@ -39,6 +41,21 @@ def test_a_call_without_its_result_is_not_whole():
     reply = Reply("", (Call("1", "shell", "{}"),))
     assert not context.is_whole([Note("a"), reply, Note("b"), Result("1", "late")])
     assert not context.is_whole([Note("a"), Result("1", "stray")])
+
+
+@given(conversations(), st.data())
+def test_a_transcript_that_grows_keeps_its_size_and_knows_whether_it_is_whole(messages, data):
+    messages = [replace(m, tokens=data.draw(sizes)) if isinstance(m, Reply) else m for m in messages]
+    transcript = context.messages_of([Note("gone")]).then(Compaction(tuple(messages[:1])))
+    blank = Prompt("x" * 300, [], (), "key")
+    size = context.size_of_prompt(blank) + context.size_of(messages[0])
+    for message, following in zip(messages[1:], [*messages[2:], None], strict=True):
+        transcript = transcript.then(message)
+        size = max(size + context.size_of(message), getattr(message, "tokens", 0))
+        assert context.size_of_prompt(replace(blank, messages=transcript)) == size
+        assert context.is_whole(transcript) == (not isinstance(following, Result))
+    assert list(transcript) == messages
+    assert not context.is_whole(transcript.then(Result("stray", "")).then(Note("later")))
 
 
 def test_reasoning_is_dropped_up_to_the_last_reply_of_another_prefix():

@@ -1,5 +1,6 @@
-"""Takes Slack's events through Bolt, over HTTP or Socket Mode. An event is acknowledged only once it is stored."""
+"""Takes Slack's events over HTTP, or through Bolt's Socket Mode. An event is acknowledged only once it is stored."""
 
+import asyncio
 import json
 import logging
 import time
@@ -8,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs
 
-from slack_bolt import App, BoltRequest, BoltResponse
+from slack_bolt import App, BoltResponse
 from slack_bolt.adapter.socket_mode.builtin import SocketModeHandler
 from slack_sdk.errors import SlackClientError
 from slack_sdk.signature import SignatureVerifier
@@ -18,6 +19,8 @@ from connectors.slack.api import SlackApi
 from connectors.slack.sender import METADATA_TYPE
 from store import threads, triggers
 from store.database import Database, StoreDown
+from store.intake import Intake
+from store.triggers import Arrival
 from triggers.errors import BadPayload, BadSignature
 from triggers.slack.parse import parse
 
@@ -28,6 +31,7 @@ class SlackReceiver:
     def __init__(self, database: Database, workspace: str, api: SlackApi, after_gap: Callable[[], None]) -> None:
         self._database, self._workspace, self._api = database, workspace, api
         self._after_gap = after_gap
+        self._intake = Intake(database, workspace)
         self._session, self._since = "", 0.0
         self._socket: SocketModeHandler | None = None
         # Bolt would call auth.test here and run listeners after its answer. The policy does the first, later;
@@ -41,27 +45,33 @@ class SlackReceiver:
 
     def _store(self, body: dict[str, Any]) -> BoltResponse:
         try:
-            arrival = parse(body)
-            if body["type"] == "url_verification":
-                return BoltResponse(status=200, body={"challenge": body.get("challenge")})
-            if arrival and arrival.event.detail["metadata_type"] != METADATA_TYPE:
-                with self._database.tx(self._workspace) as tx:
-                    # A reaction names its message, but not that message's thread.
-                    target = (
-                        triggers.versions(tx, arrival.event.detail["reacts_to"])
-                        if arrival.event.kind == "reaction"
-                        else []
-                    )
-                    triggers.record(
-                        tx, replace(arrival, place=threads.get(tx, target[0].thread_id)) if target else arrival
-                    )
+            if arrival := _to_store(body):
+                self._intake.record(self._placed(arrival)).result()
         except BadPayload as error:
             return BoltResponse(status=400, body={"error": str(error)})
         except StoreDown:
             return BoltResponse(status=503, body={"error": "the event could not be stored; send it again"})
         return BoltResponse(status=200, body={"ok": True})
 
-    def receive(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
+    def _placed(self, arrival: Arrival) -> Arrival:
+        """A reaction names its message, but not that message's thread."""
+        if arrival.event.kind != "reaction":
+            return arrival
+        with self._database.tx(self._workspace) as tx:
+            target = triggers.versions(tx, arrival.event.detail["reacts_to"])
+            return replace(arrival, place=threads.get(tx, target[0].thread_id)) if target else arrival
+
+    async def receive(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
+        """On the edge's own loop, since a thread for each event would cost more than storing it."""
+        envelope = self._verified(body, headers)
+        if arrival := _to_store(envelope):
+            if arrival.event.kind == "reaction":
+                arrival = await asyncio.to_thread(self._placed, arrival)
+            await asyncio.wrap_future(self._intake.record(arrival))
+        is_challenge = envelope["type"] == "url_verification"
+        return 200, json.dumps({"challenge": envelope.get("challenge")} if is_challenge else {"ok": True})
+
+    def _verified(self, body: bytes, headers: Mapping[str, str]) -> Any:
         """Verifies the raw bytes first: Bolt would parse them before it checks the signature."""
         secret = self._api.settings.signing_secret
         if secret is None:
@@ -79,15 +89,13 @@ class SlackReceiver:
             )
         try:
             # Events come as JSON, and buttons as a form that holds JSON.
-            envelope = json.loads(parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body)
-            parse(envelope)  # Bolt takes the envelope's form for granted.
-            request = BoltRequest(body=envelope, mode="socket_mode")
-        except (ValueError, TypeError, AttributeError, KeyError, IndexError, RecursionError) as error:
+            return json.loads(parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body)
+        except (ValueError, KeyError, RecursionError) as error:
             raise BadPayload(f"the body is not a Slack event in JSON: {error}") from None
-        response = self._app.dispatch(request)
-        return response.status, response.body
 
-    interval = 1.0
+    @property
+    def interval(self) -> float:
+        return 1 if self._api.settings.app_token else 3600
 
     def poll(self) -> None:
         """Opens Socket Mode where it is set up. Once open, the SDK reconnects by itself."""
@@ -112,3 +120,9 @@ class SlackReceiver:
         # An open socket that answers no pings is deaf. The SDK replaces it after four; say so sooner.
         if time.time() - (connection.last_ping_pong_time or self._since) > _PING_SECONDS * 2.7:
             raise ServiceError("Slack's socket has stopped answering")
+
+
+def _to_store(envelope: Any) -> Arrival | None:
+    """Nothing for the echo of Spola's own post."""
+    arrival = parse(envelope)
+    return arrival if arrival and arrival.event.detail["metadata_type"] != METADATA_TYPE else None
