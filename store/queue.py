@@ -6,7 +6,7 @@ import secrets
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FrameType
 
 import redis
@@ -71,14 +71,39 @@ class Runs:
     run: Callable[[str, str], None]  # Takes a workspace, and the id of a Worker or a chore.
 
 
-def serve(url: str, run: Runs, draining: threading.Event) -> None:
-    """Calls `run` for each job, until SIGTERM. It outlasts Redis going away."""
+def serve(url: str, run: Runs, draining: threading.Event, slots: int = 1) -> None:
+    """Calls `run` for each job, so many at a time, until SIGTERM. It outlasts Redis going away."""
+    others = [_Beside(url, run, draining) for _ in range(slots - 1)]
+    _serve(url, run, draining)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # A service manager and the parent each send one.
+    for other in others:
+        other.finish()
+
+
+def _serve(url: str, run: Runs, draining: threading.Event) -> None:
     while not draining.is_set():
         with contextlib.suppress(redis.RedisError, StopRequested):
             slot = _Slot(redis.Redis.from_url(url, socket_connect_timeout=2), run, draining)
             slot.work(logging_level="WARNING", dequeue_strategy=DequeueStrategy.ROUND_ROBIN)
         with contextlib.suppress(StopRequested):
             draining.wait(0.5)
+
+
+class _Beside:
+    """A further slot, on a thread. No signal can end its wait for a job, so only a job in hand is waited for."""
+
+    def __init__(self, url: str, run: Runs, draining: threading.Event) -> None:
+        self._run, self._busy = run.run, threading.Lock()
+        arguments = (url, replace(run, run=self._take), draining)
+        threading.Thread(target=_serve, args=arguments, daemon=True, name="slot").start()
+
+    def _take(self, workspace: str, job_id: str) -> None:
+        with self._busy:
+            self._run(workspace, job_id)
+
+    def finish(self) -> None:
+        """A job that it takes from now on never starts, and the sweep offers it again."""
+        self._busy.acquire()
 
 
 def _in_one_line(record: logging.LogRecord) -> bool:
@@ -135,7 +160,8 @@ class _Slot(rq.SimpleWorker):
         """Spola sends no commands through Redis, so no thread listens for them."""
 
     def _install_signal_handlers(self) -> None:
-        signal.signal(signal.SIGTERM, self._drain)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self._drain)
 
     def _drain(self, _signal: int, _frame: FrameType | None) -> None:
         self._draining.set()

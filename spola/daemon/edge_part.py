@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import FrameType
 
@@ -52,7 +52,7 @@ class EdgePart:
             blocking = {"ci": general.ci, "event": general.event}
             if services.github:
                 blocking["github"] = GitHubReceiver(wiring.database, name, services.settings).receive
-            hooks |= {(name, source): partial(run_in_threadpool, hook) for source, hook in blocking.items()}
+            hooks |= {(name, source): _on_a_thread(hook) for source, hook in blocking.items()}
             if services.slack:
                 self._watchers[f"{name}: Slack's history"] = catch_up = SlackCatchUp(
                     wiring.database, name, services.slack
@@ -68,6 +68,10 @@ class EdgePart:
             app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
         )
         _RestingServer(config).run([self._socket])
+
+
+def _on_a_thread(hook: Callable[[bytes, Mapping[str, str]], tuple[int, str]]) -> Hook:
+    return lambda body, headers: run_in_threadpool(hook, body, headers)
 
 
 class _RestingServer(uvicorn.Server):

@@ -82,7 +82,7 @@ def _parts(wiring: Wiring, roles: Sequence[str]) -> dict[str, Part]:
         from spola.daemon.worker_part import WorkerPart
 
         worker = WorkerPart(wiring)
-        parts |= {f"worker-{slot}": partial(worker, slot) for slot in range(wiring.config.settings.workers.concurrency)}
+        parts |= {f"worker-{process}": partial(worker, process) for process in range(len(worker.slots))}
     if "watchdog" in roles:
         from spola.daemon.watchdog_part import WatchdogPart
 
