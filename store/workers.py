@@ -204,12 +204,15 @@ def outranking(tx: Tx, worker_id: str) -> list[str]:
 
 def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
     """The live Workers that an audience may see, then those that ended in the last day."""
+    seen = _SELECT + "where s.role = 'worker' and s.root is null and not quiet and s.audience = any(:audiences)"
     return tx.all(
         Worker,
-        _SELECT
-        + """where s.role = 'worker' and parent is null and not quiet and s.audience = any(:audiences)
-               and (s.state not in ('done', 'failed', 'stopped') or s.updated_at > now() - interval '1 day')
-             order by s.state in ('done', 'failed', 'stopped'), s.updated_at desc limit :limit""",
+        f"""select * from (
+                ({seen} and s.state not in ('done', 'failed', 'stopped') order by s.updated_at desc limit :limit)
+                union all
+                ({seen} and s.state in ('done', 'failed', 'stopped') and s.updated_at > now() - interval '1 day'
+                 order by s.updated_at desc limit :limit)
+            ) board order by state in ('done', 'failed', 'stopped'), updated_at desc limit :limit""",
         audiences=audience.visible_to(seen_by), limit=limit,
     )  # fmt: skip
 
