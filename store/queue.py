@@ -1,6 +1,7 @@
 """The Redis queue that wakes Workers. It carries ids and nothing else, so losing it loses nothing."""
 
 import contextlib
+import contextvars
 import logging
 import secrets
 import signal
@@ -94,8 +95,8 @@ class _Beside:
 
     def __init__(self, url: str, run: Runs, draining: threading.Event) -> None:
         self._run, self._busy = run.run, threading.Lock()
-        arguments = (url, replace(run, run=self._take), draining)
-        threading.Thread(target=_serve, args=arguments, daemon=True, name="slot").start()
+        arguments = (_serve, url, replace(run, run=self._take), draining)
+        threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True, name="slot").start()
 
     def _take(self, workspace: str, job_id: str) -> None:
         with self._busy:
