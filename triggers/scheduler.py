@@ -7,7 +7,7 @@ from itertools import chain
 
 from config.errors import SpolaError
 from config.settings import Workspace
-from store import audience, automations, outbox, schedules, spaces, workers
+from store import audience, automations, members, outbox, schedules, spaces, workers
 from store.database import Database, StoreDown, Tx
 from store.mandate import is_local
 from store.schedules import Schedule
@@ -118,6 +118,15 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
     return "the run before it was still going" if busy and schedule.pattern.kind != "once" else None
 
 
+def _is_barred(tx: Tx, schedule: Schedule) -> bool:
+    """Whether its creator has since been made a viewer, or made it as a member and has been removed."""
+    if schedule.creator.startswith("mbr_"):
+        member = members.with_id(tx, schedule.creator)
+        return member is None or member.role == "viewer"
+    member = members.with_identity(tx, members.identity(schedule.via, schedule.creator))
+    return member is not None and member.role == "viewer"
+
+
 class ScheduleSource:
     def __init__(self, database: Database, workspace: str, settings: Workspace) -> None:
         self._database, self._workspace, self._settings = database, workspace, settings
@@ -128,9 +137,9 @@ class ScheduleSource:
         with self._database.tx(self._workspace) as tx:
             schedule = schedules.find(tx, trigger.detail["schedule"])
             assert schedule is not None
-            repos = self._repos(tx, schedule)
+            repos, barred = self._repos(tx, schedule), _is_barred(tx, schedule)
         return Origin(
-            trigger.audience, trigger.author_name, addressed=True, refusal=self._refusal(schedule, repos),
+            trigger.audience, trigger.author_name, addressed=True, refusal=self._refusal(schedule, repos, barred),
             mandate=replace(schedule.mandate, repos=repos), time_zone=schedule.pattern.zone,
         )  # fmt: skip
 
@@ -150,9 +159,9 @@ class ScheduleSource:
             if known.get(repo, by_operator and is_local(repo)) and schedule.repo in (None, repo)
         )
 
-    def _refusal(self, schedule: Schedule, repos: tuple[str, ...]) -> str | None:
+    def _refusal(self, schedule: Schedule, repos: tuple[str, ...], barred: bool) -> str | None:
         allowed = self._settings.slack.allowed_users if self._settings.slack else ()
-        if schedule.via == "slack" and allowed is not None and schedule.creator not in allowed:
+        if barred or (schedule.via == "slack" and allowed is not None and schedule.creator not in allowed):
             return f"{schedule.creator_name}, who made it, may no longer command me"
         if schedule.repo and not repos:
             # A path may be that of a personal space, which this thread's readers must not learn of.

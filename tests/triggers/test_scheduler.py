@@ -12,7 +12,7 @@ from config.errors import SpolaError, UsageError
 from config.settings import Workspace
 from kernel.tools import Tool, ToolError
 from router import scheduling
-from store import lifecycle, outbox, schedules, subscriptions, threads, triggers, workers, workspaces
+from store import lifecycle, members, outbox, schedules, subscriptions, threads, triggers, workers, workspaces
 from store.mandate import Mandate
 from store.threads import Place
 from store.triggers import Arrival, Event, Origin
@@ -167,6 +167,9 @@ def test_a_task_runs_under_its_creators_mandate_cut_down_to_the_settings(team):
     assert (origin(in_docs, *REPOS).mandate, origin(in_docs, *REPOS).refusal) == (Mandate(("acme/docs",)), None)
     assert "acme/docs is no longer" in origin(in_docs, "acme/shop").refusal
     assert "may no longer command" in origin(anywhere, *REPOS, allowed_users=["U2"]).refusal
+    schedule = team.do(schedules.find, anywhere.detail["schedule"])
+    team.do(members.link, team.do(members.add, "Creator", "viewer"), members.identity(schedule.via, schedule.creator))
+    assert "may no longer command" in origin(anywhere, *REPOS).refusal
     team.do(ScheduleSource(team.database, "acme", settings()).refuse, in_docs, "its repository is gone")
     assert "It is paused" in team.said(in_docs)[0]
     assert team.poll("08:02") == []
