@@ -1,14 +1,18 @@
-"""How long Invoke takes with 100,000 facts in a workspace. Run: python -m bench.invoke [FACTS]
+"""How long Invoke takes with 100,000 facts in a workspace. Run: python -m bench.invoke [--help]
 
 The 1,000 facts of bench/recall are stored and embedded as any fact is. Each other one joins the first half of one of them
 to the second half of another, with the terms of those halves and the normalised sum of the two facts' vectors. So every
 word is about 100 times as common as in the set. They are loaded in bulk, and the vector index is then built afresh.
 """
 
+import argparse
+import os
 import random
 import statistics
-import sys
 import time
+from pathlib import Path
+
+import psutil
 
 from bench.recall.stage import WORKSPACE, questions, staged
 from config.memory import Memory
@@ -16,8 +20,6 @@ from memory import invoke
 from memory.search import Search
 from store import audience, fact_index, fact_vectors, lexemes
 from store.database import Database, Tx
-
-_ROUNDS = 4
 
 
 def _halves(tx: Tx) -> int:
@@ -60,48 +62,63 @@ def _fill(tx: Tx, space: fact_vectors.Space, total: int) -> None:
         "insert into fact_index (key, fact_id, audience, terms, embedded) select key, id, audience, terms, true from made",
         "analyze fact_index",
         """insert into fact_terms (term, key, audience)
-           select term, key, audience from made, unnest(terms) term order by term collate "C", key""",
-        """insert into fact_vectors (key, space, audience, embedding)
-           select made.key, a.space, made.audience, l2_normalize(a.embedding + b.embedding)
+           select term, key, audience from made, unnest(terms) term order by term collate "C", audience, key""",
+        """insert into fact_vectors (key, space, audience, embedding, signs)
+           select made.key, a.space, made.audience, l2_normalize(a.embedding + b.embedding),
+                  binary_quantize(a.embedding + b.embedding)
            from made join fact_vectors a on a.key = first join fact_vectors b on b.key = second""",
     ):
         tx.run(statement)
     fact_vectors.build_index(tx, space)
 
 
-def _milliseconds(database: Database, search: Search, text: str, seen_by: str) -> float:
-    began = time.perf_counter()
+def _work() -> float:
+    """Processor seconds so far, of this process, the model's and PostgreSQL's."""
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in [own, *own.children(recursive=True)])
+
+
+def _milliseconds(database: Database, search: Search, text: str, seen_by: str) -> tuple[float, float, float]:
+    """In all, in the model, and of processor time."""
+    worked, began = _work(), time.perf_counter()
     query = search.prepare(text, 20)
+    embedded = time.perf_counter()
     with database.tx(WORKSPACE) as tx:
         invoke.context(tx, search, [query], audience.visible_to(seen_by), Memory().tokens)
     if query.shortfall:
         raise SystemExit(query.shortfall)
-    return (time.perf_counter() - began) * 1000
+    return (time.perf_counter() - began) * 1000, (embedded - began) * 1000, (_work() - worked) * 1000
 
 
-def main(total: int = 100_000) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description="How long Invoke takes.")
+    parser.add_argument("facts", nargs="?", type=int, default=100_000)
+    parser.add_argument("--keep", type=Path, help="a folder in which the store is kept for the next run")
+    options = parser.parse_args()
     began, asked = time.monotonic(), [question.text for question in questions("tune")]
     briefs = [" ".join((asked * 2)[at : at + 6]) for at in range(len(asked))]
-    with staged() as (database, search):
+    with staged(keep=options.keep) as (database, search):
         probe = search.prepare("which model?", 20)
         with database.tx(WORKSPACE) as tx:
-            _fill(tx, fact_vectors.space_of(tx, probe.model, len(probe.vector)), total)
-        with database.connect() as connection:
-            connection.autocommit = True
-            connection.execute(
-                "vacuum analyze facts, fact_index, fact_terms, fact_vectors"
-            )  # As autovacuum soon would.
+            if fresh := not tx.value("select exists (select from facts where source = 'terminal')"):
+                _fill(tx, fact_vectors.space_of(tx, probe.model, len(probe.vector)), options.facts)
+        if fresh:
+            with database.connect() as connection:
+                connection.autocommit = True
+                connection.execute("vacuum analyze facts, fact_index, fact_terms, fact_vectors")  # As autovacuum would.
         with database.tx(WORKSPACE) as tx:
-            print(f"{tx.value('select count(*) from fact_vectors'):,} facts, after {time.monotonic() - began:.0f} s")
+            count = tx.value("select count(*) from fact_vectors")
+        print(f"{count:,} facts, after {time.monotonic() - began:.0f} s; p50 / p95 in ms", flush=True)
+        search.prepare("awake?", 20)
         for name, texts, seen_by in (
             ("a question, for the team", asked, audience.TEAM),
             ("a question, for the public (5% of the facts)", asked, audience.PUBLIC),
             ("six questions as one text, for the team", briefs, audience.TEAM),
         ):
-            times = [_milliseconds(database, search, text, seen_by) for text in texts * _ROUNDS]
-            p95 = statistics.quantiles(times, n=20)[-1]
-            print(f"{name}: p50 {statistics.median(times):.0f} ms, p95 {p95:.0f} ms, of {len(times)}", flush=True)
+            runs = zip(*(_milliseconds(database, search, text, seen_by) for text in texts), strict=True)
+            whole, model, work = (f"{statistics.median(x):.0f} / {statistics.quantiles(x, n=20)[-1]:.0f}" for x in runs)
+            print(f"{name}: {whole} (model {model}; processor {work}; load {os.getloadavg()[0]:.0f})", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -1,5 +1,6 @@
 """Finds the facts that bear on a question: by its words, and by its meaning where that is to be had."""
 
+import heapq
 import threading
 import time
 from collections.abc import Sequence
@@ -8,12 +9,11 @@ from dataclasses import dataclass
 
 import structlog
 
-from config.embeddings import DEFAULT_MODEL
 from config.errors import SpolaError
 from config.load import Config
 from kernel.embeddings.base import Embedder, Loading, Unavailable
 from kernel.embeddings.local import Local
-from memory.search_ranking import ranked
+from memory.search_ranking import ranked, weighted
 from memory.search_words import Wording
 from store import fact_index, fact_vectors, facts
 from store.database import Database, Tx, clean
@@ -21,7 +21,7 @@ from store.facts import Fact
 
 log = structlog.get_logger()
 
-_SPARE = 4  # More neighbours than are wanted, since the index gives them only roughly in order.
+_SPARE = 12  # More neighbours than are wanted, since words may change their order.
 _BATCH = 32
 _CATCH_UP_SECONDS, _LOADING_SECONDS = 3, 8
 _LONGEST = 8000  # Characters of a question that are read.
@@ -35,6 +35,7 @@ class Query:
     vector: Sequence[float] = ()
     model: str = ""
     shortfall: str | None = None
+    seam: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,6 @@ class Search:
 
     def __init__(self, config: Config, database: Database) -> None:
         self._config, self._database, self._keys = config, database, config.settings.memory
-        self._english_only = self._keys.embeddings_model == DEFAULT_MODEL
         self._in_use = False
         self._embedder: Embedder | None = None
         self._making = threading.Lock()
@@ -92,7 +92,7 @@ class Search:
             self._require_pgvector()
             asked = self._keys.embeddings_query_prefix + clean(self._config.redactor(text[:_LONGEST]))[: facts.LONGEST]
             vectors = self._source().embed([asked], patience, None)
-            return Query(text, vectors.rows[0], self._model(vectors.model))
+            return Query(text, vectors.rows[0], self._model(vectors.model), seam=vectors.seam)
         except Exception as error:  # The edge of a thread, and words can still be searched
             if not isinstance(error, SpolaError):
                 log.warning("a question could not be embedded", error=error, exc_info=True)
@@ -102,18 +102,17 @@ class Search:
         """Facts in force that bear on it, the best first. With no `audiences`, of every audience."""
         wording = Wording(tx, query.text[:_LONGEST], audiences)
         keys, cosines, shortfall = set(wording.candidates(limit)), dict[int, float](), query.shortfall
-        # To an English model all texts of another language look alike, so there it only ranks what the words found.
-        understood = wording.english or not self._english_only
         if query.vector and wording.facts:
             space = fact_vectors.space_of(tx, query.model, len(query.vector))
             if is_open := fact_vectors.is_open(tx, space):
-                if understood:
-                    cosines = fact_vectors.nearest(tx, space, query.vector, audiences, wording.facts, limit + _SPARE)
-                cosines |= fact_vectors.cosines(tx, space, query.vector, keys - cosines.keys())
-            if not is_open or fact_index.lacks_vectors(tx, audiences):
+                near = fact_vectors.shortlist(tx, space, query.vector, wording.audiences, wording.facts)
+                vector = weighted(query.vector, query.seam, wording.english)
+                cosines = fact_vectors.cosines(tx, space, vector, keys.union(near))
+                keys.update(heapq.nlargest(limit + _SPARE, cosines, key=cosines.__getitem__))
+            if not is_open or fact_index.lacks_vectors(tx, wording.audiences):
                 shortfall = "Facts that are not embedded yet were searched by words alone."
                 fact_index.want_vectors(tx)  # The chore gives up on a model that stays away, and now it is back.
-        entries = fact_index.entries(tx, keys | cosines.keys())
+        entries = fact_index.entries(tx, keys)
         ids = ranked(wording, entries, cosines, self._keys.embeddings_floor)
         return Found(facts.in_force(tx, ids[:limit], audiences), shortfall)
 
@@ -162,5 +161,5 @@ class Search:
                 self._embedder = Endpoint(config.settings, self._database)
             elif self._embedder is None:
                 beside = config.file.parent if config.file else config.home
-                self._embedder = Local(self._keys.embeddings_model, beside, config.home)
+                self._embedder = Local(self._keys.embeddings_models, beside, config.home)
             return self._embedder

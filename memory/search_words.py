@@ -28,10 +28,11 @@ class Wording:
     """A question's words, weighed among the facts that the asker may see."""
 
     def __init__(self, tx: Tx, text: str, audiences: Sequence[str] | None) -> None:
-        self._tx, self._audiences = tx, audiences
+        self._tx = tx
+        self.audiences = fact_index.every_audience(tx) if audiences is None else sorted(set(audiences))
         question = lexemes.of_question(tx, text)
         words, self.english = question.words[:_MOST_WORDS], question.english
-        self._counts = fact_index.counts(tx, {EVERY_FACT}.union(*(word.terms for word in words)), audiences)
+        self._counts = fact_index.counts(tx, {EVERY_FACT}.union(*(word.terms for word in words)), self.audiences)
         self.facts = self._counts.get(EVERY_FACT, 0)
         self._weights = {word: self._weight(max(self._counts.get(term, 0) for term in word.terms)) for word in words}
 
@@ -48,7 +49,7 @@ class Wording:
             if room < 0 and chosen:
                 break
             chosen |= dict.fromkeys(terms, weight)
-        return fact_index.holding(self._tx, chosen, self._audiences, _POSTINGS, max(at_least, _CANDIDATES))
+        return fact_index.holding(self._tx, chosen, self.audiences, _POSTINGS, max(at_least, _CANDIDATES))
 
     def match(self, entry: Entry) -> Match:
         shared = [word for word in self._weights if not word.terms.isdisjoint(entry.terms)]

@@ -10,7 +10,9 @@ from store.database import Tx
 EVERY_FACT = "*"  # A term that each fact has, so that they are counted like any other.
 _KEYS = 2**63
 _SAMPLE = 128
-VISIBLE = "coalesce(audience = any(cast(:audiences as text[])), true)"
+VISIBLE = "audience = any(cast(:audiences as text[]))"
+_EACH_AUDIENCE = "unnest(cast(:audiences as text[])) shown"
+_POSTINGS = "select key from fact_terms where term = wanted and audience = shown order by key"
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,27 @@ def add(tx: Tx, fact_id: str, text: str, audience: str) -> None:
 
 def remove(tx: Tx, fact_id: str) -> None:
     """When it is superseded or forgotten. Its vector goes with it."""
-    if terms := tx.value("delete from fact_index where key = :key returning terms", key=key_of(fact_id)):
-        tx.run("delete from fact_terms where term = any(:terms) and key = :key", terms=terms, key=key_of(fact_id))
+    tx.run(
+        """with gone as (delete from fact_index where key = :key returning terms, audience)
+           delete from fact_terms
+           where term = any(cast((select terms from gone) as text[])) and audience = (select audience from gone) and key = :key""",
+        key=key_of(fact_id),
+    )
 
 
-def lacks_vectors(tx: Tx, audiences: Sequence[str] | None) -> bool:
+def every_audience(tx: Tx) -> list[str]:
+    """Steps from each to the next in the index, and so reads one row for each."""
+    first = f"select min(audience) from fact_terms where term = '{EVERY_FACT}'"
+    return tx.values(
+        f"""with recursive found (name) as (({first}) union all
+                select ({first} and audience > name) from found where name is not null)
+            select name from found where name is not null"""
+    )
+
+
+def lacks_vectors(tx: Tx, audiences: Sequence[str]) -> bool:
     sql = f"select exists (select from fact_index where not embedded and {VISIBLE})"
-    return bool(tx.value(sql, audiences=listed(audiences)))
+    return bool(tx.value(sql, audiences=list(audiences)))
 
 
 def want_vectors(tx: Tx) -> None:
@@ -51,25 +67,25 @@ def want_vectors(tx: Tx) -> None:
         chores.put(tx, "embed")
 
 
-def counts(tx: Tx, terms: Iterable[str], audiences: Sequence[str] | None) -> dict[str, float]:
+def counts(tx: Tx, terms: Iterable[str], audiences: Sequence[str]) -> dict[str, float]:
     """How many facts have each term. Beyond a sample it is estimated, from how densely the sample's keys lie."""
     rows = tx.run(
-        f"""select wanted, found, highest from unnest(string_to_array(:terms, ' ')) wanted, lateral (
-                select count(*) found, max(key) highest from (
-                    select key from fact_terms where term = wanted and {VISIBLE} order by key limit {_SAMPLE}) sample) c
-            where found > 0""",
-        terms=" ".join(terms), audiences=listed(audiences),
+        f"""select wanted, sum(case when found < {_SAMPLE} then found else {_SAMPLE * _KEYS} / cast(highest as float8) end)
+            from unnest(string_to_array(:terms, ' ')) wanted, {_EACH_AUDIENCE}, lateral (
+                select count(*) found, max(key) highest from ({_POSTINGS} limit {_SAMPLE}) sample) c
+            where found > 0 group by wanted""",
+        terms=" ".join(terms), audiences=list(audiences),
     )  # fmt: skip
-    return {term: found if found < _SAMPLE else _SAMPLE * _KEYS / highest for term, found, highest in rows}
+    return {row[0]: row[1] for row in rows}
 
 
-def holding(tx: Tx, weights: Mapping[str, float], audiences: Sequence[str] | None, each: int, limit: int) -> list[int]:
-    """The keys of the facts whose terms weigh most, out of `each` for each term."""
+def holding(tx: Tx, weights: Mapping[str, float], audiences: Sequence[str], each: int, limit: int) -> list[int]:
+    """The keys of the facts whose terms weigh most, out of `each` for each term and audience."""
     return tx.values(
-        f"""select key from unnest(cast(:terms as text[]), cast(:weights as float8[])) asked (wanted, weight), lateral (
-                select key from fact_terms where term = wanted and {VISIBLE} order by key limit :each) postings
+        f"""select key from unnest(cast(:terms as text[]), cast(:weights as float8[])) asked (wanted, weight),
+                            {_EACH_AUDIENCE}, lateral ({_POSTINGS} limit :each) postings
             group by key order by sum(weight) desc, key limit :limit""",
-        terms=list(weights), weights=list(weights.values()), audiences=listed(audiences), each=each, limit=limit,
+        terms=list(weights), weights=list(weights.values()), audiences=list(audiences), each=each, limit=limit,
     )  # fmt: skip
 
 
@@ -80,7 +96,3 @@ def entries(tx: Tx, keys: Iterable[int]) -> list[Entry]:
         keys=list(keys),
     )
     return [Entry(key, fact_id, frozenset(terms.split(" "))) for key, fact_id, terms in rows]
-
-
-def listed(audiences: Sequence[str] | None) -> list[str] | None:
-    return None if audiences is None else list(audiences)

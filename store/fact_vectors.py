@@ -2,6 +2,9 @@
 
 A space is one workspace's vectors of one model. A workspace has one space at a time, with an index of its own, so that
 no search wades through another workspace's vectors or compares those of two models.
+
+Among many facts a shortlist is made by the signs of the vectors' numbers, which take a sixteenth of the room, and only
+the shortlist is compared in full.
 """
 
 import hashlib
@@ -13,7 +16,7 @@ from sqlalchemy import exc
 
 from config.errors import SpolaError
 from store.database import Database, Tx
-from store.fact_index import EVERY_FACT, VISIBLE, listed
+from store.fact_index import VISIBLE
 
 TABLE = "fact_vectors"
 MISSING = (
@@ -21,7 +24,9 @@ MISSING = (
     "database"
 )
 _MOST_DIMENSIONS = 4000
-_FEW_FACTS = 2000  # So few are all compared: the index would pass over an audience that is a sliver of it.
+_FEW_FACTS = 2000  # So few are all compared in full.
+_SCANNED = 20_000  # Up to so many, all signs are read: HNSW would wade through other audiences to find a small one.
+_SHORTLIST = 200
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,8 @@ class Space:
     dimensions: int
 
     @property
-    def vector(self) -> str:
-        return f"cast(embedding as halfvec({self.dimensions}))"
+    def signs(self) -> str:
+        return f"cast(signs as bit({self.dimensions}))"
 
 
 def space_of(tx: Tx, model: str, dimensions: int) -> Space:
@@ -95,8 +100,8 @@ def put(tx: Tx, space: Space, vectors: Mapping[int, Sequence[float]]) -> None:
         """with marked as (
                update fact_index set embedded = true where key = any(cast(:keys as bigint[])) and not embedded
                returning key, audience)
-           insert into fact_vectors (key, space, audience, embedding)
-           select key, :space, audience, cast(vector as halfvec)
+           insert into fact_vectors (key, space, audience, embedding, signs)
+           select key, :space, audience, cast(vector as halfvec), binary_quantize(cast(vector as halfvec))
            from marked join unnest(cast(:keys as bigint[]), cast(:vectors as text[])) given (key, vector) using (key)""",
         keys=list(vectors), vectors=list(map(literal, vectors.values())), space=space.name,
     )  # fmt: skip
@@ -110,9 +115,12 @@ def _open(tx: Tx, space: Space) -> None:
         tx.run(
             """create table fact_vectors (
                    workspace text not null, key bigint not null, space text not null, audience text not null,
-                   embedding halfvec not null, primary key (workspace, key),
-                   foreign key (workspace, key) references fact_index on delete cascade)"""
+                   embedding halfvec not null, signs varbit not null, primary key (workspace, key),
+                   foreign key (workspace, key) references fact_index on delete cascade)
+               with (toast_tuple_target = 8160)"""
         )
+        tx.run("alter table fact_vectors alter embedding set storage main")  # In its row, and so one read.
+        tx.run("create index fact_vectors_signs on fact_vectors (workspace, space, audience, key) include (signs)")
         tx.run("call spola_enclose('fact_vectors')")
     tx.run("update fact_index set embedded = false where embedded")
     tx.run("delete from fact_vectors")
@@ -124,36 +132,33 @@ def _open(tx: Tx, space: Space) -> None:
 
 def build_index(tx: Tx, space: Space) -> None:
     tx.run(
-        f"create index {space.name} on fact_vectors using hnsw (({space.vector}) halfvec_ip_ops) where space = '{space.name}'"
+        f"create index {space.name} on fact_vectors using hnsw (({space.signs}) bit_hamming_ops) where space = '{space.name}'"
     )
 
 
-def nearest(
-    tx: Tx, space: Space, vector: Sequence[float], audiences: Sequence[str] | None, among: float, limit: int
-) -> dict[int, float]:
-    """Cosines by key. `among` is about how many facts these audiences have."""
-    distance = f"{space.vector} <#> cast(:vector as halfvec)"
+def shortlist(tx: Tx, space: Space, vector: Sequence[float], audiences: Sequence[str], among: float) -> list[int]:
+    """The keys of the facts that may be the nearest. `among` is about how many facts these audiences have."""
+    visible = f"select key from fact_vectors where space = '{space.name}' and {VISIBLE}"
     if among <= _FEW_FACTS:
-        source = f"""(select key as wanted from fact_terms where term = '{EVERY_FACT}' and {VISIBLE}) visible,
-                     lateral (select * from fact_vectors where key = wanted and space = '{space.name}' limit 1) own"""
+        return tx.values(visible, audiences=list(audiences))
+    distance = f"{space.signs} <~> cast(:signs as bit({space.dimensions}))"
+    if among <= _SCANNED:
+        distance = f"({distance}) + 0"  # Which HNSW cannot serve.
     else:
-        source = f"fact_vectors where space = '{space.name}' and {VISIBLE}"
         tx.run(
-            """select set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', '80', true),
-                      set_config('hnsw.scan_mem_multiplier', '4', true)"""
+            f"""select set_config('hnsw.iterative_scan', 'relaxed_order', true),
+                       set_config('hnsw.ef_search', '{_SHORTLIST}', true), set_config('hnsw.scan_mem_multiplier', '4', true)"""
         )
-    rows = tx.run(
-        f"select key, {distance} as distance from {source} order by distance limit {limit}",
-        vector=literal(vector), audiences=listed(audiences),
-    )  # fmt: skip
-    return {key: -distance for key, distance in rows}
+    signs = "".join("01"[value > 0] for value in vector)
+    return tx.values(f"{visible} order by {distance} limit {_SHORTLIST}", signs=signs, audiences=list(audiences))
 
 
 def cosines(tx: Tx, space: Space, vector: Sequence[float], keys: Collection[int]) -> dict[int, float]:
     rows = tx.run(
-        """select key, embedding <#> cast(:vector as halfvec) from unnest(cast(:keys as bigint[])) wanted,
-                  lateral (select * from fact_vectors where key = wanted and space = :space limit 1) own""",
-        vector=literal(vector), keys=list(keys), space=space.name,
+        """select key, embedding <#> (select cast(:vector as halfvec))
+           from unnest(cast(string_to_array(:keys, ' ') as bigint[])) wanted,
+                lateral (select * from fact_vectors where key = wanted and space = :space limit 1) own""",
+        vector=literal(vector), keys=" ".join(map(str, keys)), space=space.name,
     )  # fmt: skip
     return {key: -distance for key, distance in rows}
 

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 
 from bench.recall.stage import WORKSPACE, questions, staged
 from config.embeddings import DEFAULT_MODEL
@@ -22,9 +23,8 @@ UNRELATED = (
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("split", nargs="?", choices=("tune", "held-out"), default="held-out")
-    parser.add_argument(
-        "--model", default=DEFAULT_MODEL, help="an ONNX model's name on the hub, or its folder's full path"
-    )
+    parser.add_argument("--model", nargs="+", default=DEFAULT_MODEL, help="one or a pair: hub names or full paths")
+    parser.add_argument("--keep", type=Path, help="a folder in which the store is kept for the next run")
     options = parser.parse_args()
     asked = questions(options.split)
     groups = {
@@ -32,7 +32,7 @@ def main() -> None:
         "in English": [question for question in asked if question.language == "en"],
         "in other languages": [question for question in asked if question.language != "en"],
     }
-    with staged(options.model) as (database, search):
+    with staged(options.model, options.keep) as (database, search):
 
         def sources(query: Query) -> list[str]:
             with database.tx(WORKSPACE) as tx:

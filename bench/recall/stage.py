@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -33,17 +33,20 @@ def texts() -> dict[str, str]:
 
 
 def questions(split: str) -> list[Question]:
-    return [Question(*row) for row in _rows("questions.tsv") if row[1] == split]
+    return [Question(*row) for row in _rows("questions.tsv") + _rows("tuning.tsv") if row[1] == split]
 
 
 @contextmanager
-def staged(model: str = DEFAULT_MODEL) -> Iterator[tuple[Database, Search]]:
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "spola.toml").write_text(f"memory.embeddings_model = {json.dumps(model)}")
-        config = load(home=Path(home), environ={})
+def staged(models: Sequence[str] = DEFAULT_MODEL, keep: Path | None = None) -> Iterator[tuple[Database, Search]]:
+    """The store in `keep` is used again by a later run."""
+    with tempfile.TemporaryDirectory() as passing:
+        (home := keep or Path(passing)).mkdir(exist_ok=True)
+        named = json.dumps(models if len(models) > 1 else models[0])
+        (home / "spola.toml").write_text(f"memory.embeddings_model = {named}")
+        config = load(home=home, environ={})
         with open_stores(config) as stores, closing(Search(config, stores.database)) as search:
             with stores.database.tx(WORKSPACE) as tx:
-                for name, text in texts().items():
+                for name, text in () if facts.latest(tx, None, 1) else texts().items():
                     facts.add(tx, facts.Statement(text=text, audience="team", author="Member", source=name))
             while search.catch_up(WORKSPACE):
                 pass

@@ -20,6 +20,7 @@ class Loading(Unavailable):
 class Vectors:
     model: str  # The same only for vectors that may be compared.
     rows: list[list[float]]  # Each of length 1.
+    seam: int = 0  # Of a pair of models, where the second one's numbers begin. The two parts are equally long.
 
 
 class Embedder(Protocol):
@@ -27,7 +28,7 @@ class Embedder(Protocol):
         """`workspace` pays, where there is something to pay."""
 
 
-def checked(model: str, rows: Sequence[Sequence[float]], count: int) -> Vectors:
+def checked(model: str, rows: Sequence[Sequence[float]], count: int, seam: int = 0) -> Vectors:
     try:
         lengths = [math.hypot(*row) for row in rows]
     except (TypeError, OverflowError):
@@ -35,4 +36,4 @@ def checked(model: str, rows: Sequence[Sequence[float]], count: int) -> Vectors:
     if len(lengths) != count or not all(0 < length < math.inf for length in lengths) or len(set(map(len, rows))) != 1:
         raise Unavailable("the embedding model did not give one vector of numbers for each text")
     unit = [[value / length for value in row] for row, length in zip(rows, lengths, strict=True)]
-    return Vectors(f"{model} {len(unit[0])}", unit)
+    return Vectors(f"{model} {len(unit[0])}", unit, seam)

@@ -24,7 +24,7 @@ class Endpoint:
     def __init__(self, settings: Settings, database: Database) -> None:
         keys, self._budget, self._database = settings.memory, settings.budget, database
         self._choice = ModelChoice(
-            "memory", "openai", keys.embeddings_model, keys.embeddings_url,
+            "memory", "openai", keys.embeddings_models[0], keys.embeddings_url,
             keys.embeddings_key.get_secret_value() if keys.embeddings_key else "none",
             None if keys.embeddings_price is None else Price(input=keys.embeddings_price, output=0),
         )  # fmt: skip

@@ -16,19 +16,25 @@ from pathlib import Path
 from config import paths
 from kernel.embeddings.base import Loading, Unavailable, Vectors, checked
 
-_HELPER = Path(__file__).with_name("onnx_helper.py")
+_HELPER = "kernel.embeddings.onnx_helper"
 _IDLE_SECONDS = 60
 _REST_SECONDS = {"hub": 600, "folder": 10}  # After a failure to load.
 _ANSWER_SECONDS = 20
 _LONGEST_ADDRESS = 100
 
 
+def _located(model: str, beside: Path) -> str:
+    """A folder's full path, or a name on the hub."""
+    folder = beside.absolute() / os.path.expanduser(model)
+    return str(folder) if model.startswith(("/", ".", "~")) or os.path.isdir(folder) else model
+
+
 class Local:
-    def __init__(self, model: str, beside: Path, home: Path, idle_seconds: float = _IDLE_SECONDS) -> None:
-        """A relative folder is taken from `beside`."""
-        folder = beside / os.path.expanduser(model)
-        self._source = "folder" if model.startswith(("/", ".", "~")) or os.path.isdir(folder) else "hub"
-        self._model, self._idle_seconds = str(folder) if self._source == "folder" else model, idle_seconds
+    def __init__(self, models: Sequence[str], beside: Path, home: Path, idle_seconds: float = _IDLE_SECONDS) -> None:
+        """The models' vectors are joined end to end. A relative folder is taken from `beside`."""
+        self._models, self._idle_seconds = [_located(model, beside) for model in models], idle_seconds
+        self._source = "folder" if all(map(os.path.isabs, self._models)) else "hub"
+        self._model = " with ".join(self._models)
         self._stem = home / "embeddings" / hashlib.sha256(self._model.encode()).hexdigest()[:12]
         self._failure = self._stem.with_suffix(".failed")
         self._lifeline: socket.socket | None = None
@@ -51,7 +57,7 @@ class Local:
             raise Loading(f"the embedding model {self._model} is still being fetched or loaded")
         if "error" in told:
             raise Unavailable(f"the embedding model {self._model} failed: {told['error']}")
-        return checked(told["model"], told["rows"], len(texts))
+        return checked(told["model"], told["rows"], len(texts), told["seam"])
 
     def close(self) -> None:
         self._hold(None)
@@ -104,11 +110,11 @@ class Local:
 
     def _start(self, listener: socket.socket) -> None:
         cache = paths.cache_folder() / "models"
-        arguments = (listener.fileno(), self._source, self._model, cache, self._failure, self._idle_seconds)
+        arguments = (listener.fileno(), cache, self._failure, self._idle_seconds, *self._models)
         quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "OPENBLAS_NUM_THREADS": "1"}
         with self._stem.with_suffix(".log").open("wb") as log:
             helper = subprocess.Popen(
-                [sys.executable, "-P", _HELPER, *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                pass_fds=[listener.fileno()], start_new_session=True, env=os.environ | quiet,
+                [sys.executable, "-P", "-m", _HELPER, *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=log,
+                stderr=log, pass_fds=[listener.fileno()], start_new_session=True, env=os.environ | quiet,
             )  # fmt: skip
         threading.Thread(target=helper.wait, daemon=True, name="embedding helper").start()

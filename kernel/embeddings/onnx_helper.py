@@ -1,4 +1,4 @@
-"""The process that holds the ONNX model. It imports nothing of Spola's, which keeps it small and quick to start.
+"""The process that holds the ONNX model. It imports little of Spola's, which keeps it small and quick to start.
 
 It answers one line of JSON on each connection, and ends when none is open or when it has long been idle.
 """
@@ -9,35 +9,34 @@ import hashlib
 import json
 import os
 import socket
+import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NoReturn
 
 _GRAPHS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")  # The first found.
 _TOKENIZER, _POOLING = "tokenizer.json", "1_Pooling/config.json"
-_MOST_TOKENS = 256
-_LOAD_SECONDS = 900
+_FETCH = "kernel.embeddings.onnx_fetch"
+_LOAD_SECONDS = 3600
 
 
 def fetched(name: str, cache: Path) -> Path:
-    """Once it is there, the hub is not asked again."""
-    note = cache / f"{name.replace('/', '--')}.complete"
-    if note.exists() and (known := cache / note.read_text()).joinpath(_TOKENIZER).exists():
-        return known
-
-    from huggingface_hub import hf_hub_download, model_info
-
-    cache.mkdir(parents=True, exist_ok=True)
-    info = model_info(name, timeout=20)
-    files = {file.rfilename for file in info.siblings or []}
-    graph = next((graph for graph in _GRAPHS if graph in files), None)
-    if graph is None or _TOKENIZER not in files:
-        raise ValueError(f"it needs {_TOKENIZER} and one of {', '.join(_GRAPHS)}")
-    for file in [*files & {graph, f"{graph}_data", _POOLING}, _TOKENIZER]:
-        folder = Path(hf_hub_download(name, file, revision=info.sha, cache_dir=cache)).parent
-    note.write_text(str(folder.relative_to(cache)))
+    """Once it is there, the hub is not asked again. The process that fetches it ends when its input does."""
+    folder = cache / name.replace("/", "--")
+    if not (folder / _TOKENIZER).exists():
+        lifeline, _ = os.pipe()
+        ended = subprocess.run(
+            [sys.executable, "-P", "-m", _FETCH, name, folder],
+            stdin=lifeline,
+            stdout=subprocess.PIPE,
+            text=True,
+            check=False,
+        )
+        if ended.returncode:
+            raise ValueError(ended.stdout or f"the process that fetches {name} ended with code {ended.returncode}")
     return folder
 
 
@@ -48,11 +47,10 @@ class Model:
             raise ValueError(f"the folder needs {_TOKENIZER} and one of {', '.join(_GRAPHS)}")
 
         import onnxruntime  # type: ignore[import-untyped]
-        from tokenizers import Tokenizer, Truncation
 
-        tokenizer = Tokenizer.from_file(folder / _TOKENIZER)
-        tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MOST_TOKENS)
-        self._tokenizer = tokenizer.compile()
+        from kernel.embeddings.onnx_tokens import splitter
+
+        self._split = splitter(folder / _TOKENIZER)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
@@ -70,10 +68,11 @@ class Model:
         """One at a time: a quantized model's answer would depend on the rest of a batch."""
         import numpy
 
-        ids = numpy.array([self._tokenizer.encode(text).ids], dtype="int64")
+        ids = numpy.array([self._split(text)], dtype="int64")
         given = {"input_ids": ids, "attention_mask": numpy.ones_like(ids), "token_type_ids": numpy.zeros_like(ids)}
         result = self._session.run([self._output], {name: given[name] for name in self._inputs})[0][0]
-        return (result if result.ndim == 1 else result[0] if self._by_first_token else result.mean(axis=0)).tolist()
+        vector = result if result.ndim == 1 else result[0] if self._by_first_token else result.mean(axis=0)
+        return (vector / numpy.linalg.norm(vector)).tolist()
 
 
 def _digest(file: Path) -> str:
@@ -84,7 +83,8 @@ def _digest(file: Path) -> str:
 class Helper:
     def __init__(self, listener: socket.socket) -> None:
         self._listener, self._open, self._used = listener, set[socket.socket](), time.monotonic()
-        self._model: Model
+        self._models: list[Model] = []
+        self._answering = set[socket.socket]()
         self.loaded = threading.Event()
 
     def serve(self) -> None:
@@ -93,12 +93,12 @@ class Helper:
             self._open.add(connection)
             threading.Thread(target=self._attend, args=(connection,), daemon=True).start()
 
-    def hold(self, model: Model, idle_seconds: float) -> None:
+    def hold(self, models: list[Model], idle_seconds: float) -> None:
         """Returns when it has been idle for that long."""
-        self._model, self._used = model, time.monotonic()
+        self._models, self._used = models, time.monotonic()
         self.loaded.set()
-        while (left := self._used + idle_seconds - time.monotonic()) > 0:
-            time.sleep(left)
+        while self._answering or time.monotonic() < self._used + idle_seconds:
+            time.sleep(min(idle_seconds, 1))
 
     def _attend(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError, ValueError), connection.makefile("rb") as stream:
@@ -111,21 +111,32 @@ class Helper:
 
     def _answer(self, connection: socket.socket, request: dict[str, Any]) -> None:
         answer: dict[str, Any] = {"loading": True}
+        self._answering.add(connection)
         if self.loaded.wait(request["patience"]):
-            self._used = time.monotonic()
             try:
-                answer = {"model": self._model.identity, "rows": list(map(self._model.embed, request["texts"]))}
+                answer = self._embedded(request["texts"])
             except Exception as error:  # noqa: BLE001 - told to the caller
                 answer = {"error": _brief(error)}
         with contextlib.suppress(OSError):
             connection.sendall(json.dumps(answer).encode() + b"\n")
+        self._used = time.monotonic()
+        self._answering.remove(connection)
+
+    def _embedded(self, texts: list[str]) -> dict[str, Any]:
+        with ThreadPoolExecutor() as pool:
+            parts = list(pool.map(lambda model: list(map(model.embed, texts)), self._models))
+        return {
+            "model": " ".join(model.identity for model in self._models),
+            "rows": [[value for part in row for value in part] for row in zip(*parts, strict=True)],
+            "seam": len(parts[0][0]) if len(parts) > 1 else 0,
+        }
 
 
 def _brief(error: Exception) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 
-def main(listener: str, source: str, name: str, cache: str, failure: str, idle_seconds: str) -> None:
+def main(listener: str, cache: str, failure: str, idle_seconds: str, *names: str) -> None:
     def give_up(why: str) -> NoReturn:
         Path(failure).write_text(why)
         os._exit(1)
@@ -134,12 +145,12 @@ def main(listener: str, source: str, name: str, cache: str, failure: str, idle_s
     threading.Thread(target=helper.serve, daemon=True).start()
     threading.Thread(target=lambda: helper.loaded.wait(_LOAD_SECONDS) or give_up("it took too long")).start()
     try:
-        model = Model(Path(name) if source == "folder" else fetched(name, Path(cache)))
+        models = [Model(Path(name) if os.path.isabs(name) else fetched(name, Path(cache))) for name in names]
     except Exception as error:  # noqa: BLE001 - the edge of the process
         give_up(_brief(error))
     with contextlib.suppress(AttributeError):  # glibc would keep what loading has freed.
         ctypes.CDLL(None).malloc_trim(0)
-    helper.hold(model, float(idle_seconds))
+    helper.hold(models, float(idle_seconds))
     os._exit(0)
 
 

@@ -1,5 +1,6 @@
-"""The local model's process. One test downloads the real default model; the hub of the other is a test double."""
+"""The local model's process. One test downloads two small real models; the hub of another is a test double."""
 
+import numpy
 import psutil
 import pytest
 
@@ -9,9 +10,16 @@ from config.paths import cache_folder
 from kernel.embeddings.base import Unavailable
 from kernel.embeddings.local import Local
 from memory.search import Search
+from memory.search_ranking import weighted
 from tests.doubles.server import Double, Response
-from tests.memory.test_search_meaning import ask, remember
+from tests.memory.test_search_meaning import ask, embed_all, remember
 from tests.world import until
+
+CONVERTED, PUBLISHED = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"  # The same weights.
+
+
+def is_cached(name):
+    return (cache_folder() / "models" / name.replace("/", "--")).exists()
 
 
 def helpers(home):
@@ -23,14 +31,16 @@ def helpers(home):
 
 
 def test_the_real_model_finds_paraphrases_in_one_process_that_outlives_nobody(world, database):
-    world.settings["memory"]["embeddings"] = "local"
-    local = Local(DEFAULT_MODEL, world.home, world.home, idle_seconds=0.5)
+    world.settings["memory"] |= {"embeddings": "local", "embeddings_model": [CONVERTED, PUBLISHED]}
+    local = Local([CONVERTED, PUBLISHED], world.home, world.home, idle_seconds=0.5)
     try:
-        local.embed(["anything"], 300, None)
+        vectors = local.embed(["anything", "Staging is reset every night at two. " * 40], 300, None)
     except Unavailable as error:
-        if not list((cache_folder() / "models").glob("*MiniLM*.complete")):
+        if "onnect" in str(error) and not is_cached(CONVERTED):
             pytest.skip(f"the model cannot be downloaded here: {error}")
         raise
+    for row in vectors.rows:
+        assert 2 * numpy.dot(row[: vectors.seam], row[vectors.seam :]) > 0.97
     until(lambda: not helpers(world.home))  # Idle, although a connection is open.
     local.close()
 
@@ -41,8 +51,7 @@ def test_the_real_model_finds_paraphrases_in_one_process_that_outlives_nobody(wo
     search = Search(load(home=world.home, environ={}), database)
     assert ask(search, database, "do we check attachments for viruses?") == (known[:1], None)
     assert ask(search, database, "когда релизы?") == (known[2:], None)
-    for unrelated in ("a recipe for banana bread", "Как приготовить борщ?"):
-        assert ask(search, database, unrelated) == ([], None)
+    assert ask(search, database, "a recipe for banana bread") == ([], None)
     (helper,) = helpers(world.home)
     assert not any(
         "onnxruntime" in found.path for part in world.processes() if part != helper for found in part.memory_maps()
@@ -50,6 +59,36 @@ def test_the_real_model_finds_paraphrases_in_one_process_that_outlives_nobody(wo
     search.close()
     world.stop()
     until(lambda: not helpers(world.home))
+
+
+@pytest.mark.skipif(not all(map(is_cached, DEFAULT_MODEL)), reason="it takes 900 MB; bench.recall downloads it")
+def test_the_default_pair_finds_meaning_across_languages(database, tmp_path):
+    known = [
+        "Uploaded files are scanned for viruses.",
+        "Счета отправляются клиентам раз в месяц.",
+        "犬は事務所に入れます。",
+    ]
+    remember(database, *known)
+    (tmp_path / "spola.toml").write_text("[workspaces.acme]")
+    search = Search(load(home=tmp_path, environ={}), database)
+    embed_all(search)
+    for fact, question in zip(
+        known,
+        ("Werden hochgeladene Dateien auf Viren geprüft?", "Как часто мы выставляем инвойсы?", "可以带狗来办公室吗"),
+        strict=True,
+    ):
+        assert ask(search, database, question) == ([fact], None)
+    for unrelated in ("a recipe for banana bread", "Как приготовить борщ?", "Wie hoch ist der Mount Everest?"):
+        assert ask(search, database, unrelated) == ([], None)
+    search.close()
+
+
+def test_the_language_of_a_question_decides_which_of_a_pair_counts_more():
+    half = 0.5**0.5
+    question, near_by_first, near_by_second = [half, 0, half, 0], [half, 0, 0, half], [0, half, half, 0]
+    for english, cosines in ((True, [1, 0.9, 0.1]), (False, [1, 0.4, 0.6])):
+        found = numpy.dot([question, near_by_first, near_by_second], weighted(question, 2, english))
+        assert found == pytest.approx(cosines)
 
 
 def test_a_model_that_cannot_be_had_is_named_and_not_asked_for_again_at_once(tmp_path, monkeypatch):
@@ -60,10 +99,10 @@ def test_a_model_that_cannot_be_had_is_named_and_not_asked_for_again_at_once(tmp
     asked = []
     for _ in range(2):
         with pytest.raises(Unavailable, match=r"acme/none cannot be loaded: .*404"):
-            Local("acme/none", home, home).embed(["text"], 60, None)
+            Local(["acme/none"], home, home).embed(["text"], 60, None)
         asked.append(len(hub.log))
     assert asked[0] == asked[1] > 0
     with pytest.raises(Unavailable, match=r"the folder needs tokenizer\.json"):
-        Local("./missing", home, home).embed(["text"], 60, None)
+        Local(["./missing"], home, home).embed(["text"], 60, None)
     until(lambda: not helpers(home))
     hub.close()

@@ -7,7 +7,7 @@ from config.errors import SettingsError, SpolaError
 from config.load import load
 from config.redact import Redactor
 from memory.search import Search
-from store import backups, fact_vectors, facts, spend, workspaces
+from store import backups, fact_index, fact_vectors, facts, spend, workspaces
 from store.backups_restore import restore
 from store.database import Database
 from store.facts import Statement
@@ -97,7 +97,7 @@ def test_facts_are_found_by_meaning_once_embedded_and_two_models_never_mix(datab
 
 def test_an_audience_is_not_starved_by_nearer_facts_of_others(database, search_with):
     search = search_with()
-    remember(database, *(f"Deploy {number} went well." for number in range(150)), audience="private:dm")
+    others = remember(database, *(f"Deploy {number} went well." for number in range(150)), audience="private:dm")
     (wanted,) = remember(database, "A deploy needs an invoice.", audience="public")
     embed_all(search)
     assert ask(search, database, "ship", ["public"]) == ([wanted.text], None)
@@ -105,8 +105,12 @@ def test_an_audience_is_not_starved_by_nearer_facts_of_others(database, search_w
     with database.tx("acme") as tx:
         tx.run("set local enable_sort = off")  # So that the index is used, as it is among many facts.
         space = fact_vectors.space_of(tx, query.model, len(vector_of("", "")))
-        assert len(fact_vectors.nearest(tx, space, query.vector, ["public"], 100_000, 5)) == 1
-        assert tx.value("select pg_stat_get_xact_numscans(cast(:name as regclass))", name=space.name) > 0
+        for among, by_hnsw in ((10_000, False), (100_000, True)):
+            assert fact_vectors.shortlist(tx, space, query.vector, ["public"], among) == [fact_index.key_of(wanted.id)]
+            scans = tx.value("select pg_stat_get_xact_numscans(cast(:name as regclass))", name=space.name)
+            assert (scans > 0) == by_hnsw
+            nearest = fact_vectors.shortlist(tx, space, vector_of(others[7].text, "double"), ["private:dm"], among)
+            assert nearest[0] == fact_index.key_of(others[7].id)
 
 
 def test_an_endpoint_that_fails_or_dawdles_leaves_the_words_and_says_why(database, endpoint, search_with):
@@ -140,6 +144,8 @@ def test_an_endpoint_that_fails_or_dawdles_leaves_the_words_and_says_why(databas
     assert ask(search, database, "ship") == ([DEPLOYS], None)
     with pytest.raises(SettingsError, match="embeddings_url is used only with"):
         search_with(embeddings="local")
+    with pytest.raises(SettingsError, match="not a pair"):
+        search_with(["one", "two"])
 
 
 def test_without_pgvector_it_migrates_says_so_and_trades_backups(postgres, database, search_with, tmp_path):

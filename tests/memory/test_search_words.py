@@ -72,7 +72,7 @@ def test_among_many_facts_counts_are_estimated_and_one_chance_word_is_not_enough
         for number in range(300):
             remember(tx, f"The service is on port {number}.")
         wanted = remember(tx, "The weather service is run by the field team.")
-        assert 180 < fact_index.counts(tx, ["en:servic"], None)["en:servic"] < 500
+        assert 180 < fact_index.counts(tx, ["en:servic"], ["team"])["en:servic"] < 500
         assert find(tx, "who runs the weather service?")[0] == wanted.text
         assert len(find(tx, "service")) == 5
         named = remember(tx, "Hollis keeps its old pricing.")

@@ -17,7 +17,7 @@ create table fact_terms (
     term text collate "C" not null,
     key bigint not null,
     audience text not null,
-    primary key (workspace, term, key) include (audience)
+    primary key (workspace, term, audience, key)  -- so a small audience reads only its own
 );
 
 call spola_enclose('fact_index');
