@@ -6,6 +6,7 @@ word is about 100 times as common as in the set. They are loaded in bulk, and th
 """
 
 import argparse
+import contextlib
 import os
 import random
 import statistics
@@ -18,6 +19,8 @@ from bench.recall.stage import WORKSPACE, questions, staged
 from config.memory import Memory
 from memory import invoke
 from memory.search import Search
+from memory.search_ranking import weighted
+from memory.search_words import Wording
 from store import audience, fact_index, fact_vectors, lexemes
 from store.database import Database, Tx
 
@@ -72,22 +75,38 @@ def _fill(tx: Tx, space: fact_vectors.Space, total: int) -> None:
     fact_vectors.build_index(tx, space)
 
 
-def _work() -> float:
-    """Processor seconds so far, of this process, the model's and PostgreSQL's."""
-    own = psutil.Process()
-    return sum(sum(process.cpu_times()[:2]) for process in [own, *own.children(recursive=True)])
+def _work(pids: list[int]) -> float:
+    """Their processor seconds so far, by Linux's clock for each process. psutil's figures move in steps of 10 ms."""
+    total = 0.0
+    for pid in pids:
+        with contextlib.suppress(OSError):  # It has ended.
+            total += time.clock_gettime(~pid << 3 | 2)
+    return total
 
 
-def _milliseconds(database: Database, search: Search, text: str, seen_by: str) -> tuple[float, float, float]:
-    """In all, in the model, and of processor time."""
-    worked, began = _work(), time.perf_counter()
+def _milliseconds(database: Database, search: Search, text: str, seen_by: str, pids: list[int]) -> list[float]:
+    """By the clock; then of processor time: in all, and to embed the text."""
+    worked, began = _work(pids), time.perf_counter()
     query = search.prepare(text, 20)
-    embedded = time.perf_counter()
+    embedded = _work(pids)
     with database.tx(WORKSPACE) as tx:
         invoke.context(tx, search, [query], audience.visible_to(seen_by), Memory().tokens)
     if query.shortfall:
         raise SystemExit(query.shortfall)
-    return (time.perf_counter() - began) * 1000, (embedded - began) * 1000, (_work() - worked) * 1000
+    return [1000 * seconds for seconds in (time.perf_counter() - began, _work(pids) - worked, embedded - worked)]
+
+
+def _kept(database: Database, search: Search, text: str) -> float:
+    """The share of the five nearest facts that the shortlist holds."""
+    query = search.prepare(text, 20)
+    with database.tx(WORKSPACE) as tx:
+        wording, space = Wording(tx, text, None), fact_vectors.space_of(tx, query.model, len(query.vector))
+        listed = fact_vectors.shortlist(tx, space, query.vector, wording.audiences, wording.facts)
+        nearest = tx.values(
+            "select key from fact_vectors order by embedding <#> (select cast(:vector as halfvec)) limit 5",
+            vector=fact_vectors.literal(weighted(query.vector, query.seam, wording.english)),
+        )
+    return statistics.mean(key in listed for key in nearest)
 
 
 def main() -> None:
@@ -96,7 +115,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which the store is kept for the next run")
     options = parser.parse_args()
     began, asked = time.monotonic(), [question.text for question in questions("tune")]
-    briefs = [" ".join((asked * 2)[at : at + 6]) for at in range(len(asked))]
+    briefs = [" ".join(asked[at : at + 6]) for at in range(0, len(asked) - 5, 2)]
     with staged(keep=options.keep) as (database, search):
         probe = search.prepare("which model?", 20)
         with database.tx(WORKSPACE) as tx:
@@ -107,17 +126,23 @@ def main() -> None:
                 connection.autocommit = True
                 connection.execute("vacuum analyze facts, fact_index, fact_terms, fact_vectors")  # As autovacuum would.
         with database.tx(WORKSPACE) as tx:
-            count = tx.value("select count(*) from fact_vectors")
+            count, backend = tx.run("select count(*), pg_backend_pid() from fact_vectors").one()
         print(f"{count:,} facts, after {time.monotonic() - began:.0f} s; p50 / p95 in ms", flush=True)
         search.prepare("awake?", 20)
+        pids = list({os.getpid(), backend, *(child.pid for child in psutil.Process().children())})
         for name, texts, seen_by in (
             ("a question, for the team", asked, audience.TEAM),
             ("a question, for the public (5% of the facts)", asked, audience.PUBLIC),
             ("six questions as one text, for the team", briefs, audience.TEAM),
         ):
-            runs = zip(*(_milliseconds(database, search, text, seen_by) for text in texts), strict=True)
-            whole, model, work = (f"{statistics.median(x):.0f} / {statistics.quantiles(x, n=20)[-1]:.0f}" for x in runs)
-            print(f"{name}: {whole} (model {model}; processor {work}; load {os.getloadavg()[0]:.0f})", flush=True)
+            runs = zip(*(_milliseconds(database, search, text, seen_by, pids) for text in texts), strict=True)
+            whole, work, model = (f"{statistics.median(x):.0f} / {statistics.quantiles(x, n=20)[-1]:.0f}" for x in runs)
+            print(
+                f"{name}: {whole} (processor {work}, of which embedding {model}; load {os.getloadavg()[0]:.0f})",
+                flush=True,
+            )
+        kept = statistics.mean(_kept(database, search, text) for text in asked[::5])
+        print(f"the shortlist holds {kept:.2f} of the five nearest facts, over {len(asked[::5])} questions")
 
 
 if __name__ == "__main__":

@@ -112,6 +112,7 @@ class Local:
         cache = paths.cache_folder() / "models"
         arguments = (listener.fileno(), cache, self._failure, self._idle_seconds, *self._models)
         quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        quiet["MALLOC_ARENA_MAX"] = "1"  # Or each thread keeps what it has freed.
         with self._stem.with_suffix(".log").open("wb") as log:
             helper = subprocess.Popen(
                 [sys.executable, "-P", "-m", _HELPER, *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=log,
