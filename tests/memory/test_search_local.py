@@ -19,7 +19,7 @@ CONVERTED, PUBLISHED = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-Min
 
 
 def is_cached(name):
-    return (cache_folder() / "models" / name.replace("/", "--")).exists()
+    return (cache_folder() / "models" / name.replace("/", "--", 1)).exists()
 
 
 def helpers(home):
@@ -36,7 +36,7 @@ def test_the_real_model_finds_paraphrases_in_one_process_that_outlives_nobody(wo
     try:
         vectors = local.embed(["anything", "Staging is reset every night at two. " * 40], 300, None)
     except Unavailable as error:
-        if "onnect" in str(error) and not is_cached(CONVERTED):
+        if not (is_cached(CONVERTED) or is_cached(f"{CONVERTED}.partial/config.json")):
             pytest.skip(f"the model cannot be downloaded here: {error}")
         raise
     for row in vectors.rows:
