@@ -35,6 +35,14 @@ _CHANGING = ("shell", "wait_command", "write_file", "edit_file")
 _IN_THE_CLONE = (*_CHANGING, "read_file", "open_pull_request")
 
 
+def scope_of(tx: Tx, worker_id: str) -> Scope:
+    """What its reach allows, and the threads that it or an ancestor follows."""
+    worker = workers.get(tx, worker_id)
+    line = (worker, *tree.ancestors(tx, worker))
+    threads = [thread_id for member in line for thread_id in subscriptions.threads_of(tx, member.id)]
+    return Scope(worker_id, audience.visible_to(worker.reach), threads)
+
+
 class WorkerRole:
     def __init__(self, kit: Kit, publisher: Publisher) -> None:
         config, lease, worker, keeper, site = kit.config, kit.lease, kit.worker, kit.keeper, kit.site
@@ -58,7 +66,7 @@ class WorkerRole:
         tools: list[Tool[Any]] = [
             *self._commands.tools, *Files(site, kit.is_free("shell")).tools, *publisher.tools, *self._talk.tools,
             *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
-            recall_tool(kit.search, self._scope, min(12_000, self._room // 3)),
+            recall_tool(kit.search, lambda tx: scope_of(tx, self._id), min(12_000, self._room // 3)),
             *(tool for module in (children, delegate, fetch, mcp, review, skills) for tool in module.tools(kit)),
         ]  # fmt: skip
         self.tools = [self._in_order(tool) for tool in tools if kit.allows(tool.name)]
@@ -80,12 +88,6 @@ class WorkerRole:
     def prepare_for(self, tool: str) -> None:
         if tool in _IN_THE_CLONE:
             _ = self._site.environment
-
-    def _scope(self, tx: Tx) -> Scope:
-        worker = workers.get(tx, self._id)
-        line = (worker, *tree.ancestors(tx, worker))
-        threads = [thread_id for member in line for thread_id in subscriptions.threads_of(tx, member.id)]
-        return Scope(self._id, audience.visible_to(worker.reach), threads)
 
     def pinned(self, tx: Tx) -> str:
         task = briefing.task(tx, workers.get(tx, self._id), self._room)

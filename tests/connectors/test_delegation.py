@@ -15,14 +15,18 @@ from connectors.a2a_news import LONGEST_TEXT
 from connectors.courier import Courier
 from connectors.services import Services
 from kernel.tools import ToolError
+from memory import material
+from memory.recall import Recall, recall
 from router.policy import Policy
-from store import delegation_chains, inbox, lifecycle, remote_cards, triggers, workers
+from store import delegation_chains, entries, inbox, lifecycle, remote_cards, triggers, workers
+from store.entries import Call, Reply
 from store.mandate import Mandate
 from tests.doubles.a2a import OfficialAgent, ScriptedAgent, rpc_error, task
 from tests.doubles.server import Response, hang_up, once
 from tests.world import Gate, toml, until
 from triggers.a2a import CardReader, DelegationWatcher
 from triggers.direct import DirectSource
+from workers.role import scope_of
 from workers.tools.delegate import Delegate, delegate
 
 KEY = "the-library-key"
@@ -287,3 +291,18 @@ def test_the_sdk_is_not_loaded_before_it_is_needed():
     modules = "triggers.a2a, workers.tools.delegate, connectors.courier"
     check = f"import sys, {modules}; print('a2a' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_a_child_recalls_a_long_result_and_what_its_parent_learns_is_in_doubt(team, make_trigger):
+    with team.tx() as tx:
+        request = make_trigger(tx, audience="private:slack:D1")
+        root = workers.create(tx, request, "Stock", "stock", "acme/shop", Mandate())
+        team.worker = workers.create(tx, request, "A part", "count", "acme/shop", Mandate(), parent=root)
+        entries.append(tx, root.id, Reply("Over to my child."))
+        assert material.of_worker(tx, root.id, 0, 8000).doubt is None
+        entries.append(tx, team.worker.id, Reply("", (Call("1", "delegate", "{}"),)))
+    team.agent.task = task("COMPLETED", "x" * 15_000 + " The end.")
+    news = team.delegate(same_worker=True).news()
+    with team.tx() as tx:
+        assert "The end." in recall(tx, scope_of(tx, team.worker.id), Recall(id=news.id, page=2), 12_000)
+        assert "through delegate" in material.of_worker(tx, root.id, 0, 8000).doubt

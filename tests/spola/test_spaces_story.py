@@ -6,7 +6,6 @@ from pathlib import Path
 
 from tests.doubles.github_people import People
 from tests.doubles.model import call, steps
-from tests.doubles.slack import signed
 from tests.repos import FIXED, commit, git
 from tests.world import DONE, FIX, PUBLISH, Gate, until
 
@@ -46,12 +45,6 @@ def waiting(world):
     return dict(world.sql("select array[title, id] from cards where state = 'proposed'"))
 
 
-def press(world, label, user):
-    body = world.slack.press(label, user)
-    headers = signed(body) | {"Content-Type": "application/x-www-form-urlencoded"}
-    assert world.http.post("/hooks/acme/slack", content=body, headers=headers).status_code == 200
-
-
 def test_two_workers_change_one_document_with_a_review_a_conflict_and_a_history(world):
     del world.workspace["github"]
     world.model.worker = colleagues
@@ -69,7 +62,7 @@ def test_two_workers_change_one_document_with_a_review_a_conflict_and_a_history(
     (resolved,) = waiting(world).values()
     assert resolved not in first.values()
     assert (repo / "leave.md").read_text() == POLICY.replace("20", "25")
-    press(world, "Approve", "U0OTHER")
+    world.press("Approve", "U0OTHER")
     assert waiting(world) == {}
 
     assert ((repo / "leave.md").read_text(), git(repo, "status", "--porcelain")) == (BOTH, "")
@@ -128,7 +121,7 @@ def test_a_personal_journal_works_at_once_stays_its_owners_and_runs_its_automati
     thread = world.say("note that I ran", channel="D0MEMBER")
     assert len(waiting(world)) == 1
     assert [message["text"][:5] for message, _ in world.slack.buttons()] == ["Done:", "Done:"]
-    press(world, "Approve", "U0MEMBER")
+    world.press("Approve", "U0MEMBER")
 
     (summary,) = waiting(world).values()
     assert "> note that I ran" in next(repo.glob("threads/*.md")).read_text()
