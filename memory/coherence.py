@@ -60,6 +60,7 @@ class Coherence:
         return raised
 
     def _by_code(self, tx: Tx) -> list[Card]:
+        facts.lock(tx)  # Or a finding that is being decided would look stale, and lose its verdict.
         for card in cards.waiting(tx, None):
             if card.kind == "finding" and findings.is_stale(tx, card):
                 cards.settle(tx, card.id, "superseded", None, "What it was about has changed.")
@@ -98,6 +99,7 @@ class Coherence:
         )
         reply, raised = self.caller.call(prompt, Payer(self.database, self.workspace), halt), []
         with self.database.tx(self.workspace) as tx:
+            facts.lock(tx)
             for given in (as_object(call.arguments) for call in reply.calls):
                 pair = facts.in_force(tx, list({str(given.get("first")), str(given.get("second"))} & shown), visible)
                 if len(pair) == 2:

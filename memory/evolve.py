@@ -72,7 +72,8 @@ def renew(tx: Tx, card: Card) -> Card | None:
 
 def outdate_others(tx: Tx, name: str, approved: str | None = None) -> None:
     """A card is bound to the version that it was made from, so a new version ends every other open one."""
-    sql = "select id from cards where kind = 'prompt' and state in ('proposed', 'reviewing') and proposal ->> 'name' = :name"
+    sql = """select id from cards where kind = 'prompt' and state in ('proposed', 'reviewing')
+               and proposal ->> 'name' = :name order by created_at for update"""
     for card_id in tx.values(sql, name=name):
         if card_id != approved:
             card = cards.settle(tx, card_id, "superseded", None, "The prompt has changed since it was made.")

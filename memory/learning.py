@@ -26,7 +26,7 @@ def replaceable(tx: Tx, fact_id: str, seen_by: str) -> Fact:
 
 def write(tx: Tx, search: Search, said: Statement, supersedes: Sequence[Fact] = ()) -> Fact:
     """With no fact named as its predecessor, it replaces one that it plainly revises."""
-    return facts.add(tx, said, supersedes or _revised(tx, search, said))
+    return facts.add(tx, said, supersedes or revised(tx, search, said))
 
 
 def learn(
@@ -38,7 +38,7 @@ def learn(
         raise UsageError("confidence is a number from 0 to 1")
     if said.confidence >= threshold and not doubt:
         return write(tx, search, said, supersedes)
-    older = supersedes or _revised(tx, search, said)
+    older = supersedes or revised(tx, search, said)
     content = [
         said.text,
         "",
@@ -62,7 +62,7 @@ def _card_key(text: str, seen_by: str) -> str:
     return f"fact:{seen_by}:{facts.digest_of(text)}"
 
 
-def _revised(tx: Tx, search: Search, said: Statement) -> list[Fact]:
+def revised(tx: Tx, search: Search, said: Statement) -> list[Fact]:
     near = search.find(tx, Query(said.text), audience.visible_to(said.audience), 10).facts
     found = [
         old for old in near if facts.may_replace(said.audience, old.audience) and revisions.revises(said.text, old.text)

@@ -7,11 +7,13 @@ from datetime import datetime
 
 from kernel.spill import clip
 from memory import inline
-from store import audience, entries, prompts, threads, triggers, workers
+from store import audience, entries, outbox, prompts, threads, triggers, workers
 from store.database import Tx
 from store.entries import Line, Reply, Result
 from store.triggers import Trigger
 from store.workers import Worker
+
+Position = dict[str, int]  # How far a subject has been read.
 
 _OUTSIDE_TOOL = re.compile(r"fetch|delegate|.+__.+")
 
@@ -21,7 +23,7 @@ class Material:
     subject: str  # The Worker or the thread.
     text: str
     topic: str  # What to search the memory for.
-    upto: int  # How far it was read.
+    upto: Position
     began: datetime
     audience: str
     author: str
@@ -32,43 +34,59 @@ class Material:
     initiative_id: str | None = None
 
 
-def of_thread(tx: Tx, thread_id: str, after: int, room: int) -> Material | None:
-    """None where nothing is new, or all that is new was a command or a request that its Worker's digest covers."""
+def of_thread(tx: Tx, thread_id: str, after: Position, room: int) -> Material | None:
+    """None where nothing is new, or all that is new was a command or went to a Worker, whose digest covers it."""
     talk = inline.conversation(tx, thread_id)
-    said = [item for item in talk if isinstance(item, Trigger) and not item.erased and item.state != "new"]
-    fresh = [item for item in said if item.seq > after]
-    covered = {worker.trigger_id for worker in workers.started_by(tx, [item.id for item in fresh])}
-    if all(item.id in covered or (item.reason or "").endswith("handled by code") for item in fresh):
+    commands = {item.id for item in talk if isinstance(item, Trigger) and _is_command(item)}
+    shown = [
+        item
+        for item in talk
+        if (not (item.erased or item.state == "new" or item.id in commands) if isinstance(item, Trigger)
+            else not (item.worker_id or item.trigger_id in commands))
+    ]  # fmt: skip
+    unread = [item for item in shown if isinstance(item, Trigger) and item.seq > after.get("upto", 0)]
+    covered = _with_workers(tx, [item.id for item in unread])
+    if not (fresh := [item for item in unread if item.id not in covered]):
         return None
-    shown = [item for item in talk if item in said or not (isinstance(item, Trigger) or item.worker_id)]
-    start = max(shown.index(fresh[0]) - 2, 0)
-    each = max(room // len(shown[start:]), 400)
-    lines = [inline.message(tx, item, each) for item in shown[start:]]
-    context = shown.index(fresh[0]) - start
-    parts = [*(["<earlier>", *lines[:context], "</earlier>"] if context else []), *lines[context:]]
-    said = [item for item in shown[start:] if isinstance(item, Trigger)]
+    first = shown.index(fresh[0])
+    earlier = shown[max(first - 2, 0) : first] + [item for item in shown[first:] if item.id in covered]
+    new = [item for item in shown[first:] if item.id not in covered]
+    each = max(room // len(earlier + new), 400)
+    parts = [*_as_earlier(tx, earlier, each), *(inline.message(tx, item, each) for item in new)]
+    said = [item for item in earlier + new if isinstance(item, Trigger)]
     return Material(
         thread_id, clip("\n".join(["A conversation with the Router:", *parts]), room), "\n".join(item.text for item in fresh),
-        max(item.seq for item in fresh), fresh[0].received_at, _narrowest(threads.get(tx, thread_id).audience, said),
+        {"upto": max(item.seq for item in unread)}, fresh[0].received_at, _narrowest(threads.get(tx, thread_id).audience, said),
         fresh[-1].author_name or fresh[-1].author, said, _quotes(fresh), _doubt(said), prompts.ROUTER,
     )  # fmt: skip
 
 
-def of_worker(tx: Tx, worker_id: str, after: int, room: int) -> Material | None:
+def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | None:
     """A child has none of its own: what matters of it reaches its parent."""
-    worker, log = workers.get(tx, worker_id), entries.after(tx, worker_id, after)
+    worker, log = workers.get(tx, worker_id), entries.after(tx, worker_id, after.get("upto", 0))
     if worker.parent or not worker.brief or not any(isinstance(line.body, Reply) for line in log):
         return None
     family = _family(tx, worker)
     read = _read_by(tx, family)
     request = triggers.get(tx, worker.trigger_id)
-    mail = tx.run("select trigger_id, text from inbox where session_id = :id order by seq", id=worker_id).all()
-    told = [triggers.get(tx, item.trigger_id) for item in mail if item.trigger_id and item.trigger_id != request.id]
+    sql = "select seq, trigger_id, text from inbox where session_id = :id and seq > :after order by seq"
+    mail = tx.run(sql, id=worker_id, after=after.get("mail", 0)).all()
+    sent = [triggers.get(tx, found) for found in dict.fromkeys(item.trigger_id for item in mail) if found]
+    # Once it has been reopened, its request is news only if that is what reopened it.
+    told = [item for item in sent if (after or item.id != request.id) and not (item.erased or _is_command(item))]
     steered = [item.text for item in mail if item.text.startswith("An instruction from")]
-    said = [item for item in (request, *told) if not item.erased]
+    first = [] if request.erased or request in told else [request]
+    earlier, new = (first, told) if after else ([], first + told)
+    each = max(room // 4 // len([request, *told]), 400)
+    # Its work may retell any message of its thread, so what it teaches goes when one of those is deleted.
+    around = [
+        item for item in read if item.thread_id == worker.thread_id and item.source != "worker" and not item.erased
+    ]
+    said = list({item.id: item for item in (*earlier, *new, *around)}.values())
     parts = [
         f"A task of the agent {worker.agent}, in {worker.repo or 'no repository'}: {inline.attribute(worker.title)}",
-        *(inline.trigger(tx, item, max(room // 4 // len(said), 400)) for item in said[-20:]),
+        *_as_earlier(tx, earlier, each),
+        *(inline.trigger(tx, item, each) for item in new[-20:]),
         *(inline.quoted(clip(text, 1000)) for text in steered[-5:]),
         f"The work:\n{inline.quoted(clip(_work(log), room // 2))}",
         f"It ended as {worker.state}: {inline.quoted(clip(worker.outcome, room // 8))}",
@@ -78,11 +96,30 @@ def of_worker(tx: Tx, worker_id: str, after: int, room: int) -> Material | None:
     seen_by = _narrowest(worker.audience, read)
     if (shared and seen_by == audience.TERMINAL) or (steered and seen_by == audience.PUBLIC):
         seen_by = audience.TEAM
+    upto = {"upto": log[-1].seq, "mail": mail[-1].seq if mail else after.get("mail", 0)}
     return Material(
-        worker_id, "\n\n".join(parts), f"{worker.title}\n{worker.outcome}\n{request.text}", log[-1].seq, log[0].at, seen_by,
+        worker_id, "\n\n".join(parts), f"{worker.title}\n{worker.outcome}\n{request.text}", upto, log[0].at, seen_by,
         f"a task for {worker.requester_name or worker.requester}", said, [*_quotes(told), *steered],
         _doubt(read) or _outside_work(tx, worker, family), worker.agent, worker.initiative_id,
     )  # fmt: skip
+
+
+def _is_command(item: Trigger) -> bool:
+    return "handled by code" in (item.reason or "")
+
+
+def _with_workers(tx: Tx, trigger_ids: list[str]) -> set[str]:
+    passed = tx.values(
+        """select i.trigger_id from inbox i join workers w on w.id = i.session_id
+           where i.trigger_id = any(:ids) and i.kind = 'message' and w.parent is null and not w.quiet""",
+        ids=trigger_ids,
+    )
+    sql = "select coalesce(first_trigger_id, trigger_id) from workers where coalesce(first_trigger_id, trigger_id) = any(:ids)"
+    return {*passed, *tx.values(sql, ids=trigger_ids)}
+
+
+def _as_earlier(tx: Tx, items: Sequence[Trigger | outbox.Row], each: int) -> list[str]:
+    return ["<earlier>", *(inline.message(tx, item, each) for item in items), "</earlier>"] if items else []
 
 
 def _work(log: Sequence[Line]) -> str:

@@ -18,11 +18,11 @@ from kernel.tools import Outcome, Parameters, Tool, ToolError, in_store
 from memory import evolve, inline, invoke, learning, material
 from memory.material import Material
 from memory.search import Search
-from store import audience, cursors, facts, initiatives
+from store import audience, chores, cursors, facts, initiatives
 from store.cards import Card
 from store.database import Database, Tx
 from store.entries import Note
-from store.facts import Statement
+from store.facts import Fact, Statement
 
 log = structlog.get_logger()
 
@@ -70,7 +70,7 @@ class Writeback:
         """Returns the cards that it raised. What it learns commits with its cursor, so nothing is digested twice."""
         cursor, room = f"digest:{subject}", min(self.caller.choice.context * BYTES_PER_TOKEN // 3, 40_000)
         with self.database.tx(self.workspace) as tx:
-            after = (cursors.get(tx, cursor) or {}).get("upto", 0)
+            after = cursors.get(tx, cursor) or {}
             shown = (material.of_worker if subject.startswith("wrk_") else material.of_thread)(tx, subject, after, room)
             remembers = invoke.has_memory(tx)
         if shown is None:
@@ -98,13 +98,14 @@ class Writeback:
         reply = self.caller.call(prompt, Payer(self.database, self.workspace), halt)
         with self.database.tx(self.workspace) as tx:
             tx.name = "a digest"
-            # Its messages' rows keep out an erasure, and another digest of the same subject, until this has committed.
-            sql = "select erased from triggers where id = any(:ids) order by id for no key update"
-            erased = any(tx.values(sql, ids=[item.id for item in shown.said]))
-            if (cursors.get(tx, cursor) or {}).get("upto", 0) != after:
+            facts.lock(tx)  # It keeps out an erasure, and another digest of the same subject, until this has committed.
+            if (cursors.get(tx, cursor) or {}) != after:
                 return []
-            cursors.put(tx, cursor, {"upto": shown.upto})
-            for call in () if erased else reply.calls[:_MOST_CALLS]:
+            if any(tx.values("select erased from triggers where id = any(:ids)", ids=[item.id for item in shown.said])):
+                chores.put(tx, "digest", subject)  # The rest of it is still worth reading.
+                return []
+            cursors.put(tx, cursor, shown.upto)
+            for call in reply.calls[:_MOST_CALLS]:
                 try:
                     if call.name not in tools:
                         raise ToolError(f"there is no tool {call.name!r}")
@@ -132,7 +133,9 @@ class Writeback:
             text=call.text, audience=shown.audience, author=shown.author, source=shown.subject, confidence=call.confidence,
             initiative_id=shown.initiative_id if call.decision else None, trigger_ids=tuple(item.id for item in shown.said),
         )  # fmt: skip
-        learned = learning.learn(tx, self.search, said, self.settings.confidence, older, shown.doubt)
+        older = older or learning.revised(tx, self.search, said)
+        doubt = shown.doubt or _outdated(tx, shown, call.text, older)
+        learned = learning.learn(tx, self.search, said, self.settings.confidence, older, doubt)
         raised += [learned] if isinstance(learned, Card) else []
         return learned.id
 
@@ -159,3 +162,11 @@ class Writeback:
         )
         raised.append(card)
         return card.id
+
+
+def _outdated(tx: Tx, shown: Material, text: str, older: list[Fact]) -> str | None:
+    """A digest comes late, and sees old messages, so what it records may have been overtaken."""
+    times = [item.received_at for item in shown.said] or [shown.began]
+    if later := [fact.id for fact in older if facts.said_at(tx, fact) > max(times)]:
+        return f"It was said before {later[0]}."
+    return "It has been corrected before." if facts.was_retired(tx, text, shown.audience, min(times)) else None

@@ -22,11 +22,18 @@ _REMEMBER = re.compile(
     + r"remember(?:(?: this| that)?\s*(:)\s*|,?\s+that\s+|,?\s+(?!(?:to|me|when|how|what|why|where|who|if|this|it)\b))(\S+\s+\S.*)",
     re.IGNORECASE | re.DOTALL,
 )
-_SECOND_SENTENCE = re.compile(r"\n|[.!?]\s+[A-Z]|\?$")
+_SECOND_SENTENCE = re.compile(r"\n|(?<!\.\w)(?<!\betc)(?<!\bvs)[.!?]\s+\w|\?$")
+# Signs that a request follows. In doubt it is the Router's, and what is worth keeping is digested later.
+_REQUEST = re.compile(
+    r"\b(?:(?:can|could|would|will) you|please \w)|[,;]\s*(?:so|then)\b|(?:[,;—]|\s-|\b(?:and|so|then|just))\s*(?:now |go )?"
+    r"(?:fix|add|make|update|change|remove|write|open|check|look|investigate|implement|rename|bump|revert|review|tell|do)\b",
+    re.IGNORECASE,
+)
 _KNOW = re.compile(_OPENING + r"what do you (?:know|remember) (?:about|of|on) ([^\n?]+)\??", re.IGNORECASE)
 _FORGET = re.compile(
     _OPENING
-    + r"forget (?:about |fact )?(?:`?(fct_\w+)`?|(?:that|this)(?: fact| one)?|that ([^\n,;]+?))(?:,? please)?[.!]*",
+    + r"forget (?:about |(?:that |this |the )?(?:fact:? )?)"
+    + r"(?:`?(fct_\w+)`?|(?:that|this)(?: fact| one)?|that (?!and\b)(\S+ [^\n,;]+?))(?:,? please)?[.!]*",
     re.IGNORECASE,
 )
 
@@ -38,23 +45,27 @@ class Command:
     action: str | None = None  # Which of a card's choices.
 
 
+def _holds_more(words: str) -> bool:
+    return bool(_SECOND_SENTENCE.search(words) or _REQUEST.search(words))
+
+
 def command_in(words: str) -> Command | None:
     """Only a message that is nothing but a command: "stop using floats" is a request."""
     words = words.strip()
-    if (fact := _REMEMBER.fullmatch(words)) and (fact[1] or not _SECOND_SENTENCE.search(fact[2])):
+    if (fact := _REMEMBER.fullmatch(words)) and (fact[1] or not _holds_more(fact[2])):
         return Command("remember", fact[2])
     if len(words) > 500:
         return None
-    if topic := _KNOW.fullmatch(words):
+    if (topic := _KNOW.fullmatch(words)) and not _holds_more(topic[1]):
         return Command("know", topic[1])
-    if named := _FORGET.fullmatch(words):
+    if (named := _FORGET.fullmatch(words)) and not _holds_more(named[2] or ""):
         return Command("forget", named[1] or named[2])
     if why := _WHY.fullmatch(words):
         return Command("why", why[1])
     plain = " ".join(re.sub(r"[.,:;!?`*]", " ", words.replace("’", "'")).lower().split())
     if _WHY_SILENT.fullmatch(plain):
         return Command("why", None)
-    if card := _CARD.fullmatch(plain):
+    if (card := _CARD.fullmatch(plain)) and "?" not in words:  # A question decides nothing.
         return Command(card[1], card[2], card[3])
     if plain in _PLAIN:
         return Command(_PLAIN[plain], None)

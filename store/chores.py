@@ -1,5 +1,6 @@
 """Work off the hot path. Asking twice for the same chore makes one, and a Worker's slot takes it from the queue."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,6 +38,24 @@ def ensure(tx: Tx, kind: Kind, within: float) -> None:
         """insert into chores (id, kind, subject, not_before) values (:id, :kind, '', now() + make_interval(secs => :within))
            on conflict (workspace, kind, subject) do update set not_before = least(chores.not_before, excluded.not_before)""",
         id=new_id("job"), kind=kind, within=within,
+    )  # fmt: skip
+
+
+def hasten(tx: Tx, kind: Kind, subject: str) -> None:
+    """For one that waits for its first try."""
+    sql = "update chores set not_before = now() where kind = :kind and subject = :subject and attempts = 0 returning id"
+    if chore_id := tx.value(sql, kind=kind, subject=subject):
+        tx.wake("chore", chore_id)
+
+
+def is_at_hand(tx: Tx, kind: Kind, subjects: Sequence[str]) -> bool:
+    """Whether one of them is due, or on its first try."""
+    return bool(
+        tx.value(
+            """select exists (select from chores where kind = :kind and subject = any(:subjects)
+                   and (not_before <= now() or attempts = 1) and not (select paused from workspaces))""",
+            kind=kind, subjects=list(subjects),
+        )
     )  # fmt: skip
 
 

@@ -21,7 +21,7 @@ def erase(tx: Tx, ref: str) -> list[str]:
     if not versions:
         return []
     ids = [trigger.id for trigger in versions]
-    sessions.lock_routers(tx)
+    facts.lock(tx)
     started = [worker.id for worker in workers.serving(tx, ids)]
     blank_workers(tx, started, "a request that was deleted")
     schedules.erase(tx, ids)
@@ -56,7 +56,7 @@ def belongings(tx: Tx, person: str) -> Belongings:
 
 def erase_person(tx: Tx, person: str) -> str:
     """Returns the random name that now stands for theirs, so that the audit and the costs still add up."""
-    sessions.lock_routers(tx)
+    facts.lock(tx)
     theirs, alias = belongings(tx, person), f"erased-{secrets.token_hex(4)}"
     blank_workers(tx, theirs.workers, "a request that was erased")
     for schedule_id in theirs.schedules:

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Literal
 
 from config.errors import UsageError
-from store import audience, cards, chores, fact_index, retention_logs
+from store import audience, cards, chores, fact_index, retention_logs, sessions
 from store.database import Tx
 from store.ids import new_id
 
@@ -50,8 +50,16 @@ def digest_of(text: str) -> str:
     return hashlib.sha256(plain.encode(errors="replace")).hexdigest()[:32]
 
 
+def lock(tx: Tx) -> None:
+    """Whoever retires a fact or ends a card about the memory takes this first: both reach cards, messages and Routers."""
+    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} memory")
+    sessions.lock_routers(tx)
+
+
 def add(tx: Tx, said: Statement, supersedes: Sequence[Fact] = ()) -> Fact:
     """A fact that is in force already for this audience is returned as it stands."""
+    if supersedes:
+        lock(tx)
     text = tx.redact(checked(said.text))
     fields = vars(said) | {"text": text, "digest": digest_of(text), "trigger_ids": list(said.trigger_ids)}
     fact = tx.first(
@@ -92,6 +100,7 @@ def supersede(tx: Tx, older: Fact, newer: Fact) -> None:
 
 def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
     """Their words go: from here, from cards and answers that quote them, and from every context that showed them."""
+    lock(tx)
     ids = tx.values(
         "update facts set state = 'forgotten', text = '' where id = any(:ids) and state <> 'forgotten' returning id",
         ids=list(fact_ids),
@@ -100,16 +109,20 @@ def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
         return
     for fact_id in ids:
         fact_index.remove(tx, fact_id)
-    names = "|".join(ids)
     sql = "select id from cards where kind in ('fact', 'finding') and concat(content, note, proposal) ~ :names"
-    cards.blank(tx, tx.values(sql, names=names))
+    cards.blank(tx, tx.values(sql, names="|".join(ids)))
+    tx.run("delete from briefings")
+    unsay(tx, ids)
+
+
+def unsay(tx: Tx, ids: list[str]) -> None:
+    """Takes them out of Spola's stored answers, and out of every context that showed them."""
     tx.run(
         """update outbox set payload = '{}' where state = 'sent' and kind = 'say' and worker_id is null
              and created_at >= (select min(created_at) - interval '1 minute' from facts where id = any(:ids))
              and payload ->> 'text' ~ :names""",
-        ids=ids, names=names,
+        ids=ids, names="|".join(ids),
     )  # fmt: skip
-    tx.run("delete from briefings")
     retention_logs.renew_those_naming(tx, ids)
 
 
@@ -122,6 +135,13 @@ def was_retired(tx: Tx, text: str, seen_by: str, since: datetime) -> bool:
             digest=digest_of(text), audiences=audience.visible_to(seen_by), since=since,
         )
     )  # fmt: skip
+
+
+def said_at(tx: Tx, fact: Fact) -> datetime:
+    """A digest writes a fact some time after its last message came."""
+    sql = "select max(received_at) from triggers where id = any(:ids)"
+    latest: datetime | None = tx.value(sql, ids=list(fact.trigger_ids))
+    return latest or fact.created_at
 
 
 def is_known(tx: Tx, text: str, seen_by: str) -> bool:

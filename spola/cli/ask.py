@@ -56,6 +56,7 @@ def ask(
                 f"\nNo longer following. The request goes on {when}; `spola workers stop ID` ends it.", file=sys.stderr
             )
             raise typer.Exit(130) from None
+        daemon.digest(name, thread_id)
     _conclude(found, json)
 
 

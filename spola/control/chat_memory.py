@@ -7,7 +7,7 @@ from memory import learning
 from memory.search import Query, Search
 from spola.control import memory
 from spola.control.chat_cards import require_a_person
-from store import audience, facts, triggers
+from store import audience, facts, inbox, triggers, workers
 from store.database import Tx
 from store.facts import Fact, Statement
 from store.people import Person
@@ -39,6 +39,9 @@ def remember(tx: Tx, search: Search, person: Person, trigger: Trigger, text: str
     fact = memory.remember(
         tx, search, person, text, trigger.id, trigger.audience, supersedes=older[0].id if older else None
     )
+    for worker in workers.following(tx, trigger.thread_id):
+        if not worker.ended:  # Its share of the memory was chosen when it began.
+            inbox.mention(tx, worker.id, "", trigger.id, kind="news")
     scope = {audience.TEAM: "", audience.PUBLIC: ""}.get(fact.audience, ", for this conversation alone")
     replaced = [old.id for old in facts.replaced_by(tx, fact.id)]
     return f"Remembered as `{fact.id}`{scope}." + (f" It replaces `{replaced[-1]}`." if replaced else "")

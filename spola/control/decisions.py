@@ -6,7 +6,7 @@ from config.errors import SpolaError, UsageError
 from config.load import Config
 from spola.control import agents, approvals, memory_cards, merges
 from spola.control.decision import Decision, Result
-from store import audit, cards, events, sessions, subscriptions, workers
+from store import audit, cards, events, facts, sessions, subscriptions, workers
 from store.cards import Card, Kind
 from store.database import Tx
 from store.people import Forbidden, Person
@@ -40,11 +40,15 @@ def decide(tx: Tx, config: Config, person: Person, card_id: str, action: str) ->
     card = find(tx, person, card_id)
     if card.worker_id:
         sessions.lock(tx, card.worker_id)  # A run takes its session's row before its cards'.
+    elif card.kind in ("fact", "prompt", "finding"):
+        facts.lock(tx)  # Deciding one may end others.
     card, action = cards.lock(tx, card.id) or card, action.strip().lower()
     person.require(card.role, "decide this card")
     if not person.human and card.kind != "fact":
         raise Forbidden("only a person can decide this card, and this key belongs to no member")
     if card.state not in cards.OPEN:
+        if not person.sees(card.audience):
+            raise SpolaError(f"{card.id} is already {card.state}")
         by = f", by {card.decided_by}" if card.decided_by else ""
         raise SpolaError(f"{card.id} is already {card.state}{by}. {card.note or ''}".strip())
     if card.expires_at and card.expires_at <= tx.value("select now()"):

@@ -135,12 +135,17 @@ def remember(
 def forget(tx: Tx, person: Person, fact_id: str) -> Fact:
     """What it had superseded does not come back."""
     person.require("member", "make Spola forget")
+    facts.lock(tx)
     fact = find(tx, person, fact_id)
     if fact.state == "forgotten":
         raise SpolaError(f"{fact.id} is forgotten already")
     facts.forget(tx, [fact.id])
-    if fact.source.startswith("trg_"):  # The message that said "remember…" holds the same words.
-        erasure.blank_triggers(tx, [fact.source], "the fact that it gave was forgotten")
-        retention_logs.renew_those_naming(tx, [fact.source])
+    # A message that said "remember…" holds the same words. Left alone, an older one would pass for the last word.
+    older = history(tx, person, fact)
+    if told := [item.source for item in (fact, *older) if item.source.startswith("trg_")]:
+        erasure.blank_triggers(tx, told, "the fact that it gave was forgotten")
+        retention_logs.renew_those_naming(tx, told)
+    if older:
+        facts.unsay(tx, [item.id for item in older])
     audit.record(tx, person.actor, "fact.forget", fact.id)
     return fact

@@ -6,7 +6,7 @@ from datetime import datetime
 from config.errors import SpolaError, UsageError
 from kernel.spill import clip
 from memory import evolve
-from store import audit, prompts, triggers
+from store import audit, facts, prompts, triggers
 from store.cards import Card
 from store.database import Tx
 from store.people import Person
@@ -42,6 +42,7 @@ def version(tx: Tx, name: str, number: int | None) -> Listed:
 def roll_back(tx: Tx, person: Person, name: str, number: int) -> Listed:
     """It becomes the newest version. Sessions that have begun keep theirs."""
     person.require("admin", "roll a prompt back")
+    facts.lock(tx)
     wanted = version(tx, name, number)
     if wanted.in_force:
         raise SpolaError(f"version {number} of {wanted.name} is the one in force")

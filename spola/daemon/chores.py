@@ -38,6 +38,8 @@ class Chores:
                 self._run(workspace, chore)
 
     def _run(self, workspace: str, chore: Chore) -> None:
+        if chore.attempts > _TRIES:
+            log.warning("a chore was given up", kind=chore.kind, subject=chore.subject, tries=_TRIES)
         try:
             with renewing(lambda: self._postpone(workspace, chore)):
                 more = chore.attempts <= _TRIES and self._do(workspace, chore)

@@ -1,5 +1,6 @@
 """A daemon for the length of one command, where none is running."""
 
+import contextlib
 import os
 import subprocess
 import time
@@ -9,10 +10,11 @@ from typing import Self
 from config.errors import SpolaError
 from config.load import Config
 from spola.daemon.programs import own_command
-from store import parts
-from store.database import Database
+from store import chores, parts, workers
+from store.database import Database, StoreDown
 
 _PATIENCE_SECONDS = 10
+_DIGEST_SECONDS = 30
 
 
 class TemporaryDaemon:
@@ -48,6 +50,21 @@ class TemporaryDaemon:
                     raise SpolaError(f"the daemon did not start: {self._log.read_text().strip()[-600:]}")
             self._start(missing)
         return list(dict.fromkeys(part.problem for part in alive if part.problem))
+
+    def digest(self, workspace: str, thread_id: str) -> None:
+        """Lets the memory read a conversation and its tasks before the daemon goes. What is cut short waits for the next."""
+        if not (self.is_ours and self._config.settings.memory.writeback):
+            return
+        deadline = time.monotonic() + _DIGEST_SECONDS
+        with contextlib.suppress(KeyboardInterrupt, StoreDown):
+            with self._database.tx(workspace) as tx:
+                chores.hasten(tx, "digest", thread_id)
+                subjects = [thread_id, *(worker.id for worker in workers.following(tx, thread_id))]
+            while self.is_ours and time.monotonic() < deadline:
+                with self._database.tx(workspace) as tx:
+                    if not chores.is_at_hand(tx, "digest", subjects):
+                        return
+                time.sleep(0.1)
 
     def _start(self, roles: list[str]) -> None:
         settings = ["--config", str(self._config.file)] if self._config.file else []

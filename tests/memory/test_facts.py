@@ -1,15 +1,18 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from config.errors import SpolaError
 from kernel.context import tokens_in
 from memory import evolve, invoke, learning, revisions
-from memory.recall import Recall, Scope, recall
+from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
 from router.commands import Command, command_in
 from spola.control import decisions, memory, prompts
 from store import cards, erasure, facts, initiatives, people
 from store import prompts as stored_prompts
 from store.facts import Statement
+from tests.world import until
 
 OPERATOR = people.operator("operator")
 TEAM = ["team", "public"]
@@ -53,6 +56,17 @@ def test_code_sees_only_the_plainest_revisions(newer, older, expected):
         ("remember to deploy at five", None),
         ("remember that bug from Monday?", None),
         ("remember that we use pnpm. Now fix the build", None),
+        ("forget that `fct_abc23`", Command("forget", "fct_abc23")),
+        ("forget that we release on Tuesdays", Command("forget", "we release on Tuesdays")),
+        ("remember that ids are opaque, e.g. order ids", Command("remember", "ids are opaque, e.g. order ids")),
+        ("remember that we use pnpm. now fix the build", None),
+        ("remember that totals are in cents and fix the checkout", None),
+        ("remember, we use pnpm, so the lock file must go", None),
+        ("remember that bug from Monday, can you look at it", None),
+        ("what do you know about the login bug, and can you fix it?", None),
+        ("forget that and use the other branch", None),
+        ("forget that idea", None),
+        ("approve crd_abc23?", None),
         ("forget it", None),
         ("forget that, and fix the login instead", None),
         ("I would approve crd_abc23 if it had tests", None),
@@ -72,6 +86,63 @@ def test_m2_a_superseded_fact_is_history_and_does_not_come_back(database, search
         memory.forget(tx, OPERATOR, new.id)
         assert texts(tx, search, "when do we release") == []
         assert facts.was_retired(tx, "releases moved to thursdays.", "team", old.created_at)
+
+
+def test_m2_forgetting_a_correction_does_not_leave_the_older_message_as_the_last_word(database, search, make_trigger):
+    with database.tx("acme") as tx:
+        for text in ("we release on Tuesdays", "we now release on Thursdays"):
+            message = make_trigger(tx, f"remember that {text}", thread="one")
+            fact = memory.remember(tx, search, people.of_trigger(tx, message), text, message.id)
+        memory.forget(tx, OPERATOR, fact.id)
+        assert look_for(tx, search, Scope("s", TEAM), Query("release")) == "Nothing matches."
+        assert [old.text for old in memory.history(tx, OPERATOR, fact)] == ["we release on Tuesdays"]
+
+
+def at_once(database, first, second):
+    """`second` begins, and comes to wait, while `first` has not committed. Returns its error, if any."""
+
+    def other():
+        with database.tx("acme") as tx:
+            second(tx)
+
+    def waits():
+        with database.unscoped() as tx:
+            sql = (
+                "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'"
+            )
+            return tx.value(sql)
+
+    with ThreadPoolExecutor(1) as pool:
+        with database.tx("acme") as tx:
+            first(tx)
+            later = pool.submit(other)
+            until(lambda: later.done() or waits())
+        return later.exception()
+
+
+def test_of_two_corrections_approved_at_once_the_second_is_stale(database, search, config):
+    with database.tx("acme") as tx:
+        old = facts.add(tx, said("We use npm"))
+        one, two = (learning.learn(tx, search, said(f"We use {x}", confidence=0), 0.8, [old]) for x in ("pnpm", "yarn"))
+    error = at_once(
+        database,
+        lambda tx: decisions.decide(tx, config, OPERATOR, one.id, "approve"),
+        lambda tx: decisions.decide(tx, config, OPERATOR, two.id, "approve"),
+    )
+    with database.tx("acme") as tx:
+        assert "is stale" in str(error) and texts(tx, search, "use") == ["We use pnpm"]
+
+
+def test_an_edit_that_is_being_rejected_is_not_proposed_again(database, config):
+    with database.tx("acme") as tx:
+        bad, good = (prompts.propose(tx, OPERATOR, "coder", text, None, "", "team") for text in ("Guess.", "Lint."))
+    assert not at_once(
+        database,
+        lambda tx: decisions.decide(tx, config, OPERATOR, bad.id, "reject"),
+        lambda tx: decisions.decide(tx, config, OPERATOR, good.id, "approve"),
+    )
+    with database.tx("acme") as tx:
+        assert (cards.find(tx, bad.id).state, cards.waiting(tx, None)) == ("rejected", [])
 
 
 def test_bad_input_is_named_and_changes_nothing(database, search, config):

@@ -51,12 +51,14 @@ def test_what_one_task_taught_opens_the_next(world):
     thread = world.start().mention("fix the checkout total")
     gate.reached()
     world.say("and always run the linter first", thread=thread)
-    world.judged()
+    world.mention("remember that refunds go through billing", thread=thread)
+    world.posted(thread, "Remembered")
     gate.open()
     world.posted(thread, "Done")
     digested(world)
     (digest,) = world.model.asked("memory")
     assert "always run the linter first" in digest.text and "The total is fixed." in digest.text
+    assert "refunds go through billing" in world.model.asked("worker")[-1].news
     (fact,) = world.json("memory", "search", "checkout")
     assert (fact["workspace"], fact["source"], fact["audience"]) == ("acme", world.worker_id(), "team")
 
@@ -89,6 +91,15 @@ def test_what_one_task_taught_opens_the_next(world):
     assert "A little more".lower() in world.model.asked("worker")[-1].news.lower()
     assert world.model.asked("worker")[-1].system == third.system
     assert len(world.model.asked("memory")) == 4
+
+
+def test_ask_with_no_daemon_learns_before_it_leaves(world):
+    world.settings["memory"]["writeback"] = True
+    world.settings["workspaces"] = {"acme": {}}
+    world.model.router = echo
+    world.model.memory = lambda prompt: call("record_fact", text="Totals are in cents.", confidence=1)
+    world.run("ask", "our totals are in cents")
+    assert world.sql("select text from facts") == ["Totals are in cents."]
 
 
 def test_m1_and_g8_private_and_outside_text_stay_out(world):

@@ -1,0 +1,97 @@
+"""What a digest is shown, and what it may write. The model is a scripted test double."""
+
+import threading
+
+import pytest
+
+from config.load import load
+from kernel.caller import Caller
+from memory import material
+from memory.writeback import Writeback
+from store import cards, entries, erasure, facts, inbox, triggers, workers
+from store.entries import Note, Reply
+from store.facts import Statement
+from store.mandate import Mandate
+from tests.doubles.model import ScriptedModel, call
+from tests.world import toml
+
+ROOM = 10_000
+REPLY = Reply(text="Done.")
+
+
+@pytest.fixture
+def digest(tmp_path, database, search):
+    """Has the model record one fact, with full confidence. Returns the facts in force, and the cards that wait."""
+    model = ScriptedModel()
+    (tmp_path / "spola.toml").write_text(f"models = {toml({'default': model.settings('openai-chat')})}")
+    config = load(home=tmp_path, environ={})
+    caller = Caller(config.memory_model, config.settings.budget)
+
+    def run(subject, text):
+        model.memory = lambda prompt: call("record_fact", text=text, confidence=1)
+        Writeback(database, "acme", config.settings.memory, search, caller).digest(subject, threading.Event())
+        with database.tx("acme") as tx:
+            return [fact.text for fact in facts.latest(tx, None, 9)], [card.title for card in cards.waiting(tx, None)]
+
+    yield run
+    model.close()
+
+
+def worked(tx, request, *read):
+    worker = workers.create(tx, request, "Fix", "Fix it.", None, Mandate())
+    entries.append(tx, worker.id, Note("\n".join(f'<trigger id="{item.id}">' for item in read)))
+    entries.append(tx, worker.id, REPLY)
+    return worker
+
+
+def test_m2_a_late_digest_does_not_undo_a_correction(database, digest, make_trigger):
+    with database.tx("acme") as tx:
+        early = make_trigger(tx, "we release on Tuesdays")
+    with database.tx("acme") as tx:
+        facts.add(tx, Statement(text="We release on Thursdays", audience="team", author="Member", source="terminal"))
+    assert digest(early.thread_id, "We release on Tuesdays") == (
+        ["We release on Thursdays"],
+        ["Remember: We release on Tuesdays"],
+    )
+
+
+def test_m2_an_old_message_shown_as_context_does_not_bring_its_fact_back(database, digest, make_trigger):
+    said = []
+    for text, thread in (("Tuesdays", "one"), ("Thursdays", "two")):
+        with database.tx("acme") as tx:
+            said.append(make_trigger(tx, text, thread=thread))
+    for message in said:
+        assert digest(message.thread_id, f"We release on {message.text}") == ([f"We release on {message.text}"], [])
+    with database.tx("acme") as tx:
+        make_trigger(tx, "thanks", thread="one")
+    assert digest(said[0].thread_id, "We release on Tuesdays")[0] == ["We release on Thursdays"]
+
+
+def test_s4_a_fact_goes_with_any_message_that_its_worker_read_in_the_thread(database, digest, make_trigger):
+    with database.tx("acme") as tx:
+        root, request = (make_trigger(tx, text, thread="one") for text in ("the hint is CANARY-1", "use that"))
+        worker = worked(tx, request, root)
+    assert digest(worker.id, "The hint is CANARY-1")[0] == ["The hint is CANARY-1"]
+    with database.tx("acme") as tx:
+        erasure.erase(tx, root.ref)
+        assert facts.latest(tx, None, 9) == []
+
+
+def test_each_message_is_news_to_one_digest(database, make_trigger):
+    with database.tx("acme") as tx:
+        request, correction, command = (make_trigger(tx, text, thread="one") for text in ("fix", "lint!", "status"))
+        triggers.judge(tx, command.id, "explicit", "the command status, handled by code")
+        worker = worked(tx, request)
+        inbox.post(tx, worker.id, "", correction.id)
+        assert material.of_thread(tx, request.thread_id, {}, ROOM) is None
+        first = material.of_worker(tx, worker.id, {}, ROOM)
+        assert "lint!" in first.text and material.of_worker(tx, worker.id, first.upto, ROOM) is None
+
+        inbox.post(tx, worker.id, "", make_trigger(tx, "once more", thread="one").id)
+        entries.append(tx, worker.id, REPLY)
+        again = material.of_worker(tx, worker.id, first.upto, ROOM)
+        assert "once more" in again.text and "lint!" not in again.text + str(again.corrections)
+
+        make_trigger(tx, "we use pnpm", thread="one")
+        talk = material.of_thread(tx, request.thread_id, {}, ROOM)
+        assert "status" not in talk.text and talk.topic == "we use pnpm"
