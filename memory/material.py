@@ -100,7 +100,7 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
     return Material(
         worker_id, "\n\n".join(parts), f"{worker.title}\n{worker.outcome}\n{request.text}", upto, log[0].at, seen_by,
         f"a task for {worker.requester_name or worker.requester}", said, [*_quotes(told), *steered],
-        _doubt(read) or _outside_work(tx, worker, family), worker.agent, worker.initiative_id,
+        _doubt(read) or _outside_work(tx, worker, family) or _hearsay(tx, family), worker.agent, worker.initiative_id,
     )  # fmt: skip
 
 
@@ -163,6 +163,21 @@ def _outside_work(tx: Tx, worker: Worker, family: list[str]) -> str | None:
     return next(
         (f"The task read outside text, through {name}." for name in used if _OUTSIDE_TOOL.fullmatch(name)), None
     )
+
+
+def _hearsay(tx: Tx, family: list[str]) -> str | None:
+    """Another task's outcome, read on an initiative's page or through `recall`, carries that task's doubt."""
+    others = tx.values(
+        r"""select id from workers where id <> all(:ids) and id in (
+                select found[1] from entries, regexp_matches(body ->> 'text', '(wrk_\w+)', 'g') found
+                where session_id = any(:ids)) order by id limit 50""",
+        ids=family,
+    )
+    for other in (workers.get(tx, worker_id) for worker_id in others):
+        theirs = _family(tx, other)
+        if _doubt(_read_by(tx, theirs)) or _outside_work(tx, other, theirs):
+            return f"The task read the outcome of {other.id}, which had read outside text."
+    return None
 
 
 def _doubt(read: Sequence[Trigger]) -> str | None:
