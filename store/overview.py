@@ -12,6 +12,10 @@ from store.sessions import State
 _LIVE = "s.state in ('ready', 'running', 'waiting', 'suspended')"
 _ENDED = "s.state in ('done', 'failed', 'stopped')"
 _SEEN = "coalesce(s.audience = any(cast(:audiences as text[])), true)"
+# One that waits for a card, a time or its children has asked nobody.
+_ASKS = """s.state = 'waiting' and w.outcome <> '' and not w.concluded and w.held_by is null and s.wake_at is null
+           and not exists (select from workers child join sessions c using (workspace, id)
+                           where child.parent = w.id and c.state in ('ready', 'running', 'waiting'))"""
 _FIRST = "w.parent is null and lower(w.requester) = any(:handles)"
 
 
@@ -88,8 +92,7 @@ def children(tx: Tx, person: Person, parents: Sequence[str], limit: int) -> list
 
 def needing(tx: Tx, person: Person, limit: int) -> list[Glance]:
     """The person's own that have asked them something, or that failed in the last day."""
-    where = f"""{_FIRST} and ((s.state = 'waiting' and w.outcome <> '' and not w.concluded)
-                              or (s.state = 'failed' and s.updated_at > now() - interval '1 day'))"""
+    where = f"""{_FIRST} and (({_ASKS}) or (s.state = 'failed' and s.updated_at > now() - interval '1 day'))"""
     return _glances(tx, person, where, "s.updated_at desc", limit, handles=list(person.handles))
 
 

@@ -125,7 +125,7 @@ def fill(tx, config, repo, mark="", audience="team"):
     step(tx, worker, "shell", command=f"pytest -q tests/{mark}")
     patrols.record(tx, worker.id, patrols.Verdict("model", "fine", f"It is advancing.{mark}", 3), 3, None)
 
-    lead = task("Upgrade our three services to Python 3.13.", "Upgrade the services to Python 3.13", "Lin")
+    lead = task("Upgrade our three services to Python 3.13.", "Upgrade the services to Python 3.13", outcome="One for each.")
     for name, state in (("billing", "running"), ("search", "ready"), ("mail", "done")):
         child = start(tx, triggers.get(tx, lead.trigger_id), f"Upgrade {name}{mark}", state, repo, lead)
         step(tx, child, "shell", "ok", command=f"make -C {name} test")

@@ -27,3 +27,4 @@ create index triggers_waiting on triggers (workspace, received_at) where state i
 create index outbox_withheld on outbox (workspace, seq) where state = 'withheld';
 create index cards_in_time on cards (workspace, created_at);
 create index verdicts_carried_out on verdicts (workspace, at) where action <> 'fine' and void is null;
+create index workers_last_changed on sessions (workspace, updated_at) where role = 'worker';

@@ -11,7 +11,7 @@ from store import overview
 from store.contents import Document
 from store.database import StoreDown
 
-_MOST_LISTED = 300
+_FIRST_CHANGES, _MOST_LISTED = 12, 300
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ def show(visit: Visit) -> Response:
         values = {"space": spaces.summary(tx, space), "may_ask": spaces.may_ask(tx, person, space)}
         try:
             if tab == "history":
-                values["changes"] = spaces.history(tx, config, person, space.repo, 25, fresh=False)
+                limit = min(visit.number("limit") or _FIRST_CHANGES, _MOST_LISTED)
+                changes = spaces.history(tx, config, person, space.repo, limit, fresh=False)
+                values |= {"changes": changes, "more": limit * 4 if len(changes) == limit < _MOST_LISTED else None}
             elif tab == "work":
                 values["workers"] = overview.listed(tx, person, 20, repo=space.repo)
             elif path and not path.endswith("/"):

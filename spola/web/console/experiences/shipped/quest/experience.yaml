@@ -6,7 +6,7 @@ theme:
   headings: serif
   corners: 12
   light: {background: "#f5f1fb", surface: "#ffffff", line: "#ded3ef", text: "#241a35", muted: "#635678", accent: "#6b2fc0"}
-  dark: {background: "#150f20", surface: "#1f172e", line: "#382b50", text: "#f0e9fb", muted: "#ad9fc6", accent: "#f2c45a"}
+  dark: {background: "#150f20", surface: "#1f172e", line: "#382b50", text: "#f0e9fb", muted: "#ad9fc6", accent: "#c9a6ff"}
 
 words:
   now: Camp
