@@ -19,4 +19,5 @@ class Oidc(Section):
 class Console(Section):
     session: Annotated[Duration, Field(le=366 * 86400)] = 12 * 3600
     experiences: Annotated[Path, AfterValidator(Path.expanduser)] = Path("experiences")  # From the data folder.
+    banner: Annotated[str, Field(max_length=300)] = ""  # On every page.
     oidc: Oidc | None = None

@@ -60,7 +60,7 @@ def of_thread(tx: Tx, person: Person, thread_id: str, limit: int = _MOST_A_THREA
         if t.source not in ("worker", "system") and (t.text or t.title) and person.sees(t.audience)
     ]  # fmt: skip
     said = [
-        Moment(row.created_at, row.id, "spola", "Spola", row.kind, where, words, _fate(row))
+        Moment(row.created_at, row.id, "spola", "Spola", row.kind, "" if row.kind == "publish" else where, words, _fate(row))
         for row in outbox.of_thread(tx, thread_id)[-3 * limit :]
         if row.state not in ("held", "cancelled") and (words := words_of(row)) and person.sees(row.audience)
     ]
@@ -96,7 +96,7 @@ def of_worker(tx: Tx, person: Person, worker: Worker) -> list[Moment]:
         for ruling in patrols.remedies(tx, worker.id, -1)
         if ruling.at
     ]  # fmt: skip
-    for card in cards_of(tx, person, worker):
+    for card in (card for card in cards_of(tx, person, worker) if card.state != "superseded"):
         for index, step in enumerate(cards.history(tx, card.id)):
             who = "Spola" if step.actor in (worker.id, "spola") else step.actor
             moments.append(

@@ -66,7 +66,8 @@ def set_stage(scripted: bool) -> Iterator[Stage]:
         if scripted:
             url = stack.enter_context(serve(scripted_model.answer))
             settings += f'[models.default]\napi = "openai-chat"\nname = "scripted"\nbase_url = "{url}/v1"\n'
-        file.write_text(settings)
+        model = "The model is SCRIPTED, a test double that plays fixed moves. " if scripted else ""
+        file.write_text(f'{settings}[console]\nbanner = "This is the demo. {model}Slack and GitHub are stand-ins."\n')
         yield Stage(load(file, home), scripted, problem, transcript, repository, slack, github, actions)
 
 

@@ -125,7 +125,9 @@ def fill(tx, config, repo, mark="", audience="team"):
     step(tx, worker, "shell", command=f"pytest -q tests/{mark}")
     patrols.record(tx, worker.id, patrols.Verdict("model", "fine", f"It is advancing.{mark}", 3), 3, None)
 
-    lead = task("Upgrade our three services to Python 3.13.", "Upgrade the services to Python 3.13", outcome="One for each.")
+    lead = task(
+        "Upgrade our three services to Python 3.13.", "Upgrade the services to Python 3.13", outcome="One for each."
+    )
     for name, state in (("billing", "running"), ("search", "ready"), ("mail", "done")):
         child = start(tx, triggers.get(tx, lead.trigger_id), f"Upgrade {name}{mark}", state, repo, lead)
         step(tx, child, "shell", "ok", command=f"make -C {name} test")
@@ -186,7 +188,7 @@ def fill(tx, config, repo, mark="", audience="team"):
         return seen
 
     prompts.add(tx, "router", f"Answer in one line where you can.{mark}", "", "Ada", "approved")
-    briefings.put(tx, f"## Open\n- Checkout rewrite: payment is next.{mark}\n\n## To decide\n- {seen.finding.id}", "")
+    briefings.put(tx, f"Initiatives:\n- Checkout rewrite: payment is next.{mark}\n\nFindings:\n- {seen.finding.id}", "")
     seen.schedule = schedules.add(
         tx, config, ada, "console", patterns.parse("0 9 * * 1-5", "Europe/Rome", now), f"List the open pull requests{mark}", now
     )  # fmt: skip

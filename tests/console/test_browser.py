@@ -85,8 +85,9 @@ def test_sign_in_ask_watch_steer_approve_schedule_and_switch_skins(world, page):
     expect(fold.locator(".text")).to_be_visible()
     is_accessible(page)
 
-    until(lambda: world.sql("select 1 from checkpoints where bundle is not null"))
-    page.get_by_role("link", name="Diff").click()
+    with page.expect_navigation():
+        page.get_by_role("link", name="Diff").click()
+    until(lambda: page.reload() and page.locator(".added").count())  # The checkpoint follows the step.
     expect(page.locator(".added")).to_contain_text("return price * quantity")
     go(page, "n")
     expect(page.locator("#live .state")).to_have_text("running")

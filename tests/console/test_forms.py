@@ -2,9 +2,10 @@
 
 import pytest
 
-from store import members
+from store import cards, members, triggers
 from tests.doubles.model import ScriptedModel, call
 from tests.repos import commit, make_repo
+from triggers.scheduler import ScheduleSource
 
 
 @pytest.fixture
@@ -76,6 +77,11 @@ def test_cards_come_one_at_a_time_and_a_wrong_verdict_becomes_one(site, seen):
     versions = browser.open("prompts/coder").follow("Version 0").press("Go back to this version")
     assert versions.words(".removed").endswith("Add a test with each fix.")
 
+    with site.tx() as tx:
+        pull = seen.card.proposal | {"url": "https://github.example/acme/shop/pull/12", "number": 12}
+        mirrored = cards.propose(tx, seen.worker, "merge", "On GitHub", "", pull)
+    assert browser.open(f"cards/{mirrored.id}").words("[data-key]") == "Open pull request #12"
+
     marked = browser.open("triggers?stage=model").press("Mark wrong")
     assert 'Act on messages in shop like this one: "The search page' in marked.follow("crd_").words(".added")
 
@@ -118,6 +124,14 @@ def test_a_schedule_is_made_from_plain_language_edited_paused_and_run(site, mode
     assert page.words("#heading .state") == "paused" and "Tidy up, and report" in page.follow("trg_").words()
     assert page.press("Yes, remove").words("#heading .state") == "removed"
     assert "is removed" in page.press("Run now").words("[role=alert]")
+
+    source = ScheduleSource(site.database, "acme", site.config.settings.workspaces["acme"])
+    with site.tx() as tx:
+        (run,) = triggers.latest(tx, 1)
+    assert (source.identify(run).refusal, source.identify(run).mandate.repos) == (None, (site.repo,))
+    with site.tx() as tx:
+        members.remove(tx, members.get(tx, "Ada"))
+    assert source.identify(run).refusal == "Ada, who made it, may no longer command me"
 
 
 def test_memory_is_added_to_corrected_and_forgotten(site):

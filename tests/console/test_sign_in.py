@@ -38,14 +38,14 @@ def test_a_link_works_once_and_leads_to_where_the_person_was_going(site):
 
 
 def test_links_and_sessions_expire_and_follow_the_members_role(site):
-    site.restart(console={"session": "2h"}, server={"public_url": "https://spola.test"})
+    site.restart(console={"session": "2h", "banner": "Staging."}, server={"public_url": "https://spola.test"})
     browser, link = site.browser(), site.link()
     assert [cookie.name for cookie in browser.cookies.jar if cookie.secure] == ["__Host-spola_session"]
     assert site.sql("select round(extract(epoch from expires_at - now()) / 900) from sign_ins order by 1") == [1, 8]
     with site.tx() as tx:
         members.set_role(tx, members.get(tx, "Ada"), "viewer")
     page = browser.open()
-    assert who(browser) == "Ada viewer"
+    assert (who(browser), page.words("#banner")) == ("Ada viewer", "Staging.")
 
     site.sql("update sign_ins set expires_at = now() returning 1")
     assert (browser.open().words("h1"), site.stranger().open(link).status) == ("Sign in", 403)

@@ -15,6 +15,8 @@ from spola.demo.repository import MAIN, NAME, Repository
 from spola.demo.stand_ins.loopback import Answer, Json, Request, deliver
 from spola.demo.transcript import SPOLA, Transcript
 
+_LISTS = ("workflow_runs", "check_runs", "statuses")
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat()
@@ -49,6 +51,9 @@ class GitHubStandIn:
             "GET ": lambda _: self._about,
             r"GET /collaborators/\w+/permission": lambda _: {"permission": "write"},
             "GET /git/ref/heads/(.+)": lambda _, branch: {"object": {"sha": repository.heads()[branch]}},
+            # What the poller looks through at the start. All that happens later comes as a webhook.
+            "GET /(?:issues|issues/comments|pulls/comments)": lambda _: [],
+            "GET /(?:actions/runs|commits/.+/(?:check-runs|status))": lambda _: {key: [] for key in _LISTS},
             "GET /pulls": self._list,
             "POST /pulls": self._open,
             r"GET /pulls/(\d+)": lambda _, number: self._shaped(self._pull(number)),
