@@ -60,7 +60,16 @@ def of_thread(tx: Tx, person: Person, thread_id: str, limit: int = _MOST_A_THREA
         if t.source not in ("worker", "system") and (t.text or t.title) and person.sees(t.audience)
     ]  # fmt: skip
     said = [
-        Moment(row.created_at, row.id, "spola", "Spola", row.kind, "" if row.kind == "publish" else where, words, _fate(row))
+        Moment(
+            row.created_at,
+            row.id,
+            "spola",
+            "Spola",
+            row.kind,
+            "" if row.kind == "publish" else where,
+            words,
+            _fate(row),
+        )
         for row in outbox.of_thread(tx, thread_id)[-3 * limit :]
         if row.state not in ("held", "cancelled") and (words := words_of(row)) and person.sees(row.audience)
     ]

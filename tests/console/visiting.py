@@ -62,12 +62,12 @@ class Browser(TestClient):
         return Seen(self, self.post(f"/w/acme/{path}", data={"token": token} | data))
 
     def crawl(self):
-        """Every page that links lead to, by address."""
+        """Every page that links lead to, by address. The funnel's periods only repeat one."""
         found, waiting = {}, ["/"]
         while waiting:
             if (address := waiting.pop()) not in found:
                 found[address] = page = self.open(address)
-                waiting += [link["href"] for link in page.soup.select('a[href^="/w/"]')]
+                waiting += [link["href"] for link in page.soup.select('a[href^="/w/"]:not([href*="period="])')]
         return found
 
 
