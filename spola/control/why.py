@@ -50,7 +50,9 @@ def find(tx: Tx, what: str) -> Trigger | None:
         return triggers.get(tx, worker.trigger_id) if worker else None
     first = "select * from triggers where {} order by detail ->> 'context' is not null, seq limit 1"
     if slack := _SLACK_LINK.search(what):
-        where = "lane = :lane and right(ref, 17) = :ts"
+        # A link leaves out the team, so the rest of the ref comes from another message of the channel.
+        where = """ref = (select regexp_replace(ref, '[^:]*$', :ts) from triggers
+                          where lane = :lane and kind in ('message', 'edit', 'delete') order by seq desc limit 1)"""
         return tx.first(Trigger, first.format(where), lane=f"slack:{slack[1]}", ts=f"{slack[2]}.{slack[3]}")
     if github := _GITHUB_LINK.search(what):
         repo, number, anchor, item, run = github.groups()
