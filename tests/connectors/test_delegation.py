@@ -299,10 +299,10 @@ def test_a_child_recalls_a_long_result_and_what_its_parent_learns_is_in_doubt(te
         root = workers.create(tx, request, "Stock", "stock", "acme/shop", Mandate())
         team.worker = workers.create(tx, request, "A part", "count", "acme/shop", Mandate(), parent=root)
         entries.append(tx, root.id, Reply("Over to my child."))
-        assert material.of_worker(tx, root.id, 0, 8000).doubt is None
+        assert material.of_worker(tx, root.id, {}, 8000).doubt is None
         entries.append(tx, team.worker.id, Reply("", (Call("1", "delegate", "{}"),)))
     team.agent.task = task("COMPLETED", "x" * 15_000 + " The end.")
     news = team.delegate(same_worker=True).news()
     with team.tx() as tx:
         assert "The end." in recall(tx, scope_of(tx, team.worker.id), Recall(id=news.id, page=2), 12_000)
-        assert "through delegate" in material.of_worker(tx, root.id, 0, 8000).doubt
+        assert "through delegate" in material.of_worker(tx, root.id, {}, 8000).doubt

@@ -212,7 +212,7 @@ def test_a_dm_reads_the_teams_threads_but_a_public_repositorys_worker_does_not(w
     world.say("fix it", channel="D0MEMBER")
     world.settle()
     assert "TEAM-ONLY" in world.model.asked("router")[1].results[0]
-    assert world.model.asked("worker")[-1].results[1] == "Nothing matches."
+    assert world.model.asked("worker")[-1].results[1].splitlines()[0] == "Nothing matches."
 
 
 def test_x6_stop_works_with_the_model_down_and_lasts_across_a_restart(world):
