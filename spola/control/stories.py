@@ -77,9 +77,9 @@ def of_thread(tx: Tx, person: Person, thread_id: str, limit: int = _MOST_A_THREA
 
 
 def words_of(row: outbox.Row) -> str:
-    """Empty for what was erased, and for what only one person in the thread was to read."""
+    """Empty for what was erased, for a link that signs in, and for what only one person in the thread was to read."""
     payload = row.payload
-    if not payload or row.kind in ("receipt", "progress", "aside"):
+    if not payload or payload.get("secret") or row.kind in ("receipt", "progress", "aside"):
         return ""
     if row.kind == "publish":
         return (

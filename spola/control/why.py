@@ -109,7 +109,8 @@ def story(tx: Tx, trigger: Trigger, seen_by: str | None) -> Story:
         outbox.Row, "select * from outbox where trigger_id = :id and kind <> 'progress' order by seq", id=trigger.id
     )
     for row in rows:
-        words = f" “{' '.join(row.payload['text'].split())[:200]}”" if seen_by is None and "text" in row.payload else ""
+        shown = seen_by is None and "text" in row.payload and not row.payload.get("secret")
+        words = f" “{' '.join(row.payload['text'].split())[:200]}”" if shown else ""
         steps.append(f"{_ROWS[row.kind].capitalize()}: {row.state}{f' ({row.error})' if row.error else ''}.{words}")
     if not any(row.kind == "say" and row.state == "sent" for row in rows) and not trigger.detail.get("part_of"):
         steps.append("Spola has posted nothing in answer to it.")

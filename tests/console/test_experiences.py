@@ -54,6 +54,8 @@ def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
         ("  points: petals", "  workers: Pots", "line 7: workers is given twice"),
         ("Garden", "2030-13-45", "line 1: put 2030-13-45 in quotes"),
         ("Beds", "no", "line 6: words.workers: must be text; put it in quotes"),
+        ("Beds", r'"\U00110000"', "line 6: this is not valid YAML: a code or number is out of range"),
+        ("Beds", r'"\UFFFFFFFF"', "line 6: this is not valid YAML: a code or number is out of range"),
         ("Beds", "B\0ds", "line 6: it holds a control character"),
         ("Garden", "!!python/name:os.getcwd", "line 1: this is not valid YAML"),
         ("items:", "levels: [{name: A, points: 0}, {name: B, points: 0}]\nitems:", "line 8: levels: B must take more"),

@@ -96,6 +96,7 @@ def test_a_message_sent_twice_is_one_request_and_the_conversation_is_its_writers
         "And add a test",
     ]
     assert site.sql("select count(*) from threads") == [1]
+    assert "Something else" in chat.press("Send", text="Something else", repo=site.repo).words("#talk")
 
     refused = chat.press("Send", text="Read this", repo=str(make_repo(site.home / "other")))
     assert (refused.status, refused.words("textarea")) == (400, "Read this")

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from spola.web.console import diffs
-from store import entries, erasure, funnel, spend
-from store.entries import Note
+from store import cards, entries, erasure, funnel, spend
+from store.entries import Call, Note, Reply, Result
 from tests.console import scenery
 from tests.console.scenery import hear, start
 
@@ -113,6 +113,19 @@ def test_a_workers_story_crosses_sources_and_its_log_hides_what_the_reader_may_n
     assert [line.get_text(" ", strip=True).split()[:2] for line in story.soup.select(".moments .facts")] == [
         ["Ada", "Slack"], ["Spola", "Slack"], ["Lin", "acme/shop#12"]
     ]  # fmt: skip
+
+
+def test_odd_records_are_shown_as_they_are(site):
+    with site.tx() as tx:
+        worker = start(tx, hear(tx, " \n"), "Odd")
+        for output in ("first", "second"):
+            entries.append(tx, worker.id, Reply("", (Call("call_0", "shell", "{}"),)))
+            entries.append(tx, worker.id, Result("call_0", output))
+        card = cards.propose(tx, worker, "merge", "Odd", f"{scenery.DIFF} \u202e#\r", {})
+    browser = site.browser()
+    assert browser.open(f"workers/{worker.id}").words(".output") == "first second"
+    assert browser.open(f"cards/{card.id}").words(".added").endswith("quantity ‹U+202E›#")
+    assert browser.open("triggers").words("[data-row]") == "message"
 
 
 def test_the_funnel_counts_each_stage_and_search_goes_on_past_its_window(site, seen):

@@ -5,7 +5,8 @@ import pytest
 from joserfc.jwk import ECKey
 
 from spola.control import sign_in
-from store import members, people
+from spola.control.why import explain
+from store import members, outbox, people
 from store.people import Forbidden
 from tests.console.scenery import hear, start
 from tests.doubles.oidc import CLIENT, SECRET, Provider
@@ -68,10 +69,14 @@ def test_the_operator_and_someone_from_slack_see_the_teams_and_their_own(site):
         ):
             start(tx, request, title)
         link = sign_in.link_for_slack(tx, site.config, people.of_trigger(tx, asked, admin=True))
+        outbox.add(tx, "say", "link", asked, {"text": link, "secret": True})
+        assert link not in str(explain(tx, asked.id))
         with pytest.raises(Forbidden, match="direct message"):
             sign_in.link_for_slack(tx, site.config, people.of_trigger(tx, in_channel))
     kim, operator = site.stranger(), site.stranger()
     assert sorted(kim.open(link).words("#live .name").split()) == ["own", "team"]
+    dm = kim.open(f"triggers/{asked.id}")
+    assert (dm.status, link in dm.response.text) == (200, False)
     assert (who(kim), kim.open("/w/rival/").status) == ("Kim member", 404)
     now = operator.open(sign_in.link_for_operator(site.database, site.config, "root"))
     assert sorted(now.words("#live .name").split()) == ["team", "terminal"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from kernel.models.base import as_object
 from kernel.spill import clip
+from spola.control.agent_cards import visible
 from store import audience
 from store.entries import Call, Reply
 
@@ -64,11 +65,16 @@ def step(reply: Reply) -> str:
     return f"{reply.calls[-1].name} {subject(reply.calls[-1])}" if reply.calls else line(reply.text, 110)
 
 
+def code(text: str) -> str:
+    """A line of a diff. What a screen would drop, or let reorder the line, is spelled out."""
+    return visible(text.removesuffix("\r"))
+
+
 def thousands(number: int) -> str:
     return f"{number:,}"
 
 
 _ALL: tuple[Callable[..., Any], ...] = (
-    ago, dollars, compact, counted, line, sentence, seen_by, subject, arguments, step, thousands, clip,
+    ago, dollars, compact, counted, line, sentence, seen_by, subject, arguments, step, code, thousands, clip,
 )  # fmt: skip
 FILTERS = {function.__name__: function for function in _ALL}

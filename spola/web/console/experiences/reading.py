@@ -27,7 +27,7 @@ class BadExperience(UsageError):
 def read(file: Path) -> Experience:
     text = _text_of(file)
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
+        root = _composed(file, text)
         if not isinstance(root, yaml.MappingNode):
             raise BadExperience(
                 file, root.start_mark.line + 1 if root else 1, "it must hold keys, such as `name: Mine`"
@@ -58,6 +58,14 @@ def _text_of(file: Path) -> str:
         raise BadExperience(
             file, content.count(b"\n", 0, error.start) + 1, "this is not UTF-8; save it as that"
         ) from None
+
+
+def _composed(file: Path, text: str) -> yaml.Node | None:
+    loader = yaml.SafeLoader(text)
+    try:
+        return loader.get_single_node()
+    except (ValueError, OverflowError):  # PyYAML lets these through, as for "\UFFFFFFFF".
+        raise BadExperience(file, loader.line + 1, "this is not valid YAML: a code or number is out of range") from None
 
 
 def _malformed(file: Path, error: yaml.MarkedYAMLError) -> BadExperience:

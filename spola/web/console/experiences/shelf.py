@@ -51,3 +51,5 @@ def _read(file: Path, _stamp: tuple[int, int] | None) -> Experience | str:
         return read(file)
     except BadExperience as error:
         return str(error)
+    except Exception as error:  # noqa: BLE001 - every page reads the shelf, so no file may take the console down
+        return f"{file}: it cannot be read: {error!r:.200}"

@@ -1,5 +1,6 @@
 """A person's own conversations with the Router."""
 
+import hashlib
 import secrets
 
 from starlette.responses import Response
@@ -38,13 +39,14 @@ def show(visit: Visit) -> Response:
 
 
 def ask(visit: Visit) -> Response:
-    """The form's `once` makes a second click, or a reload, the same request."""
-    repo, once = visit.typed("repo") or None, visit.typed("once")[:40]
+    """The form's `once` makes a second click, or a reload, the same request. Other words from that form are another."""
+    repo, once = visit.typed("repo") or None, visit.typed("once")
+    sent = hashlib.sha256(repr((once, repo, visit.typed("text"))).encode()).hexdigest()[:32]
     with visit.tx() as tx:
         repo = repo and asking.repo_for(tx, visit.front.config, visit.person, repo)
         asked = asking.ask(
             tx, SOURCE, visit.person, visit.typed("text"), repo, visit.request.path_params.get("id"),
-            key=f"{visit.person.author}:{once}" if once else None,
+            key=f"{visit.person.author}:{sent}" if once else None,
         )  # fmt: skip
     return visit.done("", visit.url("chat", asked.thread_id))
 

@@ -10,6 +10,7 @@ from spola.web.console.pages.now import forest
 from spola.web.console.visit import Handler, Page, Visit
 from store import overview
 from store.database import Tx
+from store.entries import Line
 from store.people import Person
 from store.workers import Worker
 
@@ -28,6 +29,17 @@ def listing(visit: Visit) -> Response:
     return visit.page("workers.html", workers=found[:_A_PAGE], older=older)
 
 
+def _results(lines: list[Line]) -> dict[tuple[int, str], Line]:
+    """By the reply's place and the call's id. After a compaction, a model may use an id again."""
+    asked, found = dict[str, int](), {}
+    for line in lines:
+        if line.body.kind == "reply":
+            asked = {call.id: line.seq for call in line.body.calls}
+        elif line.body.kind == "result" and line.body.call_id in asked:
+            found[asked.pop(line.body.call_id), line.body.call_id] = line
+    return found
+
+
 def show(tab: str, visit: Visit) -> Response:
     person, values = visit.person, dict[str, object]()
     with visit.tx() as tx:
@@ -35,12 +47,8 @@ def show(tab: str, visit: Visit) -> Response:
         (glance,) = overview.named(tx, person, [worker.id])
         if tab == "transcript":
             transcript = stories.transcript(tx, person, worker, visit.number("before"), _ENTRIES_A_PAGE)
-            entries = [line.body for line in transcript.lines]
-            values = {
-                "transcript": transcript,
-                "results": {line.body.call_id: line for line in transcript.lines if line.body.kind == "result"},
-                "called": {call.id for entry in entries if entry.kind == "reply" for call in entry.calls},
-            }
+            results = _results(transcript.lines)
+            values = {"transcript": transcript, "results": results, "paired": {line.seq for line in results.values()}}
         elif tab == "story":
             values = {"moments": stories.of_worker(tx, person, worker)}
         values |= {
