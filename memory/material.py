@@ -7,7 +7,7 @@ from datetime import datetime
 
 from kernel.spill import clip
 from memory import inline
-from store import audience, entries, outbox, prompts, threads, triggers, workers
+from store import audience, entries, outbox, prompts, threads, tree, triggers, workers
 from store.database import Tx
 from store.entries import Line, Reply, Result
 from store.triggers import Trigger
@@ -133,11 +133,7 @@ def _work(log: Sequence[Line]) -> str:
 
 
 def _family(tx: Tx, worker: Worker) -> list[str]:
-    return tx.values(
-        """with recursive tree as (select cast(:id as text) as id union select w.id from workers w join tree on w.parent = tree.id)
-           select id from tree""",
-        id=worker.id,
-    )
+    return [worker.id, *(below.id for below in tree.descendants(tx, worker))]
 
 
 def _read_by(tx: Tx, session_ids: list[str]) -> list[Trigger]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -34,13 +34,10 @@ GitHub = Annotated[list[str] | None, typer.Option(help="A GitHub login.", show_d
 Email = Annotated[list[str] | None, typer.Option(help="A mail address.", show_default=False)]
 
 
-def _identities(needed: bool, **given: list[str] | None) -> list[str]:
+def _identities(**given: list[str] | None) -> list[str]:
     from store import members
 
-    found = [members.checked_identity(source, handle) for source, handles in given.items() for handle in handles or ()]
-    if needed and not found:
-        raise UsageError("give --slack, --github or --email")
-    return found
+    return [members.checked_identity(source, handle) for source, handles in given.items() for handle in handles or ()]
 
 
 def _changed(tx: Tx, action: str, member: Member) -> Member:
@@ -49,6 +46,17 @@ def _changed(tx: Tx, action: str, member: Member) -> Member:
     member = members.with_id(tx, member.id) or member
     audit.record(tx, operator(), f"member.{action}", member.id, role=member.role)
     return member
+
+
+def _relink(tx: Tx, action: Literal["link", "unlink"], named: str, **given: list[str] | None) -> Member:
+    from store import members
+
+    member, change = members.get(tx, named), members.link if action == "link" else members.unlink
+    if not (identities := _identities(**given)):
+        raise UsageError("give --slack, --github or --email")
+    for linked in identities:
+        change(tx, member, linked)
+    return _changed(tx, action, member)
 
 
 def _tell(member: Member, json: bool) -> None:
@@ -89,7 +97,7 @@ def add(
         from store import members
 
         member = members.add(tx, name, role.value)
-        for linked in _identities(False, slack=slack, github=github, email=email):
+        for linked in _identities(slack=slack, github=github, email=email):
             members.link(tx, member, linked)
         member = _changed(tx, "add", member)
     _tell(member, json)
@@ -102,12 +110,7 @@ def link(
 ) -> None:  # fmt: skip
     """Say who a member is in Slack, on GitHub or by mail."""
     with transaction(config, workspace) as tx:
-        from store import members
-
-        member = members.get(tx, named)
-        for linked in _identities(True, slack=slack, github=github, email=email):
-            members.link(tx, member, linked)
-        member = _changed(tx, "link", member)
+        member = _relink(tx, "link", named, slack=slack, github=github, email=email)
     _tell(member, json)
 
 
@@ -118,12 +121,7 @@ def unlink(
 ) -> None:  # fmt: skip
     """Take a link back."""
     with transaction(config, workspace) as tx:
-        from store import members
-
-        member = members.get(tx, named)
-        for linked in _identities(True, slack=slack, github=github, email=email):
-            members.unlink(tx, member, linked)
-        member = _changed(tx, "unlink", member)
+        member = _relink(tx, "unlink", named, slack=slack, github=github, email=email)
     _tell(member, json)
 
 

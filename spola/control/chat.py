@@ -1,7 +1,6 @@
 """The commands that people type in chat, which code obeys."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from config.errors import SpolaError
 from config.load import Config
@@ -23,6 +22,7 @@ from store import (
     workspaces,
 )
 from store.database import Tx
+from store.people import Person
 from store.triggers import Origin, Trigger
 from store.workers import Worker
 
@@ -62,32 +62,31 @@ def _obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Orig
             outbox.add(tx, "say", f"say:{trigger.id}", trigger, {"text": text, "secret": True}, urgent=True)
             return True
         case _:
-            answer = _steer(tx, trigger, origin, command)
+            answer = _steer(tx, person, trigger, command)
     if answer:
         outbox.say(tx, trigger, answer, urgent=True)
     return answer is not None
 
 
-def _steer(tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> str:
+def _steer(tx: Tx, person: Person, trigger: Trigger, command: Command) -> str:
     if command.name == "status":
         answer = _status(tx, trigger)
     elif command.name == "stop":
-        admin = people.of_trigger(tx, trigger, origin.admin).has("admin")
-        answer = _stop(tx, trigger, replace(origin, admin=admin), command.argument)
+        answer = _stop(tx, person, trigger, command.argument)
     elif command.name == "why":
         answer = why.in_chat(tx, trigger, command.argument)
     elif command.name in ("mute", "unmute"):
         threads.set_muted(tx, trigger.thread_id, command.name == "mute")
         audit.record(tx, trigger, command.name, trigger.thread_id)
         answer = "Muted: here I now act only when I am mentioned." if command.name == "mute" else "Unmuted."
-    elif not people.of_trigger(tx, trigger, origin.admin).has("admin"):
+    elif not person.has("admin"):
         answer = f"Only an admin can {command.name} everything. `stop` stops your own tasks."
     elif command.argument not in (None, "all"):
         answer = (
             f"From chat, `{command.name}` acts on everything. For one Worker, use `spola workers suspend` or `resume`."
         )
     else:
-        steering.set_paused(tx, people.of_trigger(tx, trigger, origin.admin), command.name == "pause")
+        steering.set_paused(tx, person, command.name == "pause")
         answer = (
             "Paused. I keep what arrives, and do nothing until `resume`." if command.name == "pause" else "Resumed."
         )
@@ -111,17 +110,17 @@ def _status(tx: Tx, trigger: Trigger) -> str:
     return "\n".join([*(["I am paused."] if workspaces.is_paused(tx) else []), *(lines or ["No tasks are under way."])])
 
 
-def _stop(tx: Tx, trigger: Trigger, origin: Origin, argument: str | None) -> str:
+def _stop(tx: Tx, person: Person, trigger: Trigger, argument: str | None) -> str:
     """In a thread: its tasks. Outside one: your own, or everything if you are an admin and say so in a channel."""
     sessions.lock_routers(tx)
     in_thread = argument is None and trigger.detail.get("in_thread")
     in_dm = trigger.detail.get("channel_type") == "im"
-    everything = origin.admin and (argument == "all" or (argument is None and not in_thread and not in_dm))
+    everything = person.has("admin") and (argument == "all" or (argument is None and not in_thread and not in_dm))
     unread = triggers.queued_requests(tx)
     if argument and argument != "all":
         visible = audience.visible_to(trigger.audience)
         chosen, unread = (
-            [w for w in workers.live(tx) if w.id == argument and (w.audience in visible or origin.admin)],
+            [w for w in workers.live(tx) if w.id == argument and (w.audience in visible or person.has("admin"))],
             [],
         )
     elif in_thread:
@@ -130,7 +129,7 @@ def _stop(tx: Tx, trigger: Trigger, origin: Origin, argument: str | None) -> str
     else:
         chosen = [worker for worker in workers.live(tx) if everything or worker.requester == trigger.author]
         unread = [item for item in unread if everything or item.author == trigger.author]
-    why = f"{origin.author_name} asked for that."
+    why = f"{trigger.author_name} asked for that."
     stopped = [
         worker for worker in chosen if lifecycle.stop(tx, worker.id, why, tell=worker.thread_id != trigger.thread_id)
     ]
@@ -152,6 +151,6 @@ def _stop(tx: Tx, trigger: Trigger, origin: Origin, argument: str | None) -> str
     if unread:
         lines.append(f"- {len(unread)} request(s) that I had not begun")
     if everything:
-        steering.set_paused(tx, people.of_trigger(tx, trigger, origin.admin), True)
+        steering.set_paused(tx, person, True)
         lines.append("\nI am paused until an admin says `resume`.")
     return "\n".join(lines)
