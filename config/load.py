@@ -1,6 +1,5 @@
 """Reads the settings file, and says exactly what is wrong with it."""
 
-import codecs
 import difflib
 import os
 import re
@@ -13,11 +12,12 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from config import paths
+from config import paths, secrets_file
 from config.errors import SettingsError, UsageError
 from config.models import ModelChoice, choose
 from config.redact import Redactor
 from config.settings import ModelRole, Settings
+from config.text import decode as decode
 
 KeyPath = tuple[str | int, ...]
 
@@ -33,6 +33,22 @@ class Config:
     watchdog_model: ModelChoice | None
     memory_model: ModelChoice | None
     redactor: Redactor
+    warnings: tuple[str, ...] = ()  # What works but wants mending, for `up` to log and `doctor` to show.
+
+    @property
+    def folder(self) -> Path:
+        """Where secrets.env stands, and where the settings' relative paths start."""
+        return self.file.parent if self.file else self.home
+
+    @property
+    def secrets_file(self) -> Path:
+        return self.folder / secrets_file.NAME
+
+    @property
+    def private_paths(self) -> list[Path]:
+        """What no sandbox may read."""
+        secrets = [self.secrets_file.resolve()] if self.secrets_file.exists() else []
+        return [self.home, *(file for file in (self.file, *secrets) if file)]
 
     def model(self, role: ModelRole) -> ModelChoice | None:
         choice: ModelChoice | None = getattr(self, f"{role}_model")
@@ -53,6 +69,10 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     if file is None and (home / "spola.toml").exists():
         file = home / "spola.toml"
     file = file.expanduser().resolve() if file else None
+    secrets_path = (file.parent if file else home) / secrets_file.NAME
+    secrets = secrets_file.read(secrets_path)
+    # An empty variable, as Compose passes one that is unset, does not hide the file's.
+    environ = {**secrets, **{name: value for name, value in environ.items() if value or name not in secrets}}
     try:
         settings = Settings.model_validate(_expand(_read(file), (), environ) if file else {})
         router, worker = (choose(settings.models, role, environ) for role in ("router", "worker"))
@@ -67,7 +87,9 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
         raise SettingsError(f"{file} has wrong settings:\n{problems}") from None
     except SettingsError as error:
         raise SettingsError(f"{file}: {error}") from None
-    return Config(settings, home, file, router, worker, policy, watchdog, memory, Redactor.of(settings, environ))
+    redactor = Redactor.of(settings, environ, secrets.values())
+    warnings = tuple(filter(None, [secrets_file.exposure(secrets_path)]))
+    return Config(settings, home, file, router, worker, policy, watchdog, memory, redactor, warnings)
 
 
 def _light(
@@ -77,11 +99,6 @@ def _light(
     if router is None or getattr(settings.models, role).model_fields_set or settings.models.default.name:
         return choose(settings.models, role, environ)
     return replace(router, role=role, fallbacks=tuple(replace(other, role=role) for other in router.fallbacks))
-
-
-def decode(content: bytes) -> str:
-    """Text as editors save it: UTF-8 with or without a byte-order mark, or UTF-16 with one."""
-    return content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -108,7 +125,9 @@ def _expand(value: Any, path: KeyPath, environ: Mapping[str, str]) -> Any:
         if match[1]:
             return match[0][1:]
         if match[2] not in environ:
-            raise SettingsError(f"{_dotted(path)} reads ${{{match[2]}}}, which is not set in the environment")
+            raise SettingsError(
+                f"{_dotted(path)} reads ${{{match[2]}}}, which is not set in the environment or in {secrets_file.NAME}"
+            )
         return environ[match[2]]
 
     return re.sub(r"\$(\$)?\{([A-Za-z_]\w*)\}", read, value)

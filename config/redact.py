@@ -25,13 +25,15 @@ class Redactor:
         self._secrets = sorted({secret for secret in secrets if len(secret) >= _SHORTEST}, key=len, reverse=True)
 
     @classmethod
-    def of(cls, settings: Settings, environ: Mapping[str, str]) -> Self:
+    def of(cls, settings: Settings, environ: Mapping[str, str], kept: Iterable[str] = ()) -> Self:
+        """`kept` are the values of secrets.env, which are secret whatever their names."""
         variables = [*environ.items()]
         for workspace in settings.workspaces.values():
             variables += [pair for space in workspace.spaces.values() for pair in space.env.items()]
             variables += [pair for server in workspace.mcp.values() for pair in server.variables()]
         named = (value for name, value in variables if _SECRET_NAME.search(name) and not value.startswith("/"))
-        return cls([*_secrets_in(settings), *named])
+        whole = tuple(SecretStr(value.strip()) for value in kept)
+        return cls([*_secrets_in((settings, whole)), *named, *(value.get_secret_value() for value in whole)])
 
     def known(self, text: str) -> str:
         """Only the secrets that Spola holds. For a model's own words, where a made-up token may be test data."""

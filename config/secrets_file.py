@@ -1,0 +1,82 @@
+"""secrets.env: NAME=value lines beside the settings file, so that the settings themselves hold no secret."""
+
+import io
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from config import text
+from config.errors import SettingsError
+
+if TYPE_CHECKING:
+    from dotenv.parser import Binding
+
+NAME = "secrets.env"
+VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
+LARGEST = 256 * 1024
+
+
+def read(file: Path) -> dict[str, str]:
+    """Empty where there is no such file. Values are literal, and of a name that is given twice the last holds."""
+    return {line.key: line.value for line in _lines(file) if line.key and line.value is not None}
+
+
+def write(file: Path, values: Mapping[str, str]) -> None:
+    """Sets these names, and keeps every other line. The file is replaced whole, and only its owner may read it."""
+    if wrong := [name for name in values if not re.fullmatch(VARIABLE, name)]:
+        raise SettingsError(f"{wrong[0]!r} cannot name a secret: a name has letters, digits and underscores")
+    file = file.resolve()
+    kept = "".join(line.original.string for line in _lines(file) if line.key not in values)
+    if kept and not kept.endswith("\n"):
+        kept += "\n"
+    content = kept + "".join(f"{name}={_quoted(value)}\n" for name, value in values.items())
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".secrets-") as scratch:
+            draft = Path(scratch, NAME)
+            draft.touch(0o600)
+            with draft.open("w", encoding="utf-8") as opened:
+                opened.write(content)
+                opened.flush()
+                os.fsync(opened.fileno())
+            draft.replace(file)
+    except OSError as error:
+        raise SettingsError(f"{file} cannot be written: {error.strerror}") from None
+
+
+def exposure(file: Path) -> str | None:
+    """A warning, if every user of the machine may read it."""
+    if file.exists() and file.stat().st_mode & 0o004:
+        return f"{file} can be read by every user of this machine; run: chmod 600 {file}"
+    return None
+
+
+def _quoted(value: str) -> str:
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _lines(file: Path) -> Iterator["Binding"]:
+    if not os.path.lexists(file):
+        return
+    from dotenv.parser import parse_stream
+
+    try:
+        for line in parse_stream(io.StringIO(text.read(file, LARGEST))):
+            if problem := _fault(line):
+                written = line.original.string
+                blank = written.count("\n", 0, len(written) - len(written.lstrip()))
+                raise text.NotText(problem, line.original.line + blank)
+            yield line
+    except text.NotText as error:
+        raise SettingsError(error.about(file)) from None
+
+
+def _fault(line: "Binding") -> str | None:
+    if line.error or (line.key and (line.value is None or not re.fullmatch(VARIABLE, line.key))):
+        return "this is not NAME=value; close every quote, and put a value of several lines in quotes"
+    if line.value and re.match(r"[^=]*=\s*[“”„‘’]", line.original.string):
+        return f"the value of {line.key} begins with a curly quote; use straight ones"
+    return None
