@@ -1,5 +1,6 @@
 """Finds the facts that bear on a question: by its words, and by its meaning where that is to be had."""
 
+import functools
 import heapq
 import threading
 import time
@@ -71,27 +72,31 @@ class Search:
         if isinstance(self._embedder, Local):
             self._embedder.close()
 
-    def prepare(self, text: str, patience: float) -> Query:
-        """Embeds the text, so call it outside any transaction. It never raises, and waits `patience` seconds at most."""
+    def prepare(self, text: str, patience: float, payer: str | None = None) -> Query:
+        """Embeds the text, so call it outside any transaction. It never raises, and waits `patience` seconds at most.
+
+        `payer` is the workspace whose budget an endpoint's call counts against.
+        """
         if self._keys.embeddings == "none":
             return Query(text, shortfall=_by_words('memory.embeddings is "none"'))
         if not text.strip():
             return Query(text)
         answer: Future[Query] = Future()
         if patience > 0:
-            threading.Thread(target=lambda: answer.set_result(self._embedded(text, patience)), daemon=True).start()
+            embed = functools.partial(self._embedded, text, patience, payer)
+            threading.Thread(target=lambda: answer.set_result(embed()), daemon=True).start()
         try:
             return answer.result(max(patience, 0))
         except TimeoutError:
             return Query(text, shortfall=_by_words("the embedding model was not ready in time"))
 
-    def _embedded(self, text: str, patience: float) -> Query:
+    def _embedded(self, text: str, patience: float, payer: str | None) -> Query:
         try:
             if not (self._in_use or self._has_facts()):
                 return Query(text)
             self._require_pgvector()
             asked = self._keys.embeddings_query_prefix + clean(self._config.redactor(text[:_LONGEST]))[: facts.LONGEST]
-            vectors = self._source().embed([asked], patience, None)
+            vectors = self._source().embed([asked], patience, payer)
             return Query(text, vectors.rows[0], self._model(vectors.model), seam=vectors.seam)
         except Exception as error:  # The edge of a thread, and words can still be searched
             if not isinstance(error, SpolaError):
