@@ -11,6 +11,7 @@ import tempfile
 import urllib.parse
 import urllib.request
 import venv
+from collections.abc import Callable
 from pathlib import Path
 
 PIP_WHEEL = "pip-25.2-py3-none-any.whl"
@@ -38,21 +39,38 @@ def install_pip(python: Path) -> None:
         subprocess.run([python, wheel / "pip", "install", "-q", "--no-index", wheel], check=True)
 
 
+def pip_install(python: Path, wanted: list[str], tell: Callable[[str], None]) -> None:
+    command = [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", *wanted]
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace") as pip,
+    ):
+        for line in pip.stdout or ():
+            if package := re.match(r"Collecting ([\w.-]+)", line):
+                tell(f"fetching {package[1]}")
+            elif line.startswith("Installing collected"):
+                tell("unpacking and compiling")
+        if pip.wait():
+            errors.seek(0)
+            raise OSError(f"pip failed:\n{errors.read()[-3000:]}")
+
+
 def main(folder: Path, lock: Path) -> None:
     project, python = lock.parent, folder / "bin" / "python"
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    from spola.progress import progress
+
     folder.mkdir(exist_ok=True)
-    with (folder / "bootstrap.lock").open("w") as guard:
+    print(f"Installing Spola's packages into {folder} (about a minute, once)...", flush=True)
+    with (folder / "bootstrap.lock").open("w") as guard, progress("Installing") as tell:
         fcntl.flock(guard, fcntl.LOCK_EX)
-        print(f"Installing Spola's packages into {folder} (about a minute, once)...", flush=True)
         if not python.exists():
             venv.create(folder, symlinks=True)
         if subprocess.run([python, "-m", "pip", "--version"], capture_output=True).returncode:
+            tell("pip")
             install_pip(python)
-        pip = [str(python), "-m", "pip", "install", "-q", "--disable-pip-version-check", "--no-deps"]
         for wanted in (["-r", str(lock)], ["-e", str(project)]):
-            done = subprocess.run([*pip, *wanted], capture_output=True, text=True)
-            if done.returncode:
-                raise OSError(f"pip failed:\n{done.stderr[-3000:]}")
+            pip_install(python, wanted, tell)
         packages = [init.parent for init in project.glob("*/__init__.py")]
         subprocess.run([python, "-m", "compileall", "-q", *packages], check=False)
 
@@ -62,3 +80,5 @@ if __name__ == "__main__":
         main(Path(sys.argv[1]), Path(sys.argv[2]))
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"Could not set up the environment: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The next run goes on from here.")

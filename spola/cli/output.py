@@ -9,6 +9,8 @@ from dataclasses import asdict, is_dataclass
 from datetime import datetime
 from typing import Any
 
+from spola.progress import aside
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -24,7 +26,8 @@ def one_line(text: object, limit: int = 100) -> str:
 def say(text: object = "", style: str = "") -> None:
     codes = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
     coloured = style and sys.stdout.isatty() and "NO_COLOR" not in os.environ
-    print(f"\x1b[{codes[style]}m{plain(text)}\x1b[0m" if coloured else plain(text), flush=True)
+    with aside():
+        print(f"\x1b[{codes[style]}m{plain(text)}\x1b[0m" if coloured else plain(text), flush=True)
 
 
 def say_diff(diff: str) -> None:

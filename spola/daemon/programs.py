@@ -8,6 +8,7 @@ from pathlib import Path
 
 from config import paths
 from config.errors import SpolaError
+from spola.progress import aside, progress
 
 
 def server(name: str) -> Path:
@@ -40,14 +41,17 @@ def _download_once(packages: list[str], prefix: Path) -> None:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         prefix.parent.chmod(0o755)
     with prefix.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        with progress("Waiting for another command's download"):
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if (prefix / "complete").exists():
             return
-        print(f"Downloading {', '.join(packages)} into {prefix} (once)...", file=sys.stderr, flush=True)
+        with aside():
+            print(f"Downloading {', '.join(packages)} into {prefix} (once)...", file=sys.stderr, flush=True)
         # In a process of its own, because the installer starts threads, and the daemon forks.
-        done = subprocess.run(
-            [*own_command(), "download", prefix, *packages], capture_output=True, text=True, umask=0o022
-        )
+        with progress("Downloading from conda-forge"):
+            done = subprocess.run(
+                [*own_command(), "download", prefix, *packages], capture_output=True, text=True, umask=0o022
+            )
         if done.returncode:
             reason = (done.stderr.strip().splitlines() or ["it was interrupted"])[-1]
             raise SpolaError(
