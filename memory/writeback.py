@@ -109,7 +109,7 @@ class Writeback:
                 try:
                     if call.name not in tools:
                         raise ToolError(f"there is no tool {call.name!r}")
-                    with tx.connection.begin_nested():
+                    with tx.savepoint():
                         if not isinstance(effect := tools[call.name].call(call.arguments), Outcome):
                             effect(tx)
                 except (ToolError, SpolaError) as error:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import psycopg
 from psycopg import sql
@@ -15,7 +15,7 @@ from store import audit, fact_index, migrate
 from store.backups import enclosed_tables, names, use_portable_text
 from store.backups_file import Reader, reading
 from store.backups_halt import Halted, halt
-from store.database import Database, Tx
+from store.database import Database
 
 Connection = psycopg.Connection[Any]
 
@@ -35,7 +35,7 @@ def restore(database: Database, file: Path, by: str, replace: bool) -> Restored:
         migrate.lock_schema(tx)
         if running := migrate.running_parts(tx):
             raise SpolaError(f"Spola is running on this database ({running}); stop it on every host, then restore")
-        connection = cast(Connection, tx.connection.connection.driver_connection)
+        connection = tx.driver
         try:
             use_portable_text(connection)
             if not replace and (used := _workspaces_with_data(connection)):
@@ -52,11 +52,10 @@ def restore(database: Database, file: Path, by: str, replace: bool) -> Restored:
         migrate.upgrade(tx, "head")
         halted = []
         for workspace in manifest.workspaces:
-            tx.run("select set_config('spola.workspace', :name, true)", name=workspace)
-            inside = Tx(tx.connection, workspace, tx.redact)
-            halted.append(halt(inside))
-            fact_index.want_vectors(inside)
-            audit.record(inside, by, "restore", taken_at=manifest.taken_at.isoformat())
+            tx.enter(workspace)
+            halted.append(halt(tx))
+            fact_index.want_vectors(tx)
+            audit.record(tx, by, "restore", taken_at=manifest.taken_at.isoformat())
     return Restored(manifest.taken_at, rows, halted)
 
 

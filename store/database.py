@@ -1,23 +1,24 @@
 """Connections and transactions. A transaction belongs to one workspace, and PostgreSQL holds it to that."""
 
 import json
+import re
+from collections import namedtuple
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, is_dataclass
-from functools import cache
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import cache, lru_cache
 from typing import Any, Literal, TypeVar, cast
 
 import psycopg
-from psycopg import generators
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg.errors import error_from_result
-from psycopg.pq import Escaping, ExecStatus
+from psycopg.pq.abc import PGresult
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, CursorResult, TextClause, create_engine, exc, text
+from sqlalchemy import Connection, Engine, PoolProxiedConnection, create_engine, exc
 
 from config import crash_points
 from config.errors import SpolaError
 from config.redact import Redactor, map_strings
+from store.pipeline import Pipeline
 
 T = TypeVar("T")
 Work = Literal["policy", "triage", "router", "worker", "outbox", "chore", "sweep"]
@@ -29,6 +30,8 @@ _CONFINED_ROLE = "spola_app"
 _REPLAN_EVERY = 200  # Transactions on one connection.
 # A server that vanishes sends no reset, and TCP alone would wait a quarter of an hour. The URL may set other values.
 _PATIENCE = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+_PARAMETER = re.compile(r"(?<![:\w]):([A-Za-z_]\w*)")
+_REFUSED = "SP001"  # What spola_refuse() raises.
 
 
 class StoreDown(SpolaError):
@@ -41,9 +44,11 @@ def clean(value: str) -> str:
     return value if value.isascii() else value.encode("utf-8", "replace").decode()
 
 
-@cache
-def _statement(sql: str) -> TextClause:
-    return text(sql)
+@lru_cache(maxsize=2000)
+def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
+    """The statement as PostgreSQL reads it, and the names of its parameters in order."""
+    names = tuple(dict.fromkeys(_PARAMETER.findall(sql)))
+    return _PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", sql), names
 
 
 @cache
@@ -54,6 +59,8 @@ def _shape(kind: type[T]) -> TypeAdapter[T]:
 def _parameter(value: object) -> object:
     if isinstance(value, str):
         return clean(value)
+    if isinstance(value, tuple):
+        return list(value)
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     if isinstance(value, dict):
@@ -63,30 +70,124 @@ def _parameter(value: object) -> object:
     return value
 
 
+@lru_cache(maxsize=500)
+def _row_type(names: tuple[str, ...]) -> Any:
+    return namedtuple("Row", names, rename=True)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Each is a tuple whose columns can also be read by name."""
+
+    names: tuple[str, ...]
+    plain: list[tuple[Any, ...]]
+    rowcount: int
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_row_type(self.names)._make, self.plain)
+
+    def all(self) -> list[Any]:
+        return list(self)
+
+    def one(self) -> Any:
+        (row,) = self
+        return row
+
+    def dicts(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.names, row, strict=True)) for row in self.plain]
+
+
 class Tx:
     """One transaction. Parameters that are dicts or dataclasses go in as JSON."""
 
-    def __init__(self, connection: Connection, workspace: str, redact: Redactor) -> None:
-        self.connection = connection
-        self.workspace = workspace
+    def __init__(self, engine: Engine, pooled: PoolProxiedConnection, workspace: str, redact: Redactor) -> None:
         self.redact = redact
         self.wakes: dict[str, None] = {}
         self.name = ""  # Set it to put a crash point on each side of the commit.
+        self._engine, self._pooled = engine, pooled
+        self._pipeline: Pipeline = pooled.info["pipeline"]
+        self._refusals: list[Exception] = []
+        self._pipeline.add("begin")
+        self.enter(workspace)
 
-    def run(self, sql: str, /, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
-        return self.connection.execute(_statement(sql), {name: _parameter(v) for name, v in parameters.items()})
+    def enter(self, workspace: str) -> None:
+        self.workspace = workspace
+        self.send("select set_config('spola.workspace', :name, true)", name=workspace)
+
+    def send(self, sql: str, /, **parameters: object) -> None:
+        """For a write whose result is not needed. It runs, or fails, with the next statement or the commit."""
+        numbered, names = _numbered(sql)
+        self._pipeline.add(numbered, [_parameter(parameters[name]) for name in names])
+
+    def require(self, refusal: Exception, sql: str, /, **parameters: object) -> None:
+        """As `send`, for a write that must find a row. If it does not, nothing after it runs, and `refusal` is raised."""
+        self.send(
+            f"""with found as ({sql} returning 1)
+                select spola_refuse('{len(self._refusals)}') where not exists (select from found)""",
+            **parameters,
+        )
+        self._refusals.append(refusal)
+
+    def run(self, sql: str, /, **parameters: object) -> Rows:
+        self.send(sql, **parameters)
+        result = self._flush()
+        assert result is not None
+        names = tuple((result.fname(index) or b"").decode() for index in range(result.nfields))
+        return Rows(names, self._pipeline.rows(result), result.command_tuples or 0)
+
+    def _flush(self) -> PGresult | None:
+        try:
+            return self._pipeline.flush()
+        except psycopg.Error as error:
+            if error.sqlstate == _REFUSED:
+                raise self._refusals[int(error.diag.message_detail or 0)] from None
+            raise exc.DBAPIError.instance(None, None, error, psycopg.Error) from error
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """If its block raises, what the block wrote is undone, and the transaction goes on."""
+        self.run("savepoint inner_work")
+        try:
+            yield
+            self.run("release savepoint inner_work")
+        except Exception:
+            self._pipeline.forget()
+            self.run("rollback to savepoint inner_work")
+            self.send("release savepoint inner_work")
+            raise
+
+    def take_turn(self, name: str) -> None:
+        """Waits until no other transaction of this workspace has taken that name, and keeps it until the commit."""
+        self.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{self.workspace} {name}")
+
+    @property
+    def driver(self) -> psycopg.Connection[Any]:
+        """For COPY, scripts and changes of the schema."""
+        self._flush()
+        self._pipeline.distrust()
+        return self._pipeline.driver
+
+    def for_alembic(self) -> Connection:
+        _ = self.driver
+        connection = Connection(self._engine, self._pooled)
+        connection.begin()
+        return connection
+
+    def commit(self) -> None:
+        for wake in self.wakes:
+            self.send(f"select pg_notify('{WAKE_CHANNEL}', :wake)", wake=wake)
+        self.send("commit")
+        self._flush()
 
     def value(self, sql: str, /, **parameters: object) -> Any:
-        return self.run(sql, **parameters).scalar()
+        return next(iter(self.values(sql, **parameters)), None)
 
     def values(self, sql: str, /, **parameters: object) -> list[Any]:
-        return list(self.run(sql, **parameters).scalars())
+        return [row[0] for row in self.run(sql, **parameters).plain]
 
     def all(self, kind: type[T], sql: str, /, **parameters: object) -> list[T]:
         shape: TypeAdapter[T] = _shape(kind)  # type: ignore[arg-type]
-        result = self.run(sql, **parameters)
-        names = tuple(result.keys())
-        return [shape.validate_python(dict(zip(names, row, strict=True))) for row in result.all()]
+        return [shape.validate_python(row) for row in self.run(sql, **parameters).dicts()]
 
     def first(self, kind: type[T], sql: str, /, **parameters: object) -> T | None:
         return next(iter(self.all(kind, sql, **parameters)), None)
@@ -108,13 +209,13 @@ class Database:
         self.redact = redact
         self._engine = create_engine(
             "postgresql+psycopg://", creator=self.connect, pool_size=pool, max_overflow=24, pool_use_lifo=True,
-            hide_parameters=True,
+            hide_parameters=True, pool_reset_on_return=None,
         )  # fmt: skip
 
     def connect(self) -> psycopg.Connection[Any]:
         """A connection outside the pool, as a role that cannot bypass row-level security."""
         address = make_conninfo("", **(_PATIENCE | conninfo_to_dict(self._url)))
-        connection = psycopg.connect(address, prepare_threshold=1, application_name="spola", autocommit=True)
+        connection = psycopg.connect(address, prepare_threshold=None, application_name="spola", autocommit=True)
         # A frozen process must not keep a session's row locked beyond its lease.
         connection.execute("set idle_in_transaction_session_timeout = '10s'; set timezone = 'UTC'; set jit = off")
         if connection.execute("select from pg_roles where rolname = user and (rolsuper or rolbypassrls)").rowcount:
@@ -124,12 +225,21 @@ class Database:
 
     @contextmanager
     def tx(self, workspace: str) -> Iterator[Tx]:
-        with self._begin(workspace) as connection:
-            yield (tx := Tx(connection, workspace, self.redact))
-            with crash_points.around(f"commit of {tx.name}") if tx.name else nullcontext():
-                if tx.wakes:
-                    _send(connection, f"notify {WAKE_CHANNEL}, {{}};" * len(tx.wakes) + "commit", *tx.wakes)
-                connection.commit()
+        try:
+            pooled = self._take()
+            try:
+                tx = Tx(self._engine, pooled, workspace, self.redact)
+                pooled.info["uses"] = uses = pooled.info.get("uses", 0) + 1
+                if uses % _REPLAN_EVERY == 0:
+                    tx.send("discard plans")
+                yield tx
+                with crash_points.around(f"commit of {tx.name}") if tx.name else nullcontext():
+                    tx.commit()
+            finally:
+                _give_back(pooled)
+        except (exc.OperationalError, psycopg.OperationalError) as error:
+            cause = error.orig if isinstance(error, exc.OperationalError) else error
+            raise StoreDown(f"PostgreSQL is not available: {self.redact(str(cause)).strip()}") from error
 
     @contextmanager
     def unscoped(self) -> Iterator[Tx]:
@@ -137,52 +247,34 @@ class Database:
         with self.tx("") as tx:
             yield tx
 
-    @contextmanager
-    def _begin(self, workspace: str) -> Iterator[Connection]:
-        try:
-            with self._enter(workspace) as connection:
-                yield connection
-        except exc.DBAPIError as error:
-            if not (isinstance(error, exc.OperationalError) or error.connection_invalidated):
-                raise
-            raise StoreDown(f"PostgreSQL is not available: {self.redact(str(error.orig)).strip()}") from error
-
-    def _enter(self, workspace: str, again: bool = True) -> Connection:
-        """The first statement also finds a pooled connection that died with a restart of the server."""
-        connection = self._engine.connect()
-        try:
-            connection.begin()
-            uses = connection.info["uses"] = connection.info.get("uses", 0) + 1
-            replan = "" if uses % _REPLAN_EVERY else "; discard plans"
-            _send(connection, "begin; set local spola.workspace = {}" + replan, workspace)
-        except exc.DBAPIError:
-            connection.close()
-            if again:
-                self._engine.dispose()  # Its other idle connections died too.
-                return self._enter(workspace, again=False)
-            raise
-        return connection
+    def _take(self) -> PoolProxiedConnection:
+        """Passes over the connections that died with a restart of the server."""
+        while True:
+            pooled = self._engine.raw_connection()
+            if "pipeline" not in pooled.info:
+                driver = cast(psycopg.Connection[Any], pooled.driver_connection)
+                driver.autocommit = True  # The pipeline begins its own transactions.
+                pooled.info["pipeline"] = Pipeline(driver)
+                return pooled
+            if not pooled.info["pipeline"].is_dead:
+                pooled.info["pipeline"].restart()
+                return pooled
+            pooled.invalidate()
 
     def close(self) -> None:
         self._engine.dispose()
 
 
-def _send(connection: Connection, script: str, *literals: str) -> None:
-    """Several statements in one round trip, with no BEGIN of the driver's before them. Most transactions are so short
-    that their round trips are most of their cost."""
-    driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+def _give_back(pooled: PoolProxiedConnection) -> None:
+    """What has not committed is rolled back."""
+    if not pooled.is_valid:
+        return
     try:
-        quoted = (Escaping(driver.pgconn).escape_literal(clean(text).encode()).decode() for text in literals)
-        driver.pgconn.send_query(script.format(*quoted).encode())
-        last = driver.wait(generators.execute(driver.pgconn))[-1]
-        if last.status != ExecStatus.COMMAND_OK:
-            raise error_from_result(last)
-    except BaseException as error:
-        lost = driver.closed
-        connection.invalidate()  # Nobody knows what state it is in.
-        if isinstance(error, psycopg.Error):
-            raise exc.DBAPIError.instance(None, None, error, psycopg.Error, connection_invalidated=lost) from error
-        raise
+        cast(psycopg.Connection[Any], pooled.driver_connection).rollback()
+    except psycopg.Error:
+        pooled.invalidate()
+    else:
+        pooled.close()
 
 
 def _confine(connection: psycopg.Connection[Any]) -> None:

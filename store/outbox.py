@@ -109,7 +109,7 @@ def release(tx: Tx, key: str, text: str | None = None) -> bool:
 
 def claim(tx: Tx, lane: str, owner: str) -> Row | None:
     """The lane's first row, if it is due. Nothing overtakes a row that is being sent or waits for a retry."""
-    tx.run("select pg_advisory_xact_lock(hashtextextended(:lane, 0))", lane=f"{tx.workspace} {lane}")
+    tx.send("select pg_advisory_xact_lock(hashtextextended(:lane, 0))", lane=f"{tx.workspace} {lane}")
     return tx.first(
         Row,
         """update outbox set state = 'sending', attempts = attempts + 1, owner = :owner,
@@ -182,7 +182,7 @@ def progress_result(tx: Tx, row: Row) -> dict[str, Any] | None:
 
 def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
     """A progress row that was tried may have been posted, so it stays to find out."""
-    tx.run(
+    tx.send(
         """update outbox set state = 'cancelled'
            where worker_id = :id and kind = any(:kinds) and state in ('held', 'pending')
              and (kind <> 'progress' or attempts = 0)""",
@@ -192,4 +192,4 @@ def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
 
 def expire(tx: Tx, owner: str) -> None:
     """Ends the leases of a process that is known to be gone."""
-    tx.run("update outbox set not_before = now() where state = 'sending' and owner = :owner", owner=owner)
+    tx.send("update outbox set not_before = now() where state = 'sending' and owner = :owner", owner=owner)

@@ -123,4 +123,4 @@ def latest(tx: Tx, limit: int) -> list[dict[str, object]]:
            where action <> 'fine' and void is null and at > now() - interval '1 day' order by seq desc limit :limit""",
         limit=limit,
     )
-    return [dict(row) for row in rows.mappings()]
+    return rows.dicts()

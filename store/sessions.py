@@ -39,22 +39,21 @@ class Lease:
 
     @contextmanager
     def tx(self) -> Iterator[Tx]:
-        """A transaction that holds the session's row, and renews the lease, or else raises LeaseLost."""
+        """A transaction that holds the session's row, and renews the lease. Else its first statement raises LeaseLost."""
         with self.database.tx(self.workspace) as tx:
             if self.session.root:
-                tx.run("select from sessions where id = :id for no key update", id=self.session.root)
-            renewed = tx.run(
+                tx.send("select from sessions where id = :id for no key update", id=self.session.root)
+            tx.require(
+                LeaseLost(self.session.id),
                 """update sessions set lease_until = now() + make_interval(secs => :seconds)
                    where id = :id and fence = :fence and state = 'running'""",
                 id=self.session.id, fence=self.session.fence, seconds=LEASE_SECONDS,
             )  # fmt: skip
-            if not renewed.rowcount:
-                raise LeaseLost(self.session.id)
             yield tx
 
 
 def create(tx: Tx, session_id: str, role: Role, audience: str, parent: str | None = None) -> None:
-    tx.run(
+    tx.send(
         """insert into sessions (id, role, audience, state, root, created_at)
            values (:id, :role, :audience, 'ready', (select coalesce(root, id) from sessions where id = :parent),
                    clock_timestamp())""",
@@ -67,7 +66,7 @@ def router_for(tx: Tx, audience: str) -> Session:
     find = "select * from sessions where role = 'router' and audience = :audience"
     if session := tx.first(Session, find, audience=audience):
         return session
-    tx.run(
+    tx.send(
         """insert into sessions (id, role, audience, state) values (:id, 'router', :audience, 'waiting')
            on conflict do nothing""",
         id=new_id("rtr"), audience=audience,
@@ -101,7 +100,7 @@ def _agent_is_full(tx: Tx, worker_id: str, caps: Mapping[str, int]) -> bool:
     agent = tx.value("select agent from workers where id = :id", id=worker_id)
     if agent not in caps:
         return False
-    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} agent {agent}")
+    tx.take_turn(f"agent {agent}")
     running = tx.value(
         """select count(*) from sessions s join workers w using (workspace, id)
            where s.state = 'running' and s.lease_until > now() and w.agent = :agent""",
@@ -157,12 +156,12 @@ def delay(tx: Tx, session: Session, at_least: float = 0) -> None:
 
 def advanced(tx: Tx, session_id: str) -> None:
     """A whole step was finished, so earlier crashes and outages no longer count."""
-    tx.run("update sessions set crashes = 0, delays = 0 where id = :id and crashes + delays > 0", id=session_id)
+    tx.send("update sessions set crashes = 0, delays = 0 where id = :id and crashes + delays > 0", id=session_id)
 
 
 def mark_stale(tx: Tx, session_id: str) -> None:
     """Its next step starts from a context rebuilt from tables."""
-    tx.run("update sessions set stale = true where id = :id", id=session_id)
+    tx.send("update sessions set stale = true where id = :id", id=session_id)
 
 
 def take_stale(tx: Tx, session_id: str) -> bool:
@@ -171,4 +170,4 @@ def take_stale(tx: Tx, session_id: str) -> bool:
 
 def expire(tx: Tx, owner: str) -> None:
     """Ends the leases of a process that is known to be gone, so that its work need not wait them out."""
-    tx.run("update sessions set lease_until = now() where state = 'running' and owner = :owner", owner=owner)
+    tx.send("update sessions set lease_until = now() where state = 'running' and owner = :owner", owner=owner)

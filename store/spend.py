@@ -55,7 +55,7 @@ def record_call(
     cost: float | None,
     seconds: float,
 ) -> None:
-    tx.run(
+    tx.send(
         """insert into model_calls (session_id, role, model, input_tokens, cached_tokens, cache_write_tokens,
                                     output_tokens, cost, seconds, person)
            values (:session, :role, :model, :input_tokens, :cached_tokens, :cache_write_tokens, :output_tokens,
@@ -72,4 +72,4 @@ def of_session(tx: Tx, session_id: str) -> dict[str, float | None]:
            from model_calls where session_id = :id""",
         id=session_id,
     )
-    return dict(row.mappings().one())
+    return row.dicts()[0]

@@ -177,7 +177,7 @@ def leave_triage(tx: Tx, trigger_id: str, mandate: Mandate | None) -> bool:
 
 
 def judge(tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State = "done") -> None:
-    tx.run(
+    tx.send(
         "update triggers set verdict = :verdict, reason = :reason, state = :state, attempts = 0 where id = :id",
         id=trigger_id, verdict=verdict, reason=tx.redact(reason), state=state,
     )  # fmt: skip
@@ -185,14 +185,14 @@ def judge(tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State =
 
 def close(tx: Tx, trigger_id: str, ending: str, state: State = "done") -> None:
     """Adds to the reason what came of it."""
-    tx.run(
+    tx.send(
         "update triggers set state = :state, reason = concat_ws('; ', reason, cast(:ending as text)) where id = :id",
         id=trigger_id, state=state, ending=tx.redact(ending),
     )  # fmt: skip
 
 
 def postpone(tx: Tx, trigger_id: str, seconds: float, failed: bool = True) -> None:
-    tx.run(
+    tx.send(
         """update triggers set attempts = attempts + :failed, not_before = now() + make_interval(secs => :seconds)
            where id = :id""",
         id=trigger_id, seconds=seconds, failed=int(failed),
@@ -200,7 +200,7 @@ def postpone(tx: Tx, trigger_id: str, seconds: float, failed: bool = True) -> No
 
 
 def set_attachments(tx: Tx, trigger_id: str, files: Sequence[Attachment]) -> None:
-    tx.run(
+    tx.send(
         "update triggers set attachments = :files where id = :id and not erased",
         id=trigger_id, files={"files": [asdict(file) for file in files]},
     )  # fmt: skip
@@ -243,7 +243,7 @@ def parts(tx: Tx, trigger: Trigger) -> list[Trigger]:
 
 def add_facts(tx: Tx, trigger_id: str, facts: dict[str, Any]) -> None:
     sql = "update triggers set detail = detail || cast(:facts as jsonb) where id = :id and not erased"
-    tx.run(sql, id=trigger_id, facts=map_strings(facts, tx.redact))
+    tx.send(sql, id=trigger_id, facts=map_strings(facts, tx.redact))
 
 
 def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: Sequence[str]) -> list[Trigger]:
@@ -260,4 +260,4 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: S
 
 def blank(tx: Tx, trigger_id: str) -> None:
     """For the echo of our own post, whose words the outbox already holds."""
-    tx.run("update triggers set text = '', detail = '{}' where id = :id", id=trigger_id)
+    tx.send("update triggers set text = '', detail = '{}' where id = :id", id=trigger_id)

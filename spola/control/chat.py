@@ -30,7 +30,7 @@ from store.workers import Worker
 def obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> bool:
     """False if the words turn out to be no command, and are the Router's."""
     try:
-        with tx.connection.begin_nested():
+        with tx.savepoint():
             return _obey(config, search, tx, trigger, origin, command)
     except SpolaError as error:
         outbox.say(tx, trigger, f"Nothing was changed: {str(error).rstrip('.')}.", urgent=True)

@@ -75,7 +75,7 @@ def test_a_workspace_and_an_announcement_stay_text_and_end_with_their_transactio
         with database.tx(odd) as tx:
             assert tx.value("select spola_workspace()") == odd
             tx.wake("policy", odd)
-            driver = tx.connection.connection.driver_connection
+            driver = tx.driver
         assert [item.payload for item in listener.notifies(timeout=40, stop_after=1)] == [f"policy {odd} {odd}"]
     assert driver.execute("select spola_workspace()").fetchone() == (None,)
 

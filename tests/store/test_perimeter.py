@@ -31,7 +31,7 @@ def test_the_schema_has_no_breach(database):
 )
 def test_each_trap_is_found(database, change, found):
     with database.unscoped() as tx:
-        tx.connection.exec_driver_sql(change)
+        tx.driver.execute(change)
         assert any(found in breach for breach in breaches(tx))
 
 

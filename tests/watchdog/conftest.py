@@ -29,8 +29,7 @@ class Watched:
 
     def sql(self, statement):
         with self.database.tx("acme") as tx:
-            found = tx.run(statement)
-            return list(found.scalars()) if found.returns_rows else None
+            return tx.values(statement)
 
     @property
     def remedies(self):
