@@ -39,7 +39,7 @@ def _period(total: Total) -> str:
 def reserve(
     tx: Tx, budget: Budget, task: str | None, price: Pricing | None, input_tokens: int, max_output: int
 ) -> Reservation:
-    """Raises OverBudget, which must roll the transaction back. A crash leaves the reservation charged.
+    """Raises OverBudget, with nothing charged. A crash leaves the reservation charged.
 
     Near a cap the reply is allowed less length, so that what is left can still be used, and shared.
     """
@@ -49,6 +49,7 @@ def reserve(
     if price is None:
         for total in reversed(spend.charge(tx, accounts, 0, input_tokens + max_output)):
             if total.unpriced_tokens > (tokens := TOKEN_CAPS.get(_period(total), total.unpriced_tokens)):
+                spend.charge(tx, accounts, 0, -input_tokens - max_output)
                 raise OverBudget(_period(total), f"{tokens:,} tokens (set this model's price to count dollars)")
         return Reservation(accounts, 0, input_tokens + max_output, max_output)
     reading, most = (price(Usage(input_tokens, 0, input_tokens, output)) for output in (0, max_output))
@@ -61,6 +62,7 @@ def reserve(
         return Reservation(accounts, most, 0, max_output)
     allowed = max(int(max_output * left / 4 / writing), min(_SHORTEST_REPLY, max_output)) if writing else 0
     if left < writing * allowed / max_output:
+        spend.charge(tx, accounts, -most, 0)
         raise OverBudget(_period(tightest), f"${cap:g}")
     dollars = reading + writing * allowed / max_output
     spend.charge(tx, accounts, dollars - most, 0)

@@ -1,5 +1,6 @@
 """The one way to call a model, and the one layer that retries: reserve, call, fall back, record."""
 
+import contextlib
 import contextvars
 import threading
 import time
@@ -16,7 +17,7 @@ from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, prefix_of
 from kernel.prices import pricing_for
 from store import spend, tracing
-from store.database import Database
+from store.database import Database, StoreDown, Tx
 from store.entries import Reply
 from store.spend import Usage
 
@@ -53,6 +54,42 @@ class _Link:
         return self.price(usage) if self.price else None
 
 
+@dataclass(frozen=True)
+class Booking:
+    """Money that is reserved for one try of one model."""
+
+    link: _Link
+    held: budget.Reservation
+    size: int
+
+
+@dataclass(frozen=True)
+class Bill:
+    """What a try used. Its reservation stays charged until this is settled."""
+
+    payer: Payer
+    limits: Budget
+    booking: Booking
+    usage: Usage | None
+    seconds: float
+
+    def settle(self, tx: Tx) -> None:
+        used, link, payer = self.usage or Usage(), self.booking.link, self.payer
+        cost, tokens = link.cost(used), used.input_tokens + used.output_tokens
+        if self.usage:
+            spend.record_call(
+                tx, payer.session_id, payer.trigger_id, link.choice.role, link.choice.name, used, cost, self.seconds
+            )
+        budget.settle(tx, self.limits, self.booking.held, cost, tokens, payer.trigger_id)
+
+    def settle_alone(self) -> None:
+        with self.payer.database.tx(self.payer.workspace) as tx:
+            self.settle(tx)
+
+
+Answer = tuple[Reply, Bill]
+
+
 class Caller:
     """Holds unused clients until its first call, so it can be built before a fork."""
 
@@ -63,29 +100,54 @@ class Caller:
 
     def call(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """Raises ModelError, OverBudget or Halted."""
+        reply, bill = self.ask(prompt, payer, halt)
+        bill.settle_alone()
+        return reply
+
+    def book(self, tx: Tx, prompt: Prompt, payer: Payer) -> Booking | None:
+        """Reserves for the first try of `ask`, in a transaction that is open anyway. None leaves that to `ask`."""
+        link = self._in_order()[0]
+        with contextlib.suppress(budget.OverBudget):
+            return self._reserve(tx, link, prompt, payer) if link.not_before <= time.monotonic() else None
+        return None
+
+    def ask(self, prompt: Prompt, payer: Payer, halt: threading.Event, booking: Booking | None = None) -> Answer:
+        """As `call`, for one who settles the bill in the transaction that stores the reply."""
         pauses = iter(_PAUSES)
         while True:
             try:
-                return self._round(prompt, payer, halt)
+                return self._round(prompt, payer, halt, booking)
             except ModelError as error:
-                pause = next(pauses, None)
+                booking, pause = None, next(pauses, None)
                 if error.kind != "busy" or pause is None or error.retry_after > _LONGEST_PAUSE:
                     raise
                 if halt.wait(max(pause, error.retry_after)):
                     raise Halted from None
 
-    def _round(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
+    def _in_order(self, first: _Link | None = None) -> list[_Link]:
+        return sorted(self._chain, key=lambda link: (link is not first, link.disfavoured_until > time.monotonic()))
+
+    def _reserve(self, tx: Tx, link: _Link, prompt: Prompt, payer: Payer) -> Booking:
+        size = size_of_prompt(prompt)
+        return Booking(
+            link, budget.reserve(tx, self._limits, payer.task, link.price, size, link.choice.max_output), size
+        )
+
+    def _round(self, prompt: Prompt, payer: Payer, halt: threading.Event, booking: Booking | None) -> Answer:
         """Tries each model once, but none before the time that its Retry-After named."""
         errors = []
-        for link in sorted(self._chain, key=lambda link: link.disfavoured_until > time.monotonic()):
-            if (wait := link.not_before - time.monotonic()) > 0:
-                errors.append(ModelError("busy", f"{link.choice.name} asked us to wait", wait))
-                continue
+        for link in self._in_order(booking.link if booking else None):
+            if not (booking and booking.link is link):
+                if (wait := link.not_before - time.monotonic()) > 0:
+                    errors.append(ModelError("busy", f"{link.choice.name} asked us to wait", wait))
+                    continue
+                with payer.database.tx(payer.workspace) as tx:
+                    booking = self._reserve(tx, link, prompt, payer)
             try:
                 with tracing.span("model.call", None, role=link.choice.role, model=link.choice.name) as annotate:
-                    reply = self._until_halted(link, prompt, payer, halt)
+                    reply, bill = self._until_halted(booking, prompt, payer, halt)
                     annotate(tokens=reply.tokens)
-                return reply
+                return reply, bill
             except ModelError as error:
                 log.warning("model call failed", model=link.choice.name, error=error)
                 if error.kind not in ("busy", "denied"):
@@ -95,47 +157,46 @@ class Caller:
                 errors.append(error)
         raise min(errors, key=lambda error: (error.kind != "busy", error.retry_after))
 
-    def _until_halted(self, link: _Link, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
+    def _until_halted(self, booking: Booking, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
         """A call cannot be cancelled, so it runs aside. If abandoned, it still records what it cost."""
-        answer: Future[Reply] = Future()
+        answer: Future[Answer] = Future()
 
         def work() -> None:
             try:
-                answer.set_result(self._metered(link, prompt, payer))
+                answer.set_result(self._metered(booking, prompt, payer))
             except Exception as error:  # noqa: BLE001 - raised again in the thread that waits
                 answer.set_exception(error)
 
         thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True, name="model call")
         thread.start()
-        while thread.is_alive():
+        while True:
             thread.join(0.1)
             if halt.is_set():
+                answer.add_done_callback(_settle_abandoned)
                 raise Halted
-        return answer.result()
+            if not thread.is_alive():
+                return answer.result()
 
-    def _metered(self, link: _Link, prompt: Prompt, payer: Payer) -> Reply:
-        choice, size, prefix = link.choice, size_of_prompt(prompt), prefix_of(link.choice, prompt)
-        with payer.database.tx(payer.workspace) as tx:
-            held = budget.reserve(tx, self._limits, payer.task, link.price, size, choice.max_output)
-        began, usage = time.monotonic(), None
+    def _metered(self, booking: Booking, prompt: Prompt, payer: Payer) -> Answer:
+        choice, began = booking.link.choice, time.monotonic()
+        prefix = prefix_of(choice, prompt)
         try:
-            reply, usage = link.model.complete(
-                replace(prompt, messages=bound_to(prefix, prompt.messages)), held.max_output
+            reply, usage = booking.link.model.complete(
+                replace(prompt, messages=bound_to(prefix, prompt.messages)), booking.held.max_output
             )
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        except Exception as error:
+            Bill(payer, self._limits, booking, None, 0).settle_alone()
+            if not isinstance(error, KeyError | IndexError | TypeError | ValueError | AttributeError):
+                raise
             problem = f"the answer is not in the {choice.api} format ({error!r}); check api and base_url"
             raise ModelError("busy", problem) from error
-        else:
-            if usage == Usage():
-                usage = Usage(input_tokens=size, output_tokens=len(str(reply.native)) // 4)
-            return replace(reply, prefix=prefix, tokens=usage.input_tokens + usage.output_tokens)
-        finally:
-            used = usage or Usage()
-            cost, tokens = link.cost(used), used.input_tokens + used.output_tokens
-            with payer.database.tx(payer.workspace) as tx:
-                budget.settle(tx, self._limits, held, cost, tokens, payer.trigger_id)
-                if usage:
-                    seconds = time.monotonic() - began
-                    spend.record_call(
-                        tx, payer.session_id, payer.trigger_id, choice.role, choice.name, usage, cost, seconds
-                    )
+        if usage == Usage():
+            usage = Usage(input_tokens=booking.size, output_tokens=len(str(reply.native)) // 4)
+        reply = replace(reply, prefix=prefix, tokens=usage.input_tokens + usage.output_tokens)
+        return reply, Bill(payer, self._limits, booking, usage, time.monotonic() - began)
+
+
+def _settle_abandoned(answer: Future[Answer]) -> None:
+    if answer.exception() is None:
+        with contextlib.suppress(StoreDown):
+            answer.result()[1].settle_alone()

@@ -1,6 +1,7 @@
 """The agent loop, the same for every role: read the news, ask the model, commit its reply, run its tools."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -8,15 +9,15 @@ import structlog
 
 from config.errors import SpolaError
 from kernel import compaction, context
-from kernel.caller import Caller, Halted, Payer
+from kernel.caller import Answer, Booking, Caller, Halted, Payer
 from kernel.context import Step
 from kernel.keeper import Keeper
 from kernel.models.base import ModelError, Prompt
 from kernel.spill import spill
 from kernel.tools import Outcome, Tool, ToolError
-from store import entries, sessions, tracing, workspaces
+from store import entries, sessions, tracing
 from store.database import StoreDown, Tx
-from store.entries import Call, Entry, Message, Note, Reply, Result
+from store.entries import Call, Entry, Message, Note, Result
 from store.sessions import Lease, LeaseLost
 
 log = structlog.get_logger()
@@ -72,13 +73,14 @@ class Loop:
         self._session = lease.session
         self._tools = {tool.name: tool for tool in role.tools}
         self._blank = Prompt(role.system, [tool.spec for tool in role.tools], (), lease.session.id)
+        self._blank_size = context.size_of_prompt(self._blank)
         self._window = caller.choice.context - caller.choice.max_output
         self.messages = context.messages_of(entries.since_compaction(tx, lease.session.id))
 
     @property
     def room(self) -> int:
         """The tokens that the messages may take."""
-        return max(self._window - context.size_of_prompt(self._blank), 1000)
+        return max(self._window - self._blank_size, 1000)
 
     @property
     def _payer(self) -> Payer:
@@ -92,22 +94,28 @@ class Loop:
 
     def run(self) -> None:
         while True:
-            self._read_news()
+            booking = self._read_news()
             # A turn learns its Trigger from its news, so its span cannot begin any sooner.
             name, trigger_id = (
                 ("router.turn", self._role.request) if self._session.role == "router" else ("worker.step", None)
             )
             with tracing.span(name, trigger_id, session=self._session.id):
-                if not self._take_step():
+                if not self._take_step(booking):
                     return
 
-    def _take_step(self) -> bool:
-        reply = self._ask()
-        with self._lease.tx() as tx:
-            tx.name = f"{self._session.role}'s reply"
-            self._append(tx, reply)
-            if not reply.calls:
-                sessions.advanced(tx, self._session.id)
+    def _take_step(self, booking: Booking | None) -> bool:
+        reply, bill = self._ask(booking)
+        try:
+            with self._tx(f"{self._session.role}'s reply") as tx:
+                self._append(tx, reply)
+                if not reply.calls:
+                    sessions.advanced(tx, self._session.id)
+                bill.settle(tx)
+        except StoreDown:
+            raise  # It may have committed, and a bill must not be settled twice.
+        except Exception:
+            bill.settle_alone()
+            raise
         return self._act(self._step()) and self._role.goes_on(self._step())
 
     def _step(self) -> Step:
@@ -115,30 +123,51 @@ class Loop:
         assert step is not None
         return step
 
+    @contextmanager
+    def _tx(self, name: str = "") -> Iterator[Tx]:
+        """The messages keep only what has committed."""
+        before = self.messages
+        try:
+            with self._lease.tx() as tx:
+                tx.name = name
+                yield tx
+        except BaseException:
+            self.messages = before
+            raise
+
     def _append(self, tx: Tx, entry: Entry) -> None:
         self.messages = self.messages.then(entries.append(tx, self._session.id, entry))
 
-    def _read_news(self) -> None:
-        with self._lease.tx() as tx:
-            if self._keeper.halt.is_set() or self._keeper.draining.is_set() or workspaces.is_paused(tx):
+    def _read_news(self) -> Booking | None:
+        """Also reserves the next call's cost, unless the context must be compacted first."""
+        with self._tx(f"{self._session.role}'s news") as tx:
+            paused, stale = sessions.take_flags(tx, self._session.id)
+            if self._keeper.halt.is_set() or self._keeper.draining.is_set() or paused:
                 raise Halted
-            tx.name = f"{self._session.role}'s news"
-            if sessions.take_stale(tx, self._session.id):
+            if stale:
                 self._append(tx, compaction.compact(self._role.pinned(tx), None, (), self.room))
             if note := self._role.news(tx, self.messages):
                 self._append(tx, note)
+            if context.is_whole(self.messages) and not self._is_too_long:
+                return self._caller.book(tx, self._prompt(), self._payer)
+            return None
 
-    def _ask(self) -> Reply:
+    @property
+    def _is_too_long(self) -> bool:
+        return context.size_of_prompt(self._prompt()) > self._window * 0.9
+
+    def _ask(self, booking: Booking | None) -> Answer:
         """A context that is too long is summarised. One that is still refused is rebuilt from tables, once."""
         if not context.is_whole(self.messages):
             self._compact(summarise=False, keep=False)
-        elif context.size_of_prompt(self._prompt()) > self._window * 0.9:
+        elif booking is None and self._is_too_long:
             self._compact(summarise=True)
         remedies = ["summarise", "rebuild"]
         while True:
             try:
-                return self._caller.call(self._prompt(), self._payer, self._keeper.halt)
+                return self._caller.ask(self._prompt(), self._payer, self._keeper.halt, booking)
             except ModelError as error:
+                booking = None
                 if error.kind not in ("overflow", "rejected") or not remedies:
                     raise
                 if error.kind == "overflow":
@@ -159,7 +188,7 @@ class Loop:
                 summary = self._caller.call(prompt, self._payer, self._keeper.halt).text.strip()
             except ModelError as error:
                 log.warning("no summary could be had", error=error)
-        with self._lease.tx() as tx:
+        with self._tx() as tx:
             if not summary and not entries.was_rebuilt(tx, self._session.id):
                 log.warning("context rebuilt from tables, without a summary", session=self._session.id)
             self._append(tx, compaction.compact(self._role.pinned(tx), summary, kept, self.room))
@@ -193,8 +222,7 @@ class Loop:
     def _run(self, tool: Tool[Any], call: Call, later: Sequence[Call]) -> Outcome:
         try:
             action = tool.call(call.arguments)
-            with self._lease.tx() as tx:
-                tx.name = f"result of {tool.name}"
+            with self._tx(f"result of {tool.name}") as tx:
                 outcome = action if isinstance(action, Outcome) else action(tx)
                 self._record(tx, call, outcome)
                 if not later:
@@ -209,7 +237,7 @@ class Loop:
             raise ToolError(f"{call.name} failed: {error}") from error
 
     def _skip(self, calls: Sequence[Call], why: str) -> None:
-        with self._lease.tx() as tx:
+        with self._tx() as tx:
             for call in calls:
                 self._record(tx, call, Outcome(why, failed=True))
 

@@ -75,19 +75,16 @@ class Policy:
             self._admit_own(trigger)
             return
         source = self._sources[trigger.source]
-        origin = source.identify(trigger)
-        with self._database.tx(self._workspace) as tx:
-            origin = _with_role(origin, None if origin.refusal else people.member_behind(tx, trigger))
-            origin = mandates.granted(tx, self._settings, trigger, origin)
-        mandate = None if origin.refusal else origin.mandate
-        trigger = replace(trigger, detail=trigger.detail | origin.facts)
+        identified = source.identify(trigger)
+        trigger = replace(trigger, detail=trigger.detail | identified.facts)
         if trigger.source in ("github", "ci") or trigger.detail.get("files") or trigger.detail.get("in_thread"):
             with self._database.tx(self._workspace) as tx:
-                to = route(tx, trigger, origin, self._settings).to
+                to = route(tx, trigger, self._authorised(tx, trigger, identified), self._settings).to
             if to in ("router", "workers") or (to == "triage" and trigger.kind == "ci_failed"):
-                source.gather(replace(trigger, audience=origin.audience), whole_thread=to == "router")
+                source.gather(replace(trigger, audience=identified.audience), whole_thread=to == "router")
         with self._database.tx(self._workspace) as tx:
-            if claimed := triggers.claim(tx, trigger, origin, mandate):
+            origin = self._authorised(tx, trigger, identified)
+            if claimed := triggers.claim(tx, trigger, origin, None if origin.refusal else origin.mandate):
                 if origin.audience != trigger.audience:
                     threads.set_audience(tx, trigger.thread_id, origin.audience)
                 tx.name = "a verdict"
@@ -98,6 +95,10 @@ class Policy:
                 fresh = decided.to not in ("later", "erasure") and "handed_back" not in claimed.detail
                 if fresh and not (origin.own or origin.ignore):
                     handing.to_subscribers(tx, triggers.get(tx, claimed.id), decided.workers)
+
+    def _authorised(self, tx: Tx, trigger: Trigger, origin: Origin) -> Origin:
+        origin = _with_role(origin, None if origin.refusal else people.member_behind(tx, trigger))
+        return mandates.granted(tx, self._settings, trigger, origin)
 
     def _admit_own(self, trigger: Trigger) -> None:
         with self._database.tx(self._workspace) as tx:

@@ -35,7 +35,7 @@ from store.triggers import Trigger
 log = structlog.get_logger()
 
 _MOST_CALLS = 5
-_LARGEST_BATCH = 12
+_LARGEST_BATCH = 20
 _BOARD_LINES = 20
 _MOST_CRASHES = 5
 # Past this, the memory is searched by words alone.

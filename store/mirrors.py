@@ -1,15 +1,17 @@
-"""A host-owned bare copy of each space. Commits enter and leave a sandbox only as bundles, through here."""
+"""A host-owned bare copy of each space. Commits enter and leave a sandbox only as bundles and packs, through here."""
 
 import fcntl
 import hashlib
 import re
+import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from store.git import GitError, attempt, git
+from store.git import GitError, attempt, git, git_bytes
 
 CHECKPOINT_REF = "refs/spola/checkpoint"
 _SAFE = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "false", "credential.helper": ""}
@@ -21,6 +23,19 @@ class Remote:
     default_branch: str
     public: bool
     config: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Pack:
+    files: list[Path]
+    refs: Mapping[str, str]  # What each points to, by its full name.
+
+
+@contextmanager
+def _held(file: Path, how: int) -> Iterator[None]:
+    with file.open("w") as lock:
+        fcntl.flock(lock, how)
+        yield
 
 
 class Mirror:
@@ -35,15 +50,20 @@ class Mirror:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / "spola.flock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with _held(self.path / "spola.flock", fcntl.LOCK_EX):
             # Under our lock, a lock file of git's can only be left from a process that was killed.
             for leftover in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
                 leftover.unlink(missing_ok=True)
             yield
 
     def fetch(self, remote: Remote) -> None:
+        """Those who wait for the same fetch share the next one."""
+        asked, filled = time.time(), self.path / "spola-filled"
         with self._locked():
+            began = time.time()
+            with suppress(OSError, ValueError):
+                if asked <= float(filled.read_text()) <= began:
+                    return
             if not self.filled:
                 git(self.path, "init", "--quiet", "--bare", "--template=")
             refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
@@ -58,8 +78,9 @@ class Mirror:
                 *refs,
                 config={**_SAFE, **remote.config},
             )
-            git(self.path, "symbolic-ref", "HEAD", f"refs/heads/{remote.default_branch}")
-            (self.path / "spola-filled").touch()
+            if self.default_branch != remote.default_branch:
+                git(self.path, "symbolic-ref", "HEAD", f"refs/heads/{remote.default_branch}")
+            filled.write_text(repr(began))
 
     def fetch_pull(self, remote: Remote, number: int) -> str:
         """A fork's commits, under a name that no branch can have. Returns their head."""
@@ -90,13 +111,39 @@ class Mirror:
     def fork_point(self, branch: str, commit: str) -> str | None:
         return attempt(self.path, "merge-base", f"refs/heads/{branch}", commit)
 
-    def export(self, bundle: Path, *more: str) -> None:
+    def export(self, bundle: Path) -> None:
         """Bundles the branches and tags; never another Worker's unpublished commits."""
-        git(self.path, "bundle", "create", "--quiet", bundle, "--branches", "--tags", *more)
+        git(self.path, "bundle", "create", "--quiet", bundle, "--branches", "--tags")
+
+    @contextmanager
+    def packed(self, *more: str) -> Iterator[Pack]:
+        """The branches, the tags and `more`, in the form that a repository keeps them in. Clones of the same state share it."""
+        listed = git(self.path, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", *more)
+        refs = {name: sha for sha, _, name in (line.partition(" ") for line in listed.split("\n")) if name}
+        shallow = self.path / "shallow"
+        state = repr((sorted(set(refs.values())), shallow.exists() and shallow.read_text()))
+        folder = self.path / "spola-packs" / hashlib.sha256(state.encode()).hexdigest()[:20]
+        with ExitStack() as reading:
+            with _held(self.path / "spola-packs.flock", fcntl.LOCK_EX):
+                if not folder.exists():
+                    self._pack(folder, refs.values())
+                reading.enter_context(_held(folder / "readers", fcntl.LOCK_SH))
+            yield Pack(sorted(folder.glob("pack-*.pack")) + sorted(folder.glob("pack-*.idx")), refs)
+
+    def _pack(self, folder: Path, tips: Iterable[str]) -> None:
+        for older in folder.parent.glob("*"):
+            with suppress(BlockingIOError), _held(older / "readers", fcntl.LOCK_EX | fcntl.LOCK_NB):
+                shutil.rmtree(older)
+        (fresh := folder.with_name("new")).mkdir(parents=True)
+        wanted = "".join(f"{sha}\n" for sha in tips).encode()
+        git_bytes(self.path, "pack-objects", "--quiet", "--revs", "--delta-base-offset", fresh / "pack", stdin=wanted)
+        fresh.rename(folder)
 
     @property
     def default_branch(self) -> str:
-        return git(self.path, "symbolic-ref", "--short", "HEAD")
+        """Read without git where its layout is the usual one, since each clone asks."""
+        named = (self.path / "HEAD").read_text(errors="replace").strip().removeprefix("ref: refs/heads/")
+        return git(self.path, "symbolic-ref", "--short", "HEAD") if named == ".invalid" else named
 
     def receive(self, bundle: Path, worker_id: str) -> str:
         """Takes in the HEAD of a Worker's bundle, under a ref that is never exported. Returns its commit."""

@@ -164,8 +164,14 @@ def mark_stale(tx: Tx, session_id: str) -> None:
     tx.send("update sessions set stale = true where id = :id", id=session_id)
 
 
-def take_stale(tx: Tx, session_id: str) -> bool:
-    return bool(tx.run("update sessions set stale = false where id = :id and stale", id=session_id).rowcount)
+def take_flags(tx: Tx, session_id: str) -> tuple[bool, bool]:
+    """Whether the workspace is paused, and whether the session was stale, which it then is no more."""
+    paused, stale = tx.run(
+        "select (select paused from workspaces), stale from sessions where id = :id", id=session_id
+    ).one()
+    if stale:
+        tx.send("update sessions set stale = false where id = :id", id=session_id)
+    return paused, stale
 
 
 def expire(tx: Tx, owner: str) -> None:

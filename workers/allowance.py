@@ -5,7 +5,6 @@ import time
 from config.settings import Budget
 from config.workers import Workers
 from kernel.budget import TOKEN_CAPS
-from store import spend
 from store.database import Tx
 from store.workers import Worker
 
@@ -29,11 +28,14 @@ class Allowance:
         """
         elapsed, self._counted = time.monotonic() - self._counted, time.monotonic()
         # An instruction sets the steps to nought, and the time starts again with them.
-        steps, seconds = tx.run(
+        steps, seconds, spent = tx.run(
             """update workers set seconds = case steps when 0 then 0 else seconds + :elapsed end, steps = steps + 1,
                                   unchanged_steps = unchanged_steps + 1
-               where id = :id returning steps, seconds""",
-            id=self._id, elapsed=elapsed,
+               where id = :id
+               returning steps, seconds, (select greatest(dollars / :dollars, cast(unpriced_tokens as float) / :tokens)
+                                          from spend where account = :account)""",
+            id=self._id, elapsed=elapsed, account=f"task:{self._root}", dollars=float(self._budget.task or 1),
+            tokens=TOKEN_CAPS["task"],
         ).one()  # fmt: skip
         if steps > self._limits.iterations:
             raise LimitReached(f"I used all {self._limits.iterations} steps that a task gets (workers.iterations).")
@@ -45,13 +47,9 @@ class Allowance:
             "Your files are near their size limit; remove what is not needed.": ("tree", tree[1]),
             f"You have {self._limits.iterations - steps} steps left.": ("steps", steps / self._limits.iterations),
             f"You have {(self._limits.time - seconds) / 60:.0f} minutes left.": ("time", seconds / self._limits.time),
-            "You have used most of this task's budget.": ("money", self._share_spent(tx)),
+            "You have used most of this task's budget.": ("money", spent or 0),
         }
         near = {text: name for text, (name, share) in used.items() if share >= _WARN_AT}
         fresh = [text for text, name in near.items() if name not in self._warned]
         self._warned = set(near.values())
         return [f"{text} Wrap up: publish what is sound, and report." for text in fresh]
-
-    def _share_spent(self, tx: Tx) -> float:
-        total = spend.total(tx, f"task:{self._root}")
-        return max(total.dollars / (self._budget.task or 1), total.unpriced_tokens / TOKEN_CAPS["task"])

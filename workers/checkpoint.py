@@ -14,6 +14,7 @@ _LARGEST = 50 * 2**20
 _MEASURE_ALL_SECONDS = 30
 _WARN_AT = 0.8
 
+_STATUS = "git --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind --untracked-files=normal"
 # Prints the kilobytes that git would commit, then the digest of HEAD and the tree, and bundles them if that is new.
 # The snapshot is a commit on top of HEAD, made through an index of its own, so the Worker's git state is untouched.
 _SNAPSHOT = """
@@ -42,6 +43,7 @@ class Checkpointer:
         self._id = lease.session.id
         self._measured = -float("inf")
         self._shares: dict[str, float] = {}
+        self._clean: tuple[str, Checkpoint] | None = None  # Git's status when a tree with no changes was last stored.
         with lease.database.tx(lease.workspace) as tx:
             self._latest = checkpoints.latest(tx, self._id)
 
@@ -62,6 +64,11 @@ class Checkpointer:
             self._measured = time.monotonic()
         if not self._has_repo:
             return
+        status = environment.run(_STATUS, 120).output
+        is_clean = status.startswith("# branch.oid") and all(line[0] == "#" for line in status.split("\n") if line)
+        if is_clean and self._latest and self._clean == (status, self._latest):
+            self._shares["tree_size"] = 0
+            return
         known = self._latest.digest if self._latest else ""
         said = environment.run(
             _SNAPSHOT.format(largest=_LARGEST // 1024, known=known, ref=CHECKPOINT_REF, bundle=_BUNDLE), 120
@@ -73,6 +80,8 @@ class Checkpointer:
             except FileError:
                 bundle = None
             self._store(Checkpoint(self._node, said[1]), bundle)
+        if is_clean and self._latest and said[1:] == [self._latest.digest]:
+            self._clean = (status, self._latest)
 
     def _store(self, checkpoint: Checkpoint, bundle: bytes | None) -> None:
         with self._lease.tx() as tx:

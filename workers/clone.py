@@ -29,6 +29,11 @@ class CloneError(SpolaError):
     pass
 
 
+def _as_cloned(ref: str) -> str:
+    _, kind, name = ref.split("/", 2)
+    return {"heads": f"refs/remotes/origin/{name}", "pull": f"refs/remotes/origin/pull/{name}"}.get(kind, ref)
+
+
 class Clone:
     def __init__(self, environment: Environment, mirror: Mirror, folder: Path) -> None:
         self._environment, self._mirror, self._folder = environment, mirror, folder
@@ -48,16 +53,22 @@ class Clone:
 
     def create(self, branch: str, start: str, pull: int | None = None) -> None:
         """From a branch, or with `pull` from that pull request's head."""
-        if self._mirror.head(start) is None:
-            raise CloneError(f"the repository has no commit on {start} to start from")
-        litter = " ".join(map(quote, _LITTER))
-        self._sh("rm -f ~/.spola/cloned ~/.spola/set-up; find . -mindepth 1 -delete; git init -q --template=")
-        self._sh(f"mkdir .git/info; printf '%s\\n' {litter} >.git/info/exclude")
+        with self._mirror.packed(*([f"refs/pull/{pull}/head"] if pull else [])) as pack:
+            if f"refs/heads/{start}" not in pack.refs:
+                raise CloneError(f"the repository has no commit on {start} to start from")
+            self._require_disk(sum(file.stat().st_size for file in pack.files))
+            self._sh("rm -f ~/.spola/cloned ~/.spola/set-up; find . -mindepth 1 -delete; git init -q --template=")
+            for file in pack.files:
+                self._environment.write(f".git/objects/pack/{file.name}", file)
+        self.write(".git/info/exclude", "".join(f"{pattern}\n" for pattern in _LITTER))
         if (shallow := self._mirror.path / "shallow").exists():
             self._environment.write(".git/shallow", shallow)
-        self.fetch(*([f"refs/pull/{pull}/head"] if pull else []))
-        start = f"pull/{pull}/head" if pull else start
-        self._sh(f"git checkout -q --no-track -B {quote(branch)} {quote(f'origin/{start}')}; touch ~/.spola/cloned")
+        self.write("~/.spola/refs", "".join(f"create {_as_cloned(name)} {sha}\n" for name, sha in pack.refs.items()))
+        start = f"refs/remotes/origin/pull/{pull}/head" if pull else f"refs/remotes/origin/{start}"
+        self._sh(
+            f"""git update-ref --stdin <~/.spola/refs
+                git checkout -q --no-track -B {quote(branch)} {quote(start)}; : >~/.spola/cloned"""
+        )
 
     def move_to(self, commit: str) -> None:
         """A clone that cannot is no clone, and is made anew."""
@@ -66,19 +77,20 @@ class Clone:
     def write(self, path: str, text: str) -> None:
         self._environment.write(path, text.encode(errors="replace"))
 
-    def fetch(self, *more: str) -> None:
+    def fetch(self) -> None:
         """Brings the mirror's branches in as origin/…"""
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             bundle = Path(scratch, "bundle")
-            self._mirror.export(bundle, *more)
-            needed, free = bundle.stat().st_size * 5 + _SPARE_DISK, shutil.disk_usage(scratch).free
-            if free < needed:
-                raise CloneError(f"the clone needs about {needed // 2**20} MB of disk, and {free // 2**20} MB are free")
+            self._mirror.export(bundle)
+            self._require_disk(bundle.stat().st_size)
             self._environment.write(_BUNDLE, bundle)
-        refs = (
-            "'+refs/heads/*:refs/remotes/origin/*' '+refs/pull/*:refs/remotes/origin/pull/*' '+refs/tags/*:refs/tags/*'"
-        )
+        refs = "'+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'"
         self._sh(f"git fetch -q {_BUNDLE} {refs}; rm {_BUNDLE}")
+
+    def _require_disk(self, packed: int) -> None:
+        needed, free = packed * 5 + _SPARE_DISK, shutil.disk_usage(self._folder).free
+        if free < needed:
+            raise CloneError(f"the clone needs about {needed // 2**20} MB of disk, and {free // 2**20} MB are free")
 
     def commit_pending(self, message: str) -> None:
         if self._holds('test -n "$(git ls-files -u)" -o -d .git/rebase-merge -o -d .git/rebase-apply'):

@@ -24,6 +24,7 @@ class Handover:
         self._kit, self._site, self._lease, self._id = kit, kit.site, kit.lease, kit.worker.id
         self._committed: Checkpoint | None = None
         self._collected: set[tuple[str, str | None, str | None]] = set()
+        self._may_have_heirs = True  # Children with a clone. Only this run can add one.
 
     def commit(self, message: str) -> str | None:
         """Commits what is pending, and returns the commit that the checkpoint then holds, if there is one."""
@@ -41,6 +42,7 @@ class Handover:
 
     def bequeath(self, tx: Tx, parent: Worker, child: Worker, sha: str | None) -> None:
         """The child's clone will begin as the parent's stands: on its base or pull request, with its commits."""
+        self._may_have_heirs = True
         fork = parent.guest_of if parent.guest_of and parent.guest_of.fork else None
         workers.set_start(tx, child.id, parent.branch if parent.pushed_sha else parent.base, fork, sha)
         if latest := checkpoints.latest(tx, parent.id):
@@ -64,8 +66,11 @@ class Handover:
 
     def collect(self) -> None:
         """Brings what its children have left or published into its own clone, before it can look for that."""
+        if not self._may_have_heirs:
+            return
         with self._lease.tx() as tx:
             found = tree.children(tx, self._id)
+        self._may_have_heirs = bool(found)
         for child in found:
             key = (child.id, child.handover_sha, child.pushed_sha)
             if child.repo and (child.handover_sha or child.pushed_sha) and key not in self._collected:

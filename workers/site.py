@@ -31,6 +31,8 @@ from workers.environments.host import Host
 
 log = structlog.get_logger()
 
+# The first request goes out before the clone takes the processor. In a burst, so do those of the other Workers.
+_HEAD_START_SECONDS = 0.2
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
@@ -55,6 +57,7 @@ class Site:
         self._thread = ThreadPoolExecutor(1, "site")
         self._ready: Future[Environment] | None = None
         self._opened: Environment | None = None
+        self._wanted = threading.Event()
         self._synced = False
         self._shown: str | None = None
         self._trash: list[Path] = []
@@ -118,6 +121,7 @@ class Site:
         """If the sandbox has died, or never came up, it is started anew."""
         if self._ready and self._ready.done() and (self._ready.exception() or not self._ready.result().alive):
             self._ready = None
+        self._wanted.set()
         self._await(ready := self.prepare())
         self.settle()
         self._fetch_for_conflict(ready.result())
@@ -169,6 +173,9 @@ class Site:
         return Clone(environment, self._spaces.mirror(self._worker.repo), self._folder)
 
     def _prepare(self) -> Environment:
+        self._wanted.wait(_HEAD_START_SECONDS)
+        if self._halt.is_set():
+            raise Halted
         self._shut()
         foreign = bool(self._worker.guest_of and self._worker.guest_of.fork)
         self._opened = self._host.open(
@@ -260,6 +267,8 @@ class Site:
 
     def discard(self, keep_checkpoint: bool = False) -> None:
         """Gives up the clone. It is moved aside at once, so that a later run can make a new one in its place."""
+        self._wanted.set()
+        self._await(self.prepare())
         if not keep_checkpoint:
             self.checkpoints.drop()
         if self._opened:
@@ -269,6 +278,7 @@ class Site:
 
     def close(self) -> None:
         self._halt.set()
+        self._wanted.set()
         self._thread.submit(self._shut)
         # A fetch that is under way must not hold the slot. The thread closes the sandbox after it.
         self._thread.shutdown(wait=self._ready is None or self._ready.done())
