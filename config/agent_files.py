@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from config.errors import UsageError
-from config.load import decode
+from config.text import NotText, plain
 
 MANIFEST, PROMPT, SKILLS, SKILL = "agent.toml", "prompt.md", "skills", "SKILL.md"
 MOST_FILES = 200
@@ -103,19 +103,18 @@ def _entries(folder: Path, prefix: str) -> Iterator[Entry]:
 def as_text(content: bytes) -> str | None:
     """With plain line ends. None for a binary file."""
     try:
-        text = decode(content)
-    except UnicodeDecodeError:
+        return plain(content)
+    except NotText:
         return None
-    return None if "\0" in text else text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def text_of(files: Files, path: str, longest: int) -> str:
     if path not in files:
         raise BadFolder(f"{path} is missing")
-    if (text := as_text(files[path])) is None:
-        lines = enumerate(files[path].split(b"\n"), 1)
-        line = next((number for number, content in lines if as_text(content) is None), 1)
-        raise BadFolder(f"{path}, line {line}: this is not UTF-8, or holds a NUL; save the file as UTF-8 text")
+    try:
+        text = plain(files[path])
+    except NotText as error:
+        raise BadFolder(error.about(path)) from None
     if len(text) > longest:
         raise BadFolder(f"{path} has {len(text):,} characters, and may have {longest:,}")
     return text

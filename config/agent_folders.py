@@ -1,7 +1,6 @@
 """An agent, as its folder describes it."""
 
 import re
-import tomllib
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -9,12 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from config import skills
+from config import skills, toml_tables
 from config.agent_files import MANIFEST, PROMPT, BadFolder, Files, text_of
-from config.load import explain
+from config.keys import GivenTwice, Speller, explain
 from config.section import Section
 from config.settings import ModelRole
 from config.skills import Skill
+from config.text import NotText
 from config.values import Count, Duration, Folded
 from config.workers import WorkerTool
 
@@ -63,8 +63,8 @@ def _host(pattern: str) -> str:
 
 class _Limits(Section):
     iterations: Count | None = None
-    time: Annotated[Duration, Field(allow_inf_nan=False)] | None = None
-    command_timeout: Annotated[Duration, Field(allow_inf_nan=False)] | None = None
+    time: Duration | None = None
+    command_timeout: Duration | None = None
     concurrency: Count | None = None
 
 
@@ -90,24 +90,14 @@ def valid_name(given: str) -> str:
 def manifest(files: Files) -> Manifest:
     text = text_of(files, MANIFEST, LONGEST_MANIFEST)
     try:
-        return Manifest.model_validate(_folded(tomllib.loads(text)))
+        return Manifest.model_validate(Speller().usual(toml_tables.parse(text), Manifest))
     except ValidationError as error:
         problems = "; ".join(explain(item, Manifest) for item in error.errors()[:5])
         raise BadFolder(f"{MANIFEST}: {problems}") from None
-    except (ValueError, RecursionError) as error:
-        # In ASCII, a no-break space or a curly quote shows for what it is.
-        place = re.search(r"at line (\d+)", str(error))
-        line = f": {text.split(chr(10))[int(place[1]) - 1][:120]!a}" if place else ""
-        raise BadFolder(f"{MANIFEST} is not valid TOML: {error}{line}") from None
-
-
-def _folded(table: dict[str, Any]) -> dict[str, Any]:
-    folded: dict[str, Any] = {}
-    for key, value in table.items():
-        if (name := key.strip().lower()) in folded:
-            raise BadFolder(f"{MANIFEST}: {name} is given twice")
-        folded[name] = _folded(value) if isinstance(value, dict) else value
-    return folded
+    except NotText as error:
+        raise BadFolder(error.about(MANIFEST)) from None
+    except GivenTwice as error:
+        raise BadFolder(f"{MANIFEST}: {error}") from None
 
 
 def parse(name: str, files: Files) -> Agent:

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import Field, SecretStr, TypeAdapter, ValidationError, field_validator, model_validator
 
 from config.section import Section
-from config.values import Duration, ProtectedAddress, Secret
+from config.values import Duration, ProtectedAddress, Secret, TimeOfDay, expanded
 
 
 class Calendar(Section):
@@ -16,7 +16,7 @@ class Calendar(Section):
     path: Path | None = None
     channel: str | None = None
     lead: Annotated[Duration, Field(le=28 * 86400)] = 600
-    all_day_at: time = time(9)
+    all_day_at: TimeOfDay = time(9)
     alarms: bool = True
     poll: Annotated[Duration, Field(le=86400)] = 300
 
@@ -32,9 +32,9 @@ class Calendar(Section):
     @field_validator("path")
     @classmethod
     def _absolute(cls, path: Path) -> Path:
-        if not path.expanduser().is_absolute():
+        if not expanded(path).is_absolute():
             raise ValueError("must be an absolute path")
-        return path.expanduser()
+        return expanded(path)
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from config.section import Section
-from config.values import Duration, ProtectedAddress, Secret
+from config.values import Duration, ProtectedAddress, Secret, expanded
 
 
 class Oidc(Section):
@@ -18,6 +18,6 @@ class Oidc(Section):
 
 class Console(Section):
     session: Annotated[Duration, Field(le=366 * 86400)] = 12 * 3600
-    experiences: Annotated[Path, AfterValidator(Path.expanduser)] = Path("experiences")  # From the data folder.
+    experiences: Annotated[Path, AfterValidator(expanded)] = Path("experiences")  # From the data folder.
     banner: Annotated[str, Field(max_length=300)] = ""  # On every page.
     oidc: Oidc | None = None

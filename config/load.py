@@ -1,25 +1,27 @@
 """Reads the settings file, and says exactly what is wrong with it."""
 
-import difflib
 import os
 import re
-import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
-from config import paths, secrets_file
+from config import paths, secrets_file, text, toml_tables
 from config.errors import SettingsError, UsageError
+from config.keys import GivenTwice, KeyPath, Speller, dotted, explain
 from config.models import ModelChoice, choose
 from config.redact import Redactor
+from config.renamed import RENAMED
 from config.settings import ModelRole, Settings
 from config.text import decode as decode
 
-KeyPath = tuple[str | int, ...]
+LARGEST = 2**20
+_MOST_EXPANDED = 8 * LARGEST
+_MOST_PROBLEMS = 20
+_VARIABLE = re.compile(rf"\$(\$)?\{{ *({secrets_file.VARIABLE}) *\}}")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Config:
 
     @property
     def folder(self) -> Path:
-        """Where secrets.env stands, and where the settings' relative paths start."""
+        """Where secrets.env stands."""
         return self.file.parent if self.file else self.home
 
     @property
@@ -69,12 +71,14 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     if file is None and (home / "spola.toml").exists():
         file = home / "spola.toml"
     file = file.expanduser().resolve() if file else None
-    secrets_path = (file.parent if file else home) / secrets_file.NAME
-    secrets = secrets_file.read(secrets_path)
+    folder = file.parent if file else home
+    secrets = secrets_file.read(folder / secrets_file.NAME)
     # An empty variable, as Compose passes one that is unset, does not hide the file's.
     environ = {**secrets, **{name: value for name, value in environ.items() if value or name not in secrets}}
+    speller, variables = Speller(RENAMED), _Variables(environ)
     try:
-        settings = Settings.model_validate(_expand(_read(file), (), environ) if file else {})
+        tables = speller.usual(toml_tables.parse(text.read(file, LARGEST)), Settings) if file else {}
+        settings = Settings.model_validate(variables.expand(tables), context={"folder": folder})
         router, worker = (choose(settings.models, role, environ) for role in ("router", "worker"))
         if worker and "context" in settings.workers.model_fields_set:
             limit = settings.workers.context
@@ -82,13 +86,16 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
         policy, watchdog, memory = (
             _light(settings, role, router, environ) for role in ("policy", "watchdog", "memory")
         )
+    except text.NotText as error:
+        raise SettingsError(error.about(file)) from None
     except ValidationError as error:
-        problems = "\n".join(f"  {explain(problem)}" for problem in error.errors())
+        problems = "\n".join(f"  {explain(problem, Settings)}" for problem in error.errors()[:_MOST_PROBLEMS])
         raise SettingsError(f"{file} has wrong settings:\n{problems}") from None
-    except SettingsError as error:
+    except (SettingsError, GivenTwice) as error:
         raise SettingsError(f"{file}: {error}") from None
     redactor = Redactor.of(settings, environ, secrets.values())
-    warnings = tuple(filter(None, [secrets_file.exposure(secrets_path)]))
+    doubts = (f"{file}: {warning}" for warning in (*speller.warnings, *variables.warnings))
+    warnings = (*doubts, *secrets_file.exposure(folder / secrets_file.NAME))
     return Config(settings, home, file, router, worker, policy, watchdog, memory, redactor, warnings)
 
 
@@ -101,65 +108,31 @@ def _light(
     return replace(router, role=role, fallbacks=tuple(replace(other, role=role) for other in router.fallbacks))
 
 
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(decode(file.read_bytes()))
-    except OSError as error:
-        raise SettingsError(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise SettingsError(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"is not valid TOML: {error}") from None
-
-
-def _expand(value: Any, path: KeyPath, environ: Mapping[str, str]) -> Any:
+class _Variables:
     """Replaces ${NAME} in every string. $${NAME} stands for the literal text."""
-    if isinstance(value, dict):
-        return {key: _expand(item, (*path, key), environ) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_expand(item, (*path, index), environ) for index, item in enumerate(value)]
-    if not isinstance(value, str):
-        return value
 
-    def read(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[0][1:]
-        if match[2] not in environ:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ, self._room = environ, _MOST_EXPANDED
+        self.warnings: list[str] = []
+
+    def expand(self, value: Any, path: KeyPath = ()) -> Any:
+        if isinstance(value, dict):
+            return {key: self.expand(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
+        if not isinstance(value, str):
+            return value
+        if value.startswith("$") and value[1:] in self._environ:
+            self.warnings.append(f"{dotted(path)} is the plain text {value}; for the variable, write ${{{value[1:]}}}")
+        return _VARIABLE.sub(lambda match: match[0][1:] if match[1] else self._read(match[2], path), value)
+
+    def _read(self, name: str, path: KeyPath) -> str:
+        if name not in self._environ:
+            alike = next((f"; {other} is" for other in self._environ if other.lower() == name.lower()), "")
             raise SettingsError(
-                f"{_dotted(path)} reads ${{{match[2]}}}, which is not set in the environment or in {secrets_file.NAME}"
+                f"{dotted(path)} reads ${{{name}}}, which is not set in the environment or in {secrets_file.NAME}{alike}"
             )
-        return environ[match[2]]
-
-    return re.sub(r"\$(\$)?\{([A-Za-z_]\w*)\}", read, value)
-
-
-def _dotted(path: Sequence[str | int]) -> str:
-    parts = (str(part) for part in path if part != "[key]")
-    return ".".join(part if re.fullmatch(r"[\w-]+", part) else f'"{part}"' for part in parts)
-
-
-def explain(problem: ErrorDetails, root: type[BaseModel] = Settings) -> str:
-    key = _dotted(problem["loc"])
-    if problem["type"] == "extra_forbidden":
-        known = _keys_at(root, problem["loc"][:-1])
-        close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, n=1)
-        return f"{key}: unknown key; " + (f"did you mean {close[0]}?" if close else f"known here: {', '.join(known)}")
-    wording = {
-        "missing": "is missing",
-        "tuple_type": 'must be a list, like ["a", "b"]',
-        "model_type": "must be a table",
-        "dict_type": "must be a table",
-    }
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{key}: {wording.get(problem['type'], message)}" if key else message
-
-
-def _keys_at(root: type[BaseModel], path: Sequence[str | int]) -> list[str]:
-    kind: Any = root
-    for part in path:
-        if isinstance(part, int):
-            continue
-        kind = get_args(kind)[1] if get_origin(kind) is dict else kind.model_fields[part].annotation
-        if get_origin(kind) is not dict:
-            kind = next(k for k in (kind, *get_args(kind)) if isinstance(k, type) and issubclass(k, BaseModel))
-    return list(kind.model_fields)
+        self._room -= len(self._environ[name])
+        if self._room < 0:
+            raise SettingsError(f"its variables stand for more than {_MOST_EXPANDED // 2**20} MB")
+        return self._environ[name]

@@ -9,19 +9,25 @@ import structlog
 
 from config.redact import Redactor, map_strings
 
+# A logger keeps the processors of its first use, so these look here for the secrets of the latest settings.
+_redactor = Redactor()
+
+
+def _redact(_logger: object, _method: str, event: Any) -> Any:
+    return map_strings(
+        {key: str(value) if isinstance(value, BaseException) else value for key, value in event.items()}, _redactor
+    )
+
 
 def configure(redactor: Redactor) -> None:
-    def redact(_logger: object, _method: str, event: Any) -> Any:
-        return map_strings(
-            {key: str(value) if isinstance(value, BaseException) else value for key, value in event.items()}, redactor
-        )
-
+    global _redactor
+    _redactor = redactor
     shared: list[Any] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
-        redact,
+        _redact,
     ]
     renderer: Any = (
         structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)

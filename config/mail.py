@@ -5,10 +5,10 @@ import ssl
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from config.section import Section
-from config.values import Count, Duration, Folded, ProtectedAddress, Secret, is_loopback
+from config.values import Count, Duration, Folded, ProtectedAddress, Secret, beside_settings, is_loopback, shaped
 
 
 def _address(value: str) -> str:
@@ -33,7 +33,7 @@ def listed(address: str, senders: Senders) -> bool:
 
 
 class MailServer(Section):
-    host: Annotated[str, Field(pattern=r"^[^\s/@]+$")]
+    host: Annotated[str, shaped(r"[^\s/@]+", 'a host name, like "mail.example.com"')]
     port: Annotated[Count, Field(le=65535)] | None = None
     security: Annotated[Literal["tls", "starttls", "none"], Folded] = "tls"
 
@@ -70,10 +70,10 @@ class Mail(Section):
 
     @field_validator("ca_file")
     @classmethod
-    def _certificates(cls, file: Path | None) -> Path | None:
+    def _certificates(cls, file: Path | None, info: ValidationInfo) -> Path | None:
         if file is None:
             return None
-        file = file.expanduser().resolve()
+        file = beside_settings(file, info).resolve()
         try:
             ssl.create_default_context(cafile=file)
         except OSError as error:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, model_validator
 
 from config.section import Section
-from config.values import Duration, Folded, ProtectedAddress
+from config.values import Duration, Folded, ProtectedAddress, shaped
 
 Exposure = Literal["public", "outside", "forks"]
-_Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$")]
+_Name = Annotated[str, shaped(r"[A-Za-z0-9_.-]+", "a name of letters, digits, dots, hyphens and underscores")]
 
 
 class McpServer(Section):

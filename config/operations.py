@@ -1,7 +1,5 @@
 """The settings for keeping data and for telemetry. docs/operations.md explains them."""
 
-from typing import Annotated
-
 from pydantic import Field, field_validator
 
 from config.section import Section
@@ -11,7 +9,7 @@ _DAY = 86_400
 
 
 class Retention(Section):
-    keep: Annotated[Duration, Field(le=36_500 * _DAY)] | None = None  # Unset keeps everything.
+    keep: Duration | None = None  # Unset keeps everything.
 
     @field_validator("keep")
     @classmethod

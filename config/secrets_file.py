@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 NAME = "secrets.env"
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 LARGEST = 256 * 1024
+_LONG_GAP = re.compile(r"[^\S\n]{200}")  # The parser takes time in the square of its length.
 
 
 def read(file: Path) -> dict[str, str]:
@@ -47,11 +48,10 @@ def write(file: Path, values: Mapping[str, str]) -> None:
         raise SettingsError(f"{file} cannot be written: {error.strerror}") from None
 
 
-def exposure(file: Path) -> str | None:
+def exposure(file: Path) -> list[str]:
     """A warning, if every user of the machine may read it."""
-    if file.exists() and file.stat().st_mode & 0o004:
-        return f"{file} can be read by every user of this machine; run: chmod 600 {file}"
-    return None
+    is_open = os.path.exists(file) and file.stat().st_mode & 0o004
+    return [f"{file} can be read by every user of this machine; run: chmod 600 {file}"] if is_open else []
 
 
 def _quoted(value: str) -> str:
@@ -64,7 +64,10 @@ def _lines(file: Path) -> Iterator["Binding"]:
     from dotenv.parser import parse_stream
 
     try:
-        for line in parse_stream(io.StringIO(text.read(file, LARGEST))):
+        content = text.read(file, LARGEST)
+        if gap := _LONG_GAP.search(content):
+            raise text.NotText("it holds 200 spaces in a row", content.count("\n", 0, gap.start()) + 1)
+        for line in parse_stream(io.StringIO(content)):
             if problem := _fault(line):
                 written = line.original.string
                 blank = written.count("\n", 0, len(written) - len(written.lstrip()))

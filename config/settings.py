@@ -1,11 +1,11 @@
 """Every setting, with its type and default. docs/settings.md explains them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
+from config import text
 from config.approvals import Approvals
 from config.calendars import Calendar
 from config.console import Console
@@ -17,14 +17,31 @@ from config.operations import Retention, Telemetry
 from config.remote_agents import RemoteAgent
 from config.section import Section
 from config.spaces import Mode, Space
-from config.values import Count, Dollars, Duration, Folded, ProtectedAddress, Secret, TimeZone, WebAddress
+from config.values import (
+    Count,
+    Dollars,
+    Duration,
+    Folded,
+    PlainName,
+    ProtectedAddress,
+    Secret,
+    TimeZone,
+    WebAddress,
+    Whole,
+    beside_settings,
+    expanded,
+    shaped,
+)
 from config.workers import Workers
 
 Api = Literal["anthropic", "openai", "openai-chat"]
 ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]
-WorkspaceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")]
-PlainName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$")]
-RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
+WorkspaceName = Annotated[
+    str, shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", "a name of up to 63 letters, digits, hyphens and underscores")
+]
+RepoName = Annotated[str, shaped(r"[\w.-]+/[\w.-]+", 'an owner and a name, like "acme/shop"')]
+SlackUser = Annotated[str, AfterValidator(str.upper)]
+_LARGEST_KEY = 64 * 1024
 
 
 class Server(Section):
@@ -113,10 +130,10 @@ class Slack(Section):
     signing_secret: Secret | None = None
     app_token: Secret | None = None
     api_url: ProtectedAddress = "https://slack.com/api/"
-    allowed_users: tuple[str, ...] | None = None
-    admins: tuple[str, ...] = ()
+    allowed_users: tuple[SlackUser, ...] | None = None
+    admins: tuple[SlackUser, ...] = ()
     home_channel: str | None = None
-    summon_reaction: str = "spola"
+    summon_reaction: Annotated[str, Folded, AfterValidator(lambda name: name.strip(":"))] = "spola"
 
     @model_validator(mode="after")
     def _can_receive(self) -> Self:
@@ -144,13 +161,13 @@ class GitHub(Section):
 
     @field_validator("private_key")
     @classmethod
-    def _pem(cls, key: SecretStr) -> SecretStr:
-        text = key.get_secret_value()
-        if "-----BEGIN" in text:
-            return SecretStr(text.replace("\\n", "\n"))
+    def _pem(cls, key: SecretStr, info: ValidationInfo) -> SecretStr:
+        given = key.get_secret_value()
+        if "-----BEGIN" in given:
+            return SecretStr(given.replace("\\n", "\n"))
         try:
-            return SecretStr(Path(text).expanduser().read_text())
-        except (OSError, ValueError):
+            return SecretStr(text.read(beside_settings(given, info), _LARGEST_KEY))
+        except ValueError:
             raise ValueError("is neither a PEM key nor the path of a readable one") from None
 
 
@@ -169,7 +186,7 @@ class Workspace(Section):
     calendars: dict[str, Calendar] = Field(default_factory=dict)
     time_zone: TimeZone = "UTC"
     channels: dict[str, Channel] = Field(default_factory=dict)
-    unasked_posts: Annotated[int, Field(ge=0, strict=True)] = 10
+    unasked_posts: Whole = 10
     batch_window: Annotated[Duration, Field(le=8)] = 3
     spaces: dict[str, Space] = Field(default_factory=dict)
     approvals: Approvals = Approvals()
@@ -181,7 +198,7 @@ class Workspace(Section):
     @classmethod
     def _resolve_paths(cls, spaces: dict[str, Space]) -> dict[str, Space]:
         return {
-            str(Path(name).expanduser().resolve()) if name.startswith(("/", "~")) else name: space
+            str(expanded(name).resolve()) if name.startswith(("/", "~")) else name: space
             for name, space in spaces.items()
         }
 

@@ -46,7 +46,8 @@ def _split(files: Files, path: str) -> tuple[str, str]:
         raise BadFolder(f"{path}, line 1: it must begin with `name:` and `description:` between two lines of ---")
     if len(found[2]) > _LONGEST_HEAD:
         raise BadFolder(f"{path}: the front matter may have {_LONGEST_HEAD:,} characters")
-    return "\n" * found[1].count("\n") + found[2], found[3].strip()
+    head = found[2].replace("\xa0", " ")  # As in text copied from a web page.
+    return "\n" * found[1].count("\n") + head, found[3].strip()
 
 
 def _skill(files: Files, folder: str) -> Skill:
@@ -94,6 +95,8 @@ def _keys(head: str, path: str) -> dict[str, object]:
         raise BadFolder(
             f"{path}, line {line}: this is not valid YAML ({error.problem}); a value with `: ` in it needs quotes"
         ) from None
+    except (ValueError, OverflowError):  # PyYAML lets these through, as for "\UFFFFFFFF".
+        raise BadFolder(f"{path}: the front matter is not valid YAML: a code or number is out of range") from None
     except yaml.reader.ReaderError as error:
         line = head.count("\n", 0, error.position) + 1
         raise BadFolder(f"{path}, line {line}: YAML does not allow the character U+{error.character:04X}") from None

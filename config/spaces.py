@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from config.section import Section
-from config.values import Count, Folded
+from config.values import Count, Folded, PlainName
 from config.workers import EnvironmentName
 
 Mode = Literal["shadow", "mention", "proactive"]
-AgentName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$"), Folded]
+AgentName = Annotated[PlainName, Folded]
 # A member's name or id, or an identity such as `slack:U012AB3CD` or `github:octocat`.
 Someone = Annotated[str, StringConstraints(min_length=1, max_length=330)]
 

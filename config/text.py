@@ -7,7 +7,7 @@ _NOT_UTF8 = "this is not UTF-8, or holds a NUL; save the file as UTF-8 text"
 
 
 class NotText(ValueError):
-    """Its text follows a file's name, and never quotes the file, which may hold secrets."""
+    """A file is not the text that it should be. The message never quotes the file, which may hold secrets."""
 
     def __init__(self, problem: str, line: int | None = None) -> None:
         super().__init__(problem)

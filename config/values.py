@@ -3,31 +3,78 @@
 import ipaddress
 import re
 import zoneinfo
+from datetime import time
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPAN = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+_UNITS = {
+    0.001: "ms", 1: "s sec secs second seconds", 60: "m min mins minute minutes", 3600: "h hr hrs hour hours",
+    86400: "d day days", 7 * 86400: "w week weeks",
+}  # fmt: skip
+_SECONDS = {unit: seconds for seconds, units in _UNITS.items() for unit in units.split()}
+_NUMBER = r"\d{1,15}(?:\.\d+)?"
+_SPAN = rf"({_NUMBER})\s*([a-z]+)\s*"
+_CENTURY = 36_500 * 86400
 
 
 def _seconds(value: object) -> object:
-    if not isinstance(value, str):
+    """A bare number is seconds, also as text, which is all that a variable can be."""
+    if not isinstance(value, str) or re.fullmatch(_NUMBER, text := value.strip().lower()):
         return value
-    text = value.strip().lower()
-    if not re.fullmatch(f"(?:{_SPAN})+", text):
-        raise ValueError(f'{value!r} is not a duration; write it like "90s" or "1h30m"')
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, text))
+    spans = re.findall(_SPAN, text) if re.fullmatch(f"(?:{_SPAN})++", text) else []
+    if not spans or any(unit not in _SECONDS for _, unit in spans):
+        raise ValueError(f'{value[:80]!r} is not a duration; write it like "90s" or "1h30m"')
+    return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+
+
+def _within_reach(seconds: float) -> float:
+    """Clocks and timers overflow further out."""
+    if seconds > _CENTURY:
+        raise ValueError("must be at most 100 years")
+    return seconds
 
 
 def _bytes(value: object) -> object:
     if not isinstance(value, str):
         return value
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?", value.strip().lower())
+    match = re.fullmatch(rf"({_NUMBER})\s*([kmgt]?)i?b?", value.strip().lower())
     if match is None:
-        raise ValueError(f'{value!r} is not a size; write it like "500MB" or "2GB"')
+        raise ValueError(f'{value[:80]!r} is not a size; write it like "500MB" or "2GB"')
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+def _time_of_day(value: object) -> object:
+    if isinstance(value, time):
+        return value
+    if not (isinstance(value, str) and re.fullmatch(r"\d\d?(:\d\d){1,2}", text := value.strip())):
+        raise ValueError('is not a time of day; write it like "09:00" or "17:30"')
+    return text if text[2] == ":" else f"0{text}"
+
+
+def expanded(path: Path | str) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ValueError("begins with ~ and the name of a user that this machine lacks") from None
+
+
+def beside_settings(path: Path | str, info: ValidationInfo) -> Path:
+    """A relative path starts at the settings file, so it means the same wherever a command is run."""
+    return Path((info.context or {}).get("folder", ""), expanded(path))
+
+
+def shaped(pattern: str, wanted: str) -> AfterValidator:
+    """Says in words what the pattern asks for."""
+
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"must be {wanted}")
+        return value
+
+    return AfterValidator(check)
 
 
 def _fold(value: object) -> object:
@@ -51,6 +98,12 @@ def _web_address(value: str) -> str:
     parts = urlsplit(value)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("must be an address that starts with https:// or http://")
+    try:
+        _ = parts.port
+    except ValueError:
+        raise ValueError("has a port that is not a number up to 65535") from None
+    if not value.isprintable() or " " in parts.netloc:
+        raise ValueError("holds a space or an invisible character")
     return value
 
 
@@ -65,6 +118,8 @@ def _filled(value: SecretStr) -> SecretStr:
     text = value.get_secret_value().strip()
     if not text:
         raise ValueError("is empty; give it a value or leave it out")
+    if not "".join(text.split()).isprintable():
+        raise ValueError("holds an invisible character; copy it again")
     return SecretStr(text)
 
 
@@ -77,7 +132,16 @@ def _time_zone(value: str) -> str:
 
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Folded = BeforeValidator(_fold)
-Duration = Annotated[float, BeforeValidator(_seconds), BeforeValidator(_no_bool), Field(gt=0)]
+Duration = Annotated[
+    float,
+    Field(gt=0, allow_inf_nan=False),
+    BeforeValidator(_seconds),
+    BeforeValidator(_no_bool),
+    AfterValidator(_within_reach),
+]
+TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
+PlainName = Annotated[str, shaped(r"[a-z0-9][a-z0-9-]{0,39}", "a name of up to 40 small letters, digits and hyphens")]
+Whole = Annotated[int, BeforeValidator(_no_bool), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=1)]
 Size = Annotated[int, BeforeValidator(_bytes), BeforeValidator(_no_bool), Field(ge=1)]
 Dollars = Annotated[float, BeforeValidator(_no_bool), Field(ge=0, allow_inf_nan=False)]

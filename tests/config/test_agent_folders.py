@@ -73,8 +73,11 @@ def test_front_matter_is_never_expanded_or_constructed():
     [
         ({"agent.toml": None}, "agent.toml is missing"),
         ({"agent.toml": ""}, "agent.toml: description: is missing"),
-        ({"agent.toml": 'description = "a"\ntools = [shell]'}, "agent.toml is not valid TOML: .*line 2"),
-        ({"agent.toml": 'description =\xa0"a"'}, r"line 1, column 14.: 'description =\\xa0"),
+        (
+            {"agent.toml": 'description = "a"\ntools = [shell]'},
+            "agent.toml, line 2: it is not valid TOML.* go in quotes",
+        ),
+        ({"agent.toml": 'description =\xa0"a"'}, "line 1: .* column 14; an invisible .* NO-BREAK SPACE"),
         ({"agent.toml": f"tool = []\n{MANIFEST}"}, "tool: unknown key; did you mean tools"),
         ({"agent.toml": f"Tools = []\n{MANIFEST}"}, "tools is given twice"),
         ({"agent.toml": f'model = "gpt"\n{MANIFEST}'}, "model: must be 'router'"),
@@ -87,7 +90,7 @@ def test_front_matter_is_never_expanded_or_constructed():
         ({"agent.toml": MANIFEST.replace("docs.", "good.com@docs.")}, "hosts.0: .* is not a host"),
         ({"agent.toml": MANIFEST.replace("merged", "landed")}, "subscriptions: github has no kind 'landed'"),
         ({"agent.toml": MANIFEST.replace("Writes", "x" * 200)}, "description: must be one line of 1 to 200"),
-        ({"agent.toml": "a = " + "[" * 5000}, "agent.toml is not valid TOML"),
+        ({"agent.toml": "a = " + "[" * 5000}, "agent.toml: it is nested more than 16 deep"),
         ({"prompt.md": " \n"}, "prompt.md is empty"),
         ({"prompt.md": "one\ncafé".encode("latin-1")}, "prompt.md, line 2: this is not UTF-8"),
         ({"prompt.md": "no mark".encode("utf-16-le")}, "prompt.md, line 1: this is not UTF-8"),

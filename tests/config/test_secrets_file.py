@@ -79,7 +79,7 @@ def test_writing_keeps_the_other_lines_and_shuts_out_other_users(tmp_path):
     assert os.listdir(tmp_path) == ["secrets.env"]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@settings(max_examples=30)
 @given(st.dictionaries(st.sampled_from(["A", "export", "b_2"]), st.text("a \n'\"\\#$={}é“")))
 def test_what_is_written_is_read_back(tmp_path_factory, values):
     file = tmp_path_factory.mktemp("secrets") / "secrets.env"

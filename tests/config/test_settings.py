@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import pytest
 
 from config.errors import SettingsError
@@ -41,6 +45,26 @@ def read(tmp_path):
         ('[workers]\nenvironment = "ssh"', "needs the table [environments.ssh]"),
         ('[workers]\nenvironment = "container"', "needs the table [environments.container]"),
         ("[server\n", "line 1"),
+        ("[server]\nport = 1\nPort = 2", "server.port is given twice, as port and as Port"),
+        (
+            "[watchdog]\ninterval = 90s",
+            "line 2: it is not valid TOML: Expected newline or end of document after a statement at column 14; text",
+        ),
+        ("[server]\nhost = “a”", "use straight quotes"),
+        ("[memory]\nwriteback = False", "true and false in lower case"),
+        ('[console]\nexperiences = "C:\\Users"', "backslash in single quotes"),
+        ("```toml\n[server]\n```", "take out the ``` lines"),
+        ("[watchdog]\ninterval = inf", "watchdog.interval: must be a finite number"),
+        ('[watchdog]\ninterval = "99999999w"', "at most 100 years"),
+        ('[console]\nexperiences = "~nobody-at-all/x"', "a user that this machine lacks"),
+        ('[server]\npublic_url = "https://a:b"', "has a port that is not a number"),
+        (SLACK.replace('"s"', '"s\u200b"'), "signing_secret: holds an invisible character"),
+        ('[workspaces.a.calendars.b]\npath = "/c"\nall_day_at = 9', "all_day_at: is not a time of day"),
+        (
+            '[workspaces.a.github]\ntoken = "t"\nrepos = ["https://git.example/a/b"]',
+            'repos.0: must be an owner and a name, like "acme/shop"',
+        ),
+        ('[models.default]\nfallbacks = [{ nmae = "x" }]', "fallbacks.0.nmae: unknown key; did you mean name?"),
     ],
 )
 def test_c1_a_wrong_setting_is_refused_by_name(read, text, named):
@@ -55,6 +79,50 @@ def test_files_as_editors_save_them(read, encoding):
     settings = read(text, encoding, WHO="me").settings
     acme = settings.workspaces["acme"]
     assert (acme.mode, acme.rules, settings.watchdog.interval) == ("proactive", ("é me ${KEPT}",), 5400)
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"),
+    [("90", 90), ("90s", 90), (" 1h 30m ", 5400), ("1.5H", 5400), ("2 minutes", 120), ("1w", 604800), ("250ms", 0.25)],
+)
+def test_durations_as_people_write_them(read, written, seconds):
+    assert read(f'[watchdog]\ninterval = "{written}"').settings.watchdog.interval == seconds
+
+
+def test_keys_ignore_letter_case_but_chosen_names_keep_theirs(read):
+    text = """[Workspaces.Acme]\rUnasked_Posts = "${ POSTS }"
+        Slack = { Bot_Token = "t", " app_token " = "a", admins = [" u01ab "], summon_reaction = ":Eyes:" }
+        Calendars.Team = { Path = "/c", all_day_at = "9:30" }
+        Spaces."/srv/A".ENV = { Path = "x", PATH = "y" }"""
+    acme = read(text, POSTS="0").settings.workspaces["Acme"]
+    assert (acme.unasked_posts, acme.slack.admins, acme.slack.summon_reaction) == (0, ("U01AB",), "eyes")
+    assert (str(acme.calendars["Team"].all_day_at), acme.spaces["/srv/A"].env) == (
+        "09:30:00",
+        {"Path": "x", "PATH": "y"},
+    )
+
+
+def test_a_variable_written_almost_right_is_pointed_out(read):
+    (warning,) = read(SLACK.replace('"t"', '"$BOT"'), BOT="x").warnings
+    assert warning.endswith("bot_token is the plain text $BOT; for the variable, write ${BOT}")
+    with pytest.raises(SettingsError, match=r"reads \$\{bot\}, which is not set .*; BOT is"):
+        read(SLACK.replace('"t"', '"${bot}"'), BOT="x")
+
+
+def test_a_keys_file_is_found_beside_the_settings_and_read_as_text(read, tmp_path):
+    (tmp_path / "app.pem").write_bytes("-----BEGIN KEY-----\r\nQUJD\r\n".encode("utf-8-sig"))
+    github = read('[workspaces.a.github]\napp_id = 1\nprivate_key = "app.pem"').settings.workspaces["a"].github
+    assert github.private_key.get_secret_value() == "-----BEGIN KEY-----\nQUJD\n"
+
+
+def test_a_logger_in_use_learns_the_secrets_of_reloaded_settings():
+    script = """import structlog; from config import logs; from config.redact import Redactor
+log = structlog.get_logger()
+for secrets in ([], ["a-later-secret"]):
+    logs.configure(Redactor(secrets))
+    log.warning("a-later-secret")"""
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    assert [json.loads(line)["event"] for line in said.splitlines()] == ["a-later-secret", "[redacted]"]
 
 
 def test_with_no_file_the_models_follow_from_the_keys(tmp_path):

@@ -24,7 +24,7 @@ ALIASES = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
-    typed = GARDEN.replace("name: ", "name:\xa0").replace("7", '"7"') + "description:\n"
+    typed = GARDEN.replace("name: ", "Name:\xa0").replace("7", '"7"') + "description:\n"
     (file := tmp_path / "experience.yaml").write_bytes(typed.replace("\n", "\r\n").encode(encoding))
     garden = read(file)
     assert (garden.view, garden.items[0].name, garden.words.workers, garden.words.cards) == (
@@ -56,7 +56,7 @@ def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
         ("Beds", "no", "line 6: words.workers: must be text; put it in quotes"),
         ("Beds", r'"\U00110000"', "line 6: this is not valid YAML: a code or number is out of range"),
         ("Beds", r'"\UFFFFFFFF"', "line 6: this is not valid YAML: a code or number is out of range"),
-        ("Beds", "B\0ds", "line 6: it holds a control character"),
+        ("Beds", "B\x01ds", "line 6: it holds a control character"),
         ("Garden", "!!python/name:os.getcwd", "line 1: this is not valid YAML"),
         ("items:", "levels: [{name: A, points: 0}, {name: B, points: 0}]\nitems:", "line 8: levels: B must take more"),
         (GARDEN, "", "line 1: it must hold keys"),

@@ -195,7 +195,7 @@ def test_search_shows_what_it_can_read_and_names_what_it_cannot(team):
         ("broken", "other"),
         ("scribe", "other"),
     ]
-    assert "agent.toml is not valid TOML" in results.found[1].problem
+    assert "agent.toml, line 1: it is not valid TOML" in results.found[1].problem
     assert [f"{team.folder}/gone is not a git repo" in problem for problem in results.problems] == [True]
     assert [item.name for item in catalogues.search(team.config, "acme", MEMBER, "RELEASE writes", "other").found] == [
         "scribe"

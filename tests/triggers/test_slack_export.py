@@ -70,6 +70,13 @@ def test_an_export_gives_its_people_its_channels_and_all_messages_oldest_first(s
     }
 
 
+def test_names_in_other_letter_case_or_as_macos_spells_them_keep_their_channels(save):
+    respelt = {name.title().replace("é", "e\u0301"): content for name, content in FILES.items()}
+    export = read(save(respelt))
+    assert (channels_of(export)[:4], list(export.users)) == (ORDER[:4], ["U1"])
+    assert export.channels["G1"]["is_private"]
+
+
 def test_every_listing_may_be_missing(save):
     export = read(save({"dev/2026-01-05.json": [message("1.0")]}))
     assert (export.users, export.messages, export.problems) == ({}, [("dev", message("1.0"))], [])
@@ -86,7 +93,7 @@ def test_files_are_read_as_editors_save_them(save, encoding):
     [
         (b'[{"ts": ', "not valid JSON"),
         (b"[" * 100_000, "not valid JSON"),
-        (b'["\xe9"]', "byte 2 is not UTF-8"),
+        (b'["\xe9"]', "line 1: this is not UTF-8"),
         ({"ok": False}, "not a JSON array"),
         ([None], 'entry 1 is not an object with a string "ts"'),
         ([message("soon")], "'soon', which is not a time"),
@@ -97,7 +104,7 @@ def test_files_are_read_as_editors_save_them(save, encoding):
 def test_a_broken_file_is_named_and_costs_no_other(save, content, cause):
     export = read(save(FILES | {"leads/2001-09-08.json": content}), file_bytes=200_000)
     [problem] = export.problems
-    assert problem.startswith("leads/2001-09-08.json: ") and cause in problem
+    assert problem.startswith("leads/2001-09-08.json") and cause in problem
     assert channels_of(export) == ORDER
 
 

@@ -2,25 +2,31 @@
 
 import io
 import json
-import lzma
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
-from config.load import decode
+from config.text import NotText, plain
 from triggers.errors import BadPayload
 
+T = TypeVar("T")
 Json = dict[str, Any]
 Files = Mapping[PurePosixPath, Callable[[], IO[bytes]]]
 
 FILE_BYTES = 64 << 20
-TOTAL_BYTES = 512 << 20
+TOTAL_BYTES = 256 << 20
+MOST_FILES = 200_000
+MOST_VALUES = 5_000_000  # Once parsed, each takes far more memory than the byte or two that may spell it.
+DEEPEST = 64
+_MOST_PROBLEMS = 100
 
 _USERS = ("users.json", "org_users.json")
 _LISTINGS = {
@@ -31,8 +37,8 @@ _LISTINGS = {
 }
 _DAY = re.compile(r"\d{4}-\d\d-\d\d.*\.json", re.IGNORECASE)
 _TS = re.compile(r"[0-9]{1,11}(\.[0-9]{1,20})?")
-# RuntimeError is how zipfile reports a password or a compression that it lacks.
-_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+# RuntimeError is how zipfile reports a password.
+_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -47,19 +53,49 @@ def read(path: Path, file_bytes: int = FILE_BYTES, total_bytes: int = TOTAL_BYTE
     """Whatever is broken is named in `problems` and skipped. The caps count bytes as unpacked."""
     try:
         if path.is_dir():
+            found = _few(path, list(islice(path.rglob("*"), MOST_FILES + 1)))
             files = {
-                PurePosixPath(file.relative_to(path)): partial(io.FileIO, file)
-                for file in path.rglob("*")
-                if file.is_file()
+                PurePosixPath(file.relative_to(path)): partial(io.FileIO, file) for file in found if file.is_file()
             }
             return _Reader(path, files, file_bytes, total_bytes).export()
+        if path.exists() and not path.is_file():
+            raise zipfile.BadZipFile("it is not an ordinary file")
         with zipfile.ZipFile(path) as archive:
-            members = {_member_path(member): partial(archive.open, member) for member in archive.infolist()}
+            members = {
+                _member_path(member): partial(_open, archive, member) for member in _few(path, archive.infolist())
+            }
             return _Reader(path, members, file_bytes, total_bytes).export()
     except OSError as error:
         raise BadPayload(f"{path} cannot be read: {error.strerror or error}") from None
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise BadPayload(f"{path} is not a Slack export: it is neither a folder nor a whole zip ({error})") from None
+
+
+def _few(path: Path, files: list[T]) -> list[T]:
+    if len(files) > MOST_FILES:
+        raise BadPayload(f"{path} holds more than {MOST_FILES:,} files; export fewer days")
+    return files
+
+
+def _open(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    """zipfile unpacks bzip2 and LZMA with no bound, however little is asked for."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is not packed with Deflate, as Slack packs it; unpack the zip and name the folder")
+    return archive.open(member)
+
+
+def _folded(name: str) -> str:
+    """macOS spells an accent in a file's name as a character of its own."""
+    return unicodedata.normalize("NFC", name).strip().lower()
+
+
+def _is_deep(entry: Json) -> bool:
+    level: list[Any] = [entry]
+    for _ in range(DEEPEST):
+        held = (value.values() if isinstance(value, dict) else value for value in level)
+        if not (level := [item for items in held for item in items if isinstance(item, dict | list)]):
+            return False
+    return True
 
 
 def _member_path(member: zipfile.ZipInfo) -> PurePosixPath:
@@ -76,12 +112,12 @@ class _Reader:
             for name in sorted(files)
             if "__MACOSX" not in name.parts and not name.name.startswith(".")
         }
-        self.bytes_read = 0
+        self.bytes_read = self.values = self.problems = 0
         self.found = Export()
 
     def export(self) -> Export:
         days = [name for name in self.files if _DAY.fullmatch(name.name)]
-        listings = [name for name in self.files if name.name in _LISTINGS or name.name in _USERS]
+        listings = [name for name in self.files if _folded(name.name) in (*_LISTINGS, *_USERS)]
         if not days and not listings:
             raise BadPayload(
                 f"{self.path} is not a Slack export: it holds no channels.json, users.json or CHANNEL/YYYY-MM-DD.json"
@@ -89,45 +125,55 @@ class _Reader:
         ids: dict[str, str] = {}
         for listing in listings:
             for entry in self._entries(listing, "id"):
-                if listing.name in _USERS:
+                if _folded(listing.name) in _USERS:
                     self.found.users[entry["id"]] = entry
                     continue
                 # A direct message has no name, and its folder goes by its id.
                 name = str(entry.get("name") or entry["id"])
-                flags = {flag: value or bool(entry.get(flag)) for flag, value in _LISTINGS[listing.name].items()}
+                implied = _LISTINGS[_folded(listing.name)]
+                flags = {flag: value or bool(entry.get(flag)) for flag, value in implied.items()}
                 self.found.channels[entry["id"]] = entry | flags | {"name": name}
-                ids[name] = entry["id"]
+                ids[_folded(name)] = entry["id"]
         for day in days:
             folder = day.parent.name or self.path.resolve().stem
-            channel = ids.get(folder, folder)
+            channel = ids.get(_folded(folder), folder)
             self.found.channels.setdefault(channel, {"id": channel, "name": folder} | _LISTINGS["channels.json"])
             self.found.messages.extend((channel, message) for message in self._messages(day))
         self.found.messages.sort(key=lambda item: Decimal(item[1]["ts"]))
+        if self.problems > _MOST_PROBLEMS:
+            self.found.problems.append(f"and {self.problems - _MOST_PROBLEMS:,} more")
         return self.found
+
+    def _skip(self, problem: str) -> None:
+        self.problems += 1
+        if self.problems <= _MOST_PROBLEMS:
+            self.found.problems.append(problem)
 
     def _messages(self, day: PurePosixPath) -> Iterator[Json]:
         for message in self._entries(day, "ts"):
             if _TS.fullmatch(message["ts"]):
                 yield message
             else:
-                self.found.problems.append(f"{day}: a message's ts is {message['ts'][:40]!r}, which is not a time")
+                self._skip(f"{day}: a message's ts is {message['ts'][:40]!r}, which is not a time")
 
     def _entries(self, name: PurePosixPath, key: str) -> Iterator[Json]:
         """The objects of a file's array that have a text under `key`."""
         try:
             entries = self._array(name)
-        except UnicodeDecodeError as error:
-            self.found.problems.append(f"{name}: byte {error.start} is not UTF-8; save the file as UTF-8")
+        except NotText as error:
+            self._skip(error.about(name))
         except (json.JSONDecodeError, RecursionError) as error:
-            self.found.problems.append(f"{name}: not valid JSON: {error}")
+            self._skip(f"{name}: not valid JSON: {error}")
         except (ValueError, *_UNREADABLE) as error:
-            self.found.problems.append(f"{name}: cannot be read: {error}")
+            self._skip(f"{name}: cannot be read: {error}")
         else:
             for number, entry in enumerate(entries, 1):
-                if isinstance(entry, dict) and isinstance(entry.get(key), str) and entry[key]:
-                    yield entry
+                if not (isinstance(entry, dict) and isinstance(entry.get(key), str) and entry[key].strip()):
+                    self._skip(f'{name}: entry {number} is not an object with a string "{key}"')
+                elif _is_deep(entry):
+                    self._skip(f"{name}: entry {number} is nested more than {DEEPEST} deep")
                 else:
-                    self.found.problems.append(f'{name}: entry {number} is not an object with a string "{key}"')
+                    yield entry
 
     def _array(self, name: PurePosixPath) -> list[Any]:
         # A zip's own statement of a size may lie, so count what comes out.
@@ -138,7 +184,10 @@ class _Reader:
             raise BadPayload(f"{self.path} unpacks to more than {self.total_bytes:,} bytes; export fewer days")
         if len(content) > self.file_bytes:
             raise ValueError(f"it is larger than {self.file_bytes:,} bytes")
-        entries = json.loads(decode(content))
+        self.values += sum(map(content.count, (b",", b"{", b"[")))
+        if self.values > MOST_VALUES:
+            raise BadPayload(f"{self.path} holds more than {MOST_VALUES:,} JSON values; export fewer days")
+        entries = json.loads(plain(content))
         if not isinstance(entries, list):
             raise ValueError("it is not a JSON array")
         return entries

@@ -1,16 +1,16 @@
 """Reads an experience.yaml, and names the line of whatever is wrong with it."""
 
-import difflib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from config import keys
 from config.errors import UsageError
-from config.load import decode
+from config.text import NotText
+from config.text import read as read_text
 from spola.web.console.experiences.definition import Experience
 from spola.web.console.experiences.theme import Illegible
 
@@ -33,11 +33,13 @@ def read(file: Path) -> Experience:
                 file, root.start_mark.line + 1 if root else 1, "it must hold keys, such as `name: Mine`"
             )
         _bound(file, root)
-        return Experience.model_validate(yaml.safe_load(text))
+        return Experience.model_validate(keys.Speller().usual(yaml.safe_load(text), Experience))
     except yaml.MarkedYAMLError as error:
         raise _malformed(file, error) from None
     except yaml.reader.ReaderError as error:
         raise BadExperience(file, text.count("\n", 0, error.position) + 1, "it holds a control character") from None
+    except keys.GivenTwice as error:
+        raise BadExperience(file, None, str(error)) from None
     except RecursionError:
         raise BadExperience(file, None, "it is nested too deeply") from None
     except ValidationError as error:
@@ -47,17 +49,9 @@ def read(file: Path) -> Experience:
 
 def _text_of(file: Path) -> str:
     try:
-        with file.open("rb") as opened:
-            content = opened.read(_LARGEST + 1)
-        if len(content) > _LARGEST:
-            raise BadExperience(file, None, f"it is larger than {_LARGEST // 1024} KB")
-        return decode(content).replace("\xa0", " ")  # As in text copied from a web page.
-    except OSError as error:
-        raise BadExperience(file, None, f"it cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise BadExperience(
-            file, content.count(b"\n", 0, error.start) + 1, "this is not UTF-8; save it as that"
-        ) from None
+        return read_text(file, _LARGEST).replace("\xa0", " ")  # As in text copied from a web page.
+    except NotText as error:
+        raise BadExperience(file, error.line, str(error)) from None
 
 
 def _composed(file: Path, text: str) -> yaml.Node | None:
@@ -71,7 +65,10 @@ def _composed(file: Path, text: str) -> yaml.Node | None:
 def _malformed(file: Path, error: yaml.MarkedYAMLError) -> BadExperience:
     mark, began = error.problem_mark, error.context_mark
     within = f" ({error.context} from line {began.line + 1})" if began and mark and began.line != mark.line else ""
-    return BadExperience(file, mark.line + 1 if mark else None, f"this is not valid YAML: {error.problem}{within}")
+    hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+    return BadExperience(
+        file, mark.line + 1 if mark else None, f"this is not valid YAML: {error.problem}{within}{hint}"
+    )
 
 
 def _bound(file: Path, root: yaml.Node) -> None:
@@ -86,14 +83,19 @@ def _bound(file: Path, root: yaml.Node) -> None:
         elif isinstance(node, yaml.MappingNode):
             names = set()
             for key, value in node.value:
-                if isinstance(key, yaml.ScalarNode) and (key.value in names or names.add(key.value)):  # type: ignore[func-returns-value]
-                    raise BadExperience(file, key.start_mark.line + 1, f"{key.value} is given twice")
+                if (name := _name(key)) and name in names:
+                    raise BadExperience(file, key.start_mark.line + 1, f"{name} is given twice")
+                names.add(name)
                 waiting += [(key, depth + 1), (value, depth + 1)]
         elif node.tag != "tag:yaml.org,2002:merge":
             try:
                 yaml.SafeLoader("").construct_object(node)
             except (ValueError, LookupError, AttributeError):
                 raise BadExperience(file, node.start_mark.line + 1, f"put {node.value[:40]} in quotes") from None
+
+
+def _name(key: yaml.Node) -> str | None:
+    return str(key.value).strip().lower() if isinstance(key, yaml.ScalarNode) else None
 
 
 def _explain(root: yaml.Node, problem: ErrorDetails) -> tuple[int, str]:
@@ -105,19 +107,8 @@ def _explain(root: yaml.Node, problem: ErrorDetails) -> tuple[int, str]:
         "model_type": "must hold keys",
         "string_type": "must be text; put it in quotes",
     }
-    message = wording.get(problem["type"], problem["msg"].removeprefix("Value error, ").replace("Input should", "must"))
-    if problem["type"] == "extra_forbidden":
-        known = _keys_at(path[:-1])
-        close = difflib.get_close_matches(str(path[-1]).lower(), known, n=1)
-        message = "unknown key; " + (f"did you mean {close[0]}?" if close else f"known here: {', '.join(known)}")
+    message = keys.complaint(problem, Experience, wording)
     return _line_of(root, path), f"{'.'.join(part for part in path if isinstance(part, str))}: {message}"
-
-
-def _keys_at(path: Sequence[str | int]) -> list[str]:
-    kind: Any = Experience
-    for part in path:
-        kind = get_args(kind)[0] if isinstance(part, int) else kind.model_fields[part].annotation
-    return list(kind.model_fields)
 
 
 def _line_of(node: yaml.Node, path: Sequence[str | int]) -> int:
@@ -126,7 +117,9 @@ def _line_of(node: yaml.Node, path: Sequence[str | int]) -> int:
     for part in path:
         if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
             key = node = node.value[part]
-        elif isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == str(part)]):
+        elif isinstance(node, yaml.MappingNode) and (
+            pairs := [p for p in node.value if _name(p[0]) == str(part).strip().lower()]
+        ):
             key, node = pairs[0]
         else:
             break

@@ -9,6 +9,7 @@ from spola.web.console.experiences.reading import BadExperience, read
 
 DEFAULT = "work"
 _FILE = "experience.yaml"
+_ANY_YAML = "[!.]*.[yY]*[mM][lL]"
 _SHIPPED = [
     Path(__file__).with_name("shipped") / name / _FILE for name in (DEFAULT, "quest", "journal", "space-explorer")
 ]
@@ -27,8 +28,8 @@ class Shelf:
 def shelf(folder: Path) -> Shelf:
     """One of the team's takes the place of a shipped one of its name."""
     found = Shelf({}, [])
-    for file in (*_SHIPPED, *sorted([*folder.glob("*.y*ml"), *folder.glob("*/*.y*ml")])):
-        if file.name != _FILE or file.parent == folder:
+    for file in (*_SHIPPED, *sorted([*folder.glob(_ANY_YAML), *folder.glob(f"*/{_ANY_YAML}")])):
+        if file.name.lower() != _FILE or file.parent == folder:
             found.problems.append(f"{file} is not read; it belongs in {folder / 'NAME' / _FILE}")
         elif isinstance(result := _read(file, _stamp(file)), str):
             found.problems.append(result)

@@ -1,0 +1,4 @@
+"""Former names of settings. An entry stays for ever: a settings file of any release loads in every later one."""
+
+# The key as it was, with * for a name that the user chooses, and what its last part is called now.
+RENAMED: dict[str, str] = {}
