@@ -7,7 +7,7 @@ gc.disable()
 for name in (
     *(f"spola.daemon.{module}" for module in ("up", "edge_part", "router_part", "worker_part", "watchdog_part")),
     "spola.cli.app", "spola.__main__", "tests.forked", "kernel.models.openai_chat",
-    "openai.resources.chat.completions.completions", "httpcore2", "sqlalchemy.dialects.postgresql",
+    "httpcore2", "sqlalchemy.dialects.postgresql",
     "uvicorn.protocols.http.auto", "uvicorn.lifespan.on", "anyio._backends._asyncio", "anyio.to_thread", "_strptime",
     "rich.console", "rich.table",
 ):  # fmt: skip

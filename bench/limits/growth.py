@@ -5,9 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import openai
+
 from bench.limits import stage, stepping
 from bench.limits.figures import Figure
-from kernel.models.openai_client import client_for, send
+from kernel.models import wire
+from kernel.models.endpoint import Endpoint
 from tests.doubles.model import Prompt, echo
 from tests.doubles.server import Response
 from tests.world import World
@@ -71,7 +74,7 @@ def _long_session() -> Figure:
 def _encode(world: World, prompt: Prompt) -> float:
     """Milliseconds from calling the SDK, as the adapter does, to the arrival of this same request."""
     choice = stage.config_of(world).model("worker")
-    create = client_for(choice).chat.completions.with_raw_response.create
+    endpoint, body = Endpoint(openai, choice, "/chat/completions"), wire.encode(prompt.body)
     began = time.monotonic()
-    send(create, prompt.body, "messages")
+    endpoint.post(body)
     return (world.model.log[-1].at - began) * 1000

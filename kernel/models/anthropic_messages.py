@@ -2,30 +2,24 @@
 
 import json
 from collections.abc import Sequence
-from functools import cache
-from typing import Any, assert_never
+from itertools import groupby
+from typing import assert_never
 
 import anthropic
 
 from config.models import ModelChoice
-from kernel.models.base import SILENCE, Json, ModelError, Prompt, as_object, call_ids, error_for
+from kernel.models import wire
+from kernel.models.base import SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable
+from kernel.models.endpoint import Endpoint
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
 
 _CACHE = {"type": "ephemeral"}
 
 
-@cache
-def _client(api_key: str, base_url: str | None, timeout: float) -> anthropic.Anthropic:
-    """Roles share a client, since each new one reads every CA certificate."""
-    return anthropic.Anthropic(api_key=api_key, base_url=base_url, max_retries=0, timeout=timeout)
-
-
 class AnthropicMessages:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice = choice
-        client = _client(choice.api_key, choice.base_url, choice.timeout)
-        self._create: Any = client.messages.with_raw_response.create
+        self._choice, self._endpoint = choice, Endpoint(anthropic, choice, "/v1/messages")
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
         # One cache mark after the system prompt, which sessions share, and one that follows the last block.
@@ -33,36 +27,29 @@ class AnthropicMessages:
             "model": self._choice.name,
             "max_tokens": max_output,
             "system": [{"type": "text", "text": prompt.system, "cache_control": _CACHE}],
-            "messages": _messages(prompt.messages),
+            "messages": _turns(prompt.messages),
             "cache_control": _CACHE,
-            "timeout": self._choice.timeout,
         }
         if prompt.tools:
-            request["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-                for tool in prompt.tools
-            ]
+            request["tools"] = wire.array(map(_tool, prompt.tools))
         if self._choice.effort not in (None, "none"):
             request["output_config"] = {"effort": self._choice.effort}
-        try:
-            response = self._create(**request).http_response
-        except anthropic.APIStatusError as error:
-            raise error_for(error.status_code, error.response.text, error.response.headers) from None
-        except anthropic.APIConnectionError as error:
-            raise ModelError("busy", f"the model's API cannot be reached: {error.__cause__ or error}") from None
-        return _read(response.json(), prompt)
+        return _read(self._endpoint.post(wire.body(request)), prompt)
 
 
-def _messages(messages: Sequence[Message]) -> list[Json]:
-    turns: list[Json] = []
-    for message in messages:
-        role = "assistant" if isinstance(message, Reply) else "user"
-        if not turns or turns[-1]["role"] != role:
-            turns.append({"role": role, "content": []})
-        turns[-1]["content"] += _blocks(message)
-    return turns
+@wire.Kept
+def _tool(tool: ToolSpec) -> list[Json]:
+    return [{"name": tool.name, "description": tool.description, "input_schema": tool.schema}]
 
 
+def _turns(messages: Sequence[Message]) -> bytes:
+    return wire.array(
+        b'{"role":"%b","content":[%b]}' % (b"assistant" if is_reply else b"user", b",".join(map(_blocks, run)))
+        for is_reply, run in groupby(messages, lambda message: isinstance(message, Reply))
+    )
+
+
+@wire.Kept
 def _blocks(message: Message) -> list[Json]:
     match message:
         case Note():
@@ -72,17 +59,23 @@ def _blocks(message: Message) -> list[Json]:
             ]
             return [{"type": "text", "text": message.text}, *images]
         case Result():
-            block = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}
+            block = {"type": "tool_result", "tool_use_id": portable(message.call_id), "content": message.text}
             return [{**block, "is_error": True} if message.failed else block]
         case Reply():
             blocks = message.native or [
                 *([{"type": "text", "text": message.text}] if message.text.strip() else []),
                 *(
-                    {"type": "tool_use", "id": c.id, "name": c.name, "input": as_object(c.arguments)}
+                    {
+                        "type": "tool_use",
+                        "id": portable(c.id),
+                        "name": portable(c.name),
+                        "input": as_object(c.arguments),
+                    }
                     for c in message.calls
                 ),
             ]
-            said = any(block["type"] in ("text", "tool_use") for block in blocks)
+            # A turn may be neither empty nor end on a thought, as one that was cut off does.
+            said = blocks and not blocks[-1]["type"].endswith("thinking")
             return blocks if said else [*blocks, {"type": "text", "text": SILENCE}]
         case _:
             assert_never(message)
@@ -98,11 +91,12 @@ def _read(body: Json, prompt: Prompt) -> tuple[Reply, Usage]:
         return Reply("", ending="cut"), usage
     blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
     uses = [block for block in blocks if block["type"] == "tool_use"]
-    for use, call_id in zip(uses, call_ids((use.get("id") for use in uses), prompt), strict=True):
-        use["id"] = call_id
-    calls = tuple(Call(use["id"], use["name"], json.dumps(use.get("input"), ensure_ascii=False)) for use in uses)
+    calls = tuple(
+        Call(call_id, use["name"], json.dumps(use.get("input"), ensure_ascii=False))
+        for use, call_id in zip(uses, call_ids((use.get("id") for use in uses), prompt), strict=True)
+    )
     for use, call in zip(uses, calls, strict=True):
-        use["input"] = as_object(call.arguments)
+        use.update(id=portable(call.id), input=as_object(call.arguments))
     cut = stop in ("max_tokens", "model_context_window_exceeded", "pause_turn")
     text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
     return Reply(text, calls, "refused" if stop == "refusal" else "cut" if cut else "complete", blocks), usage

@@ -4,13 +4,12 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal, Protocol
 
 from config.models import ModelChoice
+from kernel.models import wire
 from store.entries import Message, Reply
 from store.spend import Usage
 
@@ -18,10 +17,7 @@ Json = dict[str, Any]
 
 # Stands in for a reply with no content, which no API takes back.
 SILENCE = "(no action)"
-_OVERFLOW = re.compile(
-    r"too long|context.{0,12}(length|window|size|limit)|maximum context|too many tokens|request_too_large",
-    re.IGNORECASE,
-)
+_PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True)
@@ -54,36 +50,18 @@ class ModelError(Exception):
         self.retry_after = retry_after
 
 
-def error_for(status: int, body: str, headers: Mapping[str, str]) -> ModelError:
-    message = f"the model's API answered {status}: {body[:400]}"
-    if status in (401, 402, 403, 404) or "insufficient_quota" in body or "credit balance" in body:
-        return ModelError("denied", message)
-    if status in (408, 409, 429) or status >= 500:
-        return ModelError("busy", message, _retry_after(headers.get("retry-after", "")))
-    return ModelError("overflow" if status == 413 or _OVERFLOW.search(body) else "rejected", message)
-
-
-def _retry_after(header: str) -> float:
-    try:
-        seconds = (
-            float(header)
-            if header[:1].isdigit()
-            else (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-        )
-    except (TypeError, ValueError):
-        return 0
-    return min(max(seconds, 0), 3600)
+_bound_tool = wire.Kept[ToolSpec](lambda tool: [vars(tool)])
 
 
 def prefix_of(choice: ModelChoice, prompt: Prompt) -> str:
     """Reasoning is bound to the model, system prompt and tools that it was written under."""
-    bound = [
-        choice.api,
-        choice.name,
-        prompt.system,
-        [(tool.name, tool.description, tool.schema) for tool in prompt.tools],
-    ]
-    return hashlib.sha256(json.dumps(bound).encode()).hexdigest()[:16]
+    bound = [wire.encode([choice.api, choice.name, prompt.system]), *map(_bound_tool, prompt.tools)]
+    return hashlib.sha256(wire.array(bound)).hexdigest()[:16]
+
+
+def portable(name: str) -> str:
+    """A call's id or tool name as the hosted APIs take it back. Another model of the chain may have written any."""
+    return name if _PORTABLE.fullmatch(name) else f"call_{hashlib.sha256(wire.encode(name)).hexdigest()[:16]}"
 
 
 def call_ids(given: Iterable[object], prompt: Prompt) -> list[str]:

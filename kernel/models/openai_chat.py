@@ -3,50 +3,66 @@
 import json
 from typing import assert_never
 
+import openai
+
 from config.models import ModelChoice
-from kernel.models.base import SILENCE, Json, Prompt, as_object, call_ids
-from kernel.models.openai_client import client_for, data_url, send, usage_of
+from kernel.models import wire
+from kernel.models.base import SILENCE, Json, ModelError, Prompt, ToolSpec, as_object, call_ids, portable
+from kernel.models.endpoint import Endpoint
+from kernel.models.openai_shapes import data_url, usage_of
+from kernel.models.refusals import error_in
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
 
 # Where the compatible servers put reasoning that they want back.
 _REASONING = ("reasoning_content", "reasoning_details", "reasoning")
+_LIMIT, _OLDER_LIMIT = "max_completion_tokens", "max_tokens"
 
 
 class OpenAIChat:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice = choice
-        self._create = client_for(choice).chat.completions.with_raw_response.create
+        self._choice, self._endpoint = choice, Endpoint(openai, choice, "/chat/completions")
+        self._limit = _LIMIT
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
-        request: Json = {
-            "model": self._choice.name,
-            "messages": [{"role": "system", "content": prompt.system}, *map(_message, prompt.messages)],
-            "max_completion_tokens": max_output,
-        }
+        system = wire.encode({"role": "system", "content": prompt.system})
+        request: Json = {"model": self._choice.name, "messages": wire.array([system, *map(_message, prompt.messages)])}
         if prompt.tools:
-            request["tools"] = [
-                {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
-                for t in prompt.tools
-            ]
+            request["tools"] = wire.array(map(_tool, prompt.tools))
         if self._choice.effort:
             request["reasoning_effort"] = self._choice.effort
-        body = send(self._create, request, "messages")
+        body = self._post(request, max_output)
         return _read(body["choices"][0], prompt), usage_of(body, "prompt_tokens", "completion_tokens")
 
+    def _post(self, request: Json, max_output: int) -> Json:
+        """A server that refuses the output limit's present name gets the older one from then on."""
+        try:
+            return self._endpoint.post(wire.body(request | {self._limit: max_output}))
+        except ModelError as error:
+            if error.kind != "rejected" or _LIMIT not in str(error):
+                raise
+        body = self._endpoint.post(wire.body(request | {_OLDER_LIMIT: max_output}))
+        self._limit = _OLDER_LIMIT
+        return body
 
-def _message(message: Message) -> Json:
+
+@wire.Kept
+def _tool(tool: ToolSpec) -> list[Json]:
+    about = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return [{"type": "function", "function": about}]
+
+
+@wire.Kept
+def _message(message: Message) -> list[Json]:
     match message:
         case Note():
             images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
-            return {
-                "role": "user",
-                "content": [{"type": "text", "text": message.text}, *images] if images else message.text,
-            }
+            content = [{"type": "text", "text": message.text}, *images] if images else message.text
+            return [{"role": "user", "content": content}]
         case Result():
-            return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+            return [{"role": "tool", "tool_call_id": message.call_id, "content": message.text}]
         case Reply():
-            return message.native[0] if message.native else _assistant(message.text, message.calls)
+            return message.native or [_assistant(message.text, message.calls)]
         case _:
             assert_never(message)
 
@@ -59,7 +75,7 @@ def _assistant(text: str, calls: tuple[Call, ...]) -> Json:
         {
             "id": c.id,
             "type": "function",
-            "function": {"name": c.name, "arguments": c.arguments if as_object(c.arguments) else "{}"},
+            "function": {"name": portable(c.name), "arguments": c.arguments if as_object(c.arguments) else "{}"},
         }
         for c in calls
     ]
@@ -67,7 +83,10 @@ def _assistant(text: str, calls: tuple[Call, ...]) -> Json:
 
 
 def _read(choice: Json, prompt: Prompt) -> Reply:
-    said, finish = choice["message"], choice.get("finish_reason")
+    finish = choice.get("finish_reason")
+    if choice.get("error") or finish == "error":  # A gateway's provider broke off in mid-reply.
+        raise error_in(choice.get("error") or "the reply was broken off")
+    said = choice["message"]
     content, uses = said.get("content") or said.get("refusal") or "", said.get("tool_calls") or []
     text = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
     calls = tuple(

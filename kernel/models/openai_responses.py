@@ -2,45 +2,46 @@
 
 from typing import assert_never
 
+import openai
+
 from config.models import ModelChoice
-from kernel.models.base import SILENCE, Json, Prompt, call_ids
-from kernel.models.openai_client import client_for, data_url, send, usage_of
+from kernel.models import wire
+from kernel.models.base import SILENCE, Json, Prompt, ToolSpec, call_ids, portable
+from kernel.models.endpoint import Endpoint
+from kernel.models.openai_shapes import data_url, usage_of
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
 
 
 class OpenAIResponses:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice = choice
-        self._create = client_for(choice).responses.with_raw_response.create
+        self._choice, self._endpoint = choice, Endpoint(openai, choice, "/responses")
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
+        # Encrypted reasoning comes unasked. A model that does not reason refuses a request for it.
         request: Json = {
             "model": self._choice.name,
             "instructions": prompt.system,
-            "input": [item for message in prompt.messages for item in _items(message)],
+            "input": wire.array(map(_items, prompt.messages)),
             "max_output_tokens": max_output,
             "store": False,
-            "include": ["reasoning.encrypted_content"],
             "prompt_cache_key": prompt.cache_key,
         }
         if prompt.tools:
-            request["tools"] = [
-                {
-                    "type": "function",
-                    "name": t.name,
-                    "description": t.description,
-                    "parameters": t.schema,
-                    "strict": False,
-                }
-                for t in prompt.tools
-            ]
+            request["tools"] = wire.array(map(_tool, prompt.tools))
         if self._choice.effort:
             request["reasoning"] = {"effort": self._choice.effort}
-        body = send(self._create, request, "input")
+        body = self._endpoint.post(wire.body(request))
         return _read(body, prompt), usage_of(body, "input_tokens", "output_tokens")
 
 
+@wire.Kept
+def _tool(tool: ToolSpec) -> list[Json]:
+    about = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return [{"type": "function", **about, "strict": False}]
+
+
+@wire.Kept
 def _items(message: Message) -> list[Json]:
     match message:
         case Note():
@@ -49,12 +50,17 @@ def _items(message: Message) -> list[Json]:
             ]
             return [{"role": "user", "content": [{"type": "input_text", "text": message.text}, *images]}]
         case Result():
-            return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
+            return [{"type": "function_call_output", "call_id": portable(message.call_id), "output": message.text}]
         case Reply():
             plain: list[Json] = [
                 *([{"role": "assistant", "content": message.text}] if message.text else []),
                 *(
-                    {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
+                    {
+                        "type": "function_call",
+                        "call_id": portable(c.id),
+                        "name": portable(c.name),
+                        "arguments": c.arguments,
+                    }
                     for c in message.calls
                 ),
             ]
@@ -69,14 +75,20 @@ def _read(body: Json, prompt: Prompt) -> Reply:
     while items and items[-1]["type"] == "reasoning":
         items.pop()
     uses = [item for item in items if item["type"] == "function_call"]
-    for use, call_id in zip(uses, call_ids((use.get("call_id") for use in uses), prompt), strict=True):
-        use["call_id"] = call_id
+    calls = tuple(
+        Call(call_id, use["name"], use.get("arguments") or "{}")
+        for use, call_id in zip(uses, call_ids((use.get("call_id") for use in uses), prompt), strict=True)
+    )
+    for use, call in zip(uses, calls, strict=True):
+        use.update(call_id=portable(call.id), name=portable(call.name))
+    # Reasoning that came as a bare id points into a store that we turned off. The reply goes back in our own form.
+    hollow = any(i["type"] == "reasoning" and not (i.get("encrypted_content") or i.get("content")) for i in items)
     parts = [part for item in items if item["type"] == "message" for part in item.get("content") or []]
     stopped = (body.get("incomplete_details") or {}).get("reason")
     refused = stopped == "content_filter" or any(part["type"] == "refusal" for part in parts)
     return Reply(
         "\n".join(part.get("text") or part.get("refusal") or "" for part in parts),
-        tuple(Call(use["call_id"], use["name"], use.get("arguments") or "{}") for use in uses),
+        calls,
         "refused" if refused else "cut" if stopped or body.get("status") == "incomplete" else "complete",
-        items,
+        [] if hollow else items,
     )

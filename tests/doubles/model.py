@@ -10,6 +10,7 @@ from tests.doubles.server import Double, Response
 
 APIS = ("anthropic", "openai", "openai-chat")
 _TRIGGER = re.compile(r'<trigger id="(\w+)"([^>]*)>\n(.*?)\n</trigger>', re.DOTALL)
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _ROLES = {"start_worker": "router", "shell": "worker", "triage": "policy", "verdict": "watchdog"}
 _ROLES |= {"report": "worker", "record_fact": "memory", "report_finding": "coherence"}
 
@@ -142,6 +143,7 @@ class ScriptedModel(Double):
         wire = {"/v1/messages": _Anthropic, "/v1/responses": _Responses, "/v1/chat/completions": _Chat}[request.path]()
         try:
             require("scripted-model-key" in request.headers.get("authorization", ""), "no key")
+            require(request.headers["content-type"] == "application/json", "the body is not declared as JSON")
             require(not {"temperature", "top_p", "tool_choice"} & set(body), "a parameter that current models refuse")
             prompt = Prompt(body, len(request.body), request.at, *wire.read(body))
             _check_pairing(prompt.turns)
@@ -192,6 +194,7 @@ class _Anthropic:
         for index, message in enumerate(body["messages"]):
             require(message["content"], "empty content")
             if message["role"] == "assistant":
+                require(message["content"][-1]["type"] != "thinking", "a turn's final block cannot be thinking")
                 turns.append(("assistant", "".join(block.get("text", "") for block in message["content"]), None))
             for block in message["content"]:
                 require(block["type"] != "text" or block["text"].strip(), "an empty text block")
@@ -200,6 +203,7 @@ class _Anthropic:
                     require(block["signature"] == bound, "a thinking block is bound to a different conversation")
                 elif block["type"] == "tool_use":
                     require(isinstance(block["input"], dict), "input must be an object")
+                    require(_NAME.fullmatch(block["id"]), "a tool_use id must match its pattern")
                     turns.append(("call", json.dumps(block["input"]), block["id"]))
                 elif block["type"] == "tool_result":
                     turns.append(("result", block["content"], block["tool_use_id"]))
@@ -207,6 +211,10 @@ class _Anthropic:
                     turns.append(("image", block["source"]["data"], None))
                 elif message["role"] == "user":
                     turns.append(("user", block["text"], None))
+        keys = [key for tool in body.get("tools", []) for key in tool["input_schema"].get("properties", {})]
+        require(
+            all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in keys), "a property key must match its pattern"
+        )
         return body["system"][0]["text"], [tool["name"] for tool in body.get("tools", [])], turns
 
     def write(self, body, text, calls, cut):
@@ -255,10 +263,11 @@ class _Responses:
                 turns.append(("assistant", "", None))
                 reasoned = False
             if kind == "reasoning":
-                require(item["encrypted_content"] == _seal(item["id"]), "reasoning was changed")
+                require(item.get("encrypted_content") == _seal(item["id"]), "reasoning was changed, or is not stored")
                 reasoned = True
             elif kind == "function_call":
                 require(reasoned or "id" not in item, "a function_call was sent without its reasoning item")
+                require(_NAME.fullmatch(item["name"]), "a function's name must match its pattern")
                 turns.append(("call", item["arguments"], item["call_id"]))
             elif kind == "function_call_output":
                 turns.append(("result", item["output"], item["call_id"]))

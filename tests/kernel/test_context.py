@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from config.models import choose
 from config.settings import Models
 from kernel import compaction, context
-from kernel.models.base import Prompt, error_for
+from kernel.models.base import Prompt
 from kernel.prices import pricing_for
 from store.entries import Call, Compaction, Note, Reply, Result
 from store.spend import Usage
@@ -61,23 +61,6 @@ def test_a_transcript_that_grows_keeps_its_size_and_knows_whether_it_is_whole(me
 def test_reasoning_is_dropped_up_to_the_last_reply_of_another_prefix():
     replies = [Reply("", native=[{"n": n}], prefix=prefix) for n, prefix in enumerate("abaa")]
     assert [reply.native for reply in context.bound_to("a", replies)] == [[], [], [{"n": 2}], [{"n": 3}]]
-
-
-@pytest.mark.parametrize(
-    ("status", "body", "kind"),
-    [
-        (529, "overloaded", "busy"),
-        (429, "slow down", "busy"),
-        (429, "insufficient_quota", "denied"),
-        (401, "bad key", "denied"),
-        (400, "prompt is too long: 210000 tokens", "overflow"),
-        (400, "context_length_exceeded", "overflow"),
-        (400, "unknown field", "rejected"),
-    ],
-)
-def test_api_errors_are_sorted_by_what_mends_them(status, body, kind):
-    error = error_for(status, body, {"retry-after": "20"})
-    assert (error.kind, error.retry_after) == (kind, 20 if kind == "busy" else 0)
 
 
 @pytest.mark.parametrize("key", ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"])
