@@ -89,4 +89,7 @@ def unreachable(server: str, host: str, error: Exception) -> ServiceError:
         return ServiceError(
             f"the certificate of the {server} server {host} is not trusted ({error.verify_message}); for a private CA, set email.ca_file"
         )
+    if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        remedy = f'set email.{server.lower()}.security = "starttls"'
+        return ServiceError(f"the {server} server {host} does not begin with TLS on that port; {remedy}")
     return ServiceError(f"the {server} server {host} failed; check email.{server.lower()}: {error}")

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import smtplib
+from collections.abc import Iterator
 from email.message import EmailMessage
 from typing import Any
 
@@ -14,6 +15,7 @@ from connectors.mail.reply import compose
 
 _PORTS = {"tls": 465, "starttls": 587, "none": 25}
 _SIGN_IN_FIRST = 530
+_DAILY_LIMIT = "5.4.5"  # Gmail says it with a 550, although it passes.
 
 
 class MailSender:
@@ -32,18 +34,23 @@ class MailSender:
         if not recipients:
             raise ServiceError("mail goes only to authenticated senders in email.allow", lasting=True)
         message = compose(delivery.row, self._settings.address, recipients, parent)
-        refused = self._send(message, recipients)
+        with self._session() as smtp:
+            refused = self._hand_over(smtp, message, recipients)
         return {"message_id": str(message["Message-ID"]), "to": [to for to in recipients if to not in refused]}
 
-    def _send(self, message: EmailMessage, recipients: list[str]) -> list[str]:
-        """Returns the recipients that the server refused, if it took any."""
+    def check(self) -> None:
+        """Signs in, and sends nothing."""
+        with self._session():
+            pass
+
+    @contextlib.contextmanager
+    def _session(self) -> Iterator[smtplib.SMTP]:
         try:
             with contextlib.closing(self._connect()) as smtp:
                 self._sign_in(smtp)
-                refused = self._hand_over(smtp, message, recipients)
+                yield smtp
                 with contextlib.suppress(OSError):  # The mail has gone, however the farewell ends.
                     smtp.quit()
-                return refused
         except smtplib.SMTPAuthenticationError as error:
             raise self._credentials.refused("SMTP", error) from None
         except OSError as error:
@@ -75,6 +82,7 @@ class MailSender:
                 raise smtplib.SMTPAuthenticationError(code, answer)
 
     def _hand_over(self, smtp: smtplib.SMTP, message: EmailMessage, recipients: list[str]) -> list[str]:
+        """Returns the recipients that the server refused, if it took any."""
         try:
             return list(smtp.send_message(message, self._settings.address, recipients))
         except smtplib.SMTPNotSupportedError:
@@ -87,5 +95,7 @@ class MailSender:
 
 def _refusal(code: int, answer: bytes | str) -> ServiceError:
     words = answer.decode(errors="replace") if isinstance(answer, bytes) else answer
+    if _DAILY_LIMIT in words:
+        return ServiceError(f"the account has sent all the mail that it may today: {code} {words}", retry_after=3600)
     lasting = code >= 500 and code != _SIGN_IN_FIRST
     return ServiceError(f"the SMTP server refused the mail: {code} {words}", lasting=lasting, code=str(code))

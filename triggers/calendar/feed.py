@@ -10,6 +10,10 @@ from config.errors import SpolaError
 _LARGEST = 25 * 2**20
 _TIMEOUT = 20
 _LONGEST_DOWNLOAD = 120
+# Microsoft 365 answers 500 for a published calendar unless the name has a browser's form.
+_USER_AGENT = (
+    "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36 Spola"
+)
 
 
 class Feed:
@@ -33,7 +37,8 @@ class Feed:
 
     def _download(self, url: str) -> bytes:
         deadline = time.monotonic() + _LONGEST_DOWNLOAD
-        with httpx.stream("GET", url, headers=self._conditions, timeout=_TIMEOUT, follow_redirects=True) as response:
+        headers = {"User-Agent": _USER_AGENT, **self._conditions}
+        with httpx.stream("GET", url, headers=headers, timeout=_TIMEOUT, follow_redirects=True) as response:
             if response.status_code == 304 and self._conditions:
                 return self._content
             if response.status_code != 200:

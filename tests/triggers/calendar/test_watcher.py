@@ -26,6 +26,8 @@ class Team(Double):
         self.restart()
 
     def handle(self, request):
+        if "Chrome/" not in request.headers["user-agent"]:  # As Microsoft 365 does.
+            return Response(b"Outlook is not supported on this browser.", 500)
         tag = hashlib.sha256(self.content).hexdigest()
         return Response(self.content, 304 if request.headers.get("if-none-match") == tag else 200, {"ETag": tag})
 

@@ -64,13 +64,13 @@ def test_only_words_become_mail_and_only_for_the_allowed(delivery_for, table, sm
 
 def test_a_refusal_is_temporary_or_lasting_and_a_retry_keeps_its_id(delivery_for, table, smtp):
     delivery, send = delivery_for(), MailSender(Mail(**table))
-    smtp.answers = ["451 4.3.0 Try later", "554 5.7.1 Spam"]
-    for words, lasting in (("Try later", False), ("Spam", True)):
+    smtp.answers = ["451 4.3.0 Try later", "550 5.4.5 Daily user sending limit exceeded", "554 5.7.1 Spam"]
+    for words, lasting in (("Try later", False), ("it may today", False), ("Spam", True)):
         with pytest.raises(ServiceError, match=words) as raised:
             send(delivery)
         assert raised.value.lasting == lasting
     message_id = send(delivery)["message_id"]
-    assert [message_id.encode() in envelope.content for envelope in smtp.envelopes] == [True] * 3
+    assert [message_id.encode() in envelope.content for envelope in smtp.envelopes] == [True] * 4
 
 
 @pytest.mark.parametrize("security", ["tls", "starttls"])
@@ -90,6 +90,17 @@ def test_a_server_without_starttls_is_sent_nothing(delivery_for, table, dovecot)
         with pytest.raises(ServiceError, match="STARTTLS"):
             MailSender(Mail(**table | {"smtp": smtp.settings | {"security": "starttls"}}))(delivery_for())
         assert smtp.envelopes == []
+
+
+def test_a_check_signs_in_sends_nothing_and_names_the_wrong_kind_of_port(table, smtp):
+    MailSender(Mail(**table)).check()
+    for change, words in (
+        ({"password": "wrong"}, r"email\.password"),
+        ({"smtp": smtp.settings | {"security": "tls"}}, "starttls"),
+    ):
+        with pytest.raises(ServiceError, match=words):
+            MailSender(Mail(**table | change)).check()
+    assert smtp.envelopes == []
 
 
 def test_an_access_token_is_reused_until_it_is_refused(delivery_for, table, smtp):
