@@ -1,5 +1,6 @@
 """Money is reserved before each model call and settled after it, so calls in parallel cannot pass a cap together."""
 
+import math
 from dataclasses import dataclass
 
 import structlog
@@ -30,29 +31,60 @@ class Reservation:
     dollars: float
     unpriced_tokens: int
     max_output: int
+    is_ample: bool = False  # Even with all of it spent, no account is near its cap.
+
+
+class NearACap(Exception):
+    """`reserve` must take a closer look."""
 
 
 def _period(total: Total) -> str:
     return total.account.partition(":")[0]
 
 
+def accounts_of(task: str | None = None, unasked: bool = False) -> list[str]:
+    day, month = spend.periods()
+    return [day, month, *([f"task:{task}"] if task else []), *([f"unasked:{day}"] if unasked else [])]
+
+
+def _costs(price: Pricing, input_tokens: int, max_output: int) -> tuple[float, float]:
+    """Of reading the prompt, and of the whole call at most."""
+    return price(Usage(input_tokens, 0, input_tokens, 0)), price(Usage(input_tokens, 0, input_tokens, max_output))
+
+
+def reserve_ample(
+    tx: Tx, budget: Budget, accounts: list[str], price: Pricing | None, input_tokens: int, max_output: int
+) -> Reservation:
+    """What `reserve` does far from every cap, with no round trip. Anywhere else the commit raises NearACap."""
+    periods = {account: account.partition(":")[0] for account in accounts}
+    if price is None:
+        held = Reservation(accounts, 0, input_tokens + max_output, max_output, is_ample=True)
+        ceilings = {account: TOKEN_CAPS.get(period, math.inf) * _WARN_AT for account, period in periods.items()}
+    else:
+        reading, most = _costs(price, input_tokens, max_output)
+        held = Reservation(accounts, most, 0, max_output, is_ample=True)
+        caps = {account: getattr(budget, period) for account, period in periods.items()}
+        ceilings = {account: min(cap * _WARN_AT, cap - (most - reading) * 3) for account, cap in caps.items()}
+    spend.charge_unseen(tx, accounts, held.dollars, held.unpriced_tokens)
+    spend.require_within(tx, "dollars" if price else "unpriced_tokens", ceilings, NearACap())
+    return held
+
+
 def reserve(
     tx: Tx, budget: Budget, task: str | None, price: Pricing | None, input_tokens: int, max_output: int
 ) -> Reservation:
-    """Raises OverBudget, with nothing charged. A crash leaves the reservation charged.
+    """Raises OverBudget, which must roll the transaction back. A crash leaves the reservation charged.
 
     Near a cap the reply is allowed less length, so that what is left can still be used, and shared.
     """
-    accounts = [*spend.periods(), *([f"task:{task}"] if task else [])]
-    if task and tx.value("select mandate -> 'unasked' from workers where id = :id", id=task):
-        accounts.append(f"unasked:{accounts[0]}")
+    unasked = task and tx.value("select mandate -> 'unasked' from workers where id = :id", id=task)
+    accounts = accounts_of(task, bool(unasked))
     if price is None:
         for total in reversed(spend.charge(tx, accounts, 0, input_tokens + max_output)):
             if total.unpriced_tokens > (tokens := TOKEN_CAPS.get(_period(total), total.unpriced_tokens)):
-                spend.charge(tx, accounts, 0, -input_tokens - max_output)
                 raise OverBudget(_period(total), f"{tokens:,} tokens (set this model's price to count dollars)")
         return Reservation(accounts, 0, input_tokens + max_output, max_output)
-    reading, most = (price(Usage(input_tokens, 0, input_tokens, output)) for output in (0, max_output))
+    reading, most = _costs(price, input_tokens, max_output)
     tightest = min(
         spend.charge(tx, accounts, most, 0), key=lambda total: getattr(budget, _period(total)) - total.dollars
     )
@@ -62,7 +94,6 @@ def reserve(
         return Reservation(accounts, most, 0, max_output)
     allowed = max(int(max_output * left / 4 / writing), min(_SHORTEST_REPLY, max_output)) if writing else 0
     if left < writing * allowed / max_output:
-        spend.charge(tx, accounts, -most, 0)
         raise OverBudget(_period(tightest), f"${cap:g}")
     dollars = reading + writing * allowed / max_output
     spend.charge(tx, accounts, dollars - most, 0)
@@ -74,7 +105,11 @@ def settle(
 ) -> None:
     """Warns the thread of `trigger_id` when an account passes 80% of its cap."""
     unpriced = tokens if dollars is None else 0
-    for total in spend.charge(tx, held.accounts, (dollars or 0) - held.dollars, unpriced - held.unpriced_tokens):
+    more = ((dollars or 0) - held.dollars, unpriced - held.unpriced_tokens)
+    if held.is_ample and max(more) <= 0:
+        spend.charge_unseen(tx, held.accounts, *more)
+        return
+    for total in spend.charge(tx, held.accounts, *more):
         period, cap = _period(total), getattr(budget, _period(total))
         if dollars and total.dollars >= cap * _WARN_AT:
             _warn(tx, total, f"${cap:g}", trigger_id)

@@ -28,6 +28,7 @@ _PAUSES = (0.5, 1.5)
 _LONGEST_PAUSE = 3
 # How long a model that failed goes to the back of the chain.
 _DISFAVOUR_SECONDS = 60
+_NEAR_A_CAP_SECONDS = 60
 
 
 class Halted(Exception):
@@ -41,6 +42,7 @@ class Payer:
     session_id: str | None = None
     task: str | None = None  # The root of the Worker's tree.
     trigger_id: str | None = None  # The request that the call serves.
+    unasked: bool | None = None  # Whether nobody asked for the task, where that is known.
 
 
 class _Link:
@@ -83,7 +85,7 @@ class Bill:
         budget.settle(tx, self.limits, self.booking.held, cost, tokens, payer.trigger_id)
 
     def settle_alone(self) -> None:
-        with self.payer.database.tx(self.payer.workspace) as tx:
+        with self.payer.database.routine(self.payer.workspace) as tx:
             self.settle(tx)
 
 
@@ -97,6 +99,7 @@ class Caller:
         self.choice = choice
         self._limits = limits
         self._chain = [_Link(item) for item in (choice, *choice.fallbacks)]
+        self._near_a_cap_until = 0.0
 
     def call(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """Raises ModelError, OverBudget or Halted."""
@@ -104,45 +107,39 @@ class Caller:
         bill.settle_alone()
         return reply
 
-    def book(self, tx: Tx, prompt: Prompt, payer: Payer) -> Booking | None:
-        """Reserves for the first try of `ask`, in a transaction that is open anyway. None leaves that to `ask`."""
-        link = self._in_order()[0]
-        with contextlib.suppress(budget.OverBudget):
-            return self._reserve(tx, link, prompt, payer) if link.not_before <= time.monotonic() else None
-        return None
-
-    def ask(self, prompt: Prompt, payer: Payer, halt: threading.Event, booking: Booking | None = None) -> Answer:
+    def ask(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
         """As `call`, for one who settles the bill in the transaction that stores the reply."""
         pauses = iter(_PAUSES)
         while True:
             try:
-                return self._round(prompt, payer, halt, booking)
+                return self._round(prompt, payer, halt)
             except ModelError as error:
-                booking, pause = None, next(pauses, None)
+                pause = next(pauses, None)
                 if error.kind != "busy" or pause is None or error.retry_after > _LONGEST_PAUSE:
                     raise
                 if halt.wait(max(pause, error.retry_after)):
                     raise Halted from None
 
-    def _in_order(self, first: _Link | None = None) -> list[_Link]:
-        return sorted(self._chain, key=lambda link: (link is not first, link.disfavoured_until > time.monotonic()))
+    def _reserve(self, link: _Link, prompt: Prompt, payer: Payer) -> Booking:
+        size, most = size_of_prompt(prompt), link.choice.max_output
+        if self._near_a_cap_until <= time.monotonic() and not (payer.task and payer.unasked is None):
+            try:
+                with payer.database.routine(payer.workspace) as tx:
+                    accounts = budget.accounts_of(payer.task, bool(payer.unasked))
+                    return Booking(link, budget.reserve_ample(tx, self._limits, accounts, link.price, size, most), size)
+            except budget.NearACap:
+                self._near_a_cap_until = time.monotonic() + _NEAR_A_CAP_SECONDS
+        with payer.database.routine(payer.workspace) as tx:
+            return Booking(link, budget.reserve(tx, self._limits, payer.task, link.price, size, most), size)
 
-    def _reserve(self, tx: Tx, link: _Link, prompt: Prompt, payer: Payer) -> Booking:
-        size = size_of_prompt(prompt)
-        return Booking(
-            link, budget.reserve(tx, self._limits, payer.task, link.price, size, link.choice.max_output), size
-        )
-
-    def _round(self, prompt: Prompt, payer: Payer, halt: threading.Event, booking: Booking | None) -> Answer:
+    def _round(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
         """Tries each model once, but none before the time that its Retry-After named."""
         errors = []
-        for link in self._in_order(booking.link if booking else None):
-            if not (booking and booking.link is link):
-                if (wait := link.not_before - time.monotonic()) > 0:
-                    errors.append(ModelError("busy", f"{link.choice.name} asked us to wait", wait))
-                    continue
-                with payer.database.tx(payer.workspace) as tx:
-                    booking = self._reserve(tx, link, prompt, payer)
+        for link in sorted(self._chain, key=lambda link: link.disfavoured_until > time.monotonic()):
+            if (wait := link.not_before - time.monotonic()) > 0:
+                errors.append(ModelError("busy", f"{link.choice.name} asked us to wait", wait))
+                continue
+            booking = self._reserve(link, prompt, payer)
             try:
                 with tracing.span("model.call", None, role=link.choice.role, model=link.choice.name) as annotate:
                     reply, bill = self._until_halted(booking, prompt, payer, halt)

@@ -9,7 +9,7 @@ import structlog
 
 from config.errors import SpolaError
 from kernel import compaction, context
-from kernel.caller import Answer, Booking, Caller, Halted, Payer
+from kernel.caller import Answer, Caller, Halted, Payer
 from kernel.context import Step
 from kernel.keeper import Keeper
 from kernel.models.base import ModelError, Prompt
@@ -68,7 +68,7 @@ class Loop:
     def __init__(
         self, tx: Tx, lease: Lease, caller: Caller, keeper: Keeper, role: Role, gate: Gate | None = None
     ) -> None:
-        self._gate = gate
+        self._gate, self._unasked = gate, False
         self._lease, self._caller, self._keeper, self._role = lease, caller, keeper, role
         self._session = lease.session
         self._tools = {tool.name: tool for tool in role.tools}
@@ -85,7 +85,9 @@ class Loop:
     @property
     def _payer(self) -> Payer:
         task = (self._session.root or self._session.id) if self._session.role == "worker" else None
-        return Payer(self._lease.database, self._lease.workspace, self._session.id, task, self._role.request)
+        return Payer(
+            self._lease.database, self._lease.workspace, self._session.id, task, self._role.request, self._unasked
+        )
 
     def recover(self) -> bool:
         """Closes the calls that an earlier run left open. False if one of them ended the run."""
@@ -94,17 +96,17 @@ class Loop:
 
     def run(self) -> None:
         while True:
-            booking = self._read_news()
+            self._read_news()
             # A turn learns its Trigger from its news, so its span cannot begin any sooner.
             name, trigger_id = (
                 ("router.turn", self._role.request) if self._session.role == "router" else ("worker.step", None)
             )
             with tracing.span(name, trigger_id, session=self._session.id):
-                if not self._take_step(booking):
+                if not self._take_step():
                     return
 
-    def _take_step(self, booking: Booking | None) -> bool:
-        reply, bill = self._ask(booking)
+    def _take_step(self) -> bool:
+        reply, bill = self._ask()
         try:
             with self._tx(f"{self._session.role}'s reply") as tx:
                 self._append(tx, reply)
@@ -138,36 +140,28 @@ class Loop:
     def _append(self, tx: Tx, entry: Entry) -> None:
         self.messages = self.messages.then(entries.append(tx, self._session.id, entry))
 
-    def _read_news(self) -> Booking | None:
-        """Also reserves the next call's cost, unless the context must be compacted first."""
+    def _read_news(self) -> None:
         with self._tx(f"{self._session.role}'s news") as tx:
-            paused, stale = sessions.take_flags(tx, self._session.id)
-            if self._keeper.halt.is_set() or self._keeper.draining.is_set() or paused:
+            flags = sessions.take_flags(tx, self._session.id)
+            if self._keeper.halt.is_set() or self._keeper.draining.is_set() or flags.paused:
                 raise Halted
-            if stale:
+            self._unasked = flags.unasked
+            if flags.stale:
                 self._append(tx, compaction.compact(self._role.pinned(tx), None, (), self.room))
             if note := self._role.news(tx, self.messages):
                 self._append(tx, note)
-            if context.is_whole(self.messages) and not self._is_too_long:
-                return self._caller.book(tx, self._prompt(), self._payer)
-            return None
 
-    @property
-    def _is_too_long(self) -> bool:
-        return context.size_of_prompt(self._prompt()) > self._window * 0.9
-
-    def _ask(self, booking: Booking | None) -> Answer:
+    def _ask(self) -> Answer:
         """A context that is too long is summarised. One that is still refused is rebuilt from tables, once."""
         if not context.is_whole(self.messages):
             self._compact(summarise=False, keep=False)
-        elif booking is None and self._is_too_long:
+        elif context.size_of_prompt(self._prompt()) > self._window * 0.9:
             self._compact(summarise=True)
         remedies = ["summarise", "rebuild"]
         while True:
             try:
-                return self._caller.ask(self._prompt(), self._payer, self._keeper.halt, booking)
+                return self._caller.ask(self._prompt(), self._payer, self._keeper.halt)
             except ModelError as error:
-                booking = None
                 if error.kind not in ("overflow", "rejected") or not remedies:
                     raise
                 if error.kind == "overflow":

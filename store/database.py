@@ -114,16 +114,22 @@ class Tx:
         self.workspace = workspace
         self.send("select set_config('spola.workspace', :name, true)", name=workspace)
 
+    def plan(self, how: Literal["once", "for each value"]) -> None:
+        """PostgreSQL plans a statement anew the first five times, which costs more than a look-up by key does.
+
+        `once` spares that, for the rest of this transaction. A search needs its values, and sets it back.
+        """
+        self.send(f"set local plan_cache_mode = {'force_generic_plan' if how == 'once' else 'auto'}")
+
     def send(self, sql: str, /, **parameters: object) -> None:
         """For a write whose result is not needed. It runs, or fails, with the next statement or the commit."""
         numbered, names = _numbered(sql)
         self._pipeline.add(numbered, [_parameter(parameters[name]) for name in names])
 
     def require(self, refusal: Exception, sql: str, /, **parameters: object) -> None:
-        """As `send`, for a write that must find a row. If it does not, nothing after it runs, and `refusal` is raised."""
+        """As `send`, for a statement that must return a row. Else nothing after it runs, and `refusal` is raised."""
         self.send(
-            f"""with found as ({sql} returning 1)
-                select spola_refuse('{len(self._refusals)}') where not exists (select from found)""",
+            f"with found as ({sql}) select spola_refuse('{len(self._refusals)}') where not exists (select from found)",
             **parameters,
         )
         self._refusals.append(refusal)
@@ -240,6 +246,13 @@ class Database:
         except (exc.OperationalError, psycopg.OperationalError) as error:
             cause = error.orig if isinstance(error, exc.OperationalError) else error
             raise StoreDown(f"PostgreSQL is not available: {self.redact(str(cause)).strip()}") from error
+
+    @contextmanager
+    def routine(self, workspace: str) -> Iterator[Tx]:
+        """A transaction on the way of every request, which finds its rows by their keys."""
+        with self.tx(workspace) as tx:
+            tx.plan("once")
+            yield tx
 
     @contextmanager
     def unscoped(self) -> Iterator[Tx]:

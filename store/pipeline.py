@@ -8,7 +8,7 @@ from typing import Any
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
-from psycopg.errors import error_from_result
+from psycopg.errors import FeatureNotSupported, InvalidSqlStatementName, error_from_result
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 
@@ -26,7 +26,7 @@ class Pipeline:
         self._waiting: list[tuple[_Shape, Sequence[Any], Sequence[int] | None]] = []
         self._prepared: dict[_Shape, bytes] = {}
         self._names = itertools.count()
-        self._is_stale = False
+        self._is_stale, self._count = False, 0  # How many statements the server holds, at most.
         self._socket = select.poll()
 
     @property
@@ -37,9 +37,9 @@ class Pipeline:
     def restart(self) -> None:
         """Before a transaction."""
         self.forget()
-        if self._is_stale or len(self._prepared) > _MOST_PREPARED:
+        if self._is_stale or self._count > _MOST_PREPARED:
             self._prepared.clear()
-            self._is_stale = False
+            self._is_stale, self._count = False, 0
             self.add(_FORGET_ALL)
 
     def forget(self) -> None:
@@ -60,7 +60,7 @@ class Pipeline:
         if not self._waiting:
             return None
         waiting, self._waiting = self._waiting, []
-        link = self.driver.pgconn
+        link, known = self.driver.pgconn, len(self._prepared)
         try:
             link.enter_pipeline_mode()
             for shape, values, formats in waiting:
@@ -69,6 +69,7 @@ class Pipeline:
                     continue
                 if (name := self._prepared.get(shape)) is None:
                     name = self._prepared[shape] = b"spola%d" % next(self._names)
+                    self._count += 1
                     link.send_prepare(name, shape[0].encode(), shape[1])
                 link.send_query_prepared(name, values, formats)
             link.pipeline_sync()
@@ -78,8 +79,12 @@ class Pipeline:
             self.driver.close()  # Nobody knows what state it is in.
             raise
         if failed := next((result for result in results if result.status == ExecStatus.FATAL_ERROR), None):
-            self.distrust()
-            raise error_from_result(failed)
+            for shape in list(self._prepared)[known:]:  # They may not have been reached.
+                del self._prepared[shape]
+            error = error_from_result(failed)
+            if isinstance(error, FeatureNotSupported | InvalidSqlStatementName):
+                self.distrust()
+            raise error
         return results[-1]
 
     def rows(self, result: PGresult) -> list[tuple[Any, ...]]:

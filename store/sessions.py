@@ -32,6 +32,15 @@ class Session:
 
 
 @dataclass(frozen=True)
+class Flags:
+    """What must be known before each step."""
+
+    paused: bool
+    stale: bool
+    unasked: bool  # Nobody asked for the work of its tree.
+
+
+@dataclass(frozen=True)
 class Lease:
     database: Database
     workspace: str
@@ -40,13 +49,13 @@ class Lease:
     @contextmanager
     def tx(self) -> Iterator[Tx]:
         """A transaction that holds the session's row, and renews the lease. Else its first statement raises LeaseLost."""
-        with self.database.tx(self.workspace) as tx:
+        with self.database.routine(self.workspace) as tx:
             if self.session.root:
                 tx.send("select from sessions where id = :id for no key update", id=self.session.root)
             tx.require(
                 LeaseLost(self.session.id),
                 """update sessions set lease_until = now() + make_interval(secs => :seconds)
-                   where id = :id and fence = :fence and state = 'running'""",
+                   where id = :id and fence = :fence and state = 'running' returning 1""",
                 id=self.session.id, fence=self.session.fence, seconds=LEASE_SECONDS,
             )  # fmt: skip
             yield tx
@@ -78,7 +87,7 @@ def claim(
     database: Database, workspace: str, session_id: str, owner: str, caps: Mapping[str, int] | None = None
 ) -> Lease | None:
     """The one way to start a run, whether the session is new, woken or abandoned. `caps` limit the runs of each agent."""
-    with database.tx(workspace) as tx:
+    with database.routine(workspace) as tx:
         if caps and _agent_is_full(tx, session_id, caps):
             return None
         session = tx.first(
@@ -164,14 +173,18 @@ def mark_stale(tx: Tx, session_id: str) -> None:
     tx.send("update sessions set stale = true where id = :id", id=session_id)
 
 
-def take_flags(tx: Tx, session_id: str) -> tuple[bool, bool]:
-    """Whether the workspace is paused, and whether the session was stale, which it then is no more."""
-    paused, stale = tx.run(
-        "select (select paused from workspaces), stale from sessions where id = :id", id=session_id
-    ).one()
-    if stale:
+def take_flags(tx: Tx, session_id: str) -> Flags:
+    """After this the session is stale no more."""
+    flags = tx.one(
+        Flags,
+        """select (select paused from workspaces), stale, exists (
+                      select from workers w where w.id = coalesce(s.root, s.id) and mandate -> 'unasked' = 'true') as unasked
+           from sessions s where id = :id""",
+        id=session_id,
+    )
+    if flags.stale:
         tx.send("update sessions set stale = false where id = :id", id=session_id)
-    return paused, stale
+    return flags
 
 
 def expire(tx: Tx, owner: str) -> None:

@@ -32,7 +32,7 @@ from workers.environments.host import Host
 log = structlog.get_logger()
 
 # The first request goes out before the clone takes the processor. In a burst, so do those of the other Workers.
-_HEAD_START_SECONDS = 0.2
+_HEAD_START_SECONDS = 0.3
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
@@ -61,7 +61,7 @@ class Site:
         self._synced = False
         self._shown: str | None = None
         self._trash: list[Path] = []
-        with lease.database.tx(lease.workspace) as tx:
+        with lease.database.routine(lease.workspace) as tx:
             self.space = spaces.find(tx, config.settings.workspaces[lease.workspace], worker.repo)
             self.reviewing = card_reviews.card_of(tx, worker)
         self.has_card = worker.pushed_sha is not None
@@ -131,7 +131,7 @@ class Site:
         """Its card may become conflicted at any time, also in mid-run, and the clone must then hold the new base."""
         if not (self.has_card and self._worker.repo and is_local(self._worker.repo)):
             return
-        with self._lease.database.tx(self._lease.workspace) as tx:
+        with self._lease.database.routine(self._lease.workspace) as tx:
             card = merge_cards.conflict_of(tx, self._worker.id)
         if card and card.id != self._fetched_for:
             self._sync(self._worker.repo)

@@ -99,3 +99,21 @@ def test_the_sweep_does_not_queue_a_worker_twice():
     for _ in range(3):
         WorkQueue(server).offer([("acme", "wrk_a"), ("acme", "wrk_b")])
     assert server.llen("rq:queue:spola-acme") == 2
+
+
+def test_the_quick_reservation_stops_short_of_the_warning_however_many_race(database):
+    def reserve(_):
+        try:
+            with database.tx("acme") as tx:
+                accounts = budget.accounts_of("wrk_1", unasked=True)
+                return budget.reserve_ample(tx, Budget(task=5), accounts, lambda use: use.input_tokens / 100, 100, 9)
+        except budget.NearACap:
+            return None
+
+    with ThreadPoolExecutor(10) as pool:
+        held = list(filter(None, pool.map(reserve, range(10))))
+    assert len(held) == 4
+    with database.tx("acme") as tx:
+        budget.settle(tx, Budget(task=5), held[0], 0.25, 100, None)
+    with database.tx("acme") as tx:
+        assert tx.values("select dollars from spend") == [3.25] * 4
