@@ -1,5 +1,6 @@
 """One suite for the three real sandboxes. Every address that one is pointed at is a loopback server of the test's own."""
 
+import contextlib
 import io
 import os
 import secrets
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import zipfile
 from pathlib import Path
 
@@ -17,8 +19,9 @@ from config.load import load
 from tests.doubles.server import Double, Response
 from tests.workers.strays import FREE, HOLD
 from tests.world import until
-from workers.environments.environment import FileError, SandboxError
+from workers.environments.environment import Environment, FileError, SandboxError
 from workers.environments.host import Host
+from workers.environments.launch import LOADER, Launch
 from workers.environments.proxy import allows
 from workers.environments.registries import registries
 
@@ -134,6 +137,33 @@ def test_file_tools_reach_nothing_that_a_command_could_not(sandbox, tmp_path):
     assert b"".join(inside.read("deep/big", 2**22)) == content
 
 
+def test_output_is_whole_in_order_and_bounded(sandbox):
+    inside = sandbox()
+    told = inside.run("echo one; echo two >/dev/stderr; echo three >/dev/stdout; yes | head -1; cat; exit 3")
+    assert (told.output, told.exit) == ("one\ntwo\nthree\ny\n", 3)
+    assert {inside.run("printf last").output for _ in range(30)} == {"last"}
+    head, gap, tail = inside.run("echo first; head -c 7000000 /dev/zero; echo -n last").output.split("\n")[1:]
+    assert (len(head), gap, len(tail), tail[-4:]) == (10**6 - 6, "[5000010 bytes were not kept]", 10**6, "last")
+    # What it leaves behind holds its output open, and goes on writing there.
+    assert (
+        inside.run("(until test -e ~/go; do sleep 0.02; done; seq 99999; touch ~/done) & echo left").output == "left\n"
+    )
+    assert inside.run("touch ~/go; until test -e ~/done; do sleep 0.02; done", timeout=30).exit == 0
+    with pytest.raises(FileError, match="null"):
+        inside.run("echo \0")
+
+
+def test_a_command_is_ended_at_its_limit_or_on_demand_while_nobody_waits_for_it(sandbox):
+    inside = sandbox()
+    overdue, endless = inside.start("sleep 600", 0.05), inside.start("echo began; touch ~/began; sleep 600", 600)
+    ended = until(lambda: inside.peek(overdue))
+    assert (ended.exit, ended.timed_out) == (-signal.SIGKILL, True)
+    inside.run("until test -e ~/began; do sleep 0.02; done")
+    killed = inside.wait(endless, kill=True)
+    assert (killed.exit, killed.timed_out, killed.output) == (-signal.SIGKILL, False, "began\n")
+    until(lambda: not inside.busy())
+
+
 def test_the_proxy_refuses_by_name_and_nothing_goes_around_it(sandbox, index):
     inside = sandbox()
     assert "403" in inside.run(fetch(index.url)).output
@@ -206,6 +236,13 @@ def test_killing_every_process_inside_does_not_kill_the_sandbox(sandbox):
     inside = sandbox()
     inside.run("kill -9 -1 1; kill -INT 1; kill -STOP 1")
     assert inside.run("echo alive").output == "alive\n"
+
+
+def test_a_python_that_cannot_read_our_bytecode_gets_the_source(tmp_path):
+    pretend = f"import sys; sys.modules['_frozen_importlib_external'].MAGIC_NUMBER = b'else'; {LOADER[-1]}"
+    launch = Launch([sys.executable, *LOADER[:-1], pretend], str(tmp_path), {"HOME": str(tmp_path)})
+    with contextlib.closing(Environment(launch, tmp_path, threading.Event())) as inside:
+        assert inside.run("echo alive").output == "alive\n"
 
 
 def test_with_no_sandbox_it_refuses_unless_unconfined_is_named(tmp_path):

@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from workers.environments.layout import HOME, PROXY_SOCKET, TMP_BYTES, TREE, furnish, owner
@@ -49,6 +50,7 @@ def command(walls: Walls, folder: Path, proxy_socket: Path) -> list[str]:
     ]  # fmt: skip
 
 
+@cache
 def _system() -> list[str]:
     words: list[str] = []
     for folder in (Path("/", name) for name in _SYSTEM):

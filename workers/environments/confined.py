@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from config.values import is_loopback
-from workers.environments.environment import Launch
+from workers.environments.launch import Launch
 from workers.environments.layout import HOME, LIMITS
 from workers.environments.proxy import Proxy
 
@@ -22,11 +22,11 @@ def confine(launch: Launch, folder: Path, hosts: Sequence[str], hosts_setting: s
     env = {"HOME": HOME, "USER": "worker", "MAVEN_OPTS": java, "GRADLE_OPTS": java, **network, **launch.env}
     env.setdefault("NPM_CONFIG_PREFIX", f"{HOME}/.local")
     env["PATH"] = ":".join(filter(None, (f"{HOME}/.local/bin", env.get("PATH"))))
-    forward = [(_PROXY_PORT, None), *_loopback_ports(hosts)]
-    return replace(launch, env=env, limits=LIMITS, forward=forward, proxy=Proxy(folder / SOCKET, hosts, hosts_setting))
+    ports = _loopback_ports(hosts) | {_PROXY_PORT: ""}
+    return replace(launch, env=env, limits=LIMITS, ports=ports, proxy=Proxy(folder / SOCKET, hosts, hosts_setting))
 
 
-def _loopback_ports(hosts: Sequence[str]) -> list[tuple[int, str]]:
+def _loopback_ports(hosts: Sequence[str]) -> dict[int, str]:
     """Clients skip a proxy for localhost, so an allowed port of the host's loopback appears on the sandbox's too."""
     places = (urlsplit(host if "://" in host else f"//{host}") for host in hosts)
-    return [(place.port, place.netloc) for place in places if is_loopback(place.hostname or "") and place.port]
+    return {place.port: place.netloc for place in places if is_loopback(place.hostname or "") and place.port}

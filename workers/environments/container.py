@@ -15,7 +15,8 @@ import structlog
 from config.environments import Container
 from config.paths import is_root
 from workers.environments.confined import SOCKET
-from workers.environments.environment import LOADER, Launch, SandboxError
+from workers.environments.environment import SandboxError
+from workers.environments.launch import LOADER, Launch
 from workers.environments.layout import HOME, PROCESSES, PROXY_SOCKET, TMP_BYTES, TREE, furnish, owner
 
 log = structlog.get_logger()

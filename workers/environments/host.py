@@ -13,8 +13,10 @@ from config.spaces import Space
 from config.workers import EnvironmentName
 from store.git import IDENTITY
 from workers.environments import bubblewrap, container, ssh
+from workers.environments.channel import end_earlier
 from workers.environments.confined import SOCKET, confine
-from workers.environments.environment import LOADER, Environment, FileError, Launch, SandboxError, end_earlier
+from workers.environments.environment import Environment, FileError, SandboxError
+from workers.environments.launch import LOADER, Launch
 from workers.environments.layout import TREE, checked_mounts, programs_in
 from workers.environments.registries import registries
 from workers.environments.toolchains import toolchains
@@ -138,7 +140,7 @@ class Host:
             folder = Path(scratch, self._probe)
             try:
                 with contextlib.closing(self.open(folder, workspace, None, threading.Event())) as environment:
-                    tried = environment.run("touch probe && git --version", 20)
+                    tried = environment.run("touch probe ~/.spola/probe && git --version", 20)
                     environment.discard()
             except SandboxError as error:
                 return f"Workers cannot start: {error}"

@@ -1,116 +1,192 @@
-"""The program that runs inside a sandbox: it takes one JSON request a line, and answers each with one.
+"""The program that runs inside a sandbox. It takes one request at a time, in the form that channel.py describes.
 
-It is handed to whatever Python 3.8 or later the sandbox has, so it imports nothing of Spola's.
+It is handed to whatever Python 3.8 or later the sandbox has, so it imports nothing of Spola's. Every run waits for
+its start, so it also does without json, subprocess, threading, socket and contextlib, which would triple that.
 """
 
+# ruff: noqa: SIM105
 from __future__ import annotations
 
-import binascii
-import contextlib
-import json
+import _socket
+import _thread
+import marshal
 import os
 import resource
-import signal
+import select
 import stat
-import subprocess
 import sys
-import threading
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import socket
+    import signal
     from typing import Any
 
+    Answer = tuple[dict[str, int | None], bytes]
+else:
+    import _signal as signal
+
 KEPT_OUTPUT = 1_000_000  # From each end of a command's output.
+REQUESTS = 0
+FULLEST_PIPE = 2**20
 
 
 class Command:
-    def __init__(self, line: str, log: str, tree: str, env: dict[str, str], timeout: float) -> None:
-        self.log, self.offset, self.timed_out = log, 0, False
-        self.ended = threading.Event()
+    def __init__(self, line: str, env: dict[str, str], timeout: float) -> None:
+        self.exit: int | None = None
+        self.deadline, self.timed_out = time.monotonic() + timeout, False
+        self.output, self.dropped = bytearray(), 0
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-        with open(log, "wb") as output:
-            self.process = subprocess.Popen(
-                [shell, "-c", line], cwd=tree, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
-                start_new_session=True,
+        self.pipe, writer = os.pipe()
+        streams = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            *((os.POSIX_SPAWN_DUP2, writer, n) for n in (1, 2)),
+        ]
+        try:
+            self.pid = os.posix_spawn(
+                shell, [shell, "-c", line], env, file_actions=streams, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
             )  # fmt: skip
-        self.deadline = time.monotonic() + timeout
-        threading.Thread(target=self.await_end, daemon=True).start()
+        except (OSError, ValueError):
+            os.close(self.pipe)
+            raise
+        finally:
+            os.close(writer)
 
-    def await_end(self) -> None:
-        self.process.wait()
-        self.ended.set()
+    def listen(self) -> bool:
+        """False once nothing can write any more. What strays write after the command's end is thrown away."""
+        data = os.read(self.pipe, FULLEST_PIPE)
+        if self.exit is None:
+            self.output += data
+            self.shorten(spare=KEPT_OUTPUT)
+        return bool(data)
+
+    def shorten(self, spare: int) -> None:
+        if (gap := len(self.output) - 2 * KEPT_OUTPUT) > spare:
+            del self.output[KEPT_OUTPUT : KEPT_OUTPUT + gap]
+            self.dropped += gap
+
+    def take_output(self) -> bytes:
+        self.shorten(spare=0)
+        if self.dropped:
+            self.output[KEPT_OUTPUT:KEPT_OUTPUT] = b"\n[%d bytes were not kept]\n" % self.dropped
+        taken, self.output, self.dropped = bytes(self.output), bytearray(), 0
+        return taken
 
     def kill(self) -> None:
-        with contextlib.suppress(OSError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.ended.wait(2)
-
-    def new_output(self) -> str:
         try:
-            with open(self.log, "rb") as output:
-                size = os.fstat(output.fileno()).st_size
-                output.seek(self.offset)
-                data = output.read(min(size - self.offset, KEPT_OUTPUT))
-                gap = size - output.tell() - KEPT_OUTPUT
-                if gap > 0:
-                    output.seek(gap, 1)
-                    data += b"\n[%d bytes were not kept]\n" % gap
-                data += output.read(max(size - output.tell(), 0))
-                self.offset = size
-        except (OSError, ValueError):
-            return ""
-        return data.decode(errors="replace")
+            os.killpg(self.pid, signal.SIGKILL)
+        except OSError:
+            pass
+
+
+class Commands:
+    def __init__(self) -> None:
+        self.running: dict[int, Command] = {}  # By process id.
+        self.heard: dict[int, Command] = {}  # By pipe.
+        self.deaths, bell = os.pipe()
+        os.set_blocking(bell, False)
+        signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def add(self, command: Command) -> Command:
+        self.running[command.pid] = self.heard[command.pipe] = command
+        return command
+
+    def tend(self, seconds: float, *also: int) -> bool:
+        """Waits for something to happen, and deals with it. True if one of `also` can be read."""
+        for command in self.running.values():
+            if not command.timed_out and (left := command.deadline - time.monotonic()) < seconds:
+                seconds = max(left, 0)
+                if left <= 0:
+                    command.timed_out = True
+                    command.kill()
+        ready = readable([self.deaths, *self.heard, *also], seconds)
+        ended = self.reap() if self.deaths in ready else {}
+        # A command's last words are in its pipe before it ends, but perhaps were not yet when we looked.
+        for pipe in readable(list(self.heard), 0) if ended else self.heard.keys() & ready:
+            if not self.heard[pipe].listen():
+                del self.heard[pipe]
+                os.close(pipe)
+        for command, status in ended.items():
+            command.exit = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        return any(descriptor in ready for descriptor in also)
+
+    def reap(self) -> dict[Command, int]:
+        """Orphans too, which is the duty of a namespace's first process."""
+        os.read(self.deaths, 4096)
+        ended = {}
+        try:
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                if child[0] in self.running:
+                    ended[self.running.pop(child[0])] = child[1]
+        except ChildProcessError:
+            pass
+        return ended
+
+
+def readable(descriptors: list[int], seconds: float) -> list[int]:
+    watch = select.poll()
+    for descriptor in descriptors:
+        watch.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in watch.poll(seconds * 1000)]
 
 
 class Server:
-    def __init__(self, setup: dict[str, Any]) -> None:
-        self.tree, self.env = setup["tree"], setup["env"]
-        if setup["inherit"]:
-            path = ":".join(filter(None, (self.env["PATH"], os.environ.get("PATH"))))
-            self.env = {**os.environ, **self.env, "PATH": path}
-        self.logs = os.path.join(self.env["HOME"], ".spola", "logs")
-        self.commands: dict[int, Command] = {}
-        for name, limit in setup["limits"].items():
-            with contextlib.suppress(ValueError, OSError):
+    def __init__(self) -> None:
+        self.commands = Commands()
+        self.started: list[Command] = []
+
+    def set_up(
+        self, tree: str, env: dict[str, str], inherit: bool, limits: dict[str, int], ports: dict[int, str], proxy: str
+    ) -> Answer:
+        self.tree, self.env = tree, env
+        if inherit:
+            self.env = {**os.environ, **env, "PATH": ":".join(filter(None, (env["PATH"], os.environ.get("PATH"))))}
+        for name, limit in limits.items():
+            try:
                 resource.setrlimit(getattr(resource, name), (limit, limit))
-        for port, target in setup["forward"]:
-            forward(port, target, setup["proxy"])
+            except (ValueError, OSError):
+                pass
+        for port, target in ports.items():
+            forward(port, target, proxy)
+        return {}, b""
 
-    def start(self, line: str, timeout: float) -> dict[str, Any]:
-        number = max(self.commands, default=0) + 1
-        os.makedirs(self.logs, exist_ok=True)
-        self.commands[number] = Command(line, os.path.join(self.logs, str(number)), self.tree, self.env, timeout)
-        return {"number": number}
+    def start(self, line: str, timeout: float) -> Answer:
+        os.makedirs(self.resolve("~/.spola"), exist_ok=True)
+        os.chdir(self.tree)
+        self.started.append(self.commands.add(Command(line, self.env, timeout)))
+        return {"number": len(self.started)}, b""
 
-    def wait(self, number: int, seconds: float, collect: bool, kill: bool) -> dict[str, Any]:
-        command = self.commands[number]
-        if kill:
+    def wait(self, number: int, seconds: float, collect: bool, kill: bool) -> Answer:
+        command = self.started[number - 1]
+        if kill and command.exit is None:
             command.kill()
-        ended = command.ended.wait(seconds)
-        output = command.new_output() if ended or collect else ""
-        if ended:
-            with contextlib.suppress(OSError):
-                os.unlink(command.log)
-        return {"exit": command.process.returncode if ended else None, "output": output, "timed_out": command.timed_out}
+            seconds = 2
+        deadline = time.monotonic() + seconds
+        while command.exit is None:
+            self.commands.tend(max(deadline - time.monotonic(), 0))
+            if time.monotonic() >= deadline:
+                break
+        output = command.take_output() if collect or command.exit is not None else b""
+        return {"exit": command.exit, "timed_out": command.timed_out}, output
 
-    def busy(self) -> dict[str, Any]:
+    def busy(self) -> Answer:
         """As the first process of its own namespace, it also sees what a command left running behind it."""
         strays = os.getpid() == 1 and any(name.isdigit() and name != "1" for name in os.listdir("/proc"))
-        return {"busy": strays or any(not command.ended.is_set() for command in self.commands.values())}
+        return {"busy": strays or bool(self.commands.running)}, b""
 
-    def read(self, path: str, offset: int, size: int) -> dict[str, Any]:
-        with os.fdopen(self.open_regular(path, os.O_RDONLY), "rb") as file:
+    def read(self, path: str, offset: int, size: int) -> Answer:
+        with open(self.open_regular(path, os.O_RDONLY), "rb") as file:
             file.seek(offset)
-            return {"data": binascii.b2a_base64(file.read(size)).decode(), "size": os.fstat(file.fileno()).st_size}
+            return {"size": os.fstat(file.fileno()).st_size}, file.read(size)
 
-    def write(self, path: str, data: str, append: bool) -> dict[str, Any]:
+    def write(self, path: str, data: bytes, append: bool) -> Answer:
         os.makedirs(os.path.dirname(self.resolve(path)), exist_ok=True)
-        flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else os.O_TRUNC)
-        with os.fdopen(self.open_regular(path, flags), "wb") as file:
-            file.write(binascii.a2b_base64(data))
-        return {}
+        with open(
+            self.open_regular(path, os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else os.O_TRUNC)), "wb"
+        ) as file:
+            file.write(data)
+        return {}, b""
 
     def resolve(self, path: str) -> str:
         return os.path.join(self.tree, self.env["HOME"] + path[1:] if path.startswith("~/") else path)
@@ -124,78 +200,73 @@ class Server:
             raise ValueError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
         return descriptor
 
-    def tend(self) -> None:
-        """Ends overdue commands, and reaps orphans, which is the duty of a namespace's first process."""
-        while True:
-            time.sleep(0.2)
-            live = [command for command in list(self.commands.values()) if not command.ended.is_set()]
-            for command in live:
-                if time.monotonic() > command.deadline:
-                    command.timed_out = True
-                    command.kill()
-            with self.lock:
-                ours = {command.process.pid for command in self.commands.values() if not command.ended.is_set()}
-                for name in os.listdir("/proc") if os.getpid() == 1 else ():
-                    if name.isdigit() and int(name) not in ours:
-                        with contextlib.suppress(OSError):
-                            os.waitpid(int(name), os.WNOHANG)
-
-    lock = threading.Lock()
-
-    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        operation = request.pop("do")
+    def answer(self, operation: str, arguments: dict[str, Any]) -> bytes:
         try:
-            with self.lock if operation == "start" else contextlib.nullcontext():
-                answer: dict[str, Any] = getattr(self, operation)(**request)
+            facts, body = getattr(self, operation)(**arguments)
         except (OSError, ValueError) as error:
-            return {"error": getattr(error, "strerror", None) or str(error)}
-        return answer
+            facts, body = {"error": True}, (getattr(error, "strerror", None) or str(error)).encode(errors="replace")
+        head = "".join(f', "{name}": {"null" if value is None else int(value)}' for name, value in facts.items())
+        return b'{"length": %d%s}\n%s' % (len(body), head.encode(), body)
 
 
-def forward(port: int, target: str | None, proxy: str) -> None:
+def forward(port: int, target: str, proxy: str) -> None:
     """Carries a local port to the host's proxy, the sandbox's only way out; with a `target`, through to that."""
-    import socket
 
-    def carry(source: socket.socket, sink: socket.socket) -> None:
-        with contextlib.suppress(OSError):
-            while data := source.recv(65536):
-                sink.sendall(data)
-        with contextlib.suppress(OSError):
-            sink.shutdown(socket.SHUT_WR)
+    def carry(source: _socket.socket, sink: _socket.socket) -> None:
+        try:
+            try:
+                while data := source.recv(65536):
+                    sink.sendall(data)
+            finally:
+                sink.shutdown(_socket.SHUT_WR)
+        except OSError:
+            pass
 
-    def join(client: socket.socket) -> None:
-        with client, socket.socket(socket.AF_UNIX) as host, contextlib.suppress(OSError):
+    def join(client: _socket.socket) -> None:
+        """Each socket closes when the last thread lets go of it."""
+        try:
+            host = _socket.socket(_socket.AF_UNIX)
             host.connect(proxy)
             if target:
                 host.sendall(f"CONNECT {target} HTTP/1.1\r\n\r\n".encode())
-                host.recv(len(b"HTTP/1.1 200 OK\r\n\r\n"), socket.MSG_WAITALL)
-            threading.Thread(target=carry, args=(client, host), daemon=True).start()
-            carry(host, client)
+                host.recv(len(b"HTTP/1.1 200 OK\r\n\r\n"), _socket.MSG_WAITALL)
+            _thread.start_new_thread(carry, (client, host))
+        except (OSError, RuntimeError):
+            return
+        carry(host, client)
 
-    def accept(listener: socket.socket) -> None:
+    def accept(listener: Any) -> None:
         while True:
-            threading.Thread(target=join, args=(listener.accept()[0],), daemon=True).start()
+            try:
+                _thread.start_new_thread(join, (_socket.socket(fileno=listener._accept()[0]),))
+            except (OSError, RuntimeError):  # No descriptor or thread is left, until a connection ends.
+                time.sleep(0.1)
 
-    with contextlib.suppress(OSError):
-        threading.Thread(
-            target=accept, args=(socket.create_server(("127.0.0.1", port), backlog=256),), daemon=True
-        ).start()
+    try:
+        listener = _socket.socket()
+        listener.bind(("127.0.0.1", port))
+        listener.listen(256)
+    except OSError:
+        return
+    _thread.start_new_thread(accept, (listener,))
 
 
 def main() -> None:
     # The kernel spares a namespace's first process every signal that it has no handler for, `pkill python` included.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.stack_size(256 * 1024)
-    server = Server(json.loads(sys.stdin.buffer.readline()))
-    threading.Thread(target=server.tend, daemon=True).start()
+    _thread.stack_size(256 * 1024)
+    server = Server()
     try:
-        print("{}", flush=True)
-        for line in sys.stdin.buffer:
-            print(json.dumps(server.answer(json.loads(line))), flush=True)
+        while True:
+            sys.stdout.buffer.write(server.answer(*marshal.load(sys.stdin.buffer)))
+            sys.stdout.buffer.flush()
+            while not server.commands.tend(3600, REQUESTS):
+                pass
+    except EOFError:
+        pass
     finally:
-        for command in server.commands.values():
-            if not command.ended.is_set():
-                command.kill()
+        for command in server.commands.running.values():
+            command.kill()
 
 
 if __name__ == "__main__":

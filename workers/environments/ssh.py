@@ -13,7 +13,8 @@ import structlog
 
 from config.environments import Ssh
 from workers.environments.confined import SOCKET
-from workers.environments.environment import LOADER, Launch, Prelude, SandboxError
+from workers.environments.environment import SandboxError
+from workers.environments.launch import LOADER, Launch
 from workers.environments.layout import TREE
 
 log = structlog.get_logger()
@@ -38,10 +39,12 @@ module.main()
 """
 
 
-def _far_program() -> str:
+def _far_program(**request: object) -> bytes:
+    """A line for the loader, and one for far.py."""
     names = ("layout", "toolchains", "bubblewrap", "far")
     sources = [(f"workers.environments.{name}", Path(__file__).with_name(f"{name}.py").read_text()) for name in names]
-    return _FAR_PROGRAM.format(sources=[("workers", ""), ("workers.environments", ""), *sources])
+    program = _FAR_PROGRAM.format(sources=[("workers", ""), ("workers.environments", ""), *sources])
+    return f"{program!a}\n{json.dumps(request)}\n".encode()
 
 
 def _file(key: str, named: str) -> str:
@@ -69,18 +72,17 @@ def launch(settings: Ssh, name: str, mounts: Sequence[str], env: Mapping[str, st
     # ssh starts in the Worker's local folder, whose whole path may be too long for a socket.
     argv = _command(settings, *(["-R", f"{socket}:./{SOCKET}"] if socket else []))
     client_env = {key: os.environ[key] for key in ("PATH", "HOME", "SSH_AUTH_SOCK") if key in os.environ}
-    place, program = {"root": settings.folder, "name": name}, _far_program()
 
     def discard() -> None:
         try:
-            request = f"{program!a}\n{json.dumps(place | {'discard': True})}\n"
+            request = _far_program(root=settings.folder, name=name, discard=True)
             subprocess.run(
-                _command(settings), input=request.encode(), env=client_env, cwd="/", capture_output=True, check=True,
+                _command(settings), input=request, env=client_env, cwd="/", capture_output=True, check=True,
                 timeout=_DISCARD_SECONDS,
             )  # fmt: skip
         except (OSError, subprocess.SubprocessError, SandboxError) as error:
             cause = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip() or type(error).__name__
             log.warning("a tree is left on the far machine", folder=f"{settings.folder}/{name}", error=cause)
 
-    prelude = Prelude(program, {**place, "socket": socket, "mounts": mounts, "loader": LOADER})
+    prelude = _far_program(root=settings.folder, name=name, socket=socket, mounts=mounts, loader=LOADER)
     return Launch(argv, TREE, env, client_env=client_env, prelude=prelude, discard=discard, remedy=_REMEDY)
