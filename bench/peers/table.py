@@ -45,25 +45,29 @@ def markdown(samples: Mapping[str, Sequence[Sample]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _median(samples: Sequence[Sample]) -> float | None:
+def median_of(samples: Sequence[Sample]) -> float | None:
     values = [sample.value for sample in samples if sample.value is not None]
     return statistics.median(values) if values else None
 
 
 def _cell(figure: Figure, samples: Sequence[Sample]) -> str:
-    median, short = _median(samples), [sample.shortfall for sample in samples if sample.shortfall]
+    median, short = median_of(samples), [sample.shortfall for sample in samples if sample.shortfall]
     parts = [] if median is None else [f"{median:,.{figure.digits}f}"]
     if short:
         parts.append(short[0] if len(short) == len(samples) else f"{short[0]} in {len(short)} of {len(samples)}")
     return "; ".join(parts)
 
 
-def _verdict(figure: Figure, found: Mapping[str, Sequence[Sample]]) -> list[str]:
-    """A peer counts with the rounds in which it did the thing. Spola must do it in all."""
-    ours = found.get("spola", ())
+def best_peer(found: Mapping[str, Sequence[Sample]]) -> float | None:
+    """A peer counts with the rounds in which it did the thing."""
     done = [[sample for sample in theirs if not sample.shortfall] for name, theirs in found.items() if name != "spola"]
-    best = min((median for median in map(_median, done) if median), default=None)
-    value = _median(ours)
+    return min((median for median in map(median_of, done) if median), default=None)
+
+
+def _verdict(figure: Figure, found: Mapping[str, Sequence[Sample]]) -> list[str]:
+    """Spola must do the thing in every round."""
+    ours, best = found.get("spola", ()), best_peer(found)
+    value = median_of(ours)
     ratio = value / best if value is not None and best else None
     if figure.limit:
         target, measured, most = f"{figure.limit:g} ms", value, figure.limit
