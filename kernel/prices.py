@@ -10,11 +10,13 @@ from store.spend import Usage
 
 Pricing = Callable[[Usage], float]
 
+_CACHE_WRITE = 1.25  # Times the input price, on Anthropic's API.
+
 
 def pricing_for(choice: ModelChoice) -> Pricing | None:
     """None where the price is unknown."""
     if price := choice.price:
-        return lambda usage: _by_settings(price, usage)
+        return lambda usage: _by_settings(price, usage, _CACHE_WRITE if choice.api == "anthropic" else 1)
     if is_loopback(urlsplit(choice.base_url or "").hostname or "") and not choice.name.startswith(("claude-", "gpt-")):
         return None
 
@@ -36,7 +38,7 @@ def pricing_for(choice: ModelChoice) -> Pricing | None:
     return listed
 
 
-def _by_settings(price: Price, usage: Usage) -> float:
+def _by_settings(price: Price, usage: Usage, cache_write: float) -> float:
     cached = price.input if price.cached is None else price.cached
-    fresh = usage.input_tokens - usage.cached_tokens
+    fresh = usage.input_tokens - usage.cached_tokens + usage.cache_write_tokens * (cache_write - 1)
     return (fresh * price.input + usage.cached_tokens * cached + usage.output_tokens * price.output) / 1e6

@@ -32,9 +32,10 @@ def git_bytes(
     stdin: bytes = b"",
 ) -> bytes:
     """`config` goes through the environment, so a token in it shows in no process list and no file."""
+    config = {"safe.bareRepository": "all", **(config or {})}  # Spola's own are bare, whatever the user's git prefers.
     environ = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in _KEPT}
-    environ |= IDENTITY | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", "GIT_CONFIG_COUNT": str(len(config or {}))}
-    for index, (key, value) in enumerate((config or {}).items()):
+    environ |= IDENTITY | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", "GIT_CONFIG_COUNT": str(len(config))}
+    for index, (key, value) in enumerate(config.items()):
         environ |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     try:
         done = subprocess.run(
