@@ -35,6 +35,9 @@ class Redactor:
         whole = tuple(SecretStr(value.strip()) for value in kept)
         return cls([*_secrets_in((settings, whole)), *named, *(value.get_secret_value() for value in whole)])
 
+    def __or__(self, other: Self) -> Self:
+        return type(self)([*self._secrets, *other._secrets])
+
     def known(self, text: str) -> str:
         """Only the secrets that Spola holds. For a model's own words, where a made-up token may be test data."""
         for secret in self._secrets:

@@ -190,6 +190,7 @@ def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
     )  # fmt: skip
 
 
-def expire(tx: Tx, owner: str) -> None:
-    """Ends the leases of a process that is known to be gone."""
-    tx.send("update outbox set not_before = now() where state = 'sending' and owner = :owner", owner=owner)
+def expire(tx: Tx, owners: str) -> int:
+    """Ends the leases of the owners whose names begin so, who are known to be gone."""
+    sql = "update outbox set not_before = now() where state = 'sending' and starts_with(owner, :owners)"
+    return tx.run(sql, owners=owners).rowcount

@@ -7,7 +7,7 @@ import psycopg
 
 from store.database import Database, StoreDown, Tx
 
-BEAT_SECONDS = 2
+BEAT_SECONDS, _SILENCE_SECONDS = 3, 10
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,19 @@ class Heartbeat:
         self._connection: psycopg.Connection[Any] | None = None
 
     def beat(self, problem: str | None, warnings: list[str]) -> None:
+        """A new connection takes the row over. The part that had it, and is being relieved, then leaves it alone."""
         try:
-            if self._connection is None or self._connection.closed:
+            fresh = self._connection is None or self._connection.closed
+            if self._connection is None or fresh:
                 self._connection = self._database.connect()
                 self._connection.autocommit = True
                 self._connection.execute("set synchronous_commit = off")
             self._connection.execute(
                 """insert into parts (node, role, backend, problem, warnings) values (%s, %s, pg_backend_pid(), %s, %s)
                    on conflict (node, role) do update
-                   set backend = excluded.backend, problem = excluded.problem, warnings = excluded.warnings, beat_at = now()""",
-                (self._node, self._role, problem, warnings),
+                   set backend = excluded.backend, problem = excluded.problem, warnings = excluded.warnings, beat_at = now()
+                   where %s or parts.backend = excluded.backend or parts.beat_at < now() - make_interval(secs => %s)""",
+                (self._node, self._role, problem, warnings, fresh, BEAT_SECONDS + 1),
             )
         except psycopg.OperationalError as error:
             raise StoreDown(f"PostgreSQL is not available: {error}") from error
@@ -46,5 +49,5 @@ def alive(tx: Tx) -> list[Part]:
         Part,
         """select * from parts where beat_at > now() - make_interval(secs => :silence)
              and backend in (select pid from pg_stat_activity) order by role, node""",
-        silence=BEAT_SECONDS * 5,
+        silence=_SILENCE_SECONDS,
     )

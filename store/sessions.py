@@ -187,6 +187,7 @@ def take_flags(tx: Tx, session_id: str) -> Flags:
     return flags
 
 
-def expire(tx: Tx, owner: str) -> None:
-    """Ends the leases of a process that is known to be gone, so that its work need not wait them out."""
-    tx.send("update sessions set lease_until = now() where state = 'running' and owner = :owner", owner=owner)
+def expire(tx: Tx, owners: str) -> int:
+    """Ends the leases of the owners whose names begin so. They are known to be gone, so their work need not wait."""
+    sql = "update sessions set lease_until = now() where state = 'running' and starts_with(owner, :owners)"
+    return tx.run(sql, owners=owners).rowcount

@@ -5,7 +5,7 @@ from importlib import import_module
 
 gc.disable()
 for name in (
-    *(f"spola.daemon.{module}" for module in ("up", "edge_part", "router_part", "worker_part", "watchdog_part")),
+    *(f"spola.daemon.{module}" for module in ("up", "parent", "edge_part", "router_part", "worker_part", "watchdog_part")),
     "spola.cli.app", "spola.__main__", "tests.forked", "kernel.models.openai_chat",
     "httpcore2", "sqlalchemy.dialects.postgresql",
     "uvicorn.protocols.http.auto", "uvicorn.lifespan.on", "anyio._backends._asyncio", "anyio.to_thread", "_strptime",

@@ -52,6 +52,7 @@ def main(
 for command in (
     daemon.demo,
     daemon.up,
+    daemon.reload,
     ask.ask,
     console.console,
     daemon.status,

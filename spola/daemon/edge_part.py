@@ -1,18 +1,16 @@
 """The edge role: HTTP, Socket Mode, the pollers and the scheduler."""
 
 import asyncio
-import contextlib
 import socket
+import time
 from collections.abc import Callable, Mapping
-from functools import partial
-from types import FrameType
 
 import uvicorn
 from starlette.concurrency import run_in_threadpool
 
-from config.errors import SpolaError
+from spola.daemon.shift import Shift, in_background
 from spola.daemon.sources import watchers_of
-from spola.daemon.watching import Watcher, Watching
+from spola.daemon.watching import Watching
 from spola.daemon.wiring import Wiring
 from spola.web.app import Hook, create_app
 from spola.web.front import Front
@@ -22,31 +20,22 @@ from triggers.slack.catch_up import SlackCatchUp
 from triggers.slack.receiver import SlackReceiver
 
 _DATE_SECONDS = 5
+_LINGER_SECONDS = 30
 
 
 class EdgePart:
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
+    def __init__(self, wiring: Wiring, listener: socket.socket) -> None:
+        self._wiring, self._listener = wiring, listener
         self._watchers = {
             f"{workspace}: {name}": watcher
             for workspace in wiring.workspaces
             for name, watcher in watchers_of(wiring, workspace).items()
         }
-        server = wiring.config.settings.server
-        # The parent holds the port, so a request that comes while the edge restarts waits instead of failing.
-        try:
-            family = socket.AF_INET6 if ":" in server.host else socket.AF_INET
-            self._socket = socket.create_server((server.host, server.port), family=family, backlog=2048)
-        except OSError as error:
-            raise SpolaError(
-                f"cannot listen on {server.host}:{server.port}: {error.strerror}; change server.port"
-            ) from None
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def __call__(self) -> None:
+    def __call__(self, shift: Shift) -> None:
         wiring = self._wiring
         hooks: dict[tuple[str, str], Hook] = {}
-        sockets: dict[str, Watcher] = {}
+        sockets: dict[str, SlackReceiver] = {}
         for name, services in wiring.services.items():
             general = HookReceiver(wiring.database, name, services.settings)
             blocking = {"ci": general.ci, "event": general.event}
@@ -62,32 +51,48 @@ class EdgePart:
                 )
                 hooks[name, "slack"] = receiver.receive
         # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
-        wiring.beat("edge", Watching(sockets).check, Watching(self._watchers).problems)
+        wiring.beat("edge", shift, Watching(sockets, shift.over).check, Watching(self._watchers, shift.over).problems)
         app = create_app(Front(wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller), hooks)
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
-        )
-        _RestingServer(config).run([self._socket])
+            app, log_config=None, access_log=False, server_header=False, ws="none", loop="asyncio",
+            timeout_graceful_shutdown=5,
+        )  # fmt: skip
+
+        def hang_up() -> None:
+            shift.over.wait()
+            for receiver in sockets.values():
+                receiver.close()
+
+        in_background("hanging up", hang_up)
+        _Server(config, shift).run([self._listener])
 
 
 def _on_a_thread(hook: Callable[[bytes, Mapping[str, str]], tuple[int, str]]) -> Hook:
     return lambda body, headers: run_in_threadpool(hook, body, headers)
 
 
-class _RestingServer(uvicorn.Server):
-    """uvicorn wakes ten times a second to see whether it should stop. This one sleeps until the signal comes."""
+class _Server(uvicorn.Server):
+    """uvicorn wakes ten times a second to see whether it should stop. This one sleeps until the shift is over."""
 
-    _wake: Callable[[], object] | None = None
+    def __init__(self, config: uvicorn.Config, shift: Shift) -> None:
+        super().__init__(config)
+        self._shift = shift
 
     async def main_loop(self) -> None:
-        signalled = asyncio.Event()
-        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, signalled.set)
-        while not await self.on_tick(0):  # It also renews the Date header.
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(signalled.wait(), _DATE_SECONDS)
-        self._wake = None
+        over = asyncio.ensure_future(asyncio.to_thread(self._shift.over.wait))
+        while not over.done():
+            await self.on_tick(0)  # It renews the Date header.
+            await asyncio.wait([over], timeout=_DATE_SECONDS)
+        await self._linger()
+        self.should_exit = True
 
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        super().handle_exit(sig, frame)
-        if self._wake:
-            self._wake()
+    async def _linger(self) -> None:
+        """Leaves new connections to the successor, and closes none on which a request may be on its way."""
+        for listener in (listener for server in self.servers for listener in server.sockets):
+            asyncio.get_running_loop().remove_reader(listener.fileno())
+        self.server_state.default_headers = [*self.server_state.default_headers, (b"connection", b"close")]
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while not self._shift.draining.is_set() and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+            if not self.server_state.connections:
+                return

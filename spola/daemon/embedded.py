@@ -14,21 +14,24 @@ from pathlib import Path
 from typing import Any, Self
 
 import psutil
-import psycopg
 
 from config.errors import SpolaError
 from config.paths import is_root
 from spola.daemon.programs import server
+from spola.progress import progress
 
-_START_SECONDS = 120
+_START_SECONDS, _TRIES = 120, 10
+# A run holds two connections at most; the edge and the Router a few dozen between them. A reload may add some slots.
+_CONNECTIONS, _CONNECTIONS_A_SLOT, _SPARE_SLOTS = 60, 3, 15
 
 
 class Embedded:
-    def __init__(self, home: Path, connections: int = 0) -> None:
+    def __init__(self, home: Path, slots: int = 0) -> None:
         self._folder, self._data = home / "servers", home / "servers" / "postgresql"
-        self._connections = 100 + connections
+        self.most_slots = slots + _SPARE_SLOTS
         # A socket's path holds 107 bytes, which a data folder's may not leave. Neither server opens a TCP port.
         self._sockets = Path(f"/tmp/spola-{os.geteuid()}-{hashlib.sha256(bytes(home)).hexdigest()[:12]}")
+        self._postgres_socket = self._sockets / "pg" / ".s.PGSQL.5432"
         self._started: list[subprocess.Popen[bytes]] = []
         self.database_url = f"postgresql://spola@/spola?host={self._sockets}/pg&port=5432"
         self.admin_url = f"postgresql://postgres@/postgres?host={self._sockets}/pg&port=5432"
@@ -88,47 +91,56 @@ class Embedded:
                     raise self._failure("redis")
                 time.sleep(0.01)
 
+    def launch_postgres(self) -> None:
+        """Returns as soon as others can see that it runs, which is long before it has recovered from a crash."""
+        with self._alone():
+            self._launch()
+
     def ensure_postgres(self, check: bool = True) -> None:
         """With `check`, also waits until the server takes connections."""
         self._reap()
-        socket = self._sockets / "pg" / ".s.PGSQL.5432"
-        if not check and self._postgres() and socket.exists():
-            return
-        with self._alone():
-            if not socket.exists():
-                _stop(self._postgres(), signal.SIGINT)
-            self._make_socket_folder()
-            if not self._data.exists():
-                self._initialise()
-            self._await_postgres()
+        if not check and self._postgres() and self._postgres_socket.exists():
+            return None
+        import psycopg
 
-    def _await_postgres(self) -> None:
-        deadline, starts = time.monotonic() + _START_SECONDS, 0
-        process = None
-        while True:
-            if (process is None or process.poll() is not None) and not self._postgres():
-                # After a kill, its old backends need a moment to notice and let go of the shared memory.
-                if starts == 10:
-                    raise self._failure("postgresql")
-                time.sleep(0.3 if starts else 0)
-                process, starts = self._start_postgres(), starts + 1
-            try:
-                with psycopg.connect(self.admin_url, autocommit=True, connect_timeout=5) as admin:
-                    _make_database(admin)
-                with psycopg.connect(self.admin_url, dbname="spola", autocommit=True, connect_timeout=5) as admin:
-                    admin.execute("create extension if not exists vector")  # Only a superuser may.
-                return
-            except psycopg.OperationalError:
+        deadline, launches = time.monotonic() + _START_SECONDS, 0
+        with self._alone():
+            while True:
+                launches += self._launch()
+                try:
+                    return _make_database(self.admin_url)
+                except psycopg.OperationalError:
+                    if time.monotonic() > deadline or launches == _TRIES:
+                        raise self._failure("postgresql") from None
+                    time.sleep(0.015)
+
+    def _launch(self) -> bool:
+        """False if it was running."""
+        if self._postgres() and self._postgres_socket.exists():
+            return False
+        _stop(self._postgres(), signal.SIGINT)
+        self._make_socket_folder()
+        if not self._data.exists():
+            self._initialise()
+        deadline = time.monotonic() + _START_SECONDS
+        for _ in range(_TRIES):
+            process = self._start_postgres()
+            while process.poll() is None:
+                if self._postgres_socket.exists():
+                    return True
                 if time.monotonic() > deadline:
-                    raise self._failure("postgresql") from None
-                time.sleep(0.015)
+                    raise self._failure("postgresql")
+                time.sleep(0.003)
+            time.sleep(0.3)  # After a kill, its old backends need a moment to notice and let go of the shared memory.
+        raise self._failure("postgresql")
 
     def _start_postgres(self) -> subprocess.Popen[bytes]:
         # It would take a killed server that nobody has reaped, or a reused process id, for a live one.
-        for stale in (self._data / "postmaster.pid", self._sockets / "pg" / ".s.PGSQL.5432.lock"):
+        for stale in (self._data / "postmaster.pid", self._postgres_socket, Path(f"{self._postgres_socket}.lock")):
             stale.unlink(missing_ok=True)
         settings = {
-            "listen_addresses": "", "unix_socket_directories": self._sockets / "pg", "max_connections": self._connections,
+            "listen_addresses": "", "unix_socket_directories": self._sockets / "pg",
+            "max_connections": _CONNECTIONS + _CONNECTIONS_A_SLOT * self.most_slots,
             "shared_buffers": "64MB", "dynamic_shared_memory_type": "mmap", "io_method": "sync", "log_checkpoints": "off",
             "max_logical_replication_workers": 0, "log_min_error_statement": "panic", "log_error_verbosity": "terse",
         }  # fmt: skip
@@ -155,8 +167,9 @@ class Embedded:
             "--locale-provider=builtin",
             "--builtin-locale=C.UTF-8",
         )
-        if self._as_its_user(fresh, "initdb", *options, "--no-instructions").wait():
-            raise self._failure("postgresql")
+        with progress("Making the database"):
+            if self._as_its_user(fresh, "initdb", *options, "--no-instructions").wait():
+                raise self._failure("postgresql")
         fresh.rename(self._data)
 
     def _as_its_user(self, data: Path, name: str, *options: str) -> subprocess.Popen[bytes]:
@@ -206,11 +219,16 @@ def _server_user() -> pwd.struct_passwd:
         return pwd.getpwnam("nobody")
 
 
-def _make_database(admin: psycopg.Connection[Any]) -> None:
-    if not admin.execute("select from pg_database where datname = 'spola'").rowcount:
-        with contextlib.suppress(psycopg.errors.DuplicateObject):
-            admin.execute("create role spola login")
-        admin.execute("create database spola owner spola")
+def _make_database(admin_url: str) -> None:
+    import psycopg
+
+    with psycopg.connect(admin_url, autocommit=True, connect_timeout=5) as admin:
+        if not admin.execute("select from pg_database where datname = 'spola'").rowcount:
+            with contextlib.suppress(psycopg.errors.DuplicateObject):
+                admin.execute("create role spola login")
+            admin.execute("create database spola owner spola")
+    with psycopg.connect(admin_url, dbname="spola", autocommit=True, connect_timeout=5) as admin:
+        admin.execute("create extension if not exists vector")  # Only a superuser may.
 
 
 def _running(pid_file: Path, name: str) -> psutil.Process | None:

@@ -16,7 +16,9 @@ class Lanes:
     def __init__(self, name: str, threads: int) -> None:
         self._pool = ThreadPoolExecutor(threads, name)
         self._lock = threading.Lock()
+        self._finished = False
         self._again: dict[Hashable, bool] = {}
+        self._pool.submit(int)  # So that the first job finds a thread waiting.
 
     def poke(self, key: Hashable, job: Callable[[], None]) -> None:
         """If the key's job is running, it runs once more afterwards, so that no work is missed."""
@@ -35,10 +37,12 @@ class Lanes:
             except Exception:
                 log.exception("a job failed; the sweep will find it again", job=str(key))
             with self._lock:
-                if not self._again[key]:
+                if self._finished or not self._again[key]:
                     del self._again[key]
                     return
                 self._again[key] = False
 
     def finish(self) -> None:
+        """Waits for the jobs that have begun."""
+        self._finished = True
         self._pool.shutdown(cancel_futures=True)

@@ -1,8 +1,6 @@
 """The router role: the policy, the Router's turns, the outbox, and the sweep that feeds them and the queue."""
 
 import contextlib
-import signal
-import threading
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,6 +12,7 @@ from router.triage import ModelPolicy
 from router.turn import Turn
 from spola.control import chat
 from spola.daemon.lanes import Lanes
+from spola.daemon.shift import Shift
 from spola.daemon.sources import sources_of
 from spola.daemon.wiring import Wiring
 from store import queue, sessions, sweep
@@ -44,16 +43,20 @@ class RouterPart:
             )
             if judge:
                 self._triage[name] = ModelPolicy(wiring.database, name, services.settings, sources, judge)
-        self._draining = threading.Event()
-        self._owner = ""
 
-    def __call__(self) -> None:
-        signal.signal(signal.SIGTERM, lambda *_: self._draining.set())
+    def __call__(self, shift: Shift) -> None:
+        # A turn ends at its next step whether the part is stopped or relieved: another Router goes on from the log.
+        self._draining = shift.over
         self._owner = self._wiring.succeed("router")
         self._queue = WorkQueue(queue.connect(self._wiring.redis_url))
         # Apart, so that a slow model, Slack or Redis holds up only its own kind of work.
         self._lanes = {kind: Lanes(kind, 8) for kind in ("policy", "triage", "router", "outbox", "worker")}
-        self._wiring.beat("router", self._check)
+        self._wiring.beat("router", shift, self._check)
+        shift.until_over(self._follow)
+        for lanes in self._lanes.values():
+            lanes.finish()
+
+    def _follow(self) -> None:
         while not self._draining.is_set():
             try:
                 for work in sweep.watch(self._wiring.database, self._wiring.workspaces, _SWEEP_SECONDS):
@@ -62,8 +65,6 @@ class RouterPart:
                     self._dispatch(work)
             except StoreDown:
                 self._draining.wait(0.5)
-        for lanes in self._lanes.values():
-            lanes.finish()
 
     def _check(self) -> None:
         if self._caller is None:

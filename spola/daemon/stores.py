@@ -1,60 +1,89 @@
-"""Opens the store that the settings name, or else the embedded one, with its schema up to date."""
+"""Opens the store that the settings name, or else the embedded one, with its schema up to date.
+
+PostgreSQL's drivers are imported late, so that an embedded server starts, or recovers, meanwhile.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-
-import sqlalchemy.exc
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from config.errors import SpolaError
 from config.load import Config
 from spola.daemon.embedded import Embedded
-from store import workspaces
-from store.database import Database
-from store.migrate import migrate
+from spola.progress import progress
+
+if TYPE_CHECKING:
+    from store.database import Database
 
 
-@dataclass(frozen=True)
 class Stores:
-    config: Config
-    database: Database
-    redis_url: str
-    embedded: Embedded
+    def __init__(self, config: Config, embedded: Embedded) -> None:
+        self.config, self.embedded, self._given = config, embedded, config.settings.store
+        postgres, redis = self._given.database_url, self._given.redis_url
+        self.database_url = postgres.get_secret_value() if postgres else embedded.database_url
+        self.redis_url = redis.get_secret_value() if redis else embedded.redis_url
+        self.most_slots = None if postgres else embedded.most_slots
+
+    @cached_property
+    def database(self) -> Database:
+        from store.database import Database
+
+        return Database(self.database_url, self.config.redactor)
+
+    def launch(self, redis: bool = True) -> None:
+        """Starts the embedded servers that are wanted, and does not wait for PostgreSQL."""
+        if not self._given.database_url:
+            self.embedded.launch_postgres()
+        if redis and not self._given.redis_url:
+            self.embedded.ensure_redis()
 
     def tend(self, redis: bool = True) -> None:
         """Starts whichever embedded server is not running."""
-        if not self.config.settings.store.database_url:
+        if not self._given.database_url:
             self.embedded.ensure_postgres(check=False)
-        if redis and not self.config.settings.store.redis_url:
+        if redis and not self._given.redis_url:
             self.embedded.ensure_redis()
+
+    def prepare(self) -> None:
+        """Waits for the embedded PostgreSQL, and makes the tables."""
+        database = self.database
+        if not self._given.database_url:
+            self.embedded.ensure_postgres()
+        with progress("Bringing the tables up to date"):
+            make_tables(self.config, database)
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self.database.close()
 
 
 @contextmanager
 def open_stores(config: Config, lazily: bool = False) -> Iterator[Stores]:
-    """`lazily` touches no server, so it works while PostgreSQL is down. `tend` and `prepare` are then the caller's."""
-    given = config.settings.store
+    """`lazily` touches no server, so it works while PostgreSQL is down. `prepare` is then the caller's."""
     with ExitStack() as stack:
         try:
             config.home.mkdir(parents=True, exist_ok=True, mode=0o700)
-            # A run holds two connections at most; the edge and the Router a few dozen between them.
-            embedded = stack.enter_context(Embedded(config.home, 3 * config.settings.workers.concurrency))
+            embedded = stack.enter_context(Embedded(config.home, config.settings.workers.concurrency))
         except OSError as error:
             raise SpolaError(f"cannot use the data folder {config.home}: {error.strerror}; set SPOLA_HOME") from None
-        if not (given.database_url or lazily):
-            embedded.ensure_postgres()
-        database = Database(
-            given.database_url.get_secret_value() if given.database_url else embedded.database_url, config.redactor
-        )
-        stack.callback(database.close)
+        stores = Stores(config, embedded)
+        stack.callback(stores.close)
         if not lazily:
-            prepare(config, database)
-        yield Stores(
-            config, database, given.redis_url.get_secret_value() if given.redis_url else embedded.redis_url, embedded
-        )
+            stores.launch(redis=False)
+            stores.prepare()
+        yield stores
 
 
-def prepare(config: Config, database: Database) -> None:
+def make_tables(config: Config, database: Database) -> None:
     """Brings the schema up to date, and gives each workspace its row."""
+    import sqlalchemy.exc
+
+    from store import workspaces
+    from store.migrate import migrate
+
     try:
         migrate(database)
     except sqlalchemy.exc.ProgrammingError as error:

@@ -4,92 +4,106 @@ The parent has no thread and no connection when it forks, so each child starts c
 """
 
 import contextlib
-import ctypes
 import gc
 import os
 import select
 import signal
-import sys
-import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NoReturn
 
 import structlog
 
 from config.errors import SpolaError
+from spola.daemon import shift
+from spola.daemon.shift import Shift
 from store import tracing
 
 log = structlog.get_logger()
 
-Part = Callable[[], None]
+Part = Callable[[Shift], None]
 
 _DRAIN_SECONDS = 15
 _STEADY_SECONDS = 10
-_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+
+
+@dataclass(eq=False)
+class Post:
+    """A part, and the process that runs it for now."""
+
+    name: str
+    part: Part
+    pid: int | None = None
+    since: float = 0  # When its process began; with no process, when the next is due.
+    failures: int = 0
+    ready: bool = False
+    relieved: bool = False
 
 
 class Supervisor:
-    def __init__(self, parts: Mapping[str, Part], tend: Callable[[], None]) -> None:
-        self._parts, self._tend = parts, tend
-        self._running: dict[int, tuple[str, float]] = {}
-        self._due = dict.fromkeys(parts, 0.0)
-        self._failures = dict.fromkeys(parts, 0)
-        self._stops = 0
-        # Children watch this pipe. It closes when the parent dies, however it dies.
+    def __init__(self) -> None:
+        self._posts: list[Post] = []
+        self.stops = 0
         self._lifeline, self._held = os.pipe()
-        self._bell, self._rope = os.pipe()
-
-    def run(self) -> None:
-        os.set_blocking(self._rope, False)
-        signal.set_wakeup_fd(self._rope)
+        self._reports, self._reporter = os.pipe()
+        self._bell, rope = os.pipe()
+        os.set_blocking(rope, False)
+        signal.set_wakeup_fd(rope)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, self._ask_to_stop)
-        gc.freeze()
-        while not self._stops:
-            self._reap()
-            for name in [name for name, due in self._due.items() if due <= time.monotonic()]:
-                self._fork(name)
-            self._sleep(0.2 if self._due else 1)
-            try:
-                if not self._stops:
-                    self._tend()
-            except SpolaError as error:
-                log.error("an embedded server is down", error=error)
-        self._drain()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self.ask_to_stop)
 
-    def _ask_to_stop(self, *_: object) -> None:
-        self._stops += 1
+    def ask_to_stop(self, *_: object) -> None:
+        self.stops += 1
 
-    def _sleep(self, seconds: float) -> None:
-        if select.select([self._bell], [], [], seconds)[0]:
+    def start(self, parts: Mapping[str, Part]) -> list[Post]:
+        posts = [Post(name, part) for name, part in parts.items()]
+        self._posts += posts
+        gc.freeze()  # A collection in a child would copy every page that holds an object.
+        for post in posts:
+            self._fork(post)
+        return posts
+
+    def relieve(self, posts: Iterable[Post]) -> None:
+        """Each finishes the work in its hands, takes no more, and is not started again."""
+        for post in posts:
+            post.relieved = True
+            _signal(post, shift.RELIEVE)
+
+    def watch(self, seconds: float, also: Sequence[int] = ()) -> None:
+        """Sleeps until a signal comes, a part reports or one of `also` can be read, and then sees to the parts."""
+        vacant = any(post.pid is None for post in self._posts)
+        readable = select.select([self._bell, self._reports, *also], [], [], min(seconds, 0.2) if vacant else seconds)[
+            0
+        ]
+        if self._reports in readable:
+            ready = set(map(int, os.read(self._reports, 65536).split()))
+            for post in self._posts:
+                post.ready |= post.pid in ready
+        if self._bell in readable:
             os.read(self._bell, 4096)
+        for post in self._posts:
+            self._reap(post)
+        self._posts = [post for post in self._posts if post.pid or not (post.relieved or self.stops)]
+        for post in self._posts:
+            if post.pid is None and post.since <= time.monotonic():
+                self._fork(post)
 
-    def _fork(self, name: str) -> None:
-        del self._due[name]
-        if pid := os.fork():
-            self._running[pid] = (name, time.monotonic())
-        else:
-            self._become(name)
-
-    def _become(self, name: str) -> NoReturn:
+    def _fork(self, post: Post) -> None:
+        # A signal must not reach the child while it still has the parent's handlers.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            signal.set_wakeup_fd(-1)
-            for number in (signal.SIGCHLD, signal.SIGTERM):
-                signal.signal(number, signal.SIG_DFL)
-            # A terminal sends these to the whole group. The parent turns them into an orderly drain.
-            for number in (signal.SIGINT, signal.SIGHUP):
-                signal.signal(number, lambda *_: None)
+            post.pid, post.since = os.fork() or self._become(post), time.monotonic()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _become(self, post: Post) -> NoReturn:
+        try:
             os.close(self._held)
-            if sys.platform == "linux":
-                prctl = ctypes.CDLL(None).prctl
-                # A frozen child cannot watch the lifeline, and would keep the locks and the port from the next daemon.
-                prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value)
-                prctl(_PR_SET_NAME, f"spola-{name}".encode())  # So that `top` tells the parts apart.
-            threading.Thread(target=self._die_with_parent, daemon=True, name="lifeline").start()
-            structlog.contextvars.bind_contextvars(part=name)
-            self._parts[name]()
+            gc.enable()
+            structlog.contextvars.bind_contextvars(part=post.name)
+            post.part(shift.begin(post.name, self._lifeline, self._reporter))
             tracing.flush()
             os._exit(0)
         except BaseException as error:
@@ -97,32 +111,28 @@ class Supervisor:
         finally:
             os._exit(1)
 
-    def _die_with_parent(self) -> None:
-        os.read(self._lifeline, 1)
-        os._exit(1)
+    def _reap(self, post: Post) -> None:
+        ended, status = os.waitpid(post.pid, os.WNOHANG) if post.pid else (0, 0)
+        if ended:
+            post.failures = 0 if time.monotonic() - post.since > _STEADY_SECONDS else post.failures + 1
+            post.pid, post.since = None, time.monotonic() + min(0.5 * post.failures, 5)
+            if not (self.stops or post.relieved):
+                log.warning("a part ended, and starts again", part=post.name, exit=os.waitstatus_to_exitcode(status))
 
-    def _reap(self) -> None:
-        for pid, (name, began) in list(self._running.items()):
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                del self._running[pid]
-                self._failures[name] = 0 if time.monotonic() - began > _STEADY_SECONDS else self._failures[name] + 1
-                self._due[name] = time.monotonic() + min(0.5 * self._failures[name], 5)
-                if not self._stops:
-                    log.warning("a part ended, and starts again", part=name, exit=os.waitstatus_to_exitcode(status))
-
-    def _drain(self) -> None:
+    def drain(self) -> None:
         """A second signal cuts the wait short."""
         log.info("stopping")
+        self.stops = max(self.stops, 1)
         deadline = time.monotonic() + _DRAIN_SECONDS
-        self._signal(signal.SIGTERM)
-        while self._running:
-            if time.monotonic() > deadline or self._stops > 1:
-                self._signal(signal.SIGKILL)
-            self._sleep(0.1)
-            self._reap()
+        for post in self._posts:
+            _signal(post, signal.SIGTERM)
+        while self._posts:
+            for post in self._posts if time.monotonic() > deadline or self.stops > 1 else ():
+                _signal(post, signal.SIGKILL)
+            self.watch(0.1)
 
-    def _signal(self, number: signal.Signals) -> None:
-        for pid in self._running:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, number)
+
+def _signal(post: Post, number: signal.Signals) -> None:
+    if post.pid:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(post.pid, number)

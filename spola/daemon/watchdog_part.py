@@ -1,13 +1,13 @@
 """The watchdog role. Patrols run on one thread and the alarm on another, so that a hung database is heard of too."""
 
 import queue
-import threading
 import time
 
 import structlog
 
 from config.errors import SpolaError
-from spola.daemon.stores import prepare
+from spola.daemon.shift import Shift, in_background
+from spola.daemon.stores import make_tables
 from spola.daemon.wiring import Wiring
 from store.database import StoreDown
 from watchdog.alarm import Alarm
@@ -29,13 +29,17 @@ class WatchdogPart:
         self._caller = wiring.caller("watchdog")
         self._prepared = False
 
-    def __call__(self) -> None:
+    def __call__(self, shift: Shift) -> None:
+        self._shift = shift
+        shift.until_over(self._keep_alarm)
+
+    def _keep_alarm(self) -> None:
         wiring, settings = self._wiring, self._settings.watchdog
         # Made after the fork, so that a part that starts again reads what its predecessor told.
         alarm = self._alarm = Alarm(settings, wiring.config.home / "alarms.json")
         judge = Judge(wiring.database, self._settings, self._caller) if self._caller else None
         reports: queue.SimpleQueue[Findings] = queue.SimpleQueue()
-        threading.Thread(target=self._keep_patrolling, args=(judge, reports), daemon=True, name="patrol").start()
+        in_background("patrol", lambda: self._keep_patrolling(judge, reports))
         while True:
             try:
                 findings = reports.get(timeout=settings.interval + _HUNG_SECONDS)
@@ -60,8 +64,8 @@ class WatchdogPart:
         wiring = self._wiring
         try:
             if not self._prepared:
-                prepare(wiring.config, wiring.database)
-                wiring.beat("watchdog", lambda: None, lambda: self._alarm.standing)
+                make_tables(wiring.config, wiring.database)
+                wiring.beat("watchdog", self._shift, lambda: None, lambda: self._alarm.standing)
                 self._prepared = True
             return patrol(wiring.database, self._settings, judge)
         except Exception as error:

@@ -1,13 +1,14 @@
 """Runs the sources that must be polled, each on a thread of its own."""
 
 import threading
-import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Protocol
 
 import structlog
 
 from config.errors import SpolaError
+from spola.daemon.shift import in_background
 
 log = structlog.get_logger()
 
@@ -24,14 +25,15 @@ class Watcher(Protocol):
 
 
 class Watching:
-    def __init__(self, watchers: Mapping[str, Watcher]) -> None:
+    def __init__(self, watchers: Mapping[str, Watcher], over: threading.Event) -> None:
+        self._over = over
         self._problems: dict[str, str] = {}
         for name, watcher in watchers.items():
-            threading.Thread(target=self._watch, args=(name, watcher), daemon=True, name=name).start()
+            in_background(name, partial(self._watch, name, watcher))
 
     def _watch(self, name: str, watcher: Watcher) -> None:
-        failures = 0
-        while True:
+        failures, wait = 0, 0.0
+        while not self._over.wait(wait):
             try:
                 watcher.poll()
                 self._problems.pop(name, None)
@@ -46,7 +48,6 @@ class Watching:
                 wait = max(min(2 ** min(failures - 1, 6), _LONGEST_BACKOFF), getattr(error, "retry_after", 0))
                 if getattr(error, "lasting", False):
                     wait = watcher.interval  # Neither sooner nor later would help, and the rest of it may work.
-            time.sleep(wait)
 
     def problems(self) -> list[str]:
         return list(self._problems.values())

@@ -1,9 +1,8 @@
 """The composition root: what all parts share, built once before the fork."""
 
 import hashlib
+import secrets
 import socket
-import threading
-import time
 from collections.abc import Callable
 from functools import cached_property
 
@@ -14,6 +13,7 @@ from config.settings import ModelRole
 from connectors.services import Services
 from kernel.caller import Caller
 from memory.search import Search
+from spola.daemon.shift import Shift, in_background
 from spola.daemon.stores import Stores
 from store import outbox, parts, sessions, tracing
 from store.database import StoreDown
@@ -28,6 +28,7 @@ class Wiring:
         self.workspaces = list(self.config.settings.workspaces)
         self.services = {name: Services(self.config, name) for name in self.workspaces}
         self.search = Search(self.config, self.database)
+        self._crew = secrets.token_hex(3)
         self._callers: dict[ModelRole, Caller] = {}
 
     @cached_property
@@ -41,22 +42,27 @@ class Wiring:
         return self._callers.get(role)
 
     def succeed(self, part: str) -> str:
-        """Returns the part's name as an owner of leases. Its predecessor is dead, so that one's leases end now."""
-        owner = f"{self.node}/{part}"
-        for workspace in self.workspaces:
-            with self.database.tx(workspace) as tx:
-                sessions.expire(tx, owner)
-                outbox.expire(tx, owner)
-                tx.wake("sweep", "-")
+        """Returns the part's name as an owner of leases. A predecessor in this crew is dead, so its leases end now."""
+        owner = f"{self.node}/{part}/{self._crew}"
+        self.end_leases(owner)
         return owner
 
-    def beat(self, role: str, check: Callable[[], None], warnings: Callable[[], list[str]] = list) -> None:
-        """Starts the part's heartbeat. `check` raises a SpolaError that says what is wrong with the part."""
+    def end_leases(self, owners: str) -> None:
+        """Of all whose names begin so."""
+        for workspace in self.workspaces:
+            with self.database.tx(workspace) as tx:
+                if sessions.expire(tx, owners) + outbox.expire(tx, owners):
+                    tx.wake("sweep", "-")
+
+    def beat(
+        self, role: str, shift: Shift, check: Callable[[], None], warnings: Callable[[], list[str]] = list
+    ) -> None:
+        """Starts the part's heartbeat, whose first beat reports it ready. `check` raises what is wrong with the part."""
         heartbeat = parts.Heartbeat(self.database, self.node, role)
 
         def keep_beating() -> None:
-            told = None
-            while True:
+            told, ready, pause = None, False, 0.0
+            while not shift.over.wait(pause):
                 try:
                     check()
                     problem = None
@@ -67,8 +73,13 @@ class Wiring:
                     told = problem
                 try:
                     heartbeat.beat(problem, [self.config.redactor(warning) for warning in warnings()])
-                    time.sleep(parts.BEAT_SECONDS)
                 except StoreDown:
-                    time.sleep(0.5)
+                    pause = 0.5
+                    continue
+                pause = 1 if problem else parts.BEAT_SECONDS
+                if not ready:
+                    ready = True
+                    shift.report_ready()
 
-        threading.Thread(target=keep_beating, daemon=True, name="heartbeat").start()
+        self._heartbeat = heartbeat  # Its connection shows that the part lives, through a drain too.
+        in_background("heartbeat", keep_beating)

@@ -1,28 +1,29 @@
-"""The worker role: slots that take runs from the queue, each in a process of its own until there are many."""
+"""The worker role: slots that take runs from the queue, a few in each process."""
 
 import math
-import signal
-import threading
 import time
 
 from config.errors import SpolaError
 from config.models import NO_MODEL
 from spola.daemon import programs
 from spola.daemon.chores import Chores
+from spola.daemon.shift import Shift, in_background
+from spola.daemon.slots import Slots
 from spola.daemon.wiring import Wiring
 from store import queue
 from workers.environments.host import Host
 from workers.run import Runner
 
 _RETRY_SECONDS = 10
-# A process that has run a Worker has copied some 35 MB of its parent's. A further slot in it adds very little.
-_OWN_PROCESSES, _MOST_SLOTS_A_PROCESS = 20, 5
+# A process that has run a Worker has copied some 35 MB of its parent's, and a further slot in it adds very little. But
+# one that dies or hangs interrupts all its runs, so there is more than one.
+_FEWEST_PROCESSES, _MOST_SLOTS_A_PROCESS = 2, 5
 
 
-def share_out(slots: int) -> list[int]:
-    """The number of slots in each process."""
-    processes = max(min(slots, _OWN_PROCESSES), math.ceil(slots / _MOST_SLOTS_A_PROCESS))
-    return [len(range(first, slots, processes)) for first in range(processes)]
+def share_out(slots: int) -> list[range]:
+    """The numbers of the slots in each process."""
+    processes = max(min(slots, _FEWEST_PROCESSES), math.ceil(slots / _MOST_SLOTS_A_PROCESS))
+    return [range(first, slots, processes) for first in range(processes)]
 
 
 class WorkerPart:
@@ -31,6 +32,8 @@ class WorkerPart:
         self._caller = wiring.caller("worker")
         settings = wiring.config.settings
         self.slots = share_out(settings.workers.concurrency)
+        self._seats = wiring.config.home / "slots"
+        self._seats.mkdir(exist_ok=True)
         # A far machine or a container engine that is down may come back, and each run then finds out for itself.
         self._may_mend = settings.workers.environment in ("ssh", "container")
         chosen = {
@@ -43,38 +46,33 @@ class WorkerPart:
         except SpolaError as error:
             self._host, self._problem = Host(wiring.config, None), f"Workers cannot start: {error}"
 
-    def __call__(self, process: int) -> None:
-        wiring, draining = self._wiring, threading.Event()
+    def __call__(self, process: int, shift: Shift) -> None:
+        wiring = self._wiring
         owner = wiring.succeed(f"worker-{process}")
-        if process == 0:
-            wiring.beat("worker", self._check)
+        chores = Chores(wiring, shift.draining)
+        if process:
+            shift.report_ready()
+        else:
+            wiring.beat("worker", shift, self._check)
             if self._may_mend:
-                threading.Thread(target=self._await_environment, daemon=True, name="environment").start()
-        while self._caller is None:
-            signal.pause()
-        lasting = None if self._may_mend else self._problem
-        runner = Runner(
-            wiring.config,
-            wiring.database,
-            wiring.services,
-            wiring.search,
-            wiring.caller,
-            self._host,
-            owner,
-            draining,
-            lasting,
-        )
-        chores = Chores(wiring, draining)
-        for workspace in wiring.workspaces if process == 0 else ():
+                in_background("environment", self._await_environment)
+        if self._caller is None:
+            shift.over.wait()
+            return
+        for workspace in () if process else wiring.workspaces:
             with wiring.database.tx(workspace) as tx:
                 chores.schedule(tx)
+        runner = Runner(
+            wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller, self._host, owner,
+            shift.draining, None if self._may_mend else self._problem,
+        )  # fmt: skip
 
         def run(workspace: str, job_id: str) -> None:
             (runner if job_id.startswith("wrk_") else chores)(workspace, job_id)
 
-        queue.serve(
-            wiring.redis_url, queue.Runs(wiring.database, wiring.workspaces, run), draining, self.slots[process]
-        )
+        work = queue.WorkQueue(queue.connect(wiring.redis_url, waits=True))
+        seats = [self._seats / f"{number}.lock" for number in self.slots[process]]
+        Slots(wiring.database, wiring.workspaces, work, run, shift).serve(seats)
 
     def _await_environment(self) -> None:
         while self._problem:

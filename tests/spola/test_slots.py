@@ -1,41 +1,68 @@
-"""More slots than processes."""
+"""Slots, on a real Redis."""
 
-import signal
+import queue as channels
 import threading
 
 import pytest
 
 from spola.daemon.embedded import Embedded
+from spola.daemon.shift import Shift
+from spola.daemon.slots import Slots
 from spola.daemon.worker_part import share_out
 from store import queue
+from tests.world import until
 
 
 @pytest.mark.parametrize(
-    ("slots", "shares"), [(1, [1]), (20, [1] * 20), (21, [2] + [1] * 19), (100, [5] * 20), (104, [5] * 20 + [4])]
+    ("slots", "shares"), [(1, [1]), (2, [1, 1]), (5, [3, 2]), (20, [5] * 4), (21, [5, 4, 4, 4, 4])]
 )
-def test_slots_share_processes_only_beyond_twenty(slots, shares):
-    assert share_out(slots) == shares
+def test_up_to_five_slots_share_one_of_at_least_two_processes(slots, shares):
+    assert [len(numbers) for numbers in share_out(slots)] == shares
+    assert sorted(number for numbers in share_out(slots) for number in numbers) == list(range(slots))
 
 
-def test_the_slots_of_one_process_run_at_once_and_a_drain_waits_for_them_all(database, tmp_path):
-    draining, together, returned, ended = threading.Event(), threading.Barrier(3), threading.Event(), []
-
-    def run(_workspace, job_id):
-        together.wait(40)
-        if threading.current_thread() is threading.main_thread():
-            signal.raise_signal(signal.SIGTERM)
-        elif not draining.wait(40) or returned.wait(1):  # It outlasts the main thread's job.
-            return
-        ended.append(job_id)
-
-    before = signal.getsignal(signal.SIGTERM)
+@pytest.fixture
+def work(tmp_path):
     with Embedded(tmp_path) as server:
         server.ensure_redis()
-        with queue.connect(server.redis_url) as connection:
-            queue.WorkQueue(connection).offer([("acme", name) for name in "abc"])
-        try:
-            queue.serve(server.redis_url, queue.Runs(database, ["acme"], run), draining, slots=3)
-        finally:
-            returned.set()
-            signal.signal(signal.SIGTERM, before)
-        assert sorted(ended) == ["a", "b", "c"]
+        with queue.connect(server.redis_url, waits=True) as connection:
+            yield queue.WorkQueue(connection)
+
+
+def test_workspaces_take_turns(work):
+    work.offer([("acme", "a1"), ("acme", "a2"), ("acme", "a3"), ("rival", "r1"), ("rival", "r2")])
+    assert [work.take(["acme", "rival"])[1] for _ in range(5)] == ["a1", "r1", "a2", "r2", "a3"]
+
+
+def test_relieved_slots_finish_their_jobs_and_each_successor_waits_for_its_seat(database, work, tmp_path):
+    gates, begun = {name: threading.Event() for name in "abcd"}, channels.SimpleQueue()
+
+    def crew(name):
+        def run(_workspace, job_id):
+            begun.put((name, job_id))
+            gates[job_id].wait(40)
+            if job_id == "c":
+                raise RuntimeError("a fault of one job")
+
+        shift, seats = Shift(), [tmp_path / f"{number}.lock" for number in range(3)]
+        thread = threading.Thread(target=Slots(database, ["acme"], work, run, shift).serve, args=[seats], daemon=True)
+        thread.start()
+        return shift, thread
+
+    old, serving = crew("old")
+    work.offer([("acme", "a"), ("acme", "b")])
+    assert {begun.get(timeout=40) for _ in "ab"} == {("old", "a"), ("old", "b")}
+    new, _ = crew("new")
+    old.over.set()
+    work.offer([("acme", "c")])
+    assert begun.get(timeout=40) == ("new", "c")
+
+    work.offer([("acme", "d")])
+    with pytest.raises(channels.Empty):
+        begun.get(timeout=0.3)
+    gates["c"].set()
+    assert (begun.get(timeout=40), serving.is_alive()) == (("new", "d"), True)
+    for gate in gates.values():
+        gate.set()
+    until(lambda: not serving.is_alive())
+    new.over.set()

@@ -121,6 +121,11 @@ class SlackReceiver:
         if time.time() - (connection.last_ping_pong_time or self._since) > _PING_SECONDS * 2.7:
             raise ServiceError("Slack's socket has stopped answering")
 
+    def close(self) -> None:
+        """Slack sends to another connection whatever this one has not acknowledged."""
+        if self._socket:
+            self._socket.close()  # type: ignore[no-untyped-call]
+
 
 def _to_store(envelope: Any) -> Arrival | None:
     """Nothing for the echo of Spola's own post."""

@@ -1,0 +1,71 @@
+"""Builds the parts for one reading of the settings. Each role's libraries are imported here, and only if it is wanted."""
+
+import contextlib
+import socket
+from collections.abc import Sequence
+from functools import cache, partial
+
+from config.errors import SpolaError
+from spola.daemon.stores import Stores
+from spola.daemon.supervisor import Part
+from spola.daemon.wiring import Wiring
+from store.database import Database
+from watchdog import perimeter
+
+
+def assemble(stores: Stores, roles: Sequence[str], first: bool) -> dict[str, Part]:
+    """Leaves no connection open. `first` means that no earlier part of these roles still runs on this data folder."""
+    wiring = Wiring(stores)
+    parts = _parts(wiring, roles)
+    with contextlib.closing(stores.database):
+        # A Watchdog on its own stays up to tell of whatever would keep the others from starting.
+        if list(roles) != ["watchdog"]:
+            stores.prepare()
+            _require_perimeter(stores.database)
+            wiring.search.resume()
+            for role in {"router", "worker"}.intersection(roles) if first else ():
+                wiring.end_leases(f"{wiring.node}/{role}")
+    if "edge" in roles:
+        from spola.daemon.edge_part import EdgePart
+
+        server = stores.config.settings.server
+        parts["edge"] = EdgePart(wiring, _port(server.host, server.port))
+    return parts
+
+
+def _parts(wiring: Wiring, roles: Sequence[str]) -> dict[str, Part]:
+    parts: dict[str, Part] = {}
+    if "worker" in roles:
+        from spola.daemon.worker_part import WorkerPart
+
+        worker = WorkerPart(wiring)
+        parts |= {f"worker-{process}": partial(worker, process) for process in range(len(worker.slots))}
+    if "router" in roles:
+        from spola.daemon.router_part import RouterPart
+
+        parts["router"] = RouterPart(wiring)
+    if "watchdog" in roles:
+        from spola.daemon.watchdog_part import WatchdogPart
+
+        parts["watchdog"] = WatchdogPart(wiring)
+    return parts
+
+
+def _require_perimeter(database: Database) -> None:
+    with database.unscoped() as tx:
+        if breaches := perimeter.breaches(tx):
+            raise SpolaError(
+                "the database does not keep workspaces apart; give Spola one of its own:\n  " + "\n  ".join(breaches)
+            )
+
+
+@cache
+def _port(host: str, port: int) -> socket.socket:
+    """The parent holds it for good, so a request that comes between two edges waits instead of failing."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise SpolaError(f"cannot listen on {host}:{port}: {error.strerror}; change server.port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,102 @@
+"""The socket in the data folder through which a command reaches a running `spola up`: a word in, a line of JSON out."""
+
+import contextlib
+import json
+import os
+import socket
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+from config.errors import SpolaError
+
+Word = Literal["reload", "standing"]
+
+_LONGEST_PATH = 100
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What became of a daemon's last reload, and enough of the settings in force to show its status."""
+
+    roles: list[str]
+    file: str | None
+    database_url: str = field(repr=False)
+    workspaces: list[str]
+    budget: list[float]  # For a day, and for a month.
+    refused: str | None = None
+    wrong_settings: bool = False  # Whether they are why it was refused.
+    needs_restart: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Hatch:
+    """The daemon's end. Only the holder of the role's lock may open it."""
+
+    def __init__(self, home: Path, role: str) -> None:
+        self._path = home / f"up-{role}.sock"
+        self._socket = socket.socket(socket.AF_UNIX)
+        self.fileno = self._socket.fileno
+
+    def __enter__(self) -> Self:
+        self._path.unlink(missing_ok=True)
+        with _address(self._path) as address:
+            self._socket.bind(address)
+        self._path.chmod(0o600)  # Before anyone can connect.
+        self._socket.listen()
+        self._socket.setblocking(False)
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._path.unlink(missing_ok=True)
+        self._socket.close()
+
+    def callers(self) -> Iterator[tuple[socket.socket, str]]:
+        """Those who wait now, each with its word."""
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                caller, _ = self._socket.accept()
+                caller.settimeout(1)
+                try:
+                    word = caller.recv(64).decode(errors="replace")
+                except OSError:
+                    word = ""
+                yield caller, word
+
+
+def answer(caller: socket.socket, standing: Standing) -> None:
+    with caller, contextlib.suppress(OSError):  # It may have stopped waiting.
+        caller.sendall(json.dumps(asdict(standing)).encode() + b"\n")
+
+
+def ask(home: Path, word: Word, patience: float) -> list[Standing]:
+    """One answer from each daemon that runs on this data folder."""
+    answers = []
+    for path in sorted(home.glob("up-*.sock")):
+        try:
+            with socket.socket(socket.AF_UNIX) as line, _address(path) as address:
+                line.settimeout(patience)
+                line.connect(address)
+                line.sendall(word.encode())
+                with line.makefile() as reply:
+                    answers.append(Standing(**json.loads(reply.readline())))
+        except (ConnectionRefusedError, FileNotFoundError):
+            continue  # A killed daemon left it.
+        except PermissionError:
+            raise SpolaError(f"only the daemon's own user may use {path}; run this as that user") from None
+        except TimeoutError:
+            raise SpolaError(f"the daemon did not answer within {patience:g} s; its log may say why") from None
+        except (OSError, ValueError):
+            raise SpolaError("the daemon ended before it answered; its log may say why") from None
+    return answers
+
+
+@contextlib.contextmanager
+def _address(path: Path) -> Iterator[str]:
+    """A socket's address is short, and a data folder's path need not be."""
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        yield str(path) if len(bytes(path)) <= _LONGEST_PATH else f"/proc/self/fd/{folder}/{path.name}"
+    finally:
+        os.close(folder)

@@ -1,0 +1,94 @@
+"""Settings are reloaded under a running daemon. The model is scripted."""
+
+import json
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from config.errors import SettingsError
+from config.load import load
+from spola.daemon.reloading import reconcile
+from tests.doubles.model import steps
+from tests.hosts import part_of
+from tests.world import DONE, WAIT, until
+
+
+def test_c1_a_bad_reload_changes_nothing_and_a_good_one_drops_no_work(world):
+    world.settings["workers"]["concurrency"] = 2
+    world.model.worker = lambda prompt: steps(WAIT, DONE)(prompt) if "the total" in prompt.text else DONE
+    long = world.start().mention("fix the total")
+    until(world.sleepers)
+    router = part_of(world.daemon, "router")
+
+    world.workspace["slack"] = world.slack.settings | {"alowed_users": []}
+    world.save()
+    assert "workspaces.acme.slack.alowed_users: unknown key; did you mean allowed_users?" in world.run("reload", code=2)
+    status = world.json("status")
+    assert ("alowed_users" in status["reload_refused"], status["problems"]) == (True, [])
+    assert "refused, so the earlier settings still run" in world.run("status")
+    assert part_of(world.daemon, "router") == router
+
+    world.workspace["slack"] = world.slack.settings
+    world.settings["models"]["default"]["name"] = "the-new-model"
+    world.settings["store"]["database_url"], url = (
+        "postgresql://127.0.0.1:1/other",
+        world.settings["store"]["database_url"],
+    )
+    world.save()
+    world.settings["store"]["database_url"] = url
+    said = 0
+    with ThreadPoolExecutor() as pool:
+        reloading = pool.submit(world.json, "reload")
+        while not reloading.done():
+            world.say(f"chatter {(said := said + 1)}")
+            assert world.http.get("/healthz").status_code == 200
+    assert reloading.result() == {
+        "reloaded": True, "refused": None, "needs_restart": ["store.database_url"], "warnings": [],
+    }  # fmt: skip
+    status = world.json("status")
+    assert (status["reload_refused"], status["needs_restart"]) == (None, ["store.database_url"])
+
+    before = len(world.model.prompts)
+    world.posted(world.mention("a quick task"), "The total is fixed.")
+    assert {prompt.body["model"] for prompt in world.model.prompts[before:]} == {"the-new-model"}
+
+    world.save()
+    os.kill(world.daemon.pid, signal.SIGHUP)
+    until(lambda: world.log.count("the settings were reloaded") == 2)
+    assert world.states() == ["running", "done"]
+    world.release_command()
+    world.settle()
+    assert "released" in world.model.asked("worker")[-1].results[0]
+    assert sum("The total is fixed." in post for post in world.slack.posts(long)) == 1
+    assert world.sql("select count(*) from triggers where text like 'chatter%' and state = 'done'") == [said]
+    assert world.sql("select max(crashes) from sessions") == [0]
+    until(lambda: len(world.running("spola-worker-0") + world.running("spola-worker-1")) == 2)
+    world.stop()
+    assert "Spola is not running" in world.run("reload", code=1)
+    assert not [line for line in map(json.loads, world.log.splitlines()) if "starts again" in line["event"]]
+
+
+def read(folder, text):
+    (folder / "spola.toml").write_text(text)
+    return load(home=folder, environ={})
+
+
+def test_keys_that_need_a_restart_keep_their_values_and_their_secrets_stay_hidden(tmp_path):
+    running = read(tmp_path, 'store.redis_url = "redis://:the-old-password@127.0.0.1"')
+    changed = read(tmp_path, "server.port = 9\nworkers.concurrency = 21\nworkers.iterations = 7")
+
+    config, keys = reconcile(running, changed, most_slots=20)
+    assert keys == ["store.redis_url", "server.port", "workers.concurrency"]
+    assert (config.settings.store, config.settings.server) == (running.settings.store, running.settings.server)
+    assert (config.settings.workers.concurrency, config.settings.workers.iterations) == (5, 7)
+    assert config.redactor("the-old-password") == "[redacted]"
+    assert [reconcile(running, changed, most)[0].settings.workers.concurrency for most in (21, None)] == [21, 21]
+
+
+def test_a_settings_file_that_has_gone_is_not_taken_for_an_empty_one(tmp_path):
+    running = read(tmp_path, "[workspaces.acme]")
+    running.file.unlink()
+    with pytest.raises(SettingsError, match="is gone"):
+        reconcile(running, load(home=tmp_path, environ={}), None)
