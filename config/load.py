@@ -60,7 +60,7 @@ class Config:
         return choose_workspace(list(self.settings.workspaces), name)
 
 
-def choose_workspace(names: Sequence[str], name: str | None) -> str:
+def choose_workspace(names: list[str], name: str | None) -> str:
     if name in names or (name is None and len(names) == 1):
         return name or names[0]
     problem = f"there is no workspace {name!r}" if name else "there are several workspaces"

@@ -85,11 +85,22 @@ def _given(arguments: str) -> Json:
     return given
 
 
-@cache
 def spec_of(name: str, parameters: type[Parameters]) -> ToolSpec:
+    return ToolSpec(name, *_described(parameters))
+
+
+def describe_all(kind: type[Parameters] = Parameters) -> None:
+    """Before a fork, so that no session has to."""
+    for parameters in kind.__subclasses__():
+        if parameters.__doc__:
+            _described(parameters)
+        describe_all(parameters)
+
+
+@cache
+def _described(parameters: type[Parameters]) -> tuple[str, Json]:
     schema = parameters.model_json_schema()
-    description = " ".join(schema.pop("description").split())
-    return ToolSpec(name, description, _plain(schema, schema.get("$defs", {})))
+    return " ".join(schema.pop("description").split()), _plain(schema, schema.get("$defs", {}))
 
 
 def _plain(schema: Json, definitions: Json) -> Json:

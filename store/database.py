@@ -52,7 +52,7 @@ def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
 
 
 @cache
-def _shape(kind: type[T]) -> TypeAdapter[T]:
+def shape(kind: type[T]) -> TypeAdapter[T]:
     return TypeAdapter(kind)
 
 
@@ -192,8 +192,8 @@ class Tx:
         return [row[0] for row in self.run(sql, **parameters).plain]
 
     def all(self, kind: type[T], sql: str, /, **parameters: object) -> list[T]:
-        shape: TypeAdapter[T] = _shape(kind)  # type: ignore[arg-type]
-        return [shape.validate_python(row) for row in self.run(sql, **parameters).dicts()]
+        adapter: TypeAdapter[T] = shape(kind)  # type: ignore[arg-type]
+        return [adapter.validate_python(row) for row in self.run(sql, **parameters).dicts()]
 
     def first(self, kind: type[T], sql: str, /, **parameters: object) -> T | None:
         return next(iter(self.all(kind, sql, **parameters)), None)

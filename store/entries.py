@@ -77,7 +77,7 @@ class Line:
 
 
 @cache
-def _entry() -> TypeAdapter[Entry]:
+def adapter() -> TypeAdapter[Entry]:
     return TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
 
 
@@ -92,7 +92,7 @@ def append(tx: Tx, session_id: str, entry: Entry) -> Entry:
            values (:id, (select coalesce(max(seq), 0) + 1 from entries where session_id = :id), :kind, :body)""",
         id=session_id, kind=entry.kind, body=body,
     )  # fmt: skip
-    return _entry().validate_python(body)
+    return adapter().validate_python(body)
 
 
 def since_compaction(tx: Tx, session_id: str) -> list[Entry]:
@@ -102,7 +102,7 @@ def since_compaction(tx: Tx, session_id: str) -> list[Entry]:
            order by seq""",
         id=session_id,
     )
-    return [_entry().validate_python(body) for body in bodies]
+    return [adapter().validate_python(body) for body in bodies]
 
 
 def was_rebuilt(tx: Tx, session_id: str) -> bool:

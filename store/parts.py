@@ -31,7 +31,7 @@ class Heartbeat:
             fresh = self._connection is None or self._connection.closed
             if self._connection is None or fresh:
                 self._connection = self._database.connect()
-                self._connection.autocommit = True
+                self._connection.autocommit, self._connection.prepare_threshold = True, 0
                 self._connection.execute("set synchronous_commit = off")
             self._connection.execute(
                 """insert into parts (node, role, backend, problem, warnings) values (%s, %s, pg_backend_pid(), %s, %s)

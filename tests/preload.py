@@ -7,12 +7,13 @@ gc.disable()
 for name in (
     *(f"spola.daemon.{module}" for module in ("up", "parent", "edge_part", "router_part", "worker_part", "watchdog_part")),
     "spola.cli.app", "spola.__main__", "tests.forked", "kernel.models.openai_chat",
-    "httpcore2", "sqlalchemy.dialects.postgresql",
+    "triggers.slack.socket_mode", "httpcore2", "sqlalchemy.dialects.postgresql",
     "uvicorn.protocols.http.auto", "uvicorn.lifespan.on", "anyio._backends._asyncio", "anyio.to_thread", "_strptime",
     "rich.console", "rich.table",
 ):  # fmt: skip
     import_module(name)
 
 import_module("config.settings").Settings.model_rebuild()
+import_module("spola.daemon.warmth").warm()
 gc.freeze()  # A collection in a fork would copy every page that holds an object.
 gc.enable()

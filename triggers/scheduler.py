@@ -17,26 +17,29 @@ LATE = timedelta(minutes=1)
 STAGGER = timedelta(seconds=20)
 _MOST_SLOTS_A_TRANSACTION = 2000
 _RETRY = timedelta(seconds=30)
+_LOOK_AHEAD = timedelta(seconds=3)  # Also the longest that a new schedule goes unseen.
 
 
 class Scheduler:
-    interval = 1.0
-
     def __init__(
         self, database: Database, workspace: str, settings: Workspace,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:  # fmt: skip
         self._database, self._workspace, self._settings, self._clock = database, workspace, settings, clock
         self._automated = False
+        self.interval = 1.0
 
     def poll(self) -> None:
         """A paused workspace is treated as one that is down: it catches up when it is resumed."""
         now, problems = self._clock(), self._automate()
         with self._database.tx(self._workspace) as tx:
-            due = tx.values(
-                "select id from schedules where due_at <= :now and not (select paused from workspaces) order by next_at",
-                now=now,
-            )
+            sql = """select id, due_at from schedules where due_at <= :soon and not (select paused from workspaces)
+                     order by next_at"""
+            near: dict[str, datetime] = dict(tx.run(sql, soon=now + _LOOK_AHEAD).all())
+        due = [schedule_id for schedule_id, at in near.items() if at <= now]
+        # It sleeps until the next slot. One that was due may have more slots to catch up on.
+        waits = [(at - now).total_seconds() if at > now else 1 for at in near.values()]
+        self.interval = min(waits, default=_LOOK_AHEAD.total_seconds())
         for schedule_id in due:
             try:
                 with self._database.tx(self._workspace) as tx:
@@ -64,7 +67,7 @@ class Scheduler:
 def _settle(tx: Tx, schedule_id: str, now: datetime) -> None:
     """Of the slots that have passed, the latest runs and the others are skipped."""
     # Schedulers take turns, because a catch-up moves other schedules' rows too.
-    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} scheduler")
+    tx.take_turn("scheduler")
     sql = "select * from schedules where id = :id and due_at <= :now for update"
     schedule = tx.first(Schedule, sql, id=schedule_id, now=now)
     if schedule is None or schedule.next_at is None:

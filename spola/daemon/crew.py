@@ -2,53 +2,57 @@
 
 import contextlib
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from config.errors import SpolaError
 from spola.daemon.stores import Stores
 from spola.daemon.supervisor import Part
+from spola.daemon.warmth import warm
 from spola.daemon.wiring import Wiring
 from store.database import Database
 from watchdog import perimeter
 
 
-def assemble(stores: Stores, roles: Sequence[str], first: bool) -> dict[str, Part]:
-    """Leaves no connection open. `first` means that no earlier part of these roles still runs on this data folder."""
-    wiring = Wiring(stores)
-    parts = _parts(wiring, roles)
-    with contextlib.closing(stores.database):
-        # A Watchdog on its own stays up to tell of whatever would keep the others from starting.
-        if list(roles) != ["watchdog"]:
-            stores.prepare()
-            _require_perimeter(stores.database)
-            wiring.search.resume()
-            for role in {"router", "worker"}.intersection(roles) if first else ():
-                wiring.end_leases(f"{wiring.node}/{role}")
-    if "edge" in roles:
-        from spola.daemon.edge_part import EdgePart
+def assemble(stores: Stores, roles: Sequence[str], first: bool) -> Iterator[dict[str, Part]]:
+    """Yields the parts, with no connection open. `first` means that none of these roles runs on this data folder yet.
 
-        server = stores.config.settings.server
-        parts["edge"] = EdgePart(wiring, _port(server.host, server.port))
-    return parts
-
-
-def _parts(wiring: Wiring, roles: Sequence[str]) -> dict[str, Part]:
-    parts: dict[str, Part] = {}
+    Where the last daemon died in a run, one process of slots comes ahead of the rest and of their imports.
+    """
+    wiring, parts, interrupted = Wiring(stores), dict[str, Part](), 0
     if "worker" in roles:
         from spola.daemon.worker_part import WorkerPart
 
         worker = WorkerPart(wiring)
         parts |= {f"worker-{process}": partial(worker, process) for process in range(len(worker.slots))}
+    # A Watchdog on its own stays up to tell of whatever would keep the others from starting.
+    if list(roles) != ["watchdog"]:
+        with contextlib.closing(stores.database):
+            stores.prepare()
+            _require_perimeter(stores.database)
+            wiring.search.resume()
+            if first and "router" in roles:
+                wiring.end_leases(f"{wiring.node}/router")
+            if first and "worker" in roles:
+                interrupted = wiring.end_leases(f"{wiring.node}/worker")
+    server = stores.config.settings.server
+    listener = _port(server.host, server.port) if "edge" in roles else None
+    if interrupted:
+        yield {"worker-0": parts.pop("worker-0")}
     if "router" in roles:
         from spola.daemon.router_part import RouterPart
 
         parts["router"] = RouterPart(wiring)
+    if listener:
+        from spola.daemon.edge_part import EdgePart
+
+        parts["edge"] = EdgePart(wiring, listener)
     if "watchdog" in roles:
         from spola.daemon.watchdog_part import WatchdogPart
 
         parts["watchdog"] = WatchdogPart(wiring)
-    return parts
+    warm()
+    yield parts
 
 
 def _require_perimeter(database: Database) -> None:

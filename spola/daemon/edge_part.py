@@ -35,7 +35,7 @@ class EdgePart:
     def __call__(self, shift: Shift) -> None:
         wiring = self._wiring
         hooks: dict[tuple[str, str], Hook] = {}
-        sockets: dict[str, SlackReceiver] = {}
+        sockets = {}
         for name, services in wiring.services.items():
             general = HookReceiver(wiring.database, name, services.settings)
             blocking = {"ci": general.ci, "event": general.event}
@@ -46,10 +46,14 @@ class EdgePart:
                 self._watchers[f"{name}: Slack's history"] = catch_up = SlackCatchUp(
                     wiring.database, name, services.slack
                 )
-                sockets[f"{name}: Slack"] = receiver = SlackReceiver(
-                    wiring.database, name, services.slack, catch_up.soon
-                )
+                receiver = SlackReceiver(wiring.database, name, services.slack)
                 hooks[name, "slack"] = receiver.receive
+                if token := services.slack.settings.app_token:
+                    from triggers.slack.socket_mode import SocketMode
+
+                    sockets[f"{name}: Slack"] = SocketMode(
+                        services.slack, token.get_secret_value(), receiver.store, catch_up.soon
+                    )
         # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
         wiring.beat("edge", shift, Watching(sockets, shift.over).check, Watching(self._watchers, shift.over).problems)
         app = create_app(Front(wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller), hooks)
@@ -60,8 +64,8 @@ class EdgePart:
 
         def hang_up() -> None:
             shift.over.wait()
-            for receiver in sockets.values():
-                receiver.close()
+            for connection in sockets.values():
+                connection.close()
 
         in_background("hanging up", hang_up)
         _Server(config, shift).run([self._listener])

@@ -37,33 +37,41 @@ class Parent:
         self._hangups, self._is_abandoned = hangups, is_abandoned
         self._asking: list[socket.socket] = []
         self._standing = self._standing_now([])
-        config = stores.config
+        self._supervisor = Supervisor()
+        self._crew: list[Post] = []
+
+    def run(self) -> None:
+        try:
+            self._start()
+            while not self._supervisor.stops:
+                if self._hangups or self._asking:
+                    # Whoever asks from now on may have changed the file after this reading, and gets the next.
+                    asking, self._asking = self._asking, []
+                    self._hangups.clear()
+                    self._reload()
+                    for caller in asking:
+                        hatch.answer(caller, self._standing)
+                else:
+                    self._step(_TEND_SECONDS)
+        finally:
+            self._supervisor.drain()
+
+    def _start(self) -> None:
+        config = self._stores.config
         logs.configure(config.redactor)
         if self._roles == ["watchdog"]:
             with contextlib.suppress(SpolaError):  # The next step tries again, and logs why.
-                stores.tend(redis=False)
-        parts = crew.assemble(stores, roles, first=True)
+                self._stores.tend(redis=False)
+        for parts in crew.assemble(self._stores, self._roles, first=True):
+            self._crew += self._supervisor.start(parts)
+        gc.enable()
         server = config.settings.server
-        address = f"http://{server.host}:{server.port}" if "edge" in roles else None
-        log.info("Spola is starting", roles=roles, address=address, data=str(config.home), settings=str(config.file))
+        address = f"http://{server.host}:{server.port}" if "edge" in self._roles else None
+        log.info(
+            "Spola is starting", roles=self._roles, address=address, data=str(config.home), settings=str(config.file)
+        )
         for warning in config.warnings:
             log.warning(warning)
-        self._supervisor = Supervisor()
-        self._crew = self._supervisor.start(parts)
-        gc.enable()
-
-    def run(self) -> None:
-        while not self._supervisor.stops:
-            if self._hangups or self._asking:
-                # Whoever asks from now on may have changed the file after this reading, and gets the next.
-                asking, self._asking = self._asking, []
-                self._hangups.clear()
-                self._reload()
-                for caller in asking:
-                    hatch.answer(caller, self._standing)
-            else:
-                self._step(_TEND_SECONDS)
-        self._supervisor.drain()
 
     def _step(self, seconds: float) -> None:
         self._supervisor.watch(seconds, [self._hatch.fileno()])
@@ -90,7 +98,8 @@ class Parent:
             config, needs_restart = reloading.reconcile(self._stores.config, self._read(), self._stores.most_slots)
             logs.configure(config.redactor)
             stores = Stores(config, self._stores.embedded)
-            relief = self._at_work(self._supervisor.start(crew.assemble(stores, self._roles, first=False)))
+            (parts,) = crew.assemble(stores, self._roles, first=False)
+            relief = self._at_work(self._supervisor.start(parts))
         except Exception as error:
             why = self._stores.config.redactor(str(error) or repr(error))
             unforeseen = not isinstance(error, SpolaError)

@@ -51,13 +51,14 @@ class Supervisor:
         os.set_blocking(rope, False)
         signal.set_wakeup_fd(rope)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self.ask_to_stop)
 
     def ask_to_stop(self, *_: object) -> None:
         self.stops += 1
 
     def start(self, parts: Mapping[str, Part]) -> list[Post]:
+        """From now on a signal to stop is only counted, and `drain` is the caller's."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self.ask_to_stop)
         posts = [Post(name, part) for name, part in parts.items()]
         self._posts += posts
         gc.freeze()  # A collection in a child would copy every page that holds an object.
@@ -121,7 +122,8 @@ class Supervisor:
 
     def drain(self) -> None:
         """A second signal cuts the wait short."""
-        log.info("stopping")
+        if self._posts:
+            log.info("stopping")
         self.stops = max(self.stops, 1)
         deadline = time.monotonic() + _DRAIN_SECONDS
         for post in self._posts:

@@ -2,6 +2,7 @@
 
 import fcntl
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -14,6 +15,9 @@ from config.errors import SpolaError
 from config.load import Config
 from spola.daemon.hatch import Hatch
 from spola.daemon.stores import open_stores
+
+# Libraries that load a large optional dependency if they find it, for a feature that Spola does not use.
+_EXTRAS = {"structlog": "rich", "httpx": "httpx._main", "redis": "opentelemetry"}
 
 
 def up(read: Callable[[], Config], roles: Sequence[str], parent: int | None = None) -> None:
@@ -36,9 +40,21 @@ def up(read: Callable[[], Config], roles: Sequence[str], parent: int | None = No
         if list(roles) != ["watchdog"]:
             stores.launch()
 
+        _import_without_extras()
+
         from spola.daemon.parent import Parent
 
         Parent(stores, roles, read, hatch, hangups, is_abandoned).run()
+
+
+def _import_without_extras() -> None:
+    for library, extra in _EXTRAS.items():
+        if extra not in sys.modules:
+            sys.modules[extra] = None  # type: ignore[assignment]
+            try:
+                importlib.import_module(library)
+            finally:
+                del sys.modules[extra]
 
 
 @contextmanager

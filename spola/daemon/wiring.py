@@ -47,12 +47,15 @@ class Wiring:
         self.end_leases(owner)
         return owner
 
-    def end_leases(self, owners: str) -> None:
-        """Of all whose names begin so."""
+    def end_leases(self, owners: str) -> int:
+        """Of all whose names begin so. Returns how many there were."""
+        total = 0
         for workspace in self.workspaces:
             with self.database.tx(workspace) as tx:
-                if sessions.expire(tx, owners) + outbox.expire(tx, owners):
+                if ended := sessions.expire(tx, owners) + outbox.expire(tx, owners):
                     tx.wake("sweep", "-")
+                total += ended
+        return total
 
     def beat(
         self, role: str, shift: Shift, check: Callable[[], None], warnings: Callable[[], list[str]] = list
