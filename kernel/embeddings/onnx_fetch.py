@@ -12,8 +12,10 @@ import threading
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, model_info
+from safetensors import safe_open
 
-from kernel.embeddings import onnx_graph
+from kernel.embeddings.onnx_bert import Bert
+from kernel.embeddings.onnx_modernbert import ModernBert
 
 _QUANTISED, _PLAIN = ("onnx/model_quantized.onnx", "model_quantized.onnx"), ("onnx/model.onnx", "model.onnx")
 _TOKENIZER, _POOLING, _CONFIG, _WEIGHTS = "tokenizer.json", "1_Pooling/config.json", "config.json", "model.safetensors"
@@ -34,13 +36,15 @@ def fetch(name: str, folder: Path) -> None:
         json.loads(download(_CONFIG).read_text()) if graph not in _QUANTISED and {_CONFIG, _WEIGHTS} <= files else {}
     )
     wanted = {_TOKENIZER, _POOLING}
-    if onnx_graph.convertible(config):
-        onnx_graph.convert(config, download(_WEIGHTS), folder / "model_quantized.onnx")
+    encoder = next((kind for kind in (Bert, ModernBert) if kind.fits(config) and "auto_map" not in config), None)
+    if encoder:
+        with safe_open(download(_WEIGHTS), "numpy") as weights:
+            encoder(config, weights).save(folder / "model_quantized.onnx")
         (folder / _WEIGHTS).unlink()
     elif graph:
         wanted |= {graph, f"{graph}_data"}
     else:
-        raise ValueError(f"{name} has neither an ONNX file nor the {_WEIGHTS} of a BERT or MPNet model")
+        raise ValueError(f"{name} has neither an ONNX file nor the {_WEIGHTS} of a BERT, MPNet or ModernBERT model")
     for file in wanted & files:
         download(file)
 
