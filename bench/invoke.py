@@ -87,7 +87,7 @@ def _work(pids: list[int]) -> float:
 def _milliseconds(database: Database, search: Search, text: str, seen_by: str, pids: list[int]) -> list[float]:
     """By the clock; then of processor time: in all, and to embed the text."""
     worked, began = _work(pids), time.perf_counter()
-    query = search.prepare(text, 20)
+    query = search.prepare(text, 20, WORKSPACE)
     embedded = _work(pids)
     with database.tx(WORKSPACE) as tx:
         invoke.context(tx, search, [query], audience.visible_to(seen_by), Memory().tokens)
@@ -98,7 +98,7 @@ def _milliseconds(database: Database, search: Search, text: str, seen_by: str, p
 
 def _kept(database: Database, search: Search, text: str) -> float:
     """The share of the five nearest facts that the shortlist holds."""
-    query = search.prepare(text, 20)
+    query = search.prepare(text, 20, WORKSPACE)
     with database.tx(WORKSPACE) as tx:
         wording, space = Wording(tx, text, None), fact_vectors.space_of(tx, query.model, len(query.vector))
         listed = fact_vectors.shortlist(tx, space, query.vector, wording.audiences, wording.facts)
@@ -117,7 +117,7 @@ def main() -> None:
     began, asked = time.monotonic(), [question.text for question in questions("tune")]
     briefs = [" ".join(asked[at : at + 6]) for at in range(0, len(asked) - 5, 2)]
     with staged(keep=options.keep) as (database, search):
-        probe = search.prepare("which model?", 20)
+        probe = search.prepare("which model?", 20, WORKSPACE)
         with database.tx(WORKSPACE) as tx:
             if fresh := not tx.value("select exists (select from facts where source = 'terminal')"):
                 _fill(tx, fact_vectors.space_of(tx, probe.model, len(probe.vector)), options.facts)
@@ -128,7 +128,7 @@ def main() -> None:
         with database.tx(WORKSPACE) as tx:
             count, backend = tx.run("select count(*), pg_backend_pid() from fact_vectors").one()
         print(f"{count:,} facts, after {time.monotonic() - began:.0f} s; p50 / p95 in ms", flush=True)
-        search.prepare("awake?", 20)
+        search.prepare("awake?", 20, WORKSPACE)
         pids = list({os.getpid(), backend, *(child.pid for child in psutil.Process().children())})
         for name, texts, seen_by in (
             ("a question, for the team", asked, audience.TEAM),

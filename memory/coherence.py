@@ -79,7 +79,7 @@ class Coherence:
         assert self.caller is not None
         visible, shown, groups = audience.visible_to(new[0].audience), {fact.id for fact in new}, []
         for fact in new:
-            query = self.search.prepare(fact.text, _PATIENCE)
+            query = self.search.prepare(fact.text, _PATIENCE, self.workspace)
             with self.database.tx(self.workspace) as tx:
                 near = [
                     other for other in self.search.find(tx, query, visible, _NEIGHBOURS).facts if other.id != fact.id

@@ -36,9 +36,9 @@ class Recall(Parameters):
     page: int = Field(1, ge=1)
 
 
-def recall_tool(search: Search, scope_of: Callable[[Tx], Scope], page_size: int) -> Tool[Recall]:
+def recall_tool(search: Search, workspace: str, scope_of: Callable[[Tx], Scope], page_size: int) -> Tool[Recall]:
     def run(call: Recall) -> Effect:
-        query = None if call.id else search.prepare(call.query or "", _PATIENCE)
+        query = None if call.id else search.prepare(call.query or "", _PATIENCE, workspace)
         return lambda tx: Outcome(
             look_for(tx, search, scope_of(tx), query) if query else recall(tx, scope_of(tx), call, page_size)
         )

@@ -72,7 +72,7 @@ class Search:
         if isinstance(self._embedder, Local):
             self._embedder.close()
 
-    def prepare(self, text: str, patience: float, payer: str | None = None) -> Query:
+    def prepare(self, text: str, patience: float, payer: str) -> Query:
         """Embeds the text, so call it outside any transaction. It never raises, and waits `patience` seconds at most.
 
         `payer` is the workspace whose budget an endpoint's call counts against.
@@ -90,7 +90,7 @@ class Search:
         except TimeoutError:
             return Query(text, shortfall=_by_words("the embedding model was not ready in time"))
 
-    def _embedded(self, text: str, patience: float, payer: str | None) -> Query:
+    def _embedded(self, text: str, patience: float, payer: str) -> Query:
         try:
             if not (self._in_use or self._has_facts()):
                 return Query(text)

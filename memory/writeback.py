@@ -75,7 +75,7 @@ class Writeback:
             remembers = invoke.has_memory(tx)
         if shown is None:
             return []
-        queries = [self.search.prepare(shown.topic[:2000], _PATIENCE)] if remembers else []
+        queries = [self.search.prepare(shown.topic[:2000], _PATIENCE, self.workspace)] if remembers else []
         with self.database.tx(self.workspace) as tx:
             known = invoke.context(
                 tx, self.search, queries, audience.visible_to(shown.audience), room // 12, shown.initiative_id

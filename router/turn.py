@@ -79,7 +79,7 @@ class Turn:
         self.system = ""
         self.tools: list[Tool[Any]] = [
             *self._actions.tools,
-            recall_tool(search, lambda _tx: scope, min(8000, self._room // 4)),
+            recall_tool(search, lease.workspace, lambda _tx: scope, min(8000, self._room // 4)),
         ]
 
     @property
@@ -119,7 +119,9 @@ class Turn:
         if asked is not None:
             deadline = time.monotonic() + _EMBEDDING_SECONDS
             self._queries = {
-                item.id: self._search.prepare(_question(item), max(deadline - time.monotonic(), 0))
+                item.id: self._search.prepare(
+                    _question(item), max(deadline - time.monotonic(), 0), self._lease.workspace
+                )
                 for item in asked[:_LARGEST_BATCH]
                 if item.source != "worker"
             }

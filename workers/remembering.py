@@ -28,7 +28,7 @@ class Remembering:
                 )
         if opening and self._queries:
             kit.site.learn_reach()
-            self._queries = [kit.search.prepare(query.text, _PATIENCE) for query in self._queries]
+            self._queries = [kit.search.prepare(query.text, _PATIENCE, kit.lease.workspace) for query in self._queries]
 
     def context(self, tx: Tx, most_tokens: int) -> str:
         if not self._queries:

@@ -66,7 +66,7 @@ class WorkerRole:
         tools: list[Tool[Any]] = [
             *self._commands.tools, *Files(site, kit.is_free("shell")).tools, *publisher.tools, *self._talk.tools,
             *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
-            recall_tool(kit.search, lambda tx: scope_of(tx, self._id), min(12_000, self._room // 3)),
+            recall_tool(kit.search, kit.lease.workspace, lambda tx: scope_of(tx, self._id), min(12_000, self._room // 3)),
             *(tool for module in (children, delegate, fetch, mcp, review, skills) for tool in module.tools(kit)),
         ]  # fmt: skip
         self.tools = [self._in_order(tool) for tool in tools if kit.allows(tool.name)]

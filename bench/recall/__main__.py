@@ -49,7 +49,7 @@ def main() -> None:
                 return [fact.source for fact in facts.in_force(tx, [entry.fact_id for entry in entries[:5]], None)]
 
         ways: dict[str, Callable[[str], list[str]]] = {
-            "hybrid": lambda text: sources(search.prepare(text, 20)),
+            "hybrid": lambda text: sources(search.prepare(text, 20, WORKSPACE)),
             "full text alone": lambda text: sources(Query(text)),
             "full text alone, with no floor": best_by_words,
         }

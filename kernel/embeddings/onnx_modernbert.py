@@ -44,7 +44,9 @@ class ModernBert(Encoder):
 
     def _attention(self, state: str, name: str, turns: tuple[str, str], mask: str | None) -> str:
         heads, size = self._config["num_attention_heads"], self._head_size
-        joined = self._op("Reshape", self._product(state, self._weight(f"{name}.Wqkv.weight")), [1, -1, 3 * heads, size])
+        joined = self._op(
+            "Reshape", self._product(state, self._weight(f"{name}.Wqkv.weight")), [1, -1, 3 * heads, size]
+        )
         by_head = self._op("Transpose", joined, perm=[0, 2, 1, 3])
         query, key, value = (self._op("Slice", by_head, [at * heads], [(at + 1) * heads], [1]) for at in range(3))
         query, key = (self._op("RotaryEmbedding", part, [0], *turns, domain="com.microsoft") for part in (query, key))

@@ -46,7 +46,10 @@ def search(database: Database, engine: Search, readers: dict[str, Person], text:
     """`readers` says who asks in each workspace. Each workspace is read in a transaction of its own."""
     if not 0 < len(text.strip()) <= _LONGEST_QUERY:
         raise UsageError(f"a query takes 1 to {_LONGEST_QUERY:,} characters")
-    query, ranked, shortfall = engine.prepare(text, _PATIENCE), list[tuple[int, Row]](), None
+    if not readers:
+        return Answer([], None)
+    query = engine.prepare(text, _PATIENCE, next(iter(readers)))  # It is embedded once, and the first pays.
+    ranked, shortfall = list[tuple[int, Row]](), None
     for workspace, person in readers.items():
         with database.tx(workspace) as tx:
             found = engine.find(tx, query, person.audiences, limit)

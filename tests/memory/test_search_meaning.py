@@ -44,7 +44,7 @@ def remember(database, *texts, audience="team", workspace="acme"):
 
 
 def ask(search, database, text, audiences=None, patience=20):
-    query = search.prepare(text, patience)
+    query = search.prepare(text, patience, "acme")
     with database.tx("acme") as tx:
         found = search.find(tx, query, audiences, 5)
     return [fact.text for fact in found.facts], found.shortfall
@@ -72,7 +72,7 @@ def test_facts_are_found_by_meaning_once_embedded_and_two_models_never_mix(datab
     assert ask(search, database, "can I ship?") == ([DEPLOYS], None)
     assert ask(search, database, "do whales sleep?") == ([], None)
     with database.tx("acme") as tx:
-        assert spend.total(tx, spend.periods()[0]).dollars == pytest.approx(20 * 2 / 1e6)
+        assert spend.total(tx, spend.periods()[0]).dollars == pytest.approx(50 * 2 / 1e6)  # Two facts, three questions.
         assert tx.values("select name from spola_perimeter()") == []
         tx.run("delete from chores")
 
@@ -101,7 +101,7 @@ def test_an_audience_is_not_starved_by_nearer_facts_of_others(database, search_w
     (wanted,) = remember(database, "A deploy needs an invoice.", audience="public")
     embed_all(search)
     assert ask(search, database, "ship", ["public"]) == ([wanted.text], None)
-    query = search.prepare("ship", 20)
+    query = search.prepare("ship", 20, "acme")
     with database.tx("acme") as tx:
         tx.run("set local enable_sort = off")  # So that the index is used, as it is among many facts.
         space = fact_vectors.space_of(tx, query.model, len(vector_of("", "")))
@@ -135,8 +135,11 @@ def test_an_endpoint_that_fails_or_dawdles_leaves_the_words_and_says_why(databas
     gate.open()
 
     calls = len(endpoint.log)
+    costly = search_with(embeddings_price=1e6, budget={"day": 1})
     with pytest.raises(SpolaError, match="day budget"):
-        search_with(embeddings_price=1e6, budget={"day": 1}).catch_up("acme")
+        costly.catch_up("acme")
+    found, shortfall = ask(costly, database, "what is frozen?")
+    assert found == [DEPLOYS] and "raise budget.day" in shortfall
     assert len(endpoint.log) == calls
 
     endpoint.longest, search = 500, search_with()

@@ -32,7 +32,7 @@ class OpenSession(Call):
     )
 
     def run(self, front: Front, credential: Credential) -> Json:
-        query = front.search.prepare(self.task[:2000], _PATIENCE)
+        query = front.search.prepare(self.task[:2000], _PATIENCE, credential.workspace)
         with front.database.tx(credential.workspace) as tx:
             person = credential.person(tx)
             if self.private and person.home == audience.TEAM:
@@ -102,7 +102,7 @@ class Recall(Call):
     session: ReadingSession = None
 
     def run(self, front: Front, credential: Credential) -> Json:
-        query = None if self.id else front.search.prepare(self.query or "", _PATIENCE)
+        query = None if self.id else front.search.prepare(self.query or "", _PATIENCE, credential.workspace)
         with mcp_access.reading(front.database, credential, self.session) as (tx, person):
             scope = recall.Scope(credential.id, person.audiences or ())
             if query:
