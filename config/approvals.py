@@ -33,7 +33,7 @@ class Approvals(Section):
     commands: tuple[Annotated[str, AfterValidator(_command_pattern)], ...] = ()
     expiry: Annotated[Duration, Field(le=_LONGEST_WAIT)] = 86400
     role: Annotated[Literal["member", "admin", "owner"], Folded] = "member"
-    not_requester: bool = False
+    other_than_requester: bool = False
 
     def marks(self, tool: str) -> bool:
         return tool != "report" and names(self.tools, tool)

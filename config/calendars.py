@@ -18,7 +18,7 @@ class Calendar(Section):
     lead: Annotated[Duration, Field(le=28 * 86400)] = 600
     all_day_at: TimeOfDay = time(9)
     alarms: bool = True
-    poll: Annotated[Duration, Field(le=86400)] = 300
+    poll_interval: Annotated[Duration, Field(le=86400)] = 300
 
     @field_validator("url")
     @classmethod

@@ -61,7 +61,7 @@ class Mail(Section):
     oauth2: OAuth2 | None = None
     ca_file: Path | None = None
     folder: str = "INBOX"
-    interval: Duration = 60
+    poll_interval: Duration = 60
     authserv_id: Annotated[str, Folded] | None = None
     allow: Senders = ()
     alerts: Senders = ()

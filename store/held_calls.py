@@ -19,7 +19,7 @@ def hold(tx: Tx, worker: Worker, call: Call, title: str, content: str, policy: A
     """The card keeps the terms that it was raised under. The call itself stays in the log, which cannot change."""
     wanted = Proposal(
         kind="action", title=title, content=content, audience=worker.audience, role=policy.role, worker_id=worker.id,
-        proposal={"tool": call.name, "digest": digest_of(call), "not_requester": policy.not_requester},
+        proposal={"tool": call.name, "digest": digest_of(call), "not_requester": policy.other_than_requester},
         trigger_ids=(worker.trigger_id,), expires_at=tx.value("select now()") + timedelta(seconds=policy.expiry),
     )  # fmt: skip
     card = cards.put(tx, wanted, worker.id)

@@ -125,6 +125,33 @@ for secrets in ([], ["a-later-secret"]):
     assert [json.loads(line)["event"] for line in said.splitlines()] == ["a-later-secret", "[redacted]"]
 
 
+def test_c2_a_renamed_key_works_with_a_warning_that_names_the_new(read, tmp_path):
+    old = """[workspaces.acme]
+        approvals.Not_Requester = true
+        calendars.team = { path = "/c", poll = "7m" }
+        email = { address = "a@b.example", password = "p", imap.host = "h", smtp.host = "h", interval = "2m" }"""
+    config = read(old)
+    acme = config.settings.workspaces["acme"]
+    found = acme.approvals.other_than_requester, acme.calendars["team"].poll_interval, acme.email.poll_interval
+    assert found == (True, 420, 120)
+    assert config.warnings == tuple(
+        f"{tmp_path}/spola.toml: workspaces.acme.{was} is now called {now}; the old name still works"
+        for was, now in [
+            ("approvals.Not_Requester", "other_than_requester"),
+            ("calendars.team.poll", "poll_interval"),
+            ("email.interval", "poll_interval"),
+        ]
+    )
+    assert read("[watchdog]\ninterval = 5\n[workspaces.a.approvals]\nother_than_requester = true").warnings == ()
+
+
+def test_c1_c2_an_old_and_a_new_name_together_are_refused(read):
+    with pytest.raises(
+        SettingsError, match="as not_requester and as other_than_requester; keep only other_than_requester"
+    ):
+        read("[workspaces.acme.approvals]\nnot_requester = true\nother_than_requester = false")
+
+
 def test_with_no_file_the_models_follow_from_the_keys(tmp_path):
     def names(**environ):
         config = load(home=tmp_path, environ=environ)

@@ -17,7 +17,7 @@ def card(world, number):
 
 
 def test_a_marked_call_waits_for_a_person_and_runs_once_across_restarts(world):
-    world.workspace["approvals"] = {"commands": ["touch"], "tools": ["write_*"], "not_requester": True}
+    world.workspace["approvals"] = {"commands": ["touch"], "tools": ["write_*"], "other_than_requester": True}
     world.env["SPOLA_CRASH_POINTS"] = str(world.folder)
     world.model.worker = steps(
         [SHIP, call("shell", command="echo and then")],

@@ -28,7 +28,7 @@ def hold(database, make_trigger):
 
 
 def test_the_requester_under_another_name_cannot_approve_but_can_reject(database, hold):
-    first, second = hold(not_requester=True), hold(not_requester=True)
+    first, second = hold(other_than_requester=True), hold(other_than_requester=True)
     with database.tx("acme") as tx:
         members.link(tx, members.add(tx, "Mia", "admin"), "github:member")
         mia = people.of_member(tx, members.get(tx, "Mia"))

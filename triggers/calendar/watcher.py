@@ -31,7 +31,7 @@ class CalendarWatcher:
         self._database, self._workspace, self._settings, self._name = database, workspace, settings, name
         self._calendar, self._clock = settings.calendars[name], clock
         self._feed = Feed(self._calendar)
-        self.interval = min(self._calendar.poll, 5.0)
+        self.interval = min(self._calendar.poll_interval, 5.0)
         self._occurrences: list[Occurrence] | None = None
         self._read_again: datetime | None = None
         self._failure: str | None = None
@@ -50,7 +50,7 @@ class CalendarWatcher:
             raise SpolaError(self._failure)
 
     def _read(self, now: datetime) -> None:
-        wait = timedelta(seconds=self._calendar.poll)
+        wait = timedelta(seconds=self._calendar.poll_interval)
         try:
             found, problems = occurrences_in(self._feed.read(), now - _CATCH_UP, now + _AHEAD, self._settings.time_zone)
         except SpolaError as error:

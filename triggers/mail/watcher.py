@@ -44,13 +44,13 @@ class MailWatcher:
     @property
     def interval(self) -> float:
         """With IDLE, the waiting is done inside a poll."""
-        return 0.5 if self._mailbox.can_idle else self._settings.interval
+        return 0.5 if self._mailbox.can_idle else self._settings.poll_interval
 
     def poll(self) -> None:
         """A poll that had to connect does not wait, so that a recovery shows at once."""
         was_connected = self._mailbox.connected
         if not self._catch_up() and was_connected and self._mailbox.can_idle:
-            self._mailbox.wait(self._settings.interval)
+            self._mailbox.wait(self._settings.poll_interval)
             self._catch_up()
 
     def close(self) -> None:

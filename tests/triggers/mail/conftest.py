@@ -43,7 +43,7 @@ def watch(database, table):
     started = []
 
     def start(**changes):
-        started.append(MailWatcher(database, "acme", Mail(**table | {"interval": "100ms"} | changes)))
+        started.append(MailWatcher(database, "acme", Mail(**table | {"poll_interval": "100ms"} | changes)))
         started[-1].poll()
         return started[-1]
 

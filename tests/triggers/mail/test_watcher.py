@@ -18,7 +18,7 @@ def texts(stored):
 
 
 def test_idle_wakes_for_a_mail_and_leaves_it_unread(watch, account, stored):
-    polling = threading.Thread(target=watch(interval="20m").poll, daemon=True)
+    polling = threading.Thread(target=watch(poll_interval="20m").poll, daemon=True)
     polling.start()
     polling.join(0.5)
     assert polling.is_alive()
@@ -104,7 +104,7 @@ def test_a_huge_mail_is_read_in_part_and_says_so(watch, account, stored):
 
 
 def test_a_dropped_connection_is_made_anew(watch, account, dovecot, stored):
-    watcher = watch(interval="20m")
+    watcher = watch(poll_interval="20m")
     polling = threading.Thread(target=watcher.poll, daemon=True)
     polling.start()
     polling.join(0.5)
