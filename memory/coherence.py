@@ -102,7 +102,8 @@ class Coherence:
             facts.lock(tx)
             for given in (as_object(call.arguments) for call in reply.calls):
                 pair = facts.in_force(tx, list({str(given.get("first")), str(given.get("second"))} & shown), visible)
-                if len(pair) == 2:
+                # Its reason may retell any fact that was shown, so the finding must be for this audience.
+                if len(pair) == 2 and any(fact.audience == new[0].audience for fact in pair):
                     raised.append(
                         findings.disagreement(tx, pair[0], pair[1], str(given.get("why") or "They differ.")[:500])
                     )

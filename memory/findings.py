@@ -6,6 +6,7 @@ from typing import Any
 from config.errors import SpolaError
 from memory.invoke import fact_line
 from store import cards, facts, initiatives
+from store.audience import visible_to
 from store.cards import Card, Proposal
 from store.database import Tx
 from store.facts import Fact
@@ -13,14 +14,15 @@ from store.initiatives import Initiative
 
 
 def disagreement(tx: Tx, one: Fact, other: Fact, why: str) -> Card | None:
+    """It is for the audience that may see both. A private fact can give way to the team's, never the reverse."""
     older, newer = sorted((one, other), key=lambda fact: fact.created_at)
     choices = {
         action: f"{loser.id} is superseded by {winner.id}, and leaves search and prompts: “{loser.text}”"
         for action, winner, loser in (("keep-newer", newer, older), ("keep-older", older, newer))
-        if facts.may_replace(winner.audience, loser.audience)
+        if facts.may_replace(winner.audience, loser.audience) or winner.audience in visible_to(loser.audience)
     }
     content = "\n".join([why, "", "Older:", fact_line(older), "Newer:", fact_line(newer)])
-    narrower = max(one.audience, other.audience, key=lambda audience: audience != "public")
+    narrower = one.audience if other.audience in visible_to(one.audience) else other.audience
     return _raise(
         tx,
         f"{older.id}:{newer.id}",
