@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from store import cards, facts, initiatives, lifecycle, members, retention_logs, schedules, sessions, triggers, workers
 from store.database import Tx
+from store.members import Member
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ def belongings(tx: Tx, person: str) -> Belongings:
     )
 
 
+def member_behind(tx: Tx, person: str) -> Member | None:
+    """By id or by a linked identity. Never by name, which may be a stranger's login too."""
+    linked = (members.with_identity(tx, members.identity(source, person)) for source in ("slack", "github", "email"))
+    return members.with_id(tx, person) or next(filter(None, linked), None)
+
+
 def erase_person(tx: Tx, person: str) -> str:
     """Returns the random name that now stands for theirs, so that the audit and the costs still add up."""
     facts.lock(tx)
@@ -67,7 +74,7 @@ def erase_person(tx: Tx, person: str) -> str:
         "select distinct author_name from triggers where author = :person and author_name <> ''", person=person
     )
     blank_triggers(tx, ids, "its author's data was erased", keep_reason=False)
-    if member := members.find(tx, person):
+    if member := member_behind(tx, person):
         names.append(member.name)
         members.remove(tx, member)
     # What they wrote over MCP or in the console rests on no message.

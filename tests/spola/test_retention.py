@@ -7,8 +7,9 @@ import pytest
 from config.errors import SettingsError, UsageError
 from config.load import load
 from spola.control.people import identities
-from store import backups, entries, erasure, retention_logs, sessions, spills, workers
+from store import backups, entries, erasure, facts, members, retention_logs, sessions, spills, workers
 from store.entries import Compaction, Note
+from store.facts import Statement
 from store.mandate import Mandate
 from store.retention import Housekeeping
 from tests.doubles.model import call, echo, steps
@@ -57,6 +58,22 @@ def test_erasing_a_person_leaves_no_word_of_theirs_and_others_go_on(world, store
     world.say("the tall one", thread=others, user="U0ADMIN")
     world.posted(others, "Fed.")
     assert "zebra" not in world.model.asked("router")[-1].text
+
+
+def test_a_member_is_erased_under_each_of_their_ids_and_a_namesake_is_not(database, terminal, make_trigger, stored):
+    with database.tx("acme") as tx:
+        dana, lin, _ = (members.add(tx, name, "member") for name in ("Dana", "Lin", "Kim"))
+        for linked in ("slack:u0dana", "github:dana-k"):
+            members.link(tx, dana, linked)
+        for author, text in (("U0DANA", "zebra"), ("Dana-K", "okapi"), (dana.id, "quagga"), ("kim", "tapir")):
+            make_trigger(tx, text, author=author)
+        for author, text in (("Lin", "gecko"), ("Kim", "ibex")):
+            facts.add(tx, Statement(text=f"Feed the {text}", audience="team", author=author, source="console"))
+    assert terminal.json("erase", "U0DANA", "--yes")["triggers"] == 3
+    assert terminal.json("erase", "lin", "--yes")["people"] == [lin.id]
+    assert terminal.json("erase", "kim", "--yes")["people"] == ["kim"]
+    assert [member["name"] for member in terminal.json("members")] == ["Kim"]
+    assert stored("zebra", "okapi", "quagga", "tapir", "gecko", "ibex") == ["ibex"]
 
 
 def test_a_log_in_use_is_cut_once_its_run_has_rebuilt_its_context(database, make_trigger, stored):
