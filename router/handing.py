@@ -5,6 +5,7 @@ from kernel.outage import DELAYED
 from router.red_builds import ATTEMPTS
 from router.route import Route
 from store import (
+    chores,
     inbox,
     lifecycle,
     outbox,
@@ -29,7 +30,9 @@ def to_router(tx: Tx, trigger: Trigger, reason: str, has_model: bool, verdict: V
     if trigger.source == "worker":
         if router.delays or not has_model:
             outbox.release(tx, trigger.key)
-    elif verdict == "explicit":
+        return
+    chores.hasten_digests(tx)
+    if verdict == "explicit":
         threads.set_awaits(tx, trigger.thread_id, None)
         if workspaces.is_paused(tx):
             outbox.notice(tx, trigger, "paused", "I am paused. I have kept this, and will get to it when I am resumed.")

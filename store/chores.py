@@ -4,11 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from store.database import Tx
+from store.database import WAKE_CHANNEL, Tx
 from store.ids import new_id
 from store.sessions import LEASE_SECONDS
 
 Kind = Literal["digest", "embed", "replay", "coherence"]
+
+_YIELD_SECONDS = 2
+# The digest of a Worker lets those go first that were asked for before it ended, and so can expect nothing of it: for a
+# minute those that wait for a slot, and for a few seconds a burst of running ones. A newer request ends that.
+_YIELDS = """kind = 'digest' and attempts = 0 and exists (
+    select from sessions ended where ended.id = chores.subject and state in ('done', 'failed', 'stopped')
+      and (updated_at > now() - interval '1 minute' and exists (
+               select from sessions where role = 'worker' and state = 'ready' and not_before <= now())
+           or updated_at > now() - interval '6 seconds' and 4 <= (
+               select count(*) from sessions where role = 'worker' and state = 'running'))
+      and not exists (select from triggers where received_at >= ended.updated_at
+                        and source not in ('worker', 'system') and verdict in ('explicit', 'inferred')))"""
 
 
 @dataclass(frozen=True)
@@ -48,18 +60,34 @@ def hasten(tx: Tx, kind: Kind, subject: str) -> None:
         tx.wake("chore", chore_id)
 
 
+def hasten_digests(tx: Tx) -> None:
+    """A request has come, and its task is to open with what earlier ones taught."""
+    tx.send(
+        """with hastened as (update chores set not_before = now() where id in (
+               select id from chores where kind = 'digest' and starts_with(subject, 'wrk_') and attempts = 0
+                 and not_before between now() and now() + make_interval(secs => :seconds) for update skip locked)
+               returning workspace, id)
+           select pg_notify(:channel, concat_ws(' ', 'chore', workspace, id)) from hastened""",
+        seconds=2 * _YIELD_SECONDS, channel=WAKE_CHANNEL,
+    )  # fmt: skip
+
+
 def is_at_hand(tx: Tx, kind: Kind, subjects: Sequence[str]) -> bool:
-    """Whether one of them is due, or on its first try."""
+    """Whether one of them is due or about to be, or on its first try."""
     return bool(
         tx.value(
             """select exists (select from chores where kind = :kind and subject = any(:subjects)
-                   and (not_before <= now() or attempts = 1) and not (select paused from workspaces))""",
-            kind=kind, subjects=list(subjects),
+                   and (not_before <= now() + make_interval(secs => :soon) or attempts = 1)
+                   and not (select paused from workspaces))""",
+            kind=kind, subjects=list(subjects), soon=2 * _YIELD_SECONDS,
         )
     )  # fmt: skip
 
 
 def claim(tx: Tx, chore_id: str) -> Chore | None:
+    sql = f"""update chores set not_before = now() + make_interval(secs => :seconds)
+              where id = :id and not_before <= now() and {_YIELDS}"""
+    tx.send(sql, id=chore_id, seconds=_YIELD_SECONDS)
     return tx.first(
         Chore,
         """update chores set not_before = now() + make_interval(secs => :lease), turn = turn + 1, attempts = attempts + 1
