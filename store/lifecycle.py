@@ -2,7 +2,6 @@
 
 from config.errors import SpolaError
 from store import (
-    card_reviews,
     chores,
     claims,
     delegations,
@@ -11,6 +10,7 @@ from store import (
     inbox,
     outbox,
     outcomes,
+    review_rounds,
     sessions,
     subscriptions,
     tree,
@@ -81,7 +81,8 @@ def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
         chores.put(tx, "digest", worker.id)
         events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")
     ended = workers.get(tx, worker.id)
-    card_reviews.after_end(tx, ended)
+    if sent_back := review_rounds.after_end(tx, ended):
+        wake(tx, *sent_back)
     delegations.after_end(tx, ended)
 
 
@@ -149,7 +150,7 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
         if forbids_publishing(trigger.text if trigger else text):
             workers.forbid_writing(tx, worker)
     if trigger is None:
-        return inbox.post(tx, worker_id, text)
+        return inbox.post(tx, worker_id, text, sender=inbox.OPERATOR)
     subscriptions.follow(tx, worker_id, trigger.thread_id)
     terms = subscriptions.terms(tx, worker_id, trigger.thread_id)
     return inbox.post(tx, worker_id, text, trigger.id, after=0 if text else terms.delay, priority=terms.priority)
@@ -171,6 +172,13 @@ def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
         instruct(tx, worker.id, text, request)
         if not same_audience:
             tx.send("update workers set answering = :trigger where id = :id", id=worker.id, trigger=request.id)
+
+
+def wake(tx: Tx, worker: Worker, text: str) -> None:
+    """Word from Spola itself, for which a Worker that has ended is reopened."""
+    if worker.ended:
+        reopen(tx, worker)
+    inbox.post(tx, worker.id, text)
 
 
 def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:

@@ -1,6 +1,17 @@
 """What follows from publishing a Worker's branch, whichever process sent it."""
 
-from store import card_reviews, events, inbox, merge_cards, outbox, outcomes, subscriptions, triggers, workers
+from store import (
+    card_reviews,
+    events,
+    inbox,
+    merge_cards,
+    outbox,
+    outcomes,
+    review_rounds,
+    subscriptions,
+    triggers,
+    workers,
+)
 from store.database import Tx
 from store.mandate import is_local
 from store.outbox import Row
@@ -26,7 +37,7 @@ def record(tx: Tx, row: Row, awaited: bool) -> None:
         pull: dict[str, object] = {key: row.result[key] for key in ("url", "number") if key in row.result}
         card_reviews.call_off(tx, worker.id, keep=merge_cards.publish(tx, worker, row.payload, pull).id)
         if worker.ended:  # The push was delayed, and no end is to come that would send the card on.
-            card_reviews.after_end(tx, workers.get(tx, worker.id))
+            review_rounds.send_on(tx, workers.get(tx, worker.id))
     if not awaited:
         inbox.post(tx, worker.id, describe(row))
 

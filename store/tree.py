@@ -1,6 +1,7 @@
 """The process tree: who works under whom, and how a child is heard by its parent."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from store import delegations, inbox, triggers, workers
 from store.database import Tx
@@ -19,7 +20,7 @@ def children(tx: Tx, worker_id: str) -> list[Worker]:
 
 def descendants(tx: Tx, worker: Worker) -> list[Worker]:
     """Parents come before their children. Quiet Workers are among them."""
-    return [below for _, below in _below(family(tx, worker), worker.id, 0)]
+    return [below for _, below in _below(_by_parent(family(tx, worker)), worker.id, 0)]
 
 
 def ancestors(tx: Tx, worker: Worker) -> list[Worker]:
@@ -39,16 +40,22 @@ def was_asked_by(tx: Tx, worker: Worker, handles: Iterable[str]) -> bool:
 
 def outline(found: Sequence[Worker]) -> list[tuple[int, Worker]]:
     """Each Worker with its depth, followed by those under it. One whose parent is not among them stands at the top."""
-    ids = {worker.id for worker in found}
+    ids, under = {worker.id for worker in found}, _by_parent(found)
     tops = (worker for worker in found if worker.parent not in ids)
-    return [item for top in tops for item in ((0, top), *_below(found, top.id, 1))]
+    return [item for top in tops for item in ((0, top), *_below(under, top.id, 1))]
 
 
-def _below(found: Sequence[Worker], parent: str, depth: int) -> Iterator[tuple[int, Worker]]:
+def _by_parent(found: Sequence[Worker]) -> dict[str | None, list[Worker]]:
+    under = defaultdict(list)
     for worker in found:
-        if worker.parent == parent:
-            yield depth, worker
-            yield from _below(found, worker.id, depth + 1)
+        under[worker.parent].append(worker)
+    return under
+
+
+def _below(under: Mapping[str | None, list[Worker]], parent: str, depth: int) -> Iterator[tuple[int, Worker]]:
+    for worker in under.get(parent, ()):
+        yield depth, worker
+        yield from _below(under, worker.id, depth + 1)
 
 
 def at_work(tx: Tx, worker_id: str) -> list[Worker]:

@@ -75,7 +75,7 @@ def letters(tx: Tx, mail: Sequence[Mail], seen: set[str], room: int) -> Note:
             parts.append(f"{heading}\n{inline.trigger(tx, trigger, share)}")
         if item.kind == "news":
             parts.append(_NEWS)
-        elif item.sender:
+        elif item.kind == "report" and item.sender:
             parts.append(_report(workers.get(tx, item.sender), clip(item.text, share, item.sender)))
         elif item.text:
             parts.append(clip(item.text, share))
