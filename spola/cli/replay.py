@@ -1,6 +1,7 @@
 """`spola replay`"""
 
 import sys
+import threading
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from config.errors import SettingsError
+from config.errors import SettingsError, SpolaError
 from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, settings
+from spola.progress import progress
 
 
 def replay(
@@ -35,13 +37,16 @@ def replay(
     from config.models import NO_MODEL
     from kernel.caller import Caller, Payer
     from spola.control import replay as replaying
+    from spola.control import replay_export
     from spola.daemon.stores import open_stores
 
     if not no_model and loaded.policy_model is None:
         raise SettingsError(f"{NO_MODEL}; or pass --no-model")
     logs.configure(loaded.redactor)
     draft = replaying.as_draft(loaded.settings.workspaces[name], rule or ())
-    lines, problems = replaying.of_export(export, draft, bot) if export else ([], [])
+    with progress("Reading the export") as tell:
+        lines, problems = replay_export.lines_of(export, draft, bot, tell) if export else ([], [])
+    failure = None
     with ExitStack() as stack:
         database = None if export and no_model else stack.enter_context(open_stores(loaded)).database
         if database and not export:
@@ -49,9 +54,11 @@ def replay(
                 lines = replaying.of_store(tx, draft, limit)
         cost = replaying.estimate(lines, draft, loaded)
         if database and loaded.policy_model and not no_model:
-            replaying.ask_the_model(
-                lines, draft, Caller(loaded.policy_model, loaded.settings.budget), Payer(database, name)
-            )
+            caller, tell = Caller(loaded.policy_model, loaded.settings.budget), stack.enter_context(progress("Judging"))
+            try:
+                replaying.ask_the_model(lines, draft, caller, Payer(database, name), threading.Event(), tell)
+            except SpolaError as error:  # The verdicts that were paid for are printed all the same.
+                failure = error
     rows = [
         {
             "ts": line.ts,
@@ -77,3 +84,5 @@ def replay(
     for problem in problems:
         print(f"skipped: {output.plain(problem)}", file=sys.stderr)
     print(summary, file=sys.stderr if json else sys.stdout)
+    if failure:
+        raise failure

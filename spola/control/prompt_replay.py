@@ -16,7 +16,7 @@ from router.turn import system_prompt
 from spola.control import replay
 from store import audience, cards, prompts
 from store.cards import Card
-from store.database import Tx
+from store.database import StoreDown, Tx
 from store.entries import Note
 from store.triggers import Trigger
 
@@ -45,42 +45,50 @@ def run(
     try:
         if (caller := callers("policy" if is_policy else "router")) is None:
             raise SpolaError(NO_MODEL)
-        tried = _policy(payer, settings, caller, card) if is_policy else _router(payer, settings, caller, card, halt)
+        tried = (_policy if is_policy else _router)(payer, settings, caller, card, halt)
         changes = [change for change in tried if change[2] != change[3]]
         told = (
             f"of {len(tried)} stored Triggers, {len(changes)} would be decided otherwise."
             if tried
             else "no stored Trigger is affected."
         )
+    except StoreDown:
+        raise
     except (SpolaError, ModelError, OverBudget) as error:
         told = f"it could not be done: {error}"
-    lines = [
-        f"* {found} “{' '.join(text.split())[:100]}”: {before} → {after}"
-        for found, text, before, after in changes[:_LISTED]
-    ]
     with payer.database.tx(payer.workspace) as tx:
-        if (cards.lock(tx, card_id) or card).state != "reviewing":
-            return None
-        cards.extend(
-            tx, card_id, evolve.REPLAYED + "\n".join([told, *lines]), [change[0] for change in changes[:_LISTED]]
-        )
-        return cards.move(tx, card_id, "proposed", "replay")
+        return _hand_over(tx, card_id, told, changes[:_LISTED])
 
 
-def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card) -> list[Change]:
+def give_up(tx: Tx, card_id: str) -> Card | None:
+    return _hand_over(tx, card_id, "it could not be done: it failed again and again, and the log says why.", [])
+
+
+def _hand_over(tx: Tx, card_id: str, told: str, changes: Sequence[Change]) -> Card | None:
+    card = cards.lock(tx, card_id)
+    if card is None or card.state != "reviewing":
+        return None
+    lines = [
+        f"* {found} “{' '.join(text.split())[:100]}”: {before} → {after}" for found, text, before, after in changes
+    ]
+    cards.extend(tx, card_id, evolve.REPLAYED + "\n".join([told, *lines]), [change[0] for change in changes])
+    return cards.move(tx, card_id, "proposed", "replay")
+
+
+def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt: threading.Event) -> list[Change]:
     """Against the verdicts that they really got. Only Triggers that the card's audience may see are used."""
     draft, visible = model_policy.taught(settings, card.proposal["text"]), audience.visible_to(card.audience)
     with payer.database.tx(payer.workspace) as tx:
         lines = [line for line in replay.of_store(tx, draft, _POLICY_TRIGGERS) if line.audience in visible]
     judged = [line for line in lines if line.verdict == "inferred" and line.event.detail.get("watched")]
-    replay.ask_the_model(judged, draft, caller, payer)
+    replay.ask_the_model(judged, draft, caller, payer, halt)
     words = {"inferred": "act", "dropped": "ignore"}
     return [
         (
             line.id,
             line.event.text,
             words.get(line.before or "", "act"),
-            words[line.verdict] if "says" in line.reason else "no verdict",
+            words[line.verdict] if line.by_model else "no verdict",
         )
         for line in judged
     ]

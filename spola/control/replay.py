@@ -1,12 +1,9 @@
-"""What a policy would have done with a Slack export, or with the stored Triggers. It sends and stores nothing."""
+"""What a policy would have done with some messages, and what that would cost. It sends and stores nothing."""
 
 import itertools
 import threading
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from config.errors import SpolaError
 from config.load import Config
@@ -18,19 +15,15 @@ from kernel.models.base import ModelError, Prompt
 from kernel.prices import pricing_for
 from kernel.spill import clip
 from memory import channel, inline
-from memory.relevance import Said, rank
 from router import model_policy
 from router.watching import unaddressed
-from store import audience, triggers
+from store import triggers
 from store.database import Tx
 from store.spend import Usage
 from store.triggers import Event, Origin
-from triggers.errors import BadPayload
-from triggers.slack import export
-from triggers.slack.parse import from_history
-from triggers.slack.source import names_of
 
 _OUTPUT_TOKENS_A_VERDICT = 45
+_TRIES = 3
 
 
 @dataclass
@@ -44,6 +37,7 @@ class Line:
     reason: str
     context: list["Line"] = field(default_factory=list)
     before: str | None = None  # The verdict that it really got.
+    by_model: bool = False
 
     @property
     def ts(self) -> str:
@@ -62,87 +56,13 @@ def as_draft(settings: Workspace, rules: Sequence[str]) -> Workspace:
     return settings.model_copy(update={"mode": "shadow", "rules": tuple(rules) or settings.rules})
 
 
-def _rated(event: Event, origin: Origin, settings: Workspace) -> tuple[str, str]:
+def rated(event: Event, origin: Origin, settings: Workspace) -> tuple[str, str]:
     if origin.own:
         return "dropped", "it is Spola's own post"
     if origin.addressed and not event.automated:
         return ("dropped", origin.refusal) if origin.refusal else ("explicit", "it is addressed to Spola")
     decided = unaddressed(event, origin, settings)
     return "inferred" if decided.to == "triage" else "dropped", decided.reason
-
-
-def of_export(path: Path, settings: Workspace, bot: str | None) -> tuple[list[Line], list[str]]:
-    read = export.read(path)
-    ours = (
-        {bot}
-        if bot
-        else {user_id for user_id, user in read.users.items() if "spola" in {n.lower() for n in names_of(user)}}
-    )
-    lines: list[Line] = []
-    problems = list(read.problems)
-    said: dict[str, list[Said]] = defaultdict(list)
-    for channel_id, message in read.messages:
-        about, user = (
-            read.channels[channel_id],
-            read.users.get(message.get("user", "")) or {"profile": message.get("user_profile")},
-        )
-        try:
-            event = from_history("export", "export", message)
-        except BadPayload as error:
-            problems.append(f"{about['name']}: {error}")
-            continue
-        if event is None:
-            blank = Event(
-                source="slack",
-                kind="notice",
-                key="",
-                ref="",
-                lane="",
-                author="",
-                text="",
-                at=_at(message),
-                detail={"ts": message["ts"], "channel_name": about["name"]},
-            )
-            lines.append(
-                Line(blank, audience.TEAM, f"trg_{len(lines)}", "dropped", f"it is a notice ({message.get('subtype')})")
-            )
-            continue
-        names = names_of(user)
-        event = replace(
-            event,
-            author_name=next(iter(names), event.author_name),
-            detail=event.detail | {"channel": channel_id, "channel_name": about["name"], "handles": names},
-        )
-        closed = any(about.get(flag) for flag in ("is_private", "is_im", "is_mpim"))
-        origin = Origin(
-            audience.private(channel_id) if closed else audience.TEAM, event.author_name, own=event.author in ours, watched=True,
-            addressed=bool(about.get("is_im")) or not ours.isdisjoint(event.detail["mentions"]),
-            refusal="guests may not command Spola" if user.get("is_restricted") or user.get("is_ultra_restricted") else None,
-        )  # fmt: skip
-        line = Line(event, origin.audience, f"trg_{len(lines)}", *_rated(event, origin, settings))
-        this = channel.said(
-            line.id,
-            event.author,
-            event.author_name,
-            event.text,
-            event.at,
-            event.detail,
-            message.get("thread_ts") or message["ts"],
-        )
-        earlier = said[channel_id]
-        thread = (
-            [item for item in earlier[: -channel.WINDOW] if item.thread == this.thread]
-            if event.detail["in_thread"]
-            else []
-        )
-        line.context = [lines[int(found[4:])] for found in rank(this, thread + earlier[-channel.WINDOW :])]
-        earlier.append(this)
-        lines.append(line)
-    return lines, problems
-
-
-def _at(message: dict[str, str]) -> datetime:
-    return datetime.fromtimestamp(float(message["ts"]), UTC)
 
 
 def of_store(tx: Tx, settings: Workspace, limit: int) -> list[Line]:
@@ -153,7 +73,7 @@ def of_store(tx: Tx, settings: Workspace, limit: int) -> list[Line]:
             continue
         verdict, reason = str(item.verdict or "dropped"), item.reason or ""
         if item.detail.get("watched"):
-            verdict, reason = _rated(item, Origin(item.audience, item.author_name, watched=True), settings)
+            verdict, reason = rated(item, Origin(item.audience, item.author_name, watched=True), settings)
         context = [lines[found] for found in channel.related(tx, item) if found in lines]
         lines[item.id] = Line(item, item.audience, item.id, verdict, reason, context, item.verdict)
     return list(lines.values())
@@ -205,20 +125,31 @@ def estimate(lines: Sequence[Line], settings: Workspace, config: Config) -> Esti
     )
 
 
-def ask_the_model(lines: Sequence[Line], settings: Workspace, caller: Caller, payer: Payer) -> None:
-    """In full batches, which costs less than the live ones did. It is paid from the workspace's budget."""
-    hurried = settings.model_copy(update={"batch_window": float("inf")})
-    for batch in list(_batches(lines, hurried)):
-        for _ in range(3):
-            try:
-                found = model_policy.verdicts(caller.call(_question(batch, settings), payer, threading.Event()))
-            except (ModelError, OverBudget) as error:
-                raise SpolaError(f"the replay stopped: {error}") from None
-            for line in batch:
-                if verdict := found.get(line.id):
-                    line.verdict = "inferred" if verdict.verdict == "act" else "dropped"
-                    line.reason = f"the model policy says {verdict.verdict}: {verdict.reason}"
-                else:
-                    line.reason = "the model policy gave no verdict"
-            if not (batch := [line for line in batch if line.id not in found]):
-                break
+def ask_the_model(
+    lines: Sequence[Line], settings: Workspace, caller: Caller, payer: Payer, halt: threading.Event,
+    tell: Callable[[str], None] = lambda _: None,
+) -> None:  # fmt: skip
+    """In full batches, which costs less than the live ones did. It is paid from the workspace's budget.
+
+    If it fails, the lines keep the verdicts that they have got so far.
+    """
+    batches = list(_batches(lines, settings.model_copy(update={"batch_window": float("inf")})))
+    for number, batch in enumerate(batches, 1):
+        tell(place := f"batch {number:,} of {len(batches):,}")
+        try:
+            _judge(batch, settings, caller, payer, halt)
+        except (ModelError, OverBudget) as error:
+            raise SpolaError(f"the replay stopped at {place}: {error}") from None
+
+
+def _judge(batch: list[Line], settings: Workspace, caller: Caller, payer: Payer, halt: threading.Event) -> None:
+    for _ in range(_TRIES):
+        found = model_policy.verdicts(caller.call(_question(batch, settings), payer, halt))
+        for line in batch:
+            if verdict := found.get(line.id):
+                line.verdict, line.by_model = "inferred" if verdict.verdict == "act" else "dropped", True
+                line.reason = f"the model policy says {verdict.verdict}: {verdict.reason}"
+            else:
+                line.reason = "the model policy gave no verdict"
+        if not (batch := [line for line in batch if not line.by_model]):
+            return

@@ -8,7 +8,7 @@ from memory import evolve, invoke, learning, revisions
 from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
 from router.commands import Command, command_in
-from spola.control import decisions, memory, prompts
+from spola.control import decisions, memory, prompt_replay, prompts
 from store import cards, erasure, facts, initiatives, people
 from store import prompts as stored_prompts
 from store.facts import Statement
@@ -225,3 +225,11 @@ def test_edits_are_carried_over_a_new_base_or_come_back_as_a_card(database):
         assert stored_prompts.in_force(tx, "scribe", "One.\n\nDeux.\n\nThree!") == "One.\n\nDeux.\n\nThree!"
         (card,) = cards.waiting(tx, None)
         assert "+Two, edited." in card.content
+
+
+def test_an_edit_whose_replay_is_given_up_can_be_decided(database, config):
+    with database.tx("acme") as tx:
+        card = prompts.propose(tx, OPERATOR, "policy", "Act on outages.", None, "", "team")
+        assert "Replay: it could not be done" in prompt_replay.give_up(tx, card.id).content
+        assert decisions.decide(tx, config, OPERATOR, card.id, "approve").state == "approved"
+        assert prompt_replay.give_up(tx, card.id) is None

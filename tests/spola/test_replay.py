@@ -5,7 +5,10 @@ import shutil
 
 import pytest
 
-from tests.doubles.model import call
+from config.settings import Workspace
+from memory import channel
+from spola.control import replay_export
+from tests.doubles.model import call, error
 
 MESSAGES = [
     {"user": "U1", "text": "exports to parquet time out since the upgrade"},
@@ -24,8 +27,8 @@ def stamp(index):
 
 
 @pytest.fixture
-def export(world):
-    folder = world.folder / "export"
+def export(tmp_path):
+    folder = tmp_path / "export"
     (folder / "feedback").mkdir(parents=True)
     names = {"U1": "one", "U2": "two", "U3": "three", "UBOT": "spola"}
     (folder / "users.json").write_text(json.dumps([{"id": key, "name": name} for key, name in names.items()]))
@@ -65,6 +68,25 @@ def test_a_draft_rule_is_put_to_the_model_and_nothing_is_sent_or_stored(world, e
     assert [line["ts"] for line in lines if line["verdict"] == "inferred"] == [stamp(0)]
     assert "Look into timeouts." in world.model.prompts[0].system
     assert (world.slack.log, world.json("triggers", "list")) == ([], [])
+
+
+def test_verdicts_that_were_paid_for_are_printed_when_the_model_fails_later(world, export):
+    day = [{"type": "message", "ts": stamp(n), "user": "U1", "text": f"report {n} is broken"} for n in range(25)]
+    (export / "feedback/2027-01-15.json").write_text(json.dumps(day))
+    world.model.policy = lambda prompt: (
+        error(401, "no such key") if "report 24" in prompt.news else act_on("broken")(prompt)
+    )
+    printed = world.run("replay", export, code=1)
+    assert printed.count("the model policy says act") == 20 and "stopped at batch 2 of 2" in printed
+
+
+def test_a_reply_has_its_thread_for_context_however_long_ago_that_began(export):
+    day = [{"type": "message", "ts": stamp(n), "user": "U1", "text": f"line {n}"} for n in range(channel.WINDOW + 5)]
+    day[-1]["thread_ts"] = day[0]["thread_ts"] = stamp(0)
+    (export / "feedback/2027-01-15.json").write_text(json.dumps(day))
+    told = []
+    lines, _ = replay_export.lines_of(export, Workspace(), None, told.append)
+    assert (lines[-1].context[0].ts, told[-1]) == (stamp(0), "message 205 of 205")
 
 
 def test_stored_triggers_show_what_would_change(world):
