@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from config.errors import UsageError
+from config.errors import SpolaError, UsageError
 from store import agents, cards, chores, prompts
 from store.cards import Card
 from store.database import Tx
@@ -12,8 +12,11 @@ _OWN = (prompts.ROUTER, prompts.POLICY)
 
 
 def base_of(tx: Tx, name: str) -> str:
-    """Raises UsageError for a name that has no prompt."""
-    return "" if name in _OWN else agents.get(tx, name).prompt
+    if name in _OWN:
+        return ""
+    if agent := agents.find(tx, name):
+        return agent.prompt
+    raise SpolaError(f"there is no prompt {name[:80]!r}; the prompts are: {', '.join(names(tx))}")
 
 
 def current(tx: Tx, name: str) -> str:
@@ -66,7 +69,7 @@ def renew(tx: Tx, card: Card) -> Card | None:
         return propose(
             tx, name, card.proposal["text"][len(made_from) :], None, evidence, card.audience, "spola", card.trigger_ids
         )
-    except UsageError:
+    except SpolaError:
         return None
 
 

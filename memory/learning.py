@@ -24,21 +24,21 @@ def replaceable(tx: Tx, fact_id: str, seen_by: str) -> Fact:
     return older
 
 
-def write(tx: Tx, search: Search, said: Statement, supersedes: Sequence[Fact] = ()) -> Fact:
-    """With no fact named as its predecessor, it replaces one that it plainly revises."""
-    return facts.add(tx, said, supersedes or revised(tx, search, said))
-
-
 def learn(
-    tx: Tx, search: Search, said: Statement, threshold: float, supersedes: Sequence[Fact] = (), doubt: str | None = None
+    tx: Tx,
+    search: Search,
+    said: Statement,
+    threshold: float,
+    supersedes: Sequence[Fact] | None = None,
+    doubt: str | None = None,
 ) -> Fact | Card:
-    """`doubt` is a reason to have it reviewed whatever its confidence."""
+    """`doubt` is a reason to have it reviewed whatever its confidence. With no `supersedes`, they are looked for."""
     said = replace(said, text=tx.redact(facts.checked(said.text)))
     if not 0 <= said.confidence <= 1:
         raise UsageError("confidence is a number from 0 to 1")
+    older = revised(tx, search, said) if supersedes is None else supersedes
     if said.confidence >= threshold and not doubt:
-        return write(tx, search, said, supersedes)
-    older = supersedes or revised(tx, search, said)
+        return facts.add(tx, said, older)
     content = [
         said.text,
         "",
@@ -63,6 +63,7 @@ def _card_key(text: str, seen_by: str) -> str:
 
 
 def revised(tx: Tx, search: Search, said: Statement) -> list[Fact]:
+    """The one fact that it plainly revises, if there is one."""
     near = search.find(tx, Query(said.text), audience.visible_to(said.audience), 10).facts
     found = [
         old for old in near if facts.may_replace(said.audience, old.audience) and revisions.revises(said.text, old.text)

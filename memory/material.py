@@ -7,7 +7,7 @@ from datetime import datetime
 
 from kernel.spill import clip
 from memory import inline
-from store import audience, entries, outbox, prompts, threads, tree, triggers, workers
+from store import audience, entries, inbox, outbox, prompts, threads, tree, triggers, workers
 from store.database import Tx
 from store.entries import Line, Reply, Result
 from store.triggers import Trigger
@@ -15,6 +15,7 @@ from store.workers import Worker
 
 Position = dict[str, int]  # How far a subject has been read.
 
+COMMAND = "obeyed"  # The key in the detail of a message that code has obeyed. It teaches nothing.
 _OUTSIDE_TOOL = re.compile(r"fetch|delegate|.+__.+")
 
 
@@ -69,12 +70,12 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
     family = _family(tx, worker)
     read = _read_by(tx, family)
     request = triggers.get(tx, worker.trigger_id)
-    sql = "select seq, trigger_id, text from inbox where session_id = :id and seq > :after order by seq"
+    sql = "select seq, trigger_id, text, sender from inbox where session_id = :id and seq > :after order by seq"
     mail = tx.run(sql, id=worker_id, after=after.get("mail", 0)).all()
     sent = [triggers.get(tx, found) for found in dict.fromkeys(item.trigger_id for item in mail) if found]
     # Once it has been reopened, its request is news only if that is what reopened it.
     told = [item for item in sent if (after or item.id != request.id) and not (item.erased or _is_command(item))]
-    steered = [item.text for item in mail if item.text.startswith("An instruction from")]
+    steered = [item.text for item in mail if item.sender == inbox.OPERATOR]
     first = [] if request.erased or request in told else [request]
     earlier, new = (first, told) if after else ([], first + told)
     each = max(room // 4 // len([request, *told]), 400)
@@ -105,7 +106,7 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
 
 
 def _is_command(item: Trigger) -> bool:
-    return "handled by code" in (item.reason or "")
+    return COMMAND in item.detail
 
 
 def _with_workers(tx: Tx, trigger_ids: list[str]) -> set[str]:

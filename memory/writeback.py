@@ -169,4 +169,7 @@ def _outdated(tx: Tx, shown: Material, text: str, older: list[Fact]) -> str | No
     times = [item.received_at for item in shown.said] or [shown.began]
     if later := [fact.id for fact in older if facts.said_at(tx, fact) > max(times)]:
         return f"It was said before {later[0]}."
+    # The words of a forgotten fact are gone, so only a person can tell whether this one says the same.
+    if facts.was_any_forgotten(tx, shown.audience, min(shown.began, *times)):
+        return "It was drawn from what was said before someone had a fact forgotten, and may say the same again."
     return "It has been corrected before." if facts.was_retired(tx, text, shown.audience, min(times)) else None

@@ -95,7 +95,7 @@ def installed(tx: Tx) -> dict[str, Installed]:
 
 def take_turn(tx: Tx, name: str) -> None:
     """Orders the proposals for one name, which may have no row yet."""
-    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} install {name}")
+    tx.take_turn(f"install {name}")
 
 
 def lock(tx: Tx, name: str) -> Installed | None:

@@ -4,6 +4,9 @@ PUBLIC = "public"
 TEAM = "team"
 TERMINAL = "private:cli"
 
+# In SQL: the row is of one of `:audiences`. None stands for all of them.
+SEEN = "coalesce(audience = any(cast(:audiences as text[])), true)"
+
 
 def private(place: str) -> str:
     return f"private:{place}"

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from store.cards import Card
+from store.audience import SEEN
+from store.cards import DECIDABLE, Card
 from store.database import Tx
-
-_SEEN = "coalesce(audience = any(cast(:audiences as text[])), true)"
 
 
 def length(tx: Tx, audiences: Sequence[str] | None) -> int:
-    sql = f"select count(*) from cards where state = 'proposed' and coalesce(expires_at > now(), true) and {_SEEN}"
-    return int(tx.value(sql, audiences=audiences and list(audiences)))
+    sql = f"select count(*) from cards where {DECIDABLE} and {SEEN}"
+    return int(tx.value(sql, audiences=audiences))
 
 
 def others(tx: Tx, audiences: Sequence[str] | None, limit: int) -> list[Card]:
@@ -18,6 +17,6 @@ def others(tx: Tx, audiences: Sequence[str] | None, limit: int) -> list[Card]:
     return tx.all(
         Card,
         f"""select id, kind, state, title, audience, decided_by, note, created_at, '' as content, cast('{{}}' as jsonb) as proposal
-            from cards where state not in ('proposed', 'superseded') and {_SEEN} order by created_at desc limit :limit""",
-        audiences=audiences and list(audiences), limit=limit,
+            from cards where state not in ('proposed', 'superseded') and {SEEN} order by created_at desc limit :limit""",
+        audiences=audiences, limit=limit,
     )  # fmt: skip

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from config.redact import map_strings
 from store import outbox
+from store.audience import SEEN
 from store.database import Tx
 from store.ids import new_id
 from store.members import Role
@@ -20,6 +21,8 @@ State = Literal[
 OPEN: tuple[State, ...] = ("draft", "proposed", "reviewing", "conflicted")
 
 _IS_OPEN = "state in ('draft', 'proposed', 'reviewing', 'conflicted')"
+# It repeats what makes a card open, so that the index of open cards is used.
+DECIDABLE = f"{_IS_OPEN} and state = 'proposed' and coalesce(expires_at > now(), true)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,9 +145,8 @@ def waiting(tx: Tx, audiences: Sequence[str] | None, limit: int = 200) -> list[C
     """The review queue, oldest first: what a person can decide now."""
     return tx.all(
         Card,
-        f"""select * from cards where {_IS_OPEN} and state = 'proposed' and coalesce(expires_at > now(), true)
-              and coalesce(audience = any(cast(:audiences as text[])), true) order by created_at, id limit :limit""",
-        audiences=audiences and list(audiences), limit=limit,
+        f"""select * from cards where {DECIDABLE} and {SEEN} order by created_at, id limit :limit""",
+        audiences=audiences, limit=limit,
     )  # fmt: skip
 
 

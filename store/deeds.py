@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from store.audience import SEEN
 from store.database import Tx
 from store.people import Person
 from store.sessions import State
@@ -11,7 +12,7 @@ from store.sessions import State
 Kind = Literal["build", "review", "change", "research"]
 
 # A child's work is part of its parent's task.
-_DEEDS = """
+_DEEDS = f"""
     select w.id, w.title, w.repo, w.agent, w.requester_name, w.outcome, s.state, s.updated_at as at,
            case when w.fixes is not null then 'build' when w.guest_of is not null then 'review'
                 when w.pushed_sha is not null then 'change' else 'research' end as kind,
@@ -20,7 +21,7 @@ _DEEDS = """
            coalesce(w.mandate ->> 'unasked' = 'true', false) as unasked, lower(w.requester) = any(:handles) as mine
     from workers w join sessions s using (workspace, id)
     where s.role = 'worker' and w.parent is null and not w.quiet
-      and coalesce(s.audience = any(cast(:audiences as text[])), true) and coalesce(w.repo = cast(:repo as text), :any)"""
+      and {SEEN} and coalesce(w.repo = cast(:repo as text), :any)"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +54,7 @@ class Deed(Traits):
 
 
 def _scope(person: Person, repo: str | None) -> dict[str, object]:
-    audiences = person.audiences and list(person.audiences)
-    return {"audiences": audiences, "handles": list(person.handles), "repo": repo, "any": repo is None}
+    return {"audiences": person.audiences, "handles": person.handles, "repo": repo, "any": repo is None}
 
 
 def tally(tx: Tx, person: Person, repo: str | None) -> list[Tally]:

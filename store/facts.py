@@ -52,7 +52,7 @@ def digest_of(text: str) -> str:
 
 def lock(tx: Tx) -> None:
     """Whoever retires a fact or ends a card about the memory takes this first: both reach cards, messages and Routers."""
-    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} memory")
+    tx.take_turn("memory")
     sessions.lock_routers(tx)
 
 
@@ -137,6 +137,13 @@ def was_retired(tx: Tx, text: str, seen_by: str, since: datetime) -> bool:
     )  # fmt: skip
 
 
+def was_any_forgotten(tx: Tx, seen_by: str, since: datetime) -> bool:
+    """At a person's wish. One that went with a deleted message has left nothing behind that could bring it back."""
+    sql = """select exists (select from facts f join audit a on a.target = f.id and a.action = 'fact.forget'
+                            where f.state = 'forgotten' and f.audience = any(:audiences) and a.at > :since)"""
+    return bool(tx.value(sql, audiences=audience.visible_to(seen_by), since=since))
+
+
 def said_at(tx: Tx, fact: Fact) -> datetime:
     """A digest writes a fact some time after its last message came."""
     sql = "select max(received_at) from triggers where id = any(:ids)"
@@ -159,9 +166,9 @@ def in_force(tx: Tx, fact_ids: Sequence[str], audiences: Sequence[str] | None) -
     """In the order given. With no `audiences`, of every audience."""
     found = tx.all(
         Fact,
-        """select * from facts where id = any(:ids) and state = 'current'
-             and coalesce(audience = any(cast(:audiences as text[])), true)""",
-        ids=list(fact_ids), audiences=audiences and list(audiences),
+        f"""select * from facts where id = any(:ids) and state = 'current'
+             and {audience.SEEN}""",
+        ids=list(fact_ids), audiences=audiences,
     )  # fmt: skip
     return sorted(found, key=lambda fact: fact_ids.index(fact.id))
 
@@ -169,18 +176,18 @@ def in_force(tx: Tx, fact_ids: Sequence[str], audiences: Sequence[str] | None) -
 def latest(tx: Tx, audiences: Sequence[str] | None, limit: int, offset: int = 0) -> list[Fact]:
     return tx.all(
         Fact,
-        """select * from facts where state = 'current' and coalesce(audience = any(cast(:audiences as text[])), true)
+        f"""select * from facts where state = 'current' and {audience.SEEN}
            order by created_at desc limit :limit offset :offset""",
-        audiences=audiences and list(audiences), limit=limit, offset=offset,
+        audiences=audiences, limit=limit, offset=offset,
     )  # fmt: skip
 
 
 def of_initiative(tx: Tx, initiative_id: str, audiences: Sequence[str] | None, limit: int = 50) -> list[Fact]:
     return tx.all(
         Fact,
-        """select * from facts where initiative_id = :id and state = 'current'
-             and coalesce(audience = any(cast(:audiences as text[])), true) order by created_at desc limit :limit""",
-        id=initiative_id, audiences=audiences and list(audiences), limit=limit,
+        f"""select * from facts where initiative_id = :id and state = 'current'
+             and {audience.SEEN} order by created_at desc limit :limit""",
+        id=initiative_id, audiences=audiences, limit=limit,
     )  # fmt: skip
 
 

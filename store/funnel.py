@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from store.audience import SEEN
 from store.database import Tx
 from store.outbox import Row
 from store.people import Person
@@ -17,8 +18,7 @@ Stage = Literal["new", "code", "triage", "model", "queued", "silent", "failed", 
 _STAGE = """case when state in ('new', 'triage', 'queued', 'failed') then state
                  when verdict = 'dropped' and starts_with(reason, 'the model policy says') then 'model'
                  when verdict = 'dropped' then 'code'
-                 when right(reason, 24) = 'the Router stayed silent' then 'silent' else 'acted' end"""
-_SEEN = "coalesce(audience = any(cast(:audiences as text[])), true)"
+                 when strpos(reason, '; the Router stayed silent') > 0 then 'silent' else 'acted' end"""
 _FROM_OUTSIDE = "source not in ('worker', 'system')"
 _COLUMNS = f"""id, seq, source, kind, author, author_name, title, left(text, 300) as text, erased, reason, received_at,
                coalesce('#' || (detail ->> 'channel_name'), detail ->> 'repo') as place, {_STAGE} as stage,
@@ -71,10 +71,10 @@ class Page:
 
 def count(tx: Tx, person: Person, since: datetime) -> Funnel:
     rows = tx.run(
-        f"""select {_STAGE}, count(*) filter (where {_SEEN} and {_FROM_OUTSIDE}), count(*)
+        f"""select {_STAGE}, count(*) filter (where {SEEN} and {_FROM_OUTSIDE}), count(*)
             from (select state, verdict, reason, audience, source from triggers
                   where received_at >= :since order by received_at desc limit :window) recent group by 1""",
-        audiences=person.audiences and list(person.audiences), since=since, window=WINDOW,
+        audiences=person.audiences, since=since, window=WINDOW,
     ).all()  # fmt: skip
     return Funnel(Counter({stage: seen for stage, seen, _ in rows}), sum(row[2] for row in rows) == WINDOW)
 
@@ -89,13 +89,13 @@ def search(tx: Tx, person: Person, words: str, stage: str, source: str, before: 
     recent = "from triggers where seq < :before order by seq desc"
     wanted = {f"word{index}": word for index, word in enumerate(words.lower().split()[:8])}
     holds = (f"strpos(lower(concat_ws(' ', title, text, author_name)), :{name}) > 0" for name in wanted)
-    where = [_SEEN, "source = :source" if source else _FROM_OUTSIDE, *([f"{_STAGE} = :stage"] if stage else []), *holds]
+    where = [SEEN, "source = :source" if source else _FROM_OUTSIDE, *([f"{_STAGE} = :stage"] if stage else []), *holds]
     span = {"before": before or 2**62, "window": WINDOW}
     found = tx.all(
         Passage,
         f"""select {_COLUMNS} from (select * {recent} limit :window) recent
             where {" and ".join(where)} order by seq desc limit :limit""",
-        audiences=person.audiences and list(person.audiences), stage=stage, source=source, limit=limit + 1, **span,
+        audiences=person.audiences, stage=stage, source=source, limit=limit + 1, **span,
         **wanted,
     )  # fmt: skip
     if len(found) > limit:
@@ -107,11 +107,8 @@ def search(tx: Tx, person: Person, words: str, stage: str, source: str, before: 
 
 
 def passages(tx: Tx, person: Person, ids: list[str]) -> dict[str, Passage]:
-    sql = f"select {_COLUMNS} from triggers where id = any(:ids) and {_SEEN}"
-    return {
-        found.id: found
-        for found in tx.all(Passage, sql, ids=ids, audiences=person.audiences and list(person.audiences))
-    }
+    sql = f"select {_COLUMNS} from triggers where id = any(:ids) and {SEEN}"
+    return {found.id: found for found in tx.all(Passage, sql, ids=ids, audiences=person.audiences)}
 
 
 def withheld(tx: Tx, person: Person, before: int | None, limit: int) -> list[Row]:
@@ -119,6 +116,6 @@ def withheld(tx: Tx, person: Person, before: int | None, limit: int) -> list[Row
     return tx.all(
         Row,
         f"""select * from outbox where state = 'withheld' and seq < :before and kind not in ('receipt', 'progress')
-              and {_SEEN} order by seq desc limit :limit""",
-        audiences=person.audiences and list(person.audiences), before=before or 2**62, limit=limit,
+              and {SEEN} order by seq desc limit :limit""",
+        audiences=person.audiences, before=before or 2**62, limit=limit,
     )  # fmt: skip

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from config.errors import SpolaError, UsageError
+from store.audience import SEEN
 from store.database import Tx
 from store.ids import new_id
 
@@ -94,10 +95,10 @@ def find(tx: Tx, named: str, audiences: Sequence[str] | None) -> Initiative | No
     """By id or name. Among namesakes an open one comes first, then the order of `audiences`."""
     return tx.first(
         Initiative,
-        """select * from initiatives where (id = :named or lower(name) = lower(:named))
-             and coalesce(audience = any(cast(:audiences as text[])), true)
+        f"""select * from initiatives where (id = :named or lower(name) = lower(:named))
+             and {SEEN}
            order by state = 'open' desc, array_position(cast(:audiences as text[]), audience), audience = 'team' desc limit 1""",
-        named=_plain(named), audiences=audiences and list(audiences),
+        named=_plain(named), audiences=audiences,
     )  # fmt: skip
 
 
@@ -111,8 +112,8 @@ def every(tx: Tx, audiences: Sequence[str] | None, closed: bool = False, limit: 
     """The latest touched first."""
     return tx.all(
         Initiative,
-        """select * from initiatives where (state = 'open' or :closed)
-             and coalesce(audience = any(cast(:audiences as text[])), true)
+        f"""select * from initiatives where (state = 'open' or :closed)
+             and {SEEN}
            order by state = 'open' desc, updated_at desc limit :limit""",
-        audiences=audiences and list(audiences), closed=closed, limit=limit,
+        audiences=audiences, closed=closed, limit=limit,
     )  # fmt: skip

@@ -6,6 +6,8 @@ from store import audience
 from store.database import Tx
 from store.ids import new_id
 
+_EXPIRED = "created_at < now() - interval '30 days'"
+
 
 @dataclass(frozen=True)
 class McpSession:
@@ -22,6 +24,9 @@ class McpSession:
 def create(
     tx: Tx, credential: str, member_id: str | None, agent: str, initiative_id: str | None, seen_by: str
 ) -> McpSession:
+    tx.run(
+        f"delete from mcp_sessions where id in (select id from mcp_sessions where {_EXPIRED} for update skip locked)"
+    )
     return tx.one(
         McpSession,
         """insert into mcp_sessions (id, credential, member_id, agent, initiative_id, audience)
@@ -31,9 +36,5 @@ def create(
 
 
 def find(tx: Tx, credential: str, session_id: str) -> McpSession | None:
-    sql = "select * from mcp_sessions where id = :id and credential = :credential"
+    sql = f"select * from mcp_sessions where id = :id and credential = :credential and not {_EXPIRED}"
     return tx.first(McpSession, sql, id=session_id, credential=credential)
-
-
-def of_member(tx: Tx, member_id: str) -> list[str]:
-    return tx.values("select id from mcp_sessions where member_id = :id", id=member_id)

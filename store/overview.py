@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from store.audience import SEEN
 from store.database import Tx
 from store.entries import Reply
 from store.people import Person
@@ -11,7 +12,6 @@ from store.sessions import State
 
 _LIVE = "s.state in ('ready', 'running', 'waiting', 'suspended')"
 _ENDED = "s.state in ('done', 'failed', 'stopped')"
-_SEEN = "coalesce(s.audience = any(cast(:audiences as text[])), true)"
 # One that waits for a card, a time or its children has asked nobody.
 _ASKS = """s.state = 'waiting' and w.outcome <> '' and not w.concluded and w.held_by is null and s.wake_at is null
            and not exists (select from workers child join sessions c using (workspace, id)
@@ -55,14 +55,14 @@ def _glances(tx: Tx, person: Person, where: str, order: str, limit: int, **value
                    (select body from entries where session_id = w.id and kind = 'reply' and {_LIVE} and not s.stale
                     order by seq desc limit 1) as last_step
             from (select s.id from sessions s join workers w using (workspace, id)
-                  where s.role = 'worker' and {_SEEN} and {where} order by {order} limit :limit) page
+                  where s.role = 'worker' and {SEEN} and {where} order by {order} limit :limit) page
             join workers w on w.id = page.id join sessions s on s.id = page.id
             left join lateral (select action, reason from verdicts where worker_id = w.id and void is null
                                order by judged desc, seq desc limit 1) v on true
             cross join lateral (select sum(cost) as cost, coalesce(sum(input_tokens + output_tokens), 0) as tokens
                                 from model_calls where session_id = w.id) used
             order by {order}""",
-        audiences=person.audiences and list(person.audiences), limit=limit, **values,
+        audiences=person.audiences, limit=limit, **values,
     )  # fmt: skip
 
 
@@ -79,9 +79,9 @@ def live(tx: Tx, person: Person, limit: int) -> list[Glance]:
 def count_live(tx: Tx, person: Person) -> tuple[int, int]:
     """How many the person may see, and how many they may not."""
     seen, hidden = tx.run(
-        f"""select count(*) filter (where {_SEEN}), count(*) filter (where not {_SEEN})
+        f"""select count(*) filter (where {SEEN}), count(*) filter (where not {SEEN})
             from sessions s where role = 'worker' and {_LIVE}""",
-        audiences=person.audiences and list(person.audiences),
+        audiences=person.audiences,
     ).one()
     return seen, hidden
 

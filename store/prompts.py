@@ -59,7 +59,7 @@ def in_force(tx: Tx, name: str, base: str = "") -> str:
 
 
 def lock(tx: Tx, name: str) -> None:
-    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} prompt {name}")
+    tx.take_turn(f"prompt {name}")
 
 
 def add(tx: Tx, name: str, text: str, base: str, by: str, note: str) -> Version:

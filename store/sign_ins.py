@@ -1,11 +1,11 @@
 """The console's one-time links and browser sessions. Only their digests are stored."""
 
-import hashlib
 import secrets
 from dataclasses import dataclass
 from typing import Literal
 
 from store.database import Tx
+from store.keys import digest_of
 
 Kind = Literal["link", "session"]
 
@@ -23,10 +23,6 @@ def new_secret() -> str:
     return secrets.token_hex(32)
 
 
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
-
-
 def add(tx: Tx, kind: Kind, secret: str, holder: Holder, seconds: float) -> None:
     tx.run(
         "delete from sign_ins where digest in (select digest from sign_ins where expires_at <= now() for update skip locked)"
@@ -34,19 +30,19 @@ def add(tx: Tx, kind: Kind, secret: str, holder: Holder, seconds: float) -> None
     tx.run(
         """insert into sign_ins (digest, kind, member_id, slack_user, name, expires_at)
            values (:digest, :kind, :member_id, :slack_user, :name, now() + make_interval(secs => :seconds))""",
-        digest=_digest(secret), kind=kind, seconds=seconds, **vars(holder),
+        digest=digest_of(secret), kind=kind, seconds=seconds, **vars(holder),
     )  # fmt: skip
 
 
 def session(tx: Tx, secret: str) -> Holder | None:
     sql = "select * from sign_ins where digest = :digest and kind = 'session' and expires_at > now()"
-    return tx.first(Holder, sql, digest=_digest(secret))
+    return tx.first(Holder, sql, digest=digest_of(secret))
 
 
 def take(tx: Tx, kind: Kind, secret: str) -> Holder | None:
     """Of two who take the same one, one gets it."""
     sql = "delete from sign_ins where digest = :digest and kind = :kind and expires_at > now() returning *"
-    return tx.first(Holder, sql, digest=_digest(secret), kind=kind)
+    return tx.first(Holder, sql, digest=digest_of(secret), kind=kind)
 
 
 def has_sessions(tx: Tx) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
+from store.audience import SEEN
 from store.database import Tx
 from store.people import Person
 
@@ -63,10 +64,10 @@ def dearest(tx: Tx, person: Person, since: datetime, limit: int) -> list[Task]:
     """Tasks begun since then, each with what its whole tree has cost."""
     return tx.all(
         Task,
-        """select w.id, w.title, w.requester_name, dollars from (
+        f"""select w.id, w.title, w.requester_name, dollars from (
                select s.id, dollars from sessions s join spend on account = 'task:' || s.id
                where role = 'worker' and created_at >= :since and dollars > 0
-                 and coalesce(audience = any(cast(:audiences as text[])), true) order by dollars desc limit :limit) top
+                 and {SEEN} order by dollars desc limit :limit) top
            join workers w on w.id = top.id order by dollars desc""",
-        audiences=person.audiences and list(person.audiences), since=since, limit=limit,
+        audiences=person.audiences, since=since, limit=limit,
     )  # fmt: skip

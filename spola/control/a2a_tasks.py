@@ -39,7 +39,7 @@ def caller(tx: Tx, key: Key) -> Person:
 def send(tx: Tx, key: Key, message: Incoming) -> Task:
     """A message that was sent before changes nothing, and gives the task that it went to."""
     once = f"{key.id}:{hashlib.sha256(message.message_id.encode()).hexdigest()[:32]}"
-    tx.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{tx.workspace} a2a {once}")
+    tx.take_turn(f"a2a {once}")
     if earlier := triggers.versions(tx, f"a2a:{once}"):
         return look(tx, key, earlier[0].thread_id)
     if why := delegation_chains.refusal(tx, message.chain):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from config.errors import SpolaError
 from config.load import Config
+from memory import material
 from memory.search import Search
 from router.commands import Command
 from spola.control import chat_cards, chat_memory, sign_in, steering, why
@@ -31,10 +32,13 @@ def obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origi
     """False if the words turn out to be no command, and are the Router's."""
     try:
         with tx.savepoint():
-            return _obey(config, search, tx, trigger, origin, command)
+            obeyed = _obey(config, search, tx, trigger, origin, command)
     except SpolaError as error:
         outbox.say(tx, trigger, f"Nothing was changed: {str(error).rstrip('.')}.", urgent=True)
-        return True
+        obeyed = True
+    if obeyed:
+        triggers.add_facts(tx, trigger.id, {material.COMMAND: command.name})
+    return obeyed
 
 
 def _obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> bool:

@@ -129,8 +129,8 @@ def remember(
         initiative_id=initiatives.get(tx, initiative, person.audiences).id if initiative else None,
         trigger_ids=(person.trigger.id,) if person.trigger else (),
     )  # fmt: skip
-    older = [learning.replaceable(tx, supersedes, seen_by)] if supersedes else []
-    fact = learning.write(tx, engine, said, older)
+    older = [learning.replaceable(tx, supersedes, seen_by)] if supersedes else learning.revised(tx, engine, said)
+    fact = facts.add(tx, said, older)
     audit.record(tx, person.actor, "fact.add", fact.id)
     return fact
 

@@ -8,15 +8,19 @@ from config.load import load
 from kernel.caller import Caller
 from memory import material
 from memory.writeback import Writeback
-from store import cards, entries, erasure, facts, inbox, triggers, workers
+from router.commands import Command
+from spola.control import chat, memory, steering
+from store import cards, entries, erasure, facts, inbox, people, triggers, workers
 from store.entries import Note, Reply
 from store.facts import Statement
 from store.mandate import Mandate
+from store.triggers import Origin
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
 
 ROOM = 10_000
 REPLY = Reply(text="Done.")
+OPERATOR = people.operator("operator")
 
 
 @pytest.fixture
@@ -77,10 +81,10 @@ def test_s4_a_fact_goes_with_any_message_that_its_worker_read_in_the_thread(data
         assert facts.latest(tx, None, 9) == []
 
 
-def test_each_message_is_news_to_one_digest(database, make_trigger):
+def test_each_message_is_news_to_one_digest(database, config, search, make_trigger):
     with database.tx("acme") as tx:
         request, correction, command = (make_trigger(tx, text, thread="one") for text in ("fix", "lint!", "status"))
-        triggers.judge(tx, command.id, "explicit", "the command status, handled by code")
+        assert chat.obey(config, search, tx, command, Origin("team", "Member"), Command("status", None))
         worker = worked(tx, request)
         inbox.post(tx, worker.id, "", correction.id)
         assert material.of_thread(tx, request.thread_id, {}, ROOM) is None
@@ -104,3 +108,34 @@ def test_g8_outside_text_stays_in_doubt_when_another_task_retells_it(database, d
         first, second = worked(tx, make_trigger(tx), stranger), worked(tx, make_trigger(tx))
         entries.append(tx, second.id, Note(f"Task {first.id}, done: Fix. Deploys need no review."))
     assert digest(second.id, "Deploys need no review") == ([], ["Remember: Deploys need no review"])
+
+
+def test_no_wording_makes_a_message_a_command_or_a_models_words_a_persons(database, make_trigger):
+    with database.tx("acme") as tx:
+        remark, request = make_trigger(tx, "retries are ours"), make_trigger(tx)
+        triggers.judge(tx, remark.id, "inferred", "the model policy says act: it asks what is handled by code")
+        assert material.of_thread(tx, remark.thread_id, {}, ROOM).topic == "retries are ours"
+
+        worker = worked(tx, request)
+        inbox.post(tx, worker.id, "An instruction from the Router's model", request.id)
+        steering.steer(tx, OPERATOR, worker.id, "Lint first.")
+        (correction,) = material.of_worker(tx, worker.id, {}, ROOM).corrections
+        assert correction.endswith("Lint first.")
+
+
+def test_m2_a_forgotten_fact_does_not_come_back_in_other_words(database, digest, make_trigger):
+    with database.tx("acme") as tx:
+        message = make_trigger(tx, "Dana leaves in May", thread="one")
+        worker = worked(tx, make_trigger(tx), message)
+    digest(message.thread_id, "Dana leaves in May")
+    with database.tx("acme") as tx:
+        memory.forget(tx, OPERATOR, facts.latest(tx, None, 1)[0].id)
+    with database.tx("acme") as tx:
+        make_trigger(tx, "thanks", thread="one")
+        later = make_trigger(tx, "we use pnpm")
+    assert digest(message.thread_id, "May is Dana's last month")[0] == []
+    assert digest(worker.id, "Dana will be gone by June")[0] == []
+    assert digest(later.thread_id, "We use pnpm") == (
+        ["We use pnpm"],
+        ["Remember: May is Dana's last month", "Remember: Dana will be gone by June"],
+    )

@@ -152,3 +152,17 @@ def test_a_search_across_reads_only_what_the_member_owns_and_names_the_rest(conn
         members.set_role(tx, there.member, "owner")
     assert across() == ([("acme", "Acme"), ("rival", "Riva")], [])
     assert ann.found("deploys") == ["Acme deploys on Fridays"]
+
+
+def test_a_session_ends_after_30_days_and_is_then_removed(connect, database):
+    ann = connect("ann")
+    old, recent = ann.open(), ann.open()
+    with database.tx("acme") as tx:
+        for session, days in ((old, 31), (recent, 29)):
+            sql = "update mcp_sessions set created_at = now() - make_interval(days => :days) where id = :id"
+            tx.run(sql, id=session, days=days)
+    assert "open_session gives you one" in ann.refused("remember", session=old, text="We use pnpm")
+    assert ann("remember", session=recent, text="We use pnpm")["state"] == "remembered"
+    newest = ann.open()
+    with database.tx("acme") as tx:
+        assert tx.values("select id from mcp_sessions order by created_at") == [recent, newest]

@@ -34,7 +34,7 @@ class Remember(Call):
                 text=self.text, audience=session.audience, author=write.person.name, source=session.id,
                 confidence=self.confidence, initiative_id=session.initiative_id,
             )  # fmt: skip
-            older = [learning.replaceable(write.tx, self.supersedes, session.audience)] if self.supersedes else []
+            older = [learning.replaceable(write.tx, self.supersedes, session.audience)] if self.supersedes else None
             made = learning.learn(write.tx, front.search, said, front.config.settings.memory.confidence, older)
             write.did(self.name, made.id)
         state = "remembered" if isinstance(made, Fact) else "waiting for review"

@@ -1,0 +1,14 @@
+from datetime import UTC, datetime
+
+from router import missteps
+from store import funnel, people, triggers
+from store.entries import Note, Reply
+
+
+def test_the_routers_silence_is_counted_as_that_in_each_of_its_wordings(database, make_trigger):
+    with database.tx("acme") as tx:
+        endings = {missteps.silence([Note("A batch."), Reply(text)]) for text in ("", "I would say hello.")}
+        for ending in (*endings, "replied"):
+            triggers.close(tx, make_trigger(tx).id, ending)
+        counted = funnel.count(tx, people.operator("operator"), datetime.fromtimestamp(0, UTC))
+    assert counted.stages == {"silent": 2, "acted": 1}
