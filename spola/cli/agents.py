@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from config.errors import SpolaError
-from spola.cli import output
+from spola.cli import output, shapes
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, opened, person, settings, transaction
 
 if TYPE_CHECKING:
     from spola.control.agents import Listed
+    from store.agents import Installed
     from store.cards import Card
 
 app = typer.Typer(help="List, install and publish agents.", rich_markup_mode=None)
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
-Target = Annotated[str, typer.Argument(metavar="NAME_OR_FOLDER")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="An agent's name.")]
+Target = Annotated[str, typer.Argument(metavar="NAME_OR_FOLDER", help="An agent's name, or a folder such as ./NAME.")]
 Catalogue = Annotated[
     str | None,
     typer.Option("--catalogue", help="Its name in the settings, a git URL or a path.", show_default=False),
@@ -27,9 +28,12 @@ OtherName = Annotated[str | None, typer.Option("--name", help="Give it this name
 
 
 def _row(item: Listed) -> dict[str, Any]:
-    installed = item.installed
-    return {key: value for key, value in asdict(item.agent).items() if key != "prompt"} | {
-        "source": item.source,
+    own = {key: value for key, value in asdict(item.agent).items() if key != "prompt"}
+    return own | {"source": item.source} | _origin(item.installed)
+
+
+def _origin(installed: Installed | None) -> dict[str, Any]:
+    return {
         "origin": installed and installed.origin.location,
         "commit": installed and installed.origin.commit,
         "installed_by": installed and installed.installed_by,
@@ -69,7 +73,7 @@ def show(name: Name, config: ConfigFile = None, workspace: WorkspaceName = None,
 
 @app.command()
 def search(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[WORDS]...", show_default=False)] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[WORDS]...", help="All must occur.", show_default=False)] = None,
     catalogue: Catalogue = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
     """Find agents in the catalogues. With no words, list them all."""
@@ -112,8 +116,8 @@ def update(name: Name, config: ConfigFile = None, workspace: WorkspaceName = Non
 
 def _say_card(card: Card | None, workspace: str | None, json: bool) -> None:
     if json and card:
-        about = {key: getattr(card, key) for key in ("id", "kind", "state", "title", "content")}
-        output.as_json(about | {"name": card.proposal["name"], "commit": card.proposal["origin"]["commit"]})
+        about = {"name": card.proposal["name"], "commit": card.proposal["origin"]["commit"]}
+        output.as_json(shapes.card_in_full(card) | about)
     elif json:
         output.as_json({"id": None, "state": "current"})
     elif card is None:
@@ -133,7 +137,7 @@ def remove(name: Name, config: ConfigFile = None, workspace: WorkspaceName = Non
 
         removed = agents.remove(tx, person(), name)
     if json:
-        output.as_json(removed)
+        output.as_json({"name": removed.name} | _origin(removed))
     else:
         output.say(f"Removed {removed.name}, which came from {removed.origin.location}.")
 

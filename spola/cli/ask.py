@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from config.errors import SettingsError
-from spola.cli import output
+from spola.cli import output, shapes
 from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, settings
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def ask(
-    text: str,
+    text: Annotated[str, typer.Argument(help="What you want.")],
     repo: Annotated[str | None, typer.Option(help="A space, or a local path.", show_default=False)] = None,
     member: AsMember = None,
     config: ConfigFile = None,
@@ -61,15 +61,17 @@ def ask(
 
 
 def _wants_an_answer(found: Standing) -> bool:
-    asked = bool(found.said) and found.said[-1].payload["text"].rstrip().endswith("?") and not found.workers
+    asked = bool(found.answers) and found.answers[-1].rstrip().endswith("?") and not found.workers
     return sys.stdin.isatty() and (asked or any(worker.state == "waiting" for worker in found.workers))
 
 
 def _conclude(found: Standing, json: bool) -> None:
-    answers = [row.payload["text"] for row in found.said]
     if json:
-        output.as_json({"trigger": found.requests[0].id, "answers": answers, "workers": found.workers})
-    elif not answers:
+        request, workers = found.requests[0], [shapes.worker(worker) for worker in found.workers]
+        output.as_json(
+            {"trigger": request.id, "thread": request.thread_id, "answers": found.answers, "workers": workers}
+        )
+    elif not found.answers:
         output.say(f"No answer: {found.requests[-1].reason}.")
     for worker in () if json else found.workers:
         if worker.held_by and not worker.ended:

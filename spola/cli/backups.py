@@ -10,6 +10,7 @@ import typer
 from config.errors import UsageError
 from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, operator, settings
+from spola.progress import progress
 
 
 def backup(
@@ -32,7 +33,7 @@ def backup(
     from spola.daemon.stores import open_stores
     from store import audit, backups
 
-    with open_stores(loaded) as stores:
+    with open_stores(loaded) as stores, progress("Writing the backup"):
         if file is None:
             place.mkdir(mode=0o700, exist_ok=True)
         taken = backups.take(stores.database, list(loaded.settings.workspaces), target)
@@ -46,7 +47,7 @@ def backup(
 
 
 def restore(
-    file: Path,
+    file: Annotated[Path, typer.Argument(help="What `spola backup` wrote.")],
     replace: Annotated[bool, typer.Option("--replace", help="Discard all that the database holds now.")] = False,
     config: ConfigFile = None,
     json: AsJson = False,
@@ -57,7 +58,7 @@ def restore(
     from spola.daemon.stores import open_stores
     from store import backups_restore
 
-    with open_stores(loaded) as stores:
+    with open_stores(loaded) as stores, progress("Restoring"):
         restored = backups_restore.restore(stores.database, file.expanduser(), operator(), replace)
     unnamed = [item.workspace for item in restored.workspaces if item.workspace not in loaded.settings.workspaces]
     if json:

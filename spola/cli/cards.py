@@ -1,18 +1,26 @@
 """`spola cards …`"""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from spola.cli import output
-from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, opened, person, transaction
+from spola.cli import output, shapes
+from spola.cli.options import (
+    AsJson,
+    AsMember,
+    ConfigFile,
+    WorkspaceName,
+    acting,
+    lists_by_default,
+    opened,
+    person,
+    transaction,
+)
 
-app = typer.Typer(no_args_is_help=True, help="Decide on proposed changes.", rich_markup_mode=None)
+app = typer.Typer(help="Decide on proposed changes.", rich_markup_mode=None)
 
-CardId = Annotated[str, typer.Argument(metavar="ID")]
-_SUMMARY = ("id", "kind", "state", "title", "worker_id", "decided_by", "note", "created_at")
+CardId = Annotated[str, typer.Argument(metavar="ID", help="A card's id.")]
 
 
 @app.command("list")
@@ -21,7 +29,7 @@ def list_cards(config: ConfigFile = None, workspace: WorkspaceName = None, json:
     with transaction(config, workspace) as tx:
         from store import cards
 
-        rows = [{name: getattr(card, name) for name in _SUMMARY} for card in cards.every(tx)]
+        rows = [shapes.card(card) for card in cards.every(tx)]
     if json:
         output.as_json(rows)
     else:
@@ -32,18 +40,17 @@ def list_cards(config: ConfigFile = None, workspace: WorkspaceName = None, json:
 def show(card_id: CardId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Show exactly what a card proposes."""
     with transaction(config, workspace) as tx:
-        from spola.control import decisions
+        from spola.control import agent_cards, decisions
         from store import cards
 
         card = decisions.find(tx, person(), card_id)
         steps = cards.history(tx, card.id)
     if json:
-        output.as_json(asdict(card) | {"history": steps})
+        output.as_json(shapes.card_in_full(card) | {"history": steps})
         return
-    about = card.proposal if card.kind in ("merge", "workflow") else {}
-    output.fields({name: asdict(card)[name] for name in (*_SUMMARY, "expires_at")} | about)
+    output.fields({k: v for k, v in shapes.card_in_full(card).items() if k not in ("content", "actions", "previews")})
     output.say()
-    output.say_diff(card.content)
+    output.say_diff(agent_cards.visible(card.content.replace("\r\n", "\n")))
     for action, preview in card.choices.items():
         output.say(f"\n--action {action}: {preview}")
     output.say()
@@ -83,8 +90,11 @@ def _decide(
 
         card = decisions.decide(tx, config, acting(tx, member), card_id, action)
     if json:
-        output.as_json(card)
+        output.as_json(shapes.card(card))
     else:
         output.say(f"{card.id} ({card.title}) is {card.state}. {card.note or ''}".strip())
     if card.state == "conflicted":
         raise typer.Exit(1)
+
+
+lists_by_default(app, list_cards)

@@ -7,11 +7,13 @@ import typer
 from config.errors import UsageError
 from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, transaction
+from spola.progress import progress
 
 
 def erase(
     people: Annotated[
-        list[str], typer.Argument(metavar="PERSON...", help="A Slack user id, GitHub login, mail address or name.")
+        list[str],
+        typer.Argument(metavar="PERSON...", help="A member, a Slack user id, a GitHub login or a mail address."),
     ],
     yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this, only say what would go.")] = False,
     config: ConfigFile = None,
@@ -19,7 +21,7 @@ def erase(
     json: AsJson = False,
 ) -> None:
     """Erase a person's messages, files, tasks and schedules from the store, for good."""
-    with transaction(config, workspace) as tx:
+    with transaction(config, workspace) as tx, progress("Erasing" if yes else "Looking"):
         from spola.control.people import identities
         from store import audit, erasure, retention_logs
 

@@ -1,10 +1,11 @@
 """Follows threads from the store, and prints each answer and each step once."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 
 from config.errors import SpolaError
+from config.models import NO_MODEL
+from kernel.models.base import as_object
 from kernel.outage import DENIED
 from spola.cli import output
 from spola.control import asking
@@ -38,9 +39,7 @@ class Follower:
                 problems = [str(error)]
             if not problems:
                 sound = time.monotonic()
-            elif time.monotonic() - sound > (
-                0 if any("no model" in problem for problem in problems) else _PATIENCE_SECONDS
-            ):
+            elif time.monotonic() - sound > (0 if NO_MODEL in problems else _PATIENCE_SECONDS):
                 raise SpolaError(f"your request is kept, but cannot go on: {'; '.join(problems)}")
             time.sleep(0.1)
 
@@ -55,10 +54,10 @@ class Follower:
                         if not worker.quiet:
                             self._print_steps(tx, worker)
                 for row in standing.said:
-                    if row.id not in self._printed:
+                    if row.id not in self._printed and "text" in row.payload:
                         self._printed.add(row.id)
                         output.say("spola: " + row.payload["text"].replace("\n", "\n       "), "bold")
-        if any(row.payload["text"] == DENIED for standing in found if not standing.settled for row in standing.said):
+        if any(DENIED in standing.answers for standing in found if not standing.settled):
             raise SpolaError(
                 "the model's provider refuses the key or the model's name. Your request is kept until that is mended."
             )
@@ -76,9 +75,6 @@ class Follower:
 
 
 def _gist(call: Call) -> str:
-    try:
-        arguments = dict(json.loads(call.arguments))
-    except (ValueError, TypeError):
-        arguments = {}
+    arguments = as_object(call.arguments)
     keys = ("command", "path", "title", "id", "query", "text" if arguments.get("status") == "progress" else "status")
     return output.one_line(f"{call.name} {next((arguments[key] for key in keys if key in arguments), '')}", 90)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spola.cli import output
+from spola.cli import output, shapes
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, person, transaction
 
 if TYPE_CHECKING:
@@ -15,16 +14,12 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Follow the efforts that span several tasks.", rich_markup_mode=None)
 
-Named = Annotated[str, typer.Argument(metavar="NAME_OR_ID")]
-
-
-def _row(workspace: str, found: Initiative) -> dict[str, object]:
-    return asdict(found) | {"workspace": workspace, "text": found.status, "source": found.opened_by}
+Named = Annotated[str, typer.Argument(metavar="NAME_OR_ID", help="An initiative.")]
 
 
 def _tell(workspace: str, found: Initiative, json: bool) -> None:
     if json:
-        output.as_json(_row(workspace, found))
+        output.as_json(shapes.initiative(workspace, found))
     else:
         output.say(f"{found.name} ({found.id}) is {found.state}.")
 
@@ -35,7 +30,7 @@ def list_initiatives(config: ConfigFile = None, workspace: WorkspaceName = None,
     with transaction(config, workspace) as tx:
         from store import initiatives
 
-        rows = [_row(tx.workspace, found) for found in initiatives.every(tx, None, closed=True)]
+        rows = [shapes.initiative(tx.workspace, found) for found in initiatives.every(tx, None, closed=True)]
     if json:
         output.as_json(rows)
     else:
@@ -54,19 +49,25 @@ def show(named: Named, config: ConfigFile = None, workspace: WorkspaceName = Non
     """Show where it stands, what is open, what was decided and its latest tasks."""
     with transaction(config, workspace) as tx:
         from memory import invoke
+        from spola.control import memory
         from store import facts, initiatives
 
         found = initiatives.get(tx, named, None)
         page, decided = invoke.page(tx, found, None), facts.of_initiative(tx, found.id, None)
     if json:
-        output.as_json(_row(tx.workspace, found) | {"decided": decided})
+        output.as_json(
+            shapes.initiative(tx.workspace, found) | {"decided": [memory.row(tx.workspace, fact) for fact in decided]}
+        )
     else:
         output.say("\n".join(page))
 
 
 @app.command("open")
 def open_initiative(
-    name: str, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+    name: Annotated[str, typer.Argument(help="What to call it.")],
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
 ) -> None:
     """Open an initiative for the team, or open it again."""
     with transaction(config, workspace) as tx:

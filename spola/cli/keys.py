@@ -1,16 +1,15 @@
 """`spola keys …`"""
 
-from dataclasses import asdict
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from config.errors import SpolaError
-from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, transaction
+from spola.cli import output, shapes
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, operator, transaction
 
-app = typer.Typer(no_args_is_help=True, help="Manage the keys of the hooks, MCP and A2A.", rich_markup_mode=None)
+app = typer.Typer(help="Manage the keys of the hooks, MCP and A2A.", rich_markup_mode=None)
 
 
 class Scope(StrEnum):
@@ -33,11 +32,11 @@ def create(
         from store import audit, keys, members
 
         key, secret = keys.create(
-            tx, name, [item.value for item in scope], members.get(tx, member).id if member else None
+            tx, name, [item.value for item in scope], None if member is None else members.get(tx, member).id
         )
         audit.record(tx, operator(), "key.create", key.id, scopes=key.scopes)
     if json:
-        output.as_json(asdict(key) | {"key": secret})
+        output.as_json(shapes.key(key) | {"key": secret})
     else:
         output.fields({"id": key.id, "scopes": ", ".join(key.scopes), "key": secret})
         output.say("Keep it now: it is not stored, and cannot be shown again.")
@@ -49,20 +48,17 @@ def list_keys(config: ConfigFile = None, workspace: WorkspaceName = None, json: 
     with transaction(config, workspace) as tx:
         from store import keys
 
-        found = keys.every(tx)
+        found = [shapes.key(key) for key in keys.every(tx)]
     if json:
         output.as_json(found)
     else:
-        rows = (
-            asdict(key) | {"scopes": ", ".join(key.scopes), "state": "revoked" if key.revoked else "active"}
-            for key in found
-        )
+        rows = (key | {"scopes": ", ".join(key["scopes"])} for key in found)
         output.table(rows, ("id", "name", "scopes", "state"), "No keys yet.")
 
 
 @app.command()
 def revoke(
-    key_id: Annotated[str, typer.Argument(metavar="ID")],
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="A key's id.")],
     config: ConfigFile = None,
     workspace: WorkspaceName = None,
     json: AsJson = False,
@@ -76,6 +72,9 @@ def revoke(
     if key is None:
         raise SpolaError("there is no key with that id; `spola keys list` shows them")
     if json:
-        output.as_json(key)
+        output.as_json(shapes.key(key))
     else:
         output.say(f"{key.id} is revoked.")
+
+
+lists_by_default(app, list_keys)

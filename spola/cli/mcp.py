@@ -15,7 +15,7 @@ def mcp(member: AsMember = None, config: ConfigFile = None, workspace: Workspace
 
         logs.configure(loaded.redactor)
         credential = mcp_access.of_operator(name, operator())
-        if member:
+        if member is not None:
             with database.tx(name) as tx:
                 credential = mcp_access.of_member(name, members.get(tx, member).id)
         stdio.serve(Front(loaded, database, {}, Search(loaded, database), lambda _role: None), credential)

@@ -89,8 +89,10 @@ lists_by_default(app, list_members)
 
 @app.command()
 def add(
-    name: str, role: Annotated[Role, typer.Option(case_sensitive=False)] = Role.member, slack: Slack = None,
-    github: GitHub = None, email: Email = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
+    name: Annotated[str, typer.Argument(help="What to call them.")],
+    role: Annotated[Role, typer.Option(help="What they may do.", case_sensitive=False)] = Role.member,
+    slack: Slack = None, github: GitHub = None, email: Email = None,
+    config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
     """Add a member."""
     with transaction(config, workspace) as tx:
@@ -127,8 +129,8 @@ def unlink(
 
 @app.command("role")
 def set_role(
-    named: Named, role: Annotated[Role, typer.Argument(case_sensitive=False)], config: ConfigFile = None,
-    workspace: WorkspaceName = None, json: AsJson = False,
+    named: Named, role: Annotated[Role, typer.Argument(help="What they may do.", case_sensitive=False)],
+    config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
     """Change a member's role."""
     with transaction(config, workspace) as tx:

@@ -11,15 +11,27 @@ import typer
 
 from config.errors import SpolaError
 from spola.cli import output
-from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, opened, person, settings, transaction
+from spola.cli.options import (
+    AsJson,
+    AsMember,
+    ConfigFile,
+    Limit,
+    WorkspaceName,
+    acting,
+    lists_by_default,
+    opened,
+    person,
+    settings,
+    transaction,
+)
+from spola.progress import progress
 
 if TYPE_CHECKING:
     from spola.control.memory import Row
 
-app = typer.Typer(no_args_is_help=True, help="Search and change what Spola knows.", rich_markup_mode=None)
+app = typer.Typer(help="Search and change what Spola knows.", rich_markup_mode=None)
 
-FactId = Annotated[str, typer.Argument(metavar="ID")]
-Limit = Annotated[int, typer.Option(min=1, max=1000)]
+FactId = Annotated[str, typer.Argument(metavar="ID", help="A fact's id.")]
 
 
 def _print(rows: list[Row], json: bool, empty: str) -> None:
@@ -32,14 +44,14 @@ def _print(rows: list[Row], json: bool, empty: str) -> None:
 
 @app.command()
 def search(
-    query: str,
-    limit: Limit = 10,
+    query: Annotated[str, typer.Argument(help="A question, or some words.")],
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="The most to show.")] = 10,
     all_workspaces: Annotated[bool, typer.Option("--all-workspaces", help="With --as, those that the member owns.")] = False,
     member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
     """Find facts in force, by their words and their meaning."""
     first = next(iter(settings(config).settings.workspaces)) if all_workspaces else None
-    with opened(config, workspace or first) as (loaded, database, name):
+    with opened(config, workspace or first) as (loaded, database, name), progress("Searching"):
         from memory.search import Search
         from spola.control import memory
 
@@ -47,7 +59,7 @@ def search(
         for each in names:
             with contextlib.suppress(SpolaError):  # The answer says so.
                 engine.catch_up(each)
-        if all_workspaces and member:
+        if all_workspaces and member is not None:
             home, found = memory.member_in(database, [name] if workspace else names, member)
             answer = memory.search_across(database, engine, names, home, found, query, limit)
         else:
@@ -80,7 +92,7 @@ def list_facts(
 
 @app.command()
 def add(
-    text: str,
+    text: Annotated[str, typer.Argument(help="One sentence that stands by itself.")],
     initiative: Annotated[str | None, typer.Option(help="The initiative that decided it.", show_default=False)] = None,
     supersedes: Annotated[str | None, typer.Option(help="The id of the fact that it corrects.", show_default=False)] = None,
     public: Annotated[bool, typer.Option("--public", help="Workers on public repositories may know it too.")] = False,
@@ -149,8 +161,12 @@ def briefing(
     with opened(config, workspace) as (loaded, database, name):
         from spola.control import briefing
 
-        found = briefing.read(loaded, database, name, refresh)
+        with progress("Checking the memory"):
+            found = briefing.read(loaded, database, name, refresh)
     if json:
         output.as_json(found)
     else:
         output.say(found.text)
+
+
+lists_by_default(app, list_facts)

@@ -23,12 +23,13 @@ WorkspaceName = Annotated[
     str | None, typer.Option("--workspace", help="Needed only where there are several.", show_default=False)
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int, typer.Option(min=1, max=10**9, help="The most to show.")]
 AsMember = Annotated[
     str | None, typer.Option("--as", help="Act as this member, with their role and audiences.", show_default=False)
 ]
 
 
-def lists_by_default(app: typer.Typer, listing: Callable[[Path | None, str | None, bool], None]) -> None:
+def lists_by_default(app: typer.Typer, listing: Callable[..., None]) -> None:
     """`spola members` does what `spola members list` does."""
 
     @app.callback(invoke_without_command=True)
@@ -36,7 +37,7 @@ def lists_by_default(app: typer.Typer, listing: Callable[[Path | None, str | Non
         context: typer.Context, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
     ) -> None:
         if context.invoked_subcommand is None:
-            listing(config, workspace, json)
+            listing(config=config, workspace=workspace, json=json)
         elif config or workspace or json:
             raise UsageError(f"put the options after `{context.invoked_subcommand}`")
 
@@ -54,9 +55,10 @@ def person() -> Person:
 
 
 def acting(tx: Tx, member: str | None) -> Person:
+    """An empty name, as from a variable that is not set, is nobody: it must not pass for the operator."""
     from store import members, people
 
-    return people.of_member(tx, members.get(tx, member)) if member else person()
+    return person() if member is None else people.of_member(tx, members.get(tx, member))
 
 
 @contextmanager

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, person, transaction
+from spola.cli import output, shapes
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, person, transaction
 
-app = typer.Typer(no_args_is_help=True, help="See and roll back what Spola has been taught.", rich_markup_mode=None)
+app = typer.Typer(help="See and roll back what Spola has been taught.", rich_markup_mode=None)
 
 Name = Annotated[str, typer.Argument(help="An agent, `router` or `policy`.")]
 
@@ -52,7 +52,7 @@ def show(
 
 @app.command()
 def propose(
-    name: Name, text: str,
+    name: Name, text: Annotated[str, typer.Argument(help="The lines to add.")],
     replaces: Annotated[str | None, typer.Option(help="The passage that it takes the place of.", show_default=False)] = None,
     config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
@@ -62,7 +62,7 @@ def propose(
 
         card = prompts.propose(tx, person(), name, text, replaces, "", "team")
     if json:
-        output.as_json(card)
+        output.as_json(shapes.card_in_full(card))
     else:
         replayed = " The daemon first replays it on stored Triggers." if card.state == "reviewing" else ""
         output.say(f"`spola cards show {card.id}` shows the edit.{replayed}")
@@ -70,7 +70,11 @@ def propose(
 
 @app.command()
 def rollback(
-    name: Name, version: int, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+    name: Name,
+    version: Annotated[int, typer.Argument(help="As `prompts list` gives it.")],
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
 ) -> None:
     """Go back to an earlier version. Workers that have begun keep theirs."""
     with transaction(config, workspace) as tx:
@@ -81,3 +85,6 @@ def rollback(
         output.as_json(found)
     else:
         output.say(f"Version {found.version} of {found.name} is in force, with the text of version {version}.")
+
+
+lists_by_default(app, list_versions)

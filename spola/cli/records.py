@@ -10,7 +10,7 @@ import typer
 
 from config.errors import UsageError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, moment, transaction
+from spola.cli.options import AsJson, ConfigFile, Limit, WorkspaceName, moment, transaction
 
 Start = Annotated[str | None, typer.Option("--from", metavar="DATE", help="A date or a time; UTC unless it says.")]
 End = Annotated[str | None, typer.Option("--to", metavar="DATE", help="Up to but not including.")]
@@ -36,7 +36,7 @@ def _period(start: str | None, end: str | None) -> tuple[datetime | None, dateti
 def audit(
     start: Start = None, end: End = None,
     person: Annotated[str | None, typer.Option(help="An id or a name: what they did, and what was done for them.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the latest.")] = 1000,
+    limit: Limit = 1000,
     config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
     """Show who did what, and what Spola did in the world, oldest first."""

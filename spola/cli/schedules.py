@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from config.errors import UsageError
-from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, opened, person, settings, transaction
+from spola.cli import output, shapes
+from spola.cli.options import AsJson, ConfigFile, Limit, WorkspaceName, opened, person, settings, transaction
 
 if TYPE_CHECKING:
     from config.load import Config
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(rich_markup_mode=None)
 
-ScheduleId = Annotated[str, typer.Argument(metavar="ID")]
+ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="A schedule's id.")]
 Ended = Annotated[bool, typer.Option("--all", help="Also those that are done or removed.")]
 
 
@@ -54,7 +54,7 @@ def list_schedules(
 
 @app.command()
 def show(
-    schedule_id: ScheduleId, limit: Annotated[int, typer.Option(min=1, help="How many slots.")] = 20,
+    schedule_id: ScheduleId, limit: Limit = 20,
     config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
     """Show a schedule, its next runs, and which of its latest slots ran or were skipped."""
@@ -65,11 +65,11 @@ def show(
         schedule = find(tx, person(), schedule_id)
         slots = schedules.slots(tx, schedule.id, limit)
     if json:
-        output.as_json(summary(schedule) | {"slots": slots})
+        output.as_json(summary(schedule) | {"slots": [shapes.slot(slot) for slot in slots]})
         return
     _print(schedule, json)
     output.say()
-    rows = [vars(slot) | {"at": schedule.pattern.show(slot.at), "trigger": slot.trigger_id} for slot in slots]
+    rows = [shapes.slot(slot) | {"at": schedule.pattern.show(slot.at)} for slot in slots]
     output.table(rows, ("at", "outcome", "trigger", "note"), "No slot has come yet.")
 
 

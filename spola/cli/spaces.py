@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from config.errors import UsageError
-from spola.cli import output
-from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, lists_by_default, opened
+from spola.cli import output, shapes
+from spola.cli.options import AsJson, AsMember, ConfigFile, Limit, WorkspaceName, acting, lists_by_default, opened
 
 if TYPE_CHECKING:
     from store.space_history import Change
@@ -21,7 +21,7 @@ def _option(flag: str, words: str) -> Any:
     return typer.Option(flag, help=words, show_default=False)
 
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A space: its repository, or the last part of that.")]
 Documents = Annotated[bool | None, _option("--documents/--code", "What it holds. By default, code.")]
 Owner = Annotated[str | None, _option("--owner", "A member.")]
 Contributors = Annotated[
@@ -69,7 +69,7 @@ def _print(summary: dict[str, Any], json: bool) -> None:
 
 @app.command()
 def create(
-    name: Annotated[str, typer.Argument(metavar="NAME|PATH|OWNER/NAME")],
+    name: Annotated[str, typer.Argument(metavar="NAME|PATH|OWNER/NAME", help="Its repository.")],
     documents: Documents = None, owner: Owner = None,
     personal: Annotated[bool, _option("--personal", "Only its owner learns that it exists.")] = False,
     contributor: Contributors = None, agent: Agents = None, reviewer: Reviewer = None, rounds: Rounds = None,
@@ -104,7 +104,7 @@ def set_terms(
 
 @app.command()
 def automate(
-    name: Name, task: Annotated[str | None, typer.Argument(show_default=False)] = None,
+    name: Name, task: Annotated[str | None, typer.Argument(help="What to do.", show_default=False)] = None,
     on: Annotated[str | None, _option("--on", "The event, such as system.card_merged.")] = None,
     agent: Annotated[str | None, _option("--agent", "The agent that does the task.")] = None,
     read_only: Annotated[bool, _option("--read-only", "It may publish nothing.")] = False,
@@ -185,7 +185,7 @@ def show(
 
 @app.command()
 def history(
-    name: Name, limit: Annotated[int, typer.Option(help="The most changes to show.")] = 50,
+    name: Name, limit: Limit = 50,
     member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
     """Show a space's commits and cards, the latest first: who proposed, reviewed and approved."""
@@ -194,7 +194,7 @@ def history(
 
         changes = spaces.history(tx, loaded, acting(tx, member), name, limit)
     if json:
-        output.as_json(changes)
+        output.as_json([shapes.change(change) for change in changes])
         return
     for change in changes:
         _print_change(change)

@@ -9,17 +9,15 @@ from typing import Annotated
 import typer
 
 from config.errors import UsageError
-from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, moment, transaction
+from spola.cli import output, shapes
+from spola.cli.options import AsJson, ConfigFile, Limit, WorkspaceName, lists_by_default, moment, transaction
 
-app = typer.Typer(no_args_is_help=True, help="See what arrived, and what became of it.", rich_markup_mode=None)
-
-_EVENT = ("source", "kind", "author", "title", "text", "at", "automated")
+app = typer.Typer(help="See what arrived, and what became of it.", rich_markup_mode=None)
 
 
 @app.command("list")
 def list_triggers(
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many.")] = 50,
+    limit: Limit = 50,
     config: ConfigFile = None,
     workspace: WorkspaceName = None,
     json: AsJson = False,
@@ -34,8 +32,7 @@ def list_triggers(
             )
             for item in triggers.latest(tx, limit)
         ]
-    names = ("id", *_EVENT, "author_name", "thread_id", "state", "verdict", "reason")
-    rows = [{name: getattr(item, name) for name in names} for item in found]
+    rows = [shapes.trigger(item) for item in found]
     if json:
         output.as_json(rows)
     else:
@@ -46,7 +43,12 @@ def list_triggers(
 
 
 def why(
-    what: Annotated[str, typer.Argument(metavar="ID_OR_LINK")],
+    what: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID_OR_LINK", help="A Trigger's, thread's or Worker's id, or a link to Slack or GitHub."
+        ),
+    ],
     config: ConfigFile = None,
     workspace: WorkspaceName = None,
     json: AsJson = False,
@@ -65,7 +67,7 @@ def why(
 
 
 def inspect(
-    file: Path,
+    file: Annotated[Path, typer.Argument(help="The saved file.")],
     event: Annotated[
         str | None, typer.Option(help="GitHub's name for the event, where it cannot be told from the file.")
     ] = None,
@@ -91,7 +93,7 @@ def inspect(
     found = events_in(
         file, event, (first, last), lambda problem: print(f"skipped: {output.plain(problem)}", file=sys.stderr)
     )
-    rows = [{name: getattr(item, name) for name in _EVENT} for item in found]
+    rows = [shapes.event(item) for item in found]
     if json:
         output.as_json(rows)
         return
@@ -100,3 +102,6 @@ def inspect(
         output.say()
     if not rows:
         output.say("This yields no Trigger.")
+
+
+lists_by_default(app, list_triggers)

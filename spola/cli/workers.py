@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import time
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, person, settings, transaction
+from spola.cli import output, shapes
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, opened, person, transaction
 
 if TYPE_CHECKING:
     from store.entries import Line
     from store.workers import Worker
 
-app = typer.Typer(no_args_is_help=True, help="See and steer Workers.", rich_markup_mode=None)
+app = typer.Typer(help="See and steer Workers.", rich_markup_mode=None)
 
-WorkerId = Annotated[str, typer.Argument(metavar="ID")]
+WorkerId = Annotated[str, typer.Argument(metavar="ID", help="A Worker's id.")]
 
 
 @app.command("list")
@@ -28,7 +27,7 @@ def list_workers(config: ConfigFile = None, workspace: WorkspaceName = None, jso
 
         found = workers.every(tx)
     if json:
-        output.as_json(found)
+        output.as_json([shapes.worker(worker) for worker in found])
     else:
         outline, columns = tree.outline(found), ("id", "state", "title", "for", "result")
         rows = [
@@ -53,34 +52,20 @@ def _twigs(depths: list[int]) -> list[str]:
 @app.command()
 def show(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Show a Worker's task, branch, outcome and cost."""
-    with transaction(config, workspace) as tx:
+    with opened(config, workspace) as (loaded, database, name), database.tx(name) as tx:
         from spola.control import steering
         from store import spend, workers
 
         worker = steering.find(tx, person(), worker_id)
-        tree = workers.folder_of(settings(config).home, tx.workspace, worker.id) / "tree"
+        tree = workers.folder_of(loaded.home, name, worker.id) / "tree"
         usage = spend.of_session(tx, worker.id)
-    data = asdict(worker) | {"clone": str(tree) if tree.exists() else None, "usage": usage}
+    data = shapes.worker(worker) | {"clone": str(tree) if tree.exists() else None, "usage": usage}
     if json:
         output.as_json(data)
         return
     cost = "an unknown price" if usage["cost"] is None else f"${usage['cost']:.4f}"
-    shown = (
-        "id",
-        "title",
-        "state",
-        "parent",
-        "agent",
-        "requester_name",
-        "repo",
-        "branch",
-        "pull_url",
-        "clone",
-        "brief",
-        "progress",
-        "outcome",
-    )
-    output.fields({name: data[name] for name in shown} | {
+    shown = "id title state parent agent requester_name repo branch pull_url clone brief progress outcome"
+    output.fields({field: data[field] for field in shown.split()} | {
         "may_publish": "yes" if worker.mandate.write else "no",
         "usage": f"{usage['calls']} calls, {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out, at {cost}",
     })  # fmt: skip
@@ -95,17 +80,13 @@ def logs(
     json: AsJson = False,
 ) -> None:
     """Print a Worker's transcript."""
-    loaded = settings(config)
-    name = loaded.workspace_named(workspace)
-
-    from spola.control import steering
-    from spola.daemon.stores import open_stores
-    from store import entries
-
     lines: list[Line] = []
-    with open_stores(loaded) as stores:
+    with opened(config, workspace) as (_, database, name):
+        from spola.control import steering
+        from store import entries
+
         while True:
-            with stores.database.tx(name) as tx:
+            with database.tx(name) as tx:
                 worker = steering.find(tx, person(), worker_id)
                 fresh = entries.after(tx, worker.id, lines[-1].seq if lines else 0)
             lines += fresh
@@ -115,10 +96,7 @@ def logs(
                 break
             time.sleep(0.3)
     if json:
-        hidden = ("native", "prefix", "images", "messages")
-        output.as_json(
-            [{"seq": n.seq, "at": n.at} | {k: v for k, v in asdict(n.body).items() if k not in hidden} for n in lines]
-        )
+        output.as_json([shapes.log_line(line) for line in lines])
 
 
 def _print_line(line: Line) -> None:
@@ -134,7 +112,11 @@ def _print_line(line: Line) -> None:
 
 @app.command()
 def steer(
-    worker_id: WorkerId, text: str, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
+    worker_id: WorkerId,
+    text: Annotated[str, typer.Argument(help="The instruction.")],
+    config: ConfigFile = None,
+    workspace: WorkspaceName = None,
+    json: AsJson = False,
 ) -> None:
     """Give a Worker an instruction, which it reads before its next step."""
     with transaction(config, workspace) as tx:
@@ -180,6 +162,9 @@ def resume(
 
 def _confirm(worker: Worker, what: str, json: bool) -> None:
     if json:
-        output.as_json(worker)
+        output.as_json(shapes.worker(worker))
     else:
         output.say(f"{worker.id} ({worker.title}) {what}.")
+
+
+lists_by_default(app, list_workers)

@@ -43,7 +43,7 @@ def listing(tx: Tx, person: Person) -> list[Listed]:
 
 def show(tx: Tx, person: Person, name: str) -> Shown:
     person.require("viewer", "see an agent")
-    agent = agents.get(tx, name)
+    agent = _named(tx, name)
     installed = agents.installed(tx).get(agent.name)
     return Shown(
         agent, "installed" if installed else "shipped", installed, prompts.in_force(tx, agent.name, agent.prompt),
@@ -75,8 +75,14 @@ def propose_update(database: Database, config: Config, workspace: str, person: P
     return propose_install(database, config, workspace, person, origin.name, catalogue, name=current.name)
 
 
+def _named(tx: Tx, name: str) -> Agent:
+    if agent := agents.find(tx, name):
+        return agent
+    raise SpolaError(f"there is no agent {name[:80]} in workspace {tx.workspace}; `spola agents list` shows them")
+
+
 def _installed(tx: Tx, name: str, otherwise: str) -> Installed:
-    name = agents.get(tx, name).name
+    name = _named(tx, name).name
     if current := agents.installed(tx).get(name):
         return current
     raise UsageError(f"{name} is shipped with Spola, so {otherwise}")

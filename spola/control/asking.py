@@ -26,6 +26,11 @@ class Standing:
     # Nothing more happens until a person acts.
     settled: bool
 
+    @property
+    def answers(self) -> list[str]:
+        """Less those whose words have gone, with a forgotten fact or an erased message."""
+        return [row.payload["text"] for row in self.said if "text" in row.payload]
+
 
 def repo_for(tx: Tx, config: Config, person: Person, given: str) -> str:
     """A space in which they may ask for work. The terminal may also name any repository on this machine."""

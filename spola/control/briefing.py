@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass
 from datetime import datetime
 
-from config.errors import SpolaError
+from config.errors import SettingsError, SpolaError
 from config.load import Config
 from config.models import NO_MODEL
 from kernel.budget import OverBudget
@@ -26,7 +26,7 @@ class Briefing:
 def read(config: Config, database: Database, workspace: str, with_model: bool) -> Briefing:
     """Without the model it costs nothing: what code can find is found anew, under the model's last summary."""
     if with_model and config.memory_model is None:
-        raise SpolaError(NO_MODEL)
+        raise SettingsError(NO_MODEL)
     caller = Caller(config.memory_model, config.settings.budget) if with_model and config.memory_model else None
     try:
         Coherence(database, workspace, config.settings.memory, Search(config, database), caller).run(threading.Event())

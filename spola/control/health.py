@@ -2,10 +2,16 @@
 
 from typing import Any
 
-from store import parts, patrols, spend, workspaces
+from store import card_queue, parts, patrols, spend, workspaces
 from store.database import Tx
 
 ROLES = ("edge", "router", "worker")
+# Those that live, and those that ended in the last day. Apart, because each has an index of its own.
+_WORKERS = """select state, count(*) from (
+    select state from sessions where role = 'worker' and state in ('ready', 'running')
+    union all select state from sessions where role = 'worker' and state in ('waiting', 'suspended')
+    union all select state from sessions where role = 'worker' and state in ('done', 'failed', 'stopped')
+                                           and updated_at > now() - interval '1 day') found group by state order by state"""
 
 
 def problems(tx: Tx) -> list[str]:
@@ -27,9 +33,7 @@ def status(tx: Tx) -> dict[str, Any]:
     waiting = tx.run(
         "select count(*), extract(epoch from now() - min(received_at)) from triggers where state in ('new', 'triage', 'queued')"
     ).one()
-    by_state: dict[str, int] = dict(
-        tx.run("select state, count(*) from sessions where role = 'worker' group by state").all()
-    )
+    by_state: dict[str, int] = dict(tx.run(_WORKERS).all())
     unsent = tx.run("""select count(*), max(error) from outbox where state in ('held', 'pending', 'sending')""").one()
     day, month = (spend.total(tx, account) for account in spend.periods())
     return {
@@ -52,7 +56,7 @@ def status(tx: Tx) -> dict[str, Any]:
                    select thread_id from triggers order by seq desc limit 1000)) recent
                where state = 'failed' and kind = 'say'"""
         ),
-        "open_cards": tx.value("select count(*) from cards where state = 'proposed'"),
+        "open_cards": card_queue.length(tx, None),
         "spend": {
             "day": round(day.dollars, 4),
             "month": round(month.dollars, 4),

@@ -91,6 +91,8 @@ def story(tx: Tx, trigger: Trigger, seen_by: str | None) -> Story:
         )
     if whole := trigger.detail.get("part_of"):
         steps += story(tx, triggers.get(tx, whole), seen_by).steps[1:]
+    if seen_by is None:  # A schedule's audience may be narrower than the event's.
+        steps += _set_off(tx, trigger)
     reached = tx.values(
         "select distinct session_id from inbox where trigger_id = :id and starts_with(session_id, 'wrk_')",
         id=trigger.id,
@@ -124,6 +126,15 @@ def story(tx: Tx, trigger: Trigger, seen_by: str | None) -> Story:
         trigger.reason,
         steps,
     )
+
+
+def _set_off(tx: Tx, trigger: Trigger) -> list[str]:
+    sql = "select schedule_id, trigger_id, note from schedule_slots where key = :id order by schedule_id"
+    steps = []
+    for schedule_id, run, note in tx.run(sql, id=trigger.id):
+        steps.append(f"It set off {schedule_id}, as {run}." if run else f"It did not set off {schedule_id}: {note}.")
+        steps += story(tx, triggers.get(tx, run), None).steps[1:] if run else []
+    return steps
 
 
 def in_chat(tx: Tx, asking: Trigger, what: str | None) -> str:

@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from spola.control import health
-from store import parts
+from store import cards, parts
 from store.database import Database, StoreDown
 
 
@@ -58,7 +58,7 @@ _READINGS = (
         "oldest_unsent_age_seconds", "How long the oldest of them has waited.", (),
         f"select extract(epoch from now() - least(min(created_at + '0'), now())) from outbox where state in ({_UNSENT})",
     ),
-    _Reading("cards_open", "Cards that wait for a decision.", (), "select count(*) from cards where state = 'proposed'"),
+    _Reading("cards_open", "Cards that wait for a decision.", (), f"select count(*) from cards where {cards.DECIDABLE}"),
     _Reading(
         "spend_dollars", "Charged against the day's and the month's budget, reservations included.", ("period",),
         """select period, coalesce(dollars, 0) from (values ('day', 'YYYY-MM-DD'), ('month', 'YYYY-MM')) p (period, form)

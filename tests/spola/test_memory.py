@@ -208,7 +208,7 @@ def test_edits_to_the_policy_and_the_router_are_replayed_and_findings_come_one_a
     assert "Two facts disagree" in briefing and "Open too long: Pick an owner" in briefing
     (finding,) = world.sql("select id from cards where title like 'Two facts%'")
     assert "keep-newer, keep-older, reject" in world.run("cards", "approve", finding, code=2)
-    assert older["id"] in world.json("cards", "show", finding)["choices"]["keep-newer"]
+    assert older["id"] in world.json("cards", "show", finding)["previews"]["keep-newer"]
     thread = world.mention(f"approve {finding} keep-newer")
     world.posted(thread, "Open too long")
     assert [fact["text"] for fact in world.json("memory", "search", "billing")] == [

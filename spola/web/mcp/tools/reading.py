@@ -91,8 +91,8 @@ class Search(Call):
 
 
 class Recall(Call):
-    """Fetch what an id stands for, with its neighbours' ids: a fact (fct_), initiative (ini_), task (wrk_), thread
-    (thr_), message (trg_) or long text (spl_). Or give a query, to look through past tasks and messages as well as facts."""
+    """Fetch what an id stands for, with its neighbours' ids: a fact (fct_), initiative (ini_), Worker (wrk_), thread
+    (thr_), Trigger (trg_) or long text (spl_). Or give a query, to look through past tasks and messages as well as facts."""
 
     name = "recall"
 

@@ -66,7 +66,7 @@ class FollowTask(Call):
             return {
                 "task": thread.id,
                 "settled": found.settled,
-                "answers": [row.payload["text"] for row in found.said if "text" in row.payload],
+                "answers": found.answers,
                 "workers": [
                     {name: getattr(worker, name) for name in fields}
                     for worker in found.workers
