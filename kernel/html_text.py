@@ -21,7 +21,8 @@ _HIDDEN = re.compile(
 )
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\u034f\u00ad\U000e0000-\U000e007f]")
 _DEEPEST = 8
-_MOST_TAGS = 20_000
+MOST_TAGS = 20_000
+_MOST_LINES = 100_000
 _LONGEST_STYLE = 10_000
 
 
@@ -84,13 +85,14 @@ def to_text(html: str, address: str = "") -> str:
 
 
 def _tamed(html: str) -> str:
-    """Less what the parser rejects, such as Word's `<![if]>`, or would spend quadratic time on."""
-    *tags, rest = html.split("<", _MOST_TAGS)
-    if "<" in rest:
-        html = "<".join(tags) + "<p>[The rest is too long to read.]"
+    """Less what the parser rejects, such as Word's `<![if]>` or an endless number, or would spend quadratic time on."""
+    for mark, most in (("<", MOST_TAGS), ("\n", _MOST_LINES)):
+        *pieces, rest = html.split(mark, most)
+        if mark in rest:
+            html = mark.join(pieces) + "<p>[The rest is too long to read.]"
     if (unclosed := html.find("<!--", html.rfind("-->") + 1)) >= 0:
         html = html[:unclosed]
-    closed, bracket, tail = html.rpartition(">")
+    closed, bracket, tail = re.sub(r"&#\d{100,};?", "\ufffd", html).rpartition(">")
     return f"<html>{closed.replace('<![', '<!x[')}{bracket}{tail.replace('<', '&lt;')}"
 
 

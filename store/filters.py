@@ -28,6 +28,7 @@ KINDS = {
     "calendar": ("reminder",),
     "system": ("worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"),
 }
+LONGEST = 1000
 SYNTAX = "SOURCE[.KIND] [repo:OWNER/NAME] [words that must occur], such as `github.merged repo:acme/shop`"
 
 
@@ -51,7 +52,13 @@ class Filter:
         )
 
 
+def check_length(pattern: str) -> None:
+    if len(pattern) > LONGEST:
+        raise UsageError(f"a pattern takes at most {LONGEST:,} characters, and this one has {len(pattern):,}")
+
+
 def parse(pattern: str) -> Filter:
+    check_length(pattern)
     try:
         head, *rest = shlex.split(pattern.lower())
     except ValueError:

@@ -76,6 +76,7 @@ class Pattern:
 
 def parse(text: str, zone: str, now: datetime) -> Pattern:
     """Raises UsageError, unless the pattern has a run in the future or waits for an event."""
+    filters.check_length(text)
     words, zone = " ".join(text.lower().split()).strip("`"), zone_named(zone)
     words = _SHORTHANDS.get(words, words)
     if found := _EVENT.fullmatch(words):

@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from config.load import decode
+from config.text import decode
 from kernel.excerpt import cleaned, excerpt
 from store import spills
 from store.database import Tx

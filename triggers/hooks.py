@@ -10,17 +10,18 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from config.redact import map_strings
 from config.settings import Workspace
 from config.values import Folded
 from connectors.github.api import GitHubApi
 from connectors.spaces import Spaces
 from store import builds, keys, triggers
-from store.database import Database, Tx
+from store.database import Database, Tx, clean
 from store.keys import Key
 from store.mandate import is_local
 from store.spaces import find as find_space
 from store.triggers import Arrival, Event, Origin, Trigger
-from triggers import files, places
+from triggers import files, payloads, places
 from triggers.errors import BadPayload, BadSignature
 from triggers.github import failures
 
@@ -68,12 +69,12 @@ class HookReceiver:
             key = keys.check(tx, secret.strip(), "hooks") if scheme.lower() == "bearer" else None
         if key is None:
             raise BadSignature("send `Authorization: Bearer KEY`, with a key from `spola keys create --scope hooks`")
+        if not isinstance(payload := payloads.read(body), dict):
+            raise BadPayload("the body must be a JSON object")
         try:
-            given = shape.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
+            given = shape.model_validate(map_strings(payload, clean))
         except ValidationError as error:
-            raise BadPayload(
-                "; ".join(f"{'.'.join(map(str, p['loc'])) or 'the body'}: {p['msg']}" for p in error.errors())
-            ) from None
+            raise BadPayload("; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors())) from None
         return key, given, given.id or hashlib.sha256(body).hexdigest()
 
     def ci(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
@@ -95,11 +96,10 @@ class HookReceiver:
             title=title, text=f"{title}{f', at {build.sha[:10]}' if build.sha else ''}.\n{build.url}".strip(), at=datetime.now(UTC),
             automated=True, detail=detail,
         )  # fmt: skip
-        log = (
-            files.read_log(io.BytesIO(build.log.encode(errors="replace"))) if build.log and result == "failed" else None
-        )
+        arrival = payloads.storable(Arrival(event, places.home(self._settings, name)))
+        log = files.read_log(io.BytesIO(build.log.encode())) if build.log and result == "failed" else None
         with self._database.tx(self._workspace) as tx:
-            trigger_id = triggers.record(tx, Arrival(event, places.home(self._settings, name)))
+            trigger_id = triggers.record(tx, arrival)
             if trigger_id and log:
                 triggers.set_attachments(
                     tx, trigger_id, [files.attach_log(tx, triggers.get(tx, trigger_id), "log", log)]
@@ -110,17 +110,17 @@ class HookReceiver:
         """A body with no `text` is a service's own format, and is itself the text."""
         key, given, identity = self._admit(EventBody, body, headers)
         name = f"event:{given.kind}:{identity}"
-        text = given.text or json.dumps(json.loads(body), ensure_ascii=False)
+        text = given.text or json.dumps(payloads.read(body), ensure_ascii=False)
         event = Event(
             source="event", kind=given.kind, key=name, ref=name, lane="event", author=key.name or key.id, title=given.title,
-            text=f"{text[:_LONGEST_TEXT]}\n{given.url}".strip(), at=datetime.now(UTC), automated=True, detail={"repo": given.repo},
+            text=f"{payloads.capped(text, _LONGEST_TEXT)}\n{given.url}".strip(), at=datetime.now(UTC),
+            automated=True, detail={"repo": given.repo},
         )  # fmt: skip
         if event.kind in ("delete", "ci_failed", "ci_passed", "deadline"):
             event = replace(event, kind=f"{event.kind}.event")  # Those kinds mean something to the policy.
+        place = places.home(self._settings, f"event:{given.thread}" if given.thread else name)
         with self._database.tx(self._workspace) as tx:
-            triggers.record(
-                tx, Arrival(event, places.home(self._settings, f"event:{given.thread}" if given.thread else name))
-            )
+            triggers.record(tx, payloads.storable(Arrival(event, place)))
             return _accepted(tx, name)
 
 

@@ -16,13 +16,26 @@ _LAUNCHERS = {
 }  # fmt: skip
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 _DEEPEST = 6
+_LONGEST = 200_000
+_MOST_ARGUMENTS = 1000  # Of a launcher, since each may start a command.
+UNCHECKED = "(too long or too deeply nested to check)"
+
+
+class _TooMuch(Exception):
+    pass
 
 
 def first_match(patterns: Sequence[str], script: str) -> str | None:
-    """A pattern's first word names the program. Its other words must come among the arguments, in their order."""
-    for words in _commands(script.replace("\\\n", ""), _DEEPEST) if patterns else ():
-        if found := next((pattern for pattern in patterns if _matches(pattern, words)), None):
-            return found
+    """A pattern's first word names the program. Its other words must come among the arguments, in their order.
+
+    Past a limit the answer is UNCHECKED, so that a person looks.
+    """
+    try:
+        for words in _commands(script.replace("\\\n", ""), _DEEPEST) if patterns else ():
+            if found := next((pattern for pattern in patterns if _matches(pattern, words)), None):
+                return found
+    except _TooMuch:
+        return UNCHECKED
     return None
 
 
@@ -40,14 +53,18 @@ def _program(word: str) -> str:
 
 def _commands(script: str, depth: int) -> Iterator[list[str]]:
     """Lines are also read one by one, since an apostrophe in a comment or a here-document seems to open a quote."""
+    if depth < 0 or len(script) > _LONGEST:
+        raise _TooMuch
     for text in dict.fromkeys([script, *script.splitlines()]):
         pipeline = list(_split(text))
         feeds_a_shell = any(_program(words[0]) in _SHELLS and len(words) == 1 for words in pipeline)
         for words in pipeline:
             launches = _program(words[0]) in _LAUNCHERS or feeds_a_shell
-            for start in range(min(len(words), 50) if launches else 1):
+            if launches and len(words) > _MOST_ARGUMENTS:
+                raise _TooMuch
+            for start in range(len(words) if launches else 1):
                 yield words[start:]
-            for word in words if depth else ():
+            for word in words:
                 if launches and len(word.split()) > 1:
                     yield from _commands(word, depth - 1)
                 elif inner := re.search(r"\$\(|`", word):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -11,13 +12,17 @@ from markdown_it.tree import SyntaxTreeNode
 LIMIT = 3800
 CARD_ACTION = "spola_card_"
 _SECTION_LIMIT = 3000
+_LONGEST = 100_000
+_DEEPEST = 40  # A list takes two levels.
+_LONGEST_LABEL = 200
 _FENCE = "```"
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
 
 
 @cache
 def _parser() -> MarkdownIt:
-    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["entity", "reference"])
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST})
+    return parser.enable(["table", "strikethrough"]).disable(["entity", "reference"])
 
 
 def escape(text: str) -> str:
@@ -26,7 +31,13 @@ def escape(text: str) -> str:
 
 
 def render(markdown: str) -> str:
-    return _blocks(SyntaxTreeNode(_parser().parse(markdown)), "\n\n")
+    """What is too long or too deep goes as plain text. The parser would drop whatever lies below its depth."""
+    if len(markdown) <= _LONGEST:
+        tokens = _parser().parse(markdown)
+        nested = (inner for token in tokens for inner in (token, *(token.children or ())))
+        if max(accumulate(token.nesting for token in nested), default=0) < _DEEPEST:
+            return _blocks(SyntaxTreeNode(tokens), "\n\n")
+    return escape(markdown)
 
 
 def _blocks(node: SyntaxTreeNode, gap: str) -> str:
@@ -65,14 +76,16 @@ def _item(parent: SyntaxTreeNode, index: int, item: SyntaxTreeNode) -> str:
 def _table(node: SyntaxTreeNode) -> str:
     """One line for each row: Slack has no tables, and in a code block the links would be dead."""
     head, *rows = ([_inline(cell) for cell in row.children] for part in node.children for row in part.children)
+    if max(map(len, head)) > _LONGEST_LABEL:
+        head, rows = [""] * len(head), [head, *rows]
     labelled = (
         [f"{name}: {cell}" if name else cell for name, cell in zip(head, row, strict=False) if cell] for row in rows
     )
     return "\n".join(f"• {' · '.join(cells)}" for cells in labelled) or " · ".join(head)
 
 
-def _inline(node: SyntaxTreeNode, bold: bool = False) -> str:
-    inner = "".join(_inline(child, bold) for child in node.children)
+def _inline(node: SyntaxTreeNode, bold: bool = False, before: SyntaxTreeNode | None = None) -> str:
+    inner = "".join(_inline(child, bold, left) for left, child in pairwise([None, *node.children]) if child)
     match node.type:
         case "text":
             return escape(node.content)
@@ -82,7 +95,7 @@ def _inline(node: SyntaxTreeNode, bold: bool = False) -> str:
             return "\n"
         case "strong" if node.markup == "__":
             return f"__{inner}__"  # Far more often __init__.py than emphasis.
-        case "strong" | "em" if _inside_a_word(node):
+        case "strong" | "em" if _ends_inside_a_word(before):
             return f"{node.markup}{inner}{node.markup}"
         case "strong" if bold:
             return inner
@@ -97,9 +110,8 @@ def _inline(node: SyntaxTreeNode, bold: bool = False) -> str:
             return inner
 
 
-def _inside_a_word(node: SyntaxTreeNode) -> bool:
+def _ends_inside_a_word(before: SyntaxTreeNode | None) -> bool:
     """As in price*qty*tax. Slack has no emphasis there, so it shows the marks as they are."""
-    before = node.previous_sibling
     return before is not None and before.type == "text" and before.content[-1:].isalnum()
 
 

@@ -1,46 +1,50 @@
 """The Triggers in a saved payload, mail, calendar or log, with no daemon and no model."""
 
-import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import parse_qs
 
 from config.errors import SpolaError, UsageError
-from config.load import decode
+from config.text import decode
 from store.triggers import Event
+from triggers import payloads
 from triggers.errors import BadPayload
 
-_LARGEST = 50 * 2**20
+_LARGEST_MAIL = 50 * 2**20
+_LARGEST = 25 * 2**20
 
 
 def events_in(
     file: Path, event: str | None, span: tuple[datetime, datetime], warn: Callable[[str], None]
 ) -> list[Event]:
     try:
-        if file.suffix.lower() in (".log", ".txt"):
-            return [_log(file)]
-        with file.open("rb") as source:
-            content = source.read(_LARGEST + 1)
-        if len(content) > _LARGEST:
-            raise BadPayload(f"it is larger than {_LARGEST // 2**20} MB")
         match file.suffix.lower():
+            case ".log" | ".txt":
+                return [_log(file)]
             case ".eml":
                 from triggers.mail.parse import parse
 
-                return [parse(content).event]
+                return [parse(_read(file, _LARGEST_MAIL)).event]
             case ".ics" | ".ical":
                 from triggers.calendar.parse import events_in as occurrences
 
-                found, problems = occurrences(content, *span)
+                found, problems = occurrences(_read(file, _LARGEST), *span)
                 for problem in problems:
                     warn(problem)
                 return found
-        return _payload(content, event)
+        return _payload(_read(file, _LARGEST), event)
     except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+        raise UsageError(f"cannot read {file}: {error.strerror or error}") from None
     except BadPayload as error:
         raise SpolaError(f"{file}: {error}") from None
+
+
+def _read(file: Path, largest: int) -> bytes:
+    with file.open("rb") as source:
+        content = source.read(largest + 1)
+    if len(content) > largest:
+        raise BadPayload(f"it is larger than {largest // 2**20} MB")
+    return content
 
 
 def _log(file: Path) -> Event:
@@ -49,17 +53,9 @@ def _log(file: Path) -> Event:
     with file.open("rb") as source:
         text, at = excerpt(source), datetime.fromtimestamp(file.stat().st_mtime, UTC)
     return Event(
-        source="ci",
-        kind="ci_failed",
-        key="",
-        ref="",
-        lane="",
-        author="ci",
-        title=file.name,
-        text=text,
-        at=at,
+        source="ci", kind="ci_failed", key="", ref="", lane="", author="ci", title=file.name, text=text, at=at,
         automated=True,
-    )
+    )  # fmt: skip
 
 
 def _payload(content: bytes, event: str | None) -> list[Event]:
@@ -67,10 +63,13 @@ def _payload(content: bytes, event: str | None) -> list[Event]:
     from triggers.slack import parse as slack
 
     try:
-        text = decode(content)
-        payload = json.loads(parse_qs(text)["payload"][0] if text.startswith("payload=") else text)
-    except (ValueError, KeyError, RecursionError) as error:
-        raise BadPayload(f"it is not valid JSON, nor named .eml, .ics or .log: {error}") from None
+        payload = payloads.read(decode(content).encode())
+    except UnicodeDecodeError as error:
+        raise BadPayload(
+            f"byte {error.start} is not UTF-8; save JSON as UTF-8, or name it .eml, .ics or .log"
+        ) from None
+    except BadPayload as error:
+        raise BadPayload(f"{error}. A file not named .eml, .ics or .log is read as JSON") from None
     if isinstance(payload, dict) and "type" not in payload:
         event = event or github.guess_event(payload)
     if event:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -11,6 +12,7 @@ from starlette.routing import Route
 from spola.control import health
 from spola.web.front import Front, OnDemand
 from spola.web.metrics import StoreCollector
+from spola.web.sizes import Bodies
 from store.database import StoreDown
 from triggers.errors import BadPayload, BadSignature
 
@@ -18,6 +20,8 @@ from triggers.errors import BadPayload, BadSignature
 Hook = Callable[[bytes, Mapping[str, str]], Awaitable[tuple[int, str]]]
 
 LARGEST_BODY = {"slack": 2**20, "event": 2**20, "github": 25 * 2**20, "ci": 50 * 2**20}
+_LARGEST_OAUTH_BODY = 2**16
+_LARGEST_OTHER_BODY = 4 * 2**20
 
 
 def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette:
@@ -39,10 +43,7 @@ def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette
         if (workspace, source) not in hooks:
             return _error(404, f"no workspace of that name has {source[:40]} set up")
         try:
-            body = await _read(request, LARGEST_BODY[source])
-            if body is None:
-                return _error(413, f"the body is larger than {LARGEST_BODY[source] // 2**20} MB")
-            status, answer = await hooks[workspace, source](body, request.headers)
+            status, answer = await hooks[workspace, source](await request.body(), request.headers)
         except BadSignature as error:
             return _error(401, str(error))
         except (BadPayload, ClientDisconnect) as error:
@@ -60,20 +61,15 @@ def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette
             *(Route(path, mcp) for path in ("/mcp", "/oauth/{rest:path}", "/.well-known/oauth-{rest:path}")),
             *(Route(path, a2a) for path in ("/a2a/{rest:path}", "/.well-known/agent-card.json")),
             Route("/{rest:path}", console),
-        ]
+        ],
+        middleware=[Middleware(Bodies, _largest_body)],
     )
 
 
-async def _read(request: Request, limit: int) -> bytes | None:
-    """None past the limit. Some more is read and dropped, because a client that is still sending reads no answer."""
-    body, size = bytearray(), 0
-    async for chunk in request.stream():
-        size += len(chunk)
-        if size <= limit:
-            body += chunk
-        elif size > limit + 64 * 2**20:
-            break
-    return bytes(body) if size <= limit else None
+def _largest_body(path: str) -> int:
+    if path.startswith("/hooks/"):
+        return LARGEST_BODY.get(path.rstrip("/").rpartition("/")[2], _LARGEST_OTHER_BODY)
+    return _LARGEST_OAUTH_BODY if path.startswith("/oauth/") else _LARGEST_OTHER_BODY
 
 
 def _error(status: int, text: str) -> Response:

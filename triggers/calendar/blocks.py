@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 from icalendar.parser import Contentline, Contentlines
 
-from config.load import decode
+from config.text import decode
 from triggers.errors import BadPayload
 
 _FOLD = re.compile(rb"\r?\n[ \t]")
 _EDGE = re.compile(r"(BEGIN|END)\s*:\s*([\w-]+)\s*", re.IGNORECASE)
-_NAME = re.compile(r"[\w-]*")
+_END_OF_NAME = re.compile(r"[^\w-]")
+_MOST_LINES = 500_000
+_DEEPEST = 10
 _TOP = ("VEVENT", "VTIMEZONE", "VTODO", "VJOURNAL", "VFREEBUSY")
 
 
@@ -38,6 +40,8 @@ class Block:
 
 def calendars_in(content: bytes) -> tuple[list[Block], list[str]]:
     problems = []
+    if max(content.count(b"\n"), content.count(b"\r")) > _MOST_LINES:
+        raise BadPayload(f"the calendar has more than {_MOST_LINES:,} lines")
     content = _FOLD.sub(b"", content)  # A fold may fall inside a character.
     try:
         text = decode(content)
@@ -50,7 +54,7 @@ def calendars_in(content: bytes) -> tuple[list[Block], list[str]]:
         edge = _EDGE.fullmatch(line.lstrip("\ufeff"))
         if edge is None:
             if path and line:
-                path[-1].lines.setdefault(_NAME.findall(line)[0].upper(), []).append(line)
+                path[-1].lines.setdefault(_END_OF_NAME.split(line, 1)[0].upper(), []).append(line)
         elif edge[1].upper() == "END":
             names = [block.name for block in path]
             if edge[2].upper() in names:
@@ -62,6 +66,7 @@ def calendars_in(content: bytes) -> tuple[list[Block], list[str]]:
             # These never nest, so one that lacks its END stops where the next begins.
             if block.name in _TOP or not path:
                 path = [calendars[-1]]
+            del path[_DEEPEST:]
             path[-1].children.append(block)
             path.append(block)
     if not calendars:

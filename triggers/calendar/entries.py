@@ -15,9 +15,14 @@ from triggers.calendar.zones import Zones
 Moment = date | datetime
 
 # Exchange leaves a name with colons unquoted, or closes the quote after the value. So the value is found from the end.
-_TIMES = re.compile(r'(.*?):\s*((?:\d{8}|\d{4}-\d\d-\d\d)[^"]*)"?\s*')
+_TIMES = re.compile(r'(.{0,500}?):\s*((?:\d{8}|\d{4}-\d\d-\d\d)[^"]*+)"?\s*')
 _TZID = re.compile(r';\s*TZID="?(.*?)"?(?=;[\w-]+=|$)', re.IGNORECASE)
 _MOST_REPEATS = 10
+_MOST_ALARMS = 10
+_MOST_DATES = 10_000
+_LONGEST_RULES = 2000
+_LONGEST_NAME = 500
+_LONGEST_DESCRIPTION = 2000
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,9 @@ class Entry:
 
 def read(block: Block, zones: Zones, problems: list[str]) -> Entry:
     """Raises ValueError. Adds to `problems` what it could do without."""
-    title, replaces = block.text("SUMMARY"), _moments(block, "RECURRENCE-ID", zones)
+    if sum(map(len, block.all("RRULE"))) > _LONGEST_RULES:
+        raise ValueError(f"its rules are longer than {_LONGEST_RULES:,} characters")
+    title, replaces = title_of(block), _moments(block, "RECURRENCE-ID", zones)
     cancelled = block.text("STATUS").upper() == "CANCELLED"
     starts = _moments(block, "DTSTART", zones) or replaces
     if not starts:
@@ -82,22 +89,25 @@ def read(block: Block, zones: Zones, problems: list[str]) -> Entry:
             length = _length(block.text("DURATION"))
     except ValueError as error:
         problems.append(f"the end of {title!r} cannot be read: {error}")
-    for alarm in block.named("VALARM"):
+    if len(block.named("VALARM")) > _MOST_ALARMS:
+        problems.append(f"only the first {_MOST_ALARMS} alarms of {title!r} are read")
+    for alarm in block.named("VALARM")[:_MOST_ALARMS]:
         try:
             alarms += [_alarm(alarm, zones)] if alarm.text("ACTION").upper() != "NONE" else []
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             problems.append(f"an alarm of {title!r} cannot be read: {error}")
     if block.all("EXRULE"):
         problems.append(f"the EXRULE of {title!r} is not followed; list its exceptions with EXDATE")
     sequence = block.text("SEQUENCE")
     return Entry(
-        uid=block.text("UID") or hashlib.sha256(f"{title} {starts[0]}".encode(errors="replace")).hexdigest()[:32],
+        uid=_short_id(block.text("UID"))
+        or hashlib.sha256(f"{title} {starts[0]}".encode(errors="replace")).hexdigest()[:32],
         sequence=int(sequence) if re.fullmatch(r"[0-9]{1,9}", sequence) else 0,
         title=title,
-        organizer=re.sub(r"(?i)^mailto:", "", block.text("ORGANIZER")),
-        organizer_name=_common_name(block),
-        location=block.text("LOCATION"),
-        description=block.text("DESCRIPTION"),
+        organizer=_cut(re.sub(r"(?i)^mailto:", "", block.text("ORGANIZER"))),
+        organizer_name=_cut(_common_name(block)),
+        location=_cut(block.text("LOCATION")),
+        description=_cut(block.text("DESCRIPTION"), _LONGEST_DESCRIPTION),
         cancelled=cancelled,
         private=block.text("CLASS").upper() in ("PRIVATE", "CONFIDENTIAL"),
         all_day=all_day,
@@ -112,15 +122,30 @@ def read(block: Block, zones: Zones, problems: list[str]) -> Entry:
     )
 
 
+def title_of(block: Block) -> str:
+    return _cut(block.text("SUMMARY"))
+
+
+def _cut(text: str, most: int = _LONGEST_NAME) -> str:
+    """Each occurrence repeats it."""
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def _short_id(uid: str) -> str:
+    return uid if len(uid) <= _LONGEST_NAME else hashlib.sha256(uid.encode(errors="replace")).hexdigest()
+
+
 def moment(text: str) -> Moment:
     value = text.strip().upper()
     try:
         return datetime.fromisoformat(value) if "T" in value else date.fromisoformat(value.removesuffix("Z"))
     except ValueError:
-        raise ValueError(f"{text!r} is not a date or a time") from None
+        raise ValueError(f"{text[:100]!r} is not a date or a time") from None
 
 
 def _moments(block: Block, name: str, zones: Zones) -> tuple[Moment, ...]:
+    if sum(line.count(",") + 1 for line in block.all(name)) > _MOST_DATES:
+        raise ValueError(f"its {name} lists more than {_MOST_DATES:,} dates")
     found: list[Moment] = []
     for line in block.all(name):
         if line.rstrip().endswith(":"):
@@ -144,6 +169,8 @@ def _aware(value: Moment, zones: Zones) -> datetime:
 
 
 def _length(text: str) -> Length:
+    if len(text) > 100:
+        raise ValueError(f"{text[:100]!r} is not a duration")
     span: timedelta = vDuration.from_ical(text.upper())  # type: ignore[no-untyped-call]
     if abs(span) > timedelta(days=36500):
         raise ValueError(f"{text} is longer than a century")

@@ -13,6 +13,12 @@ from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
 from triggers.calendar.blocks import Block
 
+# One change a year. Any other rule would be walked step by step from 1601.
+_YEARLY_PART = re.compile(
+    r"FREQ=YEARLY|INTERVAL=0*1|BY(?:MONTH|YEAR)DAY=[-\d]+(?:,[-\d]+){0,6}|(?:BY[A-Z]+|UNTIL|COUNT|WKST)=[^,]*|"
+)
+_MOST_LINES = 1000
+_MOST_RULES = 20
 _LABEL = re.compile(r"\(?(?:UTC|GMT) ?(?:([+-])(\d\d?)[:.]?(\d\d)?)?\)?(.*)", re.IGNORECASE)
 
 
@@ -28,7 +34,7 @@ class Zones:
     def named(self, name: str) -> tzinfo:
         if zone := self._find(name):
             return zone
-        raise ValueError(f"the calendar does not define the time zone {name!r}, and it is no known one")
+        raise ValueError(f"the calendar does not define the time zone {name[:100]!r}, and it is no known one")
 
     def used(self) -> Iterator[tzinfo]:
         yield from filter(None, map(self._find, self._defined))
@@ -37,7 +43,7 @@ class Zones:
     def _find(self, name: str) -> tzinfo | None:
         if name not in self._found:
             # Producers prefix IANA names, as in /vendor.example/2005/Europe/Rome.
-            tails = [name.split("/", count)[-1] for count in range(name.count("/") + 1)]
+            tails = ["/".join(name.rsplit("/", count)[-count:]) for count in (3, 2, 1)]
             self._found[name] = (
                 _iana(name)
                 or self._own(name)
@@ -50,15 +56,18 @@ class Zones:
 
     def _own(self, name: str) -> tzinfo | None:
         lines = ["BEGIN:VTIMEZONE", "TZID:UTC"]  # A name that icalendar knows, so that it remembers nothing.
-        for part in self._defined[name].children if name in self._defined else ():
-            # Any other rule would be walked step by step from 1601.
-            if any("FREQ=YEARLY" not in rule.upper() or rule.count(",") > 7 for rule in part.all("RRULE")):
-                return None
+        parts = self._defined[name].children if name in self._defined else []
+        rules = [rule for part in parts for rule in part.all("RRULE")]
+        if len(rules) > _MOST_RULES or not all(map(_is_yearly, rules)):
+            return None
+        for part in parts:
             kept = (
                 line for key in ("DTSTART", "TZOFFSETFROM", "TZOFFSETTO", "RRULE", "RDATE") for line in part.all(key)
             )
             lines += [f"BEGIN:{part.name}", *kept, f"END:{part.name}"]
-        with suppress(ValueError, TypeError, IndexError):
+        if sum(line.count(",") + 1 for line in lines) > _MOST_LINES:
+            return None
+        with suppress(Exception):  # The libraries raise many kinds, and the name may still be a known one.
             definition = cast(Timezone, Timezone.from_ical("\r\n".join([*lines, "END:VTIMEZONE"])))
             zone: tzinfo = definition.to_tz(lookup_tzid=False)
             datetime.now(zone).utcoffset()
@@ -67,7 +76,7 @@ class Zones:
 
     def _labelled(self, name: str) -> tzinfo | None:
         """Windows' display names, such as "(UTC+01:00) Amsterdam, Berlin". The offset is that of winter."""
-        label = _LABEL.fullmatch(name)
+        label = _LABEL.fullmatch(name[:200])
         if label is None:
             return None
         offset = timedelta(hours=int(label[2] or 0), minutes=int(label[3] or 0)) * (-1 if label[1] == "-" else 1)
@@ -82,8 +91,15 @@ class Zones:
         if abs(offset) >= timedelta(days=1):
             return None
         if places:
-            self.problems.append(f"the time zone {name!r} is not defined; its times are read without daylight saving")
+            self.problems.append(
+                f"the time zone {name[:100]!r} is not defined; its times are read without daylight saving"
+            )
         return timezone(offset)
+
+
+def _is_yearly(rule: str) -> bool:
+    parts = [part.strip() for part in rule.upper().partition(":")[2].split(";")]
+    return "FREQ=YEARLY" in parts and all(map(_YEARLY_PART.fullmatch, parts))
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Any
 import structlog
 
 from store.triggers import Arrival
+from triggers import payloads
 from triggers.errors import BadPayload
 from triggers.github import builds, conversation
 from triggers.github.fields import Json
@@ -17,7 +18,8 @@ def parse(event: str, payload: Any) -> Arrival | None:
         raise BadPayload("a GitHub payload is a JSON object")
     try:
         reader = conversation.READERS.get(event) or builds.READERS.get(event)
-        return reader(payload) if reader else None
+        arrival = reader(payload) if reader else None
+        return payloads.storable(arrival) if arrival else None
     except KeyError as error:
         raise BadPayload(f"the {event} event lacks the field {error}") from None
     except (TypeError, AttributeError, ValueError, IndexError, OverflowError) as error:

@@ -9,11 +9,13 @@ from email.message import Message
 from bs4.dammit import EncodingDetector
 
 from kernel import html_text
-from triggers.mail import headers
+from triggers.mail import mime
 from triggers.mail.charsets import decode, decode_words
 
 _SIGNATURES = {"application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature"}
 _LONGEST_PART = 2 * 2**20
+_MOST_TEXT = 2 * _LONGEST_PART  # Each alternative counts.
+_MOST_TAGS = 2 * html_text.MOST_TAGS
 
 
 @dataclass(frozen=True)
@@ -33,36 +35,56 @@ class Body:
         return "\n\n".join(text for text in self.texts if text.strip())
 
 
-def read(message: Message) -> Body:
+class _Room:
+    """What is left of one mail's limits. A part that does not fit is kept as a file."""
+
+    def __init__(self, reader: mime.Reader) -> None:
+        self.reader, self._bytes, self._tags = reader, _MOST_TEXT, _MOST_TAGS
+
+    def takes(self, content: bytes, is_html: bool) -> bool:
+        tags = min(content.count(b"<"), html_text.MOST_TAGS) if is_html else 0
+        if len(content) > self._bytes or tags > self._tags:
+            return False
+        self._bytes, self._tags = self._bytes - len(content), self._tags - tags
+        return True
+
+
+def read(message: mime.Part, reader: mime.Reader) -> Body:
+    return _read(message, _Room(reader))
+
+
+def _read(message: mime.Part, room: _Room) -> Body:
     body = Body()
-    _sort(message, body)
+    _sort(message, body, room)
     return body
 
 
-def _sort(part: Message, body: Body) -> None:
+def _sort(part: mime.Part, body: Body, room: _Room) -> None:
     kind = part.get_content_type()
-    children = [child for child in part.get_payload() if isinstance(child, Message)] if part.is_multipart() else []
+    children = [child for child in part.get_payload() if isinstance(child, mime.Part)] if part.is_multipart() else []
     if kind in ("message/rfc822", "message/global"):
         for child in children:
-            _enclose(_unwrapped(part, child), body)
+            _enclose(_unwrapped(part, child, room.reader), body, room)
     elif kind == "multipart/alternative" and children:
         # Plain text first, unless it is blank. A file may hang from any of the alternatives.
-        choices = [read(child) for child in sorted(children, key=lambda one: one.get_content_type() != "text/plain")]
+        children.sort(key=lambda child: child.get_content_type() != "text/plain")
+        choices = [_read(child, room) for child in children]
         body.texts.append(next((choice.text for choice in choices if choice.text), ""))
         body.enclosed.extend(text for choice in choices for text in choice.enclosed)
         body.files.extend(file for choice in choices for file in choice.files)
     elif part.get_content_maintype() == "multipart" and children:
         for child in children:
-            _sort(child, body)
+            _sort(child, body, room)
     elif not children and kind not in _SIGNATURES:
-        _sort_leaf(part, body)
+        _sort_leaf(part, body, room)
 
 
-def _sort_leaf(part: Message, body: Body) -> None:
+def _sort_leaf(part: Message, body: Body, room: _Room) -> None:
     kind, name, content = part.get_content_type(), decode_words(part.get_filename() or ""), _content(part)
     attached = name or part.get_content_disposition() == "attachment"
     # A multipart whose boundary never comes is all text.
-    if not attached and (kind in ("text/plain", "text/html") or kind.startswith("multipart/")):
+    is_text = not attached and (kind in ("text/plain", "text/html") or kind.startswith("multipart/"))
+    if is_text and room.takes(content[:_LONGEST_PART], kind == "text/html"):
         body.texts.append(_text(part, content[:_LONGEST_PART]))
         if len(content) <= _LONGEST_PART:
             return
@@ -100,18 +122,18 @@ def _unflowed(text: str, delete_space: bool) -> str:
     return "".join(pieces)[1:]
 
 
-def _unwrapped(part: Message, child: Message) -> Message:
+def _unwrapped(part: Message, child: mime.Part, reader: mime.Reader) -> mime.Part:
     """Some clients encode an enclosed mail in base64, which MIME forbids and the library does not undo."""
     if part.get("content-transfer-encoding", "").lower() == "base64" and not child.keys():
         try:
-            return headers.read(base64.b64decode(_content(child) + b"=="))
+            return reader.read(base64.b64decode(_content(child) + b"=="), child.depth)
         except ValueError:
             return child
     return child
 
 
-def _enclose(message: Message, body: Body) -> None:
-    inner = read(message)
+def _enclose(message: mime.Part, body: Body, room: _Room) -> None:
+    inner = _read(message, room)
     facts = [f"{name}: {decode_words(message[name])}" for name in ("From", "Date", "Subject", "To") if message[name]]
     body.enclosed.append("\n\n".join(["\n".join(facts), inner.text, *inner.enclosed]).strip())
     body.files.extend(inner.files)

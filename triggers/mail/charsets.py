@@ -13,6 +13,9 @@ _WIDER = {
     "shift_jis": "cp932", "big5": "cp950", "iso2022_jp": "iso2022_jp_ext", "tis-620": "cp874",
 }  # fmt: skip
 _NAMES = {"windows-31j": "cp932", "windows-874": "cp874", "iso-8859-8-i": "iso8859-8", "unicode-1-1-utf-7": "utf-7"}
+# Python's own codecs, which are no charsets. Punycode takes quadratic time.
+_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
+_LONGEST_HEADER = 10_000  # The library decodes words in quadratic time.
 _ENCODED_WORD = r"=\?[^?\s]+\?[bq]\?[^?]*\?="
 _ENCODED_WORDS = re.compile(rf"{_ENCODED_WORD}(?:\s*{_ENCODED_WORD})*", re.IGNORECASE)
 
@@ -40,12 +43,12 @@ def _codec(charset: str | None) -> str | None:
         name = codecs.lookup(_NAMES.get(label, label)).name
     except (LookupError, ValueError):
         return None
-    return _WIDER.get(name, name)
+    return None if name in _NOT_CHARSETS else _WIDER.get(name, name)
 
 
 def decode_words(header: str) -> str:
     """RFC 2047. Neighbouring words are decoded together, because clients split a character between them."""
-    return " ".join(_ENCODED_WORDS.sub(_run_of_words, header).split())
+    return " ".join(_ENCODED_WORDS.sub(_run_of_words, header[:_LONGEST_HEADER]).split())
 
 
 def _run_of_words(match: re.Match[str]) -> str:

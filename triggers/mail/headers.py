@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.message import Message
-from email.parser import BytesParser
-from email.policy import Compat32
 from email.utils import parseaddr, parsedate_to_datetime
 
-from triggers.mail.charsets import decode, decode_words
+from triggers.mail.charsets import decode_words
+from triggers.mail.mime import unfolded
 
 _ADDRESS = r"[^\s<>@,;:()\[\]\"\\]{1,128}@[^\s<>@,;:()\[\]\"\\]{1,255}"
 _ONE_MAILBOX = re.compile(rf"({_ADDRESS})(?:\s*<\1>)?|[^<>@]*<\s*{_ADDRESS}\s*>", re.IGNORECASE)
@@ -17,31 +16,10 @@ _MOST_REFERENCES = 20
 _LONGEST = 10_000
 
 
-class _Lenient(Compat32):
-    """Each header as one plain string. The library's newer policy raises on many that real clients write."""
-
-    def header_fetch_parse(self, name: str, value: str) -> str:
-        # The library splits parameters in quadratic time.
-        return _unfolded(value[:_LONGEST] if name.lower().startswith("content-") else value, None)
-
-
-def _unfolded(raw: str, charset: str | None) -> str:
-    content = raw.encode("utf-8", "surrogateescape")
-    try:
-        text = content.decode("iso2022_jp_ext" if b"\x1b$" in content else "utf-8").replace("\0", "")
-    except UnicodeDecodeError:
-        text = decode(content, charset)
-    return re.sub(r"[\r\n]", "", text).strip()
-
-
-def read(content: bytes) -> Message:
-    return BytesParser(policy=_Lenient()).parsebytes(content)
-
-
 def subject(message: Message) -> str:
     """Raw bytes in a subject are most likely in the charset of the body."""
     raw = next((value for name, value in message.raw_items() if name.lower() == "subject"), "")
-    return decode_words(_unfolded(raw[:_LONGEST], next(filter(None, message.get_charsets()), None)))
+    return decode_words(unfolded(raw[:_LONGEST], next(filter(None, message.get_charsets()), None)))
 
 
 @dataclass(frozen=True)
@@ -98,7 +76,7 @@ def date(message: Message) -> datetime | None:
 
 def _moment(stamp: str) -> datetime | None:
     # The library reads neither "+01:00" nor "GMT+0100", and would silently take both for UTC.
-    usual = re.sub(r"(?:\s|GMT|UTC)+([+-]\d\d):?(\d\d)\b", r" \1\2", without_remarks(stamp[:200]))
+    usual = re.sub(r"(?:\s|GMT|UTC){1,3}([+-]\d\d):?(\d\d)\b", r" \1\2", without_remarks(stamp[:200]))
     for parser, text in ((datetime.fromisoformat, stamp.strip()), (parsedate_to_datetime, usual)):
         try:
             at = parser(text)

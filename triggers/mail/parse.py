@@ -11,11 +11,13 @@ from store import audience
 from store.threads import Place
 from store.triggers import Arrival, Event
 from triggers.errors import BadPayload
-from triggers.mail import automation, body, headers, quotes
+from triggers.mail import automation, body, headers, mime, quotes
+from triggers.payloads import capped
 
 _LONGEST_TITLE = 500
 _LONGEST_TEXT = 200_000
 _LONGEST_QUOTE = 8_000
+_START = 2**16
 _SIGNS_OF_MAIL = ("from", "to", "subject", "date", "message-id", "received", "content-type")
 
 
@@ -39,13 +41,19 @@ def digest(*facts: object) -> str:
 
 
 def read(content: bytes, received: datetime | None = None) -> Letter:
-    try:
-        message = headers.read(_as_sent(content))
-        if not any(name in message for name in _SIGNS_OF_MAIL):
-            raise BadPayload("this is not a mail: it starts with no header such as From or Subject")
-        return _letter(message, body.read(message), received)
-    except RecursionError:
-        raise BadPayload("the mail's parts are nested too deeply to be read") from None
+    """Raises BadPayload."""
+    content, reader = _as_sent(content), mime.Reader()
+    too_long = mime.lines_in(content) > mime.MOST_LINES
+    message = reader.read(content[:_START] if too_long else content)
+    if not any(name in message for name in _SIGNS_OF_MAIL):
+        raise BadPayload("this is not a mail: it starts with no header such as From or Subject")
+    letter = _letter(message, body.read(message, reader), received)
+    return only_its_start(letter, f"has more than {mime.MOST_LINES:,} lines") if too_long else letter
+
+
+def only_its_start(letter: Letter, why: str) -> Letter:
+    note = f"[This mail {why}. Only its start was read, and none of its files.]"
+    return Letter(replace(letter.event, text=f"{letter.event.text}\n\n{note}".lstrip()), [])
 
 
 def unreadable(name: str, why: str, received: datetime | None) -> Letter:
@@ -81,7 +89,7 @@ def _letter(message: Message, parts: body.Body, received: datetime | None) -> Le
         "message_id": message_id,
         "references": references,
         "in_thread": bool(references),
-        "quoted": _capped(quoted, _LONGEST_QUOTE),
+        "quoted": capped(quoted, _LONGEST_QUOTE),
         "files": [{"name": name} for name in names[:100]],
         "authentication": message.get("authentication-results"),  # The topmost.
         "sole_author": author.sole,
@@ -90,11 +98,7 @@ def _letter(message: Message, parts: body.Body, received: datetime | None) -> Le
     }
     event = Event(
         source="email", kind="message", key=key, ref=key, lane="email", author=author.address,
-        author_name=author.name, title=subject, text=_capped(text, _LONGEST_TEXT),
+        author_name=author.name, title=subject, text=capped(text, _LONGEST_TEXT),
         at=headers.date(message) or received or datetime.now(UTC), automated=sign is not None, detail=detail,
     )  # fmt: skip
     return Letter(event, files)
-
-
-def _capped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}\n[{len(text) - most} more characters]"

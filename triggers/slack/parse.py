@@ -8,6 +8,7 @@ from connectors.slack.markup import CARD_ACTION
 from store import audience
 from store.threads import Place
 from store.triggers import Arrival, Event
+from triggers import payloads
 from triggers.errors import BadPayload
 from triggers.slack import text
 from triggers.slack.text import Json
@@ -22,7 +23,8 @@ def parse(envelope: Any) -> Arrival | None:
     if envelope["type"] not in ("event_callback", "block_actions"):
         return None
     try:
-        return _event(envelope, envelope["event"]) if envelope["type"] == "event_callback" else _button(envelope)
+        arrival = _event(envelope, envelope["event"]) if envelope["type"] == "event_callback" else _button(envelope)
+        return payloads.storable(arrival) if arrival else None
     except KeyError as error:
         raise BadPayload(f"the Slack event lacks the field {error}") from None
     except (TypeError, AttributeError, ValueError, OverflowError, OSError, RecursionError, IndexError) as error:

@@ -1,0 +1,108 @@
+"""Holds every HTTP request to its limits before a route sees it, and so before anyone has shown a key."""
+
+import asyncio
+from collections.abc import Callable
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+_LARGEST_HEAD = 2**16
+_BODY_SECONDS = 120
+_SMALL = 2**20  # So much of each body is always taken, so that large ones cannot keep Slack's events out.
+_LARGEST_TOGETHER = 128 * 2**20
+_DRAINED = 64 * 2**20
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, why: str) -> None:
+        self.response = JSONResponse({"error": why}, status, {"Retry-After": "5"} if status == 503 else None)
+
+
+class Bodies:
+    """Reads a body whole, whether its length is declared or it comes in chunks, and only then calls the route."""
+
+    def __init__(self, app: ASGIApp, largest: Callable[[str], int]) -> None:
+        self._app, self._largest = app, largest
+        self._held: dict[int, int] = {}  # What each request under way has beyond _SMALL.
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        try:
+            waiting = [await self._read(scope, receive)]
+
+            async def replay() -> Message:
+                return waiting.pop() if waiting else await receive()
+
+            await self._app(scope, replay, send)
+        except _Refused as refusal:
+            await refusal.response(scope, receive, send)
+        finally:
+            self._held.pop(id(scope), None)
+
+    async def _read(self, scope: Scope, receive: Receive) -> Message:
+        """Past a limit some more is read and dropped, because a client that is still sending reads no answer."""
+        limit, headers = self._largest(scope["path"]), Headers(scope=scope)
+        declared = int(headers.get("content-length", 0))
+        refusal = _too_large(limit) if declared > limit else None
+        if refusal and ("expect" in headers or declared > limit + _DRAINED):
+            raise refusal
+        chunks, size, more = list[bytes](), 0, True
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                while more and size <= limit + _DRAINED:
+                    message = await receive()
+                    if message["type"] != "http.request":
+                        return message
+                    chunks.append(message.get("body", b""))
+                    size, more = size + len(chunks[-1]), message.get("more_body", False)
+                    if refusal := refusal or self._hold(scope, size, limit):
+                        chunks.clear()
+        except TimeoutError:
+            refusal = refusal or _Refused(408, f"the body took more than {_BODY_SECONDS} s to arrive")
+        if refusal:
+            raise refusal
+        return {"type": "http.request", "body": b"".join(chunks), "more_body": False}
+
+    def _hold(self, scope: Scope, size: int, limit: int) -> _Refused | None:
+        self._held.pop(id(scope), None)
+        if size > limit:
+            return _too_large(limit)
+        if size > _SMALL:
+            if sum(self._held.values()) + size - _SMALL > _LARGEST_TOGETHER:
+                return _Refused(503, f"{_amount(_LARGEST_TOGETHER)} of large bodies are being read; send it again")
+            self._held[id(scope)] = size - _SMALL
+        return None
+
+
+class Heads(HttpToolsProtocol):
+    """uvicorn's own gathers an address, headers or trailers for as long as they keep coming."""
+
+    _gathered = 0
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self.transport.is_closing():
+            room = _LARGEST_HEAD - self._gathered
+            piece, data = data[:room], data[room:]
+            self._gathered += len(piece)
+            super().data_received(piece)
+            if self._gathered == _LARGEST_HEAD and not self.transport.is_closing():
+                self.send_400_response(f"The address and headers are larger than {_amount(_LARGEST_HEAD)}.")
+
+    def on_headers_complete(self) -> None:
+        self._gathered = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._gathered = 0
+        super().on_body(body)
+
+
+def _too_large(limit: int) -> _Refused:
+    return _Refused(413, f"the body is larger than {_amount(limit)}")
+
+
+def _amount(size: int) -> str:
+    return f"{size // 2**20} MB" if size >= 2**20 else f"{size // 2**10} KB"
