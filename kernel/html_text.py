@@ -20,6 +20,8 @@ _HIDDEN = re.compile(
     rf"|^(?=.*overflow:hidden)(?:.*;)?(?:max-)?(?:height|width):{_ZERO}"
 )
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\u034f\u00ad\U000e0000-\U000e007f]")
+# At these the parser raises, or gives up and passes the rest on as text, hidden parts and all.
+_NO_CHARACTER = re.compile(r"&#(?!(?:[0-9]{1,99}|[xX][0-9a-fA-F]{1,99})[^0-9a-fA-F])")
 _DEEPEST = 8
 MOST_TAGS = 20_000
 _MOST_LINES = 100_000
@@ -85,14 +87,14 @@ def to_text(html: str, address: str = "") -> str:
 
 
 def _tamed(html: str) -> str:
-    """Less what the parser rejects, such as Word's `<![if]>` or an endless number, or would spend quadratic time on."""
+    """Less what the parser rejects, such as Word's `<![if]>`, or would spend quadratic time on."""
     for mark, most in (("<", MOST_TAGS), ("\n", _MOST_LINES)):
         *pieces, rest = html.split(mark, most)
         if mark in rest:
             html = mark.join(pieces) + "<p>[The rest is too long to read.]"
     if (unclosed := html.find("<!--", html.rfind("-->") + 1)) >= 0:
         html = html[:unclosed]
-    closed, bracket, tail = re.sub(r"&#\d{100,};?", "\ufffd", html).rpartition(">")
+    closed, bracket, tail = _NO_CHARACTER.sub("&amp;#", html).rpartition(">")
     return f"<html>{closed.replace('<![', '<!x[')}{bracket}{tail.replace('<', '&lt;')}"
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import count
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -102,6 +103,7 @@ def parse(text: str, zone: str, now: datetime) -> Pattern:
     raise NotAPattern(f"{text.strip()!r} is not a pattern; write {SYNTAX}")
 
 
+@lru_cache(maxsize=64)
 def zone_named(name: str) -> str:
     try:
         return TypeAdapter(TimeZone).validate_python(name.strip())
@@ -113,9 +115,9 @@ def _span(text: str) -> timedelta:
     try:
         seconds = TypeAdapter(Duration).validate_python(text)
     except ValidationError:
-        raise UsageError(f"{text} is no time at all; write a duration like 90m or 1h30m") from None
-    if seconds > _LONGEST_SPAN.total_seconds():
-        raise UsageError(f"{text} is longer than ten years")
+        seconds = 0
+    if not 0 < seconds <= _LONGEST_SPAN.total_seconds():
+        raise UsageError(f"{text} is no time at all, or longer than ten years; write a duration like 90m or 1h30m")
     return timedelta(seconds=seconds)
 
 

@@ -25,8 +25,8 @@ from triggers import files, payloads, places
 from triggers.errors import BadPayload, BadSignature
 from triggers.github import failures
 
-Short = Annotated[str, Field(max_length=300)]
-_LONGEST_TEXT = 100_000
+_LONGEST_NAME, _LONGEST_URL, _LONGEST_TEXT = 300, 2000, 100_000
+Short = Annotated[str, Field(max_length=_LONGEST_NAME)]
 _PASSED = ("success", "passed")
 
 
@@ -34,7 +34,7 @@ class Body(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     id: Short = ""
-    url: Annotated[str, Field(max_length=2000)] = ""
+    url: Annotated[str, Field(max_length=_LONGEST_URL)] = ""
     repo: Short = ""
 
 

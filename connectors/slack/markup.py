@@ -47,8 +47,10 @@ def _blocks(node: SyntaxTreeNode, gap: str) -> str:
 def _block(node: SyntaxTreeNode) -> str:
     match node.type:
         case "fence" | "code_block":
+            # One word after a fence names a language. More are text that someone forgot to put on a line of its own.
+            first = f"{node.info.strip()}\n" if len(node.info.split()) > 1 else ""
             # Slack has no longer fence, so backticks inside are kept apart by a character of no width.
-            code = escape(node.content.rstrip("\n")).replace(_FENCE, "`\u200b`\u200b`")
+            code = escape((first + node.content).rstrip("\n")).replace(_FENCE, "`\u200b`\u200b`")
             return f"{_FENCE}\n{code}\n{_FENCE}"
         case "heading":
             return f"*{_inline(node, bold=True)}*"

@@ -26,6 +26,7 @@ def test_s7_code_is_unchanged_a_table_is_readable_and_nobody_is_pinged():
         ("# Title **now**\n**bold** *slanted* ~~gone~~", "*Title now*\n\n*bold* _slanted_ ~gone~"),
         ("see __init__.py and snake_case_name and `a<b`", "see __init__.py and snake_case_name and `a&lt;b`"),
         ("total = price*qty*tax and a**2 + b**2", "total = price*qty*tax and a**2 + b**2"),
+        ("```it failed\ntwice\n```", "```\nit failed\ntwice\n```"),
         ("[docs]: https://example.com/x", "[docs]: https://example.com/x"),
         ("- one\n  - inner\n\n3. three", "• one\n    • inner\n\n3. three"),
         ("[all](!channel) [me](@U1) &lt;", "all me &amp;lt;"),

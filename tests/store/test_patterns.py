@@ -105,6 +105,11 @@ def test_plain_language_is_told_from_a_wrong_pattern(text):
         runs(text, "2027-01-04 12:00", 1)
 
 
+def test_a_pattern_has_a_length():
+    with pytest.raises(UsageError, match="at most 1,000 characters"):
+        patterns.parse(f"*/{'9' * 5000} * * * *", "UTC", datetime.now(UTC))
+
+
 def test_a_zone_is_stored_by_its_iana_name():
     assert patterns.parse("@daily", "america/denver", utc("2027-01-04")).zone == "America/Denver"
     with pytest.raises(UsageError, match="not a time zone"):

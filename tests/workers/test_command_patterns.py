@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from config.approvals import Approvals
 from workers.approvals import described
-from workers.command_patterns import first_match
+from workers.command_patterns import UNCHECKED, first_match
 
 PATTERNS = ("git push", "rm -r*", "terraform apply *", "*deploy.sh")
 
@@ -67,6 +67,11 @@ def test_a_mention_of_it_is_not(script):
     assert first_match(PATTERNS, script) is None
 
 
+@pytest.mark.parametrize("script", ["echo " + "a" * 200_000, "sudo " + "a " * 1000], ids=["long", "many words"])
+def test_what_is_too_much_to_check_goes_to_a_person(script):
+    assert (first_match(PATTERNS, script), first_match([], script)) == (UNCHECKED, None)
+
+
 @given(st.text(" \n'\"\\$()`;&|<>=#ash-c", max_size=40))
 def test_no_line_before_it_hides_a_command(before):
     assert first_match(PATTERNS, f"{before} \ngit push") == "git push"
@@ -80,7 +85,7 @@ def test_no_line_before_it_hides_a_command(before):
         ({"commands": ["cd x && git push"]}, "plain words of one command"),
         ({"commands": [" "]}, "plain words of one command"),
         ({"role": "viewer"}, "'member', 'admin' or 'owner'"),
-        ({"expiry": "9999999d"}, "less than or equal"),
+        ({"expiry": "9999d"}, "less than or equal"),
     ],
 )
 def test_a_policy_that_could_never_work_is_refused(given, error):

@@ -65,6 +65,7 @@ def occurrences_in(
     found: list[Occurrence] = []
     steps = _STEPS_A_SERIES
     for calendar in calendars if start < end else ():
+        check_time()
         zones = Zones(calendar, ZoneInfo(zone))
         for members in _series_in(calendar, zones, problems, check_time):
             check_time()

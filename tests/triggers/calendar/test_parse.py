@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.triggers.calendar.ics import alarm, calendar, event
-from triggers.calendar.parse import events_in
+from triggers.calendar.parse import events_in, occurrences_in
 from triggers.errors import BadPayload
 
 MARCH = datetime(2027, 3, 1, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)
@@ -162,3 +162,8 @@ def test_damage_to_one_entry_never_costs_the_next(position, length, junk):
     entry = event("A", *lines, alarm("TRIGGER:-PT5M"))
     events, _ = events_in(calendar(entry[:position] + junk + entry[position + length :], SOUND), *MARCH)
     assert "Sound" in [item.title for item in events]
+
+
+def test_a_calendar_that_takes_too_long_is_refused_whole():
+    with pytest.raises(BadPayload, match="more than 0 s of processor time"):
+        occurrences_in(calendar(SOUND), *MARCH, "UTC", seconds=0)
