@@ -27,7 +27,7 @@ class Remembering:
                     "select exists (select from entries where session_id = :id)", id=worker.id
                 )
         if opening and self._queries:
-            kit.site.learn_reach()
+            kit.site.checkout.learn_reach()
             self._queries = [kit.search.prepare(query.text, _PATIENCE, kit.lease.workspace) for query in self._queries]
 
     def context(self, tx: Tx, most_tokens: int) -> str:

@@ -93,7 +93,12 @@ class WorkerRole:
         task = briefing.task(tx, workers.get(tx, self._id), self._room)
         return "\n\n".join(
             filter(
-                None, [task.text, self._site.instructions(self._room // 3), self._memory.context(tx, self._room // 10)]
+                None,
+                [
+                    task.text,
+                    self._site.checkout.instructions(self._room // 3),
+                    self._memory.context(tx, self._room // 10),
+                ],
             )
         )
 
@@ -107,7 +112,7 @@ class WorkerRole:
             mailed = {item.trigger_id for item in mail if item.trigger_id}
             notes += [
                 Note(inline.now_line()),
-                Note(self._site.instructions(self._room // 3)),
+                Note(self._site.checkout.instructions(self._room // 3)),
                 Note(self._memory.context(tx, self._room // 8)),
                 briefing.task(tx, worker, self._room, mailed),
             ]

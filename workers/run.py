@@ -112,7 +112,7 @@ class Runner:
         with contextlib.ExitStack() as closing:
             site = Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, hosts)
             closing.callback(site.close)
-            site.ensure_mirror()
+            site.checkout.ensure_mirror()
             kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing, above)
             role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier))
             gate = Approvals(kit, role.prepare_for)

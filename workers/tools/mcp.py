@@ -35,7 +35,7 @@ def tools(kit: Kit) -> list[Tool[Any]]:
     named = kit.config.settings.workspaces[kit.lease.workspace].mcp
     if not (wanted := [name for name in sorted(named) if _may_be_allowed(kit, name)]):
         return []
-    kit.site.learn_reach()
+    kit.site.checkout.learn_reach()
     worker = _as_it_stands(kit)
     servers = [_Server(kit, name, named[name]) for name in wanted if not barriers(named[name], worker)]
     with ThreadPoolExecutor(len(wanted), "mcp") as pool:

@@ -83,12 +83,12 @@ class Publisher:
         self._site.changed()
         self._site.settle()
         payload = {"repo": worker.repo, "branch": worker.branch, "base": base, "sha": sha, "title": title}
-        self._site.has_card = True
+        self._site.checkout.has_card = True
         return self._send(clone, payload | self._terms(worker) | {"diff": clip(diff, 200_000)}, call.body)
 
     def _terms(self, worker: Worker) -> dict[str, Any]:
         """What its card takes from the space. Asking for work there is consent to show it to the space's readers."""
-        if (space := self._site.space) is None or worker.guest_of:
+        if (space := self._site.checkout.space) is None or worker.guest_of:
             return {}
         policy = space.terms.approval
         review = {"reviewer": policy.reviewer, "rounds": policy.rounds} if policy.reviewer else {}
@@ -96,7 +96,7 @@ class Publisher:
 
     def _file_thread(self, worker: Worker, clone: Clone, title: str) -> None:
         """Only beside a change, so that it never makes a card by itself."""
-        if self._site.holds_documents and not worker.guest_of and clone.has_unpublished():
+        if self._site.checkout.holds_documents and not worker.guest_of and clone.has_unpublished():
             with self._lease.tx() as tx:
                 text = filing.thread(tx, worker, title)
             clone.write(filing.thread_path(worker), text)

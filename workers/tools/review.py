@@ -35,9 +35,9 @@ class FileArtifact(Parameters):
 
 
 def tools(kit: Kit) -> list[Tool[Any]]:
-    if kit.site.reviewing:
+    if kit.site.checkout.reviewing:
         return [Tool("review", Review, partial(_review, kit), atomic=True, last=True)]
-    if kit.site.holds_documents and kit.worker.mandate.write:
+    if kit.site.checkout.holds_documents and kit.worker.mandate.write:
         return [Tool("file_artifact", FileArtifact, partial(_file, kit))]
     return []
 
