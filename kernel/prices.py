@@ -16,7 +16,9 @@ _CACHE_WRITE = 1.25  # Times the input price, on Anthropic's API.
 def pricing_for(choice: ModelChoice) -> Pricing | None:
     """None where the price is unknown."""
     if price := choice.price:
-        return lambda usage: _by_settings(price, usage, _CACHE_WRITE if choice.api == "anthropic" else 1)
+        # With no price for cached input all of it counts in full, which more than covers the writing.
+        surcharge = _CACHE_WRITE if choice.api == "anthropic" and price.cached is not None else 1
+        return lambda usage: _by_settings(price, usage, surcharge)
     if is_loopback(urlsplit(choice.base_url or "").hostname or "") and not choice.name.startswith(("claude-", "gpt-")):
         return None
 

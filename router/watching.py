@@ -17,6 +17,8 @@ _WORTH_A_LOOK = ("message", "issue", "pull_request", "comment", "ci_failed")
 def unaddressed(event: Event, origin: Origin, settings: Workspace) -> Route:
     where = event.detail | origin.facts
     local = settings.local(where)
+    if event.kind == "ci_passed":
+        return Route("nowhere", "a build that passed asks for nothing")
     if not origin.watched:
         return Route(
             "nowhere", "a bot wrote it" if event.automated else origin.refusal or "it is not addressed to Spola"

@@ -72,6 +72,6 @@ def test_every_default_model_has_a_price_and_cached_input_costs_less(key, role):
 
 @pytest.mark.parametrize(("api", "dollars"), [("anthropic", 4.5), ("openai", 4)])
 def test_a_price_from_the_settings_counts_the_surcharge_on_writing_anthropics_cache(api, dollars):
-    given = {"api": api, "name": "some-model", "api_key": "k", "price": {"input": 2, "output": 10}}
+    given = {"api": api, "name": "some-model", "api_key": "k", "price": {"input": 2, "output": 10, "cached": 0.2}}
     price = pricing_for(choose(Models.model_validate({"default": given}), "worker", {}))
     assert price(Usage(input_tokens=2_000_000, cache_write_tokens=1_000_000)) == dollars
