@@ -1,5 +1,6 @@
 """A Worker as the agent loop sees it: its prompt, tools and news, and when it stops."""
 
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -44,7 +45,7 @@ def scope_of(tx: Tx, worker_id: str) -> Scope:
 
 
 class WorkerRole:
-    def __init__(self, kit: Kit, publisher: Publisher) -> None:
+    def __init__(self, kit: Kit, publisher: Publisher, relieved: threading.Event) -> None:
         config, lease, worker, keeper, site = kit.config, kit.lease, kit.worker, kit.keeper, kit.site
         model = config.model(kit.agent.model)
         assert model is not None
@@ -55,6 +56,7 @@ class WorkerRole:
         self._commands = Commands(site, keeper, self._limits.command_timeout)
         self._handover = Handover(kit)
         self._talk = Talk(kit, publisher, self._handover)
+        self._relieved = relieved
         self._began = time.monotonic()
         self._nudge = ""
         self._steps_to_learn_reach = 0
@@ -168,11 +170,16 @@ class WorkerRole:
         return False
 
     def _give_way(self) -> None:
-        """A long run lets waiting Workers have its slot, but never while one of its commands lives."""
-        if time.monotonic() - self._began < self._limits.yield_after:
+        """A long run lets waiting Workers have its slot, and one on old settings moves to a new slot.
+
+        Neither happens while one of its commands lives.
+        """
+        is_relieved = self._relieved.is_set()
+        if not is_relieved and time.monotonic() - self._began < self._limits.yield_after:
             return
         self._site.settle()
         environment = self._site.running
-        idle = environment and not self._commands.background and not environment.busy()
-        if idle and any(due.kind == "worker" for due in sweep.due(self._lease.database, self._workspaces)):
+        if self._commands.background or not (environment or is_relieved) or (environment and environment.busy()):
+            return
+        if is_relieved or any(due.kind == "worker" for due in sweep.due(self._lease.database, self._workspaces)):
             raise Halted

@@ -46,6 +46,7 @@ class Runner:
     host: Host
     owner: str
     draining: threading.Event
+    relieved: threading.Event  # Slots with newer settings are at work.
     problem: str | None = None  # Why no sandbox can start here.
 
     def __call__(self, workspace: str, worker_id: str) -> None:
@@ -114,7 +115,7 @@ class Runner:
             closing.callback(site.close)
             site.checkout.ensure_mirror()
             kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing, above)
-            role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier))
+            role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier), self.relieved)
             gate = Approvals(kit, role.prepare_for)
             with self.database.routine(lease.workspace) as tx:
                 loop = Loop(tx, lease, caller, keeper, role, gate)

@@ -64,7 +64,7 @@ class WorkerPart:
                 chores.schedule(tx)
         runner = Runner(
             wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller, self._host, owner,
-            shift.draining, None if self._may_mend else self._problem,
+            shift.draining, shift.over, None if self._may_mend else self._problem,
         )  # fmt: skip
 
         def run(workspace: str, job_id: str) -> None:

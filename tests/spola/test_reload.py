@@ -61,6 +61,7 @@ def test_c1_a_bad_reload_changes_nothing_and_a_good_one_drops_no_work(world):
     world.release_command()
     world.settle()
     assert "released" in world.model.asked("worker")[-1].results[0]
+    assert world.model.asked("worker")[-1].body["model"] == "the-new-model"
     assert sum("The total is fixed." in post for post in world.slack.posts(long)) == 1
     assert world.sql("select count(*) from triggers where text like 'chatter%' and state = 'done'") == [said]
     assert world.sql("select max(crashes) from sessions") == [0]
