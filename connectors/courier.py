@@ -11,7 +11,18 @@ from config import crash_points
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
 from connectors.services import Services
-from store import checkpoints, delegations, outbox, publications, sessions, threads, tracing, triggers, workers
+from store import (
+    card_posts,
+    checkpoints,
+    delegations,
+    outbox,
+    publications,
+    sessions,
+    threads,
+    tracing,
+    triggers,
+    workers,
+)
 from store.database import Database, StoreDown, Tx
 from store.outbox import Row, State
 from store.renewal import renewing
@@ -134,6 +145,8 @@ class Courier:
 def _target(tx: Tx, row: Row) -> dict[str, Any] | None:
     if row.kind in delegations.KINDS:
         return delegations.address(tx, row)
+    if row.kind == "receipt" and "card" in row.payload:
+        return card_posts.target(tx, row)
     return outbox.progress_result(tx, row) if row.kind == "progress" else None
 
 

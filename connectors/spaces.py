@@ -5,7 +5,9 @@ from pathlib import Path
 
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
-from connectors.github.api import GitHubApi, Json
+from connectors.github.api import GitHubApi
+from connectors.github.rest import Json
+from connectors.github.sender import unpinging
 from store.git import GitError, attempt
 from store.mandate import is_local
 from store.mirrors import Mirror, Remote
@@ -13,6 +15,8 @@ from store.mirrors import Mirror, Remote
 _REFUSED = re.compile(
     r"\[(remote )?rejected\]|not a git repository|pushes only to|bad object|dubious ownership|error: 403"
 )
+# GitHub words its own passing faults as a rejection too.
+_THEIR_FAULT = re.compile(r"\[remote rejected\].*\((Internal Server Error|failure|failed)\)")
 
 
 class Spaces:
@@ -59,7 +63,7 @@ class Spaces:
         if invited or is_local(repo):
             return {}
         base, title, body = (delivery.row.payload[key] for key in ("base", "title", "body"))
-        pull = self._api(repo).ensure_pull(repo, branch, base, title, body)
+        pull = self._api(repo).ensure_pull(repo, branch, base, unpinging(title), unpinging(body))
         return {"url": pull.url, "number": pull.number}
 
     def _push(self, repo: str, sha: str, branch: str, invited: bool) -> None:
@@ -76,4 +80,5 @@ class Spaces:
 
 
 def _translated(repo: str, error: GitError) -> ServiceError:
-    return ServiceError(str(error), lasting=is_local(repo) or bool(_REFUSED.search(str(error))))
+    refused = bool(_REFUSED.search(str(error)) and not _THEIR_FAULT.search(str(error)))
+    return ServiceError(str(error), lasting=is_local(repo) or refused)

@@ -1,9 +1,7 @@
-"""GitHub's REST API through PyGithub, as an App or with a token. Its errors end here."""
+"""What Spola asks of GitHub, as an App or with a token."""
 
 import base64
-import json
 import threading
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -13,18 +11,15 @@ from urllib.parse import quote
 import github
 import httpx
 import jwt
-import requests
 
 from config.settings import GitHub
 from connectors.errors import ServiceError
+from connectors.github import rest
+from connectors.github.rest import MOST_PAGES, PAGE, Answer, Json
 from store.mirrors import Remote
-
-Json = dict[str, Any]
 
 _RENEW_BEFORE = timedelta(minutes=5)
 LONGEST_BODY = 65_000
-PAGE = 100
-MOST_PAGES = 10
 
 
 @dataclass(frozen=True)
@@ -39,13 +34,6 @@ class GitHubApi:
         self._tokens: dict[str, tuple[str, datetime]] = {}
         self._local = threading.local()
         self._login: str | None = None
-
-    def _client(self, auth: github.Auth.Auth) -> github.Github:
-        # PyGithub would repeat a POST after a 5xx, and sleep between calls. The outbox does both, more carefully.
-        return github.Github(
-            auth=auth, base_url=self.settings.api_url.rstrip("/"), retry=None, seconds_between_requests=None,
-            seconds_between_writes=None, user_agent="spola",
-        )  # fmt: skip
 
     def token(self, repo: str, fresh: bool = False) -> str:
         """Asked for at each use, because an App's token lasts an hour."""
@@ -62,23 +50,35 @@ class GitHubApi:
         assert self.settings.private_key and self.settings.app_id
         auth = github.Auth.AppAuth(str(self.settings.app_id), self.settings.private_key.get_secret_value())
         try:
-            return _request(self._client(auth), verb, path, None, body)
+            return rest.request(rest.client_for(self.settings.api_url, auth), verb, path, body=body).data
         except jwt.PyJWTError:
             raise ServiceError("github.private_key is not a valid RSA key", code="401") from None
 
     def call(self, repo: str, verb: str, path: str, *, query: Json | None = None, body: Json | None = None) -> Any:
-        """`path` follows /repos/OWNER/NAME. After a 401 the token is renewed, once."""
+        """`path` follows /repos/OWNER/NAME."""
+        return self._ask(repo, verb, path, query, body).data
+
+    def page(self, repo: str, path: str, query: Json, etag: str | None = None) -> Answer:
+        """With an ETag that still holds there is no data, and the request costs none of the rate limit."""
+        return self._ask(repo, "GET", path, query, etag=etag)
+
+    def _ask(
+        self, repo: str, verb: str, path: str, query: Json | None, body: Json | None = None, etag: str | None = None
+    ) -> Answer:
+        """After a 401 an App's token is renewed, once."""
+        asked = (verb, f"/repos/{repo}{path}", query, body, etag)
         try:
-            return _request(self._session(self.token(repo)), verb, f"/repos/{repo}{path}", query, body)
+            return rest.request(self._session(self.token(repo)), *asked)
         except ServiceError as error:
             if error.code != "401" or self.settings.token:
                 raise
-        return _request(self._session(self.token(repo, fresh=True)), verb, f"/repos/{repo}{path}", query, body)
+        return rest.request(self._session(self.token(repo, fresh=True)), *asked)
 
     def _session(self, token: str) -> github.Github:
         """Each thread keeps its connection for as long as its token lasts."""
         if getattr(self._local, "token", None) != token:
-            self._local.token, self._local.client = token, self._client(github.Auth.Token(token))
+            self._local.client = rest.client_for(self.settings.api_url, github.Auth.Token(token))
+            self._local.token = token
         client: github.Github = self._local.client
         return client
 
@@ -99,41 +99,24 @@ class GitHubApi:
             return None
 
     def listed(self, repo: str, path: str, key: str | None = None, **query: Any) -> Iterator[Json]:
-        for page in range(1, MOST_PAGES + 1):
-            found = self.optional(repo, path, per_page=PAGE, page=page, **query)
-            items = items_of(found, key)
-            yield from items
-            if len(items) < PAGE:
-                return
-
-    def changed(self, repo: str, path: str, query: Json, etag: str | None) -> tuple[Any, str | None]:
-        """The answer and its ETag, or (None, etag) if nothing has changed, which costs none of the rate limit."""
-        for fresh in (False, True):
-            requester = self._session(self.token(repo, fresh)).requester
+        """Nothing where it does not exist, or where we may not look."""
+        for number in range(1, MOST_PAGES + 1):
             try:
-                status, headers, text = requester.requestJson(
-                    "GET", f"/repos/{repo}{path}", query, {"If-None-Match": etag} if etag else {}
-                )
-            except requests.RequestException as error:
-                raise ServiceError(f"GitHub cannot be reached for GET {path}: {error}") from None
-            if status != 401 or self.settings.token:
-                break
-        try:
-            data = json.loads(text) if text else None
-        except ValueError:
-            data = None  # An error page of a proxy, or of GitHub's own front.
-        if status == 301:
-            raise ServiceError(f"{repo} has moved; put its new name in github.repos", lasting=True, code="301")
-        if status >= 400:
-            raise _translated(f"GET /repos/{repo}{path}", github.GithubException(status, data, headers))
-        return (None, etag) if status == 304 else (data, headers.get("etag"))
+                answer = self.page(repo, path, query | {"per_page": PAGE, "page": number})
+            except ServiceError as error:
+                if error.lasting:
+                    return
+                raise
+            yield from answer.items(key)
+            if not answer.goes_on(key):
+                return
 
     def login(self) -> str:
         """The name that our own comments carry. Empty if GitHub will not say."""
         if self._login is None:
             try:
                 if self.settings.token:
-                    self._login = _request(self._session(self.token("")), "GET", "/user", None, None)["login"]
+                    self._login = rest.request(self._session(self.token("")), "GET", "/user").data["login"]
                 else:
                     self._login = f"{self.as_app('GET', '/app')['slug']}[bot]"
             except ServiceError as error:
@@ -159,9 +142,13 @@ class GitHubApi:
                 "GET", url, headers={"Authorization": f"Bearer {self.token(repo)}"}, follow_redirects=True, timeout=30
             ) as response:
                 if not response.is_success:
+                    refused = rest.refusal("the log", response.status_code, None, response.headers)
+                    # A job that has just ended may not have its log on the other host yet.
+                    lasting = refused.lasting and not (response.history and response.status_code == 404)
                     raise ServiceError(
-                        f"GitHub answered {response.status_code} for the log.", lasting=response.is_client_error
-                    )
+                        f"GitHub answered {response.status_code} for the log.", lasting=lasting,
+                        retry_after=refused.retry_after,
+                    )  # fmt: skip
                 for chunk in response.iter_bytes():
                     if file.tell() < limit:
                         file.write(chunk)
@@ -200,38 +187,3 @@ class GitHubApi:
                 raise
             made = self.call(repo, "POST", "/pulls", body=request)
         return Pull(made["number"], made["html_url"])
-
-
-def items_of(answer: Any, key: str | None) -> list[Json]:
-    items = answer.get(key) if key and isinstance(answer, dict) else answer
-    return [item for item in items if isinstance(item, dict) and "id" in item] if isinstance(items, list) else []
-
-
-def _request(client: github.Github, verb: str, path: str, query: Json | None, body: Json | None) -> Any:
-    try:
-        return client.requester.requestJsonAndCheck(verb, path, parameters=query, input=body)[1]
-    except github.GithubException as error:
-        raise _translated(f"{verb} {path}", error) from None
-    except (requests.RequestException, ValueError) as error:
-        raise ServiceError(f"GitHub cannot be reached for {verb} {path}: {error}") from None
-
-
-def _translated(what: str, error: github.GithubException) -> ServiceError:
-    data = error.data if isinstance(error.data, dict) else {}
-    details = (
-        item.get("message") or str(item) if isinstance(item, dict) else str(item) for item in data.get("errors") or []
-    )
-    message = " ".join([f"GitHub answered {error.status} to {what}:", str(data.get("message", "")), *details])[:600]
-    headers = {name.lower(): str(value) for name, value in (error.headers or {}).items()}
-    wait = 0.0
-    if headers.get("retry-after", "").isdigit():
-        wait = int(headers["retry-after"])
-    elif headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdigit():
-        wait = max(int(headers["x-ratelimit-reset"]) - time.time(), 1)
-    elif error.status == 429 or "rate limit" in message.lower():
-        wait = 60
-    remedy = {401: "; check the GitHub credentials", 404: "; check the name, and that the token or App may see it"}
-    lasting = 400 <= error.status < 500 and error.status != 401 and not wait
-    return ServiceError(
-        message + remedy.get(error.status, ""), lasting=lasting, retry_after=wait, code=str(error.status)
-    )

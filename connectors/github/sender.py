@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
-from connectors.github.api import LONGEST_BODY, GitHubApi, Json
+from connectors.github.api import LONGEST_BODY, GitHubApi
+from connectors.github.rest import Json
 from store import threads
 
 _CODE_OR_MENTION = re.compile(r"(```.*?```|`[^`\n]*`)|(?<![\w/])@(?=[\w-]+)", re.DOTALL)

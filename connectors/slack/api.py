@@ -1,9 +1,13 @@
 """Slack's Web API. The SDK's errors end here."""
 
 import http.client
+import math
+import ssl
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,10 +21,14 @@ from connectors.errors import ServiceError
 Json = dict[str, Any]
 
 _CACHE_SECONDS = 120
-_PASSING = {"ratelimited", "rate_limited", "internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+_MOST_PAGES = 10
+_LIMITED = {"ratelimited", "rate_limited"}
+_PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
 # An admin can mend these, and then what waited should still go out.
 _CREDENTIALS = {"invalid_auth", "not_authed", "token_expired", "token_revoked", "account_inactive"}
 _NO_FILES = "Slack sent its sign-in page instead. Add the `files:read` scope to the app, then reinstall the app."
+# With no context of ours, the SDK would read every CA certificate for each call.
+_trust = cache(ssl.create_default_context)
 
 
 @dataclass(frozen=True)
@@ -36,8 +44,9 @@ class SlackApi:
         self.settings = settings
         # The SDK's own retry after a broken connection could post twice.
         self.client = WebClient(
-            settings.bot_token.get_secret_value(), base_url=settings.api_url, timeout=10, retry_handlers=[]
-        )
+            settings.bot_token.get_secret_value(), base_url=settings.api_url, timeout=10, retry_handlers=[],
+            ssl=_trust() if settings.api_url.startswith("https") else None,
+        )  # fmt: skip
         self._known: dict[tuple[str, str], tuple[float, Json]] = {}
 
     def call(self, method: str, **arguments: Any) -> Json:
@@ -50,11 +59,27 @@ class SlackApi:
         except (OSError, http.client.HTTPException, SlackClientError, ValueError) as error:
             raise ServiceError(f"Slack cannot be reached for {name}: {error}") from None
 
+    def _is_known(self, method: str, **arguments: str) -> bool:
+        return self._known.get((method, "".join(arguments.values())), (0,))[0] > time.monotonic()
+
     def _cached(self, method: str, **arguments: str) -> Json:
-        key, now = (method, "".join(arguments.values())), time.monotonic()
-        if key not in self._known or self._known[key][0] < now:
-            self._known[key] = (now + _CACHE_SECONDS, self.call(method, **arguments))
+        key = (method, "".join(arguments.values()))
+        if not self._is_known(method, **arguments):
+            until = math.inf if method == "auth_test" else time.monotonic() + _CACHE_SECONDS  # A token keeps its bot.
+            self._known[key] = (until, self.call(method, **arguments))
         return self._known[key][1]
+
+    def look_up(self, channel_id: str, user_id: str | None) -> None:
+        """Asks at once for all that `identity`, `channel` and `user` lack, since each call is a connection of its own."""
+        wanted = [("auth_test", {}), ("conversations_info", {"channel": channel_id})]
+        wanted += [("users_info", {"user": user_id})] if user_id else []
+        missing = [(method, arguments) for method, arguments in wanted if not self._is_known(method, **arguments)]
+        if len(missing) > 1:
+            with ThreadPoolExecutor(len(missing), "slack") as pool:
+                asked = [pool.submit(self._cached, method, **arguments) for method, arguments in missing]
+            for error in (answer.exception() for answer in asked):
+                if isinstance(error, ServiceError) and not error.lasting:
+                    raise error
 
     def identity(self) -> Identity:
         me = self._cached("auth_test")
@@ -66,28 +91,30 @@ class SlackApi:
     def channel(self, channel_id: str) -> Json:
         return dict(self._cached("conversations_info", channel=channel_id).get("channel") or {})
 
-    def paged(self, method: str, key: str, most_pages: int = 10, **arguments: Any) -> Iterator[Json]:
+    def paged(self, method: str, key: str, **arguments: Any) -> Iterator[Json]:
         """Only an empty cursor is the end; a short page is not."""
         cursor = None
-        for _ in range(most_pages):
+        for _ in range(_MOST_PAGES):
             page = self.call(method, limit=200, cursor=cursor, **arguments)
             yield from page.get(key) or []
             if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
                 return
 
-    def replies(self, channel: str, thread_ts: str) -> Iterator[Json]:
-        return self.paged("conversations_replies", "messages", channel=channel, ts=thread_ts, include_all_metadata=True)
+    def replies(self, channel: str, thread_ts: str, oldest: str | None = None) -> Iterator[Json]:
+        return self.paged(
+            "conversations_replies", "messages", channel=channel, ts=thread_ts, oldest=oldest, include_all_metadata=True
+        )
 
-    def history(self, channel: str, oldest: str | None = None, most_pages: int = 10) -> Iterator[Json]:
+    def history(self, channel: str, oldest: str) -> Iterator[Json]:
         """Newest first, and without the replies in threads."""
         return self.paged(
-            "conversations_history", "messages", most_pages, channel=channel, oldest=oldest, include_all_metadata=True
+            "conversations_history", "messages", channel=channel, oldest=oldest, include_all_metadata=True
         )
 
     def download(self, url: str, expected_type: str, limit: int) -> bytes:
         """The token goes to Slack's own hosts alone; httpx drops it on a redirect to another."""
         place, api = urlsplit(url), urlsplit(self.settings.api_url)
-        ours = place.scheme == "https" and (place.hostname or "").endswith(".slack.com")
+        ours = place.scheme == "https" and (place.hostname or "").endswith((".slack.com", ".slack-gov.com"))
         if not ours and (place.scheme, place.hostname) != (api.scheme, api.hostname):
             raise ServiceError("it is not stored in Slack.", lasting=True)
         headers = {"Authorization": f"Bearer {self.client.token}"}
@@ -112,12 +139,13 @@ def _translated(method: str, response: Any) -> ServiceError:
     data = response.data if isinstance(getattr(response, "data", None), dict) else {}
     status = getattr(response, "status_code", None) or 502
     code = str(data.get("error") or status)[:200]
-    if status == 429 or status >= 500 or code in _PASSING:
+    if status == 429 or code in _LIMITED:
         headers = {name.lower(): str(value) for name, value in getattr(response, "headers", {}).items()}
-        wait = headers.get("retry-after", "")
-        return ServiceError(
-            f"Slack answered {code} to {method}", retry_after=int(wait) if wait.isdigit() else 0, code=code
-        )
+        wait = int(headers["retry-after"]) if headers.get("retry-after", "").isdigit() else 5
+        return ServiceError(f"Slack answered {code} to {method}", retry_after=max(wait, 1), code=code)
+    # The SDK puts a sentence in the code's place where the answer is no JSON, such as a proxy's page.
+    if status >= 500 or code in _PASSING or (" " in code and status != 404):
+        return ServiceError(f"Slack answered {code} to {method}", code=code)
     remedy = {
         "missing_scope": f"; add the {data.get('needed', 'needed')} scope and reinstall the app",
         "not_in_channel": "; invite the app to the channel",

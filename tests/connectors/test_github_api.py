@@ -1,14 +1,21 @@
 """Against the GitHub double. The `world` fixture also holds every exchange to GitHub's OpenAPI description."""
 
+import io
+from types import SimpleNamespace
+
 import pytest
 
 from config.settings import GitHub
+from connectors.delivery import Delivery
 from connectors.errors import ServiceError
 from connectors.github.api import GitHubApi
+from connectors.spaces import Spaces, _translated
+from store.git import GitError
 from tests.doubles.descriptions import github_mismatches
 from tests.doubles.github import REPO
 from tests.doubles.server import Response, once
 from tests.repos import commit, git
+from triggers.github.parse import parse
 
 
 @pytest.fixture
@@ -44,7 +51,10 @@ def test_a_post_is_never_repeated_behind_our_back(world, api):
     [
         (403, "You have exceeded a secondary rate limit", {}, False, 60),
         (429, "Slow down", {"Retry-After": "7"}, False, 7),
+        (422, "was submitted too quickly", {}, False, 60),
         (403, "Resource not accessible by integration", {}, True, 0),
+        (404, "Not Found", {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "9999999999"}, True, 0),
+        (307, "Moved Permanently", {"Location": "/repositories/1"}, True, 0),
     ],
 )
 def test_limits_pass_and_refusals_last(world, api, status, message, headers, lasting, wait):
@@ -61,3 +71,45 @@ def test_a_repository_without_drafts_gets_a_plain_pull_request(world, api):
     world.github.before = lambda request: refusal if b'"draft"' in request.body else None
     api.ensure_pull(REPO, "spola/x", "main", "t", "b")
     assert [pull["draft"] for pull in world.github.pulls] == [False]
+
+
+def test_a_wrong_address_is_named(world, api):
+    for answer in (Response(b"<html>Sign in</html>"), Response(b"", 301, {"Location": "https://127.0.0.1:9/"})):
+        world.github.before = lambda request, answer=answer: answer
+        with pytest.raises(ServiceError, match=r"check github\.api_url"):
+            api.remote(REPO)
+
+
+def test_a_log_that_has_not_reached_its_host_passes_and_one_that_is_gone_lasts(world, api):
+    run = world.github.add(world.github.runs, log="the log")
+    api.save_log(REPO, run["id"], log := io.BytesIO(), 100)
+    assert log.getvalue() == b"the log"
+    world.github.log_host.before = lambda request: Response(b"BlobNotFound", 404)
+    for job_id, lasting in ((run["id"], False), (1, True)):
+        with pytest.raises(ServiceError, match="404") as failure:
+            api.save_log(REPO, job_id, log, 100)
+        assert failure.value.lasting == lasting
+
+
+def test_a_pull_request_notifies_nobody_and_a_fault_of_githubs_is_no_refusal(world, api):
+    spaces = Spaces(world.home, "acme", api)
+    words = {"title": "For @acme/everyone", "body": "Ask @maintainer about `@cache`."}
+    payload = {"repo": REPO, "branch": "spola/x", "base": "main", "sha": "", "invited": False} | words
+    row = SimpleNamespace(payload=payload, result={"pushed": "already"})
+    spaces.publish(Delivery(row, None, None, None, print))
+    (pull,) = world.github.pulls
+    assert (pull["title"], pull["body"]) == ("For @\u200bacme/everyone", "Ask @\u200bmaintainer about `@cache`.")
+
+    said = "! [remote rejected] abc -> spola/x ({})"
+    reasons = ("Internal Server Error", "protected branch hook declined")
+    assert [_translated(REPO, GitError(said.format(why))).lasting for why in reasons] == [False, True]
+
+
+def test_a_build_is_not_filed_under_a_pull_request_of_somebodys_fork(world):
+    def pull(number, into):
+        return {"number": number, "head": {"ref": "next", "repo": {"id": 1}}, "base": {"repo": {"id": into}}}
+
+    run = {"id": 1, "conclusion": "failure", "head_branch": "next", "head_sha": "abc"}
+    run["pull_requests"] = [pull(7, into=2), pull(8, into=1)]
+    arrival = parse("workflow_run", {"action": "completed", "workflow_run": run, "repository": world.github.repository})
+    assert arrival.place.address["number"] == 8

@@ -212,10 +212,11 @@ class GitHubDouble(Double):
         return Response(self.shape(shape, record), status)
 
     def _list(self, request, shape, records, key=None):
+        """What is hidden as spam leaves its page short."""
         if request.query.get("sort") == "updated":
             records = sorted(records, key=lambda record: (record["updated_at"], record["id"]), reverse=True)
         size, page = int(request.query.get("per_page", 30)), int(request.query.get("page", 1))
-        chosen = records[(page - 1) * size : page * size]
+        chosen = [record for record in records[(page - 1) * size : page * size] if not record.get("hidden")]
         items = [self.shaped(record) if shape is shapes.pull else self.shape(shape, record) for record in chosen]
         following = f'<{self.url}{request.path}?{urlencode(request.query | {"page": page + 1})}>; rel="next"'
         headers = {"Link": following} if page * size < len(records) else {}

@@ -44,6 +44,7 @@ class SlackDouble(Double):
         self.reactions, self.ephemeral, self.files = [], [], {}
         self.users = {user: dict(profile) for user, profile in USERS.items()}
         self.socket_url = None
+        self._buttons = []
         self.exchanges = []
         self._count = itertools.count(1)
 
@@ -81,6 +82,10 @@ class SlackDouble(Double):
         return {"type": "message", "channel": message["channel"], "ts": when, **change}
 
     def delete(self, message):
+        if any(other.get("thread_ts") == message["ts"] for other in self.messages):
+            grave = {"subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted."}
+            self.messages.append({key: message[key] for key in ("type", "channel", "ts")} | grave)
+            self.messages.sort(key=lambda other: float(other["ts"]))
         self.messages.remove(message)
         change = {"subtype": "message_deleted", "deleted_ts": message["ts"], "previous_message": message}
         return {"type": "message", "channel": message["channel"], "ts": self.next_ts(), **change}
@@ -104,9 +109,8 @@ class SlackDouble(Double):
         ]
 
     def buttons(self):
-        """Each of Spola's, the oldest first, with the message that it stands in."""
-        rows = [(m, block) for m in self.messages for block in m.get("blocks", []) if block["type"] == "actions"]
-        return [(message, button) for message, block in rows for button in block["elements"]]
+        """Each that Spola has posted, the oldest first, with its message. A slow client still shows a replaced one."""
+        return list(self._buttons)
 
     def press(self, label, user="U0MEMBER"):
         """The form that Slack would post when someone presses the latest button with this label."""
@@ -162,16 +166,19 @@ class SlackDouble(Double):
             for m in self.messages
             if m["channel"] == given["channel"] and given["ts"] in (m["ts"], m.get("thread_ts"))
         ]
-        return self._page(thread, given) if thread else "thread_not_found"
+        newer = [m for m in thread if m["ts"] == given["ts"] or float(m["ts"]) > float(given.get("oldest", 0))]
+        return self._page(newer, given) if thread else "thread_not_found"
 
     def _conversations_history(self, given):
         roots = [
             m for m in self.messages if m["channel"] == given["channel"] and m.get("thread_ts", m["ts"]) == m["ts"]
         ]
-        replies = [m.get("thread_ts") for m in self.messages]
-        newer = [
-            m | {"reply_count": replies.count(m["ts"])} for m in roots if float(m["ts"]) > float(given.get("oldest", 0))
-        ]
+        replies = {}
+        for m in self.messages:
+            if "thread_ts" in m:
+                count = replies.get(m["thread_ts"], {}).get("reply_count", 0)
+                replies[m["thread_ts"]] = {"reply_count": count + 1, "latest_reply": m["ts"]}
+        newer = [m | replies.get(m["ts"], {}) for m in roots if float(m["ts"]) > float(given.get("oldest", 0))]
         return self._page(newer[::-1], given)
 
     def _users_conversations(self, _):
@@ -204,13 +211,18 @@ class SlackDouble(Double):
             if any(len(block["text"]["text"]) > 3000 for block in message["blocks"] if block["type"] == "section"):
                 self.messages.remove(message)
                 return "invalid_blocks"
+            self._buttons += [
+                (message, item) for b in message["blocks"] if b["type"] == "actions" for item in b["elements"]
+            ]
         message["metadata"] = json.loads(metadata) if isinstance(metadata, str) else metadata
         return {"channel": given["channel"], "ts": message["ts"]}
 
     def _chat_update(self, given):
+        if len(given["text"].encode()) > 4000:
+            return "msg_too_long"
         for message in self.messages:
             if (message["channel"], message["ts"]) == (given["channel"], given["ts"]):
-                message["text"] = given["text"]
+                message.update(text=given["text"], blocks=given.get("blocks", []), edited={"ts": self.next_ts()})
                 return {"channel": given["channel"], "ts": given["ts"], "text": given["text"]}
         return "message_not_found"
 

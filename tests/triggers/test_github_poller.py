@@ -23,7 +23,7 @@ def people(world):
 @pytest.fixture
 def poll(world, database, people):
     """One poll. Returns the kind and text of each Trigger that it stored."""
-    settings = Workspace(github=world.workspace["github"])
+    settings = Workspace(github=world.workspace["github"] | {"poll_interval": 15})
     poller, seen = GitHubPoller(database, "acme", settings, GitHubApi(settings.github), REPO), []
 
     def once():
@@ -33,6 +33,7 @@ def poll(world, database, people):
         fresh, seen[:] = found[len(seen) :], found
         return fresh
 
+    once.poller = poller
     return once
 
 
@@ -80,7 +81,8 @@ def test_a_long_gap_is_read_page_by_page(world, people, poll):
     for n in range(230):
         people.comment(issue, f"number {n}")
     world.github.log.clear()
-    assert poll() == [f"comment: number {n}" for n in range(230)]
+    world.github.comments[-1]["hidden"] = True
+    assert poll() == [f"comment: number {n}" for n in range(229)]
     assert len(world.github.log) <= 11
 
 
@@ -98,6 +100,20 @@ def test_a_list_that_fails_costs_no_other_and_a_rate_limit_stops_the_poll(world,
     assert (limited.value.retry_after, len(github.log)) == (9, 2)
     github.before = lambda request: None
     assert poll() == ["comment: A comment", "issue: An issue"]
+
+
+def test_a_fine_grained_token_a_spent_limit_and_a_new_name(world, poll):
+    github, refusal = world.github, Response({"message": "Resource not accessible by personal access token"}, 403)
+    github.before = lambda request: refusal if request.path.endswith("/check-runs") else None
+    assert (poll(), poll(), poll.poller.interval) == ([], [], 15)
+    assert sum(request.path.endswith("/check-runs") for request in github.log) == 1
+
+    low = {"X-RateLimit-Limit": "5000", "X-RateLimit-Remaining": "900"}
+    renamed = Response(github.repository | {"full_name": "acme/store"}, headers=low)
+    github.before = lambda request: renamed if request.path.endswith(REPO) else None
+    with pytest.raises(ServiceError, match="has moved to acme/store"):
+        poll()
+    assert poll.poller.interval == 120
 
 
 def test_x9_what_happened_while_the_daemon_was_down_is_done_once(world):

@@ -27,13 +27,20 @@ def _build(
         text="\n".join(filter(None, [f"{title}, at {sha[:10]}.", detail["url"], text])), at=time_of(at), automated=True,
         detail=detail | {"repo": repo, "branch": branch, "default_branch": default},
     )  # fmt: skip
-    numbers = [pull["number"] for pull in pulls or () if (pull.get("head") or {}).get("ref") == branch != default]
+    numbers = [pull["number"] for pull in pulls or () if branch != default and _is_built(pull, branch)]
     if numbers:
         return Arrival(event, threads.on_github(repo, numbers[0], audience_of(payload)))
     return Arrival(
         event,
         Place("github", f"github:{repo.lower()}:commit:{sha}", {"repo": repo, "number": None}, audience_of(payload)),
     )
+
+
+def _is_built(pull: Json, branch: str) -> bool:
+    """The list also names pull requests from this branch into other people's forks, by their numbers there."""
+    head, base = pull.get("head") or {}, pull.get("base") or {}
+    homes = {(side.get("repo") or {}).get("id") for side in (head, base)} - {None}
+    return head.get("ref") == branch and len(homes) < 2
 
 
 def _run(payload: Json) -> Arrival | None:

@@ -6,14 +6,15 @@ from datetime import timedelta
 from urllib.parse import quote
 
 from connectors.errors import ServiceError
-from connectors.github.api import GitHubApi, items_of
+from connectors.github.api import GitHubApi
+from connectors.github.rest import items_of
 from store import triggers
 from store.database import Database
 from store.triggers import Attachment, Trigger
 from triggers import files
 from triggers.github.builds import FAILED
 from triggers.github.fields import Json, is_bot, time_of
-from triggers.github.patience import helpful_to
+from triggers.patience import helpful_to
 
 _MOST_LOGS = 3
 _WAITS_FOR_A_RUN = 40  # About a quarter of an hour, at the policy's pace.

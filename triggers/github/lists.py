@@ -4,9 +4,9 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
-from connectors.github.api import MOST_PAGES, PAGE, GitHubApi, items_of
+from connectors.github.api import GitHubApi
+from connectors.github.rest import MOST_PAGES, PAGE, Answer
 from triggers.github.fields import Json, time_of
 
 # Timestamps are whole seconds, so two changes can share one. An item has changed when one of these has.
@@ -33,8 +33,8 @@ class Change:
 
 def changes(api: GitHubApi, repo: str, listing: Listing, cursor: Json, began: datetime) -> tuple[list[Change], Json]:
     """Oldest first, with the cursor to store once they are. The first look takes only what changed since `began`."""
-    answer, etag = api.changed(repo, listing.path, listing.query | {"per_page": PAGE}, cursor.get("etag"))
-    if answer is None:
+    answer = api.page(repo, listing.path, listing.query | {"per_page": PAGE}, cursor.get("etag"))
+    if answer.data is None:
         return [], cursor
     since = time_of(cursor["latest"]) if "latest" in cursor else began
     items = _pages(api, repo, listing, answer, since)
@@ -52,8 +52,9 @@ def changes(api: GitHubApi, repo: str, listing: Listing, cursor: Json, began: da
         Change(item, item["id"] > floor or time_of(item.get("created_at") or _changed_at(item).isoformat()) >= began)
         for item in sorted(filter(is_news, items), key=lambda item: (_changed_at(item), item["id"]))
     ]
+    is_all = len(items) < PAGE and not answer.goes_on(listing.key)  # An ETag covers the first page alone.
     return found, {
-        "etag": etag if listing.newest_first or len(items) < PAGE else None,  # It covers the first page alone.
+        "etag": answer.headers.get("etag") if listing.newest_first or is_all else None,
         "latest": max([since, *map(_changed_at, items)]).isoformat(),
         "floor": floor,
         "highest": max(highest, top),
@@ -61,15 +62,15 @@ def changes(api: GitHubApi, repo: str, listing: Listing, cursor: Json, began: da
     }
 
 
-def _pages(api: GitHubApi, repo: str, listing: Listing, answer: Any, since: datetime) -> list[Json]:
+def _pages(api: GitHubApi, repo: str, listing: Listing, answer: Answer, since: datetime) -> list[Json]:
     found: list[Json] = []
     for page in range(1, MOST_PAGES + 1):
         if page > 1:
-            answer = api.call(repo, "GET", listing.path, query=listing.query | {"per_page": PAGE, "page": page})
-        items = items_of(answer, listing.key)
+            answer = api.page(repo, listing.path, listing.query | {"per_page": PAGE, "page": page})
+        items = answer.items(listing.key)
         # A combined status names its commit once, for all that it lists.
-        found += [{"sha": answer.get("sha")} | item for item in items] if listing.key == "statuses" else items
-        if len(items) < PAGE or (listing.newest_first and _changed_at(items[-1]) < since):
+        found += [{"sha": answer.data.get("sha")} | item for item in items] if listing.key == "statuses" else items
+        if not answer.goes_on(listing.key) or (listing.newest_first and items and _changed_at(items[-1]) < since):
             break
     return found
 

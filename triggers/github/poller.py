@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from functools import partial
 from urllib.parse import quote
 
+import structlog
+
 from config.settings import Workspace
 from connectors.errors import ServiceError
 from connectors.github.api import GitHubApi
@@ -15,6 +17,9 @@ from triggers.github.fields import Json, time_of
 from triggers.github.lists import Change, Listing, changes
 from triggers.github.parse import parse_listed
 
+log = structlog.get_logger()
+
+_SPARING_SECONDS = 120
 _NEWEST_FIRST = {"sort": "updated", "direction": "desc"}
 _SOMEONE = {"login": "someone"}  # A list does not say who did what.
 _NO_SUCH_COMMIT = ("404", "409", "422")  # A deleted branch, or an empty repository.
@@ -29,7 +34,8 @@ class GitHubPoller:
     def __init__(self, database: Database, workspace: str, settings: Workspace, api: GitHubApi, repo: str) -> None:
         self._database, self._workspace, self._settings = database, workspace, settings
         self._api, self._repo = api, repo
-        self.interval = api.settings.poll_interval or (300 if api.settings.webhook_secret else 15)
+        self.interval = self._usual = api.settings.poll_interval or (300 if api.settings.webhook_secret else 15)
+        self._may_read_checks = True
         self._repository: Json = {}
         self._etag: str | None = None
         self._began = datetime.now(UTC)
@@ -46,9 +52,7 @@ class GitHubPoller:
             ours = workers.with_open_pulls(tx, self._repo)
         self._began, self._problems, self._items = time_of(start["began"]), [], {}
         self._ours, self._pushed = {worker.pull_number for worker in ours}, {worker.pushed_sha for worker in ours}
-        changed, self._etag = self._api.changed(self._repo, "", {}, self._etag)
-        self._repository = changed or self._repository
-
+        self._read_repository()
         self._read(Listing("/issues", query={"state": "all", **_NEWEST_FIRST}), self._issue)
         self._read(Listing("/issues/comments", query=_NEWEST_FIRST), self._comment)
         self._read(Listing("/pulls/comments", query=_NEWEST_FIRST), self._note)
@@ -63,6 +67,15 @@ class GitHubPoller:
             # The other lists work, so the next poll comes at its usual time.
             raise ServiceError(str(self._problems[0]), lasting=True)
 
+    def _read_repository(self) -> None:
+        answer = self._api.page(self._repo, "", {}, self._etag)
+        self._repository, self._etag = answer.data or self._repository, answer.headers.get("etag") or self._etag
+        # Replies and pushes draw on the same hourly limit, and must not find it spent.
+        self.interval = max(self._usual, _SPARING_SECONDS) if answer.is_near_the_limit else self._usual
+        # A read follows a renamed repository unasked, but a write does not.
+        if (name := str(self._repository.get("full_name") or self._repo)).lower() != self._repo.lower():
+            self._problems.append(ServiceError(f"{self._repo} has moved to {name}; put that name in github.repos"))
+
     def _read(self, listing: Listing, hooks: Callable[[Change], Hooks], expected: tuple[str, ...] = ()) -> None:
         """Stores a list's news and its cursor together. One list that fails costs none of the others."""
         name = f"github:{self._repo}:{listing.path}"
@@ -74,6 +87,10 @@ class GitHubPoller:
         except ServiceError as error:
             if error.retry_after or error.code in ("", "401"):  # A limit, the network or the credentials.
                 raise
+            if listing.key == "check_runs" and "not accessible by personal access token" in str(error):
+                log.warning("a fine-grained token cannot read checks, so they are not polled", repo=self._repo)
+                self._may_read_checks = False
+                return
             self._problems += [] if error.code in expected else [error]
             return
         if moved != cursor:
@@ -88,7 +105,9 @@ class GitHubPoller:
 
     def _read_checks(self, branch: str, ours: bool) -> None:
         commit = f"/commits/{quote(branch)}"
-        self._read(Listing(f"{commit}/check-runs", "check_runs", ours=ours), partial(_check, branch), _NO_SUCH_COMMIT)
+        if self._may_read_checks:
+            runs = Listing(f"{commit}/check-runs", "check_runs", ours=ours)
+            self._read(runs, partial(_check, branch), _NO_SUCH_COMMIT)
         self._read(Listing(f"{commit}/status", "statuses", ours=ours), partial(_status, branch), _NO_SUCH_COMMIT)
 
     def _about(self, comment: Json) -> Json:

@@ -6,7 +6,7 @@ from store.database import Database
 from store.triggers import Trigger
 from triggers.github.fields import Json
 from triggers.github.parse import parse_listed
-from triggers.github.patience import helpful_to
+from triggers.patience import helpful_to
 
 
 def context_of(trigger: Trigger) -> Json:

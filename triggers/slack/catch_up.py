@@ -1,129 +1,99 @@
-"""Fetches what Slack said while Spola was down or deaf. Messages get the keys that their events would have had."""
+"""Fetches what Slack said while Spola was down or deaf, in rounds that go on where a rate limit stopped them."""
 
 import time
-from collections.abc import Iterator
 
 from connectors.errors import ServiceError
-from connectors.slack.api import Json, SlackApi
-from connectors.slack.sender import METADATA_TYPE
-from store import cursors, triggers
+from connectors.slack.api import SlackApi
+from store import cursors
 from store.database import Database
-from triggers.errors import BadPayload
-from triggers.slack.parse import parse
+from triggers.slack.missed import ChannelReading
 
+CURSOR = "slack"
 _EVERY_SECONDS = 600
-# After a long absence, a day is as far back as an answer is still wanted.
-_FURTHEST_SECONDS = 86_400
-_MOST_THREADS = 50
 
 
 class SlackCatchUp:
-    """It runs at start, after each gap in the socket, and now and then, because Slack gives up on failed events."""
+    """A round begins at start, after each gap in the socket, and now and then, since Slack gives up on failed events."""
 
     interval = 1.0
 
     def __init__(self, database: Database, workspace: str, api: SlackApi) -> None:
         self._database, self._workspace, self._api = database, workspace, api
-        self._due = 0.0
+        self._after_gap, self._due, self._not_before = True, 0.0, 0.0
+        self._left: list[ChannelReading] = []
+        self._problem: ServiceError | None = None
 
     def soon(self) -> None:
-        self._due = 0
+        self._after_gap = True
 
     def poll(self) -> None:
-        if time.monotonic() < self._due:
+        """Slack allows some 50 reads a minute, so in a large team a round meets its limit as a matter of course."""
+        if time.monotonic() < self._not_before:
             return
-        self._due = time.monotonic() + _EVERY_SECONDS
         try:
-            self._catch_up()
+            if self._after_gap or (not self._left and time.monotonic() >= self._due):
+                self._begin()
+            while self._left:
+                self._read_next()
         except ServiceError as error:
-            self._due = self._due if error.lasting else 0
-            raise
-        except BaseException:
-            self._due = 0
-            raise
+            if not error.retry_after:
+                raise
+            self._not_before = time.monotonic() + error.retry_after
+        if self._problem:
+            raise self._problem.with_traceback(None)
 
-    def _catch_up(self) -> None:
+    def _begin(self) -> None:
+        after_gap, self._after_gap = self._after_gap, False
+        try:
+            self._left = self._channels(after_gap)
+        except BaseException:
+            self._after_gap |= after_gap
+            raise
+        self._due, self._problem = time.monotonic() + _EVERY_SECONDS, None
+
+    def _channels(self, after_gap: bool) -> list[ChannelReading]:
+        """The one that spoke last comes last, and is read first."""
+        now = f"{time.time():.6f}"
         with self._database.tx(self._workspace) as tx:
-            start = cursors.get(tx, "slack")
+            start = cursors.get(tx, CURSOR)
+            cursors.put(tx, CURSOR, (start or {"began": now}) | {"round": now})
             if start is None:  # A first start answers nothing old.
-                cursors.put(tx, "slack", {"began": f"{time.time():.6f}"})
-                return
+                return []
             seen = tx.run(
                 """select detail ->> 'channel', min(detail ->> 'ts')
                    from (select * from triggers order by seq desc limit 5000) recent
                    where source = 'slack' and kind = 'message' and not erased and detail ->> 'context' is null
-                     and detail ->> 'channel' is not null group by 1"""
+                     and detail ->> 'channel' is not null group by 1 order by max(seq)"""
             )
-            known: dict[str, str] = dict(seen.all())
-        problem = None
-        for channel in {*known, *self._joined()}:
-            try:
-                self._read(channel, min(known.get(channel, start["began"]), start["began"], key=float))
-            except ServiceError as error:
-                if not error.lasting:
-                    raise
-                problem = error if error.code == "missing_scope" else problem
-        if problem:
-            raise problem
+            heard: dict[str, str] = dict(seen.all())
+        # A channel that no earlier round listed was joined since. What was said there before is none of our business.
+        listed = start.get("listed", start["began"])
+        firsts = dict.fromkeys((channel for channel in self._joined() if channel not in heard), listed)
+        firsts |= {channel: min(ts, listed, key=float) for channel, ts in heard.items()}
+        with self._database.tx(self._workspace) as tx:
+            readings = [ChannelReading(tx, channel, first, after_gap) for channel, first in firsts.items()]
+            cursors.put(tx, CURSOR, start | {"round": now, "listed": now})
+        return readings
 
     def _joined(self) -> list[str]:
+        kinds = "public_channel,private_channel,im,mpim"
         try:
-            return [
-                item["id"]
-                for item in self._api.paged(
-                    "users_conversations", "channels", types="public_channel,private_channel,im,mpim"
-                )
-            ]
+            found = self._api.paged("users_conversations", "channels", types=kinds, exclude_archived=True)
+            return [item["id"] for item in found]
         except ServiceError as error:
             if error.lasting:
                 return []
             raise
 
-    def _read(self, channel: str, first: str) -> None:
-        name = f"slack:{channel}"
-        with self._database.tx(self._workspace) as tx:
-            since = (cursors.get(tx, name) or {"ts": first})["ts"]
-            # History lists no replies, so the threads where one may be for us are read by themselves.
-            roots = tx.values(
-                """select address ->> 'thread_ts' from threads t
-                   where source = 'slack' and address ->> 'channel' = :channel and address ->> 'thread_ts' is not null
-                     and (exists (select from subscriptions join sessions s on s.id = worker_id
-                                  where thread_id = t.id and (s.state not in ('done', 'failed', 'stopped')
-                                                              or s.updated_at > now() - interval '1 day'))
-                          or id in (select thread_id from triggers where lane = :lane order by seq desc limit 20))
-                   order by 1 desc limit :most""",
-                channel=channel, lane=name, most=_MOST_THREADS,
-            )  # fmt: skip
-        messages = {
-            message["ts"]: message
-            for message in self._since(channel, since, roots)
-            if float(message["ts"]) > float(since)
-        }
-        newest, team = max([since, *messages], key=float), self._api.identity().team
-        with self._database.tx(self._workspace) as tx:
-            for ts in sorted(messages, key=float):
-                event = {key: value for key, value in messages[ts].items() if key != "edited"} | {
-                    "type": "message",
-                    "channel": channel,
-                }
-                try:
-                    arrival = parse({"type": "event_callback", "team_id": team, "event": event})
-                except BadPayload:
-                    continue
-                if (
-                    arrival
-                    and arrival.event.detail["metadata_type"] != METADATA_TYPE
-                    and float(newest) - float(ts) < _FURTHEST_SECONDS
-                ):
-                    triggers.record(tx, arrival)
-            cursors.put(tx, name, {"ts": newest})
-
-    def _since(self, channel: str, since: str, roots: list[str]) -> Iterator[Json]:
-        history = list(self._api.history(channel, since))
-        yield from history
-        for root in dict.fromkeys([*roots, *(message["ts"] for message in history if message.get("reply_count"))]):
-            try:
-                yield from self._api.replies(channel, root)
-            except ServiceError as error:
-                if not error.lasting:
-                    raise
+    def _read_next(self) -> None:
+        reading = self._left[-1]
+        try:
+            reading.fetch(self._api)
+            with self._database.tx(self._workspace) as tx:
+                reading.store(tx)
+        except ServiceError as error:
+            if not error.lasting:
+                self._left.insert(0, self._left.pop())  # One channel that keeps failing must not hide the others.
+                raise
+            self._problem = error if error.code == "missing_scope" else self._problem
+        self._left.pop()

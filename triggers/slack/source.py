@@ -1,21 +1,20 @@
 """What only Slack can tell about a Trigger: who wrote it, who can see it, and what came before it."""
 
+import contextlib
 import re
 from dataclasses import replace
-
-import structlog
 
 from connectors.errors import ServiceError
 from connectors.slack.api import Json, SlackApi
 from connectors.slack.sender import METADATA_TYPE
-from store import audience, outbox, threads, triggers
+from store import audience, cursors, outbox, threads, triggers
 from store.database import Database, Tx
 from store.triggers import Attachment, Origin, Trigger
 from triggers import files, history
 from triggers.errors import BadPayload
+from triggers.patience import RETRIES, helpful_to
+from triggers.slack.catch_up import CURSOR
 from triggers.slack.parse import from_history
-
-log = structlog.get_logger()
 
 _MOST_FILES = 10
 
@@ -23,8 +22,11 @@ _MOST_FILES = 10
 class SlackSource:
     def __init__(self, database: Database, workspace: str, api: SlackApi) -> None:
         self._database, self._workspace, self._api = database, workspace, api
+        # The threads that were read to their end, since the catch-up began this round. Each gap begins another.
+        self._whole: dict[str | None, set[str]] = {}
 
     def identify(self, trigger: Trigger) -> Origin:
+        self._api.look_up(trigger.detail["channel"], None if trigger.automated else trigger.author)
         me, detail = self._api.identity(), trigger.detail
         ours = {me.user, *detail["our_users"]}
         channel = self._channel(detail["channel"])
@@ -88,7 +90,8 @@ class SlackSource:
         """Fetches what a model will need: the replies that we never received, and files."""
         wanted = [trigger]
         if whole_thread and trigger.detail["in_thread"]:
-            self._backfill(trigger)
+            with helpful_to(trigger):
+                self._backfill(trigger)
             with self._database.tx(self._workspace) as tx:
                 wanted = [
                     item
@@ -97,38 +100,48 @@ class SlackSource:
                 ]
         for item in [item for item in wanted if item.detail.get("files") and item.attachments is None][-_MOST_FILES:]:
             item = replace(item, audience=trigger.audience)
-            attached = [self._fetch(item, file) for file in item.detail["files"][:_MOST_FILES]]
+            attached = [self._fetch(item, file, trigger.attempts) for file in item.detail["files"][:_MOST_FILES]]
             attached += [
                 Attachment(file["name"], problem="too many files.") for file in item.detail["files"][_MOST_FILES:]
             ]
             with self._database.tx(self._workspace) as tx:
                 triggers.set_attachments(tx, item.id, attached)
 
-    def _fetch(self, trigger: Trigger, file: Json) -> Attachment:
+    def _fetch(self, trigger: Trigger, file: Json, attempts: int) -> Attachment:
         try:
             url = file["url"] or self._api.call("files_info", file=file["id"]).get("file", {}).get("url_private", "")
             content = self._api.download(url, file["type"], files.LARGEST)
         except ServiceError as error:
+            if not error.lasting and attempts < RETRIES:
+                raise
             return Attachment(file["name"], problem=str(error))
         with self._database.tx(self._workspace) as tx:
             return files.attach(tx, trigger, file["name"], content)
 
     def _backfill(self, trigger: Trigger) -> None:
         with self._database.tx(self._workspace) as tx:
+            this_round = (cursors.get(tx, CURSOR) or {}).get("round")
+            whole = self._whole.get(this_round, set())
+            if this_round and trigger.thread_id in whole:
+                return
             address = threads.get(tx, trigger.thread_id).address
             known = history.known_refs(tx, trigger.thread_id)
             posted = {ts for row in outbox.of_thread(tx, trigger.thread_id) for ts in row.result.get("posted", [])}
-        try:
-            for message in self._api.replies(address["channel"], address["thread_ts"]):
+        is_whole = True
+        for message in self._api.replies(address["channel"], address["thread_ts"]):
+            with contextlib.suppress(BadPayload):
                 event = from_history(trigger.detail["team"], address["channel"], message)
-                if event is None or event.ref in known or event.at >= trigger.at:
+                if event is None or event.ref in known or event.detail["ts"] in posted:
                     continue
-                if event.detail["ts"] not in posted and event.detail["metadata_type"] != METADATA_TYPE:
-                    origin = self.identify(replace(trigger, **vars(event)))
-                    with self._database.tx(self._workspace) as tx:
-                        history.keep(tx, trigger, event, origin)
-        except (ServiceError, BadPayload) as error:
-            log.warning("the thread's earlier messages could not be read", trigger=trigger.id, error=error)
+                if event.detail["metadata_type"] == METADATA_TYPE:
+                    continue
+                if event.at >= trigger.at:
+                    is_whole = False
+                    continue
+                origin = self.identify(replace(trigger, **vars(event)))
+                with self._database.tx(self._workspace) as tx:
+                    history.keep(tx, trigger, event, origin)
+        self._whole = {this_round: whole | {trigger.thread_id} if is_whole else whole}
 
 
 def _audience(trigger: Trigger, channel: Json) -> str:

@@ -10,7 +10,7 @@ from store.triggers import Trigger
 
 log = structlog.get_logger()
 
-_RETRIES = 2
+RETRIES = 2
 
 
 @contextmanager
@@ -19,6 +19,6 @@ def helpful_to(trigger: Trigger) -> Iterator[None]:
     try:
         yield
     except ServiceError as error:
-        if error.retry_after or (not error.lasting and trigger.attempts < _RETRIES):
+        if error.retry_after or (not error.lasting and trigger.attempts < RETRIES):
             raise
-        log.warning("a lookup on GitHub was passed over", trigger=trigger.id, error=error)
+        log.warning("a lookup was passed over", trigger=trigger.id, error=error)

@@ -1,0 +1,98 @@
+"""What one channel holds that never arrived. Each find gets the key that its event would have had."""
+
+import contextlib
+import time
+
+from connectors.errors import ServiceError
+from connectors.slack.api import Json, SlackApi
+from connectors.slack.sender import METADATA_TYPE
+from store import cursors, triggers
+from store.database import Tx
+from triggers.errors import BadPayload
+from triggers.slack.parse import parse
+
+# After a long absence, a day is as far back as an answer is still wanted.
+_DAY = 86_400
+_MOST_THREADS = 50
+
+
+class ChannelReading:
+    """After an error, `fetch` goes on from where it stopped."""
+
+    def __init__(self, tx: Tx, channel: str, first: str, after_gap: bool) -> None:
+        self._channel, self._name = channel, f"slack:{channel}"
+        if (cursor := cursors.get(tx, self._name)) is None:
+            cursors.put(tx, self._name, cursor := {"ts": first})
+        self._since: str = cursor["ts"]
+        self._threads = _threads(tx, channel, after_gap)
+        self._unread: list[str] | None = None
+        self._messages: dict[str, Json] = {}
+        self._team, self._looked_at = "", 0.0
+
+    def fetch(self, api: SlackApi) -> None:
+        if self._unread is None:
+            self._team, self._looked_at = api.identity().team, time.time()
+            # History lists no replies, but it tells when each thread had its last, and which messages were edited.
+            oldest = min(self._since, f"{self._looked_at - _DAY:.6f}", key=float)
+            self._messages = {message["ts"]: message for message in api.history(self._channel, oldest)}
+            ours = [root for root, followed in self._threads.items() if followed or root not in self._messages]
+            answered = [ts for ts, message in self._messages.items() if self._has_new_replies(message)]
+            self._unread = sorted({*ours, *answered}, key=float)
+        while self._unread:
+            try:
+                self._messages |= {message["ts"]: message for message in api.replies(self._channel, self._unread[-1])}
+            except ServiceError as error:
+                if not error.lasting:
+                    raise
+            self._unread.pop()
+
+    def _has_new_replies(self, message: Json) -> bool:
+        return bool(message.get("reply_count")) and float(message.get("latest_reply") or "inf") > float(self._since)
+
+    def store(self, tx: Tx) -> None:
+        since, messages = float(self._since), sorted(self._messages.values(), key=lambda message: float(message["ts"]))
+        changed = [item for item in messages if float(_changed_at(item)) > since or item.get("subtype") == "tombstone"]
+        refs = {message["ts"]: f"slack:{self._team}:{self._channel}:{message['ts']}" for message in changed}
+        known = set(tx.values("select ref from triggers where ref = any(:refs)", refs=list(refs.values())))
+        newest = max([since, *(float(_changed_at(message)) for message in changed)])
+        for message in changed:
+            is_known = refs[message["ts"]] in known
+            if message.get("subtype") == "tombstone":
+                if is_known:
+                    self._record(tx, message)
+            elif newest - float(_changed_at(message)) < _DAY:
+                is_new = float(message["ts"]) > since and not is_known
+                self._record(tx, message | {"edited": None} if is_new else message)
+        # Threads are read after the history, and what they showed of later times does not vouch for it.
+        times = [_changed_at(message) for message in changed if float(_changed_at(message)) <= self._looked_at]
+        if (latest := max([self._since, *times], key=float)) != self._since:
+            cursors.put(tx, self._name, {"ts": latest})
+
+    def _record(self, tx: Tx, message: Json) -> None:
+        event = message | {"type": "message", "channel": self._channel}
+        with contextlib.suppress(BadPayload):
+            arrival = parse({"type": "event_callback", "team_id": self._team, "event": event})
+            if arrival and arrival.event.detail["metadata_type"] != METADATA_TYPE:
+                triggers.record(tx, arrival)
+
+
+def _changed_at(message: Json) -> str:
+    return str((message.get("edited") or {}).get("ts") or message["ts"])
+
+
+def _threads(tx: Tx, channel: str, after_gap: bool) -> dict[str, bool]:
+    """The roots of the threads where a reply may be for us, and whether a Worker follows each."""
+    rows = tx.run(
+        """select root, followed from (
+               select id, address ->> 'thread_ts' as root,
+                      exists (select from subscriptions join sessions s on s.id = worker_id
+                              where thread_id = t.id and (s.state not in ('done', 'failed', 'stopped')
+                                                          or s.updated_at > now() - interval '1 day')) as followed
+               from threads t where source = 'slack' and address ->> 'channel' = :channel) here
+           where root is not null and (followed or id in (
+               select thread_id from (select * from triggers where lane = :lane order by seq desc limit 20) lately
+               where :after_gap or received_at > now() - interval '1 day'))
+           order by followed desc, root desc limit :most""",
+        channel=channel, lane=f"slack:{channel}", after_gap=after_gap, most=_MOST_THREADS,
+    )  # fmt: skip
+    return dict(rows.all())
