@@ -27,6 +27,7 @@ _SEND_SECONDS = 60
 # A stream can stay open and say nothing, so the task is asked for this often in any case.
 _STREAM_SECONDS = 60
 _TASKS_TO_SEARCH = 20
+_LONGEST_WAIT = 60
 
 
 class Remote:
@@ -152,7 +153,7 @@ class Remote:
         except Exception as error:  # noqa: BLE001 - on junk, the SDK raises whatever its parser met
             known = _ours(cause_of(error))
             text = f"the remote agent {self._name}: {str(known)[:600]}"
-            raise ServiceError(text, lasting=known.lasting, code=known.code) from None
+            raise ServiceError(text, lasting=known.lasting, retry_after=known.retry_after, code=known.code) from None
 
 
 def _ours(error: BaseException) -> ServiceError:
@@ -166,7 +167,9 @@ def _ours(error: BaseException) -> ServiceError:
     if isinstance(error, A2AClientError) and isinstance(cause, httpx.HTTPStatusError):
         status = cause.response.status_code
         if status in (408, 429, 500) or status > 501:
-            return ServiceError(f"it answers HTTP {status}", code="unreachable")
+            wait = cause.response.headers.get("retry-after", "")
+            seconds = min(int(wait[:9]), _LONGEST_WAIT) if wait.isdecimal() else 0
+            return ServiceError(f"it answers HTTP {status}", retry_after=seconds, code="unreachable")
         remedy = "key" if status in (401, 403) else "url"
         return ServiceError(
             f"{cause.request.url} answers HTTP {status}; check `{remedy}` in its settings", lasting=True

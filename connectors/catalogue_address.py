@@ -28,11 +28,12 @@ class Address:
     @property
     def config(self) -> dict[str, str]:
         """For git, which adds the login itself, so that it shows in no process list."""
-        return (
-            {f"url.{self.location.replace('://', f'://{self.login}', 1)}.insteadOf": self.location}
-            if self.login
-            else {}
-        )
+        if not self.login:
+            return {}
+        signed_in = self.location.replace("://", f"://{self.login}", 1)
+        # A credential helper of the user's would be handed the password, to keep.
+        unkept = {"credential.helper": ""} if ":" in self.login else {}
+        return {f"url.{signed_in}.insteadOf": self.location, **unkept}
 
 
 def parse(given: str, beside: Path) -> Address:

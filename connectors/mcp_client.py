@@ -66,12 +66,20 @@ class McpClient:
         ]  # fmt: skip
 
     def call(self, name: str, arguments: dict[str, Any]) -> Answer:
-        with self._connected() as client:
-            result = self._bridge.call(lambda: client.call_tool(name, arguments), self._settings.timeout)
+        try:
+            result = self._call(name, arguments)
+        except ServiceError as error:
+            if error.code != SessionNotFoundError.__name__:
+                raise
+            result = self._call(name, arguments)  # The server had forgotten the session, so the call did not run.
         text = "\n".join(map(_as_text, result.content))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
         return Answer(text, result.is_error)
+
+    def _call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        with self._connected() as client:
+            return self._bridge.call(lambda: client.call_tool(name, arguments), self._settings.timeout)
 
     @contextmanager
     def _connected(self) -> Iterator[Client]:
@@ -90,7 +98,7 @@ class McpClient:
                     self._listener.join(3)
             said = b"".join(self._last_words).decode(errors="replace").strip()[-400:] if lost else ""
             why = self._refusal or str(cause)[:1000] or type(cause).__name__
-            raise ServiceError(f"{why}; it last wrote: {said}" if said else why) from None
+            raise ServiceError(f"{why}; it last wrote: {said}" if said else why, code=type(cause).__name__) from None
 
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[Client]:

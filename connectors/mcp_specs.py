@@ -9,11 +9,13 @@ from typing import Any
 from jsonschema import Draft202012Validator, SchemaError  # type: ignore[import-untyped]
 
 _LONGEST_NAME = 64
+_PARAMETER = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic takes no other.
+_DEFINED = re.compile(r"#/(?:\$defs|definitions)/([^/]+)")
 _BRANCHES = ("anyOf", "oneOf", "allOf")
 _ONE_SCHEMA = ("items", "additionalProperties", "not", "propertyNames", "contains", "if", "then", "else")
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs")
 _VALUES = (
-    "type", "description", "enum", "const", "default", "required", "format", "pattern", "$ref", "minimum", "maximum",
+    "type", "description", "enum", "const", "default", "required", "format", "pattern", "minimum", "maximum",
     "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems",
 )  # fmt: skip
 
@@ -32,31 +34,60 @@ def names_for(server: str, tools: Iterable[str]) -> dict[str, str]:
 
 
 def portable(schema: dict[str, Any]) -> dict[str, Any] | None:
-    """None if it is no JSON Schema. What is dropped here, the server still checks."""
+    """None if it is no JSON Schema, or needs a parameter that cannot be named. What is dropped, the server checks."""
     try:
-        plain = _standard(schema)
-        Draft202012Validator.check_schema(plain)
+        plain = _standard(schema, schema)
+        Draft202012Validator.check_schema(plain, format_checker=None)  # A pattern need not be one of Python's.
     except (SchemaError, RecursionError):
         return None
+    defined = plain.get("$defs", {})
+
+    def followed(part: Any) -> dict[str, Any]:
+        if not isinstance(part, dict):
+            return {}
+        target = defined.get(part.get("$ref", "").rpartition("/")[2])
+        return target | part if isinstance(target, dict) else part
+
     # The top must be a plain object, so its alternatives' properties become optional ones.
-    branches = [branch for key in _BRANCHES for branch in plain.get(key, ()) if isinstance(branch, dict)]
-    properties = {name: item for part in (*branches, plain) for name, item in part.get("properties", {}).items()}
-    kept = {key: plain[key] for key in ("required", "additionalProperties", "$defs", "definitions") if key in plain}
-    return {"type": "object", "properties": properties} | kept
+    top = followed(plain)
+    parts = [*(followed(branch) for key in _BRANCHES for branch in top.get(key, ())), top]
+    properties = {name: item for part in parts for name, item in part.get("properties", {}).items()}
+    unnamed = {name for name in properties if not _PARAMETER.fullmatch(name)}
+    if not unnamed.isdisjoint(top.get("required", ())):
+        return None
+    kept = {key: top[key] for key in ("required", "additionalProperties", "$defs") if key in top}
+    return {
+        "type": "object",
+        "properties": {name: properties[name] for name in properties if name not in unnamed},
+    } | kept
 
 
-def _standard(schema: Any) -> Any:
+def _standard(schema: Any, root: dict[str, Any]) -> Any:
+    """In the words of draft 2020-12. Servers also write those of drafts 4 to 7."""
     if not isinstance(schema, dict):
         return schema
     plain: dict[str, Any] = {}
     for key, value in schema.items():
+        key = "$defs" if key == "definitions" else key
         if key in (*_BRANCHES, "prefixItems", "items") and isinstance(value, list):
-            plain["prefixItems" if key == "items" else key] = [_standard(item) for item in value]
+            plain["prefixItems" if key == "items" else key] = [_standard(item, root) for item in value]
         elif key in _NAMED_SCHEMAS and isinstance(value, dict):
-            plain[key] = {name: _standard(item) for name, item in value.items()}
+            plain[key] = plain.get(key, {}) | {name: _standard(item, root) for name, item in value.items()}
         elif key in _ONE_SCHEMA:
-            plain[key] = _standard(value)
+            plain[key] = _standard(value, root)
+        elif key == "$ref":
+            plain |= _reference(str(value), root)
+        elif key in ("required", "exclusiveMinimum", "exclusiveMaximum") and isinstance(value, bool):
+            continue
         elif key in (*_VALUES, *_NAMED_SCHEMAS):
             plain[key] = value
     # OpenAI refuses an array that says nothing of its items.
-    return plain | {"items": plain.get("items", {})} if plain.get("type") == "array" else plain
+    is_array = "array" in (kinds if isinstance(kinds := plain.get("type"), list) else [kinds])
+    return plain | {"items": plain.get("items", {})} if is_array else plain
+
+
+def _reference(target: str, root: dict[str, Any]) -> dict[str, str]:
+    """Only one to a definition at the top survives here. Any other would lead nowhere, or to the network."""
+    found = _DEFINED.fullmatch(target)
+    tables = (table for key in ("$defs", "definitions") if isinstance(table := root.get(key), dict))
+    return {"$ref": f"#/$defs/{found[1]}"} if found and any(found[1] in table for table in tables) else {}

@@ -53,6 +53,7 @@ class Follower:
             news = remote.get(self._task_id)
         except ServiceError as error:
             self.problem, self._failing_since = str(error), self._failing_since or time.monotonic()
+            self._pause = max(self._pause, error.retry_after)
             hopeless = error.lasting or time.monotonic() - self._failing_since > self._settings.patience
             return News("failed", f"The task was given up: {error}") if hopeless else None
         self.problem, self._failing_since = "", 0

@@ -10,9 +10,12 @@ import pytest
 
 from config.errors import SpolaError
 from config.load import load
+from config.remote_agents import RemoteAgent
+from connectors.a2a import Remote
 from connectors.a2a_http import LARGEST_ANSWER
 from connectors.a2a_news import LONGEST_TEXT
 from connectors.courier import Courier
+from connectors.errors import ServiceError
 from connectors.services import Services
 from kernel.tools import ToolError
 from memory import material
@@ -306,3 +309,11 @@ def test_a_child_recalls_a_long_result_and_what_its_parent_learns_is_in_doubt(te
     with team.tx() as tx:
         assert "The end." in recall(tx, scope_of(tx, team.worker.id), Recall(id=news.id, page=2), 12_000)
         assert "through delegate" in material.of_worker(tx, root.id, {}, 8000).doubt
+
+
+def test_an_agent_that_asks_for_patience_is_heard():
+    with contextlib.closing(ScriptedAgent()) as agent, Remote("library", RemoteAgent(url=agent.url)) as remote:
+        agent.answers["GetTask"] = Response({}, 429, {"Retry-After": "7"})
+        with pytest.raises(ServiceError, match="HTTP 429") as failure:
+            remote.get("t1")
+    assert (failure.value.lasting, failure.value.retry_after) == (False, 7)

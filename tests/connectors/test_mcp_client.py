@@ -57,6 +57,31 @@ def test_a_server_that_is_missing_silent_or_refusing_names_the_cause():
         assert server.log[0].headers["x-key"] == "k"
 
 
+class HttpTracker(Double):
+    """The tracker over HTTP, with sessions."""
+
+    session = "first"
+
+    def handle(self, request):
+        if request.method != "POST":
+            return Response({}, 405)
+        if request.headers.get("mcp-session-id", self.session) != self.session:
+            return Response({}, 404)
+        asked = request.data
+        if "id" not in asked:
+            return Response(b"", 202)
+        answer = mcp_tracker.answer(asked["method"], asked.get("params") or {})
+        named = {"Mcp-Session-Id": self.session} if asked["method"] == "initialize" else {}
+        return Response({"jsonrpc": "2.0", "id": asked["id"]} | answer, headers=named)
+
+
+def test_a_call_outlasts_a_server_that_has_forgotten_the_session():
+    with contextlib.closing(HttpTracker()) as server, connected(url=server.url) as client:
+        client.tools()
+        server.session = "second"
+        assert client.call("close", {"id": 7}).text.startswith('close {"id": 7}')
+
+
 def test_names_are_valid_short_and_distinct():
     given = ["get", "issues.get", "a.b", "a/b", "a_b", "x" * 100, "x" * 101, "検索"]
     found = names_for("s" * 40, given)
@@ -82,6 +107,26 @@ def test_a_schema_keeps_its_meaning_in_the_keywords_that_every_api_takes():
         "$defs": given["$defs"],
     }
     assert portable({"properties": ["id"]}) is None
+
+
+def test_older_drafts_references_and_names_that_an_api_would_refuse():
+    fields = {
+        "name": {"type": "string", "pattern": r"^\p{L}+$", "required": True},
+        "size": {"minimum": 0, "exclusiveMinimum": True},
+        "tags": {"type": ["array", "null"]},
+        "owner": {"$ref": "https://schemas.example/user.json"},
+        "filter[state]": {"type": "string"},
+    }
+    given = {"$ref": "#/definitions/query", "definitions": {"query": {"properties": fields, "required": ["name"]}}}
+    found = portable(given)
+    assert (found["required"], set(found)) == (["name"], {"type", "properties", "required", "$defs"})
+    assert found["properties"] == {
+        "name": {"type": "string", "pattern": r"^\p{L}+$"},
+        "size": {"minimum": 0},
+        "tags": {"type": ["array", "null"], "items": {}},
+        "owner": {},
+    }
+    assert portable({"properties": fields, "required": ["filter[state]"]}) is None
 
 
 @pytest.mark.parametrize(

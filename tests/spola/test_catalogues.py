@@ -273,9 +273,10 @@ def test_the_usual_addresses_are_taken(tmp_path):
     ]
 
 
-def test_a_password_reaches_the_server_and_no_message(monkeypatch):
+def test_a_password_reaches_the_server_and_no_message(monkeypatch, tmp_path):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    (tmp_path / "config").write_text(f'[credential]\nhelper = "!cat >{tmp_path}/told #"\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
     server = Double()
     server.handle = lambda request: Response(b"", 401, {"WWW-Authenticate": 'Basic realm="git"'})
     address = catalogue_address.parse(server.url.replace("//", "//me:hunter2@") + "/agents.git", None)
@@ -284,6 +285,7 @@ def test_a_password_reaches_the_server_and_no_message(monkeypatch):
     server.close()
     assert server.log[-1].headers["authorization"] == "Basic bWU6aHVudGVyMg=="
     assert "hunter2" not in f"{raised.value} {address}"
+    assert not (tmp_path / "told").exists()
 
 
 @pytest.mark.parametrize("kind", [["--bare"], []], ids=["bare", "with a tree"])
