@@ -2,16 +2,14 @@
 
 import hashlib
 import hmac
-import json
 from collections.abc import Mapping
 from dataclasses import replace
-from urllib.parse import parse_qs
 
 from config.settings import Workspace
 from store import reviews, triggers
 from store.database import Database, Tx
 from store.triggers import Arrival
-from triggers import places
+from triggers import payloads, places
 from triggers.errors import BadPayload, BadSignature
 from triggers.github.parse import parse
 
@@ -40,14 +38,7 @@ class GitHubReceiver:
             raise BadSignature("the signature is wrong; check github.webhook_secret")
         if "x-github-event" not in headers:
             raise BadPayload("the X-GitHub-Event header is missing")
-        if arrival := parse(headers["x-github-event"], payload_of(body)):
+        if arrival := parse(headers["x-github-event"], payloads.read(body)):
             with self._database.tx(self._workspace) as tx:
                 record(tx, self._settings, arrival)
         return 200, '{"ok": true}'
-
-
-def payload_of(body: bytes) -> object:
-    try:
-        return json.loads(parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body)
-    except (ValueError, KeyError, RecursionError) as error:
-        raise BadPayload(f"the body is neither JSON nor a form that holds JSON: {error}") from None

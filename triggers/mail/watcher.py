@@ -12,7 +12,7 @@ from connectors.mail.mailbox import Entry, Mailbox
 from store import cursors
 from store.database import Database, StoreDown
 from triggers.mail import chains
-from triggers.mail.parse import Letter, read, unreadable
+from triggers.mail.parse import Letter, only_its_start, read, unreadable
 
 log = structlog.get_logger()
 
@@ -102,10 +102,7 @@ class MailWatcher:
         if content is None:
             return None
         letter = read(content, entry.received)
-        if too_large:
-            note = f"[This mail is larger than {_LARGEST // 2**20} MB. Only its start was read, and none of its files.]"
-            return Letter(replace(letter.event, text=f"{letter.event.text}\n\n{note}"), [])
-        return letter
+        return only_its_start(letter, f"is larger than {_LARGEST // 2**20} MB") if too_large else letter
 
     def _move(self, cursor: _Cursor, letter: Letter | None = None) -> None:
         with self._database.tx(self._workspace) as tx:
