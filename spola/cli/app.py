@@ -16,7 +16,9 @@ from spola.cli import (
     cards,
     console,
     daemon,
+    doctor,
     erase,
+    init,
     initiatives,
     keys,
     mcp,
@@ -32,14 +34,17 @@ from spola.cli import (
 )
 from spola.cli.options import ConfigFile
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None,
+    context_settings={"max_content_width": 120},
+)  # fmt: skip
 
 
 @app.callback(invoke_without_command=True)
 def main(
     config: ConfigFile = None, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
 ) -> None:
-    """An always-on agent for software teams. To see it work, run: spola demo"""
+    """An always-on agent for software teams. `spola demo` shows it at work, and `spola init` sets it up."""
     if config:
         os.environ["SPOLA_CONFIG"] = str(Path(config).expanduser().resolve())
     if version:
@@ -51,6 +56,8 @@ def main(
 
 for command in (
     daemon.demo,
+    init.init,
+    doctor.doctor,
     daemon.up,
     daemon.reload,
     ask.ask,

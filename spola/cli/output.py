@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from datetime import datetime
@@ -28,6 +30,18 @@ def say(text: object = "", style: str = "") -> None:
     coloured = style and sys.stdout.isatty() and "NO_COLOR" not in os.environ
     with aside():
         print(f"\x1b[{codes[style]}m{plain(text)}\x1b[0m" if coloured else plain(text), flush=True)
+
+
+def hanging(lead: str, text: str, style: str = "") -> None:
+    """`text` beside `lead`, wrapped to the terminal. An indented line is to be copied, and stays in one piece."""
+    room = max(shutil.get_terminal_size().columns - len(lead) - 1, 30) if sys.stdout.isatty() else sys.maxsize
+    for line in plain(text).split("\n"):
+        parts = (
+            [] if line.startswith(" ") else textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False)
+        )
+        for part in parts or [line]:
+            say((lead + part).rstrip(), style)
+            lead = " " * len(lead)
 
 
 def say_diff(diff: str) -> None:

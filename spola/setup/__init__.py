@@ -1,0 +1,1 @@
+"""The first day: `spola init` writes the settings, and `spola doctor` checks them against the world."""

@@ -1,0 +1,111 @@
+"""Which checks the settings call for."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from config import paths
+from config.errors import SettingsError, SpolaError
+from config.load import Config, load
+from config.redact import Redactor
+from config.settings import Settings, Workspace
+from spola.daemon.stores import open_stores
+from spola.setup.doctor import embeddings, machine, models, sandbox, stores
+from spola.setup.doctor.findings import Check, Finding, failed, ok, run_all, skipped, warning
+
+ORDER = (
+    "settings", "git", "disk", "port", "clock", "store", "schema", "perimeter", "redis", "daemon", "sandbox", "model",
+    "embeddings", "slack", "slack-scopes", "slack-socket", "slack-channels", "github", "repository", "space", "imap",
+    "smtp", "calendar",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: list[Finding]
+    exit_code: int
+
+
+def examine(file: Path | None, workspace: str | None, seconds: float, tell: Callable[[str], None]) -> Report:
+    """With `workspace`, the services of the others are left out."""
+    try:
+        config = load(file)
+    except SettingsError as error:
+        found = [
+            failed("settings", error, "Mend that and run this again. `spola init --overwrite` writes the file anew."),
+            skipped("settings", "the store, the sandbox, the models and the services wait for settings that load"),
+            *run_all(machine.checks(paths.data_folder()), seconds, tell),
+        ]
+        return Report(_presented(found, Redactor.of(Settings(), os.environ)), 2)
+    names = [config.workspace_named(workspace)] if workspace else list(config.settings.workspaces)
+    found = list(_settings(config))
+    checks = [*machine.checks(config.home), machine.port_check(config), *models.checks(config)]
+    for name in names:
+        checks += [replace(check, workspace=name) for check in _services(config.settings.workspaces[name])]
+    with ExitStack() as stack:
+        try:
+            opened = stack.enter_context(open_stores(config, lazily=True))
+        except SpolaError as error:
+            found.append(failed("store", error, "Set SPOLA_HOME to a folder that this user may write."))
+            found += [skipped(name, "it needs the data folder") for name in ("redis", "sandbox", "embeddings")]
+        else:
+            tell("starting the store")
+            # Before the clock runs: a first download is slow by nature, and its failure shows again in its check.
+            with suppress(SpolaError):
+                sandbox.program(config)
+            started = stores.start(opened)
+            found += started
+            checks += stores.checks(opened, {finding.check for finding in started})
+            checks += [*sandbox.checks(config, names), embeddings.check(config, opened.database, seconds)]
+        found += run_all(checks, seconds, tell)
+    return Report(_presented(found, config.redactor), int(any(finding.state == "failed" for finding in found)))
+
+
+def _settings(config: Config) -> Iterator[Finding]:
+    workspaces = config.settings.workspaces
+    if config.file:
+        modes = ", ".join(f"{name} in {workspace.mode} mode" for name, workspace in workspaces.items())
+        yield ok("settings", f"{config.file}, with {modes}")
+    else:
+        yield warning(
+            "settings", f"there is no {config.home / 'spola.toml'}, so only the terminal and the console reach Spola",
+            "Run `spola init` to connect Slack and GitHub.",
+        )  # fmt: skip
+    for sentence in config.warnings:
+        yield warning("settings", sentence, "Mend that when you can; Spola starts all the same.")
+
+
+def _services(workspace: Workspace) -> Iterator[Check]:
+    """Each vendor's library is imported here, before any thread starts, and only if it is used."""
+    if workspace.slack:
+        from spola.setup.doctor import slack
+
+        yield from slack.checks(workspace)
+    if workspace.github:
+        from spola.setup.doctor import github
+
+        yield from github.checks(workspace.github)
+    if workspace.email:
+        from spola.setup.doctor import mail
+
+        yield from mail.checks(workspace.email)
+    if workspace.calendars:
+        from spola.setup.doctor import calendars
+
+        yield from calendars.checks(workspace)
+    for path in (name for name in workspace.spaces if name.startswith("/")):
+        remedy = "Name the top folder of a git repository that has a commit, and that this user owns."
+        yield Check("space", partial(machine.local_space, Path(path)), remedy, path)
+
+
+def _presented(found: list[Finding], redact: Redactor) -> list[Finding]:
+    return [
+        replace(
+            item, detail=redact(item.detail), remedy=item.remedy and redact(item.remedy),
+            subject=item.subject and redact(item.subject),
+        )
+        for item in sorted(found, key=lambda item: ORDER.index(item.check))
+    ]  # fmt: skip

@@ -1,0 +1,164 @@
+"""PostgreSQL and Redis, and what the database knows of the daemon. Nothing here commits a migration."""
+
+import ast
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import redis
+import sqlalchemy.exc
+
+from config.errors import SpolaError
+from spola.control import health
+from spola.daemon.stores import Stores
+from spola.setup.doctor import clock
+from spola.setup.doctor.findings import Check, Finding, failed, ok, skipped, warning
+from store import migrate, migrations, parts, queue, workspaces
+from store.database import Database, Tx
+from watchdog import perimeter
+
+_OLDEST_POSTGRESQL, _OLDEST_REDIS = 15, (6, 2)
+_EMBEDDED_REMEDY = "Mend what it names, or set [store] to servers of your own."
+_DATABASE_REMEDY = "Check store.database_url, and that PostgreSQL runs and lets this machine in."
+_REDIS_REMEDY = "Check store.redis_url, and that Redis runs and lets this machine in."
+_OWNER_REMEDY = "Give store.database_url a role that owns its database."
+
+
+def start(stores: Stores) -> list[Finding]:
+    """Starts the embedded servers that the settings use. Returns a finding for each that did not start."""
+    given, found = stores.config.settings.store, []
+    for name, url, ensure in (
+        ("store", given.database_url, stores.embedded.ensure_postgres),
+        ("redis", given.redis_url, stores.embedded.ensure_redis),
+    ):
+        try:
+            if url is None:
+                ensure()
+        except (SpolaError, OSError) as error:
+            found.append(failed(name, error, _EMBEDDED_REMEDY))
+    return found
+
+
+def checks(stores: Stores, down: Collection[str]) -> list[Check]:
+    config, given = stores.config, stores.config.settings.store
+    both = (
+        Check(
+            "store", partial(postgresql, stores.database, list(config.settings.workspaces)),
+            _DATABASE_REMEDY if given.database_url else _EMBEDDED_REMEDY,
+        ),
+        Check("redis", partial(_redis, stores.redis_url), _REDIS_REMEDY if given.redis_url else _EMBEDDED_REMEDY),
+    )  # fmt: skip
+    return [check for check in both if check.name not in down]
+
+
+def _redis(url: str) -> Iterator[Finding]:
+    try:
+        with queue.connect(url) as connection:
+            about = connection.info()
+    except redis.RedisError as error:
+        raise SpolaError(f"Redis is not available: {error}") from None
+    version = str(about["redis_version"])
+    name = f"Valkey {about['valkey_version']}" if "valkey_version" in about else f"Redis {version}"
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST_REDIS:
+        yield failed("redis", f"{name} is too old", "Use Redis 6.2 or Valkey 7.2, or later.")
+    elif about.get("role") == "slave":
+        yield failed("redis", f"{name} is a replica, which takes no writes", "Point store.redis_url at the primary.")
+    else:
+        yield ok("redis", f"{name} answers")
+
+
+def postgresql(database: Database, names: list[str]) -> Iterator[Finding]:
+    with database.unscoped() as tx:
+        asked = time.time()
+        yield clock.compare("PostgreSQL", tx.value("select clock_timestamp()").timestamp(), asked)
+        yield (server := _server(tx))
+        current, known = migrate.revision_of(tx), migrate.revisions()
+        if server.state == "failed":
+            return
+        if current is not None:
+            yield _schema(tx, current, known)
+            yield _perimeter(tx)
+    if current == known[-1]:
+        yield from _daemon(database, names)
+    elif current is None:
+        yield from _rehearsal(database, known[-1])
+        yield skipped("daemon", "it has never run here; `spola up` starts it")
+
+
+def _server(tx: Tx) -> Finding:
+    name = f"PostgreSQL {tx.value('show server_version').split()[0]}, database {tx.value('select current_database()')}"
+    if int(tx.value("show server_version_num")) // 10_000 < _OLDEST_POSTGRESQL:
+        return failed("store", f"{name}: too old", f"Use PostgreSQL {_OLDEST_POSTGRESQL} or later.")
+    if tx.value("show transaction_read_only") == "on":
+        return failed("store", f"{name}: read-only", "Point store.database_url at the primary, and let its role write.")
+    if not tx.value("select has_schema_privilege(current_schema(), 'create')"):
+        return failed("store", f"{name}: this role may not create tables", _OWNER_REMEDY)
+    return ok("store", name)
+
+
+def _rehearsal(database: Database, latest: str) -> list[Finding]:
+    """Makes the tables of an empty database and takes them back, to learn whether a first start would work."""
+    try:
+        with database.unscoped() as tx:
+            migrate.lock_schema(tx)
+            migrate.upgrade(tx, latest)
+            found = [ok("schema", f"no tables yet; the first start makes them, at schema {latest}"), _perimeter(tx)]
+            tx.run("rollback")
+    except sqlalchemy.exc.ProgrammingError as error:
+        remedy = "Give Spola an empty database of its own, and a role that owns it."
+        return [failed("schema", f"the tables cannot be made: {error.orig}", remedy)]
+    return found
+
+
+def _schema(tx: Tx, current: str, known: list[str]) -> Finding:
+    if current == known[-1]:
+        return ok("schema", f"{current}, the latest")
+    if current not in known:
+        return failed(
+            "schema", f"the database is at {current}, and this Spola knows only up to {known[-1]}",
+            "Upgrade Spola. To go back instead, restore a backup of this version into an empty database.",
+        )  # fmt: skip
+    steps = "".join(f"\n  {number} {_summary(number)}" for number in known[known.index(current) + 1 :])
+    running = migrate.running_parts(tx)
+    stop = f", and stop it ({running})" if running else ""
+    return warning(
+        "schema", f"the database is at {current}. Nothing was changed; any other command of this Spola migrates it:{steps}",
+        f"First run `spola backup` with the older Spola{stop}. Then run `spola up`.",
+    )  # fmt: skip
+
+
+def _summary(revision: str) -> str:
+    """The first sentence of the migration's docstring."""
+    (file,) = (Path(migrations.__file__).parent / "versions").glob(f"{revision}_*.py")
+    return (ast.get_docstring(ast.parse(file.read_text())) or file.stem).partition(". ")[0].rstrip(".")
+
+
+def _perimeter(tx: Tx) -> Finding:
+    if breaches := perimeter.breaches(tx):
+        return failed(
+            "perimeter", "the database does not keep workspaces apart:" + "".join(f"\n  {line}" for line in breaches),
+            "Undo those changes, and move tables that are not Spola's to another database. `spola up` refuses until then.",
+        )  # fmt: skip
+    return ok("perimeter", "row-level security keeps each workspace's rows apart, in every table")
+
+
+def _daemon(database: Database, names: list[str]) -> Iterator[Finding]:
+    with database.unscoped() as tx:
+        alive, problems = parts.alive(tx), health.problems(tx)
+    if not alive:
+        yield skipped("daemon", "it is not running; `spola up` starts it")
+    elif problems:
+        remedy = "Mend that, then restart `spola up`. `spola status` shows each part."
+        yield failed("daemon", f"it runs, but cannot work: {'; '.join(problems)}", remedy)
+    else:
+        yield ok("daemon", f"running: {', '.join(dict.fromkeys(part.role for part in alive))}")
+    for told in dict.fromkeys(told for part in alive for told in part.warnings):
+        yield warning("daemon", told, "See that service's own check here, and the daemon's log.")
+    for name in names:
+        with database.tx(name) as tx:
+            if workspaces.is_paused(tx):
+                yield replace(
+                    warning("daemon", "it is paused", f"Run `spola resume --workspace {name}`."), subject=name
+                )
