@@ -11,6 +11,7 @@ from tests.world import World, until
 from watchdog.patrol import patrol
 
 RUNNING, WAITING = 100, 10_000
+_FEW = (5, 20)
 _AT_ONCE = 10
 _SCRIPT = steps(
     call("read_file", path="checkout.py"),
@@ -20,19 +21,35 @@ _SCRIPT = steps(
 
 
 def measure() -> list[Figure]:
-    return [*_running(), *_waiting()]
+    return [*(_added(slots) for slots in _FEW), *_running(), *_waiting()]
+
+
+def _fill(world: World, slots: int) -> None:
+    world.model.worker = _SCRIPT
+    for first in range(0, slots, _AT_ONCE):
+        started = min(first + _AT_ONCE, slots)
+        for number in range(first, started):
+            world.mention(f"task {number}")
+        until(lambda steps=3 * started: len(world.model.asked("worker")) >= steps, 300)
+    until(lambda: len(world.sleepers()) == slots, 300)
+
+
+def _added(slots: int) -> Figure:
+    """With few Workers the edge, the Router and the servers would be most of each one's share, so they are taken off."""
+    with stage.daemon(concurrency=slots) as world:
+        idle = usage.megabytes(world)
+        del idle["slots"]
+        _fill(world, slots)
+        added = usage.megabytes(world) - idle
+    name = f"Memory (PSS) of each of {slots} running Workers, its slot included"
+    return Figure(name, added.total() / slots, " MB", ("under", 25), usage.shares(added, 1 / slots))
 
 
 def _running() -> list[Figure]:
     with stage.daemon(concurrency=RUNNING) as world:
         stage.seed(world, WAITING, WAITING, "waiting")
         stage.tidy(world)
-        world.model.worker = _SCRIPT
-        for started in range(_AT_ONCE, RUNNING + 1, _AT_ONCE):
-            for number in range(started - _AT_ONCE, started):
-                world.mention(f"task {number}")
-            until(lambda steps=3 * started: len(world.model.asked("worker")) >= steps, 300)
-        until(lambda: len(world.sleepers()) == RUNNING, 300)
+        _fill(world, RUNNING)
         used, states = usage.megabytes(world), world.sql("select state from sessions where role = 'worker'")
         running, waiting = states.count("running"), states.count("waiting")
     whole = f"the whole daemon's {used.total():,.0f} MB over {running}: {usage.shares(used, 1 / running)}"

@@ -29,6 +29,7 @@ from spola.cli import (
     replay,
     schedules,
     spaces,
+    status,
     triggers,
     workers,
 )
@@ -62,7 +63,7 @@ for command in (
     daemon.reload,
     ask.ask,
     console.console,
-    daemon.status,
+    status.status,
     daemon.pause,
     daemon.resume,
     triggers.why,

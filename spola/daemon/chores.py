@@ -59,6 +59,8 @@ class Chores:
                     chores.postpone(tx, chore, 0, counts=False)
                 else:
                     chores.finish(tx, chore)
+                    if chore.kind == "replay":
+                        prompt_replay.give_up(tx, chore.subject)
                 if chore.kind == "coherence":
                     self.schedule(tx)
 

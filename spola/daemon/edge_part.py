@@ -14,6 +14,7 @@ from spola.daemon.watching import Watching
 from spola.daemon.wiring import Wiring
 from spola.web.app import Hook, create_app
 from spola.web.front import Front
+from spola.web.sizes import Heads
 from triggers.github.receiver import GitHubReceiver
 from triggers.hooks import HookReceiver
 from triggers.slack.catch_up import SlackCatchUp
@@ -54,13 +55,13 @@ class EdgePart:
                     sockets[f"{name}: Slack"] = SocketMode(
                         services.slack, token.get_secret_value(), receiver.store, catch_up.soon
                     )
-        # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
-        wiring.beat("edge", shift, Watching(sockets, shift.over).check, Watching(self._watchers, shift.over).problems)
         app = create_app(Front(wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller), hooks)
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, server_header=False, ws="none", loop="asyncio",
+            app, log_config=None, access_log=False, server_header=False, ws="none", loop="asyncio", http=Heads,
             timeout_graceful_shutdown=5,
         )  # fmt: skip
+        # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
+        wiring.beat("edge", shift, Watching(sockets, shift.over).check, Watching(self._watchers, shift.over).problems)
 
         def hang_up() -> None:
             shift.over.wait()

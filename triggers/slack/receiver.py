@@ -5,7 +5,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
-from urllib.parse import parse_qs
 
 from slack_sdk.signature import SignatureVerifier
 
@@ -15,7 +14,8 @@ from store import threads, triggers
 from store.database import Database
 from store.intake import Intake
 from store.triggers import Arrival
-from triggers.errors import BadPayload, BadSignature
+from triggers import payloads
+from triggers.errors import BadSignature
 from triggers.slack.parse import parse
 
 
@@ -63,11 +63,7 @@ class SlackReceiver:
             raise BadSignature(
                 "the signature is wrong or over five minutes old; check slack.signing_secret and the clock"
             )
-        try:
-            # Events come as JSON, and buttons as a form that holds JSON.
-            return json.loads(parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body)
-        except (ValueError, KeyError, RecursionError) as error:
-            raise BadPayload(f"the body is not a Slack event in JSON: {error}") from None
+        return payloads.read(body)
 
 
 def _to_store(envelope: Any) -> Arrival | None:
