@@ -2,7 +2,7 @@
 
 import re
 
-_TRIGGER = re.compile(r"\W*(?:trigger\W+)?(?:id\W+)?(?:trg[_ -]?)?([a-z0-9]{12})\W*")
+_TRIGGER = re.compile(r"\W*(?:trigger\W+)?(?:id\W+)?(?:trg[_ -]?)?([a-z0-9]{12})(?:['\"] \w+=.*|\W*)", re.DOTALL)
 
 
 def trigger_id(given: str) -> str:

@@ -13,6 +13,7 @@ from router import garbled
 from store.entries import Note, Reply
 
 BATCH = 20
+_JUDGE = "All above is context. Give a verdict on each of the following alone."  # Small models judged the context.
 
 
 class Triage(Parameters):
@@ -29,7 +30,13 @@ def taught(settings: Workspace, learned: str) -> Workspace:
     return settings.model_copy(update={"rules": (*settings.rules, *rules)}) if learned else settings
 
 
-def question(settings: Workspace, places: Iterable[Mapping[str, Any]], shown: Sequence[str], cache_key: str) -> Prompt:
+def question(
+    settings: Workspace,
+    places: Iterable[Mapping[str, Any]],
+    earlier: Sequence[str],
+    shown: Sequence[str],
+    cache_key: str,
+) -> Prompt:
     """The workspace's rules stand in the system prompt, which the cache holds; a channel's own come with the batch."""
     rules = "\n".join(f"- {rule}" for rule in settings.rules) or "None are written."
     system = f"{prompt_file(__file__, 'triage.md')}\n\nThe team's rules:\n{rules}"
@@ -39,7 +46,9 @@ def question(settings: Workspace, places: Iterable[Mapping[str, Any]], shown: Se
         for rule in settings.local(place).rules
     )
     extra = "\n".join(dict.fromkeys(local))
-    batch = "\n\n".join(filter(None, [extra and f"Further rules:\n{extra}", *shown]))
+    batch = "\n\n".join(
+        filter(None, [extra and f"Further rules:\n{extra}", *earlier, _JUDGE if any(earlier) else "", *shown])
+    )
     return Prompt(system, [spec_of("triage", Triage)], [Note(batch)], cache_key)
 
 

@@ -96,7 +96,8 @@ class ModelPolicy:
         return model_policy.question(
             model_policy.taught(self._settings, prompts.in_force(tx, prompts.POLICY)),
             (t.detail for t in batch),
-            [*context, *shown],
+            context,
+            shown,
             f"policy-{self._workspace}",
         )
 

@@ -109,7 +109,7 @@ def _question(batch: Sequence[Line], settings: Workspace) -> Prompt:
     context = {other.id: _shown(other) for line in batch for other in line.context if other.id not in ids}
     earlier = "\n".join(["<earlier>", *context.values(), "</earlier>"]) if context else ""
     return model_policy.question(
-        settings, (line.event.detail for line in batch), [earlier, *map(_shown, batch)], "replay"
+        settings, (line.event.detail for line in batch), [earlier], [*map(_shown, batch)], "replay"
     )
 
 

@@ -82,6 +82,7 @@ def test_a_failure_counts_only_for_its_own_trigger_and_turn():
 
 def test_the_form_of_an_id_is_forgiven_and_its_letters_are_not():
     forms = [f" {ID}\n", ID.upper(), ID[4:], f'"{ID}"', f'<trigger id="{ID}">', ID.replace("_", "-")]
+    forms.append(f"<trigger id='{ID}' from='Member One' via='slack' thread='thr_6mgd94qfvnhw' channel='general'>")
     assert {garbled.trigger_id(form) for form in forms} == {ID}
     wrong = [ID[:-1], f"{ID}6", f"thr_{ID[4:]}", f"{ID}, {OTHER}"]
     assert [garbled.trigger_id(form) for form in wrong] == wrong
