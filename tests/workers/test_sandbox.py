@@ -232,6 +232,35 @@ def test_mounts_are_read_only_and_their_programs_are_on_the_path(sandbox, toolch
         sandbox(mounts=["/no/such/folder"])
 
 
+@pytest.mark.parametrize("kind", ["bubblewrap"])
+def test_a_conda_environment_and_uv_come_without_what_lies_beside_them(sandbox, toolchain, monkeypatch):
+    programs = {"conda/bin/tool": "cat $(dirname $0)/../lib/part", "local/bin/uv": "echo uv", "conda/lib/part": "conda"}
+    private = ("conda/.condarc", "conda/conda-meta/state", "local/bin/deploy")
+    for name, line in (programs | dict.fromkeys(private, "a token")).items():
+        (toolchain / name).parent.mkdir(parents=True, exist_ok=True)
+        (toolchain / name).write_text(f"{line}\n")
+        (toolchain / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{toolchain}/conda/bin:{toolchain}/local/bin:/usr/bin")
+    inside = sandbox()
+    assert inside.run("tool; uv; python -c 'print(3)'").output == "conda\nuv\n3\n"
+    assert [name for name in private if inside.run(f"test -e {toolchain}/{name}").exit == 0] == []
+
+
+def test_a_command_that_meets_a_wall_is_told_once_what_to_do(sandbox):
+    inside = sandbox()
+    for command, words in {
+        "sudo -n true": "no root",
+        "frobnicate | cat": "workers.mounts",
+        "touch /usr/x": "your home and /tmp",
+        "echo 'curl: (6) Could not resolve host: files.example'": "$https_proxy",
+    }.items():
+        inside.run(command)
+        (advice,) = inside.refusals()
+        assert words in advice
+        inside.run(command)
+        assert inside.refusals() == []
+
+
 def test_killing_every_process_inside_does_not_kill_the_sandbox(sandbox):
     inside = sandbox()
     inside.run("kill -9 -1 1; kill -INT 1; kill -STOP 1")

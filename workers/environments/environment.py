@@ -12,6 +12,7 @@ from typing import Any
 
 from config.errors import SpolaError
 from kernel.caller import Halted
+from workers.environments.advice import advice_on
 from workers.environments.channel import Channel
 from workers.environments.launch import Launch
 from workers.environments.layout import PROXY_SOCKET
@@ -56,6 +57,8 @@ class Environment:
 
     def __init__(self, launch: Launch, folder: Path, halt: threading.Event) -> None:
         self._launch, self._halt, self._released = launch, halt, False
+        self._last_output = ""
+        self._advised: set[str] = set()
         try:
             self._channel = Channel(launch, folder)
         except OSError as error:
@@ -97,7 +100,8 @@ class Environment:
 
     def _look(self, number: int, seconds: float, collect: bool = False, kill: bool = False) -> Status:
         facts, output = self._ask("wait", number=number, seconds=seconds, collect=collect, kill=kill)
-        return Status(number, facts["exit"], output.decode(errors="replace"), bool(facts["timed_out"]))
+        self._last_output = output.decode(errors="replace")
+        return Status(number, facts["exit"], self._last_output, bool(facts["timed_out"]))
 
     def wait(self, number: int, until: Callable[[], bool] = lambda: False, kill: bool = False) -> Status:
         """Waits for the command's end, or for `until`. The output is what is new since the last look."""
@@ -120,7 +124,14 @@ class Environment:
         return self.alive and bool(self._ask("busy")[0]["busy"])
 
     def refusals(self) -> list[str]:
-        return self._launch.proxy.take_refusals() if self._launch.proxy else []
+        """What the proxy has refused since the last call. Else advice on the latest output, which is given once."""
+        if self._launch.proxy is None:
+            return []
+        if refused := self._launch.proxy.take_refusals():
+            return refused
+        advice = [text for text in advice_on(self._last_output) if text not in self._advised]
+        self._advised.update(advice)
+        return advice
 
     def read(self, path: str, limit: int) -> Iterator[bytes]:
         offset = 0

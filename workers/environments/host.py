@@ -22,7 +22,7 @@ from workers.environments.registries import registries
 from workers.environments.toolchains import toolchains
 
 _REMEDY = (
-    'Allow user namespaces (docs/sandbox.md), or set workers.environment to "container" or "ssh",'
+    'Allow user namespaces (`spola doctor` says how), or set workers.environment to "container" or "ssh",'
     ' or to "unconfined" to do without a sandbox.'
 )
 _BASICS = {
@@ -42,7 +42,7 @@ class Host:
         self._config, self._bwrap = config, bwrap
         self._tools = toolchains(os.environ, Path.home())
         self._registries = registries(os.environ, Path.home())
-        self._hidden = [path for path in (config.home, config.file) if path]
+        self._hidden = config.private_paths
         # One name for every try, so that failed ones do not pile up on a far machine.
         self._probe = f"probe-{secrets.token_hex(6)}"
 

@@ -142,6 +142,7 @@ class Server:
         self.tree, self.env = tree, env
         if inherit:
             self.env = {**os.environ, **env, "PATH": ":".join(filter(None, (env["PATH"], os.environ.get("PATH"))))}
+        self.offer_python()
         for name, limit in limits.items():
             try:
                 resource.setrlimit(getattr(resource, name), (limit, limit))
@@ -150,6 +151,21 @@ class Server:
         for port, target in ports.items():
             forward(port, target, proxy)
         return {}, b""
+
+    def offer_python(self) -> None:
+        """Debian and its kin have only `python3`, and `python` is what a model and many scripts try first."""
+        places = self.env.get("PATH", "").split(":")
+        if not any(os.path.exists(f"{place}/python") for place in places):
+            found = [f"{place}/python3" for place in places if os.path.exists(f"{place}/python3")]
+            link = self.resolve("~/.spola/bin/python")
+            self.env["PATH"] = ":".join([*places, os.path.dirname(link)])
+            try:
+                os.makedirs(os.path.dirname(link), exist_ok=True)
+                if os.path.lexists(link):
+                    os.unlink(link)
+                os.symlink(found[0], link)
+            except (OSError, IndexError):
+                pass
 
     def start(self, line: str, timeout: float) -> Answer:
         os.makedirs(self.resolve("~/.spola"), exist_ok=True)

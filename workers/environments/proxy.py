@@ -11,7 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import structlog
+
 from config.values import is_loopback
+
+log = structlog.get_logger()
 
 _LONGEST_HEAD = 64 * 1024
 _MOST_CONNECTIONS = 128
@@ -82,8 +86,9 @@ class Proxy:
         if not allows(self._patterns, host, port):
             place = (host if port in (80, 443) else f"{host}:{port}")[:200]
             why = f"The sandbox may not reach {place}. An admin can add it to {self._setting} in Spola's settings."
-            if len(self._refused) < 100:
+            if why not in self._refused and len(self._refused) < 100:
                 self._refused[why] = None
+                log.warning("a sandbox was refused a host", host=place, setting=self._setting)
             _answer(client, "403 Forbidden", why)
             return
         try:

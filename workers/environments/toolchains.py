@@ -4,6 +4,7 @@ It also runs on the far machine of ssh, so it needs only Python 3.9 and its stan
 """
 
 import contextlib
+import os
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -16,8 +17,12 @@ SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/s
 _IN_HOME = (
     ".pyenv/versions/*", ".rbenv/versions/*", ".nvm/versions/node/*", ".cargo/bin", ".volta/tools/image/*/*",
     ".asdf/installs/*/*", ".local/share/mise/installs/*/*", ".local/share/fnm/node-versions/*/installation",
-    ".sdkman/candidates/*/*", ".bun/bin", ".deno/bin", "go/bin",
+    ".sdkman/candidates/*/*", ".bun/bin", ".deno/bin", "go/bin", ".local/share/uv/python/*",
 )  # fmt: skip
+# The rest of a conda environment may hold a channel's token, saved variables, and other environments.
+_OF_CONDA = ("bin", "sbin", "lib", "libexec", "include", "share", "ssl", "go", "*-conda-*")
+# These are one file each, in a folder such as ~/.local/bin, whose other files may be anything.
+_LONE_PROGRAMS = ("uv", "uvx")
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,9 @@ def toolchains(environ: Mapping[str, str], home: Path) -> Toolchains:
     mounts, path, env = list[str](), list[str](), dict[str, str]()
     for entry in filter(None, environ.get("PATH", "").split(":")):
         folder = _behind_shims(Path(entry)).resolve()
-        root = next((root for root in known if folder.is_relative_to(root)), None)
-        if root is None and folder.is_relative_to("/opt") and folder.name == "bin" and len(folder.parts) > 3:
-            root = None if (folder.parent / "pyvenv.cfg").exists() else folder.parent
-        if folder.is_dir() and (root or folder.is_relative_to("/usr")):
-            mounts += [str(root)] if root else []
+        shown = _parts_behind(folder, known) if os.path.isdir(folder) else []
+        if shown or (os.path.isdir(folder) and folder.is_relative_to("/usr")):
+            mounts += map(str, shown)
             path.append(str(folder))
     rustup = Path(environ.get("RUSTUP_HOME") or home / ".rustup")
     if rustup.is_dir():
@@ -49,6 +52,20 @@ def toolchains(environ: Mapping[str, str], home: Path) -> Toolchains:
         mounts.append(str(Path(sys.base_prefix).resolve()))
         path.append(str(python.parent))
     return Toolchains(tuple(dict.fromkeys(mounts)), tuple(dict.fromkeys([*path, *SYSTEM_PATH])), env, str(python))
+
+
+def _parts_behind(folder: Path, known: list[Path]) -> list[Path]:
+    """What the programs in a folder of PATH need, outside /usr."""
+    prefix = folder.parent
+    if roots := [root for root in known if folder.is_relative_to(root)]:
+        return roots[:1]
+    if folder.name != "bin" or folder.is_relative_to("/usr") or os.path.exists(prefix / "pyvenv.cfg"):
+        return []
+    if os.path.isdir(prefix / "conda-meta"):
+        return [part for pattern in _OF_CONDA for part in prefix.glob(pattern)]
+    if folder.is_relative_to("/opt") and len(folder.parts) > 3:
+        return [prefix]
+    return [file for file in map(folder.joinpath, _LONE_PROGRAMS) if os.path.isfile(file)]
 
 
 def _behind_shims(folder: Path) -> Path:

@@ -1,0 +1,25 @@
+"""What to do about a sandbox's walls, for the errors of programs that have run into one."""
+
+import re
+
+_TAIL = 4000
+_ADVICE = {
+    r"^sudo: |: sudo: command not found|^E: .*(are you root|List directory|lock file)": (
+        "The sandbox has no root and no system package manager. Install into your home or the tree (pip, npm, cargo), or"
+        " report that an admin must install it where Spola runs."
+    ),
+    r"^\S*sh: (line )?\d+: (?!sudo)\S+: (command )?not found": (
+        "If pip, npm or the like cannot install that program, report that an admin must install it where Spola runs, or add"
+        " its folder to workers.mounts."
+    ),
+    r"Read-only file system|EROFS": "In the sandbox, only the repository, your home and /tmp can be written.",
+    r"Temporary failure in name resolution|Could not resolve host|EAI_AGAIN|Network is unreachable|ENETUNREACH": (
+        "The sandbox's only network is the HTTP proxy that $https_proxy names, which that program did not use. Make it use"
+        " the proxy, or skip what needs the network and say so in your report."
+    ),
+}
+_WALLS = [(re.compile(pattern, re.MULTILINE), text) for pattern, text in _ADVICE.items()]
+
+
+def advice_on(output: str) -> list[str]:
+    return [text for wall, text in _WALLS if wall.search(output[-_TAIL:])]
