@@ -21,6 +21,7 @@ def confine(launch: Launch, folder: Path, hosts: Sequence[str], hosts_setting: s
     java = " ".join(f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={_PROXY_PORT}" for s in ("http", "https"))
     env = {"HOME": HOME, "USER": "worker", "MAVEN_OPTS": java, "GRADLE_OPTS": java, **network, **launch.env}
     env.setdefault("NPM_CONFIG_PREFIX", f"{HOME}/.local")
+    env.setdefault("UV_LINK_MODE", "copy")  # The home and the tree are two mounts, and no hard link crosses those.
     env["PATH"] = ":".join(filter(None, (f"{HOME}/.local/bin", env.get("PATH"))))
     ports = _loopback_ports(hosts) | {_PROXY_PORT: ""}
     return replace(launch, env=env, limits=LIMITS, ports=ports, proxy=Proxy(folder / SOCKET, hosts, hosts_setting))
