@@ -1,0 +1,1 @@
+"""Workers on real Python and Node projects."""
