@@ -16,8 +16,7 @@ from config.load import load
 from config.paths import cache_folder
 from config.redact import Redactor
 from spola.daemon import programs
-from spola.setup.doctor import clock, machine, sandbox, stores
-from spola.setup.doctor.examination import examine
+from spola.setup.doctor import clock, examination, machine, sandbox, stores
 from spola.setup.doctor.findings import Check, ok, run_all
 from store import migrate, parts, workspaces
 from store.database import Database
@@ -67,6 +66,11 @@ def test_beside_a_running_daemon_all_is_well_and_nobody_hears_of_it(world, slack
         "GET"
     }
 
+    (world.home / "spola.toml").write_text("[server")
+    world.run("reload", code=2)
+    (stale,) = examination.in_force(world.home, 60)
+    assert stale.state == "warning" and "runs on earlier settings" in stale.detail
+
 
 def test_with_everything_wrong_each_check_still_speaks_and_no_secret_shows(tmp_path, monkeypatch, model, slack, github):
     model.before = lambda request: error(401, f"Incorrect API key: {request.headers['authorization']}")
@@ -90,7 +94,7 @@ def test_with_everything_wrong_each_check_still_speaks_and_no_secret_shows(tmp_p
         (tmp_path / "secrets.env").touch()
         (tmp_path / "secrets.env").chmod(0o644)
         monkeypatch.setenv("SPOLA_HOME", str(tmp_path))
-        report = examine(tmp_path / "spola.toml", None, 60, lambda _: None)
+        report = examination.examine(tmp_path / "spola.toml", None, 60, lambda _: None)
     failures = [finding for finding in report.findings if finding.state == "failed"]
     assert report.exit_code == 1 and all(finding.remedy for finding in failures)
     assert [finding.check for finding in failures] == [
@@ -119,7 +123,8 @@ def test_a_check_that_hangs_or_breaks_hides_no_other():
     def refusing():
         raise SpolaError("refused")
 
-    assert [finding.state for finding in run_all([Check("slack", hanging, "Wait.")], 0.2)][-1] == "failed"
+    late = run_all([Check("slack", hanging, "Renew the token.")], 0.2)[-1]
+    assert (late.state, late.detail, "--timeout" in late.remedy) == ("failed", "no answer within 0.2 s", True)
     released.set()
     checks = [Check("git", refusing, "Mend."), Check("disk", lambda: {}["x"], "Mend."), Check("slack", hanging, "")]
     assert [finding.detail for finding in run_all(checks, 60)] == [

@@ -19,7 +19,7 @@ from store.database import Database
 from tests.doubles.embeddings import EmbeddingsDouble
 from tests.doubles.github import problem
 from tests.doubles.model import call, error
-from tests.doubles.server import Response
+from tests.doubles.server import Response, hang_up
 from tests.setup.findings import found, states
 from tests.setup.services import APP_TOKEN, confirms
 from tests.triggers.calendar.ics import calendar, event
@@ -65,6 +65,12 @@ def test_a_persons_token_and_an_empty_allow_list_are_told(slack):
 
 def of_github(github, as_app=False, **keys):
     return found(*github_checks.checks(GitHub.model_validate(github.settings(as_app) | keys)))
+
+
+def test_a_service_out_of_reach_is_not_blamed_on_its_token(slack, github):
+    slack.before = github.before = lambda request: hang_up()
+    findings = of_slack(slack) | of_github(github)
+    assert len(findings) == 4 and all("firewall" in finding.remedy for finding in findings.values())
 
 
 def test_a_services_date_header_shows_a_wrong_clock(slack, github, monkeypatch):

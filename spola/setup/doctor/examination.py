@@ -12,6 +12,7 @@ from config.errors import SettingsError, SpolaError
 from config.load import Config, load
 from config.redact import Redactor
 from config.settings import Settings, Workspace
+from spola.daemon import hatch
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import embeddings, machine, models, sandbox, stores
 from spola.setup.doctor.findings import Check, Finding, failed, ok, run_all, skipped, warning
@@ -43,6 +44,8 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
     names = [config.workspace_named(workspace)] if workspace else list(config.settings.workspaces)
     found = list(_settings(config))
     checks = [*machine.checks(config.home), machine.port_check(config), *models.checks(config)]
+    remedy = "Read the daemon's log, and restart it if it is stuck."
+    checks.append(Check("daemon", partial(in_force, config.home, seconds), remedy))
     for name in names:
         checks += [replace(check, workspace=name) for check in _services(config.settings.workspaces[name])]
     with ExitStack() as stack:
@@ -76,6 +79,17 @@ def _settings(config: Config) -> Iterator[Finding]:
         )  # fmt: skip
     for sentence in config.warnings:
         yield warning("settings", sentence, "Mend that when you can; Spola starts all the same.")
+
+
+def in_force(home: Path, seconds: float) -> Iterator[Finding]:
+    """The other checks try the file, which a running daemon may not have taken."""
+    for daemon in hatch.ask(home, "standing", seconds):
+        if daemon.refused:
+            yield warning(
+                "daemon", f"it runs on earlier settings: {daemon.refused}", "Mend that, then run `spola reload`."
+            )
+        if daemon.needs_restart:
+            yield warning("daemon", f"it runs on the earlier {', '.join(daemon.needs_restart)}", "Restart `spola up`.")
 
 
 def _services(workspace: Workspace) -> Iterator[Check]:

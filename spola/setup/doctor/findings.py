@@ -7,8 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from config.errors import SpolaError
+from connectors.errors import ServiceError
 
 State = Literal["ok", "skipped", "warning", "failed"]
+
+_ON_THIS_MACHINE = ("git", "disk", "port", "space", "sandbox", "daemon")
+_OUT_OF_REACH = "Check its address in the settings, that it is up, and the firewall or proxy on the way."
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ def failed(check: str, detail: object, remedy: str) -> Finding:
 
 @dataclass(frozen=True)
 class Check:
-    """`remedy` is for when `run` raises a SpolaError or does not end. What it had yielded by then still counts."""
+    """`remedy` is for when `run` raises. What it had yielded by then, or by its deadline, still counts."""
 
     name: str
     run: Callable[[], Iterable[Finding]]
@@ -62,7 +66,9 @@ def run_all(checks: Sequence[Check], seconds: float, tell: Callable[[str], None]
         threads[busy[0]].join(0.1)
     findings = []
     for index, check in enumerate(checks):
-        late = [failed(check.name, f"no answer within {seconds:g} s", check.remedy)] if index in busy else []
+        remedy = check.remedy if check.name in _ON_THIS_MACHINE else _OUT_OF_REACH
+        patience = f"{remedy} If it is only slow, `spola doctor --timeout` waits longer."
+        late = [failed(check.name, f"no answer within {seconds:g} s", patience)] if index in busy else []
         findings += [
             replace(item, subject=item.subject or check.subject, workspace=check.workspace)
             for item in [*found[index], *late]
@@ -75,6 +81,8 @@ def _collect(check: Check, found: list[Finding]) -> None:
         for finding in check.run():
             found.append(finding)
     except SpolaError as error:
-        found.append(failed(check.name, error, check.remedy))
+        # With no refusal from the service, nothing speaks against the credentials.
+        unreached = isinstance(error, ServiceError) and not (error.lasting or error.code or error.retry_after)
+        found.append(failed(check.name, error, _OUT_OF_REACH if unreached else check.remedy))
     except Exception as error:  # noqa: BLE001 - the edge of a check: a server that is not what the settings say can answer anything
         found.append(failed(check.name, f"the check broke off: {type(error).__name__}: {error}", check.remedy))

@@ -54,8 +54,7 @@ def checks(config: Config) -> list[Check]:
 
 
 def check(choice: ModelChoice, subject: str) -> Check:
-    remedy = f"{_REMEDIES['busy']} For a slow model, raise --timeout."
-    return Check("model", partial(_asked, choice), remedy, subject)
+    return Check("model", partial(_asked, choice), _REMEDIES["rejected"], subject)
 
 
 def _asked(choice: ModelChoice) -> Iterator[Finding]:

@@ -101,8 +101,8 @@ def _socket(api: SlackApi) -> Iterator[Finding]:
     try:
         api.call("apps_connections_open", app_token=api.settings.app_token.get_secret_value())
     except ServiceError as error:
-        yield failed(
-            "slack-socket", f"Slack refused the app-level token: {error.code}" if error.code else error, _APP_TOKEN
-        )
+        if not error.code:
+            raise
+        yield failed("slack-socket", f"Slack refused the app-level token: {error.code}", _APP_TOKEN)
     else:
         yield ok("slack-socket", "the app-level token opens Socket Mode")
