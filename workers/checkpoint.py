@@ -14,7 +14,13 @@ _LARGEST = 50 * 2**20
 _MEASURE_ALL_SECONDS = 30
 _WARN_AT = 0.8
 
-_STATUS = "git --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind --untracked-files=normal"
+# A virtual environment may have any name, and before Python 3.13 does not ignore itself.
+_STATUS = """
+for file in */pyvenv.cfg .[!.]*/pyvenv.cfg */*/pyvenv.cfg; do
+    if test -e "$file" && ! test -e "${file%/*}/.gitignore"; then echo '*' >"${file%/*}/.gitignore"; fi
+done 2>/dev/null
+git --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind --untracked-files=normal
+"""
 # Prints the kilobytes that git would commit, then the digest of HEAD and the tree, and bundles them if that is new.
 # The snapshot is a commit on top of HEAD, made through an index of its own, so the Worker's git state is untouched.
 _SNAPSHOT = """

@@ -14,15 +14,10 @@ _LARGEST_BUNDLE = 2**30
 _SPARE_DISK = 200 * 2**20
 # What running a project leaves behind, in repositories that forgot to ignore it.
 _LITTER = (
-    "__pycache__/",
-    "*.pyc",
-    ".pytest_cache/",
-    ".mypy_cache/",
-    ".ruff_cache/",
-    "*.egg-info/",
-    ".venv/",
-    "node_modules/",
-)
+    "__pycache__/", "*.pyc", "*.egg-info/", ".eggs/", "/build/lib/", "/build/lib.*/", "/build/temp.*/", ".venv/", ".tox/",
+    ".nox/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage", ".coverage.*", "htmlcov/",
+    "node_modules/", ".nyc_output/", "lcov-report/", "lcov.info", ".eslintcache", "*.tsbuildinfo", ".pnpm-store/",
+)  # fmt: skip
 
 
 class CloneError(SpolaError):
