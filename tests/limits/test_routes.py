@@ -31,8 +31,7 @@ def test_requests_past_a_limit_are_refused_by_name_and_block_nothing(world):
     key = world.json("keys", "create", "--scope", "hooks", "--scope", "mcp", "--scope", "a2a")["key"]
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json", "Accept": "application/json"}
     world.start("--role", "edge", healthy=False)
-    processes = world.processes()
-    for process in processes:
+    for process in world.processes():
         with contextlib.suppress(psutil.NoSuchProcess):
             process.rlimit(resource.RLIMIT_DATA, (process.memory_info().data + 700 * MB,) * 2)
 
@@ -42,6 +41,11 @@ def test_requests_past_a_limit_are_refused_by_name_and_block_nothing(world):
         assert (chunked.status_code, chunked.json()) == (413, {"error": f"the body is larger than {limit}"})
         declared = f"POST {path} HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: {2**40}\r\n\r\n"
         assert f"larger than {limit}" in answer_to(world, declared.encode())
+
+    for start in (b"GET /", b"GET / HTTP/1.1\r\nCookie: "):
+        assert "headers are larger than 64 KB" in answer_to(world, start.ljust(2**16, b"a"))
+    for _ in range(3):  # The count starts again with each request of a connection.
+        assert world.http.get("/metrics", headers={"Cookie": "a" * 60_000}).status_code == 200
 
     deep = b'{"a":' + b"[" * 200_000 + b"]" * 200_000 + b"}"
     for path, body, cause in [
