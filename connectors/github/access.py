@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from urllib.parse import quote
 
 import httpx
@@ -70,8 +71,14 @@ def redeem(api_url: str, code: str) -> NewApp:
         raise ServiceError(f"the answer of {api_url} holds no App; check that it is GitHub's API") from None
 
 
+@cache
+def _client() -> httpx.Client:
+    """Each new one reads every CA certificate."""
+    return httpx.Client(headers={"User-Agent": "spola"}, timeout=_TIMEOUT)
+
+
 def _send(verb: str, url: str, headers: Mapping[str, str] | None = None) -> httpx.Response:
     try:
-        return httpx.request(verb, url, headers={"User-Agent": "spola", **(headers or {})}, timeout=_TIMEOUT)
+        return _client().request(verb, url, headers=headers)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ServiceError(f"GitHub cannot be reached: {error}") from None

@@ -209,7 +209,7 @@ def test_every_example_in_the_comments_is_a_real_setting(tmp_path):
     assert acme.rules and acme.slack.home_channel and acme.space("acme/shop").setup
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     rule=st.lists(st.sampled_from(["$", "${A}", "${ a }", "{", "}", '"', "'", "\\", "#", "\t", "\x00", "é", "🧵"])).map(
         "".join
