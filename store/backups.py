@@ -1,6 +1,9 @@
-"""Takes a backup: every table inside the perimeter, from one snapshot, read as any workspace reads its own rows."""
+"""Takes a backup: every table inside the perimeter, from one snapshot, read as any workspace reads its own rows.
 
-from collections.abc import Sequence
+The repositories follow the snapshot, so they hold every commit that its rows name.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -9,8 +12,9 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
-from store import fact_vectors
+from store import backups_spaces, fact_vectors
 from store.backups_file import Heading, Manifest, writing
+from store.backups_spaces import Packed
 from store.database import Database, StoreDown
 
 
@@ -21,6 +25,7 @@ class Backup:
     revision: str
     workspaces: list[str]
     rows: int
+    repositories: Packed
 
 
 def enclosed_tables(connection: psycopg.Connection[Any]) -> list[Heading]:
@@ -50,26 +55,41 @@ def use_portable_text(connection: psycopg.Connection[Any]) -> None:
     )
 
 
-def take(database: Database, workspaces: Sequence[str], file: Path) -> Backup:
+def take(
+    database: Database,
+    workspaces: Sequence[str],
+    file: Path,
+    home: Path | None = None,
+    tell: Callable[[str], None] = lambda _: None,
+) -> Backup:
+    """`home` is the data folder, which holds the repositories that Spola made. `tell` hears how far it has come."""
+    folder = home and backups_spaces.folder_in(home)
     try:
         with database.connect() as connection:
             connection.isolation_level, connection.read_only = psycopg.IsolationLevel.REPEATABLE_READ, True
             use_portable_text(connection)
             ((taken_at, revision),) = connection.execute("select now(), version_num from alembic_version")
-            manifest = Manifest(taken_at=taken_at, revision=revision, workspaces=list(workspaces))
+            manifest = Manifest(
+                taken_at=taken_at,
+                revision=revision,
+                workspaces=list(workspaces),
+                spaces_folder=str(folder) if folder else None,
+            )
             # Vectors are made again after a restore, so a backup fits a server with or without pgvector.
             tables, rows = [found for found in enclosed_tables(connection) if found.table != fact_vectors.TABLE], 0
             with writing(file, manifest) as writer, connection.cursor() as cursor:
                 for workspace in workspaces:
                     cursor.execute("select set_config('spola.workspace', %s, true)", (workspace,))
                     for heading in tables:
+                        tell(f"{workspace}, {heading.table}, {rows:,} rows so far")
                         with cursor.copy(
                             sql.SQL("copy (select {1} from {0}) to stdout").format(*names(heading))
                         ) as copy:
                             writer.table(heading, map(bytes, copy))
                         rows += cursor.rowcount
+                packed = backups_spaces.pack(database, workspaces, folder, writer, tell) if folder else Packed()
     except psycopg.OperationalError as error:
         raise StoreDown(
             f"PostgreSQL is not available, and no backup was written: {database.redact(str(error))}"
         ) from None
-    return Backup(file, taken_at, revision, list(workspaces), rows)
+    return Backup(file, taken_at, revision, list(workspaces), rows, packed)

@@ -1,25 +1,29 @@
 """A backup's format: one gzip stream, whose checksum shows any cut or damage.
 
 Inside stand a line with the format's version, a JSON manifest, and then for each workspace and table a JSON heading
-and rows in PostgreSQL's COPY text. A last line closes it.
+and rows in PostgreSQL's COPY text. Then, for each repository, a line that says so, a JSON heading and a git bundle.
+A last line closes it.
 """
 
 import gzip
 import os
+import shutil
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import IO
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from config.errors import SpolaError
 
 _MAGIC, _VERSION = b"spola backup ", b"1\n"
 _END_OF_ROWS = b"\\.\n"  # COPY doubles every backslash in the data, so no row reads like this.
-_END = b"end\n"
+_REPOSITORY, _END = b"repository\n", b"end\n"
+_CHUNK = 2**20
 _LONGEST_HEADING = 2**20
 
 
@@ -27,11 +31,18 @@ class Manifest(BaseModel):
     taken_at: datetime
     revision: str
     workspaces: list[str]
+    spaces_folder: str | None = None  # Rows name a repository by its path, which a restore may have to change.
 
 
 class Heading(BaseModel):
     table: str
     columns: list[str]
+
+
+class Repository(BaseModel):
+    path: str = Field(pattern=r"^[^/.\x00][^/\x00]*(/[^/.\x00][^/\x00]*){2}$")  # Inside the spaces' folder.
+    head: str = Field(pattern=r"^(refs/\S+|[0-9a-f]+)$")
+    size: int = Field(ge=0)  # Of its bundle.
 
 
 class Writer:
@@ -43,6 +54,10 @@ class Writer:
         self._stream.write(heading.model_dump_json().encode() + b"\n")
         self._stream.writelines(rows)
         self._stream.write(_END_OF_ROWS)
+
+    def repository(self, heading: Repository, bundle: IO[bytes]) -> None:
+        self._stream.write(_REPOSITORY + heading.model_dump_json().encode() + b"\n")
+        shutil.copyfileobj(bundle, self._stream, _CHUNK)
 
 
 @contextmanager
@@ -66,7 +81,7 @@ def writing(file: Path, manifest: Manifest) -> Iterator[Writer]:
 
 class Reader:
     def __init__(self, stream: gzip.GzipFile, file: Path) -> None:
-        self._stream = stream
+        self._stream, self._line = stream, b""
         try:
             first = stream.readline(100)
         except gzip.BadGzipFile:
@@ -77,12 +92,34 @@ class Reader:
             raise SpolaError(f"{file} is in the format of a newer Spola; upgrade Spola. Nothing was changed")
         self.manifest = Manifest.model_validate_json(stream.readline(_LONGEST_HEADING))
 
+    def share_read(self) -> float:
+        descriptor = self._stream.fileno()
+        return os.lseek(descriptor, 0, os.SEEK_CUR) / max(os.fstat(descriptor).st_size, 1)
+
     def tables(self) -> Iterator[tuple[Heading, Iterator[bytes]]]:
         """Each table's rows must be read before the next table."""
-        while (line := self._stream.readline(_LONGEST_HEADING)) != _END:
-            yield Heading.model_validate_json(line), self._rows()
-        if self._stream.read(1):  # Reading past the end is what checks the checksum.
+        while self._next_line() not in (_REPOSITORY, _END):
+            yield Heading.model_validate_json(self._line), self._rows()
+
+    def repositories(self) -> Iterator[tuple[Repository, Iterator[bytes]]]:
+        """After the tables, and also where none is expected: the file is known to be whole only once these end."""
+        while self._line == _REPOSITORY:
+            heading = Repository.model_validate_json(self._next_line())
+            yield heading, self._chunks(heading.size)
+            self._next_line()
+        if self._line != _END or self._stream.read(1):  # Reading past the end is what checks the checksum.
             raise EOFError
+
+    def _next_line(self) -> bytes:
+        self._line = self._stream.readline(_LONGEST_HEADING)
+        return self._line
+
+    def _chunks(self, size: int) -> Iterator[bytes]:
+        while size:
+            if not (chunk := self._stream.read(min(size, _CHUNK))):
+                raise EOFError
+            size -= len(chunk)
+            yield chunk
 
     def _rows(self) -> Iterator[bytes]:
         while (row := self._stream.readline()) != _END_OF_ROWS:

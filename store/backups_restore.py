@@ -1,7 +1,7 @@
 """Restores a backup in one transaction: its own schema is rebuilt, filled, and migrated like any older database."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,11 +11,12 @@ import psycopg
 from psycopg import sql
 
 from config.errors import SpolaError
-from store import audit, fact_index, migrate
+from store import audit, backups_spaces, fact_index, migrate
 from store.backups import enclosed_tables, names, use_portable_text
-from store.backups_file import Reader, reading
+from store.backups_file import Heading, Reader, reading
 from store.backups_halt import Halted, halt
-from store.database import Database
+from store.backups_spaces import Unpacking
+from store.database import Database, Tx
 
 Connection = psycopg.Connection[Any]
 
@@ -25,38 +26,75 @@ class Restored:
     taken_at: datetime
     rows: int
     workspaces: list[Halted]
+    repositories: dict[str, str | None]  # Each with where the one that stood in its place has gone.
 
 
-def restore(database: Database, file: Path, by: str, replace: bool) -> Restored:
-    with reading(file) as reader, database.unscoped() as tx:
-        manifest = reader.manifest
-        if manifest.revision not in migrate.revisions():
-            raise SpolaError(f"{file} has schema {manifest.revision}, which this Spola does not know; upgrade Spola")
-        migrate.lock_schema(tx)
-        if running := migrate.running_parts(tx):
-            raise SpolaError(f"Spola is running on this database ({running}); stop it on every host, then restore")
-        connection = tx.driver
-        try:
-            use_portable_text(connection)
-            if not replace and (used := _workspaces_with_data(connection)):
+def restore(
+    database: Database,
+    file: Path,
+    by: str,
+    replace: bool,
+    home: Path | None = None,
+    tell: Callable[[str], None] = lambda _: None,
+) -> Restored:
+    """`home` is the data folder, which takes the repositories. `tell` hears how far it has come."""
+    folder = home and backups_spaces.folder_in(home)
+    with backups_spaces.unpacking(folder) if folder else nullcontext() as unpacking:
+        with reading(file) as reader, database.unscoped() as tx:
+            manifest = reader.manifest
+            if manifest.revision not in migrate.revisions():
                 raise SpolaError(
-                    f"the database already holds data, of: {', '.join(used)}. "
-                    "To discard all of it, add --replace; `spola backup` keeps a copy first"
+                    f"{file} has schema {manifest.revision}, which this Spola does not know; upgrade Spola"
                 )
-            _drop_schema(connection)
-            migrate.upgrade(tx, manifest.revision)
-            rows = _load(connection, reader)
-        except psycopg.Error as error:
-            cause = error.diag.message_primary or error
-            raise SpolaError(f"cannot restore {file}, and nothing was changed: {cause}") from None
-        migrate.upgrade(tx, "head")
-        halted = []
-        for workspace in manifest.workspaces:
-            tx.enter(workspace)
-            halted.append(halt(tx))
-            fact_index.want_vectors(tx)
-            audit.record(tx, by, "restore", taken_at=manifest.taken_at.isoformat())
-    return Restored(manifest.taken_at, rows, halted)
+            try:
+                _clear(tx, replace)
+                migrate.upgrade(tx, manifest.revision)
+                rows = _load(tx.driver, _tables(reader, folder, tell))
+            except psycopg.Error as error:
+                cause = error.diag.message_primary or error
+                raise SpolaError(f"cannot restore {file}, and nothing was changed: {cause}") from None
+            _unpack(reader, unpacking, tell)
+            tell("migrating")
+            migrate.upgrade(tx, "head")
+            halted = []
+            for workspace in manifest.workspaces:
+                tx.enter(workspace)
+                halted.append(halt(tx))
+                fact_index.want_vectors(tx)
+                audit.record(tx, by, "restore", taken_at=manifest.taken_at.isoformat())
+        return Restored(manifest.taken_at, rows, halted, unpacking.move_in() if unpacking else {})
+
+
+def _clear(tx: Tx, replace: bool) -> None:
+    migrate.lock_schema(tx)
+    if running := migrate.running_parts(tx):
+        raise SpolaError(f"Spola is running on this database ({running}); stop it on every host, then restore")
+    connection = tx.driver
+    use_portable_text(connection)
+    if not replace and (used := _workspaces_with_data(connection)):
+        raise SpolaError(
+            f"the database already holds data, of: {', '.join(used)}. "
+            "To discard all of it, add --replace; `spola backup` keeps a copy first"
+        )
+    _drop_schema(connection)
+
+
+def _tables(
+    reader: Reader, folder: Path | None, tell: Callable[[str], None]
+) -> Iterator[tuple[Heading, Iterable[bytes]]]:
+    relocated = backups_spaces.relocation(reader.manifest, folder)
+    for heading, lines in reader.tables():
+        tell(f"{reader.share_read():.0%}, {heading.table}")
+        yield heading, map(relocated, lines)
+    tell("checking the rows")
+
+
+def _unpack(reader: Reader, unpacking: Unpacking | None, tell: Callable[[str], None]) -> None:
+    for heading, chunks in reader.repositories():
+        if unpacking is None:
+            raise SpolaError("the backup holds repositories, and no data folder was given for them")
+        tell(f"{reader.share_read():.0%}, the space {Path(heading.path).name}")
+        unpacking.add(heading, chunks)
 
 
 def _run(connection: Connection, statement: str, *parts: sql.Composable) -> list[Any]:
@@ -96,7 +134,7 @@ def _drop_schema(connection: Connection) -> None:
         _run(connection, "drop routine if exists {} cascade", sql.SQL(routine))
 
 
-def _load(connection: Connection, reader: Reader) -> int:
+def _load(connection: Connection, tables: Iterable[tuple[Heading, Iterable[bytes]]]) -> int:
     """Foreign keys are checked once all rows are in, so the order of the tables does not matter."""
     known, rows = {heading.table for heading in enclosed_tables(connection)}, 0
     keys = _run(
@@ -110,7 +148,7 @@ def _load(connection: Connection, reader: Reader) -> int:
     with _perimeter_open(connection), connection.cursor() as cursor:
         for key in keys:
             _run(connection, "alter table {0} drop constraint {1}", *key)
-        for heading, lines in reader.tables():
+        for heading, lines in tables:
             if heading.table not in known:
                 raise SpolaError(f"the backup has a table {heading.table!r} that its schema lacks; nothing was changed")
             with cursor.copy(sql.SQL("copy {} ({}) from stdin").format(*names(heading))) as copy:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from config.errors import UsageError
+from config.errors import SpolaError, UsageError
 from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, operator, settings
 from spola.progress import progress
@@ -21,7 +21,7 @@ def backup(
     config: ConfigFile = None,
     json: AsJson = False,
 ) -> None:
-    """Write one snapshot of every workspace to a file. The daemon may be running."""
+    """Write one snapshot of every workspace, with the repositories that Spola made, to a file. The daemon may be running."""
     loaded = settings(config)
     place = (file or loaded.home / "backups").expanduser().resolve()
     target = place / f"spola-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.backup" if file is None or place.is_dir() else place
@@ -33,10 +33,11 @@ def backup(
     from spola.daemon.stores import open_stores
     from store import audit, backups
 
-    with open_stores(loaded) as stores, progress("Writing the backup"):
+    with open_stores(loaded) as stores:
         if file is None:
             place.mkdir(mode=0o700, exist_ok=True)
-        taken = backups.take(stores.database, list(loaded.settings.workspaces), target)
+        with progress("Backing up") as tell:
+            taken = backups.take(stores.database, list(loaded.settings.workspaces), target, loaded.home, tell)
         for name in taken.workspaces:
             with stores.database.tx(name) as tx:
                 audit.record(tx, operator(), "backup", str(target))
@@ -44,6 +45,13 @@ def backup(
         output.as_json(taken)
     else:
         output.say(f"Wrote {taken.rows:,} rows of {', '.join(taken.workspaces)} to {target}")
+        for repo in taken.repositories.included:
+            output.say(f"  It holds {repo}")
+        for repo in taken.repositories.elsewhere:
+            output.say(f"  It lacks {repo}, which is not in this data folder; back that up where it is", "yellow")
+    if failed := taken.repositories.failed:
+        causes = "".join(f"\n  {repo}: {cause}" for repo, cause in failed.items())
+        raise SpolaError(f"the backup is written, but lacks these repositories:{causes}")
 
 
 def restore(
@@ -58,13 +66,15 @@ def restore(
     from spola.daemon.stores import open_stores
     from store import backups_restore
 
-    with open_stores(loaded) as stores, progress("Restoring"):
-        restored = backups_restore.restore(stores.database, file.expanduser(), operator(), replace)
+    with open_stores(loaded) as stores, progress("Restoring") as tell:
+        restored = backups_restore.restore(stores.database, file.expanduser(), operator(), replace, loaded.home, tell)
     unnamed = [item.workspace for item in restored.workspaces if item.workspace not in loaded.settings.workspaces]
     if json:
         output.as_json(asdict(restored) | {"paused": True, "not_in_settings": unnamed})
         return
     output.say(f"Restored {restored.rows:,} rows from {restored.taken_at.astimezone():%Y-%m-%d %H:%M %Z}.")
+    for repo, aside in restored.repositories.items():
+        output.say(f"Restored {repo}" + (f"; what stood there is now in {aside}" if aside else ""))
     for item in restored.workspaces:
         output.say(
             f"{item.workspace} is paused, and {item.cancelled_sends} unsent message(s) or push(es) are cancelled."

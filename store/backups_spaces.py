@@ -1,0 +1,156 @@
+"""The repositories that Spola made, which stand nowhere but in its data folder, on their way into a backup and out."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from config.errors import SpolaError
+from store import spaces
+from store.backups_file import Manifest, Repository, Writer
+from store.database import Database
+from store.git import GitError, attempt, git
+
+_FILES = "refs/spola-backup/files"  # A commit of the working tree as it stood, committed or not.
+_SAFE = {"core.hooksPath": "/dev/null", "core.autocrlf": "false", "gc.auto": "0", "maintenance.auto": "false"}
+
+
+@dataclass(frozen=True)
+class Packed:
+    included: list[str] = field(default_factory=list)
+    elsewhere: list[str] = field(default_factory=list)  # Local spaces that are not in this data folder.
+    failed: dict[str, str] = field(default_factory=dict)
+
+
+def folder_in(home: Path) -> Path:
+    return (home / "spaces").resolve()
+
+
+def pack(
+    database: Database, workspaces: Sequence[str], folder: Path, writer: Writer, tell: Callable[[str], None]
+) -> Packed:
+    """Also those whose space was removed, since a repository outlives its space. A broken one costs no other."""
+    packed = Packed()
+    for workspace in workspaces:
+        found = sorted(marker.parent for marker in (folder / workspace).glob("[!.]*/[!.]*/.git"))
+        with database.tx(workspace) as tx:
+            local = tx.values("select repo from spaces where starts_with(repo, '/') order by repo")
+        packed.elsewhere.extend(repo for repo in local if Path(repo) not in found)
+        for repo in found:
+            tell(f"the space {repo.name}")
+            with tempfile.TemporaryDirectory(dir=folder, prefix=".packing-") as scratch:
+                try:
+                    with database.tx(workspace) as tx:
+                        spaces.hold(tx, str(repo))  # So that no merge is caught halfway.
+                        head = _copy(repo, Path(scratch))
+                    bundle = _bundle(Path(scratch))
+                except GitError as error:
+                    packed.failed[str(repo)] = str(error)
+                    continue
+                heading = Repository(path=str(repo.relative_to(folder)), head=head, size=bundle.stat().st_size)
+                with bundle.open("rb") as content:
+                    writer.repository(heading, content)
+            packed.included.append(str(repo))
+    return packed
+
+
+def _copy(repo: Path, copy: Path) -> str:
+    """Returns what HEAD is. The repository itself is only read."""
+    git(copy, "clone", "--quiet", "--mirror", "--shared", "--template=", "--", repo / ".git", ".", config=_SAFE)
+    on_its_files = ("--git-dir", copy, "--work-tree", repo)
+    if attempt(copy, "rev-parse", "--verify", "HEAD"):
+        git(repo, *on_its_files, "read-tree", "HEAD")  # A file that is tracked though ignored stays tracked.
+    git(repo, *on_its_files, "add", "--all", config=_SAFE)
+    files = git(copy, "commit-tree", "--no-gpg-sign", "-m", "The working tree", git(copy, "write-tree"))
+    git(copy, "update-ref", _FILES, files, config=_SAFE)
+    return attempt(repo, "symbolic-ref", "HEAD") or git(repo, "rev-parse", "HEAD")
+
+
+def _bundle(copy: Path) -> Path:
+    git(copy, "bundle", "create", "--quiet", bundle := copy / "all.bundle", "--all")
+    return bundle
+
+
+def relocation(manifest: Manifest, folder: Path | None) -> Callable[[bytes], bytes]:
+    """For a row in COPY text. Many columns, JSON ones too, name a local space by its path."""
+    if folder is None or manifest.spaces_folder in (None, str(folder)):
+        return lambda row: row
+    was, now = f"{manifest.spaces_folder}/", f"{folder}/"
+    if re.search(r"""["\\\x00-\x1f]""", was + now):
+        raise SpolaError(f"the backup's spaces stood in {was}, and cannot move to {now}; use the same data folder")
+    return lambda row: row.replace(os.fsencode(was), os.fsencode(now))
+
+
+class Unpacking:
+    """Repositories are made beside their places, and moved there only once the database has committed."""
+
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        self._folder, self._scratch = folder, scratch
+        self._aside = folder / f".replaced-{datetime.now(UTC):%Y%m%dT%H%M%S}-{scratch.name[-4:]}"
+        self._paths: list[str] = []
+
+    def add(self, heading: Repository, chunks: Iterable[bytes]) -> None:
+        repo, bundle = self._scratch / heading.path, self._scratch / ".bundle"
+        with _writing(self._folder):
+            repo.mkdir(mode=0o700, parents=True)
+            bundle.write_bytes(b"")
+        for chunk in chunks:
+            with _writing(self._folder), bundle.open("ab") as file:
+                file.write(chunk)
+        try:
+            _check_out(repo, bundle, heading.head)
+        except GitError as error:
+            raise SpolaError(f"the space {heading.path} cannot be restored, and nothing was changed: {error}") from None
+        self._paths.append(heading.path)
+
+    def move_in(self) -> dict[str, str | None]:
+        """Each repository, with where the one that stood in its place has gone. That one may hold later work."""
+        moved: dict[str, str | None] = {}
+        for path in self._paths:
+            place, aside = self._folder / path, self._aside / path
+            moved[str(place)] = str(aside) if os.path.lexists(place) else None
+            try:
+                if moved[str(place)]:
+                    aside.parent.mkdir(parents=True, exist_ok=True)
+                    place.rename(aside)
+                place.parent.mkdir(parents=True, exist_ok=True)
+                (self._scratch / path).rename(place)
+            except OSError as error:
+                raise SpolaError(
+                    f"the database is restored, but {place} is not: {error.strerror}. Mend that, and restore again with --replace"
+                ) from None
+        return moved
+
+
+@contextmanager
+def unpacking(folder: Path) -> Iterator[Unpacking]:
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=folder, prefix=".restoring-")
+    with scratch:
+        yield Unpacking(folder, Path(scratch.name))
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SpolaError(f"cannot write in {folder}, and nothing was changed: {error.strerror}") from None
+
+
+def _check_out(repo: Path, bundle: Path, head: str) -> None:
+    git(repo, "init", "--quiet", "--template=")
+    git(repo, "fetch", "--quiet", "--update-head-ok", bundle, "+refs/*:refs/*", config=_SAFE)
+    if head.startswith("refs/"):
+        git(repo, "symbolic-ref", "HEAD", head, config=_SAFE)
+    else:
+        git(repo, "fetch", "--quiet", bundle, "HEAD", config=_SAFE)
+        git(repo, "update-ref", "--no-deref", "HEAD", head, config=_SAFE)
+    git(repo, "read-tree", "--reset", "-u", _FILES, config=_SAFE)
+    git(repo, "update-ref", "-d", _FILES, config=_SAFE)
+    git(repo, "reset", "--quiet", config=_SAFE)
