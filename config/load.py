@@ -21,6 +21,8 @@ from config.text import decode as decode
 LARGEST = 2**20
 _MOST_EXPANDED = 8 * LARGEST
 _MOST_PROBLEMS = 20
+# `spola init` keeps its answers, and copies of the files that it replaces, beside the settings.
+_PRIVATE = (secrets_file.NAME, "init-draft.json", "*.before-*")
 _VARIABLE = re.compile(rf"\$(\$)?\{{ *({secrets_file.VARIABLE}) *\}}")
 
 
@@ -49,8 +51,8 @@ class Config:
     @property
     def private_paths(self) -> list[Path]:
         """What no sandbox may read."""
-        secrets = [self.secrets_file.resolve()] if self.secrets_file.exists() else []
-        return [self.home, *(file for file in (self.file, *secrets) if file)]
+        secrets = sorted(file.resolve() for pattern in _PRIVATE for file in self.folder.glob(pattern))
+        return [self.home, *filter(None, [self.file]), *secrets]
 
     def model(self, role: ModelRole) -> ModelChoice | None:
         choice: ModelChoice | None = getattr(self, f"{role}_model")
