@@ -16,7 +16,6 @@ from config.models import ModelChoice, choose
 from config.redact import Redactor
 from config.renamed import RENAMED
 from config.settings import ModelRole, Settings
-from config.text import decode as decode
 
 LARGEST = 2**20
 _MOST_EXPANDED = 8 * LARGEST

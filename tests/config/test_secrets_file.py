@@ -1,4 +1,6 @@
+import contextlib
 import os
+import threading
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,8 @@ from hypothesis import strategies as st
 from config import secrets_file
 from config.errors import SettingsError
 from config.load import load
+from spola.daemon import programs
+from workers.environments.host import Host
 
 PEM = "-----BEGIN PRIVATE KEY-----\nQUJD\nREVG\n-----END PRIVATE KEY-----"
 WRITTEN = f"""# Slack
@@ -66,6 +70,17 @@ def test_a_wrong_line_is_named_and_never_shown(tmp_path, content, named):
     with pytest.raises(SettingsError, match=f"secrets.env.*{named}") as refusal:
         load(home=tmp_path, environ={})
     assert "hush" not in str(refusal.value)
+
+
+def test_a_sandbox_that_mounts_the_settings_folder_reads_no_secret(tmp_path):
+    (etc := tmp_path / "etc").mkdir()
+    (etc / "spola.toml").write_text(f'[workers]\nmounts = ["{etc}"]')
+    for name, content in [("secrets.env", "A=hush"), ("secrets.env.before-1", "A=hush"), ("notes.txt", "plain")]:
+        (etc / name).write_text(content)
+    host = Host(load(etc / "spola.toml", tmp_path / "data", {}), programs.bubblewrap())
+    with contextlib.closing(host.open(tmp_path / "wrk_a", "default", None, threading.Event())) as inside:
+        seen = inside.run(f"cat {etc}/*; env").output
+    assert ("plain" in seen, "hush" in seen) == (True, False)
 
 
 def test_writing_keeps_the_other_lines_and_shuts_out_other_users(tmp_path):
