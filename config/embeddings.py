@@ -7,10 +7,7 @@ from pydantic import Field, StringConstraints, model_validator
 from config.section import Section
 from config.values import Dollars, Folded, ProtectedAddress, Secret
 
-DEFAULT_MODEL = (
-    "sentence-transformers/all-mpnet-base-v2",
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-)
+DEFAULT_MODEL = ("sentence-transformers/all-mpnet-base-v2", "ibm-granite/granite-embedding-97m-multilingual-r2")
 
 Name = Annotated[str, Field(min_length=1)]
 Prefix = Annotated[str, StringConstraints(strip_whitespace=False)]
@@ -22,7 +19,7 @@ class Embeddings(Section):
     embeddings_url: ProtectedAddress | None = None
     embeddings_key: Secret | None = None
     embeddings_price: Dollars | None = None  # For a million tokens.
-    embeddings_floor: Annotated[float, Field(gt=0, lt=1)] = 0.25  # The cosine below which two texts are unrelated.
+    embeddings_floor: Annotated[float, Field(gt=0, lt=1)] = 0.3  # The cosine below which two texts are unrelated.
     embeddings_query_prefix: Prefix = ""
     embeddings_fact_prefix: Prefix = ""
 

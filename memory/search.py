@@ -96,7 +96,7 @@ class Search:
                 return Query(text)
             self._require_pgvector()
             asked = self._keys.embeddings_query_prefix + clean(self._config.redactor(text[:_LONGEST]))[: facts.LONGEST]
-            vectors = self._source().embed([asked], patience, payer)
+            vectors = self._source().embed([asked], patience, payer, questions=True)
             return Query(text, vectors.rows[0], self._model(vectors.model), seam=vectors.seam)
         except Exception as error:  # The edge of a thread, and words can still be searched
             if not isinstance(error, SpolaError):

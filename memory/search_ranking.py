@@ -10,8 +10,7 @@ _WORDS = 0.02  # What one rare word adds to a cosine.
 _IDENTIFIER = 0.2  # A model hardly tells `v2.4` from `v2.5`.
 _MOST_FROM_WORDS = 4
 _MOST_OF_THE_QUESTION = 0.6
-_ENGLISH_MODEL = {True: 0.9, False: 0.4}  # Its share in a pair's cosine, by whether the question is in English.
-_FOREIGN = 0.05  # Added to the floor: to an English model all texts of another language look alike.
+_ENGLISH_MODEL = {True: 0.5, False: 0.3}  # Its share in a pair's cosine, by whether the question is in English.
 
 
 def weighted(vector: Sequence[float], seam: int, english: bool) -> Sequence[float]:
@@ -24,7 +23,7 @@ def weighted(vector: Sequence[float], seam: int, english: bool) -> Sequence[floa
 
 def ranked(wording: Wording, entries: Iterable[Entry], cosines: Mapping[int, float], floor: float) -> list[str]:
     """Fact ids, the best first."""
-    scores, floor = {}, floor if wording.english else floor + _FOREIGN
+    scores = {}
     unknown = max([floor, *cosines.values()])  # Not being embedded yet must not sink a fact.
     for entry in entries:
         match, cosine = wording.match(entry), cosines.get(entry.key)

@@ -24,8 +24,8 @@ class Vectors:
 
 
 class Embedder(Protocol):
-    def embed(self, texts: Sequence[str], patience: float, workspace: str | None) -> Vectors:
-        """`workspace` pays, where there is something to pay."""
+    def embed(self, texts: Sequence[str], patience: float, workspace: str | None, questions: bool = False) -> Vectors:
+        """`workspace` pays, where there is something to pay. Somebody waits for `questions`, so less of them may be read."""
 
 
 def checked(model: str, rows: Sequence[Sequence[float]], count: int, seam: int = 0) -> Vectors:

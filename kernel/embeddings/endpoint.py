@@ -31,7 +31,7 @@ class Endpoint:
         self._api, self._price = OpenAIEmbeddings(self._choice), pricing_for(self._choice)
         self._resting_until, self._problem = 0.0, ""
 
-    def embed(self, texts: Sequence[str], patience: float, workspace: str | None) -> Vectors:
+    def embed(self, texts: Sequence[str], patience: float, workspace: str | None, questions: bool = False) -> Vectors:
         """A call outlasts a short `patience`: a caller in a hurry must not make a sound endpoint look down."""
         if time.monotonic() < self._resting_until:
             raise Unavailable(self._problem)

@@ -40,8 +40,8 @@ class Local:
         self._lifeline: socket.socket | None = None
         self._swapping = threading.Lock()
 
-    def embed(self, texts: Sequence[str], patience: float, workspace: str | None) -> Vectors:
-        request = json.dumps({"texts": list(texts), "patience": patience}).encode() + b"\n"
+    def embed(self, texts: Sequence[str], patience: float, workspace: str | None, questions: bool = False) -> Vectors:
+        request = json.dumps({"texts": list(texts), "patience": patience, "questions": questions}).encode() + b"\n"
         try:
             for _ in range(3):  # A helper may be leaving just as we come.
                 self._raise_recent_failure()

@@ -5,7 +5,6 @@ It answers one line of JSON on each connection, and ends when none is open or wh
 
 import contextlib
 import ctypes
-import hashlib
 import json
 import os
 import socket
@@ -17,16 +16,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NoReturn
 
-_GRAPHS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")  # The first found.
-_TOKENIZER, _POOLING = "tokenizer.json", "1_Pooling/config.json"
+from kernel.embeddings.onnx_model import TOKENIZER, Model
+
 _FETCH = "kernel.embeddings.onnx_fetch"
 _LOAD_SECONDS = 3600
+_OPENING = 64  # Tokens of a question that the first of a pair reads. It is the slower one, and the second reads on.
 
 
 def fetched(name: str, cache: Path) -> Path:
     """Once it is there, the hub is not asked again. The process that fetches it ends when its input does."""
     folder = cache / name.replace("/", "--")
-    if not (folder / _TOKENIZER).exists():
+    if not (folder / TOKENIZER).exists():
         lifeline, _ = os.pipe()
         ended = subprocess.run(
             [sys.executable, "-P", "-m", _FETCH, name, folder],
@@ -38,47 +38,6 @@ def fetched(name: str, cache: Path) -> Path:
         if ended.returncode:
             raise ValueError(ended.stdout or f"the process that fetches {name} ended with code {ended.returncode}")
     return folder
-
-
-class Model:
-    def __init__(self, folder: Path) -> None:
-        graph = next((folder / name for name in _GRAPHS if (folder / name).is_file()), None)
-        if graph is None or not (folder / _TOKENIZER).is_file():
-            raise ValueError(f"the folder needs {_TOKENIZER} and one of {', '.join(_GRAPHS)}")
-
-        import onnxruntime  # type: ignore[import-untyped]
-
-        from kernel.embeddings.onnx_tokens import splitter
-
-        self._split = splitter(folder / _TOKENIZER)
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
-        options.enable_mem_pattern = False  # It would keep a plan for each length of text.
-        self._session = onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
-        self._inputs = [wanted.name for wanted in self._session.get_inputs()]
-        outputs = [given.name for given in self._session.get_outputs()]
-        self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-        pooling = json.loads((folder / _POOLING).read_text()) if (folder / _POOLING).exists() else {}
-        self._by_first_token = bool(pooling.get("pooling_mode_cls_token"))
-        # By content, since other weights may come to stand under the same name.
-        self.identity = " ".join(map(_digest, [*sorted(graph.parent.glob(f"{graph.name}*")), folder / _TOKENIZER]))
-        self.identity += " first" if self._by_first_token else " mean"
-
-    def embed(self, text: str) -> Any:
-        """One at a time: a quantized model's answer would depend on the rest of a batch."""
-        import numpy
-
-        ids = numpy.array([self._split(text)], dtype="int64")
-        given = {"input_ids": ids, "attention_mask": numpy.ones_like(ids), "token_type_ids": numpy.zeros_like(ids)}
-        result = self._session.run([self._output], {name: given[name] for name in self._inputs})[0][0]
-        vector = result if result.ndim == 1 else result[0] if self._by_first_token else result.mean(axis=0)
-        return (vector / numpy.linalg.norm(vector)).tolist()
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
 
 class Helper:
@@ -115,7 +74,7 @@ class Helper:
         self._answering.add(connection)
         if self.loaded.wait(request["patience"]):
             try:
-                answer = self._embedded(request["texts"])
+                answer = self._embedded(request["texts"], request.get("questions", False))
             except Exception as error:  # noqa: BLE001 - told to the caller
                 answer = {"error": _brief(error)}
         with contextlib.suppress(OSError):
@@ -123,9 +82,12 @@ class Helper:
         self._used = time.monotonic()
         self._answering.remove(connection)
 
-    def _embedded(self, texts: list[str]) -> dict[str, Any]:
+    def _embedded(self, texts: list[str], questions: bool) -> dict[str, Any]:
+        limits = [_OPENING, None] if questions and len(self._models) > 1 else [None, None]
         with ThreadPoolExecutor() as pool:
-            parts = list(pool.map(lambda model: list(map(model.embed, texts)), self._models))
+            parts = list(
+                pool.map(lambda model, most: [model.embed(text, most) for text in texts], self._models, limits)
+            )
         return {
             "model": " ".join(model.identity for model in self._models),
             "rows": [[value for part in row for value in part] for row in zip(*parts, strict=True)],

@@ -1,6 +1,7 @@
 """Splits a text into a model's tokens."""
 
 import json
+import re
 from array import array
 from collections.abc import Callable
 from pathlib import Path
@@ -14,9 +15,10 @@ _UNKNOWN = "\0"
 
 
 def splitter(file: Path) -> Callable[[str], list[int]]:
-    described = json.loads(file.read_bytes())
-    if described["model"].get("type") == "Unigram" and not described["model"].get("byte_fallback"):
-        return _Pieces(described).split
+    if re.search(rb'"type":\s*"Unigram"', file.read_bytes()):  # Parsing a large file only to learn that takes a second.
+        described = json.loads(file.read_bytes())
+        if not described["model"].get("byte_fallback"):
+            return _Pieces(described).split
     tokenizer = Tokenizer.from_file(file)
     tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MOST_TOKENS)
     compiled = tokenizer.compile()

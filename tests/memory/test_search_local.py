@@ -41,6 +41,10 @@ def test_the_real_model_finds_paraphrases_in_one_process_that_outlives_nobody(wo
         raise
     for row in vectors.rows:
         assert 2 * numpy.dot(row[: vectors.seam], row[vectors.seam :]) > 0.97
+    long = ["Staging is reset every night at two. " * 10 + ending for ending in ("Whales sleep.", "Bake a cake.")]
+    for questions in (True, False):  # Only of a question does the first model read the opening alone.
+        one, other = (numpy.split(numpy.array(row), 2) for row in local.embed(long, 300, None, questions).rows)
+        assert list(map(numpy.allclose, one, other)) == [questions, False]
     until(lambda: not helpers(world.home))  # Idle, although a connection is open.
     local.close()
 
@@ -61,7 +65,7 @@ def test_the_real_model_finds_paraphrases_in_one_process_that_outlives_nobody(wo
     until(lambda: not helpers(world.home))
 
 
-@pytest.mark.skipif(not all(map(is_cached, DEFAULT_MODEL)), reason="it takes 900 MB; bench.recall downloads it")
+@pytest.mark.skipif(not all(map(is_cached, DEFAULT_MODEL)), reason="it takes 660 MB; bench.recall downloads it")
 def test_the_default_pair_finds_meaning_across_languages(database, tmp_path):
     known = [
         "Uploaded files are scanned for viruses.",
@@ -86,7 +90,7 @@ def test_the_default_pair_finds_meaning_across_languages(database, tmp_path):
 def test_the_language_of_a_question_decides_which_of_a_pair_counts_more():
     half = 0.5**0.5
     question, near_by_first, near_by_second = [half, 0, half, 0], [half, 0, 0, half], [0, half, half, 0]
-    for english, cosines in ((True, [1, 0.9, 0.1]), (False, [1, 0.4, 0.6])):
+    for english, cosines in ((True, [1, 0.5, 0.5]), (False, [1, 0.3, 0.7])):
         found = numpy.dot([question, near_by_first, near_by_second], weighted(question, 2, english))
         assert found == pytest.approx(cosines)
 
