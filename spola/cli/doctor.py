@@ -36,7 +36,7 @@ def doctor(
         for finding in report.findings:
             _show(finding, several)
         counts = Counter(finding.state for finding in report.findings)
-        summary = f"{counts['failed']} failed, {counts['warning']} warning(s), {counts['ok']} ok."
+        summary = f"{counts['failed']} failed, {counts['warning']} warned, {counts['ok']} ok."
         output.say(f"\n{summary}" + ("" if report.exit_code else " Spola is ready."), "bold")
     raise typer.Exit(report.exit_code)
 

@@ -115,7 +115,7 @@ def test_a_token_is_tried_for_each_permission(github):
 @pytest.mark.parametrize(
     ("move", "state", "words"),
     [
-        (confirms, "ok", "called a tool"),
+        (confirms, "ok", "budgets count tokens"),
         (lambda _: call("confirm", word="another"), "warning", "wrong arguments"),
         (lambda _: "Certainly! confirm(word)", "failed", "it said: Certainly!"),
         (lambda _: None, "failed", "no text"),

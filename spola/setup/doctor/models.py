@@ -60,6 +60,7 @@ def check(choice: ModelChoice, subject: str) -> Check:
 def _asked(choice: ModelChoice) -> Iterator[Finding]:
     with _IMPORTING:
         model, priced = adapter_for(choice), pricing_for(choice) is not None
+    budget = "" if priced else "; no price is known, so budgets count tokens until you set its `price`"
     word = f"shuttle{secrets.randbelow(9000) + 1000}"
     request = Note(f'Call the tool {TOOL.name} with the word "{word}".')
     prompt = Prompt("This is a check of the connection. Answer with one tool call.", [TOOL], [request], "doctor")
@@ -76,9 +77,10 @@ def _asked(choice: ModelChoice) -> Iterator[Finding]:
             continue
         if attempt or as_object(calls[0].arguments).get("word") != word:
             how = "only when it was asked again" if attempt else "with the wrong arguments"
-            yield warning("model", f"it called the tool, but {how}", "Use a stronger model, above all for Workers.")
+            yield warning(
+                "model", f"it called the tool, but {how}{budget}", "Use a stronger model, above all for Workers."
+            )
         else:
-            budget = "" if priced else "; its price is unknown, so budgets count tokens"
             yield ok("model", f"it called a tool in {time.monotonic() - began:.1f} s{budget}")
         return
     said = f"it said: {' '.join(reply.text.split())[:120]}" if reply.text.strip() else "its answer held no text"

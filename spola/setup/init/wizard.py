@@ -119,7 +119,7 @@ def _say_what_is_next(file: Path, answers: Mapping[str, str]) -> None:
         steps.append(f"""Give it a task:\n  {_command("ask", file)} --repo PATH "fix the failing test\"""")
     if answers["--mode"] == "shadow" and (on_slack or on_github):
         steps[-1] += f" In shadow mode it sends no answer. See what it decided:\n  {_command('triggers list', file)}"
-        steps.append(f'To go live, set mode = "mention" in {file.name}, then:\n  {_command("reload")}')
+        steps.append(f'To go live, set mode = "mention" in {file}, then:\n  {_command("reload")}')
     terminal.heading("Next")
     for number, step in enumerate(steps, 1):
         output.hanging(f"  {number}. ", step)
