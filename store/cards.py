@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from config.redact import map_strings
-from store import outbox
+from store import card_posts, outbox
 from store.audience import SEEN
 from store.database import Tx
 from store.ids import new_id
@@ -190,7 +190,10 @@ def blank(tx: Tx, card_ids: Sequence[str]) -> None:
 
 def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None = None) -> Card:
     tx.run("update cards set decided_by = :by where id = :id", id=card_id, by=by)
-    return move(tx, card_id, state, by or "spola", note)
+    card = move(tx, card_id, state, by or "spola", note)
+    if state not in OPEN:
+        card_posts.retire(tx, card.id, card.created_at)
+    return card
 
 
 def _add_step(tx: Tx, card: Card, by: str) -> None:

@@ -11,7 +11,7 @@ from connectors.courier import Courier
 from connectors.errors import ServiceError
 from connectors.services import Services
 from connectors.slack.api import SlackApi
-from store import card_posts, cards, triggers
+from store import cards, triggers
 from store.cards import Proposal
 from tests.doubles.server import Response, once
 from tests.doubles.slack import MENTION, SlackDouble
@@ -141,7 +141,6 @@ def test_a_settled_card_shows_its_decision_in_the_place_of_its_buttons(slack, da
         card = cards.put(tx, Proposal(kind="fact", title="t", content="c", proposal={}, audience="team"), "spola")
         cards.show(tx, card, about, text)
         cards.settle(tx, card.id, "approved", "Member <!here>")  # Even before the card has left.
-        card_posts.retire(tx, card.id, card.created_at)
     courier.drain(about.thread_id)
 
     (posted,), (message, _) = slack.calls("chat.postMessage"), slack.buttons()[0]

@@ -53,15 +53,17 @@ class ChannelReading:
         since, messages = float(self._since), sorted(self._messages.values(), key=lambda message: float(message["ts"]))
         changed = [item for item in messages if float(_changed_at(item)) > since or item.get("subtype") == "tombstone"]
         refs = {message["ts"]: f"slack:{self._team}:{self._channel}:{message['ts']}" for message in changed}
-        known = set(tx.values("select ref from triggers where ref = any(:refs)", refs=list(refs.values())))
+        # For each that is stored, whether it was heard, and not only read as another's context.
+        sql = "select ref, bool_or(detail ->> 'context' is null) from triggers where ref = any(:refs) group by ref"
+        known: dict[str, bool] = dict(tx.run(sql, refs=list(refs.values())).all())
         newest = max([since, *(float(_changed_at(message)) for message in changed)])
         for message in changed:
-            is_known = refs[message["ts"]] in known
+            ref = refs[message["ts"]]
             if message.get("subtype") == "tombstone":
-                if is_known:
+                if ref in known:
                     self._record(tx, message)
             elif newest - float(_changed_at(message)) < _DAY:
-                is_new = float(message["ts"]) > since and not is_known
+                is_new = float(message["ts"]) > since and not known.get(ref)
                 self._record(tx, message | {"edited": None} if is_new else message)
         # Threads are read after the history, and what they showed of later times does not vouch for it.
         times = [_changed_at(message) for message in changed if float(_changed_at(message)) <= self._looked_at]
