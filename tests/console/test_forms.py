@@ -55,7 +55,6 @@ def test_roles_bind_and_a_form_from_elsewhere_does_nothing(site, seen):
     for token, headers in (("", {}), (theirs, {}), ("é", {}), (ours, {"sec-fetch-site": "same-site"})):
         assert admin.post("/w/acme/", data={"do": "pause", "token": token}, headers=headers).status_code == 403
     assert admin.get(f"/w/acme/?do=pause&token={ours}").status_code == 200
-    assert admin.post("/w/acme/chat", content=b"x" * 5 * 2**20).status_code == 413
     assert (site.sql("select paused from workspaces"), site.sql("select count(*) from audit")) == ([False], audited)
 
     paused = admin.open().press("Pause everything")

@@ -14,7 +14,7 @@ from kernel.tools import ToolError
 from router.actions import Actions
 from router.policy import Policy
 from spola.control import a2a_standing
-from spola.web.a2a.app import LARGEST_BODY, create_app
+from spola.web.a2a.app import create_app
 from spola.web.front import Front
 from store import (
     a2a_tasks,
@@ -183,7 +183,6 @@ def test_bad_input_gets_an_error_that_names_its_cause_and_stores_nothing(server,
     assert "not a task's state" in server.rpc("ListTasks", status=99)["message"]
     assert "page token" in server.rpc("ListTasks", pageToken="junk")["message"]
     assert server.rpc("GetTaskPushNotificationConfig", id="a", taskId="b")["code"] == -32003
-    assert server.post("SendMessage", {"padding": "x" * LARGEST_BODY}).status_code == 413
     assert server.sql("select id from triggers") == []
     assert "Traceback" not in caplog.text
 

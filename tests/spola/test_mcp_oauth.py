@@ -140,7 +140,6 @@ def test_registration_and_authorization_refuse_what_could_send_a_code_astray(sit
     many = [f"https://app.test/{number}" for number in range(100)]
     for uris in (["javascript:alert(1)"], ["http://app.test/back"], ["https://app.test/#x"], many):
         assert site.register(uris=uris).status_code == 400
-    assert site.register("x" * 2**17).status_code == 413
     site.register(uris=["https://app.test/back"])
     assert site.authorize(redirect_uri="https://app.test/back", code_challenge="short").status_code == 400
 

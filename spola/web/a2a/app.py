@@ -21,7 +21,6 @@ from spola.web.front import Front
 from store import agents
 from store.database import StoreDown
 
-LARGEST_BODY = 4 * 2**20
 # Time for a stream to notice a SIGTERM, and end whole.
 _GRACE_SECONDS = 4
 _THREADS = 4
@@ -67,16 +66,14 @@ def create_app(front: Front) -> Starlette:
             *(Route(path, rpc, methods=["POST"]) for path in ("/a2a/", "/a2a/{workspace}", "/a2a/{workspace}/")),
         ],
         exception_handlers={
-            413: lambda *_: JSONResponse({"error": f"the body is larger than {LARGEST_BODY // 2**20} MB"}, 413),
             ClientDisconnect: lambda *_: JSONResponse({"error": "the body was cut short"}, 400),
             StoreDown: lambda *_: JSONResponse({"error": "PostgreSQL is not available; send it again"}, 503),
         },
-        max_body_size=LARGEST_BODY,
     )
 
 
 async def _unreadable(request: Request) -> str | None:
-    """Read here, a body over the limit ends in 413, and half a surrogate pair is not echoed into the SDK's answer."""
+    """Read here, half a surrogate pair is not echoed into the SDK's answer."""
     try:
         json.dumps(await request.json(), ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError) as error:

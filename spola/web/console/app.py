@@ -48,7 +48,6 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
 }
-_LARGEST_FORM = 4 * 2**20
 _STALE_FORM = (
     "This form did not come from a page of this session. Go back, copy what you wrote, and load the page again."
 )
@@ -73,7 +72,6 @@ def create_app(front: Front) -> Starlette:
         ],
         middleware=[Middleware(_Guarded)],
         exception_handlers={HTTPException: _refuse, StoreDown: _refuse, ClientDisconnect: _refuse},
-        max_body_size=_LARGEST_FORM,
     )
     app.state.front, app.state.days = front, Days()
     return app

@@ -12,11 +12,10 @@ from mcp.server.auth.middleware.client_auth import ClientAuthenticator
 from mcp.server.auth.provider import construct_redirect_uri
 from mcp.server.auth.routes import cors_middleware
 from mcp.server.auth.settings import ClientRegistrationOptions
-from mcp.server.transport_security import RequestBodyLimitMiddleware
 from mcp.shared.auth import OAuthMetadata, ProtectedResourceMetadata
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route, request_response
+from starlette.routing import Route
 
 from spola.web.front import Front
 from spola.web.mcp.addresses import Addresses
@@ -25,7 +24,6 @@ from spola.web.mcp.oauth.clients import SCOPE
 from spola.web.mcp.oauth.provider import CONSENT_PATH, Provider
 
 RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"
-_LARGEST_BODY = 2**16
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -78,11 +76,11 @@ def routes(front: Front, addresses: Addresses, provider: Provider) -> list[Route
 def _for_programs(path: str, handler: Handler, method: str) -> Route:
     """They take no cookie, so a client in any web page may call them."""
     app = cors_middleware(handler, [method, "OPTIONS"])
-    return Route(path, RequestBodyLimitMiddleware(app, _LARGEST_BODY), methods=[method, "OPTIONS"])
+    return Route(path, app, methods=[method, "OPTIONS"])
 
 
 def _for_people(path: str, handler: Handler) -> Route:
-    return Route(path, RequestBodyLimitMiddleware(request_response(handler), _LARGEST_BODY), methods=["GET", "POST"])
+    return Route(path, handler, methods=["GET", "POST"])
 
 
 def _metadata(issuer: str) -> OAuthMetadata:
