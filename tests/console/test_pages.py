@@ -38,11 +38,11 @@ def test_links_reach_every_page_outside_text_stays_text_and_nothing_private_show
         assert page.status == 200, address
         assert "CONFIDENTIAL" not in page.response.text, address
         assert "default-src 'none'" in page.response.headers["content-security-policy"]
-        assert not page.soup.select("img, style, [style], [onerror], script:not([src]), [href^=javascript]"), address
-        assert all(
-            tag.get("src", tag.get("href")).startswith(("/static/", "/themes/"))
-            for tag in page.soup.select("script, link")
-        )
+        for tag in page.soup.find_all(True):
+            assert tag.name not in ("img", "style") and not {"style", "onerror"} & tag.attrs.keys(), address
+            assert not tag.get("href", "").startswith("javascript"), address
+            if tag.name in ("script", "link"):
+                assert tag.get("src", tag.get("href", "")).startswith(("/static/", "/themes/")), address
     assert "<script>alert(1)</script>" in pages[f"/w/acme/workers/{ours.worker.id}"].words("#transcript")
     assert "5 more in conversations that you are not part of" in pages["/"].words()
 

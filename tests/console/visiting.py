@@ -67,7 +67,8 @@ class Browser(TestClient):
         while waiting:
             if (address := waiting.pop()) not in found:
                 found[address] = page = self.open(address)
-                waiting += [link["href"] for link in page.soup.select('a[href^="/w/"]:not([href*="period="])')]
+                links = (link["href"] for link in page.soup.find_all("a", href=True))
+                waiting += [link for link in links if link.startswith("/w/") and "period=" not in link]
         return found
 
 

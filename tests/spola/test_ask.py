@@ -1,9 +1,12 @@
 """`spola ask` on a local repository, with no Slack and no GitHub, and a scripted model."""
 
+import re
+
 import pytest
 
+from spola.daemon.embedded import Embedded
 from tests.doubles.model import call, echo, error, steps
-from tests.repos import BUGGY, FIXED, commit, git
+from tests.repos import BUGGY, FIXED, commit, git, make_repo
 from tests.world import DONE, FIX, PUBLISH, SPOLA
 
 
@@ -15,10 +18,8 @@ def local(world):
 
 
 def fix(world, repo):
-    printed = world.run("ask", "fix the total", "--repo", repo)
-    (card,) = world.json("cards", "list")
-    assert card["id"] in printed
-    return card["id"]
+    (card,) = set(re.findall(r"spola cards approve (crd_\w+)", world.run("ask", "fix the total", "--repo", repo)))
+    return card
 
 
 def test_it_starts_a_daemon_leaves_a_branch_and_approving_merges_it(embedded_world):
@@ -30,43 +31,40 @@ def test_it_starts_a_daemon_leaves_a_branch_and_approving_merges_it(embedded_wor
     dirty = git(shop, "status", "--porcelain")
     card = fix(world, "shop")
 
+    world.command = None
     (worker,) = world.json("workers", "list")
     assert git(shop, "show", f"{worker['branch']}:checkout.py") == FIXED.strip()
     assert ((shop / "checkout.py").read_text(), git(shop, "status", "--porcelain")) == (BUGGY, dirty)
     assert not (world.home / "servers/postgresql/postmaster.pid").exists()
-    assert "+    return price * quantity" in world.run("cards", "show", card)
-    assert world.json("cards", "approve", card)["state"] == "merged"
+    with Embedded(world.home):  # The commands that follow share one start of the store.
+        assert [listed["id"] for listed in world.json("cards", "list")] == [card]
+        assert "+    return price * quantity" in world.run("cards", "show", card)
+        assert world.json("cards", "approve", card)["state"] == "merged"
     assert ((shop / "checkout.py").read_text(), git(shop, "status", "--porcelain")) == (FIXED, dirty)
 
 
-def test_a_merge_never_touches_uncommitted_work_and_can_be_approved_later(local):
-    shop = local.source
+@pytest.mark.usefixtures("commands_in_process")
+def test_a_merge_spares_uncommitted_work_a_conflict_changes_nothing_and_any_clone_will_do(local):
+    shop, other = local.source, make_repo(local.folder / "other")
     card = fix(local.start(), shop)
-    commit(shop, {"other.txt": "main moved on"})
+    commit(shop, {"docs/a.txt": "main moved on"})
+    git(local.folder, "clone", "-q", "--depth", "1", f"file://{shop}", "my shop é")
     (shop / "checkout.py").write_text("work in progress")
     assert "git -C" in local.run("cards", "approve", card, code=1)
     assert (shop / "checkout.py").read_text() == "work in progress"
     git(shop, "checkout", "checkout.py")
     local.run("cards", "approve", card)
-    assert ((shop / "checkout.py").read_text(), (shop / "other.txt").exists(), git(shop, "status", "--porcelain")) == (
-        FIXED,
-        True,
-        "",
-    )
+    assert ((shop / "checkout.py").read_text(), git(shop, "status", "--porcelain")) == (FIXED, "")
+    assert (shop / "docs/a.txt").exists()
 
-
-def test_a_conflict_changes_nothing(local):
-    card = fix(local.start(), local.source)
-    head = commit(local.source, {"checkout.py": "something else"})
-    assert "conflicted" in local.run("cards", "approve", card, code=1)
-    assert (git(local.source, "rev-parse", "HEAD"), git(local.source, "status", "--porcelain")) == (head, "")
-
-
-def test_a_shallow_clone_with_spaces_in_its_path_works_from_a_subfolder(local):
-    commit(local.source, {"docs/a.txt": "second commit"})
-    git(local.folder, "clone", "-q", "--depth", "1", f"file://{local.source}", "my shop é")
-    local.run("cards", "approve", fix(local.start(), local.folder / "my shop é" / "docs"))
+    # A shallow clone, with spaces in its path, named by a subfolder.
+    local.run("cards", "approve", fix(local, local.folder / "my shop é" / "docs"))
     assert (local.folder / "my shop é" / "checkout.py").read_text() == FIXED
+
+    card = fix(local, other)
+    head = commit(other, {"checkout.py": "something else"})
+    assert "conflicted" in local.run("cards", "approve", card, code=1)
+    assert (git(other, "rev-parse", "HEAD"), git(other, "status", "--porcelain")) == (head, "")
 
 
 def test_exit_codes(local):

@@ -8,9 +8,9 @@ CALL = """insert into model_calls (session_id, role, model, person, input_tokens
           values (:session, :role, :model, :person, 100, 40, 0, 10, :cost, 1, coalesce(cast(:at as timestamptz), now()))"""
 
 
-def test_each_grouping_adds_up_to_the_month_and_unknown_prices_stay_apart(world, database, make_trigger):
-    assert (world.json("usage")["total"]["calls"], world.json("usage", "--by", "task")) == (0, [])
-    assert "0 model calls" in world.run("usage")
+def test_each_grouping_adds_up_to_the_month_and_unknown_prices_stay_apart(terminal, database, make_trigger):
+    assert (terminal.json("usage")["total"]["calls"], terminal.json("usage", "--by", "task")) == (0, [])
+    assert "0 model calls" in terminal.run("usage")
     with database.tx("acme") as tx:
         task = workers.create(tx, make_trigger(tx), "Fix the total", "a brief", None, Mandate()).id
         for session, role, model, person, cost, at in [
@@ -24,7 +24,7 @@ def test_each_grouping_adds_up_to_the_month_and_unknown_prices_stay_apart(world,
     with database.tx("rival") as tx:
         tx.run(CALL, session=None, role="router", model="large", person=None, cost=9.0, at=None)
 
-    usage = world.json("usage")
+    usage = terminal.json("usage")
     assert usage["total"] == {
         "calls": 4, "input_tokens": 400, "cached_tokens": 160, "output_tokens": 40, "cost": 3.25, "unpriced_tokens": 110,
     }  # fmt: skip
@@ -35,8 +35,8 @@ def test_each_grouping_adds_up_to_the_month_and_unknown_prices_stay_apart(world,
         "person": [("member", "Member", 3.25), (None, None, 0)],
         "model": [("large", None, 3), ("small", None, 0.25), ("local", None, 0)],
     }
-    assert [(row["day"], row["cost"]) for row in world.json("usage", "--by", "day", "--to", "2020-02-01")] == [
+    assert [(row["day"], row["cost"]) for row in terminal.json("usage", "--by", "day", "--to", "2020-02-01")] == [
         ("2020-01-31", 50)
     ]
-    assert "$3.2500 and 110 tokens of unknown price" in world.run("usage")
-    assert "--to must lie after" in world.run("usage", "--from", "2020-02-01", "--to", "2020-01-01", code=2)
+    assert "$3.2500 and 110 tokens of unknown price" in terminal.run("usage")
+    assert "--to must lie after" in terminal.run("usage", "--from", "2020-02-01", "--to", "2020-01-01", code=2)
