@@ -20,10 +20,11 @@ _BUSY = """select 1 from triggers where state in ('new', 'triage', 'queued')
            union all select 1 from sessions where state in ('ready', 'running')
            union all select 1 from outbox where state in ('held', 'pending', 'sending')
            union all select 1 from chores where starts_with(subject, 'wrk_')"""
-# One process for all, since each start of the command would cost a second.
+# One process and one parser for many commands, since each start would cost a second.
 _COMMANDS = """
-import json, sys
+import functools, json, sys, typer.main
 from spola.__main__ import main
+typer.main.get_command = functools.cache(typer.main.get_command)
 for arguments in json.load(sys.stdin):
     sys.argv = ["spola", *arguments, "--json"]
     try:
