@@ -26,7 +26,7 @@ class Heartbeat:
         self._connection: psycopg.Connection[Any] | None = None
 
     def beat(self, problem: str | None, warnings: list[str]) -> None:
-        """A new connection takes the row over. The part that had it, and is being relieved, then leaves it alone."""
+        """A new connection takes the row over. The part that had it, and is being relieved, leaves it to a live one."""
         try:
             fresh = self._connection is None or self._connection.closed
             if self._connection is None or fresh:
@@ -37,8 +37,9 @@ class Heartbeat:
                 """insert into parts (node, role, backend, problem, warnings) values (%s, %s, pg_backend_pid(), %s, %s)
                    on conflict (node, role) do update
                    set backend = excluded.backend, problem = excluded.problem, warnings = excluded.warnings, beat_at = now()
-                   where %s or parts.backend = excluded.backend or parts.beat_at < now() - make_interval(secs => %s)""",
-                (self._node, self._role, problem, warnings, fresh, BEAT_SECONDS + 1),
+                   where %s or parts.backend = excluded.backend or parts.beat_at < now() - make_interval(secs => %s)
+                      or not exists (select from pg_stat_get_activity(parts.backend))""",
+                (self._node, self._role, problem, warnings, fresh, _SILENCE_SECONDS - 2),
             )
         except psycopg.OperationalError as error:
             raise StoreDown(f"PostgreSQL is not available: {error}") from error

@@ -10,6 +10,7 @@ import pytest
 from config.errors import SettingsError
 from config.load import load
 from spola.daemon.reloading import reconcile
+from store import parts
 from tests.doubles.model import steps
 from tests.hosts import part_of
 from tests.world import DONE, WAIT, until
@@ -25,6 +26,7 @@ def test_c1_a_bad_reload_changes_nothing_and_a_good_one_drops_no_work(world):
     world.workspace["slack"] = world.slack.settings | {"alowed_users": []}
     world.save()
     assert "workspaces.acme.slack.alowed_users: unknown key; did you mean allowed_users?" in world.run("reload", code=2)
+    assert "only a restart changes the file" in world.run("reload", "--config", "other.toml", code=2)
     status = world.json("status")
     assert ("alowed_users" in status["reload_refused"], status["problems"]) == (True, [])
     assert "refused, so the earlier settings still run" in world.run("status")
@@ -93,3 +95,18 @@ def test_a_settings_file_that_has_gone_is_not_taken_for_an_empty_one(tmp_path):
     running.file.unlink()
     with pytest.raises(SettingsError, match="is gone"):
         reconcile(running, load(home=tmp_path, environ={}), None)
+
+
+def test_a_relieved_part_leaves_the_heartbeat_to_its_successor_for_as_long_as_that_lives(database):
+    def shown():
+        with database.unscoped() as tx:
+            return [part.warnings for part in parts.alive(tx)]
+
+    old, new = (parts.Heartbeat(database, "here", "edge") for _ in range(2))
+    for heartbeat, name in ((old, "old"), (new, "new"), (old, "old")):
+        heartbeat.beat(None, [name])
+    assert shown() == [("new",)]
+    with database.unscoped() as tx:
+        tx.run("select pg_terminate_backend(backend, 30000) from parts")
+    old.beat(None, ["old"])
+    assert shown() == [("old",)]
