@@ -1,5 +1,6 @@
 """Gives each new Trigger its verdict, and hands it to whoever acts on it."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -36,12 +37,13 @@ class Policy:
         self._database, self._workspace, self._settings = database, workspace, settings
         self._sources, self._obey, self._has_model = sources, obey, has_model
 
-    def drain(self, lane: str) -> None:
-        while True:
+    def drain(self, lane: str, most: int = sys.maxsize) -> bool:
+        """True if it stopped at `most`."""
+        for _ in range(most):
             with self._database.routine(self._workspace) as tx:
                 trigger = triggers.next_new(tx, lane)
             if trigger is None:
-                return
+                return False
             try:
                 with tracing.span("policy", trigger.id, source=trigger.source, kind=trigger.kind):
                     self._admit(trigger)
@@ -55,6 +57,7 @@ class Policy:
                     exc_info=not isinstance(error, ServiceError),
                 )
                 self._retry_or_set_aside(trigger, error)
+        return True
 
     def _retry_or_set_aside(self, trigger: Trigger, error: Exception) -> None:
         """Either way the Triggers behind it go on."""

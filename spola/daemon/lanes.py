@@ -11,38 +11,47 @@ from store.sessions import LeaseLost
 
 log = structlog.get_logger()
 
+Job = Callable[[], bool | None]  # True if it has done its share, and more is left.
+
 
 class Lanes:
+    """Keys with a backlog take turns on one thread, so that a flood leaves a core for whatever is new."""
+
     def __init__(self, name: str, threads: int) -> None:
-        self._pool = ThreadPoolExecutor(threads, name)
+        self._pool, self._backlog = ThreadPoolExecutor(threads, name), ThreadPoolExecutor(1, f"{name} backlog")
         self._lock = threading.Lock()
         self._finished = False
         self._again: dict[Hashable, bool] = {}
         self._pool.submit(int)  # So that the first job finds a thread waiting.
 
-    def poke(self, key: Hashable, job: Callable[[], None]) -> None:
+    def poke(self, key: Hashable, job: Job) -> None:
         """If the key's job is running, it runs once more afterwards, so that no work is missed."""
         with self._lock:
-            running = key in self._again
-            self._again[key] = running
-        if not running:
-            self._pool.submit(self._run, key, job)
+            if key in self._again:
+                self._again[key] = True
+            else:
+                self._submit(self._pool, key, job)
 
-    def _run(self, key: Hashable, job: Callable[[], None]) -> None:
-        while True:
-            try:
-                job()
-            except (StoreDown, LeaseLost) as error:
-                log.warning("a job was cut short; the sweep will find it again", job=str(key), error=error)
-            except Exception:
-                log.exception("a job failed; the sweep will find it again", job=str(key))
-            with self._lock:
-                if self._finished or not self._again[key]:
-                    del self._again[key]
-                    return
-                self._again[key] = False
+    def _submit(self, pool: ThreadPoolExecutor, key: Hashable, job: Job) -> None:
+        if not self._finished:
+            self._again[key] = False
+            pool.submit(self._run, key, job)
+
+    def _run(self, key: Hashable, job: Job) -> None:
+        behind = None
+        try:
+            behind = job()
+        except (StoreDown, LeaseLost) as error:
+            log.warning("a job was cut short; the sweep will find it again", job=str(key), error=error)
+        except Exception:
+            log.exception("a job failed; the sweep will find it again", job=str(key))
+        with self._lock:
+            if self._again.pop(key) or behind:
+                self._submit(self._backlog if behind else self._pool, key, job)
 
     def finish(self) -> None:
         """Waits for the jobs that have begun."""
-        self._finished = True
-        self._pool.shutdown(cancel_futures=True)
+        with self._lock:
+            self._finished = True
+        for pool in (self._pool, self._backlog):
+            pool.shutdown(cancel_futures=True)

@@ -1,7 +1,7 @@
 """The router role: the policy, the Router's turns, the outbox, and the sweep that feeds them and the queue."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from config.errors import SpolaError
@@ -21,6 +21,7 @@ from store.queue import QueueDown, WorkQueue
 from store.sweep import Due
 
 _SWEEP_SECONDS = 1
+_VERDICTS_A_TURN = 8
 _RECEIPT_YIELDS_SECONDS = 0.03
 
 
@@ -72,15 +73,20 @@ class RouterPart:
         self._queue.check()
 
     def _dispatch(self, work: Sequence[Due]) -> None:
-        jobs = {"policy": self._judge, "triage": self._screen, "router": self._take_turn, "outbox": self._deliver}
+        jobs: dict[str, Callable[[Due], bool | None]] = {
+            "policy": self._judge,
+            "triage": self._screen,
+            "router": self._take_turn,
+            "outbox": self._deliver,
+        }
         for due in work:
             if due.kind in jobs:
                 self._lanes[due.kind].poke(due, partial(jobs[due.kind], due))
         if ready := tuple((due.space, due.id) for due in work if due.kind in ("worker", "chore")):
             self._lanes["worker"].poke(ready, partial(self._offer, ready))
 
-    def _judge(self, due: Due) -> None:
-        self._policies[due.space].drain(due.id)
+    def _judge(self, due: Due) -> bool:
+        return self._policies[due.space].drain(due.id, _VERDICTS_A_TURN)
 
     def _screen(self, due: Due) -> None:
         if due.space in self._triage:

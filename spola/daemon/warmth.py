@@ -1,14 +1,26 @@
 """Builds in the parent what each part would otherwise build on first use, while people wait, and keep a copy of."""
 
 from kernel import tools
-from store import agents, database, entries, inbox, outbox, sessions, spend, sweep, threads, triggers, workers
+from store import database, entries
+from store.checkpoints import Checkpoint
+from store.inbox import Mail
+from store.members import Member
+from store.outbox import Row
+from store.prompts import Version
+from store.schedules import Schedule
+from store.sessions import Flags, Session
+from store.spend import Total
+from store.subscriptions import Subscription
+from store.threads import Thread
+from store.triggers import Trigger
+from store.workers import Worker
+
+# What a request's way reads from the store.
+_ROWS = (Checkpoint, Flags, Mail, Member, Row, Schedule, Session, Subscription, Thread, Total, Trigger, Version, Worker)
 
 
 def warm() -> None:
     tools.describe_all()
     entries.adapter()
-    for kind in (
-        triggers.Trigger, threads.Thread, sessions.Session, workers.Worker, inbox.Mail, outbox.Row, spend.Total,
-        agents.Installed, sweep.Abandoned,
-    ):  # fmt: skip
+    for kind in _ROWS:
         database.shape(kind)
