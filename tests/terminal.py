@@ -1,4 +1,4 @@
-"""Commands that only read and write the store, run in the test's own process, which costs far less than a fork."""
+"""Commands that only read and write the store, run in the test's own process, with no doubles and no daemon."""
 
 import json
 import os
@@ -9,23 +9,15 @@ import pytest
 from spola.cli.app import run
 from tests.world import clean_environ, toml
 
-# They handle signals, set up logging or start processes that outlive the call.
-_FORKED = ("up", "ask", "replay", "mcp", "demo", "init", "doctor")
-
 
 class Terminal:
-    def __init__(self, capsys, environ, folder):
-        self._capsys, self._environ, self._folder = capsys, environ, folder
+    def __init__(self, monkeypatch, capsys):
+        self._monkeypatch, self._capsys = monkeypatch, capsys
 
     def run(self, *arguments, code=0):
+        self._monkeypatch.setattr(sys, "argv", ["spola", *map(str, arguments)])
         self._capsys.readouterr()
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
-            patch.setattr(sys, "argv", ["spola", *map(str, arguments)])
-            patch.chdir(self._folder)
-            for name in os.environ.keys() - self._environ.keys():
-                patch.delenv(name)
-            for name, value in self._environ.items() - os.environ.items():
-                patch.setenv(name, value)
+        with pytest.raises(SystemExit) as ended:
             run()
         output, errors = self._capsys.readouterr()
         assert ended.value.code == code, output + errors
@@ -36,26 +28,14 @@ class Terminal:
 
 
 @pytest.fixture
-def terminal(tmp_path, database, database_url, capsys):
+def terminal(tmp_path, database, database_url, monkeypatch, capsys):
     """For the workspace `acme` of the `database` fixture, with no model."""
     home = tmp_path / "terminal"
     home.mkdir()
     (home / "spola.toml").write_text(
         f'store.database_url = {toml(database_url)}\nmemory.embeddings = "none"\n[workspaces.acme]\n'
     )
-    return Terminal(capsys, clean_environ(SPOLA_HOME=str(home)), tmp_path)
-
-
-@pytest.fixture
-def commands_in_process(world, capsys):
-    """For a story with many commands: `world.run` then forks only those that need a process of their own."""
-    forked = world.run
-
-    def either(*arguments, code=0):
-        if arguments[0] in _FORKED:
-            return forked(*arguments, code=code)
-        if not (world.daemon and world.daemon.poll() is None):
-            world.save()
-        return Terminal(capsys, world.env, world.folder).run(*arguments, code=code)
-
-    world.run = either
+    for name in os.environ.keys() - clean_environ().keys():
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("SPOLA_HOME", str(home))
+    return Terminal(monkeypatch, capsys)

@@ -1,1 +1,1 @@
-from tests.terminal import commands_in_process, terminal  # noqa: F401
+from tests.terminal import terminal  # noqa: F401

@@ -43,7 +43,6 @@ def test_it_starts_a_daemon_leaves_a_branch_and_approving_merges_it(embedded_wor
     assert ((shop / "checkout.py").read_text(), git(shop, "status", "--porcelain")) == (FIXED, dirty)
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_a_merge_spares_uncommitted_work_a_conflict_changes_nothing_and_any_clone_will_do(local):
     shop, other = local.source, make_repo(local.folder / "other")
     card = fix(local.start(), shop)

@@ -14,7 +14,6 @@ from tests.doubles.model import steps
 from tests.world import DONE, FIX, PUBLISH, WAIT, until
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_it_shows_who_asked_under_what_mandate_and_what_came_of_it(world):
     world.model.worker = steps(FIX, PUBLISH, DONE)
     world.posted(world.start().mention("fix the confidential total"), "/pull/1")

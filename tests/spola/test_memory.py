@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from tests.doubles.github_people import People
 from tests.doubles.model import call, dispatch, echo, steps
 from tests.doubles.slack import signed
@@ -36,7 +34,6 @@ def press(world, label, user):
     return world.slack.posts()[-1]
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_what_one_task_taught_opens_the_next(world):
     world.settings["memory"]["writeback"] = True
     world.model.router = lambda prompt: [
@@ -144,7 +141,6 @@ def test_m1_and_g8_private_and_outside_text_stay_out(world):
     assert "CANARY-2" in card and "outside text" in card
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_m2_people_teach_correct_and_forget_in_chat(world):
     world.model.router = echo
     world.run("members", "add", "Two", "--role", "Viewer", "--slack", "U0OTHER", "--github", "Two")
@@ -169,7 +165,6 @@ def test_m2_people_teach_correct_and_forget_in_chat(world):
     assert world.json("memory", "search", "release") == []
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_edits_to_the_policy_and_the_router_are_replayed_and_findings_come_one_at_a_time(world):
     world.workspace |= {"mode": "proactive", "batch_window": "50ms"}
     world.workspace["slack"]["home_channel"] = "C0HOME"

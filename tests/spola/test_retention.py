@@ -27,7 +27,6 @@ def stored(database, tmp_path):
     return holds
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_erasing_a_person_leaves_no_word_of_theirs_and_others_go_on(world, stored):
     world.model.worker = lambda prompt: call(
         "report", status="waiting", text="Which zebra?" if "zebra" in prompt.text else "Which okapi?"

@@ -3,8 +3,6 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import pytest
-
 from tests.doubles.model import call, dispatch, steps
 from tests.triggers.calendar.ics import calendar, event
 from tests.world import DONE, FIX, PUBLISH, until
@@ -32,7 +30,6 @@ def test_t3_a_reminder_asked_in_slack_uses_the_zone_of_the_askers_profile(world)
     assert len(world.model.prompts) == 1
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_a_task_from_the_terminal_becomes_a_pull_request_under_its_mandate(world):
     world.model.other = lambda prompt: call("pattern", when="0 9 * * 1-5")
     world.model.router, world.model.worker = dispatch, steps(FIX, PUBLISH, DONE)

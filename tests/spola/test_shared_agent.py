@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.agent_folders import PROMPT, write
 from tests.doubles.model import call, steps
 from tests.doubles.server import Double
@@ -12,7 +10,6 @@ from tests.repos import git
 ACME, STUDIO = ("--workspace", "acme"), ("--workspace", "studio")
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_an_agent_published_to_a_catalogue_is_installed_in_another_workspace_and_takes_a_task(world):
     git(world.folder, "init", "-q", "--bare", shelf := world.folder / "shelf.git")
     world.settings["workspaces"] = {"acme": {"catalogues": {"shelf": str(shelf)}}, "studio": {}}

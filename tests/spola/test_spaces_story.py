@@ -4,8 +4,6 @@ import json
 import re
 from pathlib import Path
 
-import pytest
-
 from tests.doubles.github_people import People
 from tests.doubles.model import call, steps
 from tests.repos import FIXED, commit, git
@@ -47,7 +45,6 @@ def waiting(world):
     return dict(world.sql("select array[title, id] from cards where state = 'proposed'"))
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_two_workers_change_one_document_with_a_review_a_conflict_and_a_history(world):
     del world.workspace["github"]
     world.model.worker = colleagues
@@ -107,7 +104,6 @@ def test_two_workers_change_one_document_with_a_review_a_conflict_and_a_history(
     assert not list(world.home.glob("workers/acme/wrk_*"))
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_a_personal_journal_works_at_once_stays_its_owners_and_runs_its_automation(world):
     del world.workspace["github"]
 
@@ -144,7 +140,6 @@ def test_a_personal_journal_works_at_once_stays_its_owners_and_runs_its_automati
     assert ["journal" in json.dumps(prompt.body) for prompt in world.model.prompts[seen:]] == [False, False]
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_a_card_that_conflicts_in_mid_run_brings_the_new_base_into_the_clone(world):
     shop, gate = world.source, Gate()
     world.settings["workspaces"] = {"acme": {}}
@@ -162,7 +157,6 @@ def test_a_card_that_conflicts_in_mid_run_brings_the_new_base_into_the_clone(wor
     assert (shop / "checkout.py").read_text() == FIXED
 
 
-@pytest.mark.usefixtures("commands_in_process")
 def test_on_github_the_card_mirrors_the_pull_request_of_a_space_that_a_command_made(world):
     people = People(world, poll="0.3s")
     world.workspace["github"]["repos"] = []
