@@ -86,7 +86,7 @@ def test_a_log_in_use_is_cut_once_its_run_has_rebuilt_its_context(database, make
         erasure.erase_person(tx, "member")
         assert retention_logs.cut(tx) == 1
     with lease.tx() as tx:
-        assert sessions.take_stale(tx, router.id)
+        assert sessions.take_flags(tx, router.id).stale
         entries.append(tx, router.id, Compaction((Note("from tables"),), rebuilt=True))
     assert stored("zebra") == ["zebra"]
     Housekeeping(database, "acme", None).poll()
