@@ -17,11 +17,13 @@ _WARN_AT = 0.8
 # A virtual environment may have any name, and before Python 3.13 does not ignore itself.
 _STATUS = """
 for file in */pyvenv.cfg .[!.]*/pyvenv.cfg */*/pyvenv.cfg; do
-    if test -e "$file" && ! test -e "${file%/*}/.gitignore"; then echo '*' >"${file%/*}/.gitignore"; fi
+    venv=${file%/*}
+    test -e "$file" && ! test -e "$venv/.gitignore" && test -z "$(git ls-files -- "$venv")" && echo '*' >"$venv/.gitignore"
 done 2>/dev/null
 git --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind --untracked-files=normal
 """
 # Prints the kilobytes that git would commit, then the digest of HEAD and the tree, and bundles them if that is new.
+# It ends on "clean" if the tree is HEAD's.
 # The snapshot is a commit on top of HEAD, made through an index of its own, so the Worker's git state is untouched.
 _SNAPSHOT = """
 size=$(git ls-files -zmo --exclude-standard | xargs -0r du -k --apparent-size -- 2>/dev/null | awk '{{n += $1}} END {{printf "%d", n}}')
@@ -35,6 +37,7 @@ if test "$digest" != '{known}'; then
     git update-ref -d {ref}
 fi
 echo "$digest"
+if test "$tree" = "$(git rev-parse 'HEAD^{{tree}}')"; then echo clean; fi
 """
 _RESTORE = f"""set -e
 git fetch -q {_BUNDLE} {CHECKPOINT_REF}
@@ -79,6 +82,8 @@ class Checkpointer:
         said = environment.run(
             _SNAPSHOT.format(largest=_LARGEST // 1024, known=known, ref=CHECKPOINT_REF, bundle=_BUNDLE), 120
         ).output.split()
+        is_clean = is_clean and said[-1:] == ["clean"]  # A background command may have written since.
+        said = [word for word in said if word != "clean"]
         self._shares["tree_size"] = _bytes(said) / self._limits.tree_size
         if len(said) == 2 and said[1] != known and said[1].replace("-", "").isalnum():
             try:

@@ -58,7 +58,7 @@ class Runner:
             with self.database.routine(workspace) as tx:
                 before, caps = workers.outranking(tx, worker_id), agents.caps(tx, self.config.settings)
             for next_id in (*before, worker_id):
-                if not self.draining.is_set():
+                if not (self.draining.is_set() or self.relieved.is_set()):
                     self._take(workspace, next_id, caps)
 
     def _take(self, workspace: str, worker_id: str, caps: Mapping[str, int]) -> None:

@@ -12,13 +12,16 @@ from store.sessions import LeaseLost
 log = structlog.get_logger()
 
 Job = Callable[[], bool | None]  # True if it has done its share, and more is left.
+# A job that keeps its turn for longer waits on a service, and must hold up no other.
+_TURN_SECONDS = 0.2
 
 
 class Lanes:
-    """Keys with a backlog take turns on one thread, so that a flood leaves a core for whatever is new."""
+    """Keys with a backlog take turns, so that a flood leaves a core for whatever is new."""
 
     def __init__(self, name: str, threads: int) -> None:
-        self._pool, self._backlog = ThreadPoolExecutor(threads, name), ThreadPoolExecutor(1, f"{name} backlog")
+        self._pool, self._backlog = ThreadPoolExecutor(threads, name), ThreadPoolExecutor(threads, f"{name} backlog")
+        self._turn = threading.Lock()
         self._lock = threading.Lock()
         self._finished = False
         self._again: dict[Hashable, bool] = {}
@@ -35,7 +38,15 @@ class Lanes:
     def _submit(self, pool: ThreadPoolExecutor, key: Hashable, job: Job) -> None:
         if not self._finished:
             self._again[key] = False
-            pool.submit(self._run, key, job)
+            pool.submit(self._run_in_turn if pool is self._backlog else self._run, key, job)
+
+    def _run_in_turn(self, key: Hashable, job: Job) -> None:
+        has_turn = self._turn.acquire(timeout=_TURN_SECONDS)
+        try:
+            self._run(key, job)
+        finally:
+            if has_turn:
+                self._turn.release()
 
     def _run(self, key: Hashable, job: Job) -> None:
         behind = None

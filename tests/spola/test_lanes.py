@@ -23,21 +23,21 @@ def test_a_key_that_is_poked_while_its_job_runs_gets_one_more_run():
     assert runs == ["begun", "ended"] * 2
 
 
-def test_backlogs_share_one_thread_and_hold_up_no_new_key():
-    lanes, gate, threads, new = Lanes("test", 4), Gate(), {"a": [], "b": []}, threading.Event()
+def test_a_backlog_that_hangs_holds_up_no_other_backlog_and_no_new_key():
+    lanes, gate, runs, new = Lanes("test", 4), Gate(), {"slow": [], "quick": []}, threading.Event()
 
-    def job(seen):
-        seen.append(threading.get_ident())
-        if len(seen) > 1:
+    def job(key):
+        runs[key].append(key)
+        if key == "slow" and len(runs[key]) > 1:
             gate.hold()
-        return len(seen) < 4
+        return len(runs[key]) < 4
 
-    for key, seen in threads.items():
-        lanes.poke(key, partial(job, seen))
+    lanes.poke("slow", partial(job, "slow"))
     gate.reached()
-    lanes.poke("c", new.set)
-    assert new.wait(40)
+    lanes.poke("quick", partial(job, "quick"))
+    lanes.poke("new", new.set)
+    until(lambda: new.is_set() and len(runs["quick"]) == 4)
+    assert len(runs["slow"]) == 2
     gate.open()
-    until(lambda: all(len(seen) == 4 for seen in threads.values()))
+    until(lambda: len(runs["slow"]) == 4)
     lanes.finish()
-    assert len({thread for seen in threads.values() for thread in seen[1:]}) == 1

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -88,6 +89,7 @@ def test_a_new_run_ends_the_earlier_one_and_finds_its_files(sandbox):
 
 DAEMON = """
 import sys, threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from config.load import load
 from spola.daemon import programs
@@ -278,3 +280,11 @@ def test_with_no_sandbox_it_refuses_unless_unconfined_is_named(tmp_path):
     assert "workers.environment" in Host(load(home=tmp_path, environ={}), None).problem()
     (tmp_path / "spola.toml").write_text('[workers]\nenvironment = "unconfined"')
     assert Host(load(home=tmp_path, environ={}), None).problem() is None
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap"])
+def test_two_threads_each_get_their_own_answers(sandbox):
+    inside = sandbox()
+    with ThreadPoolExecutor(2) as pool:
+        outputs = list(pool.map(lambda number: inside.run(f"echo {number}").output, range(40)))
+    assert outputs == [f"{number}\n" for number in range(40)]

@@ -11,6 +11,7 @@ import select
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class Channel:
     """Its methods raise OSError."""
 
     def __init__(self, launch: Launch, folder: Path) -> None:
+        self._turn = threading.Lock()  # A checkpoint is taken on another thread than the run's.
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed in close()
         try:
             self._process = subprocess.Popen(
@@ -51,9 +53,10 @@ class Channel:
     def exchange(self, request: bytes) -> tuple[dict[str, Any], bytes]:
         """After a failure the sandbox is ended, and the error holds its last words."""
         try:
-            deadline = time.monotonic() + _ANSWER_SECONDS
-            self._send(memoryview(request), deadline)
-            return self._receive(deadline)
+            with self._turn:
+                deadline = time.monotonic() + _ANSWER_SECONDS
+                self._send(memoryview(request), deadline)
+                return self._receive(deadline)
         except (OSError, ValueError, TypeError, RecursionError) as error:
             self.kill()
             said = "" if self._errors.closed else os.pread(self._errors.fileno(), 2000, 0).decode(errors="replace")
