@@ -20,8 +20,6 @@ from config.settings import ModelRole, Settings
 LARGEST = 2**20
 _MOST_EXPANDED = 8 * LARGEST
 _MOST_PROBLEMS = 20
-# `spola init` keeps its answers, and copies of the files that it replaces, beside the settings.
-_PRIVATE = (secrets_file.NAME, "init-draft.json", "*.before-*")
 _VARIABLE = re.compile(rf"\$(\$)?\{{ *({secrets_file.VARIABLE}) *\}}")
 
 
@@ -50,7 +48,7 @@ class Config:
     @property
     def private_paths(self) -> list[Path]:
         """What no sandbox may read."""
-        secrets = sorted(file.resolve() for pattern in _PRIVATE for file in self.folder.glob(pattern))
+        secrets = [self.secrets_file.resolve()] if self.secrets_file.exists() else []
         return [self.home, *filter(None, [self.file]), *secrets]
 
     def model(self, role: ModelRole) -> ModelChoice | None:
@@ -72,7 +70,7 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     home = home or paths.data_folder()
     if file is None and environ.get("SPOLA_CONFIG"):
         file = Path(environ["SPOLA_CONFIG"])
-    if file is None and (home / "spola.toml").exists():
+    if file is None and os.path.lexists(home / "spola.toml"):
         file = home / "spola.toml"
     file = file.expanduser().resolve() if file else None
     folder = file.parent if file else home

@@ -69,6 +69,8 @@ def _secrets_in(value: object) -> Iterator[str]:
             yield from (password[1], unquote(password[1]))
         elif text.startswith(("http", "webcal")):  # A private feed's address is its password.
             yield text
+    elif isinstance(value, str) and value.startswith("http") and (password := _URL_PASSWORD.search(value)):
+        yield from (password[1], unquote(password[1]))
     elif isinstance(value, BaseModel | dict | tuple):
         for item in value if isinstance(value, tuple) else dict(value).values():
             yield from _secrets_in(item)

@@ -118,6 +118,8 @@ def _filled(value: SecretStr) -> SecretStr:
     text = value.get_secret_value().strip()
     if not text:
         raise ValueError("is empty; give it a value or leave it out")
+    if re.fullmatch(r"\$\{.*\}", text):
+        raise ValueError("looks like a variable, but only ${NAME} is read, with letters, digits and _ in the name")
     if not "".join(text.split()).isprintable():
         raise ValueError("holds an invisible character; copy it again")
     return SecretStr(text)

@@ -74,7 +74,8 @@ def _clear(tx: Tx, replace: bool) -> None:
     if not replace and (used := _workspaces_with_data(connection)):
         raise SpolaError(
             f"the database already holds data, of: {', '.join(used)}. "
-            "To discard all of it, add --replace; `spola backup` keeps a copy first"
+            "To discard all of it, add --replace; `spola backup` keeps a copy first, "
+            "but only of the workspaces that its settings name: see that it lists each of these"
         )
     _drop_schema(connection)
 

@@ -15,16 +15,17 @@ from spola.progress import progress
 
 def backup(
     file: Annotated[
-        Path | None, typer.Argument(help="A file or a folder. Default: backups/ in the data folder.")
+        str | None, typer.Argument(help="A file or a folder. Default: backups/ in the data folder.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
     config: ConfigFile = None,
     json: AsJson = False,
 ) -> None:
-    """Write one snapshot of every workspace, with the repositories that Spola made, to a file. The daemon may be running."""
+    """Write a snapshot of the settings' workspaces, with the repositories that Spola made, to a file. The daemon may be running."""
     loaded = settings(config)
-    place = (file or loaded.home / "backups").expanduser().resolve()
-    target = place / f"spola-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.backup" if file is None or place.is_dir() else place
+    place = Path(file or loaded.home / "backups").expanduser().resolve()
+    is_folder = not file or file.endswith("/") or place.is_dir()
+    target = place / f"spola-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.backup" if is_folder else place
     if target.exists() and not target.is_file():
         raise UsageError(f"{target} is not an ordinary file; name a file or a folder")
     if target.exists() and target.stat().st_size and not overwrite:
@@ -34,8 +35,11 @@ def backup(
     from store import audit, backups
 
     with open_stores(loaded) as stores:
-        if file is None:
-            place.mkdir(mode=0o700, exist_ok=True)
+        try:
+            if is_folder:
+                place.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise SpolaError(f"cannot make the folder {place}: {error.strerror}") from None
         with progress("Backing up") as tell:
             taken = backups.take(stores.database, list(loaded.settings.workspaces), target, loaded.home, tell)
         for name in taken.workspaces:
@@ -45,6 +49,8 @@ def backup(
         output.as_json(taken)
     else:
         output.say(f"Wrote {taken.rows:,} rows of {', '.join(taken.workspaces)} to {target}")
+        if loaded.file is None:
+            output.say("  No settings were found, so it lacks any other workspace; name them with --config", "yellow")
         for repo in taken.repositories.included:
             output.say(f"  It holds {repo}")
         for repo in taken.repositories.elsewhere:

@@ -75,7 +75,7 @@ def test_a_wrong_line_is_named_and_never_shown(tmp_path, content, named):
 def test_a_sandbox_that_mounts_the_settings_folder_reads_no_secret(tmp_path):
     (etc := tmp_path / "etc").mkdir()
     (etc / "spola.toml").write_text(f'[workers]\nmounts = ["{etc}"]')
-    for name, content in [("secrets.env", "A=hush"), ("secrets.env.before-1", "A=hush"), ("notes.txt", "plain")]:
+    for name, content in [("secrets.env", "A=hush"), ("notes.txt", "plain")]:
         (etc / name).write_text(content)
     host = Host(load(etc / "spola.toml", tmp_path / "data", {}), programs.bubblewrap())
     with contextlib.closing(host.open(tmp_path / "wrk_a", "default", None, threading.Event())) as inside:
@@ -100,3 +100,22 @@ def test_what_is_written_is_read_back(tmp_path_factory, values):
     file = tmp_path_factory.mktemp("secrets") / "secrets.env"
     secrets_file.write(file, values)
     assert secrets_file.read(file) == values
+
+
+@pytest.mark.parametrize("written", ["${SECRET:-fallback}", "${MY-SECRET}"])
+def test_c1_a_misspelt_variable_never_becomes_the_secret(tmp_path, written):
+    (tmp_path / "spola.toml").write_text(f'[workspaces.acme.slack]\nbot_token = "xoxb-1"\nsigning_secret = "{written}"')
+    with pytest.raises(SettingsError, match=r"signing_secret.*looks like a variable"):
+        load(home=tmp_path, environ={})
+
+
+def test_a_dangling_link_is_not_taken_for_no_settings(tmp_path):
+    (tmp_path / "spola.toml").symlink_to(tmp_path / "gone.toml")
+    with pytest.raises(SettingsError, match=r"gone\.toml"):
+        load(home=tmp_path, environ={})
+
+
+def test_a_password_in_a_services_address_is_redacted(tmp_path):
+    url = "http://bob:hunter22@127.0.0.1:1/v1"
+    (tmp_path / "spola.toml").write_text(f'[models.default]\napi = "openai-chat"\nname = "m"\nbase_url = "{url}"')
+    assert "hunter22" not in load(home=tmp_path, environ={}).redactor(url)

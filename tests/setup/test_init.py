@@ -23,6 +23,7 @@ from tests.doubles import github as github_double
 from tests.doubles import slack as slack_double
 from tests.doubles.model import error
 from tests.forked import Forked
+from tests.repos import git, make_repo
 from tests.setup.services import APP_TOKEN
 from tests.setup.terminal import Terminal
 from tests.world import clean_environ
@@ -167,6 +168,7 @@ def test_with_no_terminal_it_names_all_that_is_missing_and_writes_nothing(newcom
     for missing in ("ANTHROPIC_API_KEY", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "--repo", "--github-app-id"):
         assert missing in said
     assert "--workspace must be letters" in newcomer.run(*newcomer.model, "--workspace=a team", code=2)
+    assert "holds a password" in newcomer.run("--model-url=http://bob:hunter22@127.0.0.1:1/v1", "--model=m", code=2)
     assert not newcomer.home.exists()
 
 
@@ -189,11 +191,13 @@ def test_flags_and_variables_suffice_and_what_exists_is_never_replaced_unasked(n
 
 def test_a_vendors_key_alone_is_enough_and_both_default_models_are_tried(newcomer, model):
     file = newcomer.folder / "etc" / "team.toml"
+    make_repo(file.parent, {".gitignore": "*.log"})
     said = newcomer.run("--config", file, OPENAI_API_KEY=MODEL_KEY, SPOLA_REDIS_URL="redis://127.0.0.1:1")
     config = load(file, newcomer.home, {})
     assert {prompt.body["model"] for prompt in model.prompts} == {config.router_model.name, config.worker_model.name}
     assert config.settings.store.redis_url.get_secret_value() == "redis://127.0.0.1:1"
     assert f" up --config {file}\n" in said
+    assert git(file.parent, "status", "--porcelain").split() == ["M", ".gitignore", "??", "team.toml"]
 
 
 ANSWERS = {

@@ -3,6 +3,7 @@
 import gzip
 import threading
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -180,6 +181,7 @@ def test_a_restore_starts_paused_and_says_nothing_twice(world, database):
         outbox.add(tx, "say", "unsent", request, {"text": "Unsent at the backup."}, hold=600, urgent=True)
     assert world.json("backup", file)["workspaces"] == ["acme"]
     assert "--overwrite" in world.run("backup", file, code=2)
+    assert Path(world.json("backup", f"{world.folder}/nightly/")["file"]).parent == world.folder / "nightly"
 
     with database.tx("acme") as tx:
         outbox.release(tx, "unsent")

@@ -36,7 +36,7 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
         config = load(file)
     except SettingsError as error:
         found = [
-            failed("settings", error, "Mend that and run this again. `spola init --overwrite` writes the file anew."),
+            failed("settings", error, "Mend that and run this again. `spola init --overwrite` writes spola.toml anew."),
             skipped("settings", "the store, the sandbox, the models and the services wait for settings that load"),
             *run_all(machine.checks(paths.data_folder()), seconds, tell),
         ]

@@ -1,5 +1,6 @@
 """This machine: git, the disk and the port."""
 
+import errno
 import fcntl
 import os
 import re
@@ -70,8 +71,8 @@ def _port(config: Config) -> Iterator[Finding]:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             probe.bind((server.host, server.port))
     except OSError as error:
-        if _edge_runs(config.home):
-            yield ok("port", f"Spola is listening on {address}")
+        if error.errno == errno.EADDRINUSE and _edge_runs(config.home):
+            yield ok("port", f"{address} is in use, and Spola's edge is running")
         else:
             yield failed(
                 "port", f"Spola cannot listen on {address}: {error.strerror}",

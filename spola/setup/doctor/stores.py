@@ -45,7 +45,7 @@ def checks(stores: Stores, down: Collection[str]) -> list[Check]:
     config, given = stores.config, stores.config.settings.store
     both = (
         Check(
-            "store", partial(postgresql, stores.database, list(config.settings.workspaces)),
+            "store", partial(postgresql, stores.database, list(config.settings.workspaces), not given.database_url),
             _DATABASE_REMEDY if given.database_url else _EMBEDDED_REMEDY,
         ),
         Check("redis", partial(_redis, stores.redis_url), _REDIS_REMEDY if given.redis_url else _EMBEDDED_REMEDY),
@@ -69,10 +69,11 @@ def _redis(url: str) -> Iterator[Finding]:
         yield ok("redis", f"{name} answers")
 
 
-def postgresql(database: Database, names: list[str]) -> Iterator[Finding]:
+def postgresql(database: Database, names: list[str], is_embedded: bool = False) -> Iterator[Finding]:
     with database.unscoped() as tx:
-        asked = time.time()
-        yield clock.compare("PostgreSQL", tx.value("select clock_timestamp()").timestamp(), asked)
+        if not is_embedded:  # That one has this machine's clock.
+            asked = time.time()
+            yield clock.compare("PostgreSQL", tx.value("select clock_timestamp()").timestamp(), asked)
         yield (server := _server(tx))
         current, known = migrate.revision_of(tx), migrate.revisions()
         if server.state == "failed":

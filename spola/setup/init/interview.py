@@ -3,6 +3,7 @@
 An answer is named after its flag (`--repo`), or, if it is a secret, after its variable (`GITHUB_TOKEN`).
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -33,6 +34,8 @@ def as_type(kind: Any, wanted: str | None = None) -> Reading:
     """Holds an answer to the type that the settings will hold it to."""
 
     def read(answer: str) -> str:
+        if re.match(r"https?://[^/]*:[^/]*@", answer):
+            raise ValueError("holds a password, which would stand in the settings; leave it out of the address")
         try:
             TypeAdapter(kind).validate_python(answer)
         except ValidationError as error:

@@ -1,5 +1,6 @@
 """The answers as a settings file and its secrets.env."""
 
+import contextlib
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from config.settings import Budget, GitHub, Server, Slack
 from spola.setup.init import model
 from spola.setup.init.draft import write_whole
 from spola.setup.init.interview import is_secret
+from store.git import attempt
 
 
 def secrets_in(answers: Mapping[str, str]) -> dict[str, str]:
@@ -64,8 +66,16 @@ def write(file: Path, home: Path, answers: Mapping[str, str]) -> Path | None:
     copies = _keep_copies(home, file, secrets_path) if replaces else None
     if secrets:
         secrets_file.write(secrets_path, secrets)
+        _keep_out_of_git(secrets_path)
     write_whole(file, text, 0o644)
     return copies
+
+
+def _keep_out_of_git(file: Path) -> None:
+    folder = file.parent
+    if attempt(folder, "rev-parse", "--show-toplevel") and attempt(folder, "check-ignore", file.name) is None:
+        with contextlib.suppress(OSError), (folder / ".gitignore").open("a") as ignored:
+            ignored.write(("\n" if ignored.tell() else "") + f"/{file.name}\n")
 
 
 def _keep_copies(home: Path, *files: Path) -> Path:
