@@ -12,7 +12,10 @@ def kind():
 
 def test_the_images_variables_hold_and_closing_leaves_no_container(sandbox, podman):
     inside = sandbox()
-    assert inside.run("echo $FROM_THE_IMAGE $PATH").output == "yes /home/worker/.local/bin:/usr/bin:/image/bin\n"
+    assert (
+        inside.run("echo $FROM_THE_IMAGE $PATH").output
+        == "yes /home/worker/.local/bin:/usr/bin:/image/bin:/home/worker/.spola/bin\n"
+    )
     inside.start("sleep 600", 600)
     assert len(podman.containers()) == 1
     inside.close()

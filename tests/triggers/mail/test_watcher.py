@@ -43,7 +43,7 @@ def test_e3_one_odd_mail_never_costs_the_others(watch, account, stored):
     before, odd, no_mail, deep, after = stored()
     assert (before.text, odd.title, odd.text[:4], after.text) == ("Before.", "Café", "déjà", "After.")
     assert "UID 3: this is not a mail" in no_mail.detail["unreadable"]
-    assert "nested too deeply" in deep.detail["unreadable"]
+    assert "nested more than 30 deep" in deep.detail["unreadable"]
 
 
 def test_e3_a_mail_that_the_server_cannot_serve_is_set_aside(watch, account, stored):
