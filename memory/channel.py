@@ -19,11 +19,11 @@ def related(tx: Tx, trigger: Trigger) -> list[str]:
     if trigger.source != "slack" or trigger.detail.get("in_thread") or trigger.kind == "reaction":
         return []
     rows = tx.run(
-        """select id, author, author_name, text, at, jsonb_build_object('handles', coalesce(detail -> 'handles', '[]')), thread_id
-           from (select * from triggers where lane = :lane and seq < :seq order by seq desc limit :window) recent
+        f"""select id, author, author_name, text, at, jsonb_build_object('handles', coalesce(detail -> 'handles', '[]')), thread_id
+           from (select * from triggers where lane = :lane and seq < :seq order by seq desc limit {WINDOW}) recent
            where kind = 'message' and text <> '' and audience = :audience and thread_id <> :thread
              and at between cast(:at as timestamptz) - interval '12 hours' and :at order by at, seq""",
-        lane=trigger.lane, seq=trigger.seq, window=WINDOW, audience=trigger.audience, thread=trigger.thread_id, at=trigger.at,
+        lane=trigger.lane, seq=trigger.seq, audience=trigger.audience, thread=trigger.thread_id, at=trigger.at,
     )  # fmt: skip
     this = said(
         trigger.id, trigger.author, trigger.author_name, trigger.text, trigger.at, trigger.detail, trigger.thread_id

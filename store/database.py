@@ -117,7 +117,8 @@ class Tx:
     def plan(self, how: Literal["once", "for each value"]) -> None:
         """PostgreSQL plans a statement anew the first five times, which costs more than a look-up by key does.
 
-        `once` spares that, for the rest of this transaction. A search needs its values, and sets it back.
+        `once` spares that, for the rest of this transaction. A search needs its values, and sets it back. A limit
+        belongs in the statement's text, or the one plan expects to read a tenth of the table.
         """
         self.send(f"set local plan_cache_mode = {'force_generic_plan' if how == 'once' else 'auto'}")
 

@@ -215,10 +215,10 @@ def of_thread(tx: Tx, thread_id: str, limit: int = 200) -> list[Trigger]:
     """The root and the latest others, oldest first."""
     return tx.all(
         Trigger,
-        """(select * from triggers where thread_id = :id order by at, seq limit 1)
-           union (select * from triggers where thread_id = :id order by at desc, seq desc limit :limit)
+        f"""(select * from triggers where thread_id = :id order by at, seq limit 1)
+           union (select * from triggers where thread_id = :id order by at desc, seq desc limit {limit:d})
            order by at, seq""",
-        id=thread_id, limit=limit,
+        id=thread_id,
     )  # fmt: skip
 
 

@@ -208,12 +208,12 @@ def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
     return tx.all(
         Worker,
         f"""select * from (
-                ({seen} and s.state not in ('done', 'failed', 'stopped') order by s.updated_at desc limit :limit)
+                ({seen} and s.state not in ('done', 'failed', 'stopped') order by s.updated_at desc limit {limit:d})
                 union all
                 ({seen} and s.state in ('done', 'failed', 'stopped') and s.updated_at > now() - interval '1 day'
-                 order by s.updated_at desc limit :limit)
-            ) board order by state in ('done', 'failed', 'stopped'), updated_at desc limit :limit""",
-        audiences=audience.visible_to(seen_by), limit=limit,
+                 order by s.updated_at desc limit {limit:d})
+            ) board order by state in ('done', 'failed', 'stopped'), updated_at desc limit {limit:d}""",
+        audiences=audience.visible_to(seen_by),
     )  # fmt: skip
 
 
