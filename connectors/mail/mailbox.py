@@ -67,11 +67,19 @@ class Mailbox:
         return next((value for name, value in facts.items() if name.startswith(b"BODY[]")), None)
 
     def wait(self, seconds: float) -> None:
-        """Servers drop idle clients as a matter of course, so that only ends the wait."""
+        """Servers drop idle clients as a matter of course, so that only ends the wait.
+
+        News that comes with the answer to IDLE lies in the library's buffer, unseen until IDLE ends. So it waits in
+        stretches, the first of them short.
+        """
+        left, stretch = min(seconds, _LONGEST_IDLE), 0.5
         with contextlib.suppress(ServiceError), self._session() as client:
-            client.idle()
-            client.idle_check(min(seconds, _LONGEST_IDLE))
-            client.idle_done()
+            while left > 0:
+                client.idle()
+                heard = client.idle_check(min(stretch, left))
+                if client.idle_done()[1] or heard:
+                    return
+                left, stretch = left - stretch, stretch * 3
 
     def close(self) -> None:
         client, self._client = self._client, None

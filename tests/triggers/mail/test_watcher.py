@@ -1,12 +1,15 @@
 """Mail into Triggers, from a real dovecot into a real PostgreSQL."""
 
+import contextlib
 import threading
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
 
+from config.mail import Mail
 from connectors.errors import ServiceError
+from connectors.mail.mailbox import Mailbox
 from store import spills, threads
 from tests.doubles.mail import LEAD, PASSWORD, Account, TokenService, answer, letter
 
@@ -212,3 +215,13 @@ def test_oauth2_signs_in_again_with_a_rotated_refresh_token(watch, account, stor
     with pytest.raises(ServiceError, match=r"check email\.oauth2: invalid_grant Token has been revoked"):
         watch(password=None, oauth2=tokens.settings)
     tokens.close()
+
+
+def test_a_mail_that_came_just_before_the_wait_ends_it(table, account):
+    """The server tells of it in one breath with its answer to IDLE."""
+    with contextlib.closing(Mailbox(Mail(**table))) as mailbox:
+        for count in range(1, 4):
+            mailbox.look()
+            account.put(letter("Just in time."))
+            mailbox.wait(1200)
+            assert mailbox.look().last_uid == count
