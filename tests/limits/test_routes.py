@@ -62,11 +62,16 @@ def test_requests_past_a_limit_are_refused_by_name_and_block_nothing(world):
 
     log = {"repo": "acme/shop", "branch": "main", "status": "passed", "log": '[{"a": 1}, ' * 700_000}
     with contextlib.ExitStack() as stack:
-        for _ in range(3):
+
+        def stall():
             stalled = stack.enter_context(connect(world))
             stalled.sendall(f"POST /hooks/acme/ci HTTP/1.1\r\nHost: a\r\nContent-Length: {50 * MB}\r\n\r\n".encode())
             stalled.sendall(b" " * 42 * MB)
-        until(lambda: world.http.post("/hooks/acme/ci", content=b" " * 8 * MB).status_code == 503)
+
+        for _ in range(3):
+            stall()
+        # If this overtakes a stalled body's last bytes, that one is refused instead, and another takes its place.
+        until(lambda: world.http.post("/hooks/acme/ci", content=b" " * 8 * MB).status_code == 503 or stall())
         world.say("a small event passes")
     until(lambda: world.http.post("/hooks/acme/ci", json=log, headers=headers).status_code == 200)
     assert sorted(world.sql("select source from triggers")) == ["ci", "slack"]
