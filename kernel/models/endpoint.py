@@ -10,11 +10,13 @@ from typing import Any
 
 import httpx2
 
+from config.bounded_http import BoundedTransport
 from config.models import ModelChoice
 from kernel.models.base import Json, ModelError
 from kernel.models.refusals import error_for, error_in
 
 _CONNECT_SECONDS = 5
+_LARGEST_RESPONSE = 8 * 2**20
 # The SDKs close a connection after 5 idle seconds, so most steps would begin with a TLS handshake.
 _LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100, keepalive_expiry=50)
 
@@ -50,4 +52,5 @@ def _client(sdk: ModuleType, api_key: str, base_url: str | None) -> Any:
     # One call that goes nowhere, so that what the SDK sets up on first use is there before the daemon forks.
     with httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json={}))) as nowhere:
         sdk.Client(**options, http_client=nowhere).post("/", cast_to=httpx2.Response, content=b"{}").json()
-    return sdk.Client(**options, http_client=sdk.DefaultHttpxClient(limits=_LIMITS))
+    bounded = BoundedTransport(sdk.DefaultHttpxClient(limits=_LIMITS), _LARGEST_RESPONSE)
+    return sdk.Client(**options, http_client=sdk.DefaultHttpxClient(transport=bounded))
