@@ -14,7 +14,7 @@ from config.settings import Budget
 from kernel import budget
 from kernel.context import bound_to, size_of_prompt
 from kernel.models.adapters import adapter_for
-from kernel.models.base import ModelError, Prompt, prefix_of
+from kernel.models.base import ModelError, Prompt, prefix_of, refused
 from kernel.prices import pricing_for
 from store import spend, tracing
 from store.database import Database, StoreDown, Tx
@@ -74,8 +74,11 @@ class Bill:
     booking: Booking
     usage: Usage | None
     seconds: float
+    is_settled: bool = False
 
     def settle(self, tx: Tx) -> None:
+        if self.is_settled:
+            return
         used, link, payer = self.usage or Usage(), self.booking.link, self.payer
         cost, tokens = link.cost(used), used.input_tokens + used.output_tokens
         if self.usage:
@@ -102,7 +105,7 @@ class Caller:
         self._near_a_cap_until = 0.0
 
     def call(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
-        """Raises ModelError, OverBudget or Halted."""
+        """Raises ModelError, OverBudget or Halted. A refusal is a Reply, once no fallback has answered."""
         reply, bill = self.ask(prompt, payer, halt)
         bill.settle_alone()
         return reply
@@ -135,23 +138,35 @@ class Caller:
     def _round(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
         """Tries each model once, but none before the time that its Retry-After named."""
         errors = []
+        refusal: Answer | None = None
         for link in sorted(self._chain, key=lambda link: link.disfavoured_until > time.monotonic()):
             if (wait := link.not_before - time.monotonic()) > 0:
                 errors.append(ModelError("busy", f"{link.choice.name} asked us to wait", wait))
                 continue
-            booking = self._reserve(link, prompt, payer)
             try:
+                booking = self._reserve(link, prompt, payer)
                 with tracing.span("model.call", None, role=link.choice.role, model=link.choice.name) as annotate:
                     reply, bill = self._until_halted(booking, prompt, payer, halt)
                     annotate(tokens=reply.tokens)
-                return reply, bill
+                if reply.ending != "refused":
+                    return reply, bill
+                log.warning("a model refused", model=link.choice.name, reason=reply.refusal)
+                bill.settle_alone()
+                refusal = refusal or (reply, replace(bill, is_settled=True))
+            except budget.OverBudget:
+                if not refusal:
+                    raise
             except ModelError as error:
                 log.warning("model call failed", model=link.choice.name, error=error)
                 if error.kind not in ("busy", "denied"):
+                    if refusal:
+                        continue
                     raise
                 link.not_before = time.monotonic() + error.retry_after
                 link.disfavoured_until = time.monotonic() + _DISFAVOUR_SECONDS
                 errors.append(error)
+        if refusal:
+            return refusal
         raise min(errors, key=lambda error: (error.kind != "busy", error.retry_after))
 
     def _until_halted(self, booking: Booking, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
@@ -182,7 +197,10 @@ class Caller:
                 replace(prompt, messages=bound_to(prefix, prompt.messages)), booking.held.max_output
             )
         except Exception as error:
-            Bill(payer, self._limits, booking, None, 0).settle_alone()
+            unused = Bill(payer, self._limits, booking, None, 0)
+            if isinstance(error, ModelError) and error.kind == "refused":
+                return refused(error), unused
+            unused.settle_alone()
             if not isinstance(error, KeyError | IndexError | TypeError | ValueError | AttributeError):
                 raise
             problem = f"the answer is not in the {choice.api} format ({error!r}); check api and base_url"

@@ -43,6 +43,7 @@ class Reply:
     native: list[dict[str, Any]] = field(default_factory=list)
     prefix: str = ""
     tokens: int = 0  # The size of the context after this reply, as the vendor counted it.
+    refusal: str = ""  # The provider's reason, where `ending` is "refused". Such a reply has no text and no calls.
     kind: Literal["reply"] = "reply"
 
 

@@ -9,7 +9,7 @@ import anthropic
 
 from config.models import ModelChoice
 from kernel.models import wire
-from kernel.models.base import SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable
+from kernel.models.base import SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable, refused
 from kernel.models.endpoint import Endpoint
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
@@ -87,6 +87,10 @@ def _read(body: Json, prompt: Prompt) -> tuple[Reply, Usage]:
     usage = Usage(
         (counts.get("input_tokens") or 0) + cached + written, cached, written, counts.get("output_tokens") or 0
     )
+    if stop == "refusal":
+        details = body.get("stop_details") or {}
+        category = details.get("category") and f'The provider\'s policy on "{details["category"]}" applies.'
+        return refused(details.get("explanation") or category), usage
     if stop == "schema_enforcement_failed":
         return Reply("", ending="cut"), usage
     blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
@@ -99,4 +103,4 @@ def _read(body: Json, prompt: Prompt) -> tuple[Reply, Usage]:
         use.update(id=portable(call.id), input=as_object(call.arguments))
     cut = stop in ("max_tokens", "model_context_window_exceeded", "pause_turn")
     text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
-    return Reply(text, calls, "refused" if stop == "refusal" else "cut" if cut else "complete", blocks), usage
+    return Reply(text, calls, "cut" if cut else "complete", blocks), usage

@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 # Stands in for a reply with no content, which no API takes back.
 SILENCE = "(no action)"
+_LONGEST_REASON = 500
 _PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -39,15 +40,26 @@ class Model(Protocol):
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]: ...
 
 
-class ModelError(Exception):
-    """`busy` passes by itself; `denied` needs an admin; `overflow` needs less context; `rejected` is our request."""
+ErrorKind = Literal[
+    "busy",  # It passes by itself.
+    "denied",  # An admin must mend the key or the account.
+    "overflow",  # The context must be shorter.
+    "rejected",  # The request itself is at fault.
+    "refused",  # A content policy forbids it. The Caller turns this into a Reply.
+]
 
-    def __init__(
-        self, kind: Literal["busy", "denied", "overflow", "rejected"], message: str, retry_after: float = 0
-    ) -> None:
+
+class ModelError(Exception):
+    def __init__(self, kind: ErrorKind, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+
+
+def refused(reason: object) -> Reply:
+    """Whatever the model wrote before it was stopped is left out."""
+    said = " ".join(str(reason or "").split())[:_LONGEST_REASON]
+    return Reply("", ending="refused", refusal=said or "The provider gave no reason.")
 
 
 _bound_tool = wire.Kept[ToolSpec](lambda tool: [vars(tool)])

@@ -7,9 +7,9 @@ import openai
 
 from config.models import ModelChoice
 from kernel.models import wire
-from kernel.models.base import SILENCE, Json, ModelError, Prompt, ToolSpec, as_object, call_ids, portable
+from kernel.models.base import SILENCE, Json, ModelError, Prompt, ToolSpec, as_object, call_ids, portable, refused
 from kernel.models.endpoint import Endpoint
-from kernel.models.openai_shapes import data_url, usage_of
+from kernel.models.openai_shapes import FILTERED, data_url, usage_of
 from kernel.models.refusals import error_in
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
@@ -83,11 +83,17 @@ def _assistant(text: str, calls: tuple[Call, ...]) -> Json:
 
 
 def _read(choice: Json, prompt: Prompt) -> Reply:
-    finish = choice.get("finish_reason")
+    finish = choice.get("finish_reason") or ""
     if choice.get("error") or finish == "error":  # A gateway's provider broke off in mid-reply.
         raise error_in(choice.get("error") or "the reply was broken off")
+    if reason := (choice.get("message") or {}).get("refusal"):
+        return refused(reason)
+    if finish.startswith("content_filter"):  # Gemini adds its category after a colon.
+        return refused(FILTERED + finish.partition(":")[2])
+    if "refusal" in (finish, choice.get("native_finish_reason")):
+        return refused(None)
     said = choice["message"]
-    content, uses = said.get("content") or said.get("refusal") or "", said.get("tool_calls") or []
+    content, uses = said.get("content") or "", said.get("tool_calls") or []
     text = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
     calls = tuple(
         Call(call_id, use["function"].get("name") or "unnamed", _arguments(use["function"].get("arguments")))
@@ -97,8 +103,7 @@ def _read(choice: Json, prompt: Prompt) -> Reply:
     for ours, theirs in zip(native.get("tool_calls", []), uses, strict=True):
         if theirs.get("extra_content"):
             ours["extra_content"] = theirs["extra_content"]
-    refused = finish == "content_filter" or said.get("refusal")
-    return Reply(text, calls, "refused" if refused else "cut" if finish == "length" else "complete", [native])
+    return Reply(text, calls, "cut" if finish == "length" else "complete", [native])
 
 
 def _arguments(given: object) -> str:

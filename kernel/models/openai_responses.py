@@ -6,9 +6,9 @@ import openai
 
 from config.models import ModelChoice
 from kernel.models import wire
-from kernel.models.base import SILENCE, Json, Prompt, ToolSpec, call_ids, portable
+from kernel.models.base import SILENCE, Json, Prompt, ToolSpec, call_ids, portable, refused
 from kernel.models.endpoint import Endpoint
-from kernel.models.openai_shapes import data_url, usage_of
+from kernel.models.openai_shapes import FILTERED, data_url, usage_of
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
 
@@ -85,10 +85,12 @@ def _read(body: Json, prompt: Prompt) -> Reply:
     hollow = any(i["type"] == "reasoning" and not (i.get("encrypted_content") or i.get("content")) for i in items)
     parts = [part for item in items if item["type"] == "message" for part in item.get("content") or []]
     stopped = (body.get("incomplete_details") or {}).get("reason")
-    refused = stopped == "content_filter" or any(part["type"] == "refusal" for part in parts)
+    reasons = [part.get("refusal") for part in parts if part["type"] == "refusal"]
+    if reasons or stopped == "content_filter":
+        return refused(reasons[0] if reasons else FILTERED)
     return Reply(
-        "\n".join(part.get("text") or part.get("refusal") or "" for part in parts),
+        "\n".join(part.get("text") or "" for part in parts),
         calls,
-        "refused" if refused else "cut" if stopped or body.get("status") == "incomplete" else "complete",
+        "cut" if stopped or body.get("status") == "incomplete" else "complete",
         [] if hollow else items,
     )

@@ -4,6 +4,8 @@ from kernel.models.base import Json
 from store.entries import Image
 from store.spend import Usage
 
+FILTERED = "The provider's content filter stopped the reply."
+
 
 def usage_of(body: Json, inputs: str, outputs: str) -> Usage:
     """Cached tokens are a part of the input here, not an addition to it."""

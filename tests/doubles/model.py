@@ -26,8 +26,16 @@ class Cut:
     calls: list
 
 
+@dataclass
+class Declined:
+    """The provider's safeguards stopped the reply, after the model had written `calls`."""
+
+    reason: str = "This request could enable cyber harm."
+    calls: tuple = ()
+
+
 class Refusal(Exception):
-    pass
+    """A request that the real API would answer with 400."""
 
 
 def require(condition, why):
@@ -156,6 +164,9 @@ class ScriptedModel(Double):
         move = getattr(self, prompt.role)(prompt)
         if isinstance(move, Response):
             return move
+        if isinstance(move, Declined):
+            written = wire.write(body, "", [(f"call_{next(self._ids)}", *item) for item in move.calls], False)
+            return Response(wire.decline(written, move.reason))
         cut = isinstance(move, Cut)
         move = move.calls if cut else move
         text, calls = (move, []) if isinstance(move, str) else ("", [move] if isinstance(move, tuple) else move or [])
@@ -237,6 +248,10 @@ class _Anthropic:
             "usage": usage,
         }
 
+    def decline(self, written, reason):
+        details = {"type": "refusal", "category": "cyber", "explanation": reason}
+        return written | {"stop_reason": "refusal", "stop_details": details}
+
 
 def _parts(content):
     if isinstance(content, str):
@@ -298,6 +313,11 @@ class _Responses:
             "usage": {"input_tokens": 1000, "input_tokens_details": details, "output_tokens": 50},
         }
 
+    def decline(self, written, reason):
+        part = {"type": "refusal", "refusal": reason}
+        written["output"].append({"type": "message", "id": "msg_1", "role": "assistant", "content": [part]})
+        return written
+
 
 class _Chat:
     def read(self, body):
@@ -330,3 +350,7 @@ class _Chat:
             ],
             "usage": {"prompt_tokens": 1000, "prompt_tokens_details": details, "completion_tokens": 50},
         }
+
+    def decline(self, written, reason):
+        written["choices"][0]["message"]["refusal"] = reason
+        return written
