@@ -151,6 +151,15 @@ class Environment:
                 self._ask("write", path=path, data=data, append=append)
                 append = True
 
+    def locate(self, path: str) -> tuple[str, bool]:
+        """Where a path leads through any links, relative to the tree, and whether something is there."""
+        facts, real = self._ask("locate", path=path)
+        return real.decode(errors="replace"), bool(facts["exists"])
+
+    def replace(self, path: str, content: bytes) -> None:
+        """Writes all of `content` or nothing. The file keeps its mode and its links."""
+        self._ask("replace", path=path, data=content)
+
     def discard(self) -> None:
         """Removes the Worker's tree and home, where they are not in its local folder. It ends the sandbox."""
         self._channel.kill()

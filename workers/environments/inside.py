@@ -204,6 +204,36 @@ class Server:
             file.write(data)
         return {}, b""
 
+    def locate(self, path: str) -> Answer:
+        real = os.path.realpath(self.resolve(path))
+        return {"exists": os.path.lexists(real)}, os.fsencode(os.path.relpath(real, os.path.realpath(self.tree)))
+
+    def replace(self, path: str, data: bytes) -> Answer:
+        """The content is stored beside the file first, so a full disk leaves the file as it was."""
+        real = os.path.realpath(self.resolve(path))
+        before = None
+        if os.path.lexists(real):
+            os.close(self.open_regular(real, os.O_WRONLY))
+            before = os.stat(real)
+        os.makedirs(os.path.dirname(real), exist_ok=True)
+        spare = os.path.join(os.path.dirname(real), f".spola-{os.urandom(6).hex()}")
+        try:
+            with open(spare, "xb") as file:
+                file.write(data)
+            if before and before.st_nlink > 1:  # A rename would part it from its other names.
+                os.unlink(spare)
+                with open(real, "r+b") as linked:
+                    linked.write(data)
+                    linked.truncate()
+            else:
+                if before:
+                    os.chmod(spare, stat.S_IMODE(before.st_mode))
+                os.rename(spare, real)
+        finally:
+            if os.path.lexists(spare):
+                os.unlink(spare)
+        return {}, b""
+
     def resolve(self, path: str) -> str:
         return os.path.join(self.tree, self.env["HOME"] + path[1:] if path.startswith("~/") else path)
 
