@@ -5,6 +5,7 @@ from pathlib import Path
 
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
+from connectors.github import pushes
 from connectors.github.api import GitHubApi
 from connectors.github.rest import Json
 from connectors.github.sender import unpinging
@@ -58,13 +59,20 @@ class Spaces:
                     self.mirror(repo).receive_checkpoint(bundle, delivery.row.id)
                 self._push(repo, sha, branch, invited)
             except GitError as error:
-                raise _translated(repo, error) from None
+                raise self._push_error(repo, delivery.row.payload["base"], error) from None
             delivery.save({"pushed": sha})
         if invited or is_local(repo):
             return {}
         base, title, body = (delivery.row.payload[key] for key in ("base", "title", "body"))
-        pull = self._api(repo).ensure_pull(repo, branch, base, unpinging(title), unpinging(body))
+        body = unpinging(body) + pushes.merge_note(self._api(repo), repo, base)
+        pull = self._api(repo).ensure_pull(repo, branch, base, unpinging(title), body)
         return {"url": pull.url, "number": pull.number}
+
+    def _push_error(self, repo: str, base: str, error: GitError) -> ServiceError:
+        if not is_local(repo) and (why := pushes.refusal(self._api(repo).settings, str(error), base)):
+            self._api(repo).forget_token(repo)
+            return ServiceError(f"{why}\n\n{error}", lasting=True)
+        return _translated(repo, error)
 
     def _push(self, repo: str, sha: str, branch: str, invited: bool) -> None:
         """An earlier try may have landed after all, even just now, so a rejection is checked against the branch."""

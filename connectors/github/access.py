@@ -13,7 +13,7 @@ from store.mirrors import Remote
 
 PERMISSIONS: Mapping[str, str] = {
     "metadata": "read", "contents": "write", "pull_requests": "write", "issues": "write", "actions": "write",
-    "checks": "read", "statuses": "read",
+    "checks": "read", "statuses": "read", "workflows": "write",
 }  # fmt: skip
 _TIMEOUT = 15
 

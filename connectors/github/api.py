@@ -39,12 +39,17 @@ class GitHubApi:
         """Asked for at each use, because an App's token lasts an hour."""
         if self.settings.token:
             return self.settings.token.get_secret_value()
-        if fresh or repo not in self._tokens or self._tokens[repo][1] - _RENEW_BEFORE < datetime.now(UTC):
+        known = self._tokens.get(repo)
+        if fresh or known is None or known[1] - _RENEW_BEFORE < datetime.now(UTC):
             installation = self.as_app("GET", f"/repos/{repo}/installation")["id"]
             wanted = {"repositories": [repo.partition("/")[2]]}
             issued = self.as_app("POST", f"/app/installations/{installation}/access_tokens", wanted)
-            self._tokens[repo] = (issued["token"], datetime.fromisoformat(issued["expires_at"]))
-        return self._tokens[repo][0]
+            self._tokens[repo] = known = (issued["token"], datetime.fromisoformat(issued["expires_at"]))
+        return known[0]
+
+    def forget_token(self, repo: str) -> None:
+        """An App's token keeps the permissions that it was issued with, so one that was refused is not used again."""
+        self._tokens.pop(repo, None)
 
     def as_app(self, verb: str, path: str, body: Json | None = None) -> Any:
         assert self.settings.private_key and self.settings.app_id

@@ -12,7 +12,7 @@ from connectors.github.api import GitHubApi
 from connectors.spaces import Spaces, _translated
 from store.git import GitError
 from tests.doubles.descriptions import github_mismatches
-from tests.doubles.github import REPO
+from tests.doubles.github import FINE_GRAINED, REPO
 from tests.doubles.server import Response, once
 from tests.repos import commit, git
 from triggers.github.parse import parse
@@ -113,3 +113,44 @@ def test_a_build_is_not_filed_under_a_pull_request_of_somebodys_fork(world):
     run["pull_requests"] = [pull(7, into=2), pull(8, into=1)]
     arrival = parse("workflow_run", {"action": "completed", "workflow_run": run, "repository": world.github.repository})
     assert arrival.place.address["number"] == 8
+
+
+def publish(world, api):
+    """Publishes the commit of `spola/x` on a new branch."""
+    spaces = Spaces(world.home, "acme", api)
+    spaces.sync(REPO)
+    payload = {"repo": REPO, "branch": "spola/y", "base": "main", "sha": world.github.head("spola/x"), "invited": False}
+    row = SimpleNamespace(payload=payload | {"title": "t", "body": "b"}, result={}, id="out_1", attempts=1)
+    return spaces.publish(Delivery(row, None, None, None, lambda part: None))
+
+
+WORKFLOW = "refusing to allow a {} to create or update workflow `.github/workflows/ci.yml` without `workflow` scope"
+UNSIGNED = (
+    "error: GH013: Repository rule violations found\n- Commits must have verified signatures.\n" + "a1b2c3\n" * 200
+)
+
+
+@pytest.mark.parametrize(
+    ("identity", "words", "remedy"),
+    [
+        (None, WORKFLOW.format("GitHub App"), "App's page Permissions & events.*Workflows"),
+        ({}, WORKFLOW.format("Personal Access Token"), "add the scope `workflow`"),
+        ({"token": FINE_GRAINED}, WORKFLOW.format("Personal Access Token"), "token's page.*permission Workflows"),
+        (None, UNSIGNED, "add the App to the ruleset's bypass list.*--gpg-sign origin/main"),
+    ],
+    ids=["app", "classic token", "fine-grained token", "signatures"],
+)
+def test_v5_a_refused_push_ends_with_its_remedy(world, api, identity, words, remedy):
+    api = api if identity is None else GitHubApi(GitHub(**world.github.settings() | identity))
+    refused_token = api.token(REPO)
+    world.github.refuse_pushes(words)
+    with pytest.raises(ServiceError, match=remedy) as failure:
+        publish(world, api)
+    assert failure.value.lasting
+    assert (api.token(REPO) != refused_token) == (identity is None)
+
+
+def test_v5_a_pull_request_says_how_to_merge_it_into_a_branch_that_requires_signatures(world, api):
+    world.github.rules = ["pull_request", "required_signatures"]
+    publish(world, api)
+    assert "git rebase --force-rebase --gpg-sign origin/main" in world.github.pulls[0]["body"]

@@ -8,6 +8,9 @@ from openapi_schema_validator import OAS30Validator
 
 # What Slack has gained since its last published description, of 2021.
 _NEWER_THAN_THE_DESCRIPTION = {"metadata", "include_all_metadata", "response_metadata"}
+# What our subsets of the descriptions leave out. The doubles' answers to these follow the vendors' reference pages.
+_SLACK_UNDESCRIBED = {"/files.getUploadURLExternal", "/files.completeUploadExternal", "/auth.teams.list"}
+_GITHUB_UNDESCRIBED = re.compile(r"GET /repos/[^/]+/[^/]+/(rules/branches/.+|issues/\d+/events)")
 
 
 @cache
@@ -52,7 +55,7 @@ def github_mismatches(folder, exchanges):
             request.method.lower()
         )
         if not operation:
-            found.append(f"{what} is not described")
+            found += [] if _GITHUB_UNDESCRIBED.fullmatch(what) else [f"{what} is not described"]
             continue
         known = {_resolved(description, parameter)["name"] for parameter in operation.get("parameters", [])}
         found += [f"{what}: unknown parameter {name}" for name in set(request.query) - known]
@@ -70,6 +73,8 @@ def slack_mismatches(folder, exchanges):
     description, found = _read(folder / "slack-web.subset.json"), []
     for request, response in exchanges:
         method = request.path.removeprefix("/api")
+        if method in _SLACK_UNDESCRIBED:
+            continue
         (operation,) = description["paths"][method].values()
         given = {parameter["name"] for parameter in operation["parameters"]}
         answered = set(operation["responses"]["200"]["schema"]["properties"])

@@ -23,6 +23,7 @@ from tests.doubles.server import Double, Response
 from tests.repos import git
 
 REPO, TOKEN = "acme/shop", "ghp_tokenofthetestdouble0000000000"
+FINE_GRAINED = "github_pat_tokenofthetestdouble000000"
 
 
 @cache
@@ -78,7 +79,8 @@ class GitHubDouble(Double):
         self.login, self.writers = "spola-ci", {"maintainer", "colleague"}
         self.pulls, self.issues, self.comments, self.notes, self.reviews = [], [], [], [], []
         self.runs, self.checks, self.statuses, self.reactions, self.reruns = [], [], [], [], []
-        self.tokens = {TOKEN}
+        self.tokens = {TOKEN, FINE_GRAINED}
+        self.rules = []  # The types of the rules that hold for every branch's merges.
         self.issues_tokens = True
         self.frozen_at = None  # Set it, and everything carries that one timestamp.
         self.exchanges = []
@@ -103,6 +105,7 @@ class GitHubDouble(Double):
             ("POST", f"/pulls/{number}/reviews", self._create_review),
             ("POST", f"{ref}/reactions", self._react),
             ("GET", f"/collaborators/{ref}/permission", self._permission),
+            ("GET", f"/rules/branches/{ref}", lambda *_: Response([{"type": rule} for rule in self.rules])),
             ("GET", f"/git/ref/heads/{ref}", self._ref),
             ("GET", f"/commits/{ref}/check-runs", partial(self._list_at, shapes.check_run, self.checks, "check_runs")),
             ("GET", f"/commits/{ref}/status", partial(self._list_at, shapes.status, self.statuses, "statuses")),
@@ -133,6 +136,13 @@ class GitHubDouble(Double):
         packed = (self.remote / "packed-refs").read_text()
         found = re.search(rf"^(\w+) refs/heads/{re.escape(branch)}$", packed, re.MULTILINE)
         return found and found[1]
+
+    def refuse_pushes(self, words):
+        """As GitHub does, from a hook on its side. None lets them in again."""
+        hook = self.remote / "hooks" / "pre-receive"
+        hook.parent.mkdir(exist_ok=True)
+        hook.write_text(f"#!/bin/sh\ncat >&2 <<'END'\n{words}\nEND\nexit 1\n" if words else "#!/bin/sh\n")
+        hook.chmod(0o755)
 
     def now(self):
         return self.frozen_at or f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
@@ -191,6 +201,8 @@ class GitHubDouble(Double):
             return self._as_app(request) if self.issues_tokens else problem(401, "Bad credentials")
         if credential not in self.tokens:
             return problem(401, "Bad credentials")
+        if credential == FINE_GRAINED and self.private and request.path.endswith("/check-runs"):
+            return problem(403, "Resource not accessible by personal access token")
         if request.path == "/user":
             return Response(shapes.profile(self.url, self.login))
         for method, pattern, handler in self.routes:
@@ -252,6 +264,8 @@ class GitHubDouble(Double):
         return Response(self.shaped(self.item(number)))
 
     def _create_comment(self, request, number):
+        if len(request.data["body"]) > 65536:
+            return problem(422, "Validation Failed", "Body is too long (maximum is 65536 characters)")
         return self._made(
             shapes.comment, self.add(self.comments, on=self.item(number), user=self.login, **request.data)
         )

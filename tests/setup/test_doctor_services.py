@@ -17,7 +17,7 @@ from spola.setup.doctor import slack as slack_checks
 from spola.setup.doctor.findings import run_all
 from store.database import Database
 from tests.doubles.embeddings import EmbeddingsDouble
-from tests.doubles.github import problem
+from tests.doubles.github import FINE_GRAINED, problem
 from tests.doubles.model import call, error
 from tests.doubles.server import Response, hang_up
 from tests.setup.findings import found, states
@@ -88,6 +88,25 @@ def test_an_app_must_be_installed_with_each_permission(github):
     assert of_github(github, True)["repository"].detail == "the App lacks contents (write), actions (write)"
     github.installed = False
     assert of_github(github, True)["repository"].remedy.endswith("/installations/new")
+
+
+def test_v5_a_fine_grained_token_passes_without_checks(github):
+    findings = of_github(github, token=FINE_GRAINED)
+    assert (findings["repository"].state, findings["checks"].state) == ("ok", "warning")
+    assert set(states(of_github(github, token=FINE_GRAINED, webhook_secret="a-webhook-secret")).values()) == {"ok"}
+    github.before = lambda request: problem(403, "Not accessible") if "/actions/" in request.path else None
+    lacking = of_github(github, token=FINE_GRAINED)["repository"]
+    assert lacking.detail == "the token lacks actions" and "checks" not in lacking.remedy
+
+
+def test_v5_what_would_stop_a_workflow_change_or_a_merge_is_named(github):
+    assert github.granted.pop("workflows") == "write"
+    github.rules = ["required_signatures"]
+    findings = of_github(github, True)
+    assert findings["repository"].state == "ok" and "Permissions & events" in findings["workflows"].remedy
+    assert "--gpg-sign origin/main" in findings["signed-commits"].remedy
+    github.sent_headers = {"X-OAuth-Scopes": "repo"}
+    assert "scope `workflow`" in of_github(github)["workflows"].remedy
 
 
 def test_a_token_is_tried_for_each_permission(github):

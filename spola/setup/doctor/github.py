@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from config.settings import GitHub
 from connectors.errors import ServiceError
-from connectors.github import access
+from connectors.github import access, pushes
 from connectors.github.api import GitHubApi
 from spola.setup.doctor import clock
 from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
@@ -19,7 +19,12 @@ from store.git import GitError, git
 _TOKEN = "Make a new token, on an account that only Spola uses, for github.token. Check github.api_url too."
 _APP = "Check github.app_id and github.private_key on the App's settings page, and this machine's clock."
 _GRANT_TOKEN = (
-    "Give the token's account write access there, and the token the scope `repo`; or, if it is fine-grained: "
+    "Give the token's account write access there, and the token the scopes `repo` and `workflow`; "
+    "or, if it is fine-grained: "
+)
+_NO_CHECKS = (
+    "GitHub gives no fine-grained token the permission Checks, so a poll finds Actions and commit statuses, "
+    "but not the check runs of other CI systems"
 )
 _GRANT_APP = "Add them on the App's page Permissions & events. An owner then accepts them on the installation's page."
 _LEVELS = ("none", "read", "write", "admin")
@@ -63,26 +68,28 @@ def _identity(api: GitHubApi) -> Iterator[Finding]:
 
 def _repository(api: GitHubApi, repo: str) -> Iterator[Finding]:
     problems = [] if api.settings.token else list(_as_app(api, repo))
-    if problems:
-        yield from problems
+    yield from problems
+    if any(problem.state == "failed" for problem in problems):
         return
     about, remote = api.call(repo, "GET", ""), api.remote(repo)
     if about.get("archived"):
         yield failed(
             "repository", "it is archived, so nothing can be pushed", "Unarchive it, or take it out of github.repos."
         )
-    elif api.settings.token and (lacks := _token_lacks(api, repo, about)):
-        wanted = ", ".join(f"{name} ({level})" for name, level in access.PERMISSIONS.items())
-        yield failed("repository", f"the token lacks {', '.join(lacks)}", f"{_GRANT_TOKEN}{wanted}.")
-    else:
-        try:
-            git(Path("/"), "ls-remote", remote.url, "HEAD", config=remote.config, timeout=30)
-        except GitError as error:
-            yield failed(
-                "repository", error, "Let git reach that address from here: check the proxy and the certificates."
-            )
-        else:
-            yield ok("repository", "Spola may fetch and push, and read its issues, pull requests and builds")
+        return
+    problems = list(_with_token(api, repo, about)) if api.settings.token else []
+    yield from problems
+    if any(problem.state == "failed" for problem in problems):
+        return
+    try:
+        git(Path("/"), "ls-remote", remote.url, "HEAD", config=remote.config, timeout=30)
+    except GitError as error:
+        yield failed("repository", error, "Let git reach that address from here: check the proxy and the certificates.")
+        return
+    yield ok("repository", "Spola may fetch and push, and read its issues, pull requests and builds")
+    if pushes.requires_signatures(api, repo, base := remote.default_branch):
+        detail = f"{base} requires signed commits, and Spola's are not signed"
+        yield warning("signed-commits", detail, pushes.signing_remedy(base))
 
 
 def _as_app(api: GitHubApi, repo: str) -> Iterator[Finding]:
@@ -102,13 +109,34 @@ def _as_app(api: GitHubApi, repo: str) -> Iterator[Finding]:
         for name, level in access.PERMISSIONS.items()
         if _LEVELS.index(granted.get(name, "none")) < _LEVELS.index(level)
     ]
-    if lacks:
+    if lacks == ["workflows (write)"]:
+        yield _no_workflows(api, "the App lacks workflows (write)")
+    elif lacks:
         yield failed("repository", f"the App lacks {', '.join(lacks)}", _GRANT_APP)
 
 
-def _token_lacks(api: GitHubApi, repo: str, about: Mapping[str, object]) -> list[str]:
+def _no_workflows(api: GitHubApi, what: str) -> Finding:
+    detail = f"{what}, so an approved change to .github/workflows cannot be pushed"
+    return warning("workflows", detail, pushes.workflows_remedy(api.settings))
+
+
+def _with_token(api: GitHubApi, repo: str, about: Mapping[str, object]) -> Iterator[Finding]:
+    scopes = None if pushes.is_fine_grained(api.settings) else access.granted(api, repo).scopes
+    lacks = _token_lacks(api, repo, about, scopes)
+    if scopes is None and "checks" in lacks:
+        lacks.remove("checks")
+        if not api.settings.webhook_secret:
+            yield warning("checks", _NO_CHECKS, "If you use such a system, add a webhook or use an App.")
+    if lacks:
+        wanted = ", ".join(f"{name} ({level})" for name, level in access.PERMISSIONS.items() if name != "checks")
+        yield failed("repository", f"the token lacks {', '.join(lacks)}", f"{_GRANT_TOKEN}{wanted}.")
+    elif scopes is not None and "workflow" not in scopes:
+        yield _no_workflows(api, "the token lacks the scope workflow")
+
+
+def _token_lacks(api: GitHubApi, repo: str, about: Mapping[str, object], scopes: frozenset[str] | None) -> list[str]:
     """A token's permissions are listed nowhere, so each is tried as far as reading can."""
-    lacks, scopes = [], access.granted(api, repo).scopes
+    lacks = []
     if scopes is not None and "repo" not in scopes and (about.get("private") or "public_repo" not in scopes):
         lacks.append("the scope repo")
     role = about.get("permissions")

@@ -60,7 +60,7 @@ def _gather(interview: Interview) -> list[Check]:
     if how == "token":
         if not interview.known(TOKEN):
             terminal.tell("Sign in as that account, since Spola ignores whatever its token's owner writes. Then open:")
-            terminal.link(f"{github_app.site_of(url)}/settings/tokens/new?scopes=repo&description=Spola")
+            terminal.link(f"{github_app.site_of(url)}/settings/tokens/new?scopes=repo,workflow&description=Spola")
         identity = {"token": interview.answer(TOKEN, partial(terminal.ask_secret, "Token"), read=as_token)}
     else:
         if creates:
