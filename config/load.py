@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from config.settings import ModelRole, Settings
 LARGEST = 2**20
 _MOST_EXPANDED = 8 * LARGEST
 _MOST_PROBLEMS = 20
+_EMPTY = "it is empty, or holds only comments. Put the settings back; for the defaults, write [workspaces.default]"
 _VARIABLE = re.compile(rf"\$(\$)?\{{ *({secrets_file.VARIABLE}) *\}}")
 
 
@@ -35,6 +36,9 @@ class Config:
     memory_model: ModelChoice | None
     redactor: Redactor
     warnings: tuple[str, ...] = ()  # What works but wants mending, for `up` to log and `doctor` to show.
+    # The two files as they were read, by which a reload tells that one has been cut off.
+    written: str = field(default="", repr=False)
+    written_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def folder(self) -> Path:
@@ -79,7 +83,10 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     environ = {**secrets, **{name: value for name, value in environ.items() if value or name not in secrets}}
     speller, variables = Speller(RENAMED), _Variables(environ)
     try:
-        tables = speller.usual(toml_tables.parse(text.read(file, LARGEST)), Settings) if file else {}
+        written = text.read(file, LARGEST) if file else ""
+        tables = speller.usual(toml_tables.parse(written), Settings)
+        if file and not tables:
+            raise text.NotText(_EMPTY)
         settings = Settings.model_validate(variables.expand(tables), context={"folder": folder})
         router, worker = (choose(settings.models, role, environ) for role in ("router", "worker"))
         if worker and "context" in settings.workers.model_fields_set:
@@ -98,7 +105,7 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     redactor = Redactor.of(settings, environ, secrets.values())
     doubts = (f"{file}: {warning}" for warning in (*speller.warnings, *variables.warnings))
     warnings = (*doubts, *secrets_file.exposure(folder / secrets_file.NAME))
-    return Config(settings, home, file, router, worker, policy, watchdog, memory, redactor, warnings)
+    return Config(settings, home, file, router, worker, policy, watchdog, memory, redactor, warnings, written, secrets)
 
 
 def _light(

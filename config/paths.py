@@ -1,6 +1,8 @@
 """Where Spola keeps things."""
 
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -21,3 +23,18 @@ def cache_folder() -> Path:
     if named := os.environ.get("SPOLA_CACHE"):
         return Path(named).expanduser().resolve()
     return Path("/var/cache/spola") if is_root() else platformdirs.user_cache_path("spola")
+
+
+def make_data_folder(home: Path) -> None:
+    """Only its owner may enter it, also if someone made it beforehand. A folder that has other uses keeps its mode."""
+    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    mode = stat.S_IMODE(home.stat().st_mode)
+    if not mode & 0o077:
+        return
+    if not (mode & stat.S_ISVTX or str(home) == os.path.expanduser("~") or cache_folder().is_relative_to(home)):
+        with suppress(PermissionError):  # A mounted volume may belong to someone else.
+            home.chmod(mode & ~0o077)
+            return
+    for name in ("backups", "mirrors", "servers", "spaces", "workers"):
+        (home / name).mkdir(exist_ok=True)
+        (home / name).chmod(0o700)

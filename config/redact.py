@@ -1,16 +1,24 @@
 """Removes secrets from text before it is logged, stored or posted."""
 
+import base64
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import BaseModel, SecretStr
 
 from config.settings import Settings
 
 MARK = "[redacted]"
-_SHORTEST = 8  # Shorter values, such as a placeholder key "none", are ordinary words too.
+_LONG = 8  # From this length a secret is removed wherever it stands. A shorter one may be part of another word.
+_SHORTEST = 4
+_PLAIN = re.compile(r"[^\W\d_]+|[\d.]+")  # A word, such as the placeholder key "none", or a number.
+_AS_PASSWORD = re.compile(
+    r"""(://[^/\s:@]*:(?=[\w.]+@)|(?:(?i:password|passwd|pwd|secret)|_TOKEN|_KEY)["']? ?[=:] ?["']?)(\w+(?:\.\w+)*)"""
+)
+_WRAPPED = re.compile(r"(?<![\w+/-])(?:[\w+/-]{60,}+\r?\n)+[\w+/=-]*", re.ASCII)  # As base64 and xxd print it.
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|KEY|APIKEY|CREDENTIALS?)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SHAPES = re.compile(
@@ -22,7 +30,14 @@ _SHAPES = re.compile(
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._secrets = sorted({secret for secret in secrets if len(secret) >= _SHORTEST}, key=len, reverse=True)
+        self._secrets = {secret for secret in secrets if len(secret) >= _SHORTEST}
+        self._words = {secret for secret in self._secrets if len(secret) < _LONG and _PLAIN.fullmatch(secret)}
+        forms = {form for secret in self._secrets - self._words for form in _forms(secret)}
+        self._forms = [form for form in forms if len(form) >= _LONG]
+        short = "|".join(
+            re.escape(form) for form in sorted(forms, key=len, reverse=True) if _SHORTEST <= len(form) < _LONG
+        )
+        self._short = re.compile(rf"(?<![^\W_])(?:{short})(?![^\W_])") if short else None
 
     @classmethod
     def of(cls, settings: Settings, environ: Mapping[str, str], kept: Iterable[str] = ()) -> Self:
@@ -38,15 +53,50 @@ class Redactor:
     def __or__(self, other: Self) -> Self:
         return type(self)([*self._secrets, *other._secrets])
 
+    def known_in(self, text: str) -> set[str]:
+        """What `known` would remove, as it stands in `text`."""
+        found = {form for form in self._forms if form in text}
+        if self._short:
+            found.update(self._short.findall(text))
+        if self._forms and "\n" in text:
+            for block in _WRAPPED.findall(text):
+                joined = "".join(block.split())
+                if any(form in joined and form not in block for form in self._forms):
+                    found.add(block)
+        return found
+
+    def shapes_in(self, text: str) -> set[str]:
+        """What has the shape of a well-known credential."""
+        return {match[0] for match in _SHAPES.finditer(text)}
+
     def known(self, text: str) -> str:
         """Only the secrets that Spola holds. For a model's own words, where a made-up token may be test data."""
-        for secret in self._secrets:
-            text = text.replace(secret, MARK)
-        return text
+        found = self.known_in(text)
+        for form in sorted(found, key=len, reverse=True):
+            if len(form) >= _LONG:
+                text = text.replace(form, MARK)
+        return self._short.sub(MARK, text) if found and self._short else text
 
     def __call__(self, text: str) -> str:
-        """Also anything that has the shape of a well-known credential."""
-        return _SHAPES.sub(MARK, self.known(text))
+        """Also anything that has the shape of a well-known credential, and a plain word where it stands as a password."""
+        text = _SHAPES.sub(MARK, self.known(text))
+        if any(word in text for word in self._words):
+            return _AS_PASSWORD.sub(lambda found: found[1] + MARK if found[2] in self._words else found[0], text)
+        return text
+
+
+def _forms(secret: str) -> set[str]:
+    """As it is, and as URLs, JSON, hex and base64 write it."""
+    raw = secret.encode(errors="replace")
+    in_json = {json.dumps(secret, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
+    forms = {secret, quote(raw), quote(raw, safe=""), quote_plus(raw), raw.hex(), raw.hex().upper(), *in_json}
+    forms |= {form.replace("/", "\\/") for form in in_json}
+    # Base64 takes three bytes at a time, so a secret has three forms, by where it starts. The characters at either
+    # end also depend on its neighbours, and are left out.
+    for offset in range(3):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            forms.add(encode(bytes(offset) + raw).decode()[(0, 2, 3)[offset] : (offset + len(raw)) * 4 // 3])
+    return forms
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:

@@ -42,7 +42,7 @@ def set_stage(scripted: bool) -> Iterator[Stage]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spola-demo-"))).resolve()
         home, file = folder / "data", folder / "spola.toml"
         home.mkdir(mode=0o700)
-        file.write_text("")
+        file.write_text("[workspaces.default]")
         bwrap, plain = programs.bubblewrap(), load(file, home)
         problem = Host(plain, bwrap).problem()
         # With no sandbox, only the script's own few commands may run: a real model's never do.

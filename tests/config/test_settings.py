@@ -178,3 +178,19 @@ def test_secrets_come_from_the_settings_the_environment_and_their_shape(read):
     said = f"db-password signing-secret from-the-environment ghs_1_{'a' * 60}.b-c some-long-editor t"
     assert redact(said) == "[redacted] [redacted] [redacted] [redacted] some-long-editor t"
     assert Redactor().known(f"ghp_{'a' * 36}") == f"ghp_{'a' * 36}"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b" \r\n\t\n", b"\xef\xbb\xbf", b"\xff\xfe", b"# Spola's settings\n#[workspaces.acme]\n", b"\0" * 512],
+)
+def test_d6_a_file_with_no_setting_in_it_is_refused_by_name(tmp_path, content):
+    (tmp_path / "spola.toml").write_bytes(content)
+    with pytest.raises(SettingsError, match=r"spola\.toml.*(is empty|NUL)"):
+        load(home=tmp_path, environ={})
+
+
+def test_d6_only_a_file_that_nobody_named_may_be_missing(tmp_path):
+    assert list(load(home=tmp_path, environ={}).settings.workspaces) == ["default"]
+    with pytest.raises(SettingsError, match=r"gone\.toml.*cannot be read"):
+        load(home=tmp_path, environ={"SPOLA_CONFIG": str(tmp_path / "gone.toml")})

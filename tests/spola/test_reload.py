@@ -16,7 +16,7 @@ from tests.hosts import part_of
 from tests.world import DONE, WAIT, until
 
 
-def test_c1_a_bad_reload_changes_nothing_and_a_good_one_drops_no_work(world):
+def test_c1_d6_a_bad_reload_changes_nothing_and_a_good_one_drops_no_work(world):
     world.settings["workers"]["concurrency"] = 2
     world.model.worker = lambda prompt: steps(WAIT, DONE)(prompt) if "the total" in prompt.text else DONE
     long = world.start().mention("fix the total")
@@ -30,6 +30,10 @@ def test_c1_a_bad_reload_changes_nothing_and_a_good_one_drops_no_work(world):
     status = world.json("status")
     assert ("alowed_users" in status["reload_refused"], status["problems"]) == (True, [])
     assert "refused, so the earlier settings still run" in world.run("status")
+    (world.home / "spola.toml").write_text("")
+    assert "spola.toml: it is empty" in world.run("reload", code=2)
+    os.kill(world.daemon.pid, signal.SIGHUP)
+    until(lambda: world.log.count("spola.toml: it is empty") == 2)
     assert part_of(world.daemon, "router") == router
 
     world.workspace["slack"] = world.slack.settings
@@ -95,6 +99,52 @@ def test_a_settings_file_that_has_gone_is_not_taken_for_an_empty_one(tmp_path):
     running.file.unlink()
     with pytest.raises(SettingsError, match="is gone"):
         reconcile(running, load(home=tmp_path, environ={}), None)
+
+
+WHOLE = """[budget]
+task = 25
+day = 100
+[workspaces.acme]
+mode = "shadow"
+[workspaces.acme.slack]
+bot_token = "t"
+signing_secret = "s"
+[workspaces.other]
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "refusal"),
+    [
+        (WHOLE[: WHOLE.index("[workspaces")], "lacks the running workspace.*acme, other"),
+        (WHOLE.replace("other", "renamed"), "lacks the running workspace.*other"),
+        (WHOLE.replace("[workspaces.other]", "# Later"), "lacks the running workspace.*other"),
+    ],
+)
+def test_d6_a_reload_drops_no_running_workspace(tmp_path, text, refusal):
+    with pytest.raises(SettingsError, match=f"spola.toml {refusal}"):
+        reconcile(read(tmp_path, WHOLE), read(tmp_path, text), None)
+
+
+def test_d6_a_file_that_was_cut_off_is_refused_and_a_shorter_one_is_taken(tmp_path):
+    whole = WHOLE.replace("[workspaces.other]", "[workers]\niterations = 90\nconcurrency = 12")
+    running = read(tmp_path, whole)
+    for end in ("[workspaces.acme.slack]", "[workers]", "0\nconc"):
+        cut = whole[: whole.index(end)]
+        with pytest.raises(SettingsError, match=r"spola\.toml seems cut off"):
+            reconcile(running, read(tmp_path, cut), None)
+        assert reconcile(running, read(tmp_path, f"{cut}\n# The end"), None)
+    assert reconcile(running, read(tmp_path, whole.replace("concurrency = 12\n", "")), None)
+
+
+@pytest.mark.parametrize("left", [None, "", "# Keys\n", "OTHER=1\nANTHROPIC_API_KEY=from-the"])
+def test_d6_secrets_that_were_emptied_or_cut_off_are_refused(tmp_path, left):
+    secrets = tmp_path / "secrets.env"
+    secrets.write_text("OTHER=1\nANTHROPIC_API_KEY=from-the-file\nLAST=1\n")
+    running = read(tmp_path, WHOLE)
+    secrets.unlink() if left is None else secrets.write_text(left)
+    with pytest.raises(SettingsError, match=r"secrets\.env (is empty or gone|seems cut off)"):
+        reconcile(running, read(tmp_path, WHOLE), None)
 
 
 def test_a_relieved_part_leaves_the_heartbeat_to_its_successor_for_as_long_as_that_lives(database):

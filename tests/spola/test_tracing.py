@@ -38,7 +38,7 @@ def attributes(span):
     return {item.key: getattr(item.value, item.value.WhichOneof("value")) for item in span.attributes}
 
 
-def run(home, script, settings="", **variables):
+def run(home, script, settings="[workspaces.default]", **variables):
     (home / "spola.toml").write_text(settings)
     head = "import os, sys, threading\nfrom config.load import load\nfrom store.tracing import *\nconfigure(load())\n"
     env = {name: value for name, value in clean_environ(SPOLA_HOME=str(home)).items() if not name.startswith("OTEL_")}
