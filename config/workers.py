@@ -24,6 +24,13 @@ def _known_tool(name: str) -> str:
     return name
 
 
+def _enough_memory(size: int) -> int:
+    """A bare number is bytes, so `memory = 4` would end every command."""
+    if size < 16 * 2**20:
+        raise ValueError('is too small to run a command; write it with its unit, like "4GB"')
+    return size
+
+
 WorkerTool = Annotated[str, Folded, AfterValidator(_known_tool)]
 
 
@@ -37,6 +44,7 @@ class Workers(Section):
     environment: Annotated[EnvironmentName, Folded] = "bubblewrap"
     allow_hosts: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
+    memory: Annotated[Size, AfterValidator(_enough_memory)] | None = None  # Unset means half of the machine's.
     context: Annotated[Count, Field(ge=4000)] = 128_000
     iterations: Count = 100
     time: Duration = 3600

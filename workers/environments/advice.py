@@ -13,6 +13,7 @@ _ADVICE = {
         " its folder to workers.mounts."
     ),
     r"Read-only file system|EROFS": "In the sandbox, only the repository, your home and /tmp can be written.",
+    r"No space left on device|ENOSPC": "In the sandbox, /tmp is small and counts as memory. Put large files in your home.",
     r"Temporary failure in name resolution|Could not resolve host|EAI_AGAIN|Network is unreachable|ENETUNREACH": (
         "The sandbox's only network is the HTTP proxy that $https_proxy names, which that program did not use. Make it use"
         " the proxy, or skip what needs the network and say so in your report."

@@ -28,6 +28,7 @@ class Walls:
     python: str
     mounts: Sequence[str]
     hidden: Sequence[Path]  # Covered, in case a mount holds them.
+    memory: int
 
 
 def command(walls: Walls, folder: Path, proxy_socket: Path) -> list[str]:
@@ -44,7 +45,8 @@ def command(walls: Walls, folder: Path, proxy_socket: Path) -> list[str]:
         *prefix, str(walls.bwrap), "--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent",
         "--new-session", "--as-pid-1", "--cap-drop", "ALL", "--clearenv", "--hostname", "sandbox",
         "--uid", str(_UID), "--gid", str(_UID), "--proc", "/proc", "--dev", "/dev",
-        "--perms", "1777", "--size", str(TMP_BYTES), "--tmpfs", "/tmp", *_system(),
+        "--perms", "1777", "--size", str(walls.memory), "--tmpfs", "/dev/shm", "--remount-ro", "/dev",
+        "--perms", "1777", "--size", str(min(TMP_BYTES, walls.memory)), "--tmpfs", "/tmp", *_system(),
         *(str(word) for bind in binds for word in bind), *_covers(walls),
         "--remount-ro", "/", "--chdir", TREE, walls.python,
     ]  # fmt: skip

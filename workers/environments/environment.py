@@ -19,6 +19,16 @@ from workers.environments.layout import PROXY_SOCKET
 
 _CHUNK = 2**20
 _MARSHAL_VERSION = 4  # Every Python since 3.4 reads it.
+_MODULES = ("processes", "memory_use", "disk_use", "guard", "inside")  # Each after those that it imports.
+# Each module comes twice: as bytecode, in case that Python is like ours, and as source.
+_BOOTSTRAP = """
+import marshal, sys
+alike = sys.modules["_frozen_importlib_external"].MAGIC_NUMBER == {magic!a}
+for name, code, source in marshal.loads(sys.stdin.buffer.read({size})):
+    module = sys.modules[name] = type(sys)(name)
+    exec(marshal.loads(code) if alike else source, module.__dict__)
+module.main()
+"""
 _UNKNOWN = "The outcome of what it was doing is unknown. The next call starts it again, with the same files"
 
 
@@ -40,12 +50,14 @@ class Status:
 
 @cache
 def _program() -> bytes:
-    """A line for the loader, which reads inside.py twice: as bytecode, in case that Python is like ours, and as source."""
-    source = Path(__file__).with_name("inside.py").read_bytes()
-    code = marshal.dumps(compile(source, "inside.py", "exec", optimize=2))
-    same = f"sys.modules['_frozen_importlib_external'].MAGIC_NUMBER == {importlib.util.MAGIC_NUMBER!a}"
-    choose = f"lambda code, source: sys.modules['marshal'].loads(code) if {same} else source"
-    return f"({choose})(*map(sys.stdin.buffer.read, {len(code), len(source)}))\n".encode() + code + source
+    """A line for the loader, and the modules that it then reads."""
+    modules = []
+    for name in _MODULES:
+        source = Path(__file__).with_name(f"{name}.py").read_bytes()
+        code = marshal.dumps(compile(source, f"{name}.py", "exec", optimize=2))
+        modules.append((f"workers.environments.{name}", code, source))
+    packed = marshal.dumps(modules, _MARSHAL_VERSION)
+    return f"{_BOOTSTRAP.format(magic=importlib.util.MAGIC_NUMBER, size=len(packed))!a}\n".encode() + packed
 
 
 def _request(operation: str, **arguments: Any) -> bytes:
@@ -57,22 +69,22 @@ class Environment:
 
     def __init__(self, launch: Launch, folder: Path, halt: threading.Event) -> None:
         self._launch, self._halt, self._released = launch, halt, False
-        self._last_output = ""
+        self._last_output, self._has_notices = "", False
         self._advised: set[str] = set()
         try:
             self._channel = Channel(launch, folder)
         except OSError as error:
             self._release()
             raise SandboxError(f"the sandbox could not start: {error}") from None
-        tree, env = launch.tree, dict(launch.env)
+        tree, env, memory = launch.tree, dict(launch.env), launch.memory
         try:
             if launch.prelude:
                 there, _ = self._exchange(launch.prelude, launch.remedy)
                 path = ":".join(filter(None, (env.get("PATH"), *there["path"])))
-                tree, env = there["tree"], {**there["env"], **env, "PATH": path}
+                tree, env, memory = there["tree"], {**there["env"], **env, "PATH": path}, there["memory"]
             set_up = _request(
-                "set_up", tree=tree, env=env, inherit=launch.inherit, limits=dict(launch.limits), ports=dict(launch.ports),
-                proxy=PROXY_SOCKET,
+                "set_up", tree=tree, env=env, inherit=launch.inherit, limits=dict(launch.limits), memory=memory,
+                disk=launch.disk, ports=dict(launch.ports), proxy=PROXY_SOCKET,
             )  # fmt: skip
             self._exchange(_program() + set_up, launch.remedy)
         except SandboxError:
@@ -100,7 +112,7 @@ class Environment:
 
     def _look(self, number: int, seconds: float, collect: bool = False, kill: bool = False) -> Status:
         facts, output = self._ask("wait", number=number, seconds=seconds, collect=collect, kill=kill)
-        self._last_output = output.decode(errors="replace")
+        self._last_output, self._has_notices = output.decode(errors="replace"), bool(facts["notices"])
         return Status(number, facts["exit"], self._last_output, bool(facts["timed_out"]))
 
     def wait(self, number: int, until: Callable[[], bool] = lambda: False, kill: bool = False) -> Status:
@@ -124,10 +136,12 @@ class Environment:
         return self.alive and bool(self._ask("busy")[0]["busy"])
 
     def refusals(self) -> list[str]:
-        """What the proxy has refused since the last call. Else advice on the latest output, which is given once."""
+        """What was refused or ended since the last call. Else advice on the latest output, which is given once."""
+        ended = self._ask("notices")[1].decode(errors="replace").split("\0") if self._has_notices else []
+        self._has_notices = False
         if self._launch.proxy is None:
-            return []
-        if refused := self._launch.proxy.take_refusals():
+            return ended
+        if refused := [*ended, *self._launch.proxy.take_refusals()]:
             return refused
         advice = [text for text in advice_on(self._last_output) if text not in self._advised]
         self._advised.update(advice)

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from workers.environments.bubblewrap import Walls, command
-from workers.environments.layout import TREE, checked_mounts, programs_in
+from workers.environments.layout import TREE, checked_mounts, default_memory, programs_in
 from workers.environments.toolchains import toolchains
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -73,11 +73,13 @@ def _take_over(folder: Path) -> None:
 def _serve(request: dict[str, Any], root: Path, folder: Path) -> None:
     tools, mounts = toolchains(os.environ, Path.home()), checked_mounts(request["mounts"])
     path, env = [*programs_in(mounts), *tools.path], dict(tools.env)
+    memory = request["memory"] or default_memory()
     if request["socket"]:
         bwrap = shutil.which("bwrap")
         if bwrap is None:
             raise OSError('bubblewrap is not installed; install it, or set environments.ssh.sandbox = "unconfined"')
-        walls = Walls(Path(bwrap), tools.python, [*tools.mounts, *mounts], [root, Path.home().resolve() / ".ssh"])
+        hidden = [root, Path.home().resolve() / ".ssh"]
+        walls = Walls(Path(bwrap), tools.python, [*tools.mounts, *mounts], hidden, memory)
         argv, tree = command(walls, folder, Path(request["socket"])), TREE
     else:
         for name in ("tree", "home"):
@@ -86,7 +88,7 @@ def _serve(request: dict[str, Any], root: Path, folder: Path) -> None:
         path, env["HOME"] = [*os.get_exec_path(), *path], str(folder / "home")
     # Orphans then become its children, so that none escapes `_end_children`.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    print("\n" + json.dumps({"tree": tree, "env": env, "path": path}), flush=True)
+    print("\n" + json.dumps({"tree": tree, "env": env, "path": path, "memory": memory}), flush=True)
     awaited = {*_ENDINGS, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     sandbox = os.posix_spawn(

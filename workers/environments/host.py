@@ -6,6 +6,7 @@ import secrets
 import sys
 import tempfile
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from config.load import Config
@@ -17,7 +18,7 @@ from workers.environments.channel import end_earlier
 from workers.environments.confined import SOCKET, confine
 from workers.environments.environment import Environment, FileError, SandboxError
 from workers.environments.launch import LOADER, Launch
-from workers.environments.layout import TREE, checked_mounts, programs_in
+from workers.environments.layout import TREE, checked_mounts, default_memory, programs_in
 from workers.environments.registries import registries
 from workers.environments.toolchains import toolchains
 
@@ -43,6 +44,7 @@ class Host:
         self._tools = toolchains(os.environ, Path.home())
         self._registries = registries(os.environ, Path.home())
         self._hidden = config.private_paths
+        self._memory = config.settings.workers.memory or default_memory()
         # One name for every try, so that failed ones do not pile up on a far machine.
         self._probe = f"probe-{secrets.token_hex(6)}"
 
@@ -82,7 +84,7 @@ class Host:
                 launch = confine(launch, folder, allowed, setting)
         except OSError as error:
             raise SandboxError(str(error)) from None
-        return Environment(launch, folder, halt)
+        return Environment(replace(launch, memory=self._memory, disk=settings.workers.ignored_size), folder, halt)
 
     def _confines(self, kind: EnvironmentName) -> bool:
         far = self._config.settings.environments.ssh
@@ -116,7 +118,7 @@ class Host:
             raise SandboxError(f"there is no sandbox here: bubblewrap needs Linux. {_REMEDY}")
         certificates = [file for file in self._registries.files if not file.startswith("/etc/ssl/certs/")]
         shown = [*self._tools.mounts, *certificates, *mounts]
-        walls = bubblewrap.Walls(self._bwrap, self._tools.python, shown, self._hidden)
+        walls = bubblewrap.Walls(self._bwrap, self._tools.python, shown, self._hidden, self._memory)
         argv = [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
         return Launch(argv, TREE, self._local_env(mounts, space), remedy=_REMEDY)
 
@@ -131,7 +133,8 @@ class Host:
         if (settings := self._config.settings.environments.ssh) is None:
             raise SandboxError('the "ssh" environment needs environments.ssh.host in the settings')
         mirrors = {key: value for key, value in self._registries.env.items() if value not in self._registries.files}
-        return ssh.launch(settings, name, mounts, {**_BASICS, **mirrors, **space.env}, confined)
+        env = {**_BASICS, **mirrors, **space.env}
+        return ssh.launch(settings, name, mounts, env, confined, self._config.settings.workers.memory)
 
     def problem(self) -> str | None:
         """Starts the default environment once, to learn whether Workers can run here."""

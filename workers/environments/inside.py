@@ -1,7 +1,8 @@
 """The program that runs inside a sandbox. It takes one request at a time, in the form that channel.py describes.
 
-It is handed to whatever Python 3.8 or later the sandbox has, so it imports nothing of Spola's. Every run waits for
-its start, so it also does without json, subprocess, threading, socket and contextlib, which would triple that.
+It is handed to whatever Python 3.8 or later the sandbox has, so of Spola's it imports only the modules that
+environment.py sends with it. Every run waits for its start, so they all do without json, subprocess, threading, socket
+and contextlib, which would triple that.
 """
 
 # ruff: noqa: SIM105
@@ -17,6 +18,9 @@ import stat
 import sys
 import time
 
+from workers.environments.guard import NICENESS, Guard
+from workers.environments.processes import COMMAND_VARIABLE, descendants, numbers_in
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
@@ -27,15 +31,19 @@ else:
     import _signal as signal
 
 KEPT_OUTPUT = 1_000_000  # From each end of a command's output.
+MOST_OUTPUT = 2**30
 REQUESTS = 0
 FULLEST_PIPE = 2**20
+MOST_DESCRIPTORS = 800  # Of the usual 1,024. Further connections wait, because the guard needs some too.
 
 
 class Command:
-    def __init__(self, line: str, env: dict[str, str], timeout: float) -> None:
+    def __init__(self, number: int, line: str, env: dict[str, str], timeout: float) -> None:
+        self.number, self.title = number, " ".join(line[:400].split())[:80]
         self.exit: int | None = None
         self.deadline, self.timed_out = time.monotonic() + timeout, False
-        self.output, self.dropped = bytearray(), 0
+        self.output, self.dropped, self.written = bytearray(), 0, 0
+        self.ended_because = ""
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
         self.pipe, writer = os.pipe()
         streams = [
@@ -43,9 +51,7 @@ class Command:
             *((os.POSIX_SPAWN_DUP2, writer, n) for n in (1, 2)),
         ]
         try:
-            self.pid = os.posix_spawn(
-                shell, [shell, "-c", line], env, file_actions=streams, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
-            )  # fmt: skip
+            self.pid = spawn([shell, "-c", line], {**env, COMMAND_VARIABLE: str(number)}, streams)
         except (OSError, ValueError):
             os.close(self.pipe)
             raise
@@ -55,6 +61,7 @@ class Command:
     def listen(self) -> bool:
         """False once nothing can write any more. What strays write after the command's end is thrown away."""
         data = os.read(self.pipe, FULLEST_PIPE)
+        self.written += len(data)
         if self.exit is None:
             self.output += data
             self.shorten(spare=KEPT_OUTPUT)
@@ -69,18 +76,29 @@ class Command:
         self.shorten(spare=0)
         if self.dropped:
             self.output[KEPT_OUTPUT:KEPT_OUTPUT] = b"\n[%d bytes were not kept]\n" % self.dropped
+        if self.ended_because and self.exit is not None:
+            self.output += os.fsencode(f"\n[The command was ended, because {self.ended_because}.]\n")
+            self.ended_because = ""
         taken, self.output, self.dropped = bytes(self.output), bytearray(), 0
         return taken
 
-    def kill(self) -> None:
-        try:
-            os.killpg(self.pid, signal.SIGKILL)
-        except OSError:
-            pass
+
+def spawn(argv: list[str], env: dict[str, str], streams: list[Any]) -> int:
+    """In a process group of its own. `nice` goes first, so that not even its first instruction outranks the daemon."""
+    for nice in ("/usr/bin/nice", "/bin/nice"):
+        if os.path.exists(nice):
+            argv = [nice, "-n", str(NICENESS), *argv]
+            break
+    return os.posix_spawn(
+        argv[0], argv, env, file_actions=streams, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
+    )
 
 
 class Commands:
-    def __init__(self) -> None:
+    def __init__(self, guard: Guard) -> None:
+        self.guard = guard
+        self.started: list[Command] = []  # A command's number is its place here, from 1.
+        self.notices: list[str] = []  # About what a command left running behind it.
         self.running: dict[int, Command] = {}  # By process id.
         self.heard: dict[int, Command] = {}  # By pipe.
         self.deaths, bell = os.pipe()
@@ -88,9 +106,27 @@ class Commands:
         signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
-    def add(self, command: Command) -> Command:
+    def start(self, line: str, env: dict[str, str], timeout: float) -> Command:
+        self.started.append(command := Command(len(self.started) + 1, line, env, timeout))
         self.running[command.pid] = self.heard[command.pipe] = command
+        self.guard.started(command.number, command.pid)
         return command
+
+    def kill(self, command: Command) -> None:
+        self.guard.end(command.number)
+        if command.pid in self.running:  # The guard finds no process on a system without /proc.
+            try:
+                os.killpg(command.pid, signal.SIGKILL)
+            except OSError:
+                pass
+
+    def explain(self, number: int, why: str) -> None:
+        command = self.started[number - 1] if 0 < number <= len(self.started) else None
+        if command and command.exit is None:
+            command.ended_because = why
+        else:
+            source = f"`{command.title}`" if command else "an earlier command"
+            self.notices = [*self.notices[-9:], f"What {source} left running was ended, because {why}."]
 
     def tend(self, seconds: float, *also: int) -> bool:
         """Waits for something to happen, and deals with it. True if one of `also` can be read."""
@@ -99,14 +135,22 @@ class Commands:
                 seconds = max(left, 0)
                 if left <= 0:
                     command.timed_out = True
-                    command.kill()
+                    self.kill(command)
+        seconds = min(seconds, max(self.guard.due - time.monotonic(), 0))
         ready = readable([self.deaths, *self.heard, *also], seconds)
         ended = self.reap() if self.deaths in ready else {}
         # A command's last words are in its pipe before it ends, but perhaps were not yet when we looked.
         for pipe in readable(list(self.heard), 0) if ended else self.heard.keys() & ready:
-            if not self.heard[pipe].listen():
+            if not (command := self.heard[pipe]).listen() or command.written > MOST_OUTPUT:
+                if command.written > MOST_OUTPUT:
+                    self.kill(command)
+                    self.explain(command.number, f"it wrote more than {MOST_OUTPUT // 2**20:,} MB of output")
                 del self.heard[pipe]
                 os.close(pipe)
+        if ended:
+            self.guard.command_ended()
+        if self.guard.due <= time.monotonic() and (excess := self.guard.look()):
+            self.explain(*excess)
         for command, status in ended.items():
             command.exit = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         return any(descriptor in ready for descriptor in also)
@@ -132,17 +176,17 @@ def readable(descriptors: list[int], seconds: float) -> list[int]:
 
 
 class Server:
-    def __init__(self) -> None:
-        self.commands = Commands()
-        self.started: list[Command] = []
+    """Its first request is `set_up`."""
 
     def set_up(
-        self, tree: str, env: dict[str, str], inherit: bool, limits: dict[str, int], ports: dict[int, str], proxy: str
-    ) -> Answer:
+        self, tree: str, env: dict[str, str], inherit: bool, limits: dict[str, int], memory: int, disk: int,
+        ports: dict[int, str], proxy: str,
+    ) -> Answer:  # fmt: skip
         self.tree, self.env = tree, env
         if inherit:
             self.env = {**os.environ, **env, "PATH": ":".join(filter(None, (env["PATH"], os.environ.get("PATH"))))}
         self.offer_python()
+        self.commands = Commands(Guard(memory, disk, [tree, self.env["HOME"]], confined=bool(ports)))
         for name, limit in limits.items():
             try:
                 resource.setrlimit(getattr(resource, name), (limit, limit))
@@ -170,13 +214,12 @@ class Server:
     def start(self, line: str, timeout: float) -> Answer:
         os.makedirs(self.resolve("~/.spola"), exist_ok=True)
         os.chdir(self.tree)
-        self.started.append(self.commands.add(Command(line, self.env, timeout)))
-        return {"number": len(self.started)}, b""
+        return {"number": self.commands.start(line, self.env, timeout).number}, b""
 
     def wait(self, number: int, seconds: float, collect: bool, kill: bool) -> Answer:
-        command = self.started[number - 1]
+        command = self.commands.started[number - 1]
         if kill and command.exit is None:
-            command.kill()
+            self.commands.kill(command)
             seconds = 2
         deadline = time.monotonic() + seconds
         while command.exit is None:
@@ -184,12 +227,15 @@ class Server:
             if time.monotonic() >= deadline:
                 break
         output = command.take_output() if collect or command.exit is not None else b""
-        return {"exit": command.exit, "timed_out": command.timed_out}, output
+        return {"exit": command.exit, "timed_out": command.timed_out, "notices": len(self.commands.notices)}, output
+
+    def notices(self) -> Answer:
+        taken, self.commands.notices = self.commands.notices, []
+        return {}, "\0".join(taken).encode(errors="replace")
 
     def busy(self) -> Answer:
-        """As the first process of its own namespace, it also sees what a command left running behind it."""
-        strays = os.getpid() == 1 and any(name.isdigit() and name != "1" for name in os.listdir("/proc"))
-        return {"busy": strays or bool(self.commands.running)}, b""
+        """What a command left running behind it counts too."""
+        return {"busy": bool(self.commands.running or descendants())}, b""
 
     def read(self, path: str, offset: int, size: int) -> Answer:
         with open(self.open_regular(path, os.O_RDONLY), "rb") as file:
@@ -284,6 +330,8 @@ def forward(port: int, target: str, proxy: str) -> None:
     def accept(listener: Any) -> None:
         while True:
             try:
+                if len(numbers_in("/proc/self/fd")) > MOST_DESCRIPTORS:
+                    raise RuntimeError
                 _thread.start_new_thread(join, (_socket.socket(fileno=listener._accept()[0]),))
             except (OSError, RuntimeError):  # No descriptor or thread is left, until a connection ends.
                 time.sleep(0.1)
@@ -302,18 +350,19 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _thread.stack_size(256 * 1024)
     server = Server()
+
+    def serve() -> None:
+        sys.stdout.buffer.write(server.answer(*marshal.load(sys.stdin.buffer)))
+        sys.stdout.buffer.flush()
+
+    serve()
     try:
         while True:
-            sys.stdout.buffer.write(server.answer(*marshal.load(sys.stdin.buffer)))
-            sys.stdout.buffer.flush()
-            while not server.commands.tend(3600, REQUESTS):
-                pass
+            if server.commands.tend(3600, REQUESTS):
+                serve()
     except EOFError:
         pass
     finally:
         for command in server.commands.running.values():
-            command.kill()
-
-
-if __name__ == "__main__":
-    main()
+            server.commands.kill(command)
+        server.commands.guard.end(None)

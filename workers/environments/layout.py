@@ -1,12 +1,13 @@
 """What every sandbox looks like from within. It also runs on the far machine of ssh: standard library only."""
 
+import contextlib
 import os
 from pathlib import Path
 
 TREE, HOME, PROXY_SOCKET = "/workspace", "/home/worker", "/run/proxy.sock"
 TMP_BYTES = 2 * 2**30
 PROCESSES = 2048
-LIMITS = {"RLIMIT_DATA": 16 * 2**30, "RLIMIT_FSIZE": 4 * 2**30, "RLIMIT_NPROC": PROCESSES, "RLIMIT_CORE": 0}
+LIMITS = {"RLIMIT_FSIZE": 4 * 2**30, "RLIMIT_NPROC": PROCESSES, "RLIMIT_CORE": 0, "RLIMIT_NICE": 0, "RLIMIT_RTPRIO": 0}
 # What root becomes. It has no account, so it owns nothing else, and is not the user that the database runs as.
 _ROOTS_STAND_IN = 65532
 
@@ -14,6 +15,21 @@ _ROOTS_STAND_IN = 65532
 def owner() -> tuple[int, int]:
     """The user and group that the machine sees a sandbox run as."""
     return (_ROOTS_STAND_IN, _ROOTS_STAND_IN) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+
+
+def default_memory(root: Path = Path("/")) -> int:
+    """Half of what the machine has, or of what its container or service may use."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    own = root / "proc/self/cgroup"
+    for line in own.read_text().splitlines() if own.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers == "" or "memory" in controllers.split(","):
+            top, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            # A container may see its own group at the top, under any name.
+            for level in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+                with contextlib.suppress(OSError, ValueError):
+                    limits.append(int((root / "sys/fs/cgroup" / top / level / name).read_text()))
+    return min(limits) // 2
 
 
 def furnish(folder: Path, uid: int, gid: int) -> list[tuple[Path, str]]:

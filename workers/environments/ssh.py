@@ -66,8 +66,10 @@ def _command(settings: Ssh, *more: str) -> list[str]:
     return [program, "-F", configuration, *(f"-o{option}" for option in options), *more, "--", settings.host, remote]
 
 
-def launch(settings: Ssh, name: str, mounts: Sequence[str], env: Mapping[str, str], confined: bool) -> Launch:
-    """`name` is the Worker's folder over there, below `settings.folder`. `mounts` are the far machine's."""
+def launch(
+    settings: Ssh, name: str, mounts: Sequence[str], env: Mapping[str, str], confined: bool, memory: int | None
+) -> Launch:
+    """`name` is the Worker's folder over there, below `settings.folder`. `mounts` and the default `memory` are its own."""
     socket = f"/tmp/spola-{secrets.token_hex(12)}.sock" if confined else None
     # ssh starts in the Worker's local folder, whose whole path may be too long for a socket.
     argv = _command(settings, *(["-R", f"{socket}:./{SOCKET}"] if socket else []))
@@ -84,5 +86,5 @@ def launch(settings: Ssh, name: str, mounts: Sequence[str], env: Mapping[str, st
             cause = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip() or type(error).__name__
             log.warning("a tree is left on the far machine", folder=f"{settings.folder}/{name}", error=cause)
 
-    prelude = _far_program(root=settings.folder, name=name, socket=socket, mounts=mounts, loader=LOADER)
+    prelude = _far_program(root=settings.folder, name=name, socket=socket, mounts=mounts, memory=memory, loader=LOADER)
     return Launch(argv, TREE, env, client_env=client_env, prelude=prelude, discard=discard, remedy=_REMEDY)
