@@ -8,7 +8,7 @@ from typing import Any
 import structlog
 
 from config import crash_points
-from connectors.delivery import Delivery
+from connectors.delivery import Delivery, show_command
 from connectors.errors import ServiceError
 from connectors.services import Services
 from store import (
@@ -18,6 +18,7 @@ from store import (
     outbox,
     publications,
     sessions,
+    thread_limit,
     threads,
     tracing,
     triggers,
@@ -33,6 +34,7 @@ log = structlog.get_logger()
 
 _GIVE_UP_AFTER = timedelta(days=3)
 _FEW_TRIES = 5
+_HELD_BACK = "I have posted a lot here, so I am holding back further messages for now. {} prints them all."
 
 
 class _Overtaken(Exception):
@@ -42,6 +44,7 @@ class _Overtaken(Exception):
 class Courier:
     def __init__(self, database: Database, workspace: str, services: Services, owner: str) -> None:
         self._database, self._workspace, self._services, self._owner = database, workspace, services, owner
+        self._named = workspace if services.is_one_of_several else None
 
     def drain(self, lane: str) -> None:
         while True:
@@ -61,12 +64,19 @@ class Courier:
             thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
             target = _target(tx, row)
             withheld = self._why_withheld(tx, row, thread, about)
-            if not outbox.update(tx, row, "sending", {}):  # This process may have been frozen since its claim.
+            limited = not withheld and thread.source not in (*threads.DIRECT, "nowhere")
+            allowance = thread_limit.allowance_of(tx, row, about) if limited else None
+            # This process may have been frozen since its claim.
+            if not outbox.update(tx, row, "sending", {"allowance": allowance.name} if allowance else {}):
                 return row
+            if allowance and thread_limit.is_spent(tx, row, allowance):
+                withheld = "too many posts in this thread"
+                thread_limit.tell(tx, row, _HELD_BACK.format(show_command(thread.id, self._named)))
         if withheld:
             return self._settle(row, "withheld", {}, ServiceError(withheld), awaited)
         try:
-            delivery = Delivery(row, thread, about, target, partial(self._save, row), partial(self._commits, row))
+            save, commits = partial(self._save, row), partial(self._commits, row)
+            delivery = Delivery(row, thread, about, target, save, commits, self._named)
             with (
                 renewing(partial(self._renew, row)),
                 crash_points.around(f"sending a {row.kind}"),

@@ -9,6 +9,10 @@ from store.threads import Thread
 from store.triggers import Trigger
 
 
+def show_command(row_or_thread_id: str, workspace: str | None) -> str:
+    return f"`spola outbox show {row_or_thread_id}{f' --workspace {workspace}' if workspace else ''}`"
+
+
 @dataclass(frozen=True)
 class Delivery:
     row: Row
@@ -20,6 +24,12 @@ class Delivery:
     save: Callable[[dict[str, Any]], None]
     # The Worker's checkpoint, for a push from a host whose mirror lacks its commits.
     commits: Callable[[], bytes | None] = lambda: None
+    workspace: str | None = None  # Only where there are several, so that a command has to name it.
+
+    @property
+    def command(self) -> str:
+        """Prints the row's whole text."""
+        return show_command(self.row.id, self.workspace)
 
     @property
     def uncertain(self) -> bool:

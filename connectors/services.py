@@ -21,6 +21,7 @@ class Services:
 
     def __init__(self, config: Config, workspace: str) -> None:
         self.settings = settings = config.settings.workspaces[workspace]
+        self.is_one_of_several = len(config.settings.workspaces) > 1
         self.slack = SlackApi(settings.slack) if settings.slack else None
         self.github = GitHubApi(settings.github) if settings.github else None
         self.spaces = Spaces(config.home, workspace, self.github)

@@ -34,6 +34,12 @@ class Row:
     error: str | None
     created_at: datetime
 
+    @property
+    def text(self) -> str:
+        """All the words of a post or a review."""
+        notes = (f"`{note['path']}:{note['line']}`: {note['body']}" for note in self.payload.get("comments", ()))
+        return "\n\n".join([self.payload.get("text") or self.payload.get("body", ""), *notes])
+
 
 def add(
     tx: Tx,
@@ -50,8 +56,12 @@ def add(
 ) -> str | None:
     """The address is that of the Trigger `about`, unless code names another. None if the key was used before.
 
-    A row on `hold` leaves after so many seconds, unless `release` sends it sooner.
+    A row on `hold` leaves after so many seconds, unless `release` sends it sooner. What a Worker says as it ends or
+    parks is marked as its outcome, with the state that it is left in.
     """
+    if kind == "say" and worker_id:
+        sql = "select state from sessions where id = :id and state not in ('ready', 'running')"
+        payload = payload | ({"outcome": state} if (state := tx.value(sql, id=worker_id)) else {})
     thread_id = thread_id or about.thread_id
     lane = lane or thread_id
     row_id: str | None = tx.value(
@@ -67,6 +77,18 @@ def add(
     if row_id and not hold:
         tx.wake("outbox", lane)
     return row_id
+
+
+def add_in_place_of(tx: Tx, row: Row, key: str, text: str) -> None:
+    """A post that leaves when `row` would have, ahead of the rows behind it."""
+    tx.send(
+        """insert into outbox (id, seq, key, lane, kind, thread_id, trigger_id, audience, payload, urgent, state)
+           overriding system value
+           select :id, seq, :key, lane, 'say', thread_id, trigger_id, audience, :payload, urgent, 'pending'
+           from outbox where id = :row on conflict (workspace, key) do nothing""",
+        id=new_id("out"), key=key, payload={"text": text}, row=row.id,
+    )  # fmt: skip
+    tx.wake("outbox", row.lane)
 
 
 def say(
@@ -150,9 +172,11 @@ def unasked_today(tx: Tx, before: Row | None = None) -> int:
 
 
 def posts_in_last_hour(tx: Tx, thread_id: str) -> int:
-    sql = (
-        "select count(*) from outbox where thread_id = :id and kind = 'say' and created_at > now() - interval '1 hour'"
-    )
+    """The answers to the notes of one review count as one."""
+    sql = """select count(distinct coalesce(t.detail ->> 'part_of', o.id))
+             from outbox o join triggers t on t.id = o.trigger_id
+             where o.thread_id = :id and o.kind = 'say' and o.state <> 'withheld'
+               and o.created_at > now() - interval '1 hour'"""
     return int(tx.value(sql, id=thread_id))
 
 
@@ -167,6 +191,11 @@ def is_open(tx: Tx, lane: str) -> bool:
 
 def of_thread(tx: Tx, thread_id: str) -> list[Row]:
     return tx.all(Row, "select * from outbox where thread_id = :id order by seq", id=thread_id)
+
+
+def posts(tx: Tx, row_or_thread_id: str) -> list[Row]:
+    sql = "select * from outbox where (id = :id or thread_id = :id) and kind in ('say', 'review') order by seq"
+    return tx.all(Row, sql, id=row_or_thread_id)
 
 
 def progress_result(tx: Tx, row: Row) -> dict[str, Any] | None:

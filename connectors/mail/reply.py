@@ -1,6 +1,8 @@
 """An outbox row as a mail that its reader's client files under the right chain."""
 
+import io
 import re
+import zipfile
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -9,11 +11,13 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
+from connectors.long_posts import FILE_NAME
 from store.outbox import Row
 
 # Left to itself, the library folds a long Message-ID into encoded words, which no client threads on.
 _POLICY = SMTP.clone(refold_source="none", cte_type="7bit")
 _OUR_ID = re.compile(r"<spola\.(out_\w+)@")
+LARGEST_ATTACHMENT = 10 * 2**20  # Encoded, it stays under the 20 MB that most servers take.
 
 
 def row_named_by(message_id: str) -> str | None:
@@ -22,7 +26,7 @@ def row_named_by(message_id: str) -> str | None:
     return match[1] if match else None
 
 
-def compose(row: Row, sender: str, recipients: list[str], parent: dict[str, Any]) -> EmailMessage:
+def compose(row: Row, sender: str, recipients: list[str], parent: dict[str, Any], text: str) -> EmailMessage:
     """Every try of a row has the same Message-ID, so that a client can tell a repeat."""
     message = EmailMessage(_POLICY)
     user, _, domain = sender.rpartition("@")
@@ -39,9 +43,23 @@ def compose(row: Row, sender: str, recipients: list[str], parent: dict[str, Any]
         message.set_raw("References", "\n ".join(references))
     message["Auto-Submitted"] = "auto-replied"
     message["X-Auto-Response-Suppress"] = "All"
-    text = row.payload["text"]
     # An image would be fetched by the reader's client, and its address could carry data out.
     markdown = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
     message.set_content(text)
     message.add_alternative(markdown.disable("image").render(text), subtype="html")
     return message
+
+
+def attach(message: EmailMessage, text: str) -> bool:
+    """Adds the text as a file, zipped if it is large. False if even that is too large."""
+    content, packed = text.encode(errors="replace"), io.BytesIO()
+    if len(content) <= LARGEST_ATTACHMENT:
+        message.add_attachment(
+            content, maintype="text", subtype="markdown", filename=FILE_NAME, params={"charset": "utf-8"}
+        )
+        return True
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(FILE_NAME, content)
+    if fits := packed.tell() <= LARGEST_ATTACHMENT:
+        message.add_attachment(packed.getvalue(), maintype="application", subtype="zip", filename=f"{FILE_NAME}.zip")
+    return fits

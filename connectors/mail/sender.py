@@ -5,14 +5,17 @@ import contextlib
 import smtplib
 from collections.abc import Iterator
 from email.message import EmailMessage
+from functools import partial
 from typing import Any
 
 from config.mail import Mail, listed
+from connectors import long_posts
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
 from connectors.mail.credentials import TIMEOUT, Credentials, unreachable
-from connectors.mail.reply import compose
+from connectors.mail.reply import attach, compose
 
+LONGEST_TEXT = 40_000
 _PORTS = {"tls": 465, "starttls": 587, "none": 25}
 _SIGN_IN_FIRST = 530
 _DAILY_LIMIT = "5.4.5"  # Gmail says it with a 550, although it passes.
@@ -33,7 +36,19 @@ class MailSender:
             parent = about.detail | {"subject": about.title}
         if not recipients:
             raise ServiceError("mail goes only to authenticated senders in email.allow", lasting=True)
-        message = compose(delivery.row, self._settings.address, recipients, parent)
+        text, mail_with = delivery.row.text, partial(compose, delivery.row, self._settings.address, recipients, parent)
+        if len(text) <= LONGEST_TEXT:
+            return self._send(mail_with(text), recipients)
+        if attach(message := mail_with(long_posts.shortened(text, "The whole is attached.")), text):
+            try:
+                return self._send(message, recipients)
+            except ServiceError as error:
+                if not error.lasting:
+                    raise
+        where = f"The whole could not be attached. {delivery.command} prints it."
+        return self._send(mail_with(long_posts.shortened(text, where)), recipients)
+
+    def _send(self, message: EmailMessage, recipients: list[str]) -> dict[str, Any]:
         with self._session() as smtp:
             refused = self._hand_over(smtp, message, recipients)
         return {"message_id": str(message["Message-ID"]), "to": [to for to in recipients if to not in refused]}

@@ -21,7 +21,7 @@ from connectors.errors import ServiceError
 Json = dict[str, Any]
 
 _CACHE_SECONDS = 120
-_MOST_PAGES = 10
+_MOST_PAGES = 500
 _LIMITED = {"ratelimited", "rate_limited"}
 _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
 # An admin can mend these, and then what waited should still go out.
@@ -33,7 +33,7 @@ _trust = cache(ssl.create_default_context)
 
 @dataclass(frozen=True)
 class Identity:
-    team: str
+    team: str  # Where the app is installed: a team, or a whole Enterprise Grid.
     user: str
     bot: str
     enterprise: str
@@ -83,7 +83,21 @@ class SlackApi:
 
     def identity(self) -> Identity:
         me = self._cached("auth_test")
-        return Identity(*(me.get(key) or "" for key in ("team_id", "user_id", "bot_id", "enterprise_id")))
+        team, user, bot, enterprise = (me.get(key) or "" for key in ("team_id", "user_id", "bot_id", "enterprise_id"))
+        return Identity(enterprise if me.get("is_enterprise_install") else team, user, bot, enterprise)
+
+    def joined(self, kinds: str) -> list[Json]:
+        """The app's conversations. One that is installed on a whole Enterprise Grid must ask team by team."""
+        me = self.identity()
+        org_wide = me.enterprise and me.team == me.enterprise
+        teams = [team["id"] for team in self.paged("auth_teams_list", "teams")] if org_wide else [None]
+        return [
+            channel
+            for team in teams
+            for channel in self.paged(
+                "users_conversations", "channels", types=kinds, exclude_archived=True, team_id=team
+            )
+        ]
 
     def user(self, user_id: str) -> Json:
         return dict(self._cached("users_info", user=user_id).get("user") or {})
@@ -105,17 +119,32 @@ class SlackApi:
             "conversations_replies", "messages", channel=channel, ts=thread_ts, oldest=oldest, include_all_metadata=True
         )
 
-    def history(self, channel: str, oldest: str) -> Iterator[Json]:
+    def history(self, channel: str, oldest: str, latest: str | None = None) -> Iterator[Json]:
         """Newest first, and without the replies in threads."""
         return self.paged(
-            "conversations_history", "messages", channel=channel, oldest=oldest, include_all_metadata=True
-        )
+            "conversations_history", "messages", channel=channel, oldest=oldest, latest=latest, include_all_metadata=True
+        )  # fmt: skip
+
+    def _is_slacks(self, url: str) -> bool:
+        place, api = urlsplit(url), urlsplit(self.settings.api_url)
+        ours = place.scheme == "https" and (place.hostname or "").endswith((".slack.com", ".slack-gov.com"))
+        return ours or (place.scheme, place.hostname) == (api.scheme, api.hostname)
+
+    def upload(self, url: str, content: bytes) -> None:
+        """To the address that files.getUploadURLExternal gave, which needs no token."""
+        if not self._is_slacks(url):
+            raise ServiceError("the address to upload to is not Slack's", lasting=True)
+        try:
+            response = httpx.post(url, content=content, timeout=60, verify=_trust())
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise ServiceError(f"the upload to Slack failed: {error}") from None
+        if not response.is_success:
+            lasting = response.is_client_error and response.status_code != 429
+            raise ServiceError(f"Slack answered {response.status_code} to the upload", lasting=lasting)
 
     def download(self, url: str, expected_type: str, limit: int) -> bytes:
         """The token goes to Slack's own hosts alone; httpx drops it on a redirect to another."""
-        place, api = urlsplit(url), urlsplit(self.settings.api_url)
-        ours = place.scheme == "https" and (place.hostname or "").endswith((".slack.com", ".slack-gov.com"))
-        if not ours and (place.scheme, place.hostname) != (api.scheme, api.hostname):
+        if not self._is_slacks(url):
             raise ServiceError("it is not stored in Slack.", lasting=True)
         headers = {"Authorization": f"Bearer {self.client.token}"}
         content = bytearray()

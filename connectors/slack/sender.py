@@ -2,12 +2,15 @@
 
 from datetime import datetime, timedelta
 
+from connectors import long_posts
 from connectors.delivery import Delivery
 from connectors.errors import ServiceError
-from connectors.slack import markup
+from connectors.slack import markup, uploads
 from connectors.slack.api import Json, SlackApi
+from store.outbox import Row
 
 METADATA_TYPE = "spola_post"
+MOST_PARTS = 5
 _CLOCKS_APART = timedelta(hours=1)
 _LONGEST_EDIT = 4000  # In bytes. A post is cut or split past its limit, but an edit is refused.
 
@@ -43,7 +46,7 @@ class SlackSender:
     def _settle_card(self, channel: str, card_id: str, post: Json) -> None:
         """The decision takes the place of the buttons."""
         decision = markup.escape(post["state"].capitalize() + (f" by {post['by']}" if post["by"] else ""))
-        text = "".join(markup.parts(markup.render(post["text"]))[-1:])
+        text = "".join(_parts(post["text"])[0][-1:])
         *sections, _buttons = markup.with_buttons(text, card_id, ())
         line = {"type": "context", "elements": [{"type": "mrkdwn", "text": decision, "verbatim": True}]}
         self._tolerating(
@@ -62,29 +65,36 @@ class SlackSender:
         row, address = delivery.row, delivery.thread.address
         posted = list(row.result.get("posted", []))
         doubtful = len(posted) if delivery.uncertain else None
-        parts, card_id = markup.parts(markup.render(row.payload["text"])), row.payload.get("card")
+        (parts, is_whole), card_id = _parts(row.payload["text"]), row.payload.get("card")
         for index, text in list(enumerate(parts))[len(posted) :]:
             blocks = (
                 markup.with_buttons(text, card_id, row.payload["actions"])
                 if card_id and index == len(parts) - 1
                 else None
             )
-            mark = f"{row.id}/{index}"
-            ts = self._find(address, mark, text, row.created_at) if index == doubtful else None
-            if ts is None:
-                ts = self._api.call(
-                    "chat_postMessage", channel=address["channel"], thread_ts=address.get("thread_ts"), text=text,
-                    blocks=blocks, unfurl_links=False, unfurl_media=False,
-                    metadata={"event_type": METADATA_TYPE, "event_payload": {"mark": mark}},
-                )["ts"]  # fmt: skip
-            posted.append(ts)
+            posted.append(ts := self._once(row, address, str(index), text, blocks, look=index == doubtful))
             if address["thread_ts"] is None:
                 address = address | {"thread_ts": ts}
                 key = f"slack:{self._api.identity().team}:{address['channel']}:{ts}"
                 delivery.save({"posted": posted, "opened": {"key": key, "address": address}})
             else:
                 delivery.save({"posted": posted})
+        if not is_whole and (why := uploads.attach(self._api, delivery, address, posted[0])):
+            text = markup.render(f"I could not attach the file: {why}. {delivery.command} prints the whole text.")
+            self._once(row, address, "pointer", text, None, look="not_attached" in row.result)
         return {"posted": posted} if posted else {}
+
+    def _once(self, row: Row, address: Json, part: str, text: str, blocks: list[Json] | None, look: bool) -> str:
+        """Posts one message, unless `look` finds that an earlier try did. Returns its `ts`."""
+        mark = f"{row.id}/{part}"
+        if look and (ts := self._find(address, mark, text, row.created_at)):
+            return ts
+        answer = self._api.call(
+            "chat_postMessage", channel=address["channel"], thread_ts=address.get("thread_ts"), text=text,
+            blocks=blocks, unfurl_links=False, unfurl_media=False,
+            metadata={"event_type": METADATA_TYPE, "event_payload": {"mark": mark}},
+        )  # fmt: skip
+        return str(answer["ts"])
 
     def _find(self, address: Json, mark: str, text: str, written: datetime) -> str | None:
         channel, root, oldest = address["channel"], address["thread_ts"], f"{(written - _CLOCKS_APART).timestamp():.6f}"
@@ -100,6 +110,17 @@ class SlackSender:
             if not error.lasting:
                 raise
         return None
+
+
+def _parts(markdown: str) -> tuple[list[str], bool]:
+    """The messages for a text, and whether they hold all of it."""
+    if len(markdown) <= 2 * MOST_PARTS * markup.LIMIT:
+        parts = markup.parts(markup.render(markdown))
+        if len(parts) <= MOST_PARTS:
+            return parts, True
+    # Escaping, or a table's labels, can make even the excerpt longer than a message.
+    parts = markup.parts(markup.render(long_posts.shortened(markdown, "The whole follows as a file.")))
+    return parts[:-1][: MOST_PARTS - 1] + parts[-1:], False
 
 
 def _editable(text: str) -> str:

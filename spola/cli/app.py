@@ -24,6 +24,7 @@ from spola.cli import (
     mcp,
     members,
     memory,
+    outbox,
     prompts,
     records,
     replay,
@@ -81,6 +82,7 @@ for command in (
 app.command(hidden=True)(daemon.download)
 app.add_typer(workers.app, name="workers")
 app.add_typer(triggers.app, name="triggers")
+app.add_typer(outbox.app, name="outbox")
 app.add_typer(cards.app, name="cards")
 app.add_typer(memory.app, name="memory")
 app.add_typer(initiatives.app, name="initiatives")

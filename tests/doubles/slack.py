@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from tests.doubles.server import Double, Response
 
 TEAM, BOT, BOT_ID = "T0TEAM", "U0SPOLA", "B0SPOLA"
+ELSEWHERE, GRID = "T0ELSEWHERE", "E0GRID"
 TOKEN, SECRET = "xoxb-0000-test-double", "signing-secret-of-the-double"
 MENTION = f"<@{BOT}>"
 USERS = {
@@ -17,7 +18,7 @@ USERS = {
     "U0OTHER": {"real_name": "Member Two"},
     "U0ADMIN": {"real_name": "Admin", "is_admin": True},
     "U0GUEST": {"real_name": "Guest", "is_restricted": True},
-    "U0OUTSIDER": {"real_name": "Outsider", "team_id": "T0ELSEWHERE"},
+    "U0OUTSIDER": {"real_name": "Outsider", "team_id": ELSEWHERE},
 }
 _PAGE = 3
 
@@ -43,7 +44,9 @@ class SlackDouble(Double):
         self.messages = []  # Everyone's, each with its channel.
         self.reactions, self.ephemeral, self.files = [], [], {}
         self.users = {user: dict(profile) for user, profile in USERS.items()}
+        self.uploads = {}  # By file id: the length that was promised, then the content, then whether it is complete.
         self.socket_url = None
+        self.org_wide = False  # Whether the app is installed on a whole Enterprise Grid.
         self._buttons = []
         self.exchanges = []
         self._count = itertools.count(1)
@@ -51,6 +54,11 @@ class SlackDouble(Double):
     @property
     def settings(self):
         return {"bot_token": TOKEN, "signing_secret": SECRET, "api_url": f"{self.url}/api/"}
+
+    @property
+    def installation(self):
+        grid = {"team_id": GRID, "enterprise_id": GRID, "is_enterprise_install": True}
+        return {"user_id": BOT} | (grid if self.org_wide else {"team_id": TEAM})
 
     def next_ts(self):
         return f"{time.time():.6f}"
@@ -68,10 +76,10 @@ class SlackDouble(Double):
             event = {**event, "channel_type": channel_type(event["channel"])}
         return {
             "type": "event_callback",
-            "team_id": TEAM,
+            "team_id": ELSEWHERE if event.get("channel") == "C0SHARED" else TEAM,  # The side that made the channel.
             "event_id": f"Ev{next(self._count)}",
             "event": {"event_ts": event.get("ts"), **event},
-            "authorizations": [{"team_id": TEAM, "user_id": BOT, "is_bot": True}],
+            "authorizations": [self.installation | {"team_id": None if self.org_wide else TEAM, "is_bot": True}],
             "is_ext_shared_channel": event.get("channel") == "C0SHARED",
         }
 
@@ -101,12 +109,17 @@ class SlackDouble(Double):
 
     def posts(self, thread=None):
         """What Spola's messages now read."""
-        ours = [message for message in self.messages if message.get("bot_id") == BOT_ID]
+        ours = [message for message in self.messages if message.get("bot_id") == BOT_ID and "files" not in message]
         return [
             m["text"]
             for m in ours
             if not thread or (m["channel"], m.get("thread_ts")) == (thread["channel"], thread["ts"])
         ]
+
+    def shared_files(self, thread):
+        """The content of each file that Spola has shared there."""
+        ours = [m for m in self.messages if m.get("bot_id") == BOT_ID and m.get("thread_ts") == thread["ts"]]
+        return [self.uploads[file["id"]]["content"] for message in ours for file in message.get("files", ())]
 
     def buttons(self):
         """Each that Spola has posted, the oldest first, with its message. A slow client still shows a replaced one."""
@@ -117,8 +130,8 @@ class SlackDouble(Double):
         message, button = [pair for pair in self.buttons() if pair[1]["text"]["text"] == label][-1]
         payload = {
             "type": "block_actions",
-            "team": {"id": TEAM},
-            "user": {"id": user, "team_id": TEAM},
+            "team": None if self.org_wide else {"id": ELSEWHERE if message["channel"] == "C0SHARED" else TEAM},
+            "user": {"id": user, "team_id": self.users.get(user, {}).get("team_id", TEAM)},
             "channel": {"id": message["channel"]},
             "container": {"type": "message", "message_ts": message["ts"], "channel_id": message["channel"]},
             "message": message,
@@ -132,6 +145,11 @@ class SlackDouble(Double):
     def handle(self, request):
         if request.path == "/api/apps.connections.open":
             return Response({"ok": True, "url": self.socket_url})
+        if request.path.startswith("/upload/"):
+            upload = self.uploads[request.path.removeprefix("/upload/")]
+            assert len(request.body) == upload["length"], "the length is in bytes"
+            upload["content"] = request.body
+            return Response(b"OK", headers={"Content-Type": "text/plain"})
         if request.headers.get("authorization") != f"Bearer {TOKEN}":
             return Response({"ok": False, "error": "invalid_auth"})
         if request.path.startswith("/files/"):
@@ -146,10 +164,12 @@ class SlackDouble(Double):
             "url": "https://team.example/",
             "team": "Team",
             "user": "spola",
-            "team_id": TEAM,
-            "user_id": BOT,
             "bot_id": BOT_ID,
+            **self.installation,
         }
+
+    def _auth_teams_list(self, _):
+        return {"teams": [{"id": TEAM}]}
 
     def _users_info(self, given):
         user = given["user"]
@@ -179,9 +199,11 @@ class SlackDouble(Double):
                 count = replies.get(m["thread_ts"], {}).get("reply_count", 0)
                 replies[m["thread_ts"]] = {"reply_count": count + 1, "latest_reply": m["ts"]}
         newer = [m | replies.get(m["ts"], {}) for m in roots if float(m["ts"]) > float(given.get("oldest", 0))]
-        return self._page(newer[::-1], given)
+        return self._page([m for m in newer[::-1] if float(m["ts"]) < float(given.get("latest", "inf"))], given)
 
-    def _users_conversations(self, _):
+    def _users_conversations(self, given):
+        if self.org_wide and "team_id" not in given:
+            return "missing_argument"
         return {"channels": [{"id": channel} for channel in {message["channel"] for message in self.messages}]}
 
     def _page(self, messages, given):
@@ -225,6 +247,21 @@ class SlackDouble(Double):
                 message.update(text=given["text"], blocks=given.get("blocks", []), edited={"ts": self.next_ts()})
                 return {"channel": given["channel"], "ts": given["ts"], "text": given["text"]}
         return "message_not_found"
+
+    def _files_getUploadURLExternal(self, given):
+        if not (given.get("filename") and int(given.get("length", 0))):
+            return "invalid_arguments"
+        self.uploads[file_id := f"F0UP{len(self.uploads)}"] = {"length": int(given["length"])}
+        return {"upload_url": f"{self.url}/upload/{file_id}", "file_id": file_id}
+
+    def _files_completeUploadExternal(self, given):
+        (file,) = json.loads(given["files"])
+        upload = self.uploads.get(file["id"], {})
+        if "content" not in upload or upload.get("complete"):
+            return "file_not_found"
+        upload["complete"] = True
+        self.write("", BOT, given["channel_id"], bot_id=BOT_ID, files=[file], thread_ts=given["thread_ts"])
+        return {"files": [file]}
 
     def _chat_postEphemeral(self, given):
         self.ephemeral.append((given["user"], given["text"]))

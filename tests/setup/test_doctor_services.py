@@ -39,7 +39,9 @@ def of_slack(slack, keys=None, **more):
 
 def test_slacks_scopes_are_held_against_what_the_code_needs(slack):
     assert set(states(of_slack(slack)).values()) == {"ok"}
-    slack.granted = [scope for scope in slack.granted if scope not in ("files:read", "im:history")]
+    slack.granted.remove("files:write")
+    assert of_slack(slack)["slack-scopes"].state == "warning"
+    slack.granted = [scope for scope in [*slack.granted, "files:write"] if scope not in ("files:read", "im:history")]
     lacking = of_slack(slack)["slack-scopes"]
     assert lacking.state == "failed" and [line.split(",")[0].strip() for line in lacking.detail.splitlines()[1:]] == [
         "files:read", "im:history",

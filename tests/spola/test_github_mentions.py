@@ -96,7 +96,7 @@ def test_g3_our_own_and_quoted_mentions_start_nothing_and_comments_are_capped(wo
     ]
     world.start()
     issue = people.issue("A question", "@spola why?")
-    assert len(said(world)) == 15
+    assert len(said(world)) == 7 and "holding back" in said(world)[-1]
     people.deliver(people.comment_hook(github.comments[0]))
     people.comment(issue, "tag @spola to retry", user=github.login)
     people.comment(issue, "> tag @spola to retry\r\n\r\nthanks", user="colleague")
@@ -108,10 +108,10 @@ def test_g3_our_own_and_quoted_mentions_start_nothing_and_comments_are_capped(wo
     world.settle()
     assert len(world.model.prompts) == 1
 
-    for _ in range(2):
+    for _ in range(5):
         people.comment(issue, "@spola once more")
         world.settle()
-    assert (len(world.model.prompts), world.states()) == (2, [])
+    assert (len(world.model.prompts), world.states()) == (5, [])
     assert "30 times in the last hour" in world.json("triggers", "list")[0]["reason"]
 
 

@@ -79,6 +79,8 @@ class GitHubSource:
 
     def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
         """Anyone can comment on a public repository, so a stranger gets no answer to provoke. `spola why` has the reason."""
+        if trigger.mandate is not None:
+            outbox.notice(tx, trigger, "refused", f"I can't take this request: {why}. Please ask again later.")
 
     def gather(self, trigger: Trigger, whole_thread: bool) -> None:
         if trigger.kind == "ci_failed":

@@ -57,7 +57,8 @@ def _scopes(granted: frozenset[str] | None) -> Finding:
         remedy = "Compare the app's page OAuth & Permissions with `spola init --slack-manifest`."
         return warning("slack-scopes", "Slack's answer does not list the token's scopes", remedy)
     if missing := [scope for scope in needed if scope not in granted]:
-        return failed(
+        # Without files:write, a long answer is pointed to instead of attached.
+        return (warning if missing == ["files:write"] else failed)(
             "slack-scopes", "the token lacks:" + "".join(f"\n  {scope}, for {', '.join(needed[scope])}" for scope in missing),
             "Add them on the app's page OAuth & Permissions, under Bot Token Scopes. Then reinstall the app.",
         )  # fmt: skip
@@ -67,7 +68,7 @@ def _scopes(granted: frozenset[str] | None) -> Finding:
 def _channels(api: SlackApi, workspace: Workspace, bot: str) -> Iterator[Finding]:
     invite = f"Type `/invite @{bot}` in"
     try:
-        joined = list(api.paged("users_conversations", "channels", types="public_channel,private_channel"))
+        joined = api.joined("public_channel,private_channel")
     except ServiceError as error:
         yield failed("slack-channels", error, "Grant the scopes channels:read and groups:read, and reinstall the app.")
         return

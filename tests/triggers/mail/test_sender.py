@@ -1,6 +1,8 @@
 """Outbox rows into mail, through a real SMTP server."""
 
 import contextlib
+import io
+import zipfile
 from dataclasses import replace
 
 import pytest
@@ -112,3 +114,20 @@ def test_an_access_token_is_reused_until_it_is_refused(delivery_for, table, smtp
         send(delivery)
         send(delivery)
         assert (len(smtp.mails), len(tokens.log)) == (2, 2)
+
+
+def test_d15_a_long_answer_is_attached_or_else_pointed_to(delivery_for, table, smtp):
+    delivery, send, long = delivery_for(), MailSender(Mail(**table)), "Une ligne de l'été.\n" * 10_000
+
+    def sent(text):
+        send(replace(delivery, row=replace(delivery.row, payload={"text": text})))
+        body = smtp.mails[-1].get_body(["plain"]).get_content()
+        assert body.startswith(text[:19]) and len(body) < 3000
+        return body, [part.get_payload(decode=True) for part in smtp.mails[-1].iter_attachments()]
+
+    assert sent(long)[1] == [long.encode()]
+    (packed,) = sent(long * 60)[1]
+    assert zipfile.ZipFile(io.BytesIO(packed)).read("answer.md") == long.encode() * 60
+    smtp.answers = ["552 5.3.4 Message too big"]
+    body, files = sent(long)
+    assert f"`spola outbox show {delivery.row.id}`" in body and not files and len(smtp.mails) == 3
