@@ -86,7 +86,8 @@ class Mail(Section):
             raise ValueError("needs either password or oauth2, and not both")
         if (self.allow or self.alerts) and self.authserv_id is None:
             raise ValueError(
-                'needs authserv_id: the first word of the Authentication-Results header that your server adds ("" for Microsoft 365)'
+                "needs authserv_id: the first word of the Authentication-Results header that your server adds "
+                '("mx.microsoft.com" for Microsoft 365)'
             )
         return self
 

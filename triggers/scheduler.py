@@ -6,12 +6,16 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain
 
 from config.errors import SpolaError
+from config.mail import listed
 from config.settings import Workspace
+from connectors.github.api import GitHubApi
+from connectors.slack.api import SlackApi
 from store import audience, automations, members, outbox, schedules, spaces, workers
 from store.database import Database, StoreDown, Tx
 from store.mandate import is_local
 from store.schedules import Schedule
 from store.triggers import Origin, Trigger
+from triggers.slack.members import has_left
 
 LATE = timedelta(minutes=1)
 STAGGER = timedelta(seconds=20)
@@ -131,8 +135,12 @@ def _is_barred(tx: Tx, schedule: Schedule) -> bool:
 
 
 class ScheduleSource:
-    def __init__(self, database: Database, workspace: str, settings: Workspace) -> None:
+    def __init__(
+        self, database: Database, workspace: str, settings: Workspace,
+        slack: SlackApi | None = None, github: GitHubApi | None = None,
+    ) -> None:  # fmt: skip
         self._database, self._workspace, self._settings = database, workspace, settings
+        self._slack, self._github = slack, github
 
     def identify(self, trigger: Trigger) -> Origin:
         if trigger.kind != "task":
@@ -141,10 +149,21 @@ class ScheduleSource:
             schedule = schedules.find(tx, trigger.detail["schedule"])
             assert schedule is not None
             repos, barred = self._repos(tx, schedule), _is_barred(tx, schedule)
+        barred = barred or self._has_lost_standing(schedule)
         return Origin(
             trigger.audience, trigger.author_name, addressed=True, refusal=self._refusal(schedule, repos, barred),
             mandate=replace(schedule.mandate, repos=repos), time_zone=schedule.pattern.zone,
         )  # fmt: skip
+
+    def _has_lost_standing(self, schedule: Schedule) -> bool:
+        """By the word of the service where its creator asked for it."""
+        if schedule.via == "slack" and self._slack:
+            return has_left(self._slack, schedule.creator)
+        if schedule.via == "github" and self._github:
+            return not all(self._github.may_write(repo, schedule.creator) for repo in schedule.mandate.repos)
+        if schedule.via == "email":
+            return not (self._settings.email and listed(schedule.creator, self._settings.email.allow))
+        return False
 
     def _repos(self, tx: Tx, schedule: Schedule) -> tuple[str, ...]:
         """Those of its mandate in which its creator may still ask, from where it speaks."""

@@ -21,7 +21,7 @@ def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
     hooks = HookSource(database, workspace, services.settings, services.spaces, services.github)
     sources: dict[str, Source] = {"ci": hooks, "event": hooks}
     sources |= dict.fromkeys(threads.DIRECT, DirectSource())
-    sources["schedule"] = ScheduleSource(database, workspace, services.settings)
+    sources["schedule"] = ScheduleSource(database, workspace, services.settings, services.slack, services.github)
     if services.github:
         sources["github"] = GitHubSource(database, workspace, services.github)
     if services.settings.calendars:

@@ -1,5 +1,6 @@
 """Schedules from the Router's tool to their Triggers, on real PostgreSQL with an injected clock."""
 
+import contextlib
 import json
 import secrets
 from collections import Counter
@@ -10,12 +11,14 @@ import pytest
 
 from config.errors import SpolaError, UsageError
 from config.settings import Workspace
+from connectors.slack.api import SlackApi
 from kernel.tools import Tool, ToolError
 from router import scheduling
 from store import lifecycle, members, outbox, schedules, subscriptions, threads, triggers, workers, workspaces
 from store.mandate import Mandate
 from store.threads import Place
 from store.triggers import Arrival, Event, Origin
+from tests.doubles.slack import SlackDouble
 from triggers.scheduler import STAGGER, Scheduler, ScheduleSource
 
 REPOS = ("acme/shop", "acme/docs")
@@ -173,6 +176,16 @@ def test_a_task_runs_under_its_creators_mandate_cut_down_to_the_settings(team):
     team.do(ScheduleSource(team.database, "acme", settings()).refuse, in_docs, "its repository is gone")
     assert "It is paused" in team.said(in_docs)[0]
     assert team.poll("08:02") == []
+
+
+def test_a_task_stops_when_its_creator_has_left_slack(team):
+    team.add("in 5m")
+    (fired,) = team.poll("07:55")
+    with contextlib.closing(SlackDouble()) as slack:
+        for profile, may in (({}, True), ({"deleted": True}, False), ({"is_restricted": True}, False)):
+            slack.users[fired.author], ours = profile, settings(**slack.settings)
+            origin = ScheduleSource(team.database, "acme", ours, SlackApi(ours.slack)).identify(fired)
+            assert (origin.refusal is None) == may
 
 
 def test_a_slot_is_skipped_while_the_run_before_it_is_going(team):

@@ -1,6 +1,7 @@
 """Slack's adapters against the double, with no daemon: what is read, how often, and what a limit does to it."""
 
 import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -14,10 +15,12 @@ from connectors.slack.api import SlackApi
 from store import cards, triggers
 from store.cards import Proposal
 from tests.doubles.server import Response, once
-from tests.doubles.slack import MENTION, SlackDouble
+from tests.doubles.slack import ELSEWHERE, GRID, MENTION, SlackDouble
 from tests.world import toml, until
+from triggers import payloads
 from triggers.slack.catch_up import SlackCatchUp
 from triggers.slack.parse import parse
+from triggers.slack.receiver import SlackReceiver
 from triggers.slack.source import SlackSource
 
 LIMITED = Response({"ok": False, "error": "ratelimited"}, 429, {"Retry-After": "1"})
@@ -147,3 +150,54 @@ def test_a_settled_card_shows_its_decision_in_the_place_of_its_buttons(slack, da
     *shown, line = message["blocks"]
     assert shown == posted["blocks"][:-1]
     assert (line["type"], line["elements"][0]["text"]) == ("context", "Approved by Member &lt;!here&gt;")
+
+
+@pytest.mark.parametrize("org_wide", [False, True], ids=["one team", "a whole grid"])
+def test_v4_a_message_in_a_shared_channel_is_one_trigger_whichever_way_it_comes(slack, database, org_wide):
+    slack.org_wide, slack.users["U0MEMBER"]["enterprise_user"] = org_wide, {"enterprise_id": GRID}
+    team, mention = Team(slack, database), slack.write(f"{MENTION} hello", channel="C0SHARED")
+    receiver = SlackReceiver(database, "acme", team.api)
+    request = team.hear(mention)
+    receiver.store(slack.envelope(mention | {"type": "app_mention"}) | {"team_id": "T0THIRD"})
+    slack.write("missed", channel="C0OTHER")
+    assert team.after_gap() == [("message", "missed")] and len(team.stored()) == 2
+
+    button = {"action_id": "spola_card_approve", "text": {"text": "Approve"}, "value": "approve crd_1"}
+    blocks = [{"type": "actions", "elements": [button]}]
+    team.api.call("chat_postMessage", channel="C0SHARED", thread_ts=mention["ts"], text="A card", blocks=blocks)
+    receiver.store(payloads.read(slack.press("Approve")))
+    with database.tx("acme") as tx:
+        (pressed,) = triggers.latest(tx, 1)
+    assert (pressed.kind, pressed.thread_id) == ("button", request.thread_id)
+    for origin in map(team.source.identify, (request, pressed)):
+        assert (origin.addressed, origin.refusal, origin.audience) == (True, None, "outside:slack:C0SHARED")
+
+
+def test_v4_an_outsider_is_not_obeyed_and_is_no_admin_here(team, slack, database):
+    slack.users |= {"U0VAGUE": {"team_id": None}, "U0THEIRS": {"team_id": ELSEWHERE, "is_admin": True}}
+    heard = [team.hear(slack.write(MENTION, user, "C0SHARED")) for user in ("U0OUTSIDER", "U0VAGUE", "U0THEIRS")]
+    assert all("only full members" in team.source.identify(item).refusal for item in heard)
+    inviting = SlackSource(database, "acme", SlackApi(Slack(**slack.settings, allowed_users=["U0THEIRS"])))
+    assert (inviting.identify(heard[2]).refusal, inviting.identify(heard[2]).admin) == (None, False)
+
+
+def test_a_long_gap_loses_no_request(team, slack, database):
+    def days_ago(days):
+        return f"{time.time() - days * 86400:.6f}"
+
+    with database.tx("acme") as tx:
+        tx.run("update cursors set position = :start", start={"began": days_ago(5)})
+    slack.write(f"{MENTION} on Friday", ts=days_ago(3))
+    slack.write("small talk on Friday", ts=days_ago(2.9))
+    for number in range(40):
+        slack.write(f"Monday {number}")
+    root = slack.write("It broke")
+    slack.write("a trace", thread=root, reactions=[{"name": "spola", "users": ["U0MEMBER"]}])
+    slack.before = once(lambda request: request.data.get("cursor") == "30", lambda: LIMITED)
+    team.catch_up.soon()
+    until(lambda: team.catch_up.poll() or team.stored())
+    assert (team.stored()[0], len(team.stored())) == (("message", "@U0SPOLA on Friday"), 44)
+    assert len(slack.calls("conversations.history")) < 18
+    with database.tx("acme") as tx:
+        reaction, trace = triggers.latest(tx, 2)
+    assert (reaction.kind, reaction.thread_id, team.after_gap()) == ("reaction", trace.thread_id, [])

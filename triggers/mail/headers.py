@@ -39,6 +39,17 @@ def author(message: Message) -> Author:
     return Author(found[0] if found else loose, decode_words(name), sole)
 
 
+def signed_recipients(message: Message) -> list[str]:
+    """Those whom the author named. Anyone who sends a signed mail on can add a header that its signature leaves out,
+    or a copy above the one that it covers."""
+    lists = [
+        re.search(r"(?:^|;)h=([^;]*)", "".join(one.lower().split())) for one in message.get_all("dkim-signature", [])
+    ]
+    names = [name for name in ("to", "cc") if all(found and name in found[1].split(":") for found in lists)]
+    last = [message.get_all(name, [""])[-1][:_LONGEST] for name in names]
+    return [address.lower() for value in last for address in re.findall(_ADDRESS, without_remarks(value))]
+
+
 def without_remarks(header: str) -> str:
     """Less its (comments) and "quoted strings", where a sender can write anything."""
     kept, depth, in_quotes = [], 0, False

@@ -11,7 +11,7 @@ from store import audience
 from store.threads import Place
 from store.triggers import Arrival, Event
 from triggers.errors import BadPayload
-from triggers.mail import automation, body, headers, mime, quotes
+from triggers.mail import automation, body, headers, microsoft, mime, quotes
 from triggers.payloads import capped
 
 _LONGEST_TITLE = 500
@@ -92,6 +92,8 @@ def _letter(message: Message, parts: body.Body, received: datetime | None) -> Le
         "quoted": capped(quoted, _LONGEST_QUOTE),
         "files": [{"name": name} for name in names[:100]],
         "authentication": message.get("authentication-results"),  # The topmost.
+        "internal": microsoft.is_marked_internal(message),
+        "recipients": headers.signed_recipients(message),
         "sole_author": author.sole,
         "automated_by": sign,
         "list_post": automation.is_list_post(message),

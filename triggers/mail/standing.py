@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from config.mail import Mail, listed
 from store.triggers import Event
-from triggers.mail.authentication import doubt
+from triggers.mail import microsoft
+from triggers.mail.authentication import doubt, was_relayed
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ def standing_of(settings: Mail, mail: Event) -> Standing:
     alerts, allowed = listed(mail.author, settings.alerts), listed(mail.author, settings.allow)
     if not (alerts or allowed):
         return Standing(f"{mail.author} is not in email.allow")
-    if why := doubt(detail["authentication"], settings.authserv_id, mail.author):
+    header = detail["authentication"]
+    internal = detail.get("internal") and microsoft.vouches(settings, header, mail.author)
+    if not internal and (why := doubt(header, settings.authserv_id, mail.author)):
         return Standing(f"{mail.author} is not authenticated: {why}")
     # Where both lists match, only a sender who is allowed by name, and not listed by name as an alert, may command.
     if alerts and (mail.author.lower() in settings.alerts or mail.author.lower() not in settings.allow):
@@ -38,4 +41,10 @@ def standing_of(settings: Mail, mail: Event) -> Standing:
         return Standing(f"a program wrote it ({detail['automated_by']})")
     if detail["list_post"]:
         return Standing("it came through a mailing list")
+    # A signature proves who wrote a mail, but anyone who has received it can send it on.
+    named = "recipients" not in detail or not {settings.address, settings.login.lower()}.isdisjoint(
+        detail["recipients"]
+    )
+    if not (internal or named) and was_relayed(header, mail.author):
+        return Standing(f"another domain's server sent it on, and its author did not address it to {settings.address}")
     return Standing()

@@ -71,15 +71,15 @@ class SlackCatchUp:
         firsts = dict.fromkeys((channel for channel in self._joined() if channel not in heard), listed)
         firsts |= {channel: min(ts, listed, key=float) for channel, ts in heard.items()}
         with self._database.tx(self._workspace) as tx:
-            readings = [ChannelReading(tx, channel, first, after_gap) for channel, first in firsts.items()]
+            readings = [
+                ChannelReading(tx, channel, first, start["began"], after_gap) for channel, first in firsts.items()
+            ]
             cursors.put(tx, CURSOR, start | {"round": now, "listed": now})
         return readings
 
     def _joined(self) -> list[str]:
-        kinds = "public_channel,private_channel,im,mpim"
         try:
-            found = self._api.paged("users_conversations", "channels", types=kinds, exclude_archived=True)
-            return [item["id"] for item in found]
+            return [item["id"] for item in self._api.joined("public_channel,private_channel,im,mpim")]
         except ServiceError as error:
             if error.lasting:
                 return []

@@ -107,8 +107,16 @@ def _name(value: object) -> str:
     return value
 
 
+def _installation(envelope: Json, event: Json) -> object:
+    """In a shared channel `team_id` may be the other side's, and one message can come under each."""
+    for grant in envelope.get("authorizations") or []:
+        if where := grant.get("enterprise_id" if grant.get("is_enterprise_install") else "team_id"):
+            return where
+    return envelope.get("team_id") or event["team"]
+
+
 def _arrival(envelope: Json, event: Json, message: Json) -> Arrival:
-    team, channel, ts = _name(envelope.get("team_id") or event["team"]), _name(event["channel"]), _name(message["ts"])
+    team, channel, ts = _name(_installation(envelope, event)), _name(event["channel"]), _name(message["ts"])
     root, ref = _name(message.get("thread_ts") or ts), f"slack:{team}:{channel}:{ts}"
     automated = (
         bool(message.get("bot_id")) or message.get("subtype") == "bot_message" or message.get("user") == "USLACKBOT"

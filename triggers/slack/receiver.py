@@ -13,10 +13,13 @@ from connectors.slack.sender import METADATA_TYPE
 from store import threads, triggers
 from store.database import Database
 from store.intake import Intake
+from store.threads import Thread
 from store.triggers import Arrival
 from triggers import payloads
 from triggers.errors import BadSignature
 from triggers.slack.parse import parse
+
+_MISPLACED = ("reaction", "button")
 
 
 class SlackReceiver:
@@ -30,10 +33,13 @@ class SlackReceiver:
             self._intake.record(self._placed(arrival)).result()
 
     def _placed(self, arrival: Arrival) -> Arrival:
-        """A reaction names its message, but not that message's thread."""
-        if arrival.event.kind != "reaction":
+        """A reaction names its message, but not that message's thread. A button's team may be the presser's own."""
+        if arrival.event.kind not in _MISPLACED:
             return arrival
         with self._database.tx(self._workspace) as tx:
+            if arrival.event.kind == "button":
+                sql = "select * from threads where source = 'slack' and address @> cast(:address as jsonb) order by key"
+                return replace(arrival, place=tx.first(Thread, sql, address=arrival.place.address) or arrival.place)
             target = triggers.versions(tx, arrival.event.detail["reacts_to"])
             return replace(arrival, place=threads.get(tx, target[0].thread_id)) if target else arrival
 
@@ -41,7 +47,7 @@ class SlackReceiver:
         """On the edge's own loop, since a thread for each event would cost more than storing it."""
         envelope = self._verified(body, headers)
         if arrival := _to_store(envelope):
-            if arrival.event.kind == "reaction":
+            if arrival.event.kind in _MISPLACED:
                 arrival = await asyncio.to_thread(self._placed, arrival)
             await asyncio.wrap_future(self._intake.record(arrival))
         is_challenge = envelope["type"] == "url_verification"

@@ -13,6 +13,7 @@ from store.triggers import Attachment, Origin, Trigger
 from triggers import files, history
 from triggers.errors import BadPayload
 from triggers.patience import RETRIES, helpful_to
+from triggers.slack import members
 from triggers.slack.catch_up import CURSOR
 from triggers.slack.parse import from_history
 
@@ -50,23 +51,15 @@ class SlackSource:
                 raise
             return replace(origin, refusal=f"I could not check who you are ({error})")
         names = names_of(user)
+        # Where only members can write, the channel itself shows whose the author is.
+        said_team = detail["user_team"] or (None if seen_by.startswith("outside:") else me.team)
+        refusal = members.refusal(self._api, trigger.author, user, said_team)
+        is_admin = bool(user.get("is_admin") or user.get("is_owner")) and members.is_colleague(me, user, said_team)
         return replace(
-            origin, author_name=next(iter(names), trigger.author), refusal=self._refusal(trigger, user), time_zone=user.get("tz"),
-            admin=bool(user.get("is_admin") or user.get("is_owner")) or trigger.author in self._api.settings.admins,
+            origin, author_name=next(iter(names), trigger.author), refusal=refusal, time_zone=user.get("tz"),
+            admin=is_admin or trigger.author in self._api.settings.admins,
             facts=origin.facts | {"handles": names[1:]} | ({"in_thread": True} if summoned else {}),
         )  # fmt: skip
-
-    def _refusal(self, trigger: Trigger, user: Json) -> str | None:
-        allowed, me = self._api.settings.allowed_users, self._api.identity()
-        if allowed is not None:
-            return None if trigger.author in allowed else "only the people in slack.allowed_users may command me"
-        same_company = me.enterprise and (user.get("enterprise_user") or {}).get("enterprise_id") == me.enterprise
-        team = user.get("team_id") or trigger.detail["user_team"] or trigger.detail["team"]
-        outsider = team != (me.team or trigger.detail["team"]) and not same_company
-        barred = any(
-            user.get(flag) for flag in ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")
-        )
-        return "only full members of this Slack team may command me" if outsider or barred else None
 
     def _channel(self, channel_id: str) -> Json:
         try:
@@ -127,10 +120,10 @@ class SlackSource:
             address = threads.get(tx, trigger.thread_id).address
             known = history.known_refs(tx, trigger.thread_id)
             posted = {ts for row in outbox.of_thread(tx, trigger.thread_id) for ts in row.result.get("posted", [])}
-        is_whole = True
+        is_whole, team = True, self._api.identity().team or trigger.detail["team"]
         for message in self._api.replies(address["channel"], address["thread_ts"]):
             with contextlib.suppress(BadPayload):
-                event = from_history(trigger.detail["team"], address["channel"], message)
+                event = from_history(team, address["channel"], message)
                 if event is None or event.ref in known or event.detail["ts"] in posted:
                     continue
                 if event.detail["metadata_type"] == METADATA_TYPE:
@@ -139,6 +132,8 @@ class SlackSource:
                     is_whole = False
                     continue
                 origin = self.identify(replace(trigger, **vars(event)))
+                if origin.own and event.detail["files"]:  # The whole of a post that the outbox holds.
+                    continue
                 with self._database.tx(self._workspace) as tx:
                     history.keep(tx, trigger, event, origin)
         self._whole = {this_round: whole | {trigger.thread_id} if is_whole else whole}

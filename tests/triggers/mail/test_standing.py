@@ -11,10 +11,14 @@ from triggers.mail.standing import standing_of
 SERVER = {"host": "127.0.0.1"}
 TABLE = {"address": US, "imap": SERVER, "smtp": SERVER, "password": "x", "authserv_id": SERVER_ID, "allow": [LEAD]}
 PASS = f"{SERVER_ID}; dmarc=pass header.from=example.com"
+UNCHECKED = "dkim=none (message not signed) header.d=none;dmarc=none action=none header.from=example.com;"
+INTERNAL = "X-MS-Exchange-Organization-AuthAs: Internal\n"
 
 
-def standing(*results, sender=LEAD, **changes):
-    content = "".join(f"Authentication-Results: {result}\n" for result in results) + f"From: {sender}\n\nShip it."
+def standing(*results, sender=LEAD, headers="", **changes):
+    content = (
+        "".join(f"Authentication-Results: {result}\n" for result in results) + f"{headers}From: {sender}\n\nShip it."
+    )
     return standing_of(Mail(**TABLE | changes), parse(content.encode()).event)
 
 
@@ -62,11 +66,64 @@ def test_e4_a_name_cannot_pass_for_an_address(sender):
     assert standing(PASS, sender=sender).refusal
 
 
-def test_microsoft_365_names_no_server():
+@pytest.mark.parametrize("setting", ["", "mx.microsoft.com"])
+@pytest.mark.parametrize("name", ["", "mx.microsoft.com 1; "])
+def test_v4_microsoft_365_names_itself_or_no_server(setting, name):
     result = (
         "spf=pass (sender IP is 192.0.2.1) smtp.mailfrom=example.com;dmarc=pass action=none header.from=example.com"
     )
-    assert standing(result, authserv_id="").refusal is None
+    assert standing(name + result, authserv_id=setting).refusal is None
+    assert standing(name + UNCHECKED, headers=INTERNAL, authserv_id=setting).refusal is None
+
+
+def test_v4_on_microsofts_own_host_a_colleague_may_be_in_another_of_the_tenants_domains():
+    hosted = {"imap": {"host": "Outlook.Office365.com"}, "authserv_id": "", "allow": ["@second.example"]}
+    assert standing(sender="a@second.example", headers=INTERNAL, **hosted).refusal is None
+    assert standing(sender="a@second.example", **hosted).refusal
+    assert standing(sender="a@second.example", headers=INTERNAL, **hosted | {"imap": SERVER}).refusal
+
+
+@pytest.mark.parametrize(
+    ("setting", "results", "headers"),
+    [
+        (SERVER_ID, [f"{SERVER_ID}; {UNCHECKED}"], INTERNAL),
+        (SERVER_ID, [UNCHECKED], INTERNAL),
+        (SERVER_ID, [f"mx.microsoft.com; {UNCHECKED}"], INTERNAL),
+        ("", [f"{SERVER_ID}; dmarc=none", UNCHECKED], INTERNAL),
+        ("", [], INTERNAL),
+        ("", [UNCHECKED], INTERNAL.replace("Organization", "CrossTenant")),
+        ("", [UNCHECKED], INTERNAL + INTERNAL.replace("Internal", "Anonymous")),
+        ("", [UNCHECKED], INTERNAL.replace("Internal", "Anonymous") + INTERNAL),
+        ("", [UNCHECKED], INTERNAL + "X-MS-Exchange-Organization-MessageDirectionality: Incoming\n"),
+        ("", [UNCHECKED], INTERNAL + "X-MS-Exchange-Organization-AuthMechanism: 10\n"),
+        ("", [UNCHECKED], INTERNAL + "Resent-From: <second@example.com>\n"),
+        ("", [f"spf=softfail smtp.mailfrom=example.com; {UNCHECKED}"], INTERNAL),
+        ("", [f"spf=pass smtp.mailfrom=other.example; {UNCHECKED}", UNCHECKED], INTERNAL),
+        ("", [f"{UNCHECKED}compauth=fail reason=601"], INTERNAL),
+    ],
+)
+def test_v4_a_stranger_cannot_pass_for_a_colleague(setting, results, headers):
+    assert "not authenticated" in standing(*results, headers=headers, authserv_id=setting).refusal
+
+
+@pytest.mark.parametrize(
+    ("headers", "sent_by", "commands"),
+    [
+        (f"To: {US}\n", "mailer.example", True),
+        (f"To: a@other.example\nCc: Spola <{US}>\nDKIM-Signature: h=From : To : Cc\n", "mailer.example", True),
+        ("To: a@other.example\n", "bounces.example.com", True),
+        ("To: a@other.example\n", "other.example", False),
+        (f"To: {US}\nTo: a@other.example\n", "other.example", False),
+        (
+            f"Cc: {US}\nTo: a@other.example\nDKIM-Signature: h=cc:to\nDKIM-Signature: h=from:to\n",
+            "other.example",
+            False,
+        ),
+    ],
+)
+def test_v4_a_signed_mail_that_its_recipient_sends_on_commands_nothing(headers, sent_by, commands):
+    result = f"{PASS}; dkim=pass header.d=example.com; spf=pass smtp.mailfrom=x@{sent_by}"
+    assert (standing(result, headers=headers).refusal is None) == commands
 
 
 @pytest.mark.parametrize(
