@@ -52,7 +52,7 @@ class Faults:
         self.struck = Counter()
         self._world, self._armed, self._lock = world, [], threading.Lock()
         self._over, self._ambushes, self._pool = threading.Event(), [], ThreadPoolExecutor(64)
-        self._freezers = threading.Semaphore(2)  # Some slot must be left to take the work over.
+        self._freezers = threading.Semaphore(1)  # Of the two processes of slots, one must be left to take over.
         model, slack, github = world.model, world.slack, world.github
         for double in (model, slack, github):
             double.before, double.after = partial(self._hook, double, "before"), partial(self._hook, double, "after")

@@ -51,8 +51,9 @@ class Embedded:
             except BlockingIOError:
                 fcntl.flock(self._use, fcntl.LOCK_UN)
                 return
-            _stop(self._redis(), signal.SIGKILL)
             _stop(self._postgres(), signal.SIGINT)
+            _kill_all(self._folder, "valkey-server")
+            _kill_all(self._data, "postgres")
             self._reap()
             shutil.rmtree(self._sockets, ignore_errors=True)
 
@@ -79,7 +80,7 @@ class Embedded:
         with self._alone():
             if self._redis() and socket.exists():
                 return
-            _stop(self._redis(), signal.SIGKILL)
+            _kill_all(self._folder, "valkey-server")
             self._make_socket_folder()
             socket.unlink(missing_ok=True)
             options = ["--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "700", "--save", "", "--hz", "1"]
@@ -131,7 +132,9 @@ class Embedded:
                 if time.monotonic() > deadline:
                     raise self._failure("postgresql")
                 time.sleep(0.003)
-            time.sleep(0.3)  # After a kill, its old backends need a moment to notice and let go of the shared memory.
+            # A killed server's backends keep its shared memory. One that waits for a lock of a dead one never notices.
+            _kill_all(self._data, "postgres")
+            time.sleep(0.1)
         raise self._failure("postgresql")
 
     def _start_postgres(self) -> subprocess.Popen[bytes]:
@@ -237,9 +240,17 @@ def _running(pid_file: Path, name: str) -> psutil.Process | None:
         process = psutil.Process(int(pid_file.read_text().split()[0]))
         if process.status() != psutil.STATUS_ZOMBIE and name in process.name():
             with contextlib.suppress(psutil.AccessDenied):
-                return process if Path(process.cwd()) == pid_file.parent else None
+                return process if Path(process.cwd()) == pid_file.parent.resolve() else None
             return process
     return None
+
+
+def _kill_all(folder: Path, name: str) -> None:
+    """Every process of that server in that folder, also one whose starter died before it had noted the id."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if name in process.name() and Path(process.cwd()) == folder.resolve():
+                _stop(process, signal.SIGKILL)
 
 
 def _stop(process: psutil.Process | None, how: signal.Signals) -> None:

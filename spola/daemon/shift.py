@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable
 
 RELIEVE = signal.SIGUSR1
+READY, ALIVE = "ready", "alive"  # What a part reports to the supervisor.
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 
 
@@ -46,9 +47,13 @@ class Shift:
             raise error
 
 
-def begin(name: str, lifeline: int, reports: int) -> Shift:
-    """In a new child. `lifeline` closes when the parent dies, however it dies."""
-    shift = Shift(lambda: os.write(reports, f"{os.getpid()}\n".encode()))
+def begin(name: str, lifeline: int, reports: int, beat: float) -> Shift:
+    """In a new child. `lifeline` closes when the parent dies, however it dies. The child reports every `beat` seconds."""
+
+    def report(state: str) -> None:
+        os.write(reports, f"{os.getpid()} {state}\n".encode())
+
+    shift = Shift(lambda: report(READY))
     # A thread reads the signals, since a handler that sets an event can deadlock with the code that it interrupts.
     signals, ringer = os.pipe()
     os.set_blocking(ringer, False)
@@ -65,8 +70,9 @@ def begin(name: str, lifeline: int, reports: int) -> Shift:
         prctl(_PR_SET_NAME, f"spola-{name}".encode())  # So that `top` tells the parts apart.
 
     def listen() -> None:
-        while lifeline not in select.select([lifeline, signals], [], [])[0]:
-            heard = os.read(signals, 256)
+        while lifeline not in (readable := select.select([lifeline, signals], [], [], beat)[0]):
+            report(ALIVE)
+            heard = os.read(signals, 256) if readable else b""
             if signal.SIGTERM in heard:
                 shift.draining.set()
             if signal.SIGTERM in heard or RELIEVE in heard:

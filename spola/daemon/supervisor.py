@@ -1,4 +1,4 @@
-"""Forks the daemon's parts from one preloaded parent, and starts again whichever ends.
+"""Forks the daemon's parts from one preloaded parent, and starts again whichever ends or hangs.
 
 The parent has no thread and no connection when it forks, so each child starts clean and shares its memory.
 """
@@ -26,6 +26,9 @@ Part = Callable[[Shift], None]
 
 _DRAIN_SECONDS = 15
 _STEADY_SECONDS = 10
+# A frozen part keeps its slots and its file locks. Its leases have long gone to others by the time that it is ended.
+_SILENCE_SECONDS = 45
+_BEATS_MISSED = 9
 
 
 @dataclass(eq=False)
@@ -37,12 +40,14 @@ class Post:
     pid: int | None = None
     since: float = 0  # When its process began; with no process, when the next is due.
     failures: int = 0
+    silent: float = 0  # Seconds since its process last gave a sign of life.
     ready: bool = False
     relieved: bool = False
 
 
 class Supervisor:
-    def __init__(self) -> None:
+    def __init__(self, silence: float = _SILENCE_SECONDS) -> None:
+        self._silence, self._beat, self._looked = silence, silence / _BEATS_MISSED, time.monotonic()
         self._posts: list[Post] = []
         self.stops = 0
         self._lifeline, self._held = os.pipe()
@@ -75,13 +80,9 @@ class Supervisor:
     def watch(self, seconds: float, also: Sequence[int] = ()) -> None:
         """Sleeps until a signal comes, a part reports or one of `also` can be read, and then sees to the parts."""
         vacant = any(post.pid is None for post in self._posts)
-        readable = select.select([self._bell, self._reports, *also], [], [], min(seconds, 0.2) if vacant else seconds)[
-            0
-        ]
-        if self._reports in readable:
-            ready = set(map(int, os.read(self._reports, 65536).split()))
-            for post in self._posts:
-                post.ready |= post.pid in ready
+        seconds = min(seconds, 0.2 if vacant else self._beat)
+        readable = select.select([self._bell, self._reports, *also], [], [], seconds)[0]
+        self._listen(os.read(self._reports, 65536).decode().splitlines() if self._reports in readable else [])
         if self._bell in readable:
             os.read(self._bell, 4096)
         for post in self._posts:
@@ -90,6 +91,18 @@ class Supervisor:
         for post in self._posts:
             if post.pid is None and post.since <= time.monotonic():
                 self._fork(post)
+
+    def _listen(self, reports: Sequence[str]) -> None:
+        """Time in which this process did not run does not count, so a machine may be suspended and wake."""
+        now = time.monotonic()
+        passed, self._looked = min(now - self._looked, self._beat), now
+        for post in self._posts:
+            post.ready |= f"{post.pid} {shift.READY}" in reports
+            post.silent = 0 if post.pid is None or f"{post.pid} {shift.ALIVE}" in reports else post.silent + passed
+            if post.silent > self._silence:
+                log.warning("a part is frozen, and is ended", part=post.name, seconds=round(post.silent))
+                _signal(post, signal.SIGKILL)
+                post.silent = 0
 
     def _fork(self, post: Post) -> None:
         # A signal must not reach the child while it still has the parent's handlers.
@@ -104,7 +117,7 @@ class Supervisor:
             os.close(self._held)
             gc.enable()
             structlog.contextvars.bind_contextvars(part=post.name)
-            post.part(shift.begin(post.name, self._lifeline, self._reporter))
+            post.part(shift.begin(post.name, self._lifeline, self._reporter, self._beat))
             tracing.flush()
             os._exit(0)
         except BaseException as error:
