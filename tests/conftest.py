@@ -1,7 +1,10 @@
+import contextlib
 import gc
 import secrets
+from collections import Counter
 from datetime import UTC, datetime
 
+import psutil
 import psycopg
 import pytest
 from hypothesis import settings
@@ -15,7 +18,7 @@ from store.migrate import migrate
 from store.threads import Place
 from store.triggers import Arrival, Event, Origin
 from tests.doubles.descriptions import github_mismatches, slack_mismatches
-from tests.world import SHARED, World
+from tests.world import SHARED, World, is_alive
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,6 +31,30 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # What has been imported stays, so no collection need walk it again.
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(
+        report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.stats.get("skipped", [])
+    )
+    terminalreporter.section("left out")
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:4}  {reason}")
+    if not reasons:
+        terminalreporter.line("No test was skipped.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _nothing_is_left_running(tmp_path_factory):
+    """Servers run in sessions of their own, so they are found by their folder. One that is left fails the run."""
+    yield
+    left = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if is_alive(process) and process.cwd().startswith(f"{tmp_path_factory.getbasetemp()}/"):
+                left.append(f"{process.name()} in {process.cwd()}")
+                process.kill()
+    assert left == []
 
 
 @pytest.fixture(scope="session")

@@ -1,21 +1,19 @@
 """Real Chromium against the running daemon. The model is the scripted test double."""
 
-import shutil
-
 import httpx
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from tests.doubles.model import call, steps
+from tests.programs import require
 from tests.repos import FIXED
 from tests.world import DONE, FIX, PUBLISH, WAIT, Gate, until
 
 
 @pytest.fixture
 def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
+    chromium = require("chromium")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         # It reaches nothing but loopback, whatever Chromium would like to fetch for itself.

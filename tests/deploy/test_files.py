@@ -11,6 +11,7 @@ import pytest
 
 from config.load import load
 from spola.cli.daemon import Role
+from tests.programs import require
 from tests.world import SPOLA
 
 ROOT = Path(__file__).parents[2]
@@ -18,9 +19,7 @@ DEPLOY = ROOT / "deploy"
 
 
 def run(program, *arguments, **more):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-    return subprocess.run([program, *arguments], capture_output=True, text=True, **more)
+    return subprocess.run([require(program), *arguments], capture_output=True, text=True, **more)
 
 
 @pytest.mark.parametrize(("file", "environment"), [("spola.toml", "bubblewrap"), ("kubernetes/spola.toml", "ssh")])

@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import shutil
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 from spola.cli.daemon import Role
 from tests.ports import free_port
+from tests.programs import require
 from tests.world import clean_environ, until
 
 MANIFESTS = Path(__file__).parents[2] / "deploy" / "kubernetes"
@@ -18,8 +18,7 @@ MANIFESTS = Path(__file__).parents[2] / "deploy" / "kubernetes"
 
 @pytest.fixture
 def kubectl(tmp_path):
-    if missing := [name for name in ("etcd", "kube-apiserver", "kubectl", "openssl") if not shutil.which(name)]:
-        pytest.skip(f"not installed: {', '.join(missing)}")
+    require("etcd", "kube-apiserver", "kubectl", "openssl")
     etcd, peer, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
     token, env = secrets.token_hex(16), clean_environ(HOME=str(tmp_path), KUBECONFIG=str(tmp_path / "none"))
     (tmp_path / "tokens").write_text(f"{token},admin,admin,system:masters\n")

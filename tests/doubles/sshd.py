@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from tests.ports import free_port
+from tests.programs import require
 from tests.world import until
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin")
@@ -57,7 +58,9 @@ class Sshd:
         }  # fmt: skip
         self.workers = folder / "home" / "far workers"
         with (folder / "log").open("w") as log:
-            self._process = subprocess.Popen([*prefix, SSHD, "-D", "-e", "-f", folder / "sshd_config"], stderr=log)
+            self._process = subprocess.Popen(
+                [*prefix, require("sshd"), "-D", "-e", "-f", folder / "sshd_config"], stderr=log
+            )
         until(lambda: "listening" in (folder / "log").read_text() or self._process.poll() is not None)
         assert self._process.poll() is None, (folder / "log").read_text()
         threading.Thread(target=self._accept, daemon=True).start()

@@ -2,18 +2,16 @@
 
 import re
 import subprocess
-import sys
-import sysconfig
 import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
-from hatchling.builders.wheel import WheelBuilder
 
-from tests.world import clean_environ
+from tests.doubles.model import steps
+from tests.installed import install
+from tests.world import DONE, FIX, PUBLISH, clean_environ, until
 
-PROJECT = Path(__file__).parents[2]
 # The introduction, then each story.
 SHOWN = [
     ("SCRIPTED", "local stand-ins"),
@@ -46,28 +44,25 @@ SHOWN = [
 ]
 
 
-@pytest.mark.long
-def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path):
-    (wheel,) = WheelBuilder(str(PROJECT)).build(directory=str(tmp_path), versions=["standard"])
-    assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {"spola"}
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
-    python = tmp_path / "env/bin/python"
-    subprocess.run(
-        [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-deps", "--no-index", wheel], check=True
-    )
-    # The dependencies are borrowed. A path named in a .pth file has its own .pth files ignored, so the checkout stays unseen.
+@pytest.fixture
+def spola(tmp_path):
+    program = install(tmp_path) / "spola"
     (site,) = tmp_path.glob("env/lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     (site / "watchdog").mkdir()
     (site / "watchdog/__init__.py").write_text("raise SystemExit('the package of that name from PyPI')")
+    return program
+
+
+@pytest.mark.long
+def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path, spola):
+    (wheel,) = tmp_path.glob("*.whl")
+    assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {"spola"}
 
     # Not under tmp_path, which as root the embedded PostgreSQL's own user may not enter.
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)
         environ = clean_environ() | {"TMPDIR": scratch, "COLUMNS": "110"}
-        done = subprocess.run(
-            [tmp_path / "env/bin/spola", "demo"], env=environ, cwd=tmp_path, capture_output=True, text=True
-        )
+        done = subprocess.run([spola, "demo"], env=environ, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         assert list(Path(scratch).iterdir()) == []
     assert done.stderr == ""
@@ -76,3 +71,17 @@ def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path):
     for story, expected in zip(told, SHOWN, strict=True):
         for shown in expected:
             assert shown in story
+
+
+@pytest.mark.long
+def test_d12_the_wheel_finds_a_fact_in_other_words_and_turns_a_mention_into_a_pull_request(world, spola):
+    """The embedding model is real, and smaller than the default one. The Worker's model is scripted."""
+    world.command = str(spola)
+    world.settings["memory"] |= {"embeddings": "local", "embeddings_model": "Xenova/all-MiniLM-L6-v2"}
+    world.model.worker = steps(FIX, PUBLISH, DONE)
+    for fact in ("Uploaded files are scanned with ClamAV.", "Sprints last two weeks."):
+        world.run("memory", "add", fact)
+    world.start().posted(world.mention("fix the total"), "/pull/1")
+    until(lambda: not world.sql("select id from chores where kind = 'embed'"), 120)
+    found = world.json("memory", "search", "do we check attachments for viruses?")
+    assert [fact["text"] for fact in found] == ["Uploaded files are scanned with ClamAV."]
