@@ -179,7 +179,8 @@ class Loop:
         if summarise and old:
             try:
                 prompt = compaction.summary_prompt(old, self.room, self._session.id)
-                summary = self._caller.call(prompt, self._payer, self._keeper.halt).text.strip()
+                reply = self._caller.call(prompt, self._payer, self._keeper.halt)
+                summary = None if reply.ending == "refused" else reply.text.strip()
             except ModelError as error:
                 log.warning("no summary could be had", error=error)
         with self._tx() as tx:
@@ -189,6 +190,8 @@ class Loop:
 
     def _act(self, step: Step, after_crash: bool = False) -> bool:
         calls = sorted(step.open_calls, key=lambda call: call.name in self._tools and self._tools[call.name].last)
+        failures = {result.call_id for result in step.results if result.failed}
+        failed = [call for call in step.reply.calls if call.id in failures]
         for index, call in enumerate(calls):
             if self._keeper.halt.is_set():
                 raise Halted
@@ -204,12 +207,22 @@ class Loop:
                     self._skip([call], INTERRUPTED)
                     self._skip(calls[index + 1 :], "Not run: an earlier call was interrupted.")
                     return True
+                if cause := next((other for other in failed if tool.depends_on(call, other)), None):
+                    tool.parse(call.arguments)  # A mistake of its own is worth knowing of too.
+                    raise ToolError(
+                        f"{call.name} was not run, because {cause.name} failed earlier in this reply. "
+                        f"Read that result, then call {call.name} again if it is still right"
+                    )
                 if self._gate and not self._gate.admit(call, tool.atomic):
                     return False
                 with tracing.span("tool", None, tool=tool.name):
-                    if self._run(tool, call, calls[index + 1 :]).ends_run:
-                        return False
+                    outcome = self._run(tool, call, calls[index + 1 :])
+                if outcome.ends_run:
+                    return False
+                if outcome.failed or outcome.unsuccessful:
+                    failed.append(call)
             except ToolError as error:
+                failed.append(call)
                 self._skip([call], f"Error: {error}")
         return True
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kernel.models.base import Json, ToolSpec
 from store.database import Tx
+from store.entries import Call
 
 
 class Parameters(BaseModel):
@@ -36,6 +37,8 @@ class Outcome:
     text: str
     failed: bool = False
     ends_run: bool = False
+    # The call was made, and what it ran did not succeed: a command with an exit code other than 0.
+    unsuccessful: bool = False
 
 
 # The part of a tool that writes to the store. It commits together with the tool's result.
@@ -51,6 +54,8 @@ class Tool(Generic[P]):
     atomic: bool = False
     # It runs after the other calls of the same reply, because it speaks of what they did.
     last: bool = False
+    # For one that publishes or speaks of the work: whether a failed call of the same reply keeps a call of it from running.
+    depends_on: Callable[[Call, Call], bool] = lambda _call, _failed: False
     # Another program's own description and schema. To that program a null may mean something, so nulls are kept.
     foreign: ToolSpec | None = None
 
@@ -59,9 +64,12 @@ class Tool(Generic[P]):
         return self.foreign or spec_of(self.name, self.parameters)
 
     def call(self, arguments: str) -> Outcome | Effect:
+        return self.run(self.parse(arguments))
+
+    def parse(self, arguments: str) -> P:
         given = {name: value for name, value in _given(arguments).items() if value is not None or self.foreign}
         try:
-            return self.run(self.parameters.model_validate(given))
+            return self.parameters.model_validate(given)
         except ValidationError as error:
             raise ToolError(f"invalid arguments for {self.name}: {problems_in(error)}") from None
 

@@ -1,6 +1,6 @@
 """Chain of Recall: any id gives its content, in pages, and the ids of its neighbours."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -22,6 +22,7 @@ class Scope:
     session_id: str
     audiences: Sequence[str]
     thread_ids: Sequence[str] = ()
+    withheld: Collection[str] = ()  # The ids of what it may not see in those threads.
 
     def allows(self, audience: str, thread_id: str | None) -> bool:
         return audience in self.audiences or thread_id in self.thread_ids
@@ -53,7 +54,8 @@ def look_for(tx: Tx, search: Search, scope: Scope, query: Query) -> str:
     known = search.find(tx, query, scope.audiences, 10)
     lines = [inline.quoted(invoke.fact_line(fact)) for fact in known.facts]
     lines += map(inline.worker_line, workers.search(tx, words, scope.audiences))
-    lines += (inline.trigger(tx, item, 300) for item in triggers.search(tx, words, scope.audiences, scope.thread_ids))
+    said = triggers.search(tx, words, scope.audiences, scope.thread_ids)
+    lines += (inline.trigger(tx, item, 300) for item in said if item.id not in scope.withheld)
     return "\n".join([*(lines or ["Nothing matches."]), *([f"({known.shortfall})"] if known.shortfall else [])])
 
 
@@ -61,7 +63,7 @@ def recall(tx: Tx, scope: Scope, call: Recall, page_size: int) -> str:
     if not call.id:
         raise ToolError("give an id")
     reader = _READERS.get(call.id.strip()[:4])
-    read = reader(tx, scope, call.id.strip()) if reader else None
+    read = reader(tx, scope, call.id.strip()) if reader and call.id.strip() not in scope.withheld else None
     if read is None:
         # The same words for what is hidden and for what does not exist.
         raise ToolError(f"there is nothing to recall under {call.id}")
@@ -83,7 +85,7 @@ def _workers_in(tx: Tx, scope: Scope, thread_id: str) -> list[tuple[str, str | N
 
 def _trigger(tx: Tx, scope: Scope, trigger_id: str) -> Reading:
     item = triggers.find(tx, trigger_id)
-    if item is None or item.erased or not scope.allows(item.audience, item.thread_id):
+    if item is None or item.erased or item.declined or not scope.allows(item.audience, item.thread_id):
         return None
     others = [other for other in triggers.of_thread(tx, item.thread_id) if other.text and other.id != item.id]
     before = [other.id for other in others if (other.at, other.seq) < (item.at, item.seq)]
@@ -104,6 +106,7 @@ def _thread(tx: Tx, scope: Scope, thread_id: str) -> Reading:
     if thread is None or not scope.allows(thread.audience, thread.id):
         return None
     said = [item for item in inline.conversation(tx, thread_id) if scope.allows(item.audience, thread_id)]
+    said = [item for item in said if item.id not in scope.withheld]
     return "\n".join(inline.message(tx, item, 4000) for item in said), _workers_in(tx, scope, thread_id)
 
 

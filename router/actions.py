@@ -1,14 +1,15 @@
 """The Router's tools. Each names a Trigger of the batch, and code takes the address and authority from that."""
 
 import re
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from config.errors import UsageError
 from config.settings import Workspace
-from kernel.tools import Parameters, Tool, ToolError, in_store
-from router import garbled, scheduling
+from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
+from router import garbled, missteps, scheduling
 from router.repos import named_repo
 from store import (
     agents,
@@ -20,6 +21,7 @@ from store import (
     initiatives,
     lifecycle,
     outbox,
+    reach,
     schedules,
     spaces,
     subscriptions,
@@ -33,6 +35,7 @@ from store.threads import Place
 from store.triggers import Trigger
 from store.workers import Worker
 
+REPLIED = "replied"
 _MOST_WORKERS_A_TRIGGER = 5
 _PROMISE = re.compile(
     r"(?:^|[.!,:;—-] *)(?:i(?:'m| am) )?(?:on it\b|starting (?:on (?:it|this|that)|now|right)|working on (?:it|this|that)"
@@ -90,29 +93,33 @@ class ChangeInitiative(Parameters):
 
 
 class Actions:
-    """The tools of one turn, and what they have done for each Trigger."""
+    """The tools of one turn. `is_public` says whether a repository may be open to the world."""
 
-    def __init__(self, batch: dict[str, Trigger], settings: Workspace) -> None:
-        self._batch, self._settings = batch, settings
-        self.done: dict[str, list[str]] = {}
+    def __init__(
+        self, batch: dict[str, Trigger], settings: Workspace, is_public: Callable[[str], bool] = lambda _repo: True
+    ) -> None:
+        self._batch, self._settings, self._is_public = batch, settings, is_public
         # Replies that promise work which nothing backs. They wait for the turn's end.
         self.unbacked: dict[str, str] = {}
         self.tools: list[Tool[Any]] = [
-            Tool("reply", Reply, in_store(self._reply), atomic=True, last=True),
-            Tool("start_worker", StartWorker, in_store(self._start), atomic=True),
+            Tool("reply", Reply, in_store(self._reply), atomic=True, last=True, depends_on=missteps.speaks_of),
+            Tool("start_worker", StartWorker, self._start, atomic=True),
             Tool("message_worker", MessageWorker, in_store(self._message), atomic=True),
             Tool("stop_worker", StopWorker, in_store(self._stop), atomic=True),
             Tool("schedule", scheduling.Schedule, in_store(self._schedule), atomic=True),
             Tool("initiative", ChangeInitiative, in_store(self._initiative), atomic=True),
         ]
 
-    def _trigger(self, tx: Tx, trigger_id: str) -> Trigger:
+    def _of_batch(self, trigger_id: str) -> Trigger:
         trigger_id = garbled.trigger_id(trigger_id)
         wholes = (whole.id for whole in self._batch.values() if trigger_id in whole.detail.get("parts", []))
         trigger_id = next(wholes, trigger_id)
         if trigger_id not in self._batch:
             raise ToolError(f"{trigger_id} is not in this batch; name one of: {', '.join(self._batch)}")
-        trigger = triggers.get(tx, trigger_id)
+        return self._batch[trigger_id]
+
+    def _trigger(self, tx: Tx, trigger_id: str) -> Trigger:
+        trigger = triggers.get(tx, self._of_batch(trigger_id).id)
         if trigger.state != "queued":
             raise ToolError(f"{trigger.id} was withdrawn; do nothing about it")
         return trigger
@@ -135,65 +142,62 @@ class Actions:
             raise ToolError("another team's agent may touch only its own tasks")
         return workers.lock(tx, worker.id)
 
-    def _did(self, trigger: Trigger, what: str) -> str:
-        self.done.setdefault(trigger.id, []).append(what)
-        return f"Done: {what}."
-
     def _reply(self, tx: Tx, call: Reply) -> str:
         trigger = self._trigger(tx, call.trigger)
         if not call.text.strip():
             raise ToolError("the text is empty")
         if trigger.source == "worker":
-            worded = claims.with_records(tx, workers.get(tx, trigger.author), call.text)
+            caveat = trigger.detail.get("caveat", "")
+            text = call.text if caveat in call.text else f"{call.text}\n\n{caveat}"
+            worded = claims.with_records(tx, workers.get(tx, trigger.author), text)
             return (
-                self._did(trigger, "worded the outcome")
+                _did(tx, trigger, "worded the outcome")
                 if outbox.release(tx, trigger.key, worded)
                 else "It was told already."
             )
-        if trigger.verdict == "inferred" and self.is_backed(tx, trigger):
+        if trigger.verdict == "inferred" and _is_backed(tx, trigger):
             return "Not sent: unasked work stays silent until it has a result."
-        text = claims.backed(tx, trigger.thread_id, call.text)
-        if _PROMISE.search(text.replace("’", "'")) and not (
-            self.is_backed(tx, trigger) or _names_live_work(tx, trigger, text)
-        ):
-            self.unbacked[trigger.id] = text
-            raise ToolError(
-                "not sent: it promises work, and no Worker has it. Call start_worker, or reply without the promise"
-            )
+        if is_empty_promise(tx, trigger, call.text):
+            self.unbacked[trigger.id] = call.text
+            raise ToolError(missteps.NOT_STARTED)
         self.unbacked.pop(trigger.id, None)
-        outbox.say(tx, trigger, text)
-        if "?" in text[-200:]:
-            threads.set_awaits(tx, trigger.thread_id, trigger.author)
-        return self._did(trigger, "replied")
+        answer(tx, trigger, call.text)
+        return _did(tx, trigger, REPLIED)
 
-    def is_backed(self, tx: Tx, trigger: Trigger) -> bool:
-        acted = any(what != "replied" for what in self.done.get(trigger.id, []))
-        return acted or any(not worker.ended for worker in workers.following(tx, trigger.thread_id))
+    def _start(self, call: StartWorker) -> Effect:
+        """Asks who can read the repository before the transaction begins, since that may take a call to its forge."""
+        trigger = self._of_batch(call.trigger)
+        repo = _repo(call.repo, trigger, trigger.mandate) if trigger.mandate else None
+        public = not (repo and audience.TEAM in audience.visible_to(trigger.audience)) or self._is_public(repo)
+        return lambda tx: Outcome(self._create(tx, call, repo, public))
 
-    def _start(self, tx: Tx, call: StartWorker) -> str:
+    def _create(self, tx: Tx, call: StartWorker, repo: str | None, public: bool) -> str:
         trigger, mandate = self._request(tx, call.trigger)
-        title = " ".join(call.title.split())[:120] or "Untitled task"
+        title, brief = " ".join(call.title.split())[:120] or "Untitled task", call.brief
+        seen_by = reach.of_work(tx, trigger.audience, spaces.find(tx, self._settings, repo), public)
+        if repo and reach.is_wider(seen_by, trigger.audience):
+            title, brief = reach.own_words(tx, trigger, title)
         started = workers.started_by(tx, [item.id for item in triggers.versions(tx, trigger.ref)])
         for worker in started:
             if worker.trigger_id != trigger.id:
                 raise ToolError(f"this is an edit of the request that {worker.id} took; use message_worker")
-            if worker.title == title:
+            if (worker.title, worker.repo) == (title, repo):
                 return f"{worker.id} already has this task."
         if len(started) >= _MOST_WORKERS_A_TRIGGER:
             raise ToolError(f"one message can start at most {_MOST_WORKERS_A_TRIGGER} Workers")
-        repo = _repo(call.repo, trigger, mandate)
         if trigger.kind == "ci_failed" and (fixer := builds.fixer_of(tx, trigger)):
-            return self._did(trigger, f"left to {fixer.id}, which is mending that build")
+            return _did(tx, trigger, f"left to {fixer.id}, which is mending that build")
         agent = spaces.agent_for(tx, self._settings, repo, trigger.detail.get("agent") or call.agent)
         worker = workers.create(
             tx,
             trigger,
             title,
-            call.brief,
+            brief,
             repo,
             mandate.narrowed(repo, call.read_only or forbids_publishing(trigger.text)),
             agent=agents.get(tx, agent).name,
             initiative_id=_initiative_of(tx, trigger, (call.initiative or "").strip()),
+            reach=seen_by,
         )
         events.emit(tx, "worker_started", worker, f"{worker.id} ({worker.title}) has started")
         if call.deadline:
@@ -201,13 +205,13 @@ class Actions:
                 schedules.set_deadline(tx, worker, trigger, call.deadline, self._settings.time_zone)
             except UsageError as error:
                 raise ToolError(str(error)) from None
-        return self._did(trigger, f"started {worker.id}")
+        return _did(tx, trigger, f"started {worker.id}")
 
     def _schedule(self, tx: Tx, call: scheduling.Schedule) -> str:
         trigger, mandate = self._request(tx, call.trigger)
         channel = self._settings.slack and self._settings.slack.home_channel
         home = Place("slack", "", {"channel": channel, "thread_ts": None}, audience.TEAM) if channel else None
-        return self._did(trigger, scheduling.apply(tx, trigger, mandate, call, self._settings.time_zone, home=home))
+        return _did(tx, trigger, scheduling.apply(tx, trigger, mandate, call, self._settings.time_zone, home=home))
 
     def _initiative(self, tx: Tx, call: ChangeInitiative) -> str:
         trigger, mandate = self._request(tx, call.trigger)
@@ -218,7 +222,7 @@ class Actions:
         else:
             changed = initiatives.close(tx, initiatives.get(tx, call.name, audience.visible_to(trigger.audience)).id)
         audit.record(tx, trigger, f"initiative.{call.action}", changed.id)
-        return self._did(trigger, f"the initiative {changed.name} is {changed.state}")
+        return _did(tx, trigger, f"the initiative {changed.name} is {changed.state}")
 
     def _message(self, tx: Tx, call: MessageWorker) -> str:
         trigger, mandate = self._request(tx, call.trigger)
@@ -233,8 +237,9 @@ class Actions:
             workers.mark_asked(tx, worker)
         if call.read_only:
             workers.forbid_writing(tx, workers.get(tx, worker.id))
-        lifecycle.take_up(tx, worker, f"The Router adds: {call.text}", trigger)
-        return self._did(trigger, f"passed to {worker.id}")
+        text = reach.PASSED_ON if reach.is_wider(worker.reach, trigger.audience) else f"The Router adds: {call.text}"
+        lifecycle.take_up(tx, worker, text, trigger)
+        return _did(tx, trigger, f"passed to {worker.id}")
 
     def _stop(self, tx: Tx, call: StopWorker) -> str:
         trigger, _ = self._request(tx, call.trigger)
@@ -243,7 +248,34 @@ class Actions:
         why = f"{trigger.author_name} asked for that." if worker.audience == trigger.audience else "That was asked for."
         if not lifecycle.stop(tx, worker.id, why):
             raise ToolError(f"{worker.id} had already ended ({worker.state})")
-        return self._did(trigger, f"stopped {worker.id}")
+        return _did(tx, trigger, f"stopped {worker.id}")
+
+
+def done_for(trigger: Trigger) -> list[str]:
+    """What this turn has done for a Trigger. It commits with each action, so a turn that goes on after a crash knows it."""
+    return list(trigger.detail.get("done", []))
+
+
+def _did(tx: Tx, trigger: Trigger, what: str) -> str:
+    triggers.add_facts(tx, trigger.id, {"done": [*done_for(trigger), what]})
+    return f"Done: {what}."
+
+
+def answer(tx: Tx, trigger: Trigger, text: str) -> None:
+    text = claims.backed(tx, trigger.thread_id, text)
+    outbox.say(tx, trigger, text)
+    if "?" in text[-200:]:
+        threads.set_awaits(tx, trigger.thread_id, trigger.author)
+
+
+def is_empty_promise(tx: Tx, trigger: Trigger, text: str) -> bool:
+    promises = _PROMISE.search(text.replace("’", "'"))
+    return bool(promises) and not (_is_backed(tx, trigger) or _names_live_work(tx, trigger, text))
+
+
+def _is_backed(tx: Tx, trigger: Trigger) -> bool:
+    acted = any(what != REPLIED for what in done_for(trigger))
+    return acted or any(not worker.ended for worker in workers.following(tx, trigger.thread_id))
 
 
 def _initiative_of(tx: Tx, trigger: Trigger, named: str) -> str | None:

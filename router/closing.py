@@ -1,13 +1,15 @@
 """How a Router's batch ends when the model has spoken, is down, or cannot take it. No request ends unseen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from kernel import context
+from kernel.models.base import ToolSpec
 from kernel.outage import Outage
-from router import missteps
-from router.actions import Actions
+from router import missteps, refusals
+from router.actions import REPLIED, answer, done_for, is_empty_promise
 from store import inbox, lifecycle, outbox, sessions, triggers, workers
 from store.database import Tx
-from store.entries import Message
+from store.entries import Message, Reply
 from store.inbox import Mail
 from store.sessions import Session
 from store.triggers import Trigger
@@ -21,32 +23,86 @@ def _triggers_of(tx: Tx, mail: Sequence[Mail]) -> list[tuple[Mail, Trigger]]:
     return [(item, trigger) for item, trigger in found if trigger.state == "queued"]
 
 
-def close_batch(tx: Tx, mail: Sequence[Mail], actions: Actions, messages: Sequence[Message]) -> None:
-    for _, trigger in _triggers_of(tx, mail):
-        done = actions.done.get(trigger.id, [])
-        if trigger.source == "worker":
-            done = ["told by the template"] if outbox.release(tx, trigger.key) else done or ["told already"]
-        elif trigger.verdict == "inferred":
-            triggers.close(tx, trigger.id, ", ".join(done) or missteps.silence(messages))
-            continue
-        elif trigger.id in actions.unbacked:
-            correction = (
-                ""
-                if actions.is_backed(tx, trigger)
-                else "\n\nCorrection: no Worker was started, so nothing is under way."
-            )
-            outbox.say(tx, trigger, actions.unbacked[trigger.id] + correction)
-            done = [*done, "replied"]
-        started = _show_receipts(tx, trigger)
-        others = {item.trigger_id for item in mail if item.trigger_id} - {trigger.id}
-        if trigger.source != "worker" and not started and not _was_answered(tx, trigger):
-            if done and _needs_telling(tx, trigger, done):
-                outbox.say(tx, trigger, f"Done: {', '.join(done)}.")
-            elif not done and (problem := missteps.problem(messages, others)):
-                outbox.say(tx, trigger, f"I could not act on this: {problem}")
-                done = [f"the Router failed: {problem}"]
-        triggers.close(tx, trigger.id, ", ".join(done) or missteps.silence(messages))
+def needs_an_answer(trigger: Trigger) -> bool:
+    """Silence is only for what was not addressed to Spola."""
+    return trigger.verdict == "explicit" and trigger.source != "worker" and not trigger.detail.get("overheard")
+
+
+def close_batch(
+    tx: Tx, router: Session, mail: Sequence[Mail], unbacked: Mapping[str, str], messages: Sequence[Message],
+    tools: Sequence[ToolSpec],
+) -> None:  # fmt: skip
+    """`unbacked` are the replies that were held back because they promise work which nobody does."""
     inbox.mark(tx, mail, "read")
+    step = context.last_step(messages)
+    refused = step.reply if step and step.reply.ending == "refused" else None
+    if refused:
+        sessions.mark_stale(tx, router.id)
+    batch = {item.trigger_id for item in mail if item.trigger_id}
+    for item, trigger in _triggers_of(tx, mail):
+        if trigger.source == "worker":
+            told = "told by the template" if outbox.release(tx, trigger.key) else "told already"
+            triggers.close(tx, trigger.id, ", ".join(done_for(trigger)) or told)
+        elif done_for(trigger) or _show_receipts(tx, trigger) or trigger.id in unbacked:
+            _close_acted_on(tx, trigger, unbacked.get(trigger.id))
+        elif not (
+            _close_refused(tx, trigger, refused, len(batch) == 1)
+            if refused
+            else _close_unanswered(tx, trigger, batch - {trigger.id}, messages, tools)
+        ):
+            triggers.postpone(tx, trigger.id, 0)
+            inbox.mark(tx, [item], "unread")
+
+
+def _close_acted_on(tx: Tx, trigger: Trigger, held_back: str | None) -> None:
+    done = done_for(trigger)
+    if trigger.verdict != "inferred":
+        if held_back:
+            _say(tx, trigger, held_back)
+            done.append(REPLIED)
+        if not _show_receipts(tx, trigger) and not _was_answered(tx, trigger) and _needs_telling(tx, trigger, done):
+            outbox.say(tx, trigger, f"Done: {', '.join(done)}.")
+    triggers.close(tx, trigger.id, ", ".join(done) or "a Worker has it")
+
+
+def _say(tx: Tx, trigger: Trigger, text: str, remark: str = "") -> None:
+    if is_empty_promise(tx, trigger, text):
+        remark = "Correction: no Worker was started, so nothing is under way."
+    answer(tx, trigger, f"{text}\n\n{remark}".strip())
+
+
+def _close_refused(tx: Tx, trigger: Trigger, reply: Reply, alone: bool) -> bool:
+    """False if it should be tried again."""
+    if not refusals.is_the_cause(tx, trigger, alone):
+        return False
+    _fail(tx, trigger, f"the model declined it. {reply.refusal}".strip())
+    return True
+
+
+def _close_unanswered(
+    tx: Tx, trigger: Trigger, others: set[str], messages: Sequence[Message], tools: Sequence[ToolSpec]
+) -> bool:
+    """False if it needs a turn of its own: plain text names no Trigger, so it can only answer a batch of one."""
+    owed, words = needs_an_answer(trigger), missteps.last_words(messages, tools)
+    if owed and words and not others:
+        in_vain = missteps.tried_in_vain(messages, tools)
+        _say(tx, trigger, words, "An action of mine failed, so nothing was done." if in_vain else "")
+        triggers.close(tx, trigger.id, REPLIED)
+    elif trigger.verdict == "explicit" and others and (owed or words):
+        return False
+    elif trigger.verdict == "explicit" and (problem := missteps.problem(messages, others, tools)):
+        _fail(tx, trigger, problem)
+    elif owed:
+        _fail(tx, trigger, "my model gave no answer. Please ask again.")
+    else:
+        triggers.close(tx, trigger.id, missteps.silence(messages))
+    return True
+
+
+def _fail(tx: Tx, trigger: Trigger, problem: str) -> None:
+    if trigger.verdict == "explicit":
+        outbox.say(tx, trigger, f"I could not act on this: {problem}")
+    triggers.close(tx, trigger.id, f"the Router failed: {problem}", "failed")
 
 
 def _show_receipts(tx: Tx, trigger: Trigger) -> bool:
@@ -89,7 +145,7 @@ def set_aside(tx: Tx, router: Session, error: Exception) -> None:
     """The batch cannot be taken as it is. Each Trigger gets a turn of its own, and then is set aside."""
     mail = [item for item in inbox.open_mail(tx, router.id) if not item.quiet]
     for item, trigger in _triggers_of(tx, [item for item in mail if item.state == "taken"] or mail[:1]):
-        acted = _show_receipts(tx, trigger) or _was_answered(tx, trigger)
+        acted = _show_receipts(tx, trigger) or done_for(trigger)
         if trigger.source == "worker" or acted:
             outbox.release(tx, trigger.key)
             triggers.close(tx, trigger.id, "acted on" if acted else "told by the template")

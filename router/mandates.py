@@ -34,6 +34,8 @@ def standing(tx: Tx, settings: Workspace, trigger: Trigger) -> Mandate:
     Where a space names its contributors, only their words and its own red builds start work in it.
     """
     found = [space for space in spaces.every(tx, settings) if not space.terms.personal]
+    if "spaces" in trigger.detail:  # It came under a key that was given only these.
+        found = [space for space in found if space.repo in trigger.detail["spaces"]]
     if trigger.source in ("github", "ci"):
         found = [space for space in found if space.repo == trigger.detail.get("repo")]
     if trigger.kind != "ci_failed" or trigger.source not in ("github", "ci"):

@@ -1,50 +1,72 @@
-"""What a weak model gets wrong in a turn, read from the turn's messages."""
+"""What a model gets wrong in a turn, read from the turn's messages, and what it is told about that."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 
+from kernel import written_calls
 from kernel.context import Step
-from kernel.models.base import as_object
+from kernel.models.base import ToolSpec, as_object
 from router.garbled import trigger_id
-from store.entries import Message, Note, Reply, Result
+from store.entries import Call, Message, Note, Reply, Result
 
-_CUT_OFF = "Your reply was cut off. Make your tool calls now, briefly."
-_NOT_A_CALL = "You wrote a call as text, so nothing was done. Make it as a real tool call."
-_WRITTEN_CALL = re.compile(
-    r"""<tool_call>(?!\s*(?:\[\s*\]\s*)?(?:</tool_call>|$))|<function=|["']trigger["']\s*:|\w\(\s*trigger\s*[=:]"""
-    r"""|["']name["']\s*:\s*["']\w+["']\s*,\s*["'](?:arguments|parameters)["']"""
-)
+CUT_OFF = "Your reply was cut off. Make your tool calls now, briefly."
+NOT_A_CALL = "You wrote a call as text, so nothing was done. Make it as a real tool call."
+NO_ANSWER = "That Trigger is addressed to you, and has no answer yet. Call `reply` or act on it now."
+NOT_STARTED = "Not sent: it promises work, and no Worker has it. Call start_worker, or reply without the promise."
+NOT_SENT = "Nobody has seen that text. If they need an answer, call `reply`. Otherwise make no call."
+_CORRECTIONS = (CUT_OFF, NOT_A_CALL, NO_ANSWER, NOT_STARTED, NOT_SENT)
 
 
-def correction(step: Step) -> str | None:
-    """For a reply that meant to act and made no call. A call in text is never run, since it may only be quoted."""
-    if step.reply.calls:
+def correction(step: Step, tools: Sequence[ToolSpec]) -> str | None:
+    """For a reply that meant to act and made no call."""
+    if step.reply.calls or step.reply.ending == "refused":
         return None
     if step.reply.ending == "cut":
-        return _CUT_OFF
-    return _NOT_A_CALL if _WRITTEN_CALL.search(step.reply.text) else None
+        return CUT_OFF
+    return NOT_A_CALL if written_calls.holds_one(step.reply.text, tools) else None
 
 
-def problem(messages: Sequence[Message], others: Collection[str]) -> str | None:
-    """Why a request got nothing, unless the model chose silence. `others` are the batch's other Triggers."""
+def speaks_of(reply: Call, failed: Call) -> bool:
+    """Whether a `reply` may tell of an action that failed as if it had been done."""
+    return failed.name not in ("reply", "recall") and _trigger_of(reply) == _trigger_of(failed)
+
+
+def _trigger_of(call: Call) -> str:
+    return trigger_id(str(as_object(call.arguments).get("trigger", "")))
+
+
+def problem(messages: Sequence[Message], others: Collection[str], tools: Sequence[ToolSpec]) -> str | None:
+    """What went wrong with a request that got nothing. `others` are the batch's other Triggers."""
     for index, step in enumerate(_steps_backwards(messages)):
-        if step.reply.ending != "complete":
-            return "the model declined it." if step.reply.ending == "refused" else "the model's answer was cut off."
-        if correction(step):
+        if step.reply.ending == "cut":
+            return "the model's answer was cut off."
+        if correction(step, tools):
             return "my model wrote its action as text, so nothing was done. Please ask again."
         if not step.reply.calls:
-            continue  # An apology after a failed call mends nothing.
-        ours = {
-            call.id: call.name
-            for call in step.reply.calls
-            if trigger_id(str(as_object(call.arguments).get("trigger"))) not in others
-        }
+            continue
+        ours = {call.id: call.name for call in step.reply.calls if _trigger_of(call) not in others}
         if any(result.failed and result.call_id in ours for result in step.results):
             return "my model's actions were not valid. Please ask again."
         if not index and "recall" in ours.values():
             return "my model kept looking things up, and gave no answer. Please ask again."
         return None
     return None
+
+
+def tried_in_vain(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> bool:
+    """Whether an action of this turn failed, so that the model's words may speak of what was not done."""
+    for step in _steps_backwards(messages):
+        actions = {call.id for call in step.reply.calls if call.name != "recall"}
+        if correction(step, tools) == NOT_A_CALL or any(r.failed and r.call_id in actions for r in step.results):
+            return True
+    return False
+
+
+def last_words(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
+    """The plain text that the turn ended on. Where a correction got nothing back, it is the text before that."""
+    for step in _steps_backwards(messages):
+        if step.reply.calls or step.reply.text.strip():
+            return written_calls.words_of(step.reply, tools)
+    return ""
 
 
 def silence(messages: Sequence[Message]) -> str:
@@ -62,7 +84,7 @@ def _steps_backwards(messages: Sequence[Message]) -> Iterator[Step]:
             yield Step(message, tuple(reversed(results)))
             results = []
         elif isinstance(message, Note):
-            if message.text not in (_CUT_OFF, _NOT_A_CALL):
+            if message.text not in _CORRECTIONS:
                 return
         else:
             results.append(message)

@@ -149,6 +149,8 @@ class Policy:
                 triggers.judge(tx, trigger.id, "dropped", f"{decided.reason}, which has ended")
                 return
             handing.to_router(tx, trigger, decided.reason, self._has_model)
+            if not (origin.addressed or decided.awaited):  # It may be meant for someone else.
+                triggers.add_facts(tx, trigger.id, {"overheard": True})
         silent = any(outcomes.is_silent(workers.get(tx, worker_id), "waiting") for worker_id in decided.workers)
         if not (trigger.automated or silent):
             if origin.addressed or decided.to == "workers":

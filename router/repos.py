@@ -1,9 +1,14 @@
-"""The repository that a model means by a name."""
+"""The repository that a model means by a name, and who can read it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from connectors.errors import ServiceError
+from connectors.spaces import Spaces
 from kernel.tools import ToolError
-from store.mandate import Mandate
+from store.mandate import Mandate, is_local
+
+_LOOKUP_SECONDS = 3  # Everyone waits on the Router, so it does not wait for a slow forge.
 
 
 def named_repo(named: str, mandate: Mandate) -> str:
@@ -15,3 +20,16 @@ def named_repo(named: str, mandate: Mandate) -> str:
         known = ", ".join(mandate.repos) or "none"
         raise ToolError(f"{named} is not a repository that you may use here; those are: {known}")
     return matches.pop()
+
+
+def is_public(forges: Spaces, repo: str) -> bool:
+    """True also where its forge does not say in time."""
+    if is_local(repo):
+        return False
+    thread = ThreadPoolExecutor(1, "repository lookup")
+    try:
+        return thread.submit(forges.remote, repo).result(_LOOKUP_SECONDS).public
+    except (ServiceError, TimeoutError):
+        return True
+    finally:
+        thread.shutdown(wait=False)

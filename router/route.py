@@ -15,3 +15,4 @@ class Route:
     workers: tuple[str, ...] = ()
     command: Command | None = None
     remark: str = ""  # For the Workers.
+    awaited: bool = False  # The Router had asked its author a question.

@@ -96,7 +96,7 @@ def _spoken(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Ro
             return Route("nowhere", "only the contributors of its space may instruct the Worker in this thread")
         return Route("workers", "a Worker follows its thread", steered)
     if thread.awaits == trigger.author:
-        return Route("router", "it answers the Router's question")
+        return Route("router", "it answers the Router's question", awaited=True)
     recent = [worker for worker in following if datetime.now(UTC) - worker.updated_at < _FOLLOW_UPS]
     if any(worker.pull_url or not worker.mandate.unasked for worker in recent if not worker.guest_of):
         return Route("router", "it follows up on a Worker that has ended")

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import filterfalse
 
 import structlog
 
@@ -13,7 +14,7 @@ from kernel.caller import Caller, Halted, Payer
 from kernel.models.base import ModelError, Prompt
 from kernel.outage import outage_of
 from memory import inline
-from router import handing, mandates, model_policy
+from router import handing, mandates, model_policy, refusals
 from router.model_policy import BATCH, Triage
 from router.source import Source
 from store import outbox, prompts, triggers
@@ -51,6 +52,9 @@ class ModelPolicy:
             except (ModelError, OverBudget, Halted) as error:
                 self._retry(batch, error)
                 return
+            if reply.ending == "refused":
+                self._after_refusal(batch, reply.refusal)
+                continue
             found = model_policy.verdicts(reply)
             for trigger in batch:
                 if trigger.id in found:
@@ -84,7 +88,7 @@ class ModelPolicy:
 
     def _prompt(self, tx: Tx, batch: list[Trigger]) -> Prompt:
         context, skip = [], {trigger.id for trigger in batch}
-        for trigger in batch:
+        for trigger in filterfalse(refusals.goes_bare, batch):
             context += [
                 inline.earlier(tx, trigger.thread_id, skip, _CHARACTERS),
                 inline.nearby(tx, trigger, skip, _CHARACTERS, requests=True),
@@ -116,6 +120,14 @@ class ModelPolicy:
             else:
                 triggers.add_facts(tx, trigger.id, {"policy": verdict.reason[:120]})
                 handing.to_router(tx, trigger, reason, has_model=True, verdict="inferred")
+
+    def _after_refusal(self, batch: list[Trigger], reason: str) -> None:
+        with self._database.tx(self._workspace) as tx:
+            for trigger in batch:
+                if not refusals.is_the_cause(tx, trigger, len(batch) == 1):
+                    triggers.postpone(tx, trigger.id, 0)
+                elif triggers.leave_triage(tx, trigger.id, None):
+                    triggers.close(tx, trigger.id, f"set aside: the policy's model declined it. {reason}", "failed")
 
     def _retry(self, batch: list[Trigger], error: Exception) -> None:
         outage = outage_of(error)

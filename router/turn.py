@@ -3,13 +3,15 @@
 import threading
 import time
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import structlog
 
 from config.memory import Memory
 from config.settings import Workspace
-from kernel import context
+from connectors.spaces import Spaces
+from kernel import context, written_calls
 from kernel.budget import OverBudget
 from kernel.caller import Caller, Halted
 from kernel.context import Step
@@ -22,9 +24,10 @@ from kernel.tools import Tool
 from memory import inline, invoke
 from memory.recall import Scope, recall_tool
 from memory.search import Query, Search
-from router import missteps
-from router.actions import Actions
-from router.closing import close_batch, set_aside, wait_out
+from router import missteps, refusals
+from router.actions import Actions, done_for, is_empty_promise
+from router.closing import close_batch, needs_an_answer, set_aside, wait_out
+from router.repos import is_public
 from store import agents, audience, chores, inbox, prompts, spaces, triggers, workers
 from store.database import StoreDown, Tx
 from store.entries import Message, Note
@@ -64,15 +67,23 @@ def _has_past(trigger: Trigger) -> bool:
     return bool(trigger.detail.get("in_thread", True)) or trigger.kind != "message" or "handed_back" in trigger.detail
 
 
+def _remark(trigger: Trigger) -> str:
+    again = "nothing has been done about it yet" if trigger.attempts else ""
+    return str(trigger.detail.get("handed_back") or trigger.detail.get("policy") or again)
+
+
 class Turn:
-    def __init__(self, lease: Lease, caller: Caller, settings: Workspace, search: Search, memory: Memory) -> None:
+    def __init__(
+        self, lease: Lease, caller: Caller, settings: Workspace, search: Search, memory: Memory, forges: Spaces
+    ) -> None:
         self._settings, self._search, self._memory = settings, search, memory
         self._queries: dict[str, Query] | None = None  # None while the workspace remembers nothing.
         self._lease, self._caller, self._session = lease, caller, lease.session
         self._mail: list[Mail] = []
         self._batch: dict[str, Trigger] = {}
-        self._actions = Actions(self._batch, settings)
-        self._calls = 0
+        self._actions = Actions(self._batch, settings, cache(partial(is_public, forges)))
+        self._calls, self._reminded = 0, False
+        self._correction: str | None = None  # For the model, with its next call.
         # Characters for one batch: about a quarter of the window.
         self._room = caller.choice.context * context.BYTES_PER_TOKEN // 4
         scope = Scope(self._session.id, audience.visible_to(self._session.audience))
@@ -81,6 +92,7 @@ class Turn:
             *self._actions.tools,
             recall_tool(search, lease.workspace, lambda _tx: scope, min(8000, self._room // 4)),
         ]
+        self._specs = [tool.spec for tool in self.tools]
 
     @property
     def request(self) -> str | None:
@@ -132,7 +144,7 @@ class Turn:
             loop.run()
         with self._lease.tx() as tx:
             tx.name = "a turn's end"
-            close_batch(tx, self._mail, self._actions, loop.messages)
+            close_batch(tx, self._session, self._mail, self._actions.unbacked, loop.messages, self._specs)
             inbox.park(tx, self._session.id)
             for thread_id in sorted({item.thread_id for item in self._batch.values() if item.source != "worker"}):
                 chores.put(tx, "digest", thread_id, self._memory.quiet_after)
@@ -144,8 +156,7 @@ class Turn:
     def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
         """What arrives during a turn waits for the next one."""
         if self._batch:
-            correction = (step := context.last_step(messages)) and missteps.correction(step)
-            return Note(correction) if correction else None
+            return Note(self._correction) if self._correction else None
         mail = inbox.open_mail(tx, self._session.id)
         asides = [item for item in mail if item.quiet]
         waiting = [(triggers.get(tx, item.trigger_id), item) for item in mail if item.trigger_id and not item.quiet][
@@ -159,6 +170,8 @@ class Turn:
         if not self._batch:
             raise Halted  # What woke it was withdrawn.
         inbox.mark(tx, self._mail, "taken")
+        if self._is_bare:
+            return Note("\n\n".join([inline.now_line(), *self._render(tx, set())]))
         inbox.mark(tx, asides, "read")
         seen = inline.shown_in(messages) | {trigger.id for trigger, _ in waiting}
         parts = [
@@ -169,6 +182,10 @@ class Turn:
             *self._render(tx, seen),
         ]
         return Note("\n\n".join(filter(None, parts)))
+
+    @property
+    def _is_bare(self) -> bool:
+        return any(map(refusals.goes_bare, self._batch.values()))
 
     def _remembered(self, tx: Tx, messages: Sequence[Message]) -> str:
         asked = [item for item in self._batch.values() if item.source != "worker" and item.state == "queued"]
@@ -181,6 +198,9 @@ class Turn:
     def _render(self, tx: Tx, seen: set[str]) -> list[str]:
         batch = [trigger for trigger in self._batch.values() if trigger.state == "queued"]
         share = min(self._room // max(len(batch), 1) // 2, 8000)
+        shown = [inline.trigger(tx, item, min(share, 4000), _remark(item)) for item in batch]
+        if self._is_bare:
+            return shown
         threads = dict.fromkeys(
             trigger.thread_id for trigger in batch if trigger.source != "worker" and _has_past(trigger)
         )
@@ -189,15 +209,7 @@ class Turn:
         for trigger in batch:
             earlier.append(inline.nearby(tx, trigger, skip, share // 2))
             skip |= inline.shown_in([Note(earlier[-1])])
-        return [
-            *earlier,
-            *(
-                inline.trigger(
-                    tx, item, min(share, 4000), item.detail.get("handed_back") or item.detail.get("policy", "")
-                )
-                for item in batch
-            ),
-        ]
+        return [*earlier, *shown]
 
     def _board(self, tx: Tx) -> str:
         board = workers.board(tx, self._session.audience, _BOARD_LINES)
@@ -215,16 +227,36 @@ class Turn:
         return any(trigger.state == "queued" for trigger in self._batch.values())
 
     def pinned(self, tx: Tx) -> str:
+        """Between turns there is nothing to pin: each batch brings the board."""
         self._refresh(tx)
-        return "\n\n".join(
-            filter(None, [self._board(tx), self._remembered(tx, ()), *(self._render(tx, set()) if self._batch else [])])
-        )
+        around = [self._board(tx), self._remembered(tx, ())] if self._batch and not self._is_bare else []
+        return "\n\n".join(filter(None, [*around, *self._render(tx, set())]))
 
     def goes_on(self, step: Step) -> bool:
         self._calls += 1
+        self._correction = missteps.correction(step, self._specs)
         recalled = any(call.name == "recall" for call in step.reply.calls)
-        failed = missteps.correction(step) or any(result.failed for result in step.results)
-        if not (recalled or failed) or self._calls >= _MOST_CALLS:
+        unfinished = bool(recalled or self._correction or any(result.failed for result in step.results))
+        only_spoke = not step.reply.calls and step.reply.ending == "complete" and len(self._batch) == 1
+        if self._calls >= _MOST_CALLS or not (unfinished or (only_spoke and not self._reminded)):
             return False
         with self._lease.tx() as tx:
-            return self._refresh(tx)
+            if not self._refresh(tx):
+                return False
+            if not unfinished:
+                self._correction, self._reminded = self._reminder(tx, step), True
+        return unfinished or self._correction is not None
+
+    def _reminder(self, tx: Tx, step: Step) -> str | None:
+        """For a batch of one, where a reply with no call cannot stand as its answer, and may not mean silence."""
+        (trigger,) = self._batch.values()
+        if trigger.verdict != "explicit" or trigger.source == "worker":
+            return None
+        if done_for(trigger) or trigger.id in self._actions.unbacked:
+            return None
+        words = written_calls.words_of(step.reply, self._specs)
+        if not needs_an_answer(trigger):
+            return missteps.NOT_SENT if words else None
+        if not words:
+            return missteps.NO_ANSWER
+        return missteps.NOT_STARTED if is_empty_promise(tx, trigger, words) else None

@@ -44,9 +44,10 @@ def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
     outbox.add(tx, "progress", new_id("out"), triggers.get(tx, worker.trigger_id), payload, worker_id=worker_id)
 
 
-def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
-    """Ends the run. The outcome's outbox row commits with the state; the Router may still reword it."""
+def report(tx: Tx, worker_id: str, status: Ending, text: str, caveat: str = "") -> None:
+    """Ends the run. The outcome's outbox row commits with the state. The Router may reword it, but not the `caveat`."""
     sessions.lock(tx, worker_id)
+    text = f"{text}\n\n{caveat}" if caveat else text
     tx.send(
         "update workers set outcome = :text, progress = '', asking = false where id = :id",
         id=worker_id,
@@ -67,7 +68,7 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str) -> None:
         _end(tx, worker, "done" if status == "done" else "failed")
         _return_mail(tx, worker_id)
     show_progress(tx, worker_id)
-    outcomes.tell(tx, worker, status, text)
+    outcomes.tell(tx, worker, status, text, caveat)
     sql = "update workers set answering = null, concluded = concluded or :ended where id = :id"
     tx.send(sql, id=worker_id, ended=status != "waiting")
 

@@ -25,7 +25,7 @@ def is_silent(worker: Worker, status: Ending) -> bool:
     return not ((status == "done" and not worker.mandate.write) or (status == "failed" and worker.fixes))
 
 
-def tell(tx: Tx, worker: Worker, status: Ending, text: str) -> None:
+def tell(tx: Tx, worker: Worker, status: Ending, text: str, caveat: str = "") -> None:
     if worker.is_child:
         _tell_of_child(tx, worker, status, text)
     if is_silent(worker, status):
@@ -42,11 +42,14 @@ def tell(tx: Tx, worker: Worker, status: Ending, text: str) -> None:
             outbox.add(tx, "say", key, request, payload, worker_id=worker.id)
         if not closing and (status == "failed" or not _has_replied(tx, worker, woken_by)):
             answer(tx, worker, woken_by, text)
+        elif caveat and not closing:
+            answer(tx, worker, woken_by, caveat)
         return
     outbox.add(tx, "say", key, request, payload, worker_id=worker.id, hold=_WORDING_SECONDS)
     event = Event(
         source="worker", kind="report", key=key, ref=worker.id, lane=worker.id, author=worker.id,
-        author_name=worker.title, text=text, at=datetime.now(UTC), automated=True, detail={"status": status},
+        author_name=worker.title, text=text, at=datetime.now(UTC), automated=True,
+        detail={"status": status, "caveat": caveat},
     )  # fmt: skip
     triggers.record_in(tx, worker.thread_id, worker.audience, event)
 

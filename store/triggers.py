@@ -89,8 +89,13 @@ class Trigger(Event):
 
     @property
     def from_another_team(self) -> bool:
-        """It came over A2A, under a key that belongs to no member."""
-        return self.source == "a2a" and self.audience.startswith("outside:")
+        """It came over A2A or MCP, under a key that reaches only the spaces it was given."""
+        return self.source in ("a2a", "mcp") and self.audience.startswith("outside:")
+
+    @property
+    def declined(self) -> bool:
+        """A model refused it, and would refuse any prompt that held it."""
+        return bool(self.detail.get("declined"))
 
     @property
     def files(self) -> tuple[Attachment, ...]:
@@ -252,6 +257,7 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: S
         Trigger,
         """select * from (select * from triggers order by seq desc limit 20000) recent
            where (audience = any(:audiences) or thread_id = any(:threads)) and state <> 'new' and text <> ''
+             and detail -> 'declined' is null
              and not exists (select from unnest(cast(:words as text[])) word where strpos(lower(text), word) = 0)
            order by seq desc limit 10""",
         words=[word.lower() for word in words], audiences=list(audiences), threads=list(thread_ids),

@@ -112,11 +112,14 @@ def create(
     priority: int | None = None,
     parent: Worker | None = None,
     quiet: bool = False,
+    reach: str = audience.PUBLIC,
 ) -> Worker:
-    """Under a `parent` it shares that one's lock, budget and audience, and by default its priority."""
+    """Under a `parent` it shares that one's lock, budget and audience, and by default its priority.
+
+    `reach` is who can read its repository. Until that is known, it is treated as one that publishes to the world.
+    """
     worker_id, title = new_id("wrk"), tx.redact(title)
-    # Until its repository is known to be private, a Worker is treated as one that publishes to the world.
-    reach = request.audience if repo is None else audience.PUBLIC
+    reach = request.audience if repo is None else reach
     requester, name = request.author, request.author_name
     if parent:
         sessions.lock(tx, parent.id)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from kernel.spill import clip
 from memory import inline
-from store import audience, tree, triggers, workers
+from store import audience, reach, tree, triggers, workers
 from store.database import Tx
 from store.entries import Note
 from store.inbox import Mail
@@ -56,6 +56,7 @@ def task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note:
     ]
     if worker.is_child:
         return Note("\n\n".join(parts))
+    skip = {*skip, *reach.withheld(tx, worker.id)}
     parts += [
         inline.earlier(tx, worker.thread_id, {request.id, *skip}, room // 3),
         "" if request.id in skip else f"The request:\n{inline.trigger(tx, request, room // 4)}",
@@ -63,13 +64,14 @@ def task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note:
     return Note("\n\n".join(filter(None, parts)), inline.images(tx, thread))
 
 
-def letters(tx: Tx, mail: Sequence[Mail], seen: set[str], room: int) -> Note:
+def letters(tx: Tx, worker_id: str, mail: Sequence[Mail], seen: set[str], room: int) -> Note:
     sent = {item.trigger_id: triggers.get(tx, item.trigger_id) for item in mail if item.trigger_id}
     share = max(room // len(mail), 500)
     conversations = {sent[item.trigger_id].thread_id for item in mail if item.trigger_id and item.kind != "news"}
-    parts = [inline.earlier(tx, thread_id, seen | set(sent), room // 3) for thread_id in conversations]
+    withheld = reach.withheld(tx, worker_id) if sent else set()
+    parts = [inline.earlier(tx, thread_id, seen | withheld | set(sent), room // 3) for thread_id in conversations]
     for item in mail:
-        if item.trigger_id:
+        if item.trigger_id and item.trigger_id not in withheld:
             trigger = sent[item.trigger_id]
             heading = "A message was edited. It now reads:" if trigger.kind == "edit" else "A new message:"
             parts.append(f"{heading}\n{inline.trigger(tx, trigger, share)}")

@@ -13,15 +13,15 @@ from kernel.spill import spill
 from kernel.tools import Effect, Outcome, Tool, ToolError
 from memory import inline
 from memory.recall import Scope, recall_tool
-from store import audience, inbox, lifecycle, subscriptions, sweep, tree, workers
+from store import audience, inbox, lifecycle, reach, sessions, subscriptions, sweep, tree, workers
 from store.database import Tx
 from store.entries import Message, Note
 from store.mandate import is_local
-from store.outcomes import Ending
 from workers import briefing
 from workers.allowance import Allowance
 from workers.handover import Handover
 from workers.kit import Kit
+from workers.remarks import Remarks
 from workers.remembering import Remembering
 from workers.tools import children, delegate, fetch, mcp, review, skills
 from workers.tools.files import Files
@@ -31,9 +31,9 @@ from workers.tools.shell import Commands
 from workers.tools.subscribe import subscribe_tool
 from workers.tools.talk import Report, Talk
 
-_MOST_EMPTY_REPLIES = 3
 _CHANGING = ("shell", "wait_command", "write_file", "edit_file")
 _IN_THE_CLONE = (*_CHANGING, "read_file", "open_pull_request")
+_CONCLUDING = ("open_pull_request", "file_artifact", "report", "reply", "review", "submit_review")
 
 
 def scope_of(tx: Tx, worker_id: str) -> Scope:
@@ -41,7 +41,7 @@ def scope_of(tx: Tx, worker_id: str) -> Scope:
     worker = workers.get(tx, worker_id)
     line = (worker, *tree.ancestors(tx, worker))
     threads = [thread_id for member in line for thread_id in subscriptions.threads_of(tx, member.id)]
-    return Scope(worker_id, audience.visible_to(worker.reach), threads)
+    return Scope(worker_id, audience.visible_to(worker.reach), threads, reach.withheld(tx, worker_id))
 
 
 class WorkerRole:
@@ -58,9 +58,8 @@ class WorkerRole:
         self._talk = Talk(kit, publisher, self._handover)
         self._relieved = relieved
         self._began = time.monotonic()
-        self._nudge = ""
+        self._has_repo = worker.repo is not None
         self._steps_to_learn_reach = 0
-        self._empty_replies = 0
         self.request = worker.trigger_id
         self._memory = Remembering(kit)
         self.system = self._memory.prompt
@@ -72,6 +71,7 @@ class WorkerRole:
             *(tool for module in (children, delegate, fetch, mcp, review, skills) for tool in module.tools(kit)),
         ]  # fmt: skip
         self.tools = [self._in_order(tool) for tool in tools if kit.allows(tool.name)]
+        self._remarks = Remarks([tool.spec for tool in self.tools])
 
     def _in_order(self, tool: Tool[Any]) -> Tool[Any]:
         """No tool starts before the last change is checkpointed, and each that can change the tree is followed by one."""
@@ -85,7 +85,7 @@ class WorkerRole:
                 self._site.changed()
             return outcome
 
-        return replace(tool, run=run)
+        return replace(tool, run=run, depends_on=lambda _call, _failed: tool.name in _CONCLUDING)
 
     def prepare_for(self, tool: str) -> None:
         if tool in _IN_THE_CLONE:
@@ -123,50 +123,52 @@ class WorkerRole:
             self._steps_to_learn_reach = self._steps_to_learn_reach - 1 if around is None else 0
             notes.insert(min(len(notes), 2), Note(around or ""))
         if mail:
-            notes.append(briefing.letters(tx, mail, inline.shown_in([*messages, *notes]), self._room))
+            notes.append(briefing.letters(tx, self._id, mail, inline.shown_in([*messages, *notes]), self._room))
             inbox.mark(tx, mail, "read")
         texts = [spill(tx, self._lease.session, text, self._room // 5) for text in self._commands.ended()]
         while self._site.notes:
             texts.append(self._site.notes.pop(0))
         texts += warnings
         step = context.last_step(messages)
-        if step and not step.reply.calls and not any(note.text for note in notes):
-            texts.append(self._nudge or "Go on, or end the task with `report`.")
+        if step and not step.reply.calls:
+            texts.append(self._remarks.reminder(step.reply))
+            texts += ["A command is still running: use wait_command."] if self._commands.background else []
         self._site.prepare()
         text = "\n\n".join(filter(None, [*(note.text for note in notes), *texts]))
         return Note(text, tuple(image for note in notes for image in note.images)) if text else None
 
     def goes_on(self, step: Step) -> bool:
         if step.reply.ending == "refused":
-            return self._end("failed", f"The model declined this task. {step.reply.text}")
+            with self._lease.tx() as tx:
+                sessions.mark_stale(tx, self._id)  # If it is told to go on, that turn would be refused again.
+                lifecycle.report(tx, self._id, "failed", f"The model declined this task. {step.reply.refusal}".strip())
+            return False
         if self._commands.background or not step.reply.calls:
             self._site.settle()  # The next news, or the report, asks the environment.
         if step.reply.calls:
-            self._empty_replies, self._nudge = 0, ""
+            self._remarks.clear()
             self._give_way()
             return True
-        self._empty_replies += 1
-        said = step.reply.text.strip() if step.reply.ending == "complete" else ""
-        if self._commands.background and not self._nudge:
-            self._nudge = "A command is still running. Use wait_command, or end the task with `report`."
-            return True
-        if said:
-            return not self._report_words(said)
-        return self._empty_replies < _MOST_EMPTY_REPLIES or self._end("failed", "The model stopped without a result.")
+        self._remarks.add(step.reply)
+        return not self._remarks.are_final or self._end_without_a_report()
 
-    def _report_words(self, text: str) -> bool:
-        """Words with no call are the model's last: they count as its report."""
+    def _end_without_a_report(self) -> bool:
+        """Words count as a report only where they are an answer, and no work is left lying. True if it must go on."""
+        answer = self._remarks.answer
+        if self._commands.background:
+            report = Report(status="failed", text=self._remarks.failure("A command of its was still running."))
+        elif self._has_repo and self._site.clone.has_unpublished():
+            kept = f"Its changes were not published. They are kept: `spola workers show {self._id}`"
+            report = Report(status="failed", text=self._remarks.failure(kept))
+        else:
+            report = Report(status="done" if answer else "failed", text=answer or self._remarks.failure())
         try:
-            effect = self._talk.report(Report(status="done", text=text))
+            effect = self._talk.report(report)
             with self._lease.tx() as tx:
                 effect(tx)
-        except ToolError:
-            return False
-        return True
-
-    def _end(self, status: Ending, text: str) -> bool:
-        with self._lease.tx() as tx:
-            lifecycle.report(tx, self._id, status, text)
+        except ToolError:  # A message has come for it.
+            self._remarks.clear()
+            return True
         return False
 
     def _give_way(self) -> None:

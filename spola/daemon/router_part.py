@@ -94,8 +94,9 @@ class RouterPart:
 
     def _take_turn(self, due: Due) -> None:
         if self._caller and (lease := sessions.claim(self._wiring.database, due.space, due.id, self._owner)):
-            settings, memory = self._wiring.services[due.space].settings, self._wiring.config.settings.memory
-            Turn(lease, self._caller, settings, self._wiring.search, memory).run(self._draining)
+            services, memory = self._wiring.services[due.space], self._wiring.config.settings.memory
+            turn = Turn(lease, self._caller, services.settings, self._wiring.search, memory, services.spaces)
+            turn.run(self._draining)
 
     def _deliver(self, due: Due) -> None:
         if due.id.startswith("receipt:"):

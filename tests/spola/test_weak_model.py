@@ -4,15 +4,22 @@ import json
 
 import pytest
 
-from kernel.context import Step
+from config.settings import Workspace
+from kernel import written_calls
+from kernel.tools import spec_of
 from router import garbled, missteps, model_policy
+from router.actions import Actions
 from store.entries import Call, Note, Reply, Result
 from tests.doubles.model import call
+from workers.remarks import Remarks
+from workers.tools.shell import Shell
+from workers.tools.talk import Report
 
 ID, OTHER = "trg_abcdefgh2345", "trg_zzzzzzzz2345"
+TOOLS = [*(tool.spec for tool in Actions({}, Workspace()).tools), spec_of("shell", Shell), spec_of("report", Report)]
 
 
-def test_each_misstep_ends_visibly_once_and_plain_text_stays_silence(world):
+def test_w3_each_misstep_ends_visibly_once_and_plain_text_is_the_answer(world):
     def written(found):
         return json.dumps({"name": "start_worker", "arguments": {"trigger": found, "title": "t", "brief": "b"}})
 
@@ -23,7 +30,15 @@ def test_each_misstep_ends_visibly_once_and_plain_text_stays_silence(world):
         "invented": lambda found: [call("reply", trigger="trg_123", text="Lost."), "Sorry about that."],
         "garbled": lambda found: [call("reply", trigger=found[4:].upper(), text=4)],
         "recalls": lambda found: [call("recall", id=found)] * 5,
-        "prose": lambda found: ["Nothing to add."],
+        "prose": lambda found: ["It is 4."],
+        "recalls, then prose": lambda found: [call("recall", id="fct_none"), "It is 5."],
+        "empty": lambda found: [[], "<tool_call>[]</tool_call>"],
+        "empty once": lambda found: [" ", "It is 6."],
+        "promises": lambda found: ["On it."] * 2,
+        "boasts": lambda found: [
+            [call("schedule", trigger=found, action="task", when="x"), call("reply", trigger=found, text="Scheduled.")],
+            call("reply", trigger=found, text="When?"),
+        ],
         "blanks": lambda found: [call("start_worker", trigger=found, title="Look", brief="b", **blanks), []],
     }
     moves = []
@@ -46,20 +61,35 @@ def test_each_misstep_ends_visibly_once_and_plain_text_stays_silence(world):
     assert seen == {
         "written once": ["Mended."],
         "written always": [f"{sorry} wrote its action as text, so nothing was done. Please ask again."],
-        "invented": [f"{sorry}'s actions were not valid. Please ask again."],
+        "invented": ["Sorry about that.\n\nAn action of mine failed, so nothing was done."],
         "garbled": ["4"],
         "recalls": [f"{sorry} kept looking things up, and gave no answer. Please ask again."],
-        "prose": [],
+        "prose": ["It is 4."],
+        "recalls, then prose": ["It is 5."],
+        "empty": [f"{sorry} gave no answer. Please ask again."],
+        "empty once": ["It is 6."],
+        "promises": ["On it.\n\nCorrection: no Worker was started, so nothing is under way."],
+        "boasts": ["When?"],
     }
     assert world.sql("select repo from workers") == ["acme/shop"]
     assert world.sql("select id from initiatives") == []
-    assert "wrote text, and called no tool" in world.sql("select reason from triggers where text like '%#prose#'")[0]
 
 
 @pytest.mark.parametrize(
     ("text", "is_call"),
     [
         ('<tool_call>[{"name": "answer"', True),
+        ('I will run them.\n<function_calls>\n<invoke name="shell">', True),
+        ('[TOOL_CALLS]shell[ARGS]{"command": "ls"}', True),
+        ("<｜tool▁calls▁begin｜>", True),
+        ('shell("pytest -q")', True),
+        ('Calling `shell` {"command": "pytest"}', True),
+        ('{"tool": "shell", "args": {"command": "ls"}}', True),
+        ('{"status": "done", "text": "Fixed."}', True),
+        ("<shell>\n<command>ls</command>\n</shell>", True),
+        ("Action: shell\nAction Input: ls", True),
+        ('The endpoint returns {"status": "ok"}, and report(rows) prints it.', False),
+        ('```json\n{"name": "shop", "trigger": "push"}\n```', False),
         ('```json\n{"trigger": "x", "text": "Paris"}\n```', True),
         ('{"name": "recall", "parameters": {"query": "x"}}', True),
         ('reply(trigger="x", text="Paris")', True),
@@ -69,15 +99,38 @@ def test_each_misstep_ends_visibly_once_and_plain_text_stays_silence(world):
         ("", False),
     ],
 )
-def test_a_call_written_as_text_is_told_from_silence(text, is_call):
-    assert bool(missteps.correction(Step(Reply(text), ()))) == is_call
+def test_w2_a_call_written_as_text_is_told_from_words(text, is_call):
+    assert written_calls.holds_one(text, TOOLS) == is_call
+    assert not (is_call and written_calls.words_of(Reply(text), TOOLS))
+
+
+@pytest.mark.parametrize(
+    ("said", "answer"),
+    [
+        (["It is in cart.py. Let me know if you want it fixed."] * 2, "It is in cart.py. Let me know if you want it fixed."),
+        (["Let me look at cart.py.", "It rounds twice."], "It rounds twice."),
+        (["It rounds twice.", ""], "It rounds twice."),
+        (["It rounds twice.", "That is all."], "It rounds twice.\n\nThat is all."),
+        (["Now let me run the tests."] * 2, ""),
+        (["It rounds twice.", "Next, I'll check test_cart.py"], ""),
+        (["Here is the plan:"] * 2, ""),
+        (["It rounds twice.", 'shell(command="ls")'], ""),
+    ],
+)  # fmt: skip
+def test_w2_only_an_answer_stands_in_for_a_report(said, answer):
+    remarks = Remarks(TOOLS)
+    for text in said:
+        assert not remarks.are_final
+        remarks.add(Reply(text))
+    assert (remarks.are_final, remarks.answer) == (True, answer)
+    assert "shell(" not in remarks.failure()
 
 
 def test_a_failure_counts_only_for_its_own_trigger_and_turn():
     failed = [Note("batch"), Reply("", (Call("1", "reply", json.dumps({"trigger": ID})),)), Result("1", "Error", True)]
-    assert "not valid" in missteps.problem([*failed, Reply("")], {OTHER})
-    assert missteps.problem([*failed, Reply("")], {ID}) is None
-    assert missteps.problem([*failed, Note("the next batch"), Reply("")], {OTHER}) is None
+    assert "not valid" in missteps.problem([*failed, Reply("")], {OTHER}, TOOLS)
+    assert missteps.problem([*failed, Reply("")], {ID}, TOOLS) is None
+    assert missteps.problem([*failed, Note("the next batch"), Reply("")], {OTHER}, TOOLS) is None
 
 
 def test_the_form_of_an_id_is_forgiven_and_its_letters_are_not():

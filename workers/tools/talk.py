@@ -51,8 +51,7 @@ class Talk:
 
     def report(self, call: Report) -> Effect:
         text = call.text.strip()
-        if call.status == "done":
-            text += self._tidy(text)
+        caveat = self._tidy(text).strip() if call.status == "done" else ""
 
         def effect(tx: Tx) -> Outcome:
             if call.status == "progress":
@@ -66,7 +65,7 @@ class Talk:
                     "Then report again.",
                     ends_run=True,
                 )
-            lifecycle.report(tx, self._id, call.status, text or "It gave no details.")
+            lifecycle.report(tx, self._id, call.status, text or "It gave no details.", caveat)
             return Outcome("Reported.", ends_run=True)
 
         return effect
@@ -97,12 +96,16 @@ class Talk:
         except StoreDown:
             raise
         except (SpolaError, ToolError) as error:
-            return f"\n\nIts changes could not be handed over, and are kept: {error}" if worker.is_child else ""
+            if worker.is_child:
+                return f"Its changes could not be handed over, and are kept: {error}"
+            return f"Some changes may not have been published, since its files could not be checked: {error}"
         if unmerged:
             return _not_merged(worker, unmerged)
-        if not (worker.mandate.write and clone.has_unpublished()):
-            return ""
-        return f"\n\nSome changes were not published{why}. They are kept: `spola workers show {worker.id}`"
+        if not worker.mandate.write:
+            why = " (the task is read-only)"
+        elif not clone.has_unpublished():
+            why = " (they are in a stash or on another branch)"
+        return f"Some changes were not published{why}. They are kept: `spola workers show {worker.id}`"
 
     def _publish(self, worker: Worker, text: str) -> str:
         """Returns the cause, in brackets, if it was refused."""

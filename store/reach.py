@@ -1,0 +1,72 @@
+"""Who will see a Worker's work, and what it is therefore not shown.
+
+The Router's context holds every thread of its audience, and whatever the Router writes may retell any of them. So a
+Worker whose space is open to more people than that is given the requester's own messages in place of the Router's words.
+"""
+
+import re
+
+from store import audience, schedules, spaces, triggers
+from store.database import Tx
+from store.mandate import is_local
+from store.spaces import Space
+from store.triggers import Trigger
+
+PASSED_ON = "The Router passes this message on to you."
+_OWN_BRIEF = "There is no summary. The request and its thread are the whole task. Ask if they leave it unclear."
+_TITLE_WORDS = 10
+
+
+def of_work(tx: Tx, asked_in: str, space: Space | None, public: bool) -> str:
+    """The audience of work in a repository, for a request from the audience `asked_in`."""
+    if space and space.terms.personal and is_local(space.repo) and spaces.home_of(tx, asked_in) == space.audience:
+        return space.audience
+    if asked_in == audience.TERMINAL and space is None:
+        return audience.TERMINAL  # The operator's own repository, which the team does not know.
+    return audience.TEAM if audience.TEAM in audience.visible_to(asked_in) and not public else audience.PUBLIC
+
+
+def is_wider(reach: str, asked_in: str) -> bool:
+    return asked_in not in audience.visible_to(reach)
+
+
+def own_words(tx: Tx, request: Trigger, title: str) -> tuple[str, str]:
+    """A title and a brief that hold nothing of the Router's. Its title stays if it uses only the requester's words."""
+    brief = _OWN_BRIEF
+    schedule = schedules.find(tx, request.detail.get("schedule", ""))
+    if schedule and schedule.request_id:  # The Router wrote the schedule's text.
+        cause, request = request.text.removeprefix(schedule.text), triggers.get(tx, schedule.request_id)
+        brief = f"This is one run of a schedule. Do once, now, what this message asked for:\n{request.text}{cause}"
+    said = f"{request.title} {request.text}"
+    if set(re.findall(r"\w+", title.casefold())) <= set(re.findall(r"\w+", said.casefold())):
+        return title, brief
+    words = [word for word in (request.title or request.text).split() if not word.startswith("@")]
+    return " ".join(words[:_TITLE_WORDS])[:120] or "Untitled task", brief
+
+
+def withheld(tx: Tx, worker_id: str) -> set[str]:
+    """The ids, in the threads of a Worker and its ancestors, of what may hold the Router's words and is kept from it.
+
+    Spola's posts from before the request are not: the requester had seen them when they asked for the work.
+    """
+    return set(
+        tx.values(
+            """with root as (
+                   select w.id, t.received_at from sessions s
+                   join workers w on w.id = coalesce(s.root, s.id)
+                   join triggers t on t.id = coalesce(w.first_trigger_id, w.trigger_id) where s.id = :id),
+               narrower as (
+                   select t.id from root join subscriptions f on f.worker_id = root.id join threads t on t.id = f.thread_id
+                   where t.audience <> all(:audiences))
+               select o.id from root, outbox o where o.thread_id in (select id from narrower) and o.created_at >= root.received_at
+               union all
+               select w.id from root, workers w join sessions s using (workspace, id)
+               where w.thread_id in (select id from narrower) and coalesce(s.root, s.id) <> root.id
+               union all
+               select t.id from root, triggers t where t.thread_id in (select id from narrower) and (
+                   t.source = 'worker' and t.author <> root.id
+                   or t.detail ->> 'schedule' in (select id from schedules where request_id is not null))""",
+            id=worker_id,
+            audiences=audience.visible_to(tx.value("select reach from workers where id = :id", id=worker_id)),
+        )
+    )
