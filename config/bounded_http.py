@@ -23,6 +23,11 @@ class ResponseTooSlow(httpx2.TimeoutException):
         super().__init__(f"its response was not complete after {seconds:g} s")
 
 
+class ResponseCutShort(httpx2.TransportError):
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(f"its response broke off: {cause}")
+
+
 class _Bounds:
     """What one exchange may still take."""
 
@@ -83,6 +88,8 @@ class BoundedTransport(httpx2.BaseTransport):
         try:
             timed = httpx2.Response(response.status_code, headers=response.headers, content=_timed(response, bounds))
             return _with_body(response, httpx2.ByteStream(b"".join(map(bounds.count, timed.iter_bytes()))))
+        except (httpx2.RemoteProtocolError, httpx2.ReadError) as error:
+            raise ResponseCutShort(error) from None
         finally:
             response.close()
 

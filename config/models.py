@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from config.errors import SettingsError
+from config.model_headers import plain
 from config.settings import Api, ModelKeys, ModelRole, Models, Price, RoleKeys
 
 NO_MODEL = "no model is configured: set ANTHROPIC_API_KEY or OPENAI_API_KEY, or fill in [models.default]"
@@ -26,6 +27,7 @@ class ModelChoice:
     effort: str | None = None
     timeout: float = 600
     fallbacks: tuple["ModelChoice", ...] = ()
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
 
 def choose(models: Models, role: ModelRole, environ: Mapping[str, str]) -> ModelChoice | None:
@@ -68,6 +70,7 @@ def _resolve(keys: ModelKeys, role: ModelRole, environ: Mapping[str, str]) -> Mo
         max_output=keys.max_output or min(16_000 if strong else 4_000, context // 5),
         effort=keys.effort or (None if strong or keys.name else "low"),
         timeout=keys.timeout or (600 if strong else 90),
+        headers=tuple((name, plain(value)) for name, value in keys.headers.items()),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from config import text
 from config.approvals import Approvals
@@ -13,6 +13,8 @@ from config.environments import Environments
 from config.mail import Mail
 from config.mcp_servers import McpServer
 from config.memory import Memory
+from config.model_clouds import supported_address, supported_api
+from config.model_headers import Headers
 from config.operations import Retention, Telemetry
 from config.remote_agents import RemoteAgent
 from config.section import Section
@@ -83,9 +85,10 @@ class Price(Section):
 
 
 class ModelKeys(Section):
-    api: Annotated[Api, Folded] | None = None
-    base_url: WebAddress | None = None
+    api: Annotated[Api, Folded, BeforeValidator(supported_api)] | None = None
+    base_url: Annotated[WebAddress, AfterValidator(supported_address)] | None = None
     api_key: Secret | None = None
+    headers: Headers = Field(default_factory=dict, repr=False)
     name: str | None = None
     price: Price | None = None
     context: Annotated[Count, Field(ge=4000)] | None = None

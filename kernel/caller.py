@@ -11,11 +11,11 @@ import structlog
 
 from config.models import ModelChoice
 from config.settings import Budget
-from kernel import budget
-from kernel.context import bound_to, size_of_prompt
+from kernel import budget, images
+from kernel.context import bound_to, size_of, size_of_prompt
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, prefix_of, refused
-from kernel.prices import pricing_for
+from kernel.prices import cost_of, pricing_for
 from store import spend, tracing
 from store.database import Database, StoreDown, Tx
 from store.entries import Reply
@@ -29,6 +29,8 @@ _LONGEST_PAUSE = 3
 # How long a model that failed goes to the back of the chain.
 _DISFAVOUR_SECONDS = 60
 _NEAR_A_CAP_SECONDS = 60
+_PASSING = ("busy", "late", "garbled")  # Another try may mend these.
+_OF_ONE_MODEL = (*_PASSING, "denied", "unusable")  # Another model may mend these. The most hopeful come first.
 
 
 class Halted(Exception):
@@ -51,9 +53,7 @@ class _Link:
     def __init__(self, choice: ModelChoice) -> None:
         self.choice, self.model, self.price = choice, adapter_for(choice), pricing_for(choice)
         self.not_before = self.disfavoured_until = 0.0
-
-    def cost(self, usage: Usage) -> float | None:
-        return self.price(usage) if self.price else None
+        self.unreadable: set[int] = set()  # The images that it has refused.
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,12 @@ class Booking:
     link: _Link
     held: budget.Reservation
     size: int
+
+    def used_by(self, error: Exception) -> Usage | None:
+        """A try that may have run and gave no count is charged all that it could have used."""
+        if not isinstance(error, ModelError):
+            return None
+        return error.usage or (Usage(self.size, 0, 0, self.held.max_output) if error.may_have_run else None)
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ class Bill:
         if self.is_settled:
             return
         used, link, payer = self.usage or Usage(), self.booking.link, self.payer
-        cost, tokens = link.cost(used), used.input_tokens + used.output_tokens
+        cost, tokens = cost_of(used, link.price), used.input_tokens + used.output_tokens
         if self.usage:
             spend.record_call(
                 tx, payer.session_id, payer.trigger_id, link.choice.role, link.choice.name, used, cost, self.seconds
@@ -118,22 +124,32 @@ class Caller:
                 return self._round(prompt, payer, halt)
             except ModelError as error:
                 pause = next(pauses, None)
-                if error.kind != "busy" or pause is None or error.retry_after > _LONGEST_PAUSE:
+                if error.kind not in _PASSING or pause is None or error.retry_after > _LONGEST_PAUSE:
                     raise
                 if halt.wait(max(pause, error.retry_after)):
                     raise Halted from None
 
+    def try_once(self, prompt: Prompt, payer: Payer) -> Reply:
+        """One paid try of the first model, for a check."""
+        reply, bill = self._try(self._chain[0], prompt, payer, threading.Event())
+        bill.settle_alone()
+        return reply
+
     def _reserve(self, link: _Link, prompt: Prompt, payer: Payer) -> Booking:
-        size, most = size_of_prompt(prompt), link.choice.max_output
+        before = next((message for message in reversed(prompt.messages) if isinstance(message, Reply)), None)
+        size = size_of_prompt(prompt)
+        # One very dear call must not keep its session waiting on every later day.
+        at_least = min(before.reported_cost if before else 0, min(self._limits.day, self._limits.month) * 0.8)
+        need = (link.price, size, link.choice.max_output, at_least)
         if self._near_a_cap_until <= time.monotonic() and not (payer.task and payer.unasked is None):
             try:
                 with payer.database.routine(payer.workspace) as tx:
                     accounts = budget.accounts_of(payer.task, bool(payer.unasked))
-                    return Booking(link, budget.reserve_ample(tx, self._limits, accounts, link.price, size, most), size)
+                    return Booking(link, budget.reserve_ample(tx, self._limits, accounts, *need), size)
             except budget.NearACap:
                 self._near_a_cap_until = time.monotonic() + _NEAR_A_CAP_SECONDS
         with payer.database.routine(payer.workspace) as tx:
-            return Booking(link, budget.reserve(tx, self._limits, payer.task, link.price, size, most), size)
+            return Booking(link, budget.reserve(tx, self._limits, payer.task, *need), size)
 
     def _round(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
         """Tries each model once, but none before the time that its Retry-After named."""
@@ -144,10 +160,7 @@ class Caller:
                 errors.append(ModelError("busy", f"{link.choice.name} asked us to wait", wait))
                 continue
             try:
-                booking = self._reserve(link, prompt, payer)
-                with tracing.span("model.call", None, role=link.choice.role, model=link.choice.name) as annotate:
-                    reply, bill = self._until_halted(booking, prompt, payer, halt)
-                    annotate(tokens=reply.tokens)
+                reply, bill = self._try(link, prompt, payer, halt)
                 if reply.ending != "refused":
                     return reply, bill
                 log.warning("a model refused", model=link.choice.name, reason=reply.refusal)
@@ -158,16 +171,22 @@ class Caller:
                     raise
             except ModelError as error:
                 log.warning("model call failed", model=link.choice.name, error=error)
-                if error.kind not in ("busy", "denied"):
-                    if refusal:
-                        continue
+                if error.kind in _OF_ONE_MODEL:
+                    link.not_before = time.monotonic() + error.retry_after
+                    link.disfavoured_until = time.monotonic() + _DISFAVOUR_SECONDS
+                    errors.append(error)
+                elif not refusal:
                     raise
-                link.not_before = time.monotonic() + error.retry_after
-                link.disfavoured_until = time.monotonic() + _DISFAVOUR_SECONDS
-                errors.append(error)
         if refusal:
             return refusal
-        raise min(errors, key=lambda error: (error.kind != "busy", error.retry_after))
+        raise min(errors, key=lambda error: (_OF_ONE_MODEL.index(error.kind), error.retry_after))
+
+    def _try(self, link: _Link, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
+        booking = self._reserve(link, prompt, payer)
+        with tracing.span("model.call", None, role=link.choice.role, model=link.choice.name) as annotate:
+            reply, bill = self._until_halted(booking, prompt, payer, halt)
+            annotate(tokens=reply.tokens)
+        return reply, bill
 
     def _until_halted(self, booking: Booking, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
         """A call cannot be cancelled, so it runs aside. If abandoned, it still records what it cost."""
@@ -190,25 +209,45 @@ class Caller:
                 return answer.result()
 
     def _metered(self, booking: Booking, prompt: Prompt, payer: Payer) -> Answer:
-        choice, began = booking.link.choice, time.monotonic()
-        prefix = prefix_of(choice, prompt)
+        began = time.monotonic()
         try:
-            reply, usage = booking.link.model.complete(
-                replace(prompt, messages=bound_to(prefix, prompt.messages)), booking.held.max_output
-            )
+            reply, usage = _complete_or_drop_images(booking, prompt, payer)
         except Exception as error:
-            unused = Bill(payer, self._limits, booking, None, 0)
+            bill = Bill(payer, self._limits, booking, booking.used_by(error), time.monotonic() - began)
             if isinstance(error, ModelError) and error.kind == "refused":
-                return refused(error), unused
-            unused.settle_alone()
-            if not isinstance(error, KeyError | IndexError | TypeError | ValueError | AttributeError):
-                raise
-            problem = f"the answer is not in the {choice.api} format ({error!r}); check api and base_url"
-            raise ModelError("busy", problem) from error
-        if usage == Usage():
-            usage = Usage(input_tokens=booking.size, output_tokens=len(str(reply.native)) // 4)
-        reply = replace(reply, prefix=prefix, tokens=usage.input_tokens + usage.output_tokens)
+                return refused(error), bill
+            bill.settle_alone()
+            raise
+        if not usage.input_tokens:
+            written = usage.output_tokens or max(size_of(reply), len(str(reply.native)) // 4)
+            usage = replace(usage, input_tokens=booking.size, output_tokens=written)
+        reply = replace(reply, tokens=usage.input_tokens + usage.output_tokens, reported_cost=usage.reported_cost or 0)
         return reply, Bill(payer, self._limits, booking, usage, time.monotonic() - began)
+
+
+def _complete_or_drop_images(booking: Booking, prompt: Prompt, payer: Payer) -> tuple[Reply, Usage]:
+    link, shown = booking.link, images.keys_of(prompt.messages)
+    try:
+        return _complete(booking, prompt, shown & link.unreadable)
+    except ModelError as error:
+        if not error.about_images or shown <= link.unreadable:
+            raise
+        log.warning("a model refused an image", model=link.choice.name, error=error)
+    answer = _complete(booking, prompt, shown)
+    link.unreadable |= shown
+    with contextlib.suppress(StoreDown), payer.database.tx(payer.workspace) as tx:  # The answer is paid for.
+        images.tell(tx, payer.trigger_id)
+    return answer
+
+
+def _complete(booking: Booking, prompt: Prompt, hidden: set[int]) -> tuple[Reply, Usage]:
+    """Reasoning is bound to the images before it too, so hiding some makes another prefix."""
+    prefix, messages = prefix_of(booking.link.choice, prompt), prompt.messages
+    if hidden:
+        prefix, messages = f"{prefix}-{len(hidden)}", images.without(hidden, messages)
+    shown = replace(prompt, messages=bound_to(prefix, messages))
+    reply, usage = booking.link.model.complete(shown, booking.held.max_output)
+    return replace(reply, prefix=prefix), usage
 
 
 def _settle_abandoned(answer: Future[Answer]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kernel import images
 from kernel.context import BYTES_PER_TOKEN, size_of, without_reasoning
 from kernel.models.base import Prompt
 from kernel.prompt_files import prompt_file
@@ -47,7 +48,7 @@ def compact(pinned: str, summary: str | None, kept: Sequence[Message], room: int
     if sum(map(size_of, tail)) > room * _TAIL:
         tail = [_shrunk(message, _characters(room, _TAIL) // len(tail)) for message in tail]
     if not summary:
-        tail = [_shrunk(message, len(message.text)) if isinstance(message, Note) else message for message in tail]
+        tail = [_plain(message) for message in tail]
     return Compaction((Note("\n\n".join(opening)), *tail), rebuilt=not summary)
 
 
@@ -55,13 +56,21 @@ def _characters(room: int, share: float) -> int:
     return int(room * share * BYTES_PER_TOKEN)
 
 
+def _plain(message: Message) -> Message:
+    """A rebuild may follow a rejected request, so it keeps nothing that a server could object to."""
+    if isinstance(message, Reply):
+        return replace(message, reasoning=None)
+    return _shrunk(message, len(message.text)) if isinstance(message, Note) else message
+
+
 def _shrunk(message: Message, limit: int) -> Message:
     if isinstance(message, Note):
-        lost = "\n[Its images could not be passed to this model.]" if message.images else ""
+        lost = images.LOST if message.images else ""
         return Note(clip(message.text, limit) + lost)
     if isinstance(message, Reply):
         calls = tuple(call if len(call.arguments) <= limit else replace(call, arguments="{}") for call in message.calls)
-        return replace(message, text=clip(message.text, limit), calls=calls)
+        thought = message.reasoning and replace(message.reasoning, text=clip(message.reasoning.text, limit))
+        return replace(message, text=clip(message.text, limit), calls=calls, reasoning=thought)
     return replace(message, text=clip(message.text, limit))
 
 

@@ -93,6 +93,7 @@ def is_whole(messages: Sequence[Message]) -> bool:
 
 
 def without_reasoning(message: Message) -> Message:
+    """Drops what is bound to the context that it was written in. `Reply.reasoning` is not, and stays."""
     return replace(message, native=[], prefix="", tokens=0) if isinstance(message, Reply) else message
 
 
@@ -112,6 +113,7 @@ def size_of(message: Message) -> int:
     if isinstance(message, Note):
         return size + _IMAGE_TOKENS * len(message.images)
     if isinstance(message, Reply):
+        size += tokens_in(message.reasoning.text) if message.reasoning else 0
         return size + sum(tokens_in(call.arguments) + 10 for call in message.calls)
     return size
 

@@ -3,12 +3,22 @@
 from dataclasses import dataclass
 
 from kernel.budget import OverBudget
-from kernel.models.base import ModelError
+from kernel.models.base import ErrorKind, ModelError
 
-DELAYED = "This is delayed: I cannot get an answer from my model right now. I have kept it, and will go on by myself."
+_KEPT = "I have kept it, and will go on by myself."
+DELAYED = f"This is delayed: I cannot get an answer from my model right now. {_KEPT}"
 DENIED = (
-    "This is delayed: my model's provider refuses the key, the model's name or the account. An admin needs to look."
+    "This is delayed: my model's provider refuses the key, or the account has no credit left. "
+    "An admin needs to look: `spola doctor` names the cause and its remedy."
 )
+_A_DAY = 2880  # Delays, of at least half a minute each.
+# The notice, and the number of delays in a row after which a session stops waiting.
+_WAITS: dict[ErrorKind, tuple[str, int]] = {
+    "busy": (DELAYED, _A_DAY),
+    "late": (f"This is delayed: my model gave no complete answer within its `timeout`. {_KEPT}", _A_DAY),
+    "denied": (DENIED, _A_DAY),
+    "garbled": (DELAYED, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -17,9 +27,16 @@ class Outage:
     retry_after: float = 0
 
 
-def outage_of(error: Exception) -> Outage | None:
+def outage_of(error: Exception, delays: int | None = None) -> Outage | None:
+    """None means that the work fails, with the error's text as its cause and remedy.
+
+    `delays` counts those that the session has sat out since its last step. Background work gives none. Nobody could
+    ask for that work again, so it also waits for mended settings, but it does not pay for a garbled answer for ever.
+    """
     if isinstance(error, OverBudget) and error.period in ("day", "month"):
         return Outage(f"This is delayed: {error}. I have kept it, and will go on when there is budget.")
-    if isinstance(error, ModelError) and error.kind in ("busy", "denied"):
-        return Outage(DELAYED if error.kind == "busy" else DENIED, error.retry_after)
-    return None
+    if not isinstance(error, ModelError):
+        return None
+    notice, patience = _WAITS.get(error.kind, (DENIED, 0))
+    waits = error.kind in ("busy", "late", "denied", "unusable") if delays is None else delays < patience
+    return Outage(notice, error.retry_after) if waits else None

@@ -34,6 +34,16 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Reasoning:
+    """What DeepSeek and Gemini must get back with a reply of theirs, in whatever context it then stands."""
+
+    model: str
+    text: str = ""
+    signatures: dict[str, Any] = field(default_factory=dict)  # By the call's id.
+    details: list[dict[str, Any]] = field(default_factory=list)  # OpenRouter's form of the signatures.
+
+
+@dataclass(frozen=True)
 class Reply:
     """What the model said. `native` is the vendor's own form, reasoning included; it fits only `prefix`."""
 
@@ -44,6 +54,8 @@ class Reply:
     prefix: str = ""
     tokens: int = 0  # The size of the context after this reply, as the vendor counted it.
     refusal: str = ""  # The provider's reason, where `ending` is "refused". Such a reply has no text and no calls.
+    reasoning: Reasoning | None = None
+    reported_cost: float = 0  # Dollars, where the provider said.
     kind: Literal["reply"] = "reply"
 
 

@@ -1,6 +1,6 @@
 """What each model call used, and running totals for the budgets."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -12,7 +12,8 @@ class Usage:
     input_tokens: int = 0  # All of them, the cached ones included.
     cached_tokens: int = 0
     cache_write_tokens: int = 0
-    output_tokens: int = 0
+    output_tokens: int = 0  # Thinking included.
+    reported_cost: float | None = None  # Dollars, where the provider said.
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ def record_call(
                                     output_tokens, cost, seconds, person)
            values (:session, :role, :model, :input_tokens, :cached_tokens, :cache_write_tokens, :output_tokens,
                    :cost, :seconds, (select author from triggers where id = :trigger and not automated))""",
-        session=session_id, trigger=trigger_id, role=role, model=model, cost=cost, seconds=seconds, **asdict(usage),
+        session=session_id, trigger=trigger_id, role=role, model=model, cost=cost, seconds=seconds,
+        input_tokens=usage.input_tokens, cached_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens, output_tokens=usage.output_tokens,
     )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from config.models import ModelChoice
 from config.settings import Price, Settings
@@ -10,7 +11,7 @@ from kernel.context import tokens_in
 from kernel.embeddings.base import Unavailable, Vectors, checked
 from kernel.models.base import ModelError
 from kernel.models.openai_embeddings import OpenAIEmbeddings
-from kernel.prices import pricing_for
+from kernel.prices import cost_of, pricing_for
 from store import spend
 from store.database import Database
 from store.spend import Usage
@@ -40,7 +41,7 @@ class Endpoint:
         except budget.OverBudget as error:
             raise Unavailable(str(error)) from None
         except ModelError as error:
-            self._problem = self._database.redact(f"the embeddings endpoint failed: {error}")
+            self._problem = self._database.redact(f"the embeddings endpoint failed: {error.cause}")
             self._resting_until = time.monotonic() + max(_REST_SECONDS, error.retry_after)
             raise Unavailable(self._problem) from None
         return checked(f"{self._choice.base_url} {self._choice.name}", rows, len(texts))
@@ -61,11 +62,14 @@ class Endpoint:
         with self._database.tx(workspace) as tx:
             held = budget.reserve(tx, self._budget, None, self._price, estimate, 1)
         try:
-            rows, tokens = self._api.embed(texts, _TIMEOUT)
-            used = Usage(tokens or estimate)
+            rows, counted = self._api.embed(texts, _TIMEOUT)
+            used = replace(counted, input_tokens=counted.input_tokens or estimate)
             return rows
+        except ModelError as error:
+            used = error.usage or Usage(estimate if error.may_have_run else 0)
+            raise
         finally:
-            cost = self._price(used) if self._price else None
+            cost = cost_of(used, self._price)
             with self._database.tx(workspace) as tx:
                 budget.settle(tx, self._budget, held, cost, used.input_tokens, None)
                 if used.input_tokens:

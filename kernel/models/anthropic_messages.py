@@ -9,32 +9,31 @@ import anthropic
 
 from config.models import ModelChoice
 from kernel.models import wire
-from kernel.models.base import SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable, refused
+from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable, refused
 from kernel.models.endpoint import Endpoint
+from kernel.models.usage import anthropic_usage
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
-
-_CACHE = {"type": "ephemeral"}
 
 
 class AnthropicMessages:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice, self._endpoint = choice, Endpoint(anthropic, choice, "/v1/messages")
+        self._choice, self._endpoint = choice, Endpoint(anthropic, choice, "/v1/messages", anthropic_usage)
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
         # One cache mark after the system prompt, which sessions share, and one that follows the last block.
         request: Json = {
             "model": self._choice.name,
             "max_tokens": max_output,
-            "system": [{"type": "text", "text": prompt.system, "cache_control": _CACHE}],
+            "system": [{"type": "text", "text": prompt.system, "cache_control": CACHE}],
             "messages": _turns(prompt.messages),
-            "cache_control": _CACHE,
+            "cache_control": CACHE,
         }
         if prompt.tools:
             request["tools"] = wire.array(map(_tool, prompt.tools))
         if self._choice.effort not in (None, "none"):
             request["output_config"] = {"effort": self._choice.effort}
-        return _read(self._endpoint.post(wire.body(request)), prompt)
+        return self._endpoint.complete(request, prompt, _read)
 
 
 @wire.Kept
@@ -81,18 +80,14 @@ def _blocks(message: Message) -> list[Json]:
             assert_never(message)
 
 
-def _read(body: Json, prompt: Prompt) -> tuple[Reply, Usage]:
-    counts, stop = body.get("usage") or {}, body.get("stop_reason")
-    cached, written = counts.get("cache_read_input_tokens") or 0, counts.get("cache_creation_input_tokens") or 0
-    usage = Usage(
-        (counts.get("input_tokens") or 0) + cached + written, cached, written, counts.get("output_tokens") or 0
-    )
+def _read(body: Json, prompt: Prompt) -> Reply:
+    stop = body.get("stop_reason")
     if stop == "refusal":
         details = body.get("stop_details") or {}
         category = details.get("category") and f'The provider\'s policy on "{details["category"]}" applies.'
-        return refused(details.get("explanation") or category), usage
+        return refused(details.get("explanation") or category)
     if stop == "schema_enforcement_failed":
-        return Reply("", ending="cut"), usage
+        return Reply("", ending="cut")
     blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
     uses = [block for block in blocks if block["type"] == "tool_use"]
     calls = tuple(
@@ -103,4 +98,4 @@ def _read(body: Json, prompt: Prompt) -> tuple[Reply, Usage]:
         use.update(id=portable(call.id), input=as_object(call.arguments))
     cut = stop in ("max_tokens", "model_context_window_exceeded", "pause_turn")
     text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
-    return Reply(text, calls, "cut" if cut else "complete", blocks), usage
+    return Reply(text, calls, "cut" if cut else "complete", blocks)

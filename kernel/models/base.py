@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 # Stands in for a reply with no content, which no API takes back.
 SILENCE = "(no action)"
+CACHE = {"type": "ephemeral"}  # The mark without which Claude caches nothing.
 _LONGEST_REASON = 500
 _PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -42,7 +43,10 @@ class Model(Protocol):
 
 ErrorKind = Literal[
     "busy",  # It passes by itself.
+    "late",  # No whole answer came in time.
+    "garbled",  # The answer cannot be read. Another try may give a better one.
     "denied",  # An admin must mend the key or the account.
+    "unusable",  # The settings name a model or an address that cannot work.
     "overflow",  # The context must be shorter.
     "rejected",  # The request itself is at fault.
     "refused",  # A content policy forbids it. The Caller turns this into a Reply.
@@ -50,10 +54,14 @@ ErrorKind = Literal[
 
 
 class ModelError(Exception):
-    def __init__(self, kind: ErrorKind, message: str, retry_after: float = 0) -> None:
-        super().__init__(message)
-        self.kind = kind
-        self.retry_after = retry_after
+    """Its text gives the cause and the remedy, with no full stop."""
+
+    def __init__(self, kind: ErrorKind, cause: str, retry_after: float = 0, remedy: str = "") -> None:
+        super().__init__(f"{cause.rstrip('.')}. {remedy}" if remedy else cause)
+        self.kind, self.cause, self.retry_after, self.remedy = kind, cause, retry_after, remedy
+        self.usage: Usage | None = None  # What the provider counted all the same.
+        self.may_have_run = False  # The provider may bill it, though no count came.
+        self.about_images = False
 
 
 def refused(reason: object) -> Reply:

@@ -1,49 +1,112 @@
 """Chat Completions, as other vendors and local servers speak it."""
 
 import json
+import re
+from enum import Enum
+from functools import cache, partial
 from typing import assert_never
 
 import openai
 
 from config.models import ModelChoice
 from kernel.models import wire
-from kernel.models.base import SILENCE, Json, ModelError, Prompt, ToolSpec, as_object, call_ids, portable, refused
+from kernel.models.base import (
+    CACHE,
+    SILENCE,
+    Json,
+    ModelError,
+    Prompt,
+    ToolSpec,
+    as_object,
+    call_ids,
+    portable,
+    refused,
+)
 from kernel.models.endpoint import Endpoint
-from kernel.models.openai_shapes import FILTERED, data_url, usage_of
+from kernel.models.openai_shapes import FILTERED, data_url
 from kernel.models.refusals import error_in
-from store.entries import Call, Message, Note, Reply, Result
+from kernel.models.usage import chat_usage
+from store.entries import Call, Message, Note, Reasoning, Reply, Result
 from store.spend import Usage
 
-# Where the compatible servers put reasoning that they want back.
-_REASONING = ("reasoning_content", "reasoning_details", "reasoning")
-_LIMIT, _OLDER_LIMIT = "max_completion_tokens", "max_tokens"
+# What Gemini takes for a call that it did not make.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_SHORTEST_REPEATED = 10
+
+
+class Quirk(Enum):
+    """What some servers need and others refuse. Each value is a pattern of the words with which they say so."""
+
+    OLDER_LIMIT = "max_completion_tokens"
+    SIGNATURES = "missing a .?thought.signature|extra_content"
+    REASONING = "reasoning.content"
+    CACHE_MARKS = "cache_control"
+
+
+_LIKELY = {Quirk.SIGNATURES: "gemini", Quirk.REASONING: "deepseek|kimi", Quirk.CACHE_MARKS: "claude"}
 
 
 class OpenAIChat:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice, self._endpoint = choice, Endpoint(openai, choice, "/chat/completions")
-        self._limit = _LIMIT
+        self._choice, self._endpoint = choice, Endpoint(openai, choice, "/chat/completions", chat_usage)
+        self._quirks = frozenset(quirk for quirk, name in _LIKELY.items() if re.search(name, choice.name.lower()))
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
-        system = wire.encode({"role": "system", "content": prompt.system})
-        request: Json = {"model": self._choice.name, "messages": wire.array([system, *map(_message, prompt.messages)])}
+        """The model's name suggests the quirks. A server that objects is asked the other way, from then on."""
+        quirks, untried = self._quirks, set(Quirk)
+        while True:
+            try:
+                answer = self._endpoint.complete(self._request(prompt, max_output, quirks), prompt, self._read)
+            except ModelError as error:
+                named = {quirk for quirk in untried if re.search(quirk.value, error.cause, re.IGNORECASE)}
+                if error.kind != "rejected" or not named:
+                    raise
+                quirks, untried = quirks ^ named, untried - named
+            else:
+                self._quirks = quirks
+                return answer
+
+    def _request(self, prompt: Prompt, max_output: int, quirks: frozenset[Quirk]) -> Json:
+        request: Json = {"model": self._choice.name}
+        system: object = prompt.system
+        if Quirk.CACHE_MARKS in quirks:
+            system, request["cache_control"] = [{"type": "text", "text": prompt.system, "cache_control": CACHE}], CACHE
+        history = map(_encoder(self._choice.name, quirks), prompt.messages)
+        request["messages"] = wire.array([wire.encode({"role": "system", "content": system}), *history])
         if prompt.tools:
             request["tools"] = wire.array(map(_tool, prompt.tools))
         if self._choice.effort:
             request["reasoning_effort"] = self._choice.effort
-        body = self._post(request, max_output)
-        return _read(body["choices"][0], prompt), usage_of(body, "prompt_tokens", "completion_tokens")
+        return request | {"max_tokens" if Quirk.OLDER_LIMIT in quirks else "max_completion_tokens": max_output}
 
-    def _post(self, request: Json, max_output: int) -> Json:
-        """A server that refuses the output limit's present name gets the older one from then on."""
-        try:
-            return self._endpoint.post(wire.body(request | {self._limit: max_output}))
-        except ModelError as error:
-            if error.kind != "rejected" or _LIMIT not in str(error):
-                raise
-        body = self._endpoint.post(wire.body(request | {_OLDER_LIMIT: max_output}))
-        self._limit = _OLDER_LIMIT
-        return body
+    def _read(self, body: Json, prompt: Prompt) -> Reply:
+        choice = body["choices"][0]
+        finish = choice.get("finish_reason") or ""
+        if choice.get("error") or finish == "error":  # A gateway's provider broke off in mid-reply.
+            raise error_in(choice.get("error") or "the reply was broken off")
+        if reason := (choice.get("message") or {}).get("refusal"):
+            return refused(reason)
+        if finish.startswith("content_filter"):  # Gemini adds its category after a colon.
+            return refused(FILTERED + finish.partition(":")[2])
+        if "refusal" in (finish, choice.get("native_finish_reason")):
+            return refused(None)
+        said = choice["message"]
+        text, uses = _text(said), said.get("tool_calls") or []
+        calls = tuple(
+            Call(call_id, use["function"].get("name") or "unnamed", _arguments(use["function"].get("arguments")))
+            for use, call_id in zip(uses, call_ids((use.get("id") for use in uses), prompt), strict=True)
+        )
+        native = _assistant(text, calls) | {
+            key: said[key] for key in ("reasoning", "reasoning_details") if said.get(key)
+        }
+        reasoning = Reasoning(
+            self._choice.name,
+            str(said.get("reasoning_content") or ""),
+            {call.id: use["extra_content"] for call, use in zip(calls, uses, strict=True) if use.get("extra_content")},
+            [item for item in said.get("reasoning_details") or [] if str(item.get("format")).startswith("google")],
+        )
+        kept = reasoning if reasoning != Reasoning(self._choice.name) else None
+        return Reply(text, calls, "cut" if finish == "length" else "complete", [native], reasoning=kept)
 
 
 @wire.Kept
@@ -52,8 +115,12 @@ def _tool(tool: ToolSpec) -> list[Json]:
     return [{"type": "function", "function": about}]
 
 
-@wire.Kept
-def _message(message: Message) -> list[Json]:
+@cache
+def _encoder(model: str, quirks: frozenset[Quirk]) -> wire.Kept[Message]:
+    return wire.Kept(partial(_message, model, quirks))
+
+
+def _message(model: str, quirks: frozenset[Quirk], message: Message) -> list[Json]:
     match message:
         case Note():
             images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
@@ -62,9 +129,26 @@ def _message(message: Message) -> list[Json]:
         case Result():
             return [{"role": "tool", "tool_call_id": message.call_id, "content": message.text}]
         case Reply():
-            return message.native or [_assistant(message.text, message.calls)]
+            return [_with_reasoning(message, model, quirks)]
         case _:
             assert_never(message)
+
+
+def _with_reasoning(reply: Reply, model: str, quirks: frozenset[Quirk]) -> Json:
+    """A model gets its own reasoning back. Where a server insists and there is none, it gets a placeholder."""
+    own = reply.reasoning if reply.reasoning and reply.reasoning.model == model else Reasoning(model)
+    said = dict(reply.native[0]) if reply.native else _assistant(reply.text, reply.calls)
+    if own.text or Quirk.REASONING in quirks:
+        said.setdefault("reasoning_content", own.text or " ")  # DeepSeek refuses an empty one.
+    if own.details:
+        said.setdefault("reasoning_details", own.details)
+    if uses := said.get("tool_calls"):
+        # Gemini signs the first call of each reply.
+        signatures = own.signatures or ({uses[0]["id"]: _NO_SIGNATURE} if Quirk.SIGNATURES in quirks else {})
+        said["tool_calls"] = [
+            {"extra_content": signatures[use["id"]], **use} if use["id"] in signatures else use for use in uses
+        ]
+    return said
 
 
 def _assistant(text: str, calls: tuple[Call, ...]) -> Json:
@@ -82,28 +166,17 @@ def _assistant(text: str, calls: tuple[Call, ...]) -> Json:
     return {"role": "assistant", "content": text or None, "tool_calls": uses}
 
 
-def _read(choice: Json, prompt: Prompt) -> Reply:
-    finish = choice.get("finish_reason") or ""
-    if choice.get("error") or finish == "error":  # A gateway's provider broke off in mid-reply.
-        raise error_in(choice.get("error") or "the reply was broken off")
-    if reason := (choice.get("message") or {}).get("refusal"):
-        return refused(reason)
-    if finish.startswith("content_filter"):  # Gemini adds its category after a colon.
-        return refused(FILTERED + finish.partition(":")[2])
-    if "refusal" in (finish, choice.get("native_finish_reason")):
-        return refused(None)
-    said = choice["message"]
-    content, uses = said.get("content") or "", said.get("tool_calls") or []
-    text = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
-    calls = tuple(
-        Call(call_id, use["function"].get("name") or "unnamed", _arguments(use["function"].get("arguments")))
-        for use, call_id in zip(uses, call_ids((use.get("id") for use in uses), prompt), strict=True)
-    )
-    native = _assistant(text, calls) | {key: said[key] for key in _REASONING if said.get(key)}
-    for ours, theirs in zip(native.get("tool_calls", []), uses, strict=True):
-        if theirs.get("extra_content"):
-            ours["extra_content"] = theirs["extra_content"]
-    return Reply(text, calls, "cut" if finish == "length" else "complete", [native])
+def _text(said: Json) -> str:
+    """Without the parts that hold reasoning, and without a copy of the reasoning's own field."""
+    content = said.get("content") or ""
+    if not isinstance(content, str):
+        parts = (part if isinstance(part, dict) else {"text": part} for part in content)
+        answers = (part for part in parts if part.get("type") in (None, "text", "output_text"))
+        content = "\n".join(part.get("text") or "" for part in answers if not part.get("thought"))
+    thought = str(said.get("reasoning_content") or said.get("reasoning") or "").strip()
+    if len(thought) >= _SHORTEST_REPEATED and content.lstrip().startswith(thought):
+        return content.lstrip().removeprefix(thought).lstrip()
+    return content
 
 
 def _arguments(given: object) -> str:

@@ -6,20 +6,24 @@ import openai
 
 from config.models import ModelChoice
 from kernel.models import wire
-from kernel.models.base import ModelError
+from kernel.models.base import Json, ModelError
 from kernel.models.endpoint import Endpoint
+from kernel.models.usage import chat_usage
+from store.spend import Usage
 
 
 class OpenAIEmbeddings:
     def __init__(self, choice: ModelChoice) -> None:
-        self._name, self._endpoint = choice.name, Endpoint(openai, choice, "/embeddings")
+        self._name, self._endpoint = choice.name, Endpoint(openai, choice, "/embeddings", chat_usage)
 
-    def embed(self, texts: Sequence[str], timeout: float) -> tuple[list[list[float]], int]:
-        """The vectors in the order of the texts, and the tokens that the endpoint counted, or 0."""
+    def embed(self, texts: Sequence[str], timeout: float) -> tuple[list[list[float]], Usage]:
+        """The vectors are in the order of the texts."""
         request = wire.encode({"model": self._name, "input": list(texts), "encoding_format": "float"})
-        try:
-            body = self._endpoint.post(request, timeout)
-            rows = [item["embedding"] for item in sorted(body["data"], key=lambda item: item.get("index", 0))]
-            return rows, int((body.get("usage") or {}).get("prompt_tokens") or 0)
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise ModelError("busy", f"the answer holds no embeddings ({error!r}); check embeddings_url") from None
+        return self._endpoint.post(request, _rows, timeout)
+
+
+def _rows(body: Json) -> list[list[float]]:
+    try:
+        return [item["embedding"] for item in sorted(body["data"], key=lambda item: item.get("index", 0))]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ModelError("garbled", f"the answer holds no embeddings ({error!r})") from None

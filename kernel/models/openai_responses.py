@@ -6,16 +6,17 @@ import openai
 
 from config.models import ModelChoice
 from kernel.models import wire
-from kernel.models.base import SILENCE, Json, Prompt, ToolSpec, call_ids, portable, refused
+from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, call_ids, portable, refused
 from kernel.models.endpoint import Endpoint
-from kernel.models.openai_shapes import FILTERED, data_url, usage_of
+from kernel.models.openai_shapes import FILTERED, data_url
+from kernel.models.usage import responses_usage
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
 
 
 class OpenAIResponses:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice, self._endpoint = choice, Endpoint(openai, choice, "/responses")
+        self._choice, self._endpoint = choice, Endpoint(openai, choice, "/responses", responses_usage)
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
         # Encrypted reasoning comes unasked. A model that does not reason refuses a request for it.
@@ -31,8 +32,9 @@ class OpenAIResponses:
             request["tools"] = wire.array(map(_tool, prompt.tools))
         if self._choice.effort:
             request["reasoning"] = {"effort": self._choice.effort}
-        body = self._endpoint.post(wire.body(request))
-        return _read(body, prompt), usage_of(body, "input_tokens", "output_tokens")
+        if self._choice.name.lower().startswith("anthropic/"):  # OpenRouter's name for Claude.
+            request["cache_control"] = CACHE
+        return self._endpoint.complete(request, prompt, _read)
 
 
 @wire.Kept
@@ -89,7 +91,7 @@ def _read(body: Json, prompt: Prompt) -> Reply:
     if reasons or stopped == "content_filter":
         return refused(reasons[0] if reasons else FILTERED)
     return Reply(
-        "\n".join(part.get("text") or "" for part in parts),
+        "\n".join(part.get("text") or "" for part in parts if part["type"] in ("output_text", "text")),
         calls,
         "cut" if stopped or body.get("status") == "incomplete" else "complete",
         [] if hollow else items,

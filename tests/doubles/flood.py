@@ -13,6 +13,7 @@ TOO_SLOW = ("drip", "drip-headers", "drip-gzip", "silent")
 # What is sent first, and what then follows for ever.
 _ANSWERS = {
     "small": (_GZIP + gzip.compress(b'{"fits": true}'), None),
+    "half": (_OK + b'Content-Length: 100\r\n\r\n{"content": [', None),
     "large": (_OK + b"\r\n", _MEGABYTE),
     "large-error": (b"HTTP/1.1 500 Error\r\nConnection: close\r\n\r\n", _MEGABYTE),
     "bomb": (_GZIP + gzip.compress(_MEGABYTE) * 100, None),

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from tests.doubles.server import Double, Response
 
 APIS = ("anthropic", "openai", "openai-chat")
+PROVIDERS = ("gemini", "deepseek", "mistral", "openrouter", "ollama")
+OLLAMA_WINDOW = 4096
 _TRIGGER = re.compile(r'<trigger id="(\w+)"([^>]*)>\n(.*?)\n</trigger>', re.DOTALL)
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _ROLES = {"start_worker": "router", "shell": "worker", "triage": "policy", "verdict": "watchdog"}
@@ -137,6 +139,8 @@ class ScriptedModel(Double):
         self.memory = self.coherence = lambda prompt: "Nothing to record."
         self.other = lambda prompt: "A summary."
         self.window = None  # In bytes.
+        self.provider = None  # One of PROVIDERS, whose own rules for Chat Completions then apply.
+        self.usage = {}  # Fields that replace those of each answer's usage.
         self._ids = itertools.count(1)
 
     def asked(self, role):
@@ -158,6 +162,8 @@ class ScriptedModel(Double):
         except Refusal as refusal:
             self.violations.append(f"{request.path}: {refusal}")
             return error(400, str(refusal))
+        if self.provider and (objection := _objection(self.provider, body, prompt)):
+            return objection
         if self.window and prompt.size > self.window:
             return error(400, "prompt is too long: it exceeds the maximum context length")
         self.prompts.append(prompt)
@@ -170,11 +176,53 @@ class ScriptedModel(Double):
         cut = isinstance(move, Cut)
         move = move.calls if cut else move
         text, calls = (move, []) if isinstance(move, str) else ("", [move] if isinstance(move, tuple) else move or [])
-        return Response(wire.write(body, text, [(f"call_{next(self._ids)}", *item) for item in calls], cut))
+        written = wire.write(body, text, [(f"call_{next(self._ids)}", *item) for item in calls], cut)
+        if self.provider:
+            _adapt(self.provider, written, prompt)
+        written["usage"] |= self.usage
+        return Response(written)
 
 
 def error(status, message, **headers):
     return Response({"type": "error", "error": {"type": "api_error", "message": message}}, status, headers)
+
+
+def _objection(provider, body, prompt):
+    """Its answer to a request that it does not take. A client may learn from that, so it is no violation."""
+    replies = [message for message in body["messages"] if message["role"] == "assistant"]
+    uses = [use for reply in replies for use in reply.get("tool_calls", [])]
+    if provider == "gemini":
+        last_user = max(index for index, message in enumerate(body["messages"]) if message["role"] == "user")
+        for first, *_ in filter(None, (message.get("tool_calls") for message in body["messages"][last_user:])):
+            signature = first.get("extra_content", {}).get("google", {}).get("thought_signature")
+            if signature not in (_seal(first["id"]), "skip_thought_signature_validator"):
+                why = "Corrupted thought signature." if signature else "Function call is missing a thought_signature."
+                return Response([{"error": {"code": 400, "message": why, "status": "INVALID_ARGUMENT"}}], 400)
+    if provider == "deepseek" and not all(reply.get("reasoning_content") for reply in replies):
+        return error(400, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+    if provider == "mistral":
+        known = {"model", "messages", "tools", "max_completion_tokens", "role", "content", "tool_calls"}
+        if extra := {key for item in (body, *replies, *uses) for key in item} - known - {"id", "type", "function"}:
+            details = [{"type": "extra_forbidden", "loc": ["body", key]} for key in sorted(extra)]
+            return Response({"object": "error", "message": {"detail": details}}, 422)
+    if provider == "openrouter" and prompt.of("image"):
+        return Response({"error": {"code": 404, "message": "No endpoints found that support image input"}}, 404)
+    return None
+
+
+def _adapt(provider, written, prompt):
+    message = written["choices"][0]["message"]
+    if provider != "deepseek":
+        del message["reasoning_content"]
+    if provider == "gemini":
+        for first in (message["tool_calls"] or [])[:1]:
+            first["extra_content"] = {"google": {"thought_signature": _seal(first["id"])}}
+        written["usage"]["total_tokens"] = 1000 + 50 + 2000  # Thinking shows nowhere else.
+    if provider == "ollama":
+        tokens = prompt.size // 4
+        written["system_fingerprint"] = "fp_ollama"
+        read = tokens if tokens <= OLLAMA_WINDOW else OLLAMA_WINDOW // 2 + 2
+        written["usage"] = {"prompt_tokens": read, "completion_tokens": 50}
 
 
 def _check_pairing(turns):
@@ -334,7 +382,8 @@ class _Chat:
                 turns.append(("result", message["content"], message["tool_call_id"]))
             else:
                 turns += _parts(message["content"])
-        return system["content"], [tool["function"]["name"] for tool in body.get("tools", [])], turns
+        instructions = "".join(text for _, text, _ in _parts(system["content"]))
+        return instructions, [tool["function"]["name"] for tool in body.get("tools", [])], turns
 
     def write(self, body, text, calls, cut):
         uses = [

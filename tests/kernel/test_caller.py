@@ -1,51 +1,21 @@
 """The Caller with its fallbacks and its accounts, against scripted models: test doubles."""
 
 import threading
-from dataclasses import replace
 
 import pytest
 
-from config.models import ModelChoice
-from config.settings import Budget, Price
-from kernel.caller import Caller, Payer
-from kernel.models.base import Prompt, ToolSpec
+from config.settings import Budget
+from kernel.budget import OverBudget
+from kernel.caller import Halted, Payer
+from kernel.models.base import ModelError, Prompt
+from kernel.outage import outage_of
 from store import spend
 from store.entries import Note
-from tests.doubles.model import APIS, Declined, ScriptedModel, call, error
-from tests.doubles.server import Response
-
-TOOLS = [ToolSpec("look", "Looks.", {"type": "object", "properties": {"at": {"type": "string"}}})]
-PRICE = Price(input=10, output=100)
-ONE_CALL = (1000 * 10 + 50 * 100) / 1e6
-
-
-@pytest.fixture
-def models():
-    doubles = [ScriptedModel(), ScriptedModel()]
-    yield doubles
-    for double in doubles:
-        double.close()
-        assert double.violations == []
-
-
-def choice_of(model, api="openai-chat", **keys):
-    return ModelChoice("worker", **{**model.settings(api), "price": PRICE, **keys})
-
-
-def chain(models, api="openai-chat"):
-    first, second = (choice_of(model, api) for model in models)
-    return Caller(replace(first, fallbacks=(replace(second, name="other"),)), Budget())
-
-
-def ask(caller, database, *messages, halt=None):
-    prompt = Prompt("Be brief.", TOOLS, messages or [Note("go")], "key")
-    return caller.call(prompt, Payer(database, "acme"), halt or threading.Event())
-
-
-def spent(database):
-    """Today's account, and the number of recorded calls."""
-    with database.tx("acme") as tx:
-        return spend.total(tx, spend.periods()[0]), tx.value("select count(*) from model_calls")
+from tests.doubles.flood import Flood
+from tests.doubles.model import APIS, Declined, call, error
+from tests.doubles.server import Response, once
+from tests.kernel.asking import ONE_CALL, alone, ask, chain, failure, spent
+from tests.world import until
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -67,10 +37,6 @@ def test_v1_a_refusal_goes_to_the_fallback_and_each_try_is_billed(database, mode
 def test_v1_a_refusal_stands_when_the_fallback_is_down(database, models):
     models[0].other, models[1].other = lambda prompt: Declined("Too risky."), lambda prompt: error(503, "down")
     assert ask(chain(models), database).refusal == "Too risky."
-
-
-def failure(status, message, **fields):
-    return Response({"error": {"message": message, **fields}}, status)
 
 
 def test_v1_every_form_of_a_content_policy_is_a_refusal_with_a_reason(database, models):
@@ -97,7 +63,93 @@ def test_v1_every_form_of_a_content_policy_is_a_refusal_with_a_reason(database, 
     ]
     for api, response, reason in forms:
         models[0].other = lambda prompt, response=response: response
-        reply = ask(Caller(choice_of(models[0], api), Budget()), database)
+        reply = ask(alone(models[0], api), database)
         assert (reply.ending, reply.text) == ("refused", ""), response
         assert reason in reply.refusal
         assert "ECHO" not in reply.refusal
+
+
+@pytest.fixture(scope="module")
+def flood():
+    server = Flood()
+    yield server
+    server.close()
+
+
+@pytest.mark.parametrize(
+    ("answer", "timeout", "cause"),
+    [("bomb", 60, "larger than the limit of 8 MB"), ("drip", 0.1, "after 0.1 s"), ("half", 60, "broke off")],
+)
+def test_d4_d11_an_answer_that_cannot_be_read_names_its_cause_and_is_billed(
+    database, model, flood, answer, timeout, cause
+):
+    caller = alone(model, base_url=f"{flood.url}/{answer}", timeout=timeout, max_output=100, api="anthropic")
+    with pytest.raises(ModelError, match=cause) as failure:
+        caller.try_once(Prompt("Be brief.", (), [Note("go")], "key"), Payer(database, "acme"))
+    total, calls = spent(database)
+    assert (total.dollars, calls) == (pytest.approx(100 * 100 / 1e6, rel=0.05), 1)
+    assert outage_of(failure.value, delays=0)
+    assert (outage_of(failure.value, delays=5) is None) == (answer == "bomb")
+
+
+def test_d11_a_failure_is_billed_only_if_the_model_has_run(database, models):
+    caller = chain(models)
+    broken = {"error": {"code": 502, "message": "Lost."}, "usage": {"prompt_tokens": 1000, "completion_tokens": 50}}
+    models[0].other, models[1].other = lambda prompt: Response(broken), lambda prompt: error(401, "Who?")
+    models[0].before = once(lambda request: True, lambda: error(529, "Overloaded."))
+    models[0].after = once(lambda request: True, lambda: setattr(models[0], "other", lambda prompt: "Fine."))
+    assert ask(caller, database).text == "Fine."
+    total, calls = spent(database)
+    assert (total.dollars, calls) == (pytest.approx(2 * ONE_CALL), 2)
+
+
+def test_d11_an_abandoned_call_that_times_out_stays_billed(database, model):
+    halt, over = threading.Event(), threading.Event()
+    model.before = lambda request: halt.set() or (over.wait(30) and None)
+    with pytest.raises(Halted):
+        ask(alone(model, timeout=0.5, max_output=100), database, halt=halt)
+    until(lambda: spent(database)[1])
+    over.set()
+    assert spent(database)[0].dollars > 100 * 100 / 1e6
+
+
+def test_v3_thinking_that_shows_only_in_the_total_is_billed(database, model):
+    model.provider = "gemini"
+    ask(alone(model), database)
+    assert spent(database)[0].dollars == pytest.approx(ONE_CALL + 2000 * 100 / 1e6)
+
+
+def test_d11_a_reported_cost_is_used(database, model):
+    reports = [
+        ("openai-chat", {"cost": 0.25, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.25}}, 0.25),
+        ("openai-chat", {"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}, 0.21),
+        ("openai-chat", {"cost_in_usd_ticks": 3_000_000_000}, 0.3),
+        ("openai", {"cost": {"total_cost": 0.5}}, 0.5),
+        ("anthropic", {"cost": 0.125}, 0.125),
+        *(("openai-chat", {"cost": junk}, ONE_CALL) for junk in (0, -5, "much", float("nan"), float("inf"), True)),
+        ("openai-chat", {"completion_tokens": -9000, "total_tokens": 1050}, ONE_CALL),
+    ]
+    for api, model.usage, dollars in reports:
+        before = spent(database)[0].dollars
+        ask(alone(model, api), database)
+        assert spent(database)[0].dollars - before == pytest.approx(dollars), model.usage
+
+
+def test_d11_reported_costs_hold_the_dollar_cap_of_a_model_with_no_price(database, model):
+    model.usage, messages = {"cost": 1.0}, [Note("go")]
+    caller = alone(model, price=None, budget=Budget(day=2.5))
+    for _ in range(2):
+        messages += [ask(caller, database, *messages), Note("go on")]
+    with pytest.raises(OverBudget, match=r"day budget of \$2.5"):
+        ask(caller, database, *messages)
+    assert spent(database)[0].dollars == pytest.approx(2)
+    with pytest.raises(OverBudget, match=r"day budget of \$2 "):
+        ask(alone(model, price=None, budget=Budget(day=2)), database)
+
+
+def test_d11_the_month_has_a_cap_in_tokens(database, model):
+    with database.tx("acme") as tx:
+        spend.charge(tx, [spend.periods()[1]], 0, 499_990_000)
+    with pytest.raises(OverBudget, match=r"month budget of 500,000,000 tokens.*price") as refusal:
+        ask(alone(model, price=None), database)
+    assert (outage_of(refusal.value) is not None, model.log) == (True, [])

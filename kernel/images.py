@@ -1,0 +1,33 @@
+"""A model that cannot take an image goes on without it."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+
+from store import outbox, triggers
+from store.database import Tx
+from store.entries import Image, Message, Note
+
+LOST = "\n[Its images could not be passed to this model.]"
+_NOTICE = "My model cannot read an image that came with this, so I am going on without it. If it matters, describe it."
+
+
+def keys_of(messages: Sequence[Message]) -> set[int]:
+    return {_key(image) for message in messages if isinstance(message, Note) for image in message.images}
+
+
+def without(keys: Container[int], messages: Sequence[Message]) -> list[Message]:
+    return [_without(keys, message) if isinstance(message, Note) else message for message in messages]
+
+
+def tell(tx: Tx, trigger_id: str | None) -> None:
+    if about := triggers.find(tx, trigger_id) if trigger_id else None:
+        outbox.notice(tx, about, "images", _NOTICE)
+
+
+def _key(image: Image) -> int:
+    return hash(image.base64)
+
+
+def _without(keys: Container[int], note: Note) -> Note:
+    shown = tuple(image for image in note.images if _key(image) not in keys)
+    return note if shown == note.images else replace(note, text=note.text + LOST, images=shown)

@@ -1,0 +1,91 @@
+"""Takes the reasoning out of what a model wrote. Many servers leave it in the text, between markers."""
+
+import json
+import re
+from dataclasses import replace
+
+from kernel.models.base import as_object
+from store.entries import Call, Reply
+
+_NAMES = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning)"
+_HARMONY = r"(?:<\|start\|>assistant\s*)?<\|channel\|>"
+_OPENING = (
+    rf"<{_NAMES}(?:\s[^<>\n]{{0,80}})?(?<!/)>|(?-i:\[THINK\])(?!\()|◁think▷|<\|begin_of_thought\|>"
+    rf"|<\|START_THINKING\|>|<\|channel>thought|{_HARMONY}analysis"
+)
+_CLOSING = (
+    rf"</{_NAMES}\s*>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|END_THINKING\|>|<channel\|>"
+    rf"|{_HARMONY}final\s*(?:<\|constrain\|>\w+\s*)?<\|message\|>|<\|end\|>(?={_HARMONY}commentary)"
+)
+_MARKER = re.compile(rf"(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})", re.IGNORECASE)
+# Markdown's code: a fenced block, an indented one after a blank line, or a span.
+_CODE = (
+    r"^[ \t>]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n(?s:.*?)(?:^[ \t>]*(?P=fence)|\Z)"
+    r"|(?<=\S\n\n)(?:(?: {4}|\t).*\n?)+|(?<!`)(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`)"
+)
+_MARKER_OR_CODE = re.compile(f"{_MARKER.pattern}|{_CODE}", re.IGNORECASE | re.MULTILINE)
+# Harmony as a server gives it that drops the special tokens.
+_BARE_HARMONY = re.compile(r"\Aanalysis.*?assistantfinal", re.DOTALL)
+_END_TOKEN = re.compile(r"<\|(?:return|end)\|>\s*\Z")
+# A sentence may speak of a marker without putting it in code.
+_BEFORE_A_MENTION = re.compile(r"""(?:\b(?:an?|the|of|in|with|at|and|or|no|between) |["'“‘(`])\Z""")
+_AFTER_A_MENTION = re.compile(r"""["'”’)`,.]| (?:tag|block|marker|token|element|section|and|or)s?\b""")
+# The parameters of our own tools whose words people read. Files and commands are taken as they are given.
+_POSTED = {"text", "title", "body", "comments", "brief", "reason", "why", "notes", "status", "opened", "closed"}
+
+
+def answer_of(reply: Reply) -> Reply:
+    return replace(reply, text=answer_in(reply.text), calls=tuple(map(_posting_the_answer, reply.calls)))
+
+
+def answer_in(text: str) -> str:
+    """Text with no reasoning comes back unchanged."""
+    rest, kept, start, position = _BARE_HARMONY.sub("", text), "", 0, 0
+    while found := _MARKER_OR_CODE.search(rest, position):
+        position = found.end()
+        if not (found["opening"] or found["closing"]) or _is_mentioned(found):
+            continue
+        if found["closing"]:  # The chat template opened it, so all before it is reasoning.
+            kept, start = "", position
+            continue
+        before, end = rest[start : found.start()], _end_of_reasoning(rest, position)
+        in_a_sentence = before.rpartition("\n")[2].strip() and rest[position : position + 1] in ("", " ")
+        if end is None and in_a_sentence:
+            continue
+        kept += before
+        start = position = len(rest) if end is None else end
+    return text if not start and rest == text else _END_TOKEN.sub("", kept + rest[start:]).strip()
+
+
+def _is_mentioned(marker: re.Match[str]) -> bool:
+    text, start = marker.string, marker.start()
+    before = _BEFORE_A_MENTION.search(text[max(start - 10, 0) : start])
+    after = _AFTER_A_MENTION.match(text, marker.end())
+    spaced = text[start - 1 : start] == " " and text[marker.end() : marker.end() + 1] in ("", " ")
+    return bool((before and after) or (spaced and (before or after)))
+
+
+def _end_of_reasoning(text: str, position: int) -> int | None:
+    """Reasoning need not be sound Markdown, so code is not looked for inside it."""
+    closings = (found for found in _MARKER.finditer(text, position) if found["closing"])
+    return next((found.end() for found in closings if not _is_mentioned(found)), None)
+
+
+def _posting_the_answer(call: Call) -> Call:
+    """The tools of MCP servers, named SERVER__TOOL, may mean anything by their parameters."""
+    if "__" in call.name:
+        return call
+    given = as_object(call.arguments)
+    posted = _posted(given)
+    return call if posted == given else replace(call, arguments=json.dumps(posted, ensure_ascii=False))
+
+
+def _posted(value: object, depth: int = 3) -> object:
+    """`depth` reaches the body of a review's comment."""
+    if isinstance(value, str):
+        return answer_in(value)
+    if isinstance(value, list) and depth:
+        return [_posted(item, depth - 1) for item in value]
+    if isinstance(value, dict) and depth:
+        return {name: _posted(item, depth - 1) if name in _POSTED else item for name, item in value.items()}
+    return value
