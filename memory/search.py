@@ -12,7 +12,8 @@ import structlog
 
 from config.errors import SpolaError
 from config.load import Config
-from kernel.embeddings.base import Embedder, Loading, Unavailable
+from kernel.embeddings.base import Embedder, Loading, Unavailable, Vectors
+from kernel.embeddings.last_failure import LastFailure
 from kernel.embeddings.local import Local
 from memory.search_ranking import ranked, weighted
 from memory.search_words import Wording
@@ -54,6 +55,7 @@ class Search:
 
     def __init__(self, config: Config, database: Database) -> None:
         self._config, self._database, self._keys = config, database, config.settings.memory
+        self.last_failure = LastFailure(config)
         self._in_use = False
         self._embedder: Embedder | None = None
         self._making = threading.Lock()
@@ -94,9 +96,8 @@ class Search:
         try:
             if not (self._in_use or self._has_facts()):
                 return Query(text)
-            self._require_pgvector()
             asked = self._keys.embeddings_query_prefix + clean(self._config.redactor(text[:_LONGEST]))[: facts.LONGEST]
-            vectors = self._source().embed([asked], patience, payer, questions=True)
+            vectors = self._embed([asked], patience, payer, questions=True)
             return Query(text, vectors.rows[0], self._model(vectors.model), seam=vectors.seam)
         except Exception as error:  # The edge of a thread, and words can still be searched
             if not isinstance(error, SpolaError):
@@ -131,10 +132,9 @@ class Search:
             # Only its answer tells whether the model is still the one that embedded the others.
             batch = fact_vectors.waiting(tx, _BATCH) or fact_vectors.any_fact(tx)
         while batch and time.monotonic() < deadline:
-            self._require_pgvector()
             texts = [self._keys.embeddings_fact_prefix + text for text in batch.values()]
             try:
-                vectors = self._source().embed(texts, _LOADING_SECONDS, workspace)
+                vectors = self._embed(texts, _LOADING_SECONDS, workspace)
             except Loading:
                 break
             with self._database.tx(workspace) as tx:
@@ -142,6 +142,17 @@ class Search:
                 fact_vectors.put(tx, space, dict(zip(batch, vectors.rows, strict=True)))
                 batch = fact_vectors.waiting(tx, _BATCH)
         return bool(batch)
+
+    def _embed(self, texts: Sequence[str], patience: float, payer: str, questions: bool = False) -> Vectors:
+        try:
+            self._require_pgvector()
+            vectors = self._source().embed(texts, patience, payer, questions)
+        except Unavailable as error:
+            if not isinstance(error, Loading):
+                self.last_failure.write(error)
+            raise
+        self.last_failure.clear()
+        return vectors
 
     def _model(self, identity: str) -> str:
         return f"{identity} {self._keys.embeddings_fact_prefix}"

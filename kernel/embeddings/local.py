@@ -17,6 +17,7 @@ from config import paths
 from kernel.embeddings.base import Loading, Unavailable, Vectors, checked
 
 _HELPER = "kernel.embeddings.onnx_helper"
+_PACKAGES = Path(__file__).parents[2]  # An installed Spola keeps them where a new interpreter does not look.
 _IDLE_SECONDS = 60
 _REST_SECONDS = {"hub": 600, "folder": 10}  # After a failure to load.
 _ANSWER_SECONDS = 20
@@ -49,8 +50,10 @@ class Local:
                     break
             else:
                 self._raise_recent_failure()
-                self._failure.write_text(f"its process keeps ending; see {self._stem.with_suffix('.log')}")
-                raise Unavailable(f"the process of the embedding model {self._model} keeps ending")
+                log = self._stem.with_suffix(".log")
+                last_words = log.read_text(errors="replace").strip().rpartition("\n")[2][:300] or "it gave no reason"
+                self._failure.write_text(why := f"its process keeps ending: {last_words}; see {log}")
+                raise Unavailable(f"the embedding model {self._model} cannot be loaded: {why}")
         except OSError as error:
             raise Unavailable(f"the embedding model's process cannot be used: {error}") from None
         if (told := json.loads(answer)).get("loading"):
@@ -113,9 +116,11 @@ class Local:
         arguments = (listener.fileno(), cache, self._failure, self._idle_seconds, *self._models)
         quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "OPENBLAS_NUM_THREADS": "1"}
         quiet["MALLOC_ARENA_MAX"] = "1"  # Or each thread keeps what it has freed.
+        path = os.pathsep.join(filter(None, [str(_PACKAGES), os.environ.get("PYTHONPATH")]))
         with self._stem.with_suffix(".log").open("wb") as log:
             helper = subprocess.Popen(
                 [sys.executable, "-P", "-m", _HELPER, *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=log,
-                stderr=log, pass_fds=[listener.fileno()], start_new_session=True, env=os.environ | quiet,
+                stderr=log, pass_fds=[listener.fileno()], start_new_session=True,
+                env=os.environ | quiet | {"PYTHONPATH": path},
             )  # fmt: skip
         threading.Thread(target=helper.wait, daemon=True, name="embedding helper").start()

@@ -42,9 +42,12 @@ class Endpoint:
             require_whole(self._choice, prompt, body, self._usage_of(body).input_tokens)
             return answer_of(read(body, prompt))
 
-        return self.post(wire.body(request), checked)
+        return self.post(wire.body(request), checked, f"is not in the {self._choice.api} format")
 
-    def post(self, request: bytes, read: Callable[[Json], T], timeout: float | None = None) -> tuple[T, Usage]:
+    def post(
+        self, request: bytes, read: Callable[[Json], T], or_else: str, timeout: float | None = None
+    ) -> tuple[T, Usage]:
+        """`or_else` says what is wrong with an answer that `read` fails on."""
         response, usage = self._send(request, timeout or self._choice.timeout), Usage()
         body: Any = None
         try:
@@ -60,7 +63,7 @@ class Endpoint:
             # Some servers report an error in a shape of their own.
             failure = error_in(body)
             if failure.kind == "busy":
-                problem = f"the answer is not in the {self._choice.api} format: {' '.join(response.text[:200].split())}"
+                problem = f"the answer {or_else}: {' '.join(response.text[:200].split())}"
                 failure = ModelError("garbled", problem, remedy=CHECK_THE_ADDRESS)
         failure.usage = None if usage == Usage() else usage
         raise failure

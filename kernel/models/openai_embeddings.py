@@ -6,7 +6,7 @@ import openai
 
 from config.models import ModelChoice
 from kernel.models import wire
-from kernel.models.base import Json, ModelError
+from kernel.models.base import Json
 from kernel.models.endpoint import Endpoint
 from kernel.models.usage import chat_usage
 from store.spend import Usage
@@ -19,11 +19,8 @@ class OpenAIEmbeddings:
     def embed(self, texts: Sequence[str], timeout: float) -> tuple[list[list[float]], Usage]:
         """The vectors are in the order of the texts."""
         request = wire.encode({"model": self._name, "input": list(texts), "encoding_format": "float"})
-        return self._endpoint.post(request, _rows, timeout)
+        return self._endpoint.post(request, _rows, "holds no embeddings", timeout)
 
 
 def _rows(body: Json) -> list[list[float]]:
-    try:
-        return [item["embedding"] for item in sorted(body["data"], key=lambda item: item.get("index", 0))]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise ModelError("garbled", f"the answer holds no embeddings ({error!r})") from None
+    return [item["embedding"] for item in sorted(body["data"], key=lambda item: item.get("index", 0))]

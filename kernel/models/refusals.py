@@ -10,6 +10,10 @@ from email.utils import parsedate_to_datetime
 from kernel.models.base import ErrorKind, ModelError
 
 CHECK_THE_ADDRESS = "Check the model's `name`, `api` and `base_url`. A local server's base_url usually ends in /v1"
+CALL_TOOLS = (
+    "Choose a model that calls tools. A local server may need them switched on: vLLM has --enable-auto-tool-choice, "
+    "llama.cpp has --jinja, and Ollama needs a template with a section for tools"
+)
 _CHECK_THE_KEY = "Check the model's `api_key`, and that the account has credit and may use this model"
 _CHECK_THE_WINDOW = "Raise the server's context length, or lower the model's `context` or `max_output`"
 _READ, _SHOWN = 4000, 400  # Characters of a body.
@@ -39,14 +43,13 @@ _RULES = (
     ),
     _Rule(
         _ANY, r"support tool|tool (calling|use) is not supported|enable-auto-tool-choice|requires --jinja", "unusable",
-        "Choose a model that calls tools. A local server may need them switched on: vLLM has "
-        "--enable-auto-tool-choice, llama.cpp has --jinja, and Ollama needs a template with a section for tools",
+        CALL_TOOLS,
     ),
     _Rule(
         (400, 403, 404, 410, 422, 500),
         r"model_not_found|not a valid model|(invalid|unknown|no such) model|model\b.{0,80}\bnot (found|exist)"
         r"|decommissioned",
-        "unusable", "Check the model's `name`, and that this account or server has it",
+        "unusable", "Check the model's name in the settings, and that this account or server has it",
     ),
     _Rule((500,), r"requires more system memory", "unusable", "Choose a smaller model, or a shorter context length"),
     _Rule(

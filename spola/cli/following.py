@@ -59,7 +59,8 @@ class Follower:
                         output.say("spola: " + row.payload["text"].replace("\n", "\n       "), "bold")
         if any(DENIED in standing.answers for standing in found if not standing.settled):
             raise SpolaError(
-                "the model's provider refuses the key or the model's name. Your request is kept until that is mended."
+                "the model's provider refuses the key, or the account has no credit left; `spola doctor` says which. "
+                "Your request is kept for a day, and goes on when that is mended."
             )
         return found
 

@@ -35,11 +35,14 @@ def status(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJ
 
 def _status_by_file(file: Path | None, workspace: str | None) -> tuple[dict[str, Any], list[float]]:
     from config.models import NO_MODEL
+    from kernel.embeddings.last_failure import LastFailure
 
     with opened(file, workspace) as (loaded, database, name), database.tx(name) as tx:
         from spola.control import health
 
         found = health.status(tx)
+    if failure := LastFailure(loaded).read():
+        found["warnings"].append(f"{name}: {failure}")
     if not found["running"] and not (loaded.router_model and loaded.worker_model):
         found["problems"].append(NO_MODEL)
     return found, [loaded.settings.budget.day, loaded.settings.budget.month]

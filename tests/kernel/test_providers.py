@@ -176,7 +176,9 @@ def test_v2_an_error_inside_a_200_is_sorted_in_any_shape(model):
 def test_v2_an_unknown_model_goes_to_the_fallback_or_fails_at_once_with_its_remedy(database, models):
     models[0].other = lambda prompt: failure(400, "acme/nothing is not a valid model ID")
     assert ask(chain(models), database).text == "A summary."
-    with pytest.raises(ModelError, match=r"answered 400: acme/nothing is not a valid model ID\. Check .*`name`"):
+    with pytest.raises(
+        ModelError, match=r"answered 400: acme/nothing is not a valid model ID\. Check the model's name"
+    ):
         ask(alone(models[0]), database)
     assert len(models[0].log) == 2
 

@@ -8,8 +8,10 @@ from functools import partial
 from config import paths
 from config.load import Config
 from kernel.embeddings.base import Embedder, Unavailable
+from kernel.embeddings.last_failure import LastFailure
 from kernel.embeddings.local import Local
 from spola.setup.doctor.findings import Check, Finding, ok, skipped, warning
+from spola.setup.doctor.paying import payer_for
 from store import fact_vectors
 from store.database import Database, StoreDown
 
@@ -36,13 +38,16 @@ def _tried(config: Config, database: Database, endpoint: Embedder | None, patien
     with contextlib.suppress(StoreDown), database.unscoped() as tx:  # The store's own check tells of that.
         if not (fact_vectors.supported(tx) or tx.value(_CAN_INSTALL)):
             yield warning("embeddings", "facts are found by their words alone", f"{fact_vectors.MISSING}.")
+    failure = LastFailure(config)
     if endpoint is None and (absent := [name for name in keys.embeddings_models if _not_fetched(name, config)]):
-        yield skipped("embeddings", f"not tried: the first fact downloads {' and '.join(absent)}")
+        untried = skipped("embeddings", f"not tried: the first fact downloads {' and '.join(absent)}")
+        yield warning("embeddings", why, _REMEDY) if (why := failure.read()) else untried
         return
+    payer = payer_for(config, database) if endpoint else None
     local = Local(keys.embeddings_models, config.folder, config.home)
     try:
         with contextlib.closing(local):
-            vectors = (endpoint or local).embed(["Is the build green?"], patience, None)
+            vectors = (endpoint or local).embed(["Is the build green?"], patience, payer.workspace if payer else None)
     except Unavailable as error:
         yield warning("embeddings", f"facts are found by their words alone: {error}", _REMEDY)
     else:

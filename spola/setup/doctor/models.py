@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from threading import Lock
 from typing import get_args
@@ -10,11 +11,16 @@ from typing import get_args
 from config.load import Config
 from config.models import NO_MODEL, ModelChoice
 from config.settings import ModelRole
+from kernel.budget import OverBudget
+from kernel.caller import Caller
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, ToolSpec, as_object
+from kernel.models.refusals import CALL_TOOLS
 from kernel.prices import pricing_for
 from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
-from store.entries import Note
+from spola.setup.doctor.paying import payer_for
+from store.database import Database
+from store.entries import Note, Reply
 
 TOOL = ToolSpec(
     "confirm",
@@ -24,28 +30,29 @@ TOOL = ToolSpec(
 _TRIES = 2
 _LONGEST_REPLY = 2000  # Reasoning counts against it.
 _IMPORTING = Lock()  # Two threads that import one large SDK can each find it half made.
-_REMEDIES = {
-    "denied": "Check the key, the model's name and base_url, and that the account has credit and may use this model.",
-    "busy": "Check base_url and the network, or try again later. A local server's base_url usually ends in /v1.",
-    "rejected": "Check that `api` is the format this server speaks, that the model takes tools, and its `effort`.",
-    "overflow": "Raise the server's context length, or lower this model's `max_output`.",
-}
-_NO_TOOLS = (
-    "Choose a model that calls tools. A local server may need them switched on: vLLM has --enable-auto-tool-choice, "
-    "llama.cpp has --jinja, and Ollama needs a template with a section for tools."
-)
+_CHECK_THE_FORMAT = "Check that `api` is the format this server speaks, that the model takes tools, and its `effort`."
+_TRY_LATER = "Check base_url and the network, or try again later. A local server's base_url usually ends in /v1"
+
+Ask = Callable[[Prompt], Reply]
 
 
-def checks(config: Config) -> list[Check]:
+def checks(config: Config, database: Database | None = None) -> list[Check]:
+    """The calls count against the budget, once `database` has its tables."""
+
+    def paid(choice: ModelChoice) -> Ask:
+        if payer := payer_for(config, database):
+            return partial(Caller(choice, config.settings.budget).try_once, payer=payer)
+        return _uncounted(choice)
+
     roles: dict[tuple[object, ...], tuple[ModelChoice, list[str]]] = {}
     unset = []
     for role in get_args(ModelRole):
         first = config.model(role)
         unset += [] if first else [role]
         for choice in (first, *first.fallbacks) if first else ():
-            key = (choice.api, choice.base_url, choice.api_key, choice.name, choice.effort)
+            key = (choice.api, choice.base_url, choice.api_key, choice.headers, choice.name, choice.effort)
             roles.setdefault(key, (choice, []))[1].append(role if choice is first else f"{role}'s fallback")
-    found = [check(choice, f"{choice.name} ({', '.join(users)})") for choice, users in roles.values()]
+    found = [check(choice, f"{choice.name} ({', '.join(users)})", paid) for choice, users in roles.values()]
     if unset:
         remedy = "Run `spola init`, or put the key in the environment or in secrets.env."
         subject = ", ".join(unset) if roles else None
@@ -53,13 +60,19 @@ def checks(config: Config) -> list[Check]:
     return found
 
 
-def check(choice: ModelChoice, subject: str) -> Check:
-    return Check("model", partial(_asked, choice), _REMEDIES["rejected"], subject)
+def _uncounted(choice: ModelChoice) -> Ask:
+    model = adapter_for(choice)
+    return lambda prompt: model.complete(prompt, choice.max_output)[0]
 
 
-def _asked(choice: ModelChoice) -> Iterator[Finding]:
+def check(choice: ModelChoice, subject: str, asking: Callable[[ModelChoice], Ask] = _uncounted) -> Check:
+    brief = replace(choice, max_output=min(choice.max_output, _LONGEST_REPLY), fallbacks=())
+    return Check("model", partial(_asked, brief, asking), _CHECK_THE_FORMAT, subject)
+
+
+def _asked(choice: ModelChoice, asking: Callable[[ModelChoice], Ask]) -> Iterator[Finding]:
     with _IMPORTING:
-        model, priced = adapter_for(choice), pricing_for(choice) is not None
+        ask, priced = asking(choice), pricing_for(choice) is not None
     budget = "" if priced else "; no price is known, so budgets count tokens until you set its `price`"
     word = f"shuttle{secrets.randbelow(9000) + 1000}"
     request = Note(f'Call the tool {TOOL.name} with the word "{word}".')
@@ -67,10 +80,13 @@ def _asked(choice: ModelChoice) -> Iterator[Finding]:
     for attempt in range(_TRIES):
         began = time.monotonic()
         try:
-            reply, _ = model.complete(prompt, min(choice.max_output, _LONGEST_REPLY))
+            reply = ask(prompt)
+        except OverBudget as error:
+            yield warning("model", f"not tried: {error}", "Run this again when there is budget.")
+            return
         except ModelError as error:
-            about_tools = error.kind != "busy" and "tool" in str(error).lower()
-            yield failed("model", error, _NO_TOOLS if about_tools else _REMEDIES[error.kind])
+            about_tools = error.kind == "rejected" and "tool" in error.cause.lower()
+            yield failed("model", error.cause, f"{CALL_TOOLS if about_tools else error.remedy or _TRY_LATER}.")
             return
         calls = [call for call in reply.calls if call.name == TOOL.name]
         if not calls:
@@ -83,5 +99,6 @@ def _asked(choice: ModelChoice) -> Iterator[Finding]:
         else:
             yield ok("model", f"it called a tool in {time.monotonic() - began:.1f} s{budget}")
         return
-    said = f"it said: {' '.join(reply.text.split())[:120]}" if reply.text.strip() else "its answer held no text"
-    yield failed("model", f"it answers, but did not call the tool in {_TRIES} tries; {said}", _NO_TOOLS)
+    words = " ".join((reply.refusal or reply.text).split())[:120]
+    said = f"it said: {words}" if words else "its answer held no text"
+    yield failed("model", f"it answers, but did not call the tool in {_TRIES} tries; {said}", f"{CALL_TOOLS}.")
