@@ -1,30 +1,25 @@
 """One connection to an MCP server that the settings name."""
 
 import json
-import os
 import threading
-from collections import deque
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import Any, TypeVar
 
 import httpx2
-from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from config.mcp_servers import McpServer
 from connectors.bridge import Bridge, Interrupted, cause_of
 from connectors.errors import ServiceError
+from connectors.mcp_transports import Meter, ServerProcess, metered_http, over_pipes
+
+T = TypeVar("T")
 
 _MOST_PAGES = 50
-# The SDK starts this as a process group of its own. The group ends with the server, and also if we are killed.
-_KEEPER = """
-(while kill -0 "$PPID"; do sleep 1; done; kill -s KILL -- "-$$") </dev/null >/dev/null 2>&1 &
-"$@"
-kill -s KILL -- "-$$"
-"""
 
 
 @dataclass(frozen=True)
@@ -44,11 +39,12 @@ class Answer:
 class McpClient:
     """Raises ServiceError or Interrupted. After a failure, the next call connects anew."""
 
-    def __init__(self, settings: McpServer, halt: threading.Event) -> None:
-        self._settings, self._bridge = settings, Bridge(halt)
+    def __init__(self, settings: McpServer, halt: threading.Event, start: Callable[[], ServerProcess]) -> None:
+        """`start` starts a stdio server. It is called in a thread that lasts until the server is closed."""
+        self._settings, self._start, self._bridge = settings, start, Bridge(halt)
         self._client: Client | None = None
-        self._last_words: deque[bytes] = deque(maxlen=4)
-        self._listener: threading.Thread | None = None
+        self._process: ServerProcess | None = None
+        self._meter = Meter()
         self._refusal = ""
 
     def close(self) -> None:
@@ -56,8 +52,7 @@ class McpClient:
         self._bridge.close()
 
     def tools(self) -> list[RemoteTool]:
-        with self._connected() as client:
-            listed = self._bridge.call(lambda: _every_tool(client), self._settings.start_timeout)
+        listed = self._ask(_every_tool, self._settings.seconds_to_start)
         return [
             RemoteTool(
                 tool.name, tool.description or "", tool.input_schema, bool(tool.annotations and tool.annotations.read_only_hint)
@@ -75,65 +70,62 @@ class McpClient:
         text = "\n".join(map(_as_text, result.content))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
-        return Answer(text, result.is_error)
+        advice = self._process.advice(text[-4000:] if result.is_error else None) if self._process else []
+        return Answer("\n".join([text, *advice]), result.is_error)
 
     def _call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        with self._connected() as client:
-            return self._bridge.call(lambda: client.call_tool(name, arguments), self._settings.timeout)
+        return self._ask(lambda client: client.call_tool(name, arguments), self._settings.timeout)
+
+    def _ask(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
+        if self._meter.is_past_limit:  # It went on sending after its last answer.
+            self.close()
+        with self._explained():
+            self._meter.reset()
+            client = self._client = self._client or self._bridge.hold(self._open, self._settings.seconds_to_start)
+            return self._bridge.call(lambda: self._meter.watch(work(client)), seconds)
 
     @contextmanager
-    def _connected(self) -> Iterator[Client]:
+    def _explained(self) -> Iterator[None]:
         self._refusal = ""
         try:
-            self._client = self._client or self._bridge.hold(self._open, self._settings.start_timeout)
-            yield self._client
+            yield
         except Interrupted:
             raise
         except Exception as error:  # noqa: BLE001 - another's program can make the SDK raise anything
-            cause = cause_of(error)
+            cause = self._meter.excess() if self._meter.is_past_limit else cause_of(error)
+            at_start = self._client is None
             lost = isinstance(cause, ConnectionClosedError | SessionNotFoundError) or not isinstance(cause, MCPError)
-            if lost or self._client is None:
+            if lost or at_start:
                 self.close()
-                if self._listener:
-                    self._listener.join(3)
-            said = b"".join(self._last_words).decode(errors="replace").strip()[-400:] if lost else ""
             why = self._refusal or str(cause)[:1000] or type(cause).__name__
-            raise ServiceError(f"{why}; it last wrote: {said}" if said else why, code=type(cause).__name__) from None
+            if self._process:
+                if lost and (said := self._process.last_words()[-800:]):
+                    why += f"; it last wrote: {said}"
+                why = "\n".join([why, *self._process.advice(why, at_start)])
+            raise ServiceError(why, code=type(cause).__name__) from None
 
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[Client]:
-        settings = self._settings
+        settings, self._process = self._settings, None
         async with AsyncExitStack() as stack:
             if settings.url:
-                http = httpx2.AsyncClient(
-                    headers=settings.headers, timeout=None, event_hooks={"response": [self._heed]}
+                # The caller's deadline comes first. This one ends a stream that no call waits for.
+                http = metered_http(
+                    self._meter, settings.timeout + settings.seconds_to_start, settings.headers, self._heed
                 )
                 await stack.enter_async_context(http)
-                transport = streamable_http_client(settings.url, http_client=http, keep_open_on_network_error=True)
+                transport = streamable_http_client(
+                    settings.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+                )
             else:
-                arguments = ["-c", _KEEPER, "sh", os.path.expanduser(settings.command or ""), *settings.args]
-                parameters = StdioServerParameters(command="/bin/sh", args=arguments, env=settings.env)
-                transport = stdio_client(parameters, stack.enter_context(self._error_pipe()))
+                self._process = stack.enter_context(closing(self._start()))
+                transport = over_pipes(self._process, self._meter)
             yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
 
     async def _heed(self, response: httpx2.Response) -> None:
         """The SDK's error does not name the status."""
         if response.status_code in (401, 403) and response.request.method == "POST":
             self._refusal = f"it refuses the credentials in the settings (HTTP {response.status_code})"
-
-    def _error_pipe(self) -> TextIO:
-        """Only the end of what it writes there is kept, to explain a failure. It may hold secrets, so it is not logged."""
-        ours, theirs = os.pipe()
-        self._last_words.clear()
-
-        def listen() -> None:
-            while chunk := os.read(ours, 4096):
-                self._last_words.append(chunk)
-            os.close(ours)
-
-        self._listener = threading.Thread(target=listen, daemon=True, name="mcp-stderr")
-        self._listener.start()
-        return os.fdopen(theirs, "w")
 
 
 async def _every_tool(client: Client) -> list[types.Tool]:

@@ -23,6 +23,7 @@ from workers.checkpoint import Checkpointer
 from workers.clone import Clone
 from workers.environments.environment import Environment
 from workers.environments.host import Host
+from workers.environments.stdio_server import StdioServer
 
 log = structlog.get_logger()
 
@@ -69,6 +70,9 @@ class Site:
         self.settle()
         self.checkout.fetch_for_conflict(ready.result())
         return ready.result()
+
+    def start_server(self, name: str) -> StdioServer:
+        return self._host.start_server(self._folder / f"mcp-{name}", self._lease.workspace, name)
 
     def _await(self, job: Future[Any]) -> None:
         while not wait([job], 0.2).done:

@@ -1,8 +1,8 @@
 import contextlib
+import gzip
 import json
 import re
 import sys
-import threading
 
 import psutil
 import pytest
@@ -12,40 +12,47 @@ from config.mcp_servers import McpServer
 from config.redact import Redactor
 from config.settings import Settings
 from connectors.errors import ServiceError
-from connectors.mcp_client import McpClient
 from connectors.mcp_specs import names_for, portable
 from tests.doubles import mcp_tracker
+from tests.doubles.flood import TOO_SLOW, Flood
 from tests.doubles.server import Double, Response
+from tests.workers.mcp_clients import client_of
 from tests.world import is_alive, until
 
 TRACKER = {"command": sys.executable, "args": ["-IS", mcp_tracker.__file__]}
 
 
-def connected(**settings):
-    return contextlib.closing(McpClient(McpServer(**settings), threading.Event()))
+@pytest.fixture
+def connected(tmp_path):
+    return lambda **settings: client_of(tmp_path, settings)
 
 
-def processes_of(client):
-    return [psutil.Process(pid) for pid in json.loads(client.call("whoami", {}).text)["pids"]]
+def children():
+    return set(psutil.Process().children(recursive=True))
 
 
-def test_a_stdio_server_gets_a_cleared_environment_is_started_again_after_a_crash_and_leaves_no_process(monkeypatch):
+@pytest.mark.parametrize("environment", ["bubblewrap", "unconfined"])
+def test_a_stdio_server_gets_a_cleared_environment_is_started_again_after_a_crash_and_leaves_no_process(
+    connected, monkeypatch, environment
+):
     monkeypatch.setenv("SLACK_TOKEN", "not for the server")
-    with connected(**TRACKER, env={"PROJECT": "shop"}) as client:
+    before = children()
+    with connected(**TRACKER, env={"PROJECT": "shop"}, environment=environment) as client:
         assert [tool.name for tool in client.tools()] == [tool["name"] for page in mcp_tracker.PAGES for tool in page]
         env = json.loads(client.call("whoami", {}).text)["env"]
         assert (env["PROJECT"], "SLACK_TOKEN" in env) == ("shop", False)
-        first = processes_of(client)
+        first = children() - before
         with pytest.raises(ServiceError, match="no such thing"):
             client.call("unknown", {})
-        assert is_alive(first[0])
+        assert len(first) > 2 and all(map(is_alive, first))
         with pytest.raises(ServiceError, match="the tracker has crashed"):
             client.call("crash", {})
-        second = processes_of(client)
-    until(lambda: not any(map(is_alive, first + second)))
+        client.call("whoami", {})
+        second = children() - before
+    until(lambda: not any(map(is_alive, first | second)))
 
 
-def test_a_server_that_is_missing_silent_or_refusing_names_the_cause():
+def test_a_server_that_is_missing_silent_or_refusing_names_the_cause(connected):
     with connected(command="/no/such/server") as client, pytest.raises(ServiceError, match="/no/such/server"):
         client.tools()
     with connected(**TRACKER, timeout=0.2) as client, pytest.raises(ServiceError, match=r"no answer within 0\.2 s"):
@@ -75,7 +82,7 @@ class HttpTracker(Double):
         return Response({"jsonrpc": "2.0", "id": asked["id"]} | answer, headers=named)
 
 
-def test_a_call_outlasts_a_server_that_has_forgotten_the_session():
+def test_a_call_outlasts_a_server_that_has_forgotten_the_session(connected):
     with contextlib.closing(HttpTracker()) as server, connected(url=server.url) as client:
         client.tools()
         server.session = "second"
@@ -135,6 +142,8 @@ def test_older_drafts_references_and_names_that_an_api_would_refuse():
         ({}, "either command"),
         ({"command": "x", "url": "https://x.test"}, "either command"),
         ({"command": "x", "headers": {"A": "b"}}, "go with url"),
+        ({"url": "https://x.test", "mounts": ["/srv"]}, "mounts, which goes with command"),
+        ({"command": "x", "allow_hosts": ["db:port"]}, "host:port"),
         ({"url": "http://tracker.test/mcp"}, "unencrypted"),
         ({"url": "https://x.test", "headers": {"A": "b\nc"}}, "one line"),
     ],
@@ -151,3 +160,52 @@ def test_a_servers_secrets_are_redacted_and_its_other_values_are_not():
     }
     redact = Redactor.of(Settings(workspaces={"acme": {"mcp": servers}}), {})
     assert redact("secret-one secret-two secret-three secret-four acme/shop") == "[redacted] " * 4 + "acme/shop"
+
+
+NOTICE = '{"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "%s"}}' % (
+    "x" * 9999
+)
+TOO_LARGE = "more than 8 MB"
+
+
+def test_d4_a_stdio_server_that_floods_or_drips_is_cut_off_and_serves_the_next_call(connected):
+    with connected(**TRACKER) as client:
+        for piece, size in (("x", 2**20), (f"{NOTICE}\n", 100)):
+            with pytest.raises(ServiceError, match=TOO_LARGE):
+                client.call("flood", {"piece": piece, "size": size, "times": 20})
+        for _ in range(3):  # The limit is for each call.
+            assert client.call("flood", {"piece": " ", "size": 2**20, "times": 4}).text.startswith("flood")
+    with connected(**TRACKER, timeout=0.2) as client, pytest.raises(ServiceError, match=r"no answer within 0\.2 s"):
+        client.call("flood", {"piece": " ", "size": 1, "times": 10**6, "pause": 0.01})
+
+
+@pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
+def test_d4_an_http_answer_is_read_up_to_a_size_however_it_is_framed_or_packed(connected, kind):
+    def reply(megabytes, packed=False, status=200):
+        def answer(request, response=None):
+            if request.method != "POST" or request.data.get("method") != "tools/call":
+                return None
+            result = {"content": [{"type": "text", "text": "x" * megabytes * 2**20}]}
+            body = json.dumps({"jsonrpc": "2.0", "id": request.data["id"], "result": result})
+            body = (f"id: 1\ndata: {body}\n\n" if "event" in kind else body).encode()
+            headers = {"Content-Type": kind} | ({"Content-Encoding": "gzip"} if packed else {})
+            return Response(gzip.compress(body, 1) if packed else body, status, headers)
+
+        return answer
+
+    with contextlib.closing(HttpTracker()) as server, connected(url=server.url, timeout=20) as client:
+        for server.before in (reply(9), reply(9, packed=True), *([reply(9, status=500)] if "json" in kind else [])):
+            with pytest.raises(ServiceError, match=TOO_LARGE):
+                client.call("long", {})
+        server.before = reply(3, packed=True)
+        assert len(client.call("long", {}).text) == 3 * 2**20
+
+
+def test_d4_an_http_server_that_drips_meets_the_deadline(connected):
+    with contextlib.closing(Flood()) as server:
+        for path in TOO_SLOW:
+            with (
+                connected(url=f"{server.url}/{path}", start_timeout=0.2) as client,
+                pytest.raises(ServiceError, match=r"no answer within 0\.2 s"),
+            ):
+                client.tools()

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from config.mcp_servers import McpServer
@@ -17,7 +16,7 @@ from tests.world import DONE, Gate, until
 from workers.tools.mcp import barriers, is_within_mandate
 
 
-def test_a_worker_uses_stdio_and_http_servers_within_the_lists_and_its_mandate(world):
+def test_d10_a_worker_uses_sandboxed_stdio_servers_and_http_ones_within_the_lists_and_its_mandate(world):
     key = world.json("keys", "create", "--scope", "mcp")["key"]
     world.settings["workers"] |= {"concurrency": 1, "deny_tools": ["tracker__delete", "never__*"]}
     world.workspace["mcp"] = {
@@ -32,7 +31,7 @@ def test_a_worker_uses_stdio_and_http_servers_within_the_lists_and_its_mandate(w
     gate = Gate()
     world.model.worker = steps(
         [call("tracker__close", id=7, assignee=None), call("tracker__long"), call("own__list_cards")],
-        [call("tracker__crash"), call("tracker__whoami")],
+        [call("tracker__crash"), call("tracker__whoami"), call("tracker__run", line=f"id -un; ls {world.home}")],
         gate.before([call("tracker__close", id=8), call("tracker__issues_get", id=8)]),
         DONE,
     )
@@ -45,20 +44,20 @@ def test_a_worker_uses_stdio_and_http_servers_within_the_lists_and_its_mandate(w
     first, last = world.model.asked("worker")[0], world.model.asked("worker")[-1]
     assert world.states() == ["done"]
     assert [name[9:] for name in first.tools if name.startswith("tracker__")] == [
-        "close", "crash", "hang", "issues_get", "long", "search", "whoami",
+        "close", "crash", "hang", "issues_get", "long", "run", "search", "whoami",
     ]  # fmt: skip
     schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in first.body["tools"]}
     assert schemas["tracker__close"] == mcp_tracker.OBJECT
     assert "server down is not available" in first.text and "tracker__broken is left out" in first.text
     assert "server never" not in first.text
-    closed, long, cards, crashed, identity, refused, read = last.results
+    closed, long, cards, crashed, identity, seen, refused, read = last.results
     assert 'close {"id": 7, "assignee": null}' in closed and "<task>" not in closed and closed.count("</quoted>") == 1
     assert "recall spl_" in long and '{"cards": []}' in cards and "the tracker has crashed" in crashed
     assert "may only read" in refused and 'issues.get {"id": 8}' in read
     identity = json.loads(identity.splitlines()[2])
     assert identity["env"]["TRACKER_TOKEN"] == "[redacted]"
-    until(lambda: not {process.pid for process in world.running("sleep")} & set(identity["pids"]))
-    until(lambda: not psutil.pid_exists(identity["pids"][0]))
+    assert "spola.toml" not in seen and "worker\n" in seen and "No such file" in seen
+    until(lambda: not world.running("sleep"))
 
 
 @pytest.mark.parametrize(

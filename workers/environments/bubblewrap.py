@@ -29,25 +29,30 @@ class Walls:
     mounts: Sequence[str]
     hidden: Sequence[Path]  # Covered, in case a mount holds them.
     memory: int
+    writable: Sequence[str] = ()
+    home: Path | None = None  # In place of the one in its folder.
+
+
+Step = tuple[str, str, str]  # An option, its source if it has one, and the place inside.
 
 
 def command(walls: Walls, folder: Path, proxy_socket: Path) -> list[str]:
     """Ends in the sandbox's Python."""
-    binds = [
-        *(("--ro-bind", Path(mount).resolve(), mount) for mount in walls.mounts),
-        *(("--ro-bind", file, place) for file, place in furnish(folder, _UID, _UID)),
-        ("--ro-bind", proxy_socket, PROXY_SOCKET),
-        ("--bind", folder / "tree", TREE),
-        ("--bind", folder / "home", HOME),
+    steps = [
+        *_shown(walls),
+        *(("--ro-bind", str(file), place) for file, place in furnish(folder, _UID, _UID, walls.home)),
+        ("--ro-bind", str(proxy_socket), PROXY_SOCKET),
+        ("--bind", str(folder / "tree"), TREE),
+        ("--bind", str(walls.home or folder / "home"), HOME),
     ]
-    prefix, binds = _leave_root(walls.bwrap, binds) if os.geteuid() == 0 else ([], binds)
+    prefix, steps = _leave_root(walls.bwrap, steps) if os.geteuid() == 0 else ([], steps)
     return [
         *prefix, str(walls.bwrap), "--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent",
         "--new-session", "--as-pid-1", "--cap-drop", "ALL", "--clearenv", "--hostname", "sandbox",
         "--uid", str(_UID), "--gid", str(_UID), "--proc", "/proc", "--dev", "/dev",
         "--perms", "1777", "--size", str(walls.memory), "--tmpfs", "/dev/shm", "--remount-ro", "/dev",
         "--perms", "1777", "--size", str(min(TMP_BYTES, walls.memory)), "--tmpfs", "/tmp", *_system(),
-        *(str(word) for bind in binds for word in bind), *_covers(walls),
+        *(word for step in steps for word in step if word),
         "--remount-ro", "/", "--chdir", TREE, walls.python,
     ]  # fmt: skip
 
@@ -65,20 +70,42 @@ def _system() -> list[str]:
     ]
 
 
-def _covers(walls: Walls) -> list[str]:
-    words: list[str] = []
-    for path in walls.hidden:
-        for mount in ("/usr", *walls.mounts):
-            if path.is_relative_to(source := Path(mount).resolve()) and path.exists():
-                inside = str(Path(mount, path.relative_to(source)))
-                words += ["--tmpfs", inside] if path.is_dir() else ["--ro-bind", "/dev/null", inside]
-    return words
+def _shown(walls: Walls) -> list[Step]:
+    """Outer folders come first. One that another already shows is left out: no mount can be made on a link in it."""
+    steps = _covers("/usr", walls.hidden)
+    made: dict[Path, str] = {}
+    wanted = {**dict.fromkeys(walls.mounts, "--ro-bind"), **dict.fromkeys(walls.writable, "--bind")}
+    for mount, option in sorted(wanted.items(), key=lambda item: Path(item[0]).parts):
+        source = Path(mount).resolve()
+        outer = next((made[parent] for parent in Path(mount).parents if parent in made), None)
+        was_covered = any(map(source.is_relative_to, walls.hidden))
+        if source not in walls.hidden and (was_covered or outer not in (option, "--bind")):
+            steps += [(option, str(source), mount), *_covers(mount, walls.hidden)]
+            made[Path(mount)] = option
+    return steps
 
 
-Bind = tuple[str, Path, str]
+def _covers(mount: str, hidden: Sequence[Path]) -> list[Step]:
+    """A cover on a file would fall off when an editor replaces the file, so its folder is built anew without it."""
+    source = Path(mount).resolve()
+    held = [path for path in hidden if path.is_relative_to(source) and path.exists()]
+    folders = [path for path in held if path.is_dir()]
+    files = [path for path in held if not any(map(path.is_relative_to, folders))]
+    steps: list[Step] = []
+    for parent in sorted({file.parent for file in files}):
+        inside = Path(mount, parent.relative_to(source))
+        steps.append(("--tmpfs", "", str(inside)))
+        for item in parent.iterdir():
+            if any(file.name in item.name for file in files):  # Also its backup, and an editor's swap file.
+                continue
+            if item.is_symlink():
+                steps.append(("--symlink", os.readlink(item), str(inside / item.name)))
+            else:
+                steps.append(("--ro-bind", str(item), str(inside / item.name)))
+    return steps + [("--tmpfs", "", str(Path(mount, folder.relative_to(source)))) for folder in folders]
 
 
-def _leave_root(bwrap: Path, binds: list[Bind]) -> tuple[list[str], list[Bind]]:
+def _leave_root(bwrap: Path, steps: list[Step]) -> tuple[list[str], list[Step]]:
     """Started by root, bubblewrap ignores the process limit and leaves /proc/sys writable, so root steps down first.
 
     The user that it becomes cannot enter root's folders. A first stage mounts what lies there where it can.
@@ -89,7 +116,9 @@ def _leave_root(bwrap: Path, binds: list[Bind]) -> tuple[list[str], list[Bind]]:
     uid, gid = owner()
     step_down = [setpriv, f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
     stage, moved = [str(bwrap), "--dev-bind", "/", "/", "--die-with-parent", "--perms", "0755", "--tmpfs", "/run"], []
-    for index, (option, source, target) in enumerate(binds):
-        stage += ["--bind", str(source), f"/run/{index}"]
-        moved.append((option, Path(f"/run/{index}"), target))
+    for index, (option, source, target) in enumerate(steps):
+        if option.endswith("bind"):
+            stage += ["--bind", source, f"/run/{index}"]
+            source = f"/run/{index}"
+        moved.append((option, source, target))
     return stage + step_down, moved

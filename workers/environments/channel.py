@@ -10,9 +10,9 @@ import os
 import select
 import signal
 import subprocess
-import tempfile
 import threading
 import time
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from workers.environments.launch import Launch
 _PIPE = 2**16
 _LONGEST_ANSWER = 16 * 2**20
 _ANSWER_SECONDS = 30
+_LAST_WORDS = 2000
 
 
 class Channel:
@@ -30,17 +31,15 @@ class Channel:
 
     def __init__(self, launch: Launch, folder: Path) -> None:
         self._turn = threading.Lock()  # A checkpoint is taken on another thread than the run's.
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed in close()
-        try:
-            self._process = subprocess.Popen(
-                launch.argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, bufsize=0,
-                env=launch.client_env, cwd=folder, start_new_session=True,
-            )  # fmt: skip
-        except OSError:
-            self._errors.close()
-            raise
+        self._process = subprocess.Popen(
+            launch.argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0,
+            env=launch.client_env, cwd=folder, start_new_session=True,
+        )  # fmt: skip
         assert self._process.stdin and self._process.stdout
         self._requests, self._answers = self._process.stdin, self._process.stdout
+        self._errors: deque[bytes] = deque(maxlen=50)
+        self._listener = threading.Thread(target=self._keep_errors, daemon=True, name="sandbox errors")
+        self._listener.start()
         os.set_blocking(self._requests.fileno(), False)
         with contextlib.suppress(psutil.Error):
             started = psutil.Process(self._process.pid).create_time()
@@ -49,6 +48,28 @@ class Channel:
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    @property
+    def pipes(self) -> tuple[int, int]:
+        """Its input, which does not block, and its output."""
+        return self._requests.fileno(), self._answers.fileno()
+
+    @property
+    def innermost_pid(self) -> int:
+        """Until a command starts, that is the program in inside.py, if it runs in bubblewrap."""
+        return _tree(self._process.pid)[-1]
+
+    def _keep_errors(self) -> None:
+        """Only their end, to explain a failure. They may hold secrets, so they are not logged."""
+        assert self._process.stderr
+        with self._process.stderr as errors:
+            while chunk := errors.read(_PIPE):
+                self._errors.append(chunk[-_LAST_WORDS:])
+
+    def last_words(self) -> str:
+        if not self.alive:
+            self._listener.join(2)
+        return b"".join(self._errors.copy())[-_LAST_WORDS:].decode(errors="replace").strip()
 
     def exchange(self, request: bytes) -> tuple[dict[str, Any], bytes]:
         """After a failure the sandbox is ended, and the error holds its last words."""
@@ -59,8 +80,7 @@ class Channel:
                 return self._receive(deadline)
         except (OSError, ValueError, TypeError, RecursionError) as error:
             self.kill()
-            said = "" if self._errors.closed else os.pread(self._errors.fileno(), 2000, 0).decode(errors="replace")
-            raise OSError(said.strip().rstrip(".") or str(error)) from None
+            raise OSError(self.last_words().rstrip(".") or str(error)) from None
 
     def _send(self, request: memoryview, deadline: float) -> None:
         while request := request[self._requests.write(request) or 0 :]:
@@ -88,7 +108,7 @@ class Channel:
 
     def close(self) -> None:
         self.kill()
-        for stream in (self._requests, self._answers, self._errors):
+        for stream in (self._requests, self._answers):
             stream.close()
 
 
@@ -108,11 +128,15 @@ def end_earlier(folder: Path) -> None:
             _end_tree(int(pid))
 
 
-def _end_tree(root: int) -> None:
+def _tree(root: int) -> list[int]:
     tree = [root]
     for pid in tree:
         tree += _children(pid)
-    for pid in reversed(tree):
+    return tree
+
+
+def _end_tree(root: int) -> None:
+    for pid in reversed(_tree(root)):
         with contextlib.suppress(OSError):
             os.kill(pid, signal.SIGKILL)
 

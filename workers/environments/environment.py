@@ -174,6 +174,22 @@ class Environment:
         """Writes all of `content` or nothing. The file keeps its mode and its links."""
         self._ask("replace", path=path, data=content)
 
+    def listen(self, address: str, port: int, target: str) -> None:
+        """Connections to that address inside lead through the proxy to `target`."""
+        self._ask("listen", address=address, port=port, target=target)
+
+    def hand_over(self, command: str) -> tuple[int, int]:
+        """Gives the sandbox to one command, and returns its input and output. No request can follow."""
+        self._ask("hand_over", line=command)
+        return self._channel.pipes
+
+    @property
+    def innermost_pid(self) -> int:
+        return self._channel.innermost_pid
+
+    def last_words(self) -> str:
+        return self._channel.last_words()
+
     def discard(self) -> None:
         """Removes the Worker's tree and home, where they are not in its local folder. It ends the sandbox."""
         self._channel.kill()

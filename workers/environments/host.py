@@ -1,4 +1,4 @@
-"""What this machine offers a Worker, and which environment a space gets."""
+"""What this machine offers a Worker, and which environment a space or a stdio MCP server gets."""
 
 import contextlib
 import os
@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from config.load import Config
+from config.mcp_servers import McpServer
 from config.spaces import Space
 from config.workers import EnvironmentName
 from store.git import IDENTITY
@@ -20,6 +21,8 @@ from workers.environments.environment import Environment, FileError, SandboxErro
 from workers.environments.launch import LOADER, Launch
 from workers.environments.layout import TREE, checked_mounts, default_memory, programs_in
 from workers.environments.registries import registries
+from workers.environments.server_plan import plan_for
+from workers.environments.stdio_server import StdioServer
 from workers.environments.toolchains import toolchains
 
 _REMEDY = (
@@ -35,6 +38,8 @@ _BASICS = {
     "PIP_BREAK_SYSTEM_PACKAGES": "1", **IDENTITY,
 }  # fmt: skip
 
+_INHERITED_WHEN_UNCONFINED = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER")
+
 
 class Host:
     """Looks at the machine once, before the fork."""
@@ -43,6 +48,7 @@ class Host:
         self._config, self._bwrap = config, bwrap
         self._tools = toolchains(os.environ, Path.home())
         self._registries = registries(os.environ, Path.home())
+        self._certificates = [file for file in self._registries.files if not file.startswith("/etc/ssl/certs/")]
         self._hidden = config.private_paths
         self._memory = config.settings.workers.memory or default_memory()
         # One name for every try, so that failed ones do not pile up on a far machine.
@@ -86,6 +92,47 @@ class Host:
             raise SandboxError(str(error)) from None
         return Environment(replace(launch, memory=self._memory, disk=settings.workers.ignored_size), folder, halt)
 
+    def start_server(self, folder: Path, workspace: str, name: str) -> StdioServer:
+        """Its program is on this machine, so its sandbox is too. Its home lasts, for what npx or uvx downloads."""
+        settings, key = self._config.settings.workspaces[workspace].mcp[name], f"workspaces.{workspace}.mcp.{name}"
+        folder = folder.absolute()
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            end_earlier(folder)
+            if settings.environment == "unconfined":
+                launch, argv = self._unconfined_server(settings)
+            else:
+                home = self._config.home / "mcp" / workspace / name
+                home.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                launch, argv = self._confined_server(settings, folder, home, key)
+        except OSError as error:
+            raise SandboxError(str(error)) from None
+        return StdioServer(replace(launch, memory=self._memory), folder, argv, settings.allow_hosts, key)
+
+    def _unconfined_server(self, settings: McpServer) -> tuple[Launch, list[str]]:
+        env = {name: os.environ[name] for name in _INHERITED_WHEN_UNCONFINED if name in os.environ}
+        launch = Launch([sys.executable, *LOADER], os.getcwd(), {"HOME": str(Path.home()), **env, **settings.env})
+        return launch, [os.path.expanduser(settings.command or ""), *settings.args]
+
+    def _confined_server(self, settings: McpServer, folder: Path, home: Path, key: str) -> tuple[Launch, list[str]]:
+        remedy = (
+            f'If this machine cannot run bubblewrap, use a server with a url, or set {key}.environment = "unconfined".'
+        )
+        if self._bwrap is None:
+            raise SandboxError(f"there is no sandbox here. {remedy}")
+        plan = plan_for(settings, self._config, key)
+        shown = [*self._tools.mounts, *self._certificates, *map(str, plan.readable)]
+        walls = bubblewrap.Walls(
+            self._bwrap, self._tools.python, shown, self._hidden, self._memory, list(map(str, plan.writable)), home
+        )
+        mirrors = self._registries.env if settings.installs else self._registries.certificates
+        path = ":".join(dict.fromkeys([*plan.path, *programs_in(list(settings.mounts)), *self._tools.path]))
+        env = {"LANG": "C.UTF-8", "NODE_USE_ENV_PROXY": "1", "PATH": path, **self._tools.env, **mirrors, **plan.env}
+        argv = [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
+        launch = Launch(argv, TREE, env | settings.env, disk=self._config.settings.workers.ignored_size, remedy=remedy)
+        hosts = [*(self._registries.hosts if settings.installs else ()), *settings.allow_hosts]
+        return confine(launch, folder, hosts, f"{key}.allow_hosts"), plan.argv
+
     def _confines(self, kind: EnvironmentName) -> bool:
         far = self._config.settings.environments.ssh
         return kind != "unconfined" and not (kind == "ssh" and far and far.sandbox == "unconfined")
@@ -116,8 +163,7 @@ class Host:
     def _bubblewrap(self, folder: Path, mounts: list[str], space: Space) -> Launch:
         if self._bwrap is None:
             raise SandboxError(f"there is no sandbox here: bubblewrap needs Linux. {_REMEDY}")
-        certificates = [file for file in self._registries.files if not file.startswith("/etc/ssl/certs/")]
-        shown = [*self._tools.mounts, *certificates, *mounts]
+        shown = [*self._tools.mounts, *self._certificates, *mounts]
         walls = bubblewrap.Walls(self._bwrap, self._tools.python, shown, self._hidden, self._memory)
         argv = [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
         return Launch(argv, TREE, self._local_env(mounts, space), remedy=_REMEDY)

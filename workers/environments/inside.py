@@ -38,7 +38,8 @@ MOST_DESCRIPTORS = 800  # Of the usual 1,024. Further connections wait, because 
 
 
 class Command:
-    def __init__(self, number: int, line: str, env: dict[str, str], timeout: float) -> None:
+    def __init__(self, number: int, line: str, env: dict[str, str], timeout: float, attached: bool) -> None:
+        """An `attached` command has this program's input and output, and only its errors are collected."""
         self.number, self.title = number, " ".join(line[:400].split())[:80]
         self.exit: int | None = None
         self.deadline, self.timed_out = time.monotonic() + timeout, False
@@ -46,10 +47,9 @@ class Command:
         self.ended_because = ""
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
         self.pipe, writer = os.pipe()
-        streams = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            *((os.POSIX_SPAWN_DUP2, writer, n) for n in (1, 2)),
-        ]
+        streams: list[Any] = [(os.POSIX_SPAWN_DUP2, writer, 2)]
+        if not attached:
+            streams += [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, writer, 1)]
         try:
             self.pid = spawn([shell, "-c", line], {**env, COMMAND_VARIABLE: str(number)}, streams)
         except (OSError, ValueError):
@@ -106,8 +106,8 @@ class Commands:
         signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
-    def start(self, line: str, env: dict[str, str], timeout: float) -> Command:
-        self.started.append(command := Command(len(self.started) + 1, line, env, timeout))
+    def start(self, line: str, env: dict[str, str], timeout: float, attached: bool = False) -> Command:
+        self.started.append(command := Command(len(self.started) + 1, line, env, timeout, attached))
         self.running[command.pid] = self.heard[command.pipe] = command
         self.guard.started(command.number, command.pid)
         return command
@@ -178,11 +178,13 @@ def readable(descriptors: list[int], seconds: float) -> list[int]:
 class Server:
     """Its first request is `set_up`."""
 
+    successor: str | None = None  # The command that takes over the input and output.
+
     def set_up(
         self, tree: str, env: dict[str, str], inherit: bool, limits: dict[str, int], memory: int, disk: int,
         ports: dict[int, str], proxy: str,
     ) -> Answer:  # fmt: skip
-        self.tree, self.env = tree, env
+        self.tree, self.env, self.proxy = tree, env, proxy
         if inherit:
             self.env = {**os.environ, **env, "PATH": ":".join(filter(None, (env["PATH"], os.environ.get("PATH"))))}
         self.offer_python()
@@ -193,8 +195,28 @@ class Server:
             except (ValueError, OSError):
                 pass
         for port, target in ports.items():
-            forward(port, target, proxy)
+            self.listen("127.0.0.1", port, target)
         return {}, b""
+
+    def listen(self, address: str, port: int, target: str) -> Answer:
+        forward((address, port), target, self.proxy)
+        return {}, b""
+
+    def hand_over(self, line: str) -> Answer:
+        self.successor = line
+        return {}, b""
+
+    def attend(self, line: str) -> None:
+        """Runs the successor until it ends or the host hangs up. It starts once the host has read our last answer."""
+        readable([REQUESTS], 3600)
+        os.chdir(self.tree)
+        command = self.commands.start(line, self.env, float("inf"), attached=True)
+        hang_up = select.poll()
+        hang_up.register(REQUESTS, select.POLLHUP)
+        while command.exit is None and not hang_up.poll(0):
+            self.commands.tend(1)
+            sys.stderr.buffer.write(command.take_output())
+            sys.stderr.buffer.flush()
 
     def offer_python(self) -> None:
         """Debian and its kin have only `python3`, and `python` is what a model and many scripts try first."""
@@ -301,7 +323,7 @@ class Server:
         return b'{"length": %d%s}\n%s' % (len(body), head.encode(), body)
 
 
-def forward(port: int, target: str, proxy: str) -> None:
+def forward(place: tuple[str, int], target: str, proxy: str) -> None:
     """Carries a local port to the host's proxy, the sandbox's only way out; with a `target`, through to that."""
 
     def carry(source: _socket.socket, sink: _socket.socket) -> None:
@@ -338,7 +360,7 @@ def forward(port: int, target: str, proxy: str) -> None:
 
     try:
         listener = _socket.socket()
-        listener.bind(("127.0.0.1", port))
+        listener.bind(place)
         listener.listen(256)
     except OSError:
         return
@@ -357,9 +379,10 @@ def main() -> None:
 
     serve()
     try:
-        while True:
+        while server.successor is None:
             if server.commands.tend(3600, REQUESTS):
                 serve()
+        server.attend(server.successor)
     except EOFError:
         pass
     finally:

@@ -32,12 +32,12 @@ def default_memory(root: Path = Path("/")) -> int:
     return min(limits) // 2
 
 
-def furnish(folder: Path, uid: int, gid: int) -> list[tuple[Path, str]]:
+def furnish(folder: Path, uid: int, gid: int, home: Path | None = None) -> list[tuple[Path, str]]:
     """Makes the tree and the home. Returns the files that name `uid` and `gid`, each with its place inside."""
-    for name in ("tree", "home"):
-        (folder / name).mkdir(exist_ok=True)
+    for writable in (folder / "tree", home or folder / "home"):
+        writable.mkdir(exist_ok=True)
         if os.geteuid() == 0:
-            os.chown(folder / name, *owner())
+            os.chown(writable, *owner())
     accounts = {
         "passwd": f"worker:x:{uid}:{gid}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
         "group": f"worker:x:{gid}:\nnogroup:x:65534:\n",

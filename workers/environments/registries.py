@@ -33,6 +33,10 @@ class Registries:
     env: Mapping[str, str]
     files: tuple[str, ...]  # Certificates that `env` names.
 
+    @property
+    def certificates(self) -> dict[str, str]:
+        return {name: value for name, value in self.env.items() if value in self.files}
+
 
 def registries(environ: Mapping[str, str], home: Path) -> Registries:
     """A mirror's password stays on the host: only its address goes in."""

@@ -37,7 +37,7 @@ def toolchains(environ: Mapping[str, str], home: Path) -> Toolchains:
     known = [folder.resolve() for pattern in _IN_HOME for folder in home.glob(pattern)]
     mounts, path, env = list[str](), list[str](), dict[str, str]()
     for entry in filter(None, environ.get("PATH", "").split(":")):
-        folder = _behind_shims(Path(entry)).resolve()
+        folder = behind_shims(Path(entry)).resolve()
         shown = _parts_behind(folder, known) if os.path.isdir(folder) else []
         if shown or (os.path.isdir(folder) and folder.is_relative_to("/usr")):
             mounts += map(str, shown)
@@ -68,7 +68,7 @@ def _parts_behind(folder: Path, known: list[Path]) -> list[Path]:
     return [file for file in map(folder.joinpath, _LONE_PROGRAMS) if os.path.isfile(file)]
 
 
-def _behind_shims(folder: Path) -> Path:
+def behind_shims(folder: Path) -> Path:
     """pyenv's and rbenv's shims write to their own folder, so the sandbox gets the version that they select."""
     tool = folder.parent / "bin" / folder.parent.name.lstrip(".")
     if folder.name == "shims" and tool.name in ("pyenv", "rbenv"):

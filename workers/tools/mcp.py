@@ -95,7 +95,7 @@ class _Server:
         from connectors.mcp_client import McpClient
 
         self._kit, self._name, self._settings = kit, name, settings
-        self._client = McpClient(settings, kit.keeper.halt)
+        self._client = McpClient(settings, kit.keeper.halt, lambda: kit.site.start_server(name))
         kit.closing.callback(self._client.close)
 
     def offer(self, worker: Worker) -> list[Tool[Any]]:

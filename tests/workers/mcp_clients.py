@@ -1,0 +1,24 @@
+"""A client of one MCP server, made from a settings file as a Worker's is."""
+
+import contextlib
+import threading
+
+from config.load import load
+from connectors.mcp_client import McpClient
+from spola.daemon import programs
+from tests.world import toml
+from workers.environments.host import Host
+
+
+def config_of(home, server, file=None, **workers):
+    file = file or home / "spola.toml"
+    file.write_text(f"workers = {toml(workers)}\nworkspaces.acme.mcp.tracker = {toml(server)}")
+    return load(file, home, {})
+
+
+def client_of(home, server, file=None, **workers):
+    config = config_of(home, server, file, **workers)
+    host, settings = Host(config, programs.bubblewrap()), config.settings.workspaces["acme"].mcp["tracker"]
+    return contextlib.closing(
+        McpClient(settings, threading.Event(), lambda: host.start_server(home / "run", "acme", "tracker"))
+    )
