@@ -6,7 +6,7 @@ from collections import namedtuple
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, is_dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, Literal, TypeVar, cast
 
 import psycopg
@@ -18,13 +18,13 @@ from sqlalchemy import Connection, Engine, PoolProxiedConnection, create_engine,
 from config import crash_points
 from config.errors import SpolaError
 from config.redact import Redactor, map_strings
+from store import connections
 from store.pipeline import Pipeline
 
 T = TypeVar("T")
 Work = Literal["policy", "triage", "router", "worker", "outbox", "chore", "sweep"]
 
 WAKE_CHANNEL = "spola"
-_CONFINED_ROLE = "spola_app"
 # To the planner, all indexes of a small table look alike, since each starts with the workspace. A plan made then reads
 # the whole table for one row, and in a burst it would be kept long after the table has grown.
 _REPLAN_EVERY = 200  # Transactions on one connection.
@@ -146,6 +146,9 @@ class Tx:
         try:
             return self._pipeline.flush()
         except psycopg.Error as error:
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                self._pipeline.driver.close()  # After a failover, a new connection may reach the new primary.
+                raise psycopg.OperationalError(str(error)) from error
             if error.sqlstate == _REFUSED:
                 raise self._refusals[int(error.diag.message_detail or 0)] from None
             raise exc.DBAPIError.instance(None, None, error, psycopg.Error) from error
@@ -214,6 +217,7 @@ class Database:
     def __init__(self, url: str, redact: Redactor, pool: int = 8) -> None:
         self._url = url.replace("postgresql+psycopg://", "postgresql://", 1)
         self.redact = redact
+        self._keeps_sessions = False
         self._engine = create_engine(
             "postgresql+psycopg://", creator=self.connect, pool_size=pool, max_overflow=24, pool_use_lifo=True,
             hide_parameters=True, pool_reset_on_return=None,
@@ -221,12 +225,23 @@ class Database:
 
     def connect(self) -> psycopg.Connection[Any]:
         """A connection outside the pool, as a role that cannot bypass row-level security."""
-        address = make_conninfo("", **(_PATIENCE | conninfo_to_dict(self._url)))
-        connection = psycopg.connect(address, prepare_threshold=None, application_name="spola", autocommit=True)
-        # A frozen process must not keep a session's row locked beyond its lease.
-        connection.execute("set idle_in_transaction_session_timeout = '10s'; set timezone = 'UTC'; set jit = off")
-        if connection.execute("select from pg_roles where rolname = user and (rolsuper or rolbypassrls)").rowcount:
-            _confine(connection)
+        try:
+            address = make_conninfo("", **(_PATIENCE | conninfo_to_dict(self._url)))
+        except psycopg.ProgrammingError as error:
+            raise StoreDown(f"store.database_url cannot be read: {self.redact(str(error)).strip()}") from None
+        connect = partial(psycopg.connect, address, prepare_threshold=None, application_name="spola", autocommit=True)
+        connection = connect()
+        try:
+            # This comes first, since behind a pooler our settings would stay on connections that others use.
+            if not self._keeps_sessions:
+                connections.require_own_session(connection, connect)
+                self._keeps_sessions = True
+            connections.prepare(connection)
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, connections.Unfit):
+                raise StoreDown(f"PostgreSQL cannot be used: {error}") from None
+            raise
         connection.autocommit = False
         return connection
 
@@ -289,22 +304,3 @@ def _give_back(pooled: PoolProxiedConnection) -> None:
         pooled.invalidate()
     else:
         pooled.close()
-
-
-def _confine(connection: psycopg.Connection[Any]) -> None:
-    """The URL names a superuser, whom no policy binds. Become a plain role, made on first use."""
-    connection.execute(
-        f"""do $$ begin
-                perform pg_advisory_xact_lock(hashtext('{_CONFINED_ROLE}'));
-                if to_regrole('{_CONFINED_ROLE}') is null then
-                    begin
-                        create role {_CONFINED_ROLE};
-                    exception when duplicate_object or unique_violation then null;
-                    end;
-                end if;
-                if not has_schema_privilege('{_CONFINED_ROLE}', current_schema(), 'create') then
-                    execute format('grant usage, create on schema %I to {_CONFINED_ROLE}', current_schema());
-                end if;
-            end $$;
-            set role {_CONFINED_ROLE}"""
-    )

@@ -55,9 +55,10 @@ def running_parts(tx: Tx) -> str:
     while True:
         tx.run("select pg_stat_clear_snapshot()")
         # A backend's start tells a reused process id from the old one. It is hidden from other roles.
+        # A pooler keeps the backend of a part that has gone: it resets that, and may hand it to us.
         found = tx.values(
             """select role || ' on ' || node from parts join pg_stat_activity on pid = backend
-               where datname = current_database()
+               where datname = current_database() and pid <> pg_backend_pid() and query is distinct from 'DISCARD ALL'
                  and coalesce(backend_start <= beat_at, beat_at > now() - interval '1 minute') order by node, role"""
         )
         if not found or time.monotonic() > deadline:

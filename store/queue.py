@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 import redis
 import rq
 from redis.backoff import NoBackoff
+from redis.exceptions import ClusterCrossSlotError, ClusterDownError, MovedError
 from redis.retry import Retry
 from rq.exceptions import DequeueTimeout
 
@@ -23,21 +24,32 @@ _KEPT_SECONDS = 3600
 
 
 class QueueDown(SpolaError):
-    pass
+    def __init__(self, message: str, refused: bool = False) -> None:
+        super().__init__(message)
+        self.refused = refused  # It answered, so waiting for it is unlikely to help.
 
 
 def connect(url: str, waits: bool = False) -> redis.Redis:
     """Only a connection that `waits` can be used to take jobs."""
     patience = 5 + (_WAIT_SECONDS if waits else 0)
-    return redis.Redis.from_url(url, socket_connect_timeout=2, socket_timeout=patience, retry=Retry(NoBackoff(), 1))
-
-
-@contextlib.contextmanager
-def _reaching() -> Iterator[None]:
     try:
-        yield
-    except redis.RedisError as error:
-        raise QueueDown(f"Redis is not available: {error}") from error
+        return redis.Redis.from_url(url, socket_connect_timeout=2, socket_timeout=patience, retry=Retry(NoBackoff(), 1))
+    except ValueError as error:
+        raise QueueDown(f"store.redis_url cannot be read: {error}", refused=True) from None
+
+
+def _explained(error: redis.RedisError) -> QueueDown:
+    if isinstance(error, ClusterCrossSlotError | ClusterDownError | MovedError):
+        why = "it runs in cluster mode, which refuses the queue's commands. Give store.redis_url a server without it"
+    elif isinstance(error, redis.ReadOnlyError):
+        why = "it is a read-only replica. Point store.redis_url at the primary"
+    elif isinstance(error, redis.AuthenticationError):
+        why = f"it refuses the user or the password in store.redis_url: {error}"
+    elif isinstance(error, redis.ResponseError):
+        why = f"it refuses the queue's commands: {error}"
+    else:
+        return QueueDown(f"Redis is not available: {error}")
+    return QueueDown(f"Redis cannot be used: {why}", refused=True)
 
 
 class WorkQueue:
@@ -45,6 +57,15 @@ class WorkQueue:
         self._connection = connection
         self._queues: dict[str, rq.Queue] = {}
         self._last = ""
+        self._has_worked = False
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.RedisError as error:
+            self._has_worked = False
+            raise _explained(error) from error
 
     def _of(self, workspace: str) -> rq.Queue:
         if workspace not in self._queues:
@@ -53,7 +74,7 @@ class WorkQueue:
 
     def offer(self, jobs: Sequence[Job], first: bool = False) -> None:
         """Queues each that is not queued yet. A second copy would only lose the claim."""
-        with _reaching():
+        with self._reaching():
             for workspace in dict.fromkeys(workspace for workspace, _ in jobs):
                 queue = self._of(workspace)
                 queued = {job_id.partition("-")[0] for job_id in queue.get_job_ids()}
@@ -72,7 +93,7 @@ class WorkQueue:
         """Waits a while for a job. The workspaces take turns, so that none can crowd out another."""
         turn = workspaces.index(self._last) + 1 if self._last in workspaces else 0
         named = {self._of(name).key: name for name in (*workspaces[turn:], *workspaces[:turn])}
-        with _reaching():
+        with self._reaching():
             try:
                 key, job_id = (word.decode() for word in rq.Queue.lpop(list(named), _WAIT_SECONDS, self._connection))
             except DequeueTimeout:
@@ -82,5 +103,18 @@ class WorkQueue:
         return self._last, job_id.partition("-")[0]
 
     def check(self) -> None:
-        with _reaching():
-            self._connection.ping()
+        """A server can answer a ping and take no job. So this writes, and at first and after a failure it sends a job
+        through a queue of its own."""
+        name = f"check.{secrets.token_hex(4)}"
+        trial = WorkQueue(self._connection)
+        key = trial._of(name).key
+        with self._reaching():
+            self._connection.delete(key, *(f"{key}.{number}" for number in range(3)))  # Keys of several slots.
+            if not self._has_worked:
+                try:
+                    trial.offer([(name, "check")])
+                    trial.take([name])
+                finally:
+                    self._connection.delete(key, *map(rq.job.Job.key_for, trial._of(name).get_job_ids()))
+                    self._connection.srem(rq.Queue.redis_queues_keys, key)
+                self._has_worked = True

@@ -20,6 +20,8 @@ def assemble(stores: Stores, roles: Sequence[str], first: bool) -> Iterator[dict
     Where the last daemon died in a run, one process of slots comes ahead of the rest and of their imports.
     """
     wiring, parts, interrupted = Wiring(stores), dict[str, Part](), 0
+    if first and {"router", "worker"} & set(roles):
+        stores.require_queue()
     if "worker" in roles:
         from spola.daemon.worker_part import WorkerPart
 

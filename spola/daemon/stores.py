@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from config import paths
 from config.errors import SpolaError
 from config.load import Config
 from spola.daemon.embedded import Embedded
@@ -55,6 +56,18 @@ class Stores:
         with progress("Bringing the tables up to date"):
             make_tables(self.config, database)
 
+    def require_queue(self) -> None:
+        """Refuses a Redis that answers and cannot carry the queue. One that is only out of reach may come back."""
+        from store import queue
+
+        if self._given.redis_url:
+            with queue.connect(self.redis_url) as connection:
+                try:
+                    queue.WorkQueue(connection).check()
+                except queue.QueueDown as error:
+                    if error.refused:
+                        raise SpolaError(self.config.redactor(str(error))) from None
+
     def close(self) -> None:
         if "database" in vars(self):
             self.database.close()
@@ -65,7 +78,7 @@ def open_stores(config: Config, lazily: bool = False) -> Iterator[Stores]:
     """`lazily` touches no server, so it works while PostgreSQL is down. `prepare` is then the caller's."""
     with ExitStack() as stack:
         try:
-            config.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+            paths.make_data_folder(config.home)
             embedded = stack.enter_context(Embedded(config.home, config.settings.workers.concurrency))
         except OSError as error:
             raise SpolaError(f"cannot use the data folder {config.home}: {error.strerror}; set SPOLA_HOME") from None
@@ -86,10 +99,10 @@ def make_tables(config: Config, database: Database) -> None:
 
     try:
         migrate(database)
-    except sqlalchemy.exc.ProgrammingError as error:
+        for name in config.settings.workspaces:
+            with database.tx(name) as tx:
+                workspaces.ensure(tx)
+    except sqlalchemy.exc.DBAPIError as error:
         raise SpolaError(
             f"cannot set up the tables; store.database_url needs a role that owns its database: {error.orig}"
         ) from None
-    for name in config.settings.workspaces:
-        with database.tx(name) as tx:
-            workspaces.ensure(tx)

@@ -19,7 +19,7 @@ from store import migrate, migrations, parts, queue, workspaces
 from store.database import Database, Tx
 from watchdog import perimeter
 
-_OLDEST_POSTGRESQL, _OLDEST_REDIS = 15, (6, 2)
+_OLDEST_REDIS = (6, 2)
 _EMBEDDED_REMEDY = "Mend what it names, or set [store] to servers of your own."
 _DATABASE_REMEDY = "Check store.database_url, and that PostgreSQL runs and lets this machine in."
 _REDIS_REMEDY = "Check store.redis_url, and that Redis runs and lets this machine in."
@@ -56,6 +56,7 @@ def checks(stores: Stores, down: Collection[str]) -> list[Check]:
 def _redis(url: str) -> Iterator[Finding]:
     try:
         with queue.connect(url) as connection:
+            queue.WorkQueue(connection).check()
             about = connection.info()
     except redis.RedisError as error:
         raise SpolaError(f"Redis is not available: {error}") from None
@@ -63,8 +64,6 @@ def _redis(url: str) -> Iterator[Finding]:
     name = f"Valkey {about['valkey_version']}" if "valkey_version" in about else f"Redis {version}"
     if tuple(map(int, version.split(".")[:2])) < _OLDEST_REDIS:
         yield failed("redis", f"{name} is too old", "Use Redis 6.2 or Valkey 7.2, or later.")
-    elif about.get("role") == "slave":
-        yield failed("redis", f"{name} is a replica, which takes no writes", "Point store.redis_url at the primary.")
     else:
         yield ok("redis", f"{name} answers")
 
@@ -90,10 +89,6 @@ def postgresql(database: Database, names: list[str], is_embedded: bool = False) 
 
 def _server(tx: Tx) -> Finding:
     name = f"PostgreSQL {tx.value('show server_version').split()[0]}, database {tx.value('select current_database()')}"
-    if int(tx.value("show server_version_num")) // 10_000 < _OLDEST_POSTGRESQL:
-        return failed("store", f"{name}: too old", f"Use PostgreSQL {_OLDEST_POSTGRESQL} or later.")
-    if tx.value("show transaction_read_only") == "on":
-        return failed("store", f"{name}: read-only", "Point store.database_url at the primary, and let its role write.")
     if not tx.value("select has_schema_privilege(current_schema(), 'create')"):
         return failed("store", f"{name}: this role may not create tables", _OWNER_REMEDY)
     return ok("store", name)
