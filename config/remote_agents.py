@@ -19,6 +19,7 @@ class RemoteAgent(Section):
     patience: Annotated[Duration, Field(le=_LONGEST)] = 300  # How long it may be out of reach while it has a task.
     allow_read_only: bool = False
     allow_unasked: bool = False
+    allow_outside: bool = False  # Its answers then reach whoever wrote the mail or holds the key.
 
     @field_validator("url")
     @classmethod

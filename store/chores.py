@@ -105,5 +105,9 @@ def postpone(tx: Tx, chore: Chore, seconds: float = LEASE_SECONDS, counts: bool 
     )  # fmt: skip
 
 
+def cancel(tx: Tx, kind: Kind, subject: str) -> None:
+    tx.run("delete from chores where kind = :kind and subject = :subject", kind=kind, subject=subject)
+
+
 def finish(tx: Tx, chore: Chore) -> None:
     tx.run("delete from chores where id = :id and turn = :turn", id=chore.id, turn=chore.turn)

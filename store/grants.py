@@ -10,6 +10,8 @@ from store.keys import Key
 
 Kind = Literal["code", "access", "refresh"]
 SECONDS: dict[Kind, int] = {"code": 300, "access": 3600, "refresh": 30 * 86400}
+# A client's windows share a refresh token, and each may use it before it learns of the new one.
+_REUSE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -22,19 +24,12 @@ class Token:
 
 
 def create(tx: Tx, client_id: str, client_name: str, member_id: str | None, parent_id: str | None) -> Key:
-    """Grants whose last token has expired end here too, so that the list of keys stays true."""
-    tx.run("delete from oauth_tokens where expires_at <= now()")
-    tx.run(
-        """update keys set revoked = true
-           where client_id is not null and not revoked and not exists (select from oauth_tokens where key_id = keys.id)"""
-    )
     key, _ = keys.create(tx, f"{client_name} (OAuth)", ["mcp"], member_id)
     sql = "update keys set client_id = :client, parent_id = :parent where id = :id returning *"
     return tx.one(Key, sql, id=key.id, client=client_id, parent=parent_id)
 
 
 def issue(tx: Tx, key_id: str, kind: Kind, terms: dict[str, Any] | None = None) -> str:
-    tx.run("delete from oauth_tokens where key_id = :key and expires_at <= now()", key=key_id)
     tx.run(
         """insert into oauth_tokens (digest, kind, key_id, terms, expires_at)
            values (:digest, :kind, :key, :terms, now() + make_interval(secs => :seconds))""",
@@ -54,6 +49,15 @@ def find(tx: Tx, kind: Kind, secret: str) -> Token | None:
 
 
 def spend(tx: Tx, secret: str) -> bool:
-    """True for exactly one caller."""
-    sql = "update oauth_tokens set spent = true where digest = :digest and not spent"
-    return bool(tx.run(sql, digest=keys.digest_of(secret)).rowcount)
+    """True for the first caller, and for a refresh token also for those who follow soon after."""
+    sql = """update oauth_tokens set spent = true, spent_at = coalesce(spent_at, now()) where digest = :digest
+               and (not spent or kind = 'refresh' and spent_at > now() - make_interval(secs => :seconds))"""
+    return bool(tx.run(sql, digest=keys.digest_of(secret), seconds=_REUSE_SECONDS).rowcount)
+
+
+def clear_expired(tx: Tx) -> None:
+    """A grant goes with its last token, so that the list of keys stays true. The audit trail keeps its id."""
+    tx.run("delete from oauth_tokens where expires_at <= now()")
+    tx.run(
+        "delete from keys where client_id is not null and not exists (select from oauth_tokens where key_id = keys.id)"
+    )

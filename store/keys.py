@@ -19,6 +19,13 @@ class Key:
     revoked: bool
     created_at: datetime
     parent_id: str | None = None
+    client_id: str | None = None  # An OAuth grant's.
+    spaces: tuple[str, ...] = ()
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether it reaches only its `spaces`. Else it acts as a person: its member, or the operator who granted it."""
+        return bool(self.spaces) or not (self.member_id or self.client_id)
 
 
 def new_secret() -> str:
@@ -29,12 +36,17 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def create(tx: Tx, name: str, scopes: Sequence[str], member_id: str | None = None) -> tuple[Key, str]:
+def create(
+    tx: Tx, name: str, scopes: Sequence[str], member_id: str | None = None, spaces: Sequence[str] = ()
+) -> tuple[Key, str]:
     secret = new_secret()
-    sql = "insert into keys (id, name, digest, scopes, member_id) values (:id, :name, :digest, :scopes, :member) returning *"
     key = tx.one(
-        Key, sql, id=new_id("key"), name=name, digest=digest_of(secret), scopes=sorted(set(scopes)), member=member_id
-    )
+        Key,
+        """insert into keys (id, name, digest, scopes, member_id, spaces)
+           values (:id, :name, :digest, :scopes, :member, :spaces) returning *""",
+        id=new_id("key"), name=name, digest=digest_of(secret), scopes=sorted(set(scopes)), member=member_id,
+        spaces=sorted(set(spaces)),
+    )  # fmt: skip
     return key, secret
 
 

@@ -6,7 +6,8 @@ from store import audience
 from store.database import Tx
 from store.ids import new_id
 
-_EXPIRED = "created_at < now() - interval '30 days'"
+_DAYS, _MOST_A_CREDENTIAL = 30, 1000
+_EXPIRED = f"created_at < now() - interval '{_DAYS} days'"
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,11 @@ class McpSession:
 def create(
     tx: Tx, credential: str, member_id: str | None, agent: str, initiative_id: str | None, seen_by: str
 ) -> McpSession:
+    """Clients never close a session, so a credential's oldest make room."""
     tx.run(
-        f"delete from mcp_sessions where id in (select id from mcp_sessions where {_EXPIRED} for update skip locked)"
+        f"""delete from mcp_sessions where id in (
+                select id from mcp_sessions where credential = :credential order by created_at desc offset {_MOST_A_CREDENTIAL - 1})""",
+        credential=credential,
     )
     return tx.one(
         McpSession,
@@ -33,6 +37,10 @@ def create(
            values (:id, :credential, :member, :agent, :initiative, :audience) returning *""",
         id=new_id("ses"), credential=credential, member=member_id, agent=agent, initiative=initiative_id, audience=seen_by,
     )  # fmt: skip
+
+
+def clear_expired(tx: Tx) -> None:
+    tx.run(f"delete from mcp_sessions where {_EXPIRED}")
 
 
 def find(tx: Tx, credential: str, session_id: str) -> McpSession | None:

@@ -45,6 +45,14 @@ class Heartbeat:
             raise StoreDown(f"PostgreSQL is not available: {error}") from error
 
 
+def clear_gone(tx: Tx) -> None:
+    """Each new container is a new node. A part that is only frozen keeps its row, which bars a migration."""
+    tx.run(
+        """delete from parts where beat_at < now() - interval '1 day' and not exists (
+               select from pg_stat_activity where pid = backend and backend_start <= beat_at)"""
+    )
+
+
 def alive(tx: Tx) -> list[Part]:
     return tx.all(
         Part,

@@ -24,6 +24,7 @@ class Person:
     member_id: str | None = None
     trigger: Trigger | None = None  # The message through which they act.
     human: bool = True  # False for a key that belongs to no member.
+    confined_by: Key | None = None  # Their key, if it reaches only the spaces that it was given.
 
     @property
     def author(self) -> str:
@@ -64,10 +65,22 @@ def of_member(tx: Tx, member: Member) -> Person:
 
 
 def of_key(tx: Tx, key: Key) -> Person:
-    if key.member_id:
-        return of_member(tx, members.get(tx, key.member_id))
     home = audience.private(key.id)
-    return Person(key.name or key.id, "member", home, tuple(audience.visible_to(home)), (key.id,), human=False)
+    person = (
+        of_member(tx, members.get(tx, key.member_id))
+        if key.member_id
+        else Person(key.name or key.id, "member", home, tuple(audience.visible_to(home)), (key.id,), human=False)
+    )
+    return replace(person, confined_by=key if key.is_confined else None)
+
+
+def confined(person: Person) -> Person:
+    """As they ask for work and read of it. The team's threads and tasks tell of every space, so a confined key is an
+    outside party, with a Router context of its own."""
+    if person.confined_by is None:
+        return person
+    home = audience.outside(person.confined_by.id)
+    return replace(person, home=home, audiences=tuple(audience.visible_to(home)))
 
 
 def shared(person: Person) -> Person:

@@ -25,13 +25,14 @@ def new_secret() -> str:
 
 def add(tx: Tx, kind: Kind, secret: str, holder: Holder, seconds: float) -> None:
     tx.run(
-        "delete from sign_ins where digest in (select digest from sign_ins where expires_at <= now() for update skip locked)"
-    )
-    tx.run(
         """insert into sign_ins (digest, kind, member_id, slack_user, name, expires_at)
            values (:digest, :kind, :member_id, :slack_user, :name, now() + make_interval(secs => :seconds))""",
         digest=digest_of(secret), kind=kind, seconds=seconds, **vars(holder),
     )  # fmt: skip
+
+
+def clear_expired(tx: Tx) -> None:
+    tx.run("delete from sign_ins where expires_at <= now()")
 
 
 def session(tx: Tx, secret: str) -> Holder | None:

@@ -8,12 +8,13 @@ from config.agent_folders import DEFAULT
 from config.errors import UsageError
 from config.settings import Workspace
 from config.spaces import Terms
-from store import audience, members
+from store import audience, keys, members
 from store.database import Tx
 from store.members import Member
 from store.threads import DIRECT
 
 _SLACK_DM = audience.private("slack:D")
+_CONFINED_KEY = audience.outside("key_")
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,9 @@ def names_behind(tx: Tx, source: str, author: str) -> set[str]:
 
 def open_to(tx: Tx, found: list[Space], source: str, author: str, seen_by: str) -> list[Space]:
     """Where this author may ask for work, from a thread of this audience. A personal space is asked for in private."""
+    if seen_by.startswith(_CONFINED_KEY):
+        key = keys.in_force(tx, seen_by.partition(":")[2])
+        return given_to(tx, found, key) if key else []
     if all(space.is_open for space in found):
         return found
     if seen_by == audience.TERMINAL:
@@ -125,6 +129,16 @@ def open_to(tx: Tx, found: list[Space], source: str, author: str, seen_by: str) 
         space
         for space in found
         if space.admits(names) and (space.audience in (audience.TEAM, seen_by) or seen_by.startswith(_SLACK_DM))
+    ]
+
+
+def given_to(tx: Tx, found: list[Space], key: keys.Key) -> list[Space]:
+    """Where a confined key may ask for work: never in a personal space, nor where its member may not."""
+    member, given = members.with_id(tx, key.member_id) if key.member_id else None, {repo.lower() for repo in key.spaces}
+    return [
+        space
+        for space in found
+        if space.repo.lower() in given and not space.terms.personal and (not member or space.admits(names_of(member)))
     ]
 
 

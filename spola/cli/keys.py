@@ -5,41 +5,62 @@ from typing import Annotated
 
 import typer
 
-from config.errors import SpolaError
+from config.errors import SpolaError, UsageError
 from spola.cli import output, shapes
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, operator, transaction
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, opened, operator, transaction
 
-app = typer.Typer(help="Manage the keys of the hooks, MCP and A2A.", rich_markup_mode=None)
+app = typer.Typer(help="Manage the keys of the hooks, MCP, A2A and metrics.", rich_markup_mode=None)
 
 
 class Scope(StrEnum):
     hooks = "hooks"
     mcp = "mcp"
     a2a = "a2a"
+    metrics = "metrics"
 
 
 @app.command()
 def create(
     scope: Annotated[list[Scope], typer.Option(help="What it opens. Repeatable.", case_sensitive=False)],
     name: Annotated[str, typer.Option(help="Who uses it. Its Triggers carry this as their author.")] = "",
-    member: Annotated[str | None, typer.Option(help="Whose role and audiences it has.", show_default=False)] = None,
+    space: Annotated[
+        list[str] | None, typer.Option(help="A space in which it may ask for work. Repeatable.", show_default=False)
+    ] = None,
+    member: Annotated[
+        str | None, typer.Option(help="Whose role it has; without --space, their spaces too.", show_default=False)
+    ] = None,
     config: ConfigFile = None,
     workspace: WorkspaceName = None,
     json: AsJson = False,
 ) -> None:
     """Make a key, and show it once."""
-    with transaction(config, workspace) as tx:
-        from store import audit, keys, members
+    with opened(config, workspace) as (loaded, database, chosen), database.tx(chosen) as tx:
+        from spola.control.spaces import named
+        from store import audit, keys, members, spaces
 
-        key, secret = keys.create(
-            tx, name, [item.value for item in scope], None if member is None else members.get(tx, member).id
+        holder = None if member is None else members.get(tx, member)
+        known, repos = spaces.every(tx, loaded.settings.workspaces[chosen]), []
+        for wanted in space or ():
+            if (found := named(known, wanted)) is None:
+                raise UsageError(
+                    f"there is no space {wanted[:200]} in workspace {chosen}; `spola spaces list` shows them"
+                )
+            if found.terms.personal:
+                raise UsageError(f"{found.name} is personal; its owner's key reaches it, with --member and no --space")
+            if holder and not found.admits(spaces.names_of(holder)):
+                raise UsageError(f"{holder.name} is not among the contributors of {found.name}")
+            repos.append(found.repo)
+        key, secret = keys.create(tx, name, [item.value for item in scope], holder.id if holder else None, repos)
+        audit.record(
+            tx, operator(), "key.create", key.id, scopes=key.scopes, **({"spaces": key.spaces} if repos else {})
         )
-        audit.record(tx, operator(), "key.create", key.id, scopes=key.scopes)
     if json:
         output.as_json(shapes.key(key) | {"key": secret})
     else:
         output.fields({"id": key.id, "scopes": ", ".join(key.scopes), "key": secret})
         output.say("Keep it now: it is not stored, and cannot be shown again.")
+        if key.is_confined and {Scope.mcp, Scope.a2a} & set(scope):
+            output.say(f"It may ask for work in {', '.join(key.spaces) or 'no space; --space gives it one'}.")
 
 
 @app.command("list")
@@ -52,8 +73,8 @@ def list_keys(config: ConfigFile = None, workspace: WorkspaceName = None, json: 
     if json:
         output.as_json(found)
     else:
-        rows = (key | {"scopes": ", ".join(key["scopes"])} for key in found)
-        output.table(rows, ("id", "name", "scopes", "state"), "No keys yet.")
+        rows = (key | {name: ", ".join(key[name]) for name in ("scopes", "spaces")} for key in found)
+        output.table(rows, ("id", "name", "scopes", "spaces", "state"), "No keys yet.")
 
 
 @app.command()

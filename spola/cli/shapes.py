@@ -77,7 +77,7 @@ def initiative(workspace: str, found: Initiative) -> Json:
 
 def key(found: Key) -> Json:
     state = "revoked" if found.revoked else "active"
-    return _of(found, "id name scopes member_id parent_id created_at") | {"state": state}
+    return _of(found, "id name scopes spaces member_id parent_id created_at") | {"state": state}
 
 
 def slot(found: Slot) -> Json:

@@ -1,11 +1,11 @@
 """What a caller does over A2A: send, look and cancel. Each acts only on the tasks of its own key."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from config.errors import SpolaError, UsageError
 from spola.control import a2a_standing, asking
-from store import a2a_tasks, audience, audit, delegation_chains, inbox, lifecycle, people, sessions, triggers, workers
+from store import a2a_tasks, audit, delegation_chains, inbox, lifecycle, people, sessions, triggers, workers
 from store.a2a_tasks import Task
 from store.database import Tx
 from store.keys import Key
@@ -30,10 +30,7 @@ class Incoming:
 
 
 def caller(tx: Tx, key: Key) -> Person:
-    """A key that belongs to no member is another team's agent."""
-    person = people.of_key(tx, key)
-    home = audience.outside(key.id)
-    return person if key.member_id else replace(person, home=home, audiences=tuple(audience.visible_to(home)))
+    return people.confined(people.of_key(tx, key))
 
 
 def send(tx: Tx, key: Key, message: Incoming) -> Task:

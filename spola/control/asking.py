@@ -11,6 +11,8 @@ from spola.control import spaces
 from store import card_reviews, outbox, threads, tree, triggers, workers
 from store.database import Tx
 from store.people import Forbidden, Person
+from store.spaces import every as every_space
+from store.spaces import given_to
 from store.triggers import Trigger
 from store.workers import Worker
 from triggers import direct
@@ -34,7 +36,12 @@ class Standing:
 
 def repo_for(tx: Tx, config: Config, person: Person, given: str) -> str:
     """A space in which they may ask for work. The terminal may also name any repository on this machine."""
-    found = spaces.visible(tx, config.settings.workspaces[tx.workspace], person)
+    settings = config.settings.workspaces[tx.workspace]
+    if key := person.confined_by:
+        if space := spaces.named(given_to(tx, every_space(tx, settings), key), given):
+            return space.repo
+        raise Forbidden(f"this key was not given a space {given[:200]}; `spola keys create --space` makes one that is")
+    found = spaces.visible(tx, settings, person)
     known = [space.repo for space in found]
     space = spaces.named(found, given)
     if person.audiences is None and space is None:

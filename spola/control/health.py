@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from config.models import NO_MODEL
 from store import card_queue, parts, patrols, spend, workspaces
 from store.database import Tx
 
@@ -15,13 +16,31 @@ _WORKERS = """select state, count(*) from (
 
 
 def problems(tx: Tx) -> list[str]:
-    """Why Spola cannot take Triggers and run Workers. One sound process for each role is enough."""
-    alive, found = parts.alive(tx), []
-    for role in ROLES:
-        theirs = [part.problem for part in alive if part.role == role]
-        if None not in theirs:
-            found.append(next(filter(None, theirs), f"the {role} is not running"))
+    """Why Spola cannot take Triggers and run Workers."""
+    return list(dict.fromkeys(problem or f"the {role} is not running" for role, problem in _unsound(tx).items()))
+
+
+def public_problems(tx: Tx, sandbox: str) -> list[str]:
+    """For a caller with no key. A part's own words may name workspaces, hosts and paths, so only their kind is told."""
+    kinds = {
+        "edge": "a connection to Slack is down",
+        "router": "Redis is not available",
+        "worker": f"Workers cannot start, because their sandbox ({sandbox}) or Redis is not available",
+    }
+    found = []
+    for role, problem in _unsound(tx).items():
+        if problem is None:
+            found.append(f"the {role} is not running")
+        else:
+            found.append(NO_MODEL if problem == NO_MODEL else f"{kinds[role]}; `spola status` has the cause")
     return list(dict.fromkeys(found))
+
+
+def _unsound(tx: Tx) -> dict[str, str | None]:
+    """Each role that has no sound process, with its problem. None means that it is not running."""
+    alive = parts.alive(tx)
+    told = {role: [part.problem for part in alive if part.role == role] for role in ROLES}
+    return {role: next(iter(theirs), None) for role, theirs in told.items() if None not in theirs}
 
 
 def status(tx: Tx) -> dict[str, Any]:

@@ -51,18 +51,24 @@ class Chores:
             expected = isinstance(error, SpolaError | ModelError | OverBudget)
             log.warning("a chore failed", kind=chore.kind, subject=chore.subject, error=error, exc_info=not expected)
             outage = outage_of(error)
+            if chore.kind == "replay" and not outage:
+                self._finish(workspace, chore)  # A person waits for its card.
+                return
             wait = max(60, outage.retry_after) if outage else 4**chore.attempts
             self._postpone(workspace, chore, wait, counts=not outage)
         else:
-            with self._database.tx(workspace) as tx:
-                if more:
-                    chores.postpone(tx, chore, 0, counts=False)
-                else:
-                    chores.finish(tx, chore)
-                    if chore.kind == "replay":
-                        prompt_replay.give_up(tx, chore.subject)
-                if chore.kind == "coherence":
-                    self.schedule(tx)
+            if more:
+                self._postpone(workspace, chore, 0, counts=False)
+            else:
+                self._finish(workspace, chore)
+
+    def _finish(self, workspace: str, chore: Chore) -> None:
+        with self._database.tx(workspace) as tx:
+            chores.finish(tx, chore)
+            if chore.kind == "replay" and (card := prompt_replay.give_up(tx, chore.subject)):
+                chat_cards.announce(tx, self._wiring.services[workspace].settings, [card])
+            if chore.kind == "coherence":
+                self.schedule(tx)
 
     def _postpone(self, workspace: str, chore: Chore, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
         with self._database.tx(workspace) as tx:

@@ -1,20 +1,22 @@
 """The edge role: HTTP, Socket Mode, the pollers and the scheduler."""
 
 import asyncio
+import resource
 import socket
 import time
 from collections.abc import Callable, Mapping
 
 import uvicorn
-from starlette.concurrency import run_in_threadpool
+from anyio import CapacityLimiter, to_thread
 
+from spola.control.housekeeping import Deadlines
 from spola.daemon.shift import Shift, in_background
 from spola.daemon.sources import watchers_of
 from spola.daemon.watching import Watching
 from spola.daemon.wiring import Wiring
 from spola.web.app import Hook, create_app
+from spola.web.connections import Connection
 from spola.web.front import Front
-from spola.web.sizes import Heads
 from triggers.github.receiver import GitHubReceiver
 from triggers.hooks import HookReceiver
 from triggers.slack.catch_up import SlackCatchUp
@@ -22,6 +24,8 @@ from triggers.slack.receiver import SlackReceiver
 
 _DATE_SECONDS = 5
 _LINGER_SECONDS = 30
+_HOOK_THREADS = 16  # Their own, so that no flood of other requests keeps an event waiting.
+_OPEN_FILES = 8192  # A burst of connections is accepted before any is closed, and the usual limit is 1,024.
 
 
 class EdgePart:
@@ -32,17 +36,20 @@ class EdgePart:
             for workspace in wiring.workspaces
             for name, watcher in watchers_of(wiring, workspace).items()
         }
+        for name, services in wiring.services.items():
+            self._watchers[f"{name}: deadlines"] = Deadlines(wiring.database, name, services.settings)
 
     def __call__(self, shift: Shift) -> None:
         wiring = self._wiring
         hooks: dict[tuple[str, str], Hook] = {}
-        sockets = {}
+        sockets, threads = {}, CapacityLimiter(_HOOK_THREADS)
+        _allow_open_files()
         for name, services in wiring.services.items():
             general = HookReceiver(wiring.database, name, services.settings)
             blocking = {"ci": general.ci, "event": general.event}
             if services.github:
                 blocking["github"] = GitHubReceiver(wiring.database, name, services.settings).receive
-            hooks |= {(name, source): _on_a_thread(hook) for source, hook in blocking.items()}
+            hooks |= {(name, source): _on_a_thread(hook, threads) for source, hook in blocking.items()}
             if services.slack:
                 self._watchers[f"{name}: Slack's history"] = catch_up = SlackCatchUp(
                     wiring.database, name, services.slack
@@ -57,7 +64,7 @@ class EdgePart:
                     )
         app = create_app(Front(wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller), hooks)
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, server_header=False, ws="none", loop="asyncio", http=Heads,
+            app, log_config=None, access_log=False, server_header=False, ws="none", loop="asyncio", http=Connection,
             timeout_graceful_shutdown=5,
         )  # fmt: skip
         # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
@@ -72,8 +79,14 @@ class EdgePart:
         _Server(config, shift).run([self._listener])
 
 
-def _on_a_thread(hook: Callable[[bytes, Mapping[str, str]], tuple[int, str]]) -> Hook:
-    return lambda body, headers: run_in_threadpool(hook, body, headers)
+def _on_a_thread(hook: Callable[[bytes, Mapping[str, str]], tuple[int, str]], threads: CapacityLimiter) -> Hook:
+    return lambda body, headers: to_thread.run_sync(hook, body, headers, limiter=threads)
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, _OPEN_FILES) if hard >= 0 else _OPEN_FILES, hard))
 
 
 class _Server(uvicorn.Server):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 
 from config.errors import SpolaError
 from config.models import NO_MODEL
@@ -9,9 +10,11 @@ from spola.daemon import programs
 from spola.daemon.chores import Chores
 from spola.daemon.shift import Shift, in_background
 from spola.daemon.slots import Slots
+from spola.daemon.watching import Watching
 from spola.daemon.wiring import Wiring
 from store import queue
 from workers.environments.host import Host
+from workers.old_clones import OldClones
 from workers.run import Runner
 
 _RETRY_SECONDS = 10
@@ -53,7 +56,14 @@ class WorkerPart:
         if process:
             shift.report_ready()
         else:
-            wiring.beat("worker", shift, self._check)
+            clones = {
+                f"{name}: old clones": OldClones(
+                    wiring.config.home, wiring.database, name, self._host, services.spaces, wiring.node
+                )
+                for name, services in wiring.services.items()
+            }
+            check = partial(self._check, queue.WorkQueue(queue.connect(wiring.redis_url)))
+            wiring.beat("worker", shift, check, Watching(clones, shift.over).problems)
             if self._may_mend:
                 in_background("environment", self._await_environment)
         if self._caller is None:
@@ -79,6 +89,7 @@ class WorkerPart:
             time.sleep(_RETRY_SECONDS)
             self._problem = self._host.problem()
 
-    def _check(self) -> None:
+    def _check(self, work: queue.WorkQueue) -> None:
         if problem := (self._problem if self._caller else NO_MODEL):
             raise SpolaError(problem)
+        work.check()

@@ -10,10 +10,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from spola.control import health
+from spola.web.bearer import in_any_workspace, secret_in
 from spola.web.front import Front, OnDemand
 from spola.web.metrics import StoreCollector
 from spola.web.sizes import Bodies
-from store.database import StoreDown
+from spola.web.throttle import Throttle
+from store import grants, keys
+from store.database import StoreDown, Tx
 from triggers.errors import BadPayload, BadSignature
 
 # Takes the raw body and the headers; gives a status and a JSON body. It returns only after the commit.
@@ -25,18 +28,39 @@ _LARGEST_OTHER_BODY = 4 * 2**20
 
 
 def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette:
-    database, workspaces = front.database, list(front.services)
+    database, sandbox = front.database, front.config.settings.workers.environment
 
     def healthz(_request: Request) -> Response:
         try:
             with database.unscoped() as tx:
-                problems = health.problems(tx)
+                problems = health.public_problems(tx, sandbox)
         except StoreDown:
             problems = ["PostgreSQL is not available"]
         return JSONResponse({"ok": not problems, "problems": problems}, 503 if problems else 200)
 
-    def metrics(_request: Request) -> Response:
-        return Response(generate_latest(StoreCollector(database, workspaces)), media_type=CONTENT_TYPE_LATEST)
+    def metrics(request: Request) -> Response:
+        secret = secret_in(request.headers)
+
+        def its_own(tx: Tx) -> str | None:
+            return tx.workspace if keys.check(tx, secret, "metrics") else None
+
+        try:
+            workspace = in_any_workspace(front, its_own) if secret else None
+        except StoreDown:
+            # No key can be checked. That PostgreSQL is down is no more than /healthz tells anyone.
+            return Response(generate_latest(StoreCollector(database, None)), media_type=CONTENT_TYPE_LATEST)
+        if not workspace:
+            why = "send `Authorization: Bearer KEY`, with a key from `spola keys create --scope metrics`"
+            return JSONResponse({"error": why}, 401, {"WWW-Authenticate": "Bearer"})
+        return Response(generate_latest(StoreCollector(database, workspace)), media_type=CONTENT_TYPE_LATEST)
+
+    def may_be_valid(secret: str) -> bool:
+        try:
+            return bool(
+                in_any_workspace(front, lambda tx: keys.with_secret(tx, secret) or grants.find(tx, "access", secret))
+            )
+        except StoreDown:
+            return True
 
     async def hook(request: Request) -> Response:
         workspace, source = request.path_params["workspace"], request.path_params["source"]
@@ -62,7 +86,7 @@ def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette
             *(Route(path, a2a) for path in ("/a2a/{rest:path}", "/.well-known/agent-card.json")),
             Route("/{rest:path}", console),
         ],
-        middleware=[Middleware(Bodies, _largest_body)],
+        middleware=[Middleware(Bodies, _largest_body), Middleware(Throttle, may_be_valid)],
     )
 
 

@@ -1,6 +1,6 @@
 """Prometheus metrics. They are read from the store, so every edge gives the same figures for all processes and hosts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -87,13 +87,15 @@ _READINGS = (
 
 
 class StoreCollector(Collector):
-    def __init__(self, database: Database, workspaces: Sequence[str]) -> None:
-        self._database, self._workspaces = database, workspaces
+    """The daemon's health, and one workspace's figures. With no workspace, it says only that PostgreSQL is down."""
+
+    def __init__(self, database: Database, workspace: str | None) -> None:
+        self._database, self._workspace = database, workspace
 
     def collect(self) -> Iterator[Metric]:
         """With PostgreSQL down, that is all it says: a nought elsewhere would read as an empty queue."""
         try:
-            found = [*self._of_the_daemon(), *self._of_the_workspaces()]
+            found = [*self._of_the_daemon(), *self._of(self._workspace)] if self._workspace else []
         except StoreDown:
             found = []
         yield GaugeMetricFamily("spola_store_up", "1 while PostgreSQL answers.", bool(found))
@@ -110,13 +112,12 @@ class StoreCollector(Collector):
         warnings = sum(len(part.warnings) for part in alive)
         yield GaugeMetricFamily("spola_warnings", "Warnings, such as a source that cannot be read.", warnings)
 
-    def _of_the_workspaces(self) -> list[CounterMetricFamily | GaugeMetricFamily]:
+    def _of(self, workspace: str) -> list[CounterMetricFamily | GaugeMetricFamily]:
         families = [_family(reading) for reading in _READINGS]
-        for workspace in self._workspaces:
-            with self._database.tx(workspace) as tx:
-                for reading, family in zip(_READINGS, families, strict=True):
-                    for *labels, value in tx.run(reading.sql):
-                        family.add_metric([workspace, *labels], float(value))
+        with self._database.tx(workspace) as tx:
+            for reading, family in zip(_READINGS, families, strict=True):
+                for *labels, value in tx.run(reading.sql):
+                    family.add_metric([workspace, *labels], float(value))
         return families
 
 

@@ -1,4 +1,4 @@
-"""Holds every HTTP request to its limits before a route sees it, and so before anyone has shown a key."""
+"""Holds every HTTP body to its limits before a route sees it, and so before anyone has shown a key."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,18 +6,18 @@ from collections.abc import Callable
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-_LARGEST_HEAD = 2**16
-_BODY_SECONDS = 120
-_SMALL = 2**20  # So much of each body is always taken, so that large ones cannot keep Slack's events out.
+_BODY_SECONDS, _PAUSE_SECONDS = 120, 15
+_SLOWEST = 8 * 2**10  # Bytes a second.
+_SMALL = 2**18  # So much of each body is always taken, so that large ones cannot keep Slack's events out.
 _LARGEST_TOGETHER = 128 * 2**20
 _DRAINED = 64 * 2**20
 
 
 class _Refused(Exception):
     def __init__(self, status: int, why: str) -> None:
-        self.response = JSONResponse({"error": why}, status, {"Retry-After": "5"} if status == 503 else None)
+        headers = {503: {"Retry-After": "5"}, 408: {"Connection": "close"}}.get(status)
+        self.response = JSONResponse({"error": why}, status, headers)
 
 
 class Bodies:
@@ -49,22 +49,26 @@ class Bodies:
         refusal = _too_large(limit) if declared > limit else None
         if refusal and ("expect" in headers or declared > limit + _DRAINED):
             raise refusal
-        chunks, size, more = list[bytes](), 0, True
+        body, size, more = bytearray(), 0, True
+        clock = asyncio.get_running_loop().time
+        began = clock()
         try:
-            async with asyncio.timeout(_BODY_SECONDS):
+            async with asyncio.timeout(_PAUSE_SECONDS) as patience:
                 while more and size <= limit + _DRAINED:
                     message = await receive()
                     if message["type"] != "http.request":
                         return message
-                    chunks.append(message.get("body", b""))
-                    size, more = size + len(chunks[-1]), message.get("more_body", False)
+                    body += (chunk := message.get("body", b""))
+                    size, more = size + len(chunk), message.get("more_body", False)
+                    earned = min(clock(), began + size / _SLOWEST) + _PAUSE_SECONDS
+                    patience.reschedule(min(earned, began + _BODY_SECONDS))
                     if refusal := refusal or self._hold(scope, size, limit):
-                        chunks.clear()
+                        body.clear()
         except TimeoutError:
-            refusal = refusal or _Refused(408, f"the body took more than {_BODY_SECONDS} s to arrive")
+            refusal = refusal or _Refused(408, "the body came too slowly")
         if refusal:
             raise refusal
-        return {"type": "http.request", "body": b"".join(chunks), "more_body": False}
+        return {"type": "http.request", "body": bytes(body), "more_body": False}
 
     def _hold(self, scope: Scope, size: int, limit: int) -> _Refused | None:
         self._held.pop(id(scope), None)
@@ -75,29 +79,6 @@ class Bodies:
                 return _Refused(503, f"{_amount(_LARGEST_TOGETHER)} of large bodies are being read; send it again")
             self._held[id(scope)] = size - _SMALL
         return None
-
-
-class Heads(HttpToolsProtocol):
-    """uvicorn's own gathers an address, headers or trailers for as long as they keep coming."""
-
-    _gathered = 0
-
-    def data_received(self, data: bytes) -> None:
-        while data and not self.transport.is_closing():
-            room = _LARGEST_HEAD - self._gathered
-            piece, data = data[:room], data[room:]
-            self._gathered += len(piece)
-            super().data_received(piece)
-            if self._gathered == _LARGEST_HEAD and not self.transport.is_closing():
-                self.send_400_response(f"The address and headers are larger than {_amount(_LARGEST_HEAD)}.")
-
-    def on_headers_complete(self) -> None:
-        self._gathered = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._gathered = 0
-        super().on_body(body)
 
 
 def _too_large(limit: int) -> _Refused:

@@ -249,6 +249,16 @@ def test_a_result_that_its_worker_never_read_commands_nothing(team):
         assert tx.values("select verdict from triggers where source = 'a2a' and mandate is null") == ["dropped"]
 
 
+def test_d9_an_outside_partys_task_uses_a_remote_agent_only_where_the_settings_allow_that(team, make_trigger):
+    with team.tx() as tx:
+        team.worker = workers.create(tx, make_trigger(tx, audience="outside:key_1"), "Ask", "ask", None, Mandate())
+    with pytest.raises(ToolError, match="allow_outside"):
+        team.delegate(same_worker=True)
+    team.configure(allow_outside=True)
+    with team.delegate(same_worker=True).tx() as tx:
+        assert tx.values("select state from delegations") == ["sending"]
+
+
 def test_who_may_not_delegate(team):
     for mandate, setting in (({"write": False}, "allow_read_only"), ({"unasked": True}, "allow_unasked")):
         team.configure()

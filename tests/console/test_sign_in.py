@@ -1,5 +1,7 @@
 """Signing in by link and by OIDC, and for how long that holds."""
 
+import contextlib
+
 import httpx
 import pytest
 from joserfc.jwk import ECKey
@@ -10,6 +12,7 @@ from store import members, outbox, people
 from store.people import Forbidden
 from tests.console.scenery import hear, start
 from tests.doubles.oidc import CLIENT, SECRET, Provider
+from tests.doubles.slack import SlackDouble
 
 
 def who(browser):
@@ -83,6 +86,22 @@ def test_the_operator_and_someone_from_slack_see_the_teams_and_their_own(site):
     assert now.follow("rival").words(".me p") == "root owner"
 
 
+def test_someone_known_only_from_slack_is_signed_out_when_they_leave_it(site, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with contextlib.closing(SlackDouble()) as slack:
+        with site.tx() as tx:
+            asked = hear(tx, "console", "Kim", "U0MEMBER", "private:slack:DKIM", channel_type="im")
+            link = sign_in.link_for_slack(tx, site.config, people.of_trigger(tx, asked))
+        site.restart(workspaces={"acme": {"slack": slack.settings}})
+        kim = site.stranger()
+        assert kim.open(link).words(".me p") == "Kim member"
+        for has_left, path in ((False, "/w/acme/"), (True, "/sign-in")):
+            slack.users["U0MEMBER"]["deleted"] = has_left
+            site.restart()  # Slack's answers are kept for two minutes.
+            (browser := site.stranger()).cookies.update(kim.cookies)
+            assert browser.get("/").url.path == path
+
+
 @pytest.fixture
 def provider(site, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -123,3 +142,10 @@ def test_oidc_admits_a_members_verified_address_and_nothing_less(site, provider)
     assert browser.open(way_back(browser)).words("h1") == "Usage" and who(browser) == "Ada admin"
     provider.claims, provider.userinfo, browser = {}, sound, site.stranger()
     assert browser.open(way_back(browser)).words(".me p") == "Ada admin"
+
+
+def test_d3_strangers_who_begin_to_sign_in_cost_the_provider_one_request(site, provider):
+    asked, handle = [], provider.handle
+    provider.handle = lambda request: asked.append(request.path) or handle(request)
+    assert {site.stranger().get("/sign-in/oidc", follow_redirects=False).status_code for _ in range(4)} == {303}
+    assert asked == ["/.well-known/openid-configuration"]

@@ -6,6 +6,7 @@ from bs4 import BeautifulSoup
 from starlette.testclient import TestClient
 
 from config.load import load
+from connectors.services import Services
 from kernel.caller import Caller
 from memory.search import Search
 from spola.control import sign_in
@@ -22,7 +23,8 @@ def front_of(home, database, settings):
     def caller(role):
         return config.model(role) and Caller(config.model(role), config.settings.budget)
 
-    return Front(config, database, {}, Search(config, database), caller)
+    services = {name: Services(config, name) for name in config.settings.workspaces}
+    return Front(config, database, services, Search(config, database), caller)
 
 
 class Seen:

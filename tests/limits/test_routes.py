@@ -45,7 +45,7 @@ def test_requests_past_a_limit_are_refused_by_name_and_block_nothing(world):
     for start in (b"GET /", b"GET / HTTP/1.1\r\nCookie: "):
         assert "headers are larger than 64 KB" in answer_to(world, start.ljust(2**16, b"a"))
     for _ in range(3):  # The count starts again with each request of a connection.
-        assert world.http.get("/metrics", headers={"Cookie": "a" * 60_000}).status_code == 200
+        assert world.http.get("/metrics", headers={"Cookie": "a" * 60_000}).status_code == 401
 
     deep = b'{"a":' + b"[" * 200_000 + b"]" * 200_000 + b"}"
     for path, body, cause in [

@@ -126,7 +126,7 @@ def test_the_card_is_public_and_a_key_picks_its_workspace(server, database, tmp_
     assert server.http.get(f"/a2a/nobody{CARD}").status_code == 404
 
     server = Server(database, tmp_path, '[server]\npublic_url = "https://spola.example/"\n[workspaces.acme]')
-    assert card()[0] == "https://spola.example/a2a/acme"
+    assert card()[0] == "https://spola.example/a2a/"  # Case D2: a stranger is told no workspace's name.
 
 
 def test_a_key_opens_one_workspace_and_only_its_own_tasks(server):

@@ -51,7 +51,9 @@ def test_one_spola_delegates_to_another_and_so_does_the_official_client(world, o
     world.settings["workers"]["concurrency"] = 1
     address, key = str(other.http.base_url), key_of(other)
     world.workspace["a2a"] = {"library": {"url": address, "key": key}}
-    other.settings["workspaces"]["acme"]["a2a"] = {"shop": {"url": str(world.http.base_url), "key": key_of(world)}}
+    other.settings["workspaces"]["acme"]["a2a"] = {
+        "shop": {"url": str(world.http.base_url), "key": key_of(world), "allow_outside": True}
+    }
     other.model.router = lambda prompt: [
         call("reply", trigger=move[1]["trigger"], text="Pong.") if move[1]["brief"] == "ping" else move
         for move in dispatch(prompt)

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -60,9 +61,9 @@ class Site(TestClient):
         }
         return self.post("/oauth/token", data=form | {"code": code} | changes).json()
 
-    def refresh(self, tokens):
+    def refresh(self, tokens, **more):
         form = {"grant_type": "refresh_token", "client_id": self.id, "refresh_token": tokens["refresh_token"]}
-        return self.post("/oauth/token", data=form).json()
+        return self.post("/oauth/token", data=form | more).json()
 
     def admits(self, tokens):
         return {200: True, 401: False}[self.ping(tokens["access_token"]).status_code]
@@ -116,6 +117,8 @@ def test_codes_and_refresh_tokens_work_once_and_for_their_own_client(site, datab
     assert site.admits(first) and site.exchange(code)["error"] == "invalid_grant" and not site.admits(first)
 
     second = site.refresh(first := site.exchange(site.code()))
+    with database.tx("acme") as tx:
+        tx.run("update oauth_tokens set spent_at = spent_at - interval '6 minutes'")
     assert site.admits(second) and site.refresh(first)["error"] == "invalid_grant" and not site.admits(second)
 
     third = site.exchange(site.code())
@@ -129,6 +132,17 @@ def test_codes_and_refresh_tokens_work_once_and_for_their_own_client(site, datab
     assert not site.admits(third) and site.admits(fourth)
     site.post("/oauth/revoke", data={"client_id": site.id, "token": fourth["refresh_token"]})
     assert not site.admits(fourth) and site.refresh(fourth)["error"] == "invalid_grant"
+
+
+def test_v6_a_client_stays_signed_in_when_it_asks_for_other_scopes_or_refreshes_from_several_windows(site):
+    consent = site.authorize(scope="mcp offline_access").headers["location"]
+    tokens = site.exchange(told(site.post(consent, data={"key": site.secret}))["code"])
+    for scope in ("mcp offline_access", "offline_access", "openid profile mcp"):
+        tokens = site.refresh(tokens, scope=scope)
+        assert tokens["scope"] == "mcp"
+    with ThreadPoolExecutor(4) as windows:
+        answers = list(windows.map(site.refresh, [tokens] * 4))
+    assert all(site.admits(answer) and site.admits(site.refresh(answer)) for answer in answers)
 
 
 def test_registration_and_authorization_refuse_what_could_send_a_code_astray(site):

@@ -1,7 +1,9 @@
 """The official client against the daemon, by key and by OAuth, and against `spola mcp`. The model is scripted."""
 
 import contextlib
+import json
 import re
+import subprocess
 
 import anyio
 import httpx
@@ -86,3 +88,14 @@ def test_stdio_serves_the_teams_memory_with_no_daemon(world):
         assert "--as MEMBER" in user.refused("open_session", task="x", private=True)
         assert "not running" in user("start_task", session=session, text="Check it")["note"]
     assert "no member nobody" in world.run("mcp", "--as", "nobody", code=1)
+
+
+def test_d3_a_line_past_the_limit_is_refused_and_the_next_is_served(world):
+    world.save()
+    lines = [{"jsonrpc": "2.0", "id": 1, "method": "ping", "params": {"a": "a" * 2**22}}]
+    lines.append({"jsonrpc": "2.0", "id": 2, "method": "ping"})
+    with subprocess.Popen([SPOLA, "mcp"], env=world.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdin.write("".join(json.dumps(line) + "\n" for line in lines).encode())
+        server.stdin.flush()
+        refused, served = (json.loads(server.stdout.readline()) for _ in lines)
+    assert "longer than 4 MB" in refused["error"]["message"] and served == {"jsonrpc": "2.0", "id": 2, "result": {}}

@@ -154,7 +154,7 @@ def test_a_search_across_reads_only_what_the_member_owns_and_names_the_rest(conn
     assert ann.found("deploys") == ["Acme deploys on Fridays"]
 
 
-def test_a_session_ends_after_30_days_and_is_then_removed(connect, database):
+def test_a_session_ends_after_30_days(connect, database):
     ann = connect("ann")
     old, recent = ann.open(), ann.open()
     with database.tx("acme") as tx:
@@ -163,6 +163,3 @@ def test_a_session_ends_after_30_days_and_is_then_removed(connect, database):
             tx.run(sql, id=session, days=days)
     assert "open_session gives you one" in ann.refused("remember", session=old, text="We use pnpm")
     assert ann("remember", session=recent, text="We use pnpm")["state"] == "remembered"
-    newest = ann.open()
-    with database.tx("acme") as tx:
-        assert tx.values("select id from mcp_sessions order by created_at") == [recent, newest]

@@ -28,18 +28,17 @@ def test_the_edge_reports_what_other_processes_did_and_no_text(world):
     world.mention("one more")
     until(lambda: world.sql("select id from triggers where state = 'queued'"))
 
-    response = world.http.get("/metrics")
+    key = world.json("keys", "create", "--scope", "metrics", "--workspace", "acme")["key"]
+    response = world.http.get("/metrics", headers={"Authorization": f"Bearer {key}"})
     found = samples(response.text)
     assert response.headers["content-type"].startswith("text/plain") and "confidential" not in response.text
     expected = {
         ("spola_store_up",): 1,
         ("spola_parts", "worker"): 1,
         ("spola_paused", "acme"): 1,
-        ("spola_paused", "rival"): 0,
         ("spola_workers", "waiting", "acme"): 1,
-        ("spola_workers", "waiting", "rival"): 0,
+        ("spola_workers", "running", "acme"): 0,
         ("spola_triggers_waiting", "queued", "acme"): 1,
-        ("spola_oldest_trigger_age_seconds", "rival"): 0,
         ("spola_triggers_total", "slack", "acme"): 2,
     }
     assert {key: found[key] for key in expected} == expected
@@ -54,4 +53,4 @@ def test_the_edge_reports_what_other_processes_did_and_no_text(world):
 
 def test_with_postgresql_down_it_says_only_that(tmp_path):
     database = Database(f"postgresql://spola@/spola?host={tmp_path}", Redactor())
-    assert samples(generate_latest(StoreCollector(database, ["acme"])).decode()) == {("spola_store_up",): 0}
+    assert samples(generate_latest(StoreCollector(database, "acme")).decode()) == {("spola_store_up",): 0}

@@ -32,7 +32,8 @@ def test_a_far_machine_that_is_down_at_the_start_is_used_once_it_is_back(world, 
     world.model.router, world.model.worker = dispatch, steps(FIX, PUBLISH, DONE)
     sshd.down = True
     world.start(healthy=False)
-    until(lambda: "[environments.ssh]" in world.http.get("/healthz").text)
+    until(lambda: "sandbox (ssh)" in world.http.get("/healthz").text)
+    assert "[environments.ssh]" in world.sql("select problem from parts where role = 'worker'")[0]
     sshd.down = False
     world.posted(world.mention("fix the total"), "/pull/1")
     until(lambda: world.http.get("/healthz").status_code == 200)

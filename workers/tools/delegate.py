@@ -60,6 +60,8 @@ def delegate(tx: Tx, agents: Mapping[str, RemoteAgent], worker_id: str, call: De
     worker, chain = workers.get(tx, worker_id), delegation_chains.onward(tx, worker_id)
     if why := agents[name].refusal(worker.mandate.write, worker.mandate.unasked) or delegation_chains.too_long(chain):
         raise ToolError(f"not delegated: {why}")
+    if worker.audience.startswith("outside:") and not agents[name].allow_outside:
+        raise ToolError("not delegated: an outside party reads this task, and that agent's settings lack allow_outside")
     if inbox.has_mail(tx, worker_id):
         raise ToolError("not delegated: a new message has come for you. Read it, then call again")
     still_open = delegations.open_of(tx, worker_id)

@@ -45,7 +45,7 @@ def create_app(front: Front) -> Starlette:
             with front.database.tx(call.workspace) as tx:
                 named, skills = call.workspace, agents.every(tx)
         base = (front.config.settings.server.public_url or str(request.base_url)).rstrip("/")
-        address = f"{base}/a2a/{named or (workspaces[0] if len(workspaces) == 1 else '')}"
+        address = f"{base}/a2a/{named or ''}"
         return JSONResponse(agent_card_to_dict(card_of(address, skills)), headers={"Cache-Control": "private"})
 
     async def rpc(request: Request) -> Response:

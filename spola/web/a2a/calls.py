@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from config.errors import SpolaError, UsageError
 from spola.control.a2a_tasks import NoSuchTask, TaskEnded
+from spola.web.bearer import secret_in
 from store import keys
 from store.database import Database, StoreDown, Tx
 from store.keys import Key
@@ -33,7 +34,7 @@ class Call:
 
         def in_transaction() -> T:
             with self.database.tx(self.workspace) as tx:
-                if key := keys.check(tx, _secret(self.request), "a2a"):
+                if key := keys.check(tx, secret_in(self.request.headers), "a2a"):
                     return work(tx, key)
             raise SpolaError("this key has been revoked")
 
@@ -64,13 +65,9 @@ def call_in(context: ServerCallContext) -> Call:
 
 
 def admit(database: Database, workspaces: Sequence[str], request: Request, threads: CapacityLimiter) -> Call | None:
-    for workspace in workspaces if _secret(request) else ():
+    secret = secret_in(request.headers)
+    for workspace in workspaces if secret else ():
         with database.tx(workspace) as tx:
-            if keys.check(tx, _secret(request), "a2a"):
+            if keys.check(tx, secret, "a2a"):
                 return Call(database, workspace, request, threads)
     return None
-
-
-def _secret(request: Request) -> str:
-    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    return secret.strip() if scheme.lower() == "bearer" else ""

@@ -1,14 +1,21 @@
 """OpenID Connect's code flow. One secret in the browser's cookie yields the state, the nonce and PKCE's verifier."""
 
 import hmac
+import ssl
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
+import httpx
 from authlib.integrations.starlette_client import OAuth
 
 from config.console import Oidc
 from config.errors import SpolaError
+
+_KEPT_SECONDS = 300
+_beginning: dict[Oidc, tuple[float, Any]] = {}  # The client for each provider, and until when it serves.
 
 
 def _derived(attempt: str, purpose: str) -> str:
@@ -27,6 +34,11 @@ def _translated(settings: Oidc) -> Iterator[None]:
         ) from None
 
 
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
 async def _client(settings: Oidc) -> Any:
     issuer = settings.issuer.rstrip("/")
     client = OAuth().register(
@@ -34,7 +46,12 @@ async def _client(settings: Oidc) -> Any:
         client_id=settings.client_id,
         client_secret=settings.client_secret and settings.client_secret.get_secret_value(),
         server_metadata_url=f"{issuer}/.well-known/openid-configuration",
-        client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "timeout": 10},
+        client_kwargs={
+            "scope": "openid email",
+            "code_challenge_method": "S256",
+            "timeout": 10,
+            "verify": _certificates(),
+        },
     )
     named = (await client.load_server_metadata()).get("issuer")
     if str(named).rstrip("/") != issuer:
@@ -43,8 +60,12 @@ async def _client(settings: Oidc) -> Any:
 
 
 async def address(settings: Oidc, callback: str, attempt: str) -> str:
+    """Anyone may begin to sign in, so this asks the provider only now and then."""
     with _translated(settings):
-        client = await _client(settings)
+        until, client = _beginning.get(settings, (0, None))
+        if until < time.monotonic():
+            client = await _client(settings)
+            _beginning[settings] = (time.monotonic() + _KEPT_SECONDS, client)
         made = await client.create_authorization_url(
             callback, **{name: _derived(attempt, name) for name in ("state", "nonce", "code_verifier")}
         )

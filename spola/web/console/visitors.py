@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 from starlette.responses import Response
 
+from connectors.errors import ServiceError
 from spola.control import sign_in
 from spola.web.front import Front
 from store.people import Person
@@ -35,9 +36,20 @@ def visitor(front: Front, request: Request) -> Visitor | None:
     people = {}
     for workspace in front.config.settings.workspaces:
         with front.database.tx(workspace) as tx:
-            if person := sign_in.person_of(tx, secret):
-                people[workspace] = person
+            person = sign_in.person_of(tx, secret)
+        if person and not _has_left_slack(front, workspace, person):
+            people[workspace] = person
     return Visitor(people, hmac.new(secret.encode(), b"forms", "sha256").hexdigest()) if people else None
+
+
+def _has_left_slack(front: Front, workspace: str, person: Person) -> bool:
+    """Someone whom only Slack knows has no member row to remove. While Slack is down, their session holds."""
+    if person.member_id or person.has("owner") or not (slack := front.services[workspace].slack):
+        return False
+    try:
+        return bool(slack.user(person.author.upper()).get("deleted"))
+    except ServiceError as error:
+        return error.lasting
 
 
 def keep(front: Front, response: Response, purpose: str, value: str, seconds: float) -> Response:

@@ -13,11 +13,12 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from spola.web.bearer import in_any_workspace
 from spola.web.console.visitors import Visitor, visitor
 from spola.web.front import Front
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import clients
-from spola.web.mcp.oauth.provider import CONSENT_PATH, check_request, in_any_workspace
+from spola.web.mcp.oauth.provider import CONSENT_PATH, check_request
 from store import audit, grants, keys, people
 from store.database import Tx
 from store.people import Person

@@ -19,6 +19,7 @@ from starlette.concurrency import run_in_threadpool
 
 from spola.control import mcp_access
 from spola.control.mcp_access import Credential
+from spola.web.bearer import in_any_workspace
 from spola.web.front import Front
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import clients
@@ -30,15 +31,6 @@ T = TypeVar("T")
 
 CONSENT_PATH = "/oauth/consent"
 _LONGEST_STATE = 1000
-
-
-def in_any_workspace(front: Front, look: Callable[[Tx], T | None]) -> T | None:
-    """A secret does not say whose it is, and nothing can read across workspaces."""
-    for workspace in front.config.settings.workspaces:
-        with front.database.tx(workspace) as tx:
-            if found := look(tx):
-                return found
-    return None
 
 
 def credential_of(token: AccessToken | RefreshToken) -> Credential:
@@ -115,7 +107,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
                 return None
             if not grants.spend(tx, secret):
                 # Two parties hold it, and nothing says which of them is the thief.
-                _revoke(tx, found.key_id, f"its {kind} token was used twice")
+                _revoke(tx, found.key_id, f"its {kind} token was used again")
                 return None
             return OAuthToken(
                 access_token=grants.issue(tx, found.key_id, "access"), expires_in=grants.SECONDS["access"],

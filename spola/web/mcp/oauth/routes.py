@@ -1,7 +1,7 @@
 """Discovery, registration, authorization, tokens and revocation."""
 
 from collections.abc import Awaitable, Callable
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from mcp.server.auth.handlers.authorize import AuthorizationHandler
 from mcp.server.auth.handlers.metadata import MetadataHandler, ProtectedResourceMetadataHandler
@@ -16,6 +16,7 @@ from mcp.shared.auth import OAuthMetadata, ProtectedResourceMetadata
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import Message
 
 from spola.web.front import Front
 from spola.web.mcp.addresses import Addresses
@@ -56,7 +57,7 @@ def routes(front: Front, addresses: Addresses, provider: Provider) -> list[Route
 
     async def token(request: Request) -> Response:
         if all(addresses.names_us(str(named)) for named in (await request.form()).getlist("resource") if named):
-            response: Response = await tokens.handle(request)
+            response: Response = await tokens.handle(await _without_scope(request))
         else:
             why = f"tokens are given only for {issuer}/mcp"
             response = tokens.response(TokenErrorResponse(error="invalid_target", error_description=why))
@@ -71,6 +72,18 @@ def routes(front: Front, addresses: Addresses, provider: Provider) -> list[Route
         _for_people("/oauth/authorize", authorize),
         _for_people(CONSENT_PATH, consent.Consent(front, addresses).handle),
     ]
+
+
+async def _without_scope(request: Request) -> Request:
+    """A client refreshes with the scopes that it first asked for, such as `offline_access`. It gets the one there is."""
+    fields = [(name, value) for name, value in (await request.form()).multi_items() if name != "scope"]
+
+    async def receive() -> Message:
+        return {"type": "http.request", "body": urlencode(fields, errors="replace").encode()}
+
+    headers = request.headers.mutablecopy()
+    headers["content-type"] = "application/x-www-form-urlencoded"
+    return Request({**request.scope, "headers": headers.raw}, receive)
 
 
 def _for_programs(path: str, handler: Handler, method: str) -> Route:

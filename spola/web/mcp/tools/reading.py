@@ -15,6 +15,7 @@ from store import agents, audience, initiatives, mcp_sessions, members, people
 
 _PATIENCE = 5
 _PAGE = 12_000
+_IN_THE_MEMORY = ("fct_", "ini_")
 
 
 class OpenSession(Call):
@@ -104,7 +105,8 @@ class Recall(Call):
     def run(self, front: Front, credential: Credential) -> Json:
         query = None if self.id else front.search.prepare(self.query or "", _PATIENCE, credential.workspace)
         with mcp_access.reading(front.database, credential, self.session) as (tx, person):
-            scope = recall.Scope(credential.id, person.audiences or ())
+            reader = person if (self.id or "").strip().startswith(_IN_THE_MEMORY) else people.confined(person)
+            scope = recall.Scope(credential.id, reader.audiences or ())
             if query:
                 return {"text": recall.look_for(tx, front.search, scope, query)}
             return {"text": recall.recall(tx, scope, recall.Recall(id=self.id, page=self.page), _PAGE)}

@@ -7,9 +7,9 @@ from spola.control import decisions, mcp_access
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
-from store import cards
+from store import cards, people
 from store.cards import Card
-from store.people import Forbidden
+from store.people import Forbidden, Person
 
 # The caller is a model, whoever's key it holds.
 _DECIDABLE = ("fact", "finding")
@@ -21,6 +21,11 @@ def _line(card: Card) -> Json:
     return line | ({"note": card.note} if card.note else {})
 
 
+def _may_read(person: Person, card: Card) -> bool:
+    """Cards about the memory are for all who share it. The others show a space's code or the team's messages."""
+    return card.kind in _DECIDABLE or people.confined(person).sees(card.audience)
+
+
 class ListCards(Call):
     """List the proposed changes that wait for a decision, oldest first."""
 
@@ -30,7 +35,7 @@ class ListCards(Call):
 
     def run(self, front: Front, credential: Credential) -> Json:
         with mcp_access.reading(front.database, credential, self.session) as (tx, person):
-            return {"cards": [_line(card) for card in cards.waiting(tx, person.audiences)]}
+            return {"cards": [_line(card) for card in cards.waiting(tx, person.audiences) if _may_read(person, card)]}
 
 
 class ShowCard(Call):
@@ -44,6 +49,8 @@ class ShowCard(Call):
     def run(self, front: Front, credential: Credential) -> Json:
         with mcp_access.reading(front.database, credential, self.session) as (tx, person):
             card = decisions.find(tx, person, self.id)
+        if not _may_read(person, card):
+            raise Forbidden(f"this key reaches only its own tasks, and {card.id} is not of those")
         content = clip(card.content, _LONGEST_CONTENT)
         return _line(card) | {"content": content, "actions": card.actions, "previews": card.choices}
 

@@ -9,7 +9,7 @@ from spola.control import asking, mcp_access
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
-from store import parts, threads, workspaces
+from store import parts, people, threads, workspaces
 from store.database import Tx
 
 _SOURCE = "mcp"
@@ -39,7 +39,8 @@ class StartTask(Call):
         with mcp_access.writing(front.database, credential, self.session) as write:
             repo = asking.repo_for(write.tx, front.config, write.person, self.repo) if self.repo else None
             # The text may be a command, such as `pause`, and a model gives none as an admin.
-            request = asking.ask(write.tx, _SOURCE, replace(write.person, role="member"), self.text, repo, self.task)
+            person = replace(people.confined(write.person), role="member")
+            request = asking.ask(write.tx, _SOURCE, person, self.text, repo, self.task)
             write.did(self.name, request.id)
             return {"task": request.thread_id} | _hindrance(write.tx)
 
@@ -55,8 +56,8 @@ class FollowTask(Call):
     session: ReadingSession = None
 
     def run(self, front: Front, credential: Credential) -> Json:
-        with mcp_access.reading(front.database, credential, self.session) as (tx, person):
-            thread = threads.find(tx, self.task.strip())
+        with mcp_access.reading(front.database, credential, self.session) as (tx, reader):
+            thread, person = threads.find(tx, self.task.strip()), people.confined(reader)
             if not (thread and thread.source == _SOURCE and person.sees(thread.audience)):
                 raise SpolaError(
                     f"there is no task {self.task[:40]} in workspace {tx.workspace}; a private one needs a private session"
