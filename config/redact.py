@@ -115,6 +115,8 @@ def _secrets_in(value: object) -> Iterator[str]:
         text = value.get_secret_value()
         if "://" not in text:
             yield text
+            if credential := re.fullmatch(r"(?:Bearer|Basic|Token) +(\S+)", text, re.IGNORECASE):  # A header's value.
+                yield credential[1]
         elif password := _URL_PASSWORD.search(text):
             yield from (password[1], unquote(password[1]))
         elif text.startswith(("http", "webcal")):  # A private feed's address is its password.

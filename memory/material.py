@@ -33,6 +33,7 @@ class Material:
     doubt: str | None
     agent: str
     initiative_id: str | None = None
+    read: tuple[str, ...] = ()  # The Triggers that a Worker read, in whichever thread.
 
 
 def of_thread(tx: Tx, thread_id: str, after: Position, room: int) -> Material | None:
@@ -102,6 +103,7 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
         worker_id, "\n\n".join(parts), f"{worker.title}\n{worker.outcome}\n{request.text}", upto, log[0].at, seen_by,
         f"a task for {worker.requester_name or worker.requester}", said, [*_quotes(told), *steered],
         _doubt(read) or _outside_work(tx, worker, family) or _hearsay(tx, family), worker.agent, worker.initiative_id,
+        tuple(item.id for item in read),
     )  # fmt: skip
 
 
@@ -152,6 +154,9 @@ def _read_by(tx: Tx, session_ids: list[str]) -> list[Trigger]:
 def _outside_work(tx: Tx, worker: Worker, family: list[str]) -> str | None:
     if worker.guest_of and worker.guest_of.fork:
         return "The task read the code of a fork."
+    sql = "select exists (select from entries where session_id = any(:ids) group by session_id having count(*) < max(seq))"
+    if tx.value(sql, ids=family):
+        return "A part of the task's log was erased, so what it read is not known."
     used = tx.values(
         """select distinct call ->> 'name' from entries, json_array_elements(body -> 'calls') call
            where session_id = any(:ids) and kind = 'reply' order by 1""",

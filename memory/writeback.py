@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 import structlog
@@ -18,7 +19,7 @@ from kernel.tools import Outcome, Parameters, Tool, ToolError, in_store
 from memory import evolve, inline, invoke, learning, material
 from memory.material import Material
 from memory.search import Search
-from store import audience, chores, cursors, facts, initiatives
+from store import audience, chores, cursors, facts, initiatives, lexemes
 from store.cards import Card
 from store.database import Database, Tx
 from store.entries import Note
@@ -112,12 +113,15 @@ class Writeback:
                     with tx.savepoint():
                         if not isinstance(effect := tools[call.name].call(call.arguments), Outcome):
                             effect(tx)
-                except (ToolError, SpolaError) as error:
-                    log.warning("a call of the memory model was refused", subject=subject, tool=call.name, error=error)
+                except (ToolError, SpolaError):  # Its text may quote a message, and a log cannot be erased.
+                    log.warning("a call of the memory model was refused", subject=subject, tool=call.name[:40])
         return raised
 
     def _record(self, shown: Material, raised: list[Card], tx: Tx, call: RecordFact) -> str:
-        if facts.was_retired(tx, call.text, shown.audience, shown.began):
+        if _may_be_forgotten(tx, shown, call.text):
+            return "It may be what someone had forgotten, and nobody has said it anew."
+        is_anew = _is_said_anew(tx, shown, call.text)
+        if facts.was_retired(tx, call.text, shown.audience, shown.began) and not is_anew:
             return "It was forgotten, or has been corrected since."
         older = []
         if call.supersedes:
@@ -134,7 +138,7 @@ class Writeback:
             initiative_id=shown.initiative_id if call.decision else None, trigger_ids=tuple(item.id for item in shown.said),
         )  # fmt: skip
         older = older or learning.revised(tx, self.search, said)
-        doubt = shown.doubt or _outdated(tx, shown, call.text, older)
+        doubt = shown.doubt or _outdated(tx, shown, call.text, older, is_anew)
         learned = learning.learn(tx, self.search, said, self.settings.confidence, older, doubt)
         raised += [learned] if isinstance(learned, Card) else []
         return learned.id
@@ -147,6 +151,8 @@ class Writeback:
             # As a fact it keeps its own audience, and can be reviewed.
             text = f"{initiative.name}: {call.status}" if call.status else ""
             return self._record(shown, raised, tx, RecordFact(text=text, confidence=1, supersedes=None, decision=True))
+        if any(_may_be_forgotten(tx, shown, text) for text in (call.status, *call.opened) if text):
+            raise ToolError("it may say what someone had forgotten")
         still_open = {loop.lower() for loop in initiative.open_loops}
         closed = [loop for loop in call.closed if " ".join(loop.lower().split()) in still_open]
         return initiatives.update(
@@ -154,6 +160,8 @@ class Writeback:
         ).id
 
     def _propose(self, shown: Material, raised: list[Card], tx: Tx, call: ProposePromptEdit) -> str:
+        if _may_be_forgotten(tx, shown, call.text):
+            raise ToolError("it may say what someone had forgotten")
         quotes = (f"> {' '.join(quote.split())}" for quote in shown.corrections[-3:])
         evidence = "\n".join(filter(None, [f"From {shown.subject}: {call.reason}".strip(": "), *quotes, shown.doubt]))
         ids = [item.id for item in shown.said]
@@ -164,11 +172,34 @@ class Writeback:
         return card.id
 
 
-def _outdated(tx: Tx, shown: Material, text: str, older: list[Fact]) -> str | None:
+def _forgotten_at(tx: Tx, shown: Material, text: str) -> datetime | None:
+    return facts.forgotten_at(tx, text, [shown.subject, *shown.read, *(item.id for item in shown.said)])
+
+
+def _may_be_forgotten(tx: Tx, shown: Material, text: str) -> bool:
+    """A forgotten fact's words are gone, so nothing can be compared with them. Its sources teach only what is said anew."""
+    return _forgotten_at(tx, shown, text) is not None and not _is_said_anew(tx, shown, text)
+
+
+def _is_said_anew(tx: Tx, shown: Material, text: str) -> bool:
+    """Whether people have stated most of its words, and every identifier in it, since the forgetting."""
+    if (forgotten := _forgotten_at(tx, shown, text)) is None:
+        return False
+    later = (item.text for item in shown.said if item.received_at > forgotten and not item.automated)
+    stated = "\n".join(said for said in later if not said.rstrip().endswith("?"))
+    terms = {term for word in lexemes.of_question(tx, stated).words for term in word.terms}
+    words = lexemes.of_question(tx, text).words
+    lacking = [word for word in words if terms.isdisjoint(word.terms)]
+    return 2 * len(lacking) < len(words) and not any(word.identifier for word in lacking)
+
+
+def _outdated(tx: Tx, shown: Material, text: str, older: list[Fact], is_anew: bool) -> str | None:
     """A digest comes late, and sees old messages, so what it records may have been overtaken."""
     times = [item.received_at for item in shown.said] or [shown.began]
     if later := [fact.id for fact in older if facts.said_at(tx, fact) > max(times)]:
         return f"It was said before {later[0]}."
+    if is_anew:
+        return None
     # The words of a forgotten fact are gone, so only a person can tell whether this one says the same.
     if facts.was_any_forgotten(tx, shown.audience, min(shown.began, *times)):
         return "It was drawn from what was said before someone had a fact forgotten, and may say the same again."

@@ -1,9 +1,9 @@
-"""Takes a backup: every table inside the perimeter, from one snapshot, read as any workspace reads its own rows.
+"""Takes a backup: every workspace in the database, from one snapshot, each read as it reads its own rows.
 
 The repositories follow the snapshot, so they hold every commit that its rows name.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
-from store import backups_spaces, fact_vectors
-from store.backups_file import Heading, Manifest, writing
+from config.errors import SpolaError
+from store import backups_spaces, fact_vectors, workspaces
+from store.backups_file import Heading, Manifest, Writer, writing
 from store.backups_spaces import Packed
 from store.database import Database, StoreDown
 
@@ -56,40 +57,66 @@ def use_portable_text(connection: psycopg.Connection[Any]) -> None:
 
 
 def take(
-    database: Database,
-    workspaces: Sequence[str],
-    file: Path,
-    home: Path | None = None,
-    tell: Callable[[str], None] = lambda _: None,
+    database: Database, file: Path, home: Path | None = None, tell: Callable[[str], None] = lambda _: None
 ) -> Backup:
-    """`home` is the data folder, which holds the repositories that Spola made. `tell` hears how far it has come."""
+    """`home` is the data folder, which holds the repositories that Spola made. `tell` hears how far it has come.
+
+    A backup that lacks one of those is written under another name, so that it never replaces a whole one.
+    """
     folder = home and backups_spaces.folder_in(home)
     try:
         with database.connect() as connection:
-            connection.isolation_level, connection.read_only = psycopg.IsolationLevel.REPEATABLE_READ, True
+            connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
             use_portable_text(connection)
+            every = workspaces.stored_in(connection)
+            connection.execute("set transaction read only")
+            _require_readable(connection)
             ((taken_at, revision),) = connection.execute("select now(), version_num from alembic_version")
             manifest = Manifest(
-                taken_at=taken_at,
-                revision=revision,
-                workspaces=list(workspaces),
-                spaces_folder=str(folder) if folder else None,
+                taken_at=taken_at, revision=revision, workspaces=every, spaces_folder=str(folder) if folder else None
             )
-            # Vectors are made again after a restore, so a backup fits a server with or without pgvector.
-            tables, rows = [found for found in enclosed_tables(connection) if found.table != fact_vectors.TABLE], 0
-            with writing(file, manifest) as writer, connection.cursor() as cursor:
-                for workspace in workspaces:
-                    cursor.execute("select set_config('spola.workspace', %s, true)", (workspace,))
-                    for heading in tables:
-                        tell(f"{workspace}, {heading.table}, {rows:,} rows so far")
-                        with cursor.copy(
-                            sql.SQL("copy (select {1} from {0}) to stdout").format(*names(heading))
-                        ) as copy:
-                            writer.table(heading, map(bytes, copy))
-                        rows += cursor.rowcount
-                packed = backups_spaces.pack(database, workspaces, folder, writer, tell) if folder else Packed()
+            with writing(file, manifest) as writer:
+                rows = _copy_rows(connection, every, writer, tell)
+                packed = backups_spaces.pack(database, every, folder, writer, tell) if folder else Packed()
+                if packed.failed:
+                    writer.file = file.with_name(f"{file.name}.incomplete")
     except psycopg.OperationalError as error:
         raise StoreDown(
             f"PostgreSQL is not available, and no backup was written: {database.redact(str(error))}"
         ) from None
-    return Backup(file, taken_at, revision, list(workspaces), rows, packed)
+    except psycopg.Error as error:
+        raise SpolaError(f"no backup was written: {error.diag.message_primary or error}") from None
+    return Backup(writer.file, taken_at, revision, every, rows, packed)
+
+
+def _require_readable(connection: psycopg.Connection[Any]) -> None:
+    """A table without the workspace policy, or with one that narrows it, would look empty or be passed over."""
+    hidden = connection.execute(
+        """select relname from pg_class c join pg_attribute on attrelid = c.oid and attname = 'workspace'
+           where relnamespace = cast(current_schema() as regnamespace) and relkind in ('r', 'p') and not relispartition
+             and (select bool_and(polpermissive) and bool_or(polname = 'own_workspace'
+                             and pg_get_expr(polqual, polrelid) = '(workspace = spola_workspace())')
+                  from pg_policy where polrelid = c.oid) is not true order by 1"""
+    ).fetchall()
+    if hidden:
+        raise SpolaError(
+            f"no backup was written: the row-level policies of {', '.join(name for (name,) in hidden)} have been "
+            "changed, and may hide rows. Each table needs the policy own_workspace, and no other"
+        )
+
+
+def _copy_rows(
+    connection: psycopg.Connection[Any], every: list[str], writer: Writer, tell: Callable[[str], None]
+) -> int:
+    # Vectors are made again after a restore, so a backup fits a server with or without pgvector.
+    tables, rows = [found for found in enclosed_tables(connection) if found.table != fact_vectors.TABLE], 0
+    statement = sql.SQL("copy (select {1} from {0} where workspace = spola_workspace()) to stdout")
+    with connection.cursor() as cursor:
+        for workspace in every:
+            cursor.execute("select set_config('spola.workspace', %s, true)", (workspace,))
+            for heading in tables:
+                tell(f"{workspace}, {heading.table}, {rows:,} rows so far")
+                with cursor.copy(statement.format(*names(heading))) as copy:
+                    writer.table(heading, map(bytes, copy))
+                rows += cursor.rowcount
+    return rows

@@ -46,8 +46,9 @@ class Repository(BaseModel):
 
 
 class Writer:
-    def __init__(self, stream: gzip.GzipFile, manifest: Manifest) -> None:
+    def __init__(self, stream: gzip.GzipFile, manifest: Manifest, file: Path) -> None:
         self._stream = stream
+        self.file = file  # The name that it gets once it is written.
         stream.write(_MAGIC + _VERSION + manifest.model_dump_json().encode() + b"\n")
 
     def table(self, heading: Heading, rows: Iterable[bytes]) -> None:
@@ -68,11 +69,11 @@ def writing(file: Path, manifest: Manifest) -> Iterator[Writer]:
         try:
             with open(descriptor, "wb") as raw:
                 with gzip.GzipFile("", "wb", 3, raw) as stream:
-                    yield Writer(stream, manifest)
+                    yield (writer := Writer(stream, manifest, file))
                     stream.write(_END)
                 raw.flush()
                 os.fsync(descriptor)
-            os.replace(partial, file)
+            os.replace(partial, writer.file)
         finally:
             Path(partial).unlink(missing_ok=True)
     except OSError as error:

@@ -1,6 +1,7 @@
 """Restores a backup in one transaction: its own schema is rebuilt, filled, and migrated like any older database."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,9 +12,9 @@ import psycopg
 from psycopg import sql
 
 from config.errors import SpolaError
-from store import audit, backups_spaces, fact_index, migrate
+from store import audit, backups_spaces, backups_withdrawn, fact_index, migrate
 from store.backups import enclosed_tables, names, use_portable_text
-from store.backups_file import Heading, Reader, reading
+from store.backups_file import Heading, Manifest, Reader, reading
 from store.backups_halt import Halted, halt
 from store.backups_spaces import Unpacking
 from store.database import Database, Tx
@@ -29,6 +30,22 @@ class Restored:
     repositories: dict[str, str | None]  # Each with where the one that stood in its place has gone.
 
 
+@dataclass(frozen=True)
+class Loss:
+    """A workspace whose present data a restore discards."""
+
+    workspace: str
+    rows: int
+    in_backup: bool
+
+
+def losses(database: Database, file: Path) -> list[Loss]:
+    """What a restore of this file would destroy. It changes nothing."""
+    with reading(file) as reader, database.unscoped() as tx:
+        _require_stopped(tx)
+        return _losses(tx.driver, reader.manifest)
+
+
 def restore(
     database: Database,
     file: Path,
@@ -36,8 +53,12 @@ def restore(
     replace: bool,
     home: Path | None = None,
     tell: Callable[[str], None] = lambda _: None,
+    give_up: Collection[str] = (),
 ) -> Restored:
-    """`home` is the data folder, which takes the repositories. `tell` hears how far it has come."""
+    """`home` is the data folder, which takes the repositories. `tell` hears how far it has come.
+
+    `replace` covers the workspaces that the backup holds. Any other with data must be named in `give_up`.
+    """
     folder = home and backups_spaces.folder_in(home)
     with backups_spaces.unpacking(folder) if folder else nullcontext() as unpacking:
         with reading(file) as reader, database.unscoped() as tx:
@@ -46,8 +67,9 @@ def restore(
                 raise SpolaError(
                     f"{file} has schema {manifest.revision}, which this Spola does not know; upgrade Spola"
                 )
+            withdrawn = _withdrawn(tx, manifest)
             try:
-                _clear(tx, replace)
+                _clear(tx, manifest, replace, give_up)
                 migrate.upgrade(tx, manifest.revision)
                 rows = _load(tx.driver, _tables(reader, folder, tell))
             except psycopg.Error as error:
@@ -62,21 +84,38 @@ def restore(
                 halted.append(halt(tx))
                 fact_index.want_vectors(tx)
                 audit.record(tx, by, "restore", taken_at=manifest.taken_at.isoformat())
-        return Restored(manifest.taken_at, rows, halted, unpacking.move_in() if unpacking else {})
+        repositories = unpacking.move_in() if unpacking else {}
+    for workspace, since in withdrawn.items():
+        with database.tx(workspace) as tx:
+            backups_withdrawn.repeat(tx, since, by, home)
+    return Restored(manifest.taken_at, rows, halted, repositories)
 
 
-def _clear(tx: Tx, replace: bool) -> None:
+def _withdrawn(tx: Tx, manifest: Manifest) -> dict[str, backups_withdrawn.Withdrawn]:
+    found = {}
+    for workspace in manifest.workspaces:
+        tx.enter(workspace)
+        found[workspace] = backups_withdrawn.read(tx)
+    tx.enter("")
+    return found
+
+
+def _require_stopped(tx: Tx) -> None:
     migrate.lock_schema(tx)
     if running := migrate.running_parts(tx):
         raise SpolaError(f"Spola is running on this database ({running}); stop it on every host, then restore")
+
+
+def _clear(tx: Tx, manifest: Manifest, replace: bool, give_up: Collection[str]) -> None:
+    _require_stopped(tx)
     connection = tx.driver
     use_portable_text(connection)
-    if not replace and (used := _workspaces_with_data(connection)):
-        raise SpolaError(
-            f"the database already holds data, of: {', '.join(used)}. "
-            "To discard all of it, add --replace; `spola backup` keeps a copy first, "
-            "but only of the workspaces that its settings name: see that it lists each of these"
-        )
+    lost = _losses(connection, manifest)
+    if lost and not replace:
+        used = ", ".join(loss.workspace for loss in lost)
+        raise SpolaError(f"the database already holds data, of: {used}. To discard it, add --replace")
+    if lacking := [loss.workspace for loss in lost if not loss.in_backup and loss.workspace not in give_up]:
+        raise SpolaError(f"the backup lacks {', '.join(lacking)}, which the database holds; nothing was changed")
     _drop_schema(connection)
 
 
@@ -114,13 +153,14 @@ def _perimeter_open(connection: Connection) -> Iterator[list[sql.Identifier]]:
         _run(connection, "alter table {} enable row level security, enable trigger user", table)
 
 
-def _workspaces_with_data(connection: Connection) -> list[str]:
-    """Also those that the settings no longer name. Every command makes a workspace's own row, so that one is no data."""
-    with _perimeter_open(connection) as tables:
-        filled = [table for table in tables if table != sql.Identifier("workspaces")]
-        return sorted(
-            {name for table in filled for (name,) in _run(connection, "select distinct workspace from {}", table)}
-        )
+def _losses(connection: Connection, manifest: Manifest) -> list[Loss]:
+    """Whatever the settings name. Every command makes a workspace's own row, so that one is no data."""
+    rows: Counter[str] = Counter()
+    with connection.transaction(force_rollback=True), _perimeter_open(connection) as tables:
+        for table in tables:
+            if table != sql.Identifier("workspaces"):
+                rows.update(dict(_run(connection, "select workspace, count(*) from {} group by 1", table)))
+    return [Loss(name, count, name in manifest.workspaces) for name, count in sorted(rows.items())]
 
 
 def _drop_schema(connection: Connection) -> None:

@@ -22,7 +22,7 @@ _SAFE = {"core.hooksPath": "/dev/null", "core.autocrlf": "false", "gc.auto": "0"
 @dataclass(frozen=True)
 class Packed:
     included: list[str] = field(default_factory=list)
-    elsewhere: list[str] = field(default_factory=list)  # Local spaces that are not in this data folder.
+    elsewhere: list[str] = field(default_factory=list)  # People's own repositories, which Spola did not make.
     failed: dict[str, str] = field(default_factory=dict)
 
 
@@ -39,7 +39,11 @@ def pack(
         found = sorted(marker.parent for marker in (folder / workspace).glob("[!.]*/[!.]*/.git"))
         with database.tx(workspace) as tx:
             local = tx.values("select repo from spaces where starts_with(repo, '/') order by repo")
-        packed.elsewhere.extend(repo for repo in local if Path(repo) not in found)
+        for missing in (repo for repo in local if Path(repo) not in found):
+            if Path(missing).match(f"{folder.name}/{workspace}/*/*"):
+                packed.failed[missing] = "Spola made it, but it is not in this data folder; run the backup where it is"
+            else:
+                packed.elsewhere.append(missing)
         for repo in found:
             tell(f"the space {repo.name}")
             with tempfile.TemporaryDirectory(dir=folder, prefix=".packing-") as scratch:

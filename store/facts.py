@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Literal
 
 from config.errors import UsageError
-from store import audience, cards, chores, fact_index, retention_logs, sessions
+from store import audience, cards, chores, fact_index, sessions
 from store.database import Tx
 from store.ids import new_id
 
@@ -99,7 +99,7 @@ def supersede(tx: Tx, older: Fact, newer: Fact) -> None:
 
 
 def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
-    """Their words go: from here, from cards and answers that quote them, and from every context that showed them."""
+    """Their words go: from here, and from the cards and answers that name them. `erasure.forget` does the rest."""
     lock(tx)
     ids = tx.values(
         "update facts set state = 'forgotten', text = '' where id = any(:ids) and state <> 'forgotten' returning id",
@@ -112,18 +112,12 @@ def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
     sql = "select id from cards where kind in ('fact', 'finding') and concat(content, note, proposal) ~ :names"
     cards.blank(tx, tx.values(sql, names="|".join(ids)))
     tx.run("delete from briefings")
-    unsay(tx, ids)
-
-
-def unsay(tx: Tx, ids: list[str]) -> None:
-    """Takes them out of Spola's stored answers, and out of every context that showed them."""
     tx.run(
         """update outbox set payload = '{}' where state = 'sent' and kind = 'say' and worker_id is null
              and created_at >= (select min(created_at) - interval '1 minute' from facts where id = any(:ids))
              and payload ->> 'text' ~ :names""",
         ids=ids, names="|".join(ids),
     )  # fmt: skip
-    retention_logs.renew_those_naming(tx, ids)
 
 
 def was_retired(tx: Tx, text: str, seen_by: str, since: datetime) -> bool:
@@ -142,6 +136,17 @@ def was_any_forgotten(tx: Tx, seen_by: str, since: datetime) -> bool:
     sql = """select exists (select from facts f join audit a on a.target = f.id and a.action = 'fact.forget'
                             where f.state = 'forgotten' and f.audience = any(:audiences) and a.at > :since)"""
     return bool(tx.value(sql, audiences=audience.visible_to(seen_by), since=since))
+
+
+def forgotten_at(tx: Tx, text: str, sources: Sequence[str]) -> datetime | None:
+    """When a person last had a fact forgotten that had these words, or was drawn from one of these ids."""
+    at: datetime | None = tx.value(
+        """select max(a.at) from facts f join audit a on a.target = f.id and a.action = 'fact.forget'
+           where f.state = 'forgotten'
+             and (f.digest = :digest or f.source = any(:sources) or f.trigger_ids && cast(:sources as text[]))""",
+        digest=digest_of(text), sources=list(sources),
+    )  # fmt: skip
+    return at
 
 
 def said_at(tx: Tx, fact: Fact) -> datetime:

@@ -1,8 +1,10 @@
 """Removes content that is older than `retention.keep`. Ids, authors, times, costs and the memory stay, and nothing is sent."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
+from pathlib import Path
 
-from store import cards, erasure, retention_logs
+from store import cards, erasure, erasure_files, retention_logs, workers, workspaces
 from store.database import Database, Tx
 
 _BATCH = 500
@@ -21,8 +23,8 @@ class Housekeeping:
 
     interval = 60.0
 
-    def __init__(self, database: Database, workspace: str, keep: float | None) -> None:
-        self._database, self._workspace, self._keep = database, workspace, keep
+    def __init__(self, database: Database, workspace: str, keep: float | None, home: Path | None = None) -> None:
+        self._database, self._workspace, self._keep, self._home = database, workspace, keep, home
 
     def poll(self) -> None:
         more = True
@@ -31,6 +33,32 @@ class Housekeeping:
                 more = bool(self._keep and expire(tx, tx.value("select now()") - timedelta(seconds=self._keep)))
             with self._database.tx(self._workspace) as tx:
                 retention_logs.cut(tx)
+        if self._home and self._keep:
+            self._remove_clones(workers.folder_of(self._home, self._workspace, ""))
+
+    def _remove_clones(self, folder: Path) -> None:
+        with self._database.tx(self._workspace) as tx:
+            expired = tx.values(
+                f"""select id from workers join sessions using (workspace, id)
+                    where id = any(:ids) and title = :expired and state in {_ENDED}""",
+                ids=[clone.name for clone in folder.glob("wrk_*")], expired=_EXPIRED,
+            )  # fmt: skip
+        for worker_id in expired:
+            erasure_files.remove(folder / worker_id)
+
+
+class Unattended:
+    """Retention also holds for the workspaces that are in the database and not in the settings."""
+
+    interval = 3600.0
+
+    def __init__(self, database: Database, served: Collection[str], keep: float, home: Path | None = None) -> None:
+        self._database, self._served, self._keep, self._home = database, served, keep, home
+
+    def poll(self) -> None:
+        for workspace in workspaces.stored(self._database):
+            if workspace not in self._served:
+                Housekeeping(self._database, workspace, self._keep, self._home).poll()
 
 
 def expire(tx: Tx, before: datetime) -> int:

@@ -1,4 +1,4 @@
-"""Cuts erased and expired text out of session logs. A log cannot be edited, so it loses its whole past."""
+"""Cuts erased and expired text out of session logs. Such a log loses its whole past."""
 
 from store import entries
 from store.database import Tx
@@ -7,19 +7,8 @@ from store.entries import Compaction, Note
 _STUMP = Compaction((Note("The log before this point was erased."),), rebuilt=True)
 
 
-def taint_those_naming(tx: Tx, ids: list[str]) -> None:
-    """In a prompt, a Trigger's or a Worker's id stands beside its text. A log's spills may hold that text too."""
-    tainted = tx.values(
-        """update sessions set tainted = true, stale = true where id in (
-               select session_id from entries, regexp_matches(cast(body as text), '(trg_[a-z0-9]+|wrk_[a-z0-9]+)', 'g') m
-               where m[1] in (select unnest(cast(:ids as text[])))) returning id""",
-        ids=ids,
-    )
-    tx.run("delete from spills where session_id = any(:ids)", ids=tainted)
-
-
 def renew_those_naming(tx: Tx, ids: list[str]) -> None:
-    """Their contexts start again from tables, at their next step. A Worker's log stays as it is."""
+    """Their contexts start again from tables, at their next step."""
     tx.run(
         """update sessions s set stale = true where not stale and exists (
                select from entries where session_id = s.id and cast(body as text) ~ :names)""",

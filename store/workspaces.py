@@ -1,6 +1,13 @@
-"""A workspace's own row."""
+"""A workspace's own row, and the names of all that the database holds."""
 
-from store.database import Tx
+from typing import Any
+
+import psycopg
+
+from config.errors import SpolaError
+from store.database import Database, Tx
+
+_TRIES = 40
 
 
 def ensure(tx: Tx) -> None:
@@ -13,3 +20,29 @@ def is_paused(tx: Tx) -> bool:
 
 def set_paused(tx: Tx, paused: bool) -> None:
     tx.run("update workspaces set paused = :paused", paused=paused)
+
+
+def stored(database: Database) -> list[str]:
+    """Also those that the settings do not name."""
+    with database.unscoped() as tx:
+        return stored_in(tx.driver)
+
+
+def stored_in(connection: psycopg.Connection[Any]) -> list[str]:
+    """Row-level security hides them from any scan, so the table's owner lifts it in a savepoint that is rolled back.
+
+    That locks the table for a moment. Each wait for the lock is short, because the daemon's queries queue behind it.
+    """
+    for _ in range(_TRIES):
+        try:
+            with connection.transaction(force_rollback=True):
+                connection.execute("set local lock_timeout = '250ms'")
+                connection.execute("alter table workspaces no force row level security")
+                return [name for (name,) in connection.execute("select workspace from workspaces order by 1")]
+        except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+            connection.execute("select pg_sleep(0.25)")
+        except psycopg.errors.InsufficientPrivilege:
+            raise SpolaError(
+                "cannot list the workspaces: store.database_url needs the role that owns Spola's tables"
+            ) from None
+    raise SpolaError("cannot list the workspaces: a long transaction, such as a backup, is using them; try again later")

@@ -1,9 +1,10 @@
 """`spola backup` and `spola restore`."""
 
+import sys
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +12,9 @@ from config.errors import SpolaError, UsageError
 from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, operator, settings
 from spola.progress import progress
+
+if TYPE_CHECKING:
+    from store.backups_restore import Loss
 
 
 def backup(
@@ -21,7 +25,7 @@ def backup(
     config: ConfigFile = None,
     json: AsJson = False,
 ) -> None:
-    """Write a snapshot of the settings' workspaces, with the repositories that Spola made, to a file. The daemon may be running."""
+    """Write a snapshot of every workspace in the database, with the repositories that Spola made, to a file. The daemon may be running."""
     loaded = settings(config)
     place = Path(file or loaded.home / "backups").expanduser().resolve()
     is_folder = not file or file.endswith("/") or place.is_dir()
@@ -32,7 +36,7 @@ def backup(
         raise UsageError(f"{target} exists; choose another name, or add --overwrite")
 
     from spola.daemon.stores import open_stores
-    from store import audit, backups
+    from store import audit, backups, retention_logs
 
     with open_stores(loaded) as stores:
         try:
@@ -40,29 +44,35 @@ def backup(
                 place.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise SpolaError(f"cannot make the folder {place}: {error.strerror}") from None
+        for name in loaded.settings.workspaces:
+            with stores.database.tx(name) as tx:
+                retention_logs.cut(tx)  # An erasure may have found a log in use.
         with progress("Backing up") as tell:
-            taken = backups.take(stores.database, list(loaded.settings.workspaces), target, loaded.home, tell)
+            taken = backups.take(stores.database, target, loaded.home, tell)
         for name in taken.workspaces:
             with stores.database.tx(name) as tx:
-                audit.record(tx, operator(), "backup", str(target))
+                audit.record(tx, operator(), "backup", str(taken.file))
     if json:
         output.as_json(taken)
     else:
-        output.say(f"Wrote {taken.rows:,} rows of {', '.join(taken.workspaces)} to {target}")
-        if loaded.file is None:
-            output.say("  No settings were found, so it lacks any other workspace; name them with --config", "yellow")
+        output.say(f"Wrote {taken.rows:,} rows of {', '.join(taken.workspaces)} to {taken.file}")
         for repo in taken.repositories.included:
             output.say(f"  It holds {repo}")
         for repo in taken.repositories.elsewhere:
-            output.say(f"  It lacks {repo}, which is not in this data folder; back that up where it is", "yellow")
+            output.say(f"  It lacks {repo}, which Spola did not make; back that up yourself", "yellow")
     if failed := taken.repositories.failed:
         causes = "".join(f"\n  {repo}: {cause}" for repo, cause in failed.items())
-        raise SpolaError(f"the backup is written, but lacks these repositories:{causes}")
+        raise SpolaError(f"the backup lacks these repositories, and is kept as {taken.file}:{causes}")
 
 
 def restore(
     file: Annotated[Path, typer.Argument(help="What `spola backup` wrote.")],
-    replace: Annotated[bool, typer.Option("--replace", help="Discard all that the database holds now.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="With no terminal: discard the present data of the backup's workspaces.")
+    ] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Do not ask, and also discard the workspaces that the backup lacks.")
+    ] = False,
     config: ConfigFile = None,
     json: AsJson = False,
 ) -> None:
@@ -72,12 +82,22 @@ def restore(
     from spola.daemon.stores import open_stores
     from store import backups_restore
 
-    with open_stores(loaded) as stores, progress("Restoring") as tell:
-        restored = backups_restore.restore(stores.database, file.expanduser(), operator(), replace, loaded.home, tell)
+    file = file.expanduser()
+    with open_stores(loaded) as stores:
+        lost = backups_restore.losses(stores.database, file)
+        if lost and not yes:
+            _require_consent(lost, replace)
+        with progress("Restoring") as tell:
+            names = [loss.workspace for loss in lost]
+            restored = backups_restore.restore(stores.database, file, operator(), bool(lost), loaded.home, tell, names)
     unnamed = [item.workspace for item in restored.workspaces if item.workspace not in loaded.settings.workspaces]
     if json:
-        output.as_json(asdict(restored) | {"paused": True, "not_in_settings": unnamed})
+        output.as_json(
+            asdict(restored) | {"paused": True, "not_in_settings": unnamed, "discarded": list(map(asdict, lost))}
+        )
         return
+    if lost:
+        output.say(f"Discarded:{_listed(lost)}")
     output.say(f"Restored {restored.rows:,} rows from {restored.taken_at.astimezone():%Y-%m-%d %H:%M %Z}.")
     for repo, aside in restored.repositories.items():
         output.say(f"Restored {repo}" + (f"; what stood there is now in {aside}" if aside else ""))
@@ -92,3 +112,24 @@ def restore(
     if unnamed:
         output.say(f"The settings do not name {', '.join(unnamed)}; add [workspaces.{unnamed[0]}] to use it.", "yellow")
     output.say("Run `spola resume` to take new requests.")
+
+
+def _listed(lost: "list[Loss]") -> str:
+    return "".join(
+        f"\n  {loss.workspace}: whatever is newer than the backup, of {loss.rows:,} rows"
+        if loss.in_backup
+        else f"\n  {loss.workspace}: all of it, {loss.rows:,} rows, since the backup lacks it"
+        for loss in lost
+    )
+
+
+def _require_consent(lost: "list[Loss]", replace: bool) -> None:
+    warning = (
+        f"the database already holds data, and this restore would destroy:{_listed(lost)}\n`spola backup` keeps a copy."
+    )
+    is_covered = all(loss.in_backup for loss in lost)
+    if sys.stdin and sys.stdin.isatty():
+        if not typer.confirm(f"Warning: {warning} Go on?", err=True):
+            raise SpolaError("nothing was changed")
+    elif not (replace and is_covered):
+        raise SpolaError(f"{warning} Nothing was changed. To go on, add {'--replace' if is_covered else '--yes'}")

@@ -1,13 +1,18 @@
 """`spola erase`."""
 
-from typing import Annotated
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from config.errors import UsageError
+from config.errors import SpolaError, UsageError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, transaction
+from spola.cli.options import AsJson, ConfigFile, WorkspaceName, operator, settings
 from spola.progress import progress
+
+if TYPE_CHECKING:
+    from config.load import Config
+    from store.database import Database
 
 
 def erase(
@@ -21,24 +26,61 @@ def erase(
     json: AsJson = False,
 ) -> None:
     """Erase a person's messages, files, tasks and schedules from the store, for good."""
-    with transaction(config, workspace) as tx, progress("Erasing" if yes else "Looking"):
-        from spola.control.people import identities
-        from store import audit, erasure, retention_logs
+    loaded = settings(config)
 
-        ids = list(dict.fromkeys(found for person in people for found in identities(tx, person)))
-        each = [{kind: len(rows) for kind, rows in vars(erasure.belongings(tx, found)).items()} for found in ids]
-        counts = {kind: sum(theirs[kind] for theirs in each) for kind in each[0]}
-        what = "{triggers} Trigger(s), {workers} task(s) and {schedules} schedule(s)".format(**counts)
-        if not yes:
-            raise UsageError(f"this would erase {what} of {', '.join(ids)}, for good. To do it, add --yes")
-        for found, theirs in zip(ids, each, strict=True):
-            audit.record(tx, operator(), "erase", erasure.erase_person(tx, found), **theirs)
-        in_use = retention_logs.cut(tx)
+    from spola.daemon.stores import open_stores
+    from store import audit, erasure, retention_logs
+
+    with open_stores(loaded) as stores, progress("Erasing" if yes else "Looking"):
+        found = _identities(loaded, stores.database, workspace, people)
+        counts, in_use = Counter[str](), 0
+        for name, theirs in found.items():
+            with stores.database.tx(name) as tx:
+                each = [{kind: len(rows) for kind, rows in vars(erasure.belongings(tx, one)).items()} for one in theirs]
+                for one, counted in zip(theirs, each, strict=True):
+                    counts.update(counted)
+                    if yes:
+                        audit.record(tx, operator(), "erase", erasure.erase_person(tx, one, loaded.home), **counted)
+                in_use += retention_logs.cut(tx) if yes else 0
+    ids = list(dict.fromkeys(one for theirs in found.values() for one in theirs))
+    what = "{triggers} Trigger(s), {workers} task(s) and {schedules} schedule(s)".format(**counts)
+    what += f" of {', '.join(ids)} in {', '.join(found)}"
+    if not yes:
+        raise UsageError(f"this would erase {what}, for good. To do it, add --yes")
     if json:
         output.as_json({"people": ids, **counts, "logs_in_use": in_use})
         return
-    output.say(f"Erased {what} of {', '.join(ids)}. Older backups, and what was posted or pushed, are unchanged.")
+    output.say(f"Erased {what}. Older backups, and what was posted or pushed, are unchanged.")
     if in_use:
         output.say(
             f"{in_use} session log(s) are in use. The daemon cuts each within a minute of its next step.", "yellow"
         )
+
+
+def _identities(
+    config: "Config", database: "Database", workspace: str | None, people: list[str]
+) -> dict[str, list[str]]:
+    """By workspace. Unless one is named, those that the settings do not name are searched too."""
+    from spola.control.people import identities
+    from store import workspaces
+
+    unserved = [name for name in workspaces.stored(database) if name not in config.settings.workspaces]
+    names = (
+        [workspace]
+        if workspace and workspace in unserved
+        else [config.workspace_named(workspace), *([] if workspace else unserved)]
+    )
+    found: dict[str, list[str]] = {}
+    for person in people:
+        unknown = []
+        for name in names:
+            with database.tx(name) as tx:
+                try:
+                    found[name] = list(dict.fromkeys([*found.get(name, ()), *identities(tx, person)]))
+                except UsageError:
+                    raise
+                except SpolaError as error:
+                    unknown.append(error)
+        if len(unknown) == len(names):
+            raise unknown[0]
+    return found

@@ -7,7 +7,7 @@ from datetime import datetime
 from config.errors import SpolaError, UsageError
 from memory import learning
 from memory.search import Search
-from store import audience, audit, erasure, facts, initiatives, members, people, retention_logs
+from store import audience, audit, erasure, facts, initiatives, members, people
 from store.database import Database, Tx
 from store.facts import Fact, Statement
 from store.members import ROLES, Member, Role
@@ -136,19 +136,14 @@ def remember(
 
 
 def forget(tx: Tx, person: Person, fact_id: str) -> Fact:
-    """What it had superseded does not come back."""
+    """Its earlier versions go with it."""
     person.require("member", "make Spola forget")
     facts.lock(tx)
     fact = find(tx, person, fact_id)
     if fact.state == "forgotten":
         raise SpolaError(f"{fact.id} is forgotten already")
-    facts.forget(tx, [fact.id])
-    # A message that said "remember…" holds the same words. Left alone, an older one would pass for the last word.
-    older = history(tx, person, fact)
-    if told := [item.source for item in (fact, *older) if item.source.startswith("trg_")]:
-        erasure.blank_triggers(tx, told, "the fact that it gave was forgotten")
-        retention_logs.renew_those_naming(tx, told)
-    if older:
-        facts.unsay(tx, [item.id for item in older])
-    audit.record(tx, person.actor, "fact.forget", fact.id)
+    versions = [item for item in (fact, *history(tx, person, fact)) if item.state != "forgotten"]
+    erasure.forget(tx, versions, person.trigger)
+    for item in versions:
+        audit.record(tx, person.actor, "fact.forget", item.id)
     return fact

@@ -95,7 +95,7 @@ def test_m2_forgetting_a_correction_does_not_leave_the_older_message_as_the_last
             fact = memory.remember(tx, search, people.of_trigger(tx, message), text, message.id)
         memory.forget(tx, OPERATOR, fact.id)
         assert look_for(tx, search, Scope("s", TEAM), Query("release")) == "Nothing matches."
-        assert [old.text for old in memory.history(tx, OPERATOR, fact)] == ["we release on Tuesdays"]
+        assert [old.text for old in memory.history(tx, OPERATOR, fact)] == [""]
 
 
 def at_once(database, first, second):

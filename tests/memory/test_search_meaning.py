@@ -154,7 +154,7 @@ def test_an_endpoint_that_fails_or_dawdles_leaves_the_words_and_says_why(databas
 def test_without_pgvector_it_migrates_says_so_and_trades_backups(postgres, database, search_with, tmp_path):
     remember(database, DEPLOYS)
     embed_all(search_with())
-    backups.take(database, ["acme"], tmp_path / "with")
+    backups.take(database, tmp_path / "with")
     with psycopg.connect(postgres.admin_url, autocommit=True) as admin:
         admin.execute("create database plain owner spola")
         plain = Database(postgres.database_url.replace("/spola?", "/plain?"), Redactor())
@@ -166,7 +166,7 @@ def test_without_pgvector_it_migrates_says_so_and_trades_backups(postgres, datab
         assert ask(search, plain, "frozen") == ([DEPLOYS], f"Searched by words alone: {fact_vectors.MISSING}.")
         with pytest.raises(SpolaError, match="lacks pgvector"):
             search.catch_up("acme")
-        backups.take(plain, ["acme"], tmp_path / "without")
+        backups.take(plain, tmp_path / "without")
         as_superuser = Database(postgres.admin_url.replace("/postgres?", "/plain?"), Redactor())
         assert fact_vectors.enable(as_superuser)
         as_superuser.close()

@@ -123,7 +123,7 @@ def test_no_wording_makes_a_message_a_command_or_a_models_words_a_persons(databa
         assert correction.endswith("Lint first.")
 
 
-def test_m2_a_forgotten_fact_does_not_come_back_in_other_words(database, digest, make_trigger):
+def test_m2_d8_a_forgotten_fact_stays_gone_until_a_person_says_it_anew(database, digest, make_trigger):
     with database.tx("acme") as tx:
         message = make_trigger(tx, "Dana leaves in May", thread="one")
         worker = worked(tx, make_trigger(tx), message)
@@ -133,9 +133,9 @@ def test_m2_a_forgotten_fact_does_not_come_back_in_other_words(database, digest,
     with database.tx("acme") as tx:
         make_trigger(tx, "thanks", thread="one")
         later = make_trigger(tx, "we use pnpm")
-    assert digest(message.thread_id, "May is Dana's last month")[0] == []
-    assert digest(worker.id, "Dana will be gone by June")[0] == []
-    assert digest(later.thread_id, "We use pnpm") == (
-        ["We use pnpm"],
-        ["Remember: May is Dana's last month", "Remember: Dana will be gone by June"],
-    )
+    assert digest(message.thread_id, "May is Dana's last month") == ([], [])
+    assert digest(worker.id, "Dana will be gone by June") == ([], [])
+    assert digest(later.thread_id, "We use pnpm") == (["We use pnpm"], [])
+    with database.tx("acme") as tx:
+        make_trigger(tx, "it is official: Dana leaves in May", thread="one")
+    assert digest(message.thread_id, "Dana leaves in May") == (["Dana leaves in May", "We use pnpm"], [])

@@ -1,6 +1,8 @@
 """Backups and restores, on real PostgreSQL. The daemon's model is scripted."""
 
 import gzip
+import os
+import sys
 import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,13 +12,15 @@ import pytest
 
 from config.errors import SpolaError
 from config.redact import Redactor
-from store import backups, migrate, outbox, spills, triggers, workers, workspaces
+from config.spaces import Terms
+from store import backups, migrate, outbox, spaces, spills, triggers, workers, workspaces
 from store.backups_restore import restore
 from store.database import Database
 from store.mandate import Mandate
 from store.threads import Place
 from store.triggers import Arrival, Event
 from tests.doubles.model import dispatch, echo, steps
+from tests.repos import make_repo
 from tests.world import DONE, Gate, until
 from watchdog.perimeter import breaches
 
@@ -48,7 +52,7 @@ def filled(database, make_trigger):
 
 @pytest.fixture
 def file(filled, tmp_path):
-    return backups.take(filled, BOTH, tmp_path / "spola.backup").file
+    return backups.take(filled, tmp_path / "spola.backup").file
 
 
 def test_every_row_comes_back_behind_the_same_perimeter(filled, file, make_trigger):
@@ -81,12 +85,12 @@ def test_a_table_added_later_is_included(database, tmp_path):
         tx.run("create table later (workspace text not null, n int, twice int generated always as (n * 2) stored)")
         tx.run("call spola_enclose('later')")
         tx.run("insert into later (n) values (21)")
-    written = gzip.decompress(backups.take(database, BOTH, tmp_path / "b").file.read_bytes())
+    written = gzip.decompress(backups.take(database, tmp_path / "b").file.read_bytes())
     assert b'{"table":"later","columns":["workspace","n"]}\nacme\t21\n' in written
 
 
 def test_the_snapshot_leaves_out_what_commits_while_it_is_taken(filled, tmp_path, make_trigger):
-    taking = threading.Thread(target=backups.take, args=(filled, BOTH, tmp_path / "b"))
+    taking = threading.Thread(target=backups.take, args=(filled, tmp_path / "b"))
     with filled.tx("acme") as tx:
         tx.run("lock table sessions")
         taking.start()
@@ -136,7 +140,7 @@ def test_a_backup_of_the_first_schema_restores_into_the_latest(database, postgre
         migrate.upgrade(tx, "0001")
         workspaces.ensure(tx)
         request = make_trigger(tx, "from long ago")
-    backups.take(old, ["acme"], tmp_path / "b")
+    backups.take(old, tmp_path / "b")
     old.close()
 
     restore(database, tmp_path / "b", "operator", replace=False)
@@ -179,7 +183,7 @@ def test_a_restore_starts_paused_and_says_nothing_twice(world, database):
     with database.tx("acme") as tx:
         request = triggers.get(tx, workers.every(tx)[0].trigger_id)
         outbox.add(tx, "say", "unsent", request, {"text": "Unsent at the backup."}, hold=600, urgent=True)
-    assert world.json("backup", file)["workspaces"] == ["acme"]
+    assert world.json("backup", file)["workspaces"] == BOTH
     assert "--overwrite" in world.run("backup", file, code=2)
     assert Path(world.json("backup", f"{world.folder}/nightly/")["file"]).parent == world.folder / "nightly"
 
@@ -197,7 +201,7 @@ def test_a_restore_starts_paused_and_says_nothing_twice(world, database):
 
     world._database.close()
     world.settings["store"], world._database = {}, None  # From here on, an embedded server that starts empty.
-    (halted,) = world.json("restore", file)["workspaces"]
+    halted, _ = world.json("restore", file)["workspaces"]
     assert halted["cancelled_sends"] >= 1 and len(halted["closed_triggers"]) == 1
     assert world.start().json("status")["paused"]
     world.run("resume")
@@ -211,3 +215,75 @@ def test_a_restore_starts_paused_and_says_nothing_twice(world, database):
     until(lambda: world.states() == ["done"])
     assert "restored from a backup" in world.model.asked("worker")[-1].text
     assert "restore" in [deed["action"] for deed in world.json("audit")]
+
+
+def test_d7_a_backup_holds_the_workspaces_that_the_settings_do_not_name(filled, terminal, tmp_path):
+    repo = make_repo(tmp_path / "terminal/spaces/rival/team/handbook")
+    taken = terminal.json("backup", tmp_path / "b")
+    assert (taken["workspaces"], taken["repositories"]["included"]) == (BOTH, [str(repo)])
+    before = contents(filled, but=("workspaces", "audit"))
+    assert terminal.json("restore", tmp_path / "b", "--replace")["not_in_settings"] == ["rival"]
+    assert contents(filled, but=("workspaces", "audit")) == before
+    with filled.unscoped() as tx:
+        assert (breaches(tx), tx.values("select workspace from workspaces")) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "change", ["drop policy own_workspace on spills", "create policy less on spills as restrictive using (false)"]
+)
+def test_d7_a_backup_that_cannot_read_every_row_fails(filled, terminal, tmp_path, change):
+    with filled.unscoped() as tx:
+        tx.run(change)
+    assert "spills" in terminal.run("backup", tmp_path / "b", code=1)
+    assert not (tmp_path / "b").exists()
+
+
+def test_d7_a_backup_that_lacks_a_repository_fails_and_replaces_no_whole_one(filled, terminal, tmp_path):
+    terminal.run("backup", tmp_path / "b")
+    whole = (tmp_path / "b").read_bytes()
+    with filled.tx("rival") as tx:
+        spaces.put(tx, str(tmp_path / "terminal/spaces/rival/team/lost"), Terms())
+    said = terminal.run("backup", tmp_path / "b", "--overwrite", code=1)
+    assert "team/lost" in said and "b.incomplete" in said
+    assert (tmp_path / "b").read_bytes() == whole
+
+
+def test_d7_a_restore_names_what_it_would_destroy_and_asks(filled, terminal, tmp_path, make_trigger, monkeypatch):
+    terminal.run("backup", file := tmp_path / "b")
+    with filled.tx("later") as tx:
+        workspaces.ensure(tx)
+        make_trigger(tx)
+    for flags in ((), ("--replace",)):
+        said = terminal.run("restore", file, *flags, code=1)
+        assert "later: all of it" in said and "acme: " in said and "--yes" in said
+    with pytest.raises(SpolaError, match="lacks later"):
+        restore(filled, file, "operator", replace=True)
+
+    for answer, code, left in (("no\n", 1, 1), ("yes\n", 0, 0)):
+        keyboard, line = os.openpty()
+        with open(keyboard, "w") as typing, open(line) as stdin:
+            print(answer, end="", file=typing, flush=True)
+            monkeypatch.setattr(sys, "stdin", stdin)
+            terminal.run("restore", file, code=code)
+        with filled.tx("later") as tx:
+            assert tx.value("select count(*) from triggers") == left
+    assert "Discarded" in terminal.run("restore", file, "--yes")
+
+
+def test_d8_a_restore_brings_back_no_revoked_key_deleted_message_or_erased_person(
+    database, terminal, make_trigger, tmp_path
+):
+    with database.tx("acme") as tx:
+        deleted, _, _ = (make_trigger(tx, text, author=text) for text in ("zebra", "okapi", "tapir"))
+    terminal.run("keys", "create", "--scope", "hooks")
+    terminal.run("backup", tmp_path / "b")
+    terminal.run("keys", "revoke", terminal.json("keys", "list")[0]["id"])
+    terminal.run("erase", "okapi", "--yes")
+    with database.tx("acme") as tx:
+        tx.run(
+            "update triggers set kind = 'delete', ref = :ref where id = :id", ref=deleted.ref, id=make_trigger(tx).id
+        )
+    terminal.run("restore", tmp_path / "b", "--replace")
+    with database.tx("acme") as tx:
+        assert tx.values("select text from triggers where text <> ''") == ["tapir"]
+        assert tx.values("select revoked from keys") == [True]

@@ -39,9 +39,8 @@ def test_a_space_comes_back_whole_in_another_data_folder(database, handbook, tmp
     detached = make_repo(tmp_path / "old/spaces/acme/mbr_1/journal")
     git(detached, "checkout", "-q", "--detach")
     commit(detached, {"today.md": "on no branch"})
-    make_repo(tmp_path / "old/spaces/rival/team/theirs")
     before, told = [state(handbook), state(detached)], []
-    taken = backups.take(database, ["acme"], tmp_path / "b", tmp_path / "old", told.append)
+    taken = backups.take(database, tmp_path / "b", tmp_path / "old", told.append)
     assert (taken.repositories.included, taken.repositories.elsewhere) == (
         [str(detached), str(handbook)],
         ["/srv/their-own"],
@@ -63,7 +62,7 @@ def test_later_work_is_set_aside_and_a_bad_file_touches_no_repository(database, 
     home, before = tmp_path / "old", state(handbook)
     broken = make_repo(home / "spaces/acme/team/broken")
     shutil.rmtree(broken / ".git/objects")
-    taken = backups.take(database, ["acme"], tmp_path / "b", home)
+    taken = backups.take(database, tmp_path / "b", home)
     assert list(taken.repositories.failed) == [str(broken)]
     commit(handbook, {"later.md": "after the backup"})
     later, whole = state(handbook), gzip.decompress(taken.file.read_bytes())

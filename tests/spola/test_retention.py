@@ -7,11 +7,11 @@ import pytest
 from config.errors import SettingsError, UsageError
 from config.load import load
 from spola.control.people import identities
-from store import backups, entries, erasure, facts, members, retention_logs, sessions, spills, workers
-from store.entries import Compaction, Note
+from store import backups, entries, erasure, facts, inbox, members, retention_logs, sessions, spills, workers
+from store.entries import Call, Note, Reply
 from store.facts import Statement
 from store.mandate import Mandate
-from store.retention import Housekeeping
+from store.retention import Housekeeping, Unattended
 from tests.doubles.model import call, echo, steps
 from tests.world import until
 
@@ -21,7 +21,7 @@ DAY = 86_400
 @pytest.fixture
 def stored(database, tmp_path):
     def holds(*words):
-        whole = gzip.decompress(backups.take(database, ["acme"], tmp_path / "all").file.read_bytes()).decode()
+        whole = gzip.decompress(backups.take(database, tmp_path / "all").file.read_bytes()).decode()
         return [word for word in words if word in whole or word.encode().hex() in whole]
 
     return holds
@@ -76,21 +76,22 @@ def test_a_member_is_erased_under_each_of_their_ids_and_a_namesake_is_not(databa
     assert stored("zebra", "okapi", "quagga", "tapir", "gecko", "ibex") == ["ibex"]
 
 
-def test_a_log_in_use_is_cut_once_its_run_has_rebuilt_its_context(database, make_trigger, stored):
+def test_a_routers_log_is_cut_once_the_turn_that_acted_has_ended(database, make_trigger, stored):
     with database.tx("acme") as tx:
-        request, router = make_trigger(tx, "zebra"), sessions.router_for(tx, "team")
-        entries.append(tx, router.id, Note(f"{request.id} zebra"))
-        sessions.set_state(tx, router.id, "ready")
+        request, router = make_trigger(tx, "zebra crossing"), sessions.router_for(tx, "team")
+        inbox.post(tx, router.id, "", make_trigger(tx, author="someone").id)
+        inbox.mark(tx, inbox.open_mail(tx, router.id), "taken")
+        entries.append(tx, router.id, Note(f"{request.id} zebra crossing"))
+        entries.append(tx, router.id, Reply("the striped one", (Call("1", "reply", "{}"),)))
     lease = sessions.claim(database, "acme", router.id, "a test")
     with database.tx("acme") as tx:
         erasure.erase_person(tx, "member")
         assert retention_logs.cut(tx) == 1
+    assert stored("zebra", "striped") == ["striped"]
     with lease.tx() as tx:
-        assert sessions.take_flags(tx, router.id).stale
-        entries.append(tx, router.id, Compaction((Note("from tables"),), rebuilt=True))
-    assert stored("zebra") == ["zebra"]
+        sessions.set_state(tx, router.id, "waiting")
     Housekeeping(database, "acme", None).poll()
-    assert stored("zebra", "from tables") == ["from tables"]
+    assert stored("striped") == []
 
 
 def test_a_name_that_two_people_share_is_refused(database, make_trigger):
@@ -108,7 +109,7 @@ def age(tx):
     tx.run("update sessions set updated_at = now() - interval '40 days'")
 
 
-def test_old_content_expires_unless_work_still_needs_it(database, make_trigger, stored):
+def test_old_content_expires_unless_work_still_needs_it(database, make_trigger, stored, tmp_path):
     with database.tx("acme") as tx:
         for word, state, pull in (("zebra", "done", None), ("okapi", "waiting", None), ("tapir", "done", "open")):
             request = make_trigger(tx, word)
@@ -116,6 +117,7 @@ def test_old_content_expires_unless_work_still_needs_it(database, make_trigger, 
             entries.append(tx, worker.id, Note(word))
             spills.put(tx, word, "team", session_id=worker.id)
             sessions.set_state(tx, worker.id, state)
+            (workers.folder_of(tmp_path, "acme", worker.id) / word).mkdir(parents=True)
             workers.set_pull_state(tx, worker.id, pull)
         make_trigger(tx, "lemur")
         router = sessions.router_for(tx, "team").id
@@ -127,8 +129,9 @@ def test_old_content_expires_unless_work_still_needs_it(database, make_trigger, 
     Housekeeping(database, "acme", None).poll()
     assert stored(*words) == list(words)
 
-    Housekeeping(database, "acme", 30 * DAY).poll()
+    Housekeeping(database, "acme", 30 * DAY, tmp_path).poll()
     assert stored(*words) == ["okapi", "tapir", "heron"]
+    assert sorted(path.name for path in tmp_path.glob("workers/acme/*/*")) == ["okapi", "tapir"]
     with database.tx("acme") as tx:
         assert sorted(tx.values("select text from triggers where not erased")) == ["heron", "okapi", "tapir"]
         assert tx.values("select id from outbox") == []
@@ -148,3 +151,17 @@ def test_a_bare_number_of_days_is_not_taken_for_seconds(tmp_path):
     (tmp_path / "spola.toml").write_text("[retention]\nkeep = 90")
     with pytest.raises(SettingsError, match=r'retention.keep.*"90d"'):
         load(home=tmp_path, environ={})
+
+
+def test_d7_erasure_and_retention_reach_a_workspace_that_the_settings_do_not_name(database, terminal, make_trigger):
+    for name in ("acme", "rival"):
+        with database.tx(name) as tx:
+            make_trigger(tx, "okapi", author="kim")
+            age(tx)
+            make_trigger(tx, "zebra", author="dana")
+    assert "rival" in terminal.run("erase", "dana", code=2)
+    assert terminal.json("erase", "dana", "--yes")["triggers"] == 2
+    Unattended(database, ["acme"], 30 * DAY).poll()
+    for name, left in (("acme", ["okapi"]), ("rival", [])):
+        with database.tx(name) as tx:
+            assert tx.values("select text from triggers where text <> ''") == left
