@@ -2,12 +2,13 @@
 
 import json
 import re
+from bisect import bisect
 from dataclasses import replace
 
 from kernel.models.base import as_object
 from store.entries import Call, Reply
 
-_NAMES = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning)"
+_NAMES = r"(?:\w{1,20}:)?(?:think|thinking|thoughts?|reasoning)"
 _HARMONY = r"(?:<\|start\|>assistant\s*)?<\|channel\|>"
 _OPENING = (
     rf"<{_NAMES}(?:\s[^<>\n]{{0,80}})?(?<!/)>|(?-i:\[THINK\])(?!\()|◁think▷|<\|begin_of_thought\|>"
@@ -21,15 +22,15 @@ _MARKER = re.compile(rf"(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})", re.IGN
 # Markdown's code: a fenced block, an indented one after a blank line, or a span.
 _CODE = (
     r"^[ \t>]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n(?s:.*?)(?:^[ \t>]*(?P=fence)|\Z)"
-    r"|(?<=\S\n\n)(?:(?: {4}|\t).*\n?)+|(?<!`)(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`)"
+    r"|(?:(?<=\S\n\n)|(?<=\S\r\n\r\n))(?:(?: {4}|\t).*\n?)+|(?<!`)(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`)"
 )
 _MARKER_OR_CODE = re.compile(f"{_MARKER.pattern}|{_CODE}", re.IGNORECASE | re.MULTILINE)
 # Harmony as a server gives it that drops the special tokens.
 _BARE_HARMONY = re.compile(r"\Aanalysis.*?assistantfinal", re.DOTALL)
 _END_TOKEN = re.compile(r"<\|(?:return|end)\|>\s*\Z")
 # A sentence may speak of a marker without putting it in code.
-_BEFORE_A_MENTION = re.compile(r"""(?:\b(?:an?|the|of|in|with|at|and|or|no|between) |["'“‘(`])\Z""")
-_AFTER_A_MENTION = re.compile(r"""["'”’)`,.]| (?:tag|block|marker|token|element|section|and|or)s?\b""")
+_BEFORE_A_MENTION = re.compile(r"""(?:\b(?:an?|the|of|in|with|at|and|or|no|between) |(?<![^\s(])["'“‘(`]|<code>)\Z""")
+_AFTER_A_MENTION = re.compile(r"""["'”’)`,.]|</code>| (?:tag|block|marker|token|element|section|and|or)s?\b""")
 # The parameters of our own tools whose words people read. Files and commands are taken as they are given.
 _POSTED = {"text", "title", "body", "comments", "brief", "reason", "why", "notes", "status", "opened", "closed"}
 
@@ -41,20 +42,29 @@ def answer_of(reply: Reply) -> Reply:
 def answer_in(text: str) -> str:
     """Text with no reasoning comes back unchanged."""
     rest, kept, start, position = _BARE_HARMONY.sub("", text), "", 0, 0
-    while found := _MARKER_OR_CODE.search(rest, position):
+    markers = list(_MARKER.finditer(rest))
+    # Reasoning need not be sound Markdown, so its end is found with no regard to code. It may speak of markers too.
+    closings = [found for found in markers if found["closing"]]
+    ends = [found.end() for found in closings if not _is_mentioned(found)] or [found.end() for found in closings[-1:]]
+    while markers and (found := _MARKER_OR_CODE.search(rest, position)):
         position = found.end()
         if not (found["opening"] or found["closing"]) or _is_mentioned(found):
             continue
         if found["closing"]:  # The chat template opened it, so all before it is reasoning.
             kept, start = "", position
             continue
-        before, end = rest[start : found.start()], _end_of_reasoning(rest, position)
-        in_a_sentence = before.rpartition("\n")[2].strip() and rest[position : position + 1] in ("", " ")
-        if end is None and in_a_sentence:
+        end = ends[following] if (following := bisect(ends, position)) < len(ends) else None
+        if _is_within_a_sentence(found) and (end is None or rest.find("`", position, end) >= 0):
             continue
-        kept += before
-        start = position = len(rest) if end is None else end
+        kept += rest[start : found.start()]
+        start = position = end or len(rest)
     return text if not start and rest == text else _END_TOKEN.sub("", kept + rest[start:]).strip()
+
+
+def _is_within_a_sentence(marker: re.Match[str]) -> bool:
+    text, start = marker.string, marker.start()
+    follows_words = text[max(start - 20, 0) : start].rpartition("\n")[2].strip()
+    return bool(follows_words) and text[marker.end() : marker.end() + 1] in ("", " ")
 
 
 def _is_mentioned(marker: re.Match[str]) -> bool:
@@ -63,12 +73,6 @@ def _is_mentioned(marker: re.Match[str]) -> bool:
     after = _AFTER_A_MENTION.match(text, marker.end())
     spaced = text[start - 1 : start] == " " and text[marker.end() : marker.end() + 1] in ("", " ")
     return bool((before and after) or (spaced and (before or after)))
-
-
-def _end_of_reasoning(text: str, position: int) -> int | None:
-    """Reasoning need not be sound Markdown, so code is not looked for inside it."""
-    closings = (found for found in _MARKER.finditer(text, position) if found["closing"])
-    return next((found.end() for found in closings if not _is_mentioned(found)), None)
 
 
 def _posting_the_answer(call: Call) -> Call:
