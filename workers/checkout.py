@@ -1,6 +1,7 @@
 """A run's repository: who can read it, what it tells agents, and which commit the clone starts from."""
 
 import contextlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from config.load import Config
@@ -28,6 +29,7 @@ class Checkout:
         self._config, self._spaces, self._lease, self._worker = config, far, lease, worker
         self._checkpoints, self._notes = checkpoints, notes
         self._folder = workers.folder_of(config.home, lease.workspace, worker.id)
+        self.redact = lease.database.redact
         self._synced = False
         self._shown: str | None = None
         with lease.database.routine(lease.workspace) as tx:
@@ -39,6 +41,11 @@ class Checkout:
     @property
     def holds_documents(self) -> bool:
         return self.space is not None and self.space.terms.holds == "documents"
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """The space's `env`."""
+        return self._config.settings.workspaces[self._lease.workspace].space(self._worker.repo).env
 
     def ensure_mirror(self) -> None:
         """Only a repository that was never fetched keeps the first model call waiting."""

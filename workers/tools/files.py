@@ -1,15 +1,30 @@
-"""The file tools. They go through the environment, so a path or a link reaches nothing that a command could not."""
+"""The file tools. They go through the environment, so a path or a link reaches nothing that a command could not.
 
+Each changes only what was asked, or refuses and changes nothing. Text is UTF-8; no other encoding is guessed.
+"""
+
+import re
 from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import Field
 
+from config.redact import MARK
+from kernel.spill import clip
 from kernel.tools import Outcome, Parameters, Tool, ToolError
+from workers import line_ends
 from workers.environments.environment import FileError
+from workers.line_ends import lines_of
 from workers.site import Site
 
 _LARGEST = 20 * 2**20
+_SHOWN = 16_000  # The agent loop cuts a longer result.
+_BOM = "\ufeff"
+_GAP = re.compile(r"^\[(?:lines \d+ to \d+ of \d+|… [\d,]+ characters left out.*…)\]$", re.MULTILINE)
+_CONVERT = (
+    "If you know its encoding, convert a copy with `iconv -f ENCODING -t UTF-8`, edit that, and convert it back. "
+    "To replace it whole, remove it first"
+)
 
 
 class ReadFile(Parameters):
@@ -21,7 +36,7 @@ class ReadFile(Parameters):
 
 
 class WriteFile(Parameters):
-    """Create or replace a file."""
+    """Create or replace a file. An existing file keeps its line ends."""
 
     path: str
     content: str
@@ -40,57 +55,141 @@ def _may_configure_git(path: str) -> bool:
     return path.startswith(("/", "~/")) or not {"..", ".git"}.isdisjoint(PurePosixPath(path.lower()).parts)
 
 
+def _is_text(content: bytes) -> bool:
+    try:
+        return "\0" not in content.decode()
+    except UnicodeDecodeError:
+        return False
+
+
+def _require_readable(path: str, content: bytes) -> None:
+    if b"\0" in content[:8000] or content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise ToolError(f"{path} is a binary file of {len(content):,} bytes, or text in UTF-16. {_CONVERT}")
+
+
+def _encoded(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise ToolError("your text holds half of a surrogate pair, which no file can; send it again") from None
+
+
 class Files:
     def __init__(self, site: Site, runs_commands: bool) -> None:
         self._site, self._runs_commands = site, runs_commands
+        self._seen: dict[str, set[int]] = {}  # For each file that was shown in part, the hashes of the lines shown.
+        self._whole: set[str] = set()  # The files that this run has read or written whole.
         self.tools: list[Tool[Any]] = [
             Tool("read_file", ReadFile, self._read),
             Tool("write_file", WriteFile, self._write),
             Tool("edit_file", EditFile, self._edit),
         ]
 
-    def _load(self, path: str) -> bytes:
+    def _load(self, path: str, missing_ok: bool = False) -> tuple[str, bytes]:
+        """The path that its links lead to, and the content."""
+        environment = self._site.environment
         try:
-            return b"".join(self._site.environment.read(path, _LARGEST))
+            real, exists = environment.locate(path)
+            return real, b"".join(environment.read(path, _LARGEST)) if exists or not missing_ok else b""
         except FileError as error:
             raise ToolError(f"cannot read {path}: {error}") from None
 
-    def _save(self, path: str, content: bytes) -> None:
+    def _save(self, path: str, real: str, content: bytes) -> None:
         # Spola runs git in the clone, and git runs the commands that its settings and hooks name.
-        if not self._runs_commands and _may_configure_git(path):
+        if not self._runs_commands and (_may_configure_git(path) or _may_configure_git(real)):
             raise ToolError(f"cannot write {path}: give a path relative to the repository's root, and outside .git")
         try:
-            self._site.environment.write(path, content)
+            self._site.environment.replace(path, content)
         except FileError as error:
-            raise ToolError(f"cannot write {path}: {error}") from None
+            raise ToolError(f"cannot write {path}, so it is unchanged: {error}") from None
 
     def _read(self, call: ReadFile) -> Outcome:
-        content = self._load(call.path)
-        if b"\0" in content[:8000]:
-            raise ToolError(f"{call.path} is a binary file of {len(content):,} bytes")
-        lines = content.splitlines(keepends=True)
+        real, content = self._load(call.path)
+        _require_readable(call.path, content)
+        lines = content.removeprefix(_BOM.encode()).splitlines(keepends=True)
         if call.start_line > max(len(lines), 1):
             raise ToolError(f"{call.path} has only {len(lines)} lines")
         chosen = lines[call.start_line - 1 :][: call.lines]
-        part = f"\n[lines {call.start_line} to {call.start_line + len(chosen) - 1} of {len(lines)}]"
-        return Outcome(
-            (b"".join(chosen).decode(errors="replace") or "(empty)") + (part if len(chosen) < len(lines) else "")
-        )
+        text = b"".join(chosen).decode(errors="backslashreplace").replace("\0", r"\x00")
+        if len(chosen) == len(lines) and len(text) <= _SHOWN:
+            self._whole.add(real)
+        else:
+            self._seen.setdefault(real, set()).update(map(hash, lines_of(clip(text, _SHOWN))))
+        if len(chosen) < len(lines):
+            text += f"\n[lines {call.start_line} to {call.start_line + len(chosen) - 1} of {len(lines)}]"
+        if not _is_text(content):
+            text += (
+                "\n[This file is not UTF-8, so some bytes are shown as \\xNN. Only edit_file, in ASCII, can change it.]"
+            )
+        return Outcome(text or "(empty)")
 
     def _write(self, call: WriteFile) -> Outcome:
-        self._save(call.path, call.content.encode(errors="replace"))
-        return Outcome(f"Wrote {call.path}.")
+        real, content = self._load(call.path, missing_ok=True)
+        if not _is_text(content):
+            raise ToolError(f"{call.path} is not UTF-8 text, and writing it would damage it. Use edit_file. {_CONVERT}")
+        old, new = content.decode(), call.content
+        self._require_no_mark(call.path, old, new)
+        self._require_all_seen(call.path, real, old.removeprefix(_BOM), new)
+        bom = _BOM if old.startswith(_BOM) or new.startswith(_BOM) else ""
+        text = bom + line_ends.rewritten(old.removeprefix(_BOM), new.removeprefix(_BOM))
+        if old and text == old:
+            kept = "" if new == old else " It keeps its line ends and its byte-order mark; a command can change those."
+            return Outcome(f"{call.path} has that text already.{kept}")
+        self._save(call.path, real, _encoded(text))
+        self._whole.add(real)
+        literal = f" It holds the text {MARK}, and not what that may stand for." if MARK in new else ""
+        return Outcome(f"Wrote {call.path}.{literal}")
+
+    def _require_no_mark(self, path: str, stored: str, typed: str) -> None:
+        """A line that the file itself has with the mark in it may be typed again."""
+        marked = [line for line in lines_of(typed) if MARK in line and line not in stored]
+        if marked and self._site.checkout.redact(stored) != stored:
+            raise ToolError(
+                f"{path} holds a secret that you are shown as {MARK}, so text with that mark cannot stand for it. "
+                "Use edit_file on the text around it, or a command"
+            )
+
+    def _require_all_seen(self, path: str, real: str, old: str, new: str) -> None:
+        """Refuses to write an excerpt back over the whole."""
+        seen = None if real in self._whole else self._seen.get(real)
+        unseen = {line for line in lines_of(old) if line and hash(line) not in seen} if seen else set()
+        if 2 * len(unseen.difference(lines_of(new))) > len(unseen) or (
+            old and len(_GAP.findall(new)) > len(_GAP.findall(old))
+        ):
+            raise ToolError(
+                f"you were shown only a part of {path}, and writing that would lose the rest. Use edit_file. "
+                "To replace it whole, first read the rest with start_line and lines, or remove it"
+            )
 
     def _edit(self, call: EditFile) -> Outcome:
-        """On bytes, so that the rest of the file keeps its encoding and its line ends."""
-        content = self._load(call.path)
-        old, new = call.old_text.encode(errors="replace"), call.new_text.encode(errors="replace")
-        if content.count(b"\r\n") == content.count(b"\n") > 0:
-            old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
-        count = content.count(old)
-        if count == 0:
+        real, content = self._load(call.path)
+        _require_readable(call.path, content)
+        text = content.decode(errors="surrogateescape")  # Bytes that are not UTF-8 come back as they were.
+        old, new = call.old_text, call.new_text
+        _encoded(old + new)
+        self._require_no_mark(call.path, text, f"{old}\n{new}")
+        # Where only the line ends differ, they are what is to change.
+        exact = lines_of(old) == lines_of(new)
+        pattern = re.compile(re.escape(old)) if exact else line_ends.pattern_for(old)
+        starts = [match.start() for match in pattern.finditer(text)]
+        if not (_is_text(content) or _is_safe_in_any_encoding(text, starts, old, new)):
+            raise ToolError(
+                f"{call.path} is not UTF-8, so edit_file takes only ASCII text there, which does not begin right after "
+                f"another kind of character. {_CONVERT}"
+            )
+        if not starts:
             raise ToolError(f"old_text does not occur in {call.path}; read the file, and copy the text exactly")
-        if count > 1 and not call.replace_all:
-            raise ToolError(f"old_text occurs {count} times in {call.path}; include more around it, or set replace_all")
-        self._save(call.path, content.replace(old, new))
-        return Outcome(f"Edited {call.path} in {count} place(s).")
+        if len(starts) > 1 and not call.replace_all:
+            raise ToolError(
+                f"old_text occurs {len(starts)} times in {call.path}; include more around it, or set replace_all"
+            )
+        usual = line_ends.usual_end(text)
+        text = pattern.sub(lambda match: new if exact else line_ends.with_ends_of(match[0], new, usual), text)
+        self._save(call.path, real, text.encode(errors="surrogateescape"))
+        return Outcome(f"Edited {call.path} in {len(starts)} place(s).")
+
+
+def _is_safe_in_any_encoding(text: str, starts: list[int], old: str, new: str) -> bool:
+    """In encodings such as Shift-JIS, a character's second byte can look like ASCII, from "0" upwards."""
+    may_split = old[0] >= "0" and not all(text[start - 1 : start].isascii() for start in starts)
+    return old.isascii() and new.isascii() and not may_split
