@@ -25,9 +25,9 @@ INTERVAL = 60
 PHASES = range(0, INTERVAL, 10)  # Where the patrols fall is chance, so a trace must pass at each of these offsets.
 
 
-def chart_of(lines: list[Line], remedies: list[Ruling]) -> Chart:
+def chart_of(lines: list[Line], remedies: list[Ruling], interval: int = INTERVAL) -> Chart:
     vitals = Vitals(steps=(len(lines) + 1) // 2, log_end=len(lines))
-    return Chart(trail_of(lines[-ENTRIES:]), vitals, Workers().iterations, remedies)
+    return Chart(trail_of(lines[-ENTRIES:]), vitals, Workers().iterations, remedies, interval=interval)
 
 
 def remedies_for(trace: Trace, interval: int, phase: int) -> list[Ruling]:
@@ -36,7 +36,7 @@ def remedies_for(trace: Trace, interval: int, phase: int) -> list[Ruling]:
     now, seen = START + timedelta(seconds=phase), 0
     while seen < len(trace.lines) and not any(remedy.action == "escalate" for remedy in remedies):
         lines = [line for line in trace.lines if line.at <= now]
-        if len(lines) > seen and (verdict := ladder.by_code(chart_of(lines, remedies))):
+        if len(lines) > seen and (verdict := ladder.by_code(chart_of(lines, remedies, interval))):
             remedies.append(Ruling(**asdict(verdict), landed=len(lines), at=now))
         now, seen = now + timedelta(seconds=interval), len(lines)
     return remedies

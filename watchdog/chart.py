@@ -23,6 +23,7 @@ class Chart:
     remedies: Sequence[Ruling] = ()
     should_write: bool = False
     spent: float = 0  # The share of the task's budget.
+    interval: float = 60  # Seconds between patrols.
 
     def count(self, action: patrols.Action) -> int:
         return sum(remedy.action == action for remedy in self.remedies)
@@ -38,4 +39,5 @@ def chart_of(tx: Tx, worker_id: str, settings: Settings) -> Chart:
         patrols.remedies(tx, worker_id, vitals.instructed_after),
         should_write=worker.mandate.write and worker.repo is not None,
         spent=max(total.dollars / (settings.budget.task or 1), total.unpriced_tokens / TOKEN_CAPS["task"]),
+        interval=settings.watchdog.interval,
     )

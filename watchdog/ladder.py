@@ -1,15 +1,20 @@
 """Which remedy is due: nudge, restart, escalate. It reads a chart, and touches nothing."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from store.patrols import Action, Ruling, Verdict
 from watchdog import signals
 from watchdog.chart import Chart
+from watchdog.likeness import Gist
 from watchdog.signals import Signal
+from watchdog.trail import Move
 
 MOST_NUDGES = 3  # From each judge.
 MOST_RESTARTS = 2
 _MOVES_TO_MEND = 6
+_SLOW_MOVES_TO_MEND = 3
+_ONE_PATROL = 1.2  # Intervals. A loop that has outlasted its nudge for longer gets no restart.
 _FAILED_RESUMES = 3
 
 
@@ -21,14 +26,30 @@ def by_code(chart: Chart) -> Verdict | None:
     # The model's nudges buy no time, or a model that always nudges would shield a loop.
     last = next((r for r in reversed(chart.remedies) if r.judge == "code" or r.action == "restart"), None)
     moves = chart.trail.after(last.landed if last else 0)
-    if not moves or (last and len(moves) < _MOVES_TO_MEND):
+    if not moves:
         return None
-    signal = signals.in_moves(moves)
+    signal = _since(chart, last, moves) if last else signals.in_moves(moves)
     if not (signal or last):
         signal = signals.in_vitals(vitals, chart.should_write, chart.spent)
     if signal and (action := _rung(chart, signal, last)):
         return Verdict("code", action, signal.text, moves[-1].seq)
     return None
+
+
+def _since(chart: Chart, last: Ruling, moves: Sequence[Move]) -> Signal | None:
+    """A loop that began before the remedy need only go on: for six moves, or for three where those fill a patrol."""
+    is_slow = len(moves) >= _SLOW_MOVES_TO_MEND and _seconds_since(chart, last) >= chart.interval / 2
+    if len(moves) < _MOVES_TO_MEND and not is_slow:
+        return None
+    whole = signals.in_moves(chart.trail.moves)
+    if whole and whole.firm and len(moves) >= min(len(whole.moves) + 1, _MOVES_TO_MEND):
+        return whole
+    return signals.in_moves(moves) if len(moves) >= _MOVES_TO_MEND else None
+
+
+def _seconds_since(chart: Chart, last: Ruling) -> float:
+    """Until the latest move."""
+    return (chart.trail.moves[-1].at - last.at).total_seconds() if last.at else 0
 
 
 def _rung(chart: Chart, signal: Signal, last: Ruling | None) -> Action | None:
@@ -37,16 +58,18 @@ def _rung(chart: Chart, signal: Signal, last: Ruling | None) -> Action | None:
     if not signal.firm:
         return None
     # With half of its steps gone, a fresh start would only end at the limit, with nothing said of the loop.
-    return "escalate" if chart.count("restart") or chart.vitals.steps * 2 > chart.allowance else "restart"
+    is_late = chart.vitals.steps * 2 > chart.allowance or _seconds_since(chart, last) > chart.interval * _ONE_PATROL
+    return "escalate" if chart.count("restart") or is_late else "restart"
 
 
 def _is_the_same(chart: Chart, signal: Signal, last: Ruling) -> bool:
-    """A nudge on a loose signal is no warning of a firm one."""
-    before = [move for move in chart.trail.moves if move.seq <= last.judged]
-    if signal.firm and last.action == "nudge" and (earlier := signals.in_moves(before)) and earlier.loose:
-        return False
-    then = before[-8:] or chart.trail.moves[:8]
-    return bool({move.error or move.mark for move in then} & {move.error or move.mark for move in signal.moves})
+    then = [move for move in chart.trail.moves if move.seq <= last.judged][-8:] or chart.trail.moves[:8]
+    return bool(_traits(then) & _traits(signal.moves))
+
+
+def _traits(moves: Sequence[Move]) -> set[object]:
+    """What a move has in common with its repeats: its error, or its call with how that ended."""
+    return {trait for move in moves for trait in (move.error or move.mark, (Gist(move).call, move.failed))}
 
 
 def _nudges(chart: Chart, judge: str) -> int:

@@ -1,4 +1,4 @@
-"""When two moves look alike. This is looser than `Move.mark`, so it is never ground for more than a nudge."""
+"""When two moves look alike. This is looser than `Move.mark`, so one pair of them proves nothing."""
 
 import re
 from collections.abc import Sequence
@@ -24,12 +24,15 @@ _PASSING = re.compile(
 )
 _COUNTED = r"(?:fail|pass|error|warning|problem|offense|issue|left|remain)[a-z]*"
 _TALLY = re.compile(rf"\b\d+ (?:\w+ )?{_COUNTED}|\b{_COUNTED}[:=] ?\d+|\b\d+(?:/| of )\d+\b|\b\d+%", re.IGNORECASE)
+# As in "job 7 failed" or "1042 error: …", where the number counts nothing.
+_NO_COUNT = re.compile(r"[a-z][ -]#?\d+ failed|\d+ (?:error|warning):|\d{5,} (?:\w+ )?(?:fail|error|warn)", re.I)
+_REMARK = re.compile(r"""(?:^|(?<=[;&\n]))\s*(?:echo|:) [^;&|>\n]*(?:;|&&|\n|$)|(?:^|\s)#[^\n'"]*$""")
 _NUMBER = re.compile(r"\b\d+(?:\.\d+)?\b")
 _TEMPORARY = re.compile(r"/(?:tmp|var/folders)/\S+|\btmp\w{6,}")
 _CHANGES = re.compile(
     r"\b(?:sed -i|rm|mv|cp|p?kill|delete|restart|rerun|up|update|upgrade|install|apply|commit|push|docker run)\s"
 )
-_LOOKS = re.compile(r"(?:cat|ls|grep|rg|find|head|tail|which|pwd|env|sed -n|git (?:status|log|diff|show|grep))\b[^>]*")
+LOOKS = re.compile(r"(?:cat|ls|grep|rg|find|head|tail|which|pwd|env|sed -n|git (?:status|log|diff|show|grep))\b[^>]*")
 
 
 def _clip(text: str) -> str:
@@ -69,6 +72,20 @@ class Gist:
         return _TALLY.findall(self.steady)
 
     @cached_property
+    def counts(self) -> list[str]:
+        return _TALLY.findall(_NO_COUNT.sub("", self.steady))
+
+    @cached_property
+    def command(self) -> str:
+        """The call, without its comment and what it merely echoes."""
+        return _REMARK.sub("", self.move.given).strip(" ;") if self.move.tool == "shell" else self.move.given
+
+    @cached_property
+    def call(self) -> tuple[str, ...]:
+        """Equal for calls that differ only in remarks, numbers and ids."""
+        return self.move.tool, *_words(_TEMPORARY.sub("0", _clip(self.command)).replace("/", " "))
+
+    @cached_property
     def edits(self) -> bool:
         return self.move.tool in ("edit_file", "write_file") and not self.move.refused
 
@@ -78,7 +95,7 @@ class Gist:
 
     @cached_property
     def looks(self) -> bool:
-        return self.move.tool in ("read_file", "report") or bool(_LOOKS.fullmatch(_clip(self.move.given)))
+        return self.move.tool in ("read_file", "report") or bool(LOOKS.fullmatch(_clip(self.move.given)))
 
     @cached_property
     def complaints(self) -> list[tuple[str, ...]]:

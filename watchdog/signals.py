@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from store.patrols import Vitals
 from watchdog.likeness import Gist, counts_down
+from watchdog.persistence import futile_run, idle_run
 from watchdog.trail import Move, brief
 
 _LONGEST_PERIOD = 4
@@ -18,7 +19,7 @@ _WAITING_ROUNDS = 30
 _SAME_ERRORS = 8
 _STALE_MOVES = 10
 _UNCHANGED_STEPS = 40
-_ALIKE_WINDOW = 32
+_ALIKE_WINDOW = 36
 _ALIKE_PERIOD = 8
 _ALIKE_MOVES = 6
 _ALIKE_SECONDS = 55  # Slow rounds are told of sooner: one more would put the nudge off by a whole patrol.
@@ -26,21 +27,18 @@ _ALIKE_SECONDS = 55  # Slow rounds are told of sooner: one more would put the nu
 
 @dataclass(frozen=True)
 class Signal:
-    """A firm signal is proof enough for a restart or a stop. Any other is worth a nudge at most.
-
-    A loose one rests on calls that only look alike, or on few rounds.
-    """
+    """A firm signal is proof enough for a restart or a stop. Any other is worth a nudge at most."""
 
     text: str
     firm: bool = False
     moves: Sequence[Move] = ()
-    loose: bool = False
 
 
 def in_moves(moves: Sequence[Move]) -> Signal | None:
     """The strongest sign that the trail ends in a loop."""
-    found = [*_cycles(moves), *_same_error(moves), *_nothing_new(moves)]
-    return max(found, key=lambda signal: signal.firm, default=None) or next(_look_alikes(moves), None)
+    gists = [Gist(move) for move in moves[-_ALIKE_WINDOW:]]
+    found = [*_cycles(moves), *_same_error(moves), *_persists(gists), *_nothing_new(moves)]
+    return max(found, key=lambda signal: signal.firm, default=None) or next(_look_alikes(gists), None)
 
 
 def in_vitals(vitals: Vitals, should_write: bool, spent: float) -> Signal | None:
@@ -94,9 +92,17 @@ def _nothing_new(moves: Sequence[Move]) -> Iterator[Signal]:
         yield Signal(f"Each of the last {_STALE_MOVES} calls had been made before, with the same result.", moves=last)
 
 
-def _look_alikes(moves: Sequence[Move]) -> Iterator[Signal]:
+def _persists(gists: Sequence[Gist]) -> Iterator[Signal]:
+    if run := futile_run(gists) or idle_run(gists):
+        steps = {gist.call: gist.move for gist in run}.values()
+        failure = next((gist for gist in reversed(run) if gist.complaints), None)
+        outcome = f"failure: {brief(failure.output, 160)}" if failure else "result."
+        what = " and ".join(map(str, steps))
+        yield Signal(f"The last {len(run)} calls repeated {what}, with the same {outcome}", True, list(steps))
+
+
+def _look_alikes(gists: Sequence[Gist]) -> Iterator[Signal]:
     """Cycles whose steps are reworded, or have looks at other things between them."""
-    gists = [Gist(move) for move in moves[-_ALIKE_WINDOW:]]
     deeds = [gist for gist in gists if gist.complaints or not gist.looks]
     for view in (gists, deeds) if deeds and deeds[-1] in gists[-3:] else (gists,):
         for period in range(1, min(_ALIKE_PERIOD, len(view) // 2) + 1):
@@ -111,7 +117,7 @@ def _look_alikes(moves: Sequence[Move]) -> Iterator[Signal]:
                 cycle = [gist.move for gist in run[-period:]]
                 outcome = f"failure: {brief(failure.output, 160)}" if failure else "result."
                 what = ", then ".join(map(str, cycle))
-                yield Signal(f"{what}, or the like, ran {rounds} times with the same {outcome}", False, cycle, True)
+                yield Signal(f"{what}, or the like, ran {rounds} times with the same {outcome}", False, cycle)
 
 
 def _is_futile(steps: Sequence[Sequence[Gist]], failing: bool) -> bool:

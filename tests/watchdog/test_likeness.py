@@ -68,10 +68,11 @@ HEALTHY = {
 
 
 @pytest.mark.parametrize("kind", LOOPS)
-def test_a_loop_in_disguise_is_worth_a_nudge_and_no_more(kind):
+def test_a_loop_in_disguise_is_worth_a_nudge_and_more_only_if_its_call_is_the_same(kind):
     assert signals.in_moves(played(LOOPS[kind], 2)) is None
     assert signals.in_moves(played(LOOPS[kind], 6))
-    assert not signals.in_moves(played(LOOPS[kind], 8)).firm
+    same_call = kind in ("made-up names", "a name beside the error", "a counter")
+    assert signals.in_moves(played(LOOPS[kind], 8)).firm == same_call
 
 
 @pytest.mark.parametrize("kind", HEALTHY)
@@ -80,7 +81,7 @@ def test_healthy_work_that_resembles_a_loop_gives_no_signal(kind):
 
 
 def test_a_slow_failure_is_told_of_at_its_second_round():
-    assert signals.in_moves(played(lambda n, name: [ran("build", "error", seconds=90)], 2)).loose
+    assert not signals.in_moves(played(lambda n, name: [ran("build", "error", seconds=90)], 2)).firm
 
 
 def test_a_flaky_test_that_fails_at_even_intervals_gives_no_signal():
@@ -93,11 +94,11 @@ def test_repeats_that_bring_fresh_timings_are_never_firm():
     assert signals.in_moves(played(lambda n, name: [ran("check", "ok", 0)], 50)).firm
 
 
-def test_a_loose_nudge_is_no_step_towards_a_restart():
+def test_a_nudge_for_reworded_calls_counts_once_they_settle_on_one():
     moves = played(lambda n, name: [ran(f"{name if n < 6 else 'make'} all", "error: no linker")], 18)
 
     def after(*nudged):
-        remedies = [Ruling("code", "nudge", "", seq, landed=seq, at=START) for seq in nudged]
+        remedies = [Ruling("code", "nudge", "", seq, landed=seq, at=moves[seq - 1].at) for seq in nudged]
         return ladder.by_code(Chart(Trail(moves[: nudged[-1] + 6]), Vitals(steps=18, log_end=18), 100, remedies))
 
-    assert (after(6).action, after(6, 12).action) == ("nudge", "restart")
+    assert after(6).action == "restart"

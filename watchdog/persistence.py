@@ -1,0 +1,89 @@
+"""Whether a Worker keeps making the same few calls to no effect, whatever times, ids or counters vary in them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+from watchdog.likeness import LOOKS, Gist, counts_down
+
+_ROUNDS = 3
+_FAILING_WINDOWS = (4, 6, 9, 12, 18, 24, 36)
+_FEWEST_QUICK_MOVES = 6
+_SLOW_SECONDS = 60
+_FEWEST_NUMBERED_MOVES = 12  # A few items in a row may well fail alike.
+_IDLE_MOVES = 20
+_STRAY_WORDS = 4  # An id may be all letters.
+_FRESH_VALUE = re.compile(
+    r"\b(?:date|uuidgen|mktemp|openssl rand)\b|\$(?:RANDOM|SECONDS|\$)|/dev/u?random|/random/uuid"
+)
+_WRITES = re.compile(r">>?\s*(?!&|/dev/|/tmp/|~/)[^\s>]")
+# These act on something new each time, though the call stays the same.
+_ADVANCES = re.compile(r"\bgit (?:bisect|rebase|cherry-pick|am|stash|checkout)\b")
+
+
+def futile_run(gists: Sequence[Gist]) -> Sequence[Gist]:
+    """The latest moves, if each has been made three times or more, one of them fails, and none brings news."""
+    for size in _FAILING_WINDOWS:
+        run = gists[-size:]
+        is_slow = bool(run) and (run[-1].move.at - run[0].move.at).total_seconds() >= _SLOW_SECONDS
+        if (len(run) >= _FEWEST_QUICK_MOVES or is_slow) and _fails_in_vain(run):
+            return run
+    return ()
+
+
+def idle_run(gists: Sequence[Gist]) -> Sequence[Gist]:
+    """The latest moves, if they only look at the same things, and nothing differs but the clock or the dice."""
+    run = gists[-_IDLE_MOVES:]
+    steps = _steps(run) if len(run) == _IDLE_MOVES else []
+    return run if steps and all(map(_idles, steps)) else ()
+
+
+def _steps(run: Sequence[Gist]) -> list[list[Gist]]:
+    """The rounds of each call, in whatever order they came. Empty if a call is rare, or waits for something."""
+    steps = defaultdict(list)
+    for gist in run:
+        steps[gist.call].append(gist)
+    if any(len(rounds) < _ROUNDS for rounds in steps.values()) or any(map(_is_patient, run)):
+        return []
+    return list(steps.values())
+
+
+def _is_patient(gist: Gist) -> bool:
+    return gist.move.unfinished or (gist.move.waits and (gist.may_pass or not gist.move.failed))
+
+
+def _fails_in_vain(run: Sequence[Gist]) -> bool:
+    steps = _steps(run)
+    if not any(rounds[0].complaints for rounds in steps):
+        return False
+    acts = any(rounds[0].changes or _ADVANCES.search(rounds[0].command) for rounds in steps)
+    for rounds in steps:
+        if not _brings_no_news(rounds, 0 if acts else _STRAY_WORDS):
+            return False
+        # Where a call's numbers change, each round may be a new edit or a new item.
+        if len({gist.command for gist in rounds}) > 1:
+            works = rounds[0].changes or _WRITES.search(rounds[0].command) or not rounds[0].complaints
+            if len(run) < _FEWEST_NUMBERED_MOVES or (works and not rounds[0].move.refused):
+                return False
+    return True
+
+
+def _brings_no_news(rounds: Sequence[Gist], stray_words: int) -> bool:
+    if len({(bool(gist.complaints), gist.move.failed, *gist.counts) for gist in rounds}) > 1:
+        return False
+    if counts_down(rounds) and not _FRESH_VALUE.search(rounds[0].command):
+        return False
+    answers = [set(gist.told) - {"#"} for gist in rounds]
+    return all(len(answer - set.intersection(*answers)) <= stray_words for answer in answers)
+
+
+def _idles(rounds: Sequence[Gist]) -> bool:
+    command = rounds[0].command
+    parts = [part.strip() for part in re.split(r"[;\n]|&&", command) if part.strip()]
+    only_looks = rounds[0].looks or all(_FRESH_VALUE.match(part) or LOOKS.fullmatch(part) for part in parts)
+    if not only_looks or any(gist.command != command for gist in rounds):
+        return False
+    answers = [gist.output.splitlines() for gist in rounds]
+    most = len(_FRESH_VALUE.findall(rounds[0].move.given))
+    return all(len(a) == len(b) and sum(map(str.__ne__, a, b)) <= most for a, b in pairwise(answers))
