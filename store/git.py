@@ -56,9 +56,9 @@ def git_bytes(
     return done.stdout
 
 
-def attempt(folder: Path, *arguments: str) -> str | None:
+def attempt(folder: Path, *arguments: str, stdin: bytes = b"") -> str | None:
     """For questions that git answers with its exit code."""
     try:
-        return git(folder, *arguments)
+        return git_bytes(folder, *arguments, stdin=stdin).decode(errors="replace").rstrip("\n")
     except GitError:
         return None

@@ -14,6 +14,7 @@ from pathlib import Path
 from store.git import GitError, attempt, git, git_bytes
 
 CHECKPOINT_REF = "refs/spola/checkpoint"
+OUTGOING_REF = "refs/spola/outgoing"
 _SAFE = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "false", "credential.helper": ""}
 
 
@@ -146,10 +147,10 @@ class Mirror:
         return git(self.path, "symbolic-ref", "--short", "HEAD") if named == ".invalid" else named
 
     def receive(self, bundle: Path, worker_id: str) -> str:
-        """Takes in the HEAD of a Worker's bundle, under a ref that is never exported. Returns its commit."""
+        """Takes in a Worker's bundle, under a ref that is never exported. Returns its commit."""
         ref = f"refs/spola/{worker_id}"
         with self._locked():
-            git(self.path, "fetch", "--quiet", "--no-tags", bundle, f"+HEAD:{ref}", config=_SAFE)
+            git(self.path, "fetch", "--quiet", "--no-tags", bundle, f"+{OUTGOING_REF}:{ref}", config=_SAFE)
             return git(self.path, "rev-parse", f"{ref}^{{commit}}")
 
     def receive_checkpoint(self, content: bytes, name: str) -> None:
@@ -169,6 +170,16 @@ class Mirror:
         """What `commit` changes since it forked from `since`."""
         options = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--full-index")
         return git(self.path, "diff", *options, f"{since}...{commit}", "--", *paths)
+
+    def changes(self, since: str, commit: str) -> dict[str, str]:
+        """The paths that `commit` changes since it forked from `since`, each with git's letter: A, D, M or T."""
+        fields = git(self.path, "diff", "--name-status", "--no-renames", "-z", f"{since}...{commit}", "--").split("\0")
+        return dict(zip(fields[1::2], fields[::2], strict=False))
+
+    def subjects(self, commit: str, *since: str) -> list[str]:
+        """The short id and the subject of each commit that none of `since` has, oldest first."""
+        options = ("--reverse", "--topo-order", "--no-show-signature", "--abbrev=10", "--format=%h %s")
+        return [line for line in git(self.path, "log", *options, commit, "--not", *since, "--").split("\n") if line]
 
     def push(self, remote: Remote, commit: str, branch: str, invited: bool = False) -> None:
         """Never forced, so the remote takes it only if it extends what is there.

@@ -1,5 +1,7 @@
 """What follows from publishing a Worker's branch, whichever process sent it."""
 
+from typing import Any
+
 from store import (
     card_reviews,
     events,
@@ -14,7 +16,11 @@ from store import (
 )
 from store.database import Tx
 from store.mandate import is_local
+from store.mirrors import Mirror
 from store.outbox import Row
+
+_MOST_LISTED = 60
+_MARKS = {"A": " (new)", "D": " (deleted)"}
 
 
 def record(tx: Tx, row: Row, awaited: bool) -> None:
@@ -27,7 +33,7 @@ def record(tx: Tx, row: Row, awaited: bool) -> None:
             text = f"I cannot publish “{worker.title}” yet: {row.error}\nThe commits are kept, and I will keep trying."
             outbox.notice(tx, triggers.get(tx, worker.trigger_id), f"publish-{worker.id}", text)
         return
-    if row.state == "sent":
+    if row.state == "sent" and not row.payload.get("sent", {}).get("nothing"):
         text = f"{worker.id} pushed {row.payload['sha'][:10]} to {worker.branch}"
         events.emit(tx, "space_changed", worker, text, row.payload.get("audience"))
     if row.state == "sent" and "url" in row.result:
@@ -42,17 +48,50 @@ def record(tx: Tx, row: Row, awaited: bool) -> None:
         inbox.post(tx, worker.id, describe(row))
 
 
+def listing(mirror: Mirror, branch: str, base: str, sha: str) -> dict[str, Any]:
+    """The commits and files that pushing `sha` adds to the branch, without those that a merge took from `base`."""
+    base, head = f"refs/heads/{base}", mirror.head(branch)
+    changes = mirror.changes(base, sha)
+    if head:
+        own = changes.keys() | mirror.changes(base, head).keys()
+        changes = {path: how for path, how in mirror.changes(head, sha).items() if path in own}
+    # New files come first, since they are the likeliest not to belong.
+    paths = sorted(changes, key=lambda path: (changes[path] != "A", path))
+    return {
+        "commits": _listed("commit", mirror.subjects(sha, base, *filter(None, [head]))),
+        "files": _listed("file", [path + _MARKS.get(changes[path], "") for path in paths]),
+        "nothing": sha == head,
+    }
+
+
+def _listed(noun: str, items: list[str]) -> str:
+    more = [f"and {len(items) - _MOST_LISTED:,} more"] if len(items) > _MOST_LISTED else []
+    heading = f"{len(items):,} {noun}{'' if len(items) == 1 else 's'}{':' if items else '.'}"
+    return "\n  ".join([heading, *(item[:200] for item in items[:_MOST_LISTED]), *more])
+
+
 def describe(row: Row) -> str:
     """For the Worker that asked."""
-    review = "\nA reviewer reads it once you report done." if row.payload.get("reviewer") else ""
-    if row.state == "sent" and "url" in row.result:
-        return f"Pushed {row.payload['sha'][:10]}. The draft pull request is {row.result['url']}{review}"
-    if row.state == "sent" and not is_local(row.payload["repo"]):
-        return f"Pushed {row.payload['sha'][:10]} to the pull request's branch."
     if row.state == "sent":
-        return f"A local repository has no pull requests. Branch {row.payload['branch']} now waits there for a decision.{review}"
+        sent = row.payload.get("sent", {})
+        went = [] if sent.get("nothing") else [sent.get("commits"), sent.get("files")]
+        review = "A reviewer reads it once you report done." if row.payload.get("reviewer") else ""
+        return "\n".join(
+            filter(None, [_arrival(row, bool(sent.get("nothing"))), review, *went, *sent.get("notes", ())])
+        )
     if row.state == "withheld":
         return f"Withheld ({row.error}): nothing was sent, and there is no pull request."
     if row.state in ("failed", "cancelled"):
         return f"Publishing failed, and your commits are kept: {row.error or 'it was cancelled'}"
     return f"Publishing is delayed ({row.error or 'it is queued'}). It is retried for you, and you will be told how it ends."
+
+
+def _arrival(row: Row, nothing: bool) -> str:
+    sha = row.payload["sha"][:10]
+    pushed = f"Nothing new was published: the branch was at {sha} already." if nothing else f"Pushed {sha}."
+    if "url" in row.result:
+        words = " Only the title and description were set." if nothing else ""
+        return f"{pushed}{words} The draft pull request is {row.result['url']}"
+    if is_local(row.payload["repo"]):
+        return f"{pushed} A local repository has no pull requests. Branch {row.payload['branch']} now waits there for a decision."
+    return pushed if nothing else f"Pushed {sha} to the pull request's branch."

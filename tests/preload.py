@@ -9,7 +9,7 @@ for name in (
     "spola.cli.app", "spola.__main__", "tests.forked", "kernel.models.openai_chat",
     "triggers.slack.socket_mode", "httpcore2", "sqlalchemy.dialects.postgresql",
     "uvicorn.protocols.http.auto", "uvicorn.lifespan.on", "anyio._backends._asyncio", "anyio.to_thread", "_strptime",
-    "rich.console", "rich.table",
+    "rich.console", "rich.table", "detect_secrets",
 ):  # fmt: skip
     import_module(name)
 

@@ -2,12 +2,16 @@
 
 import shutil
 import tempfile
+import time
+from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from shlex import quote
 
 from config.errors import SpolaError
-from store.mirrors import Mirror
+from store.mirrors import OUTGOING_REF, Mirror
 from workers.environments.environment import Environment
+from workers.tree_state import TreeError, TreeState, named
 
 _BUNDLE = "~/.spola/bundle"
 _LARGEST_BUNDLE = 2**30
@@ -18,10 +22,42 @@ _LITTER = (
     ".nox/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage", ".coverage.*", "htmlcov/",
     "node_modules/", ".nyc_output/", "lcov-report/", "lcov.info", ".eslintcache", "*.tsbuildinfo", ".pnpm-store/",
 )  # fmt: skip
+# Where a repository tracks build/lib, that is where it keeps sources.
+_KEEP_SOURCES = """test -z "$(git ls-files build/lib/)" || echo '!/build/lib/' >>.git/info/exclude"""
+_QUIET_SECONDS = 1
+# A file that was committed with CRLF against its attributes would be converted, in every line, by the next `git add`.
+_KEEP_LINE_ENDS = r"""
+if test -n "$(git ls-files -- .gitattributes '*/.gitattributes')"; then
+    git grep --cached -zlI "$(printf '\r')\$" -- ':(attr:text)' ':(attr:!text eol=lf)' ':(attr:!text eol=crlf)' >~/.spola/crlf || true
+    if test -s ~/.spola/crlf; then
+        tr '\0' '\n' <~/.spola/crlf | sed 's/[][*?\\"[:space:]]/?/g; s|.*|/& -text|' >.git/info/attributes
+        xargs -0 rm -f -- <~/.spola/crlf; git checkout-index -uz --stdin <~/.spola/crlf
+    fi
+fi
+"""
+# Through an index of its own, so that a refusal leaves the Worker's git state as it was.
+_WRITE_TREE = """
+cp -p .git/index ~/.spola/pending; export GIT_INDEX_FILE=~/.spola/pending; rm -f "$GIT_INDEX_FILE.lock"
+git add -A; git write-tree
+"""
+_COMMIT_TREE = """
+head=$(git rev-parse HEAD); echo "$head"
+if test -e .git/MERGE_HEAD || test {tree} != "$(git rev-parse 'HEAD^{{tree}}')"; then
+    git commit-tree --no-gpg-sign -F ~/.spola/message -p "$head" $(sed 's/^/-p /' .git/MERGE_HEAD 2>/dev/null) {tree}
+else echo "$head"; fi
+"""
 
 
 class CloneError(SpolaError):
     pass
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A commit of the whole tree, which the clone's branch does not have yet. With nothing pending, it is `head`."""
+
+    head: str
+    commit: str
 
 
 def _as_cloned(ref: str) -> str:
@@ -32,6 +68,7 @@ def _as_cloned(ref: str) -> str:
 class Clone:
     def __init__(self, environment: Environment, mirror: Mirror, folder: Path) -> None:
         self._environment, self._mirror, self._folder = environment, mirror, folder
+        self.state = TreeState(environment)
 
     def _sh(self, script: str) -> str:
         done = self._environment.run(f"set -e\n{script}")
@@ -62,7 +99,10 @@ class Clone:
         start = f"refs/remotes/origin/pull/{pull}/head" if pull else f"refs/remotes/origin/{start}"
         self._sh(
             f"""git update-ref --stdin <~/.spola/refs
-                git checkout -q --no-track -B {quote(branch)} {quote(start)}; : >~/.spola/cloned"""
+                git checkout -q --no-track -B {quote(branch)} {quote(start)}
+                {_KEEP_LINE_ENDS}
+                {_KEEP_SOURCES}
+                : >~/.spola/cloned"""
         )
 
     def move_to(self, commit: str) -> None:
@@ -88,17 +128,51 @@ class Clone:
             raise CloneError(f"the clone needs about {needed // 2**20} MB of disk, and {free // 2**20} MB are free")
 
     def commit_pending(self, message: str) -> None:
-        if self._holds('test -n "$(git ls-files -u)" -o -d .git/rebase-merge -o -d .git/rebase-apply'):
-            raise CloneError("a merge or rebase is unfinished; resolve it first")
-        self._environment.write("~/.spola/message", message.encode(errors="replace"))
-        self._sh("git add -A; git diff --cached --quiet || git commit -q --no-verify --no-gpg-sign -F ~/.spola/message")
+        self.state.require_finished()
+        self.adopt(self.draft(message))
 
-    def send(self, worker_id: str, base: str) -> str | None:
-        """Carries HEAD into the mirror, and returns its commit. None if it adds nothing to `base`."""
+    def draft(self, message: str) -> Draft:
+        """It concludes a merge whose conflicts are resolved."""
+        self.write("~/.spola/message", message)
+        return Draft(*self._sh(_COMMIT_TREE.format(tree=quote(self._write_tree()))).split()[-2:])
+
+    def _write_tree(self) -> str:
+        return self._sh(_WRITE_TREE).split()[-1]
+
+    def adopt(self, draft: Draft) -> None:
+        if draft.commit != draft.head:
+            self._sh(f'test "$(git rev-parse HEAD)" = {quote(draft.head)}; git reset -q {quote(draft.commit)}')
+
+    def is_busy(self) -> bool:
+        return self._environment.busy()
+
+    def require_still(self, draft: Draft, changed: set[str]) -> None:
+        """While a command runs, a file may be half written. `changed` are the paths that are to be published."""
+        writing = self.state.open_for_writing() & changed
+        if not writing:
+            time.sleep(_QUIET_SECONDS)
+            moved = self._sh(f"git diff-tree -r -z --name-only {quote(draft.commit)} {quote(self._write_tree())}")
+            writing = set(filter(None, moved.split("\0")))
+        if writing:
+            raise TreeError(
+                f"a command is still writing {named(sorted(writing))}. Wait for it or end it, or name in .gitignore "
+                "what is not to go"
+            )
+
+    def left_out(self) -> list[str]:
+        """What a commit of everything leaves in the tree. What tools leave behind comes last."""
+        paths = self.state.uncommitted()
+        return sorted(paths, key=lambda path: any(fnmatch(f"/{path}", f"*/{name.lstrip('/')}*") for name in _LITTER))
+
+    def send(self, worker_id: str, base: str, commit: str = "HEAD") -> str | None:
+        """Carries a commit into the mirror, and returns its id. None if it adds nothing to `base`."""
         since = quote(f"origin/{base}")
-        if self._holds(f"git merge-base --is-ancestor HEAD {since}"):
+        if self._holds(f"git merge-base --is-ancestor {quote(commit)} {since}"):
             return None
-        self._sh(f"git bundle create -q {_BUNDLE} HEAD ^{since}")
+        self._sh(
+            f"""git update-ref {OUTGOING_REF} {quote(commit)}; trap 'git update-ref -d {OUTGOING_REF}' EXIT
+                git bundle create -q {_BUNDLE} {OUTGOING_REF} ^{since}"""
+        )
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             with Path(scratch, "bundle").open("wb") as bundle:
                 bundle.writelines(self._environment.read(_BUNDLE, _LARGEST_BUNDLE))
@@ -114,6 +188,6 @@ class Clone:
     def has_unpublished(self, anywhere: bool = False) -> bool:
         """`anywhere` also counts stashes and other branches. If git cannot tell, there may be."""
         commits = f"git rev-list -1 {'--all' if anywhere else 'HEAD'} --not --remotes=origin"
-        return not self._holds(
-            f'found=$(git status --porcelain && {commits} {"--tags" if anywhere else ""}) && test -z "$found"'
-        )
+        status = "git status --porcelain --untracked-files=normal"
+        is_clean = self._holds(f'found=$({status} && {commits} {"--tags" if anywhere else ""}) && test -z "$found"')
+        return not is_clean or self.state.hides_changes()

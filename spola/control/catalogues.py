@@ -9,6 +9,7 @@ from pathlib import Path
 from config import agent_files, agent_folders
 from config.agent_files import MANIFEST, PROMPT, BadFolder, Files, as_text
 from config.agent_folders import Agent, valid_name
+from config.credentials import Scanner, is_credential_file
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from connectors import catalogue, catalogue_address, catalogue_push
@@ -190,6 +191,10 @@ def publish(
     if others:
         raise UsageError(f"choose with --catalogue: {', '.join(item.label for item in (source, *others))}")
     item = _to_publish(database, config, workspace, person, target, name and valid_name(name), with_edits)
+    scanner = Scanner(config.redactor)
+    for path, content in item.files.items():
+        if is_credential_file(path, content) or scanner.in_file(content):
+            raise UsageError(f"nothing was published: {path} holds a credential; take it out")
     with catalogue.opened(source.address) as opened:
         message = f"{'Update' if opened.folder_of(item.agent.name) else 'Add'} the agent {item.agent.name}"
         commit = catalogue_push.publish(opened, item.agent.name, item.files, person.name, message)

@@ -308,6 +308,13 @@ def test_publishing_to_an_empty_catalogue_shares_edits_only_when_asked(team, kin
     )
 
 
+def test_p1_an_agents_credential_is_not_pushed_to_a_catalogue(team):
+    for number, extra in enumerate([{"notes.txt": "glpat-" + "a1B2" * 5}, {"credentials.json": '{"token": "abcd"}'}]):
+        folder = write(team.folder / f"scribe-{number}", {"agent.toml": MANIFEST, "prompt.md": "Write.", **extra})
+        with pytest.raises(UsageError, match=f"{next(iter(extra))} holds a credential"):
+            team.call(catalogues.publish, str(folder))
+
+
 def test_publishing_leaves_uncommitted_work_alone_and_refuses_secrets(team):
     repo, folder = team.repo, write(team.folder / "scribe", {"agent.toml": MANIFEST, "prompt.md": "Newer."})
     write(repo, {"README.md": "Half written.", "staged.txt": "a", "untracked.txt": "b"})

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+from config.credentials import Scanner
 from connectors.courier import Courier
 from connectors.errors import ServiceError
 from connectors.spaces import Spaces
@@ -15,14 +16,17 @@ from store.database import Tx
 from store.ids import new_id
 from store.mandate import is_local
 from store.mirrors import Mirror
+from store.outgoing import Outgoing
 from store.sessions import Lease
 from store.workers import Worker
-from workers import filing
+from workers import filing, push_checks
 from workers.clone import Clone
 from workers.site import Site
+from workers.tree_state import TreeError, named
 
 # A pushed change to these runs with the repository's secrets, before anyone has reviewed it.
 _CI_PATHS = (".github/workflows", ".github/actions", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile")
+_LONGEST_TITLE, _LONGEST_BODY = 250, 60_000
 _SOURCES = {
     "slack": "in Slack",
     "cli": "from the terminal",
@@ -51,13 +55,24 @@ class Publisher:
             return _permitted(tx, self._lease.session.id)
 
     def publish(self, call: OpenPullRequest) -> Outcome | Effect:
+        try:
+            return self._publish(call)
+        except TreeError as error:
+            raise ToolError(str(error)) from None
+
+    def _publish(self, call: OpenPullRequest) -> Outcome | Effect:
         self._worker()
         clone = self._site.clone
         if self._site.checkpoints.fullest[1] > 1:
             raise ToolError(f"the tree is over its limit, workers.{self._site.checkpoints.fullest[0]}")
         worker = self._worker()
         assert worker.repo is not None
-        mirror, redact = self._spaces.mirror(worker.repo), self._lease.database.redact
+        if not is_local(worker.repo) and (len(call.title) > _LONGEST_TITLE or len(call.body) > _LONGEST_BODY):
+            raise ToolError(
+                f"a title may have {_LONGEST_TITLE} characters and a body {_LONGEST_BODY:,}; shorten them, and publish again"
+            )
+        mirror = self._spaces.mirror(worker.repo)
+        scanner = Scanner(self._lease.database.redact, self._site.checkout.variables)
         try:
             self._spaces.sync(worker.repo)
         except ServiceError as error:
@@ -66,15 +81,19 @@ class Publisher:
         base = (None if worker.guest_of else call.base) or worker.base or mirror.default_branch
         if mirror.head(base) is None:
             raise ToolError(f"the repository has no branch {base}")
-        title = redact(" ".join(call.title.split()))
-        clone.commit_pending(f"{title}\n\nRequested-by: {worker.requester_name}\n")
-        self._file_thread(worker, clone, title)
-        sha = _extend_branch(worker, clone, mirror, base)
+        title = scanner.redact(" ".join(call.title.split()))
+        checked, notes = self._commit(worker, clone, scanner, base, title)
+        filed = self._file_thread(worker, clone, scanner, title)
+        sha = (filed and clone.send(worker.id, base)) or checked
+        sha = _extend_branch(worker, clone, mirror, base, sha)
+        if sha != checked:
+            push_checks.check(Outgoing(mirror, sha), scanner, clone.state, None)
+        notes = _left_out(clone, notes)
         diff = mirror.diff(base, sha)
         if is_local(worker.repo):
-            self._require_mergeable(worker, mirror, base, sha, diff)
-        if redact.known(diff) != diff:
-            raise ToolError("the change contains one of Spola's secrets, or a secret from the settings; remove it")
+            self._require_mergeable(worker, mirror, base, sha)
+        if not diff and mirror.head(worker.branch) is None:
+            raise _nothing_to_publish(base, notes)
         if not is_local(worker.repo) and (
             gate := self._gate(worker, mirror, worker.branch if worker.guest_of else base, sha)
         ):
@@ -82,9 +101,38 @@ class Publisher:
         # If delivery is delayed, another host may be the one to push, and it takes the commits from the checkpoint.
         self._site.changed()
         self._site.settle()
-        payload = {"repo": worker.repo, "branch": worker.branch, "base": base, "sha": sha, "title": title}
+        payload: dict[str, Any] = {
+            "repo": worker.repo,
+            "branch": worker.branch,
+            "base": base,
+            "sha": sha,
+            "title": title,
+        }
+        sent = publications.listing(mirror, worker.branch, base, sha) | {"notes": notes}
+        payload |= self._terms(worker) | {"diff": clip(diff, 200_000), "sent": sent}
         self._site.checkout.has_card = True
-        return self._send(clone, payload | self._terms(worker) | {"diff": clip(diff, 200_000)}, call.body)
+        return self._send(clone, payload, scanner.redact(call.body))
+
+    def _commit(self, worker: Worker, clone: Clone, scanner: Scanner, base: str, title: str) -> tuple[str, list[str]]:
+        """Commits what is pending only once it has passed the checks, so that mending a file is enough after a refusal.
+
+        Returns the commit, and what the Worker should know besides.
+        """
+        mirror = self._spaces.mirror(worker.repo or "")
+        notes = [f"Left out: {named(work)}."] if (work := clone.state.require_publishable(worker.branch)) else []
+        is_busy = clone.is_busy()
+        draft = clone.draft(f"{title}\n\nRequested-by: {worker.requester_name}\n")
+        if (sha := clone.send(worker.id, base, draft.commit)) is None:
+            raise _nothing_to_publish(base, _left_out(clone, notes))
+        if mirror.fork_point(base, sha) is None:
+            raise ToolError(f"your commits share no history with {base}; put your change on top of origin/{base}")
+        outgoing = Outgoing(mirror, sha)
+        if is_busy:
+            clone.require_still(draft, {version.path for version in outgoing.standing})
+            notes.append("A command was still running. Whatever it writes later is not published.")
+        push_checks.check(outgoing, scanner, clone.state, None if draft.commit == draft.head else sha)
+        clone.adopt(draft)
+        return sha, notes
 
     def _terms(self, worker: Worker) -> dict[str, Any]:
         """What its card takes from the space. Asking for work there is consent to show it to the space's readers."""
@@ -94,15 +142,17 @@ class Publisher:
         review = {"reviewer": policy.reviewer, "rounds": policy.rounds} if policy.reviewer else {}
         return {"audience": space.audience, **review}
 
-    def _file_thread(self, worker: Worker, clone: Clone, title: str) -> None:
+    def _file_thread(self, worker: Worker, clone: Clone, scanner: Scanner, title: str) -> bool:
         """Only beside a change, so that it never makes a card by itself."""
-        if self._site.checkout.holds_documents and not worker.guest_of and clone.has_unpublished():
-            with self._lease.tx() as tx:
-                text = filing.thread(tx, worker, title)
-            clone.write(filing.thread_path(worker), text)
-            clone.commit_pending(f"File the thread of {worker.id}\n")
+        if not self._site.checkout.holds_documents or worker.guest_of or not clone.has_unpublished():
+            return False
+        with self._lease.tx() as tx:
+            text = filing.thread(tx, worker, title)
+        clone.write(filing.thread_path(worker), scanner.redact(text))
+        clone.commit_pending(f"File the thread of {worker.id}\n")
+        return True
 
-    def _require_mergeable(self, worker: Worker, mirror: Mirror, base: str, sha: str, diff: str) -> None:
+    def _require_mergeable(self, worker: Worker, mirror: Mirror, base: str, sha: str) -> None:
         """Nobody is asked to approve what is merged already, or a conflict that is still there."""
         if mirror.contains(f"refs/heads/{base}", sha):
             raise ToolError(f"there is nothing to publish: {base} has all your commits")
@@ -112,8 +162,6 @@ class Publisher:
             return
         if mirror.fork_point(base, sha) == mirror.fork_point(base, card.proposal["sha"]):
             raise ToolError(f"your branch still conflicts with {base}; run `git merge origin/{base}`, and resolve it")
-        if "\n+<<<<<<< " in diff:
-            raise ToolError("conflict markers are left in your change; resolve them")
 
     def _gate(self, worker: Worker, mirror: Mirror, base: str, sha: str) -> Effect | None:
         """An approval covers exactly the change to CI that its card showed."""
@@ -154,7 +202,7 @@ class Publisher:
             credit = f"Requested by {who} {_SOURCES.get(request.source, f'on {request.source}')}. Written by Spola ({worker.id})."
             if request.verdict == "inferred":
                 credit = f"Nobody asked for this: Spola ({worker.id}) acted on the team's standing rules."
-            words = {"invited": bool(worker.guest_of), "body": f"{clip(body, 60_000)}\n\n---\n{credit}"}
+            words = {"invited": bool(worker.guest_of), "body": f"{clip(body, _LONGEST_BODY)}\n\n---\n{credit}"}
             outbox.add(tx, "publish", key, request, payload | words, worker_id=worker.id, lane=worker.id)
             workers.set_base(tx, worker.id, payload["base"])
             row = self._courier.claim(tx, worker.id)
@@ -193,11 +241,19 @@ def _permitted(tx: Tx, worker_id: str) -> Worker:
     return worker
 
 
-def _extend_branch(worker: Worker, clone: Clone, mirror: Mirror, base: str) -> str:
+def _left_out(clone: Clone, notes: list[str]) -> list[str]:
+    if paths := clone.left_out():
+        return [*notes, f"Left out, as ignored or empty (`git add -f` adds an ignored file): {named(paths)}"]
+    return notes
+
+
+def _nothing_to_publish(base: str, notes: list[str]) -> ToolError:
+    return ToolError("\n".join([f"there is nothing to publish: your clone does not differ from {base}", *notes]))
+
+
+def _extend_branch(worker: Worker, clone: Clone, mirror: Mirror, base: str, sha: str) -> str:
     """Returns a commit that extends the remote branch. Whatever people pushed or rebased there stays as it is."""
-    sha, theirs, ours = clone.send(worker.id, base), mirror.head(worker.branch), worker.pushed_sha
-    if sha is None:
-        raise ToolError(f"there is nothing to publish: your clone does not differ from {base}")
+    theirs, ours = mirror.head(worker.branch), worker.pushed_sha
     if theirs is None and worker.guest_of:
         raise ToolError(f"the pull request's branch {worker.branch} has been deleted, so nothing may be pushed")
     if theirs is None:

@@ -1,0 +1,174 @@
+"""What only a Worker's clone knows: whether its work is finished, and what a commit of its tree would leave out."""
+
+from collections.abc import Sequence
+from shlex import quote
+
+from config.errors import SpolaError
+from workers.environments.environment import Environment
+
+NESTED = (
+    "{} is a git repository of its own, and would be published as a pointer that nobody can check out. "
+    "Move it out of the tree, name it in .gitignore, or delete its .git to publish its files"
+)
+_MOST_NAMED = 20
+_REBASING = "a merge or rebase is unfinished; run `git rebase --continue` or `git rebase --abort`"
+_UNDER_WAY = {
+    "rebase-merge": _REBASING,
+    "rebase-apply/applying": "applying patches is unfinished; run `git am --continue` or `git am --abort`",
+    "rebase-apply": _REBASING,
+    "CHERRY_PICK_HEAD": "a cherry-pick is unfinished; run `git cherry-pick --continue` or `git cherry-pick --abort`",
+    "sequencer": "a series of cherry-picks or reverts is unfinished; `git status` says how to continue or abort it",
+    "BISECT_LOG": "a bisect is unfinished; run `git bisect reset`",
+}
+# Each of these prints lines that start with a word for what they name.
+_UNFINISHED = f"""
+for name in {" ".join(_UNDER_WAY)}; do if test -e ".git/$name"; then echo "under-way $name"; fi; done
+git rev-parse -q --verify HEAD >/dev/null || echo unborn
+git ls-files -u | cut -f2 | uniq | sed 's/^/unmerged /'
+git ls-files -o --exclude-standard | sed -n 's|^\\(.*\\)/"\\{{0,1\\}}$|nested \\1|p'
+"""
+# In a sparse checkout, a file that is absent has not been deleted.
+_HIDDEN = """
+git ls-files -v | sed -n 's/^[a-zS] //p' >~/.spola/flagged
+if test -s ~/.spola/flagged; then (
+    cp -p .git/index ~/.spola/unflagged; export GIT_INDEX_FILE=~/.spola/unflagged
+    git update-index --no-assume-unchanged --stdin <~/.spola/flagged
+    git update-index --no-skip-worktree --stdin <~/.spola/flagged
+    if test "$(git config --bool core.sparseCheckout)" = true; then kinds=MT; else kinds=MTD; fi
+    git diff --name-only --diff-filter=$kinds | grep -Fxf ~/.spola/flagged | sed 's/^/hidden /'
+) fi
+if test -e .gitmodules; then
+    git ls-files -s | grep ^160000 | cut -f2 | while read -r path; do
+        if test -e "$path/.git"; then
+            test -z "$(git -C "$path" status --porcelain --untracked-files=no)" || echo "submodule $path"
+            git -C "$path" ls-files -o --exclude-standard --directory | while read -r new; do echo "within $path/$new"; done
+        elif test -n "$(ls -A "$path" 2>/dev/null)"; then echo "submodule $path"; fi
+    done
+fi
+"""
+_ELSEWHERE = """
+if git rev-parse -q --verify refs/stash >/dev/null; then git stash list --format='stash %gs'; fi
+git for-each-ref --format='%(refname:lstrip=2)' --no-merged HEAD refs/heads | while read -r branch; do
+    git log --format="branch $branch %h %s" "refs/heads/$branch" --not HEAD $(cat .git/MERGE_HEAD 2>/dev/null) --remotes=origin --
+done
+"""
+# A folder stands for its files where they are many, or a cache's.
+_UNCOMMITTED = """
+git ls-files -o --directory | head -n 2000 | while IFS= read -r path; do
+    case $path in *__pycache__/ | *_cache/ | *[!/]) files= ;; *) files=$(find "./$path" ! -type d 2>/dev/null | head -n 6) ;; esac
+    if test -n "$files" && test "$(echo "$files" | wc -l)" -le 5; then echo "$files" | sed 's|^./|other |'; else echo "other $path"; fi
+done
+"""
+_OPEN_FOR_WRITING = (
+    """find /proc/[0-9]*/fd -lname "$(pwd -P)/*" -perm -200 -printf 'open %l\\n' 2>/dev/null | sed "s|$(pwd -P)/||" """
+)
+
+
+class TreeError(SpolaError):
+    """The tree cannot be committed as it stands. The text says why, and what to do."""
+
+
+def named(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more
+
+
+class _Answer(dict[str, list[str]]):
+    def __missing__(self, word: str) -> list[str]:
+        return []
+
+
+class TreeState:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+
+    def _ask(self, script: str) -> _Answer:
+        done = self._environment.run(f'git() {{ command git -c core.quotePath=false "$@"; }}\n{script}\ntrue')
+        if done.exit:
+            raise TreeError(f"git failed in the clone: {done.output.strip()[-2000:]}")
+        answer = _Answer()
+        for word, _, rest in (line.partition(" ") for line in done.output.split("\n")):
+            answer.setdefault(word, []).append(rest)
+        return answer
+
+    def require_finished(self) -> None:
+        _require_finished(self._ask(_UNFINISHED))
+
+    def require_publishable(self, branch: str) -> list[str]:
+        """Returns the work that publishing HEAD and the pending changes leaves out."""
+        said = self._ask(_UNFINISHED + _HIDDEN + _ELSEWHERE)
+        _require_finished(said)
+        if said["hidden"]:
+            raise TreeError(
+                f"git is told to overlook your changes to {named(said['hidden'])}. Run `git update-index "
+                "--no-assume-unchanged` and then `git update-index --no-skip-worktree` on that, and undo what is not to go"
+            )
+        if said["submodule"]:
+            raise TreeError(
+                f"the submodule {named(said['submodule'])} has changes, which belong to another repository and cannot be "
+                "published from here. Undo them, and say in your report what must change there"
+            )
+        if said["stash"]:
+            raise TreeError(
+                f"stashed work would be left out ({named(said['stash'])}). Run `git stash pop`, or `git stash drop` if "
+                "it is not to go"
+            )
+        others: dict[str, list[str]] = {}
+        for name, _, commit in (line.partition(" ") for line in said["branch"]):
+            others.setdefault(name, []).append(commit)
+        if branch in others:
+            raise TreeError(
+                f"you have left your branch {branch}, and its commits would be left out: {named(others[branch])}. Run "
+                f"`git checkout {branch}`, or `git checkout -B {branch}` if they are not to go"
+            )
+        return [
+            *(f"{len(commits)} commit(s) on the branch {name}" for name, commits in others.items()),
+            *(f"{path} (in a submodule)" for path in said["within"]),
+        ]
+
+    def hides_changes(self) -> bool:
+        """Whether the tree has changes that `git status` does not show."""
+        said = self._ask(_HIDDEN)
+        return bool(said["hidden"] or said["submodule"])
+
+    def require_fetchable(self, submodules: Sequence[str]) -> None:
+        script = """for path in {}; do
+            test -e "$path/.git" && git -C "$path" rev-list -1 HEAD --not --remotes --tags | grep -q . && echo "local $path"
+        done"""
+        if paths := self._ask(script.format(" ".join(map(quote, submodules))))["local"]:
+            raise TreeError(
+                f"the submodule {named(paths)} is at a commit that only your clone has, so nobody could check it out. "
+                "Put it back on a published commit, and say in your report what must change there"
+            )
+
+    def attributes(self, paths: Sequence[str], *names: str) -> dict[str, dict[str, str]]:
+        """For each path, those of `names` that .gitattributes sets."""
+        found: dict[str, dict[str, str]] = {path: {} for path in paths}
+        self._environment.write("~/.spola/paths", "".join(f"{path}\0" for path in paths).encode())
+        script = f"git check-attr --stdin -z {' '.join(names)} <~/.spola/paths >~/.spola/attributes"
+        self._ask(script)
+        fields = b"".join(self._environment.read("~/.spola/attributes", 2**27)).decode(errors="replace").split("\0")
+        for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
+            if path in found and value not in ("unspecified", "unset"):
+                found[path][name] = value
+        return found
+
+    def open_for_writing(self) -> set[str]:
+        return set(self._ask(_OPEN_FOR_WRITING)["open"])
+
+    def uncommitted(self) -> list[str]:
+        """What is in the tree and not in the index. After a commit of everything: ignored files and empty folders."""
+        return self._ask(_UNCOMMITTED)["other"]
+
+
+def _require_finished(said: _Answer) -> None:
+    if said["unmerged"]:
+        raise TreeError(
+            f"a merge or rebase is unfinished; resolve the conflicts in {named(said['unmerged'])}, and `git add` them"
+        )
+    if said["under-way"]:
+        raise TreeError(_UNDER_WAY[said["under-way"][0]])
+    if said["unborn"]:
+        raise TreeError("you are on a branch with no history; go back to your own branch")
+    if said["nested"]:
+        raise TreeError(NESTED.format(named(said["nested"])))
