@@ -14,6 +14,7 @@ from store.database import Tx
 from store.patrols import SIGNATURE, Verdict
 from watchdog import ladder
 from watchdog.chart import Chart, chart_of
+from watchdog.likeness import Gist
 from watchdog.trail import Move, brief
 
 log = structlog.get_logger()
@@ -93,9 +94,10 @@ def _account(chart: Chart, verdict: Verdict) -> str:
 
 def _tried(chart: Chart, heading: str, limit: int) -> str:
     moves = [] if chart.vitals.stale else chart.trail.after(chart.trail.rebuilt_at)
-    counts = Counter(move.mark for move in moves)
-    latest = sorted({move.mark: move for move in moves}.values(), key=lambda move: move.seq)[-limit:]
-    return "\n- ".join([heading, *(_line(move, counts[move.mark]) for move in latest)]) if latest else ""
+    keys = [(gist.call, gist.told, gist.move.failed) for gist in map(Gist, moves)]
+    counts = Counter(keys)
+    latest = sorted(dict(zip(keys, moves, strict=True)).items(), key=lambda item: item[1].seq)[-limit:]
+    return "\n- ".join([heading, *(_line(move, counts[key]) for key, move in latest)]) if latest else ""
 
 
 def _line(move: Move, count: int) -> str:

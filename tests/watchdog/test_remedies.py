@@ -40,6 +40,15 @@ def test_a_loop_climbs_one_rung_at_a_time_however_many_watchdogs_look(worker):
     assert "nudged it once and restarted it once" in said
 
 
+def test_d13_the_account_of_a_loop_names_each_call_once_whatever_varies(worker):
+    for patrol_number in range(2):
+        for n in range(30):
+            worker.runs("date +%N; make", f"{patrol_number}{n * 7919 % 101}\nno makefile\n[exit code 2]")
+        look(worker)
+    (said,) = worker.sql("select payload ->> 'text' from outbox where kind = 'say'")
+    assert "`date +%N; make`, 60 times" in said
+
+
 def test_a_fast_loop_brings_the_next_patrol_forward_and_skips_the_restart(worker):
     assert look(worker).pause == 60
     worker.runs(times=45)
