@@ -8,44 +8,47 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup, Tag
 from bs4.element import NavigableString, PageElement, PreformattedString
 
-_UNSEEN = {"style", "script", "title", "template", "xml", "object", "svg"}
+from kernel import css, hidden_text
+from kernel.hidden_text import INVISIBLE, Look
+
 _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "pre"}
 _BLOCKS = _PARAGRAPHS | {
     "div", "blockquote", "table", "tr", "ul", "ol", "li", "dl", "dt", "dd", "hr", "section", "article", "header",
     "footer", "center", "address",
 }  # fmt: skip
-_ZERO = r"(?:0|0?\.0{1,9})[a-z%]*(?:!important)?(?:;|$)"
-_HIDDEN = re.compile(
-    rf"(?:^|;)(?:display:none|visibility:hidden|mso-hide:all|opacity:{_ZERO})"
-    rf"|^(?=.*overflow:hidden)(?:.*;)?(?:max-)?(?:height|width):{_ZERO}"
-)
-_INVISIBLE = re.compile("[\u200b\u2060\ufeff\u034f\u00ad\U000e0000-\U000e007f]")
 # At these the parser raises, or gives up and passes the rest on as text, hidden parts and all.
 _NO_CHARACTER = re.compile(r"&#(?!(?:[0-9]{1,99}|[xX][0-9a-fA-F]{1,99})[^0-9a-fA-F])")
+_CUT = "[The rest is too long to read.]"
 _DEEPEST = 8
 MOST_TAGS = 20_000
 _MOST_LINES = 100_000
-_LONGEST_STYLE = 10_000
 
 
 @dataclass(frozen=True)
 class _Context:
     """What an element inherits."""
 
+    look: Look
     depth: int = 0
     preformatted: bool = False
-    tiny: bool = False
-    clear: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str
+    hidden: list[str]  # The pieces of text that its styles keep from the reader.
 
 
 class _Page:
     def __init__(self, address: str) -> None:
         self.address = address
         self.lines: list[str] = []
+        self.hidden: list[str] = []
         self._pieces: list[str] = []
 
     def write(self, text: str, context: _Context) -> None:
-        if context.tiny or context.clear:
+        if not context.look.is_readable:
+            self.hidden.append(text)
             return
         if context.preformatted:
             *whole, text = text.split("\n")
@@ -68,22 +71,31 @@ class _Page:
 
 
 def to_text(html: str, address: str = "") -> str:
+    return read(html, address).text
+
+
+def read(html: str, address: str = "") -> Reading:
     """Relative links are shown only where the page has an `address`."""
     soup = BeautifulSoup(_tamed(html), "html.parser")
-    hiding, page = _hiding_selectors(soup), _Page(address)
+    sheets, page = css.Sheets(soup, loads_others=bool(address)), _Page(address)
+    outermost = _Context(hidden_text.first_look(sheets))
     # A stack, because unclosed tags nest deeper than Python recurses.
-    stack: list[tuple[PageElement, _Context, bool]] = [(soup, _Context(), False)]
-    while stack:
+    stack: list[tuple[PageElement, _Context, bool]] = [(soup, outermost, False)]
+    while stack and not sheets.is_spent:
         node, context, leaving = stack.pop()
         if isinstance(node, NavigableString) and not isinstance(node, PreformattedString):
-            page.write(_INVISIBLE.sub("", node), context)
+            page.write(INVISIBLE.sub("", node), context)
         elif isinstance(node, Tag) and leaving:
             _leave(node, context, page)
-        elif isinstance(node, Tag) and not _is_hidden(node, hiding):
-            inner = _enter(node, context, page)
+        elif isinstance(node, Tag):
+            if hidden_text.is_gone(node, style := sheets.style_of(node)):
+                page.hidden += [] if node.name in ("style", "script", "title") else node.strings
+                continue
+            inner = _enter(node, replace(context, look=hidden_text.look_inside(node, style, context.look)), page)
             stack += [(node, inner, True), *((child, inner, False) for child in reversed(node.contents))]
-    page.end_line(_Context())
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(page.lines)).strip()
+    page.end_line(outermost)
+    page.lines += ["", _CUT] if sheets.is_spent else []
+    return Reading(re.sub(r"\n{3,}", "\n\n", "\n".join(page.lines)).strip(), page.hidden)
 
 
 def _tamed(html: str) -> str:
@@ -91,7 +103,7 @@ def _tamed(html: str) -> str:
     for mark, most in (("<", MOST_TAGS), ("\n", _MOST_LINES)):
         *pieces, rest = html.split(mark, most)
         if mark in rest:
-            html = mark.join(pieces) + "<p>[The rest is too long to read.]"
+            html = f"{mark.join(pieces)}<p>{_CUT}"
     if (unclosed := html.find("<!--", html.rfind("-->") + 1)) >= 0:
         html = html[:unclosed]
     closed, bracket, tail = _NO_CHARACTER.sub("&amp;#", html).rpartition(">")
@@ -99,24 +111,7 @@ def _tamed(html: str) -> str:
 
 
 def _style(tag: Tag) -> str:
-    return re.sub(r"\s+", "", str(tag.get("style") or "")[:_LONGEST_STYLE]).lower()
-
-
-def _hiding_selectors(soup: BeautifulSoup) -> set[str]:
-    """Those of the style sheets' rules that hide on every screen, which leaves out any inside `@media`."""
-    selectors, depth, previous = set(), 0, ""
-    sheets = "".join(sheet.get_text() for sheet in soup.find_all("style"))
-    for text, brace in re.findall(r"([^{}]*)([{}]|$)", re.sub(r"(?s)/\*.*?(?:\*/|$)|<!--|-->|\s+", "", sheets)):
-        if brace == "}" and depth == 1 and _HIDDEN.search(text.lower()):
-            selectors.update(previous.split(","))
-        depth, previous = depth + (1 if brace == "{" else -1), text
-    return selectors
-
-
-def _is_hidden(tag: Tag, hiding: set[str]) -> bool:
-    marks = [f"#{tag.get('id')}", *(f".{name}" for name in tag.get_attribute_list("class"))]
-    by_sheet = any(mark in hiding or tag.name + mark in hiding for mark in marks)
-    return tag.name in _UNSEEN or tag.has_attr("hidden") or by_sheet or bool(_HIDDEN.search(_style(tag)))
+    return "".join(str(tag.get("style") or "").split()).lower()
 
 
 def _enter(tag: Tag, context: _Context, page: _Page) -> _Context:
@@ -125,10 +120,6 @@ def _enter(tag: Tag, context: _Context, page: _Page) -> _Context:
         page.end_line(context, even_if_empty=tag.name == "br")
     if mark := {"li": "- ", "hr": "_" * 32}.get(tag.name):
         page.write(mark, context)
-    if size := re.search(r"(?:^|;)font-size:([^;]*)", style):
-        context = replace(context, tiny=bool(re.match(rf"{_ZERO}|1p[xt]", size[1])))
-    if colour := re.search(r"(?:^|;)color:([^;]*)", style):
-        context = replace(context, clear=colour[1].startswith("transparent"))
     # The "indent" button of webmail makes a blockquote with no border.
     indents = "border:none" in style and "border-left" not in style and tag.get("type") != "cite"
     if tag.name == "blockquote" and not indents:

@@ -9,6 +9,7 @@ from email.message import Message
 from bs4.dammit import EncodingDetector
 
 from kernel import html_text
+from kernel.hidden_text import INVISIBLE
 from triggers.mail import mime
 from triggers.mail.charsets import decode, decode_words
 
@@ -29,6 +30,7 @@ class Body:
     texts: list[str] = field(default_factory=list)
     enclosed: list[str] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)  # What the styles of its HTML keep from the reader.
 
     @property
     def text(self) -> str:
@@ -69,6 +71,8 @@ def _sort(part: mime.Part, body: Body, room: _Room) -> None:
         # Plain text first, unless it is blank. A file may hang from any of the alternatives.
         children.sort(key=lambda child: child.get_content_type() != "text/plain")
         choices = [_read(child, room) for child in children]
+        if any(_repeats_hidden_text(choices[0], other) for other in choices[1:]):
+            choices[0].texts.clear()
         body.texts.append(next((choice.text for choice in choices if choice.text), ""))
         body.enclosed.extend(text for choice in choices for text in choice.enclosed)
         body.files.extend(file for choice in choices for file in choice.files)
@@ -79,13 +83,24 @@ def _sort(part: mime.Part, body: Body, room: _Room) -> None:
         _sort_leaf(part, body, room)
 
 
+def _repeats_hidden_text(plain: Body, html: Body) -> bool:
+    """A mail client makes the plain part from all of the HTML, and then shows people the HTML alone."""
+
+    def words(text: str) -> set[str]:
+        return set(re.findall(r"\w+", text.lower()))
+
+    return bool(html.hidden) and not (words(" ".join(html.hidden)) - words(html.text)).isdisjoint(words(plain.text))
+
+
 def _sort_leaf(part: Message, body: Body, room: _Room) -> None:
     kind, name, content = part.get_content_type(), decode_words(part.get_filename() or ""), _content(part)
     attached = name or part.get_content_disposition() == "attachment"
     # A multipart whose boundary never comes is all text.
     is_text = not attached and (kind in ("text/plain", "text/html") or kind.startswith("multipart/"))
     if is_text and room.takes(content[:_LONGEST_PART], kind == "text/html"):
-        body.texts.append(_text(part, content[:_LONGEST_PART]))
+        reading = _text(part, content[:_LONGEST_PART])
+        body.texts.append(reading.text)
+        body.hidden.extend(reading.hidden)
         if len(content) <= _LONGEST_PART:
             return
     if kind.startswith("text/") and (charset := part.get_content_charset()):
@@ -98,15 +113,15 @@ def _content(part: Message) -> bytes:
     return content if isinstance(content, bytes) else b""
 
 
-def _text(part: Message, content: bytes) -> str:
+def _text(part: Message, content: bytes) -> html_text.Reading:
     is_html = part.get_content_type() == "text/html"
     charset = part.get_content_charset() or (EncodingDetector.find_declared_encoding(content, True) if is_html else "")
     text = re.sub(r"\r{1,2}\n|\r", "\n", decode(content, charset))
     if is_html:
-        return html_text.to_text(text)
+        return html_text.read(text)
     if str(part.get_param("format")).lower() == "flowed":
-        return _unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
-    return text
+        text = _unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
+    return html_text.Reading(INVISIBLE.sub("", text), [])
 
 
 def _unflowed(text: str, delete_space: bool) -> str:
