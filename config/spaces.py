@@ -12,6 +12,10 @@ Mode = Literal["shadow", "mention", "proactive"]
 AgentName = Annotated[PlainName, Folded]
 # A member's name or id, or an identity such as `slack:U012AB3CD` or `github:octocat`.
 Someone = Annotated[str, StringConstraints(min_length=1, max_length=330)]
+UNBOUND_APPROVAL = (
+    "approval.approvers and approval.other_than_requester cannot hold for a space on GitHub, because people merge "
+    "there. Take them out, and require those reviews in the repository's rules, with CODEOWNERS"
+)
 
 
 class Approval(Section):
@@ -19,6 +23,10 @@ class Approval(Section):
     rounds: Count = 3  # The most reviews that one piece of work gets before it goes to a person.
     approvers: Annotated[tuple[Someone, ...], Field(min_length=1)] | None = None
     other_than_requester: bool = False
+
+    @property
+    def names_people(self) -> bool:
+        return bool(self.approvers or self.other_than_requester)
 
 
 class Automation(Section):

@@ -2,9 +2,10 @@
 
 import base64
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
@@ -15,6 +16,7 @@ import jwt
 from config.settings import GitHub
 from connectors.errors import ServiceError
 from connectors.github import rest
+from connectors.github.pace import Pace
 from connectors.github.rest import MOST_PAGES, PAGE, Answer, Json
 from store.mirrors import Remote
 
@@ -29,8 +31,9 @@ class Pull:
 
 
 class GitHubApi:
-    def __init__(self, settings: GitHub) -> None:
-        self.settings = settings
+    def __init__(self, settings: GitHub, pace_of: Callable[[str], Pace] | None = None) -> None:
+        """Pollers give `pace_of`, which returns the one Pace for each name of a rate limit."""
+        self.settings, self._pace_of = settings, pace_of
         self._tokens: dict[str, tuple[str, datetime]] = {}
         self._local = threading.local()
         self._login: str | None = None
@@ -69,6 +72,17 @@ class GitHubApi:
 
     def _ask(
         self, repo: str, verb: str, path: str, query: Json | None, body: Json | None = None, etag: str | None = None
+    ) -> Answer:
+        request = partial(self._request, repo, verb, path, query, body, etag)
+        return self._pace_of(self._limit_for(repo)).run(request) if self._pace_of else request()
+
+    def _limit_for(self, repo: str) -> str:
+        """A token has one rate limit, and an App has one for each owner who installed it."""
+        whose = self.token(repo) if self.settings.token else f"{self.settings.app_id} {repo.partition('/')[0].lower()}"
+        return f"{self.settings.api_url} {whose}"
+
+    def _request(
+        self, repo: str, verb: str, path: str, query: Json | None, body: Json | None, etag: str | None
     ) -> Answer:
         """After a 401 an App's token is renewed, once."""
         asked = (verb, f"/repos/{repo}{path}", query, body, etag)

@@ -14,7 +14,7 @@ from connectors.errors import ServiceError
 Json = dict[str, Any]
 
 PAGE = 100
-MOST_PAGES = 10
+MOST_PAGES = 300
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,6 @@ class Answer:
         if "link" in self.headers:
             return 'rel="next"' in self.headers["link"]
         return len(self.items(key)) >= PAGE
-
-    @property
-    def is_near_the_limit(self) -> bool:
-        """Less than a fifth of the hour's requests is left."""
-        left, limit = (self.headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "limit"))
-        return left.isdecimal() and limit.isdecimal() and int(left) * 5 < int(limit)
 
 
 def items_of(answer: Any, key: str | None) -> list[Json]:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.settings import Workspace
-from config.spaces import Terms
+from config.spaces import UNBOUND_APPROVAL, Terms
 from connectors import local_repos
 from spola.control.spaces import find, names_of
 from store import agents, audit, automations, members, schedules, spaces
@@ -115,6 +115,8 @@ def _managed(tx: Tx, settings: Workspace, person: Person, name: str) -> Space:
 
 
 def _save(tx: Tx, settings: Workspace, person: Person, repo: str, terms: Terms, action: str) -> Space:
+    if terms.approval.names_people and not is_local(repo):
+        raise UsageError(UNBOUND_APPROVAL)
     space = spaces.put(tx, repo, terms)
     automations.apply(tx, settings, space)
     _record(tx, person, action, space)

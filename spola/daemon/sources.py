@@ -1,5 +1,7 @@
 """The sources of one workspace. A source's libraries are imported only where it is set up."""
 
+from connectors.github.api import GitHubApi
+from connectors.github.pace import Pace
 from router.source import Source
 from spola.daemon.watching import Watcher
 from spola.daemon.wiring import Wiring
@@ -13,6 +15,8 @@ from triggers.github.stored_spaces import StoredSpaces
 from triggers.hooks import HookSource
 from triggers.scheduler import Scheduler, ScheduleSource
 from triggers.slack.source import SlackSource
+
+_PACES: dict[str, Pace] = {}  # Workspaces may share a token.
 
 
 def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
@@ -41,7 +45,8 @@ def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
     settings, database = wiring.services[workspace].settings, wiring.database
     watchers: dict[str, Watcher] = {"scheduler": Scheduler(database, workspace, settings)}
     watchers["retention"] = Housekeeping(database, workspace, wiring.config.settings.retention.keep)
-    if github := wiring.services[workspace].github:
+    if settings.github:
+        github = GitHubApi(settings.github, lambda limit: _PACES.setdefault(limit, Pace()))
         watchers |= {repo: GitHubPoller(database, workspace, settings, github, repo) for repo in github.settings.repos}
         watchers["GitHub spaces"] = StoredSpaces(database, workspace, settings, github)
     if settings.email:

@@ -80,6 +80,7 @@ class GitHubDouble(Double):
         self.pulls, self.issues, self.comments, self.notes, self.reviews = [], [], [], [], []
         self.runs, self.checks, self.statuses, self.reactions, self.reruns = [], [], [], [], []
         self.tokens = {TOKEN, FINE_GRAINED}
+        self.events = []  # Of issues and pull requests, as GitHub gives them, each with the item that it is `on`.
         self.rules = []  # The types of the rules that hold for every branch's merges.
         self.issues_tokens = True
         self.frozen_at = None  # Set it, and everything carries that one timestamp.
@@ -106,6 +107,7 @@ class GitHubDouble(Double):
             ("POST", f"{ref}/reactions", self._react),
             ("GET", f"/collaborators/{ref}/permission", self._permission),
             ("GET", f"/rules/branches/{ref}", lambda *_: Response([{"type": rule} for rule in self.rules])),
+            ("GET", f"/issues/{number}/events", partial(self._list_on, shapes.event, self.events)),
             ("GET", f"/git/ref/heads/{ref}", self._ref),
             ("GET", f"/commits/{ref}/check-runs", partial(self._list_at, shapes.check_run, self.checks, "check_runs")),
             ("GET", f"/commits/{ref}/status", partial(self._list_at, shapes.status, self.statuses, "statuses")),

@@ -80,6 +80,7 @@ def issue(api, repo, record):
         **{key: record[key] for key in ("number", "title", "state")}, "html_url": _page_of(repo, record), "labels": [],
         "assignee": None, "milestone": None, "closed_at": record.get("closed_at"), "comments": 0, "locked": False,
         **_links(url, "comments events labels repository"),
+        "assignees": [user(api, login) for login in record.get("assignees", [])],
     }  # fmt: skip
 
 
@@ -108,6 +109,13 @@ def pull(api, repo, record):
         **dict.fromkeys(("assignee", "milestone", "merge_commit_sha", "auto_merge", "mergeable")),
         **dict.fromkeys(("comments", "review_comments", "commits", "additions", "deletions", "changed_files"), 0),
     }  # fmt: skip
+
+
+def event(api, repo, record):
+    people = ("actor", "assigner", "assignee", "review_requester", "requested_reviewer")
+    return {key: record[key] for key in ("id", "event", "created_at")} | {
+        key: user(api, record.get(key)) for key in people
+    }
 
 
 def comment(api, repo, record):

@@ -1,14 +1,25 @@
 """Polling, against the GitHub double and real PostgreSQL."""
 
+import secrets
+from types import SimpleNamespace
+
 import pytest
 
+from config.errors import UsageError
+from config.load import load
 from config.settings import Workspace
 from connectors.errors import ServiceError
 from connectors.github.api import GitHubApi
+from connectors.services import Services
+from spola.control import space_changes
+from spola.daemon.sources import watchers_of
+from spola.setup.doctor import github as doctor
+from store.people import operator
 from tests.doubles.github import REPO
 from tests.doubles.github_people import People
 from tests.doubles.model import call, dispatch, steps
-from tests.doubles.server import Response
+from tests.doubles.server import Response, once
+from tests.setup.findings import found
 from tests.world import DONE, FIX, PUBLISH, until
 from triggers.github.poller import GitHubPoller
 
@@ -26,15 +37,15 @@ def poll(world, database, people):
     settings = Workspace(github=world.workspace["github"] | {"poll_interval": 15})
     poller, seen = GitHubPoller(database, "acme", settings, GitHubApi(settings.github), REPO), []
 
-    def once():
+    def poll_once():
         poller.poll()
         with database.tx("acme") as tx:
             found = tx.values("select kind || ': ' || split_part(text, E'\\n', 1) from triggers order by seq")
         fresh, seen[:] = found[len(seen) :], found
         return fresh
 
-    once.poller = poller
-    return once
+    poll_once.poller = poller
+    return poll_once
 
 
 @pytest.mark.parametrize("clock", [None, LONG_AGO], ids=["running clock", "fixed timestamps"])
@@ -102,18 +113,50 @@ def test_a_list_that_fails_costs_no_other_and_a_rate_limit_stops_the_poll(world,
     assert poll() == ["comment: A comment", "issue: An issue"]
 
 
-def test_a_fine_grained_token_a_spent_limit_and_a_new_name(world, poll):
+def test_a_fine_grained_token_and_a_new_name(world, poll):
     github, refusal = world.github, Response({"message": "Resource not accessible by personal access token"}, 403)
     github.before = lambda request: refusal if request.path.endswith("/check-runs") else None
     assert (poll(), poll(), poll.poller.interval) == ([], [], 15)
     assert sum(request.path.endswith("/check-runs") for request in github.log) == 1
 
-    low = {"X-RateLimit-Limit": "5000", "X-RateLimit-Remaining": "900"}
-    renamed = Response(github.repository | {"full_name": "acme/store"}, headers=low)
+    renamed = Response(github.repository | {"full_name": "acme/store"})
     github.before = lambda request: renamed if request.path.endswith(REPO) else None
     with pytest.raises(ServiceError, match="has moved to acme/store"):
         poll()
-    assert poll.poller.interval == 120
+
+
+def test_a_poll_finds_an_assignment_an_added_mention_and_who_asked_for_a_review(world, database, people, poll):
+    github = world.github
+    poll()
+    issue, pull = people.issue("New", "It is broken"), people.pull("Theirs", "theirs", {"a": "a"}, user="stranger")
+    poll()
+    issue.update(body="It is broken, @spola", assignees=[github.login])
+    pull["reviewers"] = [github.login]
+    github.add(github.events, on=issue, event="assigned", assigner="colleague", assignee=github.login)
+    github.add(
+        github.events, on=pull, event="review_requested", review_requester="maintainer", requested_reviewer=github.login
+    )
+    assert [news.partition(":")[0] for news in poll()] == ["edit", "assigned", "review_requested"]
+    with database.tx("acme") as tx:
+        assert tx.values("select author from triggers where detail ? 'given_to' order by seq") == [
+            "colleague",
+            "maintainer",
+        ]
+    issue["updated_at"] = pull["updated_at"] = "2099-01-01T00:00:00Z"
+    assert poll() == []
+
+
+def test_approvers_of_a_space_on_github_are_not_ignored_in_silence(world, database):
+    settings = Workspace(github=world.workspace["github"], spaces={REPO: {"approval": {"approvers": ["github:lead"]}}})
+    with pytest.raises(ServiceError, match="cannot hold for a space on GitHub"):
+        GitHubPoller(database, "acme", settings, GitHubApi(settings.github), REPO).poll()
+    world.workspace["spaces"] = {REPO: {"approval": {"other_than_requester": True}}}
+    assert "do not bind a merge" in found(*doctor.approval_checks(Workspace(**world.workspace)))["repository"].detail
+    world.workspace.update(spaces={}, github=world.workspace["github"] | {"repos": []})
+    world.save()
+    config, terms = load(home=world.home, environ={}), {"approval": {"approvers": ["github:lead"]}}
+    with pytest.raises(UsageError, match="cannot hold"), database.tx("acme") as tx:
+        space_changes.create(tx, config, operator("root"), REPO, terms)
 
 
 def test_x9_what_happened_while_the_daemon_was_down_is_done_once(world):
@@ -143,3 +186,19 @@ def test_x9_what_happened_while_the_daemon_was_down_is_done_once(world):
     people.deliver(asked, *people.build_hooks(run))
     world.settle()
     assert (len(world.model.prompts), [review["on"] for review in github.reviews]) == (calls, [theirs])
+
+
+def test_v5_a_rate_limit_holds_every_poller_of_the_token_and_no_reply(world, database):
+    github, token = world.github, f"ghp_{secrets.token_hex(16)}"
+    github.tokens.add(token)
+    world.workspace["github"] |= {"token": token, "repos": ["acme/docs", REPO]}
+    world.save()
+    config = load(home=world.home, environ={})
+    services = Services(config, "acme")
+    watchers = watchers_of(SimpleNamespace(config=config, database=database, services={"acme": services}), "acme")
+    github.before = once(lambda request: True, lambda: Response({"message": "Slow"}, 429, {"Retry-After": "90"}))
+    for repo in ("acme/docs", REPO):
+        with pytest.raises(ServiceError) as held:
+            watchers[repo].poll()
+        assert held.value.retry_after > 60 and len(github.log) == 1
+    assert services.github.call(REPO, "GET", "")["full_name"] == REPO

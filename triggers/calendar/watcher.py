@@ -8,6 +8,7 @@ import structlog
 
 from config.errors import SpolaError
 from config.settings import Workspace
+from connectors.errors import ServiceError
 from store import cursors, triggers
 from store.database import Database
 from store.triggers import Arrival
@@ -48,6 +49,8 @@ class CalendarWatcher:
             self._remind(self._occurrences, now, reading)
         if self._failure:
             raise SpolaError(self._failure)
+        if self._problems:  # So that `spola status` shows it. The other reminders go on at their usual pace.
+            raise ServiceError(f"{len(self._problems)} part(s) cannot be read: {min(self._problems)}", lasting=True)
 
     def _read(self, now: datetime) -> None:
         wait = timedelta(seconds=self._calendar.poll_interval)

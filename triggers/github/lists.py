@@ -5,9 +5,13 @@ import json
 from dataclasses import dataclass, field
 from datetime import datetime
 
+import structlog
+
 from connectors.github.api import GitHubApi
 from connectors.github.rest import MOST_PAGES, PAGE, Answer
 from triggers.github.fields import Json, time_of
+
+log = structlog.get_logger()
 
 # Timestamps are whole seconds, so two changes can share one. An item has changed when one of these has.
 _TELLING = ("updated_at", "state", "status", "conclusion", "run_attempt", "body", "requested_reviewers")
@@ -71,7 +75,8 @@ def _pages(api: GitHubApi, repo: str, listing: Listing, answer: Answer, since: d
         # A combined status names its commit once, for all that it lists.
         found += [{"sha": answer.data.get("sha")} | item for item in items] if listing.key == "statuses" else items
         if not answer.goes_on(listing.key) or (listing.newest_first and items and _changed_at(items[-1]) < since):
-            break
+            return found
+    log.warning("a list has more news than is read, and the oldest is left out", repo=repo, list=listing.path)
     return found
 
 

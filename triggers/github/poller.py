@@ -8,18 +8,18 @@ from urllib.parse import quote
 import structlog
 
 from config.settings import Workspace
+from config.spaces import UNBOUND_APPROVAL
 from connectors.errors import ServiceError
 from connectors.github.api import GitHubApi
-from store import audience, cursors, reviews, threads, workers
+from store import audience, cursors, reviews, spaces, threads, triggers, workers
 from store.database import Database
-from triggers.github import receiver
+from triggers.github import markdown, receiver
 from triggers.github.fields import Json, time_of
 from triggers.github.lists import Change, Listing, changes
 from triggers.github.parse import parse_listed
 
 log = structlog.get_logger()
 
-_SPARING_SECONDS = 120
 _NEWEST_FIRST = {"sort": "updated", "direction": "desc"}
 _SOMEONE = {"login": "someone"}  # A list does not say who did what.
 _NO_SUCH_COMMIT = ("404", "409", "422")  # A deleted branch, or an empty repository.
@@ -34,7 +34,7 @@ class GitHubPoller:
     def __init__(self, database: Database, workspace: str, settings: Workspace, api: GitHubApi, repo: str) -> None:
         self._database, self._workspace, self._settings = database, workspace, settings
         self._api, self._repo = api, repo
-        self.interval = self._usual = api.settings.poll_interval or (300 if api.settings.webhook_secret else 15)
+        self.interval = api.settings.poll_interval or (300 if api.settings.webhook_secret else 15)
         self._may_read_checks = True
         self._repository: Json = {}
         self._etag: str | None = None
@@ -50,7 +50,10 @@ class GitHubPoller:
                 start = {"began": datetime.now(UTC).replace(microsecond=0).isoformat()}
                 cursors.put(tx, f"github:{self._repo}", start)
             ours = workers.with_open_pulls(tx, self._repo)
+            space = spaces.find(tx, self._settings, self._repo)
         self._began, self._problems, self._items = time_of(start["began"]), [], {}
+        if space and space.terms.approval.names_people:
+            self._problems.append(ServiceError(UNBOUND_APPROVAL))
         self._ours, self._pushed = {worker.pull_number for worker in ours}, {worker.pushed_sha for worker in ours}
         self._read_repository()
         self._read(Listing("/issues", query={"state": "all", **_NEWEST_FIRST}), self._issue)
@@ -70,8 +73,6 @@ class GitHubPoller:
     def _read_repository(self) -> None:
         answer = self._api.page(self._repo, "", {}, self._etag)
         self._repository, self._etag = answer.data or self._repository, answer.headers.get("etag") or self._etag
-        # Replies and pushes draw on the same hourly limit, and must not find it spent.
-        self.interval = max(self._usual, _SPARING_SECONDS) if answer.is_near_the_limit else self._usual
         # A read follows a renamed repository unasked, but a write does not.
         if (name := str(self._repository.get("full_name") or self._repo)).lower() != self._repo.lower():
             self._problems.append(ServiceError(f"{self._repo} has moved to {name}; put that name in github.repos"))
@@ -124,6 +125,47 @@ class GitHubPoller:
         self._items[change.item.get("number", 0)] = change.item
         if change.recent and "pull_request" not in change.item:
             yield "issues", {"action": "opened", "issue": change.item}
+        if self._has_gained_a_mention(change.item):
+            yield "issues", {"action": "edited", "issue": change.item}
+        if "pull_request" not in change.item:
+            yield from (("issues", assigned | {"issue": change.item}) for assigned in self._assignments(change.item))
+
+    def _has_gained_a_mention(self, item: Json) -> bool:
+        """`updated_at` moves for many reasons, so only an edit that adds a mention of Spola can be told."""
+        words = markdown.own_words(markdown.visible(item.get("body") or ""))
+        if "@" not in words or (names := self._api.names()).isdisjoint(markdown.mentions(words)):
+            return False
+        with self._database.tx(self._workspace) as tx:
+            known = triggers.versions(tx, f"github:{self._repo.lower()}:{item.get('number')}")
+        return bool(known) and all(
+            not old.erased and names.isdisjoint(old.detail.get("mentions", names)) for old in known
+        )
+
+    def _assignments(self, item: Json) -> Iterator[Json]:
+        """An assignment to Spola that is not on record yet, and was made since it first looked."""
+        for assignee in item.get("assignees") or []:
+            if not self._is_us(login := str(assignee.get("login"))):
+                continue
+            with self._database.tx(self._workspace) as tx:
+                sql = "select 1 from triggers where lane = :lane and kind = 'assigned' and detail ->> 'given_to' = :us"
+                known = tx.values(sql, lane=threads.on_github(self._repo, item["number"], audience.TEAM).key, us=login)
+            event = {} if known else self._last_event(item["number"], "assigned", "assignee")
+            if event and time_of(event.get("created_at")) >= self._began:
+                yield {
+                    "action": "assigned",
+                    "assignee": assignee,
+                    "sender": event.get("assigner") or event.get("actor"),
+                }
+
+    def _last_event(self, number: int, kind: str, whom: str) -> Json:
+        """Of that kind, with Spola as its `whom`. Only an issue's events say who assigned it or asked for a review."""
+        events = [
+            event for event in self._api.listed(self._repo, f"/issues/{number}/events") if event.get("event") == kind
+        ]
+        return next((event for event in reversed(events) if self._is_us(str((event.get(whom) or {}).get("login")))), {})
+
+    def _is_us(self, login: str) -> bool:
+        return login.lower().removesuffix("[bot]") in self._api.names()
 
     def _comment(self, change: Change) -> Hooks:
         if change.recent:
@@ -164,15 +206,18 @@ class GitHubPoller:
             yield "pull_request", {"action": "reopened", "pull_request": pull, "sender": _SOMEONE}
         if pull["number"] in self._ours and (pull.get("head") or {}).get("sha") not in (None, *self._pushed):
             yield "pull_request", {"action": "synchronize", "pull_request": pull, "sender": _SOMEONE}
+        yield from (("pull_request", assigned | {"pull_request": pull}) for assigned in self._assignments(pull))
         for reviewer in pull.get("requested_reviewers") or []:
             if self._is_newly_asked(pull["number"], str(reviewer.get("login"))):
-                # A list does not say who asked, so the request has the standing of the pull request's author.
-                asked = {"action": "review_requested", "requested_reviewer": reviewer, "sender": pull.get("user")}
+                # Where GitHub will not say who asked, the request has the standing of the pull request's author.
+                event = self._last_event(pull["number"], "review_requested", "requested_reviewer")
+                sender = event.get("review_requester") or pull.get("user")
+                asked = {"action": "review_requested", "requested_reviewer": reviewer, "sender": sender}
                 yield "pull_request", asked | {"pull_request": pull}
 
     def _is_newly_asked(self, number: int, reviewer: str) -> bool:
         """A request stays on its pull request, through every push, until it is met."""
-        if reviewer.lower().removesuffix("[bot]") not in self._api.names():
+        if not self._is_us(reviewer):
             return False
         with self._database.tx(self._workspace) as tx:
             return not reviews.is_owed(tx, threads.on_github(self._repo, number, audience.TEAM).key, reviewer)

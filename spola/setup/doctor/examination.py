@@ -19,8 +19,8 @@ from spola.setup.doctor.findings import Check, Finding, failed, ok, run_all, ski
 
 ORDER = (
     "settings", "git", "disk", "port", "clock", "store", "schema", "perimeter", "redis", "daemon", "sandbox", "model",
-    "embeddings", "slack", "slack-scopes", "slack-socket", "slack-channels", "github", "repository", "space", "imap",
-    "smtp", "calendar",
+    "embeddings", "slack", "slack-scopes", "slack-socket", "slack-channels", "github", "repository", "workflows",
+    "checks", "signed-commits", "space", "imap", "smtp", "calendar",
 )  # fmt: skip
 
 
@@ -102,6 +102,7 @@ def _services(workspace: Workspace) -> Iterator[Check]:
         from spola.setup.doctor import github
 
         yield from github.checks(workspace.github)
+        yield from github.approval_checks(workspace)
     if workspace.email:
         from spola.setup.doctor import mail
 

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from config.settings import GitHub
+from config.settings import GitHub, Workspace
+from config.spaces import UNBOUND_APPROVAL
 from connectors.errors import ServiceError
 from connectors.github import access, pushes
 from connectors.github.api import GitHubApi
@@ -39,6 +40,17 @@ def checks(settings: GitHub) -> list[Check]:
     return [
         Check("github", partial(_identity, api), _TOKEN if settings.token else _APP),
         *(Check("repository", partial(_repository, api, repo), reach, repo) for repo in settings.repos),
+    ]
+
+
+def approval_checks(workspace: Workspace) -> list[Check]:
+    """For the spaces whose settings promise what only GitHub can enforce."""
+    finding = failed("repository", "its approvers do not bind a merge", f"{UNBOUND_APPROVAL}.")
+    repos = workspace.github.repos if workspace.github else ()
+    return [
+        Check("repository", lambda: [finding], "", repo)
+        for repo in repos
+        if workspace.space(repo).approval.names_people
     ]
 
 
