@@ -53,7 +53,7 @@ class _Link:
     def __init__(self, choice: ModelChoice) -> None:
         self.choice, self.model, self.price = choice, adapter_for(choice), pricing_for(choice)
         self.not_before = self.disfavoured_until = 0.0
-        self.unreadable: set[int] = set()  # The images that it has refused.
+        self.unreadable: dict[str, set[int]] = {}  # The images that it has refused, by the session.
 
 
 @dataclass(frozen=True)
@@ -227,14 +227,15 @@ class Caller:
 
 def _complete_or_drop_images(booking: Booking, prompt: Prompt, payer: Payer) -> tuple[Reply, Usage]:
     link, shown = booking.link, images.keys_of(prompt.messages)
+    known = link.unreadable.get(prompt.cache_key, set())
     try:
-        return _complete(booking, prompt, shown & link.unreadable)
+        return _complete(booking, prompt, shown & known)
     except ModelError as error:
-        if not error.about_images or shown <= link.unreadable:
+        if not error.about_images or shown <= known:
             raise
         log.warning("a model refused an image", model=link.choice.name, error=error)
     answer = _complete(booking, prompt, shown)
-    link.unreadable |= shown
+    link.unreadable[prompt.cache_key] = shown
     with contextlib.suppress(StoreDown), payer.database.tx(payer.workspace) as tx:  # The answer is paid for.
         images.tell(tx, payer.trigger_id)
     return answer

@@ -48,19 +48,12 @@ def compact(pinned: str, summary: str | None, kept: Sequence[Message], room: int
     if sum(map(size_of, tail)) > room * _TAIL:
         tail = [_shrunk(message, _characters(room, _TAIL) // len(tail)) for message in tail]
     if not summary:
-        tail = [_plain(message) for message in tail]
+        tail = [_shrunk(message, len(message.text)) if isinstance(message, Note) else message for message in tail]
     return Compaction((Note("\n\n".join(opening)), *tail), rebuilt=not summary)
 
 
 def _characters(room: int, share: float) -> int:
     return int(room * share * BYTES_PER_TOKEN)
-
-
-def _plain(message: Message) -> Message:
-    """A rebuild may follow a rejected request, so it keeps nothing that a server could object to."""
-    if isinstance(message, Reply):
-        return replace(message, reasoning=None)
-    return _shrunk(message, len(message.text)) if isinstance(message, Note) else message
 
 
 def _shrunk(message: Message, limit: int) -> Message:

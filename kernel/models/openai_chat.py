@@ -39,7 +39,9 @@ class Quirk(Enum):
 
     OLDER_LIMIT = "max_completion_tokens"
     SIGNATURES = "missing a .?thought.signature|extra_content"
-    REASONING = "reasoning.content"
+    STALE_SIGNATURES = "(corrupted|invalid) thought.signature|thought.signature is not valid"  # As after a new key.
+    REASONING = "(?=.*(passed back|missing|required)).*reasoning.content"
+    NO_REASONING = "^(?!.*(passed back|missing|required)).*reasoning.content"
     CACHE_MARKS = "cache_control"
 
 
@@ -63,7 +65,7 @@ class OpenAIChat:
                     raise
                 quirks, untried = quirks ^ named, untried - named
             else:
-                self._quirks = quirks
+                self._quirks = quirks - {Quirk.STALE_SIGNATURES}  # That one is true of one context only.
                 return answer
 
     def _request(self, prompt: Prompt, max_output: int, quirks: frozenset[Quirk]) -> Json:
@@ -138,7 +140,9 @@ def _with_reasoning(reply: Reply, model: str, quirks: frozenset[Quirk]) -> Json:
     """A model gets its own reasoning back. Where a server insists and there is none, it gets a placeholder."""
     own = reply.reasoning if reply.reasoning and reply.reasoning.model == model else Reasoning(model)
     said = dict(reply.native[0]) if reply.native else _assistant(reply.text, reply.calls)
-    if own.text or Quirk.REASONING in quirks:
+    if Quirk.STALE_SIGNATURES in quirks:
+        own, said = Reasoning(model), _assistant(reply.text, reply.calls)
+    if (own.text or Quirk.REASONING in quirks) and Quirk.NO_REASONING not in quirks:
         said.setdefault("reasoning_content", own.text or " ")  # DeepSeek refuses an empty one.
     if own.details:
         said.setdefault("reasoning_details", own.details)

@@ -40,6 +40,8 @@ class Flood:
                 except OSError:
                     return
 
+            do_GET = do_POST
+
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()

@@ -13,7 +13,7 @@ from kernel.models.base import ModelError, Prompt
 from kernel.models.refusals import error_for
 from kernel.outage import outage_of
 from store import entries, outbox, sessions
-from store.entries import Call, Image, Note, Reply, Result
+from store.entries import Call, Image, Note, Reasoning, Reply, Result
 from tests.doubles.model import APIS, call, error
 from tests.doubles.server import Response
 from tests.kernel.asking import TOOLS, alone, ask, chain, choice_of, failure, spent
@@ -34,12 +34,13 @@ def test_v2_reasoning_goes_back_after_a_compaction_and_a_restart(database, model
     model.provider, model.other = provider, lambda prompt: [call("look", at="it"), call("look", at="that")]
     messages = step(alone(model), database, step(alone(model), database, [Note("go")]))
     first = model.prompts[-1].history[2]
-    kept = stored(database, compaction.compact("pinned", "a summary", messages[1:], 10_000)).messages
-    step(alone(model), database, kept)
-    assert model.prompts[-1].history[2] == first
+    for summary in ("a summary", None):
+        kept = stored(database, compaction.compact("pinned", summary, messages[1:], 10_000)).messages
+        step(alone(model), database, kept)
+        assert model.prompts[-1].history[2] == first
     step(alone(model), database, messages, system="A newer prompt.")
     assert model.prompts[-1].history[2] == first
-    assert len(model.log) == 4
+    assert len(model.log) == 5
 
 
 @pytest.mark.parametrize("name", ["by-name", "an-alias"])
@@ -61,6 +62,14 @@ def test_v2_a_strict_fallback_gets_none_of_another_providers_fields(database, mo
     messages = step(caller, database, [Note("go")])
     models[0].before = lambda request: error(503, "down")
     assert step(caller, database, messages)[-1].text == "seen"
+
+
+@pytest.mark.parametrize("provider", ["gemini", "mistral"])
+def test_v2_reasoning_that_a_server_does_not_take_back_is_left_out(database, model, provider):
+    model.provider, name = provider, f"{provider}-9"
+    signatures = {"c1": {"google": {"thought_signature": "from another key"}}} if provider == "gemini" else {}
+    earlier = Reply("", (Call("c1", "look", "{}"),), reasoning=Reasoning(name, "Hm.", signatures))
+    assert ask(alone(model, name=name), database, Note("go"), earlier, Result("c1", "seen")).text == "A summary."
 
 
 def test_v2_long_reasoning_does_not_overfill_a_compaction(database, model):
