@@ -1,4 +1,4 @@
-"""Stands between a Worker's calls and its tools, and holds those that the workspace's policy marks for a person."""
+"""Stands between a Worker's calls and its tools, and holds those that need a person's approval."""
 
 import json
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from store import cards, held_calls, lifecycle, triggers, workers
 from store.cards import Card
 from store.database import Tx
 from store.entries import Call
-from workers import command_patterns
+from workers import command_patterns, fetch_addresses
 from workers.kit import Kit
 
 _LONGEST_POST = 2000
@@ -21,7 +21,7 @@ class Approvals:
     def __init__(self, kit: Kit, prepare: Callable[[str], None]) -> None:
         """`prepare` readies what a tool needs, so that an approval is not spent on a sandbox that fails to start."""
         self._lease, self._id, self._policy = kit.lease, kit.worker.id, kit.services.settings.approvals
-        self._site, self._prepare = kit.site, prepare
+        self._kit, self._site, self._prepare = kit, kit.site, prepare
         self._card: Card | None = None
         self._was_held = kit.worker.held_by is not None
         if self._was_held:
@@ -51,6 +51,9 @@ class Approvals:
     def _rule(self, call: Call) -> str | None:
         if self._policy.marks(call.name):
             return f"the tool {call.name}"
+        url = _arguments(call).get("url") if call.name == "fetch" else None
+        if isinstance(url, str) and fetch_addresses.needs_approval(self._kit, url):
+            return "a fetch that could reveal private code"
         command = _arguments(call).get("command") if call.name == "shell" and self._policy.commands else None
         pattern = command_patterns.first_match(self._policy.commands, command) if isinstance(command, str) else None
         return pattern and f"the command `{pattern}`"

@@ -1,13 +1,13 @@
 import os
 import pwd
-import shutil
 import threading
 
 import pytest
 
 from config.load import load
 from spola.daemon import programs
-from tests.doubles.sshd import SSHD, Sshd
+from tests.doubles.sshd import Sshd
+from tests.programs import require
 from tests.workers.podman import Podman
 from tests.world import toml
 from workers.environments.host import Host
@@ -15,8 +15,7 @@ from workers.environments.host import Host
 
 @pytest.fixture(scope="session")
 def _sshd():
-    if not (SSHD and shutil.which("ssh")):
-        pytest.skip("OpenSSH's server and client are not installed")
+    require("ssh", "sshd", "ssh-keygen")
     if os.geteuid() != 0 and pwd.getpwuid(os.geteuid()).pw_shell.endswith(("nologin", "false")):
         pytest.skip("this account has no login shell, so sshd would run nothing for it")
     server = Sshd(programs.bubblewrap())
@@ -32,8 +31,7 @@ def sshd(_sshd):
 
 @pytest.fixture(scope="session")
 def _podman():
-    if not shutil.which("podman"):
-        pytest.skip("podman is not installed")
+    require("podman")
     engine = Podman()
     try:
         if problem := engine.prepare():

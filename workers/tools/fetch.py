@@ -21,7 +21,8 @@ _TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript")
 
 
 class Fetch(Parameters):
-    """Read a page of the public web as text. The site sees the whole address, so put nothing private in it."""
+    """Read a page of the public web as text. The site sees the whole address, so put nothing private in it.
+    Once you have read a private repository, an address that no message or page gave you may wait for a person's approval."""
 
     url: str
 

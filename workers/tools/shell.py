@@ -73,7 +73,7 @@ class Commands:
         else:
             ending = f"[exit code {status.exit}]"
         lines = [_COLOURS.sub("", status.output).rstrip("\n"), *environment.refusals(), ending]
-        return Outcome("\n".join(filter(None, lines)))
+        return Outcome("\n".join(filter(None, lines)), unsuccessful=bool(status.exit))
 
     def ended(self) -> list[str]:
         """News of the background commands that have ended since the last step."""
