@@ -126,10 +126,12 @@ class Outgoing:
                 return commit
         return None
 
-    def submodules(self) -> set[str]:
-        """The paths that .gitmodules gives an address for."""
-        said = attempt(self._path, "config", "-z", "--blob", f"{self.sha}:.gitmodules", "--get-regexp", r"\.path$")
-        return {entry.partition("\n")[2] for entry in (said or "").split("\0")}
+    def submodules(self) -> dict[str, str]:
+        """The address that .gitmodules gives for each path."""
+        said = attempt(self._path, "config", "-z", "--blob", f"{self.sha}:.gitmodules", "--list") or ""
+        keys = {key: value for key, _, value in (entry.partition("\n") for entry in said.split("\0"))}
+        names = [key.removesuffix(".path") for key in keys if key.endswith(".path")]
+        return {keys[f"{name}.path"]: keys[f"{name}.url"] for name in names if f"{name}.url" in keys}
 
 
 def _one_a_line(names: Collection[str]) -> bytes:

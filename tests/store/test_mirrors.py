@@ -1,7 +1,7 @@
 import shutil
 import threading
 
-from store.mirrors import Mirror, Remote
+from store.mirrors import OUTGOING_REF, Mirror, Remote
 from tests.repos import commit, git, make_repo
 
 
@@ -37,7 +37,8 @@ def test_a_pack_holds_no_workers_unpublished_commit(tmp_path):
     source, mirror, _ = mirrored(tmp_path)
     published = git(source, "rev-parse", "HEAD").strip()
     commit(source, {"secret": "unpublished"})
-    git(source, "bundle", "create", "-q", str(tmp_path / "bundle"), "HEAD")
+    git(source, "update-ref", OUTGOING_REF, "HEAD")
+    git(source, "bundle", "create", "-q", str(tmp_path / "bundle"), OUTGOING_REF)
     unpublished = mirror.receive(tmp_path / "bundle", "wrk_1")
     with mirror.packed() as pack:
         held = objects_in(pack, tmp_path / "clone")

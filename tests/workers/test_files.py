@@ -47,12 +47,12 @@ def test_f1_an_edit_across_lines_keeps_each_lines_end(desk):
     for name in STORED:
         at.call("edit_file", path=name, old_text="one\ntwo", new_text="one\n2")
     assert contents(at, STORED) == {name: old.replace(b"two", b"2") for name, old in STORED.items()}
-    at.call("edit_file", path="bom-crlf", old_text="one", new_text="zero\none")
+    at.call("edit_file", path="bom-crlf", old_text="one\r", new_text="one\r\nmore\r")
     at.call("edit_file", path="cr", old_text="three", new_text="three\nfour")
     at.call("write_file", path="unended", content="one\n2\nthree\nfour\n")
     at.call("edit_file", path="mixed", old_text="one\r\n", new_text="one\n")
     assert contents(at, ["bom-crlf", "cr", "unended", "mixed"]) == {
-        "bom-crlf": BOM + b"zero\r\none\r\n2\r\nthree\r\n",
+        "bom-crlf": BOM + b"one\r\nmore\r\n2\r\nthree\r\n",
         "cr": b"one\r2\rthree\rfour\r",
         "unended": b"one\r\n2\r\nthree\r\nfour",
         "mixed": b"zero\none\n2\nthree\r\n",

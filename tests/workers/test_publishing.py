@@ -93,12 +93,13 @@ def test_p1_what_the_repository_held_and_samples_block_nothing(desk):
 def test_p2_a_tree_that_git_cannot_publish_faithfully_is_refused(desk):
     at = desk({".gitattributes": b"*.psd filter=lfs\n"})
     nested = "git init -q lib; touch lib/a; git -C lib add a; git -C lib commit -qm A"
-    submodule = f"{nested}; git submodule add -q ./lib lib"
+    submodule = f"{nested}; git submodule add -q ../lib.git lib"
     cases = {
         nested: ["lib", "repository"],
         "git init -q lib; touch lib/a": ["lib", "repository"],
         f"{nested}; git add -A; git commit -qm Lib": ["lib", "git rm --cached"],
         submodule: ["lib", "commit"],
+        "git clone -q . lib; git submodule add -q ./lib lib": ["lib", "repository"],
         f"{submodule}; git -C lib update-ref refs/remotes/origin/main HEAD; echo b >lib/a": ["lib", "submodule"],
         f"{CONFLICT}; git merge side || true": ["check.py", "unfinished"],
         f"{CONFLICT}; git merge side || git commit -qam Merge": ["check.py", "conflict markers"],

@@ -168,6 +168,9 @@ class Files:
         old, new = call.old_text, call.new_text
         _encoded(old + new)
         self._require_no_mark(call.path, text, f"{old}\n{new}")
+        usual = line_ends.usual_end(text)
+        if usual == "\r\n" and old.endswith("\r") and old != "\r":  # Half of a line end, copied with the line.
+            old, new = old[:-1], new.removesuffix("\r")
         # Where only the line ends differ, they are what is to change.
         exact = lines_of(old) == lines_of(new)
         pattern = re.compile(re.escape(old)) if exact else line_ends.pattern_for(old)
@@ -183,7 +186,6 @@ class Files:
             raise ToolError(
                 f"old_text occurs {len(starts)} times in {call.path}; include more around it, or set replace_all"
             )
-        usual = line_ends.usual_end(text)
         text = pattern.sub(lambda match: new if exact else line_ends.with_ends_of(match[0], new, usual), text)
         self._save(call.path, real, text.encode(errors="surrogateescape"))
         return Outcome(f"Edited {call.path} in {len(starts)} place(s).")
