@@ -54,7 +54,8 @@ _RULES = (
     _Rule((500,), r"requires more system memory", "unusable", "Choose a smaller model, or a shorter context length"),
     _Rule(
         _ANY,
-        r"insufficient.(quota|balance|credits|funds)|credit balance|usage limits|billing_hard_limit|must be verified"
+        r"insufficient.(quota|balance|credits|funds)|credit balance|usage limits|(spend|usage)_limit_exceeded"
+        r"|billing_hard_limit|must be verified"
         r"|exceeded_current_quota|spending limit|budget.(has been )?exceeded|arrearage|limit: 0\b(?!\.\d)"
         r"|API_KEY_INVALID|(incorrect|invalid|valid).(x.)?API.key|API key (expired|not valid)|authentication_error",
         "denied", _CHECK_THE_KEY,

@@ -132,6 +132,7 @@ ERRORS = [
     (429, "Insufficient balance or no resource package. Please recharge.", "denied"),
     (429, '{"error": {"type": "exceeded_current_quota_error"}}', "denied"),
     (429, "Your team has either used all available credits or reached its monthly spending limit.", "denied"),
+    (429, '{"error": {"code": "project_spend_limit_exceeded"}}', "denied"),
     (400, "Budget has been exceeded! Current cost: 10.2, Max budget: 10", "denied"),
     (400, "API key expired. Please renew the API key.", "denied"),
     (400, "API key not valid.", "denied"),
