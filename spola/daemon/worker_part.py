@@ -39,8 +39,10 @@ class WorkerPart:
         self._seats.mkdir(exist_ok=True)
         # A far machine or a container engine that is down may come back, and each run then finds out for itself.
         self._may_mend = settings.workers.environment in ("ssh", "container")
-        chosen = {
-            space.environment for workspace in settings.workspaces.values() for space in workspace.spaces.values()
+        workspaces = settings.workspaces.values()
+        chosen = {space.environment for workspace in workspaces for space in workspace.spaces.values()}
+        chosen |= {
+            server.environment for workspace in workspaces for server in workspace.mcp.values() if server.command
         }
         try:
             bwrap = programs.bubblewrap() if "bubblewrap" in {settings.workers.environment, *chosen} else None

@@ -77,13 +77,18 @@ class Throttle:
         if group.wait and name in _SIGNING_IN:
             async with group.turns:
                 await self._app(scope, receive, counting)
-        elif group.wait and name in _KEYED and secret and not await self._is_known(secret, group):
+        elif group.wait and secret and _takes_a_key(name, scope["path"]) and not await self._is_known(secret, group):
             await _past_the_limit(name, group)(scope, receive, send)
         else:
             await self._app(scope, receive, counting)
 
     async def _is_known(self, secret: str, group: _Group) -> bool:
         return await to_thread.run_sync(self._may_be_valid, secret, limiter=group.threads)
+
+
+def _takes_a_key(name: str, path: str) -> bool:
+    """A vendor's hook is proved by its signature, whatever token a proxy has added."""
+    return path.endswith(("/ci", "/event")) if name == "hooks" else name in _KEYED
 
 
 def _counts(name: str, status: int, has_secret: bool) -> bool:

@@ -141,5 +141,6 @@ def test_d3_idle_connections_and_bad_signatures_keep_no_event_out(world):
                 refused = fresh.post(f"/hooks/acme/{source}", content=b"{}", headers=signed(b"another body"))
             assert refused.status_code == 429
             body = json.dumps(world.slack.envelope(world.slack.write("still heard"))).encode()
-            assert fresh.post("/hooks/acme/slack", content=body, headers=signed(body)).status_code == 200
+            headers = signed(body) | {"Authorization": "Bearer one-that-a-proxy-adds"}
+            assert fresh.post("/hooks/acme/slack", content=body, headers=headers).status_code == 200
     assert world.sql("select text from triggers where source = 'slack'") == ["still heard"]
