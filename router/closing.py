@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from kernel import context
-from kernel.models.base import ToolSpec
+from kernel.models.base import ModelError, ToolSpec
 from kernel.outage import Outage
 from router import missteps, refusals
 from router.actions import REPLIED, answer, done_for, is_empty_promise
@@ -144,12 +144,15 @@ def wait_out(tx: Tx, router: Session, outage: Outage) -> None:
 def set_aside(tx: Tx, router: Session, error: Exception) -> None:
     """The batch cannot be taken as it is. Each Trigger gets a turn of its own, and then is set aside."""
     mail = [item for item in inbox.open_mail(tx, router.id) if not item.quiet]
-    for item, trigger in _triggers_of(tx, [item for item in mail if item.state == "taken"] or mail[:1]):
+    # A model that cannot be used is no fault of one Trigger, so all that wait end together.
+    of_the_model = isinstance(error, ModelError) and error.kind not in ("overflow", "rejected")
+    taken = [item for item in mail if item.state == "taken"] or mail[:1]
+    for item, trigger in _triggers_of(tx, mail if of_the_model else taken):
         acted = _show_receipts(tx, trigger) or done_for(trigger)
         if trigger.source == "worker" or acted:
             outbox.release(tx, trigger.key)
             triggers.close(tx, trigger.id, "acted on" if acted else "told by the template")
-        elif trigger.attempts + 1 < _TRIES:
+        elif trigger.attempts + 1 < _TRIES and not of_the_model:
             triggers.postpone(tx, trigger.id, 0)
             inbox.mark(tx, [item], "unread")
             continue
@@ -158,7 +161,8 @@ def set_aside(tx: Tx, router: Session, error: Exception) -> None:
             if trigger.verdict == "inferred":
                 inbox.mark(tx, [item], "read")
                 continue
-            outbox.say(tx, trigger, SET_ASIDE.format(id=trigger.id))
+            why = f"I could not handle this, and have set it aside: {error}."
+            outbox.say(tx, trigger, why if isinstance(error, ModelError) else SET_ASIDE.format(id=trigger.id))
         inbox.mark(tx, [item], "read")
     sessions.mark_stale(tx, router.id)
     sessions.advanced(tx, router.id)

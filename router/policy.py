@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import structlog
 
@@ -32,10 +33,11 @@ CommandHandler = Callable[[Tx, Trigger, Origin, Command], bool]
 class Policy:
     def __init__(
         self, database: Database, workspace: str, settings: Workspace, sources: Mapping[str, Source],
-        obey: CommandHandler, has_model: bool,
+        obey: CommandHandler, has_model: bool, home: Path | None = None,
     ) -> None:  # fmt: skip
         self._database, self._workspace, self._settings = database, workspace, settings
         self._sources, self._obey, self._has_model = sources, obey, has_model
+        self._home = home  # The data folder, for erasing from clones and spaces.
 
     def drain(self, lane: str, most: int = sys.maxsize) -> bool:
         """True if it stopped at `most`."""
@@ -95,6 +97,9 @@ class Policy:
                     pull_cards.follow_push(tx, claimed)
                 decided = route(tx, claimed, origin, self._settings)
                 self._apply(tx, claimed, origin, decided)
+                # An edit can overtake its message, which is then dropped.
+                if (claimed.kind == "edit" or decided.to == "nowhere") and not origin.own:
+                    erasure.revise(tx, claimed.ref, self._home)
                 fresh = decided.to not in ("later", "erasure") and "handed_back" not in claimed.detail
                 if fresh and not (origin.own or origin.ignore):
                     handing.to_subscribers(tx, triggers.get(tx, claimed.id), decided.workers)
@@ -165,7 +170,7 @@ class Policy:
             self._sources[trigger.source].refuse(tx, trigger, decided.reason)
         # A delete can overtake its message, so the message checks too.
         if any(item.kind == "delete" for item in triggers.versions(tx, trigger.ref)):
-            erasure.erase(tx, trigger.ref)
+            erasure.erase(tx, trigger.ref, self._home)
         elif origin.own and trigger.source != "email" and outbox.of_thread(tx, trigger.thread_id):
             triggers.blank(tx, trigger.id)
 

@@ -82,7 +82,8 @@ def _spoken(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Ro
     if command and (origin.addressed or command.name in unmistakable):
         return Route("command", f"the command {command.name}", command=command)
     if trigger.source == "github" and outbox.posts_in_last_hour(tx, trigger.thread_id) >= MOST_POSTS_AN_HOUR:
-        return Route("nowhere", f"Spola has commented here {MOST_POSTS_AN_HOUR} times in the last hour")
+        why = f"Spola has commented here {MOST_POSTS_AN_HOUR} times in the last hour"
+        return Route("refusal" if origin.addressed or live else "nowhere", why)
     if origin.addressed:
         return Route("router", "it is addressed to Spola")
     thread = threads.get(tx, trigger.thread_id)

@@ -112,7 +112,7 @@ class Turn:
                 "the Router's turn failed", error=error, exc_info=not isinstance(error, ModelError | OverBudget)
             )
             with self._lease.tx() as tx:
-                if outage := outage_of(error):
+                if outage := outage_of(error, self._session.delays):
                     wait_out(tx, self._session, outage)
                 else:
                     set_aside(tx, self._session, error)

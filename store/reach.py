@@ -36,7 +36,7 @@ def own_words(tx: Tx, request: Trigger, title: str) -> tuple[str, str]:
     schedule = schedules.find(tx, request.detail.get("schedule", ""))
     if schedule and schedule.request_id:  # The Router wrote the schedule's text.
         cause, request = request.text.removeprefix(schedule.text), triggers.get(tx, schedule.request_id)
-        brief = f"This is one run of a schedule. Do once, now, what this message asked for:\n{request.text}{cause}"
+        brief = f"This is one run of a schedule. Do once, now, what the message {request.id} asked for:\n{request.text}{cause}"
     said = f"{request.title} {request.text}"
     if set(re.findall(r"\w+", title.casefold())) <= set(re.findall(r"\w+", said.casefold())):
         return title, brief

@@ -128,7 +128,7 @@ class Runner:
                     site.settle()  # The next run may be on another host.
 
     def _after(self, lease: Lease, error: Exception) -> None:
-        outage = outage_of(error)
+        outage = outage_of(error, lease.session.delays)
         if isinstance(error, ServiceError) and not error.lasting:
             outage = Outage(f"This is delayed: {error}. I will keep trying.", error.retry_after)
         with lease.tx() as tx:

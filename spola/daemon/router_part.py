@@ -41,6 +41,7 @@ class RouterPart:
                 sources,
                 partial(chat.obey, wiring.config, wiring.search),
                 self._caller is not None,
+                wiring.config.home,
             )
             if judge:
                 self._triage[name] = ModelPolicy(wiring.database, name, services.settings, sources, judge)

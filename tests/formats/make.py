@@ -135,7 +135,7 @@ def make(folder):
                     fill(tx)
                 empty = [table for table, rows in stored.counts(database).items() if not rows]
                 assert not empty, f"give these tables a row in `fill`: {empty}"
-                backup = backups.take(database, ["acme"], world.folder / "backup", world.home).file
+                backup = backups.take(database, world.folder / "backup", world.home).file
                 database.close()
                 command = [programs.server("pg_dump"), "--inserts", server.admin_url.replace("/postgres?", "/spola?")]
                 dump = subprocess.run(command, check=True, capture_output=True).stdout

@@ -139,6 +139,7 @@ def test_a_host_that_was_cut_off_writes_nothing_when_it_is_back(namespaces, worl
     thread = world.mention("fix the total")
     gate.reached()
     b = cluster.start("b", "worker", isolated=True)
+    until(lambda: world.sql("select node from checkpoints"))  # It is taken while the model thinks.
     a.cable.cut()
     gate.open()
     the_one_branch(world, thread)
