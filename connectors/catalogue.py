@@ -22,6 +22,8 @@ from store.git import GitError, attempt, git_bytes
 SHELF = "agents"
 _MOST_AGENTS = 2000
 _SECONDS = 120
+_MOST_BYTES = 256 * 2**20
+_FRUGAL = {"pack.threads": "1", "core.bigFileThreshold": "16m", "core.deltaBaseCacheLimit": "32m"}
 _KINDS: dict[str, Kind] = {"100644": "file", "100755": "file", "120000": "symbolic link", "160000": "submodule"}
 INERT = {
     "core.hooksPath": os.devnull, "submodule.recurse": "false", "gc.auto": "0", "maintenance.auto": "false",
@@ -58,8 +60,9 @@ class Catalogue:
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         try:
+            config = INERT | _FRUGAL | self.address.config
             return git_bytes(
-                self.scratch, *arguments, config=INERT | self.address.config, timeout=_SECONDS, stdin=stdin
+                self.scratch, *arguments, config=config, timeout=_SECONDS, stdin=stdin, most_bytes=_MOST_BYTES
             )
         except GitError as error:
             said = str(error)

@@ -1,9 +1,14 @@
 """Runs git on the host. Never point it at a tree that a sandbox can write: git runs commands from a tree's config."""
 
+import contextlib
 import os
+import re
+import shutil
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from subprocess import PIPE
 
 from config.errors import SpolaError
 
@@ -30,30 +35,52 @@ def git_bytes(
     config: Mapping[str, str] | None = None,
     timeout: float = 900,
     stdin: bytes = b"",
+    most_bytes: int | None = None,
 ) -> bytes:
-    """`config` goes through the environment, so a token in it shows in no process list and no file."""
+    """`config` goes through the environment, so a token in it shows in no process list and no file.
+
+    `most_bytes` caps the memory of each process and the size of each file, for a server that may send anything.
+    """
     config = {"safe.bareRepository": "all", **(config or {})}  # Spola's own are bare, whatever the user's git prefers.
     environ = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name in _KEPT}
     environ |= IDENTITY | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", "GIT_CONFIG_COUNT": str(len(config))}
     for index, (key, value) in enumerate(config.items()):
         environ |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    try:
-        done = subprocess.run(
-            ["git", "-C", folder, *arguments],
-            env=environ,
-            input=stdin,
-            capture_output=True,
-            timeout=timeout,
-        )
-    except FileNotFoundError:
-        raise GitError("git is not installed; install it and put it on PATH") from None
-    except subprocess.TimeoutExpired:
-        raise GitError(f"git {arguments[0]} timed out after {timeout:.0f} s") from None
-    if done.returncode:
-        raise GitError(
-            f"git {arguments[0]} failed: {(done.stderr + done.stdout).decode(errors='replace').strip()[:1000]}"
-        )
-    return done.stdout
+    if shutil.which("git") is None:
+        raise GitError("git is not installed; install it and put it on PATH")
+    command = ["git", "-C", folder, *arguments]
+    if most_bytes:
+        limits = f"ulimit -d {most_bytes // 1024}; ulimit -f {most_bytes // 512}"
+        command = ["/bin/sh", "-c", f'{limits}; exec "$@"', "sh", *command]
+    with (
+        # A server can write to git's errors, and in a file the limit holds for them too.
+        tempfile.TemporaryFile() if most_bytes else contextlib.nullcontext() as log,
+        subprocess.Popen(command, env=environ, stdin=PIPE, stdout=PIPE, stderr=log or PIPE) as process,
+    ):
+        try:
+            output, errors = process.communicate(stdin, timeout)
+            errors = os.pread(log.fileno(), 4000, 0) if log else errors
+        except subprocess.TimeoutExpired:
+            raise GitError(f"git {arguments[0]} timed out after {timeout:.0f} s") from None
+        finally:
+            if process.returncode is None:
+                _end_with_helpers(process.pid)
+    if process.returncode:
+        said = (errors + output).decode(errors="replace").strip()[:1000]
+        if most_bytes and re.search(r"[Oo]ut of memory|File too large|index-pack died|invalid index-pack output", said):
+            said = f"what it was sent is damaged, or larger than the limit of {most_bytes // 2**20} MB ({said})"
+        raise GitError(f"git {arguments[0]} failed: {said}")
+    return output
+
+
+def _end_with_helpers(pid: int) -> None:
+    """The helper that speaks to a server would go on reading without its parent."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
 
 
 def attempt(folder: Path, *arguments: str, stdin: bytes = b"") -> str | None:
