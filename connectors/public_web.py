@@ -116,5 +116,6 @@ async def _body(response: httpx.Response) -> tuple[bytes, bool]:
         sent += chunk
         if len(sent) > LARGEST:
             break
-    content = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(sent, LARGEST + 1) if "gzip" in coding else bytes(sent)
-    return content[:LARGEST], max(len(sent), len(content)) > LARGEST
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    content = unpacker.decompress(sent, LARGEST + 1) if "gzip" in coding else bytes(sent)
+    return content[:LARGEST], max(len(sent), len(content)) > LARGEST or bool(unpacker.unused_data)

@@ -20,7 +20,7 @@ from store.workers import Worker
 from workers.clone import Clone
 from workers.environments.environment import Environment
 from workers.environments.host import Host
-from workers.site import _remove as remove_folder
+from workers.site import remove_folder
 
 log = structlog.get_logger()
 

@@ -138,10 +138,10 @@ class Site:
         # A fetch that is under way must not hold the slot. The thread closes the sandbox after it.
         self._thread.shutdown(wait=self._ready is None or self._ready.done())
         for folder in self._trash:
-            _remove(folder)
+            remove_folder(folder)
 
 
-def _remove(folder: Path) -> None:
+def remove_folder(folder: Path) -> None:
     """Go, for one, leaves folders that their owner may not write."""
     for parent, names, _ in os.walk(folder):
         for child in (Path(parent, name) for name in names):

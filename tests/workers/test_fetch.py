@@ -126,6 +126,12 @@ def test_a_large_page_is_cut_also_when_it_is_packed(site, coding):
     assert outcome_of(page).text.endswith("this is its start.]")
 
 
+def test_d4_a_page_that_is_packed_in_several_parts_is_marked_as_cut(site):
+    site.pages["/"] = Response(gzip.compress(b"part") * 2, headers={"Content-Encoding": "gzip"})
+    page = get(site.url)
+    assert (page.content, page.cut) == (b"part", True)
+
+
 def test_a_silent_site_holds_up_neither_the_deadline_nor_a_stop(site):
     gate, halt = Gate(), threading.Event()
     site.before = lambda request: gate.hold() or Response(b"")

@@ -62,13 +62,16 @@ def test_d10_a_named_folder_never_shows_the_settings_even_after_an_editor_has_re
 
 def test_d10_it_reads_and_writes_only_the_folders_that_its_settings_name_and_keeps_its_home(tmp_path):
     write(tmp_path, {f"{name}/file": f"{name}\n" for name in ("argument", "read", "write", "other", "home")})
-    (tmp_path / "write").chmod(0o777)
-    server = TRACKER | {"mounts": [f"{tmp_path}/read"], "writable": [f"{tmp_path}/write"]}
-    server["args"] = [*server["args"], f"{tmp_path}/argument"]
+    write(tmp_path, {"write/kept/file": ""})
+    for name in ("write", "write/file", "write/kept"):
+        (tmp_path / name).chmod(0o777)
+    server = TRACKER | {"mounts": [f"{tmp_path}/read", f"{tmp_path}/write/kept"], "writable": [f"{tmp_path}/write"]}
+    server["args"] = [*server["args"], f"{tmp_path}/argument", f"--db={tmp_path}/write/file"]
     with client_of(tmp_path / "home", server, mounts=[f"{tmp_path}/other"]) as client:
         assert run(client, f"cat {tmp_path}/*/file") == "argument\nread\nwrite\n"
-        assert "Read-only" in run(client, f"touch {tmp_path}/read/new {tmp_path}/write/new ~/cache")
-    assert [path.parent.name for path in tmp_path.glob("*/new")] == ["write"]
+        said = run(client, f"cd {tmp_path}; touch read/new write/kept/new write/new write/file ~/cache")
+        assert said.count("Read-only") == 2
+    assert [path.parent.name for path in tmp_path.rglob("new")] == ["write"]
     with client_of(tmp_path / "home", server) as client:
         assert run(client, "ls ~") == "cache\n"
 

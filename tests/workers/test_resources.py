@@ -56,15 +56,14 @@ HOLDERS = {
 }
 
 
-@local
+@pytest.mark.parametrize("kind", ["bubblewrap", "container"])
 def test_d5_memory_counts_however_it_is_held_and_is_free_afterwards(sandbox):
     inside = sandbox(memory=LIMIT)
     inside.run("echo notes >/tmp/small")
     for command in HOLDERS.values():
         assert_ended(inside, command)
     assert inside.run("cat /tmp/small; tail -n+2 /proc/sysvipc/shm").output == "notes\n"
-    assert inside.run("head -c 1M /dev/zero >/dev/other").exit
-    assert TOO_MUCH in inside.run("head -c 90M /dev/zero >/dev/shm/quick").output
+    assert TOO_MUCH in inside.run("head -c 90M /dev/zero >/tmp/quick").output
 
 
 @pytest.mark.parametrize("kind", ["bubblewrap", "unconfined"])

@@ -79,7 +79,7 @@ def _shown(walls: Walls) -> list[Step]:
         source = Path(mount).resolve()
         outer = next((made[parent] for parent in Path(mount).parents if parent in made), None)
         was_covered = any(map(source.is_relative_to, walls.hidden))
-        if source not in walls.hidden and (was_covered or outer not in (option, "--bind")):
+        if source not in walls.hidden and (was_covered or outer != option):
             steps += [(option, str(source), mount), *_covers(mount, walls.hidden)]
             made[Path(mount)] = option
     return steps

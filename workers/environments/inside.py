@@ -187,7 +187,6 @@ class Server:
         self.tree, self.env, self.proxy = tree, env, proxy
         if inherit:
             self.env = {**os.environ, **env, "PATH": ":".join(filter(None, (env["PATH"], os.environ.get("PATH"))))}
-        self.offer_python()
         self.commands = Commands(Guard(memory, disk, [tree, self.env["HOME"]], confined=bool(ports)))
         for name, limit in limits.items():
             try:
@@ -234,6 +233,8 @@ class Server:
                 pass
 
     def start(self, line: str, timeout: float) -> Answer:
+        if not self.commands.started:
+            self.offer_python()
         os.makedirs(self.resolve("~/.spola"), exist_ok=True)
         os.chdir(self.tree)
         return {"number": self.commands.start(line, self.env, timeout).number}, b""

@@ -53,9 +53,10 @@ def plan_for(settings: McpServer, config: Config, key: str) -> ServerPlan:
     code = [path for path in code if os.path.exists(path) and path.resolve() not in config.private_paths]
     mounts = list(_checked(settings.mounts, config, f"{key}.mounts", False))
     writable = list(_checked(settings.writable, config, f"{key}.writable", True))
+    implied = [path for path in (*code, *given) if not any(map(path.is_relative_to, writable))]
     return ServerPlan(
         [str(command), *arguments], [str(program.parent) for program in programs], env,
-        [path for path in (*code, *given, *mounts) if not program_files.is_system(path)], writable,
+        [path for path in (*implied, *mounts) if not program_files.is_system(path)], writable,
     )  # fmt: skip
 
 
