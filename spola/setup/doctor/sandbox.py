@@ -44,7 +44,8 @@ def _settings(config: Config, names: Sequence[str]) -> dict[Setting, str | None]
 
 def program(config: Config) -> Path | None:
     used = {kind for kind, _ in _settings(config, list(config.settings.workspaces))}
-    return programs.bubblewrap() if "bubblewrap" in used else None
+    servers = (server for workspace in config.settings.workspaces.values() for server in workspace.mcp.values())
+    return programs.bubblewrap() if "bubblewrap" in used or any(server.is_sandboxed for server in servers) else None
 
 
 def checks(config: Config, names: Sequence[str]) -> list[Check]:
