@@ -5,39 +5,29 @@ git. `home` is the data folder; without it no file is touched.
 """
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 
 from store import (
     cards,
     erased_words,
+    erasure_copies,
     erasure_files,
-    erasure_logs,
     erasure_quotes,
     facts,
     initiatives,
     lifecycle,
     members,
-    retention_logs,
     schedules,
     sessions,
-    spills,
     triggers,
     workers,
 )
 from store.database import Tx
-from store.erased_words import Words
-from store.erasure_logs import Erased
 from store.facts import Fact
 from store.members import Member
 from store.triggers import Trigger
-
-_COMPARED = 2000  # The latest messages, facts and tasks in which an erased word may also be someone else's.
-_FILE_BYTES = 20_000  # How much of an attached file is looked for in quotes.
-_TITLED = ("issue", "pull_request")  # Every other Trigger of GitHub only repeats its thread's title.
-_MARGIN = timedelta(seconds=1)  # A row is dated by the start of its transaction.
 
 
 @dataclass(frozen=True)
@@ -54,8 +44,8 @@ def erase(tx: Tx, ref: str, home: Path | None = None) -> list[str]:
     if not versions:
         return []
     ids = [trigger.id for trigger in versions]
-    _lock(tx, versions)
-    words = erased_words.of(tx, _texts(tx, versions))
+    erasure_copies.lock(tx, versions)
+    words = erased_words.of(tx, erasure_copies.texts(tx, versions))
     started = [worker.id for worker in workers.serving(tx, ids)]
     blank_workers(tx, started, "a request that was deleted")
     schedules.erase(tx, ids)
@@ -65,7 +55,7 @@ def erase(tx: Tx, ref: str, home: Path | None = None) -> list[str]:
     for worker_id in started:
         lifecycle.stop(tx, worker_id, "The request was deleted.", tell=False)
         lifecycle.show_progress(tx, worker_id)
-    _remove_copies(tx, versions, words, ids + started, home, cuts=True)
+    erasure_copies.remove(tx, versions, words, ids + started, home, cuts=True)
     return started
 
 
@@ -79,19 +69,24 @@ def revise(tx: Tx, ref: str, home: Path | None = None) -> None:
     unfiled = [item for item in earlier if item.source == "slack" and any(file.name not in kept for file in item.files)]
     if not unfiled and all(item.text in latest.text and item.title == latest.title for item in earlier):
         return
-    before = [*(f"{item.title}\n{item.text}" for item in earlier), *_files(tx, unfiled)]
+    before = [*(f"{item.title}\n{item.text}" for item in earlier), *erasure_copies.files(tx, unfiled)]
     words = erased_words.of(tx, before, f"{latest.title}\n{latest.text}")
     if not (words or unfiled):
         return
     ids = [item.id for item in earlier]
-    _lock(tx, earlier)
+    if earlier[0].automated:  # Bots keep rewriting their status comments, which must not interrupt any work.
+        erasure_quotes.clear_messages(tx, ids, words)
+        return
+    erasure_copies.lock(tx, earlier)
     erasure_quotes.clear_messages(tx, ids, words)
     for item in unfiled:
         triggers.set_attachments(tx, item.id, [file for file in item.files if file.name in kept])
         gone = [file.spill_id for file in item.files if file.name not in kept]
         tx.run("delete from spills where id = any(:ids)", ids=gone)
-    _forget(tx, [fact for fact in _facts(tx, facts.resting_on(tx, ids)) if words.stand_in(fact.text)])
-    _remove_copies(tx, earlier, words, ids, home, cuts=bool(unfiled))
+    erasure_copies.forget(
+        tx, [fact for fact in facts.among(tx, facts.resting_on(tx, ids)) if words.stand_in(fact.text)]
+    )
+    erasure_copies.remove(tx, earlier, words, ids, home, cuts=bool(unfiled))
 
 
 def forget(tx: Tx, versions: Sequence[Fact], command: Trigger | None = None) -> None:
@@ -105,91 +100,7 @@ def forget(tx: Tx, versions: Sequence[Fact], command: Trigger | None = None) -> 
     sources = tx.all(Trigger, "select * from triggers where id = any(:ids)", ids=told + behind)
     sources = [item for item in sources if item.id in told or words.quotes.stand_in(item.text)]
     erasure_quotes.clear_messages(tx, [item.id for item in sources], words.quotes)
-    _forget(tx, versions, sources)
-
-
-def _forget(tx: Tx, versions: Sequence[Fact], sources: Sequence[Trigger] = ()) -> None:
-    """A fact is shown to many Workers, so their logs lose only its words. Their contexts are rebuilt."""
-    if not versions:
-        return
-    facts.forget(tx, [fact.id for fact in versions])
-    words = erased_words.of(tx, [fact.text for fact in versions])
-    own = words.less([*_of_tasks(tx), *(fact.text for fact in facts.latest(tx, None, _COMPARED))]).quotes
-    ids = [*(fact.id for fact in versions), *(item.id for item in sources)]
-    since = min(
-        *(fact.created_at for fact in versions), *(item.received_at for item in sources), tx.value("select now()")
-    )
-    erased = Erased(ids=ids, since=since - _MARGIN, words=words, own=own, follows_quotes=False)
-    retention_logs.renew_those_naming(tx, ids)
-    threads = {item.thread_id for item in sources}
-    affected = erasure_quotes.workers_with(tx, erased, erasure_logs.clear(tx, erased), threads)
-    erasure_quotes.clear(tx, erased, affected, threads)
-
-
-def _facts(tx: Tx, fact_ids: Sequence[str]) -> list[Fact]:
-    return tx.all(Fact, "select * from facts where id = any(:ids)", ids=list(fact_ids))
-
-
-def _lock(tx: Tx, messages: Sequence[Trigger]) -> None:
-    """The Routers, and the Workers that could be reading these just now, wait until the erasure has committed."""
-    tx.run("set local idle_in_transaction_session_timeout = '10min'")
-    facts.lock(tx)
-    for worker_id in tx.values(
-        """select distinct worker_id from subscriptions f join sessions s on s.id = f.worker_id
-           where thread_id = any(:threads) and state in ('ready', 'running') order by 1""",
-        threads=[item.thread_id for item in messages],
-    ):
-        sessions.lock(tx, worker_id)
-
-
-def _texts(tx: Tx, messages: Sequence[Trigger]) -> list[str]:
-    titles = [item.title for item in messages if item.kind in _TITLED or item.source == "email"]
-    return [*(item.text for item in messages), *titles, *_files(tx, messages)]
-
-
-def _files(tx: Tx, messages: Sequence[Trigger]) -> list[str]:
-    sql = "select substring(content for :most) from spills where trigger_id = any(:ids) and media_type = :text"
-    starts = tx.values(sql, ids=[item.id for item in messages], most=_FILE_BYTES, text=spills.TEXT)
-    return [content.decode(errors="ignore") for content in starts]
-
-
-def _remove_copies(
-    tx: Tx, messages: Sequence[Trigger], words: Words, ids: Collection[str], home: Path | None, cuts: bool
-) -> None:
-    """Once the messages' own rows no longer hold the words."""
-    if not ids:
-        return
-    now = tx.value("select now()")
-    since, threads = min((item.received_at for item in messages), default=now), {item.thread_id for item in messages}
-    others = tx.values(
-        f"""select concat_ws(' ', text, case when kind = any(:titled) or kind = 'edit' then title end)
-            from (select * from triggers where thread_id = any(:threads)
-                  union all (select * from triggers order by seq desc limit {_COMPARED})) recent
-            where source not in ('worker', 'system') and (not automated or received_at < :since)
-              and concat(title, text) ~* :pattern
-            union all select text from facts where trigger_ids = '{{}}' and state = 'current' and text ~* :pattern""",
-        titled=_TITLED, threads=list(threads), since=since, pattern=words.pattern,
-    )  # fmt: skip
-    erased = Erased(ids=ids, since=since - _MARGIN, words=words, own=words.less([*others, *_of_tasks(tx)]), cuts=cuts)
-    erasure_quotes.clear_verdicts(tx, erased)
-    readers = erasure_logs.clear(tx, erased)
-    affected = erasure_quotes.workers_with(tx, erased, readers, threads)
-    if not (readers or affected or any(item.verdict != "dropped" for item in messages)):
-        return
-    sql = "select * from facts where state <> 'forgotten' and created_at >= :since and text ~* :pattern"
-    learned = tx.all(Fact, sql, since=since, pattern=erased.own.quotes.pattern)
-    _forget(tx, [fact for fact in learned if erased.own.quotes.stand_in(fact.text)])
-    erasure_quotes.clear(tx, erased, affected, threads)
-    if home:
-        erasure_files.clear(tx, home, erased, affected, [reader.id for reader in readers if reader.wrote])
-
-
-def _of_tasks(tx: Tx) -> list[str]:
-    """The names and links that Spola itself writes into prompts and posts."""
-    return tx.values(
-        f"""select distinct concat_ws(' ', repo, pull_url, base, pushed_sha, agent) from workers join sessions using (workspace, id)
-            where id in (select id from sessions where role = 'worker' order by updated_at desc limit {_COMPARED})"""
-    )
+    erasure_copies.forget(tx, versions, sources)
 
 
 def belongings(tx: Tx, person: str) -> Belongings:
@@ -216,8 +127,8 @@ def erase_person(tx: Tx, person: str, home: Path | None = None) -> str:
     """Returns the random name that now stands for theirs, so that the audit and the costs still add up."""
     theirs, alias = belongings(tx, person), f"erased-{secrets.token_hex(4)}"
     messages = tx.all(Trigger, "select * from triggers where id = any(:ids)", ids=theirs.triggers)
-    _lock(tx, messages)
-    words = erased_words.of(tx, _texts(tx, messages))
+    erasure_copies.lock(tx, messages)
+    words = erased_words.of(tx, erasure_copies.texts(tx, messages))
     blank_workers(tx, theirs.workers, "a request that was erased")
     for schedule_id in theirs.schedules:
         schedules.set_state(tx, schedule_id, "removed")
@@ -231,7 +142,9 @@ def erase_person(tx: Tx, person: str, home: Path | None = None) -> str:
         names.append(member.name)
         members.remove(tx, member)
     # What they wrote over MCP or in the console rests on no message.
-    _forget(tx, tx.all(Fact, "select * from facts where author = any(:names) and trigger_ids = '{}'", names=names))
+    erasure_copies.forget(
+        tx, tx.all(Fact, "select * from facts where author = any(:names) and trigger_ids = '{}'", names=names)
+    )
     _unlearn(tx, ids, theirs.workers)
     discard_work(tx, theirs.workers)
     for worker_id in live:
@@ -255,7 +168,7 @@ def erase_person(tx: Tx, person: str, home: Path | None = None) -> str:
            where source = 'email' and jsonb_exists(address -> 'to', :person)""",
     ):
         tx.run(statement, person=person, alias=alias, names=[person, *names])
-    _remove_copies(tx, messages, words, ids + theirs.workers, home, cuts=True)
+    erasure_copies.remove(tx, messages, words, ids + theirs.workers, home, cuts=True)
     if home:
         for worker_id in theirs.workers:
             erasure_files.remove(workers.folder_of(home, tx.workspace, worker_id))
@@ -264,7 +177,7 @@ def erase_person(tx: Tx, person: str, home: Path | None = None) -> str:
 
 def _unlearn(tx: Tx, trigger_ids: list[str], worker_ids: list[str]) -> None:
     """What the memory drew from them. An approved edit to a prompt is the team's own, and stays."""
-    _forget(tx, _facts(tx, facts.resting_on(tx, trigger_ids, worker_ids)))
+    erasure_copies.forget(tx, facts.among(tx, facts.resting_on(tx, trigger_ids, worker_ids)))
     initiatives.erase(tx, trigger_ids)
     cards.blank(tx, tx.values("select id from cards where trigger_ids && cast(:ids as text[])", ids=trigger_ids))
     tx.run("delete from briefings")

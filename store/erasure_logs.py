@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -17,6 +17,12 @@ from store.sessions import Session
 Body = dict[str, Any]
 
 _GAP = Compaction((Note("A part of the log was erased here."),), rebuilt=True)
+_MOST_IN_A_PATTERN = 300
+_ID = re.compile(r"(?:trg|wrk|fct)_[a-z0-9]+")
+_SHOWN = (
+    re.compile(r'(<trigger id="(\w+)"[^>]*>)(.*?)(?=</trigger>|\Z)', re.DOTALL),
+    re.compile(r"(- (fct_\w+)[^:\n]*:)(.*)"),
+)
 _BRIEF = re.compile(r"(?<=<brief>).*?(?=</brief>)", re.DOTALL)
 _SPEAKING_TOOLS = ("reply", "report", "start_worker", "message_worker", "spawn")
 _WRITING_TOOLS = ("shell", "write_file", "edit_file", "open_pull_request")
@@ -26,7 +32,7 @@ _WRITING_TOOLS = ("shell", "write_file", "edit_file", "open_pull_request")
 class Erased:
     """What is to be erased, and how it shows."""
 
-    ids: Collection[str]  # In a prompt, a Trigger's, a Worker's or a fact's id stands beside its text.
+    ids: frozenset[str]  # In a prompt, a Trigger's, a Worker's or a fact's id stands beside its text.
     since: datetime
     words: Words  # All of its words.
     own: Words  # Those that nobody else has written.
@@ -42,7 +48,7 @@ class Reader:
 
 
 def clear(tx: Tx, erased: Erased) -> list[Reader]:
-    names = "|".join(erased.ids)
+    names = "|".join(erased.ids) if len(erased.ids) <= _MOST_IN_A_PATTERN else ""
     pattern = f"{names}|{erased.own.quotes.pattern}" if erased.follows_quotes else names
     candidates = tx.values(
         """select id from sessions s
@@ -52,14 +58,14 @@ def clear(tx: Tx, erased: Erased) -> list[Reader]:
            order by role, coalesce(root, id), root nulls first""",
         since=erased.since, pattern=pattern,
     )  # fmt: skip
-    found = (_clear(tx, sessions.lock(tx, session_id), erased, re.compile(names)) for session_id in candidates)
+    found = (_clear(tx, sessions.lock(tx, session_id), erased) for session_id in candidates)
     return list(filter(None, found))
 
 
-def _clear(tx: Tx, session: Session, erased: Erased, names: re.Pattern[str]) -> Reader | None:
+def _clear(tx: Tx, session: Session, erased: Erased) -> Reader | None:
     sql = "select seq, at, body from entries where session_id = :id and at >= :since order by seq"
     log = tx.run(sql, id=session.id, since=erased.since).all()
-    named = next((line for line in log if any(map(names.search, _texts(line.body)))), None)
+    named = next((line for line in log if not erased.ids.isdisjoint(_ID.findall(" ".join(_texts(line.body))))), None)
     quoting = next((line for line in log if any(map(erased.own.quotes.stand_in, _texts(line.body)))), None)
     # Words that a log first shows in a tool's result came from the repository or the web, unless it recalled them.
     if quoting and not named and quoting.body["kind"] == "result" and not re.search("(wrk|out)_", quoting.body["text"]):
@@ -73,7 +79,7 @@ def _clear(tx: Tx, session: Session, erased: Erased, names: re.Pattern[str]) -> 
     # A Router that lost the record of its actions would repeat them, so its log is cut once its turn has ended.
     if erased.cuts and not (session.role == "router" and is_acting):
         _cut(tx, session, first)
-    elif not _rewrite(tx, session, log, erased, names) and not erased.cuts:
+    elif not _rewrite(tx, session, log, erased) and not erased.cuts:
         return Reader(session.id, bool(named), wrote)
     if session.role == "router" and is_acting:
         tx.run(
@@ -120,15 +126,15 @@ def _withdraw_held_call(tx: Tx, session: Session) -> None:
             sessions.set_state(tx, worker.id, "ready")
 
 
-def _rewrite(tx: Tx, session: Session, log: list[Any], erased: Erased, names: re.Pattern[str]) -> bool:
+def _rewrite(tx: Tx, session: Session, log: list[Any], erased: Erased) -> bool:
     """False if no entry held the words. Single words stay in commands and results, where they may be a file's."""
-    beside_its_id = re.compile(
-        rf'(<trigger id="(?:{names.pattern})"[^>]*>)(.*?)(?=</trigger>|\Z)|(- (?:{names.pattern})\b[^:\n]*:)([^\n]*)',
-        re.DOTALL,
-    )
+
+    def beside_its_id(shown: re.Match[str]) -> str:
+        return shown[1] + erased.words.removed_from(shown[3]) if shown[2] in erased.ids else shown[0]
 
     def without(text: str) -> str:
-        text = beside_its_id.sub(lambda at: (at[1] or at[3]) + erased.words.removed_from(at[2] or at[4] or ""), text)
+        for form in _SHOWN:
+            text = form.sub(beside_its_id, text)
         text = _BRIEF.sub(lambda brief: erased.own.removed_from(brief[0]), text)
         return erased.own.quotes.removed_from(text)
 

@@ -1,7 +1,7 @@
 """Takes erased words out of the records in which a model repeated them: titles, briefs, reports, posts and cards."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from config.redact import map_strings
@@ -10,12 +10,24 @@ from store.database import Tx
 from store.erased_words import Words
 from store.erasure_logs import Erased, Reader
 
-# Keys of a JSON column that code acts on, and that hold nobody's words.
-_ADDRESSES = frozenset(
-    {"repo", "branch", "base", "sha", "url", "path", "card", "post", "audience", "reviewer", "files"}
+# Of a Trigger's detail only these keys hold words. Of an outbox row's payload, all but those that code acts on.
+_IN_DETAIL = ("words", "own_words", "quoted", "policy", "handed_back", "done")
+_NOT_IN_PAYLOAD = (
+    "repo",
+    "branch",
+    "base",
+    "sha",
+    "commit_id",
+    "card",
+    "actions",
+    "post",
+    "outcome",
+    "audience",
+    "agent",
+    "reviewer",
+    "chain",
 )
 _DIFF = re.compile(r"^diff --git ", re.MULTILINE)
-_PROSE = ("text", "title", "body", "words", "own_words", "quoted", "policy", "handed_back")
 
 
 def workers_with(tx: Tx, erased: Erased, readers: Sequence[Reader], threads: Collection[str]) -> dict[str, Words]:
@@ -113,10 +125,8 @@ def _without(value: Any, column: str, words: Words) -> Any:
 
     if not isinstance(value, dict):
         return map_strings(value, change)
-    holds_words: Callable[[str], bool] = (
-        _PROSE.__contains__ if column == "detail" else lambda key: key not in _ADDRESSES
-    )
-    return {key: map_strings(item, change) if holds_words(key) else item for key, item in value.items()}
+    keys = value.keys() & _IN_DETAIL if column == "detail" else value.keys() - _NOT_IN_PAYLOAD
+    return value | {key: map_strings(value[key], change) for key in keys}
 
 
 def _parts_without(text: str, words: Words) -> Iterator[str]:

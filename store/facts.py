@@ -167,6 +167,10 @@ def find(tx: Tx, fact_id: str) -> Fact | None:
     return tx.first(Fact, "select * from facts where id = :id", id=fact_id)
 
 
+def among(tx: Tx, fact_ids: Sequence[str]) -> list[Fact]:
+    return tx.all(Fact, "select * from facts where id = any(:ids)", ids=list(fact_ids))
+
+
 def in_force(tx: Tx, fact_ids: Sequence[str], audiences: Sequence[str] | None) -> list[Fact]:
     """In the order given. With no `audiences`, of every audience."""
     found = tx.all(

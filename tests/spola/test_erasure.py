@@ -216,3 +216,13 @@ def test_d8_a_worker_goes_on_without_the_message_and_keeps_its_other_work(world,
     assert "write that down" in filed.read_text() and (space / "leave.md").read_text() == "25 days\n"
     assert git(space, "status", "--porcelain") == ""
     assert world.json("spaces", "history", "handbook")[0]["state"] == "merged"
+
+
+def test_d8_words_that_two_messages_hold_go_with_the_second(database, spread, make_trigger):
+    with database.tx("acme") as tx:
+        again = make_trigger(tx, f"yes, {CANARY}", thread="one")
+        tx.run("update triggers set received_at = now() + interval '1 hour' where id = :id", id=again.id)
+        erasure.erase(tx, spread[0].ref)
+        assert CANARY in triggers.get(tx, again.id).text
+        erasure.erase(tx, again.ref)
+    assert tables_holding(database) == []
