@@ -105,7 +105,7 @@ def test_a_workers_story_crosses_sources_and_its_log_hides_what_the_reader_may_n
         entries.append(tx, seen.worker.id, Note(f'<trigger id="{deleted.id}">oops</trigger>'))
         erasure.erase(tx, deleted.ref)
     page = site.browser().open(f"workers/{seen.worker.id}")
-    assert page.words("#transcript").count("Hidden:") == 2
+    assert page.words("#transcript").count("Hidden:") == 1
     assert "psst" not in page.response.text and "oops" not in page.response.text
     assert page.words(".output .more") == "60 lines, 2.3k characters"
 
