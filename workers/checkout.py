@@ -10,7 +10,7 @@ from connectors.errors import ServiceError
 from connectors.spaces import Spaces
 from kernel.spill import clip
 from memory.inline import quoted
-from store import audience, card_reviews, merge_cards, spaces, workers
+from store import card_reviews, merge_cards, reach, spaces, workers
 from store.mandate import is_local
 from store.mirrors import Remote
 from store.sessions import Lease
@@ -65,16 +65,9 @@ class Checkout:
         self._synced = True
 
     def _note(self, remote: Remote) -> None:
-        worker = self._worker
-        shared = audience.TEAM in audience.visible_to(worker.audience) and not remote.public
-        reach = audience.TEAM if shared else audience.PUBLIC
-        if worker.audience == audience.TERMINAL and self.space is None:
-            reach = audience.TERMINAL  # The operator's own repository, which the team does not know.
         with self._lease.tx() as tx:
-            personal = self.space and self.space.terms.personal and is_local(self.space.repo)
-            if self.space and personal and spaces.home_of(tx, worker.audience) == self.space.audience:
-                reach = self.space.audience
-            workers.set_space(tx, worker.id, remote.default_branch, reach)
+            seen_by = reach.of_work(tx, self._worker.audience, self.space, remote.public)
+            workers.set_space(tx, self._worker.id, remote.default_branch, seen_by)
 
     def instructions(self, limit: int = 12_000) -> str:
         """The repository's own AGENTS.md, or else its CLAUDE.md, from the default branch."""

@@ -102,7 +102,12 @@ class Checkpointer:
     def restore(self, environment: Environment) -> str | None:
         """Into a fresh clone. Returns what the model should know, if there was anything to bring back."""
         if self._latest is None:
-            return None
+            died = self._lease.session.crashes > 0  # Perhaps between its first change and the checkpoint of that.
+            return (
+                "You are in a new clone. If you had changed any file, check it, and redo what is missing."
+                if died
+                else None
+            )
         with self._lease.tx() as tx:
             bundle = checkpoints.bundle(tx, self._id)
         if bundle:

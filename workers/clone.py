@@ -161,8 +161,7 @@ class Clone:
 
     def left_out(self) -> list[str]:
         """What a commit of everything leaves in the tree. What tools leave behind comes last."""
-        paths = self.state.uncommitted()
-        return sorted(paths, key=lambda path: any(fnmatch(f"/{path}", f"*/{name.lstrip('/')}*") for name in _LITTER))
+        return sorted(self.state.uncommitted(), key=is_litter)
 
     def send(self, worker_id: str, base: str, commit: str = "HEAD") -> str | None:
         """Carries a commit into the mirror, and returns its id. None if it adds nothing to `base`."""
@@ -191,3 +190,7 @@ class Clone:
         status = "git status --porcelain --untracked-files=normal"
         is_clean = self._holds(f'found=$({status} && {commits} {"--tags" if anywhere else ""}) && test -z "$found"')
         return not is_clean or self.state.hides_changes()
+
+
+def is_litter(path: str) -> bool:
+    return any(fnmatch(f"/{path}", f"*/{name.lstrip('/')}*") for name in _LITTER)

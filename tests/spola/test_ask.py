@@ -71,10 +71,12 @@ def test_exit_codes(local):
     assert "No luck." in local.start().run("ask", "fix it", code=1)
     local.model.worker = steps([call("shell", command="echo x >new; mkdir .git/rebase-merge"), DONE])
     assert "were not published (a merge or rebase is unfinished" in local.run("ask", "add it", "--repo", local.source)
+    local.model.worker = steps([call("shell", command="echo '*.cfg' >.gitignore; echo x >site.cfg"), DONE])
+    assert "Left out, as ignored or empty: site.cfg" in local.run("ask", "add it", "--repo", local.source)
     local.model.router = echo
     assert local.json("ask", "hello")["answers"] == ["Heard: hello"]
     local.model.router = lambda prompt: []
-    assert "stayed silent" in local.run("ask", "thanks")
+    assert "gave no answer" in local.run("ask", "thanks", code=1)
     local.model.router = lambda prompt: error(401, "invalid key")
     assert "refuses the key" in local.run("ask", "hello", code=1)
     assert "not a git repository" in local.run("ask", "fix it", "--repo", local.home, code=2)

@@ -11,9 +11,11 @@ from store.database import StoreDown, Tx
 from store.mandate import is_local
 from store.triggers import Trigger
 from store.workers import Worker
+from workers.clone import is_litter
 from workers.handover import Handover
 from workers.kit import Kit
 from workers.tools.publish import OpenPullRequest, Publisher
+from workers.tree_state import named
 
 
 class Report(Parameters):
@@ -90,6 +92,8 @@ class Talk:
                 return self._handover.leave(worker) + _not_merged(worker, unmerged)
             if self._publishes_unbidden and is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
                 why = self._publish(worker, text)
+                if not why and (paths := [path for path in clone.left_out() if not is_litter(path)]):
+                    return f"Left out, as ignored or empty: {named(paths)}. {_kept(worker)}"
             if not clone.has_unpublished(anywhere=True):
                 self._site.discard()
                 return ""
@@ -105,7 +109,7 @@ class Talk:
             why = " (the task is read-only)"
         elif not clone.has_unpublished():
             why = " (they are in a stash or on another branch)"
-        return f"Some changes were not published{why}. They are kept: `spola workers show {worker.id}`"
+        return f"Some changes were not published{why}. {_kept(worker)}"
 
     def _publish(self, worker: Worker, text: str) -> str:
         """Returns the cause, in brackets, if it was refused."""
@@ -141,6 +145,10 @@ class Talk:
             raise ToolError(f"{trigger.id} cannot be handed back; if you cannot do it, say so in your report")
         lifecycle.hand_back(tx, trigger.id, f"{self._id} says {call.reason}")
         return "Handed back."
+
+
+def _kept(worker: Worker) -> str:
+    return f"They are kept: `spola workers show {worker.id}`"
 
 
 def _not_merged(worker: Worker, refs: list[str]) -> str:
