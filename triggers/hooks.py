@@ -75,6 +75,8 @@ class HookReceiver:
             given = shape.model_validate(map_strings(payload, clean))
         except ValidationError as error:
             raise BadPayload("; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors())) from None
+        if key.spaces and given.repo and given.repo.lower() not in map(str.lower, key.spaces):
+            raise BadPayload(f"repo: this key was not given {given.repo}; `spola keys list` shows its spaces")
         return key, given, given.id or hashlib.sha256(body).hexdigest()
 
     def ci(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
@@ -114,7 +116,7 @@ class HookReceiver:
         event = Event(
             source="event", kind=given.kind, key=name, ref=name, lane="event", author=key.name or key.id, title=given.title,
             text=f"{payloads.capped(text, _LONGEST_TEXT)}\n{given.url}".strip(), at=datetime.now(UTC),
-            automated=True, detail={"repo": given.repo},
+            automated=True, detail={"repo": given.repo} | ({"spaces": list(key.spaces)} if key.spaces else {}),
         )  # fmt: skip
         if event.kind in ("delete", "ci_failed", "ci_passed", "deadline"):
             event = replace(event, kind=f"{event.kind}.event")  # Those kinds mean something to the policy.

@@ -9,7 +9,7 @@ from connectors.errors import ServiceError
 from connectors.github.rest import Answer
 
 # GitHub takes 900 reads a minute, and counts those that it answers with 304.
-REQUESTS_A_MINUTE = 300
+REQUESTS_A_MINUTE = 400
 _BURST = 100
 KEPT_PERCENT = 30  # Of the hourly limit, for replies and pushes.
 _LONGEST_WAIT = 30  # Even where others have spent the rest, polls creep on, so that `stop` is still heard.

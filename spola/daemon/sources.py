@@ -6,7 +6,7 @@ from router.source import Source
 from spola.daemon.watching import Watcher
 from spola.daemon.wiring import Wiring
 from store import threads
-from store.retention import Housekeeping
+from store.retention import Housekeeping, Unattended
 from triggers.a2a import CardReader, DelegationWatcher
 from triggers.direct import DirectSource
 from triggers.github.poller import GitHubPoller
@@ -44,7 +44,10 @@ def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
 def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
     settings, database = wiring.services[workspace].settings, wiring.database
     watchers: dict[str, Watcher] = {"scheduler": Scheduler(database, workspace, settings)}
-    watchers["retention"] = Housekeeping(database, workspace, wiring.config.settings.retention.keep)
+    keep, home = wiring.config.settings.retention.keep, wiring.config.home
+    watchers["retention"] = Housekeeping(database, workspace, keep, home)
+    if keep and workspace == next(iter(wiring.services)):
+        watchers["retention of other workspaces"] = Unattended(database, list(wiring.services), keep, home)
     if settings.github:
         github = GitHubApi(settings.github, lambda limit: _PACES.setdefault(limit, Pace()))
         watchers |= {repo: GitHubPoller(database, workspace, settings, github, repo) for repo in github.settings.repos}

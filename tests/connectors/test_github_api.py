@@ -154,3 +154,12 @@ def test_v5_a_pull_request_says_how_to_merge_it_into_a_branch_that_requires_sign
     world.github.rules = ["pull_request", "required_signatures"]
     publish(world, api)
     assert "git rebase --force-rebase --gpg-sign origin/main" in world.github.pulls[0]["body"]
+
+
+def test_d8_an_edit_of_a_reviews_body_is_an_edit_of_that_review(world):
+    review = {"id": 5, "state": "commented", "body": "Less", "user": {"login": "colleague"}}
+    around = {"review": review, "pull_request": {"number": 1}, "repository": world.github.repository}
+    first = parse("pull_request_review", around | {"action": "submitted"}).event
+    edit = parse("pull_request_review", around | {"action": "edited", "changes": {"body": {"from": "More"}}}).event
+    assert (edit.kind, edit.ref) == ("edit", first.ref) and edit.key != first.key
+    assert parse("pull_request_review", around | {"action": "edited", "changes": {}}) is None

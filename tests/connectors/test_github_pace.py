@@ -33,8 +33,8 @@ def test_v5_polls_stay_within_both_limits_and_go_on_all_hour(changed_every):
     hour = Hour()
     hour.poll(changed_every)
     by_minute = Counter(int(at // 60) for at in hour.requests)
-    assert max(by_minute.values()) <= 400 and hour.left >= 1499
-    assert min(by_minute[minute] for minute in range(59)) >= (290 if changed_every == 1000 else 35)
+    assert max(by_minute.values()) <= 500 and hour.left >= 1499
+    assert min(by_minute[minute] for minute in range(59)) >= (390 if changed_every == 1000 else 35)
 
 
 def test_v5_polls_spare_a_limit_that_others_have_drawn_on_and_still_look():

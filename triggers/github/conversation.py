@@ -1,5 +1,6 @@
 """Issues, pull requests, comments and reviews, as Triggers."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -100,10 +101,16 @@ def _note(payload: Json) -> Arrival | None:
 def _review(payload: Json) -> Arrival | None:
     review, item = payload["review"], payload["pull_request"]
     state = str(review.get("state") or "commented").lower()
-    if payload["action"] != "submitted" or state in ("pending", "dismissed"):
+    # GitHub also sends `edited` when a review is submitted, with no change to its body.
+    edited = payload["action"] == "edited" and "body" in (payload.get("changes") or {})
+    if not (edited or payload["action"] == "submitted") or state in ("pending", "dismissed"):
         return None
     where = f"#{item['number']}, {state.replace('_', ' ')}"
     arrival = _said(payload, item, review, "review", f"review:{review['id']}", review=int(review["id"]), where=where)
+    if edited:  # A review has no `updated_at`, so its words tell one edit from another.
+        key = f"{arrival.event.key}:edit:{hashlib.sha256(arrival.event.text.encode(errors='replace')).hexdigest()[:16]}"
+        automated, at = arrival.event.automated or is_bot(payload.get("sender") or {}), time_of(item.get("updated_at"))
+        return replace(arrival, event=replace(arrival.event, kind="edit", key=key, at=at, automated=automated))
     return replace(arrival, settle=_REVIEW_SETTLES)
 
 

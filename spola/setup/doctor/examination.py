@@ -18,7 +18,7 @@ from spola.setup.doctor import embeddings, machine, models, sandbox, stores
 from spola.setup.doctor.findings import Check, Finding, failed, ok, run_all, skipped, warning
 
 ORDER = (
-    "settings", "git", "disk", "port", "clock", "store", "schema", "perimeter", "redis", "daemon", "sandbox", "model",
+    "settings", "git", "disk", "port", "clock", "store", "schema", "perimeter", "redis", "daemon", "sandbox", "mcp", "model",
     "embeddings", "slack", "slack-scopes", "slack-socket", "slack-channels", "github", "repository", "workflows",
     "checks", "signed-commits", "space", "imap", "smtp", "calendar",
 )  # fmt: skip
@@ -43,7 +43,7 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
         return Report(_presented(found, Redactor.of(Settings(), os.environ)), 2)
     names = [config.workspace_named(workspace)] if workspace else list(config.settings.workspaces)
     found = list(_settings(config))
-    checks = [*machine.checks(config.home), machine.port_check(config), *models.checks(config)]
+    checks = [*machine.checks(config.home), machine.port_check(config)]
     remedy = "Read the daemon's log, and restart it if it is stuck."
     checks.append(Check("daemon", partial(in_force, config.home, seconds), remedy))
     for name in names:
@@ -54,6 +54,7 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
         except SpolaError as error:
             found.append(failed("store", error, "Set SPOLA_HOME to a folder that this user may write."))
             found += [skipped(name, "it needs the data folder") for name in ("redis", "sandbox", "embeddings")]
+            checks += models.checks(config)
         else:
             tell("starting the store")
             # Before the clock runs: a first download is slow by nature, and its failure shows again in its check.
@@ -62,7 +63,12 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
             started = stores.start(opened)
             found += started
             checks += stores.checks(opened, {finding.check for finding in started})
+            checks += models.checks(config, None if any(item.check == "store" for item in started) else opened.database)
             checks += [*sandbox.checks(config, names), embeddings.check(config, opened.database, seconds)]
+            for name in (name for name in names if config.settings.workspaces[name].mcp):
+                from spola.setup.doctor import mcp  # The SDK is slow to import.
+
+                checks += mcp.checks(config, name)
         found += run_all(checks, seconds, tell)
     return Report(_presented(found, config.redactor), int(any(finding.state == "failed" for finding in found)))
 

@@ -146,3 +146,10 @@ def test_wrong_settings_name_their_cause(given, cause):
 
 def test_webcal_means_https():
     assert Calendar(url="webcal://calendar.example/a").url.get_secret_value() == "https://calendar.example/a"
+
+
+def test_an_entry_that_cannot_be_read_is_reported_and_the_others_go_on(team):
+    team.content = calendar(REVIEW, event("Odd", "DTSTART:soon"))
+    with pytest.raises(SpolaError, match=r"cannot be read.*Odd"):
+        team.poll("09:51")
+    assert len(team.fresh()) == 1
