@@ -1,5 +1,6 @@
 """Reminders from a feed on a loopback server, with an injected clock."""
 
+import contextlib
 import hashlib
 from datetime import UTC, datetime
 
@@ -10,8 +11,10 @@ from config.calendars import Calendar
 from config.errors import SpolaError
 from config.settings import Workspace
 from store import threads, triggers
+from tests.doubles.flood import TOO_LARGE, TOO_SLOW, Flood
 from tests.doubles.server import Double, Response
 from tests.triggers.calendar.ics import alarm, calendar, event
+from triggers.calendar.feed import Feed
 from triggers.calendar.watcher import CalendarWatcher
 
 REVIEW = event("Review", "DTSTART:20270104T100000Z", "DURATION:PT1H", "LOCATION:Room 2")
@@ -125,6 +128,15 @@ def test_reminders_go_on_while_the_feed_fails_and_its_address_stays_secret(team,
     assert len(team.fresh()) == 1
     team.before = lambda request: None
     assert team.poll("09:51") == []
+
+
+def test_d4_a_feed_is_read_only_up_to_a_size_and_a_deadline(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with contextlib.closing(Flood()) as flood:
+        for paths, seconds, cause in ((TOO_LARGE, 60, "larger than 25 MB"), (TOO_SLOW, 0.2, r"more than 0\.2 s")):
+            for path in paths:
+                with pytest.raises(SpolaError, match=cause):
+                    Feed(Calendar(url=f"{flood.url}/{path}"), seconds).read()
 
 
 def test_a_file_is_read_like_a_feed(team, tmp_path):
