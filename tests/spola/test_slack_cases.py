@@ -88,7 +88,7 @@ def assert_forgotten(world, message):
     ids = world.sql("select id from triggers union select id from workers union select id from threads")
     recalls = [call("recall", id=known) for known in ids] + [call("recall", query="canary")]
     before = len(world.model.prompts)
-    world.model.router = lambda prompt: recalls if prompt.batch else []
+    world.model.router = lambda prompt: recalls if prompt.batch else "I know nothing of it."
     world.mention("what was that?", thread=message)
     world.settle()
     assert len(world.model.prompts) == before + 2
