@@ -10,7 +10,7 @@ from openapi_schema_validator import OAS30Validator
 _NEWER_THAN_THE_DESCRIPTION = {"metadata", "include_all_metadata", "response_metadata"}
 # What our subsets of the descriptions leave out. The doubles' answers to these follow the vendors' reference pages.
 _SLACK_UNDESCRIBED = {"/files.getUploadURLExternal", "/files.completeUploadExternal", "/auth.teams.list"}
-_GITHUB_UNDESCRIBED = re.compile(r"GET /repos/[^/]+/[^/]+/(rules/branches/.+|issues/\d+/events)")
+_GITHUB_UNDESCRIBED = re.compile(r"GET /repos/[^/]+/[^/]+/(rules/branches/.+|issues/\d+/events|pulls/comments/\d+)")
 
 
 @cache

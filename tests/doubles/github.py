@@ -108,6 +108,8 @@ class GitHubDouble(Double):
             ("GET", f"/collaborators/{ref}/permission", self._permission),
             ("GET", f"/rules/branches/{ref}", lambda *_: Response([{"type": rule} for rule in self.rules])),
             ("GET", f"/issues/{number}/events", partial(self._list_on, shapes.event, self.events)),
+            ("GET", f"/issues/comments/{number}", lambda _, n: self._made(shapes.comment, _find(self.comments, id=n), 200)),
+            ("GET", f"/pulls/comments/{number}", lambda _, n: self._made(shapes.note, _find(self.notes, id=n), 200)),
             ("GET", f"/git/ref/heads/{ref}", self._ref),
             ("GET", f"/commits/{ref}/check-runs", partial(self._list_at, shapes.check_run, self.checks, "check_runs")),
             ("GET", f"/commits/{ref}/status", partial(self._list_at, shapes.status, self.statuses, "statuses")),

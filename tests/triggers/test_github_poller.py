@@ -146,6 +146,20 @@ def test_a_poll_finds_an_assignment_an_added_mention_and_who_asked_for_a_review(
     assert poll() == []
 
 
+def test_d8_a_poll_finds_that_a_comment_or_a_note_was_deleted(world, database, people, poll):
+    github, pull = world.github, people.pull("Theirs", "theirs", {"a": "a"})
+    poll()
+    deleted, unlisted = people.comment(pull, "a secret"), people.comment(pull, "it stays")
+    people.review(pull, ["another secret"])
+    poll()
+    github.comments.remove(deleted)
+    note, unlisted["hidden"] = github.notes.pop(), True
+    assert (poll(), poll()) == (["delete: ", "delete: "], [])
+    with database.tx("acme") as tx:
+        refs = tx.values("select ref from triggers where kind = 'delete' order by seq")
+    assert refs == [f"github:{REPO}:comment:{deleted['id']}", f"github:{REPO}:note:{note['id']}"]
+
+
 def test_approvers_of_a_space_on_github_are_not_ignored_in_silence(world, database):
     settings = Workspace(github=world.workspace["github"], spaces={REPO: {"approval": {"approvers": ["github:lead"]}}})
     with pytest.raises(ServiceError, match="cannot hold for a space on GitHub"):

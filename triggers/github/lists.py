@@ -66,6 +66,13 @@ def changes(api: GitHubApi, repo: str, listing: Listing, cursor: Json, began: da
     }
 
 
+def vanished(before: Json, after: Json) -> list[int]:
+    """The ids that have left a list between two cursors, less those that are older than all of a full page."""
+    now = {int(name) for name in after.get("seen", {})}
+    oldest = min(now) if len(now) >= PAGE else 0
+    return sorted(found for found in map(int, before.get("seen", {})) if found not in now and found > oldest)[-PAGE:]
+
+
 def _pages(api: GitHubApi, repo: str, listing: Listing, answer: Answer, since: datetime) -> list[Json]:
     found: list[Json] = []
     for page in range(1, MOST_PAGES + 1):

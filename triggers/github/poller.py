@@ -1,6 +1,6 @@
 """Turns the news in a repository's lists into the webhooks that would have told it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from urllib.parse import quote
@@ -11,11 +11,12 @@ from config.settings import Workspace
 from config.spaces import UNBOUND_APPROVAL
 from connectors.errors import ServiceError
 from connectors.github.api import GitHubApi
-from store import audience, cursors, reviews, spaces, threads, triggers, workers
+from store import cursors, spaces, workers
 from store.database import Database
-from triggers.github import markdown, receiver
+from triggers.github import receiver
 from triggers.github.fields import Json, time_of
-from triggers.github.lists import Change, Listing, changes
+from triggers.github.lists import Change, Listing, changes, vanished
+from triggers.github.lookups import DELETABLE, Hooks, Lookups
 from triggers.github.parse import parse_listed
 
 log = structlog.get_logger()
@@ -24,16 +25,13 @@ _NEWEST_FIRST = {"sort": "updated", "direction": "desc"}
 _SOMEONE = {"login": "someone"}  # A list does not say who did what.
 _NO_SUCH_COMMIT = ("404", "409", "422")  # A deleted branch, or an empty repository.
 
-# Webhooks' names and bodies, less the repository.
-Hooks = Iterator[tuple[str, Json]]
-
 
 class GitHubPoller:
     """With webhooks it only catches what they missed."""
 
     def __init__(self, database: Database, workspace: str, settings: Workspace, api: GitHubApi, repo: str) -> None:
         self._database, self._workspace, self._settings = database, workspace, settings
-        self._api, self._repo = api, repo
+        self._api, self._repo, self._look = api, repo, Lookups(database, workspace, api, repo)
         self.interval = api.settings.poll_interval or (300 if api.settings.webhook_secret else 15)
         self._may_read_checks = True
         self._repository: Json = {}
@@ -85,6 +83,7 @@ class GitHubPoller:
         try:
             found, moved = changes(self._api, self._repo, listing, cursor, self._began)
             told = [hook for change in found for hook in hooks(change)]
+            told += self._look.deletions(listing.path, vanished(cursor, moved)) if listing.path in DELETABLE else ()
         except ServiceError as error:
             if error.retry_after or error.code in ("", "401"):  # A limit, the network or the credentials.
                 raise
@@ -125,47 +124,13 @@ class GitHubPoller:
         self._items[change.item.get("number", 0)] = change.item
         if change.recent and "pull_request" not in change.item:
             yield "issues", {"action": "opened", "issue": change.item}
-        if self._has_gained_a_mention(change.item):
+        if self._look.has_gained_a_mention(change.item):
             yield "issues", {"action": "edited", "issue": change.item}
         if "pull_request" not in change.item:
-            yield from (("issues", assigned | {"issue": change.item}) for assigned in self._assignments(change.item))
-
-    def _has_gained_a_mention(self, item: Json) -> bool:
-        """`updated_at` moves for many reasons, so only an edit that adds a mention of Spola can be told."""
-        words = markdown.own_words(markdown.visible(item.get("body") or ""))
-        if "@" not in words or (names := self._api.names()).isdisjoint(markdown.mentions(words)):
-            return False
-        with self._database.tx(self._workspace) as tx:
-            known = triggers.versions(tx, f"github:{self._repo.lower()}:{item.get('number')}")
-        return bool(known) and all(
-            not old.erased and names.isdisjoint(old.detail.get("mentions", names)) for old in known
-        )
-
-    def _assignments(self, item: Json) -> Iterator[Json]:
-        """An assignment to Spola that is not on record yet, and was made since it first looked."""
-        for assignee in item.get("assignees") or []:
-            if not self._is_us(login := str(assignee.get("login"))):
-                continue
-            with self._database.tx(self._workspace) as tx:
-                sql = "select 1 from triggers where lane = :lane and kind = 'assigned' and detail ->> 'given_to' = :us"
-                known = tx.values(sql, lane=threads.on_github(self._repo, item["number"], audience.TEAM).key, us=login)
-            event = {} if known else self._last_event(item["number"], "assigned", "assignee")
-            if event and time_of(event.get("created_at")) >= self._began:
-                yield {
-                    "action": "assigned",
-                    "assignee": assignee,
-                    "sender": event.get("assigner") or event.get("actor"),
-                }
-
-    def _last_event(self, number: int, kind: str, whom: str) -> Json:
-        """Of that kind, with Spola as its `whom`. Only an issue's events say who assigned it or asked for a review."""
-        events = [
-            event for event in self._api.listed(self._repo, f"/issues/{number}/events") if event.get("event") == kind
-        ]
-        return next((event for event in reversed(events) if self._is_us(str((event.get(whom) or {}).get("login")))), {})
-
-    def _is_us(self, login: str) -> bool:
-        return login.lower().removesuffix("[bot]") in self._api.names()
+            yield from (
+                ("issues", assigned | {"issue": change.item})
+                for assigned in self._look.assignments(change.item, self._began)
+            )
 
     def _comment(self, change: Change) -> Hooks:
         if change.recent:
@@ -206,21 +171,17 @@ class GitHubPoller:
             yield "pull_request", {"action": "reopened", "pull_request": pull, "sender": _SOMEONE}
         if pull["number"] in self._ours and (pull.get("head") or {}).get("sha") not in (None, *self._pushed):
             yield "pull_request", {"action": "synchronize", "pull_request": pull, "sender": _SOMEONE}
-        yield from (("pull_request", assigned | {"pull_request": pull}) for assigned in self._assignments(pull))
+        yield from (
+            ("pull_request", assigned | {"pull_request": pull})
+            for assigned in self._look.assignments(pull, self._began)
+        )
         for reviewer in pull.get("requested_reviewers") or []:
-            if self._is_newly_asked(pull["number"], str(reviewer.get("login"))):
+            if self._look.is_newly_asked(pull["number"], str(reviewer.get("login"))):
                 # Where GitHub will not say who asked, the request has the standing of the pull request's author.
-                event = self._last_event(pull["number"], "review_requested", "requested_reviewer")
+                event = self._look.last_event(pull["number"], "review_requested", "requested_reviewer")
                 sender = event.get("review_requester") or pull.get("user")
                 asked = {"action": "review_requested", "requested_reviewer": reviewer, "sender": sender}
                 yield "pull_request", asked | {"pull_request": pull}
-
-    def _is_newly_asked(self, number: int, reviewer: str) -> bool:
-        """A request stays on its pull request, through every push, until it is met."""
-        if not self._is_us(reviewer):
-            return False
-        with self._database.tx(self._workspace) as tx:
-            return not reviews.is_owed(tx, threads.on_github(self._repo, number, audience.TEAM).key, reviewer)
 
 
 def _run(change: Change) -> Hooks:
