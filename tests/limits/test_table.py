@@ -17,7 +17,7 @@ def stated():
     return {
         what: [int(number.replace(",", "")) * UNITS[unit] for number, unit in figure.findall(limit)]
         for _, what, limit, *_ in rows[1:]
-        if limit
+        if figure.search(limit)
     }
 
 
