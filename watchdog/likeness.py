@@ -72,8 +72,9 @@ class Gist:
         return _TALLY.findall(self.steady)
 
     @cached_property
-    def counts(self) -> list[str]:
-        return _TALLY.findall(_NO_COUNT.sub("", self.steady))
+    def counts(self) -> list[int]:
+        tallies = " ".join(_TALLY.findall(_NO_COUNT.sub("", self.steady)))
+        return [int(number) for number in re.findall(r"\d+", tallies)]
 
     @cached_property
     def command(self) -> str:

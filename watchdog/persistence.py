@@ -13,6 +13,7 @@ _FEWEST_QUICK_MOVES = 6
 _SLOW_SECONDS = 60
 _FEWEST_NUMBERED_MOVES = 12  # A few items in a row may well fail alike.
 _IDLE_MOVES = 20
+_TURNS_OF_NOISE = 3
 _STRAY_WORDS = 4  # An id may be all letters.
 _FRESH_VALUE = re.compile(
     r"\b(?:date|uuidgen|mktemp|openssl rand)\b|\$(?:RANDOM|SECONDS|\$)|/dev/u?random|/random/uuid"
@@ -24,6 +25,7 @@ _ADVANCES = re.compile(r"\bgit (?:bisect|rebase|cherry-pick|am|stash|checkout)\b
 
 def futile_run(gists: Sequence[Gist]) -> Sequence[Gist]:
     """The latest moves, if each has been made three times or more, one of them fails, and none brings news."""
+    gists = [gist for gist in gists if not _tells_of_progress(gist)]
     for size in _FAILING_WINDOWS:
         run = gists[-size:]
         is_slow = bool(run) and (run[-1].move.at - run[0].move.at).total_seconds() >= _SLOW_SECONDS
@@ -49,6 +51,10 @@ def _steps(run: Sequence[Gist]) -> list[list[Gist]]:
     return list(steps.values())
 
 
+def _tells_of_progress(gist: Gist) -> bool:
+    return gist.move.tool == "report" and gist.move.given.startswith("progress") and not gist.move.refused
+
+
 def _is_patient(gist: Gist) -> bool:
     return gist.move.unfinished or (gist.move.waits and (gist.may_pass or not gist.move.failed))
 
@@ -70,12 +76,23 @@ def _fails_in_vain(run: Sequence[Gist]) -> bool:
 
 
 def _brings_no_news(rounds: Sequence[Gist], stray_words: int) -> bool:
-    if len({(bool(gist.complaints), gist.move.failed, *gist.counts) for gist in rounds}) > 1:
+    if len({(bool(gist.complaints), gist.move.failed, len(gist.counts)) for gist in rounds}) > 1:
         return False
-    if counts_down(rounds) and not _FRESH_VALUE.search(rounds[0].command):
+    if any(map(_has_a_trend, zip(*(gist.counts for gist in rounds), strict=True))):
+        return False
+    if _FRESH_VALUE.search(rounds[0].command):
+        stray_words = _STRAY_WORDS
+    elif counts_down(rounds):
         return False
     answers = [set(gist.told) - {"#"} for gist in rounds]
     return all(len(answer - set.intersection(*answers)) <= stray_words for answer in answers)
+
+
+def _has_a_trend(counts: Sequence[int]) -> bool:
+    """A count that keeps turning up and down is noise. One that starts anew for the next stage turns twice."""
+    rises = [after > before for before, after in pairwise(counts) if after != before]
+    turns = sum(a != b for a, b in pairwise(rises))
+    return bool(rises) and (turns < _TURNS_OF_NOISE or turns * 3 < len(rises))
 
 
 def _idles(rounds: Sequence[Gist]) -> bool:

@@ -41,6 +41,13 @@ LOOPS = {
     "any order": lambda n, _: [ran(f"make {random.Random(n).choice('ab')}", f"{number(n)} error: no linker")],
     "one edit again": lambda n, _: [used("write_file", "a.py x", "Wrote a.py."), ran("check", f"job {n} failed")],
     "slow": lambda n, _: [ran("build", f"worker {number(n)}: error: no linker", seconds=25)],
+    "a code like a count": lambda n, _: [ran("./go", f"request failed: {number(n)}"), NOWHERE],
+    "a share that jumps about": lambda n, _: [ran("load; ./go", f"cpu {number(n) % 100}%\n{MISSING}"), NOWHERE],
+    "an id and a change": lambda n, _: [ran("rm -f out; mktemp -u XXXXXXXX; ./go", f"{letters(n)}\n{MISSING}")],
+    "progress reports": lambda n, _: [
+        ran("date +%N; cat missing.cfg", f"{number(n):09}\n{MISSING}"),
+        used("report", f"progress Trying {letters(n)}", "Noted."),
+    ],
     "no failure": lambda n, _: [ran("date +%N; git status", f"{number(n)}\nnothing to commit", 0)],
 }
 WORK = HEALTHY | {
@@ -48,6 +55,7 @@ WORK = HEALTHY | {
     "a build that says so": lambda n, _: [ran("ci status", f"build {number(n)} is still running")],
     "a rising count": lambda n, _: [ran("date +%N; cat progress", f"{number(n)}\nstep {n}", 0)],
     "a rising share": lambda n, _: [ran("./status", f"error: not finished, {n}%")],
+    "a share for each stage": lambda n, _: [ran("./status", f"error: not finished, {n % 20 * 5}%")],
     "new edits": lambda n, _: [used("edit_file", f"limit = {n}", "Edited a.py"), ran("check", f"FAIL at {number(n)}")],
     "edits by command": lambda n, _: [ran(f"echo 'x = {n}' >>a.py; check", "FAIL upload")],
     "numbered work": lambda n, _: [ran(f"convert {n}.png", "ok", 0), ran("check", "FAIL upload")],
