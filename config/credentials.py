@@ -19,31 +19,45 @@ _PLACEHOLDER = re.compile(r"example|sample|placeholder|change.?me|dummy|your|red
 _TEMPLATE = re.compile(r"^[$%]|[<{]")
 _REST_OF_TOKEN = re.compile(r"[\w.+/=-]*")
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/]{40,}")
-_SECRET_NAME = r"(?:secret|token|passw(?:or)?d|(?:api|access|secret|private|auth|signing|encryption)[_-]?key)"
-_ASSIGNED = re.compile(rf"""{_SECRET_NAME}["']?[ \t]*(?::=|=>|[:=])[ \t]*["']?([\w+/=-]{{20,}})(?![\w+/=(.-])""", re.I)
-_SET = re.compile(
-    rf"""(?:{_SECRET_NAME}|\bauth|_auth|_pass|key-data)["']?[ \t]*[:=][ \t]*["']?([^\s"',#]{{4,}})""", re.IGNORECASE
+_SECRET_NAME = (
+    r"(?:secret|(?<!page)(?<!page_)token|passw(?:or)?d|(?:api|access|secret|private|auth|signing|encryption)[_-]?key)"
 )
+_ASSIGNED = re.compile(rf"""{_SECRET_NAME}["']?[ \t]*(?::=|=>|[:=])[ \t]*["']?([\w+/=-]{{20,}})(?![\w+/=(.-])""", re.I)
+_NO_KEY = re.compile(r"sha\d+-|[0-9a-f]{8}-[0-9a-f]{4}-|(?:test|fake|mock)[_-]", re.IGNORECASE)
+_SET = re.compile(
+    rf"""(?:{_SECRET_NAME}|\bauth|_auth|_pass|_pwd|key-data)["']?[ \t]*[:=][ \t]*["']?([^\s"',#]{{4,}})""",
+    re.IGNORECASE,
+)
+_SET_KEY = re.compile(r"""(?<!public)_key["']?[ \t]*[:=][ \t]*["']?([^\s"',#]{8,})""", re.IGNORECASE)
+# The last is how SOPS encrypts a value.
+_NOT_SET = re.compile(r"true|false|null|test|password|ENC\[.*", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@([\w.-]*)")
 # Common ones that detect-secrets has no rule for.
 _MORE_RULES = {
     "Google key": r"AIza[\w-]{35}|GOCSPX-[\w-]{28}",
     "Hugging Face token": r"hf_[A-Za-z0-9]{34}",
     "npm token": r"npm_[A-Za-z0-9]{36}",
+    "Stripe test key": r"[rs]k_test_[A-Za-z0-9]{24}",
+    "DigitalOcean token": r"do[opr]_v1_[0-9a-f]{64}",
+    "Shopify token": r"shp(?:at|ca|pa|ss)_[0-9a-f]{32}",
+    "age key": r"AGE-SECRET-KEY-1[A-Z0-9]{58}",
 }
 
 _SAMPLE_FILE = re.compile(r"[._-](?:example|sample|template|tmpl|tpl|dist|defaults?)(?:\.|$)", re.IGNORECASE)
 _CREDENTIAL_FILE = re.compile(
-    r"\.env(?:(?:\.\w+)?\.local)?|[._]netrc|\.pgpass|\.git-credentials|\.htpasswd|\.vault-token"
-    r"|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|master\.key|.*\.(?:p12|pfx|jks|keystore|kdbx|ppk|tfstate(?:\.backup)?)",
+    r"\.env(?:(?:\.\w+)?\.local|\.bak|\.backup|\.old|\.orig|~)?|[._]netrc|\.pgpass|\.git-credentials"
+    r"|\.htpasswd|\.vault-token|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|master\.key"
+    r"|.*\.(?:p12|pfx|jks|keystore|kdbx|ppk|tfstate(?:\.backup)?)",
     re.IGNORECASE,
 )
 # These are often committed with nothing secret in them.
 _SETTINGS_FILE = re.compile(
     r"\.env[._-].*|.*\.env|\.envrc|\.npmrc|\.pypirc|\.my\.cnf|\.s3cfg|\.dockercfg|kubeconfig|.*\.tfvars"
+    r"|\.dev\.vars|(?:service[_-]?account|client_secret).*\.json"
     r"|\.?(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml|ini|properties|txt))?",
     re.IGNORECASE,
 )
+_TRANSLATIONS = re.compile(r"(?:^|/)(?:_?locales?|i18n|l10n|lang|translations)/")
 
 
 @dataclass(frozen=True)
@@ -88,13 +102,19 @@ def is_credential_file(path: str, content: bytes) -> bool:
     name = PurePosixPath(path).name
     if _SAMPLE_FILE.search(name) or not content.strip():
         return False
-    if _CREDENTIAL_FILE.fullmatch(name):
+    if _CREDENTIAL_FILE.fullmatch(name) or path.endswith(".aws/credentials"):
         return True
+    if name.endswith((".pem", ".key")):
+        return b"PRIVATE KEY-----" in content
     if not (_SETTINGS_FILE.fullmatch(name) or path.endswith((".docker/config.json", ".kube/config"))):
         return False
     text = content.decode(errors="replace")
-    values = [*_SET.findall(text), *(url[1] for url in _URL_PASSWORD.finditer(text) if not _is_a_word(url[1]))]
-    return any(not _stands_in(value) and value.lower() not in ("true", "false", "null", "test") for value in values)
+    values = [
+        *(() if _TRANSLATIONS.search(path) else _SET.findall(text)),
+        *(key for key in _SET_KEY.findall(text) if re.search(r"[A-Za-z]\d.*[A-Za-z]", key)),
+        *(url[1] for url in _URL_PASSWORD.finditer(text) if _is_far(url[2]) or not _is_a_word(url[1])),
+    ]
+    return any(not (_stands_in(value) or _NOT_SET.fullmatch(value)) for value in values)
 
 
 @cache
@@ -132,11 +152,10 @@ def _in_piece(text: str, start: int) -> Iterator[Secret]:
                 rest = _REST_OF_TOKEN.match(text, match.end(), stop) if match[0].endswith(token) else None
                 yield Secret(kind, token + (rest[0].rstrip(".") if rest else ""))
     for match in matches(_ASSIGNED):
-        if _looks_random(match[1]) and not re.match(r"sha\d+-|[0-9a-f]{8}-[0-9a-f]{4}-", match[1]):
+        if _looks_random(match[1]) and not _NO_KEY.match(match[1]):
             yield Secret("random value of a key, token or password", match[1])
     for url in matches(_URL_PASSWORD):
-        is_far = "." in url[2] and not url[2].startswith("127.")
-        if len(url[1]) >= 8 and (_looks_random(url[1]) or (is_far and not _is_a_word(url[1]))):
+        if len(url[1]) >= 8 and (_looks_random(url[1]) or (_is_far(url[2]) and not _is_a_word(url[1]))):
             yield Secret("password in a URL", url[1])
 
 
@@ -162,6 +181,10 @@ def _private_keys(text: str) -> Iterator[Secret]:
 
 def _stands_in(value: str) -> bool:
     return bool(_PLACEHOLDER.search(value) or _TEMPLATE.search(value))
+
+
+def _is_far(host: str) -> bool:
+    return "." in host and not host.startswith("127.")
 
 
 def _is_a_word(password: str) -> bool:

@@ -21,6 +21,7 @@ _LITTER = (
     "__pycache__/", "*.pyc", "*.egg-info/", ".eggs/", "/build/lib/", "/build/lib.*/", "/build/temp.*/", ".venv/", ".tox/",
     ".nox/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage", ".coverage.*", "htmlcov/",
     "node_modules/", ".nyc_output/", "lcov-report/", "lcov.info", ".eslintcache", "*.tsbuildinfo", ".pnpm-store/",
+    "/venv/", "nohup.out",
 )  # fmt: skip
 # Where a repository tracks build/lib, that is where it keeps sources.
 _KEEP_SOURCES = """test -z "$(git ls-files build/lib/)" || echo '!/build/lib/' >>.git/info/exclude"""

@@ -143,8 +143,8 @@ def test_p2_ordinary_states_are_published_and_what_is_left_out_is_named(desk):
     at.sh(
         f"""git checkout -qb spare; touch idea; git add idea; git commit -qm Idea; git checkout -qb mine HEAD~
             {CONFLICT}; git merge side || echo c >check.py; git add check.py
-            mkdir -p build/lib empty docs; touch build/lib/new.py run.log; ln -s ../guide.md docs/link
-            printf 'Heading\\n=======\\n' >>guide.md"""
+            mkdir -p build/lib empty docs; touch build/lib/new.py run.log nohup.out; ln -s ../guide.md docs/link
+            python3 -m venv --without-pip venv; printf 'Heading\\n=======\\n' >>guide.md"""
     )
     left_out = at.publish().partition("Left out")[2]
     assert [name for name in ("build/lib/new.py", "run.log", "empty/", "spare") if name not in left_out] == []
