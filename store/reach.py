@@ -47,24 +47,20 @@ def own_words(tx: Tx, request: Trigger, title: str) -> tuple[str, str]:
 def withheld(tx: Tx, worker_id: str) -> set[str]:
     """The ids, in the threads of a Worker and its ancestors, of what may hold the Router's words and is kept from it.
 
-    Spola's posts from before the request are not: the requester had seen them when they asked for the work.
+    Those are all of Spola's posts, the texts of schedules, and the tasks of Workers that were shown more than this one.
     """
     return set(
         tx.values(
-            """with root as (
-                   select w.id, t.received_at from sessions s
-                   join workers w on w.id = coalesce(s.root, s.id)
-                   join triggers t on t.id = coalesce(w.first_trigger_id, w.trigger_id) where s.id = :id),
-               narrower as (
-                   select t.id from root join subscriptions f on f.worker_id = root.id join threads t on t.id = f.thread_id
-                   where t.audience <> all(:audiences))
-               select o.id from root, outbox o where o.thread_id in (select id from narrower) and o.created_at >= root.received_at
+            """with narrower as (
+                   select t.id from sessions s
+                   join subscriptions f on f.worker_id = coalesce(s.root, s.id) join threads t on t.id = f.thread_id
+                   where s.id = :id and t.audience <> all(:audiences))
+               select id from outbox where thread_id in (select id from narrower)
                union all
-               select w.id from root, workers w join sessions s using (workspace, id)
-               where w.thread_id in (select id from narrower) and coalesce(s.root, s.id) <> root.id
+               select id from workers where thread_id in (select id from narrower) and reach <> all(:audiences)
                union all
-               select t.id from root, triggers t where t.thread_id in (select id from narrower) and (
-                   t.source = 'worker' and t.author <> root.id
+               select t.id from triggers t where t.thread_id in (select id from narrower) and (
+                   t.source = 'worker' and t.author not in (select id from workers where reach = any(:audiences))
                    or t.detail ->> 'schedule' in (select id from schedules where request_id is not null))""",
             id=worker_id,
             audiences=audience.visible_to(tx.value("select reach from workers where id = :id", id=worker_id)),

@@ -56,12 +56,23 @@ def task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note:
     ]
     if worker.is_child:
         return Note("\n\n".join(parts))
-    skip = {*skip, *reach.withheld(tx, worker.id)}
+    withheld = reach.withheld(tx, worker.id)
+    skip = {*skip, *withheld}
     parts += [
         inline.earlier(tx, worker.thread_id, {request.id, *skip}, room // 3),
+        _last_outcome(tx, worker, room // 6) if withheld else "",
         "" if request.id in skip else f"The request:\n{inline.trigger(tx, request, room // 4)}",
     ]
     return Note("\n\n".join(filter(None, parts)), inline.images(tx, thread))
+
+
+def _last_outcome(tx: Tx, worker: Worker, room: int) -> str:
+    """Stands in for the post that told it, which the Router may have worded. It may hold the plan that was agreed."""
+    readable = audience.visible_to(worker.reach)
+    for other in reversed(workers.following(tx, worker.thread_id)):
+        if other.id != worker.id and other.thread_id == worker.thread_id and other.outcome and other.reach in readable:
+            return f"{other.id} reported in this thread:\n<quoted>\n{inline.quoted(clip(other.outcome, room, other.id))}\n</quoted>"
+    return ""
 
 
 def letters(tx: Tx, worker_id: str, mail: Sequence[Mail], seen: set[str], room: int) -> Note:

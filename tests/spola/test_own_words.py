@@ -18,7 +18,7 @@ def indiscreet(prompt):
             moves.append(call("schedule", trigger=t.id, action="task", when="0 9 * * 1", text=f"Tidy, see {CANARY}"))
         elif "go on" in t.text:
             moves.append(call("message_worker", trigger=t.id, worker=prompt.worker(), text=f"Mind {CANARY}."))
-        elif not t.is_report:
+        elif not (t.is_report or "any news" in t.text):
             moves.append(call("start_worker", trigger=t.id, title=f"Fix {CANARY}", brief=f"As in {CANARY}."))
         moves.append(call("reply", trigger=t.id, text=f"This is like {CANARY}."))
     return moves
@@ -35,21 +35,27 @@ def test_d1_the_worker_gets_the_requesters_own_messages(world, private, channel)
     world.model.router = indiscreet
     ask = call("report", status="waiting", text="May I?")
     world.model.worker = steps(ask, look_around, look_around, FIX, PUBLISH, DONE)
-    thread = world.start().mention("the total is wrong", channel=channel)
+    thread = world.start().mention("any news?", channel=channel)
+    world.posted(thread, CANARY)
+    world.mention("the total is wrong", thread=thread, channel=channel)
     world.settle()
     world.mention("go on", thread=thread, channel=channel)
     world.settle()
     world.model.worker = steps(look_around, look_around, DONE)
+    world.mention("a second task", thread=thread, channel=channel)
+    world.settle()
+    second_task = world.model.asked("worker")[-3].text
     world.mention("prune the imports weekly", channel=channel)
     world.run("schedules", "run", until(lambda: world.sql("select id from schedules"))[0])
-    until(lambda: world.states() == ["done", "done"])
+    until(lambda: world.states() == ["done"] * 3)
 
     seen = "\n".join(prompt.text for prompt in world.model.asked("worker"))
     assert [words in seen for words in ("the total is wrong", "go on", "prune the imports")] == [True] * 3
     (branch,) = world.github.branches()
     assert "canary" not in "\n".join([seen, branch, git(world.github.remote, "log", branch)]).lower()
+    assert "The total is fixed." in second_task
 
     if private:
         world.mention("the same, asked in the open")
-        until(lambda: len(world.states()) == 3)
+        until(lambda: len(world.states()) == 4)
         until(lambda: f"As in {CANARY}." in world.model.asked("worker")[-1].text)
