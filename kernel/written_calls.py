@@ -8,19 +8,27 @@ from store.entries import Reply
 
 # What the chat templates of open models put around a call, where their server has failed to parse it.
 _MARKUP = re.compile(
-    r"</?(?:\w+:)?(?:tool_calls?|tool_use|function_calls?)>|<function=|<(?:\w+:)?invoke name=|\[TOOL_(?:CALLS|REQUEST)]"
+    r"</?(?:\w+:)?(?:tool_calls?|tool_use|tool_code|use_tool|function_calls?)>|<function=|<(?:\w+:)?invoke name="
+    r"|\[TOOL_(?:CALLS?|REQUEST)]|<\|channel\|>commentary"
     r"|<[|｜]\s*(?:python_tag|tool[_▁]call|DSML)|\bto=functions\.|```tool_(?:code|call)"
-    r"""|["']name["']\s*:\s*["'][\w.]+["']\s*,\s*["'](?:arguments|parameters)["']|["']trigger["']\s*:\s*["']trg_""",
+    r"""|["'](?:name|tool)["']\s*:\s*["'][\w.]+["']\s*,\s*["'](?:(?:arguments|parameters)["']|(?:args|input)["']\s*:\s*\{)"""
+    r"""|["']trigger["']\s*:\s*["']trg_""",
     re.IGNORECASE,
 )
 _NO_CALLS = re.compile(r"<tool_call>\s*(?:\[\s*]\s*)?(?:</tool_call>|$)")
+# A JSON object that ends a text, on lines of its own.
+_LAST_OBJECT = re.compile(r"(?:^|```\w*\s?)(\{[^{}]*})\s*(?:```\s*)?\Z", re.MULTILINE)
 _FENCE = re.compile(r"^\s*```\w*|```\s*$")
 
 
 def holds_one(text: str, tools: Sequence[ToolSpec]) -> bool:
     text = _NO_CALLS.sub("", text)
-    keys = as_object(_FENCE.sub("", text)).keys()
-    return bool(_MARKUP.search(text)) or any(_names(text, tool) or _fits(set(keys), tool) for tool in tools)
+    whole = set(as_object(_FENCE.sub("", text)))
+    last = set(as_object(found[1])) if (found := _LAST_OBJECT.search(text)) else whole
+    # An answer may well end with an example such as {"id": 1}, which would fit a tool that requires nothing.
+    return bool(_MARKUP.search(text)) or any(
+        _names(text, tool) or _fits(last if tool.schema.get("required") else whole, tool) for tool in tools
+    )
 
 
 def words_of(reply: Reply, tools: Sequence[ToolSpec]) -> str:
@@ -40,11 +48,13 @@ def _names(text: str, tool: ToolSpec) -> bool:
         rf"""\b{name}\W{{0,20}}\{{\s*["'](?:{parameter})["']\s*:""",  # shell {"command": "ls"}
         rf"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?{name}["']""",
         rf"<{name}(?:>\s*<(?:{parameter})>|\s+(?:{parameter})=)",  # <shell><command>ls</command></shell>
-        rf"^(?:Action|Tool): *{name}\s*$",
+        rf"""<\w+ name=["']{name}["']""",  # <tool name="shell">
+        rf"""\b{name}(?: with)? (?:{parameter})=["']""",  # shell command="ls"
+        rf"^(?i:action|tool): *{name}\s*$",
     )
     return bool(re.search("|".join(forms), text, re.MULTILINE))
 
 
 def _fits(keys: set[str], tool: ToolSpec) -> bool:
-    """The whole text is the arguments of a call, without its name."""
+    """They are the arguments of a call, without its name."""
     return bool(keys) and set(tool.schema.get("required", ())) <= keys <= tool.schema.get("properties", {}).keys()

@@ -58,7 +58,6 @@ class WorkerRole:
         self._talk = Talk(kit, publisher, self._handover)
         self._relieved = relieved
         self._began = time.monotonic()
-        self._has_repo = worker.repo is not None
         self._steps_to_learn_reach = 0
         self.request = worker.trigger_id
         self._memory = Remembering(kit)
@@ -157,7 +156,7 @@ class WorkerRole:
         answer = self._remarks.answer
         if self._commands.background:
             report = Report(status="failed", text=self._remarks.failure("A command of its was still running."))
-        elif self._has_repo and self._site.clone.has_unpublished():
+        elif self._has_work_to_publish():
             kept = f"Its changes were not published. They are kept: `spola workers show {self._id}`"
             report = Report(status="failed", text=self._remarks.failure(kept))
         else:
@@ -170,6 +169,11 @@ class WorkerRole:
             self._remarks.clear()
             return True
         return False
+
+    def _has_work_to_publish(self) -> bool:
+        with self._lease.tx() as tx:
+            worker = workers.get(tx, self._id)
+        return worker.repo is not None and worker.mandate.write and self._site.clone.has_unpublished()
 
     def _give_way(self) -> None:
         """A long run lets waiting Workers have its slot, and one on old settings moves to a new slot.

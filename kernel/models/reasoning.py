@@ -8,7 +8,7 @@ from dataclasses import replace
 from kernel.models.base import as_object
 from store.entries import Call, Reply
 
-_NAMES = r"(?:\w{1,20}:)?(?:think|thinking|thoughts?|reasoning)"
+_NAMES = r"(?:\w{1,20}:)?(?:think|thinking|thoughts?|reasoning|scratchpad)"
 _HARMONY = r"(?:<\|start\|>assistant\s*)?<\|channel\|>"
 _OPENING = (
     rf"<{_NAMES}(?:\s[^<>\n]{{0,80}})?(?<!/)>|(?-i:\[THINK\])(?!\()|◁think▷|<\|begin_of_thought\|>"
@@ -18,7 +18,9 @@ _CLOSING = (
     rf"</{_NAMES}\s*>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|END_THINKING\|>|<channel\|>"
     rf"|{_HARMONY}final\s*(?:<\|constrain\|>\w+\s*)?<\|message\|>|<\|end\|>(?={_HARMONY}commentary)"
 )
-_MARKER = re.compile(rf"(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})", re.IGNORECASE)
+# Reasoning does not begin in the middle of a sentence, so an element there is one that the sentence speaks of.
+_EXAMPLE = rf"(?<=[\w,] )<(?P<name>{_NAMES})>[^<\n]{{0,200}}</(?P=name)>"
+_MARKER = re.compile(rf"{_EXAMPLE}|(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})", re.IGNORECASE)
 # Markdown's code: a fenced block, an indented one after a blank line, or a span.
 _CODE = (
     r"^[ \t>]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n(?s:.*?)(?:^[ \t>]*(?P=fence)|\Z)"
@@ -31,6 +33,7 @@ _END_TOKEN = re.compile(r"<\|(?:return|end)\|>\s*\Z")
 # A sentence may speak of a marker without putting it in code.
 _BEFORE_A_MENTION = re.compile(r"""(?:\b(?:an?|the|of|in|with|at|and|or|no|between) |(?<![^\s(])["'“‘(`]|<code>)\Z""")
 _AFTER_A_MENTION = re.compile(r"""["'”’)`,.]|</code>| (?:tag|block|marker|token|element|section|and|or)s?\b""")
+_GOES_ON = re.compile(r" [a-z]|s\b")
 # The parameters of our own tools whose words people read. Files and commands are taken as they are given.
 _POSTED = {"text", "title", "body", "comments", "brief", "reason", "why", "notes", "status", "opened", "closed"}
 
@@ -72,7 +75,8 @@ def _is_mentioned(marker: re.Match[str]) -> bool:
     before = _BEFORE_A_MENTION.search(text[max(start - 10, 0) : start])
     after = _AFTER_A_MENTION.match(text, marker.end())
     spaced = text[start - 1 : start] == " " and text[marker.end() : marker.end() + 1] in ("", " ")
-    return bool((before and after) or (spaced and (before or after)))
+    mid_sentence = re.fullmatch(r"\w ", text[max(start - 2, 0) : start]) and _GOES_ON.match(text, marker.end())
+    return bool((before and after) or (spaced and (before or after)) or mid_sentence)
 
 
 def _posting_the_answer(call: Call) -> Call:

@@ -38,7 +38,7 @@ _RULES = (
         "refused",
     ),
     _Rule(
-        (400,), r"anthropic-workspace-id", "unusable",
+        (400, 401, 403), r"anthropic-workspace-id", "unusable",
         'Give the model `headers = { anthropic-workspace-id = "wrkspc_..." }`, or a key that belongs to one workspace',
     ),
     _Rule(

@@ -138,6 +138,7 @@ ERRORS = [
     (400, "API key not valid.", "denied"),
     (500, "AuthenticationError: invalid x-api-key", "denied"),
     (400, "anthropic-workspace-id is required when authenticating with an identity-linked API key", "unusable"),
+    (401, "The anthropic-workspace-id header is required for this key", "unusable"),
     (404, 'model "qwen9" not found, try pulling it first', "unusable"),
     (400, "acme/nothing is not a valid model ID", "unusable"),
     (400, "Model Not Exist", "unusable"),

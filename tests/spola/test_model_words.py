@@ -19,6 +19,7 @@ def test_w2_p3_a_task_ends_as_done_only_when_it_is(world):
         "claims": steps(FIX, "All fixed."),
         "writes calls": steps(written),
         "answers": steps("It adds where it should multiply."),
+        "only looks": steps(call("shell", command="touch notes.txt"), "It rounds twice."),
         "forgets to publish": steps(FIX, DONE),
         "stashes": steps(FIX, call("shell", command="git stash"), DONE),
         "edit fails": steps(FIX, [wrong_edit, PUBLISH, DONE], call("report", status="failed", text="No such line.")),
@@ -30,12 +31,12 @@ def test_w2_p3_a_task_ends_as_done_only_when_it_is(world):
         *(call("reply", trigger=t.id, text="All good!") for t in prompt.batch if t.is_report and "#forgets" in t.facts),
     ]
     world.start()
-    threads = {name: world.mention(f"#{name}#") for name in scripts}
+    threads = {name: world.mention(f"#{name}#" + " Look only." * (name == "only looks")) for name in scripts}
     world.settle()
 
     told = {name: world.slack.posts(thread)[-1] for name, thread in threads.items()}
     done = [name for name, state in zip(scripts, world.states(), strict=True) if state == "done"]
-    assert done == ["goes on", "answers", "forgets to publish", "stashes"]
+    assert done == ["goes on", "answers", "only looks", "forgets to publish", "stashes"]
     assert (len(world.github.branches()), "/pull/1" in told["goes on"]) == (1, True)
     assert "It adds where it should multiply." in told["answers"]
     for name in ("only remarks", "claims", "forgets to publish", "stashes"):
