@@ -1,6 +1,7 @@
 """Follows an erased text into logs, records and git, and tells its own words from those that others wrote too."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -86,13 +87,23 @@ def remove(
             union all select text from facts where trigger_ids = '{{}}' and state = 'current' and text ~* :pattern""",
         titled=_TITLED, threads=list(threads), since=since, pattern=words.pattern,
     )  # fmt: skip
-    erased = Erased(
-        ids=frozenset(ids), since=since - _MARGIN, words=words, own=words.less([*others, *_of_tasks(tx)]), cuts=cuts
+    own = words.less([*others, *_of_tasks(tx)])
+    there = tx.values(
+        """select id from workers where thread_id = any(:threads)
+           union select worker_id from subscriptions where thread_id = any(:threads)""",
+        threads=list(threads),
     )
+    # A name that a person took from a Worker's work is not theirs, and that work needs it.
+    earlier = erasure_logs.said_before(tx, there, since - _MARGIN, own.only_codes)
+    own = replace(own, codes=own.only_codes.less(earlier).codes)
+    erased = Erased(ids=frozenset(ids), since=since - _MARGIN, words=words, own=own, cuts=cuts)
     erasure_quotes.clear_verdicts(tx, erased)
+    was_taken_up = any(item.verdict != "dropped" for item in messages)
+    if not (was_taken_up or there or erasure_logs.any_names(tx, ids, erased.since)):
+        erased = replace(erased, own=own.only_codes)  # No log shows it, so the same phrase elsewhere is chance.
     readers = erasure_logs.clear(tx, erased)
     affected = erasure_quotes.workers_with(tx, erased, readers, threads)
-    if not (readers or affected or any(item.verdict != "dropped" for item in messages)):
+    if not (readers or affected or was_taken_up):
         return
     sql = "select * from facts where state <> 'forgotten' and created_at >= :since and text ~* :pattern"
     learned = tx.all(Fact, sql, since=since, pattern=erased.own.quotes.pattern)

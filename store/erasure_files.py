@@ -26,6 +26,7 @@ _SAFE = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "fal
 _THREADS = "threads/"
 _WORK = "refs/unpublished/"
 _NOTE = f"A message was deleted or edited. Where your files held its words, they read {MARK}; look for that before you publish."
+_NOTE_WITHOUT_REPO = "A message was deleted or edited. Your files held its words, so you have a new, empty folder."
 
 
 def clear(tx: Tx, home: Path, erased: Erased, affected: Mapping[str, Words], writers: Collection[str]) -> None:
@@ -43,7 +44,7 @@ def clear(tx: Tx, home: Path, erased: Erased, affected: Mapping[str, Words], wri
     for worker in found:
         if worker.id in writers:
             _start_afresh(tx, home, worker.id)
-            inbox.mention(tx, worker.id, _NOTE)
+            inbox.mention(tx, worker.id, _NOTE if worker.repo else _NOTE_WITHOUT_REPO)
 
 
 def _start_afresh(tx: Tx, home: Path, worker_id: str) -> None:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +18,7 @@ Body = dict[str, Any]
 
 _GAP = Compaction((Note("A part of the log was erased here."),), rebuilt=True)
 _MOST_IN_A_PATTERN = 300
+_MOST_COMPARED = 200
 _ID = re.compile(r"(?:trg|wrk|fct)_[a-z0-9]+")
 _SHOWN = (
     re.compile(r'(<trigger id="(\w+)"[^>]*>)(.*?)(?=</trigger>|\Z)', re.DOTALL),
@@ -47,8 +48,27 @@ class Reader:
     wrote: bool  # It may have put a code into its files.
 
 
+def any_names(tx: Tx, ids: Collection[str], since: datetime) -> bool:
+    sql = "select exists (select from entries where at >= :since and cast(body as text) ~ :names)"
+    return bool(tx.value(sql, since=since, names=_pattern(ids)))
+
+
+def said_before(tx: Tx, worker_ids: Collection[str], since: datetime, words: Words) -> list[str]:
+    """What these Workers had read or written by then, as far as it may hold the words."""
+    bodies = tx.values(
+        f"""select body from entries where session_id = any(:ids) and at < :since and cast(body as text) ~* :pattern
+            order by at desc limit {_MOST_COMPARED}""",
+        ids=list(worker_ids), since=since, pattern=words.pattern,
+    )  # fmt: skip
+    return [text for body in bodies for text in _texts(body)]
+
+
+def _pattern(ids: Collection[str]) -> str:
+    return "|".join(ids) if len(ids) <= _MOST_IN_A_PATTERN else ""
+
+
 def clear(tx: Tx, erased: Erased) -> list[Reader]:
-    names = "|".join(erased.ids) if len(erased.ids) <= _MOST_IN_A_PATTERN else ""
+    names = _pattern(erased.ids)
     pattern = f"{names}|{erased.own.quotes.pattern}" if erased.follows_quotes else names
     candidates = tx.values(
         """select id from sessions s
@@ -67,11 +87,13 @@ def _clear(tx: Tx, session: Session, erased: Erased) -> Reader | None:
     log = tx.run(sql, id=session.id, since=erased.since).all()
     named = next((line for line in log if not erased.ids.isdisjoint(_ID.findall(" ".join(_texts(line.body))))), None)
     quoting = next((line for line in log if any(map(erased.own.quotes.stand_in, _texts(line.body)))), None)
-    # Words that a log first shows in a tool's result came from the repository or the web, unless it recalled them.
-    if quoting and not named and quoting.body["kind"] == "result" and not re.search("(wrk|out)_", quoting.body["text"]):
-        return None
-    if (first := min((line.seq for line in (named, quoting) if line), default=None)) is None:
-        return None
+    if not named:
+        if not (quoting and _was_passed(quoting.body)):
+            return None
+        # A few words in a row may be the same by chance, so only a code costs it the rest of its log.
+        has_code = any(erased.own.only_codes.stand_in(text) for line in log for text in _texts(line.body))
+        erased = erased if has_code else replace(erased, cuts=False, own=erased.own.quotes)
+    first = min(line.seq for line in (named, quoting) if line)
     log = [line for line in log if line.seq >= first]
     writes = (call for line in log for call in line.body.get("calls", ()) if call["name"] in _WRITING_TOOLS)
     wrote = any(erased.own.only_codes.stand_in(text) for call in writes for text in _texts(call))
@@ -90,6 +112,13 @@ def _clear(tx: Tx, session: Session, erased: Erased) -> Reader | None:
     elif session.state == "running" and (erased.cuts or not is_acting or (erased.follows_quotes and erased.own.quotes)):
         sessions.set_state(tx, session.id, "ready")  # It voids the lease, so a reply that is on its way is dropped.
     return Reader(session.id, bool(named), wrote)
+
+
+def _was_passed(body: Body) -> bool:
+    """Of the first entry with the words. A model's are its own, and a result's are the repository's or the web's."""
+    if body["kind"] == "result":
+        return bool(re.search("(wrk|out)_", body["text"]))  # It recalled them.
+    return bool(body["kind"] != "reply")
 
 
 def _is_acting(tx: Tx, session: Session) -> bool:

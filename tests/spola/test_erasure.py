@@ -226,3 +226,51 @@ def test_d8_words_that_two_messages_hold_go_with_the_second(database, spread, ma
         assert CANARY in triggers.get(tx, again.id).text
         erasure.erase(tx, again.ref)
     assert tables_holding(database) == []
+
+
+@pytest.mark.parametrize(
+    ("said", "was_read", "brief", "is_kept"),
+    [
+        ("is it base64?", True, "Decode the header", True),
+        ("run the tests", False, "Decode the header, and run the tests", True),
+        ("run the tests", True, "Decode the header, and run the tests", False),
+    ],
+)
+def test_d8_a_worker_that_has_the_same_words_by_chance_keeps_its_log_and_files(
+    database, make_trigger, tmp_path, said, was_read, brief, is_kept
+):
+    with database.tx("acme") as tx:
+        message = make_trigger(tx, said)
+        if was_read:
+            entries.append(tx, sessions.router_for(tx, "team").id, shown(message))
+        else:
+            tx.run("update triggers set verdict = 'dropped' where id = :id", id=message.id)
+        worker = workers.create(tx, make_trigger(tx), "Decode", brief, None, Mandate())
+        entries.append(tx, worker.id, Note(f"<brief>{brief}</brief>"))
+        step(tx, worker, "write_file", "Written.", path="header.py", content="import base64")
+        (folder := workers.folder_of(tmp_path, "acme", worker.id)).mkdir(parents=True)
+        erasure.erase(tx, message.ref, tmp_path)
+        kept = str(context_of(tx, worker))
+        assert "import base64" in kept and "Decode the header" in kept and folder.exists()
+        assert (brief in kept, workers.get(tx, worker.id).brief == brief) == (is_kept, is_kept)
+
+
+@pytest.mark.parametrize("how", ["deleted", "edited"])
+def test_d8_a_name_that_the_worker_had_before_the_message_stays_in_its_work(database, make_trigger, tmp_path, how):
+    with database.tx("acme") as tx:
+        worker = workers.create(tx, make_trigger(tx, thread="one"), "Fix", "Fix it.", None, Mandate())
+        tx.run(
+            "insert into entries (session_id, seq, kind, body, at) values (:id, 1, 'note', :body, now() - interval '1 min')",
+            id=worker.id, body={"kind": "note", "text": "The code has\nparse_v2_header."},
+        )  # fmt: skip
+        message = make_trigger(tx, f"does parse_v2_header take {CANARY}?", thread="one")
+        entries.append(tx, worker.id, shown(message))
+        step(tx, worker, "shell", "3 found", command="grep -c parse_v2_header *.py")
+        (folder := workers.folder_of(tmp_path, "acme", worker.id)).mkdir(parents=True)
+        if how == "deleted":
+            erasure.erase(tx, message.ref, tmp_path)
+        else:
+            edit(tx, message, "never mind")
+            assert "grep -c parse_v2_header" in str(entries.after(tx, worker.id, 1))
+        assert folder.exists()
+    assert tables_holding(database) == []
