@@ -64,8 +64,7 @@ class Courier:
             thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
             target = _target(tx, row)
             withheld = self._why_withheld(tx, row, thread, about)
-            limited = not withheld and thread.source not in (*threads.DIRECT, "nowhere")
-            allowance = thread_limit.allowance_of(tx, row, about) if limited else None
+            allowance = None if withheld else thread_limit.allowance_of(tx, row, thread, about)
             # This process may have been frozen since its claim.
             if not outbox.update(tx, row, "sending", {"allowance": allowance.name} if allowance else {}):
                 return row

@@ -7,7 +7,7 @@ import pytest
 from config.load import load
 from connectors.courier import Courier
 from connectors.services import Services
-from store import lifecycle, outbox, outcomes, triggers, workers
+from store import lifecycle, outbox, outcomes, thread_limit, triggers, workers
 from store.mandate import Mandate
 from store.triggers import Event, Origin
 from tests.doubles.github_people import People, unmarked
@@ -170,3 +170,16 @@ def test_d15_a_worker_that_keeps_waking_and_a_busy_schedule_are_held_back(thread
     posts = thread.deliver()
     counts = [sum(words in post for post in posts) for words in ("Still waiting", "sch_busy", "sch_other", "holding")]
     assert counts == [6, 30, 1, 1]
+
+
+def test_d15_a_worker_is_told_which_of_its_replies_are_held_back(thread, database):
+    with database.tx("acme") as tx:
+        worker = workers.get(tx, workers.create(tx, thread.request, "Fix", "Fix it.", None, Mandate()).id)
+    foreseen = []
+    for numbers in (range(3), range(3, 9)):
+        with database.tx("acme") as tx:
+            for number in numbers:
+                outcomes.answer(tx, worker, thread.request, f"Reply {number}")
+                foreseen.append(thread_limit.holds_back_latest(tx, worker.id, thread.request))
+        posts = thread.deliver()
+    assert foreseen == [f"Reply {number}" not in posts for number in range(9)] == [False] * 6 + [True] * 3

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from config.errors import SpolaError
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
-from store import inbox, lifecycle, outcomes, subscriptions, tree, triggers, workers
+from store import inbox, lifecycle, outcomes, subscriptions, thread_limit, tree, triggers, workers
 from store.database import StoreDown, Tx
 from store.mandate import is_local
 from store.triggers import Trigger
@@ -133,6 +133,8 @@ class Talk:
         if outcomes.is_silent(worker, "waiting") and not worker.pull_url:
             raise ToolError("nobody asked for this task, so stay silent until you have a pull request to show")
         outcomes.answer(tx, worker, trigger, call.text)
+        if thread_limit.holds_back_latest(tx, self._id, trigger):
+            return "Not posted: you have replied too often in this thread. Put what matters in your report."
         return "Sent."
 
     def _hand_back(self, tx: Tx, call: HandBack) -> str:
