@@ -31,12 +31,11 @@ def _require_whole(running: Config, read: Config) -> None:
     """A file that is half saved, or was saved to a full disk, may still parse."""
     if running.file and not read.file:
         raise SettingsError(f"{running.file} is gone; put it back, or restart Spola to run without settings")
-    if "workspaces" in running.settings.model_fields_set and (
-        dropped := [name for name in running.settings.workspaces if name not in read.settings.workspaces]
-    ):
+    dropped = [name for name in running.settings.workspaces if name not in read.settings.workspaces]
+    if dropped and "workspaces" in running.settings.model_fields_set - read.settings.model_fields_set:
         raise SettingsError(
-            f"{read.file} lacks the running workspace(s) {', '.join(dropped)}. If the file was cut off, put it back; "
-            "to take a workspace out of service, restart Spola"
+            f"{read.file} lacks the running workspace(s) {', '.join(dropped)}, and names no other. "
+            "If the file was cut off, put it back"
         )
     if _is_cut_off(running.written, read.written):
         raise SettingsError(

@@ -113,17 +113,17 @@ signing_secret = "s"
 """
 
 
-@pytest.mark.parametrize(
-    ("text", "refusal"),
-    [
-        (WHOLE[: WHOLE.index("[workspaces")], "lacks the running workspace.*acme, other"),
-        (WHOLE.replace("other", "renamed"), "lacks the running workspace.*other"),
-        (WHOLE.replace("[workspaces.other]", "# Later"), "lacks the running workspace.*other"),
-    ],
-)
-def test_d6_a_reload_drops_no_running_workspace(tmp_path, text, refusal):
-    with pytest.raises(SettingsError, match=f"spola.toml {refusal}"):
-        reconcile(read(tmp_path, WHOLE), read(tmp_path, text), None)
+def test_d6_a_reload_drops_a_workspace_only_where_that_was_meant(tmp_path):
+    running = read(tmp_path, WHOLE)
+    for text, refusal in (
+        ("[budget]\ntask = 30\n", "lacks the running workspace.*acme, other"),
+        (WHOLE.replace("[workspaces.other]\n", ""), "seems cut off"),
+    ):
+        with pytest.raises(SettingsError, match=f"spola.toml {refusal}"):
+            reconcile(running, read(tmp_path, text), None)
+    for instead in ("[workspaces.renamed]", "# [workspaces.other]"):
+        taken, _ = reconcile(running, read(tmp_path, WHOLE.replace("[workspaces.other]", instead)), None)
+        assert "other" not in taken.settings.workspaces
 
 
 def test_d6_a_file_that_was_cut_off_is_refused_and_a_shorter_one_is_taken(tmp_path):
