@@ -43,6 +43,22 @@ def _unsound(tx: Tx) -> dict[str, str | None]:
     return {role: next(iter(theirs), None) for role, theirs in told.items() if None not in theirs}
 
 
+def _unheard(tx: Tx) -> list[str]:
+    """What Spola said about the hooks of the last day, if it had no channel to say it in."""
+    posts = tx.values(
+        """select o.id from (select * from triggers order by seq desc limit 1000) about
+           join threads t on t.id = about.thread_id and t.source = 'nowhere'
+           join outbox o on o.thread_id = t.id and o.trigger_id = about.id
+           where about.source in ('ci', 'event') and o.kind = 'say' and o.state = 'sent'
+             and o.created_at > now() - interval '1 day' order by o.seq"""
+    )
+    return [
+        f"{tx.workspace}: {len(posts)} post(s) about hooks reached nobody; set slack.home_channel. "
+        f"`spola outbox show {latest}` prints the latest"
+        for latest in posts[-1:]
+    ]
+
+
 def status(tx: Tx) -> dict[str, Any]:
     alive = parts.alive(tx)
     states = {
@@ -54,13 +70,14 @@ def status(tx: Tx) -> dict[str, Any]:
     ).one()
     by_state: dict[str, int] = dict(tx.run(_WORKERS).all())
     unsent = tx.run("""select count(*), max(error) from outbox where state in ('held', 'pending', 'sending')""").one()
+    warnings = [warning for part in alive for warning in part.warnings if warning.startswith(f"{tx.workspace}: ")]
     day, month = (spend.total(tx, account) for account in spend.periods())
     return {
         "workspace": tx.workspace,
         "running": bool(alive),
         "paused": workspaces.is_paused(tx),
         "problems": problems(tx),
-        "warnings": [warning for part in alive for warning in part.warnings if warning.startswith(f"{tx.workspace}: ")],
+        "warnings": [*warnings, *_unheard(tx)],
         "alarms": sorted({warning for part in alive if part.role == "watchdog" for warning in part.warnings}),
         "remedies": patrols.latest(tx, 5),
         "parts": states,
