@@ -33,7 +33,7 @@ class Services:
         if settings.email:
             from connectors.mail.sender import MailSender
 
-            self._senders["email"] = MailSender(settings.email)
+            self._senders["email"] = MailSender(settings.email, config.home)
 
     def send(self, delivery: Delivery) -> dict[str, Any]:
         if delivery.row.kind == "publish":

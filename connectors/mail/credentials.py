@@ -1,18 +1,26 @@
 """What both mail servers need for a sign-in: verified TLS, and an OAuth2 access token where one is used."""
 
+import hashlib
 import ssl
 import threading
 import time
+from pathlib import Path
 
 import httpx
+import structlog
 from pydantic import BaseModel, ValidationError
 
+from config import secrets_file
+from config.errors import SettingsError
 from config.mail import Mail, OAuth2
 from connectors.errors import ServiceError
+
+log = structlog.get_logger()
 
 TIMEOUT = 30
 AFTER_A_REFUSAL = 60  # Servers lock an account that keeps failing to sign in.
 _MARGIN = 60
+_KEPT_AS = "REFRESH_TOKEN"
 
 
 class _Grant(BaseModel):
@@ -24,10 +32,13 @@ class _Grant(BaseModel):
 
 
 class Credentials:
-    def __init__(self, settings: Mail) -> None:
+    """A replacement refresh token is kept in the data folder `home`, for the other processes and the next start."""
+
+    def __init__(self, settings: Mail, home: Path | None = None) -> None:
+        self._home = home
         self._settings, self._lock = settings, threading.Lock()
         self._token, self._expires = "", 0.0
-        self._rotated: str | None = None
+        self._rotated: str | None = None  # Only while no file holds it.
 
     def tls(self) -> ssl.SSLContext:
         """Neither imaplib nor smtplib checks a certificate unless it is given a context that does."""
@@ -45,7 +56,6 @@ class Credentials:
             if time.time() >= self._expires:
                 grant = self._refresh(self._settings.oauth2)
                 self._token, self._expires = grant.access_token, time.time() + grant.expires_in - _MARGIN
-                self._rotated = grant.refresh_token or self._rotated
             return self._token
 
     def refused(self, server: str, answer: object) -> ServiceError:
@@ -58,9 +68,26 @@ class Credentials:
         )
 
     def _refresh(self, oauth2: OAuth2) -> _Grant:
+        given = oauth2.refresh_token.get_secret_value()
+        # Named after the token that it replaces, so that a new one in the settings comes into force.
+        name = hashlib.sha256(f"{oauth2.token_url} {given}".encode()).hexdigest()[:32]
+        file = self._home / "mail-tokens" / f"{name}.env" if self._home else None
+        kept = secrets_file.read(file).get(_KEPT_AS) if file else None
+        grant = self._trade(oauth2, self._rotated or kept or given)
+        if grant.refresh_token:
+            self._rotated = grant.refresh_token
+            try:
+                if file:
+                    secrets_file.write(file, {_KEPT_AS: grant.refresh_token})
+                    self._rotated = None
+            except SettingsError as error:
+                log.warning("a replacement refresh token is kept in memory only", error=error)
+        return grant
+
+    def _trade(self, oauth2: OAuth2, refresh_token: str) -> _Grant:
         form = {
             "grant_type": "refresh_token",
-            "refresh_token": self._rotated or oauth2.refresh_token.get_secret_value(),
+            "refresh_token": refresh_token,
             "client_id": oauth2.client_id,
             "client_secret": oauth2.client_secret.get_secret_value() if oauth2.client_secret else None,
             "scope": oauth2.scope,

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from imapclient import IMAPClient  # type: ignore[import-untyped]
@@ -33,8 +34,8 @@ class Entry:
 class Mailbox:
     """Connects when it is first used, and again after any failure."""
 
-    def __init__(self, settings: Mail) -> None:
-        self._settings, self._credentials = settings, Credentials(settings)
+    def __init__(self, settings: Mail, home: Path | None = None) -> None:
+        self._settings, self._credentials = settings, Credentials(settings, home)
         self._client: Any = None
         self.can_idle = True
 

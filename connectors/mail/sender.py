@@ -6,6 +6,7 @@ import smtplib
 from collections.abc import Iterator
 from email.message import EmailMessage
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from config.mail import Mail, listed
@@ -22,8 +23,8 @@ _DAILY_LIMIT = "5.4.5"  # Gmail says it with a 550, although it passes.
 
 
 class MailSender:
-    def __init__(self, settings: Mail) -> None:
-        self._settings, self._credentials = settings, Credentials(settings)
+    def __init__(self, settings: Mail, home: Path | None = None) -> None:
+        self._settings, self._credentials = settings, Credentials(settings, home)
 
     def __call__(self, delivery: Delivery) -> dict[str, Any]:
         """An answer goes to the author of what it answers; a Worker's report, to all who have written in the chain."""

@@ -55,7 +55,7 @@ def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
     if settings.email:
         from triggers.mail.watcher import MailWatcher
 
-        watchers["email"] = MailWatcher(database, workspace, settings.email)
+        watchers["email"] = MailWatcher(database, workspace, settings.email, home)
     for name in settings.calendars:
         from triggers.calendar.watcher import CalendarWatcher
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import structlog
 
@@ -35,9 +36,9 @@ class _Cursor:
 
 
 class MailWatcher:
-    def __init__(self, database: Database, workspace: str, settings: Mail) -> None:
+    def __init__(self, database: Database, workspace: str, settings: Mail, home: Path | None = None) -> None:
         self._database, self._workspace, self._settings = database, workspace, settings
-        self._mailbox = Mailbox(settings)
+        self._mailbox = Mailbox(settings, home)
         self._name = f"email:{settings.address}:{settings.folder}"
         self._failures: Counter[tuple[int, int]] = Counter()
 

@@ -47,7 +47,7 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
     remedy = "Read the daemon's log, and restart it if it is stuck."
     checks.append(Check("daemon", partial(in_force, config.home, seconds), remedy))
     for name in names:
-        checks += [replace(check, workspace=name) for check in _services(config.settings.workspaces[name])]
+        checks += [replace(check, workspace=name) for check in _services(config.settings.workspaces[name], config.home)]
     with ExitStack() as stack:
         try:
             opened = stack.enter_context(open_stores(config, lazily=True))
@@ -98,7 +98,7 @@ def in_force(home: Path, seconds: float) -> Iterator[Finding]:
             yield warning("daemon", f"it runs on the earlier {', '.join(daemon.needs_restart)}", "Restart `spola up`.")
 
 
-def _services(workspace: Workspace) -> Iterator[Check]:
+def _services(workspace: Workspace, home: Path) -> Iterator[Check]:
     """Each vendor's library is imported here, before any thread starts, and only if it is used."""
     if workspace.slack:
         from spola.setup.doctor import slack
@@ -112,7 +112,7 @@ def _services(workspace: Workspace) -> Iterator[Check]:
     if workspace.email:
         from spola.setup.doctor import mail
 
-        yield from mail.checks(workspace.email)
+        yield from mail.checks(workspace.email, home)
     if workspace.calendars:
         from spola.setup.doctor import calendars
 

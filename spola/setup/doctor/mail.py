@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 from config.mail import Mail
 from connectors.mail.mailbox import Mailbox
@@ -12,15 +13,15 @@ from spola.setup.doctor.findings import Check, Finding, ok, warning
 _REMEDY = "Check {}, and the password. Gmail needs an app password, and Microsoft 365 needs email.oauth2."
 
 
-def checks(settings: Mail) -> list[Check]:
+def checks(settings: Mail, home: Path | None = None) -> list[Check]:
     return [
-        Check("imap", partial(_imap, settings), _REMEDY.format("email.imap, email.folder"), settings.imap.host),
-        Check("smtp", partial(_smtp, settings), _REMEDY.format("email.smtp"), settings.smtp.host),
+        Check("imap", partial(_imap, settings, home), _REMEDY.format("email.imap, email.folder"), settings.imap.host),
+        Check("smtp", partial(_smtp, settings, home), _REMEDY.format("email.smtp"), settings.smtp.host),
     ]
 
 
-def _imap(settings: Mail) -> Iterator[Finding]:
-    with closing(Mailbox(settings)) as mailbox:
+def _imap(settings: Mail, home: Path | None) -> Iterator[Finding]:
+    with closing(Mailbox(settings, home)) as mailbox:
         mailbox.look()
     yield ok("imap", f"signed in as {settings.login}, and opened {settings.folder}")
     if not (settings.allow or settings.alerts):
@@ -29,6 +30,6 @@ def _imap(settings: Mail) -> Iterator[Finding]:
         )
 
 
-def _smtp(settings: Mail) -> Iterator[Finding]:
-    MailSender(settings).check()
+def _smtp(settings: Mail, home: Path | None) -> Iterator[Finding]:
+    MailSender(settings, home).check()
     yield ok("smtp", f"it lets {settings.login} in")

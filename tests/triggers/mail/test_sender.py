@@ -105,6 +105,17 @@ def test_a_check_signs_in_sends_nothing_and_names_the_wrong_kind_of_port(table, 
     assert smtp.envelopes == []
 
 
+def test_v4_a_replacement_refresh_token_outlives_a_restart_but_not_a_new_one_in_the_settings(table, smtp, tmp_path):
+    with contextlib.closing(TokenService(PASSWORD)) as tokens:
+        for given in ("the-first-refresh-token", "a-new-one"):
+            tokens.refresh_token = given
+            settings = Mail(**table | {"password": None, "oauth2": tokens.settings | {"refresh_token": given}})
+            for _ in range(3):
+                MailSender(settings, tmp_path).check()
+        assert len(tokens.log) == 6
+    assert {file.stat().st_mode & 0o777 for file in (tmp_path / "mail-tokens").iterdir()} == {0o600}
+
+
 def test_an_access_token_is_reused_until_it_is_refused(delivery_for, table, smtp):
     with contextlib.closing(TokenService("a-revoked-token")) as tokens:
         delivery, send = delivery_for(), MailSender(Mail(**table | {"password": None, "oauth2": tokens.settings}))
