@@ -175,7 +175,7 @@ class Actions:
         trigger, mandate = self._request(tx, call.trigger)
         title, brief = " ".join(call.title.split())[:120] or "Untitled task", call.brief
         seen_by = reach.of_work(tx, trigger.audience, spaces.find(tx, self._settings, repo), public)
-        if repo and reach.is_wider(seen_by, trigger.audience):
+        if repo and reach.is_wider(tx, seen_by, trigger.audience):
             title, brief = reach.own_words(tx, trigger, title)
         started = workers.started_by(tx, [item.id for item in triggers.versions(tx, trigger.ref)])
         for worker in started:
@@ -237,7 +237,8 @@ class Actions:
             workers.mark_asked(tx, worker)
         if call.read_only:
             workers.forbid_writing(tx, workers.get(tx, worker.id))
-        text = reach.PASSED_ON if reach.is_wider(worker.reach, trigger.audience) else f"The Router adds: {call.text}"
+        wider = reach.is_wider(tx, worker.reach, trigger.audience)
+        text = reach.PASSED_ON if wider else f"The Router adds: {call.text}"
         lifecycle.take_up(tx, worker, text, trigger)
         return _did(tx, trigger, f"passed to {worker.id}")
 

@@ -6,7 +6,7 @@ Worker whose space is open to more people than that is given the requester's own
 
 import re
 
-from store import audience, schedules, spaces, triggers
+from store import audience, schedules, spaces, triggers, workers
 from store.database import Tx
 from store.mandate import is_local
 from store.spaces import Space
@@ -26,8 +26,9 @@ def of_work(tx: Tx, asked_in: str, space: Space | None, public: bool) -> str:
     return audience.TEAM if audience.TEAM in audience.visible_to(asked_in) and not public else audience.PUBLIC
 
 
-def is_wider(reach: str, asked_in: str) -> bool:
-    return asked_in not in audience.visible_to(reach)
+def is_wider(tx: Tx, reach: str, asked_in: str) -> bool:
+    """A member's DM has the same one reader as their personal space."""
+    return asked_in not in audience.visible_to(reach) and spaces.home_of(tx, asked_in) != reach
 
 
 def own_words(tx: Tx, request: Trigger, title: str) -> tuple[str, str]:
@@ -49,6 +50,9 @@ def withheld(tx: Tx, worker_id: str) -> set[str]:
 
     Those are all of Spola's posts, the texts of schedules, and the tasks of Workers that were shown more than this one.
     """
+    worker = workers.get(tx, worker_id)
+    if not is_wider(tx, worker.reach, worker.audience):
+        return set()
     return set(
         tx.values(
             """with narrower as (
@@ -63,6 +67,6 @@ def withheld(tx: Tx, worker_id: str) -> set[str]:
                    t.source = 'worker' and t.author not in (select id from workers where reach = any(:audiences))
                    or t.detail ->> 'schedule' in (select id from schedules where request_id is not null))""",
             id=worker_id,
-            audiences=audience.visible_to(tx.value("select reach from workers where id = :id", id=worker_id)),
+            audiences=audience.visible_to(worker.reach),
         )
     )

@@ -1,6 +1,7 @@
 """The installed `spola` command, with a loopback double for every service that it talks to."""
 
 import contextlib
+import fcntl
 import json
 import os
 import secrets
@@ -171,11 +172,21 @@ class World:
             self._database.close()
         if self.daemon and self.daemon.poll() is None:
             self.kill()
-        with Embedded(self.home):
+        until(self._servers_are_free)
+        with Embedded(self.home):  # The last one out stops them.
             pass
         self.http.close()
         for double in self.doubles:
             double.close()
+
+    def _servers_are_free(self):
+        """A killed process holds its lock until its last thread has ended, which is after it shows as dead."""
+        lock = self.home / "servers" / "users.lock"
+        if not lock.exists():
+            return True
+        with lock.open() as file, contextlib.suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
 
     def run(self, *arguments, code=0):
         if not (self.daemon and self.daemon.poll() is None):

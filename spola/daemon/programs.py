@@ -52,7 +52,7 @@ def _download_once(packages: list[str], prefix: Path) -> None:
             done = subprocess.run(
                 [*own_command(), "download", prefix, *packages], capture_output=True, text=True, umask=0o022
             )
-        if done.returncode:
+        if not (prefix / "complete").exists():  # The installer's threads can crash its process after the work is done.
             reason = (done.stderr.strip().splitlines() or ["it was interrupted"])[-1]
             raise SpolaError(
                 f"the download from conda-forge failed: {reason}. To use servers of your own, set [store]."

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import subprocess
+from datetime import UTC, datetime
 from functools import partial
 from types import SimpleNamespace
 
@@ -171,7 +172,9 @@ def test_comments_and_reviews_on_github(emulate, database):
         """The second time as after a lost answer."""
         thread = SimpleNamespace(id="thr_1", address={"repo": "acme/shop", "number": number})
         for attempts in (1, 2):
-            row = SimpleNamespace(id=f"out_{name}", kind=kind, payload=payload, attempts=attempts)
+            row = SimpleNamespace(
+                id=f"out_{name}", kind=kind, payload=payload, attempts=attempts, result={}, created_at=datetime.now(UTC)
+            )
             send(Delivery(row, thread, SimpleNamespace(thread_id="thr_1", detail=detail), None, print))
 
     twice("a", "say", {"text": "A comment."})

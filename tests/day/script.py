@@ -20,7 +20,8 @@ class Call:
 
 
 def title(event):
-    return f"Task {event.name}"
+    """In the request's own words, so that it also stands for a request from a private place."""
+    return f"Do {event.name}"
 
 
 def success(event):
@@ -69,9 +70,10 @@ class Script:
     def _about(self, prompt):
         if prompt.role in ("router", "policy"):
             return [event for shown in prompt.batch for event in self._plan.named_in(shown.facts + shown.text)]
-        # A Worker may be shown other requests, so only its brief tells which is its own.
-        own = re.search(r"(please do|Finished) \w+" if prompt.role == "memory" else r"Your job is \w+", prompt.text)
-        return self._plan.named_in(own[0]) if own else []
+        # A Worker may be shown other requests, so only its brief tells which is its own, or the request if it has none.
+        job = r"(please do|Finished) \w+" if prompt.role == "memory" else r"Your job is \w+"
+        own = re.search(job, prompt.text) or re.search(r"(?s)The request:\n.*?please do \w+", prompt.text)
+        return self._plan.named_in(own[0])[-1:] if own else []
 
     def _policy(self, prompt):
         def verdict(shown):

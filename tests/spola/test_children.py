@@ -27,7 +27,7 @@ def test_a_parent_with_ten_children_finishes_on_two_slots_across_a_restart(world
         return call("shell", command=" && ".join([*merges[:2], "cat plan part-*"]))
 
     parent = steps(
-        [call("write_file", path="plan", content="the plan\n"), *spawns, done("Too early.")],
+        [call("write_file", path="plan", content="the plan\n"), *spawns], done("Too early."),
         merge, PUBLISH, done("All ten parts are in."),
     )  # fmt: skip
 
@@ -54,7 +54,7 @@ def test_a_parent_with_ten_children_finishes_on_two_slots_across_a_restart(world
     until(lambda: world.states() == ["done"] * 11, 90)
     world.settle()
 
-    _, woken, merged, _ = (prompt for prompt in world.model.asked("worker") if brief(prompt) == "port everything")
+    _, _, woken, merged, _ = (prompt for prompt in world.model.asked("worker") if brief(prompt) == "port everything")
     assert "can have 10 children (workers.children)" in woken.results[-2]
     assert "of your children are at work" in woken.results[-1]
     assert sorted(re.findall(r"> done: \D+(\d)", woken.news)) == list("0123456789")

@@ -24,7 +24,7 @@ LISTS = {
     "memory": FACT,
     "triggers": "id source kind author title text at automated author_name thread audience state verdict reason",
     "initiatives": "id name state audience status open_loops created_at updated_at text workspace source",
-    "keys": "id name scopes member parent created_at state",
+    "keys": "id name scopes spaces member parent created_at state",
     "members": "id name role identities",
     "prompts": "name version in_force text author note at",
     "schedules": "id state action kind pattern when time_zone next_runs text repo agent creator speaks_in audience",

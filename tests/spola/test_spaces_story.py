@@ -112,7 +112,9 @@ def test_a_personal_journal_works_at_once_stays_its_owners_and_runs_its_automati
             return [call("write_file", path="summary.md", content="One run.\n"), DONE]
         chart = call("shell", command="echo 5km >~/run.csv")
         filing = [("file_artifact", {"name": name, "path": "~/run.csv"}) for name in ("../run.csv", "run.csv")]
-        return [call("write_file", path="today.md", content="I ran.\n"), chart, *filing, DONE]
+        return steps([call("write_file", path="today.md", content="I ran.\n"), chart, filing[0]], [filing[1], DONE])(
+            prompt
+        )
 
     world.model.worker = keep
     world.start().run("members", "add", "Owner", "--slack", "U0MEMBER")
@@ -133,10 +135,11 @@ def test_a_personal_journal_works_at_once_stays_its_owners_and_runs_its_automati
     assert (world.states(), (repo / "summary.md").exists()) == (["done", "done"], True)
     assert len(world.slack.posts()) == len(world.slack.posts(thread))
 
-    world.model.router, seen = lambda prompt: [], len(world.model.prompts)
+    world.model.router, seen = lambda prompt: "None that you can use.", len(world.model.prompts)
     world.mention("what spaces are there?"), world.say("and for me?", user="U0OTHER", channel="D0OTHER")
     world.settle()
     assert "journal" in world.model.asked("router")[0].system
+    assert "<brief>\nnote that I ran" in world.model.asked("worker")[0].text
     assert ["journal" in json.dumps(prompt.body) for prompt in world.model.prompts[seen:]] == [False, False]
 
 
@@ -144,14 +147,14 @@ def test_a_card_that_conflicts_in_mid_run_brings_the_new_base_into_the_clone(wor
     shop, gate = world.source, Gate()
     world.settings["workspaces"] = {"acme": {}}
     merge = call("shell", command="git merge origin/main; git add -A")
-    world.model.worker = steps([FIX, PUBLISH], gate.before([PUBLISH, merge, PUBLISH]), [FIX, PUBLISH, DONE])
+    world.model.worker = steps([FIX, PUBLISH], gate.before([PUBLISH, merge]), PUBLISH, [FIX, PUBLISH, DONE])
     asking = world.start().spawn(["ask", "fix it", "--repo", str(shop)], world.folder / "out", world.folder / "out")
     gate.reached()
     commit(shop, {"checkout.py": "something else\n"})
     world.run("cards", "approve", *world.sql("select id from cards"), code=1)
     gate.open()
     assert asking.wait() == 0
-    early, merging, marked = world.model.asked("worker")[2].results[-3:]
+    early, merging, marked = world.model.asked("worker")[3].results[-3:]
     assert ("still conflicts" in early, "CONFLICT" in merging, "conflict markers" in marked) == (True, True, True)
     world.run("cards", "approve", *waiting(world).values())
     assert (shop / "checkout.py").read_text() == FIXED
