@@ -84,7 +84,7 @@ class Outgoing:
         return [version for version in found if int(version.mode)]
 
     @cached_property
-    def standing(self) -> list[Version]:
+    def final_versions(self) -> list[Version]:
         """The versions that the last commit holds, and that the remote does not have at their paths."""
         tree = self._tree(self.sha)
         last = {version.path: version for version in self.versions if tree.get(version.path) == version.object}

@@ -5,7 +5,7 @@ from importlib import import_module
 
 gc.disable()
 for name in (
-    *(f"spola.daemon.{module}" for module in ("up", "parent", "edge_part", "router_part", "worker_part", "watchdog_part")),
+    *(f"spola.daemon.{module}" for module in ("up", "parent", "edge_process", "router_process", "worker_process", "watchdog_process")),
     "spola.cli.app", "spola.__main__", "tests.forked", "kernel.models.openai_chat",
     "triggers.slack.socket_mode", "httpcore2", "sqlalchemy.dialects.postgresql",
     "uvicorn.protocols.http.auto", "uvicorn.lifespan.on", "anyio._backends._asyncio", "anyio.to_thread", "_strptime",
@@ -14,6 +14,6 @@ for name in (
     import_module(name)
 
 import_module("config.settings").Settings.model_rebuild()
-import_module("spola.daemon.warmth").warm()
+import_module("spola.daemon.preload").build_caches()
 gc.freeze()  # A collection in a fork would copy every page that holds an object.
 gc.enable()

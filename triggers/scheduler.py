@@ -149,13 +149,13 @@ class ScheduleSource:
             schedule = schedules.find(tx, trigger.detail["schedule"])
             assert schedule is not None
             repos, barred = self._repos(tx, schedule), _is_barred(tx, schedule)
-        barred = barred or self._has_lost_standing(schedule)
+        barred = barred or self._has_lost_authority(schedule)
         return Origin(
             trigger.audience, trigger.author_name, addressed=True, refusal=self._refusal(schedule, repos, barred),
             mandate=replace(schedule.mandate, repos=repos), time_zone=schedule.pattern.zone,
         )  # fmt: skip
 
-    def _has_lost_standing(self, schedule: Schedule) -> bool:
+    def _has_lost_authority(self, schedule: Schedule) -> bool:
         """By the word of the service where its creator asked for it."""
         if schedule.via == "slack" and self._slack:
             return has_left(self._slack, schedule.creator)

@@ -29,7 +29,7 @@ class Alarm:
             self._told: dict[str, str] = dict(json.loads(file.read_text()))
         except (OSError, ValueError, TypeError):
             self._told = {}
-        self.standing: list[str] = []
+        self.active_problems: list[str] = []
 
     def update(self, problems: Iterable[Problem], complete: bool = True) -> None:
         """After a patrol that was not `complete`, a problem that is missing may only have gone unseen."""
@@ -46,7 +46,10 @@ class Alarm:
         if told != self._told:
             self._told = told
             self._save()
-        self.standing = [*lasting.values(), *(f"watchdog.{name} cannot be reached." for name in sorted(self._failing))]
+        self.active_problems = [
+            *lasting.values(),
+            *(f"watchdog.{name} cannot be reached." for name in sorted(self._failing)),
+        ]
 
     def beat(self) -> None:
         self._send("heartbeat_url", "GET", self._settings.heartbeat_url)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kernel.models.base import ModelError
 from kernel.outage import outage_of
-from store import parts, workspaces
+from store import heartbeats, workspaces
 from store.database import Tx
 from watchdog import perimeter
 
@@ -69,7 +69,7 @@ def of_system(tx: Tx) -> Iterator[Problem]:
             "The database no longer keeps workspaces apart; `select * from spola_perimeter()` says where.",
             0,
         )
-    alive = parts.alive(tx)
+    alive = heartbeats.alive(tx)
     for role, name in _ROLES.items():
         theirs = [part.problem for part in alive if part.role == role]
         if None not in theirs:

@@ -31,7 +31,7 @@ def check(outgoing: Outgoing, scanner: Scanner, tree: TreeState, pending: str | 
         raise _refusal(outgoing, cause, large, pending, "Delete such a file, or name it in .gitignore")
     published = {path: outgoing.published_at(path) for path in {version.path for version in files}}
     contents = outgoing.read([name for version in files for name in (version.object, *published[version.path])])
-    standing, leaks, marked = set(outgoing.standing), list(_in_words(outgoing, scanner)), []
+    final, leaks, marked = set(outgoing.final_versions), list(_in_words(outgoing, scanner)), []
     for version in files:
         content, before = next(contents), b"\n".join(next(contents) for _ in published[version.path])
         if not published[version.path] and version.mode != LINK and is_credential_file(version.path, content):
@@ -39,7 +39,7 @@ def check(outgoing: Outgoing, scanner: Scanner, tree: TreeState, pending: str | 
         elif kind := _new_kind(outgoing, scanner.in_file(content, before)):
             leaks.append(_Finding(version.commit, f"{version.path} ({kind})"))
         more_markers = len(_CONFLICT_MARKER.findall(content)) > len(_CONFLICT_MARKER.findall(before))
-        if more_markers and version in standing and not outgoing.is_published(version):
+        if more_markers and version in final and not outgoing.is_published(version):
             marked.append(version.path)
     if leaks:
         remedy = (
@@ -88,13 +88,13 @@ def _refusal(outgoing: Outgoing, cause: str, found: list[_Finding], pending: str
 
 def _require_usable(outgoing: Outgoing, tree: TreeState, marked: list[str]) -> None:
     """Only the last commit counts here: an earlier one may be unfinished."""
-    standing = outgoing.standing
-    if pointers := [version.path for version in standing if version.mode == SUBMODULE]:
+    final = outgoing.final_versions
+    if pointers := [version.path for version in final if version.mode == SUBMODULE]:
         far = {path for path, url in outgoing.submodules().items() if not url.startswith(("/", "./", "~", "file:"))}
         if nested := [path for path in pointers if path not in far and not outgoing.published_at(path)]:
             raise ToolError(f"{NESTED.format(named(nested))}. First run `git rm --cached -f` on it")
         tree.require_fetchable(pointers)
-    files = [version for version in standing if version.mode not in (LINK, SUBMODULE)]
+    files = [version for version in final if version.mode not in (LINK, SUBMODULE)]
     attributes = tree.attributes([version.path for version in files], "filter", "conflict-marker-size")
     if marked := [path for path in marked if "conflict-marker-size" not in attributes[path]]:
         raise ToolError(
@@ -109,7 +109,7 @@ def _require_usable(outgoing: Outgoing, tree: TreeState, marked: list[str]) -> N
             )
     if rejects := [item.path for item in files if item.path.endswith(".rej") and not outgoing.published_at(item.path)]:
         raise ToolError(f"a patch did not apply whole, and left {named(rejects)}; make those changes, and delete that")
-    links = [version for version in standing if version.mode == LINK]
+    links = [version for version in final if version.mode == LINK]
     targets = outgoing.read([link.object for link in links])
     if leaving := [link.path for link, target in zip(links, targets, strict=True) if _leaves_the_tree(link, target)]:
         raise ToolError(

@@ -45,7 +45,7 @@ def scope_of(tx: Tx, worker_id: str) -> Scope:
 
 
 class WorkerRole:
-    def __init__(self, kit: Kit, publisher: Publisher, relieved: threading.Event) -> None:
+    def __init__(self, kit: Kit, publisher: Publisher, retiring: threading.Event) -> None:
         config, lease, worker, keeper, site = kit.config, kit.lease, kit.worker, kit.keeper, kit.site
         model = config.model(kit.agent.model)
         assert model is not None
@@ -56,7 +56,7 @@ class WorkerRole:
         self._commands = Commands(site, keeper, self._limits.command_timeout)
         self._handover = Handover(kit)
         self._talk = Talk(kit, publisher, self._handover)
-        self._relieved = relieved
+        self._retiring = retiring
         self._began = time.monotonic()
         self._steps_to_learn_reach = 0
         self.request = worker.trigger_id
@@ -180,12 +180,12 @@ class WorkerRole:
 
         Neither happens while one of its commands lives.
         """
-        is_relieved = self._relieved.is_set()
-        if not is_relieved and time.monotonic() - self._began < self._limits.yield_after:
+        is_retiring = self._retiring.is_set()
+        if not is_retiring and time.monotonic() - self._began < self._limits.yield_after:
             return
         self._site.settle()
         environment = self._site.running
-        if self._commands.background or not (environment or is_relieved) or (environment and environment.busy()):
+        if self._commands.background or not (environment or is_retiring) or (environment and environment.busy()):
             return
-        if is_relieved or any(due.kind == "worker" for due in sweep.due(self._lease.database, self._workspaces)):
+        if is_retiring or any(due.kind == "worker" for due in sweep.due(self._lease.database, self._workspaces)):
             raise Halted

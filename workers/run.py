@@ -46,7 +46,7 @@ class Runner:
     host: Host
     owner: str
     draining: threading.Event
-    relieved: threading.Event  # Slots with newer settings are at work.
+    retiring: threading.Event  # A reload has started slots with newer settings.
     problem: str | None = None  # Why no sandbox can start here.
 
     def __call__(self, workspace: str, worker_id: str) -> None:
@@ -58,7 +58,7 @@ class Runner:
             with self.database.routine(workspace) as tx:
                 before, caps = workers.outranking(tx, worker_id), agents.caps(tx, self.config.settings)
             for next_id in (*before, worker_id):
-                if not (self.draining.is_set() or self.relieved.is_set()):
+                if not (self.draining.is_set() or self.retiring.is_set()):
                     self._take(workspace, next_id, caps)
 
     def _take(self, workspace: str, worker_id: str, caps: Mapping[str, int]) -> None:
@@ -115,7 +115,7 @@ class Runner:
             closing.callback(site.close)
             site.checkout.ensure_mirror()
             kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing, above)
-            role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier), self.relieved)
+            role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier), self.retiring)
             gate = Approvals(kit, role.prepare_for)
             with self.database.routine(lease.workspace) as tx:
                 loop = Loop(tx, lease, caller, keeper, role, gate)

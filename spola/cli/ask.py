@@ -13,7 +13,7 @@ from spola.cli import output, shapes
 from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, settings
 
 if TYPE_CHECKING:
-    from spola.control.asking import Standing
+    from spola.control.asking import ThreadStatus
 
 
 def ask(
@@ -33,14 +33,14 @@ def ask(
     from spola.control import asking
     from spola.daemon.stores import open_stores
     from spola.daemon.temporary import TemporaryDaemon
-    from store import parts
+    from store import heartbeats
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_stores(loaded) as stores, TemporaryDaemon(loaded, stores.database) as daemon:
         with stores.database.tx(name) as tx:
             person = acting(tx, member)
             repo = asking.repo_for(tx, loaded, person, repo) if repo else None
-            if not (loaded.router_model and loaded.worker_model) and not parts.alive(tx):
+            if not (loaded.router_model and loaded.worker_model) and not heartbeats.alive(tx):
                 raise SettingsError(NO_MODEL)
             thread_id = asking.ask(tx, "cli", person, text, repo).thread_id
         follower = Follower(stores.database, name, daemon, quiet=json)
@@ -60,12 +60,12 @@ def ask(
     _conclude(found, json)
 
 
-def _wants_an_answer(found: Standing) -> bool:
+def _wants_an_answer(found: ThreadStatus) -> bool:
     asked = bool(found.answers) and found.answers[-1].rstrip().endswith("?") and not found.workers
     return sys.stdin.isatty() and (asked or any(worker.state == "waiting" for worker in found.workers))
 
 
-def _conclude(found: Standing, json: bool) -> None:
+def _conclude(found: ThreadStatus, json: bool) -> None:
     if json:
         request, workers = found.requests[0], [shapes.worker(worker) for worker in found.workers]
         output.as_json(

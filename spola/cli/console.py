@@ -25,7 +25,7 @@ def console(
 
     from spola.control import sign_in
     from spola.daemon.stores import open_stores
-    from store import parts
+    from store import heartbeats
 
     with open_stores(loaded) as stores:
         if name and member is not None:
@@ -33,7 +33,7 @@ def console(
         else:
             url = sign_in.link_for_operator(stores.database, loaded, operator())
         with stores.database.unscoped() as tx:
-            served = any(part.role == "edge" for part in parts.alive(tx))
+            served = any(part.role == "edge" for part in heartbeats.alive(tx))
     if workspace:
         url += f"?next=/w/{name}/"
     if json:

@@ -37,15 +37,15 @@ def up(
 def reload(config: ConfigFile = None, json: AsJson = False) -> None:
     """Make the running daemon take its changed settings. No work is dropped, and wrong settings change nothing."""
     from config import paths
-    from spola.daemon import hatch
+    from spola.daemon import control_socket
     from spola.progress import progress
 
     home = paths.data_folder()
     with progress("Reloading the settings"):
-        for daemon in hatch.ask(home, "standing", _RELOAD_SECONDS):
+        for daemon in control_socket.ask(home, "status", _RELOAD_SECONDS):
             if config and daemon.file != str(config.expanduser().resolve()):
                 raise UsageError(f"Spola runs on {daemon.file or 'no settings file'}; only a restart changes the file")
-        daemons = hatch.ask(home, "reload", _RELOAD_SECONDS)
+        daemons = control_socket.ask(home, "reload", _RELOAD_SECONDS)
     if not daemons:
         raise SpolaError(f"Spola is not running for {home}; `spola up` reads the settings as it starts")
     refusals = list(dict.fromkeys(daemon.refused for daemon in daemons if daemon.refused))

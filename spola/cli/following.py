@@ -9,7 +9,7 @@ from kernel.models.base import as_object
 from kernel.outage import DENIED
 from spola.cli import output
 from spola.control import asking
-from spola.control.asking import Standing
+from spola.control.asking import ThreadStatus
 from spola.daemon.temporary import TemporaryDaemon
 from store import entries, tree, workspaces
 from store.database import Database, StoreDown, Tx
@@ -26,14 +26,14 @@ class Follower:
         self._steps: dict[str, int] = {}
 
     def follow(
-        self, thread_ids: Sequence[str], until: Callable[[list[Standing]], bool] | None = None
-    ) -> list[Standing]:
+        self, thread_ids: Sequence[str], until: Callable[[list[ThreadStatus]], bool] | None = None
+    ) -> list[ThreadStatus]:
         """Returns when the threads have settled, or sooner if `until` says so."""
         sound = time.monotonic()
         while True:
             try:
                 found, problems = self._look(thread_ids), self._daemon.ensure()
-                if (until and until(found)) or all(standing.settled for standing in found):
+                if (until and until(found)) or all(status.settled for status in found):
                     return found
             except StoreDown as error:
                 problems = [str(error)]
@@ -43,21 +43,21 @@ class Follower:
                 raise SpolaError(f"your request is kept, but cannot go on: {'; '.join(problems)}")
             time.sleep(0.1)
 
-    def _look(self, thread_ids: Sequence[str]) -> list[Standing]:
+    def _look(self, thread_ids: Sequence[str]) -> list[ThreadStatus]:
         with self._database.tx(self._workspace) as tx:
-            found = [asking.standing(tx, thread_id) for thread_id in thread_ids]
+            found = [asking.thread_status(tx, thread_id) for thread_id in thread_ids]
             if workspaces.is_paused(tx):
                 raise SpolaError("Spola is paused. Your request is kept, and goes on after `spola resume`.")
-            for standing in () if self._quiet else found:
-                for root in standing.workers:
+            for status in () if self._quiet else found:
+                for root in status.workers:
                     for worker in tree.family(tx, root):
                         if not worker.quiet:
                             self._print_steps(tx, worker)
-                for row in standing.said:
+                for row in status.said:
                     if row.id not in self._printed and "text" in row.payload:
                         self._printed.add(row.id)
                         output.say("spola: " + row.payload["text"].replace("\n", "\n       "), "bold")
-        if any(DENIED in standing.answers for standing in found if not standing.settled):
+        if any(DENIED in status.answers for status in found if not status.settled):
             raise SpolaError(
                 "the model's provider refuses the key, or the account has no credit left; `spola doctor` says which. "
                 "Your request is kept for a day, and goes on when that is mended."

@@ -9,16 +9,16 @@ from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, opened
 
 if TYPE_CHECKING:
-    from spola.daemon.hatch import Standing
+    from spola.daemon.control_socket import DaemonStatus
 
 
 def status(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Show the health of each part, what is waiting, and the spend."""
     from config import paths
-    from spola.daemon import hatch
+    from spola.daemon import control_socket
 
     try:
-        daemons = hatch.ask(paths.data_folder(), "standing", patience=5)
+        daemons = control_socket.ask(paths.data_folder(), "status", patience=5)
     except SpolaError:  # It is starting, or frozen. The store says which parts run.
         daemons = []
     keys = list(dict.fromkeys(key for daemon in daemons for key in daemon.needs_restart))
@@ -48,7 +48,7 @@ def _status_by_file(file: Path | None, workspace: str | None) -> tuple[dict[str,
     return found, [loaded.settings.budget.day, loaded.settings.budget.month]
 
 
-def _status_by_daemon(daemon: "Standing", workspace: str | None) -> tuple[dict[str, Any], list[float]]:
+def _status_by_daemon(daemon: "DaemonStatus", workspace: str | None) -> tuple[dict[str, Any], list[float]]:
     from config.load import choose_workspace
     from config.redact import Redactor
     from spola.control import health

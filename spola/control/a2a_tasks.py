@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from config.errors import SpolaError, UsageError
-from spola.control import a2a_standing, asking
+from spola.control import a2a_state, asking
 from store import a2a_tasks, audit, delegation_chains, inbox, lifecycle, people, sessions, triggers, workers
 from store.a2a_tasks import Task
 from store.database import Tx
@@ -61,7 +61,7 @@ def look(tx: Tx, key: Key, task_id: str, lock: bool = False) -> Task:
     task = a2a_tasks.find(tx, key.id, task_id, lock)
     if task is None:
         raise NoSuchTask(f"this key has no task {task_id[:80]}")
-    state = task.state if task.ended else a2a_standing.state_of(tx, task)
+    state = task.state if task.ended else a2a_state.state_of(tx, task)
     if state == task.state:
         return task
     return a2a_tasks.set_state(tx, task, state) if lock else look(tx, key, task_id, lock=True)
@@ -76,13 +76,13 @@ def cancel(tx: Tx, key: Key, task_id: str) -> Task:
     # In the order in which the policy and the Router lock, so that neither starts a Worker behind our back.
     tx.run("select from triggers where thread_id = :id and state = 'new' order by seq for no key update", id=task.id)
     sessions.lock(tx, sessions.router_for(tx, person.home).id)
-    found = asking.standing(tx, task.id)
+    found = asking.thread_status(tx, task.id)
     for request in found.requests:
         if request.state in ("new", "queued") and not request.automated:
             inbox.withdraw(tx, request.id, even_if_taken=True)
             triggers.judge(tx, request.id, request.verdict or "dropped", "its caller cancelled it")
             audit.record(tx, person.actor, "request.stop", request.id)
-    for worker in a2a_standing.own_workers(found, task):
+    for worker in a2a_state.own_workers(found, task):
         if lifecycle.stop(tx, worker.id, f"{person.name} cancelled the task."):
             audit.record(tx, person.actor, "worker.stop", worker.id)
     return a2a_tasks.set_state(tx, task, "canceled")

@@ -21,7 +21,7 @@ _LONGEST_REQUEST = 1_000_000
 
 
 @dataclass(frozen=True)
-class Standing:
+class ThreadStatus:
     requests: list[Trigger]
     workers: list[Worker]
     said: list[outbox.Row]
@@ -80,7 +80,7 @@ def ask(
     return triggers.get(tx, trigger_id) if trigger_id else triggers.versions(tx, arrival.event.ref)[0]
 
 
-def standing(tx: Tx, thread_id: str) -> Standing:
+def thread_status(tx: Tx, thread_id: str) -> ThreadStatus:
     """Read in the order in which things happen, so that nothing slips between two reads."""
     requests = triggers.of_thread(tx, thread_id)
     working = any(
@@ -95,4 +95,6 @@ def standing(tx: Tx, thread_id: str) -> Standing:
         or any(worker.state in ("ready", "running") or outbox.is_open(tx, worker.id) for worker in following)
         or any(row.state in ("held", "pending", "sending") for row in rows)
     )
-    return Standing(requests, following, [row for row in rows if row.kind == "say" and row.state == "sent"], not busy)
+    return ThreadStatus(
+        requests, following, [row for row in rows if row.kind == "say" and row.state == "sent"], not busy
+    )

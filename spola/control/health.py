@@ -3,7 +3,7 @@
 from typing import Any
 
 from config.models import NO_MODEL
-from store import card_queue, parts, patrols, spend, workspaces
+from store import card_queue, heartbeats, patrols, spend, workspaces
 from store.database import Tx
 
 ROLES = ("edge", "router", "worker")
@@ -38,7 +38,7 @@ def public_problems(tx: Tx, sandbox: str) -> list[str]:
 
 def _unsound(tx: Tx) -> dict[str, str | None]:
     """Each role that has no sound process, with its problem. None means that it is not running."""
-    alive = parts.alive(tx)
+    alive = heartbeats.alive(tx)
     told = {role: [part.problem for part in alive if part.role == role] for role in ROLES}
     return {role: next(iter(theirs), None) for role, theirs in told.items() if None not in theirs}
 
@@ -60,7 +60,7 @@ def _unheard(tx: Tx) -> list[str]:
 
 
 def status(tx: Tx) -> dict[str, Any]:
-    alive = parts.alive(tx)
+    alive = heartbeats.alive(tx)
     states = {
         role: [{"node": part.node, "problem": part.problem} for part in alive if part.role == role]
         for role in (*ROLES, "watchdog")

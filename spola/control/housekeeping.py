@@ -3,19 +3,19 @@
 from datetime import timedelta
 
 from config.settings import Workspace
-from spola.control import a2a_standing, chat_cards, prompt_replay
+from spola.control import a2a_state, chat_cards, prompt_replay
 from store import (
     a2a_tasks,
     card_reviews,
     cards,
     chores,
     grants,
+    heartbeats,
     lifecycle,
     mcp_sessions,
     merge_cards,
     outbox,
     overdue,
-    parts,
     sessions,
     sign_ins,
     triggers,
@@ -42,7 +42,12 @@ class Deadlines:
 
     def poll(self) -> None:
         with self._database.tx(self._workspace) as tx:
-            for clear in (grants.clear_expired, sign_ins.clear_expired, mcp_sessions.clear_expired, parts.clear_gone):
+            for clear in (
+                grants.clear_expired,
+                sign_ins.clear_expired,
+                mcp_sessions.clear_expired,
+                heartbeats.clear_gone,
+            ):
                 clear(tx)
             is_paused = workspaces.is_paused(tx)
         # After a start, an answer that came while Spola was down must be read first.
@@ -107,7 +112,7 @@ def _stop_idle(tx: Tx, worker_id: str) -> None:
 def _end_a2a_tasks(tx: Tx) -> None:
     """One with a Worker ends when that does. This ends those that wait for an answer to the Router's question."""
     for task in overdue.a2a_tasks(tx, _ANSWER):
-        state = a2a_standing.state_of(tx, task)
+        state = a2a_state.state_of(tx, task)
         if state == task.state == "input_required" and all(worker.ended for worker in workers.following(tx, task.id)):
             state = "canceled"
         if state != task.state:

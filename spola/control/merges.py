@@ -40,7 +40,7 @@ def decide(decision: Decision) -> Result:
         )
     author, space = workers.get(tx, card.worker_id or ""), spaces.find(tx, decision.settings, card.proposal["repo"])
     if space:
-        _require_standing(tx, space, person, author, decision.approved)
+        _require_authority(tx, space, person, author, decision.approved)
     if not decision.approved:
         card_reviews.call_off(tx, author.id)
         _conclude(decision, author, f"was rejected by {person.name}. Its branch is kept.")
@@ -61,7 +61,7 @@ def decide(decision: Decision) -> Result:
     return "merged", f"{branch} has later commits, which nobody approved. They were not merged." if left else None
 
 
-def _require_standing(tx: Tx, space: Space, person: Person, author: Worker, approving: bool) -> None:
+def _require_authority(tx: Tx, space: Space, person: Person, author: Worker, approving: bool) -> None:
     """Whoever asked may always withdraw their own request, and an admin may reject any."""
     policy, names, asked = space.terms.approval, names_of(tx, person), tree.was_asked_by(tx, author, person.handles)
     if not approving and (asked or person.has("admin")):

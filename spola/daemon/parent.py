@@ -1,6 +1,6 @@
 """The life of the daemon's first process: it keeps a crew of parts at work, and changes it when the settings are reloaded.
 
-A new crew is at work before the old one is relieved. Any two may run side by side, as they may on two hosts.
+A new crew is at work before the old one is retiring. Any two may run side by side, as they may on two hosts.
 """
 
 import contextlib
@@ -15,10 +15,10 @@ import structlog
 from config import logs
 from config.errors import SettingsError, SpolaError
 from config.load import Config
-from spola.daemon import crew, hatch, reloading
-from spola.daemon.hatch import Hatch, Standing
+from spola.daemon import control_socket, processes, reloading
+from spola.daemon.control_socket import ControlSocket, DaemonStatus
 from spola.daemon.stores import Stores
-from spola.daemon.supervisor import Post, Supervisor
+from spola.daemon.supervisor import Child, Supervisor
 
 log = structlog.get_logger()
 
@@ -30,15 +30,15 @@ _HANDOVER_SECONDS = 8
 
 class Parent:
     def __init__(
-        self, stores: Stores, roles: Sequence[str], read: Callable[[], Config], door: Hatch, hangups: list[int],
+        self, stores: Stores, roles: Sequence[str], read: Callable[[], Config], door: ControlSocket, hangups: list[int],
         is_abandoned: Callable[[], bool],
     ) -> None:  # fmt: skip
-        self._stores, self._roles, self._read, self._hatch = stores, list(roles), read, door
+        self._stores, self._roles, self._read, self._control = stores, list(roles), read, door
         self._hangups, self._is_abandoned = hangups, is_abandoned
         self._asking: list[socket.socket] = []
-        self._standing = self._standing_now([])
+        self._status = self._status_now([])
         self._supervisor = Supervisor()
-        self._crew: list[Post] = []
+        self._crew: list[Child] = []
 
     def run(self) -> None:
         try:
@@ -50,7 +50,7 @@ class Parent:
                     self._hangups.clear()
                     self._reload()
                     for caller in asking:
-                        hatch.answer(caller, self._standing)
+                        control_socket.answer(caller, self._status)
                 else:
                     self._step(_TEND_SECONDS)
         finally:
@@ -62,7 +62,7 @@ class Parent:
         if self._roles == ["watchdog"]:
             with contextlib.suppress(SpolaError):  # The next step tries again, and logs why.
                 self._stores.tend(redis=False)
-        for parts in crew.assemble(self._stores, self._roles, first=True):
+        for parts in processes.build(self._stores, self._roles, first=True):
             self._crew += self._supervisor.start(parts)
         gc.enable()
         server = config.settings.server
@@ -74,12 +74,12 @@ class Parent:
             log.warning(warning)
 
     def _step(self, seconds: float) -> None:
-        self._supervisor.watch(seconds, [self._hatch.fileno()])
-        for caller, word in self._hatch.callers():
+        self._supervisor.watch(seconds, [self._control.fileno()])
+        for caller, word in self._control.callers():
             if word == "reload":
                 self._asking.append(caller)
             else:
-                hatch.answer(caller, self._standing)
+                control_socket.answer(caller, self._status)
         if not self._supervisor.stops and self._is_abandoned():
             self._supervisor.ask_to_stop()
         try:
@@ -98,35 +98,37 @@ class Parent:
             config, needs_restart = reloading.reconcile(self._stores.config, self._read(), self._stores.most_slots)
             logs.configure(config.redactor)
             stores = Stores(config, self._stores.embedded)
-            (parts,) = crew.assemble(stores, self._roles, first=False)
+            (parts,) = processes.build(stores, self._roles, first=False)
             relief = self._at_work(self._supervisor.start(parts))
         except Exception as error:
             why = self._stores.config.redactor(str(error) or repr(error))
             unforeseen = not isinstance(error, SpolaError)
             log.error("the reload was refused, and the running settings stay", error=why, exc_info=unforeseen)
-            self._standing = replace(self._standing, refused=why, wrong_settings=isinstance(error, SettingsError))
+            self._status = replace(self._status, refused=why, wrong_settings=isinstance(error, SettingsError))
             return
-        relieved, self._crew, self._stores = self._crew, relief, stores
-        self._standing = self._standing_now(needs_restart)
-        self._supervisor.relieve(relieved)
+        retiring, self._crew, self._stores = self._crew, relief, stores
+        self._status = self._status_now(needs_restart)
+        self._supervisor.retire(retiring)
         # A slot may be in a long command. Once the rest have gone, nothing new meets the old settings.
-        brief = [post for post in relieved if not post.name.startswith("worker")]
-        self._await(lambda: not any(post.pid for post in brief), _HANDOVER_SECONDS)
+        brief = [child for child in retiring if not child.name.startswith("worker")]
+        self._await(lambda: not any(child.pid for child in brief), _HANDOVER_SECONDS)
         for warning in config.warnings:
             log.warning(warning)
         log.info("the settings were reloaded", needs_restart=needs_restart)
 
-    def _at_work(self, posts: list[Post]) -> list[Post]:
-        self._await(lambda: all(post.ready for post in posts) or any(post.failures for post in posts), _READY_SECONDS)
-        if missing := [post.name for post in posts if post.failures] or [p.name for p in posts if not p.ready]:
-            self._supervisor.relieve(posts)
+    def _at_work(self, children: list[Child]) -> list[Child]:
+        self._await(
+            lambda: all(child.ready for child in children) or any(child.failures for child in children), _READY_SECONDS
+        )
+        if missing := [child.name for child in children if child.failures] or [p.name for p in children if not p.ready]:
+            self._supervisor.retire(children)
             raise SpolaError(f"{', '.join(missing)} did not start with the new settings; the daemon's log says why")
-        return posts
+        return children
 
-    def _standing_now(self, needs_restart: list[str]) -> Standing:
+    def _status_now(self, needs_restart: list[str]) -> DaemonStatus:
         config = self._stores.config
         budget = config.settings.budget
-        return Standing(
+        return DaemonStatus(
             self._roles, str(config.file) if config.file else None, self._stores.database_url, list(config.settings.workspaces),
             [budget.day, budget.month], needs_restart=needs_restart, warnings=list(config.warnings),
         )  # fmt: skip

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import structlog
 
-from spola.daemon.shift import Shift, in_background
+from spola.daemon.lifecycle import Lifecycle, in_background
 from store import sweep
 from store.database import Database, StoreDown
 from store.queue import Job, QueueDown, WorkQueue
@@ -20,36 +20,42 @@ log = structlog.get_logger()
 
 class Slots:
     def __init__(
-        self, database: Database, workspaces: Sequence[str], work: WorkQueue, run: Callable[[str, str], None], shift: Shift
+        self, database: Database, workspaces: Sequence[str], work: WorkQueue, run: Callable[[str, str], None], lifecycle: Lifecycle
     ) -> None:  # fmt: skip
-        self._database, self._workspaces, self._work, self._run, self._shift = database, workspaces, work, run, shift
+        self._database, self._workspaces, self._work, self._run, self._lifecycle = (
+            database,
+            workspaces,
+            work,
+            run,
+            lifecycle,
+        )
         self._free = threading.Semaphore(0)
         self._handed: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._tried: set[sweep.Abandoned] = set()
 
-    def serve(self, seats: Sequence[Path]) -> None:
-        """Until the shift is over and the jobs in hand have ended. It outlasts Redis going away.
+    def serve(self, lock_files: Sequence[Path]) -> None:
+        """Until the lifecycle is over and the jobs in hand have ended. It outlasts Redis going away.
 
-        A slot locks its seat, a file. After a reload it so waits for its predecessor, and no more run than are allowed.
+        A slot locks its lock_file, a file. After a reload it so waits for its predecessor, and no more run than are allowed.
         """
-        hands = [threading.Lock() for _ in seats]
-        for seat, busy in zip(seats, hands, strict=True):
-            in_background("slot", partial(self._sit, seat, busy))
-        self._shift.until_over(self._take)
-        for _ in seats:
+        hands = [threading.Lock() for _ in lock_files]
+        for lock_file, busy in zip(lock_files, hands, strict=True):
+            in_background("slot", partial(self._sit, lock_file, busy))
+        self._lifecycle.run_until_stopping(self._take)
+        for _ in lock_files:
             self._handed.put(None)
         for busy in hands:
             with busy:
                 pass
 
-    def _sit(self, seat: Path, busy: threading.Lock) -> None:
-        with seat.open("w") as lock:
+    def _sit(self, lock_file: Path, busy: threading.Lock) -> None:
+        with lock_file.open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._free.release()
             while job := self._handed.get():
                 with busy:
                     try:
-                        if not self._shift.over.is_set():  # Else the sweep offers it again.
+                        if not self._lifecycle.stopping.is_set():  # Else the sweep offers it again.
                             self._run(*job)
                     except Exception:
                         log.exception("a job failed; the sweep will find it again", job=job[1])
@@ -57,7 +63,7 @@ class Slots:
 
     def _take(self) -> None:
         behind = True  # Whether jobs may have piled up, since no slot here was free.
-        while not self._shift.over.is_set():
+        while not self._lifecycle.stopping.is_set():
             if not self._free.acquire(blocking=False):
                 behind = self._free.acquire()
             job = self._abandoned() if behind else None
@@ -76,8 +82,8 @@ class Slots:
         return None
 
     def _queued(self) -> Job | None:
-        """None once the shift is over."""
-        over, told = self._shift.over, False
+        """None once the lifecycle is over."""
+        over, told = self._lifecycle.stopping, False
         while not over.is_set():
             try:
                 job, told = self._work.take(self._workspaces), False

@@ -10,7 +10,7 @@ from typing import Self
 from config.errors import SpolaError
 from config.load import Config
 from spola.daemon.programs import own_command
-from store import chores, parts, workers
+from store import chores, heartbeats, workers
 from store.database import Database, StoreDown
 
 _PATIENCE_SECONDS = 10
@@ -39,7 +39,7 @@ class TemporaryDaemon:
     def ensure(self) -> list[str]:
         """Call it again and again: another command's daemon may end first. Returns the running parts' problems."""
         with self._database.unscoped() as tx:
-            alive = [part for part in parts.alive(tx) if part.role in self._roles]
+            alive = [part for part in heartbeats.alive(tx) if part.role in self._roles]
         missing = [role for role in self._roles if role not in {part.role for part in alive}]
         if not missing:
             self._failing_since = None

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from config.errors import SpolaError
 from config.load import Config
-from spola.daemon.hatch import Hatch
+from spola.daemon.control_socket import ControlSocket
 from spola.daemon.stores import open_stores
 
 # Libraries that load a large optional dependency if they find it, for a feature that Spola does not use.
@@ -36,7 +36,7 @@ def up(read: Callable[[], Config], roles: Sequence[str], parent: int | None = No
         stores = stack.enter_context(open_stores(config, lazily=True))
         for role in roles:
             stack.enter_context(_only_one(config.home, role))
-        hatch = stack.enter_context(Hatch(config.home, roles[0]))
+        control_socket = stack.enter_context(ControlSocket(config.home, roles[0]))
         if list(roles) != ["watchdog"]:
             stores.launch()
 
@@ -44,7 +44,7 @@ def up(read: Callable[[], Config], roles: Sequence[str], parent: int | None = No
 
         from spola.daemon.parent import Parent
 
-        Parent(stores, roles, read, hatch, hangups, is_abandoned).run()
+        Parent(stores, roles, read, control_socket, hangups, is_abandoned).run()
 
 
 def _import_without_extras() -> None:

@@ -8,7 +8,7 @@ from typing import Protocol
 import structlog
 
 from config.errors import SpolaError
-from spola.daemon.shift import in_background
+from spola.daemon.lifecycle import in_background
 
 log = structlog.get_logger()
 

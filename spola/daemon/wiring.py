@@ -13,9 +13,9 @@ from config.settings import ModelRole
 from connectors.services import Services
 from kernel.caller import Caller
 from memory.search import Search
-from spola.daemon.shift import Shift, in_background
+from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.stores import Stores
-from store import outbox, parts, sessions, tracing
+from store import heartbeats, outbox, sessions, tracing
 from store.database import StoreDown
 
 log = structlog.get_logger()
@@ -58,14 +58,14 @@ class Wiring:
         return total
 
     def beat(
-        self, role: str, shift: Shift, check: Callable[[], None], warnings: Callable[[], list[str]] = list
+        self, role: str, lifecycle: Lifecycle, check: Callable[[], None], warnings: Callable[[], list[str]] = list
     ) -> None:
         """Starts the part's heartbeat, whose first beat reports it ready. `check` raises what is wrong with the part."""
-        heartbeat = parts.Heartbeat(self.database, self.node, role)
+        heartbeat = heartbeats.Heartbeat(self.database, self.node, role)
 
         def keep_beating() -> None:
             told, ready, pause = None, False, 0.0
-            while not shift.over.wait(pause):
+            while not lifecycle.stopping.wait(pause):
                 try:
                     check()
                     problem = None
@@ -79,10 +79,10 @@ class Wiring:
                 except StoreDown:
                     pause = 0.5
                     continue
-                pause = 1 if problem else parts.BEAT_SECONDS
+                pause = 1 if problem else heartbeats.BEAT_SECONDS
                 if not ready:
                     ready = True
-                    shift.report_ready()
+                    lifecycle.report_ready()
 
         self._heartbeat = heartbeat  # Its connection shows that the part lives, through a drain too.
         in_background("heartbeat", keep_beating)

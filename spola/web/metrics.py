@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from spola.control import health
-from store import cards, parts
+from store import cards, heartbeats
 from store.database import Database, StoreDown
 
 
@@ -103,7 +103,7 @@ class StoreCollector(Collector):
 
     def _of_the_daemon(self) -> Iterator[Metric]:
         with self._database.unscoped() as tx:
-            alive, problems = parts.alive(tx), health.problems(tx)
+            alive, problems = heartbeats.alive(tx), health.problems(tx)
         yield GaugeMetricFamily("spola_healthy", "1 while /healthz answers 200.", not problems)
         sound = GaugeMetricFamily("spola_parts", "Hosts that run this role with no problem.", labels=["role"])
         for role in sorted({*health.ROLES, *(part.role for part in alive)}):

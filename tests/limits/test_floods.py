@@ -16,7 +16,7 @@ from spola.control import sign_in
 from spola.web.app import create_app
 from spola.web.connections import Connection
 from spola.web.front import Front
-from store import keys, parts
+from store import heartbeats, keys
 from tests.doubles.slack import signed
 from tests.world import until
 from triggers.hooks import HookReceiver
@@ -57,7 +57,7 @@ def test_d2_metrics_take_a_key_and_show_its_workspace_alone(edge, database):
 
 
 def test_d2_health_gives_the_kind_of_fault_and_none_of_its_names(edge, database):
-    hearts = {role: parts.Heartbeat(database, "build-7", role) for role in ("edge", "router", "worker")}
+    hearts = {role: heartbeats.Heartbeat(database, "build-7", role) for role in ("edge", "router", "worker")}
     hearts["edge"].beat("acme: Slack: the socket stopped answering", [])
     hearts["router"].beat("Redis is not available: cache.corp.example:6379", [])
     hearts["worker"].beat("Workers cannot start: /home/ann/.ssh/key is refused by vm.corp.example", [])

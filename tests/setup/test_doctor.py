@@ -18,7 +18,7 @@ from config.redact import Redactor
 from spola.daemon import programs
 from spola.setup.doctor import clock, examination, machine, sandbox, stores
 from spola.setup.doctor.findings import Check, ok, run_all
-from store import migrate, parts, workspaces
+from store import heartbeats, migrate, workspaces
 from store.database import Database
 from tests.doubles.model import error
 from tests.ports import free_port
@@ -189,7 +189,7 @@ def test_a_broken_perimeter_a_stuck_daemon_and_a_pause_are_told(database):
     with database.tx("acme") as tx:
         tx.run("alter table triggers no force row level security")
         workspaces.set_paused(tx, True)
-    heartbeat = parts.Heartbeat(database, "here", "worker")
+    heartbeat = heartbeats.Heartbeat(database, "here", "worker")
     heartbeat.beat("Workers cannot start", [])
     told = {(item.check, item.state): item for item in stores.postgresql(database, ["acme"])}
     assert "triggers:" in told["perimeter", "failed"].detail

@@ -13,7 +13,7 @@ from connectors.services import Services
 from kernel.tools import ToolError
 from router.actions import Actions
 from router.policy import Policy
-from spola.control import a2a_standing
+from spola.control import a2a_state
 from spola.web.a2a.app import create_app
 from spola.web.front import Front
 from store import (
@@ -269,4 +269,4 @@ def test_a_progress_line_streams_once_and_an_outcome_never_as_progress(server):
     server.catch_up()
     with server.tx() as tx:
         not_yet_ended = a2a_tasks.find(tx, worker.requester, task["id"])
-        assert [line.text.split()[-1] for line in a2a_standing.view(tx, not_yet_ended).updates] == ["One", "Two"]
+        assert [line.text.split()[-1] for line in a2a_state.view(tx, not_yet_ended).updates] == ["One", "Two"]

@@ -134,7 +134,7 @@ def test_an_answer_whose_words_have_gone_is_left_out(database, make_trigger):
         tx.run(
             "update outbox set state = 'sent', payload = case payload ->> 'text' when 'one' then '{}' else payload end"
         )
-        assert asking.standing(tx, request.thread_id).answers == ["two"]
+        assert asking.thread_status(tx, request.thread_id).answers == ["two"]
 
 
 def test_a_card_spells_out_what_a_terminal_would_hide_or_reorder(terminal, database):

@@ -92,7 +92,7 @@ def test_two_routers_double_nothing(world, cluster):
     assert len(world.slack.calls("reactions.add")) == 12
 
 
-def test_a_router_that_is_killed_in_mid_turn_is_relieved_by_the_other(world, cluster):
+def test_a_router_that_is_killed_in_mid_turn_is_replaced_by_the_other(world, cluster):
     gate = Gate()
     world.model.router, world.model.worker = first_held(gate, answering), steps(FIX, PUBLISH, DONE)
     cluster.start("front", "edge", "worker")

@@ -10,7 +10,7 @@ import pytest
 from config.errors import SettingsError
 from config.load import load
 from spola.daemon.reloading import reconcile
-from store import parts
+from store import heartbeats
 from tests.doubles.model import steps
 from tests.hosts import part_of
 from tests.world import DONE, WAIT, until
@@ -147,12 +147,12 @@ def test_d6_secrets_that_were_emptied_or_cut_off_are_refused(tmp_path, left):
         reconcile(running, read(tmp_path, WHOLE), None)
 
 
-def test_a_relieved_part_leaves_the_heartbeat_to_its_successor_for_as_long_as_that_lives(database):
+def test_a_retiring_process_leaves_the_heartbeat_to_its_successor_for_as_long_as_that_lives(database):
     def shown():
         with database.unscoped() as tx:
-            return [part.warnings for part in parts.alive(tx)]
+            return [part.warnings for part in heartbeats.alive(tx)]
 
-    old, new = (parts.Heartbeat(database, "here", "edge") for _ in range(2))
+    old, new = (heartbeats.Heartbeat(database, "here", "edge") for _ in range(2))
     for heartbeat, name in ((old, "old"), (new, "new"), (old, "old")):
         heartbeat.beat(None, [name])
     assert shown() == [("new",)]

@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from spola.daemon.embedded import Embedded
-from spola.daemon.shift import Shift
+from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.slots import Slots
-from spola.daemon.worker_part import share_out
+from spola.daemon.worker_process import share_out
 from store import queue
 from tests.world import until
 
@@ -34,26 +34,28 @@ def test_workspaces_take_turns(work):
     assert [work.take(["acme", "rival"])[1] for _ in range(5)] == ["a1", "r1", "a2", "r2", "a3"]
 
 
-def test_relieved_slots_finish_their_jobs_and_each_successor_waits_for_its_seat(database, work, tmp_path):
+def test_retiring_slots_finish_their_jobs_and_each_successor_waits_for_its_lock(database, work, tmp_path):
     gates, begun = {name: threading.Event() for name in "abcd"}, channels.SimpleQueue()
 
-    def crew(name):
+    def generation(name):
         def run(_workspace, job_id):
             begun.put((name, job_id))
             gates[job_id].wait(40)
             if job_id == "c":
                 raise RuntimeError("a fault of one job")
 
-        shift, seats = Shift(), [tmp_path / f"{number}.lock" for number in range(3)]
-        thread = threading.Thread(target=Slots(database, ["acme"], work, run, shift).serve, args=[seats], daemon=True)
+        lifecycle, lock_files = Lifecycle(), [tmp_path / f"{number}.lock" for number in range(3)]
+        thread = threading.Thread(
+            target=Slots(database, ["acme"], work, run, lifecycle).serve, args=[lock_files], daemon=True
+        )
         thread.start()
-        return shift, thread
+        return lifecycle, thread
 
-    old, serving = crew("old")
+    old, serving = generation("old")
     work.offer([("acme", "a"), ("acme", "b")])
     assert {begun.get(timeout=40) for _ in "ab"} == {("old", "a"), ("old", "b")}
-    new, _ = crew("new")
-    old.over.set()
+    new, _ = generation("new")
+    old.stopping.set()
     work.offer([("acme", "c")])
     assert begun.get(timeout=40) == ("new", "c")
 
@@ -65,4 +67,4 @@ def test_relieved_slots_finish_their_jobs_and_each_successor_waits_for_its_seat(
     for gate in gates.values():
         gate.set()
     until(lambda: not serving.is_alive())
-    new.over.set()
+    new.stopping.set()

@@ -13,9 +13,9 @@ PROGRAM = """
 import os
 from spola.daemon.supervisor import Supervisor
 
-def part(shift):
+def part(lifecycle):
     print(os.getpid(), flush=True)
-    shift.over.wait()
+    lifecycle.stopping.wait()
 
 supervisor = Supervisor(silence=2)
 supervisor.start({"one": part, "other": part})

@@ -14,10 +14,10 @@ import redis
 
 from config.errors import SpolaError
 from config.load import load
-from spola.daemon import crew, programs
+from spola.daemon import processes, programs
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import stores as doctor
-from store import migrate, parts, queue
+from store import heartbeats, migrate, queue
 from store.queue import QueueDown, WorkQueue
 from tests.ports import free_port
 from tests.world import until
@@ -36,7 +36,7 @@ def causes(folder, database_url, redis_url=None):
     """What start-up says, and what the doctor says."""
     with stores_at(folder, database_url, redis_url) as stores:
         with pytest.raises(SpolaError) as refusal:
-            list(crew.assemble(stores, ["router"], first=True))
+            list(processes.build(stores, ["router"], first=True))
         (check,) = doctor.checks(stores, ["store" if redis_url else "redis"])
         try:
             told = " ".join(finding.detail for finding in check.run() if finding.state == "failed")
@@ -117,10 +117,10 @@ def test_v6_pgbouncer_works_in_session_mode_and_is_named_in_the_others(database_
                 assert "PgBouncer" in said and "transaction mode" in said
         with stores_at(tmp_path, f"{url}/session") as stores:
             stores.prepare()
-            heart = parts.Heartbeat(stores.database, "here", "edge")
+            heart = heartbeats.Heartbeat(stores.database, "here", "edge")
             heart.beat(None, [])
             with stores.database.unscoped() as tx:
-                assert [part.role for part in parts.alive(tx)] == ["edge"]
+                assert [part.role for part in heartbeats.alive(tx)] == ["edge"]
             heart._connection.close()
             with stores.database.unscoped() as tx:  # The pooler keeps its connection, which must not bar an upgrade.
                 assert migrate.running_parts(tx) == ""

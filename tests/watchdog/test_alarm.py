@@ -43,6 +43,6 @@ def test_an_alarm_that_was_refused_is_sent_again_and_shown_meanwhile(pager, tmp_
     (tmp_path / "alarms.json").write_text("not JSON")
     alarm = Alarm(Watchdog(**pager.settings), tmp_path / "alarms.json")
     alarm.update([BREACH])
-    assert alarm.standing == ["It is open.", "watchdog.alarm_url cannot be reached."]
+    assert alarm.active_problems == ["It is open.", "watchdog.alarm_url cannot be reached."]
     alarm.update([BREACH]), alarm.update([BREACH])
-    assert (len(pager.log), alarm.standing) == (2, ["It is open."])
+    assert (len(pager.log), alarm.active_problems) == (2, ["It is open."])

@@ -10,20 +10,20 @@ from store.threads import Place
 from store.triggers import Arrival, Attachment, Event
 from triggers import files
 from triggers.mail.parse import Letter, alone, digest
-from triggers.mail.standing import standing_of
+from triggers.mail.permissions import permissions_of
 
 _MOST_FILES = 10
 
 
 def record(tx: Tx, settings: Mail, letter: Letter) -> None:
-    event, standing = letter.event, standing_of(settings, letter.event)
-    if standing.refusal is None:
+    event, permissions = letter.event, permissions_of(settings, letter.event)
+    if permissions.refusal is None:
         trigger_id = _join(tx, event)
     else:
         # Under a key of its own, or a forged copy that came first would pass the real mail off as a repeat.
-        key = f"{event.key}:{'alert' if standing.watched else 'refused'}"
+        key = f"{event.key}:{'alert' if permissions.watched else 'refused'}"
         trigger_id = triggers.record(tx, alone(replace(event, key=key, ref=key)))
-    if trigger_id and standing.heard and letter.files:
+    if trigger_id and permissions.heard and letter.files:
         _attach(tx, trigger_id, letter)
 
 

@@ -5,7 +5,7 @@ from store import outbox
 from store.database import Database, Tx
 from store.triggers import Origin, Trigger
 from triggers.mail import phrases
-from triggers.mail.standing import standing_of
+from triggers.mail.permissions import permissions_of
 
 _SPARE_FOR_STOP = 3  # Whoever has reached a limit can still stop their task.
 
@@ -15,11 +15,13 @@ class MailSource:
         self._database, self._workspace, self._settings = database, workspace, settings
 
     def identify(self, trigger: Trigger) -> Origin:
-        standing = standing_of(self._settings, trigger)
-        if standing.refusal:
+        permissions = permissions_of(self._settings, trigger)
+        if permissions.refusal:
             # A name is whatever its sender typed, so one who is not trusted goes by their address.
-            name = "Spola" if standing.own else trigger.author
-            return Origin(trigger.audience, name, own=standing.own, refusal=standing.refusal, watched=standing.watched)
+            name = "Spola" if permissions.own else trigger.author
+            return Origin(
+                trigger.audience, name, own=permissions.own, refusal=permissions.refusal, watched=permissions.watched
+            )
         words = phrases.SIGNATURE.split(trigger.text, maxsplit=1)[0].strip()
         if not words and not trigger.detail["in_thread"]:
             words = trigger.title
@@ -53,7 +55,7 @@ class MailSource:
 
     def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
         """Only an allowed sender who has reached a limit is told, and once a day, so that a loop ends here."""
-        if standing_of(self._settings, trigger).refusal is None:
+        if permissions_of(self._settings, trigger).refusal is None:
             key = f"mail-limit:{trigger.author.lower()}:{trigger.received_at:%F}"
             text = f"I have not acted on this mail: {why}, in case a program is answering me. Please send it again tomorrow."
             outbox.add(tx, "say", key, trigger, {"text": text})

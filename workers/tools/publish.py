@@ -128,7 +128,7 @@ class Publisher:
             raise ToolError(f"your commits share no history with {base}; put your change on top of origin/{base}")
         outgoing = Outgoing(mirror, sha)
         if is_busy:
-            clone.require_still(draft, {version.path for version in outgoing.standing})
+            clone.require_still(draft, {version.path for version in outgoing.final_versions})
             notes.append("A command was still running. Whatever it writes later is not published.")
         push_checks.check(outgoing, scanner, clone.state, None if draft.commit == draft.head else sha)
         clone.adopt(draft)

@@ -33,7 +33,7 @@ def play(narrator: Narrator) -> tuple[Message, Pull]:
     narrator.show_fix(pull)
     requests = [fix, rule, question]
     with narrator.tx() as tx:
-        answered = [item for item in records.of_messages(tx, requests) if asking.standing(tx, item.thread_id).said]
+        answered = [item for item in records.of_messages(tx, requests) if asking.thread_status(tx, item.thread_id).said]
         calls = records.model_calls(tx, "router")
         dropped = [item for item in records.of_messages(tx, chatter) if item.verdict == "dropped"]
         started = workers.every(tx)

@@ -12,7 +12,7 @@ from config.errors import SettingsError, SpolaError
 from config.load import Config, load
 from config.redact import Redactor
 from config.settings import Settings, Workspace
-from spola.daemon import hatch
+from spola.daemon import control_socket
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import embeddings, machine, models, sandbox, stores
 from spola.setup.doctor.findings import Check, Finding, failed, ok, run_all, skipped, warning
@@ -89,7 +89,7 @@ def _settings(config: Config) -> Iterator[Finding]:
 
 def in_force(home: Path, seconds: float) -> Iterator[Finding]:
     """The other checks try the file, which a running daemon may not have taken."""
-    for daemon in hatch.ask(home, "standing", seconds):
+    for daemon in control_socket.ask(home, "status", seconds):
         if daemon.refused:
             yield warning(
                 "daemon", f"it runs on earlier settings: {daemon.refused}", "Mend that, then run `spola reload`."

@@ -15,7 +15,7 @@ from spola.control import health
 from spola.daemon.stores import Stores
 from spola.setup.doctor import clock
 from spola.setup.doctor.findings import Check, Finding, failed, ok, skipped, warning
-from store import migrate, migrations, parts, queue, workspaces
+from store import heartbeats, migrate, migrations, queue, workspaces
 from store.database import Database, Tx
 from watchdog import perimeter
 
@@ -142,7 +142,7 @@ def _perimeter(tx: Tx) -> Finding:
 
 def _daemon(database: Database, names: list[str]) -> Iterator[Finding]:
     with database.unscoped() as tx:
-        alive, problems = parts.alive(tx), health.problems(tx)
+        alive, problems = heartbeats.alive(tx), health.problems(tx)
     if not alive:
         yield skipped("daemon", "it is not running; `spola up` starts it")
     elif problems:

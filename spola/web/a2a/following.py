@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 
 from a2a.server.events import Event
 
-from spola.control import a2a_standing, a2a_tasks
-from spola.control.a2a_standing import View
+from spola.control import a2a_state, a2a_tasks
+from spola.control.a2a_state import View
 from spola.web.a2a import shapes
 from spola.web.a2a.calls import Call
 from store.a2a_tasks import pulse as pulse_of
@@ -18,7 +18,7 @@ _WHOLE_LOOK_SECONDS = 10
 
 
 async def look(call: Call, task_id: str) -> View:
-    return await call.run(lambda tx, key: a2a_standing.view(tx, a2a_tasks.look(tx, key, task_id)))
+    return await call.run(lambda tx, key: a2a_state.view(tx, a2a_tasks.look(tx, key, task_id)))
 
 
 def at_rest(view: View) -> bool:

@@ -5,7 +5,7 @@ from a2a.utils import errors
 from google.protobuf.json_format import MessageToDict
 
 from connectors.a2a_parts import text_of
-from spola.control.a2a_standing import Line, View
+from spola.control.a2a_state import Line, View
 from spola.control.a2a_tasks import Incoming
 from store import delegation_chains
 

@@ -21,15 +21,15 @@ def show(visit: Visit) -> Response:
             thread = threads.find(tx, thread_id)
             if not thread or (thread.source, thread.audience) != (SOURCE, person.home):
                 raise SpolaError(f"there is no conversation {thread_id[:40]} of yours in workspace {visit.workspace}")
-            standing = asking.standing(tx, thread_id)
-            last = next((request for request in reversed(standing.requests) if request.source == SOURCE), None)
-            ids = [worker.id for worker in standing.workers]
+            status = asking.thread_status(tx, thread_id)
+            last = next((request for request in reversed(status.requests) if request.source == SOURCE), None)
+            ids = [worker.id for worker in status.workers]
             values = {
                 "moments": stories.of_thread(tx, person, thread_id, 200),
                 "workers": overview.named(tx, person, ids),
                 "cards": [card for card in cards.waiting(tx, person.audiences) if card.worker_id in ids],
                 "last": last,
-                "answered": bool(standing.workers) or any(last and row.trigger_id == last.id for row in standing.said),
+                "answered": bool(status.workers) or any(last and row.trigger_id == last.id for row in status.said),
             }
         conversations, problems = stories.conversations(tx, SOURCE, person, 20), health.problems(tx)
     return visit.page(

@@ -9,7 +9,7 @@ from spola.control import asking, mcp_access
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
-from store import parts, people, threads, workspaces
+from store import heartbeats, people, threads, workspaces
 from store.database import Tx
 
 _SOURCE = "mcp"
@@ -18,7 +18,7 @@ _SOURCE = "mcp"
 def _hindrance(tx: Tx) -> Json:
     if workspaces.is_paused(tx):
         return {"note": "Spola is paused. The request is kept, and goes on after `spola resume`."}
-    if not any(part.role == "router" for part in parts.alive(tx)):
+    if not any(part.role == "router" for part in heartbeats.alive(tx)):
         return {"note": "Spola's daemon is not running. The request is kept, and goes on after `spola up`."}
     return {}
 
@@ -62,7 +62,7 @@ class FollowTask(Call):
                 raise SpolaError(
                     f"there is no task {self.task[:40]} in workspace {tx.workspace}; a private one needs a private session"
                 )
-            found = asking.standing(tx, thread.id)
+            found = asking.thread_status(tx, thread.id)
             fields = ("id", "title", "state", "progress", "outcome", "pull_url")
             return {
                 "task": thread.id,

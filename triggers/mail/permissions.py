@@ -9,7 +9,7 @@ from triggers.mail.authentication import doubt, was_relayed
 
 
 @dataclass(frozen=True)
-class Standing:
+class Permissions:
     refusal: str | None = None
     watched: bool = False
     own: bool = False
@@ -19,32 +19,34 @@ class Standing:
         return self.refusal is None or self.watched
 
 
-def standing_of(settings: Mail, mail: Event) -> Standing:
+def permissions_of(settings: Mail, mail: Event) -> Permissions:
     detail = mail.detail
     if why := detail.get("unreadable"):
-        return Standing(f"the mail could not be read: {why}")
+        return Permissions(f"the mail could not be read: {why}")
     if mail.author.lower() == settings.address:
-        return Standing("it is Spola's own", own=True)
+        return Permissions("it is Spola's own", own=True)
     if not detail.get("sole_author"):
-        return Standing("its From header does not name exactly one address")
+        return Permissions("its From header does not name exactly one address")
     alerts, allowed = listed(mail.author, settings.alerts), listed(mail.author, settings.allow)
     if not (alerts or allowed):
-        return Standing(f"{mail.author} is not in email.allow")
+        return Permissions(f"{mail.author} is not in email.allow")
     header = detail["authentication"]
     internal = detail.get("internal") and microsoft.vouches(settings, header, mail.author)
     if not internal and (why := doubt(header, settings.authserv_id, mail.author)):
-        return Standing(f"{mail.author} is not authenticated: {why}")
+        return Permissions(f"{mail.author} is not authenticated: {why}")
     # Where both lists match, only a sender who is allowed by name, and not listed by name as an alert, may command.
     if alerts and (mail.author.lower() in settings.alerts or mail.author.lower() not in settings.allow):
-        return Standing("mail from email.alerts is read, and never answered", watched=True)
+        return Permissions("mail from email.alerts is read, and never answered", watched=True)
     if mail.automated:
-        return Standing(f"a program wrote it ({detail['automated_by']})")
+        return Permissions(f"a program wrote it ({detail['automated_by']})")
     if detail["list_post"]:
-        return Standing("it came through a mailing list")
+        return Permissions("it came through a mailing list")
     # A signature proves who wrote a mail, but anyone who has received it can send it on.
     named = "recipients" not in detail or not {settings.address, settings.login.lower()}.isdisjoint(
         detail["recipients"]
     )
     if not (internal or named) and was_relayed(header, mail.author):
-        return Standing(f"another domain's server sent it on, and its author did not address it to {settings.address}")
-    return Standing()
+        return Permissions(
+            f"another domain's server sent it on, and its author did not address it to {settings.address}"
+        )
+    return Permissions()

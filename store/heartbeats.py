@@ -1,4 +1,4 @@
-"""The daemon's parts and their heartbeats."""
+"""The heartbeats of the daemon's processes, kept in the table `parts`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ BEAT_SECONDS, _SILENCE_SECONDS = 3, 10
 
 
 @dataclass(frozen=True)
-class Part:
+class LiveProcess:
     node: str
     role: str
     problem: str | None
@@ -19,14 +19,14 @@ class Part:
 
 
 class Heartbeat:
-    """Beats on a connection of its own, so that a part that is killed is seen to be gone at once."""
+    """Beats on a connection of its own, so that a process that is killed is seen to be gone at once."""
 
     def __init__(self, database: Database, node: str, role: str) -> None:
         self._database, self._node, self._role = database, node, role
         self._connection: psycopg.Connection[Any] | None = None
 
     def beat(self, problem: str | None, warnings: list[str]) -> None:
-        """A new connection takes the row over. The part that had it, and is being relieved, leaves it to a live one."""
+        """A new connection takes the row over. A retiring process does not overwrite the row of a live successor."""
         try:
             fresh = self._connection is None or self._connection.closed
             if self._connection is None or fresh:
@@ -46,16 +46,16 @@ class Heartbeat:
 
 
 def clear_gone(tx: Tx) -> None:
-    """Each new container is a new node. A part that is only frozen keeps its row, which bars a migration."""
+    """Each new container is a new node. A frozen process keeps its row, which blocks a migration."""
     tx.run(
         """delete from parts where beat_at < now() - interval '1 day' and not exists (
                select from pg_stat_activity where pid = backend and backend_start <= beat_at)"""
     )
 
 
-def alive(tx: Tx) -> list[Part]:
+def alive(tx: Tx) -> list[LiveProcess]:
     return tx.all(
-        Part,
+        LiveProcess,
         """select * from parts where beat_at > now() - make_interval(secs => :silence)
              and backend in (select pid from pg_stat_activity) order by role, node""",
         silence=_SILENCE_SECONDS,

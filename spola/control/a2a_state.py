@@ -29,13 +29,13 @@ class View:
     reports: list[Line]  # The Workers' own words, where the Router's wording of the outcome leaves them out.
 
 
-def own_workers(found: asking.Standing, task: Task) -> list[Worker]:
+def own_workers(found: asking.ThreadStatus, task: Task) -> list[Worker]:
     """Not those that only follow its thread, nor children, whose parents speak for them."""
     return [worker for worker in found.workers if worker.thread_id == task.id and worker.parent is None]
 
 
 def state_of(tx: Tx, task: Task) -> State:
-    found = asking.standing(tx, task.id)
+    found = asking.thread_status(tx, task.id)
     requests, own = _requests(found), own_workers(found, task)
     if not found.settled:
         return "submitted" if not own and requests[0].state == "new" else "working"
@@ -58,12 +58,12 @@ def _asks(worker: Worker, report: Trigger | None) -> bool:
     return worker.state == "waiting" and report is not None and report.received_at >= worker.updated_at
 
 
-def _requests(found: asking.Standing) -> list[Trigger]:
+def _requests(found: asking.ThreadStatus) -> list[Trigger]:
     return [item for item in found.requests if not item.automated]
 
 
 def view(tx: Tx, task: Task) -> View:
-    found = asking.standing(tx, task.id)
+    found = asking.thread_status(tx, task.id)
     asked = [
         Line(item.detail.get("message_id", item.id), item.text, item.received_at, True) for item in _requests(found)
     ]

@@ -12,7 +12,7 @@ from router.triage import ModelPolicy
 from router.turn import Turn
 from spola.control import chat
 from spola.daemon.lanes import Lanes
-from spola.daemon.shift import Shift
+from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.sources import sources_of
 from spola.daemon.wiring import Wiring
 from store import queue, sessions, sweep
@@ -25,7 +25,7 @@ _VERDICTS_A_TURN = 8
 _RECEIPT_YIELDS_SECONDS = 0.03
 
 
-class RouterPart:
+class RouterProcess:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._caller = wiring.caller("router")
@@ -46,15 +46,15 @@ class RouterPart:
             if judge:
                 self._triage[name] = ModelPolicy(wiring.database, name, services.settings, sources, judge)
 
-    def __call__(self, shift: Shift) -> None:
-        # A turn ends at its next step whether the part is stopped or relieved: another Router goes on from the log.
-        self._draining = shift.over
+    def __call__(self, lifecycle: Lifecycle) -> None:
+        # A turn ends at its next step whether the part is stopped or retiring: another Router goes on from the log.
+        self._draining = lifecycle.stopping
         self._owner = self._wiring.succeed("router")
         self._queue = WorkQueue(queue.connect(self._wiring.redis_url))
         # Apart, so that a slow model, Slack or Redis holds up only its own kind of work.
         self._lanes = {kind: Lanes(kind, 8) for kind in ("policy", "triage", "router", "outbox", "worker")}
-        self._wiring.beat("router", shift, self._check)
-        shift.until_over(self._follow)
+        self._wiring.beat("router", lifecycle, self._check)
+        lifecycle.run_until_stopping(self._follow)
         for lanes in self._lanes.values():
             lanes.finish()
 

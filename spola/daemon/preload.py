@@ -19,7 +19,7 @@ from store.workers import Worker
 _ROWS = (Checkpoint, Flags, Mail, Member, Row, Schedule, Session, Subscription, Thread, Total, Trigger, Version, Worker)
 
 
-def warm() -> None:
+def build_caches() -> None:
     tools.describe_all()
     entries.adapter()
     for kind in _ROWS:

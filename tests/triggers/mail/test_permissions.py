@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from config.mail import Mail
 from tests.doubles.mail import LEAD, SERVER_ID, US, letter
 from triggers.mail.parse import parse
-from triggers.mail.standing import standing_of
+from triggers.mail.permissions import permissions_of
 
 SERVER = {"host": "127.0.0.1"}
 TABLE = {"address": US, "imap": SERVER, "smtp": SERVER, "password": "x", "authserv_id": SERVER_ID, "allow": [LEAD]}
@@ -15,11 +15,11 @@ UNCHECKED = "dkim=none (message not signed) header.d=none;dmarc=none action=none
 INTERNAL = "X-MS-Exchange-Organization-AuthAs: Internal\n"
 
 
-def standing(*results, sender=LEAD, headers="", **changes):
+def permissions(*results, sender=LEAD, headers="", **changes):
     content = (
         "".join(f"Authentication-Results: {result}\n" for result in results) + f"{headers}From: {sender}\n\nShip it."
     )
-    return standing_of(Mail(**TABLE | changes), parse(content.encode()).event)
+    return permissions_of(Mail(**TABLE | changes), parse(content.encode()).event)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def standing(*results, sender=LEAD, headers="", **changes):
     ],
 )
 def test_our_servers_word_authenticates(result):
-    assert standing(result, sender='"Lead, The" <Lead@Example.com>').refusal is None
+    assert permissions(result, sender='"Lead, The" <Lead@Example.com>').refusal is None
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_our_servers_word_authenticates(result):
     ],
 )
 def test_e4_a_failing_or_missing_result_gives_no_authority(results, reason):
-    assert reason in standing(*results).refusal
+    assert reason in permissions(*results).refusal
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_e4_a_failing_or_missing_result_gives_no_authority(results, reason):
     ],
 )
 def test_e4_a_name_cannot_pass_for_an_address(sender):
-    assert standing(PASS, sender=sender).refusal
+    assert permissions(PASS, sender=sender).refusal
 
 
 @pytest.mark.parametrize("setting", ["", "mx.microsoft.com"])
@@ -72,15 +72,15 @@ def test_v4_microsoft_365_names_itself_or_no_server(setting, name):
     result = (
         "spf=pass (sender IP is 192.0.2.1) smtp.mailfrom=example.com;dmarc=pass action=none header.from=example.com"
     )
-    assert standing(name + result, authserv_id=setting).refusal is None
-    assert standing(name + UNCHECKED, headers=INTERNAL, authserv_id=setting).refusal is None
+    assert permissions(name + result, authserv_id=setting).refusal is None
+    assert permissions(name + UNCHECKED, headers=INTERNAL, authserv_id=setting).refusal is None
 
 
 def test_v4_on_microsofts_own_host_a_colleague_may_be_in_another_of_the_tenants_domains():
     hosted = {"imap": {"host": "Outlook.Office365.com"}, "authserv_id": "", "allow": ["@second.example"]}
-    assert standing(sender="a@second.example", headers=INTERNAL, **hosted).refusal is None
-    assert standing(sender="a@second.example", **hosted).refusal
-    assert standing(sender="a@second.example", headers=INTERNAL, **hosted | {"imap": SERVER}).refusal
+    assert permissions(sender="a@second.example", headers=INTERNAL, **hosted).refusal is None
+    assert permissions(sender="a@second.example", **hosted).refusal
+    assert permissions(sender="a@second.example", headers=INTERNAL, **hosted | {"imap": SERVER}).refusal
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_v4_on_microsofts_own_host_a_colleague_may_be_in_another_of_the_tenants_
     ],
 )
 def test_v4_a_stranger_cannot_pass_for_a_colleague(setting, results, headers):
-    assert "not authenticated" in standing(*results, headers=headers, authserv_id=setting).refusal
+    assert "not authenticated" in permissions(*results, headers=headers, authserv_id=setting).refusal
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_v4_a_stranger_cannot_pass_for_a_colleague(setting, results, headers):
 )
 def test_v4_a_signed_mail_that_its_recipient_sends_on_commands_nothing(headers, sent_by, commands):
     result = f"{PASS}; dkim=pass header.d=example.com; spf=pass smtp.mailfrom=x@{sent_by}"
-    assert (standing(result, headers=headers).refusal is None) == commands
+    assert (permissions(result, headers=headers).refusal is None) == commands
 
 
 @pytest.mark.parametrize(
@@ -137,17 +137,17 @@ def test_v4_a_signed_mail_that_its_recipient_sends_on_commands_nothing(headers, 
     ],
 )
 def test_the_lists_decide_who_commands_and_who_is_only_read(allow, alerts, commands, watched):
-    found = standing(PASS, allow=allow, alerts=alerts)
+    found = permissions(PASS, allow=allow, alerts=alerts)
     assert (found.refusal is None, found.watched) == (commands, watched)
 
 
 def test_an_alert_must_be_authenticated_too():
-    assert not standing(alerts=[LEAD]).watched
+    assert not permissions(alerts=[LEAD]).watched
 
 
 def test_a_post_to_a_list_commands_nothing():
     event = parse(bytes(letter(List_Id="<dev.example.com>"))).event
-    assert standing_of(Mail(**TABLE), event).refusal == "it came through a mailing list"
+    assert permissions_of(Mail(**TABLE), event).refusal == "it came through a mailing list"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import uvicorn
 from anyio import CapacityLimiter, to_thread
 
 from spola.control.housekeeping import Deadlines
-from spola.daemon.shift import Shift, in_background
+from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.sources import watchers_of
 from spola.daemon.watching import Watching
 from spola.daemon.wiring import Wiring
@@ -28,7 +28,7 @@ _HOOK_THREADS = 16  # Their own, so that no flood of other requests keeps an eve
 _OPEN_FILES = 8192  # A burst of connections is accepted before any is closed, and the usual limit is 1,024.
 
 
-class EdgePart:
+class EdgeProcess:
     def __init__(self, wiring: Wiring, listener: socket.socket) -> None:
         self._wiring, self._listener = wiring, listener
         self._watchers = {
@@ -39,7 +39,7 @@ class EdgePart:
         for name, services in wiring.services.items():
             self._watchers[f"{name}: deadlines"] = Deadlines(wiring.database, name, services.settings)
 
-    def __call__(self, shift: Shift) -> None:
+    def __call__(self, lifecycle: Lifecycle) -> None:
         wiring = self._wiring
         hooks: dict[tuple[str, str], Hook] = {}
         sockets, threads = {}, CapacityLimiter(_HOOK_THREADS)
@@ -68,15 +68,20 @@ class EdgePart:
             timeout_graceful_shutdown=5,
         )  # fmt: skip
         # A deaf socket loses requests. A poller only falls behind, and catches up, so it warns.
-        wiring.beat("edge", shift, Watching(sockets, shift.over).check, Watching(self._watchers, shift.over).problems)
+        wiring.beat(
+            "edge",
+            lifecycle,
+            Watching(sockets, lifecycle.stopping).check,
+            Watching(self._watchers, lifecycle.stopping).problems,
+        )
 
         def hang_up() -> None:
-            shift.over.wait()
+            lifecycle.stopping.wait()
             for connection in sockets.values():
                 connection.close()
 
         in_background("hanging up", hang_up)
-        _Server(config, shift).run([self._listener])
+        _Server(config, lifecycle).run([self._listener])
 
 
 def _on_a_thread(hook: Callable[[bytes, Mapping[str, str]], tuple[int, str]], threads: CapacityLimiter) -> Hook:
@@ -90,14 +95,14 @@ def _allow_open_files() -> None:
 
 
 class _Server(uvicorn.Server):
-    """uvicorn wakes ten times a second to see whether it should stop. This one sleeps until the shift is over."""
+    """uvicorn wakes ten times a second to see whether it should stop. This one sleeps until the lifecycle is over."""
 
-    def __init__(self, config: uvicorn.Config, shift: Shift) -> None:
+    def __init__(self, config: uvicorn.Config, lifecycle: Lifecycle) -> None:
         super().__init__(config)
-        self._shift = shift
+        self._lifecycle = lifecycle
 
     async def main_loop(self) -> None:
-        over = asyncio.ensure_future(asyncio.to_thread(self._shift.over.wait))
+        over = asyncio.ensure_future(asyncio.to_thread(self._lifecycle.stopping.wait))
         while not over.done():
             await self.on_tick(0)  # It renews the Date header.
             await asyncio.wait([over], timeout=_DATE_SECONDS)
@@ -110,7 +115,7 @@ class _Server(uvicorn.Server):
             asyncio.get_running_loop().remove_reader(listener.fileno())
         self.server_state.default_headers = [*self.server_state.default_headers, (b"connection", b"close")]
         deadline = time.monotonic() + _LINGER_SECONDS
-        while not self._shift.draining.is_set() and time.monotonic() < deadline:
+        while not self._lifecycle.draining.is_set() and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
             if not self.server_state.connections:
                 return

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from config.errors import SpolaError
+from spola.daemon.preload import build_caches
 from spola.daemon.stores import Stores
 from spola.daemon.supervisor import Part
-from spola.daemon.warmth import warm
 from spola.daemon.wiring import Wiring
 from store.database import Database
 from watchdog import perimeter
 
 
-def assemble(stores: Stores, roles: Sequence[str], first: bool) -> Iterator[dict[str, Part]]:
+def build(stores: Stores, roles: Sequence[str], first: bool) -> Iterator[dict[str, Part]]:
     """Yields the parts, with no connection open. `first` means that none of these roles runs on this data folder yet.
 
     Where the last daemon died in a run, one process of slots comes ahead of the rest and of their imports.
@@ -23,9 +23,9 @@ def assemble(stores: Stores, roles: Sequence[str], first: bool) -> Iterator[dict
     if first and {"router", "worker"} & set(roles):
         stores.require_queue()
     if "worker" in roles:
-        from spola.daemon.worker_part import WorkerPart
+        from spola.daemon.worker_process import WorkerProcess
 
-        worker = WorkerPart(wiring)
+        worker = WorkerProcess(wiring)
         parts |= {f"worker-{process}": partial(worker, process) for process in range(len(worker.slots))}
     # A Watchdog on its own stays up to tell of whatever would keep the others from starting.
     if list(roles) != ["watchdog"]:
@@ -42,18 +42,18 @@ def assemble(stores: Stores, roles: Sequence[str], first: bool) -> Iterator[dict
     if interrupted:
         yield {"worker-0": parts.pop("worker-0")}
     if "router" in roles:
-        from spola.daemon.router_part import RouterPart
+        from spola.daemon.router_process import RouterProcess
 
-        parts["router"] = RouterPart(wiring)
+        parts["router"] = RouterProcess(wiring)
     if listener:
-        from spola.daemon.edge_part import EdgePart
+        from spola.daemon.edge_process import EdgeProcess
 
-        parts["edge"] = EdgePart(wiring, listener)
+        parts["edge"] = EdgeProcess(wiring, listener)
     if "watchdog" in roles:
-        from spola.daemon.watchdog_part import WatchdogPart
+        from spola.daemon.watchdog_process import WatchdogProcess
 
-        parts["watchdog"] = WatchdogPart(wiring)
-    warm()
+        parts["watchdog"] = WatchdogProcess(wiring)
+    build_caches()
     yield parts
 
 

@@ -8,7 +8,7 @@ from config.errors import SpolaError
 from config.models import NO_MODEL
 from spola.daemon import programs
 from spola.daemon.chores import Chores
-from spola.daemon.shift import Shift, in_background
+from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.slots import Slots
 from spola.daemon.watching import Watching
 from spola.daemon.wiring import Wiring
@@ -29,14 +29,14 @@ def share_out(slots: int) -> list[range]:
     return [range(first, slots, processes) for first in range(processes)]
 
 
-class WorkerPart:
+class WorkerProcess:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._caller = wiring.caller("worker")
         settings = wiring.config.settings
         self.slots = share_out(settings.workers.concurrency)
-        self._seats = wiring.config.home / "slots"
-        self._seats.mkdir(exist_ok=True)
+        self._lock_folder = wiring.config.home / "slots"
+        self._lock_folder.mkdir(exist_ok=True)
         # A far machine or a container engine that is down may come back, and each run then finds out for itself.
         self._may_mend = settings.workers.environment in ("ssh", "container")
         workspaces = settings.workspaces.values()
@@ -51,12 +51,12 @@ class WorkerPart:
         except SpolaError as error:
             self._host, self._problem = Host(wiring.config, None), f"Workers cannot start: {error}"
 
-    def __call__(self, process: int, shift: Shift) -> None:
+    def __call__(self, process: int, lifecycle: Lifecycle) -> None:
         wiring = self._wiring
         owner = wiring.succeed(f"worker-{process}")
-        chores = Chores(wiring, shift.draining)
+        chores = Chores(wiring, lifecycle.draining)
         if process:
-            shift.report_ready()
+            lifecycle.report_ready()
         else:
             clones = {
                 f"{name}: old clones": OldClones(
@@ -65,26 +65,26 @@ class WorkerPart:
                 for name, services in wiring.services.items()
             }
             check = partial(self._check, queue.WorkQueue(queue.connect(wiring.redis_url)))
-            wiring.beat("worker", shift, check, Watching(clones, shift.over).problems)
+            wiring.beat("worker", lifecycle, check, Watching(clones, lifecycle.stopping).problems)
             if self._may_mend:
                 in_background("environment", self._await_environment)
         if self._caller is None:
-            shift.over.wait()
+            lifecycle.stopping.wait()
             return
         for workspace in () if process else wiring.workspaces:
             with wiring.database.tx(workspace) as tx:
                 chores.schedule(tx)
         runner = Runner(
             wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller, self._host, owner,
-            shift.draining, shift.over, None if self._may_mend else self._problem,
+            lifecycle.draining, lifecycle.stopping, None if self._may_mend else self._problem,
         )  # fmt: skip
 
         def run(workspace: str, job_id: str) -> None:
             (runner if job_id.startswith("wrk_") else chores)(workspace, job_id)
 
         work = queue.WorkQueue(queue.connect(wiring.redis_url, waits=True))
-        seats = [self._seats / f"{number}.lock" for number in self.slots[process]]
-        Slots(wiring.database, wiring.workspaces, work, run, shift).serve(seats)
+        lock_files = [self._lock_folder / f"{number}.lock" for number in self.slots[process]]
+        Slots(wiring.database, wiring.workspaces, work, run, lifecycle).serve(lock_files)
 
     def _await_environment(self) -> None:
         while self._problem:

@@ -11,13 +11,13 @@ from typing import Literal, Self
 
 from config.errors import SpolaError
 
-Word = Literal["reload", "standing"]
+Word = Literal["reload", "status"]
 
 _LONGEST_PATH = 100
 
 
 @dataclass(frozen=True)
-class Standing:
+class DaemonStatus:
     """What became of a daemon's last reload, and enough of the settings in force to show its status."""
 
     roles: list[str]
@@ -31,7 +31,7 @@ class Standing:
     warnings: list[str] = field(default_factory=list)
 
 
-class Hatch:
+class ControlSocket:
     """The daemon's end. Only the holder of the role's lock may open it."""
 
     def __init__(self, home: Path, role: str) -> None:
@@ -65,12 +65,12 @@ class Hatch:
                 yield caller, word
 
 
-def answer(caller: socket.socket, standing: Standing) -> None:
+def answer(caller: socket.socket, status: DaemonStatus) -> None:
     with caller, contextlib.suppress(OSError):  # It may have stopped waiting.
-        caller.sendall(json.dumps(asdict(standing)).encode() + b"\n")
+        caller.sendall(json.dumps(asdict(status)).encode() + b"\n")
 
 
-def ask(home: Path, word: Word, patience: float) -> list[Standing]:
+def ask(home: Path, word: Word, patience: float) -> list[DaemonStatus]:
     """One answer from each daemon that runs on this data folder."""
     answers = []
     for path in sorted(home.glob("up-*.sock")):
@@ -80,7 +80,7 @@ def ask(home: Path, word: Word, patience: float) -> list[Standing]:
                 line.connect(address)
                 line.sendall(word.encode())
                 with line.makefile() as reply:
-                    answers.append(Standing(**json.loads(reply.readline())))
+                    answers.append(DaemonStatus(**json.loads(reply.readline())))
         except (ConnectionRefusedError, FileNotFoundError):
             continue  # A killed daemon left it.
         except PermissionError:

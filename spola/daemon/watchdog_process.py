@@ -6,7 +6,7 @@ import time
 import structlog
 
 from config.errors import SpolaError
-from spola.daemon.shift import Shift, in_background
+from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.stores import make_tables
 from spola.daemon.wiring import Wiring
 from store.database import StoreDown
@@ -23,15 +23,15 @@ _STORE_HUNG = Problem("postgresql", "PostgreSQL does not answer.", 0)
 _BROKEN = Problem("patrol", "The Watchdog cannot patrol; its log says why.", 3)
 
 
-class WatchdogPart:
+class WatchdogProcess:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring, self._settings = wiring, wiring.config.settings
         self._caller = wiring.caller("watchdog")
         self._prepared = False
 
-    def __call__(self, shift: Shift) -> None:
-        self._shift = shift
-        shift.until_over(self._keep_alarm)
+    def __call__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle = lifecycle
+        lifecycle.run_until_stopping(self._keep_alarm)
 
     def _keep_alarm(self) -> None:
         wiring, settings = self._wiring, self._settings.watchdog
@@ -65,7 +65,7 @@ class WatchdogPart:
         try:
             if not self._prepared:
                 make_tables(wiring.config, wiring.database)
-                wiring.beat("watchdog", self._shift, lambda: None, lambda: self._alarm.standing)
+                wiring.beat("watchdog", self._lifecycle, lambda: None, lambda: self._alarm.active_problems)
                 self._prepared = True
             return patrol(wiring.database, self._settings, judge)
         except Exception as error:
