@@ -17,7 +17,7 @@ _CONDA_FORGE = {
     "podman": ["podman", "runc"],
     **{program: ["openssh"] for program in ("ssh", "sshd", "ssh-keygen")},
 }
-_DEBIAN = {"dovecot": "dovecot-imapd", "ip": "iproute2", "systemd-analyze": "systemd"}
+_DEBIAN = {"dovecot": "dovecot-imapd", "systemd-analyze": "systemd"}
 
 
 def require(*programs):

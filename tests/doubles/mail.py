@@ -27,6 +27,7 @@ from imapclient import IMAPClient
 
 from tests.doubles.server import Double, Response
 from tests.ports import free_port
+from tests.programs import require
 from tests.world import until
 
 US, LEAD, PASSWORD = "spola@example.com", "lead@example.com", "a-mailbox-password"
@@ -95,9 +96,7 @@ def answer(parent, text, **more):
 
 class Dovecot:
     def __init__(self):
-        program = shutil.which("dovecot", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
-        if program is None:
-            pytest.skip("dovecot is not installed (Debian: dovecot-imapd)")
+        program = require("dovecot")
         if not subprocess.check_output([program, "--version"], text=True).startswith("2.3."):
             pytest.skip("the tests' settings for dovecot are written for version 2.3")
         # Not under pytest's folder: dovecot will not read mail as root, and no other user may enter that.

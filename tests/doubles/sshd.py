@@ -16,7 +16,6 @@ from tests.ports import free_port
 from tests.programs import require
 from tests.world import until
 
-SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin")
 _UID = 65531
 
 

@@ -45,7 +45,8 @@ SHOWN = [
 
 
 @pytest.fixture
-def spola(tmp_path):
+def spola(monkeypatch, tmp_path):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # It could show the checkout.
     program = install(tmp_path) / "spola"
     (site,) = tmp_path.glob("env/lib/*/site-packages")
     (site / "watchdog").mkdir()
@@ -74,7 +75,7 @@ def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path, spola):
 
 
 @pytest.mark.long
-def test_d12_the_wheel_finds_a_fact_in_other_words_and_turns_a_mention_into_a_pull_request(world, spola):
+def test_d12_the_wheel_finds_a_fact_in_other_words_and_turns_a_mention_into_a_pull_request(spola, world):
     """The embedding model is real, and smaller than the default one. The Worker's model is scripted."""
     world.command = str(spola)
     world.settings["memory"] |= {"embeddings": "local", "embeddings_model": "Xenova/all-MiniLM-L6-v2"}

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import secrets
-import shutil
 import subprocess
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -20,6 +19,7 @@ from spola.setup.doctor import stores as doctor
 from store import heartbeats, migrate, queue
 from store.queue import QueueDown, WorkQueue
 from tests.ports import free_port
+from tests.programs import require
 from tests.world import until
 from watchdog import perimeter
 
@@ -95,7 +95,6 @@ def running(command, answers, **options):
             server.kill()
 
 
-@pytest.mark.skipif(not shutil.which("pgbouncer"), reason="it needs Debian's pgbouncer")
 def test_v6_pgbouncer_works_in_session_mode_and_is_named_in_the_others(database_url, tmp_path):
     parsed, port = urlsplit(database_url), free_port()
     target = f"host={parse_qs(parsed.query)['host'][0]} dbname={parsed.path[1:]} user=spola"
@@ -111,7 +110,7 @@ def test_v6_pgbouncer_works_in_session_mode_and_is_named_in_the_others(database_
 
     # It refuses root. It becomes the user who may enter the server's socket folder.
     user = [] if os.geteuid() else ["-u", Path(parse_qs(parsed.query)["host"][0]).owner()]
-    with running(["pgbouncer", *user, tmp_path / "pgbouncer.ini"], answers):
+    with running([require("pgbouncer"), *user, tmp_path / "pgbouncer.ini"], answers):
         for mode in ("transaction", "statement"):
             for said in causes(tmp_path, f"{url}/{mode}"):
                 assert "PgBouncer" in said and "transaction mode" in said
