@@ -1,13 +1,12 @@
-"""The messages that a session shows its model: their size, their shape, and where they may be cut."""
+"""The messages that a session sends to its model: their size, and whether the APIs would accept them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from kernel.models.base import Prompt
 from store.entries import Call, Compaction, Entry, Message, Note, Reply, Result
 
-# Code and logs run to about three bytes a token, prose to four. Guessing high is the safe side.
+# Code and logs have about three bytes per token, and prose four. It is safer to overestimate the tokens.
 BYTES_PER_TOKEN = 3
 _IMAGE_TOKENS = 1600
 
@@ -25,57 +24,19 @@ class Step:
         return [call for call in self.reply.calls if call.id not in answered]
 
 
-@dataclass(frozen=True)
-class _Tally:
-    """What is known of a run of messages. Each further one adds to it, with no look at those before."""
-
-    estimate: int = 0
-    floor: int = 0  # The highest count of the vendor's, plus our estimate of what came after it.
-    awaited: frozenset[str] = frozenset()
-    is_broken: bool = False
-
-    def then(self, message: Message) -> "_Tally":
-        size, counted, awaited = size_of(message), 0, self.awaited
-        if isinstance(message, Result):
-            fits, awaited = message.call_id in awaited, awaited - {message.call_id}
-        else:
-            fits = not awaited
-        if isinstance(message, Reply):
-            counted, awaited = message.tokens, frozenset(call.id for call in message.calls)
-        return _Tally(self.estimate + size, max(self.floor + size, counted), awaited, self.is_broken or not fits)
-
-
-class Transcript(tuple[Message, ...]):
-    """A context's messages with their tally, so that a late step costs no more than an early one."""
-
-    tally = _Tally()
-
-    def then(self, entry: Entry) -> "Transcript":
-        if isinstance(entry, Compaction):
-            return messages_of(entry.messages)
-        longer = Transcript((*self, entry))
-        longer.tally = self.tally.then(entry)
-        return longer
-
-
-def _tally(messages: Sequence[Message]) -> _Tally:
-    return messages.tally if isinstance(messages, Transcript) else reduce(_Tally.then, messages, _Tally())
-
-
-def messages_of(log: Sequence[Entry]) -> Transcript:
+def messages_of(log: Sequence[Entry]) -> list[Message]:
+    """A compaction replaces all the messages before it."""
     messages: list[Message] = []
     for entry in log:
         if isinstance(entry, Compaction):
             messages = list(entry.messages)
         else:
             messages.append(entry)
-    transcript = Transcript(messages)
-    transcript.tally = _tally(messages)
-    return transcript
+    return messages
 
 
 def last_step(messages: Sequence[Message]) -> Step | None:
-    """The step that the messages end on. None if something was said to the model since."""
+    """The step that the messages end on. None if a note follows the last reply."""
     results: list[Result] = []
     for message in reversed(messages):
         if isinstance(message, Note):
@@ -87,25 +48,36 @@ def last_step(messages: Sequence[Message]) -> Step | None:
 
 
 def is_whole(messages: Sequence[Message]) -> bool:
-    """Whether every call is followed at once by its result, and no result lacks its call. The APIs refuse the rest."""
-    tally = _tally(messages)
-    return not (tally.is_broken or tally.awaited) and bool(messages) and isinstance(messages[0], Note)
+    """Whether each call is directly followed by its result and each result has a call, as the APIs require."""
+    if not messages or not isinstance(messages[0], Note):
+        return False
+    unanswered: set[str] = set()
+    for message in messages:
+        if isinstance(message, Result):
+            if message.call_id not in unanswered:
+                return False
+            unanswered.remove(message.call_id)
+        elif unanswered:
+            return False
+        elif isinstance(message, Reply):
+            unanswered = {call.id for call in message.calls}
+    return not unanswered
 
 
 def without_reasoning(message: Message) -> Message:
-    """Drops what is bound to the context that it was written in. `Reply.reasoning` is not, and stays."""
+    """Drops the fields that are valid only in the original context. `Reply.reasoning` is valid anywhere, and stays."""
     return replace(message, native=[], prefix="", tokens=0) if isinstance(message, Reply) else message
 
 
 def bound_to(prefix: str, messages: Sequence[Message]) -> list[Message]:
-    """Drops reasoning up to the last reply written under another prefix. The oldest may go; a middle one may not."""
+    """Drops reasoning up to the last reply with another prefix. The APIs let only the oldest reasoning be left out."""
     foreign = [i for i, message in enumerate(messages) if isinstance(message, Reply) and message.prefix != prefix]
     cut = foreign[-1] + 1 if foreign else 0
     return [*map(without_reasoning, messages[:cut]), *messages[cut:]]
 
 
 def tokens_in(text: str) -> int:
-    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // BYTES_PER_TOKEN + 4
+    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 4
 
 
 def size_of(message: Message) -> int:
@@ -119,7 +91,10 @@ def size_of(message: Message) -> int:
 
 
 def size_of_prompt(prompt: Prompt) -> int:
-    """Our own estimate, raised to the vendor's count where that was higher."""
+    """An estimate in tokens, raised to the vendor's count at each reply where that count was higher."""
     size = tokens_in(prompt.system) + sum(tokens_in(f"{tool.description}{tool.schema}") for tool in prompt.tools)
-    tally = _tally(prompt.messages)
-    return max(size + tally.estimate, tally.floor)
+    for message in prompt.messages:
+        size += size_of(message)
+        if isinstance(message, Reply):
+            size = max(size, message.tokens)
+    return size

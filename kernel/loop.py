@@ -138,7 +138,7 @@ class Loop:
             raise
 
     def _append(self, tx: Tx, entry: Entry) -> None:
-        self.messages = self.messages.then(entries.append(tx, self._session.id, entry))
+        self.messages = context.messages_of([*self.messages, entries.append(tx, self._session.id, entry)])
 
     def _read_news(self) -> None:
         with self._tx(f"{self._session.role}'s news") as tx:

@@ -9,8 +9,7 @@ import openai
 
 from bench.limits import stage, stepping
 from bench.limits.figures import Figure
-from kernel.models import wire
-from kernel.models.endpoint import Endpoint
+from kernel.models.endpoint import client_for
 from tests.doubles.model import Prompt, echo
 from tests.doubles.server import Response
 from tests.world import World
@@ -62,7 +61,7 @@ def _long_session() -> Figure:
         early, late = _in_turn([young.step, old.step])
         prompts = [next(p for p in world.model.asked("worker") if len(p.results) == n) for n in (_EARLY, _LATE)]
         world.model.before = lambda _request: Response({})
-        short, long = _in_turn([partial(_encode, world, prompt) for prompt in prompts])
+        short, long = _in_turn([partial(_send, world, prompt) for prompt in prompts])
     extra = long - short
     detail = (
         f"{late:.1f} ms beside {early:.1f} ms, less the {extra:.1f} ms more that the SDK takes to send "
@@ -71,10 +70,10 @@ def _long_session() -> Figure:
     return Figure(f"Step {_LATE} of a session beside step {_EARLY}", (late - extra) / early, "x", _TARGET, detail)
 
 
-def _encode(world: World, prompt: Prompt) -> float:
+def _send(world: World, prompt: Prompt) -> float:
     """Milliseconds from calling the SDK, as the adapter does, to the arrival of this same request."""
     choice = stage.config_of(world).model("worker")
-    endpoint, body = Endpoint(openai, choice, "/chat/completions"), wire.encode(prompt.body)
+    completions = client_for(openai, choice).chat.completions
     began = time.monotonic()
-    endpoint.post(body)
+    completions.with_raw_response.create(**prompt.body)
     return (world.model.log[-1].at - began) * 1000

@@ -8,9 +8,8 @@ from typing import assert_never
 import anthropic
 
 from config.models import ModelChoice
-from kernel.models import wire
 from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable, refused
-from kernel.models.endpoint import Endpoint
+from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.usage import anthropic_usage
 from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
@@ -18,10 +17,12 @@ from store.spend import Usage
 
 class AnthropicMessages:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice, self._endpoint = choice, Endpoint(anthropic, choice, "/v1/messages", anthropic_usage)
+        create = client_for(anthropic, choice).messages.with_raw_response.create
+        self._choice = choice
+        self._endpoint = Endpoint(anthropic, choice, create, anthropic_usage)
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
-        # One cache mark after the system prompt, which sessions share, and one that follows the last block.
+        # One cache breakpoint follows the system prompt, which sessions share. The other follows the last block.
         request: Json = {
             "model": self._choice.name,
             "max_tokens": max_output,
@@ -30,25 +31,28 @@ class AnthropicMessages:
             "cache_control": CACHE,
         }
         if prompt.tools:
-            request["tools"] = wire.array(map(_tool, prompt.tools))
+            request["tools"] = [_tool(tool) for tool in prompt.tools]
         if self._choice.effort not in (None, "none"):
             request["output_config"] = {"effort": self._choice.effort}
         return self._endpoint.complete(request, prompt, _read)
 
 
-@wire.Kept
-def _tool(tool: ToolSpec) -> list[Json]:
-    return [{"name": tool.name, "description": tool.description, "input_schema": tool.schema}]
+def _tool(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
 
 
-def _turns(messages: Sequence[Message]) -> bytes:
-    return wire.array(
-        b'{"role":"%b","content":[%b]}' % (b"assistant" if is_reply else b"user", b",".join(map(_blocks, run)))
-        for is_reply, run in groupby(messages, lambda message: isinstance(message, Reply))
-    )
+def _turns(messages: Sequence[Message]) -> list[Json]:
+    """Consecutive messages with the same role form one turn."""
+    return [
+        {"role": role, "content": [block for message in group for block in _blocks(message)]}
+        for role, group in groupby(messages, _role)
+    ]
 
 
-@wire.Kept
+def _role(message: Message) -> str:
+    return "assistant" if isinstance(message, Reply) else "user"
+
+
 def _blocks(message: Message) -> list[Json]:
     match message:
         case Note():
@@ -73,9 +77,9 @@ def _blocks(message: Message) -> list[Json]:
                     for c in message.calls
                 ),
             ]
-            # A turn may be neither empty nor end on a thought, as one that was cut off does.
-            said = blocks and not blocks[-1]["type"].endswith("thinking")
-            return blocks if said else [*blocks, {"type": "text", "text": SILENCE}]
+            # The API rejects a turn that is empty or ends with thinking, as a truncated reply may.
+            is_valid = blocks and not blocks[-1]["type"].endswith("thinking")
+            return blocks if is_valid else [*blocks, {"type": "text", "text": SILENCE}]
         case _:
             assert_never(message)
 

@@ -1,4 +1,4 @@
-"""What every model adapter takes, gives and raises."""
+"""The types, errors and functions that all model adapters share."""
 
 import hashlib
 import json
@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from config.models import ModelChoice
-from kernel.models import wire
 from store.entries import Message, Reply
 from store.spend import Usage
 
 Json = dict[str, Any]
 
-# Stands in for a reply with no content, which no API takes back.
+# Replaces an empty reply in the history, because the APIs reject one.
 SILENCE = "(no action)"
-CACHE = {"type": "ephemeral"}  # The mark without which Claude caches nothing.
+CACHE = {"type": "ephemeral"}  # Claude caches a prompt only if it has this marker.
 _LONGEST_REASON = 500
 _PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -42,10 +41,10 @@ class Model(Protocol):
 
 
 ErrorKind = Literal[
-    "busy",  # It passes by itself.
-    "late",  # No whole answer came in time.
+    "busy",  # A temporary failure.
+    "late",  # No complete answer arrived in time.
     "garbled",  # The answer cannot be read. Another try may give a better one.
-    "denied",  # An admin must mend the key or the account.
+    "denied",  # An admin must fix the key or the account.
     "unusable",  # The settings name a model or an address that cannot work.
     "overflow",  # The context must be shorter.
     "rejected",  # The request itself is at fault.
@@ -54,34 +53,38 @@ ErrorKind = Literal[
 
 
 class ModelError(Exception):
-    """Its text gives the cause and the remedy, with no full stop."""
+    """The message gives the cause and the remedy, and has no final full stop."""
 
     def __init__(self, kind: ErrorKind, cause: str, retry_after: float = 0, remedy: str = "") -> None:
         super().__init__(f"{cause.rstrip('.')}. {remedy}" if remedy else cause)
         self.kind, self.cause, self.retry_after, self.remedy = kind, cause, retry_after, remedy
-        self.usage: Usage | None = None  # What the provider counted all the same.
-        self.may_have_run = False  # The provider may bill it, though no count came.
+        self.usage: Usage | None = None  # The usage that the provider reported despite the error.
+        self.may_have_run = False  # The provider may bill the call, although it reported no usage.
         self.about_images = False
 
 
 def refused(reason: object) -> Reply:
     """Whatever the model wrote before it was stopped is left out."""
-    said = " ".join(str(reason or "").split())[:_LONGEST_REASON]
-    return Reply("", ending="refused", refusal=said or "The provider gave no reason.")
-
-
-_bound_tool = wire.Kept[ToolSpec](lambda tool: [vars(tool)])
+    explanation = " ".join(str(reason or "").split())[:_LONGEST_REASON]
+    return Reply("", ending="refused", refusal=explanation or "The provider gave no reason.")
 
 
 def prefix_of(choice: ModelChoice, prompt: Prompt) -> str:
-    """Reasoning is bound to the model, system prompt and tools that it was written under."""
-    bound = [wire.encode([choice.api, choice.name, prompt.system]), *map(_bound_tool, prompt.tools)]
-    return hashlib.sha256(wire.array(bound)).hexdigest()[:16]
+    """Identifies the model, system prompt and tools. Reasoning is valid only with those that it was written under.
+
+    Replies are stored with this value, so a change in how it is computed discards their reasoning.
+    """
+    return _digest([[choice.api, choice.name, prompt.system], *map(vars, prompt.tools)])
 
 
 def portable(name: str) -> str:
-    """A call's id or tool name as the hosted APIs take it back. Another model of the chain may have written any."""
-    return name if _PORTABLE.fullmatch(name) else f"call_{hashlib.sha256(wire.encode(name)).hexdigest()[:16]}"
+    """A call id or tool name in a form that the hosted APIs accept. Another model may have written any string."""
+    return name if _PORTABLE.fullmatch(name) else f"call_{_digest(name)}"
+
+
+def _digest(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def call_ids(given: Iterable[object], prompt: Prompt) -> list[str]:
@@ -96,7 +99,7 @@ def call_ids(given: Iterable[object], prompt: Prompt) -> list[str]:
 
 
 def as_object(arguments: str) -> Json:
-    """A call's arguments as the APIs take them back: an object, even where the model wrote none."""
+    """A call's arguments as an object, which the APIs require. Anything else becomes an empty one."""
     try:
         parsed = json.loads(arguments)
     except (ValueError, RecursionError):

@@ -1,9 +1,6 @@
-"""Posts to a model's API through its vendor's SDK, whose errors end here.
+"""Sends a request through the vendor's SDK, and turns the SDK's errors into ModelError."""
 
-The SDK's `post` takes the body as bytes. Its typed methods would walk and encode the whole history at every step.
-"""
-
-import encodings.idna  # noqa: F401 - the first connection would import it, after the fork
+import json
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
@@ -13,7 +10,6 @@ import httpx2
 
 from config.bounded_http import BoundedTransport, ResponseCutShort, ResponseTooLarge, ResponseTooSlow
 from config.models import ModelChoice
-from kernel.models import wire
 from kernel.models.base import Json, ModelError, Prompt
 from kernel.models.reasoning import answer_of
 from kernel.models.refusals import CHECK_THE_ADDRESS, error_for, error_in
@@ -30,25 +26,33 @@ _LIMITS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100, kee
 
 
 class Endpoint:
-    """`sdk` is the module `anthropic` or `openai`, which are alike in all that is used here."""
+    """One method of a model's API.
 
-    def __init__(self, sdk: ModuleType, choice: ModelChoice, path: str, usage_of: Callable[[Json], Usage]) -> None:
-        self._sdk, self._choice, self._usage_of = sdk, choice, usage_of
-        self._client = _client(sdk, choice.api_key, choice.base_url)
-        self._url = f"{str(self._client.base_url).rstrip('/')}{path}"
+    `sdk` is the module `anthropic` or `openai`; both have the same interface for what is used here. `create` is the
+    `with_raw_response` form of the method, because compatible servers often stray from the SDK's response types.
+    """
+
+    def __init__(
+        self, sdk: ModuleType, choice: ModelChoice, create: Callable[..., Any], usage_of: Callable[[Json], Usage]
+    ) -> None:
+        self._sdk = sdk
+        self._choice = choice
+        self._create = create
+        self._usage_of = usage_of
 
     def complete(self, request: Json, prompt: Prompt, read: Callable[[Json, Prompt], Reply]) -> tuple[Reply, Usage]:
         def checked(body: Json) -> Reply:
             require_whole(self._choice, prompt, body, self._usage_of(body).input_tokens)
             return answer_of(read(body, prompt))
 
-        return self.post(wire.body(request), checked, f"is not in the {self._choice.api} format")
+        return self.call(request, checked, f"is not in the {self._choice.api} format")
 
-    def post(
-        self, request: bytes, read: Callable[[Json], T], or_else: str, timeout: float | None = None
+    def call(
+        self, request: Json, read: Callable[[Json], T], if_unreadable: str, timeout: float | None = None
     ) -> tuple[T, Usage]:
-        """`or_else` says what is wrong with an answer that `read` fails on."""
-        response, usage = self._send(request, timeout or self._choice.timeout), Usage()
+        """`request` holds the method's keyword arguments. `if_unreadable` describes a response that `read` fails on."""
+        response = self._send(request, timeout or self._choice.timeout)
+        usage = Usage()
         body: Any = None
         try:
             body = response.json()
@@ -60,32 +64,35 @@ class Endpoint:
         except ModelError as error:
             failure = error
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
-            # Some servers report an error in a shape of their own.
+            # Some servers report an error in a format of their own.
             failure = error_in(body)
             if failure.kind == "busy":
-                problem = f"the answer {or_else}: {' '.join(response.text[:200].split())}"
+                problem = f"the answer {if_unreadable}: {' '.join(response.text[:200].split())}"
                 failure = ModelError("garbled", problem, remedy=CHECK_THE_ADDRESS)
         failure.usage = None if usage == Usage() else usage
         raise failure
 
-    def _send(self, request: bytes, seconds: float) -> httpx2.Response:
-        options = {
-            "timeout": httpx2.Timeout(seconds, connect=min(seconds / 2, _CONNECT_SECONDS)),
-            "headers": {name.title(): value for name, value in self._choice.headers},
-            "follow_redirects": not self._choice.headers,  # A redirect would carry them to any other host.
-        }
+    def _send(self, request: Json, seconds: float) -> httpx2.Response:
+        arguments = _encodable(request)
+        headers = {name.title(): value for name, value in self._choice.headers}
+        timeout = httpx2.Timeout(seconds, connect=min(seconds / 2, _CONNECT_SECONDS))
         try:
-            response: httpx2.Response = self._client.post(
-                self._url, cast_to=httpx2.Response, content=request, options=options
-            )
+            response: httpx2.Response = self._create(**arguments, extra_headers=headers, timeout=timeout).http_response
         except self._sdk.APIStatusError as error:
             raise error_for(error.status_code, error.response.text, error.response.headers) from None
         except self._sdk.APIConnectionError as error:
-            raise _unanswered(error.__cause__ or error) from None
+            raise _connection_error(error.__cause__ or error) from None
         return response
 
 
-def _unanswered(cause: BaseException) -> ModelError:
+def _encodable(request: Json) -> Json:
+    """The SDKs raise on a lone surrogate and on NaN or Infinity, which a model may write. These become "?" and text."""
+    text = json.dumps(request, ensure_ascii=False).encode(errors="replace")
+    cleaned: Json = json.loads(text, parse_constant=str)
+    return cleaned
+
+
+def _connection_error(cause: BaseException) -> ModelError:
     problem = f"the model's API failed: {cause}"
     match cause:
         case ResponseTooLarge():
@@ -100,14 +107,17 @@ def _unanswered(cause: BaseException) -> ModelError:
     return error
 
 
+def client_for(sdk: ModuleType, choice: ModelChoice) -> Any:
+    # A redirect would carry the configured headers, which may hold secrets, to another host.
+    return _shared_client(sdk, choice.api_key, choice.base_url, follow_redirects=not choice.headers)
+
+
 @cache
-def _client(sdk: ModuleType, api_key: str, base_url: str | None) -> Any:
-    """Roles share a client, since each new one reads every CA certificate."""
-    options = {"api_key": api_key, "base_url": base_url, "max_retries": 0}
+def _shared_client(sdk: ModuleType, api_key: str, base_url: str | None, follow_redirects: bool) -> Any:
+    """Roles that use the same server share one client, and so one connection pool."""
+    transport = BoundedTransport(sdk.DefaultHttpxClient(limits=_LIMITS), _LARGEST_RESPONSE)
+    http_client = sdk.DefaultHttpxClient(transport=transport, follow_redirects=follow_redirects)
+    options = {"api_key": api_key, "base_url": base_url, "max_retries": 0, "http_client": http_client}
     if sdk.__name__ == "anthropic":
-        options["open_telemetry"] = False  # The call has a span of ours.
-    # One call that goes nowhere, so that what the SDK sets up on first use is there before the daemon forks.
-    with httpx2.Client(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json={}))) as nowhere:
-        sdk.Client(**options, http_client=nowhere).post("/", cast_to=httpx2.Response, content=b"{}").json()
-    bounded = BoundedTransport(sdk.DefaultHttpxClient(limits=_LIMITS), _LARGEST_RESPONSE)
-    return sdk.Client(**options, http_client=sdk.DefaultHttpxClient(transport=bounded))
+        options["open_telemetry"] = False  # The Caller records its own span.
+    return sdk.Client(**options)

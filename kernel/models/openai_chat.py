@@ -1,15 +1,13 @@
-"""Chat Completions, as other vendors and local servers speak it."""
+"""Chat Completions, as other vendors and local servers implement it."""
 
 import json
 import re
 from enum import Enum
-from functools import cache, partial
 from typing import assert_never
 
 import openai
 
 from config.models import ModelChoice
-from kernel.models import wire
 from kernel.models.base import (
     CACHE,
     SILENCE,
@@ -22,24 +20,24 @@ from kernel.models.base import (
     portable,
     refused,
 )
-from kernel.models.endpoint import Endpoint
+from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.openai_shapes import FILTERED, data_url
 from kernel.models.refusals import error_in
 from kernel.models.usage import chat_usage
 from store.entries import Call, Message, Note, Reasoning, Reply, Result
 from store.spend import Usage
 
-# What Gemini takes for a call that it did not make.
+# The placeholder signature that Gemini accepts for a call that it did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _SHORTEST_REPEATED = 10
 
 
 class Quirk(Enum):
-    """What some servers need and others refuse. Each value is a pattern of the words with which they say so."""
+    """A request option that some servers need and others reject. Each value matches the error messages about it."""
 
     OLDER_LIMIT = "max_completion_tokens"
     SIGNATURES = "missing a .?thought.signature|extra_content"
-    STALE_SIGNATURES = "(corrupted|invalid) thought.signature|thought.signature is not valid"  # As after a new key.
+    STALE_SIGNATURES = "(corrupted|invalid) thought.signature|thought.signature is not valid"  # After a key change.
     REASONING = "(?=.*(passed back|missing|required)).*reasoning.content"
     NO_REASONING = "^(?!.*(passed back|missing|required)).*reasoning.content"
     CACHE_MARKS = "cache_control"
@@ -50,11 +48,13 @@ _LIKELY = {Quirk.SIGNATURES: "gemini", Quirk.REASONING: "deepseek|kimi", Quirk.C
 
 class OpenAIChat:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice, self._endpoint = choice, Endpoint(openai, choice, "/chat/completions", chat_usage)
+        create = client_for(openai, choice).chat.completions.with_raw_response.create
+        self._choice = choice
+        self._endpoint = Endpoint(openai, choice, create, chat_usage)
         self._quirks = frozenset(quirk for quirk, name in _LIKELY.items() if re.search(name, choice.name.lower()))
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
-        """The model's name suggests the quirks. A server that objects is asked the other way, from then on."""
+        """Quirks are guessed from the model's name. One that the server rejects is toggled, for later calls too."""
         quirks, untried = self._quirks, set(Quirk)
         while True:
             try:
@@ -65,18 +65,19 @@ class OpenAIChat:
                     raise
                 quirks, untried = quirks ^ named, untried - named
             else:
-                self._quirks = quirks - {Quirk.STALE_SIGNATURES}  # That one is true of one context only.
+                self._quirks = quirks - {Quirk.STALE_SIGNATURES}  # It applies to one context only.
                 return answer
 
     def _request(self, prompt: Prompt, max_output: int, quirks: frozenset[Quirk]) -> Json:
         request: Json = {"model": self._choice.name}
         system: object = prompt.system
         if Quirk.CACHE_MARKS in quirks:
-            system, request["cache_control"] = [{"type": "text", "text": prompt.system, "cache_control": CACHE}], CACHE
-        history = map(_encoder(self._choice.name, quirks), prompt.messages)
-        request["messages"] = wire.array([wire.encode({"role": "system", "content": system}), *history])
+            system = [{"type": "text", "text": prompt.system, "cache_control": CACHE}]
+            request["extra_body"] = {"cache_control": CACHE}
+        history = [_message(message, self._choice.name, quirks) for message in prompt.messages]
+        request["messages"] = [{"role": "system", "content": system}, *history]
         if prompt.tools:
-            request["tools"] = wire.array(map(_tool, prompt.tools))
+            request["tools"] = [_tool(tool) for tool in prompt.tools]
         if self._choice.effort:
             request["reasoning_effort"] = self._choice.effort
         return request | {"max_tokens" if Quirk.OLDER_LIMIT in quirks else "max_completion_tokens": max_output}
@@ -84,7 +85,7 @@ class OpenAIChat:
     def _read(self, body: Json, prompt: Prompt) -> Reply:
         choice = body["choices"][0]
         finish = choice.get("finish_reason") or ""
-        if choice.get("error") or finish == "error":  # A gateway's provider broke off in mid-reply.
+        if choice.get("error") or finish == "error":  # The provider behind a gateway failed during the reply.
             raise error_in(choice.get("error") or "the reply was broken off")
         if reason := (choice.get("message") or {}).get("refusal"):
             return refused(reason)
@@ -92,67 +93,61 @@ class OpenAIChat:
             return refused(FILTERED + finish.partition(":")[2])
         if "refusal" in (finish, choice.get("native_finish_reason")):
             return refused(None)
-        said = choice["message"]
-        text, uses = _text(said), said.get("tool_calls") or []
+        message = choice["message"]
+        text, uses = _text(message), message.get("tool_calls") or []
         calls = tuple(
             Call(call_id, use["function"].get("name") or "unnamed", _arguments(use["function"].get("arguments")))
             for use, call_id in zip(uses, call_ids((use.get("id") for use in uses), prompt), strict=True)
         )
         native = _assistant(text, calls) | {
-            key: said[key] for key in ("reasoning", "reasoning_details") if said.get(key)
+            key: message[key] for key in ("reasoning", "reasoning_details") if message.get(key)
         }
         reasoning = Reasoning(
             self._choice.name,
-            str(said.get("reasoning_content") or ""),
+            str(message.get("reasoning_content") or ""),
             {call.id: use["extra_content"] for call, use in zip(calls, uses, strict=True) if use.get("extra_content")},
-            [item for item in said.get("reasoning_details") or [] if str(item.get("format")).startswith("google")],
+            [item for item in message.get("reasoning_details") or [] if str(item.get("format")).startswith("google")],
         )
         kept = reasoning if reasoning != Reasoning(self._choice.name) else None
         return Reply(text, calls, "cut" if finish == "length" else "complete", [native], reasoning=kept)
 
 
-@wire.Kept
-def _tool(tool: ToolSpec) -> list[Json]:
-    about = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-    return [{"type": "function", "function": about}]
+def _tool(tool: ToolSpec) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", "function": function}
 
 
-@cache
-def _encoder(model: str, quirks: frozenset[Quirk]) -> wire.Kept[Message]:
-    return wire.Kept(partial(_message, model, quirks))
-
-
-def _message(model: str, quirks: frozenset[Quirk], message: Message) -> list[Json]:
+def _message(message: Message, model: str, quirks: frozenset[Quirk]) -> Json:
     match message:
         case Note():
             images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
             content = [{"type": "text", "text": message.text}, *images] if images else message.text
-            return [{"role": "user", "content": content}]
+            return {"role": "user", "content": content}
         case Result():
-            return [{"role": "tool", "tool_call_id": message.call_id, "content": message.text}]
+            return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
         case Reply():
-            return [_with_reasoning(message, model, quirks)]
+            return _with_reasoning(message, model, quirks)
         case _:
             assert_never(message)
 
 
 def _with_reasoning(reply: Reply, model: str, quirks: frozenset[Quirk]) -> Json:
-    """A model gets its own reasoning back. Where a server insists and there is none, it gets a placeholder."""
+    """A model gets its own reasoning back. If the server requires reasoning and there is none, it gets a placeholder."""
     own = reply.reasoning if reply.reasoning and reply.reasoning.model == model else Reasoning(model)
-    said = dict(reply.native[0]) if reply.native else _assistant(reply.text, reply.calls)
+    message = dict(reply.native[0]) if reply.native else _assistant(reply.text, reply.calls)
     if Quirk.STALE_SIGNATURES in quirks:
-        own, said = Reasoning(model), _assistant(reply.text, reply.calls)
+        own, message = Reasoning(model), _assistant(reply.text, reply.calls)
     if (own.text or Quirk.REASONING in quirks) and Quirk.NO_REASONING not in quirks:
-        said.setdefault("reasoning_content", own.text or " ")  # DeepSeek refuses an empty one.
+        message.setdefault("reasoning_content", own.text or " ")  # DeepSeek refuses an empty one.
     if own.details:
-        said.setdefault("reasoning_details", own.details)
-    if uses := said.get("tool_calls"):
+        message.setdefault("reasoning_details", own.details)
+    if uses := message.get("tool_calls"):
         # Gemini signs the first call of each reply.
         signatures = own.signatures or ({uses[0]["id"]: _NO_SIGNATURE} if Quirk.SIGNATURES in quirks else {})
-        said["tool_calls"] = [
+        message["tool_calls"] = [
             {"extra_content": signatures[use["id"]], **use} if use["id"] in signatures else use for use in uses
         ]
-    return said
+    return message
 
 
 def _assistant(text: str, calls: tuple[Call, ...]) -> Json:
@@ -170,14 +165,14 @@ def _assistant(text: str, calls: tuple[Call, ...]) -> Json:
     return {"role": "assistant", "content": text or None, "tool_calls": uses}
 
 
-def _text(said: Json) -> str:
-    """Without the parts that hold reasoning, and without a copy of the reasoning's own field."""
-    content = said.get("content") or ""
+def _text(message: Json) -> str:
+    """The message's text, without reasoning parts and without a leading copy of the reasoning field."""
+    content = message.get("content") or ""
     if not isinstance(content, str):
         parts = (part if isinstance(part, dict) else {"text": part} for part in content)
         answers = (part for part in parts if part.get("type") in (None, "text", "output_text"))
         content = "\n".join(part.get("text") or "" for part in answers if not part.get("thought"))
-    thought = str(said.get("reasoning_content") or said.get("reasoning") or "").strip()
+    thought = str(message.get("reasoning_content") or message.get("reasoning") or "").strip()
     if len(thought) >= _SHORTEST_REPEATED and content.lstrip().startswith(thought):
         return content.lstrip().removeprefix(thought).lstrip()
     return content

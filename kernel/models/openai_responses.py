@@ -1,13 +1,12 @@
-"""OpenAI's Responses API, with nothing stored on their side."""
+"""OpenAI's Responses API, with server-side storage turned off."""
 
 from typing import assert_never
 
 import openai
 
 from config.models import ModelChoice
-from kernel.models import wire
 from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, call_ids, portable, refused
-from kernel.models.endpoint import Endpoint
+from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.openai_shapes import FILTERED, data_url
 from kernel.models.usage import responses_usage
 from store.entries import Call, Message, Note, Reply, Result
@@ -16,34 +15,34 @@ from store.spend import Usage
 
 class OpenAIResponses:
     def __init__(self, choice: ModelChoice) -> None:
-        self._choice, self._endpoint = choice, Endpoint(openai, choice, "/responses", responses_usage)
+        create = client_for(openai, choice).responses.with_raw_response.create
+        self._choice = choice
+        self._endpoint = Endpoint(openai, choice, create, responses_usage)
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
-        # Encrypted reasoning comes unasked. A model that does not reason refuses a request for it.
+        # Encrypted reasoning is returned by default. Asking for it fails on a model that does not reason.
         request: Json = {
             "model": self._choice.name,
             "instructions": prompt.system,
-            "input": wire.array(map(_items, prompt.messages)),
+            "input": [item for message in prompt.messages for item in _items(message)],
             "max_output_tokens": max_output,
             "store": False,
             "prompt_cache_key": prompt.cache_key,
         }
         if prompt.tools:
-            request["tools"] = wire.array(map(_tool, prompt.tools))
+            request["tools"] = [_tool(tool) for tool in prompt.tools]
         if self._choice.effort:
             request["reasoning"] = {"effort": self._choice.effort}
         if self._choice.name.lower().startswith("anthropic/"):  # OpenRouter's name for Claude.
-            request["cache_control"] = CACHE
+            request["extra_body"] = {"cache_control": CACHE}
         return self._endpoint.complete(request, prompt, _read)
 
 
-@wire.Kept
-def _tool(tool: ToolSpec) -> list[Json]:
-    about = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-    return [{"type": "function", **about, "strict": False}]
+def _tool(tool: ToolSpec) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", **function, "strict": False}
 
 
-@wire.Kept
 def _items(message: Message) -> list[Json]:
     match message:
         case Note():
@@ -73,7 +72,7 @@ def _items(message: Message) -> list[Json]:
 
 def _read(body: Json, prompt: Prompt) -> Reply:
     items = list(body["output"])
-    # The API refuses a reasoning item that is not followed by what it led to.
+    # The API rejects a reasoning item that no message or call follows.
     while items and items[-1]["type"] == "reasoning":
         items.pop()
     uses = [item for item in items if item["type"] == "function_call"]
@@ -83,8 +82,8 @@ def _read(body: Json, prompt: Prompt) -> Reply:
     )
     for use, call in zip(uses, calls, strict=True):
         use.update(call_id=portable(call.id), name=portable(call.name))
-    # Reasoning that came as a bare id points into a store that we turned off. The reply goes back in our own form.
-    hollow = any(i["type"] == "reasoning" and not (i.get("encrypted_content") or i.get("content")) for i in items)
+    # Reasoning with only an id refers to server-side storage, so such a reply is rebuilt from its text and calls.
+    id_only = any(i["type"] == "reasoning" and not (i.get("encrypted_content") or i.get("content")) for i in items)
     parts = [part for item in items if item["type"] == "message" for part in item.get("content") or []]
     stopped = (body.get("incomplete_details") or {}).get("reason")
     reasons = [part.get("refusal") for part in parts if part["type"] == "refusal"]
@@ -94,5 +93,5 @@ def _read(body: Json, prompt: Prompt) -> Reply:
         "\n".join(part.get("text") or "" for part in parts if part["type"] in ("output_text", "text")),
         calls,
         "cut" if stopped or body.get("status") == "incomplete" else "complete",
-        [] if hollow else items,
+        [] if id_only else items,
     )

@@ -92,13 +92,27 @@ def test_d4_d11_an_answer_that_cannot_be_read_names_its_cause_and_is_billed(
     assert (outage_of(failure.value, delays=5) is None) == (answer == "bomb")
 
 
+class NoPauses(threading.Event):
+    """A halt signal that records the pauses between retries, and does not wait for them."""
+
+    def __init__(self):
+        super().__init__()
+        self.pauses = []
+
+    def wait(self, timeout=None):
+        self.pauses.append(timeout)
+        return self.is_set()
+
+
 def test_d11_a_failure_is_billed_only_if_the_model_has_run(database, models):
     caller = chain(models)
     broken = {"error": {"code": 502, "message": "Lost."}, "usage": {"prompt_tokens": 1000, "completion_tokens": 50}}
     models[0].other, models[1].other = lambda prompt: Response(broken), lambda prompt: error(401, "Who?")
     models[0].before = once(lambda request: True, lambda: error(529, "Overloaded."))
     models[0].after = once(lambda request: True, lambda: setattr(models[0], "other", lambda prompt: "Fine."))
-    assert ask(caller, database).text == "Fine."
+    halt = NoPauses()
+    assert ask(caller, database, halt=halt).text == "Fine."
+    assert halt.pauses == [0.5, 1.5]
     total, calls = spent(database)
     assert (total.dollars, calls) == (pytest.approx(2 * ONE_CALL), 2)
 

@@ -46,16 +46,16 @@ def test_a_call_without_its_result_is_not_whole():
 @given(conversations(), st.data())
 def test_a_transcript_that_grows_keeps_its_size_and_knows_whether_it_is_whole(messages, data):
     messages = [replace(m, tokens=data.draw(sizes)) if isinstance(m, Reply) else m for m in messages]
-    transcript = context.messages_of([Note("gone")]).then(Compaction(tuple(messages[:1])))
+    transcript = context.messages_of([Note("gone"), Compaction(tuple(messages[:1]))])
     blank = Prompt("x" * 300, [], (), "key")
     size = context.size_of_prompt(blank) + context.size_of(messages[0])
     for message, following in zip(messages[1:], [*messages[2:], None], strict=True):
-        transcript = transcript.then(message)
+        transcript = context.messages_of([*transcript, message])
         size = max(size + context.size_of(message), getattr(message, "tokens", 0))
         assert context.size_of_prompt(replace(blank, messages=transcript)) == size
         assert context.is_whole(transcript) == (not isinstance(following, Result))
     assert list(transcript) == messages
-    assert not context.is_whole(transcript.then(Result("stray", "")).then(Note("later")))
+    assert not context.is_whole([*transcript, Result("stray", ""), Note("later")])
 
 
 def test_reasoning_is_dropped_up_to_the_last_reply_of_another_prefix():

@@ -1,13 +1,10 @@
 """The three adapters through their SDKs, against a scripted model: a test double."""
 
-import json
-
 import pytest
 
 from config.models import ModelChoice
-from kernel.models import wire
 from kernel.models.adapters import adapter_for
-from kernel.models.base import ModelError, Prompt, ToolSpec
+from kernel.models.base import ModelError, Prompt, ToolSpec, portable, prefix_of
 from kernel.models.refusals import error_for
 from store.entries import Call, Note, Reply, Result
 from tests.doubles.model import APIS, ScriptedModel, call, error
@@ -32,8 +29,8 @@ def model(server):
     assert server.violations == []
 
 
-def asking(model, api):
-    adapter = adapter_for(ModelChoice("worker", **model.settings(api)))
+def asking(model, api, **keys):
+    adapter = adapter_for(ModelChoice("worker", **model.settings(api), **keys))
     return lambda *messages: adapter.complete(Prompt("Be brief.", TOOLS, messages, "key"), 100)[0]
 
 
@@ -56,6 +53,33 @@ def test_any_text_arrives_and_a_reply_goes_back_whole(model, api):
 def test_a_fallback_takes_the_ids_and_names_that_another_model_wrote(model, api):
     theirs = Call("functions.look:0", "functions.look", "{}")
     assert asking(model, api)(Note("go"), Reply("", (theirs,)), Result(theirs.id, "no such tool", True)).calls
+
+
+def test_prefixes_and_call_ids_match_those_in_stored_sessions():
+    choice = ModelChoice("worker", api="anthropic", name="some-model", api_key="k")
+    prefixes = [prefix_of(choice, Prompt("Sé brief. \ud83d", tools, (), "key")) for tools in (TOOLS, ())]
+    assert prefixes == ["f110879278e4a58e", "67e14a3a422b2a74"]
+    assert portable("functions.look:0") == "call_92c690c3921c8400"
+
+
+def test_arguments_with_numbers_that_json_lacks_can_be_sent_back(model):
+    use = Call("c1", "look", '{"at": NaN, "zoom": 1e999}')
+    assert asking(model, "anthropic")(Note("go"), Reply("", (use,)), Result("c1", "seen")).calls
+    assert model.prompts[-1].of("call") == ['{"at": "NaN", "zoom": "Infinity"}']
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_redirect_is_followed_only_without_configured_headers(model, api):
+    def redirect(request):
+        moved = Response({}, 307, {"Location": f"{model.url}{request.path}?moved=yes"})
+        return None if request.query else moved
+
+    model.before = redirect
+    assert asking(model, api)(Note("go")).calls
+    model.log.clear()
+    with pytest.raises(ModelError, match="answered 307"):
+        asking(model, api, headers=(("x-token", "secret"),))(Note("go"))
+    assert [request.headers["x-token"] for request in model.log] == ["secret"]
 
 
 def test_a_reply_that_was_cut_off_in_a_thought_can_be_sent_back(model):
@@ -121,13 +145,3 @@ def test_an_error_under_the_status_200_is_sorted_too(model, api, body, kind):
 def test_api_errors_are_sorted_by_what_mends_them(status, body, kind):
     sorted_as = error_for(status, body, {"retry-after": "20"})
     assert (sorted_as.kind, sorted_as.retry_after) == (kind, 20 if kind == "busy" else 0)
-
-
-def test_a_message_is_encoded_once_and_a_later_one_at_its_address_afresh():
-    shaped = []
-    kept = wire.Kept(lambda note: shaped.append(note.text) or [{"text": note.text}])
-    for text in "abc":
-        note = Note(text)
-        assert json.loads(wire.array([kept(note), kept(note)])) == [{"text": text}] * 2
-        del note
-    assert shaped == ["a", "b", "c"]
