@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,6 +30,9 @@ from spola.progress import progress
 if TYPE_CHECKING:
     from spola.control.memory import Row
 
+# A search by words alone would miss facts, so a person at a terminal waits for the embeddings.
+_EMBEDDING_SECONDS = 600
+
 app = typer.Typer(help="Search and change what Spola knows.", rich_markup_mode=None)
 
 FactId = Annotated[str, typer.Argument(metavar="ID", help="A fact's id.")]
@@ -51,14 +55,16 @@ def search(
 ) -> None:  # fmt: skip
     """Find facts in force, by their words and their meaning."""
     first = next(iter(settings(config).settings.workspaces)) if all_workspaces else None
-    with opened(config, workspace or first) as (loaded, database, name), progress("Searching"):
+    with opened(config, workspace or first) as (loaded, database, name), progress("Searching") as tell:
         from memory.search import Search
         from spola.control import memory
 
         engine, names = Search(loaded, database), list(loaded.settings.workspaces) if all_workspaces else [name]
+        deadline = time.monotonic() + _EMBEDDING_SECONDS
         for each in names:
             with contextlib.suppress(SpolaError):  # The answer says so.
-                engine.catch_up(each)
+                while engine.catch_up(each) and time.monotonic() < deadline:
+                    tell("waiting for the embedding model, which is downloaded at its first use")
         if all_workspaces and member is not None:
             home, found = memory.member_in(database, [name] if workspace else names, member)
             answer = memory.search_across(database, engine, names, home, found, query, limit)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.doubles.model import steps
 from tests.installed import install
-from tests.world import DONE, FIX, PUBLISH, clean_environ, until
+from tests.world import DONE, FIX, PUBLISH, clean_environ
 
 # The introduction, then each story.
 SHOWN = [
@@ -82,7 +82,6 @@ def test_d12_the_wheel_finds_a_fact_in_other_words_and_turns_a_mention_into_a_pu
     world.model.worker = steps(FIX, PUBLISH, DONE)
     for fact in ("Uploaded files are scanned with ClamAV.", "Sprints last two weeks."):
         world.run("memory", "add", fact)
-    world.start().posted(world.mention("fix the total"), "/pull/1")
-    until(lambda: not world.sql("select id from chores where kind = 'embed'"), 120)
     found = world.json("memory", "search", "do we check attachments for viruses?")
     assert [fact["text"] for fact in found] == ["Uploaded files are scanned with ClamAV."]
+    world.start().posted(world.mention("fix the total"), "/pull/1")
