@@ -18,8 +18,8 @@ def status(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJ
     from spola.daemon import control_socket
 
     try:
-        daemons = control_socket.ask(paths.data_folder(), "status", patience=5)
-    except SpolaError:  # It is starting, or frozen. The store says which parts run.
+        daemons = control_socket.ask(paths.data_folder(), "status", timeout=5)
+    except SpolaError:  # It is starting, or frozen. The store says which processes run.
         daemons = []
     keys = list(dict.fromkeys(key for daemon in daemons for key in daemon.needs_restart))
     refused = next((daemon.refused for daemon in daemons if daemon.refused), None)

@@ -1,4 +1,4 @@
-"""The socket in the data folder through which a command reaches a running `spola up`: a word in, a line of JSON out."""
+"""The unix socket through which the CLI reaches a running `spola up`. It takes a command and returns a line of JSON."""
 
 import contextlib
 import json
@@ -11,14 +11,14 @@ from typing import Literal, Self
 
 from config.errors import SpolaError
 
-Word = Literal["reload", "status"]
+Command = Literal["reload", "status"]
 
 _LONGEST_PATH = 100
 
 
 @dataclass(frozen=True)
 class DaemonStatus:
-    """What became of a daemon's last reload, and enough of the settings in force to show its status."""
+    """The outcome of a daemon's last reload, and enough of the settings in force to show its status."""
 
     roles: list[str]
     file: str | None
@@ -26,7 +26,7 @@ class DaemonStatus:
     workspaces: list[str]
     budget: list[float]  # For a day, and for a month.
     refused: str | None = None
-    wrong_settings: bool = False  # Whether they are why it was refused.
+    wrong_settings: bool = False  # Whether wrong settings caused the refusal.
     needs_restart: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -52,41 +52,41 @@ class ControlSocket:
         self._path.unlink(missing_ok=True)
         self._socket.close()
 
-    def callers(self) -> Iterator[tuple[socket.socket, str]]:
-        """Those who wait now, each with its word."""
+    def requests(self) -> Iterator[tuple[socket.socket, str]]:
+        """Each waiting client, with its command."""
         with contextlib.suppress(BlockingIOError):
             while True:
-                caller, _ = self._socket.accept()
-                caller.settimeout(1)
+                client, _ = self._socket.accept()
+                client.settimeout(1)
                 try:
-                    word = caller.recv(64).decode(errors="replace")
+                    command = client.recv(64).decode(errors="replace")
                 except OSError:
-                    word = ""
-                yield caller, word
+                    command = ""
+                yield client, command
 
 
-def answer(caller: socket.socket, status: DaemonStatus) -> None:
-    with caller, contextlib.suppress(OSError):  # It may have stopped waiting.
-        caller.sendall(json.dumps(asdict(status)).encode() + b"\n")
+def answer(client: socket.socket, status: DaemonStatus) -> None:
+    with client, contextlib.suppress(OSError):  # It may have stopped waiting.
+        client.sendall(json.dumps(asdict(status)).encode() + b"\n")
 
 
-def ask(home: Path, word: Word, patience: float) -> list[DaemonStatus]:
+def ask(home: Path, command: Command, timeout: float) -> list[DaemonStatus]:
     """One answer from each daemon that runs on this data folder."""
     answers = []
     for path in sorted(home.glob("up-*.sock")):
         try:
-            with socket.socket(socket.AF_UNIX) as line, _address(path) as address:
-                line.settimeout(patience)
-                line.connect(address)
-                line.sendall(word.encode())
-                with line.makefile() as reply:
+            with socket.socket(socket.AF_UNIX) as connection, _address(path) as address:
+                connection.settimeout(timeout)
+                connection.connect(address)
+                connection.sendall(command.encode())
+                with connection.makefile() as reply:
                     answers.append(DaemonStatus(**json.loads(reply.readline())))
         except (ConnectionRefusedError, FileNotFoundError):
             continue  # A killed daemon left it.
         except PermissionError:
             raise SpolaError(f"only the daemon's own user may use {path}; run this as that user") from None
         except TimeoutError:
-            raise SpolaError(f"the daemon did not answer within {patience:g} s; its log may say why") from None
+            raise SpolaError(f"the daemon did not answer within {timeout:g} s; its log may say why") from None
         except (OSError, ValueError):
             raise SpolaError("the daemon ended before it answered; its log may say why") from None
     return answers
@@ -94,7 +94,7 @@ def ask(home: Path, word: Word, patience: float) -> list[DaemonStatus]:
 
 @contextlib.contextmanager
 def _address(path: Path) -> Iterator[str]:
-    """A socket's address is short, and a data folder's path need not be."""
+    """A socket's address has a length limit, which the data folder's path may exceed."""
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         yield str(path) if len(bytes(path)) <= _LONGEST_PATH else f"/proc/self/fd/{folder}/{path.name}"

@@ -1,10 +1,9 @@
-"""The life of the daemon's first process: it keeps a crew of parts at work, and changes it when the settings are reloaded.
+"""The daemon's first process: it keeps the child processes running, and replaces them when the settings are reloaded.
 
-A new crew is at work before the old one is retiring. Any two may run side by side, as they may on two hosts.
+A reload starts new processes, then retires the old ones. Both may run side by side, as they may on two hosts.
 """
 
 import contextlib
-import gc
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -22,7 +21,7 @@ from spola.daemon.supervisor import Child, Supervisor
 
 log = structlog.get_logger()
 
-_TEND_SECONDS = 2  # A server that this process started is seen to end at once.
+_TEND_SECONDS = 2  # The end of a server that this process started is noticed at once, through SIGCHLD.
 _READY_SECONDS = 60
 # An edge's idle connections last 5 s, and a Router's turn has as long to end.
 _HANDOVER_SECONDS = 8
@@ -30,27 +29,27 @@ _HANDOVER_SECONDS = 8
 
 class Parent:
     def __init__(
-        self, stores: Stores, roles: Sequence[str], read: Callable[[], Config], door: ControlSocket, hangups: list[int],
+        self, stores: Stores, roles: Sequence[str], read: Callable[[], Config], control: ControlSocket, hangups: list[int],
         is_abandoned: Callable[[], bool],
     ) -> None:  # fmt: skip
-        self._stores, self._roles, self._read, self._control = stores, list(roles), read, door
+        self._stores, self._roles, self._read, self._control = stores, list(roles), read, control
         self._hangups, self._is_abandoned = hangups, is_abandoned
-        self._asking: list[socket.socket] = []
-        self._status = self._status_now([])
+        self._reload_clients: list[socket.socket] = []
+        self._status = self._current_status([])
         self._supervisor = Supervisor()
-        self._crew: list[Child] = []
+        self._children: list[Child] = []
 
     def run(self) -> None:
         try:
             self._start()
             while not self._supervisor.stops:
-                if self._hangups or self._asking:
-                    # Whoever asks from now on may have changed the file after this reading, and gets the next.
-                    asking, self._asking = self._asking, []
+                if self._hangups or self._reload_clients:
+                    # A client that asks from now on may have changed the file since, so it gets a reload of its own.
+                    clients, self._reload_clients = self._reload_clients, []
                     self._hangups.clear()
                     self._reload()
-                    for caller in asking:
-                        control_socket.answer(caller, self._status)
+                    for client in clients:
+                        control_socket.answer(client, self._status)
                 else:
                     self._step(_TEND_SECONDS)
         finally:
@@ -62,9 +61,7 @@ class Parent:
         if self._roles == ["watchdog"]:
             with contextlib.suppress(SpolaError):  # The next step tries again, and logs why.
                 self._stores.tend(redis=False)
-        for parts in processes.build(self._stores, self._roles, first=True):
-            self._crew += self._supervisor.start(parts)
-        gc.enable()
+        self._children = self._supervisor.start(processes.build(self._stores, self._roles, first=True))
         server = config.settings.server
         address = f"http://{server.host}:{server.port}" if "edge" in self._roles else None
         log.info(
@@ -75,11 +72,11 @@ class Parent:
 
     def _step(self, seconds: float) -> None:
         self._supervisor.watch(seconds, [self._control.fileno()])
-        for caller, word in self._control.callers():
-            if word == "reload":
-                self._asking.append(caller)
+        for client, command in self._control.requests():
+            if command == "reload":
+                self._reload_clients.append(client)
             else:
-                control_socket.answer(caller, self._status)
+                control_socket.answer(client, self._status)
         if not self._supervisor.stops and self._is_abandoned():
             self._supervisor.ask_to_stop()
         try:
@@ -98,34 +95,33 @@ class Parent:
             config, needs_restart = reloading.reconcile(self._stores.config, self._read(), self._stores.most_slots)
             logs.configure(config.redactor)
             stores = Stores(config, self._stores.embedded)
-            (parts,) = processes.build(stores, self._roles, first=False)
-            relief = self._at_work(self._supervisor.start(parts))
+            started = self._supervisor.start(processes.build(stores, self._roles, first=False))
+            self._require_ready(started)
         except Exception as error:
             why = self._stores.config.redactor(str(error) or repr(error))
-            unforeseen = not isinstance(error, SpolaError)
-            log.error("the reload was refused, and the running settings stay", error=why, exc_info=unforeseen)
+            unexpected = not isinstance(error, SpolaError)
+            log.error("the reload was refused, and the running settings stay", error=why, exc_info=unexpected)
             self._status = replace(self._status, refused=why, wrong_settings=isinstance(error, SettingsError))
             return
-        retiring, self._crew, self._stores = self._crew, relief, stores
-        self._status = self._status_now(needs_restart)
+        retiring, self._children, self._stores = self._children, started, stores
+        self._status = self._current_status(needs_restart)
         self._supervisor.retire(retiring)
-        # A slot may be in a long command. Once the rest have gone, nothing new meets the old settings.
-        brief = [child for child in retiring if not child.name.startswith("worker")]
-        self._await(lambda: not any(child.pid for child in brief), _HANDOVER_SECONDS)
+        # A worker process may be in a long command. Once the others have ended, no new work uses the old settings.
+        others = [child for child in retiring if not child.name.startswith("worker")]
+        self._await(lambda: not any(child.pid for child in others), _HANDOVER_SECONDS)
         for warning in config.warnings:
             log.warning(warning)
         log.info("the settings were reloaded", needs_restart=needs_restart)
 
-    def _at_work(self, children: list[Child]) -> list[Child]:
+    def _require_ready(self, children: list[Child]) -> None:
         self._await(
             lambda: all(child.ready for child in children) or any(child.failures for child in children), _READY_SECONDS
         )
         if missing := [child.name for child in children if child.failures] or [p.name for p in children if not p.ready]:
             self._supervisor.retire(children)
             raise SpolaError(f"{', '.join(missing)} did not start with the new settings; the daemon's log says why")
-        return children
 
-    def _status_now(self, needs_restart: list[str]) -> DaemonStatus:
+    def _current_status(self, needs_restart: list[str]) -> DaemonStatus:
         config = self._stores.config
         budget = config.settings.budget
         return DaemonStatus(

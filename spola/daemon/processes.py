@@ -1,33 +1,34 @@
-"""Builds the parts for one reading of the settings. Each role's libraries are imported here, and only if it is wanted."""
+"""Builds the daemon's processes from one reading of the settings.
+
+A role is imported only if it is wanted, so that a daemon holds no libraries of roles that it does not run.
+"""
 
 import contextlib
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 
 from config.errors import SpolaError
 from spola.daemon.preload import build_caches
 from spola.daemon.stores import Stores
-from spola.daemon.supervisor import Part
+from spola.daemon.supervisor import Target
 from spola.daemon.wiring import Wiring
 from store.database import Database
 from watchdog import perimeter
 
 
-def build(stores: Stores, roles: Sequence[str], first: bool) -> Iterator[dict[str, Part]]:
-    """Yields the parts, with no connection open. `first` means that none of these roles runs on this data folder yet.
-
-    Where the last daemon died in a run, one process of slots comes ahead of the rest and of their imports.
-    """
-    wiring, parts, interrupted = Wiring(stores), dict[str, Part](), 0
+def build(stores: Stores, roles: Sequence[str], first: bool) -> dict[str, Target]:
+    """Leaves no connection open, for the fork. `first` means that none of these roles runs on this data folder yet."""
+    wiring = Wiring(stores)
+    targets: dict[str, Target] = {}
     if first and {"router", "worker"} & set(roles):
         stores.require_queue()
     if "worker" in roles:
         from spola.daemon.worker_process import WorkerProcess
 
         worker = WorkerProcess(wiring)
-        parts |= {f"worker-{process}": partial(worker, process) for process in range(len(worker.slots))}
-    # A Watchdog on its own stays up to tell of whatever would keep the others from starting.
+        targets |= {f"worker-{process}": partial(worker, process) for process in range(len(worker.slots))}
+    # A Watchdog on its own stays up, to report whatever keeps the others from starting.
     if list(roles) != ["watchdog"]:
         with contextlib.closing(stores.database):
             stores.prepare()
@@ -36,25 +37,22 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> Iterator[dict[st
             if first and "router" in roles:
                 wiring.end_leases(f"{wiring.node}/router")
             if first and "worker" in roles:
-                interrupted = wiring.end_leases(f"{wiring.node}/worker")
-    server = stores.config.settings.server
-    listener = _port(server.host, server.port) if "edge" in roles else None
-    if interrupted:
-        yield {"worker-0": parts.pop("worker-0")}
+                wiring.end_leases(f"{wiring.node}/worker")
     if "router" in roles:
         from spola.daemon.router_process import RouterProcess
 
-        parts["router"] = RouterProcess(wiring)
-    if listener:
+        targets["router"] = RouterProcess(wiring)
+    if "edge" in roles:
         from spola.daemon.edge_process import EdgeProcess
 
-        parts["edge"] = EdgeProcess(wiring, listener)
+        server = stores.config.settings.server
+        targets["edge"] = EdgeProcess(wiring, _listen(server.host, server.port))
     if "watchdog" in roles:
         from spola.daemon.watchdog_process import WatchdogProcess
 
-        parts["watchdog"] = WatchdogProcess(wiring)
+        targets["watchdog"] = WatchdogProcess(wiring)
     build_caches()
-    yield parts
+    return targets
 
 
 def _require_perimeter(database: Database) -> None:
@@ -66,8 +64,8 @@ def _require_perimeter(database: Database) -> None:
 
 
 @cache
-def _port(host: str, port: int) -> socket.socket:
-    """The parent holds it for good, so a request that comes between two edges waits instead of failing."""
+def _listen(host: str, port: int) -> socket.socket:
+    """The parent keeps the socket open, so a request that arrives while the edge restarts waits and does not fail."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -47,9 +47,9 @@ class RouterProcess:
                 self._triage[name] = ModelPolicy(wiring.database, name, services.settings, sources, judge)
 
     def __call__(self, lifecycle: Lifecycle) -> None:
-        # A turn ends at its next step whether the part is stopped or retiring: another Router goes on from the log.
+        # A turn ends at its next step on a shutdown and on a reload alike: another Router continues from the log.
         self._draining = lifecycle.stopping
-        self._owner = self._wiring.succeed("router")
+        self._owner = self._wiring.take_over("router")
         self._queue = WorkQueue(queue.connect(self._wiring.redis_url))
         # Apart, so that a slow model, Slack or Redis holds up only its own kind of work.
         self._lanes = {kind: Lanes(kind, 8) for kind in ("policy", "triage", "router", "outbox", "worker")}

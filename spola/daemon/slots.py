@@ -30,29 +30,29 @@ class Slots:
             lifecycle,
         )
         self._free = threading.Semaphore(0)
-        self._handed: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._tried: set[sweep.Abandoned] = set()
 
     def serve(self, lock_files: Sequence[Path]) -> None:
-        """Until the lifecycle is over and the jobs in hand have ended. It outlasts Redis going away.
+        """Runs until the process is told to stop and its current jobs have ended. It survives an outage of Redis.
 
-        A slot locks its lock_file, a file. After a reload it so waits for its predecessor, and no more run than are allowed.
+        Each slot locks a file. After a reload it therefore waits for its predecessor, and the concurrency limit holds.
         """
-        hands = [threading.Lock() for _ in lock_files]
-        for lock_file, busy in zip(lock_files, hands, strict=True):
-            in_background("slot", partial(self._sit, lock_file, busy))
+        busy_locks = [threading.Lock() for _ in lock_files]
+        for lock_file, busy in zip(lock_files, busy_locks, strict=True):
+            in_background("slot", partial(self._run_slot, lock_file, busy))
         self._lifecycle.run_until_stopping(self._take)
         for _ in lock_files:
-            self._handed.put(None)
-        for busy in hands:
+            self._jobs.put(None)
+        for busy in busy_locks:
             with busy:
                 pass
 
-    def _sit(self, lock_file: Path, busy: threading.Lock) -> None:
+    def _run_slot(self, lock_file: Path, busy: threading.Lock) -> None:
         with lock_file.open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._free.release()
-            while job := self._handed.get():
+            while job := self._jobs.get():
                 with busy:
                     try:
                         if not self._lifecycle.stopping.is_set():  # Else the sweep offers it again.
@@ -69,10 +69,10 @@ class Slots:
             job = self._abandoned() if behind else None
             behind = job is not None
             if job := job or self._queued():
-                self._handed.put(job)
+                self._jobs.put(job)
 
     def _abandoned(self) -> Job | None:
-        """A run that died goes before those that wait. Each goes first once, since its claim may be refused."""
+        """An interrupted run comes before the queue, but only once, since its claim may be refused."""
         with contextlib.suppress(StoreDown):
             found = sweep.abandoned(self._database, self._workspaces)
             self._tried &= found
@@ -82,18 +82,18 @@ class Slots:
         return None
 
     def _queued(self) -> Job | None:
-        """None once the lifecycle is over."""
-        over, told = self._lifecycle.stopping, False
-        while not over.is_set():
+        """Returns None once the process is told to stop."""
+        stopping, warned = self._lifecycle.stopping, False
+        while not stopping.is_set():
             try:
-                job, told = self._work.take(self._workspaces), False
-                if job and over.is_set():
+                job, warned = self._work.take(self._workspaces), False
+                if job and stopping.is_set():
                     self._work.offer([job], first=True)
                 elif job:
                     return job
             except QueueDown as error:
-                if not told:
+                if not warned:
                     log.warning("the slots wait for Redis", error=error)
-                told = True
-                over.wait(0.25)
+                warned = True
+                stopping.wait(0.25)
         return None

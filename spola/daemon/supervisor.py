@@ -1,4 +1,4 @@
-"""Forks the daemon's parts from one preloaded parent, and starts again whichever ends or hangs.
+"""Forks the daemon's processes from one parent, and restarts any that ends or hangs.
 
 The parent has no thread and no connection when it forks, so each child starts clean and shares its memory.
 """
@@ -22,49 +22,49 @@ from store import tracing
 
 log = structlog.get_logger()
 
-Part = Callable[[Lifecycle], None]
+Target = Callable[[Lifecycle], None]  # What a child process runs.
 
 _DRAIN_SECONDS = 15
 _STEADY_SECONDS = 10
-# A frozen part keeps its slots and its file locks. Its leases have long gone to others by the time that it is ended.
+# A frozen process keeps its slots and its file locks, so it is killed. Its leases expire well before this time.
 _SILENCE_SECONDS = 45
 _BEATS_MISSED = 9
 
 
 @dataclass(eq=False)
 class Child:
-    """A part, and the process that runs it for now."""
+    """A supervised process. It keeps this record across restarts."""
 
     name: str
-    part: Part
+    target: Target
     pid: int | None = None
-    since: float = 0  # When its process began; with no process, when the next is due.
+    since: float = 0  # When it started or, with no pid, when it is to be restarted.
     failures: int = 0
-    silent: float = 0  # Seconds since its process last gave a sign of life.
+    silent: float = 0  # Seconds since it last reported.
     ready: bool = False
     retiring: bool = False
 
 
 class Supervisor:
     def __init__(self, silence: float = _SILENCE_SECONDS) -> None:
-        self._silence, self._beat, self._looked = silence, silence / _BEATS_MISSED, time.monotonic()
+        self._silence, self._beat, self._last_read = silence, silence / _BEATS_MISSED, time.monotonic()
         self._children: list[Child] = []
         self.stops = 0
-        self._lifeline, self._held = os.pipe()
+        self._lifeline, self._lifeline_writer = os.pipe()
         self._reports, self._reporter = os.pipe()
-        self._bell, rope = os.pipe()
-        os.set_blocking(rope, False)
-        signal.set_wakeup_fd(rope)
+        self._signals, signal_writer = os.pipe()
+        os.set_blocking(signal_writer, False)
+        signal.set_wakeup_fd(signal_writer)
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def ask_to_stop(self, *_: object) -> None:
         self.stops += 1
 
-    def start(self, parts: Mapping[str, Part]) -> list[Child]:
-        """From now on a signal to stop is only counted, and `drain` is the caller's."""
+    def start(self, targets: Mapping[str, Target]) -> list[Child]:
+        """From now on SIGTERM and SIGINT are only counted in `stops`, and the caller must call `drain`."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self.ask_to_stop)
-        children = [Child(name, part) for name, part in parts.items()]
+        children = [Child(name, target) for name, target in targets.items()]
         self._children += children
         gc.freeze()  # A collection in a child would copy every page that holds an object.
         for child in children:
@@ -72,19 +72,19 @@ class Supervisor:
         return children
 
     def retire(self, children: Iterable[Child]) -> None:
-        """Each finishes the work in its hands, takes no more, and is not started again."""
+        """Each finishes its current work, takes no more, and is not restarted."""
         for child in children:
             child.retiring = True
             _signal(child, lifecycle.RETIRE)
 
     def watch(self, seconds: float, also: Sequence[int] = ()) -> None:
-        """Sleeps until a signal comes, a part reports or one of `also` can be read, and then sees to the parts."""
-        vacant = any(child.pid is None for child in self._children)
-        seconds = min(seconds, 0.2 if vacant else self._beat)
-        readable = select.select([self._bell, self._reports, *also], [], [], seconds)[0]
-        self._listen(os.read(self._reports, 65536).decode().splitlines() if self._reports in readable else [])
-        if self._bell in readable:
-            os.read(self._bell, 4096)
+        """Sleeps until a signal comes, a child reports or one of `also` can be read. Then reaps and restarts children."""
+        restart_due = any(child.pid is None for child in self._children)
+        seconds = min(seconds, 0.2 if restart_due else self._beat)
+        readable = select.select([self._signals, self._reports, *also], [], [], seconds)[0]
+        self._read_reports(os.read(self._reports, 65536).decode().splitlines() if self._reports in readable else [])
+        if self._signals in readable:
+            os.read(self._signals, 4096)
         for child in self._children:
             self._reap(child)
         self._children = [child for child in self._children if child.pid or not (child.retiring or self.stops)]
@@ -92,10 +92,10 @@ class Supervisor:
             if child.pid is None and child.since <= time.monotonic():
                 self._fork(child)
 
-    def _listen(self, reports: Sequence[str]) -> None:
+    def _read_reports(self, reports: Sequence[str]) -> None:
         """Time in which this process did not run does not count, so a machine may be suspended and wake."""
         now = time.monotonic()
-        passed, self._looked = min(now - self._looked, self._beat), now
+        passed, self._last_read = min(now - self._last_read, self._beat), now
         for child in self._children:
             child.ready |= f"{child.pid} {lifecycle.READY}" in reports
             child.silent = (
@@ -110,16 +110,16 @@ class Supervisor:
         # A signal must not reach the child while it still has the parent's handlers.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            child.pid, child.since = os.fork() or self._become(child), time.monotonic()
+            child.pid, child.since = os.fork() or self._run_child(child), time.monotonic()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def _become(self, child: Child) -> NoReturn:
+    def _run_child(self, child: Child) -> NoReturn:
         try:
-            os.close(self._held)
+            os.close(self._lifeline_writer)
             gc.enable()
             structlog.contextvars.bind_contextvars(part=child.name)
-            child.part(lifecycle.begin(child.name, self._lifeline, self._reporter, self._beat))
+            child.target(lifecycle.begin(child.name, self._lifeline, self._reporter, self._beat))
             tracing.flush()
             os._exit(0)
         except BaseException as error:

@@ -37,7 +37,7 @@ class TemporaryDaemon:
         return self._process is not None and self._process.poll() is None
 
     def ensure(self) -> list[str]:
-        """Call it again and again: another command's daemon may end first. Returns the running parts' problems."""
+        """Call it again and again: another command's daemon may end first. Returns the running processes' problems."""
         with self._database.unscoped() as tx:
             alive = [part for part in heartbeats.alive(tx) if part.role in self._roles]
         missing = [role for role in self._roles if role not in {part.role for part in alive}]

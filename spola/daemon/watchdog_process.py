@@ -35,7 +35,7 @@ class WatchdogProcess:
 
     def _keep_alarm(self) -> None:
         wiring, settings = self._wiring, self._settings.watchdog
-        # Made after the fork, so that a part that starts again reads what its predecessor told.
+        # Made after the fork, so that a restarted process reads which alarms were sent already.
         alarm = self._alarm = Alarm(settings, wiring.config.home / "alarms.json")
         judge = Judge(wiring.database, self._settings, self._caller) if self._caller else None
         reports: queue.SimpleQueue[Findings] = queue.SimpleQueue()

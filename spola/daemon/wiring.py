@@ -1,4 +1,4 @@
-"""The composition root: what all parts share, built once before the fork."""
+"""The composition root: what all processes share, built once before the fork."""
 
 import hashlib
 import secrets
@@ -28,7 +28,7 @@ class Wiring:
         self.workspaces = list(self.config.settings.workspaces)
         self.services = {name: Services(self.config, name) for name in self.workspaces}
         self.search = Search(self.config, self.database)
-        self._crew = secrets.token_hex(3)
+        self._generation = secrets.token_hex(3)  # Tells the processes before a reload from those after it.
         self._callers: dict[ModelRole, Caller] = {}
 
     @cached_property
@@ -41,26 +41,23 @@ class Wiring:
             self._callers[role] = Caller(choice, self.config.settings.budget)
         return self._callers.get(role)
 
-    def succeed(self, part: str) -> str:
-        """Returns the part's name as an owner of leases. A predecessor in this crew is dead, so its leases end now."""
-        owner = f"{self.node}/{part}/{self._crew}"
+    def take_over(self, process: str) -> str:
+        """Returns the process's name as an owner of leases, and ends the leases of a dead process of that name."""
+        owner = f"{self.node}/{process}/{self._generation}"
         self.end_leases(owner)
         return owner
 
-    def end_leases(self, owners: str) -> int:
-        """Of all whose names begin so. Returns how many there were."""
-        total = 0
+    def end_leases(self, owners: str) -> None:
+        """Ends the leases of every owner whose name starts with `owners`."""
         for workspace in self.workspaces:
             with self.database.tx(workspace) as tx:
-                if ended := sessions.expire(tx, owners) + outbox.expire(tx, owners):
+                if sessions.expire(tx, owners) + outbox.expire(tx, owners):
                     tx.wake("sweep", "-")
-                total += ended
-        return total
 
     def beat(
         self, role: str, lifecycle: Lifecycle, check: Callable[[], None], warnings: Callable[[], list[str]] = list
     ) -> None:
-        """Starts the part's heartbeat, whose first beat reports it ready. `check` raises what is wrong with the part."""
+        """Starts the process's heartbeat. The first beat reports it ready. `check` raises if it has a problem."""
         heartbeat = heartbeats.Heartbeat(self.database, self.node, role)
 
         def keep_beating() -> None:
@@ -84,5 +81,5 @@ class Wiring:
                     ready = True
                     lifecycle.report_ready()
 
-        self._heartbeat = heartbeat  # Its connection shows that the part lives, through a drain too.
+        self._heartbeat = heartbeat  # Its connection shows that the process is alive, also while it drains.
         in_background("heartbeat", keep_beating)

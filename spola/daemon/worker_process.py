@@ -38,7 +38,7 @@ class WorkerProcess:
         self._lock_folder = wiring.config.home / "slots"
         self._lock_folder.mkdir(exist_ok=True)
         # A far machine or a container engine that is down may come back, and each run then finds out for itself.
-        self._may_mend = settings.workers.environment in ("ssh", "container")
+        self._may_recover = settings.workers.environment in ("ssh", "container")
         workspaces = settings.workspaces.values()
         chosen = {space.environment for workspace in workspaces for space in workspace.spaces.values()}
         chosen |= {
@@ -53,7 +53,7 @@ class WorkerProcess:
 
     def __call__(self, process: int, lifecycle: Lifecycle) -> None:
         wiring = self._wiring
-        owner = wiring.succeed(f"worker-{process}")
+        owner = wiring.take_over(f"worker-{process}")
         chores = Chores(wiring, lifecycle.draining)
         if process:
             lifecycle.report_ready()
@@ -66,7 +66,7 @@ class WorkerProcess:
             }
             check = partial(self._check, queue.WorkQueue(queue.connect(wiring.redis_url)))
             wiring.beat("worker", lifecycle, check, Watching(clones, lifecycle.stopping).problems)
-            if self._may_mend:
+            if self._may_recover:
                 in_background("environment", self._await_environment)
         if self._caller is None:
             lifecycle.stopping.wait()
@@ -76,7 +76,7 @@ class WorkerProcess:
                 chores.schedule(tx)
         runner = Runner(
             wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller, self._host, owner,
-            lifecycle.draining, lifecycle.stopping, None if self._may_mend else self._problem,
+            lifecycle.draining, lifecycle.stopping, None if self._may_recover else self._problem,
         )  # fmt: skip
 
         def run(workspace: str, job_id: str) -> None:

@@ -15,27 +15,31 @@ _NEW_SECONDS = 0.25  # Time for a request that came whole to be read, however ma
 
 
 class Connection(HttpToolsProtocol):
-    """uvicorn's own waits for headers for ever, and gathers them for as long as they keep coming.
+    """uvicorn's HTTP protocol, with limits for which uvicorn has no setting and an ASGI application comes too late.
 
-    Its `limit_concurrency` would refuse the newest connection. This closes the one that has waited longest.
+    uvicorn waits for a request's headers without any limit on time or size, and its `limit_concurrency` refuses the
+    newest connection. This class limits both, and closes the connection that has waited longest.
     """
 
     head_seconds: ClassVar[float] = 10
-    # Those whose next request has not arrived whole, and since when. The oldest come first.
+    opened: ClassVar[set["Connection"]] = set()
+    # Connections whose next request is not complete, and since when. The oldest come first.
     _waiting: ClassVar[dict["Connection", float]] = {}
     _gathered = 0
     _head_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.opened.add(self)
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # The kernel then drops a client that does not read its answer.
             link = transport.get_extra_info("socket")
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_SECONDS * 1000)
         self._await_request()
-        if len(self.connections) > _MOST_CONNECTIONS:
+        if len(self.opened) > _MOST_CONNECTIONS:
             self.loop.call_later(_NEW_SECONDS, self._make_room)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.opened.discard(self)
         self._waiting.pop(self, None)
         self._stop_head_timer()
         super().connection_lost(exc)
@@ -80,7 +84,7 @@ class Connection(HttpToolsProtocol):
             self._head_timer = None
 
     def _make_room(self) -> None:
-        excess, settled = max(len(self.connections) - _MOST_CONNECTIONS, 0), time.monotonic() - _NEW_SECONDS
+        excess, settled = max(len(self.opened) - _MOST_CONNECTIONS, 0), time.monotonic() - _NEW_SECONDS
         for connection, since in list(islice(self._waiting.items(), excess)):
             if since <= settled:
                 connection.transport.abort()

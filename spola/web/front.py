@@ -1,9 +1,10 @@
-"""What the console, MCP and A2A share: the daemon's parts, and a start that waits for their first request."""
+"""What the console, MCP and A2A share: the daemon's services, and loading on the first request."""
 
 import asyncio
 import importlib
+import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -24,6 +25,7 @@ class Front:
     services: Mapping[str, Services]  # By workspace.
     search: Search
     caller: Callable[[ModelRole], Caller | None]
+    closing: threading.Event = field(default_factory=threading.Event)  # Set when open streams must end.
 
 
 class OnDemand:

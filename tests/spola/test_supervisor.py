@@ -13,25 +13,25 @@ PROGRAM = """
 import os
 from spola.daemon.supervisor import Supervisor
 
-def part(lifecycle):
+def target(lifecycle):
     print(os.getpid(), flush=True)
     lifecycle.stopping.wait()
 
 supervisor = Supervisor(silence=2)
-supervisor.start({"one": part, "other": part})
+supervisor.start({"one": target, "other": target})
 while not supervisor.stops:
     supervisor.watch(60)
 supervisor.drain()
 """
 
 
-def test_d16_a_frozen_part_is_replaced_and_an_idle_one_is_left_alone():
+def test_d16_a_frozen_process_is_replaced_and_an_idle_one_is_left_alone():
     with subprocess.Popen([sys.executable, "-c", PROGRAM], stdout=subprocess.PIPE, text=True) as supervisor:
-        parts = (psutil.Process(int(line)) for line in supervisor.stdout if line.strip().isdigit())
+        children = (psutil.Process(int(line)) for line in supervisor.stdout if line.strip().isdigit())
         try:
-            frozen, idle = next(parts), next(parts)
+            frozen, idle = next(children), next(children)
             os.kill(frozen.pid, signal.SIGSTOP)
             until(lambda: not is_alive(frozen))
-            assert (is_alive(next(parts)), is_alive(idle)) == (True, True)
+            assert (is_alive(next(children)), is_alive(idle)) == (True, True)
         finally:
             supervisor.terminate()

@@ -36,7 +36,7 @@ def causes(folder, database_url, redis_url=None):
     """What start-up says, and what the doctor says."""
     with stores_at(folder, database_url, redis_url) as stores:
         with pytest.raises(SpolaError) as refusal:
-            list(processes.build(stores, ["router"], first=True))
+            processes.build(stores, ["router"], first=True)
         (check,) = doctor.checks(stores, ["store" if redis_url else "redis"])
         try:
             told = " ".join(finding.detail for finding in check.run() if finding.state == "failed")

@@ -121,7 +121,11 @@ def _rule(text: str, clock: _WallClock) -> dict[str, str]:
 
 @contextmanager
 def _at_most(steps: int) -> Iterator[None]:
-    """Counts this thread's calls. A rule that never matches yields nothing to count, and is searched to the year 9999."""
+    """Raises TooMuchWork after `steps` function calls on this thread.
+
+    dateutil searches a rule that never matches up to the year 9999, which can take hours. It checks UNTIL and COUNT only
+    when it finds a match, and has no timeout, so a profile function is the only way to interrupt it within the process.
+    """
     taken, before = count(), sys.getprofile()
 
     def step(*_: object) -> None:

@@ -34,7 +34,7 @@ def create_app(front: Front) -> Starlette:
     def admitted(request: Request) -> Call | None:
         """Where the path names no workspace, the key picks its own."""
         named = request.path_params.get("workspace")
-        return admit(front.database, [name for name in workspaces if named in (None, name)], request, threads)
+        return admit(front, [name for name in workspaces if named in (None, name)], request, threads)
 
     def card(request: Request) -> Response:
         named = request.path_params.get("workspace")

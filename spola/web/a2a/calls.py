@@ -1,5 +1,6 @@
 """A request that has shown its key, and how it reaches the store."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,6 +14,7 @@ from starlette.requests import Request
 from config.errors import SpolaError, UsageError
 from spola.control.a2a_tasks import NoSuchTask, TaskEnded
 from spola.web.bearer import secret_in
+from spola.web.front import Front
 from store import keys
 from store.database import Database, StoreDown, Tx
 from store.keys import Key
@@ -26,6 +28,7 @@ class Call:
     workspace: str
     request: Request
     threads: CapacityLimiter  # A2A's own, so that many streams cannot keep the hooks waiting.
+    closing: threading.Event
 
     async def run(
         self, work: Callable[[Tx, Key], T], ended: type[errors.A2AError] = errors.UnsupportedOperationError
@@ -64,10 +67,10 @@ def call_in(context: ServerCallContext) -> Call:
     return call
 
 
-def admit(database: Database, workspaces: Sequence[str], request: Request, threads: CapacityLimiter) -> Call | None:
+def admit(front: Front, workspaces: Sequence[str], request: Request, threads: CapacityLimiter) -> Call | None:
     secret = secret_in(request.headers)
     for workspace in workspaces if secret else ():
-        with database.tx(workspace) as tx:
+        with front.database.tx(workspace) as tx:
             if keys.check(tx, secret, "a2a"):
-                return Call(database, workspace, request, threads)
+                return Call(front.database, workspace, request, threads, front.closing)
     return None

@@ -1,7 +1,6 @@
 """Follows a task by looking at the store. Between two looks it holds no connection and no thread."""
 
 import asyncio
-import signal
 import time
 from collections.abc import AsyncIterator
 
@@ -28,7 +27,7 @@ def at_rest(view: View) -> bool:
 async def changes(call: Call, view: View) -> AsyncIterator[View]:
     """Until the task ends or asks, or the daemon is told to stop."""
     task_id, pulse, pause, read_at = view.task.id, "", _QUICKEST, 0.0
-    while not at_rest(view) and not _stopping():
+    while not at_rest(view) and not call.closing.is_set():
         await asyncio.sleep(pause)
         before, pulse = pulse, await call.run(lambda tx, _: pulse_of(tx, task_id))
         pause = min(pause * 1.3, _SLOWEST) if pulse == before else _QUICKEST
@@ -50,9 +49,3 @@ async def events(call: Call, first: View) -> AsyncIterator[Event]:
         if at_rest(view) or (view.task.state != state and not news):
             yield shapes.status_event(view, shapes.status(view))
         state = view.task.state
-
-
-def _stopping() -> bool:
-    """uvicorn tells an application nothing until its requests have ended. Its server is the owner of this handler."""
-    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-    return bool(getattr(server, "should_exit", False))
