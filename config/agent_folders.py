@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from config import skills, toml_tables
 from config.agent_files import MANIFEST, PROMPT, BadFolder, Files, text_of
-from config.keys import GivenTwice, Speller, explain
+from config.keys import GivenTwice, explain, normalize
 from config.section import Section
 from config.settings import ModelRole
 from config.skills import Skill
@@ -90,7 +90,7 @@ def valid_name(given: str) -> str:
 def manifest(files: Files) -> Manifest:
     text = text_of(files, MANIFEST, LONGEST_MANIFEST)
     try:
-        return Manifest.model_validate(Speller().usual(toml_tables.parse(text), Manifest))
+        return Manifest.model_validate(normalize(toml_tables.parse(text), Manifest))
     except ValidationError as error:
         problems = "; ".join(explain(item, Manifest) for item in error.errors()[:5])
         raise BadFolder(f"{MANIFEST}: {problems}") from None

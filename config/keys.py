@@ -1,9 +1,8 @@
-"""Holds a file's keys against the model that describes it: other letter case, former names, and what is wrong."""
+"""Checks a file's keys against its pydantic model: accepts any letter case, and explains what is wrong."""
 
 import difflib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -11,7 +10,6 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 KeyPath = tuple[str | int, ...]
-ANY = "*"  # In a pattern, a name that the user chooses.
 
 _WORDING = {
     "missing": "is missing",
@@ -49,52 +47,41 @@ def entry_of(kind: Any) -> Any:
     return bare(get_args(kind)[get_origin(kind) is dict]) if get_origin(kind) in (dict, tuple) else None
 
 
-@dataclass
-class Speller:
-    """Gives each key its usual spelling. Names that the user chooses, such as a variable's, stay as they are."""
+def normalize(value: Any, kind: Any, path: KeyPath = ()) -> Any:
+    """Spells each key as the model does. Names that the user chooses, such as a variable's, stay as they are."""
+    if isinstance(value, list) and get_origin(kind) is tuple:
+        return [normalize(item, entry_of(kind), (*path, index)) for index, item in enumerate(value)]
+    if isinstance(value, dict) and get_origin(kind) is dict:
+        return {name: normalize(item, entry_of(kind), (*path, name)) for name, item in value.items()}
+    if isinstance(value, dict) and (fields := fields_of(kind)):
+        names = _spellings(value, fields, path)
+        return {name: normalize(value[given], fields.get(name), (*path, name)) for name, given in names.items()}
+    return value
 
-    renamed: Mapping[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
 
-    def usual(self, value: Any, kind: Any, path: KeyPath = (), pattern: str = "") -> Any:
-        if isinstance(value, list) and get_origin(kind) is tuple:
-            return [self.usual(item, entry_of(kind), (*path, index), pattern) for index, item in enumerate(value)]
-        if isinstance(value, dict) and get_origin(kind) is dict:
-            inner = f"{pattern}{ANY}."
-            return {name: self.usual(item, entry_of(kind), (*path, name), inner) for name, item in value.items()}
-        if isinstance(value, dict) and (fields := fields_of(kind)):
-            names = self._names(value, fields, path, pattern)
-            return {
-                name: self.usual(value[given], fields.get(name), (*path, name), f"{pattern}{name}.")
-                for name, given in names.items()
-            }
-        return value
-
-    def _names(self, table: dict[Any, Any], fields: dict[str, Any], path: KeyPath, pattern: str) -> dict[Any, Any]:
-        """Each usual name, with the one that the file has for it."""
-        names: dict[Any, Any] = {}
-        for given in table:
-            folded = str(given).strip().lower()
-            new = self.renamed.get(pattern + folded)
-            name = new or (folded if folded in fields else given)
-            if name in names:
-                raise GivenTwice(
-                    f"{dotted((*path, name))} is given twice, as {names[name]} and as {given}; keep only {name}"
-                )
-            if new:
-                self.warnings.append(f"{dotted((*path, given))} is now called {new}; the old name still works")
-            names[name] = given
-        return names
+def _spellings(table: dict[Any, Any], fields: dict[str, Any], path: KeyPath) -> dict[Any, Any]:
+    """Maps the model's name of each key to its spelling in the file."""
+    names: dict[Any, Any] = {}
+    for given in table:
+        folded = str(given).strip().lower()
+        name = folded if folded in fields else given
+        if name in names:
+            raise GivenTwice(
+                f"{dotted((*path, name))} is given twice, as {names[name]} and as {given}; keep only {name}"
+            )
+        names[name] = given
+    return names
 
 
 def complaint(problem: ErrorDetails, root: type[BaseModel], wording: Mapping[str, str] = _WORDING) -> str:
-    """It never quotes a value of its own accord, since a value may be a secret."""
+    """Says what is wrong with one key. It adds no value to the message, since a value may be a secret."""
     if problem["type"] == "extra_forbidden":
         kind: Any = root
         for part in problem["loc"][:-1]:
             kind = entry_of(kind) or fields_of(kind)[str(part)]
         known = list(fields_of(kind))
-        close = difflib.get_close_matches(str(problem["loc"][-1])[:200].lower(), known, n=1)
+        given = str(problem["loc"][-1])[:200].lower()
+        close = difflib.get_close_matches(given, known, n=1) or [name for name in known if given in name.split("_")]
         return "unknown key; " + (f"did you mean {close[0]}?" if close else f"known here: {', '.join(known)}")
     return wording.get(problem["type"], problem["msg"].removeprefix("Value error, ").replace("Input should", "must"))
 

@@ -11,10 +11,9 @@ from pydantic import ValidationError
 
 from config import paths, secrets_file, text, toml_tables
 from config.errors import SettingsError, UsageError
-from config.keys import GivenTwice, KeyPath, Speller, dotted, explain
+from config.keys import GivenTwice, KeyPath, dotted, explain, normalize
 from config.models import ModelChoice, choose
 from config.redact import Redactor
-from config.renamed import RENAMED
 from config.settings import ModelRole, Settings
 
 LARGEST = 2**20
@@ -35,7 +34,7 @@ class Config:
     watchdog_model: ModelChoice | None
     memory_model: ModelChoice | None
     redactor: Redactor
-    warnings: tuple[str, ...] = ()  # What works but wants mending, for `up` to log and `doctor` to show.
+    warnings: tuple[str, ...] = ()  # Likely mistakes, for `up` to log and `doctor` to show.
     # The two files as they were read, by which a reload tells that one has been cut off.
     written: str = field(default="", repr=False)
     written_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -81,10 +80,10 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     secrets = secrets_file.read(folder / secrets_file.NAME)
     # An empty variable, as Compose passes one that is unset, does not hide the file's.
     environ = {**secrets, **{name: value for name, value in environ.items() if value or name not in secrets}}
-    speller, variables = Speller(RENAMED), _Variables(environ)
+    variables = _Variables(environ)
     try:
         written = text.read(file, LARGEST) if file else ""
-        tables = speller.usual(toml_tables.parse(written), Settings)
+        tables = normalize(toml_tables.parse(written), Settings)
         if file and not tables:
             raise text.NotText(_EMPTY)
         settings = Settings.model_validate(variables.expand(tables), context={"folder": folder})
@@ -103,8 +102,8 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     except (SettingsError, GivenTwice) as error:
         raise SettingsError(f"{file}: {error}") from None
     redactor = Redactor.of(settings, environ, secrets.values())
-    doubts = (f"{file}: {warning}" for warning in (*speller.warnings, *variables.warnings))
-    warnings = (*doubts, *secrets_file.exposure(folder / secrets_file.NAME))
+    about_variables = (f"{file}: {warning}" for warning in variables.warnings)
+    warnings = (*about_variables, *secrets_file.exposure(folder / secrets_file.NAME))
     return Config(settings, home, file, router, worker, policy, watchdog, memory, redactor, warnings, written, secrets)
 
 

@@ -10,7 +10,6 @@ from pydantic import TypeAdapter
 
 from config import agent_folders, keys
 from config.load import load
-from config.renamed import RENAMED
 from config.settings import Settings
 from tests.formats.names import keys_of
 from tests.world import toml
@@ -55,11 +54,6 @@ def test_the_reference_has_every_key_with_its_default():
                 )
             elif said != "required":
                 assert default in (None, (), {}, ""), f"state the default of {model.__name__}.{name}: {default!r}"
-
-
-def test_c2_the_reference_lists_each_former_name():
-    for was, now in RENAMED.items():
-        assert f"| `{was.replace('*', 'NAME')}` | `{now}` |" in PAGE
 
 
 @pytest.mark.parametrize("text", EXAMPLES.values(), ids=EXAMPLES)

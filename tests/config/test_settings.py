@@ -125,31 +125,26 @@ for secrets in ([], ["a-later-secret"]):
     assert [json.loads(line)["event"] for line in said.splitlines()] == ["a-later-secret", "[redacted]"]
 
 
-def test_c2_a_renamed_key_works_with_a_warning_that_names_the_new(read, tmp_path):
+def test_c2_a_former_key_is_refused_with_the_name_of_the_new(read):
     old = """[workspaces.acme]
         approvals.Not_Requester = true
         calendars.team = { path = "/c", poll = "7m" }
         email = { address = "a@b.example", password = "p", imap.host = "h", smtp.host = "h", interval = "2m" }"""
-    config = read(old)
-    acme = config.settings.workspaces["acme"]
-    found = acme.approvals.other_than_requester, acme.calendars["team"].poll_interval, acme.email.poll_interval
-    assert found == (True, 420, 120)
-    assert config.warnings == tuple(
-        f"{tmp_path}/spola.toml: workspaces.acme.{was} is now called {now}; the old name still works"
-        for was, now in [
-            ("approvals.Not_Requester", "other_than_requester"),
-            ("calendars.team.poll", "poll_interval"),
-            ("email.interval", "poll_interval"),
-        ]
-    )
+    with pytest.raises(SettingsError) as refusal:
+        read(old)
+    assert sorted(line.strip() for line in str(refusal.value).splitlines()[1:]) == [
+        "workspaces.acme.approvals.Not_Requester: unknown key; did you mean other_than_requester?",
+        "workspaces.acme.calendars.team.poll: unknown key; did you mean poll_interval?",
+        "workspaces.acme.email.interval: unknown key; did you mean poll_interval?",
+    ]
     assert read("[watchdog]\ninterval = 5\n[workspaces.a.approvals]\nother_than_requester = true").warnings == ()
 
 
-def test_c1_c2_an_old_and_a_new_name_together_are_refused(read):
+def test_c1_two_spellings_of_a_key_together_are_refused(read):
     with pytest.raises(
-        SettingsError, match="as not_requester and as other_than_requester; keep only other_than_requester"
+        SettingsError, match="as Other_Than_Requester and as other_than_requester; keep only other_than_requester"
     ):
-        read("[workspaces.acme.approvals]\nnot_requester = true\nother_than_requester = false")
+        read("[workspaces.acme.approvals]\nOther_Than_Requester = true\nother_than_requester = false")
 
 
 def test_with_no_file_the_models_follow_from_the_keys(tmp_path):

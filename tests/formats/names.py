@@ -9,7 +9,6 @@ import typer
 from config import keys
 from config.agent_folders import Manifest
 from config.load import load
-from config.renamed import RENAMED
 from config.settings import Settings
 from spola.cli.app import app
 from spola.web.app import LARGEST_BODY, create_app
@@ -35,7 +34,7 @@ def commands(command, words="spola"):
 def keys_of(kind, prefix=""):
     """Each key's pattern, with its type."""
     if entry := keys.entry_of(kind):
-        yield from keys_of(entry, f"{prefix}{keys.ANY}." if get_origin(kind) is dict else prefix)
+        yield from keys_of(entry, f"{prefix}*." if get_origin(kind) is dict else prefix)
     for name, inner in keys.fields_of(kind).items():
         yield prefix + name, inner
         yield from keys_of(inner, f"{prefix}{name}.")
@@ -73,7 +72,6 @@ def today():
     return {
         *commands(typer.main.get_command(app)),
         *(f"{label} {key}" for label, model in files.items() for key, _ in keys_of(model)),
-        *(f"setting {key}" for key in RENAMED),
         *routes(),
         *model_tools(),
         *(f"mcp {call.name} {argument}".strip() for call in _CALLS for argument in ("", *call.model_fields)),

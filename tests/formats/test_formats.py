@@ -7,10 +7,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from config.keys import Speller
 from config.redact import Redactor
-from config.renamed import RENAMED
-from config.settings import Settings, Workspace
+from config.settings import Workspace
 from store import agents, backups_file, cards, entries, migrate, schedules, spaces, triggers, workers
 from store.backups_restore import restore
 from store.database import Database
@@ -41,7 +39,7 @@ def assert_whole(database, folder):
 
 
 def test_c2_the_settings_load_to_the_same_values(folder):
-    then = Speller(RENAMED).usual(json.loads((folder / "settings.json").read_text()), Settings)
+    then = json.loads((folder / "settings.json").read_text())
     assert stored.values_of(folder / "spola.toml") == then
 
 

@@ -88,7 +88,7 @@ def test_with_everything_wrong_each_check_still_speaks_and_no_secret_shows(tmp_p
                 "slack": slack.settings | {"bot_token": "xoxb-of-another-app", "app_token": APP_TOKEN + "0"},
                 "github": github.settings() | {"token": "ghp_long_revoked"},
                 "spaces": {str(tmp_path): {}},
-                "approvals": {"not_requester": True},
+                "rules": ["$SPOLA_HOME"],
             }},
         }  # fmt: skip
         (tmp_path / "spola.toml").write_text("\n".join(f"{key} = {toml(value)}" for key, value in settings.items()))
@@ -101,10 +101,10 @@ def test_with_everything_wrong_each_check_still_speaks_and_no_secret_shows(tmp_p
     assert [finding.check for finding in failures] == [
         "port", "store", "redis", "sandbox", "model", "slack", "slack-socket", "github", "repository", "space",
     ]  # fmt: skip
-    renamed, exposed = (
+    unexpanded, exposed = (
         finding.detail for finding in report.findings if finding.state == "warning" and finding.check == "settings"
     )
-    assert "not_requester is now called other_than_requester" in renamed and "chmod 600" in exposed
+    assert "is the plain text $SPOLA_HOME" in unexpanded and "chmod 600" in exposed
     assert "broke off" not in str(report) and "[redacted]" in failures[4].detail
     assert not any(
         secret in str(report) for secret in ("-password", "scripted-model-key", "xoxb-of", "ghp_long", APP_TOKEN)

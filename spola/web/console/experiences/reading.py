@@ -33,7 +33,7 @@ def read(file: Path) -> Experience:
                 file, root.start_mark.line + 1 if root else 1, "it must hold keys, such as `name: Mine`"
             )
         _bound(file, root)
-        return Experience.model_validate(keys.Speller().usual(yaml.safe_load(text), Experience))
+        return Experience.model_validate(keys.normalize(yaml.safe_load(text), Experience))
     except yaml.MarkedYAMLError as error:
         raise _malformed(file, error) from None
     except yaml.reader.ReaderError as error:
