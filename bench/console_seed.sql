@@ -5,17 +5,18 @@ select 'acme', 'thr_' || lpad(n::text, 12, '0'), 'slack', 'seed:' || lpad(n::tex
 from generate_series(0, {triggers} / 5) n;
 
 insert into triggers (workspace, id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at, automated,
-                      detail, audience, state, verdict, reason, received_at)
+                      detail, audience, state, verdict, reason, marks, ignored_by, received_at)
 select 'acme', 'trg_' || id, 'seed:' || id, 'seed:' || id, 'slack:C' || n / 5 % 20, 'thr_' || lpad((n / 5)::text, 12, '0'),
        'slack', 'message', case when n % 50 = 0 then 'UADA' else 'U' || n % 50 end, 'Person ' || n % 50, '',
        'The deploy of service ' || n % 97 || ' looks slow again since this morning; could somebody look at build ' || md5(id),
        at, false,
-       jsonb_build_object('channel', 'C' || n / 5 % 20, 'channel_name', 'room' || n / 5 % 20, 'watched', true,
+       jsonb_build_object('channel', 'C' || n / 5 % 20, 'channel_name', 'room' || n / 5 % 20,
                           'channel_type', case when n / 5 % 20 = 0 then 'im' else 'channel' end),
        case when n / 5 % 20 = 0 then 'private:slack:D' || n / 5 % 1000 else 'team' end, 'done',
        case when n % 25 = 0 then 'explicit' else 'dropped' end,
        case when n % 25 = 0 then 'a mention; replied' when n % 3 = 0 then 'the model policy says ignore: it is chatter'
-            else 'it is not addressed to Spola' end, at
+            else 'it is not addressed to Spola' end,
+       jsonb_build_object('watched', true), case when n % 25 <> 0 and n % 3 = 0 then 'model_policy' end, at
 from generate_series(1, {triggers}) n, lpad(n::text, 12, '0') id,
      lateral (select now() - interval '90 days' * (1 - n::float / {triggers}) as at) t;
 

@@ -59,7 +59,7 @@ def _characters(room: int, share: float) -> int:
 def _shrunk(message: Message, limit: int) -> Message:
     if isinstance(message, Note):
         lost = images.LOST if message.images else ""
-        return Note(clip(message.text, limit) + lost)
+        return replace(message, text=clip(message.text, limit) + lost, images=())
     if isinstance(message, Reply):
         calls = tuple(call if len(call.arguments) <= limit else replace(call, arguments="{}") for call in message.calls)
         thought = message.reasoning and replace(message.reasoning, text=clip(message.reasoning.text, limit))

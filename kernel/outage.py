@@ -7,7 +7,7 @@ from kernel.models.base import ErrorKind, ModelError
 
 _KEPT = "I have kept it, and will go on by myself."
 DELAYED = f"This is delayed: I cannot get an answer from my model right now. {_KEPT}"
-DENIED = (
+_DENIED = (
     "This is delayed: my model's provider refuses the key, or the account has no credit left. "
     "An admin needs to look: `spola doctor` names the cause and its remedy."
 )
@@ -16,7 +16,7 @@ _A_DAY = 2880  # Delays, of at least half a minute each.
 _WAITS: dict[ErrorKind, tuple[str, int]] = {
     "busy": (DELAYED, _A_DAY),
     "late": (f"This is delayed: my model gave no complete answer within its `timeout`. {_KEPT}", _A_DAY),
-    "denied": (DENIED, _A_DAY),
+    "denied": (_DENIED, _A_DAY),
     "garbled": (DELAYED, 1),
 }
 
@@ -25,6 +25,7 @@ _WAITS: dict[ErrorKind, tuple[str, int]] = {
 class Outage:
     notice: str
     retry_after: float = 0
+    denied: bool = False  # The provider refuses the key or the account, so waiting alone will not help.
 
 
 def outage_of(error: Exception, delays: int | None = None) -> Outage | None:
@@ -37,6 +38,6 @@ def outage_of(error: Exception, delays: int | None = None) -> Outage | None:
         return Outage(f"This is delayed: {error}. I have kept it, and will go on when there is budget.")
     if not isinstance(error, ModelError):
         return None
-    notice, patience = _WAITS.get(error.kind, (DENIED, 0))
+    notice, patience = _WAITS.get(error.kind, (_DENIED, 0))
     waits = error.kind in ("busy", "late", "denied", "unusable") if delays is None else delays < patience
-    return Outage(notice, error.retry_after) if waits else None
+    return Outage(notice, error.retry_after, denied=error.kind == "denied") if waits else None

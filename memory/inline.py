@@ -107,7 +107,7 @@ def conversation(tx: Tx, thread_id: str) -> list[Trigger | outbox.Row]:
         spoken = item.source != "worker" and item.kind not in ("reaction", "delete") and "part_of" not in item.detail
         if (
             spoken
-            and not (repeated or item.declined)
+            and not (repeated or item.marks.declined)
             and (item.text or (item.title and item.source == "email") or item.files or item.detail.get("parts"))
         ):
             wordings[item.ref] = item.text

@@ -15,7 +15,6 @@ from store.workers import Worker
 
 Position = dict[str, int]  # How far a subject has been read.
 
-COMMAND = "obeyed"  # The key in the detail of a message that code has obeyed. It teaches nothing.
 _OUTSIDE_TOOL = re.compile(r"fetch|delegate|.+__.+")
 
 
@@ -39,7 +38,7 @@ class Material:
 def of_thread(tx: Tx, thread_id: str, after: Position, room: int) -> Material | None:
     """None where nothing is new, or all that is new was a command or went to a Worker, whose digest covers it."""
     talk = inline.conversation(tx, thread_id)
-    commands = {item.id for item in talk if isinstance(item, Trigger) and _is_command(item)}
+    commands = {item.id for item in talk if isinstance(item, Trigger) and item.marks.obeyed}
     shown = [
         item
         for item in talk
@@ -75,7 +74,7 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
     mail = tx.run(sql, id=worker_id, after=after.get("mail", 0)).all()
     sent = [triggers.get(tx, found) for found in dict.fromkeys(item.trigger_id for item in mail) if found]
     # Once it has been reopened, its request is news only if that is what reopened it.
-    told = [item for item in sent if (after or item.id != request.id) and not (item.erased or _is_command(item))]
+    told = [item for item in sent if (after or item.id != request.id) and not (item.erased or item.marks.obeyed)]
     steered = [item.text for item in mail if item.sender == inbox.OPERATOR]
     first = [] if request.erased or request in told else [request]
     earlier, new = (first, told) if after else ([], first + told)
@@ -105,10 +104,6 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
         _doubt(read) or _outside_work(tx, worker, family) or _hearsay(tx, family), worker.agent, worker.initiative_id,
         tuple(item.id for item in read),
     )  # fmt: skip
-
-
-def _is_command(item: Trigger) -> bool:
-    return COMMAND in item.detail
 
 
 def _with_workers(tx: Tx, trigger_ids: list[str]) -> set[str]:

@@ -85,7 +85,7 @@ def _workers_in(tx: Tx, scope: Scope, thread_id: str) -> list[tuple[str, str | N
 
 def _trigger(tx: Tx, scope: Scope, trigger_id: str) -> Reading:
     item = triggers.find(tx, trigger_id)
-    if item is None or item.erased or item.declined or not scope.allows(item.audience, item.thread_id):
+    if item is None or item.erased or item.marks.declined or not scope.allows(item.audience, item.thread_id):
         return None
     others = [other for other in triggers.of_thread(tx, item.thread_id) if other.text and other.id != item.id]
     before = [other.id for other in others if (other.at, other.seq) < (item.at, item.seq)]

@@ -32,10 +32,10 @@ from store import (
 from store.database import Tx
 from store.mandate import Mandate, forbids_publishing
 from store.threads import Place
-from store.triggers import Trigger
+from store.triggers import Action, Marks, Trigger
 from store.workers import Worker
 
-REPLIED = "replied"
+REPLIED = Action("replied", is_reply=True)
 _MOST_WORKERS_A_TRIGGER = 5
 _PROMISE = re.compile(
     r"(?:^|[.!,:;—-] *)(?:i(?:'m| am) )?(?:on it\b|starting (?:on (?:it|this|that)|now|right)|working on (?:it|this|that)"
@@ -99,7 +99,7 @@ class Actions:
         self, batch: dict[str, Trigger], settings: Workspace, is_public: Callable[[str], bool] = lambda _repo: True
     ) -> None:
         self._batch, self._settings, self._is_public = batch, settings, is_public
-        # Replies that promise work which nothing backs. They wait for the turn's end.
+        # Replies that promise work which no Worker has. They are held until the turn ends.
         self.unbacked: dict[str, str] = {}
         self.tools: list[Tool[Any]] = [
             Tool("reply", Reply, in_store(self._reply), atomic=True, last=True, depends_on=missteps.speaks_of),
@@ -150,11 +150,9 @@ class Actions:
             caveat = trigger.detail.get("caveat", "")
             text = call.text if caveat in call.text else f"{call.text}\n\n{caveat}"
             worded = claims.with_records(tx, workers.get(tx, trigger.author), text)
-            return (
-                _did(tx, trigger, "worded the outcome")
-                if outbox.release(tx, trigger.key, worded)
-                else "It was told already."
-            )
+            if not outbox.release(tx, trigger.key, worded):
+                return "It was told already."
+            return _record(tx, trigger, Action("worded the outcome"))
         if trigger.verdict == "inferred" and _is_backed(tx, trigger):
             return "Not sent: unasked work stays silent until it has a result."
         if is_empty_promise(tx, trigger, call.text):
@@ -162,7 +160,7 @@ class Actions:
             raise ToolError(missteps.NOT_STARTED)
         self.unbacked.pop(trigger.id, None)
         answer(tx, trigger, call.text)
-        return _did(tx, trigger, REPLIED)
+        return _record(tx, trigger, REPLIED)
 
     def _start(self, call: StartWorker) -> Effect:
         """Asks who can read the repository before the transaction begins, since that may take a call to its forge."""
@@ -186,7 +184,7 @@ class Actions:
         if len(started) >= _MOST_WORKERS_A_TRIGGER:
             raise ToolError(f"one message can start at most {_MOST_WORKERS_A_TRIGGER} Workers")
         if trigger.kind == "ci_failed" and (fixer := builds.fixer_of(tx, trigger)):
-            return _did(tx, trigger, f"left to {fixer.id}, which is mending that build")
+            return _record(tx, trigger, Action(f"left to {fixer.id}, which is mending that build", fixer.id))
         agent = spaces.agent_for(tx, self._settings, repo, trigger.detail.get("agent") or call.agent)
         worker = workers.create(
             tx,
@@ -205,13 +203,14 @@ class Actions:
                 schedules.set_deadline(tx, worker, trigger, call.deadline, self._settings.time_zone)
             except UsageError as error:
                 raise ToolError(str(error)) from None
-        return _did(tx, trigger, f"started {worker.id}")
+        return _record(tx, trigger, Action(f"started {worker.id}", worker.id))
 
     def _schedule(self, tx: Tx, call: scheduling.Schedule) -> str:
         trigger, mandate = self._request(tx, call.trigger)
         channel = self._settings.slack and self._settings.slack.home_channel
         home = Place("slack", "", {"channel": channel, "thread_ts": None}, audience.TEAM) if channel else None
-        return _did(tx, trigger, scheduling.apply(tx, trigger, mandate, call, self._settings.time_zone, home=home))
+        result = scheduling.apply(tx, trigger, mandate, call, self._settings.time_zone, home=home)
+        return _record(tx, trigger, Action(result))
 
     def _initiative(self, tx: Tx, call: ChangeInitiative) -> str:
         trigger, mandate = self._request(tx, call.trigger)
@@ -222,7 +221,7 @@ class Actions:
         else:
             changed = initiatives.close(tx, initiatives.get(tx, call.name, audience.visible_to(trigger.audience)).id)
         audit.record(tx, trigger, f"initiative.{call.action}", changed.id)
-        return _did(tx, trigger, f"the initiative {changed.name} is {changed.state}")
+        return _record(tx, trigger, Action(f"the initiative {changed.name} is {changed.state}"))
 
     def _message(self, tx: Tx, call: MessageWorker) -> str:
         trigger, mandate = self._request(tx, call.trigger)
@@ -240,7 +239,7 @@ class Actions:
         wider = reach.is_wider(tx, worker.reach, trigger.audience)
         text = reach.PASSED_ON if wider else f"The Router adds: {call.text}"
         lifecycle.take_up(tx, worker, text, trigger)
-        return _did(tx, trigger, f"passed to {worker.id}")
+        return _record(tx, trigger, Action(f"passed to {worker.id}", worker.id))
 
     def _stop(self, tx: Tx, call: StopWorker) -> str:
         trigger, _ = self._request(tx, call.trigger)
@@ -249,17 +248,13 @@ class Actions:
         why = f"{trigger.author_name} asked for that." if worker.audience == trigger.audience else "That was asked for."
         if not lifecycle.stop(tx, worker.id, why):
             raise ToolError(f"{worker.id} had already ended ({worker.state})")
-        return _did(tx, trigger, f"stopped {worker.id}")
+        return _record(tx, trigger, Action(f"stopped {worker.id}", worker.id))
 
 
-def done_for(trigger: Trigger) -> list[str]:
-    """What this turn has done for a Trigger. It commits with each action, so a turn that goes on after a crash knows it."""
-    return list(trigger.detail.get("done", []))
-
-
-def _did(tx: Tx, trigger: Trigger, what: str) -> str:
-    triggers.add_facts(tx, trigger.id, {"done": [*done_for(trigger), what]})
-    return f"Done: {what}."
+def _record(tx: Tx, trigger: Trigger, action: Action) -> str:
+    """Stores the action on its Trigger, and returns the tool's result."""
+    triggers.mark(tx, trigger.id, Marks(actions=(*trigger.marks.actions, action)))
+    return f"Done: {action.text}."
 
 
 def answer(tx: Tx, trigger: Trigger, text: str) -> None:
@@ -275,7 +270,7 @@ def is_empty_promise(tx: Tx, trigger: Trigger, text: str) -> bool:
 
 
 def _is_backed(tx: Tx, trigger: Trigger) -> bool:
-    acted = any(what != REPLIED for what in done_for(trigger))
+    acted = any(not action.is_reply for action in trigger.marks.actions)
     return acted or any(not worker.ended for worker in workers.following(tx, trigger.thread_id))
 
 

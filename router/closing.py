@@ -1,4 +1,4 @@
-"""How a Router's batch ends when the model has spoken, is down, or cannot take it. No request ends unseen."""
+"""Ends a Router's batch after the model has answered, failed or refused. Every request gets a visible outcome."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,13 +6,13 @@ from kernel import context
 from kernel.models.base import ModelError, ToolSpec
 from kernel.outage import Outage
 from router import missteps, refusals
-from router.actions import REPLIED, answer, done_for, is_empty_promise
+from router.actions import REPLIED, answer, is_empty_promise
 from store import inbox, lifecycle, outbox, sessions, triggers, workers
 from store.database import Tx
 from store.entries import Message, Reply
 from store.inbox import Mail
 from store.sessions import Session
-from store.triggers import Trigger
+from store.triggers import Action, Trigger
 
 SET_ASIDE = "I could not handle this, and have set it aside. `spola why {id}` shows the cause."
 _TRIES = 2
@@ -25,7 +25,7 @@ def _triggers_of(tx: Tx, mail: Sequence[Mail]) -> list[tuple[Mail, Trigger]]:
 
 def needs_an_answer(trigger: Trigger) -> bool:
     """Silence is only for what was not addressed to Spola."""
-    return trigger.verdict == "explicit" and trigger.source != "worker" and not trigger.detail.get("overheard")
+    return trigger.verdict == "explicit" and trigger.source != "worker" and not trigger.marks.overheard
 
 
 def close_batch(
@@ -42,8 +42,8 @@ def close_batch(
     for item, trigger in _triggers_of(tx, mail):
         if trigger.source == "worker":
             told = "told by the template" if outbox.release(tx, trigger.key) else "told already"
-            triggers.close(tx, trigger.id, ", ".join(done_for(trigger)) or told)
-        elif done_for(trigger) or _show_receipts(tx, trigger) or trigger.id in unbacked:
+            triggers.close(tx, trigger.id, _summary(trigger.marks.actions) or told)
+        elif trigger.marks.actions or _show_receipts(tx, trigger) or trigger.id in unbacked:
             _close_acted_on(tx, trigger, unbacked.get(trigger.id))
         elif not (
             _close_refused(tx, trigger, refused, len(batch) == 1)
@@ -55,14 +55,18 @@ def close_batch(
 
 
 def _close_acted_on(tx: Tx, trigger: Trigger, held_back: str | None) -> None:
-    done = done_for(trigger)
+    actions = list(trigger.marks.actions)
     if trigger.verdict != "inferred":
         if held_back:
             _say(tx, trigger, held_back)
-            done.append(REPLIED)
-        if not _show_receipts(tx, trigger) and not _was_answered(tx, trigger) and _needs_telling(tx, trigger, done):
-            outbox.say(tx, trigger, f"Done: {', '.join(done)}.")
-    triggers.close(tx, trigger.id, ", ".join(done) or "a Worker has it")
+            actions.append(REPLIED)
+        if not _show_receipts(tx, trigger) and not _was_answered(tx, trigger) and _needs_telling(tx, trigger, actions):
+            outbox.say(tx, trigger, f"Done: {_summary(actions)}.")
+    triggers.close(tx, trigger.id, _summary(actions) or "a Worker has it")
+
+
+def _summary(actions: Sequence[Action]) -> str:
+    return ", ".join(action.text for action in actions)
 
 
 def _say(tx: Tx, trigger: Trigger, text: str, remark: str = "") -> None:
@@ -87,7 +91,7 @@ def _close_unanswered(
     if owed and words and not others:
         in_vain = missteps.tried_in_vain(messages, tools)
         _say(tx, trigger, words, "An action of mine failed, so nothing was done." if in_vain else "")
-        triggers.close(tx, trigger.id, REPLIED)
+        triggers.close(tx, trigger.id, REPLIED.text)
     elif trigger.verdict == "explicit" and others and (owed or words):
         return False
     elif trigger.verdict == "explicit" and (problem := missteps.problem(messages, others, tools)):
@@ -95,7 +99,7 @@ def _close_unanswered(
     elif owed:
         _fail(tx, trigger, "my model gave no answer. Please ask again.")
     else:
-        triggers.close(tx, trigger.id, missteps.silence(messages))
+        triggers.close(tx, trigger.id, missteps.silence(messages), ignored_by="router")
     return True
 
 
@@ -124,9 +128,10 @@ def _was_answered(tx: Tx, trigger: Trigger) -> bool:
     )
 
 
-def _needs_telling(tx: Tx, trigger: Trigger, done: Sequence[str]) -> bool:
-    """In a Worker's own thread its outcome will show. Anywhere else nothing would."""
-    here = (worker for worker in workers.following(tx, trigger.thread_id) if worker.id in " ".join(done))
+def _needs_telling(tx: Tx, trigger: Trigger, actions: Sequence[Action]) -> bool:
+    """Whether the actions need a confirmation. They need none where the Worker's own outcome will be posted."""
+    acted_on = {action.worker_id for action in actions}
+    here = (worker for worker in workers.following(tx, trigger.thread_id) if worker.id in acted_on)
     return not any(worker.thread_id == trigger.thread_id or worker.answering == trigger.id for worker in here)
 
 
@@ -137,22 +142,22 @@ def wait_out(tx: Tx, router: Session, outage: Outage) -> None:
             outbox.release(tx, trigger.key)
         else:
             _show_receipts(tx, trigger)
-            outbox.notice(tx, trigger, "model", outage.notice)
+            outbox.notice(tx, trigger, "model", outage.notice, outage.denied)
     sessions.delay(tx, router, outage.retry_after)
 
 
 def set_aside(tx: Tx, router: Session, error: Exception) -> None:
     """The batch cannot be taken as it is. Each Trigger gets a turn of its own, and then is set aside."""
     mail = [item for item in inbox.open_mail(tx, router.id) if not item.quiet]
-    # A model that cannot be used is no fault of one Trigger, so all that wait end together.
-    of_the_model = isinstance(error, ModelError) and error.kind not in ("overflow", "rejected")
+    # An unusable model is not the fault of one Trigger, so all waiting Triggers end together.
+    model_failed = isinstance(error, ModelError) and error.kind not in ("overflow", "rejected")
     taken = [item for item in mail if item.state == "taken"] or mail[:1]
-    for item, trigger in _triggers_of(tx, mail if of_the_model else taken):
-        acted = _show_receipts(tx, trigger) or done_for(trigger)
+    for item, trigger in _triggers_of(tx, mail if model_failed else taken):
+        acted = _show_receipts(tx, trigger) or trigger.marks.actions
         if trigger.source == "worker" or acted:
             outbox.release(tx, trigger.key)
             triggers.close(tx, trigger.id, "acted on" if acted else "told by the template")
-        elif trigger.attempts + 1 < _TRIES and not of_the_model:
+        elif trigger.attempts + 1 < _TRIES and not model_failed:
             triggers.postpone(tx, trigger.id, 0)
             inbox.mark(tx, [item], "unread")
             continue

@@ -20,14 +20,14 @@ from store import (
     workspaces,
 )
 from store.database import Tx
-from store.triggers import Trigger, Verdict
+from store.triggers import Marks, Trigger, Verdict
 
 
 def to_router(tx: Tx, trigger: Trigger, reason: str, has_model: bool, verdict: Verdict = "explicit") -> None:
     router = sessions.router_for(tx, trigger.audience)
     triggers.judge(tx, trigger.id, verdict, reason, "queued")
-    if trigger.detail.get("done"):  # It was handed back, and what was done for it then answers it no more.
-        triggers.add_facts(tx, trigger.id, {"done": []})
+    if trigger.marks.actions:  # It was handed back, so the earlier actions do not count as its answer.
+        triggers.mark(tx, trigger.id, Marks(actions=()))
     inbox.post(tx, router.id, trigger_id=trigger.id)
     if trigger.source == "worker":
         if router.delays or not has_model:

@@ -13,16 +13,19 @@ NOT_A_CALL = "You wrote a call as text, so nothing was done. Make it as a real t
 NO_ANSWER = "That Trigger is addressed to you, and has no answer yet. Call `reply` or act on it now."
 NOT_STARTED = "Not sent: it promises work, and no Worker has it. Call start_worker, or reply without the promise."
 NOT_SENT = "Nobody has seen that text. If they need an answer, call `reply`. Otherwise make no call."
-_CORRECTIONS = (CUT_OFF, NOT_A_CALL, NO_ANSWER, NOT_STARTED, NOT_SENT)
 
 
 def correction(step: Step, tools: Sequence[ToolSpec]) -> str | None:
-    """For a reply that meant to act and made no call."""
-    if step.reply.calls or step.reply.ending == "refused":
-        return None
-    if step.reply.ending == "cut":
+    """What to tell a model whose reply meant to act but made no call."""
+    if step.reply.ending == "cut" and not step.reply.calls:
         return CUT_OFF
-    return NOT_A_CALL if written_calls.holds_one(step.reply.text, tools) else None
+    return NOT_A_CALL if _wrote_call_as_text(step.reply, tools) else None
+
+
+def _wrote_call_as_text(reply: Reply, tools: Sequence[ToolSpec]) -> bool:
+    if reply.calls or reply.ending in ("refused", "cut"):
+        return False
+    return written_calls.holds_one(reply.text, tools)
 
 
 def speaks_of(reply: Call, failed: Call) -> bool:
@@ -39,7 +42,7 @@ def problem(messages: Sequence[Message], others: Collection[str], tools: Sequenc
     for index, step in enumerate(_steps_backwards(messages)):
         if step.reply.ending == "cut":
             return "the model's answer was cut off."
-        if correction(step, tools):
+        if _wrote_call_as_text(step.reply, tools):
             return "my model wrote its action as text, so nothing was done. Please ask again."
         if not step.reply.calls:
             continue
@@ -56,7 +59,7 @@ def tried_in_vain(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> boo
     """Whether an action of this turn failed, so that the model's words may speak of what was not done."""
     for step in _steps_backwards(messages):
         actions = {call.id for call in step.reply.calls if call.name != "recall"}
-        if correction(step, tools) == NOT_A_CALL or any(r.failed and r.call_id in actions for r in step.results):
+        if _wrote_call_as_text(step.reply, tools) or any(r.failed and r.call_id in actions for r in step.results):
             return True
     return False
 
@@ -70,7 +73,7 @@ def last_words(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
 
 
 def silence(messages: Sequence[Message]) -> str:
-    """For the record, so that a model which cannot call tools is told from one that had nothing to say."""
+    """The recorded reason. It distinguishes a model that cannot call tools from one that had nothing to say."""
     last = next(_steps_backwards(messages), None)
     wrote = last and last.reply.text.strip() and not last.reply.calls
     return "the Router stayed silent" + (" (its model wrote text, and called no tool)" if wrote else "")
@@ -84,7 +87,7 @@ def _steps_backwards(messages: Sequence[Message]) -> Iterator[Step]:
             yield Step(message, tuple(reversed(results)))
             results = []
         elif isinstance(message, Note):
-            if message.text not in _CORRECTIONS:
+            if not message.is_correction:
                 return
         else:
             results.append(message)

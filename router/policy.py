@@ -15,11 +15,10 @@ from router.commands import Command
 from router.route import Route
 from router.routes import route
 from router.source import Source
-from router.watching import MENTION_ONLY
 from store import erasure, inbox, outbox, outcomes, people, pull_cards, sessions, threads, tracing, triggers, workers
 from store.database import Database, StoreDown, Tx
 from store.members import Member
-from store.triggers import Origin, Trigger
+from store.triggers import Marks, Origin, Trigger
 
 log = structlog.get_logger()
 
@@ -62,7 +61,7 @@ class Policy:
         return True
 
     def _retry_or_set_aside(self, trigger: Trigger, error: Exception) -> None:
-        """Either way the Triggers behind it go on."""
+        """In both cases the Triggers behind it are not blocked."""
         outage = isinstance(error, ServiceError) and not error.lasting
         with self._database.routine(self._workspace) as tx:
             if trigger.attempts + 1 < (_TRIES_IN_AN_OUTAGE if outage else _TRIES):
@@ -100,7 +99,7 @@ class Policy:
                 # An edit can overtake its message, which is then dropped.
                 if (claimed.kind == "edit" or decided.to == "nowhere") and not origin.own:
                     erasure.revise(tx, claimed.ref, self._home)
-                fresh = decided.to not in ("later", "erasure") and "handed_back" not in claimed.detail
+                fresh = decided.to not in ("later", "erasure") and claimed.marks.handed_back is None
                 if fresh and not (origin.own or origin.ignore):
                     handing.to_subscribers(tx, triggers.get(tx, claimed.id), decided.workers)
 
@@ -125,7 +124,7 @@ class Policy:
                     triggers.postpone(tx, trigger.id, 0.2, failed=False)
                 return
             case "triage":
-                triggers.add_facts(tx, trigger.id, {"watched": True})
+                triggers.mark(tx, trigger.id, Marks(watched=True))
                 triggers.judge(tx, trigger.id, "inferred", decided.reason, "triage")
                 triggers.postpone(tx, trigger.id, self._settings.batch_window, failed=False)
             case "announcement":
@@ -155,7 +154,7 @@ class Policy:
                 return
             handing.to_router(tx, trigger, decided.reason, self._has_model)
             if not (origin.addressed or decided.awaited):  # It may be meant for someone else.
-                triggers.add_facts(tx, trigger.id, {"overheard": True})
+                triggers.mark(tx, trigger.id, Marks(overheard=True))
         silent = any(outcomes.is_silent(workers.get(tx, worker_id), "waiting") for worker_id in decided.workers)
         if not (trigger.automated or silent):
             if origin.addressed or decided.to == "workers":
@@ -164,8 +163,8 @@ class Policy:
 
     def _drop(self, tx: Tx, trigger: Trigger, origin: Origin, decided: Route) -> None:
         triggers.judge(tx, trigger.id, "dropped", decided.reason)
-        if decided.reason == MENTION_ONLY:
-            triggers.add_facts(tx, trigger.id, {"watched": True})  # A replay may judge it again.
+        if decided.watched:
+            triggers.mark(tx, trigger.id, Marks(watched=True))
         if decided.to == "refusal":
             self._sources[trigger.source].refuse(tx, trigger, decided.reason)
         # A delete can overtake its message, so the message checks too.
@@ -190,7 +189,7 @@ class Policy:
 
 
 def _with_role(origin: Origin, member: Member | None) -> Origin:
-    """A role on record counts before what the source says of admins. It never admits whom the source refused."""
+    """A stored role overrides the source's admin flag. It never admits someone whom the source refused."""
     if member is None:
         return origin
     refusal = "your role here is viewer, which may not command me" if member.role == "viewer" else None

@@ -16,7 +16,7 @@ def route_failure(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace)
     repo, branch = detail["repo"], detail["branch"]
     if detail.get("fork"):
         return Route("nowhere", "it is a fork's build")
-    if why := detail.get("handed_back"):  # Passing it on again would wake a Worker that cannot run, for ever.
+    if why := trigger.marks.handed_back:  # Passing it on again would wake a Worker that cannot run, for ever.
         return Route("nowhere", f"handed back: {why}")
     if builds.has_recovered(tx, trigger):
         return Route("nowhere", "a later build of it has passed")

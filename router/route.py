@@ -16,3 +16,4 @@ class Route:
     command: Command | None = None
     remark: str = ""  # For the Workers.
     awaited: bool = False  # The Router had asked its author a question.
+    watched: bool = False  # It is dropped by a setting, so a replay under other settings may judge it again.

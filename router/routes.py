@@ -45,7 +45,7 @@ def route(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Rout
         if origin.addressed and not trigger.automated and not trigger.detail.get("same_words"):
             return Route("refusal", origin.refusal or "")
         return _watched(tx, trigger, origin, settings)
-    if why := trigger.detail.get("handed_back"):
+    if why := trigger.marks.handed_back:
         return Route("router", f"handed back: {why}")
     judged = [item for item in others if item.state != "new" and not item.detail.get("context")]
     return (

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import filterfalse
 
 import structlog
 
@@ -23,7 +22,7 @@ from store.entries import Note
 from store.mandate import Mandate
 from store.renewal import renewing
 from store.sessions import LEASE_SECONDS
-from store.triggers import Trigger
+from store.triggers import Marks, Trigger
 
 log = structlog.get_logger()
 
@@ -88,7 +87,9 @@ class ModelPolicy:
 
     def _prompt(self, tx: Tx, batch: list[Trigger]) -> Prompt:
         context, skip = [], {trigger.id for trigger in batch}
-        for trigger in filterfalse(refusals.goes_bare, batch):
+        for trigger in batch:
+            if trigger.marks.bare:
+                continue
             context += [
                 inline.earlier(tx, trigger.thread_id, skip, _CHARACTERS),
                 inline.nearby(tx, trigger, skip, _CHARACTERS, requests=True),
@@ -114,11 +115,12 @@ class ModelPolicy:
                 return
             reason = f"the model policy says {verdict.verdict}: {verdict.reason[:300]}"
             if verdict.verdict == "ignore":
-                triggers.judge(tx, trigger.id, "dropped", reason)
+                triggers.judge(tx, trigger.id, "dropped", reason, ignored_by="model_policy")
             elif outbox.unasked_today(tx) >= self._settings.unasked_posts and trigger.kind != "ci_failed":
-                triggers.judge(tx, trigger.id, "dropped", f"{reason}; but the day's unasked posts are used up")
+                reason += "; but the day's unasked posts are used up"
+                triggers.judge(tx, trigger.id, "dropped", reason, ignored_by="model_policy")
             else:
-                triggers.add_facts(tx, trigger.id, {"policy": verdict.reason[:120]})
+                triggers.mark(tx, trigger.id, Marks(policy_reason=verdict.reason[:120]))
                 handing.to_router(tx, trigger, reason, has_model=True, verdict="inferred")
 
     def _after_refusal(self, batch: list[Trigger], reason: str) -> None:

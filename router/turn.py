@@ -24,8 +24,8 @@ from kernel.tools import Tool
 from memory import inline, invoke
 from memory.recall import Scope, recall_tool
 from memory.search import Query, Search
-from router import missteps, refusals
-from router.actions import Actions, done_for, is_empty_promise
+from router import missteps
+from router.actions import Actions, is_empty_promise
 from router.closing import close_batch, needs_an_answer, set_aside, wait_out
 from router.repos import is_public
 from store import agents, audience, chores, inbox, prompts, spaces, triggers, workers
@@ -64,12 +64,12 @@ def _question(trigger: Trigger) -> str:
 
 
 def _has_past(trigger: Trigger) -> bool:
-    return bool(trigger.detail.get("in_thread", True)) or trigger.kind != "message" or "handed_back" in trigger.detail
+    return bool(trigger.detail.get("in_thread", True) or trigger.kind != "message" or trigger.marks.handed_back)
 
 
 def _remark(trigger: Trigger) -> str:
     again = "nothing has been done about it yet" if trigger.attempts else ""
-    return str(trigger.detail.get("handed_back") or trigger.detail.get("policy") or again)
+    return trigger.marks.handed_back or trigger.marks.policy_reason or again
 
 
 class Turn:
@@ -156,7 +156,7 @@ class Turn:
     def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
         """What arrives during a turn waits for the next one."""
         if self._batch:
-            return Note(self._correction) if self._correction else None
+            return Note(self._correction, is_correction=True) if self._correction else None
         mail = inbox.open_mail(tx, self._session.id)
         asides = [item for item in mail if item.quiet]
         waiting = [(triggers.get(tx, item.trigger_id), item) for item in mail if item.trigger_id and not item.quiet][
@@ -185,7 +185,7 @@ class Turn:
 
     @property
     def _is_bare(self) -> bool:
-        return any(map(refusals.goes_bare, self._batch.values()))
+        return any(trigger.marks.bare for trigger in self._batch.values())
 
     def _remembered(self, tx: Tx, messages: Sequence[Message]) -> str:
         asked = [item for item in self._batch.values() if item.source != "worker" and item.state == "queued"]
@@ -252,7 +252,7 @@ class Turn:
         (trigger,) = self._batch.values()
         if trigger.verdict != "explicit" or trigger.source == "worker":
             return None
-        if done_for(trigger) or trigger.id in self._actions.unbacked:
+        if trigger.marks.actions or trigger.id in self._actions.unbacked:
             return None
         words = written_calls.words_of(step.reply, self._specs)
         if not needs_an_answer(trigger):

@@ -6,7 +6,6 @@ from config.settings import Channel, Workspace
 from router.route import Route
 from store.triggers import Event, Origin
 
-MENTION_ONLY = "it is not addressed to Spola, and the mode here is mention"
 _EMPTY = re.compile(r":[\w+-]+:|@\w+|[\W_]")
 _PLEASANTRY = re.compile(
     r"(ok(ay)?|k|thanks?|thankyou|thx|ty|lol|(ha)+|nice|cool|great|hi|hey|hello|gm|bye|1)?", re.IGNORECASE
@@ -24,7 +23,7 @@ def unaddressed(event: Event, origin: Origin, settings: Workspace) -> Route:
             "nowhere", "a bot wrote it" if event.automated else origin.refusal or "it is not addressed to Spola"
         )
     if settings.mode_at(where) == "mention":
-        return Route("nowhere", MENTION_ONLY)
+        return Route("nowhere", "it is not addressed to Spola, and the mode here is mention", watched=True)
     if origin.audience.startswith("outside:slack") and local.mode is None:
         return Route("nowhere", "a channel shared with outsiders is watched only where its own settings say so")
     if event.kind not in _WORTH_A_LOOK and event.source != "event":

@@ -23,6 +23,7 @@ class Note:
 
     text: str
     images: tuple[Image, ...] = ()
+    is_correction: bool = False  # It points out a mistake within a Router's turn, and brings no new batch.
     kind: Literal["note"] = "note"
 
 

@@ -195,7 +195,7 @@ def blank_triggers(tx: Tx, ids: list[str], why: str, keep_reason: bool = True) -
     """
     tx.run(
         """update triggers
-           set erased = true, text = '', title = '', detail = '{}', attachments = null, state = 'done',
+           set erased = true, text = '', title = '', detail = '{}', marks = '{}', attachments = null, state = 'done',
                author_name = case source when 'worker' then '' else author_name end,
                verdict = coalesce(verdict, 'dropped'),
                reason = concat_ws('; ', case when :keep then reason end, cast(:why as text))
@@ -212,11 +212,12 @@ def blank_triggers(tx: Tx, ids: list[str], why: str, keep_reason: bool = True) -
     )
 
 
-def blank_workers(tx: Tx, ids: list[str], title: str) -> None:
+def blank_workers(tx: Tx, ids: list[str], title: str, expired: bool = False) -> None:
     for worker_id in ids:
         sessions.lock(tx, worker_id)
-    sql = "update workers set title = :title, brief = '', progress = '', outcome = '' where id = any(:ids)"
-    tx.run(sql, ids=ids, title=title)
+    sql = """update workers set title = :title, brief = '', progress = '', outcome = '', expired = :expired
+             where id = any(:ids)"""
+    tx.run(sql, ids=ids, title=title, expired=expired)
     tx.run("delete from spills where session_id = any(:ids)", ids=ids)
 
 

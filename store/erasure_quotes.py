@@ -11,7 +11,7 @@ from store.erased_words import Words
 from store.erasure_logs import Erased, Reader
 
 # Of a Trigger's detail only these keys hold words. Of an outbox row's payload, all but those that code acts on.
-_IN_DETAIL = ("words", "own_words", "quoted", "policy", "handed_back", "done")
+_IN_DETAIL = ("words", "own_words", "quoted")
 _NOT_IN_PAYLOAD = (
     "repo",
     "branch",
@@ -59,8 +59,10 @@ def clear(tx: Tx, erased: Erased, affected: dict[str, Words], threads: Collectio
     _change(tx, "outbox", ("payload", "error"), of_no_worker, quotes, since=since)
     sent_there = f"{of_no_worker} and thread_id = any(:threads) and state = 'sent'"
     _change(tx, "outbox", ("payload",), sent_there, erased.own, since=since, threads=list(threads))
-    _change(tx, "triggers", ("title", "text", "detail"), "automated and received_at >= :since", quotes, since=since)
-    _change(tx, "triggers", ("title", "detail"), "thread_id = any(:threads)", quotes, threads=list(threads))
+    _change(
+        tx, "triggers", ("title", "text", "detail", "marks"), "automated and received_at >= :since", quotes, since=since
+    )
+    _change(tx, "triggers", ("title", "detail", "marks"), "thread_id = any(:threads)", quotes, threads=list(threads))
     _change(tx, "inbox", ("text",), "sender is distinct from :person", quotes, person=inbox.OPERATOR)
     _change(tx, "schedules", ("text",), "request_id is not null and created_at >= :since", quotes, since=since)
     _change(tx, "initiatives", ("status",), "updated_at >= :since", quotes, since=since)
@@ -81,7 +83,7 @@ def _clear_worker(tx: Tx, worker_id: str, words: Words, erased: Erased) -> None:
     _change(tx, "verdicts", ("reason",), "worker_id = :id and at >= :since", words, **given)
     _change(tx, "inbox", ("text",), "(sender = :id or session_id = :id) and state = 'read'", words, **given)
     reports = "source in ('worker', 'system') and ref = :id and received_at >= :since"
-    _change(tx, "triggers", ("author_name", "title", "text", "detail"), reports, words, **given)
+    _change(tx, "triggers", ("author_name", "title", "text", "detail", "marks"), reports, words, **given)
     theirs = "worker_id = :id and created_at >= :since"
     _change(tx, "outbox", ("payload", "error"), theirs, quotes, **given)
     _change(tx, "outbox", ("payload",), f"{theirs} and state not in ('held', 'pending', 'sending')", words, **given)
@@ -105,7 +107,9 @@ def _close_loops(tx: Tx, quotes: Words) -> None:
 
 def clear_messages(tx: Tx, trigger_ids: Sequence[str], words: Words) -> None:
     """For people's own messages: the earlier wordings of an edited one, or those behind a forgotten fact."""
-    _change(tx, "triggers", ("title", "text", "detail", "reason"), "id = any(:ids)", words, ids=list(trigger_ids))
+    _change(
+        tx, "triggers", ("title", "text", "detail", "marks", "reason"), "id = any(:ids)", words, ids=list(trigger_ids)
+    )
 
 
 def _change(tx: Tx, table: str, columns: Sequence[str], where: str, words: Words, **given: object) -> None:
@@ -123,7 +127,7 @@ def _without(value: Any, column: str, words: Words) -> Any:
     def change(text: str) -> str:
         return "".join(_parts_without(text, words))
 
-    if not isinstance(value, dict):
+    if column == "marks" or not isinstance(value, dict):
         return map_strings(value, change)
     keys = value.keys() & _IN_DETAIL if column == "detail" else value.keys() - _NOT_IN_PAYLOAD
     return value | {key: map_strings(value[key], change) for key in keys}

@@ -1,4 +1,4 @@
-"""How far each Trigger got. No question reads more than WINDOW of them, however many are stored."""
+"""How far each Trigger got. No query reads more than WINDOW Triggers, however many are stored."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -12,17 +12,17 @@ from store.people import Person
 
 WINDOW = 20_000
 
-# Where it stopped, or waits.
+# Where a Trigger stopped, or is waiting.
 Stage = Literal["new", "code", "triage", "model", "queued", "silent", "failed", "acted"]
 
 _STAGE = """case when state in ('new', 'triage', 'queued', 'failed') then state
-                 when verdict = 'dropped' and starts_with(reason, 'the model policy says') then 'model'
+                 when ignored_by = 'model_policy' then 'model'
                  when verdict = 'dropped' then 'code'
-                 when strpos(reason, '; the Router stayed silent') > 0 then 'silent' else 'acted' end"""
+                 when ignored_by = 'router' then 'silent' else 'acted' end"""
 _FROM_OUTSIDE = "source not in ('worker', 'system')"
 _COLUMNS = f"""id, seq, source, kind, author, author_name, title, left(text, 300) as text, erased, reason, received_at,
                coalesce('#' || (detail ->> 'channel_name'), detail ->> 'repo') as place, {_STAGE} as stage,
-               detail ->> 'watched' is not null and state not in ('new', 'triage') and not erased as correctable"""
+               marks -> 'watched' is not null and state not in ('new', 'triage') and not erased as correctable"""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Funnel:
 
     @property
     def past_model(self) -> int:
-        """What is addressed to Spola goes past it unjudged."""
+        """Includes Triggers addressed to Spola, which skip the model policy."""
         return self.past_code - self.stages["triage"] - self.stages["model"]
 
 
@@ -72,7 +72,7 @@ class Page:
 def count(tx: Tx, person: Person, since: datetime) -> Funnel:
     rows = tx.run(
         f"""select {_STAGE}, count(*) filter (where {SEEN} and {_FROM_OUTSIDE}), count(*)
-            from (select state, verdict, reason, audience, source from triggers
+            from (select state, verdict, ignored_by, audience, source from triggers
                   where received_at >= :since order by received_at desc limit :window) recent group by 1""",
         audiences=person.audiences, since=since, window=WINDOW,
     ).all()  # fmt: skip
@@ -112,7 +112,7 @@ def passages(tx: Tx, person: Person, ids: list[str]) -> dict[str, Passage]:
 
 
 def withheld(tx: Tx, person: Person, before: int | None, limit: int) -> list[Row]:
-    """What Spola would have sent, the newest first. Receipts and progress lines say nothing of their own."""
+    """What Spola would have sent, the newest first. Receipts and progress lines are left out."""
     return tx.all(
         Row,
         f"""select * from outbox where state = 'withheld' and seq < :before and kind not in ('receipt', 'progress')

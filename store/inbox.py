@@ -10,6 +10,7 @@ from store.database import Tx
 # `news` matches a subscription, and instructs nobody. A `report` is a child's.
 Kind = Literal["message", "news", "report"]
 OPERATOR = "operator"  # The sender of what a person says through `workers steer` or the console, with no Trigger.
+WATCHDOG = "watchdog"  # The sender of nudges and hand-over notes.
 
 
 @dataclass(frozen=True)

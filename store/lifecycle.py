@@ -120,8 +120,8 @@ def _clear_mail(tx: Tx, worker_id: str) -> list[inbox.Mail]:
 def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
     """Once only, or a Trigger could go to and fro for ever."""
     lane = tx.value(
-        """update triggers set state = 'new', detail = detail || cast(:mark as jsonb)
-           where id = :id and not erased and detail ->> 'handed_back' is null returning lane""",
+        """update triggers set state = 'new', marks = marks || cast(:mark as jsonb)
+           where id = :id and not erased and marks -> 'handed_back' is null returning lane""",
         id=trigger_id, mark={"handed_back": tx.redact(why)},
     )  # fmt: skip
     if lane:

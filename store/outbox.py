@@ -40,6 +40,11 @@ class Row:
         notes = (f"`{note['path']}:{note['line']}`: {note['body']}" for note in self.payload.get("comments", ()))
         return "\n\n".join([self.payload.get("text") or self.payload.get("body", ""), *notes])
 
+    @property
+    def reports_denial(self) -> bool:
+        """Whether this is a notice that a model provider refuses the key or the account."""
+        return "denied" in self.payload
+
 
 def add(
     tx: Tx,
@@ -105,8 +110,11 @@ def say(
     add(tx, "say", key, about, {"text": text}, worker_id=worker_id, urgent=urgent, thread_id=thread_id)
 
 
-def notice(tx: Tx, about: Trigger, topic: str, text: str) -> None:
-    """Tells a thread of a delay, at most once an hour for each topic. Nobody waits for what nobody asked for."""
+def notice(tx: Tx, about: Trigger, topic: str, text: str, denied: bool = False) -> None:
+    """Tells a thread of a delay, at most once an hour for each topic. Unasked work gets no notice.
+
+    `denied` records that the cause is a model provider that refuses the key or the account.
+    """
     if about.verdict == "inferred":
         return
     hour = tx.value(
@@ -114,7 +122,8 @@ def notice(tx: Tx, about: Trigger, topic: str, text: str) -> None:
            where thread_id = :thread and starts_with(key, :prefix)""",
         thread=about.thread_id, prefix=f"notice:{topic}:",
     )  # fmt: skip
-    add(tx, "say", f"notice:{topic}:{about.thread_id}:{hour}", about, {"text": text}, urgent=True)
+    payload = {"text": text, "denied": True} if denied else {"text": text}
+    add(tx, "say", f"notice:{topic}:{about.thread_id}:{hour}", about, payload, urgent=True)
 
 
 def release(tx: Tx, key: str, text: str | None = None) -> bool:

@@ -4,13 +4,11 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Literal
 
+from store import inbox
 from store.database import Tx
 from store.entries import Line
 
 Action = Literal["fine", "nudge", "restart", "escalate"]
-
-# Opens all of the Watchdog's mail.
-SIGNATURE = "From the Watchdog:"
 
 
 @dataclass(frozen=True)
@@ -71,10 +69,10 @@ def messages(tx: Tx, worker_id: str, limit: int) -> list[str]:
     return tx.values(
         """select concat_ws(' ', t.text, nullif(i.text, '')) from inbox i
            left join triggers t on t.id = i.trigger_id
-           where i.session_id = :id and i.state = 'read' and not starts_with(i.text, :ours)
+           where i.session_id = :id and i.state = 'read' and i.sender is distinct from :watchdog
              and t.erased is not true and t.automated is not true
            order by i.seq desc limit :limit""",
-        id=worker_id, ours=SIGNATURE, limit=limit,
+        id=worker_id, watchdog=inbox.WATCHDOG, limit=limit,
     )[::-1]  # fmt: skip
 
 

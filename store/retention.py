@@ -15,7 +15,6 @@ _OVER = f"""s.state in {_ENDED} and s.updated_at < :before
     and not exists (select from cards where worker_id = w.id and proposal ->> 'url' is null
                       and state in ('draft', 'proposed', 'reviewing', 'conflicted'))
     and not exists (select from outbox where worker_id = w.id and state in ('held', 'pending', 'sending'))"""
-_EXPIRED = "a task whose content has expired"
 
 
 class Housekeeping:
@@ -40,8 +39,8 @@ class Housekeeping:
         with self._database.tx(self._workspace) as tx:
             expired = tx.values(
                 f"""select id from workers join sessions using (workspace, id)
-                    where id = any(:ids) and title = :expired and state in {_ENDED}""",
-                ids=[clone.name for clone in folder.glob("wrk_*")], expired=_EXPIRED,
+                    where id = any(:ids) and expired and state in {_ENDED}""",
+                ids=[clone.name for clone in folder.glob("wrk_*")],
             )  # fmt: skip
         for worker_id in expired:
             erasure_files.remove(folder / worker_id)
@@ -64,21 +63,21 @@ class Unattended:
 def expire(tx: Tx, before: datetime) -> int:
     """One batch. Returns how many Workers and Triggers it took."""
     over = tx.values(
-        f"""select id from workers w join sessions s using (workspace, id) where w.title <> :expired and {_OVER}
+        f"""select id from workers w join sessions s using (workspace, id) where not w.expired and {_OVER}
             limit :batch for no key update of s skip locked""",
-        before=before, batch=_BATCH, expired=_EXPIRED,
+        before=before, batch=_BATCH,
     )  # fmt: skip
-    erasure.blank_workers(tx, over, _EXPIRED)
+    erasure.blank_workers(tx, over, "a task whose content has expired", expired=True)
     erasure.discard_work(tx, over)
     old = tx.values(
         """select id from triggers t where not erased and received_at < :before and state in ('done', 'failed')
-             and thread_id not in (select thread_id from workers where title <> :expired)
+             and thread_id not in (select thread_id from workers where not expired)
              and not exists (select from subscriptions f join workers w on w.id = f.worker_id
-                             where f.thread_id = t.thread_id and w.title <> :expired)
+                             where f.thread_id = t.thread_id and not w.expired)
              and not exists (select from inbox where trigger_id = t.id and state <> 'read' and not quiet)
              and not exists (select from outbox where trigger_id = t.id and state in ('held', 'pending', 'sending'))
            limit :batch for no key update skip locked""",
-        before=before, batch=_BATCH, expired=_EXPIRED,
+        before=before, batch=_BATCH,
     )  # fmt: skip
     erasure.blank_triggers(tx, old, "its content has expired", keep_reason=False)
     decided = """select id from cards where worker_id is null and title <> '' and created_at < :before

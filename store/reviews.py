@@ -6,7 +6,7 @@ from store.triggers import Event, Trigger
 
 _WAITING = """select * from triggers
               where state = 'new' and lane = :lane and kind in ('review', 'note') and author = :author
-                and detail -> 'review' = to_jsonb(cast(:review as bigint)) and detail ->> 'handed_back' is null
+                and detail -> 'review' = to_jsonb(cast(:review as bigint)) and marks -> 'handed_back' is null
               order by kind = 'review' desc, seq for no key update"""
 
 

@@ -1,9 +1,11 @@
-"""Triggers: immutable events, each stored once, with what became of it."""
+"""Triggers: immutable events, each stored once, with its verdict and outcome."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from config.redact import map_strings
 from store import threads
@@ -14,6 +16,7 @@ from store.threads import Place
 
 Verdict = Literal["explicit", "inferred", "dropped"]
 State = Literal["new", "triage", "queued", "done", "failed"]
+IgnoredBy = Literal["model_policy", "router"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,11 +68,33 @@ class Origin:
     extra_repos: tuple[str, ...] = ()
     words: str = ""  # What the author typed, less the mention of Spola. It may be a command.
     time_zone: str | None = None  # Its author's, where the source knows it.
-    mandate: Mandate | None = None  # Stands in for the workspace's, as a schedule's creator's does.
+    mandate: Mandate | None = None  # Replaces the workspace's mandate. A schedule runs under its creator's.
     watched: bool = False  # The model policy may judge it, although its author may not command Spola.
     announce: bool = False  # Code posts its text in its thread, with no model.
     ignore: str | None = None  # Why the source knows that nothing should come of it.
     facts: dict[str, Any] = field(default_factory=dict)  # What the source looked up. It joins the Trigger's detail.
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something that the Router has done about a Trigger."""
+
+    text: str  # For people and for the model.
+    worker_id: str | None = None
+    is_reply: bool = False
+
+
+class Marks(BaseModel, frozen=True):
+    """What Spola has noted while handling a Trigger. Erasure rewrites every string in here, so none may be an enum."""
+
+    watched: bool = False  # The team's rules can change its verdict.
+    overheard: bool = False  # It went to the Router, but may be meant for someone else.
+    obeyed: bool = False  # It was a chat command, which code carried out.
+    bare: bool = False  # A model refused it, so it is shown without earlier messages, the board and the memory.
+    declined: bool = False  # A model refused it even then, so it is left out of every prompt.
+    handed_back: str | None = None  # Why a Worker returned it.
+    policy_reason: str | None = None  # Why the model policy passed it to the Router.
+    actions: tuple[Action, ...] = ()  # Committed with each action, so a turn that resumes after a crash knows them.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +108,7 @@ class Trigger(Event):
     state: State
     verdict: Verdict | None
     reason: str | None
+    marks: Marks
     erased: bool
     attempts: int
     received_at: datetime
@@ -91,11 +117,6 @@ class Trigger(Event):
     def from_another_team(self) -> bool:
         """It came over A2A or MCP, under a key that reaches only the spaces it was given."""
         return self.source in ("a2a", "mcp") and self.audience.startswith("outside:")
-
-    @property
-    def declined(self) -> bool:
-        """A model refused it, and would refuse any prompt that held it."""
-        return bool(self.detail.get("declined"))
 
     @property
     def files(self) -> tuple[Attachment, ...]:
@@ -108,7 +129,7 @@ def record(tx: Tx, arrival: Arrival) -> str | None:
 
 
 def record_all(tx: Tx, arrivals: Sequence[Arrival]) -> list[str | None]:
-    """As `record` for each in turn, in two statements."""
+    """Like calling `record` for each arrival, but in two statements."""
     thread_ids = threads.ensure_all(tx, [arrival.place for arrival in arrivals])
     return _insert(tx, [_row(tx, thread_ids[a.place.key], a.place.audience, a.event, a.settle) for a in arrivals])
 
@@ -181,19 +202,29 @@ def leave_triage(tx: Tx, trigger_id: str, mandate: Mandate | None) -> bool:
     return bool(tx.run(sql, id=trigger_id, mandate=mandate).rowcount)
 
 
-def judge(tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State = "done") -> None:
+def judge(
+    tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State = "done", ignored_by: IgnoredBy | None = None
+) -> None:
     tx.send(
-        "update triggers set verdict = :verdict, reason = :reason, state = :state, attempts = 0 where id = :id",
-        id=trigger_id, verdict=verdict, reason=tx.redact(reason), state=state,
+        """update triggers set verdict = :verdict, reason = :reason, state = :state, ignored_by = :by, attempts = 0
+           where id = :id""",
+        id=trigger_id, verdict=verdict, reason=tx.redact(reason), state=state, by=ignored_by,
     )  # fmt: skip
 
 
-def close(tx: Tx, trigger_id: str, ending: str, state: State = "done") -> None:
-    """Adds to the reason what came of it."""
+def close(tx: Tx, trigger_id: str, ending: str, state: State = "done", ignored_by: IgnoredBy | None = None) -> None:
+    """Appends the outcome to the Trigger's reason."""
     tx.send(
-        "update triggers set state = :state, reason = concat_ws('; ', reason, cast(:ending as text)) where id = :id",
-        id=trigger_id, state=state, ending=tx.redact(ending),
+        """update triggers set state = :state, ignored_by = :by, reason = concat_ws('; ', reason, cast(:ending as text))
+           where id = :id""",
+        id=trigger_id, state=state, by=ignored_by, ending=tx.redact(ending),
     )  # fmt: skip
+
+
+def mark(tx: Tx, trigger_id: str, changes: Marks) -> None:
+    """Stores the fields that `changes` was given, and keeps the others."""
+    sql = "update triggers set marks = marks || cast(:changes as jsonb) where id = :id and not erased"
+    tx.send(sql, id=trigger_id, changes=map_strings(changes.model_dump(exclude_unset=True), tx.redact))
 
 
 def postpone(tx: Tx, trigger_id: str, seconds: float, failed: bool = True) -> None:
@@ -257,7 +288,7 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: S
         Trigger,
         """select * from (select * from triggers order by seq desc limit 20000) recent
            where (audience = any(:audiences) or thread_id = any(:threads)) and state <> 'new' and text <> ''
-             and detail -> 'declined' is null
+             and marks -> 'declined' is null
              and not exists (select from unnest(cast(:words as text[])) word where strpos(lower(text), word) = 0)
            order by seq desc limit 10""",
         words=[word.lower() for word in words], audiences=list(audiences), threads=list(thread_ids),
@@ -265,5 +296,5 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: S
 
 
 def blank(tx: Tx, trigger_id: str) -> None:
-    """For the echo of our own post, whose words the outbox already holds."""
+    """Clears the echo of our own post. The outbox already holds its text."""
     tx.send("update triggers set text = '', detail = '{}' where id = :id", id=trigger_id)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kernel.models.base import ModelError
-from kernel.outage import outage_of
 from store import heartbeats, workspaces
 from store.database import Tx
 from watchdog import perimeter
@@ -102,8 +100,7 @@ def of_workspace(tx: Tx) -> Iterator[Problem]:
 
 
 def _was_denied(tx: Tx) -> bool:
-    """The notice that people were just given is the record of what kind of outage this is."""
-    denial = outage_of(ModelError("denied", ""))
-    sql = """select exists (select from outbox where starts_with(key, 'notice:') and payload ->> 'text' = :text
+    """Only the notice that people were just given records the cause of an outage."""
+    sql = """select exists (select from outbox where starts_with(key, 'notice:') and payload -> 'denied' is not null
                               and created_at > now() - interval '5 minutes')"""
-    return denial is not None and bool(tx.value(sql, text=denial.notice))
+    return bool(tx.value(sql))

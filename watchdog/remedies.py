@@ -11,7 +11,7 @@ from kernel.spill import clip
 from memory.inline import quoted
 from store import inbox, lifecycle, patrols, sessions, workspaces
 from store.database import Tx
-from store.patrols import SIGNATURE, Verdict
+from store.patrols import Verdict
 from watchdog import ladder
 from watchdog.chart import Chart, chart_of
 from watchdog.likeness import Gist
@@ -52,10 +52,11 @@ def _carry_out(tx: Tx, worker_id: str, chart: Chart, verdict: Verdict, void: str
         return
     match verdict.action:
         case "nudge":
-            inbox.post(tx, worker_id, _nudge(verdict))
+            inbox.post(tx, worker_id, _nudge(verdict), sender=inbox.WATCHDOG)
         case "restart":
             sessions.mark_stale(tx, worker_id)
-            inbox.post(tx, worker_id, _hand_over(chart, verdict, patrols.messages(tx, worker_id, 8)))
+            note = _hand_over(chart, verdict, patrols.messages(tx, worker_id, 8))
+            inbox.post(tx, worker_id, note, sender=inbox.WATCHDOG)
             sessions.set_state(tx, worker_id, "ready")
         case "escalate":
             lifecycle.stop(tx, worker_id, tx.redact(_account(chart, verdict)))
@@ -63,7 +64,7 @@ def _carry_out(tx: Tx, worker_id: str, chart: Chart, verdict: Verdict, void: str
 
 def _nudge(verdict: Verdict) -> str:
     return (
-        f"{SIGNATURE} you seem not to be advancing. {quoted(verdict.reason)}\n"
+        f"From the Watchdog: you seem not to be advancing. {quoted(verdict.reason)}\n"
         "If that is what the task needs, go on. Otherwise find the cause and try another way, "
         "or report what blocks you."
     )
@@ -71,7 +72,7 @@ def _nudge(verdict: Verdict) -> str:
 
 def _hand_over(chart: Chart, verdict: Verdict, messages: Sequence[str]) -> str:
     parts = [
-        f"{SIGNATURE} this is a hand-over note. An earlier attempt at this task was not advancing, so you start with "
+        f"From the Watchdog: this is a hand-over note. An earlier attempt at this task was not advancing, so you start with "
         f"a fresh context. {verdict.reason}",
         "Its files and commits are still in your folder: look at them first. Its background commands have ended. "
         "Take another way, or report what blocks you.",

@@ -136,7 +136,7 @@ class Runner:
             if outage:
                 workers.count_step(tx, worker.id, -1)
                 if not worker.quiet:
-                    outbox.notice(tx, triggers.get(tx, worker.trigger_id), "model", outage.notice)
+                    outbox.notice(tx, triggers.get(tx, worker.trigger_id), "model", outage.notice, outage.denied)
                 sessions.delay(tx, lease.session, outage.retry_after)
             elif isinstance(error, LimitReached):
                 lifecycle.report(

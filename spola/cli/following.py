@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from config.errors import SpolaError
 from config.models import NO_MODEL
 from kernel.models.base import as_object
-from kernel.outage import DENIED
 from spola.cli import output
 from spola.control import asking
 from spola.control.asking import ThreadStatus
@@ -57,7 +56,7 @@ class Follower:
                     if row.id not in self._printed and "text" in row.payload:
                         self._printed.add(row.id)
                         output.say("spola: " + row.payload["text"].replace("\n", "\n       "), "bold")
-        if any(DENIED in status.answers for status in found if not status.settled):
+        if any(row.reports_denial for status in found if not status.settled for row in status.said):
             raise SpolaError(
                 "the model's provider refuses the key, or the account has no credit left; `spola doctor` says which. "
                 "Your request is kept for a day, and goes on when that is mended."

@@ -1,4 +1,4 @@
-"""How a caller's task stands, read from its thread's Triggers, Workers and outbox rows."""
+"""The state and history of an A2A task, read from its thread's Triggers, Workers and outbox rows."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,13 +24,13 @@ class Line:
 class View:
     task: Task
     history: list[Line]
-    updates: list[Line]  # Every progress line and passing word so far, so that a stream misses none between two looks.
+    updates: list[Line]  # Every progress line and notice so far, so that a stream misses none between two polls.
     answer: Line | None  # Its outcome, or its question.
     reports: list[Line]  # The Workers' own words, where the Router's wording of the outcome leaves them out.
 
 
 def own_workers(found: asking.ThreadStatus, task: Task) -> list[Worker]:
-    """Not those that only follow its thread, nor children, whose parents speak for them."""
+    """Leaves out Workers that only follow the thread, and children, which report to their parents."""
     return [worker for worker in found.workers if worker.thread_id == task.id and worker.parent is None]
 
 
@@ -42,11 +42,11 @@ def state_of(tx: Tx, task: Task) -> State:
     reports = {item.author: item for item in found.requests if item.source == "worker"}
     if live := [worker for worker in own if not worker.ended]:
         return "input_required" if any(_asks(worker, reports.get(worker.id)) for worker in live) else "working"
-    if requests[-1].state == "failed" or "the Router failed" in (requests[-1].reason or ""):
+    if requests[-1].state == "failed":
         return "failed"
     if not own and threads.get(tx, task.id).awaits:
         return "input_required"
-    # A Worker that a later task has taken up has left its report behind.
+    # A Worker that has moved on to a later task is known here only by its report.
     endings = {author: item.detail.get("status") for author, item in reports.items()} | {w.id: w.state for w in own}
     if "failed" in endings.values():
         return "failed"
@@ -54,7 +54,7 @@ def state_of(tx: Tx, task: Task) -> State:
 
 
 def _asks(worker: Worker, report: Trigger | None) -> bool:
-    """It parked in the transaction of its report. Parked later, it waits for something other than the caller."""
+    """A Worker that asks the caller parks in the same transaction as its report. A later wait is for something else."""
     return worker.state == "waiting" and report is not None and report.received_at >= worker.updated_at
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from config.errors import SpolaError
 from config.load import Config
-from memory import material
 from memory.search import Search
 from router.commands import Command
 from spola.control import chat_cards, chat_memory, sign_in, steering, why
@@ -24,7 +23,7 @@ from store import (
 )
 from store.database import Tx
 from store.people import Person
-from store.triggers import Origin, Trigger
+from store.triggers import Marks, Origin, Trigger
 from store.workers import Worker
 
 
@@ -37,7 +36,7 @@ def obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origi
         outbox.say(tx, trigger, f"Nothing was changed: {str(error).rstrip('.')}.", urgent=True)
         obeyed = True
     if obeyed:
-        triggers.add_facts(tx, trigger.id, {material.COMMAND: command.name})
+        triggers.mark(tx, trigger.id, Marks(obeyed=True))
     return obeyed
 
 

@@ -80,7 +80,7 @@ def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt:
     draft, visible = model_policy.taught(settings, card.proposal["text"]), audience.visible_to(card.audience)
     with payer.database.tx(payer.workspace) as tx:
         lines = [line for line in replay.of_store(tx, draft, _POLICY_TRIGGERS) if line.audience in visible]
-    judged = [line for line in lines if line.verdict == "inferred" and line.event.detail.get("watched")]
+    judged = [line for line in lines if line.verdict == "inferred" and line.watched]
     replay.ask_the_model(judged, draft, caller, payer, halt)
     words = {"inferred": "act", "dropped": "ignore"}
     return [

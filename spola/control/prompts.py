@@ -65,7 +65,7 @@ def mark_wrong(tx: Tx, person: Person, trigger_id: str, rule: str = "") -> Card:
     trigger = triggers.find(tx, trigger_id.strip())
     if trigger is None or trigger.erased or not person.sees(trigger.audience):
         raise SpolaError(f"there is no Trigger {trigger_id[:40]} in workspace {tx.workspace}")
-    if not trigger.detail.get("watched") or trigger.state in ("new", "triage"):
+    if not trigger.marks.watched or trigger.state in ("new", "triage"):
         raise UsageError(f"the team's rules had no say in this verdict ({trigger.reason}), so no rule can change it")
     where = trigger.detail.get("channel_name") or trigger.detail.get("repo") or trigger.source
     words = " ".join(clip(trigger.text or trigger.title, 200).split())

@@ -37,6 +37,7 @@ class Line:
     reason: str
     context: list["Line"] = field(default_factory=list)
     before: str | None = None  # The verdict that it really got.
+    watched: bool = False  # The team's rules can change its verdict.
     by_model: bool = False
 
     @property
@@ -72,10 +73,10 @@ def of_store(tx: Tx, settings: Workspace, limit: int) -> list[Line]:
         if item.source in ("worker", "system") or item.erased or item.detail.get("context"):
             continue
         verdict, reason = str(item.verdict or "dropped"), item.reason or ""
-        if item.detail.get("watched"):
+        if item.marks.watched:
             verdict, reason = rated(item, Origin(item.audience, item.author_name, watched=True), settings)
         context = [lines[found] for found in channel.related(tx, item) if found in lines]
-        lines[item.id] = Line(item, item.audience, item.id, verdict, reason, context, item.verdict)
+        lines[item.id] = Line(item, item.audience, item.id, verdict, reason, context, item.verdict, item.marks.watched)
     return list(lines.values())
 
 

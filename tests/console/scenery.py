@@ -44,7 +44,16 @@ MERGE = {"branch": "spola/fix-the-total", "base": "main", "sha": "5" * 40}
 
 
 def hear(
-    tx, text, name="Ada", author="UADA", audience="team", place=None, verdict="explicit", why="a mention", **detail
+    tx,
+    text,
+    name="Ada",
+    author="UADA",
+    audience="team",
+    place=None,
+    verdict="explicit",
+    why="a mention",
+    watched=False,
+    **detail,
 ):
     key = secrets.token_hex(6)
     place = place or Place("slack", key, {"channel": "C1"}, audience)
@@ -55,7 +64,9 @@ def hear(
     )  # fmt: skip
     heard = triggers.get(tx, triggers.record(tx, Arrival(event, place)))
     triggers.claim(tx, heard, Origin(audience, name), Mandate())
-    triggers.judge(tx, heard.id, verdict, why)
+    triggers.judge(tx, heard.id, verdict, why, ignored_by="model_policy" if watched and verdict == "dropped" else None)
+    if watched:
+        triggers.mark(tx, heard.id, triggers.Marks(watched=True))
     return triggers.get(tx, heard.id)
 
 

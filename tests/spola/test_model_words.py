@@ -99,7 +99,7 @@ def test_v1_a_refusal_is_told_to_its_requester_and_silences_nobody_else(world):
     for text in ("POISON again", "lunch?"):
         world.say(text, channel="C0FEEDBACK")
     world.settle()
-    assert world.sql("select state from triggers where detail ->> 'watched' is not null order by seq")[-2:] == [
+    assert world.sql("select state from triggers where marks -> 'watched' is not null order by seq")[-2:] == [
         "failed",
         "done",
     ]

@@ -1,0 +1,108 @@
+"""The fields that code decides on: filled for stored rows, and erased with their Trigger's words."""
+
+import gzip
+
+import psycopg
+import pytest
+
+from config.redact import Redactor
+from store import backups, erasure, migrate, outbox, patrols, triggers, workspaces
+from store.backups_restore import restore
+from store.database import Database
+from store.triggers import Action, Marks
+from tests.formats import stored
+
+OLD_MARKS = {
+    "watched": True,
+    "overheard": True,
+    "bare": True,
+    "declined": True,
+    "obeyed": "status",
+    "handed_back": "wrk_a says it is another task",
+    "policy": "a bug",
+    "done": ["replied", "left to wrk_a1, which is mending that build"],
+}
+OLD_TRIGGERS = {
+    "marked": ("inferred", "the model policy says act: a bug", OLD_MARKS | {"repo": "acme/shop"}),
+    "ignored": ("dropped", "the model policy says ignore: chatter", {"done": []}),
+    "dropped": ("dropped", "a bot wrote it", {}),
+    "silent": ("inferred", "the model policy says act: a bug; the Router stayed silent", {}),
+    "failed": ("explicit", "it is addressed to Spola; the Router failed: no answer", {}),
+}
+OLD_DENIAL = "This is delayed: my model's provider refuses the key, or the account has no credit left. An admin needs"
+
+
+@pytest.fixture
+def old(database_url):
+    """The first released format, with a second workspace, and rows that hold their facts in sentences."""
+    with psycopg.connect(database_url, autocommit=True, user="postgres") as admin:
+        admin.execute("drop schema public cascade; create schema public authorization spola")
+        admin.execute(gzip.decompress((stored.FOLDER / "1" / "database.sql.gz").read_bytes()))
+    database = Database(database_url, Redactor())
+    for workspace in ("acme", "rival"):
+        with database.tx(workspace) as tx:
+            workspaces.ensure(tx)
+            tx.run("insert into threads (id, source, key, address, audience) values ('t', 'cli', 't', '{}', 'team')")
+            for name, (verdict, reason, detail) in OLD_TRIGGERS.items():
+                tx.run(
+                    """insert into triggers (id, key, ref, lane, thread_id, source, kind, author, author_name, title,
+                                             text, at, automated, detail, audience, state, verdict, reason)
+                       values (:id, :id, :id, '', 't', 'cli', 'message', '', '', '', '', now(), false, :detail, 'team',
+                               'done', :verdict, :reason)""",
+                    id=name, verdict=verdict, reason=reason, detail=detail,
+                )  # fmt: skip
+            for key, text in (("notice:model:t:0", OLD_DENIAL), ("notice:model:t:1", "This is delayed: no budget.")):
+                tx.run(
+                    """insert into outbox (id, key, lane, kind, thread_id, trigger_id, audience, payload, urgent, state)
+                       values (:key, :key, 't', 'say', 't', 'marked', 'team', :payload, true, 'sent')""",
+                    key=key, payload={"text": text},
+                )  # fmt: skip
+    with database.tx("acme") as tx:
+        worker = tx.value("select min(id) from workers")
+        tx.run("update workers set title = 'a task whose content has expired' where id = :id", id=worker)
+        for text in ("From the Watchdog: you seem not to be advancing.", "Use the top shelf."):
+            sql = "insert into inbox (session_id, text, quiet, state) values (:id, :text, false, 'read')"
+            tx.run(sql, id=worker, text=text)
+    yield database
+    database.close()
+
+
+@pytest.mark.parametrize("way", ["upgrade", "restore"])
+def test_stored_rows_get_their_fields_in_every_workspace(old, way, tmp_path):
+    if way == "restore":
+        backups.take(old, tmp_path / "old.backup")
+        restore(old, tmp_path / "old.backup", "operator", replace=True)
+    else:
+        migrate.migrate(old)
+    for workspace in ("acme", "rival"):
+        with old.tx(workspace) as tx:
+            marked = triggers.get(tx, "marked")
+            assert marked.detail == {"repo": "acme/shop"}
+            assert marked.marks == Marks(
+                watched=True, overheard=True, bare=True, declined=True, obeyed=True,
+                handed_back=OLD_MARKS["handed_back"], policy_reason="a bug",
+                actions=(Action("replied", is_reply=True), Action(OLD_MARKS["done"][1], "wrk_a1")),
+            )  # fmt: skip
+            assert triggers.get(tx, "ignored").marks == Marks()
+            ignored = tx.run("select id, ignored_by from triggers where ignored_by is not null")
+            assert dict(ignored.all()) == {"ignored": "model_policy", "silent": "router"}
+            assert tx.values("select id from triggers where state = 'failed'") == ["failed"]
+            assert [row.reports_denial for row in outbox.of_thread(tx, "t")] == [True, False]
+    with old.tx("acme") as tx:
+        (worker,) = tx.values("select id from workers where expired")
+        assert patrols.messages(tx, worker, 1) == ["Use the top shelf."]
+        assert tx.value("select count(*) from inbox where sender = 'watchdog'") == 1
+
+
+def test_a_deleted_message_leaves_its_words_in_no_marks(database, make_trigger):
+    with database.tx("acme") as tx:
+        deleted = make_trigger(tx, "the code is CANARY-6", thread="one")
+        other = make_trigger(tx, thread="one")
+        for trigger in (deleted, other):
+            triggers.mark(tx, trigger.id, Marks(watched=True, handed_back="not CANARY-6", policy_reason="on CANARY-6"))
+            triggers.mark(tx, trigger.id, Marks(actions=(Action("the initiative CANARY-6 is open", "wrk_a"),)))
+        erasure.erase(tx, deleted.ref)
+        kept = triggers.get(tx, other.id).marks
+        assert triggers.get(tx, deleted.id).marks == Marks()
+    assert "CANARY" not in repr(kept)
+    assert (kept.watched, kept.actions[0].worker_id) == (True, "wrk_a")
