@@ -9,6 +9,12 @@ from config.settings import Api, ModelKeys, ModelRole, Models, Price, RoleKeys
 
 NO_MODEL = "no model is configured: set ANTHROPIC_API_KEY or OPENAI_API_KEY, or fill in [models.default]"
 
+
+class NoModel(SettingsError):
+    def __init__(self) -> None:
+        super().__init__(NO_MODEL)
+
+
 # (light, strong). Each has a price in genai-prices, so the dollar budgets hold on the defaults.
 _DEFAULTS = {"anthropic": ("claude-haiku-5-5", "claude-opus-5-5"), "openai": ("gpt-6-luna", "gpt-6.2-sol")}
 _KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY", "openai-chat": "OPENAI_API_KEY"}

@@ -1,13 +1,26 @@
 """The heartbeats of the daemon's processes, kept in the table `parts`."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 import psycopg
+from psycopg.types.json import Jsonb
 
 from store.database import Database, StoreDown, Tx
 
 BEAT_SECONDS, _SILENCE_SECONDS = 3, 10
+
+
+SourceKind = Literal["slack", "github", "email", "calendar", "scheduler", "retention", "other"]
+
+
+@dataclass(frozen=True)
+class ProcessWarning:
+    """A fault that does not stop the process, such as a source that cannot be read."""
+
+    text: str
+    workspace: str | None = None
+    source: SourceKind = "other"
 
 
 @dataclass(frozen=True)
@@ -15,7 +28,8 @@ class LiveProcess:
     node: str
     role: str
     problem: str | None
-    warnings: tuple[str, ...]
+    lacks_model: bool  # Its problem is that no model is configured.
+    warnings: tuple[ProcessWarning, ...]
 
 
 class Heartbeat:
@@ -25,8 +39,9 @@ class Heartbeat:
         self._database, self._node, self._role = database, node, role
         self._connection: psycopg.Connection[Any] | None = None
 
-    def beat(self, problem: str | None, warnings: list[str]) -> None:
+    def beat(self, problem: str | None, warnings: list[ProcessWarning], lacks_model: bool = False) -> None:
         """A new connection takes the row over. A retiring process does not overwrite the row of a live successor."""
+        listed = Jsonb([asdict(warning) for warning in warnings])
         try:
             fresh = self._connection is None or self._connection.closed
             if self._connection is None or fresh:
@@ -34,12 +49,14 @@ class Heartbeat:
                 self._connection.autocommit, self._connection.prepare_threshold = True, 0
                 self._connection.execute("set synchronous_commit = off")
             self._connection.execute(
-                """insert into parts (node, role, backend, problem, warnings) values (%s, %s, pg_backend_pid(), %s, %s)
+                """insert into parts (node, role, backend, problem, lacks_model, warnings)
+                   values (%s, %s, pg_backend_pid(), %s, %s, %s)
                    on conflict (node, role) do update
-                   set backend = excluded.backend, problem = excluded.problem, warnings = excluded.warnings, beat_at = now()
+                   set backend = excluded.backend, problem = excluded.problem, lacks_model = excluded.lacks_model,
+                       warnings = excluded.warnings, beat_at = now()
                    where %s or parts.backend = excluded.backend or parts.beat_at < now() - make_interval(secs => %s)
                       or not exists (select from pg_stat_get_activity(parts.backend))""",
-                (self._node, self._role, problem, warnings, fresh, _SILENCE_SECONDS - 2),
+                (self._node, self._role, problem, lacks_model, listed, fresh, _SILENCE_SECONDS - 2),
             )
         except psycopg.OperationalError as error:
             raise StoreDown(f"PostgreSQL is not available: {error}") from error

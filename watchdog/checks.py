@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from store import heartbeats, workspaces
 from store.database import Tx
+from store.heartbeats import SourceKind
 from watchdog import perimeter
 
 
@@ -18,12 +19,14 @@ class Problem:
 
 
 _ROLES = {"edge": "The edge", "router": "The Router", "worker": "The worker role"}
-_SOURCES = {
-    "Slack": "The Slack connector",
+_SOURCES: dict[SourceKind, str] = {
+    "slack": "The Slack connector",
+    "github": "A GitHub poller",
     "email": "The mail connector",
     "calendar": "A calendar",
     "scheduler": "The scheduler",
     "retention": "The removal of old data",
+    "other": "A source",
 }
 _LATE = "now() - interval '5 minutes'"
 # A session whose last entry is a reply has had its answer, and is in a long command.
@@ -72,15 +75,8 @@ def of_system(tx: Tx) -> Iterator[Problem]:
         theirs = [part.problem for part in alive if part.role == role]
         if None not in theirs:
             yield Problem(role, f"{name} cannot do its work." if theirs else f"{name} is not running.")
-    for kind in {_kind_of(warning) for part in alive if part.role == "edge" for warning in part.warnings}:
+    for kind in {_SOURCES[warning.source] for part in alive if part.role == "edge" for warning in part.warnings}:
         yield Problem(f"source {kind}", f"{kind} is failing; `spola status` says why.")
-
-
-def _kind_of(warning: str) -> str:
-    """A warning reads "workspace: source: error", and a repository is a source under its own name."""
-    source = "".join(warning.split(": ")[1:2])
-    named = (kind for start, kind in _SOURCES.items() if source.startswith(start))
-    return "A GitHub poller" if "/" in source else next(named, "A source")
 
 
 def of_workspace(tx: Tx) -> Iterator[Problem]:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 
 from config.errors import SpolaError
-from config.models import NO_MODEL
 from kernel.models.base import as_object
 from spola.cli import output
 from spola.control import asking
@@ -38,7 +37,7 @@ class Follower:
                 problems = [str(error)]
             if not problems:
                 sound = time.monotonic()
-            elif time.monotonic() - sound > (0 if NO_MODEL in problems else _PATIENCE_SECONDS):
+            elif time.monotonic() - sound > (0 if self._daemon.lacks_model else _PATIENCE_SECONDS):
                 raise SpolaError(f"your request is kept, but cannot go on: {'; '.join(problems)}")
             time.sleep(0.1)
 

@@ -25,15 +25,16 @@ def status(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJ
     refused = next((daemon.refused for daemon in daemons if daemon.refused), None)
     # The file may not even be readable then, so the daemon says where its store is.
     apart = refused or "store.database_url" in keys
-    found, budget = _status_by_daemon(daemons[0], workspace) if apart else _status_by_file(config, workspace)
+    found, budget, missing = _status_by_daemon(daemons[0], workspace) if apart else _status_by_file(config, workspace)
     found |= {"reload_refused": refused, "needs_restart": keys}
     if json:
         output.as_json(found)
     else:
-        _print_status(found, *budget)
+        _print_status(found, missing, *budget)
 
 
-def _status_by_file(file: Path | None, workspace: str | None) -> tuple[dict[str, Any], list[float]]:
+def _status_by_file(file: Path | None, workspace: str | None) -> tuple[dict[str, Any], list[float], str]:
+    """Returns the status, the budgets, and what the settings lack for a start."""
     from config.models import NO_MODEL
     from kernel.embeddings.last_failure import LastFailure
 
@@ -43,12 +44,13 @@ def _status_by_file(file: Path | None, workspace: str | None) -> tuple[dict[str,
         found = health.status(tx)
     if failure := LastFailure(loaded).read():
         found["warnings"].append(f"{name}: {failure}")
-    if not found["running"] and not (loaded.router_model and loaded.worker_model):
-        found["problems"].append(NO_MODEL)
-    return found, [loaded.settings.budget.day, loaded.settings.budget.month]
+    missing = "" if found["running"] or (loaded.router_model and loaded.worker_model) else NO_MODEL
+    if missing:
+        found["problems"].append(missing)
+    return found, [loaded.settings.budget.day, loaded.settings.budget.month], missing
 
 
-def _status_by_daemon(daemon: "DaemonStatus", workspace: str | None) -> tuple[dict[str, Any], list[float]]:
+def _status_by_daemon(daemon: "DaemonStatus", workspace: str | None) -> tuple[dict[str, Any], list[float], str]:
     from config.load import choose_workspace
     from config.redact import Redactor
     from spola.control import health
@@ -56,10 +58,10 @@ def _status_by_daemon(daemon: "DaemonStatus", workspace: str | None) -> tuple[di
 
     name = choose_workspace(daemon.workspaces, workspace)
     with closing(Database(daemon.database_url, Redactor())) as database, database.tx(name) as tx:
-        return health.status(tx), daemon.budget
+        return health.status(tx), daemon.budget, ""
 
 
-def _print_status(found: dict[str, Any], day: float, month: float) -> None:
+def _print_status(found: dict[str, Any], missing: str, day: float, month: float) -> None:
     parts = {
         role: "; ".join(part["problem"] or "running" for part in parts) or "not running"
         for role, parts in found["parts"].items()
@@ -71,7 +73,7 @@ def _print_status(found: dict[str, Any], day: float, month: float) -> None:
     output.fields({
         "workspace": found["workspace"] + (" (paused; `spola resume` goes on)" if found["paused"] else ""),
         **(parts if found["running"] else {"daemon": "not running; `spola up` starts it"}),
-        "missing": "" if found["running"] else "; ".join(p for p in found["problems"] if not p.endswith("not running")),
+        "missing": missing,
         "reload": found["reload_refused"] and f"refused, so the earlier settings still run: {found['reload_refused']}",
         "settings": restart_note(found["needs_restart"]) if found["needs_restart"] else "",
         "warnings": "\n".join(found["warnings"]),

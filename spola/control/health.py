@@ -5,6 +5,7 @@ from typing import Any
 from config.models import NO_MODEL
 from store import card_queue, heartbeats, patrols, spend, workspaces
 from store.database import Tx
+from store.heartbeats import LiveProcess
 
 ROLES = ("edge", "router", "worker")
 # Those that live, and those that ended in the last day. Apart, because each has an index of its own.
@@ -17,7 +18,8 @@ _WORKERS = """select state, count(*) from (
 
 def problems(tx: Tx) -> list[str]:
     """Why Spola cannot take Triggers and run Workers."""
-    return list(dict.fromkeys(problem or f"the {role} is not running" for role, problem in _unsound(tx).items()))
+    found = ((process and process.problem) or f"the {role} is not running" for role, process in _unsound(tx).items())
+    return list(dict.fromkeys(found))
 
 
 def public_problems(tx: Tx, sandbox: str) -> list[str]:
@@ -28,19 +30,19 @@ def public_problems(tx: Tx, sandbox: str) -> list[str]:
         "worker": f"Workers cannot start, because their sandbox ({sandbox}) or Redis is not available",
     }
     found = []
-    for role, problem in _unsound(tx).items():
-        if problem is None:
+    for role, process in _unsound(tx).items():
+        if process is None:
             found.append(f"the {role} is not running")
         else:
-            found.append(NO_MODEL if problem == NO_MODEL else f"{kinds[role]}; `spola status` has the cause")
+            found.append(NO_MODEL if process.lacks_model else f"{kinds[role]}; `spola status` has the cause")
     return list(dict.fromkeys(found))
 
 
-def _unsound(tx: Tx) -> dict[str, str | None]:
-    """Each role that has no sound process, with its problem. None means that it is not running."""
+def _unsound(tx: Tx) -> dict[str, LiveProcess | None]:
+    """Each role that has no sound process, with one that has a problem. None means that it is not running."""
     alive = heartbeats.alive(tx)
-    told = {role: [part.problem for part in alive if part.role == role] for role in ROLES}
-    return {role: next(iter(theirs), None) for role, theirs in told.items() if None not in theirs}
+    sound = {process.role for process in alive if process.problem is None}
+    return {role: next((item for item in alive if item.role == role), None) for role in ROLES if role not in sound}
 
 
 def _unheard(tx: Tx) -> list[str]:
@@ -70,7 +72,7 @@ def status(tx: Tx) -> dict[str, Any]:
     ).one()
     by_state: dict[str, int] = dict(tx.run(_WORKERS).all())
     unsent = tx.run("""select count(*), max(error) from outbox where state in ('held', 'pending', 'sending')""").one()
-    warnings = [warning for part in alive for warning in part.warnings if warning.startswith(f"{tx.workspace}: ")]
+    warnings = [warning.text for part in alive for warning in part.warnings if warning.workspace == tx.workspace]
     day, month = (spend.total(tx, account) for account in spend.periods())
     return {
         "workspace": tx.workspace,
@@ -78,7 +80,7 @@ def status(tx: Tx) -> dict[str, Any]:
         "paused": workspaces.is_paused(tx),
         "problems": problems(tx),
         "warnings": [*warnings, *_unheard(tx)],
-        "alarms": sorted({warning for part in alive if part.role == "watchdog" for warning in part.warnings}),
+        "alarms": sorted({warning.text for part in alive if part.role == "watchdog" for warning in part.warnings}),
         "remedies": patrols.latest(tx, 5),
         "parts": states,
         "waiting_triggers": waiting[0],

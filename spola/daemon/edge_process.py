@@ -11,7 +11,7 @@ from spola.control.housekeeping import Deadlines
 from spola.daemon.http_server import HttpServer
 from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.sources import watchers_of
-from spola.daemon.watching import Watching
+from spola.daemon.watching import Watcher, WatcherId, Watching
 from spola.daemon.wiring import Wiring
 from spola.web.app import Hook, create_app
 from spola.web.front import Front
@@ -27,13 +27,10 @@ _OPEN_FILES = 8192  # A burst of connections is accepted before any is closed, a
 class EdgeProcess:
     def __init__(self, wiring: Wiring, listener: socket.socket) -> None:
         self._wiring, self._listener = wiring, listener
-        self._watchers = {
-            f"{workspace}: {name}": watcher
-            for workspace in wiring.workspaces
-            for name, watcher in watchers_of(wiring, workspace).items()
-        }
+        self._watchers: dict[WatcherId, Watcher] = {}
         for name, services in wiring.services.items():
-            self._watchers[f"{name}: deadlines"] = Deadlines(wiring.database, name, services.settings)
+            self._watchers |= watchers_of(wiring, name)
+            self._watchers[WatcherId(name, "deadlines")] = Deadlines(wiring.database, name, services.settings)
 
     def __call__(self, lifecycle: Lifecycle) -> None:
         wiring = self._wiring
@@ -47,7 +44,7 @@ class EdgeProcess:
                 blocking["github"] = GitHubReceiver(wiring.database, name, services.settings).receive
             hooks |= {(name, source): _on_a_thread(hook, threads) for source, hook in blocking.items()}
             if services.slack:
-                self._watchers[f"{name}: Slack's history"] = catch_up = SlackCatchUp(
+                self._watchers[WatcherId(name, "Slack's history", "slack")] = catch_up = SlackCatchUp(
                     wiring.database, name, services.slack
                 )
                 receiver = SlackReceiver(wiring.database, name, services.slack)
@@ -55,7 +52,7 @@ class EdgeProcess:
                 if token := services.slack.settings.app_token:
                     from triggers.slack.socket_mode import SocketMode
 
-                    sockets[f"{name}: Slack"] = SocketMode(
+                    sockets[WatcherId(name, "Slack", "slack")] = SocketMode(
                         services.slack, token.get_secret_value(), receiver.store, catch_up.soon
                     )
         front = Front(wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller)

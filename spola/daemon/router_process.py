@@ -4,8 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from config.errors import SpolaError
-from config.models import NO_MODEL
+from config.models import NoModel
 from connectors.courier import Courier
 from router.policy import Policy
 from router.triage import ModelPolicy
@@ -70,7 +69,7 @@ class RouterProcess:
 
     def _check(self) -> None:
         if self._caller is None:
-            raise SpolaError(NO_MODEL)
+            raise NoModel
         self._queue.check()
 
     def _dispatch(self, work: Sequence[Due]) -> None:

@@ -1,9 +1,11 @@
 """The sources of one workspace. A source's libraries are imported only where it is set up."""
 
+from functools import partial
+
 from connectors.github.api import GitHubApi
 from connectors.github.pace import Pace
 from router.source import Source
-from spola.daemon.watching import Watcher
+from spola.daemon.watching import Watcher, WatcherId
 from spola.daemon.wiring import Wiring
 from store import threads
 from store.retention import Housekeeping, Unattended
@@ -41,25 +43,29 @@ def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
     return sources
 
 
-def watchers_of(wiring: Wiring, workspace: str) -> dict[str, Watcher]:
+def watchers_of(wiring: Wiring, workspace: str) -> dict[WatcherId, Watcher]:
     settings, database = wiring.services[workspace].settings, wiring.database
-    watchers: dict[str, Watcher] = {"scheduler": Scheduler(database, workspace, settings)}
+    named = partial(WatcherId, workspace)
+    watchers: dict[WatcherId, Watcher] = {named("scheduler", "scheduler"): Scheduler(database, workspace, settings)}
     keep, home = wiring.config.settings.retention.keep, wiring.config.home
-    watchers["retention"] = Housekeeping(database, workspace, keep, home)
+    watchers[named("retention", "retention")] = Housekeeping(database, workspace, keep, home)
     if keep and workspace == next(iter(wiring.services)):
-        watchers["retention of other workspaces"] = Unattended(database, list(wiring.services), keep, home)
+        unattended = Unattended(database, list(wiring.services), keep, home)
+        watchers[named("retention of other workspaces", "retention")] = unattended
     if settings.github:
         github = GitHubApi(settings.github, lambda limit: _PACES.setdefault(limit, Pace()))
-        watchers |= {repo: GitHubPoller(database, workspace, settings, github, repo) for repo in github.settings.repos}
-        watchers["GitHub spaces"] = StoredSpaces(database, workspace, settings, github)
+        for repo in github.settings.repos:
+            watchers[named(repo, "github")] = GitHubPoller(database, workspace, settings, github, repo)
+        watchers[named("GitHub spaces")] = StoredSpaces(database, workspace, settings, github)
     if settings.email:
         from triggers.mail.watcher import MailWatcher
 
-        watchers["email"] = MailWatcher(database, workspace, settings.email, home)
+        watchers[named("email", "email")] = MailWatcher(database, workspace, settings.email, home)
     for name in settings.calendars:
         from triggers.calendar.watcher import CalendarWatcher
 
-        watchers[f"calendar {name}"] = CalendarWatcher(database, workspace, settings, name)
-    watchers["delegations"] = DelegationWatcher(database, workspace, settings.a2a)
-    watchers |= {f"a2a {name}": CardReader(database, workspace, name, remote) for name, remote in settings.a2a.items()}
+        watchers[named(f"calendar {name}", "calendar")] = CalendarWatcher(database, workspace, settings, name)
+    watchers[named("delegations")] = DelegationWatcher(database, workspace, settings.a2a)
+    for name, remote in settings.a2a.items():
+        watchers[named(f"a2a {name}")] = CardReader(database, workspace, name, remote)
     return watchers

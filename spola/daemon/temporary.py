@@ -21,6 +21,7 @@ class TemporaryDaemon:
     def __init__(self, config: Config, database: Database, roles: Sequence[str] = ("router", "worker")) -> None:
         self._config, self._database, self._roles = config, database, roles
         self._process: subprocess.Popen[bytes] | None = None
+        self.lacks_model = False  # As of the last call of `ensure`.
         self._failing_since: float | None = None
         self._log = config.home / "daemon.log"
 
@@ -40,6 +41,7 @@ class TemporaryDaemon:
         """Call it again and again: another command's daemon may end first. Returns the running processes' problems."""
         with self._database.unscoped() as tx:
             alive = [part for part in heartbeats.alive(tx) if part.role in self._roles]
+        self.lacks_model = any(process.lacks_model for process in alive)
         missing = [role for role in self._roles if role not in {part.role for part in alive}]
         if not missing:
             self._failing_since = None

@@ -10,6 +10,7 @@ from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.stores import make_tables
 from spola.daemon.wiring import Wiring
 from store.database import StoreDown
+from store.heartbeats import ProcessWarning
 from watchdog.alarm import Alarm
 from watchdog.checks import Problem
 from watchdog.judge import Judge
@@ -60,12 +61,15 @@ class WatchdogProcess:
             time.sleep(findings.pause)
             findings = self._patrol(judge)
 
+    def _warnings(self) -> list[ProcessWarning]:
+        return [ProcessWarning(text) for text in self._alarm.active_problems]
+
     def _patrol(self, judge: Judge | None) -> Findings:
         wiring = self._wiring
         try:
             if not self._prepared:
                 make_tables(wiring.config, wiring.database)
-                wiring.beat("watchdog", self._lifecycle, lambda: None, lambda: self._alarm.active_problems)
+                wiring.beat("watchdog", self._lifecycle, lambda: None, self._warnings)
                 self._prepared = True
             return patrol(wiring.database, self._settings, judge)
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
@@ -9,6 +10,7 @@ import structlog
 
 from config.errors import SpolaError
 from spola.daemon.lifecycle import in_background
+from store.heartbeats import ProcessWarning, SourceKind
 
 log = structlog.get_logger()
 
@@ -24,34 +26,44 @@ class Watcher(Protocol):
         """Stores what is new, catching up after any gap. A SpolaError says what is wrong with the source."""
 
 
-class Watching:
-    def __init__(self, watchers: Mapping[str, Watcher], over: threading.Event) -> None:
-        self._over = over
-        self._problems: dict[str, str] = {}
-        for name, watcher in watchers.items():
-            in_background(name, partial(self._watch, name, watcher))
+@dataclass(frozen=True)
+class WatcherId:
+    workspace: str
+    name: str
+    kind: SourceKind = "other"
 
-    def _watch(self, name: str, watcher: Watcher) -> None:
+    def __str__(self) -> str:
+        return f"{self.workspace}: {self.name}"
+
+
+class Watching:
+    def __init__(self, watchers: Mapping[WatcherId, Watcher], over: threading.Event) -> None:
+        self._over = over
+        self._problems: dict[WatcherId, ProcessWarning] = {}
+        for source, watcher in watchers.items():
+            in_background(str(source), partial(self._watch, source, watcher))
+
+    def _watch(self, source: WatcherId, watcher: Watcher) -> None:
         failures, wait = 0, 0.0
         while not self._over.wait(wait):
             try:
                 watcher.poll()
-                self._problems.pop(name, None)
+                self._problems.pop(source, None)
                 failures, wait = 0, watcher.interval
             except Exception as error:
                 if not isinstance(error, SpolaError):
-                    log.exception("a source failed", source=name)
-                elif name not in self._problems:
-                    log.warning("a source has a problem", source=name, error=error)
-                self._problems[name] = f"{name}: {error}"
+                    log.exception("a source failed", source=str(source))
+                elif source not in self._problems:
+                    log.warning("a source has a problem", source=str(source), error=error)
+                self._problems[source] = ProcessWarning(f"{source}: {error}", source.workspace, source.kind)
                 failures += 1
                 wait = max(min(2 ** min(failures - 1, 6), _LONGEST_BACKOFF), getattr(error, "retry_after", 0))
                 if getattr(error, "lasting", False):
                     wait = watcher.interval  # Neither sooner nor later would help, and the rest of it may work.
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[ProcessWarning]:
         return list(self._problems.values())
 
     def check(self) -> None:
         if problems := self.problems():
-            raise SpolaError("; ".join(problems))
+            raise SpolaError("; ".join(problem.text for problem in problems))

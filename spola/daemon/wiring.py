@@ -4,11 +4,13 @@ import hashlib
 import secrets
 import socket
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import structlog
 
 from config.errors import SpolaError
+from config.models import NoModel
 from config.settings import ModelRole
 from connectors.services import Services
 from kernel.caller import Caller
@@ -17,6 +19,7 @@ from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.stores import Stores
 from store import heartbeats, outbox, sessions, tracing
 from store.database import StoreDown
+from store.heartbeats import ProcessWarning
 
 log = structlog.get_logger()
 
@@ -55,7 +58,11 @@ class Wiring:
                     tx.wake("sweep", "-")
 
     def beat(
-        self, role: str, lifecycle: Lifecycle, check: Callable[[], None], warnings: Callable[[], list[str]] = list
+        self,
+        role: str,
+        lifecycle: Lifecycle,
+        check: Callable[[], None],
+        warnings: Callable[[], list[ProcessWarning]] = list,
     ) -> None:
         """Starts the process's heartbeat. The first beat reports it ready. `check` raises if it has a problem."""
         heartbeat = heartbeats.Heartbeat(self.database, self.node, role)
@@ -65,14 +72,15 @@ class Wiring:
             while not lifecycle.stopping.wait(pause):
                 try:
                     check()
-                    problem = None
+                    problem, lacks_model = None, False
                 except SpolaError as error:
-                    problem = self.config.redactor(str(error))
+                    problem, lacks_model = self.config.redactor(str(error)), isinstance(error, NoModel)
                 if problem != told:
                     log.warning(problem or "the problem has passed", part=role)
                     told = problem
+                redacted = [replace(warning, text=self.config.redactor(warning.text)) for warning in warnings()]
                 try:
-                    heartbeat.beat(problem, [self.config.redactor(warning) for warning in warnings()])
+                    heartbeat.beat(problem, redacted, lacks_model)
                 except StoreDown:
                     pause = 0.5
                     continue

@@ -5,12 +5,12 @@ import time
 from functools import partial
 
 from config.errors import SpolaError
-from config.models import NO_MODEL
+from config.models import NoModel
 from spola.daemon import programs
 from spola.daemon.chores import Chores
 from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.slots import Slots
-from spola.daemon.watching import Watching
+from spola.daemon.watching import WatcherId, Watching
 from spola.daemon.wiring import Wiring
 from store import queue
 from workers.environments.host import Host
@@ -59,7 +59,7 @@ class WorkerProcess:
             lifecycle.report_ready()
         else:
             clones = {
-                f"{name}: old clones": OldClones(
+                WatcherId(name, "old clones"): OldClones(
                     wiring.config.home, wiring.database, name, self._host, services.spaces, wiring.node
                 )
                 for name, services in wiring.services.items()
@@ -92,6 +92,8 @@ class WorkerProcess:
             self._problem = self._host.problem()
 
     def _check(self, work: queue.WorkQueue) -> None:
-        if problem := (self._problem if self._caller else NO_MODEL):
+        if self._caller is None:
+            raise NoModel
+        if problem := self._problem:
             raise SpolaError(problem)
         work.check()

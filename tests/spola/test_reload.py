@@ -150,13 +150,13 @@ def test_d6_secrets_that_were_emptied_or_cut_off_are_refused(tmp_path, left):
 def test_a_retiring_process_leaves_the_heartbeat_to_its_successor_for_as_long_as_that_lives(database):
     def shown():
         with database.unscoped() as tx:
-            return [part.warnings for part in heartbeats.alive(tx)]
+            return [tuple(warning.text for warning in part.warnings) for part in heartbeats.alive(tx)]
 
     old, new = (heartbeats.Heartbeat(database, "here", "edge") for _ in range(2))
     for heartbeat, name in ((old, "old"), (new, "new"), (old, "old")):
-        heartbeat.beat(None, [name])
+        heartbeat.beat(None, [heartbeats.ProcessWarning(name)])
     assert shown() == [("new",)]
     with database.unscoped() as tx:
         tx.run("select pg_terminate_backend(backend, 30000) from parts")
-    old.beat(None, ["old"])
+    old.beat(None, [heartbeats.ProcessWarning("old")])
     assert shown() == [("old",)]

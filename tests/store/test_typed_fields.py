@@ -1,16 +1,22 @@
 """The fields that code decides on: filled for stored rows, and erased with their Trigger's words."""
 
 import gzip
+import threading
 
 import psycopg
 import pytest
 
+from config.errors import SpolaError
 from config.redact import Redactor
-from store import backups, erasure, migrate, outbox, patrols, triggers, workspaces
+from spola.control import health
+from spola.daemon.watching import WatcherId, Watching
+from store import backups, erasure, heartbeats, migrate, outbox, patrols, triggers, workspaces
 from store.backups_restore import restore
 from store.database import Database
 from store.triggers import Action, Marks
 from tests.formats import stored
+from tests.world import until
+from watchdog import checks
 
 OLD_MARKS = {
     "watched": True,
@@ -106,3 +112,21 @@ def test_a_deleted_message_leaves_its_words_in_no_marks(database, make_trigger):
         assert triggers.get(tx, deleted.id).marks == Marks()
     assert "CANARY" not in repr(kept)
     assert (kept.watched, kept.actions[0].worker_id) == (True, "wrk_a")
+
+
+def test_a_failing_source_is_shown_to_its_workspace_and_named_by_its_kind(database):
+    class Failing:
+        def poll(self):
+            raise SpolaError("404")
+
+    stopping, heartbeat = threading.Event(), heartbeats.Heartbeat(database, "here", "edge")
+    watching = Watching({WatcherId("acme", "calendar ops/on-call", "calendar"): Failing()}, stopping)
+    until(watching.problems)
+    stopping.set()
+    heartbeat.beat(None, watching.problems())
+    for workspace, shown in (("acme", ["acme: calendar ops/on-call: 404"]), ("rival", [])):
+        with database.tx(workspace) as tx:
+            assert health.status(tx)["warnings"] == shown
+    with database.unscoped() as tx:
+        assert "source A calendar" in {problem.key for problem in checks.of_system(tx)}
+    heartbeat._connection.close()

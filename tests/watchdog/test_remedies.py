@@ -142,7 +142,8 @@ HOUR_AGO = "now() - interval '1 hour'"
         (f"with late as (update inbox set due_at = {HOUR_AGO}) update sessions set state = 'waiting'", "waits"),
         (
             "insert into parts (node, role, backend, problem, warnings) "
-            "values ('n', 'edge', pg_backend_pid(), 'acme/shop is gone', '{acme: acme/shop: 404}')",
+            "values ('n', 'edge', pg_backend_pid(), 'acme/shop is gone', "
+            """'[{"text": "acme: acme/shop: 404", "workspace": "acme", "source": "github"}]')""",
             "source A GitHub poller",
         ),
     ],

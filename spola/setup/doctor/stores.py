@@ -150,7 +150,7 @@ def _daemon(database: Database, names: list[str]) -> Iterator[Finding]:
         yield failed("daemon", f"it runs, but cannot work: {'; '.join(problems)}", remedy)
     else:
         yield ok("daemon", f"running: {', '.join(dict.fromkeys(part.role for part in alive))}")
-    for told in dict.fromkeys(told for part in alive for told in part.warnings):
+    for told in dict.fromkeys(told.text for part in alive for told in part.warnings):
         yield warning("daemon", told, "See that service's own check here, and the daemon's log.")
     for name in names:
         with database.tx(name) as tx:

@@ -5,6 +5,12 @@ alter table triggers
 -- Retention has removed its content.
 alter table workers add expired boolean not null default false;
 
+-- A heartbeat is rewritten every few seconds, so its stored warnings need no conversion.
+alter table parts drop warnings;
+alter table parts
+    add warnings jsonb not null default '[]',  -- see store.heartbeats.ProcessWarning
+    add lacks_model boolean not null default false;
+
 -- Stored rows hold these facts only in their sentences and in triggers.detail. Row-level security hides every row
 -- from an unscoped update, so each workspace is entered in turn.
 do $$
