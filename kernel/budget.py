@@ -60,17 +60,15 @@ def reserve_ample(
     tx: Tx, budget: Budget, accounts: list[str], price: Pricing | None, input_tokens: int, max_output: int,
     at_least: float = 0,
 ) -> Reservation:  # fmt: skip
-    """What `reserve` does far from every cap, with no round trip. Anywhere else the commit raises NearACap."""
-    periods = {account: account.partition(":")[0] for account in accounts}
+    """Like `reserve`, while every cap is far away. Otherwise it raises NearACap, which must roll the transaction back."""
     reading, most = _costs(price, input_tokens, max_output, at_least) if price else (at_least, at_least)
     held = Reservation(accounts, most, 0 if price else input_tokens + max_output, max_output, is_ample=True)
-    spend.charge_unseen(tx, accounts, held.dollars, held.unpriced_tokens)
-    caps = {account: getattr(budget, period) for account, period in periods.items()}
-    ceilings = {account: min(cap * _WARN_AT, cap - (most - reading) * 3) for account, cap in caps.items()}
-    spend.require_within(tx, "dollars", ceilings, NearACap())
-    if price is None:
-        ceilings = {account: TOKEN_CAPS[period] * _WARN_AT for account, period in periods.items()}
-        spend.require_within(tx, "unpriced_tokens", ceilings, NearACap())
+    for total in spend.charge(tx, accounts, held.dollars, held.unpriced_tokens):
+        period, cap = _period(total), getattr(budget, _period(total))
+        if total.dollars > min(cap * _WARN_AT, cap - (most - reading) * 3):
+            raise NearACap
+        if price is None and total.unpriced_tokens > TOKEN_CAPS[period] * _WARN_AT:
+            raise NearACap
     return held
 
 
@@ -119,7 +117,7 @@ def settle(
     unpriced = tokens if dollars is None else 0
     more = ((dollars or 0) - held.dollars, unpriced - held.unpriced_tokens)
     if held.is_ample and max(more) <= 0:
-        spend.charge_unseen(tx, held.accounts, *more)
+        spend.charge(tx, held.accounts, *more)
         return
     for total in spend.charge(tx, held.accounts, *more):
         period, cap = _period(total), getattr(budget, _period(total))

@@ -106,7 +106,6 @@ class Search:
 
     def find(self, tx: Tx, query: Query, audiences: Sequence[str] | None, limit: int) -> Found:
         """Facts in force that bear on it, the best first. With no `audiences`, of every audience."""
-        tx.plan("for each value")
         wording = Wording(tx, query.text[:_LONGEST], audiences)
         keys, cosines, shortfall = set(wording.candidates(limit)), dict[int, float](), query.shortfall
         if query.vector and wording.facts:

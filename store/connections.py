@@ -32,7 +32,8 @@ def require_own_session(connection: Connection, connect: Callable[[], Connection
 
 
 def _backend(connection: Connection) -> int:
-    ((pid,),) = connection.execute("select pg_backend_pid()")
+    # A prepared statement would fail behind the very pooler that this is meant to detect.
+    ((pid,),) = connection.execute("select pg_backend_pid()", prepare=False)
     return int(pid)
 
 

@@ -1,54 +1,44 @@
-"""Connections and transactions. A transaction belongs to one workspace, and PostgreSQL holds it to that."""
+"""Connections and transactions. Each transaction belongs to one workspace, which row-level security enforces."""
 
 import json
-import re
-from collections import namedtuple
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import cache, lru_cache, partial
 from typing import Any, Literal, TypeVar, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg.pq.abc import PGresult
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Engine, PoolProxiedConnection, create_engine, exc
+from sqlalchemy import Connection, Row, create_engine, event, exc, text
+from sqlalchemy.engine import ExceptionContext
 
 from config import crash_points
 from config.errors import SpolaError
 from config.redact import Redactor, map_strings
 from store import connections
-from store.pipeline import Pipeline
 
 T = TypeVar("T")
 Work = Literal["policy", "triage", "router", "worker", "outbox", "chore", "sweep"]
 
 WAKE_CHANNEL = "spola"
-# To the planner, all indexes of a small table look alike, since each starts with the workspace. A plan made then reads
-# the whole table for one row, and in a burst it would be kept long after the table has grown.
-_REPLAN_EVERY = 200  # Transactions on one connection.
+# A plan made for a small table may scan all of it, and PostgreSQL keeps that plan while a burst fills the table.
+# So each connection discards its cached plans after this many transactions.
+REPLAN_EVERY = 200
 # A server that vanishes sends no reset, and TCP alone would wait a quarter of an hour. The URL may set other values.
-_PATIENCE = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
-_PARAMETER = re.compile(r"(?<![:\w]):([A-Za-z_]\w*)")
-_REFUSED = "SP001"  # What spola_refuse() raises.
+_TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+
+_statement = lru_cache(maxsize=2000)(text)
 
 
 class StoreDown(SpolaError):
-    """PostgreSQL cannot be reached, or gave up the transaction. Trying again later may work."""
+    """PostgreSQL cannot be reached, or aborted the transaction. Trying again later may work."""
 
 
 def clean(value: str) -> str:
-    """PostgreSQL's text holds neither NUL nor half of a surrogate pair."""
+    """Replaces what PostgreSQL's text cannot hold: NUL, and half of a surrogate pair."""
     value = value.replace("\0", "\ufffd")
     return value if value.isascii() else value.encode("utf-8", "replace").decode()
-
-
-@lru_cache(maxsize=2000)
-def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
-    """The statement as PostgreSQL reads it, and the names of its parameters in order."""
-    names = tuple(dict.fromkeys(_PARAMETER.findall(sql)))
-    return _PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", sql), names
 
 
 @cache
@@ -64,136 +54,60 @@ def _parameter(value: object) -> object:
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     if isinstance(value, dict):
-        text = json.dumps(value)
-        # Both kinds of character that PostgreSQL refuses are written as such an escape.
-        return json.dumps(map_strings(value, clean)) if "\\u0000" in text or "\\ud" in text else text
+        dumped = json.dumps(value)
+        # JSON writes both kinds of character that PostgreSQL refuses as one of these escapes.
+        return json.dumps(map_strings(value, clean)) if "\\u0000" in dumped or "\\ud" in dumped else dumped
     return value
-
-
-@lru_cache(maxsize=500)
-def _row_type(names: tuple[str, ...]) -> Any:
-    return namedtuple("Row", names, rename=True)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Each is a tuple whose columns can also be read by name."""
+    """A statement's whole result. It can be read more than once, and after its transaction has ended."""
 
-    names: tuple[str, ...]
-    plain: list[tuple[Any, ...]]
+    rows: Sequence[Row[Any]]
     rowcount: int
 
     def __iter__(self) -> Iterator[Any]:
-        return map(_row_type(self.names)._make, self.plain)
+        return iter(self.rows)
 
     def all(self) -> list[Any]:
-        return list(self)
+        return list(self.rows)
 
     def one(self) -> Any:
-        (row,) = self
+        (row,) = self.rows
         return row
 
     def dicts(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.names, row, strict=True)) for row in self.plain]
+        return [row._asdict() for row in self.rows]
 
 
 class Tx:
-    """One transaction. Parameters that are dicts or dataclasses go in as JSON."""
+    """One transaction. Parameters that are dicts or dataclasses are passed as JSON."""
 
-    def __init__(self, engine: Engine, pooled: PoolProxiedConnection, workspace: str, redact: Redactor) -> None:
+    def __init__(self, connection: Connection, workspace: str, redact: Redactor) -> None:
+        self.connection = connection
         self.redact = redact
         self.wakes: dict[str, None] = {}
         self.name = ""  # Set it to put a crash point on each side of the commit.
-        self._engine, self._pooled = engine, pooled
-        self._pipeline: Pipeline = pooled.info["pipeline"]
-        self._refusals: list[Exception] = []
-        self._pipeline.add("begin")
         self.enter(workspace)
 
     def enter(self, workspace: str) -> None:
+        """Switches to that workspace for the rest of the transaction."""
         self.workspace = workspace
-        self.send("select set_config('spola.workspace', :name, true)", name=workspace)
-
-    def plan(self, how: Literal["once", "for each value"]) -> None:
-        """PostgreSQL plans a statement anew the first five times, which costs more than a look-up by key does.
-
-        `once` spares that, for the rest of this transaction. A search needs its values, and sets it back. A limit
-        belongs in the statement's text, or the one plan expects to read a tenth of the table.
-        """
-        self.send(f"set local plan_cache_mode = {'force_generic_plan' if how == 'once' else 'auto'}")
-
-    def send(self, sql: str, /, **parameters: object) -> None:
-        """For a write whose result is not needed. It runs, or fails, with the next statement or the commit."""
-        numbered, names = _numbered(sql)
-        self._pipeline.add(numbered, [_parameter(parameters[name]) for name in names])
-
-    def require(self, refusal: Exception, sql: str, /, **parameters: object) -> None:
-        """As `send`, for a statement that must return a row. Else nothing after it runs, and `refusal` is raised."""
-        self.send(
-            f"with found as ({sql}) select spola_refuse('{len(self._refusals)}') where not exists (select from found)",
-            **parameters,
-        )
-        self._refusals.append(refusal)
+        self.run("select set_config('spola.workspace', :name, true)", name=workspace)
 
     def run(self, sql: str, /, **parameters: object) -> Rows:
-        self.send(sql, **parameters)
-        result = self._flush()
-        assert result is not None
-        names = tuple((result.fname(index) or b"").decode() for index in range(result.nfields))
-        return Rows(names, self._pipeline.rows(result), result.command_tuples or 0)
+        values = {name: _parameter(value) for name, value in parameters.items()}
+        result = self.connection.execute(_statement(sql), values)
+        return Rows(result.all() if result.returns_rows else [], result.rowcount)
 
-    def _flush(self) -> PGresult | None:
-        try:
-            return self._pipeline.flush()
-        except psycopg.Error as error:
-            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
-                self._pipeline.driver.close()  # After a failover, a new connection may reach the new primary.
-                raise psycopg.OperationalError(str(error)) from error
-            if error.sqlstate == _REFUSED:
-                raise self._refusals[int(error.diag.message_detail or 0)] from None
-            raise exc.DBAPIError.instance(None, None, error, psycopg.Error) from error
-
-    @contextmanager
-    def savepoint(self) -> Iterator[None]:
-        """If its block raises, what the block wrote is undone, and the transaction goes on."""
-        self.run("savepoint inner_work")
-        try:
-            yield
-            self.run("release savepoint inner_work")
-        except Exception:
-            self._pipeline.forget()
-            self.run("rollback to savepoint inner_work")
-            self.send("release savepoint inner_work")
-            raise
-
-    def take_turn(self, name: str) -> None:
-        """Waits until no other transaction of this workspace has taken that name, and keeps it until the commit."""
-        self.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{self.workspace} {name}")
-
-    @property
-    def driver(self) -> psycopg.Connection[Any]:
-        """For COPY, scripts and changes of the schema."""
-        self._flush()
-        self._pipeline.distrust()
-        return self._pipeline.driver
-
-    def for_alembic(self) -> Connection:
-        _ = self.driver
-        connection = Connection(self._engine, self._pooled)
-        connection.begin()
-        return connection
-
-    def commit(self) -> None:
-        for wake in self.wakes:
-            self.send(f"select pg_notify('{WAKE_CHANNEL}', :wake)", wake=wake)
-        self.send("commit")
-        self._flush()
+    send = run
 
     def value(self, sql: str, /, **parameters: object) -> Any:
         return next(iter(self.values(sql, **parameters)), None)
 
     def values(self, sql: str, /, **parameters: object) -> list[Any]:
-        return [row[0] for row in self.run(sql, **parameters).plain]
+        return [row[0] for row in self.run(sql, **parameters)]
 
     def all(self, kind: type[T], sql: str, /, **parameters: object) -> list[T]:
         adapter: TypeAdapter[T] = shape(kind)  # type: ignore[arg-type]
@@ -206,9 +120,27 @@ class Tx:
         (row,) = self.all(kind, sql, **parameters)
         return row
 
+    def savepoint(self) -> AbstractContextManager[object]:
+        """If the block raises, its writes are undone and the transaction can go on."""
+        return self.connection.begin_nested()
+
+    def take_turn(self, name: str) -> None:
+        """Takes a lock of that name within the workspace, and holds it until the transaction ends."""
+        self.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{self.workspace} {name}")
+
+    @property
+    def driver(self) -> psycopg.Connection[Any]:
+        """The psycopg connection, for COPY and for SQL scripts."""
+        return cast(psycopg.Connection[Any], self.connection.connection.driver_connection)
+
     def wake(self, work: Work, key: str) -> None:
-        """Announces work when this commits. A lost announcement only delays it until the next sweep."""
+        """Sends a notification of due work with the commit. If it is lost, the next sweep finds the work."""
         self.wakes[f"{work} {self.workspace} {key}"] = None
+
+    def commit(self) -> None:
+        for wake in self.wakes:
+            self.run("select pg_notify(:channel, :wake)", channel=WAKE_CHANNEL, wake=wake)
+        self.connection.commit()
 
 
 class Database:
@@ -217,25 +149,32 @@ class Database:
     def __init__(self, url: str, redact: Redactor, pool: int = 8) -> None:
         self._url = url.replace("postgresql+psycopg://", "postgresql://", 1)
         self.redact = redact
-        self._keeps_sessions = False
+        self._pooler_checked = False
         self._engine = create_engine(
-            "postgresql+psycopg://", creator=self.connect, pool_size=pool, max_overflow=24, pool_use_lifo=True,
-            hide_parameters=True, pool_reset_on_return=None,
-        )  # fmt: skip
+            "postgresql+psycopg://",
+            creator=self.connect,
+            pool_size=pool,
+            max_overflow=24,
+            pool_use_lifo=True,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            execution_options={"preserve_rowcount": True},
+        )
+        event.listen(self._engine, "handle_error", _disconnect_if_read_only)
 
     def connect(self) -> psycopg.Connection[Any]:
         """A connection outside the pool, as a role that cannot bypass row-level security."""
         try:
-            address = make_conninfo("", **(_PATIENCE | conninfo_to_dict(self._url)))
+            address = make_conninfo("", **(_TIMEOUTS | conninfo_to_dict(self._url)))
         except psycopg.ProgrammingError as error:
             raise StoreDown(f"store.database_url cannot be read: {self.redact(str(error)).strip()}") from None
-        connect = partial(psycopg.connect, address, prepare_threshold=None, application_name="spola", autocommit=True)
+        connect = partial(psycopg.connect, address, application_name="spola", autocommit=True)
         connection = connect()
         try:
-            # This comes first, since behind a pooler our settings would stay on connections that others use.
-            if not self._keeps_sessions:
+            # This check comes first: behind a transaction pooler, our settings would leak to other clients.
+            if not self._pooler_checked:
                 connections.require_own_session(connection, connect)
-                self._keeps_sessions = True
+                self._pooler_checked = True
             connections.prepare(connection)
         except BaseException as error:
             connection.close()
@@ -247,60 +186,39 @@ class Database:
 
     @contextmanager
     def tx(self, workspace: str) -> Iterator[Tx]:
+        """Commits when the block ends, and rolls back if it raises."""
         try:
-            pooled = self._take()
-            try:
-                tx = Tx(self._engine, pooled, workspace, self.redact)
-                pooled.info["uses"] = uses = pooled.info.get("uses", 0) + 1
-                if uses % _REPLAN_EVERY == 0:
-                    tx.send("discard plans")
+            with self._engine.connect() as connection:
+                tx = Tx(connection, workspace, self.redact)
+                connection.info["uses"] = connection.info.get("uses", 0) + 1
+                if connection.info["uses"] % REPLAN_EVERY == 0:
+                    tx.run("discard plans")
                 yield tx
                 with crash_points.around(f"commit of {tx.name}") if tx.name else nullcontext():
                     tx.commit()
-            finally:
-                _give_back(pooled)
-        except (exc.OperationalError, psycopg.OperationalError) as error:
-            cause = error.orig if isinstance(error, exc.OperationalError) else error
-            raise StoreDown(f"PostgreSQL is not available: {self.redact(str(cause)).strip()}") from error
+        except exc.DBAPIError as error:
+            if isinstance(error, exc.OperationalError) or error.connection_invalidated:
+                raise self._unavailable(error.orig) from error
+            raise
+        except exc.PendingRollbackError as error:  # The block caught the error of a lost connection, and went on.
+            raise self._unavailable("the connection is lost") from error
+        except psycopg.OperationalError as error:  # From a statement on `Tx.driver`.
+            raise self._unavailable(error) from error
 
-    @contextmanager
-    def routine(self, workspace: str) -> Iterator[Tx]:
-        """A transaction on the way of every request, which finds its rows by their keys."""
-        with self.tx(workspace) as tx:
-            tx.plan("once")
-            yield tx
+    routine = tx
 
-    @contextmanager
-    def unscoped(self) -> Iterator[Tx]:
-        """For the catalogue and the daemon's own tables. It sees no workspace's rows."""
-        with self.tx("") as tx:
-            yield tx
-
-    def _take(self) -> PoolProxiedConnection:
-        """Passes over the connections that died with a restart of the server."""
-        while True:
-            pooled = self._engine.raw_connection()
-            if "pipeline" not in pooled.info:
-                driver = cast(psycopg.Connection[Any], pooled.driver_connection)
-                driver.autocommit = True  # The pipeline begins its own transactions.
-                pooled.info["pipeline"] = Pipeline(driver)
-                return pooled
-            if not pooled.info["pipeline"].is_dead:
-                pooled.info["pipeline"].restart()
-                return pooled
-            pooled.invalidate()
+    def unscoped(self) -> AbstractContextManager[Tx]:
+        """A transaction for the system catalogue and the daemon's own tables. It sees no workspace's rows."""
+        return self.tx("")
 
     def close(self) -> None:
         self._engine.dispose()
 
+    def _unavailable(self, cause: object) -> StoreDown:
+        return StoreDown(f"PostgreSQL is not available: {self.redact(str(cause)).strip()}")
 
-def _give_back(pooled: PoolProxiedConnection) -> None:
-    """What has not committed is rolled back."""
-    if not pooled.is_valid:
-        return
-    try:
-        cast(psycopg.Connection[Any], pooled.driver_connection).rollback()
-    except psycopg.Error:
-        pooled.invalidate()
-    else:
-        pooled.close()
+
+def _disconnect_if_read_only(context: ExceptionContext) -> None:
+    """After a failover the old primary refuses writes, and a new connection may reach the new one."""
+    if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True

@@ -70,7 +70,7 @@ def upgrade(tx: Tx, revision: str) -> None:
     from alembic import command
     from alembic.config import Config
 
-    alembic = Config(attributes={"connection": tx.for_alembic()})
+    alembic = Config(attributes={"connection": tx.connection})
     alembic.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
     command.upgrade(alembic, revision)
 

@@ -1,4 +1,4 @@
-"""Sessions and their leases. Whoever holds the newest fence may write; time is the database's."""
+"""Sessions and their leases. Only the holder of the newest fencing token may write. Times are the database's."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ class Session:
 
 @dataclass(frozen=True)
 class Flags:
-    """What must be known before each step."""
+    """What a run checks before each step."""
 
     paused: bool
     stale: bool
@@ -48,21 +48,22 @@ class Lease:
 
     @contextmanager
     def tx(self) -> Iterator[Tx]:
-        """A transaction that holds the session's row, and renews the lease. Else its first statement raises LeaseLost."""
-        with self.database.routine(self.workspace) as tx:
+        """A transaction that locks the session's row and renews the lease. Raises LeaseLost before the block runs."""
+        with self.database.tx(self.workspace) as tx:
             if self.session.root:
-                tx.send("select from sessions where id = :id for no key update", id=self.session.root)
-            tx.require(
-                LeaseLost(self.session.id),
+                tx.run("select from sessions where id = :id for no key update", id=self.session.root)
+            renewed = tx.run(
                 """update sessions set lease_until = now() + make_interval(secs => :seconds)
-                   where id = :id and fence = :fence and state = 'running' returning 1""",
+                   where id = :id and fence = :fence and state = 'running'""",
                 id=self.session.id, fence=self.session.fence, seconds=LEASE_SECONDS,
             )  # fmt: skip
+            if not renewed.rowcount:
+                raise LeaseLost(self.session.id)
             yield tx
 
 
 def create(tx: Tx, session_id: str, role: Role, audience: str, parent: str | None = None) -> None:
-    tx.send(
+    tx.run(
         """insert into sessions (id, role, audience, state, root, created_at)
            values (:id, :role, :audience, 'ready', (select coalesce(root, id) from sessions where id = :parent),
                    clock_timestamp())""",
@@ -75,7 +76,7 @@ def router_for(tx: Tx, audience: str) -> Session:
     find = "select * from sessions where role = 'router' and audience = :audience"
     if session := tx.first(Session, find, audience=audience):
         return session
-    tx.send(
+    tx.run(
         """insert into sessions (id, role, audience, state) values (:id, 'router', :audience, 'waiting')
            on conflict do nothing""",
         id=new_id("rtr"), audience=audience,
@@ -87,7 +88,7 @@ def claim(
     database: Database, workspace: str, session_id: str, owner: str, caps: Mapping[str, int] | None = None
 ) -> Lease | None:
     """The one way to start a run, whether the session is new, woken or abandoned. `caps` limit the runs of each agent."""
-    with database.routine(workspace) as tx:
+    with database.tx(workspace) as tx:
         if caps and _agent_is_full(tx, session_id, caps):
             return None
         session = tx.first(
@@ -134,7 +135,7 @@ def lock(tx: Tx, session_id: str) -> Session:
 
 
 def lock_routers(tx: Tx) -> None:
-    """Waits out any action that a Router is committing. Routers are always locked before Workers."""
+    """Waits for any action that a Router is committing. Routers are always locked before Workers."""
     tx.run("select from sessions where role = 'router' and state in ('ready', 'running') order by id for no key update")
 
 
@@ -152,29 +153,29 @@ def set_state(tx: Tx, session_id: str, state: State, after: float = 0) -> None:
 
 
 def hasten(tx: Tx, session: Session) -> None:
-    """For a ready session that was to sleep a while yet."""
+    """Makes a ready session due now, if it was delayed."""
     if tx.run("update sessions set not_before = now() where id = :id and not_before > now()", id=session.id).rowcount:
         tx.wake(session.role, session.id)
 
 
 def delay(tx: Tx, session: Session, at_least: float = 0) -> None:
-    """Sits out an outage with no process: a little longer each time, up to half a minute."""
+    """Retries the session after an outage, with exponential back-off up to 30 seconds."""
     delays = tx.value("update sessions set delays = delays + 1 where id = :id returning delays", id=session.id)
     set_state(tx, session.id, "ready", after=max(at_least, min(2 ** min(delays, 5), 30)))
 
 
 def advanced(tx: Tx, session_id: str) -> None:
     """A whole step was finished, so earlier crashes and outages no longer count."""
-    tx.send("update sessions set crashes = 0, delays = 0 where id = :id and crashes + delays > 0", id=session_id)
+    tx.run("update sessions set crashes = 0, delays = 0 where id = :id and crashes + delays > 0", id=session_id)
 
 
 def mark_stale(tx: Tx, session_id: str) -> None:
     """Its next step starts from a context rebuilt from tables."""
-    tx.send("update sessions set stale = true where id = :id", id=session_id)
+    tx.run("update sessions set stale = true where id = :id", id=session_id)
 
 
 def take_flags(tx: Tx, session_id: str) -> Flags:
-    """After this the session is stale no more."""
+    """Reads the flags, and clears `stale`."""
     flags = tx.one(
         Flags,
         """select (select paused from workspaces), stale, exists (
@@ -183,11 +184,11 @@ def take_flags(tx: Tx, session_id: str) -> Flags:
         id=session_id,
     )
     if flags.stale:
-        tx.send("update sessions set stale = false where id = :id", id=session_id)
+        tx.run("update sessions set stale = false where id = :id", id=session_id)
     return flags
 
 
 def expire(tx: Tx, owners: str) -> int:
-    """Ends the leases of the owners whose names begin so. They are known to be gone, so their work need not wait."""
+    """Ends the leases of owners with that prefix. They are known to be gone, so their work need not wait."""
     sql = "update sessions set lease_until = now() where state = 'running' and starts_with(owner, :owners)"
     return tx.run(sql, owners=owners).rowcount

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
 
 from store.database import Tx
 
@@ -29,31 +28,17 @@ def periods(now: datetime | None = None) -> tuple[str, str]:
     return f"day:{now:%Y-%m-%d}", f"month:{now:%Y-%m}"
 
 
-_CHARGE = """insert into spend (account, dollars, unpriced_tokens)
-             select unnest(cast(:accounts as text[])), :dollars, :tokens
-             on conflict (workspace, account) do update
-             set dollars = spend.dollars + excluded.dollars,
-                 unpriced_tokens = spend.unpriced_tokens + excluded.unpriced_tokens"""
-
-
 def charge(tx: Tx, accounts: list[str], dollars: float, unpriced_tokens: int) -> list[Total]:
-    """Adds to each account, and holds their rows until the commit. Returns the new totals."""
-    return tx.all(Total, _CHARGE + " returning *", accounts=sorted(accounts), dollars=dollars, tokens=unpriced_tokens)
-
-
-def charge_unseen(tx: Tx, accounts: list[str], dollars: float, unpriced_tokens: int) -> None:
-    """Every call of a workspace needs these rows. Sent with the commit, this holds them for no round trip."""
-    tx.send(_CHARGE, accounts=sorted(accounts), dollars=float(dollars), tokens=unpriced_tokens)
-
-
-def require_within(
-    tx: Tx, column: Literal["dollars", "unpriced_tokens"], ceilings: dict[str, float], refusal: Exception
-) -> None:
-    tx.require(
-        refusal,
-        f"""select from spend where account = any(cast(:accounts as text[]))
-            having bool_and({column} <= (cast(:ceilings as float[]))[array_position(cast(:accounts as text[]), account)])""",
-        accounts=list(ceilings), ceilings=[float(ceiling) for ceiling in ceilings.values()],
+    """Adds to each account, and locks their rows until the commit. Returns the new totals."""
+    return tx.all(
+        Total,
+        """insert into spend (account, dollars, unpriced_tokens)
+           select unnest(cast(:accounts as text[])), :dollars, :tokens
+           on conflict (workspace, account) do update
+           set dollars = spend.dollars + excluded.dollars,
+               unpriced_tokens = spend.unpriced_tokens + excluded.unpriced_tokens
+           returning *""",
+        accounts=sorted(accounts), dollars=dollars, tokens=unpriced_tokens,
     )  # fmt: skip
 
 
@@ -71,7 +56,7 @@ def record_call(
     cost: float | None,
     seconds: float,
 ) -> None:
-    tx.send(
+    tx.run(
         """insert into model_calls (session_id, role, model, input_tokens, cached_tokens, cache_write_tokens,
                                     output_tokens, cost, seconds, person)
            values (:session, :role, :model, :input_tokens, :cached_tokens, :cache_write_tokens, :output_tokens,

@@ -1,7 +1,6 @@
-"""Finding work: announcements as they come, and a sweep for whatever an announcement missed."""
+"""Finds due work: from notifications as they arrive, and by a periodic sweep for any that were lost."""
 
 import itertools
-import select
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,9 +8,7 @@ from typing import Any, cast
 
 import psycopg
 
-from store.database import WAKE_CHANNEL, Database, StoreDown, Work
-
-_REPLAN_EVERY = 200  # Sweeps. A plan made for small tables must not outlive them.
+from store.database import REPLAN_EVERY, WAKE_CHANNEL, Database, StoreDown, Work
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ def abandoned(database: Database, workspaces: Sequence[str]) -> set[Abandoned]:
     """Workers whose run died, or lost its lease."""
     found: set[Abandoned] = set()
     for workspace in workspaces:
-        with database.routine(workspace) as tx:
+        with database.tx(workspace) as tx:
             sql = "select * from sessions where role = 'worker' and state = 'running' and lease_until <= now()"
             found.update(tx.all(Abandoned, sql))
     return found
@@ -47,27 +44,23 @@ def watch(database: Database, workspaces: Sequence[str], interval: float) -> Ite
     """Yields due work until the connection fails, and at least once in each `interval`."""
     try:
         with database.connect() as connection:
-            connection.autocommit, connection.prepare_threshold = True, 1
+            connection.autocommit = True
             connection.execute(f"listen {WAKE_CHANNEL}")
             for count in itertools.count(1):
-                if count % _REPLAN_EVERY == 0:
+                if count % REPLAN_EVERY == 0:
                     connection.execute("discard plans")
                 yield [Due(*row) for row in connection.execute("select * from spola_due(%s)", [list(workspaces)])]
-                yield from _announced(connection, workspaces, time.monotonic() + interval)
+                yield from _notified(connection, workspaces, time.monotonic() + interval)
     except psycopg.OperationalError as error:
         raise StoreDown(f"PostgreSQL is not available: {error}") from error
 
 
-def _announced(connection: psycopg.Connection[Any], workspaces: Sequence[str], until: float) -> Iterator[list[Due]]:
-    """Ends early if a sweep is asked for."""
-    waiting = select.poll()  # The driver's own wait would wake ten times a second.
-    waiting.register(connection, select.POLLIN)
-    while True:
-        heard = [announcement.payload.split(" ", 2) for announcement in connection.notifies(timeout=0)]
-        if work := [Due(cast(Work, kind), at, key) for kind, at, key in heard if kind != "sweep" and at in workspaces]:
+def _notified(connection: psycopg.Connection[Any], workspaces: Sequence[str], until: float) -> Iterator[list[Due]]:
+    """Yields the work that notifications name, until the deadline or until one of them asks for a sweep."""
+    while (left := until - time.monotonic()) > 0:
+        notices = [notice.payload.split(" ", 2) for notice in connection.notifies(timeout=left, stop_after=1)]
+        work = [Due(cast(Work, kind), at, key) for kind, at, key in notices if kind != "sweep" and at in workspaces]
+        if work:
             yield work
-        left = until - time.monotonic()
-        if left <= 0 or any(kind == "sweep" for kind, _, _ in heard):
-            return
-        if not (heard or waiting.poll(left * 1000)):
+        if any(kind == "sweep" for kind, _, _ in notices):
             return
