@@ -94,7 +94,7 @@ class Bill:
         budget.settle(tx, self.limits, self.booking.held, cost, tokens, payer.trigger_id)
 
     def settle_alone(self) -> None:
-        with self.payer.database.routine(self.payer.workspace) as tx:
+        with self.payer.database.tx(self.payer.workspace) as tx:
             self.settle(tx)
 
 
@@ -143,12 +143,12 @@ class Caller:
         need = (link.price, size, link.choice.max_output, at_least)
         if self._near_a_cap_until <= time.monotonic() and not (payer.task and payer.unasked is None):
             try:
-                with payer.database.routine(payer.workspace) as tx:
+                with payer.database.tx(payer.workspace) as tx:
                     accounts = budget.accounts_of(payer.task, bool(payer.unasked))
                     return Booking(link, budget.reserve_ample(tx, self._limits, accounts, *need), size)
             except budget.NearACap:
                 self._near_a_cap_until = time.monotonic() + _NEAR_A_CAP_SECONDS
-        with payer.database.routine(payer.workspace) as tx:
+        with payer.database.tx(payer.workspace) as tx:
             return Booking(link, budget.reserve(tx, self._limits, payer.task, *need), size)
 
     def _round(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:

@@ -41,7 +41,7 @@ class Policy:
     def drain(self, lane: str, most: int = sys.maxsize) -> bool:
         """True if it stopped at `most`."""
         for _ in range(most):
-            with self._database.routine(self._workspace) as tx:
+            with self._database.tx(self._workspace) as tx:
                 trigger = triggers.next_new(tx, lane)
             if trigger is None:
                 return False
@@ -63,7 +63,7 @@ class Policy:
     def _retry_or_set_aside(self, trigger: Trigger, error: Exception) -> None:
         """In both cases the Triggers behind it are not blocked."""
         outage = isinstance(error, ServiceError) and not error.lasting
-        with self._database.routine(self._workspace) as tx:
+        with self._database.tx(self._workspace) as tx:
             if trigger.attempts + 1 < (_TRIES_IN_AN_OUTAGE if outage else _TRIES):
                 wait = min(2 ** min(trigger.attempts, 5), 30)
                 triggers.postpone(tx, trigger.id, max(wait, getattr(error, "retry_after", 0)))
@@ -82,11 +82,11 @@ class Policy:
         identified = source.identify(trigger)
         trigger = replace(trigger, detail=trigger.detail | identified.facts)
         if trigger.source in ("github", "ci") or trigger.detail.get("files") or trigger.detail.get("in_thread"):
-            with self._database.routine(self._workspace) as tx:
+            with self._database.tx(self._workspace) as tx:
                 to = route(tx, trigger, self._authorised(tx, trigger, identified), self._settings).to
             if to in ("router", "workers") or (to == "triage" and trigger.kind == "ci_failed"):
                 source.gather(replace(trigger, audience=identified.audience), whole_thread=to == "router")
-        with self._database.routine(self._workspace) as tx:
+        with self._database.tx(self._workspace) as tx:
             origin = self._authorised(tx, trigger, identified)
             if claimed := triggers.claim(tx, trigger, origin, None if origin.refusal else origin.mandate):
                 if origin.audience != trigger.audience:
@@ -108,7 +108,7 @@ class Policy:
         return mandates.granted(tx, self._settings, trigger, origin)
 
     def _admit_own(self, trigger: Trigger) -> None:
-        with self._database.routine(self._workspace) as tx:
+        with self._database.tx(self._workspace) as tx:
             if not triggers.claim(tx, trigger, Origin(trigger.audience, trigger.author_name), None):
                 return
             if trigger.source == "worker":

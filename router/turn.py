@@ -120,7 +120,7 @@ class Turn:
     def _converse(self, keeper: Keeper) -> None:
         if self._session.crashes >= _MOST_CRASHES:
             raise RuntimeError("the Router's process kept dying on it")
-        with self._lease.database.routine(self._lease.workspace) as tx:
+        with self._lease.database.tx(self._lease.workspace) as tx:
             mail = inbox.open_mail(tx, self._session.id)
             self._adopt(tx, [item for item in mail if item.state == "taken"])
             self.system = system_prompt(tx, self._settings, self._session.audience)

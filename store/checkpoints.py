@@ -21,14 +21,14 @@ def bundle(tx: Tx, worker_id: str) -> bytes | None:
 
 
 def put(tx: Tx, worker_id: str, checkpoint: Checkpoint, content: bytes | None) -> None:
-    tx.send(
+    tx.run(
         """insert into checkpoints (worker_id, node, digest, bundle) values (:id, :node, :digest, :bundle)
            on conflict (workspace, worker_id) do update
            set node = excluded.node, digest = excluded.digest, bundle = excluded.bundle, at = now()""",
         id=worker_id, node=checkpoint.node, digest=checkpoint.digest, bundle=content,
     )  # fmt: skip
-    tx.send("update workers set unchanged_steps = 0 where id = :id", id=worker_id)
+    tx.run("update workers set unchanged_steps = 0 where id = :id", id=worker_id)
 
 
 def drop(tx: Tx, worker_id: str) -> None:
-    tx.send("delete from checkpoints where worker_id = :id", id=worker_id)
+    tx.run("delete from checkpoints where worker_id = :id", id=worker_id)

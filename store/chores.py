@@ -62,7 +62,7 @@ def hasten(tx: Tx, kind: Kind, subject: str) -> None:
 
 def hasten_digests(tx: Tx) -> None:
     """A request has come, and its task is to open with what earlier ones taught."""
-    tx.send(
+    tx.run(
         """with hastened as (update chores set not_before = now() where id in (
                select id from chores where kind = 'digest' and starts_with(subject, 'wrk_') and attempts = 0
                  and not_before between now() and now() + make_interval(secs => :seconds) for update skip locked)
@@ -87,7 +87,7 @@ def is_at_hand(tx: Tx, kind: Kind, subjects: Sequence[str]) -> bool:
 def claim(tx: Tx, chore_id: str) -> Chore | None:
     sql = f"""update chores set not_before = now() + make_interval(secs => :seconds)
               where id = :id and not_before <= now() and {_YIELDS}"""
-    tx.send(sql, id=chore_id, seconds=_YIELD_SECONDS)
+    tx.run(sql, id=chore_id, seconds=_YIELD_SECONDS)
     return tx.first(
         Chore,
         """update chores set not_before = now() + make_interval(secs => :lease), turn = turn + 1, attempts = attempts + 1

@@ -101,8 +101,6 @@ class Tx:
         result = self.connection.execute(_statement(sql), values)
         return Rows(result.all() if result.returns_rows else [], result.rowcount)
 
-    send = run
-
     def value(self, sql: str, /, **parameters: object) -> Any:
         return next(iter(self.values(sql, **parameters)), None)
 
@@ -204,8 +202,6 @@ class Database:
             raise self._unavailable("the connection is lost") from error
         except psycopg.OperationalError as error:  # From a statement on `Tx.driver`.
             raise self._unavailable(error) from error
-
-    routine = tx
 
     def unscoped(self) -> AbstractContextManager[Tx]:
         """A transaction for the system catalogue and the daemon's own tables. It sees no workspace's rows."""

@@ -101,7 +101,7 @@ def append(tx: Tx, session_id: str, entry: Entry) -> Entry:
     body = asdict(entry)
     images = body.pop("images", None)
     body = map_strings(body, lambda text: clean(redact(text))) | ({"images": images} if images else {})
-    tx.send(
+    tx.run(
         """insert into entries (session_id, seq, kind, body)
            values (:id, (select coalesce(max(seq), 0) + 1 from entries where session_id = :id), :kind, :body)""",
         id=session_id, kind=entry.kind, body=body,

@@ -184,15 +184,15 @@ def _rewrite(tx: Tx, session: Session, log: list[Any], erased: Erased) -> bool:
             if message["kind"] == "reply":
                 message.update(native=[], prefix="", tokens=0, reasoning=None)
         if body != line.body:
-            tx.send("delete from entries where session_id = :id and seq = :seq", id=session.id, seq=line.seq)
-            tx.send(
+            tx.run("delete from entries where session_id = :id and seq = :seq", id=session.id, seq=line.seq)
+            tx.run(
                 "insert into entries (session_id, seq, kind, body, at) values (:id, :seq, :kind, :body, :at)",
                 id=session.id, seq=line.seq, kind=body["kind"], body=body, at=line.at,
             )  # fmt: skip
     sql = "select id, content from spills where session_id = :id and media_type = :text"
     for spill_id, content in tx.run(sql, id=session.id, text=spills.TEXT):
         if (kept := without(content.decode(errors="replace")).encode()) != content:
-            tx.send("update spills set content = :content where id = :id", id=spill_id, content=kept)
+            tx.run("update spills set content = :content where id = :id", id=spill_id, content=kept)
     return is_changed
 
 

@@ -120,7 +120,7 @@ def _change(tx: Tx, table: str, columns: Sequence[str], where: str, words: Words
     for row_id, *values in tx.run(sql, pattern=words.pattern, **given):
         for column, value in zip(columns, values, strict=True):
             if (kept := _without(value, column, words)) != value:
-                tx.send(f"update {table} set {column} = :kept where {key} = :row", kept=kept, row=row_id)
+                tx.run(f"update {table} set {column} = :kept where {key} = :row", kept=kept, row=row_id)
 
 
 def _without(value: Any, column: str, words: Words) -> Any:

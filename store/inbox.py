@@ -57,7 +57,7 @@ def _insert(
     tx: Tx, session_id: str, text: str, trigger_id: str | None, kind: Kind, sender: str | None, quiet: bool,
     after: float = 0, priority: int = 0,
 ) -> None:  # fmt: skip
-    tx.send(
+    tx.run(
         """insert into inbox (session_id, trigger_id, text, kind, sender, quiet, priority, due_at)
            values (:id, :trigger, :text, :kind, :sender, :quiet, :priority, now() + make_interval(secs => :after))""",
         id=session_id, trigger=trigger_id, text=tx.redact(text), kind=kind, sender=sender, quiet=quiet, after=after,
@@ -86,7 +86,7 @@ def has_mail(tx: Tx, session_id: str) -> bool:
 
 def mark(tx: Tx, mail: Sequence[Mail], state: Literal["unread", "taken", "read"]) -> None:
     if mail:
-        tx.send("update inbox set state = :state where seq = any(:seqs)", state=state, seqs=[item.seq for item in mail])
+        tx.run("update inbox set state = :state where seq = any(:seqs)", state=state, seqs=[item.seq for item in mail])
 
 
 def withdraw(tx: Tx, trigger_id: str, even_if_taken: bool = False) -> bool:

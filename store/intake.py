@@ -45,7 +45,7 @@ class Intake:
 
     def _commit(self, batch: Sequence[_Waiting]) -> Exception | None:
         try:
-            with self._database.routine(self._workspace) as tx:
+            with self._database.tx(self._workspace) as tx:
                 triggers.record_all(tx, [arrival for arrival, _ in batch])
         except Exception as error:  # noqa: BLE001 - raised again in the thread that waits
             return error

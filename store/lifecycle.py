@@ -30,7 +30,7 @@ _LABELS = {"ready": "Working on", "running": "Working on", "waiting": "Waiting o
 def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
     """Posts or edits the Worker's one progress message. It is also the receipt for the task."""
     if text is not None:
-        tx.send("update workers set progress = :text where id = :id", id=worker_id, text=tx.redact(text)[:500])
+        tx.run("update workers set progress = :text where id = :id", id=worker_id, text=tx.redact(text)[:500])
     worker = workers.get(tx, worker_id)
     if worker.mandate.unasked or not worker.faces_people:
         return
@@ -48,7 +48,7 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str, caveat: str = "") 
     """Ends the run. The outcome's outbox row commits with the state. The Router may reword it, but not the `caveat`."""
     sessions.lock(tx, worker_id)
     text = f"{text}\n\n{caveat}" if caveat else text
-    tx.send(
+    tx.run(
         "update workers set outcome = :text, progress = '', asking = false where id = :id",
         id=worker_id,
         text=tx.redact(text),
@@ -70,7 +70,7 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str, caveat: str = "") 
     show_progress(tx, worker_id)
     outcomes.tell(tx, worker, status, text, caveat)
     sql = "update workers set answering = null, concluded = concluded or :ended where id = :id"
-    tx.send(sql, id=worker_id, ended=status != "waiting")
+    tx.run(sql, id=worker_id, ended=status != "waiting")
 
 
 def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
@@ -96,7 +96,7 @@ def _halt_below(tx: Tx, worker: Worker, state: sessions.State, why: str) -> bool
         elif below.is_child or state == "stopped":
             _halt(tx, below, why)
             sql = "update workers set orphaned = :orphaned where id = :id"
-            tx.send(sql, id=below.id, orphaned=below.is_child and state != "done")
+            tx.run(sql, id=below.id, orphaned=below.is_child and state != "done")
             halted = True
     return halted
 
@@ -143,9 +143,9 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
     # The requester is owed the news of a merge, whatever else comes after it.
     closing = worker.answering and triggers.get(tx, worker.answering).kind in ("merged", "closed")
     if elsewhere and trigger and not closing and (worker.ended or worker.state == "waiting" or worker.answering):
-        tx.send("update workers set answering = :trigger where id = :id", id=worker_id, trigger=trigger.id)
+        tx.run("update workers set answering = :trigger where id = :id", id=worker_id, trigger=trigger.id)
     elif not elsewhere:
-        tx.send("update workers set answering = null, concluded = false where id = :id", id=worker_id)
+        tx.run("update workers set answering = null, concluded = false where id = :id", id=worker_id)
     if trigger is None or not trigger.automated:
         workers.renew_allowance(tx, worker_id)
         if forbids_publishing(trigger.text if trigger else text):
@@ -172,7 +172,7 @@ def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
         reopen(tx, worker, request if same_audience else None)
         instruct(tx, worker.id, text, request)
         if not same_audience:
-            tx.send("update workers set answering = :trigger where id = :id", id=worker.id, trigger=request.id)
+            tx.run("update workers set answering = :trigger where id = :id", id=worker.id, trigger=request.id)
 
 
 def wake(tx: Tx, worker: Worker, text: str) -> None:
@@ -188,7 +188,7 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
     The children that were stopped with it go on too.
     """
     if request:
-        tx.send(
+        tx.run(
             """update workers set first_trigger_id = coalesce(first_trigger_id, trigger_id), trigger_id = :trigger,
                                   thread_id = :thread where id = :id""",
             id=worker.id, trigger=request.id, thread=request.thread_id,
@@ -197,7 +197,7 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
     workers.renew_allowance(tx, worker.id)
     sessions.advanced(tx, worker.id)
     sessions.set_state(tx, worker.id, "ready")
-    tx.send("update workers set asking = false, orphaned = false where id = :id", id=worker.id)
+    tx.run("update workers set asking = false, orphaned = false where id = :id", id=worker.id)
     if not worker.brief:  # Its request was erased, and its children's reports may retell that.
         inbox.mark(tx, [item for item in inbox.open_mail(tx, worker.id) if item.kind == "report"], "read")
     show_progress(tx, worker.id)
@@ -227,7 +227,7 @@ def stop(tx: Tx, worker_id: str, why: str, tell: bool = True, *, by_parent: bool
 
 
 def _halt(tx: Tx, worker: Worker, why: str) -> None:
-    tx.send("update workers set outcome = :why, asking = false where id = :id", id=worker.id, why=why)
+    tx.run("update workers set outcome = :why, asking = false where id = :id", id=worker.id, why=why)
     _clear_mail(tx, worker.id)
     outbox.cancel_unsent(tx, worker.id, ("say", "publish", "review", "rerun"))
     _end(tx, worker, "stopped")

@@ -86,7 +86,7 @@ def add(
 
 def add_in_place_of(tx: Tx, row: Row, key: str, text: str) -> None:
     """A post that leaves when `row` would have, ahead of the rows behind it."""
-    tx.send(
+    tx.run(
         """insert into outbox (id, seq, key, lane, kind, thread_id, trigger_id, audience, payload, urgent, state)
            overriding system value
            select :id, seq, :key, lane, 'say', thread_id, trigger_id, audience, :payload, urgent, 'pending'
@@ -140,7 +140,7 @@ def release(tx: Tx, key: str, text: str | None = None) -> bool:
 
 def claim(tx: Tx, lane: str, owner: str) -> Row | None:
     """The lane's first row, if it is due. Nothing overtakes a row that is being sent or waits for a retry."""
-    tx.send("select pg_advisory_xact_lock(hashtextextended(:lane, 0))", lane=f"{tx.workspace} {lane}")
+    tx.run("select pg_advisory_xact_lock(hashtextextended(:lane, 0))", lane=f"{tx.workspace} {lane}")
     return tx.first(
         Row,
         """update outbox set state = 'sending', attempts = attempts + 1, owner = :owner,
@@ -220,7 +220,7 @@ def progress_result(tx: Tx, row: Row) -> dict[str, Any] | None:
 
 def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
     """A progress row that was tried may have been posted, so it stays to find out."""
-    tx.send(
+    tx.run(
         """update outbox set state = 'cancelled'
            where worker_id = :id and kind = any(:kinds) and state in ('held', 'pending')
              and (kind <> 'progress' or attempts = 0)""",

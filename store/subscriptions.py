@@ -34,11 +34,11 @@ class Subscription:
 def follow(tx: Tx, worker_id: str, thread_id: str) -> None:
     """Keeps the terms of a subscription that is there already."""
     sql = "insert into subscriptions (thread_id, worker_id) values (:thread, :id) on conflict do nothing"
-    tx.send(sql, id=worker_id, thread=thread_id)
+    tx.run(sql, id=worker_id, thread=thread_id)
 
 
 def put(tx: Tx, wanted: Subscription) -> None:
-    tx.send(
+    tx.run(
         """insert into subscriptions (worker_id, thread_id, pattern, priority, wake, seconds)
            values (:worker_id, :thread_id, :pattern, :priority, :wake, :seconds)
            on conflict on constraint one_subscription

@@ -64,23 +64,23 @@ def get(tx: Tx, thread_id: str) -> Thread:
 
 
 def set_audience(tx: Tx, thread_id: str, audience: str) -> None:
-    tx.send("update threads set audience = :audience where id = :id", id=thread_id, audience=audience)
+    tx.run("update threads set audience = :audience where id = :id", id=thread_id, audience=audience)
 
 
 def set_awaits(tx: Tx, thread_id: str, author: str | None) -> None:
-    tx.send(
+    tx.run(
         "update threads set awaits = :author where id = :id and awaits is distinct from :author",
         id=thread_id, author=author,
     )  # fmt: skip
 
 
 def set_muted(tx: Tx, thread_id: str, muted: bool) -> None:
-    tx.send("update threads set muted = :muted where id = :id", id=thread_id, muted=muted)
+    tx.run("update threads set muted = :muted where id = :id", id=thread_id, muted=muted)
 
 
 def settle(tx: Tx, thread_id: str, key: str, address: dict[str, Any]) -> None:
     """A thread that began with a post of ours takes that post's address, so that answers to it arrive here."""
-    tx.send(
+    tx.run(
         """update threads set address = :address,
                               key = case when exists (select from threads where key = :key) then key else :key end
            where id = :id""",

@@ -205,7 +205,7 @@ def leave_triage(tx: Tx, trigger_id: str, mandate: Mandate | None) -> bool:
 def judge(
     tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State = "done", ignored_by: IgnoredBy | None = None
 ) -> None:
-    tx.send(
+    tx.run(
         """update triggers set verdict = :verdict, reason = :reason, state = :state, ignored_by = :by, attempts = 0
            where id = :id""",
         id=trigger_id, verdict=verdict, reason=tx.redact(reason), state=state, by=ignored_by,
@@ -214,7 +214,7 @@ def judge(
 
 def close(tx: Tx, trigger_id: str, ending: str, state: State = "done", ignored_by: IgnoredBy | None = None) -> None:
     """Appends the outcome to the Trigger's reason."""
-    tx.send(
+    tx.run(
         """update triggers set state = :state, ignored_by = :by, reason = concat_ws('; ', reason, cast(:ending as text))
            where id = :id""",
         id=trigger_id, state=state, by=ignored_by, ending=tx.redact(ending),
@@ -224,11 +224,11 @@ def close(tx: Tx, trigger_id: str, ending: str, state: State = "done", ignored_b
 def mark(tx: Tx, trigger_id: str, changes: Marks) -> None:
     """Stores the fields that `changes` was given, and keeps the others."""
     sql = "update triggers set marks = marks || cast(:changes as jsonb) where id = :id and not erased"
-    tx.send(sql, id=trigger_id, changes=map_strings(changes.model_dump(exclude_unset=True), tx.redact))
+    tx.run(sql, id=trigger_id, changes=map_strings(changes.model_dump(exclude_unset=True), tx.redact))
 
 
 def postpone(tx: Tx, trigger_id: str, seconds: float, failed: bool = True) -> None:
-    tx.send(
+    tx.run(
         """update triggers set attempts = attempts + :failed, not_before = now() + make_interval(secs => :seconds)
            where id = :id""",
         id=trigger_id, seconds=seconds, failed=int(failed),
@@ -236,7 +236,7 @@ def postpone(tx: Tx, trigger_id: str, seconds: float, failed: bool = True) -> No
 
 
 def set_attachments(tx: Tx, trigger_id: str, files: Sequence[Attachment]) -> None:
-    tx.send(
+    tx.run(
         "update triggers set attachments = :files where id = :id and not erased",
         id=trigger_id, files={"files": [asdict(file) for file in files]},
     )  # fmt: skip
@@ -279,7 +279,7 @@ def parts(tx: Tx, trigger: Trigger) -> list[Trigger]:
 
 def add_facts(tx: Tx, trigger_id: str, facts: dict[str, Any]) -> None:
     sql = "update triggers set detail = detail || cast(:facts as jsonb) where id = :id and not erased"
-    tx.send(sql, id=trigger_id, facts=map_strings(facts, tx.redact))
+    tx.run(sql, id=trigger_id, facts=map_strings(facts, tx.redact))
 
 
 def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: Sequence[str]) -> list[Trigger]:
@@ -297,4 +297,4 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: S
 
 def blank(tx: Tx, trigger_id: str) -> None:
     """Clears the echo of our own post. The outbox already holds its text."""
-    tx.send("update triggers set text = '', detail = '{}' where id = :id", id=trigger_id)
+    tx.run("update triggers set text = '', detail = '{}' where id = :id", id=trigger_id)

@@ -126,7 +126,7 @@ def create(
         reach, requester, name = parent.reach, parent.requester, parent.requester_name
     above = parent.id if parent else None
     sessions.create(tx, worker_id, "worker", parent.audience if parent else request.audience, above)
-    tx.send(
+    tx.run(
         """insert into workers (id, trigger_id, thread_id, requester, requester_name, title, brief, repo, mandate,
                                 reach, branch, agent, initiative_id, parent, quiet, priority)
            values (:id, :trigger, :thread, :requester, :name, :title, :brief, :repo, :mandate, :reach, :branch, :agent,
@@ -148,10 +148,10 @@ def _attach(tx: Tx, worker_id: str, request: Trigger) -> None:
     """A request on a pull request is about that one's branch. One about a red build is a first attempt at it."""
     if request.kind == "ci_failed":
         sql = "update workers set fixes = :branch, red_commits = :commits where id = :id"
-        tx.send(sql, id=worker_id, branch=request.detail["branch"], commits=[request.detail["sha"]])
+        tx.run(sql, id=worker_id, branch=request.detail["branch"], commits=[request.detail["sha"]])
     elif described := request.detail.get("pull"):
         pull = OthersPull(**described)
-        tx.send(
+        tx.run(
             """update workers set guest_of = :pull, base = :base, pull_url = :url, pull_number = :number,
                                   branch = case when :fork then branch else :branch end where id = :id""",
             id=worker_id, pull=pull, base=pull.base, url=pull.url, number=pull.number, fork=pull.fork, branch=pull.branch,
@@ -279,12 +279,12 @@ def has_closed_pull(tx: Tx, repo: str, number: int) -> bool:
 
 
 def set_pull_state(tx: Tx, worker_id: str, state: str) -> None:
-    tx.send("update workers set pull_state = :state where id = :id and guest_of is null", id=worker_id, state=state)
+    tx.run("update workers set pull_state = :state where id = :id and guest_of is null", id=worker_id, state=state)
 
 
 def count_red(tx: Tx, worker_id: str, sha: str) -> None:
     sql = "update workers set red_commits = array_append(array_remove(red_commits, :sha), :sha) where id = :id"
-    tx.send(sql, id=worker_id, sha=sha)
+    tx.run(sql, id=worker_id, sha=sha)
 
 
 def mark_asked(tx: Tx, worker: Worker) -> None:
@@ -300,34 +300,34 @@ def _amend(tx: Tx, worker: Worker, change: dict[str, bool]) -> None:
     """Its children's mandates follow its own. The lock keeps a new child from missing the change."""
     sessions.lock(tx, worker.id)
     sql = f"update workers set mandate = mandate || cast(:change as jsonb) where id in {_SUBTREE}"
-    tx.send(sql, id=worker.id, change=change)
+    tx.run(sql, id=worker.id, change=change)
 
 
 def set_space(tx: Tx, worker_id: str, base: str, reach: str) -> None:
     """Its children's work ends up in its repository, so their reach is its own."""
-    tx.send("update workers set base = coalesce(base, :base) where id = :id", id=worker_id, base=base)
-    tx.send(f"update workers set reach = :reach where id in {_SUBTREE} and reach <> :reach", id=worker_id, reach=reach)
+    tx.run("update workers set base = coalesce(base, :base) where id = :id", id=worker_id, base=base)
+    tx.run(f"update workers set reach = :reach where id in {_SUBTREE} and reach <> :reach", id=worker_id, reach=reach)
 
 
 def set_start(tx: Tx, child_id: str, base: str | None, fork: OthersPull | None, sha: str | None) -> None:
     sql = "update workers set base = :base, guest_of = :fork, start_sha = :sha where id = :id"
-    tx.send(sql, id=child_id, base=base, fork=fork, sha=sha)
+    tx.run(sql, id=child_id, base=base, fork=fork, sha=sha)
 
 
 def set_handover(tx: Tx, child_id: str, sha: str | None) -> None:
-    tx.send("update workers set handover_sha = :sha where id = :id", id=child_id, sha=sha)
+    tx.run("update workers set handover_sha = :sha where id = :id", id=child_id, sha=sha)
 
 
 def set_asking(tx: Tx, child_id: str, asking: bool) -> None:
-    tx.send("update workers set asking = :asking where id = :id and asking <> :asking", id=child_id, asking=asking)
+    tx.run("update workers set asking = :asking where id = :id and asking <> :asking", id=child_id, asking=asking)
 
 
 def set_base(tx: Tx, worker_id: str, base: str) -> None:
-    tx.send("update workers set base = :base where id = :id", id=worker_id, base=base)
+    tx.run("update workers set base = :base where id = :id", id=worker_id, base=base)
 
 
 def set_published(tx: Tx, worker_id: str, sha: str, url: str | None = None, number: int | None = None) -> None:
-    tx.send(
+    tx.run(
         """update workers set pushed_sha = :sha, pull_url = coalesce(:url, pull_url),
                               pull_number = coalesce(:number, pull_number) where id = :id""",
         id=worker_id, sha=sha, url=url, number=number,
@@ -340,4 +340,4 @@ def count_step(tx: Tx, worker_id: str, by: int = 1) -> int:
 
 
 def renew_allowance(tx: Tx, worker_id: str) -> None:
-    tx.send("update workers set steps = 0 where id = :id", id=worker_id)
+    tx.run("update workers set steps = 0 where id = :id", id=worker_id)

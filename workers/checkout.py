@@ -32,7 +32,7 @@ class Checkout:
         self.redact = lease.database.redact
         self._synced = False
         self._shown: str | None = None
-        with lease.database.routine(lease.workspace) as tx:
+        with lease.database.tx(lease.workspace) as tx:
             self.space = spaces.find(tx, config.settings.workspaces[lease.workspace], worker.repo)
             self.reviewing = card_reviews.card_of(tx, worker)
         self.has_card = worker.pushed_sha is not None
@@ -171,7 +171,7 @@ class Checkout:
         """Its card may become conflicted at any time, also in mid-run, and the clone must then hold the new base."""
         if not (self.has_card and self._worker.repo and is_local(self._worker.repo)):
             return
-        with self._lease.database.routine(self._lease.workspace) as tx:
+        with self._lease.database.tx(self._lease.workspace) as tx:
             card = merge_cards.conflict_of(tx, self._worker.id)
         if card and card.id != self._fetched_for:
             self._sync(self._worker.repo)

@@ -53,7 +53,7 @@ class Checkpointer:
         self._measured = -float("inf")
         self._shares: dict[str, float] = {}
         self._clean: tuple[str, Checkpoint] | None = None  # Git's status when a tree with no changes was last stored.
-        with lease.database.routine(lease.workspace) as tx:
+        with lease.database.tx(lease.workspace) as tx:
             self._latest = checkpoints.latest(tx, self._id)
 
     @property

@@ -55,7 +55,7 @@ class Runner:
         Workers of a higher priority take the slot first. Meanwhile the sweep offers this one to the other slots.
         """
         with contextlib.suppress(StoreDown):
-            with self.database.routine(workspace) as tx:
+            with self.database.tx(workspace) as tx:
                 before, caps = workers.outranking(tx, worker_id), agents.caps(tx, self.config.settings)
             for next_id in (*before, worker_id):
                 if not (self.draining.is_set() or self.retiring.is_set()):
@@ -117,7 +117,7 @@ class Runner:
             kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing, above)
             role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier), self.retiring)
             gate = Approvals(kit, role.prepare_for)
-            with self.database.routine(lease.workspace) as tx:
+            with self.database.tx(lease.workspace) as tx:
                 loop = Loop(tx, lease, caller, keeper, role, gate)
             try:
                 with tracing.span("worker.run", worker.trigger_id, worker=worker.id):
