@@ -40,7 +40,7 @@ def install_pip(python: Path) -> None:
 
 
 def pip_install(python: Path, wanted: list[str], tell: Callable[[str], None]) -> None:
-    command = [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", *wanted]
+    command = [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", "--no-compile", *wanted]
     with (
         tempfile.TemporaryFile("w+") as errors,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace") as pip,
@@ -49,7 +49,7 @@ def pip_install(python: Path, wanted: list[str], tell: Callable[[str], None]) ->
             if package := re.match(r"Collecting ([\w.-]+)", line):
                 tell(f"fetching {package[1]}")
             elif line.startswith("Installing collected"):
-                tell("unpacking and compiling")
+                tell("unpacking")
         if pip.wait():
             errors.seek(0)
             raise OSError(f"pip failed:\n{errors.read()[-3000:]}")
@@ -72,7 +72,8 @@ def main(folder: Path, lock: Path) -> None:
         for wanted in (["-r", str(lock)], ["-e", str(project)]):
             pip_install(python, wanted, tell)
         packages = [init.parent for init in project.glob("*/__init__.py")]
-        subprocess.run([python, "-m", "compileall", "-q", *packages], check=False)
+        tell("compiling")  # On every core, where pip would use one.
+        subprocess.run([python, "-m", "compileall", "-qq", "-j0", folder / "lib", *packages], capture_output=True)
 
 
 if __name__ == "__main__":

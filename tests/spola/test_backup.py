@@ -132,20 +132,22 @@ def test_a_bad_file_is_refused_and_changes_nothing(filled, file, make_trigger):
         assert breaches(tx) == []
 
 
-def test_a_backup_of_the_first_schema_restores_into_the_latest(database, postgres, tmp_path, make_trigger):
+def test_a_backup_of_the_first_schema_restores_into_the_latest(database, postgres, tmp_path):
     with psycopg.connect(postgres.admin_url, autocommit=True) as admin:
         admin.execute("create database at_the_first_schema owner spola")
     old = Database(postgres.database_url.replace("/spola?", "/at_the_first_schema?"), Redactor())
     with old.tx("acme") as tx:
         migrate.upgrade(tx, "0001")
         workspaces.ensure(tx)
-        request = make_trigger(tx, "from long ago")
+        names = dict.fromkeys(("source", "kind", "key", "ref", "lane", "author"), "cli")
+        event = Event(**names, text="from long ago", at=datetime.now(UTC))
+        request = triggers.record(tx, Arrival(event, Place("cli", "a thread", {}, "team")))
     backups.take(old, tmp_path / "b")
     old.close()
 
     restore(database, tmp_path / "b", "operator", replace=False)
     with database.tx("acme") as tx:
-        assert (migrate.revision_of(tx), triggers.get(tx, request.id).text) == (
+        assert (migrate.revision_of(tx), triggers.get(tx, request).text) == (
             migrate.revisions()[-1],
             "from long ago",
         )

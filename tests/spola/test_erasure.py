@@ -66,7 +66,7 @@ def step(tx, worker, name, result, **arguments):
 
 
 def context_of(tx, worker):
-    return context.messages_of(entries.since_compaction(tx, worker.id))
+    return tuple(context.messages_of(entries.since_compaction(tx, worker.id)))
 
 
 def edit(tx, message, text):

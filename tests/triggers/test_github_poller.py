@@ -13,6 +13,7 @@ from connectors.github.api import GitHubApi
 from connectors.services import Services
 from spola.control import space_changes
 from spola.daemon.sources import watchers_of
+from spola.daemon.watching import WatcherId
 from spola.setup.doctor import github as doctor
 from store.people import operator
 from tests.doubles.github import REPO
@@ -213,6 +214,6 @@ def test_v5_a_rate_limit_holds_every_poller_of_the_token_and_no_reply(world, dat
     github.before = once(lambda request: True, lambda: Response({"message": "Slow"}, 429, {"Retry-After": "90"}))
     for repo in ("acme/docs", REPO):
         with pytest.raises(ServiceError) as held:
-            watchers[repo].poll()
+            watchers[WatcherId("acme", repo, "github")].poll()
         assert held.value.retry_after > 60 and len(github.log) == 1
     assert services.github.call(REPO, "GET", "")["full_name"] == REPO
