@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kernel.excerpt import LIMIT, excerpt
+from triggers.logs.excerpt import LIMIT, excerpt
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data" / "ci-logs"

@@ -18,8 +18,9 @@ from psycopg import sql
 from config.load import load
 from spola.control import experiences
 from spola.daemon.stores import open_stores
-from store import facts, members, people
-from store.facts import Statement
+from store.access import members, people
+from store.knowledge import facts
+from store.knowledge.facts import Statement
 from tests.console import scenery
 from tests.world import SPOLA, World
 

@@ -21,8 +21,9 @@ from memory import invoke
 from memory.search import Search
 from memory.search_ranking import weighted
 from memory.search_words import Wording
-from store import audience, fact_index, fact_vectors, lexemes
+from ports import audience
 from store.database import Database, Tx
+from store.knowledge import fact_index, fact_vectors, lexemes
 
 
 def _halves(tx: Tx) -> int:

@@ -25,7 +25,7 @@ from spola.daemon import programs
 from spola.daemon.stores import open_stores
 from spola.web.app import create_app
 from spola.web.front import Front
-from store import keys
+from store.access import keys
 from tests.world import until
 
 VERSION = "0.2.0-alpha.12"  # The stable line knows neither protocol 2026-07-28 nor authorization servers.

@@ -12,7 +12,7 @@ import psutil
 
 from config.load import load
 from spola.daemon import programs
-from workers.environments.host import Host
+from workers.sandbox.host import Host
 
 
 def _below():

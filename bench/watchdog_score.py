@@ -14,8 +14,8 @@ from config.models import ModelChoice
 from config.workers import Workers
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError
-from store.entries import Line
-from store.patrols import Ruling, Vitals
+from store.tasks.entries import Line
+from store.tasks.patrols import Ruling, Vitals
 from watchdog import ladder
 from watchdog.chart import ENTRIES, Chart
 from watchdog.question import question, verdict_in

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from store.entries import Call, Line, Reply, Result
+from store.tasks.entries import Call, Line, Reply, Result
 
 FOLDER = Path(__file__).with_name("traces")
 START = datetime(2026, 3, 4, 9, tzinfo=UTC)

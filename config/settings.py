@@ -7,16 +7,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, Validati
 
 from config import text
 from config.approvals import Approvals
-from config.calendars import Calendar
 from config.console import Console
 from config.environments import Environments
-from config.mail import Mail
 from config.mcp_servers import McpServer
 from config.memory import Memory
 from config.model_clouds import supported_address, supported_api
 from config.model_headers import Headers
 from config.operations import Retention, Telemetry
-from config.remote_agents import RemoteAgent
 from config.section import Section
 from config.spaces import Mode, Space
 from config.values import (
@@ -35,6 +32,9 @@ from config.values import (
     shaped,
 )
 from config.workers import Workers
+from integrations.a2a.settings import RemoteAgent
+from integrations.calendar.settings import Calendar
+from integrations.mail.settings import Mail
 
 Api = Literal["anthropic", "openai", "openai-chat"]
 ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]

@@ -6,8 +6,10 @@ import structlog
 
 from config.settings import Budget
 from kernel.prices import Pricing
-from store import audience, outbox, spend, triggers
+from ports import audience
+from store import outbox, spend
 from store.database import Tx
+from store.intake import triggers
 from store.spend import Total, Usage
 
 log = structlog.get_logger()

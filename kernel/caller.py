@@ -18,8 +18,8 @@ from kernel.models.base import ModelError, Prompt, prefix_of, refused
 from kernel.prices import cost_of, pricing_for
 from store import spend, tracing
 from store.database import Database, StoreDown, Tx
-from store.entries import Reply
 from store.spend import Usage
+from store.tasks.entries import Reply
 
 log = structlog.get_logger()
 

@@ -8,7 +8,7 @@ from kernel.context import BYTES_PER_TOKEN, size_of, without_reasoning
 from kernel.models.base import Prompt
 from kernel.prompt_files import prompt_file
 from kernel.spill import clip
-from store.entries import Compaction, Message, Note, Reply, Result
+from store.tasks.entries import Compaction, Message, Note, Reply, Result
 
 # Shares of the room that the system prompt and the reply leave. Together they stay well under it.
 _PINNED, _SUMMARY, _TAIL = 0.25, 0.15, 0.25

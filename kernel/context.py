@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kernel.models.base import Prompt
-from store.entries import Call, Compaction, Entry, Message, Note, Reply, Result
+from store.tasks.entries import Call, Compaction, Entry, Message, Note, Reply, Result
 
 # Code and logs have about three bytes per token, and prose four. It is safer to overestimate the tokens.
 BYTES_PER_TOKEN = 3

@@ -3,9 +3,10 @@
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
-from store import outbox, triggers
+from store import outbox
 from store.database import Tx
-from store.entries import Image, Message, Note
+from store.intake import triggers
+from store.tasks.entries import Image, Message, Note
 
 LOST = "\n[Its images could not be passed to this model.]"
 _NOTICE = "My model cannot read an image that came with this, so I am going on without it. If it matters, describe it."

@@ -5,9 +5,10 @@ import time
 from types import TracebackType
 from typing import Self
 
-from store import inbox, workspaces
+from store import workspaces
 from store.database import StoreDown
-from store.sessions import LEASE_SECONDS, Lease, LeaseLost
+from store.tasks import inbox
+from store.tasks.sessions import LEASE_SECONDS, Lease, LeaseLost
 
 _BEAT_SECONDS = 1
 _DRAIN_SECONDS = 5

@@ -15,10 +15,11 @@ from kernel.keeper import Keeper
 from kernel.models.base import ModelError, Prompt
 from kernel.spill import spill
 from kernel.tools import Outcome, Tool, ToolError
-from store import entries, sessions, tracing
+from store import tracing
 from store.database import StoreDown, Tx
-from store.entries import Call, Entry, Message, Note, Result
-from store.sessions import Lease, LeaseLost
+from store.tasks import entries, sessions
+from store.tasks.entries import Call, Entry, Message, Note, Result
+from store.tasks.sessions import Lease, LeaseLost
 
 log = structlog.get_logger()
 

@@ -1,8 +1,8 @@
 """Inline & Spill: long text is stored, and leaves an excerpt and a pointer."""
 
-from store import spills
 from store.database import Tx
-from store.sessions import Session
+from store.tasks import spills
+from store.tasks.sessions import Session
 
 
 def clip(text: str, limit: int, pointer: str = "") -> str:

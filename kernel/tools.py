@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kernel.models.base import Json, ToolSpec
 from store.database import Tx
-from store.entries import Call
+from store.tasks.entries import Call
 
 
 class Parameters(BaseModel):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kernel.models.base import SILENCE, ToolSpec, as_object
-from store.entries import Reply
+from store.tasks.entries import Reply
 
 # What the chat templates of open models put around a call, where their server has failed to parse it.
 _MARKUP = re.compile(

@@ -5,7 +5,7 @@ from typing import Any
 
 from memory.relevance import Said, rank
 from store.database import Tx
-from store.triggers import Trigger
+from store.intake.triggers import Trigger
 
 WINDOW = 200
 

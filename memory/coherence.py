@@ -13,11 +13,14 @@ from kernel.spill import clip
 from kernel.tools import Parameters, spec_of
 from memory import findings, inline, invoke
 from memory.search import Search
-from store import audience, briefings, cards, cursors, facts, initiatives
+from ports import audience
+from store import cards
 from store.cards import Card
 from store.database import Database, Tx
-from store.entries import Note
-from store.facts import Fact
+from store.intake import cursors
+from store.knowledge import briefings, facts, initiatives
+from store.knowledge.facts import Fact
+from store.tasks.entries import Note
 
 _BATCH = 25
 _MOST_BATCHES = 8  # In one run. The rest waits for the next.

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from config.errors import SpolaError, UsageError
-from store import agents, cards, chores, prompts
+from store import agents, cards
 from store.cards import Card
 from store.database import Tx
+from store.knowledge import prompts
+from store.tasks import jobs
 
 REPLAYED = "\n\nReplay: "
 _OWN = (prompts.ROUTER, prompts.POLICY)
@@ -52,7 +54,7 @@ def propose(
         raise UsageError(f"an edit must change the prompt, and leave it at {prompts.LONGEST:,} characters or fewer")
     card = prompts.propose(tx, name, before, after, base_of(tx, name), evidence, audience, by, trigger_ids)
     if card.state == "reviewing":
-        chores.put(tx, "replay", card.id)
+        jobs.put(tx, "replay", card.id)
     return card
 
 

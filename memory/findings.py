@@ -5,12 +5,13 @@ from typing import Any
 
 from config.errors import SpolaError
 from memory.invoke import fact_line
-from store import cards, facts, initiatives
-from store.audience import visible_to
+from ports.audience import visible_to
+from store import cards
 from store.cards import Card, Proposal
 from store.database import Tx
-from store.facts import Fact
-from store.initiatives import Initiative
+from store.knowledge import facts, initiatives
+from store.knowledge.facts import Fact
+from store.knowledge.initiatives import Initiative
 
 
 def disagreement(tx: Tx, one: Fact, other: Fact, why: str) -> Card | None:

@@ -8,11 +8,13 @@ from zoneinfo import ZoneInfo
 
 from kernel.spill import clip
 from memory import channel
-from store import outbox, spills, triggers
+from store import outbox
 from store.database import Tx
-from store.entries import Image, Message, Note
-from store.triggers import Attachment, Trigger
-from store.workers import Worker
+from store.intake import triggers
+from store.intake.triggers import Attachment, Trigger
+from store.tasks import spills
+from store.tasks.entries import Image, Message, Note
+from store.tasks.workers import Worker
 
 _OUR_TAGS = re.compile(
     r"<(?=/?(?:trigger|earlier|quoted|spola|workers|task|brief|file|summary|instructions|memory)\b)", re.IGNORECASE

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Sequence
 from kernel.context import tokens_in
 from memory.inline import attribute, quoted
 from memory.search import Query, Search
-from store import facts, initiatives
 from store.database import Tx
-from store.entries import Message, Note
-from store.facts import Fact
-from store.initiatives import Initiative
+from store.knowledge import facts, initiatives
+from store.knowledge.facts import Fact
+from store.knowledge.initiatives import Initiative
+from store.tasks.entries import Message, Note
 
 _HEADING = "From the team's memory. Where it differs from what people say now, they are right."
 _FACTS_A_QUERY = 8

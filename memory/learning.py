@@ -7,10 +7,12 @@ from config.errors import SpolaError, UsageError
 from memory import revisions
 from memory.invoke import fact_line
 from memory.search import Query, Search
-from store import audience, cards, facts
+from ports import audience
+from store import cards
 from store.cards import Card, Proposal
 from store.database import Tx
-from store.facts import Fact, Statement
+from store.knowledge import facts
+from store.knowledge.facts import Fact, Statement
 
 
 def replaceable(tx: Tx, fact_id: str, seen_by: str) -> Fact:

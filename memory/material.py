@@ -7,11 +7,16 @@ from datetime import datetime
 
 from kernel.spill import clip
 from memory import inline
-from store import audience, entries, inbox, outbox, prompts, threads, tree, triggers, workers
+from ports import audience
+from store import outbox
 from store.database import Tx
-from store.entries import Line, Reply, Result
-from store.triggers import Trigger
-from store.workers import Worker
+from store.intake import threads, triggers
+from store.intake.triggers import Trigger
+from store.knowledge import prompts
+from store.tasks import entries, inbox, workers
+from store.tasks.entries import Line, Reply, Result
+from store.tasks.workers import Worker
+from work.tasks import tree
 
 Position = dict[str, int]  # How far a subject has been read.
 

@@ -8,8 +8,10 @@ from pydantic import Field
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
 from memory import channel, inline, invoke
 from memory.search import Query, Search
-from store import facts, initiatives, spills, threads, triggers, workers
 from store.database import Tx
+from store.intake import threads, triggers
+from store.knowledge import facts, initiatives
+from store.tasks import spills, workers
 
 _WHOLE = 10**9
 _PATIENCE = 3

@@ -12,14 +12,14 @@ import structlog
 
 from config.errors import SpolaError
 from config.load import Config
-from kernel.embeddings.base import Embedder, Loading, Unavailable, Vectors
-from kernel.embeddings.last_failure import LastFailure
-from kernel.embeddings.local import Local
+from memory.embeddings.base import Embedder, Loading, Unavailable, Vectors
+from memory.embeddings.last_failure import LastFailure
+from memory.embeddings.local import Local
 from memory.search_ranking import ranked, weighted
 from memory.search_words import Wording
-from store import fact_index, fact_vectors, facts
 from store.database import Database, Tx, clean
-from store.facts import Fact
+from store.knowledge import fact_index, fact_vectors, facts
+from store.knowledge.facts import Fact
 
 log = structlog.get_logger()
 
@@ -172,7 +172,7 @@ class Search:
         config = self._config
         with self._making:
             if self._embedder is None and self._keys.embeddings == "endpoint":
-                from kernel.embeddings.endpoint import Endpoint
+                from memory.embeddings.endpoint import Endpoint
 
                 self._embedder = Endpoint(config.settings, self._database)
             elif self._embedder is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from memory.search_words import Wording
-from store.fact_index import Entry
+from store.knowledge.fact_index import Entry
 
 # Chosen on the `tune` questions of bench/recall.
 _WORDS = 0.02  # What one rare word adds to a cosine.

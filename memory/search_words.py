@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from store import fact_index, lexemes
 from store.database import Tx
-from store.fact_index import EVERY_FACT, Entry
+from store.knowledge import fact_index, lexemes
+from store.knowledge.fact_index import EVERY_FACT, Entry
 
 _MOST_WORDS = 200
 _POSTINGS = 6000  # Read for one question. Commoner words than fit in it only add to the score of what rarer ones found.

@@ -19,11 +19,14 @@ from kernel.tools import Outcome, Parameters, Tool, ToolError, in_store
 from memory import evolve, inline, invoke, learning, material
 from memory.material import Material
 from memory.search import Search
-from store import audience, chores, cursors, facts, initiatives, lexemes
+from ports import audience
 from store.cards import Card
 from store.database import Database, Tx
-from store.entries import Note
-from store.facts import Fact, Statement
+from store.intake import cursors
+from store.knowledge import facts, initiatives, lexemes
+from store.knowledge.facts import Fact, Statement
+from store.tasks import jobs
+from store.tasks.entries import Note
 
 log = structlog.get_logger()
 
@@ -103,7 +106,7 @@ class Writeback:
             if (cursors.get(tx, cursor) or {}) != after:
                 return []
             if any(tx.values("select erased from triggers where id = any(:ids)", ids=[item.id for item in shown.said])):
-                chores.put(tx, "digest", subject)  # The rest of it is still worth reading.
+                jobs.put(tx, "digest", subject)  # The rest of it is still worth reading.
                 return []
             cursors.put(tx, cursor, shown.upto)
             for call in reply.calls[:_MOST_CALLS]:

@@ -9,31 +9,20 @@ from pydantic import Field, field_validator
 from config.errors import UsageError
 from config.settings import Workspace
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
+from ports import audience
+from ports.mandate import Mandate, forbids_publishing
 from router import garbled, missteps, scheduling
 from router.repos import named_repo
-from store import (
-    agents,
-    audience,
-    audit,
-    builds,
-    claims,
-    events,
-    initiatives,
-    lifecycle,
-    outbox,
-    reach,
-    schedules,
-    spaces,
-    subscriptions,
-    threads,
-    triggers,
-    workers,
-)
+from store import agents, outbox, spaces
 from store.database import Tx
-from store.mandate import Mandate, forbids_publishing
-from store.threads import Place
-from store.triggers import Action, Marks, Trigger
-from store.workers import Worker
+from store.intake import builds, schedules, subscriptions, threads, triggers
+from store.intake.threads import Place
+from store.intake.triggers import Action, Marks, Trigger
+from store.knowledge import initiatives
+from store.reports import audit
+from store.tasks import workers
+from store.tasks.workers import Worker
+from work.tasks import claims, events, lifecycle, reach
 
 REPLIED = Action("replied", is_reply=True)
 _MOST_WORKERS_A_TRIGGER = 5

@@ -7,12 +7,15 @@ from kernel.models.base import ModelError, ToolSpec
 from kernel.outage import Outage
 from router import missteps, refusals
 from router.actions import REPLIED, answer, is_empty_promise
-from store import inbox, lifecycle, outbox, sessions, triggers, workers
+from store import outbox
 from store.database import Tx
-from store.entries import Message, Reply
-from store.inbox import Mail
-from store.sessions import Session
-from store.triggers import Action, Trigger
+from store.intake import triggers
+from store.intake.triggers import Action, Trigger
+from store.tasks import inbox, sessions, workers
+from store.tasks.entries import Message, Reply
+from store.tasks.inbox import Mail
+from store.tasks.sessions import Session
+from work.tasks import lifecycle
 
 SET_ASIDE = "I could not handle this, and have set it aside. `spola why {id}` shows the cause."
 _TRIES = 2

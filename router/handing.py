@@ -4,23 +4,13 @@ from config.models import NO_MODEL
 from kernel.outage import DELAYED
 from router.red_builds import ATTEMPTS
 from router.route import Route
-from store import (
-    chores,
-    inbox,
-    lifecycle,
-    outbox,
-    outcomes,
-    pull_cards,
-    schedules,
-    sessions,
-    subscriptions,
-    threads,
-    triggers,
-    workers,
-    workspaces,
-)
+from store import outbox, workspaces
 from store.database import Tx
-from store.triggers import Marks, Trigger, Verdict
+from store.intake import schedules, subscriptions, threads, triggers
+from store.intake.triggers import Marks, Trigger, Verdict
+from store.tasks import inbox, jobs, sessions, workers
+from work.cards import pull_cards
+from work.tasks import lifecycle, outcomes
 
 
 def to_router(tx: Tx, trigger: Trigger, reason: str, has_model: bool, verdict: Verdict = "explicit") -> None:
@@ -33,7 +23,7 @@ def to_router(tx: Tx, trigger: Trigger, reason: str, has_model: bool, verdict: V
         if router.delays or not has_model:
             outbox.release(tx, trigger.key)
         return
-    chores.hasten_digests(tx)
+    jobs.hasten_digests(tx)
     if verdict == "explicit":
         threads.set_awaits(tx, trigger.thread_id, None)
         if workspaces.is_paused(tx):

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from config.settings import Workspace
-from store import audience, schedules, spaces
+from ports import audience
+from ports.mandate import Mandate
+from store import spaces
 from store.database import Tx
-from store.mandate import Mandate
-from store.triggers import Origin, Trigger
-from store.workers import Worker
+from store.intake import schedules
+from store.intake.triggers import Origin, Trigger
+from store.tasks.workers import Worker
 
 
 def granted(tx: Tx, settings: Workspace, trigger: Trigger, origin: Origin) -> Origin:

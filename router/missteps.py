@@ -6,7 +6,7 @@ from kernel import written_calls
 from kernel.context import Step
 from kernel.models.base import ToolSpec, as_object
 from router.garbled import trigger_id
-from store.entries import Call, Message, Note, Reply, Result
+from store.tasks.entries import Call, Message, Note, Reply, Result
 
 CUT_OFF = "Your reply was cut off. Make your tool calls now, briefly."
 NOT_A_CALL = "You wrote a call as text, so nothing was done. Make it as a real tool call."

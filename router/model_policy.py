@@ -10,7 +10,7 @@ from kernel.models.base import Prompt, as_object
 from kernel.prompt_files import prompt_file
 from kernel.tools import Parameters, spec_of
 from router import garbled
-from store.entries import Note, Reply
+from store.tasks.entries import Note, Reply
 
 BATCH = 20
 _JUDGE = "All above is context. Give a verdict on each of the following alone."  # Small models judged the context.

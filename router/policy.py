@@ -8,17 +8,22 @@ from pathlib import Path
 import structlog
 
 from config.settings import Workspace
-from connectors.errors import ServiceError
+from ports.errors import ServiceError
 from router import handing, mandates
 from router.closing import SET_ASIDE
 from router.commands import Command
 from router.route import Route
 from router.routes import route
 from router.source import Source
-from store import erasure, inbox, outbox, outcomes, people, pull_cards, sessions, threads, tracing, triggers, workers
+from store import erasure, outbox, tracing
+from store.access import people
+from store.access.members import Member
 from store.database import Database, StoreDown, Tx
-from store.members import Member
-from store.triggers import Marks, Origin, Trigger
+from store.intake import threads, triggers
+from store.intake.triggers import Marks, Origin, Trigger
+from store.tasks import inbox, sessions, workers
+from work.cards import pull_cards
+from work.tasks import outcomes
 
 log = structlog.get_logger()
 

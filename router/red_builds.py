@@ -3,10 +3,11 @@
 from config.settings import Workspace
 from router.route import Route
 from router.watching import unaddressed
-from store import builds, workers
 from store.database import Tx
-from store.triggers import Origin, Trigger
-from store.workers import Worker
+from store.intake import builds
+from store.intake.triggers import Origin, Trigger
+from store.tasks import workers
+from store.tasks.workers import Worker
 
 ATTEMPTS = 3
 

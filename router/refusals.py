@@ -4,9 +4,9 @@ The cause may be any Trigger of the batch, or what was shown beside it. So each 
 beside it. One that is still refused is left out of every later prompt.
 """
 
-from store import triggers
 from store.database import Tx
-from store.triggers import Marks, Trigger
+from store.intake import triggers
+from store.intake.triggers import Marks, Trigger
 
 
 def is_the_cause(tx: Tx, trigger: Trigger, alone: bool) -> bool:

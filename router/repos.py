@@ -3,10 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from connectors.errors import ServiceError
-from connectors.spaces import Spaces
 from kernel.tools import ToolError
-from store.mandate import Mandate, is_local
+from ports.errors import ServiceError
+from ports.mandate import Mandate, is_local
+from work.spaces.remotes import Spaces
 
 _LOOKUP_SECONDS = 3  # Everyone waits on the Router, so it does not wait for a slow forge.
 

@@ -8,9 +8,11 @@ from router.commands import command_in
 from router.red_builds import route_failure
 from router.route import Route
 from router.watching import unaddressed
-from store import outbox, threads, triggers, workers
+from store import outbox
 from store.database import Tx
-from store.triggers import Origin, Trigger
+from store.intake import threads, triggers
+from store.intake.triggers import Origin, Trigger
+from store.tasks import workers
 
 _FOLLOW_UPS = timedelta(days=1)
 MOST_POSTS_AN_HOUR = 30

@@ -8,12 +8,14 @@ from pydantic import Field
 
 from config.errors import UsageError
 from kernel.tools import Parameters, ToolError
+from ports import audience
+from ports.mandate import Mandate
 from router.repos import named_repo
-from store import audience, outbox, patterns, schedules, threads, triggers
+from store import outbox
 from store.database import Tx
-from store.mandate import Mandate
-from store.threads import Place
-from store.triggers import Trigger
+from store.intake import patterns, schedules, threads, triggers
+from store.intake.threads import Place
+from store.intake.triggers import Trigger
 
 _MOST_A_PERSON = 50
 

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from store.database import Tx
-from store.triggers import Origin, Trigger
+from store.intake.triggers import Origin, Trigger
 
 
 class Source(Protocol):

@@ -13,16 +13,18 @@ from kernel.caller import Caller, Halted, Payer
 from kernel.models.base import ModelError, Prompt
 from kernel.outage import outage_of
 from memory import inline
+from ports.mandate import Mandate
 from router import handing, mandates, model_policy, refusals
 from router.model_policy import BATCH, Triage
 from router.source import Source
-from store import outbox, prompts, triggers
+from store import outbox
 from store.database import Database, Tx
-from store.entries import Note
-from store.mandate import Mandate
+from store.intake import triggers
+from store.intake.triggers import Marks, Trigger
+from store.knowledge import prompts
 from store.renewal import renewing
-from store.sessions import LEASE_SECONDS
-from store.triggers import Marks, Trigger
+from store.tasks.entries import Note
+from store.tasks.sessions import LEASE_SECONDS
 
 log = structlog.get_logger()
 

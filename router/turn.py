@@ -10,7 +10,6 @@ import structlog
 
 from config.memory import Memory
 from config.settings import Workspace
-from connectors.spaces import Spaces
 from kernel import context, written_calls
 from kernel.budget import OverBudget
 from kernel.caller import Caller, Halted
@@ -24,16 +23,21 @@ from kernel.tools import Tool
 from memory import inline, invoke
 from memory.recall import Scope, recall_tool
 from memory.search import Query, Search
+from ports import audience
 from router import missteps
 from router.actions import Actions, is_empty_promise
 from router.closing import close_batch, needs_an_answer, set_aside, wait_out
 from router.repos import is_public
-from store import agents, audience, chores, inbox, prompts, spaces, triggers, workers
+from store import agents, spaces
 from store.database import StoreDown, Tx
-from store.entries import Message, Note
-from store.inbox import Mail
-from store.sessions import Lease, LeaseLost
-from store.triggers import Trigger
+from store.intake import triggers
+from store.intake.triggers import Trigger
+from store.knowledge import prompts
+from store.tasks import inbox, jobs, workers
+from store.tasks.entries import Message, Note
+from store.tasks.inbox import Mail
+from store.tasks.sessions import Lease, LeaseLost
+from work.spaces.remotes import Spaces
 
 log = structlog.get_logger()
 
@@ -147,7 +151,7 @@ class Turn:
             close_batch(tx, self._session, self._mail, self._actions.unbacked, loop.messages, self._specs)
             inbox.park(tx, self._session.id)
             for thread_id in sorted({item.thread_id for item in self._batch.values() if item.source != "worker"}):
-                chores.put(tx, "digest", thread_id, self._memory.quiet_after)
+                jobs.put(tx, "digest", thread_id, self._memory.quiet_after)
 
     def _adopt(self, tx: Tx, mail: Sequence[Mail]) -> None:
         self._mail += mail

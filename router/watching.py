@@ -4,7 +4,7 @@ import re
 
 from config.settings import Channel, Workspace
 from router.route import Route
-from store.triggers import Event, Origin
+from store.intake.triggers import Event, Origin
 
 _EMPTY = re.compile(r":[\w+-]+:|@\w+|[\W_]")
 _PLEASANTRY = re.compile(

@@ -12,9 +12,9 @@ from config.agent_files import MANIFEST, BadFolder, Files
 from config.agent_folders import Agent, shipped, shipped_files
 from config.errors import UsageError
 from config.settings import Settings
-from store import filters, subscriptions
 from store.database import Tx
-from store.subscriptions import Subscription
+from store.intake import filters, subscriptions
+from store.intake.subscriptions import Subscription
 
 _INSTALLED = "select name, origin, digest, installed_by, installed_at from agents"
 

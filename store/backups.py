@@ -13,10 +13,11 @@ import psycopg
 from psycopg import sql
 
 from config.errors import SpolaError
-from store import backups_spaces, fact_vectors, workspaces
+from store import backups_spaces, workspaces
 from store.backups_file import Heading, Manifest, Writer, writing
 from store.backups_spaces import Packed
 from store.database import Database, StoreDown
+from store.knowledge import fact_vectors
 
 
 @dataclass(frozen=True)

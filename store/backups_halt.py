@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from store import inbox, workers, workspaces
+from store import workspaces
 from store.database import Tx
+from store.tasks import inbox, workers
 
 _WHY = "it was under way in a restored backup, and may have been dealt with since"
 _TO_A_WORKER = (

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from store import audit, erasure, retention_logs
+from store import erasure, retention_logs
 from store.database import Tx
+from store.reports import audit
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-from store import outbox, triggers
+from store import outbox
 from store.database import Tx
+from store.intake import triggers
 from store.outbox import Row
 
 

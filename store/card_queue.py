@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from store.audience import SEEN
+from ports.audience import SEEN
 from store.cards import DECIDABLE, Card
 from store.database import Tx
 

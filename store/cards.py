@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Any, Literal
 
 from config.redact import map_strings
+from ports.audience import SEEN
 from store import card_posts, outbox
-from store.audience import SEEN
+from store.access.members import Role
 from store.database import Tx
 from store.ids import new_id
-from store.members import Role
-from store.triggers import Trigger
-from store.workers import Worker
+from store.intake.triggers import Trigger
+from store.tasks.workers import Worker
 
 Kind = Literal["merge", "workflow", "action", "fact", "prompt", "finding", "agent"]
 State = Literal[

@@ -9,25 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from store import (
-    cards,
-    erased_words,
-    erasure_copies,
-    erasure_files,
-    erasure_quotes,
-    facts,
-    initiatives,
-    lifecycle,
-    members,
-    schedules,
-    sessions,
-    triggers,
-    workers,
-)
+from store import cards, erased_words, erasure_copies, erasure_files, erasure_quotes
+from store.access import members
+from store.access.members import Member
 from store.database import Tx
-from store.facts import Fact
-from store.members import Member
-from store.triggers import Trigger
+from store.intake import schedules, triggers
+from store.intake.triggers import Trigger
+from store.knowledge import facts, initiatives
+from store.knowledge.facts import Fact
+from store.tasks import sessions, workers
+from work.tasks import lifecycle
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,14 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from store import (
-    erased_words,
-    erasure_files,
-    erasure_logs,
-    erasure_quotes,
-    facts,
-    retention_logs,
-    sessions,
-    spills,
-)
+from store import erased_words, erasure_files, erasure_logs, erasure_quotes, retention_logs
 from store.database import Tx
 from store.erased_words import Words
 from store.erasure_logs import Erased
-from store.facts import Fact
-from store.triggers import Trigger
+from store.intake.triggers import Trigger
+from store.knowledge import facts
+from store.knowledge.facts import Fact
+from store.tasks import sessions, spills
 
 _COMPARED = 2000  # The latest messages, facts and tasks in which an erased word may also be someone else's.
 _FILE_BYTES = 20_000  # How much of an attached file is looked for in quotes.

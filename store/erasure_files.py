@@ -11,14 +11,15 @@ from pathlib import Path
 
 import structlog
 
-from store import backups_spaces, checkpoints, inbox, sessions, spaces, workers
+from ports.mandate import is_local
+from store import backups_spaces, spaces
 from store.database import Tx
 from store.erased_words import MARK, Words
 from store.erasure_logs import Erased
-from store.git import GitError, attempt, git
-from store.git_rewrite import Change, Rewrite
-from store.mandate import is_local
-from store.mirrors import CHECKPOINT_REF, Mirror
+from store.repos.command import GitError, attempt, git
+from store.repos.mirrors import CHECKPOINT_REF, Mirror
+from store.repos.rewrite import Change, Rewrite
+from store.tasks import checkpoints, inbox, sessions, workers
 
 log = structlog.get_logger()
 

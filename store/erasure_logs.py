@@ -8,11 +8,12 @@ from datetime import datetime
 from typing import Any
 
 from config.redact import map_strings
-from store import entries, held_calls, inbox, sessions, spills, workers
 from store.database import Tx
-from store.entries import Compaction, Note
 from store.erased_words import Words
-from store.sessions import Session
+from store.tasks import entries, inbox, sessions, spills, workers
+from store.tasks.entries import Compaction, Note
+from store.tasks.sessions import Session
+from work.tasks import held_calls
 
 Body = dict[str, Any]
 

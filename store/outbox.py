@@ -1,4 +1,4 @@
-"""Everything outgoing, committed with the change that caused it. connectors.courier is its one exit."""
+"""Everything outgoing, committed with the change that caused it. work.delivery is its one exit."""
 
 import hashlib
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ from typing import Any, Literal
 from config.redact import map_strings
 from store.database import Tx
 from store.ids import new_id
-from store.sessions import LEASE_SECONDS
-from store.triggers import Trigger
+from store.intake.triggers import Trigger
+from store.tasks.sessions import LEASE_SECONDS
 
 Kind = Literal["say", "aside", "receipt", "progress", "publish", "review", "rerun", "delegate", "undelegate"]
 State = Literal["held", "pending", "sending", "sent", "failed", "cancelled", "withheld"]

@@ -1,7 +1,7 @@
 """What each remote agent's card last said of it."""
 
-from store import cursors
 from store.database import Tx
+from store.intake import cursors
 
 
 def put(tx: Tx, agent: str, url: str, summary: str) -> None:

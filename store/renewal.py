@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from store.database import StoreDown
-from store.sessions import LEASE_SECONDS
+from store.tasks.sessions import LEASE_SECONDS
 
 
 @contextlib.contextmanager

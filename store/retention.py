@@ -4,8 +4,9 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from store import cards, erasure, erasure_files, retention_logs, workers, workspaces
+from store import cards, erasure, erasure_files, retention_logs, workspaces
 from store.database import Database, Tx
+from store.tasks import workers
 
 _BATCH = 500
 _ENDED = "('done', 'failed', 'stopped')"

@@ -1,8 +1,8 @@
 """Cuts erased and expired text out of session logs. Such a log loses its whole past."""
 
-from store import entries
 from store.database import Tx
-from store.entries import Compaction, Note
+from store.tasks import entries
+from store.tasks.entries import Compaction, Note
 
 _STUMP = Compaction((Note("The log before this point was erased."),), rebuilt=True)
 

@@ -8,10 +8,11 @@ from config.agent_folders import DEFAULT
 from config.errors import UsageError
 from config.settings import Workspace
 from config.spaces import Terms
-from store import audience, keys, members
+from ports import audience
+from store.access import keys, members
+from store.access.members import Member
 from store.database import Tx
-from store.members import Member
-from store.threads import DIRECT
+from store.intake.threads import DIRECT
 
 _SLACK_DM = audience.private("slack:D")
 _CONFINED_KEY = audience.outside("key_")

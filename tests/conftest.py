@@ -10,13 +10,14 @@ import pytest
 from hypothesis import settings
 
 from config.redact import Redactor
+from ports.mandate import Mandate
 from spola.daemon.embedded import Embedded
-from store import triggers, workspaces
+from store import workspaces
 from store.database import Database
-from store.mandate import Mandate
+from store.intake import triggers
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event, Origin
 from store.migrate import migrate
-from store.threads import Place
-from store.triggers import Arrival, Event, Origin
 from tests.doubles.descriptions import github_mismatches, slack_mismatches
 from tests.world import SHARED, World, is_alive
 

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 
 from store import outbox
+from store.access.people import Person
 from store.database import Tx
 from store.ids import new_id
-from store.people import Person
-from store.threads import Place
-from store.triggers import Arrival, Event, Origin, Trigger
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event, Origin, Trigger
 
 
 def arrival(

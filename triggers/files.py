@@ -3,10 +3,10 @@
 from typing import BinaryIO
 
 from config.text import decode
-from kernel.excerpt import cleaned, excerpt
-from store import spills
 from store.database import Tx
-from store.triggers import Attachment, Trigger
+from store.intake.triggers import Attachment, Trigger
+from store.tasks import spills
+from triggers.logs.excerpt import cleaned, excerpt
 
 LARGEST = 20 * 2**20
 _KEPT_OF_A_LOG = 2_000_000

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from store import triggers
+from ports.mandate import Mandate
 from store.database import Tx
-from store.mandate import Mandate
-from store.triggers import Event, Origin, Trigger
+from store.intake import triggers
+from store.intake.triggers import Event, Origin, Trigger
 
 
 def keep(tx: Tx, request: Trigger, event: Event, origin: Origin) -> None:

@@ -13,17 +13,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from config.redact import map_strings
 from config.settings import Workspace
 from config.values import Folded
-from connectors.github.api import GitHubApi
-from connectors.spaces import Spaces
-from store import builds, keys, triggers
+from integrations.github import failures
+from integrations.github.api import GitHubApi
+from ports.mandate import is_local
+from store.access import keys
+from store.access.keys import Key
 from store.database import Database, Tx, clean
-from store.keys import Key
-from store.mandate import is_local
+from store.intake import builds, triggers
+from store.intake.triggers import Arrival, Event, Origin, Trigger
 from store.spaces import find as find_space
-from store.triggers import Arrival, Event, Origin, Trigger
 from triggers import files, payloads, places
 from triggers.errors import BadPayload, BadSignature
-from triggers.github import failures
+from work.spaces.remotes import Spaces
 
 _LONGEST_NAME, _LONGEST_URL, _LONGEST_TEXT = 300, 2000, 100_000
 Short = Annotated[str, Field(max_length=_LONGEST_NAME)]

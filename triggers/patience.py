@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import structlog
 
-from connectors.errors import ServiceError
-from store.triggers import Trigger
+from ports.errors import ServiceError
+from store.intake.triggers import Trigger
 
 log = structlog.get_logger()
 

@@ -6,7 +6,7 @@ from datetime import UTC
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from store.triggers import Arrival
+from store.intake.triggers import Arrival
 from triggers.errors import BadPayload
 
 _DEEPEST = 100

@@ -1,8 +1,8 @@
 """Where Spola speaks about something that came from no conversation: a failed build, an alert, a reminder."""
 
 from config.settings import Workspace
-from store import audience
-from store.threads import Place
+from ports import audience
+from store.intake.threads import Place
 
 
 def home(settings: Workspace, key: str, channel: str | None = None) -> Place:

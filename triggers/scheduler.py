@@ -6,16 +6,21 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain
 
 from config.errors import SpolaError
-from config.mail import listed
 from config.settings import Workspace
-from connectors.github.api import GitHubApi
-from connectors.slack.api import SlackApi
-from store import audience, automations, members, outbox, schedules, spaces, workers
+from integrations.github.api import GitHubApi
+from integrations.mail.settings import listed
+from integrations.slack.api import SlackApi
+from integrations.slack.members import has_left
+from ports import audience
+from ports.mandate import is_local
+from store import outbox, spaces
+from store.access import members
 from store.database import Database, StoreDown, Tx
-from store.mandate import is_local
-from store.schedules import Schedule
-from store.triggers import Origin, Trigger
-from triggers.slack.members import has_left
+from store.intake import schedules
+from store.intake.schedules import Schedule
+from store.intake.triggers import Origin, Trigger
+from store.tasks import workers
+from work.spaces import automations
 
 LATE = timedelta(minutes=1)
 STAGGER = timedelta(seconds=20)

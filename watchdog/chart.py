@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from config.settings import Settings
 from kernel.budget import TOKEN_CAPS
-from store import patrols, spend, workers
+from store import spend
 from store.database import Tx
-from store.patrols import Ruling, Vitals
+from store.tasks import patrols, workers
+from store.tasks.patrols import Ruling, Vitals
 from watchdog.trail import Trail, trail_of
 
 ENTRIES = 200

@@ -11,9 +11,9 @@ from kernel.budget import OverBudget
 from kernel.caller import Caller, Halted, Payer
 from kernel.context import BYTES_PER_TOKEN
 from kernel.models.base import ModelError, Prompt
-from store import patrols, workers
 from store.database import Database, StoreDown
-from store.patrols import Verdict
+from store.tasks import patrols, workers
+from store.tasks.patrols import Verdict
 from watchdog import ladder, remedies
 from watchdog.chart import chart_of
 from watchdog.question import question, verdict_in

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from store.patrols import Action, Ruling, Verdict
+from store.tasks.patrols import Action, Ruling, Verdict
 from watchdog import signals
 from watchdog.chart import Chart
 from watchdog.likeness import Gist

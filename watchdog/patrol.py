@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import structlog
 
 from config.settings import Settings
-from store import patrols
 from store.database import Database, StoreDown
+from store.tasks import patrols
 from watchdog import checks, ladder, remedies
 from watchdog.chart import chart_of
 from watchdog.checks import Problem

@@ -8,8 +8,8 @@ from kernel.models.base import Prompt, as_object
 from kernel.prompt_files import prompt_file
 from kernel.spill import clip
 from kernel.tools import Parameters, spec_of
-from store.entries import Note, Reply
-from store.patrols import Action, Verdict
+from store.tasks.entries import Note, Reply
+from store.tasks.patrols import Action, Verdict
 from watchdog import signals
 from watchdog.chart import Chart
 from watchdog.trail import Move, brief, given_to

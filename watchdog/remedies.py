@@ -9,13 +9,15 @@ import structlog
 from config.settings import Settings
 from kernel.spill import clip
 from memory.inline import quoted
-from store import inbox, lifecycle, patrols, sessions, workspaces
+from store import workspaces
 from store.database import Tx
-from store.patrols import Verdict
+from store.tasks import inbox, patrols, sessions
+from store.tasks.patrols import Verdict
 from watchdog import ladder
 from watchdog.chart import Chart, chart_of
 from watchdog.likeness import Gist
 from watchdog.trail import Move, brief
+from work.tasks import lifecycle
 
 log = structlog.get_logger()
 

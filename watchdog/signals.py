@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from store.patrols import Vitals
+from store.tasks.patrols import Vitals
 from watchdog.likeness import Gist, counts_down
 from watchdog.persistence import futile_run, idle_run
 from watchdog.trail import Move, brief

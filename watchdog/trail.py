@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 
 from kernel.models.base import as_object
-from store.entries import Call, Line, Reply, Result
+from store.tasks.entries import Call, Line, Reply, Result
 
 # What differs between two runs of the same thing. Other numbers stay: "3 failed" after "4 failed" is progress.
 NOISE = re.compile(

@@ -6,7 +6,7 @@ from config.settings import Budget
 from config.workers import Workers
 from kernel.budget import TOKEN_CAPS
 from store.database import Tx
-from store.workers import Worker
+from store.tasks.workers import Worker
 
 _WARN_AT = 0.8
 

@@ -4,13 +4,17 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from integrations.web import approval
 from kernel.spill import clip
 from kernel.tools import ToolError
-from store import cards, held_calls, lifecycle, triggers, workers
+from store import cards
 from store.cards import Card
 from store.database import Tx
-from store.entries import Call
-from workers import command_patterns, fetch_addresses
+from store.intake import triggers
+from store.tasks import workers
+from store.tasks.entries import Call
+from work.tasks import held_calls, lifecycle
+from workers import command_patterns
 from workers.kit import Kit
 
 _LONGEST_POST = 2000
@@ -52,7 +56,7 @@ class Approvals:
         if self._policy.marks(call.name):
             return f"the tool {call.name}"
         url = _arguments(call).get("url") if call.name == "fetch" else None
-        if isinstance(url, str) and fetch_addresses.needs_approval(self._kit, url):
+        if isinstance(url, str) and approval.needs_approval(self._kit, url):
             return "a fetch that could reveal private code"
         command = _arguments(call).get("command") if call.name == "shell" and self._policy.commands else None
         pattern = command_patterns.first_match(self._policy.commands, command) if isinstance(command, str) else None

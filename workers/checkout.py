@@ -5,19 +5,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from config.load import Config
-from connectors import local_repos
-from connectors.errors import ServiceError
-from connectors.spaces import Spaces
+from integrations.localgit import repos
 from kernel.spill import clip
 from memory.inline import quoted
-from store import card_reviews, merge_cards, reach, spaces, workers
-from store.mandate import is_local
-from store.mirrors import Remote
-from store.sessions import Lease
-from store.workers import OthersPull, Worker
+from ports.errors import ServiceError
+from ports.mandate import is_local
+from store import spaces
+from store.repos.mirrors import Remote
+from store.tasks import workers
+from store.tasks.sessions import Lease
+from store.tasks.workers import OthersPull, Worker
+from work.cards import card_reviews, merge_cards
+from work.spaces.remotes import Spaces
+from work.tasks import reach
 from workers.checkpoint import Checkpointer
 from workers.clone import Clone, CloneError
-from workers.environments.environment import Environment
+from workers.sandbox.environment import Environment
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
@@ -60,7 +63,7 @@ class Checkout:
 
     def _sync(self, repo: str) -> None:
         if self.holds_documents and is_local(repo) and Path(repo).is_dir():
-            local_repos.begin(Path(repo))
+            repos.begin(Path(repo))
         self._note(self._spaces.sync(repo))
         self._synced = True
 

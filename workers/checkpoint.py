@@ -3,11 +3,11 @@
 import time
 
 from config.workers import Workers
-from store import checkpoints
-from store.checkpoints import Checkpoint
-from store.mirrors import CHECKPOINT_REF
-from store.sessions import Lease
-from workers.environments.environment import Environment, FileError
+from store.repos.mirrors import CHECKPOINT_REF
+from store.tasks import checkpoints
+from store.tasks.checkpoints import Checkpoint
+from store.tasks.sessions import Lease
+from workers.sandbox.environment import Environment, FileError
 
 _BUNDLE = "~/.spola/checkpoint"
 _LARGEST = 50 * 2**20

@@ -9,8 +9,8 @@ from pathlib import Path
 from shlex import quote
 
 from config.errors import SpolaError
-from store.mirrors import OUTGOING_REF, Mirror
-from workers.environments.environment import Environment
+from store.repos.mirrors import OUTGOING_REF, Mirror
+from workers.sandbox.environment import Environment
 from workers.tree_state import TreeError, TreeState, named
 
 _BUNDLE = "~/.spola/bundle"

@@ -1,11 +1,12 @@
 """What a Worker files in a space of documents, beside its change: its thread, and its artifacts."""
 
 from memory import inline
-from store import audience, spaces
+from ports import audience
+from store import spaces
 from store.database import Tx
+from store.intake.triggers import Trigger
 from store.outbox import Row
-from store.triggers import Trigger
-from store.workers import Worker
+from store.tasks.workers import Worker
 
 
 def _stem(worker: Worker) -> str:

@@ -4,11 +4,12 @@ import re
 from shlex import quote
 
 from config.errors import SpolaError
-from store import checkpoints, tree, workers
-from store.checkpoints import Checkpoint
 from store.database import StoreDown, Tx
-from store.mirrors import CHECKPOINT_REF
-from store.workers import Worker
+from store.repos.mirrors import CHECKPOINT_REF
+from store.tasks import checkpoints, workers
+from store.tasks.checkpoints import Checkpoint
+from store.tasks.workers import Worker
+from work.tasks import tree
 from workers.kit import Kit
 
 _BUNDLE = "~/.spola/handover"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from config.agent_folders import Agent
 from config.load import Config
 from config.workers import Workers, names
-from connectors.services import Services
 from kernel.keeper import Keeper
 from memory.search import Search
-from store.sessions import Lease
-from store.workers import Worker
+from store.tasks.sessions import Lease
+from store.tasks.workers import Worker
+from work.delivery.services import Services
 from workers.site import Site
 
 

@@ -13,13 +13,14 @@ from pathlib import Path
 import structlog
 
 from config.errors import SpolaError
-from connectors.spaces import Spaces
-from store import checkpoints, sessions, spaces, workers
+from store import spaces
 from store.database import Database, StoreDown
-from store.workers import Worker
+from store.tasks import checkpoints, sessions, workers
+from store.tasks.workers import Worker
+from work.spaces.remotes import Spaces
 from workers.clone import Clone
-from workers.environments.environment import Environment
-from workers.environments.host import Host
+from workers.sandbox.environment import Environment
+from workers.sandbox.host import Host
 from workers.site import remove_folder
 
 log = structlog.get_logger()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kernel import written_calls
 from kernel.models.base import ToolSpec
-from store.entries import Reply
+from store.tasks.entries import Reply
 
 _MOST_WITHOUT_WORDS = 3
 # The last sentence says what the model is about to do, or leads up to something that is not there.

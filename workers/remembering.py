@@ -2,8 +2,11 @@
 
 from memory import invoke
 from memory.search import Query
-from store import audience, prompts, triggers, workers
+from ports import audience
 from store.database import Tx
+from store.intake import triggers
+from store.knowledge import prompts
+from store.tasks import workers
 from workers.kit import Kit
 
 _PATIENCE = 5

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from integrations.a2a import tool as delegate
+from integrations.mcp import tools as mcp
+from integrations.web import tool as fetch
 from kernel import context
 from kernel.caller import Halted
 from kernel.context import Step
@@ -13,17 +16,21 @@ from kernel.spill import spill
 from kernel.tools import Effect, Outcome, Tool, ToolError
 from memory import inline
 from memory.recall import Scope, recall_tool
-from store import audience, inbox, lifecycle, reach, sessions, subscriptions, sweep, tree, workers
+from ports import audience
+from ports.mandate import is_local
+from store import sweep
 from store.database import Tx
-from store.entries import Message, Note
-from store.mandate import is_local
+from store.intake import subscriptions
+from store.tasks import inbox, sessions, workers
+from store.tasks.entries import Message, Note
+from work.tasks import lifecycle, reach, tree
 from workers import briefing
 from workers.allowance import Allowance
 from workers.handover import Handover
 from workers.kit import Kit
 from workers.remarks import Remarks
 from workers.remembering import Remembering
-from workers.tools import children, delegate, fetch, mcp, review, skills
+from workers.tools import children, review, skills
 from workers.tools.files import Files
 from workers.tools.github import GitHubTools
 from workers.tools.publish import Publisher

@@ -10,9 +10,6 @@ import structlog
 from config.errors import SpolaError
 from config.load import Config
 from config.settings import ModelRole
-from connectors.courier import Courier
-from connectors.errors import ServiceError
-from connectors.services import Services
 from kernel.budget import OverBudget
 from kernel.caller import Caller, Halted
 from kernel.keeper import Keeper
@@ -20,14 +17,20 @@ from kernel.loop import Loop
 from kernel.models.base import ModelError
 from kernel.outage import Outage, outage_of
 from memory.search import Search
-from store import agents, held_calls, lifecycle, outbox, sessions, tracing, tree, triggers, workers
+from ports.errors import ServiceError
+from store import agents, outbox, tracing
 from store.database import Database, StoreDown
-from store.sessions import Lease, LeaseLost
+from store.intake import triggers
+from store.tasks import sessions, workers
+from store.tasks.sessions import Lease, LeaseLost
+from work.delivery.dispatcher import Courier
+from work.delivery.services import Services
+from work.tasks import held_calls, lifecycle, tree
 from workers.allowance import LimitReached
 from workers.approvals import Approvals
-from workers.environments.host import Host
 from workers.kit import Kit, hosts_of
 from workers.role import WorkerRole
+from workers.sandbox.host import Host
 from workers.site import Site
 from workers.tools.publish import Publisher
 

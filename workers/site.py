@@ -13,17 +13,17 @@ import structlog
 
 from config.errors import SpolaError
 from config.load import Config
-from connectors.spaces import Spaces
 from kernel.caller import Halted
-from store import workers
-from store.sessions import Lease
-from store.workers import Worker
+from store.tasks import workers
+from store.tasks.sessions import Lease
+from store.tasks.workers import Worker
+from work.spaces.remotes import Spaces
 from workers.checkout import Checkout
 from workers.checkpoint import Checkpointer
 from workers.clone import Clone
-from workers.environments.environment import Environment
-from workers.environments.host import Host
-from workers.environments.stdio_server import StdioServer
+from workers.sandbox.environment import Environment
+from workers.sandbox.host import Host
+from workers.sandbox.stdio_server import StdioServer
 
 log = structlog.get_logger()
 

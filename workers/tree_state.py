@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from shlex import quote
 
 from config.errors import SpolaError
-from workers.environments.environment import Environment
+from workers.sandbox.environment import Environment
 
 NESTED = (
     "{} is a git repository of its own, and would be published as a pointer that nobody can check out. "

@@ -22,9 +22,10 @@ from kernel.loop import Loop
 from kernel.prompt_files import prompt_file
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from spola.daemon.stores import open_stores
-from store import agents, entries, sessions
+from store import agents
 from store.database import Database, StoreDown, Tx
-from store.entries import Note
+from store.tasks import entries, sessions
+from store.tasks.entries import Note
 from tests.world import toml
 from workers.tools.shell import Shell
 from workers.tools.talk import Reply, Report

@@ -8,7 +8,7 @@ from bench.recall.stage import WORKSPACE, questions, staged
 from config.embeddings import DEFAULT_MODEL
 from memory.search import Query
 from memory.search_words import Wording
-from store import fact_index, facts
+from store.knowledge import fact_index, facts
 
 # Model-written. No fact of the set bears on any of them.
 UNRELATED = (

@@ -11,8 +11,8 @@ from config.embeddings import DEFAULT_MODEL
 from config.load import load
 from memory.search import Search
 from spola.daemon.stores import open_stores
-from store import facts
 from store.database import Database
+from store.knowledge import facts
 
 WORKSPACE = "default"
 

@@ -11,8 +11,8 @@ from config.models import ModelChoice
 from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable, refused
 from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.usage import anthropic_usage
-from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
+from store.tasks.entries import Call, Message, Note, Reply, Result
 
 
 class AnthropicMessages:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from config.models import ModelChoice
-from store.entries import Message, Reply
 from store.spend import Usage
+from store.tasks.entries import Message, Reply
 
 Json = dict[str, Any]
 

@@ -14,8 +14,8 @@ from kernel.models.base import Json, ModelError, Prompt
 from kernel.models.reasoning import answer_of
 from kernel.models.refusals import CHECK_THE_ADDRESS, error_for, error_in
 from kernel.models.truncation import require_whole
-from store.entries import Reply
 from store.spend import Usage
+from store.tasks.entries import Reply
 
 T = TypeVar("T")
 

@@ -24,8 +24,8 @@ from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.openai_shapes import FILTERED, data_url
 from kernel.models.refusals import error_in
 from kernel.models.usage import chat_usage
-from store.entries import Call, Message, Note, Reasoning, Reply, Result
 from store.spend import Usage
+from store.tasks.entries import Call, Message, Note, Reasoning, Reply, Result
 
 # The placeholder signature that Gemini accepts for a call that it did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}

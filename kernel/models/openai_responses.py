@@ -9,8 +9,8 @@ from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, call_ids,
 from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.openai_shapes import FILTERED, data_url
 from kernel.models.usage import responses_usage
-from store.entries import Call, Message, Note, Reply, Result
 from store.spend import Usage
+from store.tasks.entries import Call, Message, Note, Reply, Result
 
 
 class OpenAIResponses:

@@ -1,6 +1,6 @@
 """What the two OpenAI wire formats share."""
 
-from store.entries import Image
+from store.tasks.entries import Image
 
 FILTERED = "The provider's content filter stopped the reply."
 

@@ -6,7 +6,7 @@ from bisect import bisect
 from dataclasses import replace
 
 from kernel.models.base import as_object
-from store.entries import Call, Reply
+from store.tasks.entries import Call, Reply
 
 _NAMES = r"(?:\w{1,20}:)?(?:think|thinking|thoughts?|reasoning|scratchpad)"
 _HARMONY = r"(?:<\|start\|>assistant\s*)?<\|channel\|>"

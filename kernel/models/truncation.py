@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from config.models import ModelChoice
 from kernel.models.base import Json, ModelError, Prompt
-from store.entries import Reply
+from store.tasks.entries import Reply
 
 _OLLAMA_PORT = 11434
 # A prompt that was cut inside a message fills the window, or half of it, to within a few tokens.

@@ -36,7 +36,8 @@ def backup(
         raise UsageError(f"{target} exists; choose another name, or add --overwrite")
 
     from spola.daemon.stores import open_stores
-    from store import audit, backups, retention_logs
+    from store import backups, retention_logs
+    from store.reports import audit
 
     with open_stores(loaded) as stores:
         try:

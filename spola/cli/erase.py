@@ -29,7 +29,8 @@ def erase(
     loaded = settings(config)
 
     from spola.daemon.stores import open_stores
-    from store import audit, erasure, retention_logs
+    from store import erasure, retention_logs
+    from store.reports import audit
 
     with open_stores(loaded) as stores, progress("Erasing" if yes else "Looking"):
         found = _identities(loaded, stores.database, workspace, people)

@@ -9,10 +9,12 @@ from spola.cli import output
 from spola.control import asking
 from spola.control.asking import ThreadStatus
 from spola.daemon.temporary import TemporaryDaemon
-from store import entries, tree, workspaces
+from store import workspaces
 from store.database import Database, StoreDown, Tx
-from store.entries import Call
-from store.workers import Worker
+from store.tasks import entries
+from store.tasks.entries import Call
+from store.tasks.workers import Worker
+from work.tasks import tree
 
 _PATIENCE_SECONDS = 30
 

@@ -73,7 +73,7 @@ def init(
     GITHUB_APP_PRIVATE_KEY, SPOLA_DATABASE_URL and SPOLA_REDIS_URL.
     """
     if slack_manifest:
-        from spola.setup.init.slack_manifest import manifest
+        from integrations.slack.manifest import manifest
 
         output.as_json(manifest())
         return

@@ -10,7 +10,7 @@ from spola.cli import output, shapes
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, person, transaction
 
 if TYPE_CHECKING:
-    from store.initiatives import Initiative
+    from store.knowledge.initiatives import Initiative
 
 app = typer.Typer(help="Follow the efforts that span several tasks.", rich_markup_mode=None)
 
@@ -28,7 +28,7 @@ def _tell(workspace: str, found: Initiative, json: bool) -> None:
 def list_initiatives(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """List initiatives, the open ones first."""
     with transaction(config, workspace) as tx:
-        from store import initiatives
+        from store.knowledge import initiatives
 
         rows = [shapes.initiative(tx.workspace, found) for found in initiatives.every(tx, None, closed=True)]
     if json:
@@ -50,7 +50,7 @@ def show(named: Named, config: ConfigFile = None, workspace: WorkspaceName = Non
     with transaction(config, workspace) as tx:
         from memory import invoke
         from spola.control import memory
-        from store import facts, initiatives
+        from store.knowledge import facts, initiatives
 
         found = initiatives.get(tx, named, None)
         page, decided = invoke.page(tx, found, None), facts.of_initiative(tx, found.id, None)

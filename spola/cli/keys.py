@@ -36,7 +36,9 @@ def create(
     """Make a key, and show it once."""
     with opened(config, workspace) as (loaded, database, chosen), database.tx(chosen) as tx:
         from spola.control.spaces import named
-        from store import audit, keys, members, spaces
+        from store import spaces
+        from store.access import keys, members
+        from store.reports import audit
 
         holder = None if member is None else members.get(tx, member)
         known, repos = spaces.every(tx, loaded.settings.workspaces[chosen]), []
@@ -67,7 +69,7 @@ def create(
 def list_keys(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """List keys, without their secrets."""
     with transaction(config, workspace) as tx:
-        from store import keys
+        from store.access import keys
 
         found = [shapes.key(key) for key in keys.every(tx)]
     if json:
@@ -86,7 +88,8 @@ def revoke(
 ) -> None:
     """End a key, at once."""
     with transaction(config, workspace) as tx:
-        from store import audit, keys
+        from store.access import keys
+        from store.reports import audit
 
         if key := keys.revoke(tx, key_id):
             audit.record(tx, operator(), "key.revoke", key.id)

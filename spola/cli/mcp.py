@@ -11,7 +11,7 @@ def mcp(member: AsMember = None, config: ConfigFile = None, workspace: Workspace
         from spola.control import mcp_access
         from spola.web.front import Front
         from spola.web.mcp import stdio
-        from store import members
+        from store.access import members
 
         logs.configure(loaded.redactor)
         credential = mcp_access.of_operator(name, operator())

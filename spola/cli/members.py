@@ -13,8 +13,8 @@ from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, operator, transaction
 
 if TYPE_CHECKING:
+    from store.access.members import Member
     from store.database import Tx
-    from store.members import Member
 
 app = typer.Typer(
     help="Give people roles, and link who they are in Slack, on GitHub and by mail.", rich_markup_mode=None
@@ -35,13 +35,14 @@ Email = Annotated[list[str] | None, typer.Option(help="A mail address.", show_de
 
 
 def _identities(**given: list[str] | None) -> list[str]:
-    from store import members
+    from store.access import members
 
     return [members.checked_identity(source, handle) for source, handles in given.items() for handle in handles or ()]
 
 
 def _changed(tx: Tx, action: str, member: Member) -> Member:
-    from store import audit, members
+    from store.access import members
+    from store.reports import audit
 
     member = members.with_id(tx, member.id) or member
     audit.record(tx, operator(), f"member.{action}", member.id, role=member.role)
@@ -49,7 +50,7 @@ def _changed(tx: Tx, action: str, member: Member) -> Member:
 
 
 def _relink(tx: Tx, action: Literal["link", "unlink"], named: str, **given: list[str] | None) -> Member:
-    from store import members
+    from store.access import members
 
     member, change = members.get(tx, named), members.link if action == "link" else members.unlink
     if not (identities := _identities(**given)):
@@ -70,7 +71,7 @@ def _tell(member: Member, json: bool) -> None:
 def list_members(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """List the members."""
     with transaction(config, workspace) as tx:
-        from store import members
+        from store.access import members
 
         found = members.every(tx)
     if json:
@@ -96,7 +97,7 @@ def add(
 ) -> None:  # fmt: skip
     """Add a member."""
     with transaction(config, workspace) as tx:
-        from store import members
+        from store.access import members
 
         member = members.add(tx, name, role.value)
         for linked in _identities(slack=slack, github=github, email=email):
@@ -134,7 +135,7 @@ def set_role(
 ) -> None:  # fmt: skip
     """Change a member's role."""
     with transaction(config, workspace) as tx:
-        from store import members
+        from store.access import members
 
         members.set_role(tx, member := members.get(tx, named), role.value)
         member = _changed(tx, "role", member)
@@ -145,7 +146,7 @@ def set_role(
 def remove(named: Named, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Remove a member, with their keys and sign-ins. To keep someone from commanding Spola, make them a viewer instead."""
     with transaction(config, workspace) as tx:
-        from store import members
+        from store.access import members
 
         members.remove(tx, member := _changed(tx, "remove", members.get(tx, named)))
     if json:

@@ -90,7 +90,7 @@ def list_facts(
     """List facts in force, the newest first."""
     with transaction(config, workspace) as tx:
         from spola.control import memory
-        from store import facts
+        from store.knowledge import facts
 
         rows = [memory.row(tx.workspace, fact) for fact in facts.latest(tx, acting(tx, member).audiences, limit)]
     _print(rows, json, "Spola knows nothing yet. `spola memory add` teaches it.")

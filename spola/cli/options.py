@@ -15,8 +15,8 @@ from spola.control.operator import operator as operator
 
 if TYPE_CHECKING:
     from config.load import Config
+    from store.access.people import Person
     from store.database import Database, Tx
-    from store.people import Person
 
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The settings file.", show_default=False)]
 WorkspaceName = Annotated[
@@ -49,14 +49,14 @@ def settings(file: Path | None) -> Config:
 
 
 def person() -> Person:
-    from store import people
+    from store.access import people
 
     return people.operator(operator())
 
 
 def acting(tx: Tx, member: str | None) -> Person:
     """An empty name, as from a variable that is not set, is nobody: it must not pass for the operator."""
-    from store import members, people
+    from store.access import members, people
 
     return person() if member is None else people.of_member(tx, members.get(tx, member))
 

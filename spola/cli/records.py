@@ -42,7 +42,7 @@ def audit(
     """Show who did what, and what Spola did in the world, oldest first."""
     first, last = _period(start, end)
     with transaction(config, workspace) as tx:
-        from store.audit import trail
+        from store.reports.audit import trail
 
         deeds = trail(tx, first, last, person and person.strip().removeprefix("@"), limit + 1)
     if len(deeds) > limit:
@@ -75,7 +75,7 @@ def usage(
     this_month = datetime.now(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
     first = first or (datetime.fromtimestamp(0, UTC) if last else this_month)
     with transaction(config, workspace) as tx:
-        from store.usage import shares, total
+        from store.reports.usage import shares, total
 
         whole = asdict(total(tx, first, last))
         lists = {

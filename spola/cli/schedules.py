@@ -15,8 +15,8 @@ from spola.cli.options import AsJson, ConfigFile, Limit, WorkspaceName, opened, 
 if TYPE_CHECKING:
     from config.load import Config
     from kernel.caller import Payer
-    from store.patterns import Pattern
-    from store.schedules import Schedule, State
+    from store.intake.patterns import Pattern
+    from store.intake.schedules import Schedule, State
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -60,7 +60,7 @@ def show(
     """Show a schedule, its next runs, and which of its latest slots ran or were skipped."""
     with transaction(config, workspace) as tx:
         from spola.control.schedules import find, summary
-        from store import schedules
+        from store.intake import schedules
 
         schedule = find(tx, person(), schedule_id)
         slots = schedules.slots(tx, schedule.id, limit)
@@ -97,7 +97,7 @@ def add(
     from kernel.caller import Payer
     from spola.control import schedules
     from spola.daemon.stores import open_stores
-    from store import patterns
+    from store.intake import patterns
 
     zone = patterns.zone_named(time_zone or _terminal_zone() or team.time_zone)
     with open_stores(loaded) as stores:

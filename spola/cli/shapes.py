@@ -8,14 +8,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from store.access.keys import Key
     from store.cards import Card
-    from store.entries import Line
-    from store.initiatives import Initiative
-    from store.keys import Key
-    from store.schedules import Slot
-    from store.space_history import Change
-    from store.triggers import Event, Trigger
-    from store.workers import Worker
+    from store.intake.schedules import Slot
+    from store.intake.triggers import Event, Trigger
+    from store.knowledge.initiatives import Initiative
+    from store.reports.space_history import Change
+    from store.tasks.entries import Line
+    from store.tasks.workers import Worker
 
 Json = dict[str, Any]
 

@@ -12,7 +12,7 @@ from spola.cli import output, shapes
 from spola.cli.options import AsJson, AsMember, ConfigFile, Limit, WorkspaceName, acting, lists_by_default, opened
 
 if TYPE_CHECKING:
-    from store.space_history import Change
+    from store.reports.space_history import Change
 
 app = typer.Typer(help="Create spaces, and read their history.", rich_markup_mode=None)
 

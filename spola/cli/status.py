@@ -36,7 +36,7 @@ def status(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJ
 def _status_by_file(file: Path | None, workspace: str | None) -> tuple[dict[str, Any], list[float], str]:
     """Returns the status, the budgets, and what the settings lack for a start."""
     from config.models import NO_MODEL
-    from kernel.embeddings.last_failure import LastFailure
+    from memory.embeddings.last_failure import LastFailure
 
     with opened(file, workspace) as (loaded, database, name), database.tx(name) as tx:
         from spola.control import health

@@ -24,7 +24,7 @@ def list_triggers(
 ) -> None:
     """List the latest Triggers with their verdicts, newest first."""
     with transaction(config, workspace) as tx:
-        from store import triggers
+        from store.intake import triggers
 
         found = [
             replace(

@@ -11,8 +11,8 @@ from spola.cli import output, shapes
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, opened, person, transaction
 
 if TYPE_CHECKING:
-    from store.entries import Line
-    from store.workers import Worker
+    from store.tasks.entries import Line
+    from store.tasks.workers import Worker
 
 app = typer.Typer(help="See and steer Workers.", rich_markup_mode=None)
 
@@ -23,7 +23,8 @@ WorkerId = Annotated[str, typer.Argument(metavar="ID", help="A Worker's id.")]
 def list_workers(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """List Workers as a tree under the Router, ended ones too, oldest first."""
     with transaction(config, workspace) as tx:
-        from store import tree, workers
+        from store.tasks import workers
+        from work.tasks import tree
 
         found = workers.every(tx)
     if json:
@@ -54,7 +55,8 @@ def show(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceNam
     """Show a Worker's task, branch, outcome and cost."""
     with opened(config, workspace) as (loaded, database, name), database.tx(name) as tx:
         from spola.control import steering
-        from store import spend, workers
+        from store import spend
+        from store.tasks import workers
 
         worker = steering.find(tx, person(), worker_id)
         tree = workers.folder_of(loaded.home, name, worker.id) / "tree"
@@ -83,7 +85,7 @@ def logs(
     lines: list[Line] = []
     with opened(config, workspace) as (_, database, name):
         from spola.control import steering
-        from store import entries
+        from store.tasks import entries
 
         while True:
             with database.tx(name) as tx:

@@ -5,11 +5,13 @@ from datetime import datetime
 from itertools import groupby
 
 from spola.control import asking
-from store import claims, outbox, threads
-from store.a2a_tasks import State, Task
+from store import outbox
 from store.database import Tx
-from store.triggers import Trigger
-from store.workers import Worker
+from store.intake import threads
+from store.intake.triggers import Trigger
+from store.tasks.a2a_tasks import State, Task
+from store.tasks.workers import Worker
+from work.tasks import claims
 
 
 @dataclass(frozen=True)

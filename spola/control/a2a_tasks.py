@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 from config.errors import SpolaError, UsageError
 from spola.control import a2a_state, asking
-from store import a2a_tasks, audit, delegation_chains, inbox, lifecycle, people, sessions, triggers, workers
-from store.a2a_tasks import Task
+from store.access import people
+from store.access.keys import Key
+from store.access.people import Person
 from store.database import Tx
-from store.keys import Key
-from store.people import Person
+from store.intake import triggers
+from store.reports import audit
+from store.tasks import a2a_tasks, delegation_chains, inbox, sessions, workers
+from store.tasks.a2a_tasks import Task
+from work.tasks import lifecycle
 
 
 class NoSuchTask(SpolaError):

@@ -7,14 +7,17 @@ from config.agent_folders import Agent, shipped
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from memory import evolve
+from ports import audience
 from spola.control import agent_cards, catalogues
 from spola.control.catalogues import Offer
 from spola.control.decision import Decision, Result
-from store import agents, audience, audit, cards, prompts
+from store import agents, cards
+from store.access.people import Person
 from store.agents import Installed, Origin
 from store.cards import Card, Proposal
 from store.database import Database, Tx
-from store.people import Person
+from store.knowledge import prompts
+from store.reports import audit
 
 MOST_INSTALLED = 50  # Each has a line in the Router's prompt.
 

@@ -1,8 +1,9 @@
 """Deciding a card that holds up a Worker's action."""
 
 from spola.control.decision import Decision, Result
-from store import inbox, sessions, tree, workers
-from store.people import Forbidden
+from store.access.people import Forbidden
+from store.tasks import inbox, sessions, workers
+from work.tasks import tree
 
 
 def decide_workflow(decision: Decision) -> Result:

@@ -6,16 +6,20 @@ from pathlib import Path
 
 from config.errors import SpolaError, UsageError
 from config.load import Config
-from connectors import local_repos
+from integrations.localgit import repos
 from spola.control import spaces
-from store import card_reviews, outbox, threads, tree, triggers, workers
+from store import outbox
+from store.access.people import Forbidden, Person
 from store.database import Tx
-from store.people import Forbidden, Person
+from store.intake import threads, triggers
+from store.intake.triggers import Trigger
 from store.spaces import every as every_space
 from store.spaces import given_to
-from store.triggers import Trigger
-from store.workers import Worker
+from store.tasks import workers
+from store.tasks.workers import Worker
 from triggers import direct
+from work.cards import card_reviews
+from work.tasks import tree
 
 _LONGEST_REQUEST = 1_000_000
 
@@ -45,7 +49,7 @@ def repo_for(tx: Tx, config: Config, person: Person, given: str) -> str:
     known = [space.repo for space in found]
     space = spaces.named(found, given)
     if person.audiences is None and space is None:
-        local_repos.require_outside_sandboxes(config.home, Path(given).expanduser())
+        repos.require_outside_sandboxes(config.home, Path(given).expanduser())
         return _local(given, known)
     if space is None:
         raise UsageError(f"there is no space {given[:200]}; the spaces are: {', '.join(known) or 'none'}")
@@ -58,8 +62,8 @@ def _local(given: str, known: Sequence[str]) -> str:
     path = Path(given).expanduser()
     if not path.is_dir():
         raise UsageError(f"--repo {given} is neither a folder nor a space (those are: {', '.join(known) or 'none'})")
-    root = local_repos.root_of(path, f"--repo {given}")
-    if str(root) not in known and local_repos.is_empty(root):
+    root = repos.root_of(path, f"--repo {given}")
+    if str(root) not in known and repos.is_empty(root):
         raise UsageError(f"--repo {given} needs a branch checked out, with at least one commit")
     return str(root)
 

@@ -12,8 +12,8 @@ from kernel.caller import Caller
 from kernel.models.base import ModelError
 from memory.coherence import Coherence
 from memory.search import Search
-from store import briefings
 from store.database import Database
+from store.knowledge import briefings
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,14 @@ from config.agent_folders import Agent, valid_name
 from config.credentials import Scanner, is_credential_file
 from config.errors import SpolaError, UsageError
 from config.load import Config
-from connectors import catalogue, catalogue_address, catalogue_push
-from connectors.catalogue_address import Address
-from store import agents, audit, prompts
+from store import agents
+from store.access.people import Forbidden, Person
 from store.agents import Origin
 from store.database import Database
-from store.people import Forbidden, Person
+from store.knowledge import prompts
+from store.reports import audit
+from work.agents import catalogue, catalogue_address, catalogue_push
+from work.agents.catalogue_address import Address
 
 
 @dataclass(frozen=True)

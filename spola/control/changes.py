@@ -4,11 +4,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from store import checkpoints
 from store.database import Database
-from store.git import GitError, git
-from store.mirrors import Mirror
-from store.workers import Worker
+from store.repos.command import GitError, git
+from store.repos.mirrors import Mirror
+from store.tasks import checkpoints
+from store.tasks.workers import Worker
 
 
 @dataclass(frozen=True)

@@ -5,26 +5,19 @@ from collections.abc import Sequence
 from config.errors import SpolaError
 from config.load import Config
 from memory.search import Search
+from ports import audience
 from router.commands import Command
 from spola.control import chat_cards, chat_memory, sign_in, steering, why
-from store import (
-    audience,
-    audit,
-    inbox,
-    lifecycle,
-    outbox,
-    people,
-    sessions,
-    threads,
-    tree,
-    triggers,
-    workers,
-    workspaces,
-)
+from store import outbox, workspaces
+from store.access import people
+from store.access.people import Person
 from store.database import Tx
-from store.people import Person
-from store.triggers import Marks, Origin, Trigger
-from store.workers import Worker
+from store.intake import threads, triggers
+from store.intake.triggers import Marks, Origin, Trigger
+from store.reports import audit
+from store.tasks import inbox, sessions, workers
+from store.tasks.workers import Worker
+from work.tasks import lifecycle, tree
 
 
 def obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> bool:

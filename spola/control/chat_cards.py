@@ -7,13 +7,15 @@ from config.errors import SpolaError
 from config.load import Config
 from config.settings import Workspace
 from kernel.spill import clip
+from ports import audience
 from spola.control import decisions
-from store import audience, cards, outbox, triggers
+from store import cards, outbox
+from store.access.people import Person
 from store.cards import Card
 from store.database import Tx
-from store.people import Person
-from store.threads import Place
-from store.triggers import Arrival, Event, Trigger
+from store.intake import triggers
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event, Trigger
 
 _SHOWN = 2000
 _ANNOUNCED_A_DAY = 5

@@ -5,13 +5,16 @@ import re
 from config.errors import SpolaError
 from memory import learning
 from memory.search import Query, Search
+from ports import audience
 from spola.control import memory
 from spola.control.chat_cards import require_a_person
-from store import audience, facts, inbox, triggers, workers
+from store.access.people import Person
 from store.database import Tx
-from store.facts import Fact, Statement
-from store.people import Person
-from store.triggers import Trigger
+from store.intake import triggers
+from store.intake.triggers import Trigger
+from store.knowledge import facts
+from store.knowledge.facts import Fact, Statement
+from store.tasks import inbox, workers
 
 _LISTED = 8
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from config.load import Config
 from config.settings import Workspace
+from store.access.people import Person
 from store.cards import Card, State
 from store.database import Tx
-from store.people import Person
 
 # The card's new state, and a note for people. To refuse, a handler raises a SpolaError, and nothing changes.
 Result = tuple[State, str | None]

@@ -6,10 +6,15 @@ from config.errors import SpolaError, UsageError
 from config.load import Config
 from spola.control import agents, approvals, memory_cards, merges
 from spola.control.decision import Decision, Result
-from store import audit, cards, events, facts, sessions, subscriptions, workers
+from store import cards
+from store.access.people import Forbidden, Person
 from store.cards import Card, Kind
 from store.database import Tx
-from store.people import Forbidden, Person
+from store.intake import subscriptions
+from store.knowledge import facts
+from store.reports import audit
+from store.tasks import sessions, workers
+from work.tasks import events
 
 _HANDLERS: dict[Kind, Callable[[Decision], Result]] = {
     "merge": merges.decide,

@@ -2,9 +2,10 @@
 
 from config.settings import Workspace
 from spola.control import spaces
-from store import audit, experience_choices
+from store import experience_choices
+from store.access.people import Person
 from store.database import Tx
-from store.people import Person
+from store.reports import audit
 
 
 def choose(tx: Tx, person: Person, experience: str | None) -> None:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from config.models import NO_MODEL
-from store import card_queue, heartbeats, patrols, spend, workspaces
+from store import card_queue, heartbeats, spend, workspaces
 from store.database import Tx
 from store.heartbeats import LiveProcess
+from store.tasks import patrols
 
 ROLES = ("edge", "router", "worker")
 # Those that live, and those that ended in the last day. Apart, because each has an index of its own.

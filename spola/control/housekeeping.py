@@ -4,26 +4,15 @@ from datetime import timedelta
 
 from config.settings import Workspace
 from spola.control import a2a_state, chat_cards, prompt_replay
-from store import (
-    a2a_tasks,
-    card_reviews,
-    cards,
-    chores,
-    grants,
-    heartbeats,
-    lifecycle,
-    mcp_sessions,
-    merge_cards,
-    outbox,
-    overdue,
-    sessions,
-    sign_ins,
-    triggers,
-    workers,
-    workspaces,
-)
+from store import cards, heartbeats, outbox, workspaces
+from store.access import grants, mcp_sessions, sign_ins
 from store.cards import Card
 from store.database import Database, Tx
+from store.intake import triggers
+from store.reports import overdue
+from store.tasks import a2a_tasks, jobs, sessions, workers
+from work.cards import card_reviews, merge_cards
+from work.tasks import lifecycle
 
 _REPLAY = timedelta(hours=1)
 _REVIEW = timedelta(days=1)
@@ -72,7 +61,7 @@ class Deadlines:
 
     def _end_replay(self, tx: Tx, card_id: str) -> None:
         if card := prompt_replay.give_up(tx, card_id):
-            chores.cancel(tx, "replay", card_id)
+            jobs.cancel(tx, "replay", card_id)
             chat_cards.announce(tx, self._settings, [card])
 
 

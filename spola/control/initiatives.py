@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from config.errors import SpolaError
-from store import audience, audit, initiatives
+from ports import audience
+from store.access.people import Person
 from store.database import Tx
-from store.initiatives import Initiative
-from store.people import Person
+from store.knowledge import initiatives
+from store.knowledge.initiatives import Initiative
+from store.reports import audit
 
 
 def open_(tx: Tx, person: Person, name: str, seen_by: str = audience.TEAM) -> Initiative:

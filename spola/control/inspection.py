@@ -6,7 +6,7 @@ from pathlib import Path
 
 from config.errors import SpolaError, UsageError
 from config.text import decode
-from store.triggers import Event
+from store.intake.triggers import Event
 from triggers import payloads
 from triggers.errors import BadPayload
 
@@ -22,11 +22,11 @@ def events_in(
             case ".log" | ".txt":
                 return [_log(file)]
             case ".eml":
-                from triggers.mail.parse import parse
+                from integrations.mail.parse import parse
 
                 return [parse(_read(file, _LARGEST_MAIL)).event]
             case ".ics" | ".ical":
-                from triggers.calendar.parse import events_in as occurrences
+                from integrations.calendar.parse import events_in as occurrences
 
                 found, problems = occurrences(_read(file, _LARGEST), *span)
                 for problem in problems:
@@ -48,7 +48,7 @@ def _read(file: Path, largest: int) -> bytes:
 
 
 def _log(file: Path) -> Event:
-    from kernel.excerpt import excerpt
+    from triggers.logs.excerpt import excerpt
 
     with file.open("rb") as source:
         text, at = excerpt(source), datetime.fromtimestamp(file.stat().st_mtime, UTC)
@@ -59,8 +59,8 @@ def _log(file: Path) -> Event:
 
 
 def _payload(content: bytes, event: str | None) -> list[Event]:
-    from triggers.github import parse as github
-    from triggers.slack import parse as slack
+    from integrations.github import parse as github
+    from integrations.slack import parse as slack
 
     try:
         payload = payloads.read(decode(content).encode())

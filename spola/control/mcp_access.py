@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from config.errors import SpolaError
-from store import audit, keys, mcp_sessions, members, people
+from store.access import keys, mcp_sessions, members, people
+from store.access.mcp_sessions import McpSession
+from store.access.people import Forbidden, Person, shared
 from store.database import Database, Tx
-from store.mcp_sessions import McpSession
-from store.people import Forbidden, Person, shared
+from store.reports import audit
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,15 @@ from datetime import datetime
 from config.errors import SpolaError, UsageError
 from memory import learning
 from memory.search import Search
-from store import audience, audit, erasure, facts, initiatives, members, people
+from ports import audience
+from store import erasure
+from store.access import members, people
+from store.access.members import ROLES, Member, Role
+from store.access.people import Person
 from store.database import Database, Tx
-from store.facts import Fact, Statement
-from store.members import ROLES, Member, Role
-from store.people import Person
+from store.knowledge import facts, initiatives
+from store.knowledge.facts import Fact, Statement
+from store.reports import audit
 
 _LONGEST_QUERY = 10_000
 _PATIENCE = 20

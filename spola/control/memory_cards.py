@@ -3,8 +3,8 @@
 from config.errors import SpolaError
 from memory import evolve, findings
 from spola.control.decision import Decision, Result
-from store import facts, prompts
-from store.facts import Statement
+from store.knowledge import facts, prompts
+from store.knowledge.facts import Statement
 
 
 def decide_fact(decision: Decision) -> Result:

@@ -3,27 +3,20 @@
 from shlex import quote
 
 from config.errors import SpolaError
-from connectors import local_merge
+from integrations.localgit import merge
 from spola.control.decision import Decision, Result
 from spola.control.spaces import names_of, shown
-from store import (
-    card_reviews,
-    cards,
-    inbox,
-    merge_cards,
-    outbox,
-    space_history,
-    spaces,
-    threads,
-    tree,
-    triggers,
-    workers,
-)
+from store import cards, outbox, spaces
+from store.access.people import Forbidden, Person
 from store.cards import Card
 from store.database import Tx
-from store.people import Forbidden, Person
+from store.intake import threads, triggers
+from store.reports import space_history
 from store.spaces import Space
-from store.workers import Worker
+from store.tasks import inbox, workers
+from store.tasks.workers import Worker
+from work.cards import card_reviews, merge_cards
+from work.tasks import tree
 
 _CONFLICT = """Your card {card} was approved, but {base} has moved on, and they conflict. Nothing was merged.
 origin/{base} is up to date in your clone. Run `git merge origin/{base}` (never rebase), resolve each conflict so that
@@ -51,13 +44,13 @@ def decide(decision: Decision) -> Result:
     )  # Not a display name, where there is more.
     spaces.hold(tx, repo)
     # In a space git is the record, so even a fast-forward gets a commit that says who decided.
-    merged = local_merge.merge(repo, base, sha, _message(tx, card, approver), always_commit=space is not None)
+    merged = merge.merge(repo, base, sha, _message(tx, card, approver), always_commit=space is not None)
     cards.move(tx, card.id, "approved", approver)
     if not merged:
         return "conflicted", _after_conflict(decision, author)
     merge_cards.announce_merge(tx, author, card)
     _conclude(decision, author, f"was approved by {person.name}, and is merged into {base}.")
-    left = local_merge.is_ahead(repo, branch, base)
+    left = merge.is_ahead(repo, branch, base)
     return "merged", f"{branch} has later commits, which nobody approved. They were not merged." if left else None
 
 

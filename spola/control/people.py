@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from config.errors import SpolaError, UsageError
-from store import erasure, members, people
+from store import erasure
+from store.access import members, people
 from store.database import Tx
 
 _KNOWN = """select author as id, author_name as name from triggers where source not in ('worker', 'system')

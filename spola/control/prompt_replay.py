@@ -10,15 +10,17 @@ from kernel.budget import OverBudget
 from kernel.caller import Caller, Payer
 from kernel.models.base import ModelError, Prompt, as_object
 from memory import evolve, inline
+from ports import audience
 from router import model_policy
 from router.actions import Actions
 from router.turn import system_prompt
 from spola.control import replay
-from store import audience, cards, prompts
+from store import cards
 from store.cards import Card
 from store.database import StoreDown, Tx
-from store.entries import Note
-from store.triggers import Trigger
+from store.intake.triggers import Trigger
+from store.knowledge import prompts
+from store.tasks.entries import Note
 
 _POLICY_TRIGGERS = 200
 _ROUTER_TRIGGERS = 20

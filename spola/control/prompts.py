@@ -6,10 +6,12 @@ from datetime import datetime
 from config.errors import SpolaError, UsageError
 from kernel.spill import clip
 from memory import evolve
-from store import audit, facts, prompts, triggers
+from store.access.people import Person
 from store.cards import Card
 from store.database import Tx
-from store.people import Person
+from store.intake import triggers
+from store.knowledge import facts, prompts
+from store.reports import audit
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from kernel.spill import clip
 from memory import channel, inline
 from router import model_policy
 from router.watching import unaddressed
-from store import triggers
 from store.database import Tx
+from store.intake import triggers
+from store.intake.triggers import Event, Origin
 from store.spend import Usage
-from store.triggers import Event, Origin
 
 _OUTPUT_TOKENS_A_VERDICT = 45
 _TRIES = 3

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from config.settings import Workspace
+from integrations.slack import export
+from integrations.slack.parse import from_history
+from integrations.slack.source import names_of
 from memory import channel
 from memory.relevance import Said, rank
+from ports import audience
 from spola.control.replay import Line, rated
-from store import audience
-from store.triggers import Event, Origin
+from store.intake.triggers import Event, Origin
 from triggers.errors import BadPayload
-from triggers.slack import export
-from triggers.slack.parse import from_history
-from triggers.slack.source import names_of
 
 Json = Mapping[str, Any]
 

@@ -6,15 +6,19 @@ from zoneinfo import ZoneInfo
 
 from config.errors import SpolaError, UsageError
 from config.load import Config
+from ports import audience
+from ports.mandate import Mandate
 from spola.control import asking
-from store import audience, audit, automations, schedules, spaces
+from store import spaces
+from store.access.people import Person
 from store.database import Tx
-from store.mandate import Mandate
-from store.patterns import Pattern
-from store.people import Person
-from store.schedules import Plan, Schedule, State
-from store.threads import Place
+from store.intake import schedules
+from store.intake.patterns import Pattern
+from store.intake.schedules import Plan, Schedule, State
+from store.intake.threads import Place
+from store.reports import audit
 from triggers import places
+from work.spaces import automations
 
 
 def add(

@@ -14,9 +14,9 @@ from kernel.caller import Caller, Payer
 from kernel.models.base import ModelError, Prompt, as_object
 from kernel.prompt_files import prompt_file
 from kernel.tools import Outcome, Parameters, Tool
-from store import filters, patterns
-from store.entries import Note
-from store.patterns import Pattern
+from store.intake import filters, patterns
+from store.intake.patterns import Pattern
+from store.tasks.entries import Note
 
 
 class Answer(Parameters):

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from config.load import Config
-from store import audience, audit, members, people, sign_ins
+from ports import audience
+from store.access import members, people, sign_ins
+from store.access.members import Member
+from store.access.people import Forbidden, Person
+from store.access.sign_ins import Holder
 from store.database import Database, Tx
-from store.members import Member
-from store.people import Forbidden, Person
-from store.sign_ins import Holder
+from store.reports import audit
 
 LINK_MINUTES = 15
 

@@ -11,13 +11,17 @@ from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.settings import Workspace
 from config.spaces import UNBOUND_APPROVAL, Terms
-from connectors import local_repos
+from integrations.localgit import repos
+from ports.mandate import is_local
 from spola.control.spaces import find, names_of
-from store import agents, audit, automations, members, schedules, spaces
+from store import agents, spaces
+from store.access import members
+from store.access.people import Forbidden, Person
 from store.database import Tx
-from store.mandate import is_local
-from store.people import Forbidden, Person
+from store.intake import schedules
+from store.reports import audit
 from store.spaces import Space
+from work.spaces import automations
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,62}")
 _ON_GITHUB = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -43,7 +47,7 @@ def create(tx: Tx, config: Config, person: Person, given: str, wanted: Mapping[s
         raise SpolaError(f"{repo} is a space already; `spola spaces show` has its terms")
     space = _save(tx, settings, person, repo, terms, "space.create")
     if is_local(repo):  # Last, so that a refusal leaves nothing on disk.
-        (local_repos.make if is_new else local_repos.begin)(Path(repo))
+        (repos.make if is_new else repos.begin)(Path(repo))
     return space
 
 
@@ -59,13 +63,13 @@ def _existing(config: Config, person: Person, given: str) -> str:
         raise Forbidden("only the terminal can make a space of a folder on this machine")
     if not (path := Path(given).expanduser()).is_dir():
         raise UsageError(f"there is no folder {given}; a plain name makes a new repository")
-    local_repos.require_outside_sandboxes(config.home, path)
-    return str(local_repos.root_of(path, given))
+    repos.require_outside_sandboxes(config.home, path)
+    return str(repos.root_of(path, given))
 
 
 def _on_github(settings: Workspace, given: str, terms: Terms) -> str:
     """Under the name that GitHub spells it with, which is the one that its events carry."""
-    from connectors.github.api import GitHubApi
+    from integrations.github.api import GitHubApi
 
     if terms.personal:
         raise UsageError("a personal space is local, since the workspace's GitHub credentials are the team's")

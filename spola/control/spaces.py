@@ -5,13 +5,18 @@ from pathlib import Path
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.settings import Workspace
-from store import audience, automations, contents, members, space_history, spaces
-from store.contents import Document
+from ports import audience
+from ports.mandate import is_local
+from store import spaces
+from store.access import members
+from store.access.people import Person
 from store.database import Tx
-from store.mandate import is_local
-from store.people import Person
-from store.space_history import Change
+from store.reports import space_history
+from store.reports.space_history import Change
+from store.repos import contents
+from store.repos.contents import Document
 from store.spaces import Space
+from work.spaces import automations
 
 
 def visible(tx: Tx, settings: Workspace, person: Person) -> list[Space]:
@@ -96,9 +101,9 @@ def _opened(tx: Tx, config: Config, person: Person, name: str, fresh: bool) -> t
     if is_local(space.repo):
         return space, Path(space.repo)
 
-    from connectors.errors import ServiceError
-    from connectors.github.api import GitHubApi
-    from connectors.spaces import Spaces
+    from integrations.github.api import GitHubApi
+    from ports.errors import ServiceError
+    from work.spaces.remotes import Spaces
 
     far = Spaces(config.home, tx.workspace, GitHubApi(settings.github) if settings.github else None)
     try:

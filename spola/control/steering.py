@@ -1,10 +1,13 @@
 """What people do to Workers, one or all. It is all code, so it works with every model down."""
 
 from config.errors import SpolaError, UsageError
-from store import audit, inbox, lifecycle, sessions, tree, workers, workspaces
+from store import workspaces
+from store.access.people import Person
 from store.database import Tx
-from store.people import Person
-from store.workers import Worker
+from store.reports import audit
+from store.tasks import inbox, sessions, workers
+from store.tasks.workers import Worker
+from work.tasks import lifecycle, tree
 
 
 def find(tx: Tx, person: Person, worker_id: str) -> Worker:

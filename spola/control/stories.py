@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from store import cards, outbox, patrols, subscriptions, threads, triggers
+from store import cards, outbox
+from store.access.people import Person
 from store.cards import Card
 from store.database import Tx
-from store.entries import Line
-from store.people import Person
-from store.threads import Thread
-from store.workers import Worker
+from store.intake import subscriptions, threads, triggers
+from store.intake.threads import Thread
+from store.tasks import patrols
+from store.tasks.entries import Line
+from store.tasks.workers import Worker
 
 _TRIGGER_ID = re.compile(r"trg_[a-z0-9]+")
 _MOST_A_THREAD = 60

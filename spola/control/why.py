@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from config.errors import SpolaError
-from store import audience, outbox, triggers, workers
+from ports import audience
+from store import outbox
 from store.database import Tx
-from store.triggers import Trigger
+from store.intake import triggers
+from store.intake.triggers import Trigger
+from store.tasks import workers
 
 _SLACK_LINK = re.compile(r"/archives/(\w+)/p(\d{10})(\d{6})")
 _GITHUB_LINK = re.compile(

@@ -14,12 +14,12 @@ from memory.coherence import Coherence
 from memory.writeback import Writeback
 from spola.control import chat_cards, prompt_replay
 from spola.daemon.wiring import Wiring
-from store import chores
 from store.cards import Card
-from store.chores import Chore
 from store.database import StoreDown, Tx
 from store.renewal import renewing
-from store.sessions import LEASE_SECONDS
+from store.tasks import jobs
+from store.tasks.jobs import Chore
+from store.tasks.sessions import LEASE_SECONDS
 
 log = structlog.get_logger()
 
@@ -33,7 +33,7 @@ class Chores:
     def __call__(self, workspace: str, chore_id: str) -> None:
         with contextlib.suppress(StoreDown):  # Its lease runs out, and the sweep offers it again.
             with self._database.tx(workspace) as tx:
-                chore = chores.claim(tx, chore_id)
+                chore = jobs.claim(tx, chore_id)
             if chore:
                 self._run(workspace, chore)
 
@@ -64,7 +64,7 @@ class Chores:
 
     def _finish(self, workspace: str, chore: Chore) -> None:
         with self._database.tx(workspace) as tx:
-            chores.finish(tx, chore)
+            jobs.finish(tx, chore)
             if chore.kind == "replay" and (card := prompt_replay.give_up(tx, chore.subject)):
                 chat_cards.announce(tx, self._wiring.services[workspace].settings, [card])
             if chore.kind == "coherence":
@@ -72,7 +72,7 @@ class Chores:
 
     def _postpone(self, workspace: str, chore: Chore, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
         with self._database.tx(workspace) as tx:
-            chores.postpone(tx, chore, seconds, counts)
+            jobs.postpone(tx, chore, seconds, counts)
 
     def _do(self, workspace: str, chore: Chore) -> bool:
         """True if more of it is left."""
@@ -101,4 +101,4 @@ class Chores:
 
     def schedule(self, tx: Tx) -> None:
         if (memory := self._wiring.config.settings.memory).coherence:
-            chores.ensure(tx, "coherence", memory.coherence_every)
+            jobs.ensure(tx, "coherence", memory.coherence_every)

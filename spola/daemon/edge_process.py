@@ -7,6 +7,9 @@ from collections.abc import Callable, Mapping
 
 from anyio import CapacityLimiter, to_thread
 
+from integrations.github.receiver import GitHubReceiver
+from integrations.slack.catch_up import SlackCatchUp
+from integrations.slack.receiver import SlackReceiver
 from spola.control.housekeeping import Deadlines
 from spola.daemon.http_server import HttpServer
 from spola.daemon.lifecycle import Lifecycle, in_background
@@ -15,10 +18,7 @@ from spola.daemon.watching import Watcher, WatcherId, Watching
 from spola.daemon.wiring import Wiring
 from spola.web.app import Hook, create_app
 from spola.web.front import Front
-from triggers.github.receiver import GitHubReceiver
 from triggers.hooks import HookReceiver
-from triggers.slack.catch_up import SlackCatchUp
-from triggers.slack.receiver import SlackReceiver
 
 _HOOK_THREADS = 16  # Hooks have their own threads, so that a flood of other requests cannot delay an event.
 _OPEN_FILES = 8192  # A burst of connections is accepted before any is closed, and the usual limit is 1,024.
@@ -50,7 +50,7 @@ class EdgeProcess:
                 receiver = SlackReceiver(wiring.database, name, services.slack)
                 hooks[name, "slack"] = receiver.receive
                 if token := services.slack.settings.app_token:
-                    from triggers.slack.socket_mode import SocketMode
+                    from integrations.slack.socket_mode import SocketMode
 
                     sockets[WatcherId(name, "Slack", "slack")] = SocketMode(
                         services.slack, token.get_secret_value(), receiver.store, catch_up.soon

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import structlog
 
 from store.database import StoreDown
-from store.sessions import LeaseLost
+from store.tasks.sessions import LeaseLost
 
 log = structlog.get_logger()
 

@@ -1,19 +1,20 @@
 """Builds in the parent what each part would otherwise build on first use, while people wait, and keep a copy of."""
 
 from kernel import tools
-from store import database, entries
-from store.checkpoints import Checkpoint
-from store.inbox import Mail
-from store.members import Member
+from store import database
+from store.access.members import Member
+from store.intake.schedules import Schedule
+from store.intake.subscriptions import Subscription
+from store.intake.threads import Thread
+from store.intake.triggers import Trigger
+from store.knowledge.prompts import Version
 from store.outbox import Row
-from store.prompts import Version
-from store.schedules import Schedule
-from store.sessions import Flags, Session
 from store.spend import Total
-from store.subscriptions import Subscription
-from store.threads import Thread
-from store.triggers import Trigger
-from store.workers import Worker
+from store.tasks import entries
+from store.tasks.checkpoints import Checkpoint
+from store.tasks.inbox import Mail
+from store.tasks.sessions import Flags, Session
+from store.tasks.workers import Worker
 
 # What a request's way reads from the store.
 _ROWS = (Checkpoint, Flags, Mail, Member, Row, Schedule, Session, Subscription, Thread, Total, Trigger, Version, Worker)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from config.models import NoModel
-from connectors.courier import Courier
 from router.policy import Policy
 from router.triage import ModelPolicy
 from router.turn import Turn
@@ -14,10 +13,12 @@ from spola.daemon.lanes import Lanes
 from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.sources import sources_of
 from spola.daemon.wiring import Wiring
-from store import queue, sessions, sweep
+from store import queue, sweep
 from store.database import StoreDown
 from store.queue import QueueDown, WorkQueue
 from store.sweep import Due
+from store.tasks import sessions
+from work.delivery.dispatcher import Courier
 
 _SWEEP_SECONDS = 1
 _VERDICTS_A_TURN = 8

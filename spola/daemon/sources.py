@@ -2,21 +2,21 @@
 
 from functools import partial
 
-from connectors.github.api import GitHubApi
-from connectors.github.pace import Pace
+from integrations.a2a.watchers import CardReader, DelegationWatcher
+from integrations.github.api import GitHubApi
+from integrations.github.pace import Pace
+from integrations.github.poller import GitHubPoller
+from integrations.github.source import GitHubSource
+from integrations.github.stored_spaces import StoredSpaces
+from integrations.slack.source import SlackSource
 from router.source import Source
 from spola.daemon.watching import Watcher, WatcherId
 from spola.daemon.wiring import Wiring
-from store import threads
+from store.intake import threads
 from store.retention import Housekeeping, Unattended
-from triggers.a2a import CardReader, DelegationWatcher
 from triggers.direct import DirectSource
-from triggers.github.poller import GitHubPoller
-from triggers.github.source import GitHubSource
-from triggers.github.stored_spaces import StoredSpaces
 from triggers.hooks import HookSource
 from triggers.scheduler import Scheduler, ScheduleSource
-from triggers.slack.source import SlackSource
 
 _PACES: dict[str, Pace] = {}  # Workspaces may share a token.
 
@@ -31,13 +31,13 @@ def sources_of(wiring: Wiring, workspace: str) -> dict[str, Source]:
     if services.github:
         sources["github"] = GitHubSource(database, workspace, services.github)
     if services.settings.calendars:
-        from triggers.calendar.source import CalendarSource
+        from integrations.calendar.source import CalendarSource
 
         sources["calendar"] = CalendarSource()
     if services.slack:
         sources["slack"] = SlackSource(database, workspace, services.slack)
     if services.settings.email:
-        from triggers.mail.source import MailSource
+        from integrations.mail.source import MailSource
 
         sources["email"] = MailSource(database, workspace, services.settings.email)
     return sources
@@ -58,11 +58,11 @@ def watchers_of(wiring: Wiring, workspace: str) -> dict[WatcherId, Watcher]:
             watchers[named(repo, "github")] = GitHubPoller(database, workspace, settings, github, repo)
         watchers[named("GitHub spaces")] = StoredSpaces(database, workspace, settings, github)
     if settings.email:
-        from triggers.mail.watcher import MailWatcher
+        from integrations.mail.watcher import MailWatcher
 
         watchers[named("email", "email")] = MailWatcher(database, workspace, settings.email, home)
     for name in settings.calendars:
-        from triggers.calendar.watcher import CalendarWatcher
+        from integrations.calendar.watcher import CalendarWatcher
 
         watchers[named(f"calendar {name}", "calendar")] = CalendarWatcher(database, workspace, settings, name)
     watchers[named("delegations")] = DelegationWatcher(database, workspace, settings.a2a)

@@ -10,8 +10,9 @@ from typing import Self
 from config.errors import SpolaError
 from config.load import Config
 from spola.daemon.programs import own_command
-from store import chores, heartbeats, workers
+from store import heartbeats
 from store.database import Database, StoreDown
+from store.tasks import jobs, workers
 
 _PATIENCE_SECONDS = 10
 _DIGEST_SECONDS = 30
@@ -60,11 +61,11 @@ class TemporaryDaemon:
         deadline = time.monotonic() + _DIGEST_SECONDS
         with contextlib.suppress(KeyboardInterrupt, StoreDown):
             with self._database.tx(workspace) as tx:
-                chores.hasten(tx, "digest", thread_id)
+                jobs.hasten(tx, "digest", thread_id)
                 subjects = [thread_id, *(worker.id for worker in workers.following(tx, thread_id))]
             while self.is_ours and time.monotonic() < deadline:
                 with self._database.tx(workspace) as tx:
-                    if not chores.is_at_hand(tx, "digest", subjects):
+                    if not jobs.is_at_hand(tx, "digest", subjects):
                         return
                 time.sleep(0.1)
 

@@ -12,14 +12,15 @@ import structlog
 from config.errors import SpolaError
 from config.models import NoModel
 from config.settings import ModelRole
-from connectors.services import Services
 from kernel.caller import Caller
 from memory.search import Search
 from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.stores import Stores
-from store import heartbeats, outbox, sessions, tracing
+from store import heartbeats, outbox, tracing
 from store.database import StoreDown
 from store.heartbeats import ProcessWarning
+from store.tasks import sessions
+from work.delivery.services import Services
 
 log = structlog.get_logger()
 

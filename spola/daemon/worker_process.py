@@ -13,9 +13,9 @@ from spola.daemon.slots import Slots
 from spola.daemon.watching import WatcherId, Watching
 from spola.daemon.wiring import Wiring
 from store import queue
-from workers.environments.host import Host
 from workers.old_clones import OldClones
 from workers.run import Runner
+from workers.sandbox.host import Host
 
 _RETRY_SECONDS = 10
 # A process that has run a Worker has copied some 35 MB of its parent's, and a further slot in it adds very little. But

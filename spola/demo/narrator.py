@@ -14,10 +14,10 @@ from spola.demo.repository import TESTS, WORKSPACE
 from spola.demo.stage import Stage
 from spola.demo.stand_ins.github import Pull
 from spola.demo.transcript import tell
-from store import entries, workers
 from store.database import Database, Tx
-from store.entries import Call
-from store.workers import Worker
+from store.tasks import entries, workers
+from store.tasks.entries import Call
+from store.tasks.workers import Worker
 
 _SCRIPTED_SECONDS, _REAL_SECONDS = 200, 1200
 _START_SECONDS = 60

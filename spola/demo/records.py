@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from spola.demo.stand_ins.slack import Message
 from store.database import Tx
-from store.triggers import Trigger
+from store.intake.triggers import Trigger
 
 
 def at_rest(tx: Tx) -> bool:

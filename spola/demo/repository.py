@@ -4,8 +4,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-from store.git import git
-from workers.environments.host import Host
+from store.repos.command import git
+from workers.sandbox.host import Host
 
 NAME, MAIN = "acme/shop", "main"
 WORKSPACE = "default"

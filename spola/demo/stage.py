@@ -21,7 +21,7 @@ from spola.demo.stand_ins.github import GitHubStandIn
 from spola.demo.stand_ins.loopback import serve
 from spola.demo.stand_ins.slack import SlackStandIn, channel_id
 from spola.demo.transcript import Transcript
-from workers.environments.host import Host
+from workers.sandbox.host import Host
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from spola.control.operator import operator
 from spola.demo.repository import WORKSPACE
 from spola.demo.stage import Stage
 from spola.demo.transcript import tell
-from store import sign_ins
+from store.access import sign_ins
 from store.database import Database
 
 _UNOPENED_SECONDS, _OPENED_MINUTES = 20, 15

@@ -15,7 +15,7 @@ from spola.web.front import Front, OnDemand
 from spola.web.metrics import StoreCollector
 from spola.web.sizes import Bodies
 from spola.web.throttle import Throttle
-from store import grants, keys
+from store.access import grants, keys
 from store.database import StoreDown, Tx
 from triggers.errors import BadPayload, BadSignature
 

@@ -12,10 +12,10 @@ from starlette.types import Receive, Scope, Send
 
 from config.load import Config
 from config.settings import ModelRole
-from connectors.services import Services
 from kernel.caller import Caller
 from memory.search import Search
 from store.database import Database
+from work.delivery.services import Services
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from config import secrets_file
 from config.errors import SettingsError
 from config.load import load
 from spola.daemon import programs
-from workers.environments.host import Host
+from workers.sandbox.host import Host
 
 PEM = "-----BEGIN PRIVATE KEY-----\nQUJD\nREVG\n-----END PRIVATE KEY-----"
 WRITTEN = f"""# Slack

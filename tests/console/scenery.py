@@ -6,31 +6,18 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from memory import evolve, findings
+from ports.mandate import Mandate
 from spola.control import asking, schedules
-from store import (
-    briefings,
-    cards,
-    entries,
-    facts,
-    initiatives,
-    members,
-    outbox,
-    patrols,
-    patterns,
-    people,
-    prompts,
-    spend,
-    subscriptions,
-    threads,
-    triggers,
-    workers,
-)  # fmt: skip
-from store import schedules as stored_schedules
-from store.entries import Call, Note, Reply, Result
-from store.facts import Statement
-from store.mandate import Mandate
-from store.threads import Place
-from store.triggers import Arrival, Event, Origin
+from store import cards, outbox, spend
+from store.access import members, people
+from store.intake import patterns, subscriptions, threads, triggers
+from store.intake import schedules as stored_schedules
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event, Origin
+from store.knowledge import briefings, facts, initiatives, prompts
+from store.knowledge.facts import Statement
+from store.tasks import entries, patrols, workers
+from store.tasks.entries import Call, Note, Reply, Result
 
 DIFF = """diff --git a/checkout.py b/checkout.py
 index 1111111..2222222 100644

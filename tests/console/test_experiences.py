@@ -3,7 +3,9 @@
 import pytest
 
 from spola.web.console.experiences.reading import BadExperience, read
-from store import cards, lifecycle, workers
+from store import cards
+from store.tasks import workers
+from work.tasks import lifecycle
 
 GARDEN = """\
 name: Garden

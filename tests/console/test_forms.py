@@ -2,7 +2,9 @@
 
 import pytest
 
-from store import cards, members, triggers
+from store import cards
+from store.access import members
+from store.intake import triggers
 from tests.doubles.model import ScriptedModel, call
 from tests.repos import commit, make_repo
 from triggers.scheduler import ScheduleSource

@@ -3,8 +3,10 @@
 from datetime import UTC, datetime, timedelta
 
 from spola.web.console import diffs
-from store import cards, entries, erasure, funnel, spend
-from store.entries import Call, Note, Reply, Result
+from store import cards, erasure, spend
+from store.reports import funnel
+from store.tasks import entries
+from store.tasks.entries import Call, Note, Reply, Result
 from tests.console import scenery
 from tests.console.scenery import hear, start
 

@@ -8,8 +8,9 @@ from joserfc.jwk import ECKey
 
 from spola.control import sign_in
 from spola.control.why import explain
-from store import members, outbox, people
-from store.people import Forbidden
+from store import outbox
+from store.access import members, people
+from store.access.people import Forbidden
 from tests.console.scenery import hear, start
 from tests.doubles.oidc import CLIENT, SECRET, Provider
 from tests.doubles.slack import SlackDouble

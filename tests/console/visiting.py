@@ -6,14 +6,14 @@ from bs4 import BeautifulSoup
 from starlette.testclient import TestClient
 
 from config.load import load
-from connectors.services import Services
 from kernel.caller import Caller
 from memory.search import Search
 from spola.control import sign_in
 from spola.web.console.app import create_app
 from spola.web.front import Front
-from store import members
+from store.access import members
 from tests.world import toml
+from work.delivery.services import Services
 
 
 def front_of(home, database, settings):

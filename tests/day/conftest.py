@@ -1,1 +1,1 @@
-from tests.triggers.mail.conftest import account, dovecot, smtp, table  # noqa: F401
+from tests.integrations.mail.conftest import account, dovecot, smtp, table  # noqa: F401

@@ -12,7 +12,7 @@ from tests.doubles.github import REPO
 from tests.doubles.github_people import People, unmarked
 from tests.doubles.mail import letter
 from tests.doubles.slack import BOT_ID, MENTION
-from tests.triggers.calendar import ics
+from tests.integrations.calendar import ics
 
 
 @dataclass(frozen=True)

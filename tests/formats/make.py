@@ -16,33 +16,15 @@ from pathlib import Path
 
 from config import agent_folders
 from config.redact import Redactor
+from ports.mandate import Mandate
 from spola.daemon import programs
 from spola.daemon.embedded import Embedded
-from store import (
-    a2a_tasks,
-    agents,
-    backups,
-    briefings,
-    checkpoints,
-    cursors,
-    delegations,
-    experience_choices,
-    grants,
-    initiatives,
-    keys,
-    mcp_sessions,
-    members,
-    outbox,
-    patrols,
-    prompts,
-    schedules,
-    sign_ins,
-    spills,
-    triggers,
-    workers,
-)
+from store import agents, backups, experience_choices, outbox
+from store.access import grants, keys, mcp_sessions, members, sign_ins
 from store.database import Database
-from store.mandate import Mandate
+from store.intake import cursors, schedules, triggers
+from store.knowledge import briefings, initiatives, prompts
+from store.tasks import a2a_tasks, checkpoints, delegations, patrols, spills, workers
 from tests.agent_folders import SCRIBE, as_bytes
 from tests.doubles.model import call
 from tests.formats import stored

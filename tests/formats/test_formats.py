@@ -9,9 +9,11 @@ import pytest
 
 from config.redact import Redactor
 from config.settings import Workspace
-from store import agents, backups_file, cards, entries, migrate, schedules, spaces, triggers, workers
+from store import agents, backups_file, cards, migrate, spaces
 from store.backups_restore import restore
 from store.database import Database
+from store.intake import schedules, triggers
+from store.tasks import entries, workers
 from tests.doubles.model import echo
 from tests.formats import stored
 from tests.repos import git

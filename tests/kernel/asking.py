@@ -8,7 +8,7 @@ from config.settings import Budget, Price
 from kernel.caller import Caller, Payer
 from kernel.models.base import Prompt, ToolSpec
 from store import spend
-from store.entries import Note
+from store.tasks.entries import Note
 from tests.doubles.server import Response
 
 TOOLS = [ToolSpec("look", "Looks.", {"type": "object", "properties": {"at": {"type": "string"}}})]

@@ -10,7 +10,7 @@ from kernel.caller import Halted, Payer
 from kernel.models.base import ModelError, Prompt
 from kernel.outage import outage_of
 from store import spend
-from store.entries import Note
+from store.tasks.entries import Note
 from tests.doubles.flood import Flood
 from tests.doubles.model import APIS, Declined, call, error
 from tests.doubles.server import Response, once

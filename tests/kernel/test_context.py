@@ -9,8 +9,8 @@ from config.settings import Models
 from kernel import compaction, context
 from kernel.models.base import Prompt
 from kernel.prices import pricing_for
-from store.entries import Call, Compaction, Note, Reply, Result
 from store.spend import Usage
+from store.tasks.entries import Call, Compaction, Note, Reply, Result
 
 sizes = st.integers(0, 30_000)
 

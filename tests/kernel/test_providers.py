@@ -12,8 +12,9 @@ from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt
 from kernel.models.refusals import error_for
 from kernel.outage import outage_of
-from store import entries, outbox, sessions
-from store.entries import Call, Image, Note, Reasoning, Reply, Result
+from store import outbox
+from store.tasks import entries, sessions
+from store.tasks.entries import Call, Image, Note, Reasoning, Reply, Result
 from tests.doubles.model import APIS, call, error
 from tests.doubles.server import Response
 from tests.kernel.asking import TOOLS, alone, ask, chain, choice_of, failure, spent

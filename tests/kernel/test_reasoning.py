@@ -6,7 +6,7 @@ import pytest
 
 from kernel.models.adapters import adapter_for
 from kernel.models.base import Prompt
-from store.entries import Note
+from store.tasks.entries import Note
 from tests.doubles.model import APIS, call
 from tests.doubles.server import Response
 from tests.kernel.asking import TOOLS, choice_of

@@ -1,6 +1,6 @@
 """What the fuzzing starts from: sound inputs written for it, and the words of each format."""
 
-from tests.triggers.calendar.ics import alarm, calendar, event
+from tests.integrations.calendar.ics import alarm, calendar, event
 
 _SECTION = {"type": "section", "text": {"type": "mrkdwn", "text": "<https://a.example|5xx> &amp; rising"}}
 _SAID = {

@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from tests.forked import Forked
-from tests.triggers.calendar.ics import alarm, calendar, event
+from tests.integrations.calendar.ics import alarm, calendar, event
 from tests.world import clean_environ
 
 MB = 2**20

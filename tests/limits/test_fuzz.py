@@ -14,24 +14,25 @@ import pytest
 
 from config.errors import UsageError
 from config.settings import Workspace
-from connectors.slack import markup
-from kernel import html_text
-from kernel.excerpt import cleaned, excerpt
-from store import filters, keys, patterns, triggers
+from integrations.calendar.parse import events_in
+from integrations.github import markdown
+from integrations.github import parse as github
+from integrations.html import text as html_text
+from integrations.mail import parse as mail
+from integrations.mail import quotes
+from integrations.mail.authentication import doubt
+from integrations.slack import markup
+from integrations.slack import parse as slack
+from integrations.slack import text as slack_text
+from store.access import keys
+from store.intake import filters, patterns, triggers
+from tests.integrations.calendar.ics import calendar, event
 from tests.limits import seeds
 from tests.limits.damage import of_json, of_lines, rounds, soup
-from tests.triggers.calendar.ics import calendar, event
 from triggers import payloads
-from triggers.calendar.parse import events_in
 from triggers.errors import BadPayload
-from triggers.github import markdown
-from triggers.github import parse as github
 from triggers.hooks import HookReceiver
-from triggers.mail import parse as mail
-from triggers.mail import quotes
-from triggers.mail.authentication import doubt
-from triggers.slack import parse as slack
-from triggers.slack import text as slack_text
+from triggers.logs.excerpt import cleaned, excerpt
 from workers.command_patterns import first_match
 
 MARCH = datetime(2027, 3, 1, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)

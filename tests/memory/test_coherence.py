@@ -11,8 +11,10 @@ from kernel.caller import Caller
 from memory import findings
 from memory.coherence import Coherence
 from spola.control import decisions
-from store import briefings, cards, facts, people
-from store.facts import Statement
+from store import cards
+from store.access import people
+from store.knowledge import briefings, facts
+from store.knowledge.facts import Statement
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
 

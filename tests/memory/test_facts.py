@@ -9,9 +9,11 @@ from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
 from router.commands import Command, command_in
 from spola.control import decisions, memory, prompt_replay, prompts
-from store import cards, erasure, facts, initiatives, people
-from store import prompts as stored_prompts
-from store.facts import Statement
+from store import cards, erasure
+from store.access import people
+from store.knowledge import facts, initiatives
+from store.knowledge import prompts as stored_prompts
+from store.knowledge.facts import Statement
 from tests.world import until
 
 OPERATOR = people.operator("operator")

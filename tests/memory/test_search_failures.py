@@ -4,8 +4,8 @@ import pytest
 
 from config.errors import SpolaError
 from config.load import load
-from kernel.embeddings.base import Unavailable
-from kernel.embeddings.local import Local
+from memory.embeddings.base import Unavailable
+from memory.embeddings.local import Local
 from memory.search import Search
 from spola.setup.doctor import embeddings
 from store import spend

@@ -7,8 +7,8 @@ import pytest
 from config.embeddings import DEFAULT_MODEL
 from config.load import load
 from config.paths import cache_folder
-from kernel.embeddings.base import Unavailable
-from kernel.embeddings.local import Local
+from memory.embeddings.base import Unavailable
+from memory.embeddings.local import Local
 from memory.search import Search
 from memory.search_ranking import weighted
 from tests.doubles.server import Double, Response

@@ -7,10 +7,11 @@ from config.errors import SettingsError, SpolaError
 from config.load import load
 from config.redact import Redactor
 from memory.search import Search
-from store import backups, fact_index, fact_vectors, facts, spend, workspaces
+from store import backups, spend, workspaces
 from store.backups_restore import restore
 from store.database import Database
-from store.facts import Statement
+from store.knowledge import fact_index, fact_vectors, facts
+from store.knowledge.facts import Statement
 from store.migrate import migrate
 from tests.doubles.embeddings import EmbeddingsDouble, vector_of
 from tests.doubles.server import Response

@@ -8,8 +8,8 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-from kernel.embeddings.onnx_model import Model
-from kernel.embeddings.onnx_modernbert import ModernBert
+from memory.embeddings.onnx_model import Model
+from memory.embeddings.onnx_modernbert import ModernBert
 
 CONFIG = {
     "model_type": "modernbert", "vocab_size": 20, "hidden_size": 32, "intermediate_size": 24, "num_hidden_layers": 3,

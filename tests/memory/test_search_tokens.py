@@ -5,7 +5,7 @@ import random
 
 from tokenizers import Tokenizer
 
-from kernel.embeddings.onnx_tokens import splitter
+from memory.embeddings.onnx_tokens import splitter
 
 
 def test_a_part_of_the_vocabulary_splits_a_text_as_the_whole_does(tmp_path):

@@ -2,8 +2,8 @@ import pytest
 
 from config.load import load
 from memory.search import Query, Search
-from store import fact_index, facts, lexemes
-from store.facts import Statement
+from store.knowledge import fact_index, facts, lexemes
+from store.knowledge.facts import Statement
 
 KNOWN = {
     "deploying on a Friday": "Deploys are frozen on Fridays.",

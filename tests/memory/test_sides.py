@@ -13,11 +13,14 @@ from kernel.tools import ToolError
 from memory import invoke, learning
 from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
+from ports import audience
 from router.turn import system_prompt
 from spola.control import decisions, initiatives, memory
-from store import audience, cards, facts, members, people, workspaces
-from store import initiatives as stored_initiatives
-from store.facts import Statement
+from store import cards, workspaces
+from store.access import members, people
+from store.knowledge import facts
+from store.knowledge import initiatives as stored_initiatives
+from store.knowledge.facts import Statement
 
 NAMES = ("ann", "bob")
 PLACES = ("public", "team", "private:slack:D1", "private:slack:G2", "outside:mail:3", "ann", "bob")

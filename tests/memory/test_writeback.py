@@ -8,13 +8,17 @@ from config.load import load
 from kernel.caller import Caller
 from memory import material
 from memory.writeback import Writeback
+from ports.mandate import Mandate
 from router.commands import Command
 from spola.control import chat, memory, steering
-from store import cards, entries, erasure, facts, inbox, people, triggers, workers
-from store.entries import Note, Reply
-from store.facts import Statement
-from store.mandate import Mandate
-from store.triggers import Origin
+from store import cards, erasure
+from store.access import people
+from store.intake import triggers
+from store.intake.triggers import Origin
+from store.knowledge import facts
+from store.knowledge.facts import Statement
+from store.tasks import entries, inbox, workers
+from store.tasks.entries import Note, Reply
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
 

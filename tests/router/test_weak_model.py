@@ -9,7 +9,7 @@ from kernel import written_calls
 from kernel.tools import spec_of
 from router import garbled, missteps, model_policy
 from router.actions import Actions
-from store.entries import Call, Note, Reply, Result
+from store.tasks.entries import Call, Note, Reply, Result
 from tests.doubles.model import call
 from workers.remarks import Remarks
 from workers.tools.shell import Shell

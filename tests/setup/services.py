@@ -5,8 +5,8 @@ import re
 import secrets
 from urllib.parse import urlencode
 
-from connectors.github.access import PERMISSIONS
-from connectors.slack import scopes
+from integrations.github.access import PERMISSIONS
+from integrations.slack import scopes
 from tests.doubles.github import GitHubDouble, problem
 from tests.doubles.model import call
 from tests.doubles.server import Response

@@ -8,22 +8,24 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from config.load import load
-from config.mail import Mail
 from config.redact import Redactor
 from config.settings import GitHub, Workspace
-from spola.setup.doctor import calendars, embeddings, mail, models
-from spola.setup.doctor import github as github_checks
-from spola.setup.doctor import slack as slack_checks
+from integrations.calendar import doctor as calendars
+from integrations.github import doctor as github_checks
+from integrations.mail import doctor as mail
+from integrations.mail.settings import Mail
+from integrations.slack import doctor as slack_checks
+from spola.setup.doctor import embeddings, models
 from spola.setup.doctor.findings import run_all
 from store.database import Database
 from tests.doubles.embeddings import EmbeddingsDouble
 from tests.doubles.github import FINE_GRAINED, problem
 from tests.doubles.model import call, error
 from tests.doubles.server import Response, hang_up
+from tests.integrations.calendar.ics import calendar, event
+from tests.integrations.mail.conftest import account, dovecot, smtp, table  # noqa: F401
 from tests.setup.findings import found, states
 from tests.setup.services import APP_TOKEN, confirms
-from tests.triggers.calendar.ics import calendar, event
-from tests.triggers.mail.conftest import account, dovecot, smtp, table  # noqa: F401
 from tests.world import toml
 
 

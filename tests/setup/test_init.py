@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 from config import secrets_file
 from config.load import load
-from connectors.github.access import PERMISSIONS
+from integrations.github.access import PERMISSIONS
+from integrations.github.app_creation import site_of
+from integrations.slack.manifest import manifest
 from spola.setup.init import writing
-from spola.setup.init.github_app import site_of
-from spola.setup.init.slack_manifest import manifest
 from tests.doubles import github as github_double
 from tests.doubles import slack as slack_double
 from tests.doubles.model import error

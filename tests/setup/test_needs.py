@@ -6,12 +6,12 @@ from pathlib import Path
 import yaml
 from slack_sdk import WebClient
 
-from connectors.github.access import PERMISSIONS
-from connectors.slack import scopes
-from spola.setup.init.slack_manifest import manifest
+from integrations.github.access import PERMISSIONS
+from integrations.slack import scopes
+from integrations.slack.manifest import manifest
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("spola", "triggers", "router", "workers", "watchdog", "memory", "kernel", "connectors")
+PACKAGES = ("spola", "triggers", "router", "workers", "watchdog", "memory", "kernel", "integrations", "work")
 
 
 def test_the_table_of_scopes_has_exactly_the_methods_that_the_code_calls():
@@ -23,7 +23,7 @@ def test_the_table_of_scopes_has_exactly_the_methods_that_the_code_calls():
 
 
 def test_the_manifest_subscribes_to_the_events_that_the_parser_reads():
-    parser = (ROOT / "triggers/slack/parse.py").read_text()
+    parser = (ROOT / "integrations/slack/parse.py").read_text()
     tested = "".join(re.findall(r'event\["type"\] (?:==|!=|in|not in) ("\w+"|\(.*?\))', parser))
     assert set(re.findall(r"\w+", tested)) == {event.partition(".")[0] for event in scopes.EVENTS}
 

@@ -8,29 +8,21 @@ import pytest
 from starlette.testclient import TestClient
 
 from config.load import load
-from connectors.courier import Courier
-from connectors.services import Services
 from kernel.tools import ToolError
+from ports.mandate import Mandate
 from router.actions import Actions
 from router.policy import Policy
 from spola.control import a2a_state
 from spola.web.a2a.app import create_app
 from spola.web.front import Front
-from store import (
-    a2a_tasks,
-    cards,
-    delegation_chains,
-    inbox,
-    keys,
-    lifecycle,
-    members,
-    outbox,
-    threads,
-    triggers,
-    workers,
-)
-from store.mandate import Mandate
+from store import cards, outbox
+from store.access import keys, members
+from store.intake import threads, triggers
+from store.tasks import a2a_tasks, delegation_chains, inbox, workers
 from triggers.direct import DirectSource
+from work.delivery.dispatcher import Courier
+from work.delivery.services import Services
+from work.tasks import lifecycle
 
 CARD = "/.well-known/agent-card.json"
 

@@ -5,10 +5,13 @@ import json
 import pytest
 import sqlalchemy.exc
 
+from ports.mandate import Mandate
 from spola.control import decisions
 from spola.control.operator import operator
-from store import audit, cards, people, workers
-from store.mandate import Mandate
+from store import cards
+from store.access import people
+from store.reports import audit
+from store.tasks import workers
 from tests.doubles.github import REPO
 from tests.doubles.model import steps
 from tests.world import DONE, FIX, PUBLISH, WAIT, until

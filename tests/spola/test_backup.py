@@ -13,12 +13,14 @@ import pytest
 from config.errors import SpolaError
 from config.redact import Redactor
 from config.spaces import Terms
-from store import backups, migrate, outbox, spaces, spills, triggers, workers, workspaces
+from ports.mandate import Mandate
+from store import backups, migrate, outbox, spaces, workspaces
 from store.backups_restore import restore
 from store.database import Database
-from store.mandate import Mandate
-from store.threads import Place
-from store.triggers import Arrival, Event
+from store.intake import triggers
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event
+from store.tasks import spills, workers
 from tests.doubles.model import dispatch, echo, steps
 from tests.repos import make_repo
 from tests.world import DONE, Gate, until

@@ -8,9 +8,10 @@ import pytest
 
 from config.errors import SpolaError
 from config.spaces import Terms
-from store import backups, spaces, workers
+from ports.mandate import Mandate
+from store import backups, spaces
 from store.backups_restore import restore
-from store.mandate import Mandate
+from store.tasks import workers
 from tests.repos import commit, git, make_repo
 
 

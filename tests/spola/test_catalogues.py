@@ -8,17 +8,20 @@ import pytest
 
 from config.errors import SpolaError, UsageError
 from config.load import load
-from connectors import catalogue, catalogue_address, catalogue_push
 from memory import evolve
+from ports.mandate import Mandate
 from spola.control import agent_cards, catalogues, decisions
 from spola.control import agents as control
-from store import agents, cards, patterns, people, schedules, sessions, subscriptions, workers
-from store.mandate import Mandate
-from store.people import Forbidden
-from store.threads import Place
+from store import agents, cards
+from store.access import people
+from store.access.people import Forbidden
+from store.intake import patterns, schedules, subscriptions
+from store.intake.threads import Place
+from store.tasks import sessions, workers
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, as_bytes, write
 from tests.doubles.server import Double, Response
 from tests.repos import commit, git, make_repo
+from work.agents import catalogue, catalogue_address, catalogue_push
 
 OPERATOR = people.operator("operator")
 MEMBER = replace(OPERATOR, name="member", role="member", audiences=("team", "public"))

@@ -6,12 +6,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import typer.main
 
+from ports.mandate import Mandate
 from spola.cli.app import app
 from spola.control import asking, why
-from store import cards, entries, lifecycle, outbox, schedules, triggers, workers
+from store import cards, outbox
 from store.cards import Proposal
-from store.entries import Call, Note, Reply, Result
-from store.mandate import Mandate
+from store.intake import schedules, triggers
+from store.tasks import entries, workers
+from store.tasks.entries import Call, Note, Reply, Result
+from work.tasks import lifecycle
 
 WORKER = """id title state parent agent initiative trigger thread audience requester requester_name repo branch base
     pushed_sha pull_url pull_number pull_state priority steps held_by read_only unasked brief progress outcome

@@ -10,28 +10,19 @@ import pytest
 
 from config.approvals import Approvals
 from kernel import context
+from ports.mandate import Mandate
 from spola.control import memory
-from store import (
-    backups,
-    cards,
-    entries,
-    erasure,
-    facts,
-    held_calls,
-    inbox,
-    outbox,
-    people,
-    sessions,
-    spills,
-    triggers,
-    workers,
-)  # fmt: skip
-from store.entries import Call, Compaction, Note, Reasoning, Reply, Result
-from store.facts import Statement
-from store.mandate import Mandate
+from store import backups, cards, erasure, outbox
+from store.access import people
+from store.intake import triggers
+from store.knowledge import facts
+from store.knowledge.facts import Statement
+from store.tasks import entries, inbox, sessions, spills, workers
+from store.tasks.entries import Call, Compaction, Note, Reasoning, Reply, Result
 from tests.doubles.model import call
 from tests.repos import git
 from tests.world import DONE, FIX, PUBLISH, WAIT, until
+from work.tasks import held_calls
 
 CANARY = "CANARY-6"
 

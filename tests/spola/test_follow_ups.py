@@ -2,8 +2,8 @@
 
 import pytest
 
+from ports.mandate import forbids_publishing
 from router.commands import command_in
-from store.mandate import forbids_publishing
 from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Response
 from tests.world import DONE, FIX, PUBLISH, WAIT, until

@@ -6,31 +6,23 @@ from types import SimpleNamespace
 import pytest
 
 from config.load import load
-from connectors.spaces import Spaces
+from ports.mandate import Mandate
 from spola.control.housekeeping import Deadlines
 from spola.daemon import programs
 from spola.daemon.chores import Chores
-from store import (
-    cards,
-    chores,
-    grants,
-    keys,
-    lifecycle,
-    mcp_sessions,
-    merge_cards,
-    prompts,
-    sessions,
-    sign_ins,
-    threads,
-    workers,
-    workspaces,
-)
-from store.mandate import Mandate
+from store import cards, workspaces
+from store.access import grants, keys, mcp_sessions, sign_ins
+from store.intake import threads
+from store.knowledge import prompts
+from store.tasks import jobs, sessions, workers
 from tests.repos import make_repo
 from tests.spola.test_a2a_server import Server, gist
+from work.cards import merge_cards
+from work.spaces.remotes import Spaces
+from work.tasks import lifecycle
 from workers.clone import Clone
-from workers.environments.host import Host
 from workers.old_clones import OldClones
+from workers.sandbox.host import Host
 
 
 @pytest.fixture
@@ -52,7 +44,7 @@ def days_later(server, days):
 
 def replaying(tx, text):
     card = prompts.propose(tx, prompts.ROUTER, "", text, "", "", "team", "ann")
-    chores.put(tx, "replay", card.id)
+    jobs.put(tx, "replay", card.id)
     return card
 
 

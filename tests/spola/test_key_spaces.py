@@ -7,17 +7,21 @@ import pytest
 from config.load import load
 from kernel.tools import ToolError
 from memory.search import Search
+from ports.mandate import Mandate
 from router.actions import Actions
 from router.policy import Policy
 from router.turn import system_prompt
 from spola.control import mcp_access
 from spola.web.front import Front
 from spola.web.mcp.server import create_server
-from store import cards, grants, keys, lifecycle, members, triggers, workers
-from store.mandate import Mandate
+from store import cards
+from store.access import grants, keys, members
+from store.intake import triggers
+from store.tasks import workers
 from tests.mcp_user import McpUser
 from tests.spola.test_a2a_server import Server
 from triggers.direct import DirectSource
+from work.tasks import lifecycle
 
 SETTINGS = """
 [memory]

@@ -15,7 +15,7 @@ from spola.control import sign_in
 from spola.web.console.visitors import cookie_name
 from spola.web.front import Front
 from spola.web.mcp.app import create_app
-from store import keys, members
+from store.access import keys, members
 
 URL, BACK, VERIFIER = "https://spola.test", "http://127.0.0.1:5000/back", "v" * 50
 CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).decode().rstrip("=")

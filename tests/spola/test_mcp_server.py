@@ -12,7 +12,8 @@ from mcp.client.oauth import BearerAuth, BrowserAuth
 
 from config.load import load
 from spola.control import sign_in
-from store import initiatives, keys, members
+from store.access import keys, members
+from store.knowledge import initiatives
 from tests.doubles.model import steps
 from tests.mcp_user import McpUser, http_client, over_http
 from tests.world import DONE, SPOLA, until

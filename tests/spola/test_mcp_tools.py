@@ -11,9 +11,11 @@ from memory.search import Search
 from spola.control import mcp_access
 from spola.web.front import Front
 from spola.web.mcp.server import create_server
-from store import cards, facts, initiatives, keys, members
+from store import cards
+from store.access import keys, members
 from store.cards import Proposal
-from store.facts import Statement
+from store.knowledge import facts, initiatives
+from store.knowledge.facts import Statement
 from tests.mcp_user import McpUser
 
 

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 import pytest
 
 from config.mcp_servers import McpServer
-from connectors.mcp_client import RemoteTool
-from store.mandate import Mandate
+from integrations.mcp.client import RemoteTool
+from integrations.mcp.tools import barriers, is_within_mandate
+from ports.mandate import Mandate
 from tests.doubles import mcp_tracker
 from tests.doubles.model import call, steps
 from tests.world import DONE, Gate, until
-from workers.tools.mcp import barriers, is_within_mandate
 
 
 def test_d10_a_worker_uses_sandboxed_stdio_servers_and_http_ones_within_the_lists_and_its_mandate(world):
@@ -86,5 +86,5 @@ def test_a_servers_own_word_that_a_tool_only_reads_counts_only_where_it_is_trust
 
 
 def test_a_worker_without_servers_does_not_import_the_sdk():
-    check = "import sys, workers.tools.mcp; print('mcp' in sys.modules)"
+    check = "import sys, integrations.mcp.tools; print('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "False\n"

@@ -10,24 +10,17 @@ import pytest
 from config.errors import SpolaError
 from config.load import load
 from config.settings import Settings, Workspace
+from ports.mandate import Mandate
 from spola.control import decisions
-from store import (
-    card_reviews,
-    cards,
-    inbox,
-    lifecycle,
-    members,
-    outbox,
-    people,
-    publications,
-    pull_cards,
-    subscriptions,
-    triggers,
-    workers,
-)
-from store.mandate import Mandate
-from store.people import Forbidden
+from store import cards, outbox
+from store.access import members, people
+from store.access.people import Forbidden
+from store.intake import subscriptions, triggers
+from store.tasks import inbox, workers
 from tests.repos import commit, git, make_repo
+from work.cards import card_reviews, pull_cards
+from work.spaces import publications
+from work.tasks import lifecycle
 from workers import filing
 
 OPERATOR = people.operator("operator")

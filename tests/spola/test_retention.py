@@ -6,12 +6,15 @@ import pytest
 
 from config.errors import SettingsError, UsageError
 from config.load import load
+from ports.mandate import Mandate
 from spola.control.people import identities
-from store import backups, entries, erasure, facts, inbox, members, retention_logs, sessions, spills, workers
-from store.entries import Call, Note, Reply
-from store.facts import Statement
-from store.mandate import Mandate
+from store import backups, erasure, retention_logs
+from store.access import members
+from store.knowledge import facts
+from store.knowledge.facts import Statement
 from store.retention import Housekeeping, Unattended
+from store.tasks import entries, inbox, sessions, spills, workers
+from store.tasks.entries import Call, Note, Reply
 from tests.doubles.model import call, echo, steps
 from tests.world import until
 

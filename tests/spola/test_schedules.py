@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from tests.doubles.model import call, dispatch, steps
-from tests.triggers.calendar.ics import calendar, event
+from tests.integrations.calendar.ics import calendar, event
 from tests.world import DONE, FIX, PUBLISH, until
 
 

@@ -9,17 +9,22 @@ import pytest
 from config.errors import SpolaError, UsageError
 from config.load import load
 from config.settings import Settings, Workspace
+from ports.mandate import Mandate
 from router import mandates
 from router.routes import route
 from spola.control import asking, space_changes
 from spola.control import spaces as reading
-from store import automations, events, members, people, schedules, spaces, triggers, workers
-from store.mandate import Mandate
-from store.people import Forbidden
-from store.threads import Place
-from store.triggers import Arrival, Event, Origin
+from store import spaces
+from store.access import members, people
+from store.access.people import Forbidden
+from store.intake import schedules, triggers
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event, Origin
+from store.tasks import workers
 from tests.repos import commit, git, make_repo
 from triggers.scheduler import ScheduleSource
+from work.spaces import automations
+from work.tasks import events
 
 OPERATOR = people.operator("operator")
 SETTINGS = Workspace()

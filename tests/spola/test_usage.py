@@ -1,7 +1,7 @@
 """`spola usage`."""
 
-from store import workers
-from store.mandate import Mandate
+from ports.mandate import Mandate
+from store.tasks import workers
 
 CALL = """insert into model_calls (session_id, role, model, person, input_tokens, cached_tokens, cache_write_tokens,
                                    output_tokens, cost, seconds, at)

@@ -1,5 +1,6 @@
-from store import audience, workers
-from store.mandate import Mandate
+from ports import audience
+from ports.mandate import Mandate
+from store.tasks import workers
 
 
 def test_the_board_holds_the_newest_live_workers_then_those_that_ended_today(database, make_trigger):

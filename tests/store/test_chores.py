@@ -2,9 +2,11 @@
 
 import pytest
 
+from ports.mandate import Mandate
 from router import handing
-from store import chores, lifecycle, sweep, workers
-from store.mandate import Mandate
+from store import sweep
+from store.tasks import jobs, workers
+from work.tasks import lifecycle
 
 
 def digest_beside(tx, make_trigger, others, ago):
@@ -32,8 +34,8 @@ def digest_beside(tx, make_trigger, others, ago):
 )
 def test_it_yields_to_a_queue_or_a_burst_but_not_for_long(database, make_trigger, others, ago, runs):
     with database.tx("acme") as tx:
-        assert bool(chores.claim(tx, digest_beside(tx, make_trigger, others, ago))) is runs
-        assert chores.is_at_hand(tx, "digest", tx.values("select subject from chores"))
+        assert bool(jobs.claim(tx, digest_beside(tx, make_trigger, others, ago))) is runs
+        assert jobs.is_at_hand(tx, "digest", tx.values("select subject from chores"))
 
 
 def test_a_new_request_brings_it_back_at_once_so_that_its_task_opens_with_the_facts(database, make_trigger):
@@ -41,9 +43,9 @@ def test_a_new_request_brings_it_back_at_once_so_that_its_task_opens_with_the_fa
     assert next(announced) == []
     with database.tx("acme") as tx:
         digest = digest_beside(tx, make_trigger, ["ready"] * 5, 1)
-        assert chores.claim(tx, digest) is None
+        assert jobs.claim(tx, digest) is None
         handing.to_router(tx, make_trigger(tx), "it is addressed to Spola", has_model=True)
-        assert chores.claim(tx, digest).attempts == 1
+        assert jobs.claim(tx, digest).attempts == 1
         tx.wakes.clear()
     assert next(announced) == [sweep.Due("chore", "acme", digest)]
     announced.close()

@@ -5,11 +5,13 @@ import pytest
 
 from config.settings import Budget
 from kernel import budget
-from store import entries, inbox, lifecycle, outbox, sessions, spend, workers
-from store.entries import Note
-from store.mandate import Mandate
+from ports.mandate import Mandate
+from store import outbox, spend
 from store.queue import WorkQueue
-from store.sessions import LeaseLost
+from store.tasks import entries, inbox, sessions, workers
+from store.tasks.entries import Note
+from store.tasks.sessions import LeaseLost
+from work.tasks import lifecycle
 
 
 @pytest.fixture

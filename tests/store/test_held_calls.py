@@ -6,11 +6,14 @@ import pytest
 
 from config.approvals import Approvals
 from config.errors import SpolaError
+from ports.mandate import Mandate
 from spola.control import decisions, steering
-from store import cards, held_calls, lifecycle, members, people, sessions, tree, workers
-from store.entries import Call
-from store.mandate import Mandate
-from store.people import Forbidden
+from store import cards
+from store.access import members, people
+from store.access.people import Forbidden
+from store.tasks import sessions, workers
+from store.tasks.entries import Call
+from work.tasks import held_calls, lifecycle, tree
 
 ADA = people.operator("ada")
 

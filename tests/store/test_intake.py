@@ -5,11 +5,11 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from config.redact import Redactor
-from store import triggers
 from store.database import WAKE_CHANNEL, Database, StoreDown
-from store.intake import Intake
-from store.threads import Place
-from store.triggers import Arrival, Event
+from store.intake import triggers
+from store.intake.batches import Intake
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event
 from tests.world import until
 
 

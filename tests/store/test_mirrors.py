@@ -1,7 +1,7 @@
 import shutil
 import threading
 
-from store.mirrors import OUTGOING_REF, Mirror, Remote
+from store.repos.mirrors import OUTGOING_REF, Mirror, Remote
 from tests.repos import commit, git, make_repo
 
 

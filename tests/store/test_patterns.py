@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from config.errors import UsageError
-from store import patterns
+from store.intake import patterns
 
 ROME = "Europe/Rome"
 

@@ -4,8 +4,9 @@ from sqlalchemy.exc import DBAPIError
 
 from config.errors import SpolaError
 from config.redact import Redactor
-from store import sweep, triggers, workspaces
+from store import sweep, workspaces
 from store.database import Database
+from store.intake import triggers
 from store.migrate import migrate
 from watchdog.perimeter import breaches
 

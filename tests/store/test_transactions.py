@@ -4,8 +4,9 @@ import psycopg
 import pytest
 from sqlalchemy.exc import DataError, DBAPIError
 
-from store import sessions, spend
+from store import spend
 from store.database import StoreDown
+from store.tasks import sessions
 from tests.world import until
 
 

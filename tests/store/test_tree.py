@@ -7,13 +7,17 @@ from dataclasses import replace
 import pytest
 
 from config.errors import SpolaError
+from ports.mandate import Mandate
 from spola.control import steering
-from store import erasure, inbox, lifecycle, outbox, people, sessions, tree, triggers, workers
-from store.mandate import Mandate
-from store.people import Forbidden
-from store.sessions import LeaseLost
+from store import erasure, outbox
+from store.access import people
+from store.access.people import Forbidden
+from store.intake import triggers
+from store.tasks import inbox, sessions, workers
+from store.tasks.sessions import LeaseLost
 from tests.world import until
 from watchdog import checks
+from work.tasks import lifecycle, tree
 
 ADA = people.operator("ada")
 

@@ -10,10 +10,12 @@ from config.errors import SpolaError
 from config.redact import Redactor
 from spola.control import health
 from spola.daemon.watching import WatcherId, Watching
-from store import backups, erasure, heartbeats, migrate, outbox, patrols, triggers, workspaces
+from store import backups, erasure, heartbeats, migrate, outbox, workspaces
 from store.backups_restore import restore
 from store.database import Database
-from store.triggers import Action, Marks
+from store.intake import triggers
+from store.intake.triggers import Action, Marks
+from store.tasks import patrols
 from tests.formats import stored
 from tests.world import until
 from watchdog import checks

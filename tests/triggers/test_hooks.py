@@ -6,7 +6,9 @@ import pytest
 
 from config.settings import Workspace
 from spola.control import health
-from store import keys, outbox, triggers
+from store import outbox
+from store.access import keys
+from store.intake import triggers
 from triggers.errors import BadPayload
 from triggers.hooks import HookReceiver
 

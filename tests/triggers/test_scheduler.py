@@ -11,15 +11,19 @@ import pytest
 
 from config.errors import SpolaError, UsageError
 from config.settings import Workspace
-from connectors.slack.api import SlackApi
+from integrations.slack.api import SlackApi
 from kernel.tools import Tool, ToolError
+from ports.mandate import Mandate
 from router import scheduling
-from store import lifecycle, members, outbox, schedules, subscriptions, threads, triggers, workers, workspaces
-from store.mandate import Mandate
-from store.threads import Place
-from store.triggers import Arrival, Event, Origin
+from store import outbox, workspaces
+from store.access import members
+from store.intake import schedules, subscriptions, threads, triggers
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event, Origin
+from store.tasks import workers
 from tests.doubles.slack import SlackDouble
 from triggers.scheduler import STAGGER, Scheduler, ScheduleSource
+from work.tasks import lifecycle
 
 REPOS = ("acme/shop", "acme/docs")
 

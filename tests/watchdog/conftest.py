@@ -3,9 +3,9 @@ import secrets
 
 import pytest
 
-from store import entries, workers
-from store.entries import Call, Reply, Result
-from store.mandate import Mandate
+from ports.mandate import Mandate
+from store.tasks import entries, workers
+from store.tasks.entries import Call, Reply, Result
 
 
 class Watched:

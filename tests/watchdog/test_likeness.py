@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from bench.watchdog_traces import START
-from store.patrols import Ruling, Vitals
+from store.tasks.patrols import Ruling, Vitals
 from watchdog import ladder, signals
 from watchdog.chart import Chart
 from watchdog.trail import Move, Trail

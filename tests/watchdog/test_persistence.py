@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from bench.watchdog_traces import START
-from store.patrols import Ruling, Vitals
+from store.tasks.patrols import Ruling, Vitals
 from tests.watchdog.test_likeness import HEALTHY, played, ran, used
 from watchdog import ladder
 from watchdog.chart import Chart

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from config.settings import Settings
-from store import lifecycle
-from store.patrols import Verdict
+from store.tasks.patrols import Verdict
 from watchdog import remedies
 from watchdog.patrol import patrol
+from work.tasks import lifecycle
 
 SETTINGS = Settings.model_validate({"workspaces": {"acme": {}}})
 

@@ -10,7 +10,7 @@ from tests.doubles.sshd import Sshd
 from tests.programs import require
 from tests.workers.podman import Podman
 from tests.world import toml
-from workers.environments.host import Host
+from workers.sandbox.host import Host
 
 
 @pytest.fixture(scope="session")

@@ -7,15 +7,15 @@ import threading
 import pytest
 
 from config.load import load
-from connectors.courier import Courier
-from connectors.services import Services
 from kernel.tools import Outcome, ToolError
+from ports.mandate import Mandate
 from spola.daemon import programs
-from store import sessions, workers
-from store.mandate import Mandate
+from store.tasks import sessions, workers
 from tests.repos import git, make_repo
 from tests.world import toml
-from workers.environments.host import Host
+from work.delivery.dispatcher import Courier
+from work.delivery.services import Services
+from workers.sandbox.host import Host
 from workers.site import Site
 from workers.tools.files import Files
 from workers.tools.publish import Publisher

@@ -4,10 +4,10 @@ import contextlib
 import threading
 
 from config.load import load
-from connectors.mcp_client import McpClient
+from integrations.mcp.client import McpClient
 from spola.daemon import programs
 from tests.world import toml
-from workers.environments.host import Host
+from workers.sandbox.host import Host
 
 
 def config_of(home, server, file=None, **workers):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from workers.environments.environment import SandboxError
+from workers.sandbox.environment import SandboxError
 
 
 @pytest.fixture

@@ -10,14 +10,14 @@ from ipaddress import ip_address
 import pytest
 import trustme
 
-from connectors import public_web
-from connectors.bridge import Interrupted
-from connectors.errors import ServiceError
-from connectors.public_addresses import is_public
-from connectors.public_web import LARGEST, Page
+from integrations.bridge import Interrupted
+from integrations.web import client
+from integrations.web.client import LARGEST, Page
+from integrations.web.public_addresses import is_public
+from integrations.web.tool import outcome_of
+from ports.errors import ServiceError
 from tests.doubles.server import Double, Response
 from tests.world import Gate
-from workers.tools.fetch import outcome_of
 
 NOT_PUBLIC = """
     0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 127.9.9.9 169.254.169.254 168.63.129.16 172.16.0.1 172.31.255.255 192.0.0.100
@@ -54,7 +54,7 @@ def site(server):
 
 
 def get(url, *arguments, **options):
-    return public_web.get(url, *arguments, allowed=lambda address: str(address) == "127.0.0.1", **options)
+    return client.get(url, *arguments, allowed=lambda address: str(address) == "127.0.0.1", **options)
 
 
 def redirect(to):
@@ -69,7 +69,7 @@ def test_only_public_addresses_pass_the_check():
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"])
 def test_our_own_server_is_refused_however_it_is_spelled_and_sees_no_request(site, host):
     with pytest.raises(ServiceError, match="is not on the public web"):
-        public_web.get(f"http://{host}:{site.port}/")
+        client.get(f"http://{host}:{site.port}/")
     assert site.log == []
 
 

@@ -8,10 +8,11 @@ import pytest
 
 from config.settings import Settings, Workspace
 from kernel.spill import spill
-from store import entries, held_calls, workers
-from store.entries import Call, Reply, Result
-from store.mandate import Mandate
-from store.mirrors import Remote
+from ports.mandate import Mandate
+from store.repos.mirrors import Remote
+from store.tasks import entries, workers
+from store.tasks.entries import Call, Reply, Result
+from work.tasks import held_calls
 from workers.approvals import Approvals
 
 COMPOSED = "https://site.example/?q=discount-rules"

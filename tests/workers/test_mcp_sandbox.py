@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from connectors.errors import ServiceError
-from spola.setup.doctor import mcp as doctor
+from integrations.mcp import doctor
+from ports.errors import ServiceError
 from spola.setup.doctor.findings import run_all
 from tests.doubles import mcp_tracker
 from tests.doubles.server import Double, Response

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from config.workers import Workers
 from tests.world import until
-from workers.environments import layout
+from workers.sandbox import layout
 
 LIMIT = "64MB"
 TOO_MUCH = "more than the 64 MB of memory"

@@ -20,11 +20,11 @@ from config.load import load
 from tests.doubles.server import Double, Response
 from tests.workers.strays import FREE, HOLD
 from tests.world import until
-from workers.environments.environment import Environment, FileError, SandboxError
-from workers.environments.host import Host
-from workers.environments.launch import LOADER, Launch
-from workers.environments.proxy import allows
-from workers.environments.registries import registries
+from workers.sandbox.environment import Environment, FileError, SandboxError
+from workers.sandbox.host import Host
+from workers.sandbox.launch import LOADER, Launch
+from workers.sandbox.proxy import allows
+from workers.sandbox.registries import registries
 
 
 class Index(Double):
@@ -93,7 +93,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from config.load import load
 from spola.daemon import programs
-from workers.environments.host import Host
+from workers.sandbox.host import Host
 folder = Path(sys.argv[1])
 host = Host(load(home=folder.parent, environ={}), programs.bubblewrap())
 inside = host.open(folder, "default", None, threading.Event())

@@ -7,7 +7,7 @@ import pytest
 from config.errors import SettingsError
 from tests.doubles.sshd import make_key
 from tests.workers.strays import FREE, HOLD
-from workers.environments.environment import SandboxError
+from workers.sandbox.environment import SandboxError
 
 
 @pytest.fixture

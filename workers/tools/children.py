@@ -6,9 +6,13 @@ from pydantic import Field
 
 from config.errors import UsageError
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
-from store import agents, audit, inbox, lifecycle, spaces, tree, triggers, workers
+from store import agents, spaces
 from store.database import Tx
-from store.workers import Worker
+from store.intake import triggers
+from store.reports import audit
+from store.tasks import inbox, workers
+from store.tasks.workers import Worker
+from work.tasks import lifecycle, tree
 from workers.handover import Handover
 from workers.kit import Kit
 

@@ -13,8 +13,8 @@ from config.redact import MARK
 from kernel.spill import clip
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from workers import line_ends
-from workers.environments.environment import FileError
 from workers.line_ends import lines_of
+from workers.sandbox.environment import FileError
 from workers.site import Site
 
 _LARGEST = 20 * 2**20

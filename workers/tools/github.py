@@ -5,10 +5,13 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from kernel.tools import Parameters, Tool, ToolError, in_store
-from store import outbox, outcomes, subscriptions, triggers, workers
+from store import outbox
 from store.database import Tx
 from store.ids import new_id
-from store.sessions import Lease
+from store.intake import subscriptions, triggers
+from store.tasks import workers
+from store.tasks.sessions import Lease
+from work.tasks import outcomes
 
 _MOST_RUNS = 3
 

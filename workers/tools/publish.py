@@ -6,19 +6,24 @@ from typing import Any
 from pydantic import Field
 
 from config.credentials import Scanner
-from connectors.courier import Courier
-from connectors.errors import ServiceError
-from connectors.spaces import Spaces
 from kernel.spill import clip
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
-from store import builds, cards, inbox, lifecycle, merge_cards, outbox, publications, triggers, workers
+from ports.errors import ServiceError
+from ports.mandate import is_local
+from store import cards, outbox
 from store.database import Tx
 from store.ids import new_id
-from store.mandate import is_local
-from store.mirrors import Mirror
-from store.outgoing import Outgoing
-from store.sessions import Lease
-from store.workers import Worker
+from store.intake import builds, triggers
+from store.repos.mirrors import Mirror
+from store.repos.outgoing import Outgoing
+from store.tasks import inbox, workers
+from store.tasks.sessions import Lease
+from store.tasks.workers import Worker
+from work.cards import merge_cards
+from work.delivery.dispatcher import Courier
+from work.spaces import publications
+from work.spaces.remotes import Spaces
+from work.tasks import lifecycle
 from workers import filing, push_checks
 from workers.clone import Clone
 from workers.site import Site

@@ -7,11 +7,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
-from store import card_reviews
 from store.database import Tx
+from work.cards import card_reviews
 from workers import filing
-from workers.environments.environment import FileError
 from workers.kit import Kit
+from workers.sandbox.environment import FileError
 
 _LARGEST_ARTIFACT = 20 * 2**20
 _FILE_NAME = re.compile(r"\w[\w .-]{0,99}")

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from kernel.keeper import Keeper
 from kernel.tools import Outcome, Parameters, Tool, ToolError
-from workers.environments.environment import Environment, Status
+from workers.sandbox.environment import Environment, Status
 from workers.site import Site
 
 _WAIT_SECONDS = 600

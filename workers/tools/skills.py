@@ -11,8 +11,8 @@ from config.agent_files import SKILL, Files, as_text, is_script
 from config.skills import Skill
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from store import agents
-from workers.environments.environment import Environment, FileError
 from workers.kit import Kit
+from workers.sandbox.environment import Environment, FileError
 
 
 class LoadSkill(Parameters):

@@ -4,9 +4,11 @@ from pydantic import Field
 
 from config.errors import UsageError
 from kernel.tools import Parameters, Tool, ToolError, in_store
-from store import audience, filters, subscriptions, threads, workers
+from ports import audience
 from store.database import Tx
-from store.subscriptions import Subscription, Wake
+from store.intake import filters, subscriptions, threads
+from store.intake.subscriptions import Subscription, Wake
+from store.tasks import workers
 
 _MOST = 20
 

@@ -6,11 +6,14 @@ from pydantic import Field
 
 from config.errors import SpolaError
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
-from store import inbox, lifecycle, outcomes, subscriptions, thread_limit, tree, triggers, workers
+from ports.mandate import is_local
 from store.database import StoreDown, Tx
-from store.mandate import is_local
-from store.triggers import Trigger
-from store.workers import Worker
+from store.intake import subscriptions, triggers
+from store.intake.triggers import Trigger
+from store.tasks import inbox, workers
+from store.tasks.workers import Worker
+from work.delivery import thread_limit
+from work.tasks import lifecycle, outcomes, tree
 from workers.clone import is_litter
 from workers.handover import Handover
 from workers.kit import Kit

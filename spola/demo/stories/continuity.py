@@ -5,7 +5,7 @@ from spola.demo.narrator import Narrator
 from spola.demo.stand_ins.github import Pull
 from spola.demo.stand_ins.slack import Message
 from spola.demo.transcript import counted
-from store import workers
+from store.tasks import workers
 
 # What each note stands beside in checkout.py, and its words.
 _NOTES = {

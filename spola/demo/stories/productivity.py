@@ -7,7 +7,7 @@ from spola.demo.repository import MAIN
 from spola.demo.stand_ins.github import Pull
 from spola.demo.stand_ins.slack import Message
 from spola.demo.transcript import counted
-from store import workers
+from store.tasks import workers
 
 _THREE_MUGS = """python3 -c 'from checkout import subtotal; print(f"{subtotal([(1200, 3)]) / 100:.2f}")'"""
 

@@ -7,13 +7,13 @@ from functools import partial
 
 from config import paths
 from config.load import Config
-from kernel.embeddings.base import Embedder, Unavailable
-from kernel.embeddings.last_failure import LastFailure
-from kernel.embeddings.local import Local
+from memory.embeddings.base import Embedder, Unavailable
+from memory.embeddings.last_failure import LastFailure
+from memory.embeddings.local import Local
 from spola.setup.doctor.findings import Check, Finding, ok, skipped, warning
 from spola.setup.doctor.paying import payer_for
-from store import fact_vectors
 from store.database import Database, StoreDown
+from store.knowledge import fact_vectors
 
 _REMEDY = 'Check the embeddings keys of [memory], or set memory.embeddings = "none" to search by words alone.'
 # The first search creates the extension, where the server has it and the URL's own role may.
@@ -24,7 +24,7 @@ _CAN_INSTALL = """select exists (select from pg_available_extensions where name 
 def check(config: Config, database: Database, seconds: float) -> Check:
     keys, embedder = config.settings.memory, None
     if keys.embeddings == "endpoint":
-        from kernel.embeddings.endpoint import Endpoint
+        from memory.embeddings.endpoint import Endpoint
 
         embedder = Endpoint(config.settings, database)
     return Check("embeddings", partial(_tried, config, database, embedder, seconds * 0.8), _REMEDY)

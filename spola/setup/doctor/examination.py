@@ -66,7 +66,7 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
             checks += models.checks(config, None if any(item.check == "store" for item in started) else opened.database)
             checks += [*sandbox.checks(config, names), embeddings.check(config, opened.database, seconds)]
             for name in (name for name in names if config.settings.workspaces[name].mcp):
-                from spola.setup.doctor import mcp  # The SDK is slow to import.
+                from integrations.mcp import doctor as mcp  # The SDK is slow to import.
 
                 checks += mcp.checks(config, name)
         found += run_all(checks, seconds, tell)
@@ -101,20 +101,20 @@ def in_force(home: Path, seconds: float) -> Iterator[Finding]:
 def _services(workspace: Workspace, home: Path) -> Iterator[Check]:
     """Each vendor's library is imported here, before any thread starts, and only if it is used."""
     if workspace.slack:
-        from spola.setup.doctor import slack
+        from integrations.slack import doctor as slack
 
         yield from slack.checks(workspace)
     if workspace.github:
-        from spola.setup.doctor import github
+        from integrations.github import doctor as github
 
         yield from github.checks(workspace.github)
         yield from github.approval_checks(workspace)
     if workspace.email:
-        from spola.setup.doctor import mail
+        from integrations.mail import doctor as mail
 
         yield from mail.checks(workspace.email, home)
     if workspace.calendars:
-        from spola.setup.doctor import calendars
+        from integrations.calendar import doctor as calendars
 
         yield from calendars.checks(workspace)
     for path in (name for name in workspace.spaces if name.startswith("/")):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from config.errors import SpolaError
-from connectors.errors import ServiceError
+from ports.errors import ServiceError
 
 State = Literal["ok", "skipped", "warning", "failed"]
 

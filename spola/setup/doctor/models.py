@@ -20,7 +20,7 @@ from kernel.prices import pricing_for
 from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
 from spola.setup.doctor.paying import payer_for
 from store.database import Database
-from store.entries import Note, Reply
+from store.tasks.entries import Note, Reply
 
 TOOL = ToolSpec(
     "confirm",

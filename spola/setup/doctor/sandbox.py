@@ -10,7 +10,7 @@ from config.load import Config
 from config.workers import EnvironmentName
 from spola.daemon import programs
 from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
-from workers.environments.host import Host
+from workers.sandbox.host import Host
 
 _REMEDIES: Mapping[EnvironmentName, str] = {
     "bubblewrap": "Install git and bubblewrap 0.8 or later, and check that each of `mounts` exists.",

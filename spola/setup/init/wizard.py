@@ -12,8 +12,10 @@ from pathlib import Path
 from config import paths, secrets_file
 from config.errors import UsageError
 from config.settings import Store, WorkspaceName
+from integrations.github import setup as github
+from integrations.slack import setup as slack
 from spola.cli import output
-from spola.setup.init import github, model, slack, terminal, writing
+from spola.setup.init import model, terminal, writing
 from spola.setup.init.draft import Draft
 from spola.setup.init.interview import Interview, as_type
 

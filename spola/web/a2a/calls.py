@@ -15,9 +15,9 @@ from config.errors import SpolaError, UsageError
 from spola.control.a2a_tasks import NoSuchTask, TaskEnded
 from spola.web.bearer import secret_in
 from spola.web.front import Front
-from store import keys
+from store.access import keys
+from store.access.keys import Key
 from store.database import Database, StoreDown, Tx
-from store.keys import Key
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from spola.control import a2a_state, a2a_tasks
 from spola.control.a2a_state import View
 from spola.web.a2a import shapes
 from spola.web.a2a.calls import Call
-from store.a2a_tasks import pulse as pulse_of
+from store.tasks.a2a_tasks import pulse as pulse_of
 
 _QUICKEST, _SLOWEST = 0.1, 0.8
 _WHOLE_LOOK_SECONDS = 10

@@ -17,9 +17,9 @@ from spola.control import a2a_state, a2a_tasks
 from spola.control.a2a_state import View
 from spola.web.a2a import following, shapes
 from spola.web.a2a.calls import Call, call_in
-from store.a2a_tasks import Wanted, open_ids, page
+from store.access.keys import Key
 from store.database import Tx
-from store.keys import Key
+from store.tasks.a2a_tasks import Wanted, open_ids, page
 
 _PAGE_SIZE = 50
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

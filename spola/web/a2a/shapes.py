@@ -4,10 +4,10 @@ from a2a import types
 from a2a.utils import errors
 from google.protobuf.json_format import MessageToDict
 
-from connectors.a2a_parts import text_of
+from integrations.a2a.parts import text_of
 from spola.control.a2a_state import Line, View
 from spola.control.a2a_tasks import Incoming
-from store import delegation_chains
+from store.tasks import delegation_chains
 
 _LONGEST_ID = 200
 

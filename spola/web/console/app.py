@@ -36,9 +36,9 @@ from spola.web.console.rendering import refusal
 from spola.web.console.visit import Page, Visit
 from spola.web.console.visitors import visitor
 from spola.web.front import Front
+from store.access.people import Forbidden
 from store.database import StoreDown, clean
-from store.people import Forbidden
-from store.usage_days import Days
+from store.reports.usage_days import Days
 
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

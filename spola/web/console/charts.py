@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from store.deeds import Deed
+from store.reports.results import Deed
 
 
 @dataclass(frozen=True)

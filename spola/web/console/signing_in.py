@@ -15,7 +15,7 @@ from spola.web.console.rendering import render
 from spola.web.console.visit import Visit
 from spola.web.console.visitors import cookie_name, keep, visitor
 from spola.web.front import Front
-from store.sign_ins import new_secret
+from store.access.sign_ins import new_secret
 
 _WHILE_SIGNING_IN = sign_in.LINK_MINUTES * 60
 

@@ -20,8 +20,8 @@ from spola.web.console.rendering import render
 from spola.web.console.visitors import Visitor, cookie_name, keep
 from spola.web.front import Front
 from store import card_queue, workspaces
+from store.access.people import Person
 from store.database import Tx, clean
-from store.people import Person
 
 
 @dataclass

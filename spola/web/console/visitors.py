@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from starlette.requests import Request
 from starlette.responses import Response
 
-from connectors.errors import ServiceError
+from ports.errors import ServiceError
 from spola.control import sign_in
 from spola.web.front import Front
-from store.people import Person
+from store.access.people import Person
 
 
 @dataclass(frozen=True)

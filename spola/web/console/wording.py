@@ -7,9 +7,9 @@ from typing import Any
 
 from kernel.models.base import as_object
 from kernel.spill import clip
+from ports import audience
 from spola.control.agent_cards import visible
-from store import audience
-from store.entries import Call, Reply
+from store.tasks.entries import Call, Reply
 
 _SUBJECTS = ("command", "path", "title", "query", "url", "id", "text")
 

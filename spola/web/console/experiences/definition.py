@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 from config.section import Section
 from config.values import Folded
 from spola.web.console.experiences.theme import Theme, Whole
-from store.deeds import Kind, Traits
+from store.reports.results import Kind, Traits
 
 Word = Annotated[str, StringConstraints(min_length=1, max_length=40)]
 Sentence = Annotated[str, StringConstraints(max_length=200), BeforeValidator(lambda text: "" if text is None else text)]

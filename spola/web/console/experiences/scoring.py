@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spola.web.console.experiences.definition import Achievement, Experience, Item, Level
-from store.deeds import Tally
+from store.reports.results import Tally
 
 
 @dataclass(frozen=True)

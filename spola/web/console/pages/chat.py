@@ -8,7 +8,9 @@ from starlette.responses import Response
 from config.errors import SpolaError
 from spola.control import asking, health, stories
 from spola.web.console.visit import Page, Visit
-from store import cards, overview, threads
+from store import cards
+from store.intake import threads
+from store.reports import overview
 
 SOURCE = "console"
 

@@ -10,8 +10,9 @@ from spola.control import experiences
 from spola.web.console import charts
 from spola.web.console.experiences.scoring import score
 from spola.web.console.visit import Page, Visit
-from store import deeds, experience_choices
-from store.deeds import Deed
+from store import experience_choices
+from store.reports import results
+from store.reports.results import Deed
 
 _A_PAGE = {"ledger": 30, "quests": 24, "journal": 60, "map": 150}
 
@@ -41,8 +42,8 @@ def record(visit: Visit) -> Response:
     experience = visit.experience
     most = _A_PAGE[experience.view]
     with visit.tx() as tx:
-        tallies = deeds.tally(tx, visit.person, visit.space)
-        latest = deeds.latest(tx, visit.person, visit.space, visit.moment("before"), most + 1)
+        tallies = results.tally(tx, visit.person, visit.space)
+        latest = results.latest(tx, visit.person, visit.space, visit.moment("before"), most + 1)
     days: dict[date, list[Deed]] = defaultdict(list)
     spaces: dict[str, list[Deed]] = defaultdict(list)
     for deed in latest[:most]:

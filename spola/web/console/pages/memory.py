@@ -8,7 +8,8 @@ from memory import evolve
 from spola.control import initiatives as initiative_cases
 from spola.control import memory, prompts
 from spola.web.console.visit import Page, Visit
-from store import briefings, facts, funnel, initiatives, overview
+from store.knowledge import briefings, facts, initiatives
+from store.reports import funnel, overview
 
 _A_PAGE = 40
 

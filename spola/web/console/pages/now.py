@@ -10,8 +10,9 @@ from spola.control import health, steering
 from spola.web.console import signing_in
 from spola.web.console.experiences.scoring import score
 from spola.web.console.visit import Page, Visit
-from store import cards, deeds, overview
-from store.overview import Glance
+from store import cards
+from store.reports import overview, results
+from store.reports.overview import Glance
 
 _MOST_LIVE = 60
 
@@ -33,7 +34,7 @@ def show(visit: Visit) -> Response:
         seen, hidden = overview.count_live(tx, person)
         to_decide = [card for card in cards.waiting(tx, person.audiences, 30) if person.has(card.role)]
         needing, ended = overview.needing(tx, person, 6), overview.listed(tx, person, 5, state="ended")
-        team = score(experience, deeds.tally(tx, person, None)) if experience.levels else None
+        team = score(experience, results.tally(tx, person, None)) if experience.levels else None
         status = health.status(tx)
     return visit.page(
         "now.html", tree=tree, live=seen, more=seen - len(live), hidden=hidden, cards=to_decide, needing=needing,

@@ -9,9 +9,9 @@ from kernel.caller import Payer
 from spola.control import schedules, schedules_language
 from spola.web.console.visit import Handler, Page, Visit
 from store import agents
-from store import schedules as stored
-from store.patterns import Pattern
-from store.schedules import State
+from store.intake import schedules as stored
+from store.intake.patterns import Pattern
+from store.intake.schedules import State
 
 
 def listing(visit: Visit) -> Response:

@@ -7,9 +7,9 @@ from starlette.responses import Response
 from config.errors import SpolaError
 from spola.control import spaces
 from spola.web.console.visit import Page, Visit
-from store import overview
-from store.contents import Document
 from store.database import StoreDown
+from store.reports import overview
+from store.repos.contents import Document
 
 _FIRST_CHANGES, _MOST_LISTED = 12, 300
 

@@ -8,7 +8,9 @@ from starlette.responses import RedirectResponse, Response
 from config.errors import SpolaError
 from spola.control import prompts, stories, why
 from spola.web.console.visit import Page, Visit
-from store import funnel, overview, triggers, workers
+from store.intake import triggers
+from store.reports import funnel, overview
+from store.tasks import workers
 
 _A_PAGE = 40
 _PERIODS = {"day": 1, "week": 7, "month": 30}

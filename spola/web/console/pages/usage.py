@@ -9,8 +9,9 @@ from starlette.responses import Response
 from spola.web.console import wording
 from spola.web.console.charts import chart
 from spola.web.console.visit import Page, Visit
-from store import spend, usage_days
-from store.usage_days import Days, Use
+from store import spend
+from store.reports import usage_days
+from store.reports.usage_days import Days, Use
 
 _PERIODS = (7, 30, 90)
 

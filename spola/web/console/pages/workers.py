@@ -8,11 +8,11 @@ from starlette.responses import Response
 from spola.control import changes, steering, stories
 from spola.web.console.pages.now import forest
 from spola.web.console.visit import Handler, Page, Visit
-from store import overview
+from store.access.people import Person
 from store.database import Tx
-from store.entries import Line
-from store.people import Person
-from store.workers import Worker
+from store.reports import overview
+from store.tasks.entries import Line
+from store.tasks.workers import Worker
 
 _A_PAGE = 40
 _ENTRIES_A_PAGE = 80

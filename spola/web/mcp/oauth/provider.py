@@ -24,8 +24,9 @@ from spola.web.front import Front
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import clients
 from spola.web.mcp.oauth.clients import SCOPE
-from store import audit, grants, keys
+from store.access import grants, keys
 from store.database import Tx
+from store.reports import audit
 
 T = TypeVar("T")
 

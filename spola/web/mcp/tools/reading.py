@@ -7,11 +7,14 @@ from pydantic import Field
 from config.agent_folders import DEFAULT
 from config.errors import UsageError
 from memory import evolve, invoke, recall
+from ports import audience
 from spola.control import mcp_access, memory
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession
-from store import agents, audience, initiatives, mcp_sessions, members, people
+from store import agents
+from store.access import mcp_sessions, members, people
+from store.knowledge import initiatives
 
 _PATIENCE = 5
 _PAGE = 12_000

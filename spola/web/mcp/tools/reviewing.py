@@ -7,9 +7,10 @@ from spola.control import decisions, mcp_access
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
-from store import cards, people
+from store import cards
+from store.access import people
+from store.access.people import Forbidden, Person
 from store.cards import Card
-from store.people import Forbidden, Person
 
 # The caller is a model, whoever's key it holds.
 _DECIDABLE = ("fact", "finding")

@@ -9,8 +9,10 @@ from spola.control import asking, mcp_access
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
-from store import heartbeats, people, threads, workspaces
+from store import heartbeats, workspaces
+from store.access import people
 from store.database import Tx
+from store.intake import threads
 
 _SOURCE = "mcp"
 

@@ -9,8 +9,8 @@ from spola.control import mcp_access, memory, prompts
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, Session
-from store import initiatives
-from store.facts import Fact, Statement
+from store.knowledge import initiatives
+from store.knowledge.facts import Fact, Statement
 
 
 class Remember(Call):

@@ -1,1 +1,0 @@
-"""Calls out to other services, and delivery of the outbox."""

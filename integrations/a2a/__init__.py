@@ -1,0 +1,1 @@
+"""Delegating work to remote agents over A2A."""

@@ -1,0 +1,83 @@
+"""Files a mail in its chain. Anyone can write References, so only those who may command Spola can join one."""
+
+from dataclasses import replace
+
+from integrations.mail.parse import Letter, alone, digest
+from integrations.mail.permissions import permissions_of
+from integrations.mail.reply import row_named_by
+from integrations.mail.settings import Mail
+from ports import audience
+from store.database import Tx
+from store.intake import threads, triggers
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Attachment, Event
+from triggers import files
+
+_MOST_FILES = 10
+
+
+def record(tx: Tx, settings: Mail, letter: Letter) -> None:
+    event, permissions = letter.event, permissions_of(settings, letter.event)
+    if permissions.refusal is None:
+        trigger_id = _join(tx, event)
+    else:
+        # Under a key of its own, or a forged copy that came first would pass the real mail off as a repeat.
+        key = f"{event.key}:{'alert' if permissions.watched else 'refused'}"
+        trigger_id = triggers.record(tx, alone(replace(event, key=key, ref=key)))
+    if trigger_id and permissions.heard and letter.files:
+        _attach(tx, trigger_id, letter)
+
+
+def _join(tx: Tx, mail: Event) -> str | None:
+    if triggers.versions(tx, mail.ref):
+        return None
+    message_id, references = mail.detail["message_id"], mail.detail["references"]
+    # A mail that answers none starts a chain, even if its Message-ID has been used before.
+    key = _known_chain(tx, mail.author, references) or f"email:chain:{digest(mail.key)}"
+    trigger_id = triggers.record(tx, Arrival(mail, Place("email", key, {"to": []}, audience.outside(key))))
+    if trigger_id:
+        thread = threads.get(tx, triggers.get(tx, trigger_id).thread_id)
+        others = [address for address in thread.address["to"] if address.lower() != mail.author.lower()]
+        address = {
+            "to": [*others, mail.author],
+            "subject": mail.title,
+            "message_id": message_id,
+            "references": references,
+        }
+        tx.run("update threads set address = :address where id = :id", id=thread.id, address=address)
+    return trigger_id
+
+
+def _known_chain(tx: Tx, author: str, references: list[str]) -> str | None:
+    """That of a reply of ours which it names, or else of the latest mail that it names.
+
+    A shared ancestor links only one author's mails: two people who forward the same mail have not seen each other's.
+    """
+    if not references:
+        return None
+    key: str | None = tx.value(
+        """select threads.key from outbox join threads on threads.id = outbox.thread_id
+           where outbox.id = any(:rows) and threads.source = 'email' order by outbox.seq desc limit 1""",
+        rows=[row for row in map(row_named_by, references) if row],
+    ) or tx.value(
+        """select threads.key from threads join triggers on triggers.thread_id = threads.id
+           where threads.source = 'email'
+             and (detail ->> 'message_id' = any(:ids)
+                  or (lower(author) = lower(:author) and detail -> 'references' ->> 0 = any(:ids)))
+           order by seq desc limit 1""",
+        ids=references, author=author,
+    )  # fmt: skip
+    return key
+
+
+def _attach(tx: Tx, trigger_id: str, letter: Letter) -> None:
+    trigger = triggers.get(tx, trigger_id)
+    attached = [
+        files.attach(tx, trigger, file.name, file.content)
+        if len(file.content) <= files.LARGEST
+        else Attachment(file.name, problem=f"it is larger than {files.LARGEST // 2**20} MB.")
+        for file in letter.files[:_MOST_FILES]
+    ]
+    if more := len(letter.files[_MOST_FILES:]):
+        attached.append(Attachment(f"{more} more file(s)", problem=f"only a mail's first {_MOST_FILES} are read."))
+    triggers.set_attachments(tx, trigger_id, attached)

@@ -1,0 +1,106 @@
+"""A mail's bytes as a Trigger. Nothing here is verified, so each mail stands in a thread of its own, with no address."""
+
+import codecs
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from email.message import Message
+
+from integrations.mail import automation, body, headers, microsoft, mime, quotes
+from ports import audience
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event
+from triggers.errors import BadPayload
+from triggers.payloads import capped
+
+_LONGEST_TITLE = 500
+_LONGEST_TEXT = 200_000
+_LONGEST_QUOTE = 8_000
+_START = 2**16
+_SIGNS_OF_MAIL = ("from", "to", "subject", "date", "message-id", "received", "content-type")
+
+
+@dataclass(frozen=True)
+class Letter:
+    event: Event
+    files: list[body.File]
+
+
+def parse(content: bytes, received: datetime | None = None) -> Arrival:
+    """`received` dates a mail that holds no usable date; without it, such a mail is dated now."""
+    return alone(read(content, received).event)
+
+
+def alone(event: Event) -> Arrival:
+    return Arrival(event, Place("nowhere", event.key, {}, audience.outside(event.key)))
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
+
+
+def read(content: bytes, received: datetime | None = None) -> Letter:
+    """Raises BadPayload."""
+    content, reader = _as_sent(content), mime.Reader()
+    too_long = mime.lines_in(content) > mime.MOST_LINES
+    message = reader.read(content[:_START] if too_long else content)
+    if not any(name in message for name in _SIGNS_OF_MAIL):
+        raise BadPayload("this is not a mail: it starts with no header such as From or Subject")
+    letter = _letter(message, body.read(message, reader), received)
+    return only_its_start(letter, f"has more than {mime.MOST_LINES:,} lines") if too_long else letter
+
+
+def only_its_start(letter: Letter, why: str) -> Letter:
+    note = f"[This mail {why}. Only its start was read, and none of its files.]"
+    return Letter(replace(letter.event, text=f"{letter.event.text}\n\n{note}".lstrip()), [])
+
+
+def unreadable(name: str, why: str, received: datetime | None) -> Letter:
+    """Stands in for a mail that could not be read, so that it is on record."""
+    event = _letter(Message(), body.Body(), received).event
+    key = f"email:{digest(name)}"
+    return Letter(replace(event, key=key, ref=key, detail=event.detail | {"unreadable": why}), [])
+
+
+def _as_sent(content: bytes) -> bytes:
+    """Undoes what an editor adds to a saved mail."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16", "replace").encode()
+    return content.removeprefix(codecs.BOM_UTF8).lstrip()
+
+
+def _letter(message: Message, parts: body.Body, received: datetime | None) -> Letter:
+    author, subject = headers.author(message), headers.subject(message)[:_LONGEST_TITLE]
+    message_id, references = headers.message_id(message), headers.references(message)
+    split = quotes.split(parts.text, subject, answers=bool(references))
+    sign = automation.sign_of(message, author.address, subject, split.new)
+    # What a bounce encloses is the mail that failed; what a person encloses is a forward.
+    returned, forwarded = (parts.enclosed, []) if sign else ([], parts.enclosed)
+    text = "\n\n".join([split.new, *(f"{quotes.FORWARDED}\n{mail}" for mail in forwarded)]).strip()
+    quoted = "\n\n".join([split.quoted, *returned]).strip()
+    files = list(parts.files)
+    if len(text) > _LONGEST_TEXT:
+        files.insert(0, body.File("whole-message.txt", text.encode()))
+    names = [file.name for file in files]
+    # Message-IDs go missing and are used twice, so the same mail is the one that also says the same.
+    key = f"email:{digest(message_id, author.address.lower(), message.get('date'), subject, text, names)}"
+    detail = {
+        "message_id": message_id,
+        "references": references,
+        "in_thread": bool(references),
+        "quoted": capped(quoted, _LONGEST_QUOTE),
+        "files": [{"name": name} for name in names[:100]],
+        "authentication": message.get("authentication-results"),  # The topmost.
+        "internal": microsoft.is_marked_internal(message),
+        "recipients": headers.signed_recipients(message),
+        "sole_author": author.sole,
+        "automated_by": sign,
+        "list_post": automation.is_list_post(message),
+    }
+    event = Event(
+        source="email", kind="message", key=key, ref=key, lane="email", author=author.address,
+        author_name=author.name, title=subject, text=capped(text, _LONGEST_TEXT),
+        at=headers.date(message) or received or datetime.now(UTC), automated=sign is not None, detail=detail,
+    )  # fmt: skip
+    return Letter(event, files)

@@ -1,0 +1,154 @@
+"""One connection to an MCP server that the settings name."""
+
+import json
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import httpx2
+from mcp import Client, MCPError, types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from config.mcp_servers import McpServer
+from integrations.bridge import Bridge, Interrupted, cause_of
+from integrations.mcp.transports import Meter, ServerProcess, metered_http, over_pipes
+from ports.errors import ServiceError
+
+T = TypeVar("T")
+
+_MOST_PAGES = 50
+
+
+@dataclass(frozen=True)
+class RemoteTool:
+    name: str
+    description: str
+    schema: dict[str, Any]
+    says_read_only: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    failed: bool
+
+
+class McpClient:
+    """Raises ServiceError or Interrupted. After a failure, the next call connects anew."""
+
+    def __init__(self, settings: McpServer, halt: threading.Event, start: Callable[[], ServerProcess]) -> None:
+        """`start` starts a stdio server. It is called in a thread that lasts until the server is closed."""
+        self._settings, self._start, self._bridge = settings, start, Bridge(halt)
+        self._client: Client | None = None
+        self._process: ServerProcess | None = None
+        self._meter = Meter()
+        self._refusal = ""
+
+    def close(self) -> None:
+        self._client = None
+        self._bridge.close()
+
+    def tools(self) -> list[RemoteTool]:
+        listed = self._ask(_every_tool, self._settings.seconds_to_start)
+        return [
+            RemoteTool(
+                tool.name, tool.description or "", tool.input_schema, bool(tool.annotations and tool.annotations.read_only_hint)
+            )
+            for tool in listed
+        ]  # fmt: skip
+
+    def call(self, name: str, arguments: dict[str, Any]) -> Answer:
+        try:
+            result = self._call(name, arguments)
+        except ServiceError as error:
+            if error.code != SessionNotFoundError.__name__:
+                raise
+            result = self._call(name, arguments)  # The server had forgotten the session, so the call did not run.
+        text = "\n".join(map(_as_text, result.content))
+        if not text and result.structured_content is not None:
+            text = json.dumps(result.structured_content, ensure_ascii=False)
+        advice = self._process.advice(text[-4000:] if result.is_error else None) if self._process else []
+        return Answer("\n".join([text, *advice]), result.is_error)
+
+    def _call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        return self._ask(lambda client: client.call_tool(name, arguments), self._settings.timeout)
+
+    def _ask(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
+        if self._meter.is_past_limit:  # It went on sending after its last answer.
+            self.close()
+        with self._explained():
+            self._meter.reset()
+            client = self._client = self._client or self._bridge.hold(self._open, self._settings.seconds_to_start)
+            return self._bridge.call(lambda: self._meter.watch(work(client)), seconds)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        self._refusal = ""
+        try:
+            yield
+        except Interrupted:
+            raise
+        except Exception as error:  # noqa: BLE001 - another's program can make the SDK raise anything
+            cause = self._meter.excess() if self._meter.is_past_limit else cause_of(error)
+            at_start = self._client is None
+            lost = isinstance(cause, ConnectionClosedError | SessionNotFoundError) or not isinstance(cause, MCPError)
+            if lost or at_start:
+                self.close()
+            why = self._refusal or str(cause)[:1000] or type(cause).__name__
+            if self._process:
+                if lost and (said := self._process.last_words()[-800:]):
+                    why += f"; it last wrote: {said}"
+                why = "\n".join([why, *self._process.advice(why, at_start)])
+            raise ServiceError(why, code=type(cause).__name__) from None
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[Client]:
+        settings, self._process = self._settings, None
+        async with AsyncExitStack() as stack:
+            if settings.url:
+                # The caller's deadline comes first. This one ends a stream that no call waits for.
+                http = metered_http(
+                    self._meter, settings.timeout + settings.seconds_to_start, settings.headers, self._heed
+                )
+                await stack.enter_async_context(http)
+                transport = streamable_http_client(
+                    settings.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+                )
+            else:
+                self._process = stack.enter_context(closing(self._start()))
+                transport = over_pipes(self._process, self._meter)
+            yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+
+    async def _heed(self, response: httpx2.Response) -> None:
+        """The SDK's error does not name the status."""
+        if response.status_code in (401, 403) and response.request.method == "POST":
+            self._refusal = f"it refuses the credentials in the settings (HTTP {response.status_code})"
+
+
+async def _every_tool(client: Client) -> list[types.Tool]:
+    found: list[types.Tool] = []
+    cursor = None
+    for _ in range(_MOST_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        found += page.tools
+        if not (cursor := page.next_cursor):
+            break
+    return found
+
+
+def _as_text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"[link: {block.name}, {block.uri}]"
+    if isinstance(block, types.EmbeddedResource):
+        resource = block.resource
+        return (
+            resource.text
+            if isinstance(resource, types.TextResourceContents)
+            else f"[the file {resource.uri} is left out]"
+        )
+    return f"[{block.mime_type} is left out]"

@@ -1,0 +1,128 @@
+"""What one channel holds that never arrived. Each find gets the key that its event would have had."""
+
+import contextlib
+import time
+from dataclasses import replace
+
+from integrations.slack import text
+from integrations.slack.api import Identity, Json, SlackApi
+from integrations.slack.parse import parse
+from integrations.slack.sender import METADATA_TYPE
+from ports.errors import ServiceError
+from store.database import Tx
+from store.intake import cursors, triggers
+from store.intake.triggers import Arrival
+from triggers.errors import BadPayload
+
+# After a long absence, what was not said to Spola is taken from a day before the channel's latest message.
+_DAY = 86_400
+_WEEK = 7 * _DAY  # After a gap, threads that began this long ago are looked at for new replies.
+_MOST_THREADS = 50
+
+
+class ChannelReading:
+    """After an error, `fetch` goes on from where it stopped."""
+
+    def __init__(self, tx: Tx, channel: str, first: str, began: str, after_gap: bool) -> None:
+        self._channel, self._name = channel, f"slack:{channel}"
+        if (cursor := cursors.get(tx, self._name)) is None:
+            cursors.put(tx, self._name, cursor := {"ts": first})
+        self._since: str = cursor["ts"]
+        self._threads = _threads(tx, channel, after_gap)
+        self._unread: list[str] | None = None
+        self._messages: dict[str, Json] = {}
+        self._began, self._reach = float(began), _WEEK if after_gap else _DAY
+        self._me, self._summons, self._looked_at = Identity("", "", "", ""), "", 0.0
+
+    def fetch(self, api: SlackApi) -> None:
+        if self._unread is None:
+            self._me, self._summons = api.identity(), api.settings.summon_reaction
+            self._looked_at = self._looked_at or time.time()
+            # History lists no replies, but it tells when each thread had its last, and which messages were edited.
+            oldest = min(self._since, f"{self._looked_at - self._reach:.6f}", key=float)
+            for message in api.history(self._channel, oldest, min(self._messages, key=float, default=None)):
+                self._messages[message["ts"]] = message
+            ours = [root for root, followed in self._threads.items() if followed or root not in self._messages]
+            answered = [ts for ts, message in self._messages.items() if self._has_new_replies(message)]
+            self._unread = sorted({*ours, *answered}, key=float)
+        while self._unread:
+            try:
+                self._messages |= {message["ts"]: message for message in api.replies(self._channel, self._unread[-1])}
+            except ServiceError as error:
+                if not error.lasting:
+                    raise
+            self._unread.pop()
+
+    def _has_new_replies(self, message: Json) -> bool:
+        return bool(message.get("reply_count")) and float(message.get("latest_reply") or "inf") > float(self._since)
+
+    def store(self, tx: Tx) -> None:
+        since, messages = float(self._since), sorted(self._messages.values(), key=lambda message: float(message["ts"]))
+        changed = [item for item in messages if float(_changed_at(item)) > since or item.get("subtype") == "tombstone"]
+        refs = {message["ts"]: f"slack:{self._me.team}:{self._channel}:{message['ts']}" for message in changed}
+        # For each that is stored, whether it was heard, and not only read as another's context.
+        sql = "select ref, bool_or(detail ->> 'context' is null) from triggers where ref = any(:refs) group by ref"
+        known: dict[str, bool] = dict(tx.run(sql, refs=list(refs.values())).all())
+        newest = max([since, *(float(_changed_at(message)) for message in changed)])
+        for message in changed:
+            ref = refs[message["ts"]]
+            if message.get("subtype") == "tombstone":
+                if ref in known:
+                    self._record(tx, message)
+            elif newest - float(_changed_at(message)) < _DAY or self._is_for_us(message):
+                is_new = float(message["ts"]) > since and not known.get(ref)
+                self._record(tx, message | {"edited": None} if is_new else message)
+        for message in messages:
+            if float(message["ts"]) > max(self._began, self._looked_at - _DAY):
+                self._record_summons(tx, message)
+        # Threads are read after the history, and what they showed of later times does not vouch for it.
+        times = [_changed_at(message) for message in changed if float(_changed_at(message)) <= self._looked_at]
+        if (latest := max([self._since, *times], key=float)) != self._since:
+            cursors.put(tx, self._name, {"ts": latest})
+
+    def _is_for_us(self, message: Json) -> bool:
+        followed = self._threads.get(message.get("thread_ts", ""), False)
+        return followed or self._channel.startswith("D") or self._me.user in text.mentions(message)
+
+    def _record(self, tx: Tx, message: Json) -> None:
+        arrival = self._parsed(message | {"type": "message"})
+        if arrival and arrival.event.detail["metadata_type"] != METADATA_TYPE:
+            triggers.record(tx, arrival)
+
+    def _record_summons(self, tx: Tx, message: Json) -> None:
+        """A reaction has no time, so each is offered in every round, and its key makes it count once."""
+        reacted = [item.get("users", []) for item in message.get("reactions", []) if item.get("name") == self._summons]
+        event = {"type": "reaction_added", "item": {"type": "message", "channel": self._channel, "ts": message["ts"]}}
+        for user in (user for users in reacted for user in users):
+            reaction = self._parsed(event | {"user": user, "reaction": self._summons})
+            if reaction and (target := self._parsed(message | {"type": "message"})):
+                triggers.record(tx, replace(reaction, place=target.place))
+
+    def _parsed(self, event: Json) -> Arrival | None:
+        with contextlib.suppress(BadPayload):
+            return parse(
+                {"type": "event_callback", "team_id": self._me.team, "event": event | {"channel": self._channel}}
+            )
+        return None
+
+
+def _changed_at(message: Json) -> str:
+    return str((message.get("edited") or {}).get("ts") or message["ts"])
+
+
+def _threads(tx: Tx, channel: str, after_gap: bool) -> dict[str, bool]:
+    """The roots of the threads where a reply may be for us, and whether a Worker follows each."""
+    rows = tx.run(
+        """select root, followed from (
+               select id, address ->> 'thread_ts' as root,
+                      exists (select from subscriptions join sessions s on s.id = worker_id
+                              where thread_id = t.id and (s.state not in ('done', 'failed', 'stopped')
+                                                          or s.updated_at > now() - interval '1 day')) as followed
+               from threads t where source = 'slack' and address ->> 'channel' = :channel) here
+           where root is not null and (followed or id in (
+               select thread_id from (select * from triggers where lane = :lane order by seq desc limit 20) lately
+               where :after_gap or received_at > now() - interval '1 day'))
+           order by followed desc, root desc limit :most""",
+        channel=channel, lane=f"slack:{channel}", after_gap=after_gap, most=_MOST_THREADS,
+    )  # fmt: skip
+    return dict(rows.all())

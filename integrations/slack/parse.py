@@ -1,0 +1,163 @@
+"""An Events API envelope into a Trigger. It needs no network, so the edge can commit and answer at once."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from integrations.slack import text
+from integrations.slack.markup import CARD_ACTION
+from integrations.slack.text import Json
+from ports import audience
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event
+from triggers import payloads
+from triggers.errors import BadPayload
+
+# Subtypes that carry something that somebody said. The rest are housekeeping: joins, topics, pins.
+_SPOKEN = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
+
+
+def parse(envelope: Any) -> Arrival | None:
+    if not isinstance(envelope, dict) or not isinstance(envelope.get("type"), str):
+        raise BadPayload("a Slack payload is a JSON object with a type")
+    if envelope["type"] not in ("event_callback", "block_actions"):
+        return None
+    try:
+        arrival = _event(envelope, envelope["event"]) if envelope["type"] == "event_callback" else _button(envelope)
+        return payloads.storable(arrival) if arrival else None
+    except KeyError as error:
+        raise BadPayload(f"the Slack event lacks the field {error}") from None
+    except (TypeError, AttributeError, ValueError, OverflowError, OSError, RecursionError, IndexError) as error:
+        raise BadPayload(f"the Slack event has a field of the wrong form: {error}") from None
+
+
+def _event(envelope: Json, event: Json) -> Arrival | None:
+    if event["type"] == "reaction_added" and event["item"].get("type") == "message":
+        said = {"ts": event["item"]["ts"], "user": event["user"], "text": f":{event['reaction']}:"}
+        arrival = _arrival(envelope, event | {"channel": event["item"]["channel"]}, said)
+        key = f"{arrival.event.key}:reaction:{event['user']}:{event['reaction']}"
+        detail = arrival.event.detail | {"reacts_to": arrival.event.ref}
+        return _as(
+            arrival, kind="reaction", key=key, ref=key, detail=detail, at=_time(event.get("event_ts") or said["ts"])
+        )
+    if event["type"] not in ("message", "app_mention"):
+        return None
+    subtype = event.get("subtype")
+    message = event["message"] if subtype == "message_changed" else event
+    # Deleting a thread's root leaves a tombstone in its place, and arrives as a change.
+    if subtype == "message_deleted" or message.get("subtype") == "tombstone":
+        gone = event.get("previous_message") or {}
+        kept = {key: gone[key] for key in ("user", "bot_id", "thread_ts") if key in gone}
+        arrival = _arrival(envelope, event, kept | {"ts": event.get("deleted_ts") or gone.get("ts") or message["ts"]})
+        return _as(
+            arrival, kind="delete", key=f"{arrival.event.key}:delete", at=_time(event.get("event_ts") or event["ts"])
+        )
+    if message.get("subtype") not in _SPOKEN:
+        return None
+    arrival = _arrival(envelope, event, message)
+    if subtype != "message_changed" and not message.get("edited"):
+        return arrival
+    # One edit arrives twice, as a change and as a mention again. Both carry the time of the edit.
+    when = (message.get("edited") or {}).get("ts") or event.get("event_ts") or event["ts"]
+    same_words = "previous_message" in event and event["previous_message"].get("text") == message.get("text")
+    key = f"{arrival.event.key}:{'preview' if same_words else 'edit'}:{when}"
+    return _as(arrival, kind="edit", key=key, at=_time(when), detail=arrival.event.detail | {"same_words": same_words})
+
+
+def _button(payload: Json) -> Arrival | None:
+    """Pressing a card's button is saying its value, in the card's thread. It meets the same checks as typing it."""
+    pressed, container = payload["actions"][0], payload.get("container") or {}
+    if not pressed["action_id"].startswith(CARD_ACTION):
+        return None
+    message, user = payload.get("message") or {}, payload["user"]
+    root = message.get("thread_ts") or container.get("thread_ts") or message.get("ts") or container["message_ts"]
+    said = {
+        "ts": pressed["action_ts"],
+        "thread_ts": root,
+        "user": user["id"],
+        "user_team": user.get("team_id"),
+        "text": pressed["value"],
+    }
+    event = {"type": "app_mention", "channel": (payload.get("channel") or {}).get("id") or container["channel_id"]}
+    arrival = _arrival({"team_id": (payload.get("team") or {}).get("id") or user["team_id"]}, event, said)
+    key = f"{arrival.event.key}:button:{user['id']}"
+    return _as(arrival, kind="button", key=key, ref=key)
+
+
+def from_history(team: str, channel: str, message: Json) -> Event | None:
+    """A message as conversations.replies gives it."""
+    if message.get("subtype") not in _SPOKEN:
+        return None
+    event = {key: value for key, value in message.items() if key != "edited"} | {"type": "message", "channel": channel}
+    arrival = parse({"type": "event_callback", "team_id": team, "event": event})
+    return arrival.event if arrival else None
+
+
+def _as(arrival: Arrival, **changes: Any) -> Arrival:
+    return replace(arrival, event=replace(arrival.event, **changes))
+
+
+def _time(ts: str) -> datetime:
+    return datetime.fromtimestamp(float(ts), UTC)
+
+
+def _name(value: object) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= 64 or not value.isprintable():
+        raise ValueError(f"{str(value)[:80]!r} is not a Slack id")
+    return value
+
+
+def _installation(envelope: Json, event: Json) -> object:
+    """In a shared channel `team_id` may be the other side's, and one message can come under each."""
+    for grant in envelope.get("authorizations") or []:
+        if where := grant.get("enterprise_id" if grant.get("is_enterprise_install") else "team_id"):
+            return where
+    return envelope.get("team_id") or event["team"]
+
+
+def _arrival(envelope: Json, event: Json, message: Json) -> Arrival:
+    team, channel, ts = _name(_installation(envelope, event)), _name(event["channel"]), _name(message["ts"])
+    root, ref = _name(message.get("thread_ts") or ts), f"slack:{team}:{channel}:{ts}"
+    automated = (
+        bool(message.get("bot_id")) or message.get("subtype") == "bot_message" or message.get("user") == "USLACKBOT"
+    )
+    shared = bool(envelope.get("is_ext_shared_channel"))
+    detail = {
+        "team": team,
+        "channel": channel,
+        "channel_type": event.get("channel_type") or ("im" if channel.startswith("D") else None),
+        "shared": shared,
+        "ts": ts,
+        "in_thread": root != ts,
+        "words": text.own_words(message),
+        "mentions": text.mentions(message),
+        "app_mention": event["type"] == "app_mention",
+        "our_users": [item.get("user_id") for item in envelope.get("authorizations") or [] if item.get("is_bot")],
+        "user_team": message.get("user_team") or message.get("team"),
+        "bot_id": message.get("bot_id"),
+        "metadata_type": (message.get("metadata") or {}).get("event_type"),
+        "files": [_file(file) for file in message.get("files") or [] if file.get("filetype") != "email"],
+    }
+    # Until Slack has said what kind of channel this is, it counts as private.
+    seen_by = audience.TEAM if detail["channel_type"] == "channel" else audience.private(f"slack:{channel}")
+    return Arrival(
+        Event(
+            source="slack", kind="message", key=ref, ref=ref, lane=f"slack:{channel}",
+            author=_name(message.get("user") or message.get("bot_id") or "unknown"),
+            author_name=str(message.get("username") or (message.get("bot_profile") or {}).get("name") or ""),
+            text=text.flatten(message), at=_time(ts), automated=automated, detail=detail,
+        ),
+        Place(
+            "slack", f"slack:{team}:{channel}:{root}", {"channel": channel, "thread_ts": root},
+            audience.outside(f"slack:{channel}") if shared else seen_by,
+        ),
+    )  # fmt: skip
+
+
+def _file(file: Json) -> Json:
+    return {
+        "id": str(file.get("id") or ""),
+        "name": str(file.get("name") or file.get("title") or "a file"),
+        "type": str(file.get("mimetype") or ""),
+        "url": str(file.get("url_private_download") or file.get("url_private") or ""),
+    }

@@ -1,0 +1,76 @@
+"""Embeddings from a configured endpoint, within the budget."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from config.models import ModelChoice
+from config.settings import Price, Settings
+from kernel import budget
+from kernel.context import tokens_in
+from kernel.models.base import ModelError
+from kernel.models.openai_embeddings import OpenAIEmbeddings
+from kernel.prices import cost_of, pricing_for
+from memory.embeddings.base import Unavailable, Vectors, checked
+from store import spend
+from store.database import Database
+from store.spend import Usage
+
+_REST_SECONDS = 30
+_TIMEOUT = 20
+_SHORT = 200  # Characters, which any model takes.
+
+
+class Endpoint:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        keys, self._budget, self._database = settings.memory, settings.budget, database
+        self._choice = ModelChoice(
+            "memory", "openai", keys.embeddings_models[0], keys.embeddings_url,
+            keys.embeddings_key.get_secret_value() if keys.embeddings_key else "none",
+            None if keys.embeddings_price is None else Price(input=keys.embeddings_price, output=0),
+        )  # fmt: skip
+        self._api, self._price = OpenAIEmbeddings(self._choice), pricing_for(self._choice)
+        self._resting_until, self._problem = 0.0, ""
+
+    def embed(self, texts: Sequence[str], patience: float, workspace: str | None, questions: bool = False) -> Vectors:
+        """A call outlasts a short `patience`: a caller in a hurry must not make a sound endpoint look down."""
+        if time.monotonic() < self._resting_until:
+            raise Unavailable(self._problem)
+        try:
+            rows = self._fitted(texts, workspace)
+        except budget.OverBudget as error:
+            raise Unavailable(str(error)) from None
+        except ModelError as error:
+            self._problem = self._database.redact(f"the embeddings endpoint failed: {error.cause}")
+            self._resting_until = time.monotonic() + max(_REST_SECONDS, error.retry_after)
+            raise Unavailable(self._problem) from None
+        return checked(f"{self._choice.base_url} {self._choice.name}", rows, len(texts))
+
+    def _fitted(self, texts: Sequence[str], workspace: str | None) -> list[list[float]]:
+        """What is too much for the endpoint is halved, so that one long fact cannot hold up all the others."""
+        try:
+            return self._paid(texts, workspace) if workspace else self._api.embed(texts, _TIMEOUT)[0]
+        except ModelError as error:
+            if error.kind not in ("overflow", "rejected") or (len(texts) == 1 and len(texts[0]) <= _SHORT):
+                raise
+        if half := len(texts) // 2:
+            return self._fitted(texts[:half], workspace) + self._fitted(texts[half:], workspace)
+        return self._fitted([texts[0][: len(texts[0]) // 2]], workspace)
+
+    def _paid(self, texts: Sequence[str], workspace: str) -> list[list[float]]:
+        estimate, used, began = sum(map(tokens_in, texts)), Usage(), time.monotonic()
+        with self._database.tx(workspace) as tx:
+            held = budget.reserve(tx, self._budget, None, self._price, estimate, 1)
+        try:
+            rows, counted = self._api.embed(texts, _TIMEOUT)
+            used = replace(counted, input_tokens=counted.input_tokens or estimate)
+            return rows
+        except ModelError as error:
+            used = error.usage or Usage(estimate if error.may_have_run else 0)
+            raise
+        finally:
+            cost = cost_of(used, self._price)
+            with self._database.tx(workspace) as tx:
+                budget.settle(tx, self._budget, held, cost, used.input_tokens, None)
+                if used.input_tokens:
+                    spend.record_call(tx, None, None, "memory", self._choice.name, used, cost, time.monotonic() - began)

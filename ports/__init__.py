@@ -1,0 +1,1 @@
+"""The typed events and actions, and the Protocols that integrations implement."""

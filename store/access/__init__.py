@@ -1,0 +1,1 @@
+"""Queries for members and their credentials."""

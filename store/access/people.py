@@ -1,0 +1,118 @@
+"""Whoever acts through a front (the terminal, chat, the console, MCP or A2A), and what they may see and do."""
+
+from dataclasses import dataclass, replace
+
+from config.errors import SpolaError
+from ports import audience
+from store.access import members
+from store.access.keys import Key
+from store.access.members import ROLES, Member, Role
+from store.database import Tx
+from store.intake.triggers import Trigger
+
+
+class Forbidden(SpolaError):
+    pass
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str
+    role: Role
+    home: str  # The audience of what they ask for.
+    audiences: tuple[str, ...] | None  # What they may see. None is everything, which only the terminal may.
+    handles: tuple[str, ...]  # The authors, in lower case, under which their Triggers are stored.
+    member_id: str | None = None
+    trigger: Trigger | None = None  # The message through which they act.
+    human: bool = True  # False for a key that belongs to no member.
+    confined_by: Key | None = None  # Their key, if it reaches only the spaces that it was given.
+
+    @property
+    def author(self) -> str:
+        return self.trigger.author if self.trigger else self.member_id or self.handles[0]
+
+    @property
+    def actor(self) -> str | Trigger:
+        """As the audit trail takes it."""
+        return self.trigger or self.name
+
+    def sees(self, seen_by: str) -> bool:
+        return self.audiences is None or seen_by in self.audiences
+
+    def has(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def require(self, role: Role, what: str) -> None:
+        if not self.has(role):
+            raise Forbidden(f"it takes the role {role} to {what}, and {self.name} has the role {self.role}")
+
+
+def operator(name: str) -> Person:
+    """Whoever can run a command can read the store, so nothing is kept from them."""
+    return Person(name, "owner", audience.TERMINAL, None, (name.lower(),))
+
+
+def of_member(tx: Tx, member: Member) -> Person:
+    """They see the team's, and their own DMs. Nothing says who is in a private channel now, so those stay in Slack."""
+    home, handles = audience.private(member.id), _handles(member)
+    dms = tx.values(
+        """select distinct audience from triggers
+           where detail ->> 'channel_type' = 'im' and author = any(:handles) and source = 'slack'
+             and not automated and starts_with(audience, 'private:')""",
+        # Slack's ids are in upper case. Under row-level security, lower(author) could use no index.
+        handles=[linked.partition(":")[2].upper() for linked in member.identities if linked.startswith("slack:")],
+    )
+    return Person(member.name, member.role, home, (*audience.visible_to(home), *dms), handles, member.id)
+
+
+def of_key(tx: Tx, key: Key) -> Person:
+    home = audience.private(key.id)
+    person = (
+        of_member(tx, members.get(tx, key.member_id))
+        if key.member_id
+        else Person(key.name or key.id, "member", home, tuple(audience.visible_to(home)), (key.id,), human=False)
+    )
+    return replace(person, confined_by=key if key.is_confined else None)
+
+
+def confined(person: Person) -> Person:
+    """As they ask for work and read of it. The team's threads and tasks tell of every space, so a confined key is an
+    outside party, with a Router context of its own."""
+    if person.confined_by is None:
+        return person
+    home = audience.outside(person.confined_by.id)
+    return replace(person, home=home, audiences=tuple(audience.visible_to(home)))
+
+
+def shared(person: Person) -> Person:
+    """Without anything private: what they read may be told to the team, and what they write is for it."""
+    return replace(person, home=audience.TEAM, audiences=tuple(audience.visible_to(audience.TEAM)))
+
+
+def of_trigger(tx: Tx, trigger: Trigger, admin: bool = False) -> Person:
+    """The author of a message that may command Spola. They see what its thread may, since the answer goes there."""
+    member = member_behind(tx, trigger)
+    role: Role = member.role if member else "admin" if admin else "member"
+    # Behind MCP and A2A there is a model, also under a member's key.
+    by_model = trigger.source in ("mcp", "a2a")
+    role = min(role, "member", key=ROLES.index) if by_model else role
+    person = Person(
+        trigger.author_name or trigger.author, role, trigger.audience, tuple(audience.visible_to(trigger.audience)),
+        (trigger.author.lower(),), trigger=trigger, human=not (by_model or trigger.automated),
+    )  # fmt: skip
+    if member is None:
+        return person
+    # In their DM a member also sees what is their own, such as a personal space's cards.
+    own = (audience.private(member.id),) if trigger.detail.get("channel_type") == "im" else ()
+    seen = (*audience.visible_to(trigger.audience), *(own if trigger.audience.startswith("private:") else ()))
+    return replace(person, member_id=member.id, audiences=seen, handles=(*person.handles, *_handles(member)))
+
+
+def member_behind(tx: Tx, trigger: Trigger) -> Member | None:
+    if trigger.source in ("console", "mcp", "a2a"):
+        return members.with_id(tx, trigger.author)
+    return members.with_identity(tx, members.identity(trigger.source, trigger.author))
+
+
+def _handles(member: Member) -> tuple[str, ...]:
+    return (member.id, *(linked.partition(":")[2] for linked in member.identities))

@@ -1,0 +1,50 @@
+"""The console's one-time links and browser sessions. Only their digests are stored."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Literal
+
+from store.access.keys import digest_of
+from store.database import Tx
+
+Kind = Literal["link", "session"]
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A member, someone known only from Slack, or with a name alone the operator."""
+
+    member_id: str | None = None
+    slack_user: str | None = None
+    name: str | None = None
+
+
+def new_secret() -> str:
+    return secrets.token_hex(32)
+
+
+def add(tx: Tx, kind: Kind, secret: str, holder: Holder, seconds: float) -> None:
+    tx.run(
+        """insert into sign_ins (digest, kind, member_id, slack_user, name, expires_at)
+           values (:digest, :kind, :member_id, :slack_user, :name, now() + make_interval(secs => :seconds))""",
+        digest=digest_of(secret), kind=kind, seconds=seconds, **vars(holder),
+    )  # fmt: skip
+
+
+def clear_expired(tx: Tx) -> None:
+    tx.run("delete from sign_ins where expires_at <= now()")
+
+
+def session(tx: Tx, secret: str) -> Holder | None:
+    sql = "select * from sign_ins where digest = :digest and kind = 'session' and expires_at > now()"
+    return tx.first(Holder, sql, digest=digest_of(secret))
+
+
+def take(tx: Tx, kind: Kind, secret: str) -> Holder | None:
+    """Of two who take the same one, one gets it."""
+    sql = "delete from sign_ins where digest = :digest and kind = :kind and expires_at > now() returning *"
+    return tx.first(Holder, sql, digest=digest_of(secret), kind=kind)
+
+
+def has_sessions(tx: Tx) -> bool:
+    return bool(tx.value("select exists (select from sign_ins where kind = 'session' and expires_at > now())"))

@@ -1,0 +1,1 @@
+"""Queries for Triggers, their threads, and what listens for them."""

@@ -1,0 +1,74 @@
+"""Which Triggers a subscription or a schedule is about."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+from config.errors import UsageError
+from store.intake.triggers import Event
+
+KINDS = {
+    "slack": ("message", "edit", "reaction"),
+    "github": (
+        "issue",
+        "pull_request",
+        "comment",
+        "review",
+        "merged",
+        "closed",
+        "push",
+        "assigned",
+        "review_requested",
+        "ci_failed",
+        "ci_passed",
+    ),
+    "ci": ("ci_failed", "ci_passed"),
+    "event": (),  # The sender names the kind.
+    "email": ("message",),
+    "calendar": ("reminder",),
+    "system": ("worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"),
+}
+LONGEST = 1000
+SYNTAX = "SOURCE[.KIND] [repo:OWNER/NAME] [words that must occur], such as `github.merged repo:acme/shop`"
+
+
+@dataclass(frozen=True)
+class Filter:
+    """An empty part matches anything."""
+
+    source: str = ""
+    kind: str = ""
+    repo: str = ""
+    words: tuple[str, ...] = ()
+
+    def matches(self, event: Event) -> bool:
+        text = f"{event.title}\n{event.text}".lower()
+        repo = str(event.detail.get("repo", "")).lower()
+        return (
+            self.source in ("", event.source)
+            and self.kind in ("", event.kind)
+            and self.repo in ("", repo, repo.rpartition("/")[2])
+            and all(word in text for word in self.words)
+        )
+
+
+def check_length(pattern: str) -> None:
+    if len(pattern) > LONGEST:
+        raise UsageError(f"a pattern takes at most {LONGEST:,} characters, and this one has {len(pattern):,}")
+
+
+def parse(pattern: str) -> Filter:
+    check_length(pattern)
+    try:
+        head, *rest = shlex.split(pattern.lower())
+    except ValueError:
+        raise UsageError(f"write an event as {SYNTAX}") from None
+    source, _, kind = head.partition(".")
+    if source not in KINDS:
+        raise UsageError(
+            f"there is no source {source!r}; the sources are {', '.join(KINDS)}. Write an event as {SYNTAX}"
+        )
+    if kind and not (kind in KINDS[source] if KINDS[source] else re.fullmatch(r"[\w.-]+", kind)):
+        raise UsageError(f"{source} has no kind {kind!r}; its kinds are {', '.join(KINDS[source]) or 'single words'}")
+    repos = [word.removeprefix("repo:") for word in rest if word.startswith("repo:")]
+    return Filter(source, kind, repos[0] if repos else "", tuple(word for word in rest if not word.startswith("repo:")))

@@ -1,0 +1,141 @@
+"""When a schedule runs. Times leave here in UTC: two times in one zone compare by wall clock, which repeats itself."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import count
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import TypeAdapter, ValidationError
+
+from config.errors import UsageError
+from config.values import Duration, TimeZone
+from store.intake import filters
+
+SYNTAX = "five cron fields (`0 9 * * 1-5`), `every 30m`, `in 2h`, a local time (`2030-01-31T09:00`) or `on SOURCE.KIND`"
+
+_SHORTEST_INTERVAL = timedelta(minutes=1)
+_LONGEST_SPAN = timedelta(days=3660)
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+_SPAN = re.compile(r"(?:(every|in) )?((?:\d+(?:\.\d+)? ?[smhd] ?)+)")
+_DATE = re.compile(r"(?:at )?(\d{4}-\d\d-\d\d)([t ]\d\d:\d\d\S*)?")
+_CRON = re.compile(r"[\d*][\d*,/-]* [\d*][\d*,/-]*(?: \S+)+")
+_EVENT = re.compile(rf"on ((?:\w+\.[\w.-]+|{'|'.join(filters.KINDS)})(?: .*)?)")
+
+
+class NotAPattern(UsageError):
+    """The text has the shape of no pattern, so it may be plain language."""
+
+
+@dataclass(frozen=True)
+class Pattern:
+    kind: Literal["cron", "interval", "once", "event"]
+    text: str
+    zone: str
+
+    def slots(self, after: datetime) -> Iterator[datetime]:
+        """The times later than `after`, in order. An interval counts from it."""
+        after = after.astimezone(UTC)
+        match self.kind:
+            case "once" if (at := datetime.fromisoformat(self.text).astimezone(UTC)) > after:
+                yield at
+            case "interval":
+                step = _span(self.text)
+                yield from (after + step * steps for steps in count(1))
+            case "cron":
+                # Asked within an hour that happens twice, cronsim can answer with the first pass, which is over.
+                for local in CronSim(self.text, after.astimezone(ZoneInfo(self.zone))):
+                    if (slot := local.astimezone(UTC)) > after:
+                        after = slot
+                        yield slot
+
+    def show(self, at: datetime) -> str:
+        return f"{at.astimezone(ZoneInfo(self.zone)):%a %Y-%m-%d %H:%M} {self.zone}"
+
+    def __str__(self) -> str:
+        match self.kind:
+            case "once":
+                return f"once, on {self.show(datetime.fromisoformat(self.text))}"
+            case "interval":
+                return f"every {self.text}"
+            case "event":
+                return f"on `{self.text}`"
+            case "cron":
+                words = CronSim(self.text, datetime.now(UTC)).explain()
+                return f"{words[0].lower()}{words[1:]} (`{self.text}`, {self.zone})"
+
+
+def parse(text: str, zone: str, now: datetime) -> Pattern:
+    """Raises UsageError, unless the pattern has a run in the future or waits for an event."""
+    filters.check_length(text)
+    words, zone = " ".join(text.lower().split()).strip("`"), zone_named(zone)
+    words = _SHORTHANDS.get(words, words)
+    if found := _EVENT.fullmatch(words):
+        filters.parse(found[1])
+        return Pattern("event", found[1], zone)
+    if found := _SPAN.fullmatch(words):
+        span = _span(found[2])
+        if found[1] != "every":
+            return _once(now.astimezone(UTC) + span, zone, now)
+        if span < _SHORTEST_INTERVAL:
+            raise UsageError(f"`{words}` is too often; the shortest interval is 1m")
+        return Pattern("interval", found[2], zone)
+    if found := _DATE.fullmatch(words):
+        if not found[2]:
+            raise UsageError(f"{found[1]} needs a time of day, such as {found[1]}T09:00")
+        try:
+            at = datetime.fromisoformat((found[1] + found[2]).upper())
+            return _once(at.replace(tzinfo=at.tzinfo or ZoneInfo(zone)).astimezone(UTC), zone, now)
+        except (ValueError, OverflowError) as error:
+            raise UsageError(f"{text.strip()} is not a date and time: {error}") from None
+    if _CRON.fullmatch(words):
+        return _cron(words, zone, now)
+    raise NotAPattern(f"{text.strip()!r} is not a pattern; write {SYNTAX}")
+
+
+@lru_cache(maxsize=64)
+def zone_named(name: str) -> str:
+    try:
+        return TypeAdapter(TimeZone).validate_python(name.strip())
+    except ValidationError:
+        raise UsageError(f'{name!r} is not a time zone; write it like "Europe/Rome"') from None
+
+
+def _span(text: str) -> timedelta:
+    try:
+        seconds = TypeAdapter(Duration).validate_python(text)
+    except ValidationError:
+        seconds = 0
+    if not 0 < seconds <= _LONGEST_SPAN.total_seconds():
+        raise UsageError(f"{text} is no time at all, or longer than ten years; write a duration like 90m or 1h30m")
+    return timedelta(seconds=seconds)
+
+
+def _once(at: datetime, zone: str, now: datetime) -> Pattern:
+    pattern = Pattern("once", at.astimezone(ZoneInfo(zone)).isoformat(), zone)
+    if at <= now:
+        raise UsageError(f"{pattern.show(at)} has passed; it is now {pattern.show(now)}")
+    return pattern
+
+
+def _cron(words: str, zone: str, now: datetime) -> Pattern:
+    if len(words.split()) != 5:
+        raise UsageError(f"`{words}` has {len(words.split())} fields; cron has five: minute hour day month weekday")
+    pattern = Pattern("cron", words, zone)
+    try:
+        first = next(pattern.slots(now), None)
+    except CronSimError as error:
+        raise UsageError(f"`{words}` is not a cron pattern: {str(error).lower()}") from None
+    if first is None:
+        raise UsageError(f"`{words}` never comes round")
+    return pattern

@@ -1,0 +1,1 @@
+"""Queries for facts, initiatives and prompts."""

@@ -1,0 +1,212 @@
+"""Knowledge: facts with their source, date and audience. A newer one supersedes an older, which stays as history."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from config.errors import UsageError
+from ports import audience
+from store import cards
+from store.database import Tx
+from store.ids import new_id
+from store.knowledge import fact_index
+from store.tasks import jobs, sessions
+
+LONGEST = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statement:
+    text: str
+    audience: str
+    author: str
+    source: str  # The id of the Worker, thread, Trigger or session that it came from, or `terminal`.
+    confidence: float = 1
+    initiative_id: str | None = None
+    trigger_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fact(Statement):
+    id: str
+    state: Literal["current", "superseded", "forgotten"]
+    superseded_by: str | None
+    created_at: datetime
+
+
+def checked(text: str) -> str:
+    text = " ".join(text.split())
+    if not re.search(r"\w", text):
+        raise UsageError("a fact needs some words")
+    if len(text) > LONGEST:
+        raise UsageError(f"a fact takes at most {LONGEST:,} characters, and this one has {len(text):,}; split it up")
+    return text
+
+
+def digest_of(text: str) -> str:
+    """The same for texts that differ only in case, spacing and a full stop."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。!")
+    return hashlib.sha256(plain.encode(errors="replace")).hexdigest()[:32]
+
+
+def lock(tx: Tx) -> None:
+    """Whoever retires a fact or ends a card about the memory takes this first: both reach cards, messages and Routers."""
+    tx.take_turn("memory")
+    sessions.lock_routers(tx)
+
+
+def add(tx: Tx, said: Statement, supersedes: Sequence[Fact] = ()) -> Fact:
+    """A fact that is in force already for this audience is returned as it stands."""
+    if supersedes:
+        lock(tx)
+    text = tx.redact(checked(said.text))
+    fields = vars(said) | {"text": text, "digest": digest_of(text), "trigger_ids": list(said.trigger_ids)}
+    fact = tx.first(
+        Fact,
+        """insert into facts (id, text, digest, audience, initiative_id, confidence, author, source, trigger_ids)
+           values (:id, :text, :digest, :audience, :initiative_id, :confidence, :author, :source, :trigger_ids)
+           on conflict (workspace, digest, audience) where state = 'current' do nothing returning *""",
+        id=new_id("fct"), **fields,
+    )  # fmt: skip
+    if fact:
+        fact_index.add(tx, fact.id, fact.text, fact.audience)
+        jobs.put(tx, "embed")
+    else:
+        sql = "select * from facts where digest = :digest and audience = :audience and state = 'current'"
+        fact = tx.one(Fact, sql, digest=fields["digest"], audience=said.audience)
+    for older in supersedes:
+        if older.id != fact.id:
+            supersede(tx, older, fact)
+    return fact
+
+
+def may_replace(newer: str, older: str) -> bool:
+    """By their audiences. What was said in private must not change what the team knows."""
+    return newer == older or (newer, older) == (audience.TEAM, audience.PUBLIC)
+
+
+def supersede(tx: Tx, older: Fact, newer: Fact) -> None:
+    sql = "update facts set state = 'superseded', superseded_by = :newer where id = :id and state = 'current'"
+    if tx.run(sql, id=older.id, newer=newer.id).rowcount:
+        fact_index.remove(tx, older.id)
+        tx.run("delete from briefings")
+        tx.run(
+            """update sessions s set stale = true where role = 'router' and exists (
+                   select from entries where session_id = s.id and strpos(cast(body as text), :id) > 0)""",
+            id=older.id,
+        )
+
+
+def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
+    """Their words go: from here, and from the cards and answers that name them. `erasure.forget` does the rest."""
+    lock(tx)
+    ids = tx.values(
+        "update facts set state = 'forgotten', text = '' where id = any(:ids) and state <> 'forgotten' returning id",
+        ids=list(fact_ids),
+    )
+    if not ids:
+        return
+    for fact_id in ids:
+        fact_index.remove(tx, fact_id)
+    sql = "select id from cards where kind in ('fact', 'finding') and concat(content, note, proposal) ~ :names"
+    cards.blank(tx, tx.values(sql, names="|".join(ids)))
+    tx.run("delete from briefings")
+    tx.run(
+        """update outbox set payload = '{}' where state = 'sent' and kind = 'say' and worker_id is null
+             and created_at >= (select min(created_at) - interval '1 minute' from facts where id = any(:ids))
+             and payload ->> 'text' ~ :names""",
+        ids=ids, names="|".join(ids),
+    )  # fmt: skip
+
+
+def was_retired(tx: Tx, text: str, seen_by: str, since: datetime) -> bool:
+    """Whether these words were forgotten, or superseded, although something said at `since` still holds them."""
+    return bool(
+        tx.value(
+            """select exists (select from facts f where digest = :digest and state <> 'current' and audience = any(:audiences)
+                   and (state = 'forgotten' or (select created_at from facts where id = f.superseded_by) > :since))""",
+            digest=digest_of(text), audiences=audience.visible_to(seen_by), since=since,
+        )
+    )  # fmt: skip
+
+
+def was_any_forgotten(tx: Tx, seen_by: str, since: datetime) -> bool:
+    """At a person's wish. One that went with a deleted message has left nothing behind that could bring it back."""
+    sql = """select exists (select from facts f join audit a on a.target = f.id and a.action = 'fact.forget'
+                            where f.state = 'forgotten' and f.audience = any(:audiences) and a.at > :since)"""
+    return bool(tx.value(sql, audiences=audience.visible_to(seen_by), since=since))
+
+
+def forgotten_at(tx: Tx, text: str, sources: Sequence[str]) -> datetime | None:
+    """When a person last had a fact forgotten that had these words, or was drawn from one of these ids."""
+    at: datetime | None = tx.value(
+        """select max(a.at) from facts f join audit a on a.target = f.id and a.action = 'fact.forget'
+           where f.state = 'forgotten'
+             and (f.digest = :digest or f.source = any(:sources) or f.trigger_ids && cast(:sources as text[]))""",
+        digest=digest_of(text), sources=list(sources),
+    )  # fmt: skip
+    return at
+
+
+def said_at(tx: Tx, fact: Fact) -> datetime:
+    """A digest writes a fact some time after its last message came."""
+    sql = "select max(received_at) from triggers where id = any(:ids)"
+    latest: datetime | None = tx.value(sql, ids=list(fact.trigger_ids))
+    return latest or fact.created_at
+
+
+def is_known(tx: Tx, text: str, seen_by: str) -> bool:
+    sql = (
+        "select exists (select from facts where digest = :digest and state = 'current' and audience = any(:audiences))"
+    )
+    return bool(tx.value(sql, digest=digest_of(text), audiences=audience.visible_to(seen_by)))
+
+
+def find(tx: Tx, fact_id: str) -> Fact | None:
+    return tx.first(Fact, "select * from facts where id = :id", id=fact_id)
+
+
+def among(tx: Tx, fact_ids: Sequence[str]) -> list[Fact]:
+    return tx.all(Fact, "select * from facts where id = any(:ids)", ids=list(fact_ids))
+
+
+def in_force(tx: Tx, fact_ids: Sequence[str], audiences: Sequence[str] | None) -> list[Fact]:
+    """In the order given. With no `audiences`, of every audience."""
+    found = tx.all(
+        Fact,
+        f"""select * from facts where id = any(:ids) and state = 'current'
+             and {audience.SEEN}""",
+        ids=list(fact_ids), audiences=audiences,
+    )  # fmt: skip
+    return sorted(found, key=lambda fact: fact_ids.index(fact.id))
+
+
+def latest(tx: Tx, audiences: Sequence[str] | None, limit: int, offset: int = 0) -> list[Fact]:
+    return tx.all(
+        Fact,
+        f"""select * from facts where state = 'current' and {audience.SEEN}
+           order by created_at desc limit :limit offset :offset""",
+        audiences=audiences, limit=limit, offset=offset,
+    )  # fmt: skip
+
+
+def of_initiative(tx: Tx, initiative_id: str, audiences: Sequence[str] | None, limit: int = 50) -> list[Fact]:
+    return tx.all(
+        Fact,
+        f"""select * from facts where initiative_id = :id and state = 'current'
+             and {audience.SEEN} order by created_at desc limit :limit""",
+        id=initiative_id, audiences=audiences, limit=limit,
+    )  # fmt: skip
+
+
+def replaced_by(tx: Tx, fact_id: str) -> list[Fact]:
+    return tx.all(Fact, "select * from facts where superseded_by = :id order by created_at", id=fact_id)
+
+
+def resting_on(tx: Tx, trigger_ids: Sequence[str], sources: Sequence[str] = ()) -> list[str]:
+    sql = "select id from facts where state <> 'forgotten' and (trigger_ids && cast(:ids as text[]) or source = any(:sources))"
+    return tx.values(sql, ids=list(trigger_ids), sources=list(sources))

@@ -1,0 +1,116 @@
+"""Workers as a person glances at them: each with its deadline, last step, verdict and cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from ports.audience import SEEN
+from store.access.people import Person
+from store.database import Tx
+from store.tasks.entries import Reply
+from store.tasks.sessions import State
+
+_LIVE = "s.state in ('ready', 'running', 'waiting', 'suspended')"
+_ENDED = "s.state in ('done', 'failed', 'stopped')"
+# One that waits for a card, a time or its children has asked nobody.
+_ASKS = """s.state = 'waiting' and w.outcome <> '' and not w.concluded and w.held_by is null and s.wake_at is null
+           and not exists (select from workers child join sessions c using (workspace, id)
+                           where child.parent = w.id and c.state in ('ready', 'running', 'waiting'))"""
+_FIRST = "w.parent is null and lower(w.requester) = any(:handles)"
+
+
+@dataclass(frozen=True)
+class Glance:
+    id: str
+    parent: str | None
+    state: State
+    audience: str
+    title: str
+    agent: str
+    repo: str | None
+    requester_name: str
+    unasked: bool
+    priority: int
+    progress: str
+    outcome: str
+    pull_url: str | None
+    pull_number: int | None
+    created_at: datetime
+    updated_at: datetime
+    deadline: datetime | None
+    last_step: Reply | None
+    verdict: str | None
+    verdict_reason: str | None
+    cost: float | None  # None until a call of a known price is made.
+    tokens: int
+
+
+def _glances(tx: Tx, person: Person, where: str, order: str, limit: int, **values: object) -> list[Glance]:
+    """The page is cut first, so that only its rows are looked into."""
+    return tx.all(
+        Glance,
+        f"""select w.*, s.state, s.audience, s.created_at, s.updated_at, v.action as verdict, v.reason as verdict_reason,
+                   coalesce(w.mandate ->> 'unasked' = 'true', false) as unasked, used.*,
+                   (select next_at from schedules where worker_id = w.id and state in ('active', 'paused')) as deadline,
+                   (select body from entries where session_id = w.id and kind = 'reply' and {_LIVE} and not s.stale
+                    order by seq desc limit 1) as last_step
+            from (select s.id from sessions s join workers w using (workspace, id)
+                  where s.role = 'worker' and {SEEN} and {where} order by {order} limit :limit) page
+            join workers w on w.id = page.id join sessions s on s.id = page.id
+            left join lateral (select action, reason from verdicts where worker_id = w.id and void is null
+                               order by judged desc, seq desc limit 1) v on true
+            cross join lateral (select sum(cost) as cost, coalesce(sum(input_tokens + output_tokens), 0) as tokens
+                                from model_calls where session_id = w.id) used
+            order by {order}""",
+        audiences=person.audiences, limit=limit, **values,
+    )  # fmt: skip
+
+
+def named(tx: Tx, person: Person, ids: Sequence[str]) -> list[Glance]:
+    return _glances(tx, person, "s.id = any(:ids)", "s.created_at", len(ids), ids=list(ids)) if ids else []
+
+
+def live(tx: Tx, person: Person, limit: int) -> list[Glance]:
+    """Those at work come before those that wait."""
+    order = "s.state in ('waiting', 'suspended'), w.priority desc, s.created_at desc"
+    return _glances(tx, person, _LIVE, order, limit)
+
+
+def count_live(tx: Tx, person: Person) -> tuple[int, int]:
+    """How many the person may see, and how many they may not."""
+    seen, hidden = tx.run(
+        f"""select count(*) filter (where {SEEN}), count(*) filter (where not {SEEN})
+            from sessions s where role = 'worker' and {_LIVE}""",
+        audiences=person.audiences,
+    ).one()
+    return seen, hidden
+
+
+def children(tx: Tx, person: Person, parents: Sequence[str], limit: int) -> list[Glance]:
+    return _glances(tx, person, "w.parent = any(:ids)", "s.created_at", limit, ids=list(parents)) if parents else []
+
+
+def needing(tx: Tx, person: Person, limit: int) -> list[Glance]:
+    """The person's own that have asked them something, or that failed in the last day."""
+    where = f"""{_FIRST} and (({_ASKS}) or (s.state = 'failed' and s.updated_at > now() - interval '1 day'))"""
+    return _glances(tx, person, where, "s.updated_at desc", limit, handles=list(person.handles))
+
+
+def listed(
+    tx: Tx, person: Person, limit: int, *, words: str = "", state: str = "", repo: str = "", agent: str = "",
+    initiative: str = "", before: datetime | None = None,
+) -> list[Glance]:  # fmt: skip
+    """The last changed first. `state` is a state, or `ended`."""
+    wanted = {
+        "strpos(lower(w.title || ' ' || w.requester_name || ' ' || w.id), lower(:words)) > 0": words,
+        f"{_ENDED} and w.parent is null" if state == "ended" else "s.state = :state": state,
+        "w.repo = :repo": repo,
+        "w.agent = :agent": agent,
+        "w.initiative_id = :initiative": initiative,
+        "s.updated_at < :before": before,
+    }
+    where = " and ".join(["true", *(condition for condition, given in wanted.items() if given)])
+    return _glances(
+        tx, person, where, "s.updated_at desc", limit,
+        words=words, state=state, repo=repo, agent=agent, initiative=initiative, before=before,
+    )  # fmt: skip

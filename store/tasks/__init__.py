@@ -1,0 +1,1 @@
+"""Queries for sessions, Workers and background jobs."""

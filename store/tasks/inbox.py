@@ -1,0 +1,111 @@
+"""Each session's mail, durable and in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from store.database import Tx
+from store.tasks import sessions
+
+# `news` matches a subscription, and instructs nobody. A `report` is a child's.
+Kind = Literal["message", "news", "report"]
+OPERATOR = "operator"  # The sender of what a person says through `workers steer` or the console, with no Trigger.
+WATCHDOG = "watchdog"  # The sender of nudges and hand-over notes.
+
+
+@dataclass(frozen=True)
+class Mail:
+    seq: int
+    trigger_id: str | None
+    text: str
+    quiet: bool
+    state: Literal["unread", "taken", "read"]
+    kind: Kind
+    sender: str | None
+
+
+def post(
+    tx: Tx, session_id: str, text: str = "", trigger_id: str | None = None, *, after: float = 0, priority: int = 0,
+    kind: Kind = "message", sender: str | None = None,
+) -> bool:  # fmt: skip
+    """Wakes the session, `after` so many seconds, if it waits. False, with nothing stored, if it has ended."""
+    session = sessions.lock(tx, session_id)
+    if session.state in sessions.ENDED:
+        return False
+    _insert(tx, session_id, text, trigger_id, kind, sender, quiet=False, after=after, priority=priority)
+    if session.state == "waiting":
+        sessions.set_state(tx, session_id, "ready", after)
+    elif session.state == "ready" and not session.delays and not after:
+        sessions.hasten(tx, session)
+    return True
+
+
+def mention(
+    tx: Tx,
+    session_id: str,
+    text: str,
+    trigger_id: str | None = None,
+    *,
+    kind: Kind = "message",
+    sender: str | None = None,
+) -> None:
+    """Leaves a line for the session to read whenever it next wakes."""
+    _insert(tx, session_id, text, trigger_id, kind, sender, quiet=True)
+
+
+def _insert(
+    tx: Tx, session_id: str, text: str, trigger_id: str | None, kind: Kind, sender: str | None, quiet: bool,
+    after: float = 0, priority: int = 0,
+) -> None:  # fmt: skip
+    tx.run(
+        """insert into inbox (session_id, trigger_id, text, kind, sender, quiet, priority, due_at)
+           values (:id, :trigger, :text, :kind, :sender, :quiet, :priority, now() + make_interval(secs => :after))""",
+        id=session_id, trigger=trigger_id, text=tx.redact(text), kind=kind, sender=sender, quiet=quiet, after=after,
+        priority=priority,
+    )  # fmt: skip
+
+
+def open_mail(tx: Tx, session_id: str) -> list[Mail]:
+    """All of it, due or not: once a session is awake, later is no cheaper."""
+    sql = "select * from inbox where session_id = :id and state <> 'read' order by priority desc, seq"
+    return tx.all(Mail, sql, id=session_id)
+
+
+def _next_due(tx: Tx, session_id: str) -> float | None:
+    seconds = tx.value(
+        """select extract(epoch from min(due_at) - clock_timestamp()) from inbox
+           where session_id = :id and state <> 'read' and not quiet""",
+        id=session_id,
+    )
+    return None if seconds is None else max(float(seconds), 0)
+
+
+def has_mail(tx: Tx, session_id: str) -> bool:
+    return _next_due(tx, session_id) == 0
+
+
+def mark(tx: Tx, mail: Sequence[Mail], state: Literal["unread", "taken", "read"]) -> None:
+    if mail:
+        tx.run("update inbox set state = :state where seq = any(:seqs)", state=state, seqs=[item.seq for item in mail])
+
+
+def withdraw(tx: Tx, trigger_id: str, even_if_taken: bool = False) -> bool:
+    """Takes back a Trigger that no session has looked at yet."""
+    states = ["unread", "taken"] if even_if_taken else ["unread"]
+    sql = "update inbox set state = 'read' where trigger_id = :id and state = any(:states) and not quiet"
+    return bool(tx.run(sql, id=trigger_id, states=states).rowcount)
+
+
+def was_sent_to(tx: Tx, session_id: str, trigger_id: str) -> bool:
+    return bool(
+        tx.value(
+            "select exists (select from inbox where trigger_id = :trigger and session_id = :id)",
+            id=session_id, trigger=trigger_id,
+        )
+    )  # fmt: skip
+
+
+def park(tx: Tx, session_id: str) -> None:
+    """Lets go of a running session until mail comes. The caller holds its row."""
+    due = _next_due(tx, session_id)
+    sessions.set_state(tx, session_id, "waiting" if due is None else "ready", due or 0)

@@ -1,0 +1,346 @@
+"""What each Worker was asked to do, and which threads it follows. work.tasks.lifecycle changes its state."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from ports import audience
+from ports.mandate import Mandate
+from store import agents
+from store.database import Tx
+from store.ids import new_id
+from store.intake import subscriptions
+from store.intake.triggers import Trigger
+from store.tasks import sessions
+
+_SELECT = """select w.*, s.state, s.audience, coalesce(s.root, s.id) as root, s.created_at, s.updated_at
+             from workers w join sessions s using (workspace, id) """
+_SUBTREE = """(with recursive subtree as (
+                   select id from workers where id = :id
+                   union all select w.id from workers w join subtree on w.parent = subtree.id where not w.quiet)
+               select id from subtree)"""
+
+
+@dataclass(frozen=True)
+class OthersPull:
+    """Someone else's pull request, as GitHub described it when the request came."""
+
+    number: int
+    url: str
+    branch: str
+    sha: str
+    base: str
+    fork: bool
+
+
+@dataclass(frozen=True)
+class Worker:
+    id: str
+    state: sessions.State
+    parent: str | None
+    root: str  # The top of its tree, which may be itself.
+    quiet: bool
+    priority: int
+    asking: bool
+    orphaned: bool
+    start_sha: str | None
+    handover_sha: str | None
+    held_by: str | None  # The card of the call that it waits to make.
+    agent: str
+    initiative_id: str | None
+    audience: str
+    reach: str
+    trigger_id: str
+    thread_id: str
+    requester: str
+    requester_name: str
+    title: str
+    brief: str
+    repo: str | None
+    mandate: Mandate
+    branch: str
+    base: str | None
+    pushed_sha: str | None
+    pull_url: str | None
+    pull_number: int | None
+    pull_state: Literal["open", "merged", "closed"] | None
+    guest_of: OthersPull | None
+    answering: str | None
+    concluded: bool
+    fixes: str | None
+    red_commits: tuple[str, ...]
+    progress: str
+    outcome: str
+    steps: int
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def ended(self) -> bool:
+        return self.state in sessions.ENDED
+
+    @property
+    def is_child(self) -> bool:
+        return self.parent is not None and not self.quiet
+
+    @property
+    def faces_people(self) -> bool:
+        """A child is heard by its parent alone, and a quiet Worker by the code that started it."""
+        return not (self.parent or self.quiet)
+
+    @property
+    def tends_a_pull(self) -> bool:
+        """Its own pull request is open, so what happens there wakes it, even after it has ended."""
+        return self.pull_state == "open" and self.state != "stopped"
+
+
+def folder_of(home: Path, workspace: str, worker_id: str) -> Path:
+    return home / "workers" / workspace / worker_id
+
+
+def create(
+    tx: Tx,
+    request: Trigger,
+    title: str,
+    brief: str,
+    repo: str | None,
+    mandate: Mandate,
+    *,
+    agent: str = "coder",
+    initiative_id: str | None = None,
+    priority: int | None = None,
+    parent: Worker | None = None,
+    quiet: bool = False,
+    reach: str = audience.PUBLIC,
+) -> Worker:
+    """Under a `parent` it shares that one's lock, budget and audience, and by default its priority.
+
+    `reach` is who can read its repository. Until that is known, it is treated as one that publishes to the world.
+    """
+    worker_id, title = new_id("wrk"), tx.redact(title)
+    reach = request.audience if repo is None else reach
+    requester, name = request.author, request.author_name
+    if parent:
+        sessions.lock(tx, parent.id)
+        reach, requester, name = parent.reach, parent.requester, parent.requester_name
+    above = parent.id if parent else None
+    sessions.create(tx, worker_id, "worker", parent.audience if parent else request.audience, above)
+    tx.run(
+        """insert into workers (id, trigger_id, thread_id, requester, requester_name, title, brief, repo, mandate,
+                                reach, branch, agent, initiative_id, parent, quiet, priority)
+           values (:id, :trigger, :thread, :requester, :name, :title, :brief, :repo, :mandate, :reach, :branch, :agent,
+                   :initiative, :parent, :quiet, :priority)""",
+        id=worker_id, trigger=request.id, thread=request.thread_id, requester=requester, name=name,
+        title=title, brief=tx.redact(brief), repo=repo, mandate=mandate, reach=reach, branch=_branch(title, worker_id),
+        agent=agent, initiative=initiative_id, parent=above, quiet=quiet,
+        priority=priority if priority is not None else parent.priority if parent else 0,
+    )  # fmt: skip
+    if not (parent or quiet):
+        subscriptions.follow(tx, worker_id, request.thread_id)
+        agents.subscribe(tx, worker_id, agent)
+        if repo and repo == request.detail.get("repo"):
+            _attach(tx, worker_id, request)
+    return get(tx, worker_id)
+
+
+def _attach(tx: Tx, worker_id: str, request: Trigger) -> None:
+    """A request on a pull request is about that one's branch. One about a red build is a first attempt at it."""
+    if request.kind == "ci_failed":
+        sql = "update workers set fixes = :branch, red_commits = :commits where id = :id"
+        tx.run(sql, id=worker_id, branch=request.detail["branch"], commits=[request.detail["sha"]])
+    elif described := request.detail.get("pull"):
+        pull = OthersPull(**described)
+        tx.run(
+            """update workers set guest_of = :pull, base = :base, pull_url = :url, pull_number = :number,
+                                  branch = case when :fork then branch else :branch end where id = :id""",
+            id=worker_id, pull=pull, base=pull.base, url=pull.url, number=pull.number, fork=pull.fork, branch=pull.branch,
+        )  # fmt: skip
+
+
+def _branch(title: str, worker_id: str) -> str:
+    plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
+    words = "-".join(re.findall(r"[a-z0-9]+", plain)[:5])[:40].strip("-")
+    return f"spola/{words or 'task'}-{worker_id[-6:]}"
+
+
+def find(tx: Tx, worker_id: str) -> Worker | None:
+    return tx.first(Worker, _SELECT + "where id = :id", id=worker_id)
+
+
+def get(tx: Tx, worker_id: str) -> Worker:
+    return tx.one(Worker, _SELECT + "where id = :id", id=worker_id)
+
+
+def lock(tx: Tx, worker_id: str) -> Worker:
+    sessions.lock(tx, worker_id)
+    return get(tx, worker_id)
+
+
+def every(tx: Tx) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "order by s.created_at")
+
+
+def live(tx: Tx) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "where s.state not in ('done', 'failed', 'stopped') order by s.created_at")
+
+
+def under(tx: Tx, worker_id: str) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "where parent = :id order by s.created_at", id=worker_id)
+
+
+def in_tree(tx: Tx, root_id: str) -> list[Worker]:
+    return tx.all(Worker, _SELECT + "where s.id = :id or s.root = :id order by s.created_at", id=root_id)
+
+
+def outranking(tx: Tx, worker_id: str) -> list[str]:
+    """The Workers that are ready for a slot and go before this one, the most urgent first."""
+    return tx.values(
+        """select id from sessions s join workers w using (workspace, id)
+           where s.state = 'ready' and s.not_before <= now() and w.priority > (
+               select priority from workers join sessions using (workspace, id)
+               where id = :id and state = 'ready')
+           order by w.priority desc, s.updated_at""",
+        id=worker_id,
+    )
+
+
+def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
+    """The live Workers that an audience may see, then those that ended in the last day."""
+    seen = _SELECT + "where s.role = 'worker' and s.root is null and not quiet and s.audience = any(:audiences)"
+    return tx.all(
+        Worker,
+        f"""select * from (
+                ({seen} and s.state not in ('done', 'failed', 'stopped') order by s.updated_at desc limit {limit:d})
+                union all
+                ({seen} and s.state in ('done', 'failed', 'stopped') and s.updated_at > now() - interval '1 day'
+                 order by s.updated_at desc limit {limit:d})
+            ) board order by state in ('done', 'failed', 'stopped'), updated_at desc limit {limit:d}""",
+        audiences=audience.visible_to(seen_by),
+    )  # fmt: skip
+
+
+def search(tx: Tx, words: Sequence[str], audiences: Sequence[str]) -> list[Worker]:
+    """Past tasks whose title or outcome holds every word, the latest first."""
+    return tx.all(
+        Worker,
+        _SELECT
+        + """where s.audience = any(:audiences) and outcome <> '' and parent is null and not quiet and not exists (
+                 select from unnest(cast(:words as text[])) word where strpos(lower(title || ' ' || outcome), word) = 0)
+             order by s.updated_at desc limit 5""",
+        words=[word.lower() for word in words], audiences=list(audiences),
+    )  # fmt: skip
+
+
+def started_by(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
+    """Those that answer these requests."""
+    sql = """where (trigger_id = any(:ids) or first_trigger_id = any(:ids)) and parent is null and not quiet
+             order by s.created_at"""
+    return tx.all(Worker, _SELECT + sql, ids=list(trigger_ids))
+
+
+def serving(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
+    """All that work on these requests, children and quiet ones too."""
+    sql = """where coalesce(s.root, s.id) in (
+                 select id from workers where trigger_id = any(:ids) or first_trigger_id = any(:ids))
+             order by s.created_at"""
+    return tx.all(Worker, _SELECT + sql, ids=list(trigger_ids))
+
+
+def following(tx: Tx, thread_id: str) -> list[Worker]:
+    return tx.all(
+        Worker,
+        _SELECT + "where id in (select worker_id from subscriptions where thread_id = :id) order by s.created_at",
+        id=thread_id,
+    )
+
+
+def on_branch(tx: Tx, repo: str, branch: str) -> list[Worker]:
+    return tx.all(
+        Worker, _SELECT + "where repo = :repo and branch = :branch order by s.created_at", repo=repo, branch=branch
+    )
+
+
+def fixing(tx: Tx, repo: str, branch: str) -> list[Worker]:
+    """Those that a red build of this branch started in the last week."""
+    sql = "where repo = :repo and fixes = :branch and s.created_at > now() - interval '7 days' order by s.created_at"
+    return tx.all(Worker, _SELECT + sql, repo=repo, branch=branch)
+
+
+def with_open_pulls(tx: Tx, repo: str) -> list[Worker]:
+    return tx.all(
+        Worker, _SELECT + "where repo = :repo and pull_state = 'open' order by s.updated_at desc limit 30", repo=repo
+    )
+
+
+def has_closed_pull(tx: Tx, repo: str, number: int) -> bool:
+    sql = "select exists (select from workers where repo = :repo and pull_number = :number and pull_state = 'closed')"
+    return bool(tx.value(sql, repo=repo, number=number))
+
+
+def set_pull_state(tx: Tx, worker_id: str, state: str) -> None:
+    tx.run("update workers set pull_state = :state where id = :id and guest_of is null", id=worker_id, state=state)
+
+
+def count_red(tx: Tx, worker_id: str, sha: str) -> None:
+    sql = "update workers set red_commits = array_append(array_remove(red_commits, :sha), :sha) where id = :id"
+    tx.run(sql, id=worker_id, sha=sha)
+
+
+def mark_asked(tx: Tx, worker: Worker) -> None:
+    """A person has taken an interest, so it no longer works in silence."""
+    _amend(tx, worker, {"unasked": False})
+
+
+def forbid_writing(tx: Tx, worker: Worker) -> None:
+    _amend(tx, worker, {"write": False})
+
+
+def _amend(tx: Tx, worker: Worker, change: dict[str, bool]) -> None:
+    """Its children's mandates follow its own. The lock keeps a new child from missing the change."""
+    sessions.lock(tx, worker.id)
+    sql = f"update workers set mandate = mandate || cast(:change as jsonb) where id in {_SUBTREE}"
+    tx.run(sql, id=worker.id, change=change)
+
+
+def set_space(tx: Tx, worker_id: str, base: str, reach: str) -> None:
+    """Its children's work ends up in its repository, so their reach is its own."""
+    tx.run("update workers set base = coalesce(base, :base) where id = :id", id=worker_id, base=base)
+    tx.run(f"update workers set reach = :reach where id in {_SUBTREE} and reach <> :reach", id=worker_id, reach=reach)
+
+
+def set_start(tx: Tx, child_id: str, base: str | None, fork: OthersPull | None, sha: str | None) -> None:
+    sql = "update workers set base = :base, guest_of = :fork, start_sha = :sha where id = :id"
+    tx.run(sql, id=child_id, base=base, fork=fork, sha=sha)
+
+
+def set_handover(tx: Tx, child_id: str, sha: str | None) -> None:
+    tx.run("update workers set handover_sha = :sha where id = :id", id=child_id, sha=sha)
+
+
+def set_asking(tx: Tx, child_id: str, asking: bool) -> None:
+    tx.run("update workers set asking = :asking where id = :id and asking <> :asking", id=child_id, asking=asking)
+
+
+def set_base(tx: Tx, worker_id: str, base: str) -> None:
+    tx.run("update workers set base = :base where id = :id", id=worker_id, base=base)
+
+
+def set_published(tx: Tx, worker_id: str, sha: str, url: str | None = None, number: int | None = None) -> None:
+    tx.run(
+        """update workers set pushed_sha = :sha, pull_url = coalesce(:url, pull_url),
+                              pull_number = coalesce(:number, pull_number) where id = :id""",
+        id=worker_id, sha=sha, url=url, number=number,
+    )  # fmt: skip
+
+
+def count_step(tx: Tx, worker_id: str, by: int = 1) -> int:
+    sql = "update workers set steps = greatest(steps + :by, 0) where id = :id returning steps"
+    return int(tx.value(sql, id=worker_id, by=by))
+
+
+def renew_allowance(tx: Tx, worker_id: str) -> None:
+    tx.run("update workers set steps = 0 where id = :id", id=worker_id)

@@ -1,1 +1,0 @@
-"""Email as a source of Triggers."""

@@ -1,0 +1,158 @@
+"""A catalogue: a git repository with a folder for each agent, under agents/ or at its top.
+
+It is read as objects in a scratch bare clone. With no checkout, none of its hooks, filters or submodules can run.
+"""
+
+import io
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from config.agent_files import LARGEST, MANIFEST, MOST_FILES, BadFolder, Entry, Kind, admit
+from config.agent_folders import NAME
+from config.errors import SpolaError
+from store.repos.command import GitError, attempt, git_bytes
+from work.agents.catalogue_address import Address
+
+SHELF = "agents"
+_MOST_AGENTS = 2000
+_SECONDS = 120
+_MOST_BYTES = 256 * 2**20
+_FRUGAL = {"pack.threads": "1", "core.bigFileThreshold": "16m", "core.deltaBaseCacheLimit": "32m"}
+_KINDS: dict[str, Kind] = {"100644": "file", "100755": "file", "120000": "symbolic link", "160000": "submodule"}
+INERT = {
+    "core.hooksPath": os.devnull, "submodule.recurse": "false", "gc.auto": "0", "maintenance.auto": "false",
+    "protocol.allow": "never", **{f"protocol.{name}.allow": "always" for name in ("https", "http", "ssh", "file")},
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Node:
+    mode: str
+    sha: str
+    size: int
+    path: str
+
+    @property
+    def is_folder(self) -> bool:
+        return self.mode == "040000"
+
+
+@dataclass(frozen=True)
+class _Shelved:
+    folder: Node
+    manifest: Node | None  # None where a link or a submodule stands in the folder's place.
+
+
+class Catalogue:
+    def __init__(self, address: Address, scratch: Path) -> None:
+        self.address, self.scratch = address, scratch
+        self.git(
+            "clone", "--quiet", "--bare", "--no-local", "--depth=1", "--no-tags", "--template=", "--", address.location, "."
+        )  # fmt: skip
+        self.branch = attempt(scratch, "symbolic-ref", "HEAD")  # None where its HEAD is detached.
+        self.commit = attempt(scratch, "rev-parse", "--verify", "HEAD^{commit}") or self._other_head()
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        try:
+            config = INERT | _FRUGAL | self.address.config
+            return git_bytes(
+                self.scratch, *arguments, config=config, timeout=_SECONDS, stdin=stdin, most_bytes=_MOST_BYTES
+            )
+        except GitError as error:
+            said = str(error)
+            for part in filter(None, self.address.login.rstrip("@").split(":")[-1:]):
+                said = said.replace(part, "…")
+            raise GitError(f"the catalogue {self.address.location}: {said}") from None
+
+    def _other_head(self) -> str | None:
+        """A bare repository's HEAD often names a branch that nobody pushed. None if it has no branch at all."""
+        listed = self.git("ls-remote", "--heads", "--", self.address.location).decode(errors="replace")
+        heads = [line.partition("\t")[2] for line in listed.splitlines()]
+        if not heads:
+            return None
+        usual = [head for head in heads if len(heads) == 1 or head in ("refs/heads/main", "refs/heads/master")]
+        if not usual:
+            raise SpolaError(f"the catalogue {self.address.location} has no default branch; point its HEAD at one")
+        self.branch = usual[0]
+        self.git("fetch", "--quiet", "--depth=1", "--no-tags", "--", self.address.location, self.branch)
+        return self.git("rev-parse", "FETCH_HEAD").decode().strip()
+
+    def listing(self, tree: str, *paths: str) -> list[Node]:
+        """One level only: a few small trees that name each other can stand for billions of files."""
+        lines = self.git("ls-tree", "-l", "-z", tree, "--", *paths).decode(errors="surrogateescape").split("\0")[:-1]
+        rows = ((*about.split(), path) for about, _, path in (line.partition("\t") for line in lines))
+        return [Node(mode, sha, int(size) if size.isdigit() else 0, path) for mode, _, sha, size, path in rows]
+
+    @cached_property
+    def _shelved(self) -> dict[str, _Shelved]:
+        if self.commit is None:
+            return {}
+        nodes = [*self.listing(self.commit), *self.listing(self.commit, f"{SHELF}/")]
+        named = [node for node in nodes if re.fullmatch(f"(?:{SHELF}/)?{NAME}", node.path.lower())]
+        if len(named) > _MOST_AGENTS:
+            raise SpolaError(f"the catalogue {self.address.location} has more than {_MOST_AGENTS:,} folders")
+        folders = [f"{node.path}/" for node in named if node.is_folder]
+        manifests = {
+            node.path.rpartition("/")[0]: node
+            for node in (self.listing(self.commit, *folders) if folders else ())
+            if node.path.rpartition("/")[2].strip().lower() == MANIFEST
+        }
+        return {
+            node.path.rpartition("/")[2].lower(): _Shelved(node, manifests.get(node.path))
+            for node in named
+            if node.path in manifests or ("/" in node.path and _KINDS.get(node.mode, "file") != "file")
+        }
+
+    def folder_of(self, name: str) -> str | None:
+        return self._shelved[name].folder.path if name in self._shelved else None
+
+    def manifests(self) -> dict[str, bytes | None]:
+        """By agent. None where agent.toml is no plain file of a likely size."""
+        plain = {
+            name: node
+            for name, item in self._shelved.items()
+            if (node := item.manifest) and _KINDS.get(node.mode) == "file" and node.size <= LARGEST // 32
+        }
+        read = dict(zip(plain, self._blobs(list(plain.values())), strict=True))
+        return {name: read.get(name) for name in sorted(self._shelved)}
+
+    def files(self, name: str) -> dict[str, bytes]:
+        top = self._shelved[name].folder
+        if not top.is_folder:
+            raise BadFolder(f"{top.path} is a {_KINDS[top.mode]}, and must be a plain folder")
+        found: list[tuple[Entry, Node]] = []
+        pending, seen = [("", top)], 0
+        while pending:
+            prefix, tree = pending.pop()
+            for node in self.listing(tree.sha):
+                if (seen := seen + 1) > 2 * MOST_FILES:
+                    raise BadFolder(f"it holds more than {MOST_FILES} files")
+                if node.is_folder:
+                    pending.append((f"{prefix}{node.path}/", node))
+                else:
+                    found.append((Entry(prefix + node.path, _KINDS.get(node.mode, "special file"), node.size), node))
+        admitted, nodes = admit(entry for entry, _ in found), dict(found)
+        return dict(zip(admitted, self._blobs([nodes[entry] for entry in admitted.values()]), strict=True))
+
+    def _blobs(self, nodes: Sequence[Node]) -> list[bytes]:
+        wanted = "".join(f"{node.sha}\n" for node in nodes).encode()
+        stream, blobs = io.BytesIO(self.git("cat-file", "--batch", stdin=wanted)), []
+        for _ in nodes:
+            blobs.append(stream.read(int(stream.readline().split()[2])))
+            stream.read(1)
+        return blobs
+
+
+@contextmanager
+def opened(address: Address) -> Iterator[Catalogue]:
+    """As its default branch stands now."""
+    if address.path and not any(os.path.exists(address.path / name) for name in (".git", "HEAD")):
+        raise SpolaError(f"the catalogue {address.path} is not a git repository on this machine; `git init` makes one")
+    with tempfile.TemporaryDirectory(prefix="spola-catalogue-") as scratch:
+        yield Catalogue(address, Path(scratch))

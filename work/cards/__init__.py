@@ -1,0 +1,1 @@
+"""Cards: how they are proposed, reviewed and decided."""

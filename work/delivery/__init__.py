@@ -1,0 +1,1 @@
+"""Delivery of the outbox, with the guards that hold for every vendor."""

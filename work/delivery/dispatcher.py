@@ -1,0 +1,158 @@
+"""The outbox's one exit: sends each lane's rows in order, and retries until they arrive."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+
+import structlog
+
+from config import crash_points
+from ports.errors import ServiceError
+from store import card_posts, outbox, tracing
+from store.database import Database, StoreDown, Tx
+from store.intake import threads, triggers
+from store.intake.threads import Thread
+from store.intake.triggers import Trigger
+from store.outbox import Row, State
+from store.renewal import renewing
+from store.tasks import checkpoints, delegations, sessions, workers
+from work.delivery import thread_limit
+from work.delivery.delivery import Delivery, show_command
+from work.delivery.services import Services
+from work.spaces import publications
+
+log = structlog.get_logger()
+
+_GIVE_UP_AFTER = timedelta(days=3)
+_FEW_TRIES = 5
+_HELD_BACK = "I have posted a lot here, so I am holding back further messages for now. {} prints them all."
+
+
+class _Overtaken(Exception):
+    """The row was cancelled, or another process has it now."""
+
+
+class Courier:
+    def __init__(self, database: Database, workspace: str, services: Services, owner: str) -> None:
+        self._database, self._workspace, self._services, self._owner = database, workspace, services, owner
+        self._named = workspace if services.is_one_of_several else None
+
+    def drain(self, lane: str) -> None:
+        while True:
+            with self._database.tx(self._workspace) as tx:
+                row = self.claim(tx, lane)
+                tx.name = f"claim of a {row.kind}" if row else ""
+            if row is None:
+                return
+            self.deliver(row)
+
+    def claim(self, tx: Tx, lane: str) -> Row | None:
+        return outbox.claim(tx, lane, self._owner)
+
+    def deliver(self, row: Row, awaited: bool = False) -> Row:
+        """Returns the row as it then stands. `awaited` means that a tool is here to pass the result on."""
+        with self._database.tx(self._workspace) as tx:
+            thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
+            target = _target(tx, row)
+            withheld = self._why_withheld(tx, row, thread, about)
+            allowance = None if withheld else thread_limit.allowance_of(tx, row, thread, about)
+            # This process may have been frozen since its claim.
+            if not outbox.update(tx, row, "sending", {"allowance": allowance.name} if allowance else {}):
+                return row
+            if allowance and thread_limit.is_spent(tx, row, allowance):
+                withheld = "too many posts in this thread"
+                thread_limit.tell(tx, row, _HELD_BACK.format(show_command(thread.id, self._named)))
+        if withheld:
+            return self._settle(row, "withheld", {}, ServiceError(withheld), awaited)
+        try:
+            save, commits = partial(self._save, row), partial(self._commits, row)
+            delivery = Delivery(row, thread, about, target, save, commits, self._named)
+            with (
+                renewing(partial(self._renew, row)),
+                crash_points.around(f"sending a {row.kind}"),
+                tracing.span("deliver", row.trigger_id, kind=row.kind, attempt=row.attempts),
+            ):
+                result = self._services.send(delivery)
+        except _Overtaken:
+            return row
+        except StoreDown:
+            raise
+        except Exception as error:
+            known = error if isinstance(error, ServiceError) else ServiceError(repr(error), lasting=row.attempts >= 3)
+            log.warning("delivery failed", row=row.id, kind=row.kind, error=known, exc_info=known is not error)
+            return self._settle(row, "failed" if _hopeless(row, known) else "pending", {}, known, awaited)
+        return self._settle(row, "sent", result, None, awaited)
+
+    def _why_withheld(self, tx: Tx, row: Row, thread: Thread, about: Trigger) -> str | None:
+        """Shadow mode, mutes and the cap on unasked posts hold here, whatever wrote the row."""
+        settings = self._services.settings
+        if thread.source in threads.DIRECT and row.kind in ("say", "progress"):
+            return None
+        if row.worker_id and row.kind in ("publish", "rerun", "review"):
+            # A retry can come long after the Worker was stopped, or told not to push.
+            worker = workers.get(tx, row.worker_id)
+            if worker.state == "stopped" or (row.kind != "review" and not worker.mandate.write):
+                return "its Worker was stopped, or made read-only"
+        if row.worker_id and row.kind == "delegate":
+            mandate, remote = workers.get(tx, row.worker_id).mandate, settings.a2a.get(row.payload.get("agent", ""))
+            if delegations.get(tx, row.lane).state == "ended":
+                return "its Worker has ended"
+            if remote and (why := remote.refusal(mandate.write, mandate.unasked)):
+                return why
+        places = [about.detail, *([row.payload] if "repo" in row.payload else [])]
+        if not about.detail.keys() >= thread.address.keys() & {"channel", "repo"}:
+            places.append(thread.address)
+        if any(settings.mode_at(place) == "shadow" for place in places):
+            return "shadow mode"
+        if thread.muted and (row.unasked or row.kind == "progress"):
+            return "the thread is muted"
+        if row.unasked and row.attempts == 1 and outbox.unasked_today(tx, row) >= settings.unasked_posts:
+            return f"the day's {settings.unasked_posts} unasked posts are used up"
+        return None
+
+    def _commits(self, row: Row) -> bytes | None:
+        with self._database.tx(self._workspace) as tx:
+            return checkpoints.bundle(tx, row.worker_id or "")
+
+    def _renew(self, row: Row) -> None:
+        with self._database.tx(self._workspace) as tx:
+            outbox.update(tx, row, "sending", {})
+
+    def _save(self, row: Row, part: dict[str, Any]) -> None:
+        with self._database.tx(self._workspace) as tx:
+            tx.name = f"part of a {row.kind}"
+            if not outbox.update(tx, row, "sending", part):
+                raise _Overtaken
+            if opened := part.get("opened"):
+                threads.settle(tx, row.thread_id, opened["key"], opened["address"])
+
+    def _settle(self, row: Row, state: State, result: dict[str, Any], error: ServiceError | None, awaited: bool) -> Row:
+        wait = max(error.retry_after, min(2 ** min(row.attempts - 1, 6), 60)) if error else 0
+        with self._database.tx(self._workspace) as tx:
+            tx.name = f"result of a {row.kind}"
+            if row.kind in ("publish", "delegate") and row.worker_id:
+                sessions.lock(tx, row.worker_id)
+            if not outbox.update(tx, row, state, result, str(error) if error else None, wait):
+                return row
+            stored = outbox.find(tx, row.key) or replace(row, state=state)
+            if row.kind == "publish":
+                publications.record(tx, stored, awaited)
+            elif row.kind == "delegate":
+                delegations.record(tx, stored)
+            return stored
+
+
+def _target(tx: Tx, row: Row) -> dict[str, Any] | None:
+    if row.kind in delegations.KINDS:
+        return delegations.address(tx, row)
+    if row.kind == "receipt" and "card" in row.payload:
+        return card_posts.target(tx, row)
+    return outbox.progress_result(tx, row) if row.kind == "progress" else None
+
+
+def _hopeless(row: Row, error: ServiceError) -> bool:
+    """A receipt or a progress line must not keep an outcome waiting behind it, nor a remote agent its Worker."""
+    if row.kind in ("receipt", "aside", "progress", "delegate") and row.attempts >= _FEW_TRIES:
+        return True
+    return error.lasting or datetime.now(UTC) - row.created_at > _GIVE_UP_AFTER

@@ -1,0 +1,1 @@
+"""Spaces: who may work in them, and how work is published there."""

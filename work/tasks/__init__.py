@@ -1,0 +1,1 @@
+"""A Worker's life, from its request to its outcome."""

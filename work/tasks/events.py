@@ -1,0 +1,27 @@
+"""Spola's own events. They become Triggers like any other, when something listens for them."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from store.database import Tx
+from store.ids import new_id
+from store.intake import filters, schedules, subscriptions, triggers
+from store.intake.threads import Place
+from store.intake.triggers import Arrival, Event
+from store.tasks.workers import Worker
+
+Kind = Literal["worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"]
+
+
+def emit(tx: Tx, kind: Kind, worker: Worker, text: str, seen_by: str | None = None) -> None:
+    """For the Worker's audience. What is published in a space is for that space's, `seen_by`."""
+    wanted = (filters.parse(item.pattern) for item in subscriptions.to_events(tx))
+    if any(item.source == "system" and item.kind in ("", kind) for item in wanted) or schedules.listens_for(
+        tx, "system", kind
+    ):
+        key = f"system:{new_id('trg')}"
+        event = Event(
+            source="system", kind=kind, key=key, ref=worker.id, lane="system", author="spola", text=text,
+            at=datetime.now(UTC), automated=True, detail={"worker": worker.id, "repo": worker.repo or ""},
+        )  # fmt: skip
+        triggers.record(tx, Arrival(event, Place("nowhere", key, {}, seen_by or worker.audience)))

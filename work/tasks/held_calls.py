@@ -1,0 +1,73 @@
+"""A tool call that waits for a person. Its Worker is held by the card until the call starts or gets its result."""
+
+import hashlib
+from datetime import timedelta
+
+from config.approvals import Approvals
+from store import cards, outbox
+from store.cards import Card, Proposal
+from store.database import Tx
+from store.intake import triggers
+from store.tasks import inbox, sessions
+from store.tasks.entries import Call
+from store.tasks.workers import Worker
+
+
+def digest_of(call: Call) -> str:
+    return hashlib.sha256("\0".join((call.id, call.name, call.arguments)).encode(errors="replace")).hexdigest()
+
+
+def hold(tx: Tx, worker: Worker, call: Call, title: str, content: str, policy: Approvals) -> Card:
+    """The card keeps the terms that it was raised under. The call itself stays in the log, which cannot change."""
+    wanted = Proposal(
+        kind="action", title=title, content=content, audience=worker.audience, role=policy.role, worker_id=worker.id,
+        proposal={"tool": call.name, "digest": digest_of(call), "not_requester": policy.other_than_requester},
+        trigger_ids=(worker.trigger_id,), expires_at=tx.value("select now()") + timedelta(seconds=policy.expiry),
+    )  # fmt: skip
+    card = cards.put(tx, wanted, worker.id)
+    tx.run("update workers set held_by = :card where id = :id", id=worker.id, card=card.id)
+    return card
+
+
+def card_of(tx: Tx, worker_id: str) -> Card | None:
+    card_id = tx.value("select held_by from workers where id = :id", id=worker_id)
+    return cards.lock(tx, card_id) if card_id else None
+
+
+def release(tx: Tx, worker_id: str) -> None:
+    tx.run("update workers set held_by = null where id = :id", id=worker_id)
+
+
+def park(tx: Tx, worker_id: str) -> bool:
+    """Lets go of a Worker whose card is undecided, until that expires. False if there is nothing to wait for.
+
+    Its mail stays unread, since a model can be told nothing between a call and its result.
+    """
+    card = card_of(tx, worker_id)
+    if card is None or card.state not in cards.OPEN:
+        return False
+    assert card.expires_at is not None
+    left = (card.expires_at - tx.value("select now()")).total_seconds()
+    if left <= 0:
+        cards.settle(tx, card.id, "expired", None, "Nobody decided in time, so the call was not run.")
+        return False
+    for item in inbox.open_mail(tx, worker_id):
+        sent = triggers.get(tx, item.trigger_id) if item.trigger_id and item.kind == "message" else None
+        if sent and not sent.automated:
+            outbox.notice(tx, sent, f"held-{card.id}", f"I will read this once `{card.id}` is approved or rejected.")
+    sessions.set_state(tx, worker_id, "waiting", after=left)
+    return True
+
+
+def predates_restore(tx: Tx, card: Card) -> bool:
+    """An approval from a backup may have been used since that was taken."""
+    sql = "select max(at) < (select restored_at from workspaces) from card_steps where card_id = :id"
+    return bool(tx.value(sql, id=card.id))
+
+
+def close(tx: Tx, worker: Worker) -> None:
+    """When a Worker ends, what it has asked leave for is void, even with an approval that it had not used yet."""
+    held = card_of(tx, worker.id)
+    for card in (held, cards.open_for(tx, worker.id, "workflow")):
+        if card and card.state in ("proposed", "approved"):
+            cards.settle(tx, card.id, "superseded", None, "Its Worker ended first, so nothing was done.")

@@ -1,0 +1,223 @@
+"""A Worker's changes of state, each committed with what its requester is told."""
+
+from config.errors import SpolaError
+from ports.mandate import forbids_publishing
+from store import outbox
+from store.database import Tx
+from store.ids import new_id
+from store.intake import subscriptions, triggers
+from store.intake.triggers import Trigger
+from store.tasks import delegations, inbox, jobs, sessions, workers
+from store.tasks.workers import Worker
+from work.cards import review_rounds
+from work.tasks import claims, events, held_calls, outcomes, tree
+from work.tasks.outcomes import Ending
+
+_LABELS = {"ready": "Working on", "running": "Working on", "waiting": "Waiting on", "suspended": "Suspended"}
+
+
+def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
+    """Posts or edits the Worker's one progress message. It is also the receipt for the task."""
+    if text is not None:
+        tx.run("update workers set progress = :text where id = :id", id=worker_id, text=tx.redact(text)[:500])
+    worker = workers.get(tx, worker_id)
+    if worker.mandate.unasked or not worker.faces_people:
+        return
+    line = f"{_LABELS.get(worker.state, 'Ended')}: {worker.title} (`{worker.id}`)"
+    if worker.progress and not worker.ended:
+        # The link is news, and news goes in the outcome alone.
+        said = claims.backed(tx, worker.thread_id, worker.progress)
+        line += "\n" + (said.replace(worker.pull_url, "the pull request") if worker.pull_url else said)
+    outbox.cancel_unsent(tx, worker_id, ("progress",))
+    payload = {"text": line, "edit_only": worker.ended}
+    outbox.add(tx, "progress", new_id("out"), triggers.get(tx, worker.trigger_id), payload, worker_id=worker_id)
+
+
+def report(tx: Tx, worker_id: str, status: Ending, text: str, caveat: str = "") -> None:
+    """Ends the run. The outcome's outbox row commits with the state. The Router may reword it, but not the `caveat`."""
+    sessions.lock(tx, worker_id)
+    text = f"{text}\n\n{caveat}" if caveat else text
+    tx.run(
+        "update workers set outcome = :text, progress = '', asking = false where id = :id",
+        id=worker_id,
+        text=tx.redact(text),
+    )
+    if status == "waiting" and (tree.at_work(tx, worker_id) or delegations.is_waiting(tx, worker_id)):
+        inbox.park(tx, worker_id)
+        show_progress(tx, worker_id, text)
+        return
+    worker = workers.get(tx, worker_id)
+    # Nobody would hear the question of a silent Worker, so it ends, unless it waits for an event.
+    # A quiet one may not: a card waits for its end.
+    listens = not worker.quiet and any(wanted.pattern for wanted in subscriptions.of_worker(tx, worker_id))
+    if status == "waiting" and (listens or worker.is_child or not outcomes.is_silent(worker, status)):
+        workers.set_asking(tx, worker_id, worker.is_child and not listens)
+        inbox.park(tx, worker_id)
+    else:
+        _end(tx, worker, "done" if status == "done" else "failed")
+        _return_mail(tx, worker_id)
+    show_progress(tx, worker_id)
+    outcomes.tell(tx, worker, status, text, caveat)
+    sql = "update workers set answering = null, concluded = concluded or :ended where id = :id"
+    tx.run(sql, id=worker_id, ended=status != "waiting")
+
+
+def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
+    sessions.set_state(tx, worker.id, state)
+    _halt_below(tx, worker, state, f"Its parent has ended ({state}).")
+    subscriptions.drop_events(tx, worker.id)
+    held_calls.close(tx, worker)
+    if worker.faces_people:
+        jobs.put(tx, "digest", worker.id)
+        events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")
+    ended = workers.get(tx, worker.id)
+    if sent_back := review_rounds.after_end(tx, ended):
+        wake(tx, *sent_back)
+    delegations.after_end(tx, ended)
+
+
+def _halt_below(tx: Tx, worker: Worker, state: sessions.State, why: str) -> bool:
+    """No child outlives its parent. Only a stop also reaches quiet Workers, and what is at work under an ended child."""
+    halted = False
+    for below in workers.under(tx, worker.id):
+        if below.ended:
+            halted |= state == "stopped" and _halt_below(tx, below, state, why)
+        elif below.is_child or state == "stopped":
+            _halt(tx, below, why)
+            sql = "update workers set orphaned = :orphaned where id = :id"
+            tx.run(sql, id=below.id, orphaned=below.is_child and state != "done")
+            halted = True
+    return halted
+
+
+def _return_mail(tx: Tx, worker_id: str) -> None:
+    """What a Worker did not live to read goes back to the policy, and so to the Router."""
+    mail = _clear_mail(tx, worker_id)
+    request = workers.get(tx, worker_id).trigger_id  # The outcome answers this one.
+    for item in mail:
+        if item.trigger_id not in (None, request) and item.kind != "news":
+            hand_back(tx, item.trigger_id or "", f"{worker_id} ended before it read this")
+
+
+def _clear_mail(tx: Tx, worker_id: str) -> list[inbox.Mail]:
+    """Its children's reports stay, for when it is reopened."""
+    mail = [item for item in inbox.open_mail(tx, worker_id) if item.kind != "report"]
+    inbox.mark(tx, mail, "read")
+    return mail
+
+
+def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
+    """Once only, or a Trigger could go to and fro for ever."""
+    lane = tx.value(
+        """update triggers set state = 'new', marks = marks || cast(:mark as jsonb)
+           where id = :id and not erased and marks -> 'handed_back' is null returning lane""",
+        id=trigger_id, mark={"handed_back": tx.redact(why)},
+    )  # fmt: skip
+    if lane:
+        tx.wake("policy", lane)
+
+
+def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) -> bool:
+    """Passes a message to a live Worker. A person's brings a fresh allowance of steps.
+
+    One from another of its threads that wakes it is answered there, without the Router.
+    """
+    worker = workers.lock(tx, worker_id)
+    elsewhere = trigger is not None and trigger.thread_id != worker.thread_id and trigger.source in ("github", "ci")
+    if worker.ended and not (elsewhere and worker.tends_a_pull):
+        return False
+    if worker.ended:
+        reopen(tx, worker)
+    workers.set_asking(tx, worker_id, False)
+    # The requester is owed the news of a merge, whatever else comes after it.
+    closing = worker.answering and triggers.get(tx, worker.answering).kind in ("merged", "closed")
+    if elsewhere and trigger and not closing and (worker.ended or worker.state == "waiting" or worker.answering):
+        tx.run("update workers set answering = :trigger where id = :id", id=worker_id, trigger=trigger.id)
+    elif not elsewhere:
+        tx.run("update workers set answering = null, concluded = false where id = :id", id=worker_id)
+    if trigger is None or not trigger.automated:
+        workers.renew_allowance(tx, worker_id)
+        if forbids_publishing(trigger.text if trigger else text):
+            workers.forbid_writing(tx, worker)
+    if trigger is None:
+        return inbox.post(tx, worker_id, text, sender=inbox.OPERATOR)
+    subscriptions.follow(tx, worker_id, trigger.thread_id)
+    terms = subscriptions.terms(tx, worker_id, trigger.thread_id)
+    return inbox.post(tx, worker_id, text, trigger.id, after=0 if text else terms.delay, priority=terms.priority)
+
+
+def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
+    """An instruction that always arrives: a Worker that has ended is reopened for it.
+
+    One about a child goes to the Worker that answers for it.
+    """
+    if not worker.faces_people:
+        if worker.quiet:
+            raise SpolaError(f"{worker.id} was started by Spola itself, and takes no instructions")
+        take_up(tx, workers.lock(tx, worker.parent or ""), f"{text}\n(This is about your child {worker.id}.)", request)
+        return
+    if not instruct(tx, worker.id, text, request):
+        same_audience = worker.audience == request.audience
+        reopen(tx, worker, request if same_audience else None)
+        instruct(tx, worker.id, text, request)
+        if not same_audience:
+            tx.run("update workers set answering = :trigger where id = :id", id=worker.id, trigger=request.id)
+
+
+def wake(tx: Tx, worker: Worker, text: str) -> None:
+    """Word from Spola itself, for which a Worker that has ended is reopened."""
+    if worker.ended:
+        reopen(tx, worker)
+    inbox.post(tx, worker.id, text)
+
+
+def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
+    """Lets an ended Worker go on, with its log and branch. Its next outcome answers `request`.
+
+    The children that were stopped with it go on too.
+    """
+    if request:
+        tx.run(
+            """update workers set first_trigger_id = coalesce(first_trigger_id, trigger_id), trigger_id = :trigger,
+                                  thread_id = :thread where id = :id""",
+            id=worker.id, trigger=request.id, thread=request.thread_id,
+        )  # fmt: skip
+        subscriptions.follow(tx, worker.id, request.thread_id)
+    workers.renew_allowance(tx, worker.id)
+    sessions.advanced(tx, worker.id)
+    sessions.set_state(tx, worker.id, "ready")
+    tx.run("update workers set asking = false, orphaned = false where id = :id", id=worker.id)
+    if not worker.brief:  # Its request was erased, and its children's reports may retell that.
+        inbox.mark(tx, [item for item in inbox.open_mail(tx, worker.id) if item.kind == "report"], "read")
+    show_progress(tx, worker.id)
+    for child in tree.children(tx, worker.id):
+        if child.orphaned and child.brief:
+            reopen(tx, child)
+            inbox.post(tx, child.id, "You were halted with your parent, which has been resumed. Go on with the task.")
+            inbox.mention(tx, worker.id, f"Your child {child.id} was halted with you, and goes on now.")
+
+
+def stop(tx: Tx, worker_id: str, why: str, tell: bool = True, *, by_parent: bool = False) -> bool:
+    """Ends a Worker wherever it is, and all under it, with what they had not sent yet. False if all had ended.
+
+    Their clones stay. A parent hears of its child's end even where people are not told.
+    """
+    worker = workers.lock(tx, worker_id)
+    if worker.ended:
+        return _halt_below(tx, worker, "stopped", why)
+    _halt(tx, worker, why)
+    if worker.is_child and not by_parent:
+        tree.tell_parent(tx, worker_id, why)
+    if tell and not outcomes.is_silent(worker, "waiting"):
+        payload = {"text": f"Stopped: {worker.title} (`{worker.id}`). {why}"}
+        request = triggers.get(tx, worker.trigger_id)
+        outbox.add(tx, "say", new_id("out"), request, payload, worker_id=worker_id, urgent=True)
+    return True
+
+
+def _halt(tx: Tx, worker: Worker, why: str) -> None:
+    tx.run("update workers set outcome = :why, asking = false where id = :id", id=worker.id, why=why)
+    _clear_mail(tx, worker.id)
+    outbox.cancel_unsent(tx, worker.id, ("say", "publish", "review", "rerun"))
+    _end(tx, worker, "stopped")
+    show_progress(tx, worker.id)

@@ -1,0 +1,75 @@
+"""Who will see a Worker's work, and what it is therefore not shown.
+
+The Router's context holds every thread of its audience, and whatever the Router writes may retell any of them. So a
+Worker whose space is open to more people than that is given the requester's own messages in place of the Router's words.
+"""
+
+import re
+
+from ports import audience
+from ports.mandate import is_local
+from store import spaces
+from store.database import Tx
+from store.intake import schedules, triggers
+from store.intake.triggers import Trigger
+from store.spaces import Space
+from store.tasks import workers
+
+PASSED_ON = "The Router passes this message on to you."
+_OWN_BRIEF = "There is no summary. The request and its thread are the whole task. Ask if they leave it unclear."
+_TITLE_WORDS = 10
+
+
+def of_work(tx: Tx, asked_in: str, space: Space | None, public: bool) -> str:
+    """The audience of work in a repository, for a request from the audience `asked_in`."""
+    if space and space.terms.personal and is_local(space.repo) and spaces.home_of(tx, asked_in) == space.audience:
+        return space.audience
+    if asked_in == audience.TERMINAL and space is None:
+        return audience.TERMINAL  # The operator's own repository, which the team does not know.
+    return audience.TEAM if audience.TEAM in audience.visible_to(asked_in) and not public else audience.PUBLIC
+
+
+def is_wider(tx: Tx, reach: str, asked_in: str) -> bool:
+    """A member's DM has the same one reader as their personal space."""
+    return asked_in not in audience.visible_to(reach) and spaces.home_of(tx, asked_in) != reach
+
+
+def own_words(tx: Tx, request: Trigger, title: str) -> tuple[str, str]:
+    """A title and a brief that hold nothing of the Router's. Its title stays if it uses only the requester's words."""
+    brief = _OWN_BRIEF
+    schedule = schedules.find(tx, request.detail.get("schedule", ""))
+    if schedule and schedule.request_id:  # The Router wrote the schedule's text.
+        cause, request = request.text.removeprefix(schedule.text), triggers.get(tx, schedule.request_id)
+        brief = f"This is one run of a schedule. Do once, now, what the message {request.id} asked for:\n{request.text}{cause}"
+    said = f"{request.title} {request.text}"
+    if set(re.findall(r"\w+", title.casefold())) <= set(re.findall(r"\w+", said.casefold())):
+        return title, brief
+    words = [word for word in (request.title or request.text).split() if not word.startswith("@")]
+    return " ".join(words[:_TITLE_WORDS])[:120] or "Untitled task", brief
+
+
+def withheld(tx: Tx, worker_id: str) -> set[str]:
+    """The ids, in the threads of a Worker and its ancestors, of what may hold the Router's words and is kept from it.
+
+    Those are all of Spola's posts, the texts of schedules, and the tasks of Workers that were shown more than this one.
+    """
+    worker = workers.get(tx, worker_id)
+    if not is_wider(tx, worker.reach, worker.audience):
+        return set()
+    return set(
+        tx.values(
+            """with narrower as (
+                   select t.id from sessions s
+                   join subscriptions f on f.worker_id = coalesce(s.root, s.id) join threads t on t.id = f.thread_id
+                   where s.id = :id and t.audience <> all(:audiences))
+               select id from outbox where thread_id in (select id from narrower)
+               union all
+               select id from workers where thread_id in (select id from narrower) and reach <> all(:audiences)
+               union all
+               select t.id from triggers t where t.thread_id in (select id from narrower) and (
+                   t.source = 'worker' and t.author not in (select id from workers where reach = any(:audiences))
+                   or t.detail ->> 'schedule' in (select id from schedules where request_id is not null))""",
+            id=worker_id,
+            audiences=audience.visible_to(worker.reach),
+        )
+    )

@@ -1,0 +1,104 @@
+"""The process tree: who works under whom, and how a child is heard by its parent."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from store.database import Tx
+from store.intake import triggers
+from store.tasks import delegations, inbox, workers
+from store.tasks.workers import Worker
+
+
+def family(tx: Tx, worker: Worker) -> list[Worker]:
+    """The whole tree that it is in, oldest first."""
+    return workers.in_tree(tx, worker.root)
+
+
+def children(tx: Tx, worker_id: str) -> list[Worker]:
+    """Those that it spawned itself."""
+    return [worker for worker in workers.under(tx, worker_id) if worker.is_child]
+
+
+def descendants(tx: Tx, worker: Worker) -> list[Worker]:
+    """Parents come before their children. Quiet Workers are among them."""
+    return [below for _, below in _below(_by_parent(family(tx, worker)), worker.id, 0)]
+
+
+def ancestors(tx: Tx, worker: Worker) -> list[Worker]:
+    """Those whose authority it borrows, its parent first."""
+    if not (worker.parent and worker.is_child):
+        return []
+    parent = workers.get(tx, worker.parent)
+    return [parent, *ancestors(tx, parent)]
+
+
+def was_asked_by(tx: Tx, worker: Worker, handles: Iterable[str]) -> bool:
+    """At first, or in the request that it, or the root of its tree, was reopened for."""
+    requests = {worker.trigger_id, workers.get(tx, worker.root).trigger_id}
+    authors = (worker.requester, *(triggers.get(tx, request).author for request in requests))
+    return not {author.lower() for author in authors}.isdisjoint(handles)
+
+
+def outline(found: Sequence[Worker]) -> list[tuple[int, Worker]]:
+    """Each Worker with its depth, followed by those under it. One whose parent is not among them stands at the top."""
+    ids, under = {worker.id for worker in found}, _by_parent(found)
+    tops = (worker for worker in found if worker.parent not in ids)
+    return [item for top in tops for item in ((0, top), *_below(under, top.id, 1))]
+
+
+def _by_parent(found: Sequence[Worker]) -> dict[str | None, list[Worker]]:
+    under = defaultdict(list)
+    for worker in found:
+        under[worker.parent].append(worker)
+    return under
+
+
+def _below(under: Mapping[str | None, list[Worker]], parent: str, depth: int) -> Iterator[tuple[int, Worker]]:
+    for worker in under.get(parent, ()):
+        yield depth, worker
+        yield from _below(under, worker.id, depth + 1)
+
+
+def at_work(tx: Tx, worker_id: str) -> list[Worker]:
+    """Its children that will report without any help from it."""
+    return [child for child in children(tx, worker_id) if not (child.ended or child.asking)]
+
+
+def is_busy(tx: Tx, root_id: str) -> bool:
+    """Whether anything in its tree moves on without a person. A remote agent's answer may come between two reads."""
+    return (
+        _is_active(tx, root_id)
+        or any(delegations.is_waiting(tx, worker.id) for worker in workers.in_tree(tx, root_id) if not worker.ended)
+        or _is_active(tx, root_id)
+    )
+
+
+def _is_active(tx: Tx, root_id: str) -> bool:
+    """One statement, so that no hand-over within the tree is missed."""
+    return bool(
+        tx.value(
+            """select exists (
+                   select from sessions s join workers w using (workspace, id)
+                   where (s.id = :id or s.root = :id) and not w.quiet and (s.state in ('ready', 'running') or exists (
+                       select from outbox where lane = s.id and state in ('held', 'pending', 'sending'))))""",
+            id=root_id,
+        )
+    )
+
+
+def tell_parent(tx: Tx, child_id: str, text: str) -> None:
+    """Good news waits until no child is at work. A question or a failure wakes the parent now.
+
+    A parent that has ended finds the report if it is reopened.
+    """
+    child = workers.lock(tx, child_id)
+    assert child.parent is not None
+    told = f"{child.state if child.ended else 'waiting'}: {text}"
+    waits = child.state == "done" and at_work(tx, child.parent)
+    if waits or not inbox.post(tx, child.parent, told, kind="report", sender=child.id):
+        inbox.mention(tx, child.parent, told, kind="report", sender=child.id)
+
+
+def has_reports_due(tx: Tx, worker_id: str) -> bool:
+    """Reports that it has not read, and that no later one would wake it for."""
+    return any(item.kind == "report" for item in inbox.open_mail(tx, worker_id)) and not at_work(tx, worker_id)

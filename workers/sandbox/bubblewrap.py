@@ -1,0 +1,124 @@
+"""A bubblewrap sandbox: own namespaces, read-only system folders, one writable tree, and no network but the proxy.
+
+It also runs on the far machine of ssh, so it needs only Python 3.9, its standard library and layout.py.
+"""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from workers.sandbox.layout import HOME, PROXY_SOCKET, TMP_BYTES, TREE, furnish, owner
+
+_UID = 1000
+_SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
+# The rest of /etc may hold passwords, such as a mirror's in pip.conf.
+_ETC = (
+    "alternatives", "ssl/certs", "ssl/openssl.cnf", "ssl/cert.pem", "pki/tls/certs", "pki/ca-trust", "ca-certificates",
+    "crypto-policies", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "os-release", "mime.types", "protocols",
+    "services", "fonts", "java*", "maven/m2.conf", "maven/logging", "python3*", "perl",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Walls:
+    bwrap: Path
+    python: str
+    mounts: Sequence[str]
+    hidden: Sequence[Path]  # Covered, in case a mount holds them.
+    memory: int
+    writable: Sequence[str] = ()
+    home: Path | None = None  # In place of the one in its folder.
+
+
+Step = tuple[str, str, str]  # An option, its source if it has one, and the place inside.
+
+
+def command(walls: Walls, folder: Path, proxy_socket: Path) -> list[str]:
+    """Ends in the sandbox's Python."""
+    steps = [
+        *_shown(walls),
+        *(("--ro-bind", str(file), place) for file, place in furnish(folder, _UID, _UID, walls.home)),
+        ("--ro-bind", str(proxy_socket), PROXY_SOCKET),
+        ("--bind", str(folder / "tree"), TREE),
+        ("--bind", str(walls.home or folder / "home"), HOME),
+    ]
+    prefix, steps = _leave_root(walls.bwrap, steps) if os.geteuid() == 0 else ([], steps)
+    return [
+        *prefix, str(walls.bwrap), "--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent",
+        "--new-session", "--as-pid-1", "--cap-drop", "ALL", "--clearenv", "--hostname", "sandbox",
+        "--uid", str(_UID), "--gid", str(_UID), "--proc", "/proc", "--dev", "/dev",
+        "--perms", "1777", "--size", str(walls.memory), "--tmpfs", "/dev/shm", "--remount-ro", "/dev",
+        "--perms", "1777", "--size", str(min(TMP_BYTES, walls.memory)), "--tmpfs", "/tmp", *_system(),
+        *(word for step in steps for word in step if word),
+        "--remount-ro", "/", "--chdir", TREE, walls.python,
+    ]  # fmt: skip
+
+
+@cache
+def _system() -> list[str]:
+    words: list[str] = []
+    for folder in (Path("/", name) for name in _SYSTEM):
+        if folder.is_symlink():
+            words += ["--symlink", os.readlink(folder), str(folder)]
+        elif folder.is_dir():
+            words += ["--ro-bind", str(folder), str(folder)]
+    return words + [
+        str(word) for name in _ETC for item in Path("/etc").glob(name) for word in ("--ro-bind-try", item, item)
+    ]
+
+
+def _shown(walls: Walls) -> list[Step]:
+    """Outer folders come first. One that another already shows is left out: no mount can be made on a link in it."""
+    steps = _covers("/usr", walls.hidden)
+    made: dict[Path, str] = {}
+    wanted = {**dict.fromkeys(walls.mounts, "--ro-bind"), **dict.fromkeys(walls.writable, "--bind")}
+    for mount, option in sorted(wanted.items(), key=lambda item: Path(item[0]).parts):
+        source = Path(mount).resolve()
+        outer = next((made[parent] for parent in Path(mount).parents if parent in made), None)
+        was_covered = any(map(source.is_relative_to, walls.hidden))
+        if source not in walls.hidden and (was_covered or outer != option):
+            steps += [(option, str(source), mount), *_covers(mount, walls.hidden)]
+            made[Path(mount)] = option
+    return steps
+
+
+def _covers(mount: str, hidden: Sequence[Path]) -> list[Step]:
+    """A cover on a file would fall off when an editor replaces the file, so its folder is built anew without it."""
+    source = Path(mount).resolve()
+    held = [path for path in hidden if path.is_relative_to(source) and path.exists()]
+    folders = [path for path in held if path.is_dir()]
+    files = [path for path in held if not any(map(path.is_relative_to, folders))]
+    steps: list[Step] = []
+    for parent in sorted({file.parent for file in files}):
+        inside = Path(mount, parent.relative_to(source))
+        steps.append(("--tmpfs", "", str(inside)))
+        for item in parent.iterdir():
+            if any(file.name in item.name for file in files):  # Also its backup, and an editor's swap file.
+                continue
+            if item.is_symlink():
+                steps.append(("--symlink", os.readlink(item), str(inside / item.name)))
+            else:
+                steps.append(("--ro-bind", str(item), str(inside / item.name)))
+    return steps + [("--tmpfs", "", str(Path(mount, folder.relative_to(source)))) for folder in folders]
+
+
+def _leave_root(bwrap: Path, steps: list[Step]) -> tuple[list[str], list[Step]]:
+    """Started by root, bubblewrap ignores the process limit and leaves /proc/sys writable, so root steps down first.
+
+    The user that it becomes cannot enter root's folders. A first stage mounts what lies there where it can.
+    """
+    setpriv = shutil.which("setpriv", path="/usr/bin:/bin")
+    if setpriv is None:
+        raise OSError("as root, the sandbox needs setpriv; install util-linux, or run Spola as a normal user")
+    uid, gid = owner()
+    step_down = [setpriv, f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
+    stage, moved = [str(bwrap), "--dev-bind", "/", "/", "--die-with-parent", "--perms", "0755", "--tmpfs", "/run"], []
+    for index, (option, source, target) in enumerate(steps):
+        if option.endswith("bind"):
+            stage += ["--bind", source, f"/run/{index}"]
+            source = f"/run/{index}"
+        moved.append((option, source, target))
+    return stage + step_down, moved

@@ -1,0 +1,113 @@
+"""The program that ssh runs on the far machine: it ends the Worker's earlier run, starts the sandbox, and outlives it.
+
+It holds the Worker's lock until every process below it is gone, so whoever gets the lock has the tree alone.
+It needs only Python 3.9 and its standard library.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from workers.sandbox.bubblewrap import Walls, command
+from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in
+from workers.sandbox.toolchains import toolchains
+
+_PR_SET_CHILD_SUBREAPER = 36
+_TAKE_OVER_SECONDS = 20
+_ENDINGS = {signal.SIGTERM, signal.SIGHUP}
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.buffer.readline())
+    try:
+        if sys.platform != "linux" or os.geteuid() == 0:
+            raise OSError("it must run Linux, and environments.ssh.user must not be root")
+        root = Path.home() / os.path.expanduser(request["root"])
+        root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder = root.resolve() / request["name"]
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        _take_over(folder)
+        if request.get("discard"):
+            # Go, for one, leaves folders that their owner may not write.
+            subprocess.run(["chmod", "-R", "u+rwX", str(folder)], stderr=subprocess.DEVNULL, check=False)
+            shutil.rmtree(folder)
+        else:
+            _serve(request, root.resolve(), folder)
+    except OSError as error:
+        sys.exit(f"on the far machine, {error}")
+    finally:
+        if request.get("socket"):
+            Path(request["socket"]).unlink(missing_ok=True)
+
+
+def _take_over(folder: Path) -> None:
+    """After a dropped connection, the earlier run may not know that it is over."""
+    lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    deadline = time.monotonic() + _TAKE_OVER_SECONDS
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.pwrite(lock, b"%-20d" % os.getpid(), 0)
+            return
+        if time.monotonic() > deadline:
+            raise OSError(f"an earlier run in {folder} does not end")
+        with contextlib.suppress(OSError, ValueError):
+            holder = int(os.pread(lock, 20, 0))
+            os.kill(holder, signal.SIGTERM)
+            os.kill(holder, signal.SIGCONT)
+        time.sleep(0.02)
+
+
+def _serve(request: dict[str, Any], root: Path, folder: Path) -> None:
+    tools, mounts = toolchains(os.environ, Path.home()), checked_mounts(request["mounts"])
+    path, env = [*programs_in(mounts), *tools.path], dict(tools.env)
+    memory = request["memory"] or default_memory()
+    if request["socket"]:
+        bwrap = shutil.which("bwrap")
+        if bwrap is None:
+            raise OSError('bubblewrap is not installed; install it, or set environments.ssh.sandbox = "unconfined"')
+        hidden = [root, Path.home().resolve() / ".ssh"]
+        walls = Walls(Path(bwrap), tools.python, [*tools.mounts, *mounts], hidden, memory)
+        argv, tree = command(walls, folder, Path(request["socket"])), TREE
+    else:
+        for name in ("tree", "home"):
+            (folder / name).mkdir(exist_ok=True)
+        argv, tree = [sys.executable], str(folder / "tree")
+        path, env["HOME"] = [*os.get_exec_path(), *path], str(folder / "home")
+    # Orphans then become its children, so that none escapes `_end_children`.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    print("\n" + json.dumps({"tree": tree, "env": env, "path": path, "memory": memory}), flush=True)
+    awaited = {*_ENDINGS, signal.SIGCHLD}
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    sandbox = os.posix_spawn(
+        argv[0], [*argv, *request["loader"]], {}, setsigmask=(), setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
+    )
+    try:
+        while signal.sigwait(awaited) == signal.SIGCHLD:
+            while ended := os.waitpid(-1, os.WNOHANG)[0]:
+                if ended == sandbox:
+                    return
+    finally:
+        _end_children()
+
+
+def _end_children() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            for process in Path("/proc").glob("[0-9]*"):
+                with contextlib.suppress(OSError, IndexError):
+                    if int((process / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                        os.kill(int(process.name), signal.SIGKILL)
+            os.wait()

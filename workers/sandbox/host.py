@@ -1,0 +1,202 @@
+"""What this machine offers a Worker, and which environment a space or a stdio MCP server gets."""
+
+import contextlib
+import os
+import secrets
+import sys
+import tempfile
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+from config.load import Config
+from config.mcp_servers import McpServer
+from config.spaces import Space
+from config.workers import EnvironmentName
+from store.repos.command import IDENTITY
+from workers.sandbox import bubblewrap, container, ssh
+from workers.sandbox.channel import end_earlier
+from workers.sandbox.confined import SOCKET, confine
+from workers.sandbox.environment import Environment, FileError, SandboxError
+from workers.sandbox.launch import LOADER, Launch
+from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in
+from workers.sandbox.registries import registries
+from workers.sandbox.server_plan import plan_for
+from workers.sandbox.stdio_server import StdioServer
+from workers.sandbox.toolchains import toolchains
+
+_REMEDY = (
+    'Allow user namespaces (`spola doctor` says how), or set workers.environment to "container" or "ssh",'
+    ' or to "unconfined" to do without a sandbox.'
+)
+_BASICS = {
+    "LANG": "C.UTF-8", "TERM": "dumb", "CI": "true", "NO_COLOR": "1", "PAGER": "cat", "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    # An edit of the same length within the same second would otherwise run the old bytecode.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # `pip install` then lands in the Worker's own home, where Debian's Python would refuse it.
+    "PIP_BREAK_SYSTEM_PACKAGES": "1", **IDENTITY,
+}  # fmt: skip
+
+_INHERITED_WHEN_UNCONFINED = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER")
+
+
+class Host:
+    """Looks at the machine once, before the fork."""
+
+    def __init__(self, config: Config, bwrap: Path | None) -> None:
+        self._config, self._bwrap = config, bwrap
+        self._tools = toolchains(os.environ, Path.home())
+        self._registries = registries(os.environ, Path.home())
+        self._certificates = [file for file in self._registries.files if not file.startswith("/etc/ssl/certs/")]
+        self._hidden = config.private_paths
+        self._memory = config.settings.workers.memory or default_memory()
+        # One name for every try, so that failed ones do not pile up on a far machine.
+        self._probe = f"probe-{secrets.token_hex(6)}"
+
+    def open(
+        self,
+        folder: Path,
+        workspace: str,
+        repo: str | None,
+        halt: threading.Event,
+        foreign: bool = False,
+        hosts: tuple[str, ...] = (),
+    ) -> Environment:
+        """`foreign` code, a fork's, gets none of the space's variables or hosts, and never runs unconfined."""
+        folder = folder.absolute()
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        end_earlier(folder)
+        settings = self._config.settings
+        space = settings.workspaces[workspace].space(repo)
+        kind = space.environment or settings.workers.environment
+        if foreign:
+            space, kind, hosts = Space(mounts=space.mounts), self._for_foreign(kind), ()
+        confined = foreign or self._confines(kind)
+        mounts = [*settings.workers.mounts, *space.mounts]
+        try:
+            match kind:
+                case "bubblewrap":
+                    launch = self._bubblewrap(folder, checked_mounts(mounts), space)
+                case "container":
+                    launch = self._container(folder, checked_mounts(mounts), space)
+                case "ssh":
+                    launch = self._ssh(f"{workspace}/{folder.name}", mounts, space, confined)
+                case "unconfined":
+                    launch = self._unconfined(folder, checked_mounts(mounts), space)
+            if confined:
+                allowed = [*self._registries.hosts, *settings.workers.allow_hosts, *space.allow_hosts, *hosts]
+                setting = f'workspaces.{workspace}.spaces."{repo}".allow_hosts' if repo else "workers.allow_hosts"
+                launch = confine(launch, folder, allowed, setting)
+        except OSError as error:
+            raise SandboxError(str(error)) from None
+        return Environment(replace(launch, memory=self._memory, disk=settings.workers.ignored_size), folder, halt)
+
+    def start_server(self, folder: Path, workspace: str, name: str) -> StdioServer:
+        """Its program is on this machine, so its sandbox is too. Its home lasts, for what npx or uvx downloads."""
+        settings, key = self._config.settings.workspaces[workspace].mcp[name], f"workspaces.{workspace}.mcp.{name}"
+        folder = folder.absolute()
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            end_earlier(folder)
+            if settings.environment == "unconfined":
+                launch, argv = self._unconfined_server(settings)
+            else:
+                home = self._config.home / "mcp" / workspace / name
+                home.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                launch, argv = self._confined_server(settings, folder, home, key)
+        except OSError as error:
+            raise SandboxError(str(error)) from None
+        return StdioServer(replace(launch, memory=self._memory), folder, argv, settings.allow_hosts, key)
+
+    def _unconfined_server(self, settings: McpServer) -> tuple[Launch, list[str]]:
+        env = {name: os.environ[name] for name in _INHERITED_WHEN_UNCONFINED if name in os.environ}
+        launch = Launch([sys.executable, *LOADER], os.getcwd(), {"HOME": str(Path.home()), **env, **settings.env})
+        return launch, [os.path.expanduser(settings.command or ""), *settings.args]
+
+    def _confined_server(self, settings: McpServer, folder: Path, home: Path, key: str) -> tuple[Launch, list[str]]:
+        remedy = (
+            f'If this machine cannot run bubblewrap, use a server with a url, or set {key}.environment = "unconfined".'
+        )
+        if self._bwrap is None:
+            raise SandboxError(f"there is no sandbox here. {remedy}")
+        plan = plan_for(settings, self._config, key)
+        shown = [*self._tools.mounts, *self._certificates, *map(str, plan.readable)]
+        walls = bubblewrap.Walls(
+            self._bwrap, self._tools.python, shown, self._hidden, self._memory, list(map(str, plan.writable)), home
+        )
+        mirrors = self._registries.env if settings.installs else self._registries.certificates
+        path = ":".join(dict.fromkeys([*plan.path, *programs_in(list(settings.mounts)), *self._tools.path]))
+        env = {"LANG": "C.UTF-8", "NODE_USE_ENV_PROXY": "1", "PATH": path, **self._tools.env, **mirrors, **plan.env}
+        argv = [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
+        launch = Launch(argv, TREE, env | settings.env, disk=self._config.settings.workers.ignored_size, remedy=remedy)
+        hosts = [*(self._registries.hosts if settings.installs else ()), *settings.allow_hosts]
+        return confine(launch, folder, hosts, f"{key}.allow_hosts"), plan.argv
+
+    def _confines(self, kind: EnvironmentName) -> bool:
+        far = self._config.settings.environments.ssh
+        return kind != "unconfined" and not (kind == "ssh" and far and far.sandbox == "unconfined")
+
+    def _for_foreign(self, chosen: EnvironmentName) -> EnvironmentName:
+        """A sandbox that the settings already use; failing that, bubblewrap on the machine that they name."""
+        settings = self._config.settings
+        for kind in (chosen, settings.workers.environment):
+            if self._confines(kind):
+                return kind
+        if settings.environments.container:
+            return "container"
+        return "ssh" if chosen == "ssh" else "bubblewrap"
+
+    def _local_env(self, mounts: list[str], space: Space) -> dict[str, str]:
+        path = ":".join([*programs_in(mounts), *self._tools.path])
+        return {**_BASICS, "PATH": path, **self._tools.env, **self._registries.env, **space.env}
+
+    def _unconfined(self, folder: Path, mounts: list[str], space: Space) -> Launch:
+        for name in ("tree", "home"):
+            (folder / name).mkdir(exist_ok=True)
+        env = self._local_env(mounts, space)
+        path = space.env.get("PATH", f"{os.environ.get('PATH', '')}:{env['PATH']}")
+        return Launch(
+            [sys.executable, *LOADER], str(folder / "tree"), env | {"HOME": str(folder / "home"), "PATH": path}
+        )
+
+    def _bubblewrap(self, folder: Path, mounts: list[str], space: Space) -> Launch:
+        if self._bwrap is None:
+            raise SandboxError(f"there is no sandbox here: bubblewrap needs Linux. {_REMEDY}")
+        shown = [*self._tools.mounts, *self._certificates, *mounts]
+        walls = bubblewrap.Walls(self._bwrap, self._tools.python, shown, self._hidden, self._memory)
+        argv = [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
+        return Launch(argv, TREE, self._local_env(mounts, space), remedy=_REMEDY)
+
+    def _container(self, folder: Path, mounts: list[str], space: Space) -> Launch:
+        if (settings := self._config.settings.environments.container) is None:
+            raise SandboxError('the "container" environment needs environments.container.image in the settings')
+        env = {**_BASICS, "PATH": ":".join(programs_in(mounts)), **self._registries.env, **space.env}
+        shown = list(dict.fromkeys([*self._registries.files, *mounts]))
+        return container.launch(settings, folder, shown, self._hidden, env)
+
+    def _ssh(self, name: str, mounts: list[str], space: Space, confined: bool) -> Launch:
+        if (settings := self._config.settings.environments.ssh) is None:
+            raise SandboxError('the "ssh" environment needs environments.ssh.host in the settings')
+        mirrors = {key: value for key, value in self._registries.env.items() if value not in self._registries.files}
+        env = {**_BASICS, **mirrors, **space.env}
+        return ssh.launch(settings, name, mounts, env, confined, self._config.settings.workers.memory)
+
+    def problem(self) -> str | None:
+        """Starts the default environment once, to learn whether Workers can run here."""
+        workspace = next(iter(self._config.settings.workspaces))
+        with tempfile.TemporaryDirectory(dir=self._config.home) as scratch:
+            folder = Path(scratch, self._probe)
+            try:
+                with contextlib.closing(self.open(folder, workspace, None, threading.Event())) as environment:
+                    tried = environment.run("touch probe ~/.spola/probe && git --version", 20)
+                    environment.discard()
+            except SandboxError as error:
+                return f"Workers cannot start: {error}"
+            except FileError as error:
+                return f"Workers cannot start: their home cannot be written: {error}"
+        return (
+            f"Workers cannot start: they need git and a tree to write in: {tried.output.strip()}"
+            if tried.exit
+            else None
+        )

@@ -1,0 +1,156 @@
+"""How much memory a sandbox holds. It runs beside inside.py, under the same rules.
+
+Pages count once, however many processes share them. Pages that were never touched, and those that the kernel can read
+from disk again, do not count. Files in memory do.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from workers.sandbox.processes import Process, call_libc, read, sizes_in
+
+_BYTES_AN_INODE = 1024
+_IPC_RMID = 0
+_FILES_IN_MEMORY = ("/memfd:", "/dev/shm/")
+_SHARED_MAPPINGS = (b"/memfd:", b"/dev/shm/", b"/dev/zero", b"[anon_shmem")
+NO_PROCESS = 0
+
+
+class Segment:
+    """System V shared memory, which outlives its processes."""
+
+    def __init__(self, row: dict[bytes, bytes]) -> None:
+        self.id, self.creator, self.attached = int(row[b"shmid"]), int(row[b"cpid"]), int(row[b"nattch"])
+        self.size = int(row.get(b"rss", row[b"size"])) + int(row.get(b"swap", 0))
+
+
+class MemoryUse:
+    def __init__(self, confined: bool, on_disk: list[str]) -> None:
+        """Only a `confined` sandbox has tmpfs folders and System V segments of its own."""
+        self._confined = confined
+        self._folders = _tmpfs_folders(on_disk) if confined else {}
+        self._at_start = sum(map(_used, self._folders.values()))
+
+    def in_folders(self) -> int:
+        return max(sum(map(_used, self._folders.values())) - self._at_start, 0)
+
+    def at_most(self, processes: list[Process]) -> int:
+        """Quick to read, and never less than the sum of `by_process`."""
+        statuses = (sizes_in(f"{process.folder}/status") for process in processes)
+        own = sum(status.get(name, 0) for status in statuses for name in ("RssAnon", "VmSwap", "VmPTE"))
+        return own + self.in_folders() + sizes_in("/proc/meminfo").get("Shmem", 0)
+
+    def by_process(self, processes: list[Process]) -> dict[int, int]:
+        """Closed files, and segments whose creator is gone, are under NO_PROCESS."""
+        statuses = {process.pid: sizes_in(f"{process.folder}/status") for process in processes}
+        held = {NO_PROCESS: self.in_folders(), **dict.fromkeys(statuses, 0)}
+        opened: set[tuple[int, int]] = set()
+        for process in processes:
+            for name, file in process.open_files():
+                in_folder = file.st_dev in self._folders
+                if (in_folder or name.startswith(_FILES_IN_MEMORY)) and (file.st_dev, file.st_ino) not in opened:
+                    opened.add((file.st_dev, file.st_ino))
+                    held[process.pid] += file.st_blocks * 512
+                    held[NO_PROCESS] -= file.st_blocks * 512 if in_folder else 0
+        for segment in self._segments():
+            held[segment.creator if segment.creator in held else NO_PROCESS] += segment.size
+        for process in processes:
+            status = statuses[process.pid]
+            if not (process.only_forked and _same_memory(status, statuses.get(process.parent, {}))):
+                held[process.pid] += _private(process, status) + self._mapped(process, status, opened)
+        return held
+
+    def _mapped(self, process: Process, status: dict[str, int], opened: set[tuple[int, int]]) -> int:
+        """Its share of the shared memory that is not counted as a file or a segment."""
+        if not status.get("RssShmem"):
+            return 0
+        kinds = _SHARED_MAPPINGS if self._confined else (*_SHARED_MAPPINGS, b"/SYSV")
+        lines = read(f"{process.folder}/smaps").splitlines()
+        total, counts = 0, False
+        for words in map(bytes.split, lines):
+            if not words[0].endswith(b":"):
+                device = os.makedev(*(int(part, 16) for part in words[3].split(b":")))
+                known = device in self._folders or (device, int(words[4])) in opened
+                counts = len(words) > 5 and words[5].startswith(kinds) and not known
+            elif counts and words[0] == b"Pss:":
+                total += int(words[1]) * 1024
+        return total if lines else status["RssShmem"]
+
+    def _segments(self) -> list[Segment]:
+        table = [line.split() for line in read("/proc/sysvipc/shm").splitlines()] if self._confined else []
+        rows = ({name: row[index] for index, name in enumerate(table[0])} for row in table[1:])
+        return [Segment(row) for row in rows if int(row[b"cuid"]) == os.getuid()]
+
+    def release(self, ended: set[int], room: int) -> list[str]:
+        """Frees what outlives the `ended` processes: segments, and the largest files until the rest fit in `room`.
+
+        Returns the names of those files.
+        """
+        for segment in self._segments():
+            if segment.creator in ended or not segment.attached:
+                call_libc("shmctl", segment.id, _IPC_RMID, 0)
+        if self.in_folders() <= room:
+            return []
+        files = sorted(file for device, folder in self._folders.items() for file in _own_files(folder, device))
+        excess, removed = sum(size for size, _ in files) - room, []
+        while excess > 0:
+            size, path = files.pop()
+            try:
+                os.unlink(path)
+            except OSError:
+                continue
+            finally:
+                excess -= size
+            removed.append(path)
+        return removed
+
+
+def _same_memory(child: dict[str, int], parent: dict[str, int]) -> bool:
+    """After vfork a child shows its parent's memory as its own. After fork it has not mapped the same file pages."""
+    return all(child.get(name) == parent.get(name) for name in ("VmSize", "RssFile"))
+
+
+def _private(process: Process, status: dict[str, int]) -> int:
+    """A process can hide its shares, and then pays for its pages in full."""
+    shares, resident = sizes_in(f"{process.folder}/smaps_rollup"), status.get("RssAnon", 0)
+    if not shares and not sizes_in(f"{process.folder}/status"):
+        return 0
+    anonymous = min(shares.get("Pss_Anon", shares.get("Pss", resident)), resident)
+    return anonymous + shares.get("SwapPss", status.get("VmSwap", 0)) + status.get("VmPTE", 0)
+
+
+def _tmpfs_folders(on_disk: list[str]) -> dict[int, str]:
+    """By device. A tree that lies on one of the machine's own is measured as disk."""
+    found = {}
+    for line in read("/proc/self/mountinfo").splitlines():
+        mount, _, source = line.partition(b" - ")
+        root, place, options = map(os.fsdecode, mount.split()[3:6])
+        if source.startswith(b"tmpfs ") and root == "/" and options.startswith("rw") and os.path.isdir(place):
+            found[os.stat(place).st_dev] = place
+    for folder in filter(os.path.isdir, on_disk):
+        found.pop(os.stat(folder).st_dev, None)
+    return found
+
+
+def _used(folder: str) -> int:
+    try:
+        facts = os.statvfs(folder)
+    except OSError:
+        return 0
+    return (facts.f_blocks - facts.f_bfree) * facts.f_frsize + (facts.f_files - facts.f_ffree) * _BYTES_AN_INODE
+
+
+def _own_files(folder: str, device: int) -> list[tuple[int, str]]:
+    found = []
+    try:
+        for entry in list(os.scandir(folder)):
+            facts = entry.stat(follow_symlinks=False)
+            if facts.st_dev == device and stat.S_ISDIR(facts.st_mode):
+                found += _own_files(entry.path, device)
+            elif facts.st_dev == device and facts.st_uid == os.getuid():
+                found.append((facts.st_blocks * 512 + _BYTES_AN_INODE, entry.path))
+    except (OSError, RecursionError):
+        pass
+    return found
