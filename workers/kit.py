@@ -11,7 +11,7 @@ from memory.search import Search
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
 from work.delivery.services import Services
-from workers.site import Site
+from workers.checkout.working_copy import Site
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from store.tasks.entries import Message, Note
 from work.tasks import lifecycle, reach, tree
 from workers import briefing
 from workers.allowance import Allowance
-from workers.handover import Handover
+from workers.checkout.handover import Handover
 from workers.kit import Kit
 from workers.remarks import Remarks
 from workers.remembering import Remembering

@@ -28,10 +28,10 @@ from work.delivery.services import Services
 from work.tasks import held_calls, lifecycle, tree
 from workers.allowance import LimitReached
 from workers.approvals import Approvals
+from workers.checkout.working_copy import Site
 from workers.kit import Kit, hosts_of
 from workers.role import WorkerRole
 from workers.sandbox.host import Host
-from workers.site import Site
 from workers.tools.publish import Publisher
 
 log = structlog.get_logger()

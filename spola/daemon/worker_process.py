@@ -13,7 +13,7 @@ from spola.daemon.slots import Slots
 from spola.daemon.watching import WatcherId, Watching
 from spola.daemon.wiring import Wiring
 from store import queue
-from workers.old_clones import OldClones
+from workers.checkout.old_clones import OldClones
 from workers.run import Runner
 from workers.sandbox.host import Host
 

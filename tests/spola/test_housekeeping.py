@@ -20,8 +20,8 @@ from tests.spola.test_a2a_server import Server, gist
 from work.cards import merge_cards
 from work.spaces.remotes import Spaces
 from work.tasks import lifecycle
-from workers.clone import Clone
-from workers.old_clones import OldClones
+from workers.checkout.clone import Clone
+from workers.checkout.old_clones import OldClones
 from workers.sandbox.host import Host
 
 

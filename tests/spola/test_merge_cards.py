@@ -21,7 +21,7 @@ from tests.repos import commit, git, make_repo
 from work.cards import card_reviews, pull_cards
 from work.spaces import publications
 from work.tasks import lifecycle
-from workers import filing
+from workers.checkout import filing
 
 OPERATOR = people.operator("operator")
 

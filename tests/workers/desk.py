@@ -15,8 +15,8 @@ from tests.repos import git, make_repo
 from tests.world import toml
 from work.delivery.dispatcher import Courier
 from work.delivery.services import Services
+from workers.checkout.working_copy import Site
 from workers.sandbox.host import Host
-from workers.site import Site
 from workers.tools.files import Files
 from workers.tools.publish import Publisher
 

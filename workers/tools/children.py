@@ -13,7 +13,7 @@ from store.reports import audit
 from store.tasks import inbox, workers
 from store.tasks.workers import Worker
 from work.tasks import lifecycle, tree
-from workers.handover import Handover
+from workers.checkout.handover import Handover
 from workers.kit import Kit
 
 

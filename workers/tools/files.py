@@ -12,10 +12,10 @@ from pydantic import Field
 from config.redact import MARK
 from kernel.spill import clip
 from kernel.tools import Outcome, Parameters, Tool, ToolError
-from workers import line_ends
-from workers.line_ends import lines_of
+from workers.checkout.working_copy import Site
 from workers.sandbox.environment import FileError
-from workers.site import Site
+from workers.tools import line_ends
+from workers.tools.line_ends import lines_of
 
 _LARGEST = 20 * 2**20
 _SHOWN = 16_000  # The agent loop cuts a longer result.

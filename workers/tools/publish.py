@@ -24,10 +24,10 @@ from work.delivery.dispatcher import Courier
 from work.spaces import publications
 from work.spaces.remotes import Spaces
 from work.tasks import lifecycle
-from workers import filing, push_checks
-from workers.clone import Clone
-from workers.site import Site
-from workers.tree_state import TreeError, named
+from workers.checkout import filing, push_checks
+from workers.checkout.clone import Clone
+from workers.checkout.tree_state import TreeError, named
+from workers.checkout.working_copy import Site
 
 # A pushed change to these runs with the repository's secrets, before anyone has reviewed it.
 _CI_PATHS = (".github/workflows", ".github/actions", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile")

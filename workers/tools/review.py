@@ -9,7 +9,7 @@ from pydantic import Field
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
 from store.database import Tx
 from work.cards import card_reviews
-from workers import filing
+from workers.checkout import filing
 from workers.kit import Kit
 from workers.sandbox.environment import FileError
 

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from kernel.keeper import Keeper
 from kernel.tools import Outcome, Parameters, Tool, ToolError
+from workers.checkout.working_copy import Site
 from workers.sandbox.environment import Environment, Status
-from workers.site import Site
 
 _WAIT_SECONDS = 600
 _UNDISTURBED_SECONDS = 60

@@ -14,11 +14,11 @@ from store.tasks import inbox, workers
 from store.tasks.workers import Worker
 from work.delivery import thread_limit
 from work.tasks import lifecycle, outcomes, tree
-from workers.clone import is_litter
-from workers.handover import Handover
+from workers.checkout.clone import is_litter
+from workers.checkout.handover import Handover
+from workers.checkout.tree_state import named
 from workers.kit import Kit
 from workers.tools.publish import OpenPullRequest, Publisher
-from workers.tree_state import named
 
 
 class Report(Parameters):

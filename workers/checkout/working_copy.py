@@ -18,9 +18,9 @@ from store.tasks import workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
 from work.spaces.remotes import Spaces
-from workers.checkout import Checkout
-from workers.checkpoint import Checkpointer
-from workers.clone import Clone
+from workers.checkout.checkpoint import Checkpointer
+from workers.checkout.clone import Clone
+from workers.checkout.repository import Checkout
 from workers.sandbox.environment import Environment
 from workers.sandbox.host import Host
 from workers.sandbox.stdio_server import StdioServer

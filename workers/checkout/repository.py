@@ -18,8 +18,8 @@ from store.tasks.workers import OthersPull, Worker
 from work.cards import card_reviews, merge_cards
 from work.spaces.remotes import Spaces
 from work.tasks import reach
-from workers.checkpoint import Checkpointer
-from workers.clone import Clone, CloneError
+from workers.checkout.checkpoint import Checkpointer
+from workers.checkout.clone import Clone, CloneError
 from workers.sandbox.environment import Environment
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")

@@ -18,10 +18,10 @@ from store.database import Database, StoreDown
 from store.tasks import checkpoints, sessions, workers
 from store.tasks.workers import Worker
 from work.spaces.remotes import Spaces
-from workers.clone import Clone
+from workers.checkout.clone import Clone
+from workers.checkout.working_copy import remove_folder
 from workers.sandbox.environment import Environment
 from workers.sandbox.host import Host
-from workers.site import remove_folder
 
 log = structlog.get_logger()
 

@@ -10,8 +10,8 @@ from shlex import quote
 
 from config.errors import SpolaError
 from store.repos.mirrors import OUTGOING_REF, Mirror
+from workers.checkout.tree_state import TreeError, TreeState, named
 from workers.sandbox.environment import Environment
-from workers.tree_state import TreeError, TreeState, named
 
 _BUNDLE = "~/.spola/bundle"
 _LARGEST_BUNDLE = 2**30

@@ -1,0 +1,1 @@
+"""A Worker's clone of its space: making it, checkpointing it, and checking what leaves it."""
