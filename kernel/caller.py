@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from config import tracing
 from config.models import ModelChoice
 from config.settings import Budget
 from kernel import budget, images
@@ -16,7 +17,7 @@ from kernel.context import bound_to, size_of, size_of_prompt
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, prefix_of, refused
 from kernel.prices import cost_of, pricing_for
-from store import spend, tracing
+from store import spend
 from store.database import Database, StoreDown, Tx
 from store.spend import Usage
 from store.tasks.entries import Reply

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import structlog
 
+from config import tracing
 from config.errors import SpolaError
 from kernel import compaction, context
 from kernel.caller import Answer, Caller, Halted, Payer
@@ -15,7 +16,6 @@ from kernel.keeper import Keeper
 from kernel.models.base import ModelError, Prompt
 from kernel.spill import spill
 from kernel.tools import Outcome, Tool, ToolError
-from store import tracing
 from store.database import StoreDown, Tx
 from store.tasks import entries, sessions
 from store.tasks.entries import Call, Entry, Message, Note, Result

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import structlog
 
+from config import tracing
 from config.settings import Workspace
 from ports.errors import ServiceError
 from router import handing, mandates
@@ -15,7 +16,7 @@ from router.commands import Command
 from router.route import Route
 from router.routes import route
 from router.source import Source
-from store import erasure, outbox, tracing
+from store import outbox
 from store.access import people
 from store.access.members import Member
 from store.database import Database, StoreDown, Tx
@@ -23,6 +24,7 @@ from store.intake import threads, triggers
 from store.intake.triggers import Marks, Origin, Trigger
 from store.tasks import inbox, sessions, workers
 from work.cards import pull_cards
+from work.erasure import erasure
 from work.tasks import outcomes
 
 log = structlog.get_logger()

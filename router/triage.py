@@ -18,11 +18,11 @@ from router import handing, mandates, model_policy, refusals
 from router.model_policy import BATCH, Triage
 from router.source import Source
 from store import outbox
+from store.coordination.renewal import renewing
 from store.database import Database, Tx
 from store.intake import triggers
 from store.intake.triggers import Marks, Trigger
 from store.knowledge import prompts
-from store.renewal import renewing
 from store.tasks.entries import Note
 from store.tasks.sessions import LEASE_SECONDS
 

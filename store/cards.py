@@ -199,3 +199,18 @@ def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None 
 def _add_step(tx: Tx, card: Card, by: str) -> None:
     sql = "insert into card_steps (card_id, state, actor, note) values (:id, :state, :by, :note)"
     tx.run(sql, id=card.id, state=card.state, by=by, note=card.note or "")
+
+
+def count_waiting(tx: Tx, audiences: Sequence[str] | None) -> int:
+    sql = f"select count(*) from cards where {DECIDABLE} and {SEEN}"
+    return int(tx.value(sql, audiences=audiences))
+
+
+def not_waiting(tx: Tx, audiences: Sequence[str] | None, limit: int) -> list[Card]:
+    """The newest that are decided, or not ready for a decision. Their content is left out."""
+    return tx.all(
+        Card,
+        f"""select id, kind, state, title, audience, decided_by, note, created_at, '' as content, cast('{{}}' as jsonb) as proposal
+            from cards where state not in ('proposed', 'superseded') and {SEEN} order by created_at desc limit :limit""",
+        audiences=audiences, limit=limit,
+    )  # fmt: skip

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from store import heartbeats, workspaces
+from store import workspaces
+from store.coordination import heartbeats
+from store.coordination.heartbeats import SourceKind
 from store.database import Tx
-from store.heartbeats import SourceKind
 from watchdog import perimeter
 
 

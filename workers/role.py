@@ -18,7 +18,7 @@ from memory import inline
 from memory.recall import Scope, recall_tool
 from ports import audience
 from ports.mandate import is_local
-from store import sweep
+from store.coordination import sweep
 from store.database import Tx
 from store.intake import subscriptions
 from store.tasks import inbox, sessions, workers

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import structlog
 
+from config import tracing
 from config.errors import SpolaError
 from config.load import Config
 from config.settings import ModelRole
@@ -18,7 +19,7 @@ from kernel.models.base import ModelError
 from kernel.outage import Outage, outage_of
 from memory.search import Search
 from ports.errors import ServiceError
-from store import agents, outbox, tracing
+from store import agents, outbox
 from store.database import Database, StoreDown
 from store.intake import triggers
 from store.tasks import sessions, workers

@@ -8,9 +8,8 @@ from pydantic import Field, create_model
 
 from integrations.a2a.settings import RemoteAgent
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
-from store import remote_cards
 from store.database import Tx
-from store.tasks import delegation_chains, delegations, inbox, workers
+from store.tasks import delegation_chains, delegations, inbox, remote_cards, workers
 from work.tasks import lifecycle
 from workers.kit import Kit
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from integrations.a2a.follower import Follower
 from integrations.a2a.settings import RemoteAgent
-from store import remote_cards
 from store.database import Database
-from store.tasks import delegations, workers
+from store.tasks import delegations, remote_cards, workers
 from store.tasks.delegations import News, Watched
 from work.tasks import lifecycle
 

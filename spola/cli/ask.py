@@ -33,7 +33,7 @@ def ask(
     from spola.control import asking
     from spola.daemon.stores import open_stores
     from spola.daemon.temporary import TemporaryDaemon
-    from store import heartbeats
+    from store.coordination import heartbeats
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_stores(loaded) as stores, TemporaryDaemon(loaded, stores.database) as daemon:

@@ -14,7 +14,7 @@ from spola.cli.options import AsJson, ConfigFile, operator, settings
 from spola.progress import progress
 
 if TYPE_CHECKING:
-    from store.backups_restore import Loss
+    from work.restore import Loss
 
 
 def backup(
@@ -36,8 +36,9 @@ def backup(
         raise UsageError(f"{target} exists; choose another name, or add --overwrite")
 
     from spola.daemon.stores import open_stores
-    from store import backups, retention_logs
+    from store.backup import backups
     from store.reports import audit
+    from work.erasure import erasure
 
     with open_stores(loaded) as stores:
         try:
@@ -47,7 +48,7 @@ def backup(
             raise SpolaError(f"cannot make the folder {place}: {error.strerror}") from None
         for name in loaded.settings.workspaces:
             with stores.database.tx(name) as tx:
-                retention_logs.cut(tx)  # An erasure may have found a log in use.
+                erasure.cut_logs(tx)  # An erasure may have found a log in use.
         with progress("Backing up") as tell:
             taken = backups.take(stores.database, target, loaded.home, tell)
         for name in taken.workspaces:
@@ -81,7 +82,7 @@ def restore(
     loaded = settings(config)
 
     from spola.daemon.stores import open_stores
-    from store import backups_restore
+    from work import restore as backups_restore
 
     file = file.expanduser()
     with open_stores(loaded) as stores:

@@ -25,7 +25,7 @@ def console(
 
     from spola.control import sign_in
     from spola.daemon.stores import open_stores
-    from store import heartbeats
+    from store.coordination import heartbeats
 
     with open_stores(loaded) as stores:
         if name and member is not None:

@@ -29,8 +29,8 @@ def erase(
     loaded = settings(config)
 
     from spola.daemon.stores import open_stores
-    from store import erasure, retention_logs
     from store.reports import audit
+    from work.erasure import erasure
 
     with open_stores(loaded) as stores, progress("Erasing" if yes else "Looking"):
         found = _identities(loaded, stores.database, workspace, people)
@@ -42,7 +42,7 @@ def erase(
                     counts.update(counted)
                     if yes:
                         audit.record(tx, operator(), "erase", erasure.erase_person(tx, one, loaded.home), **counted)
-                in_use += retention_logs.cut(tx) if yes else 0
+                in_use += erasure.cut_logs(tx) if yes else 0
     ids = list(dict.fromkeys(one for theirs in found.values() for one in theirs))
     what = "{triggers} Trigger(s), {workers} task(s) and {schedules} schedule(s)".format(**counts)
     what += f" of {', '.join(ids)} in {', '.join(found)}"

@@ -3,9 +3,10 @@
 from typing import Any
 
 from config.models import NO_MODEL
-from store import card_queue, heartbeats, spend, workspaces
+from store import cards, spend, workspaces
+from store.coordination import heartbeats
+from store.coordination.heartbeats import LiveProcess
 from store.database import Tx
-from store.heartbeats import LiveProcess
 from store.tasks import patrols
 
 ROLES = ("edge", "router", "worker")
@@ -95,7 +96,7 @@ def status(tx: Tx) -> dict[str, Any]:
                    select thread_id from triggers order by seq desc limit 1000)) recent
                where state = 'failed' and kind = 'say'"""
         ),
-        "open_cards": card_queue.length(tx, None),
+        "open_cards": cards.count_waiting(tx, None),
         "spend": {
             "day": round(day.dollars, 4),
             "month": round(month.dollars, 4),

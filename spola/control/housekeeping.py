@@ -4,9 +4,10 @@ from datetime import timedelta
 
 from config.settings import Workspace
 from spola.control import a2a_state, chat_cards, prompt_replay
-from store import cards, heartbeats, outbox, workspaces
+from store import cards, outbox, workspaces
 from store.access import grants, mcp_sessions, sign_ins
 from store.cards import Card
+from store.coordination import heartbeats
 from store.database import Database, Tx
 from store.intake import triggers
 from store.reports import overdue

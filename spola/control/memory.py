@@ -8,7 +8,6 @@ from config.errors import SpolaError, UsageError
 from memory import learning
 from memory.search import Search
 from ports import audience
-from store import erasure
 from store.access import members, people
 from store.access.members import ROLES, Member, Role
 from store.access.people import Person
@@ -16,6 +15,7 @@ from store.database import Database, Tx
 from store.knowledge import facts, initiatives
 from store.knowledge.facts import Fact, Statement
 from store.reports import audit
+from work.erasure import erasure
 
 _LONGEST_QUERY = 10_000
 _PATIENCE = 20

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from config.errors import SpolaError, UsageError
-from store import erasure
 from store.access import members, people
 from store.database import Tx
+from work.erasure import erasure
 
 _KNOWN = """select author as id, author_name as name from triggers where source not in ('worker', 'system')
             union select creator, creator_name from schedules"""

@@ -15,8 +15,8 @@ from memory.writeback import Writeback
 from spola.control import chat_cards, prompt_replay
 from spola.daemon.wiring import Wiring
 from store.cards import Card
+from store.coordination.renewal import renewing
 from store.database import StoreDown, Tx
-from store.renewal import renewing
 from store.tasks import jobs
 from store.tasks.jobs import Chore
 from store.tasks.sessions import LEASE_SECONDS

@@ -13,10 +13,10 @@ from spola.daemon.lanes import Lanes
 from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.sources import sources_of
 from spola.daemon.wiring import Wiring
-from store import queue, sweep
+from store.coordination import queue, sweep
+from store.coordination.queue import QueueDown, WorkQueue
+from store.coordination.sweep import Due
 from store.database import StoreDown
-from store.queue import QueueDown, WorkQueue
-from store.sweep import Due
 from store.tasks import sessions
 from work.delivery.dispatcher import Courier
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import structlog
 
 from spola.daemon.lifecycle import Lifecycle, in_background
-from store import sweep
+from store.coordination import sweep
+from store.coordination.queue import Job, QueueDown, WorkQueue
 from store.database import Database, StoreDown
-from store.queue import Job, QueueDown, WorkQueue
 
 log = structlog.get_logger()
 

@@ -13,10 +13,10 @@ from router.source import Source
 from spola.daemon.watching import Watcher, WatcherId
 from spola.daemon.wiring import Wiring
 from store.intake import threads
-from store.retention import Housekeeping, Unattended
 from triggers.direct import DirectSource
 from triggers.hooks import HookSource
 from triggers.scheduler import Scheduler, ScheduleSource
+from work.erasure.retention import Housekeeping, Unattended
 
 _PACES: dict[str, Pace] = {}  # Workspaces may share a token.
 

@@ -58,7 +58,7 @@ class Stores:
 
     def require_queue(self) -> None:
         """Refuses a Redis that answers and cannot carry the queue. One that is only out of reach may come back."""
-        from store import queue
+        from store.coordination import queue
 
         if self._given.redis_url:
             with queue.connect(self.redis_url) as connection:

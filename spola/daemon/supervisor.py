@@ -15,10 +15,10 @@ from typing import NoReturn
 
 import structlog
 
+from config import tracing
 from config.errors import SpolaError
 from spola.daemon import lifecycle
 from spola.daemon.lifecycle import Lifecycle
-from store import tracing
 
 log = structlog.get_logger()
 

@@ -9,8 +9,8 @@ from config.errors import SpolaError
 from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.stores import make_tables
 from spola.daemon.wiring import Wiring
+from store.coordination.heartbeats import ProcessWarning
 from store.database import StoreDown
-from store.heartbeats import ProcessWarning
 from watchdog.alarm import Alarm
 from watchdog.checks import Problem
 from watchdog.judge import Judge

@@ -10,7 +10,7 @@ import structlog
 
 from config.errors import SpolaError
 from spola.daemon.lifecycle import in_background
-from store.heartbeats import ProcessWarning, SourceKind
+from store.coordination.heartbeats import ProcessWarning, SourceKind
 
 log = structlog.get_logger()
 

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import structlog
 
+from config import tracing
 from config.errors import SpolaError
 from config.models import NoModel
 from config.settings import ModelRole
@@ -16,9 +17,10 @@ from kernel.caller import Caller
 from memory.search import Search
 from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.stores import Stores
-from store import heartbeats, outbox, tracing
+from store import outbox
+from store.coordination import heartbeats
+from store.coordination.heartbeats import ProcessWarning
 from store.database import StoreDown
-from store.heartbeats import ProcessWarning
 from store.tasks import sessions
 from work.delivery.services import Services
 

@@ -12,7 +12,7 @@ from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.slots import Slots
 from spola.daemon.watching import WatcherId, Watching
 from spola.daemon.wiring import Wiring
-from store import queue
+from store.coordination import queue
 from workers.checkout.old_clones import OldClones
 from workers.run import Runner
 from workers.sandbox.host import Host

@@ -7,7 +7,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from spola.control import health
-from store import cards, heartbeats
+from store import cards
+from store.coordination import heartbeats
 from store.database import Database, StoreDown
 
 

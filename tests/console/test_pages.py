@@ -3,12 +3,13 @@
 from datetime import UTC, datetime, timedelta
 
 from spola.web.console import diffs
-from store import cards, erasure, spend
+from store import cards, spend
 from store.reports import funnel
 from store.tasks import entries
 from store.tasks.entries import Call, Note, Reply, Result
 from tests.console import scenery
 from tests.console.scenery import hear, start
+from work.erasure import erasure
 
 HOSTILE = (
     ' "><script>alert(1)</script><img src=x onerror=alert(1)> [a](javascript:alert(1)) ![b](//127.0.0.1:9/c) {{ 7*7 }}'

@@ -19,8 +19,9 @@ from config.redact import Redactor
 from ports.mandate import Mandate
 from spola.daemon import programs
 from spola.daemon.embedded import Embedded
-from store import agents, backups, experience_choices, outbox
-from store.access import grants, keys, mcp_sessions, members, sign_ins
+from store import agents, outbox
+from store.access import experience_choices, grants, keys, mcp_sessions, members, sign_ins
+from store.backup import backups
 from store.database import Database
 from store.intake import cursors, schedules, triggers
 from store.knowledge import briefings, initiatives, prompts

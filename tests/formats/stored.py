@@ -6,7 +6,7 @@ from pydantic import SecretStr
 from pydantic_core import to_jsonable_python
 
 from config.load import load
-from store import backups
+from store.backup import backups
 
 FOLDER = Path(__file__).parent
 VERSIONS = sorted(path.name for path in FOLDER.glob("[0-9]*"))

@@ -9,8 +9,8 @@ import pytest
 
 from config.redact import Redactor
 from config.settings import Workspace
-from store import agents, backups_file, cards, migrate, spaces
-from store.backups_restore import restore
+from store import agents, cards, migrate, spaces
+from store.backup import backups_file
 from store.database import Database
 from store.intake import schedules, triggers
 from store.tasks import entries, workers
@@ -19,6 +19,7 @@ from tests.formats import stored
 from tests.repos import git
 from tests.world import until
 from watchdog.perimeter import breaches
+from work.restore import restore
 
 pytestmark = pytest.mark.parametrize("folder", [stored.FOLDER / name for name in stored.VERSIONS], ids=stored.VERSIONS)
 

@@ -16,8 +16,8 @@ from spola.control import sign_in
 from spola.web.app import create_app
 from spola.web.connections import Connection
 from spola.web.front import Front
-from store import heartbeats
 from store.access import keys
+from store.coordination import heartbeats
 from tests.doubles.slack import signed
 from tests.world import until
 from triggers.hooks import HookReceiver

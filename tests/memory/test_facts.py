@@ -9,12 +9,13 @@ from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
 from router.commands import Command, command_in
 from spola.control import decisions, memory, prompt_replay, prompts
-from store import cards, erasure
+from store import cards
 from store.access import people
 from store.knowledge import facts, initiatives
 from store.knowledge import prompts as stored_prompts
 from store.knowledge.facts import Statement
 from tests.world import until
+from work.erasure import erasure
 
 OPERATOR = people.operator("operator")
 TEAM = ["team", "public"]

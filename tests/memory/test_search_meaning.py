@@ -7,8 +7,8 @@ from config.errors import SettingsError, SpolaError
 from config.load import load
 from config.redact import Redactor
 from memory.search import Search
-from store import backups, spend, workspaces
-from store.backups_restore import restore
+from store import spend, workspaces
+from store.backup import backups
 from store.database import Database
 from store.knowledge import fact_index, fact_vectors, facts
 from store.knowledge.facts import Statement
@@ -16,6 +16,7 @@ from store.migrate import migrate
 from tests.doubles.embeddings import EmbeddingsDouble, vector_of
 from tests.doubles.server import Response
 from tests.world import Gate, toml
+from work.restore import restore
 
 DEPLOYS, INVOICES = "Deploys are frozen on Fridays.", "Invoices go out monthly."
 

@@ -11,7 +11,7 @@ from memory.writeback import Writeback
 from ports.mandate import Mandate
 from router.commands import Command
 from spola.control import chat, memory, steering
-from store import cards, erasure
+from store import cards
 from store.access import people
 from store.intake import triggers
 from store.intake.triggers import Origin
@@ -21,6 +21,7 @@ from store.tasks import entries, inbox, workers
 from store.tasks.entries import Note, Reply
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
+from work.erasure import erasure
 
 ROOM = 10_000
 REPLY = Reply(text="Done.")

@@ -18,7 +18,8 @@ from config.redact import Redactor
 from spola.daemon import programs
 from spola.setup.doctor import clock, examination, machine, sandbox, stores
 from spola.setup.doctor.findings import Check, ok, run_all
-from store import heartbeats, migrate, workspaces
+from store import migrate, workspaces
+from store.coordination import heartbeats
 from store.database import Database
 from tests.doubles.model import error
 from tests.ports import free_port

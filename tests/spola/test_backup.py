@@ -14,8 +14,8 @@ from config.errors import SpolaError
 from config.redact import Redactor
 from config.spaces import Terms
 from ports.mandate import Mandate
-from store import backups, migrate, outbox, spaces, workspaces
-from store.backups_restore import restore
+from store import migrate, outbox, spaces, workspaces
+from store.backup import backups
 from store.database import Database
 from store.intake import triggers
 from store.intake.threads import Place
@@ -25,6 +25,7 @@ from tests.doubles.model import dispatch, echo, steps
 from tests.repos import make_repo
 from tests.world import DONE, Gate, until
 from watchdog.perimeter import breaches
+from work.restore import restore
 
 BOTH = ["acme", "rival"]
 AWKWARD = "a tab\t, a line\r\n\\.\nend\n, a \\N and é 🧵"

@@ -9,10 +9,11 @@ import pytest
 from config.errors import SpolaError
 from config.spaces import Terms
 from ports.mandate import Mandate
-from store import backups, spaces
-from store.backups_restore import restore
+from store import spaces
+from store.backup import backups
 from store.tasks import workers
 from tests.repos import commit, git, make_repo
+from work.restore import restore
 
 
 def state(repo):

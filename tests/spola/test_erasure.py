@@ -12,8 +12,9 @@ from config.approvals import Approvals
 from kernel import context
 from ports.mandate import Mandate
 from spola.control import memory
-from store import backups, cards, erasure, outbox
+from store import cards, outbox
 from store.access import people
+from store.backup import backups
 from store.intake import triggers
 from store.knowledge import facts
 from store.knowledge.facts import Statement
@@ -22,6 +23,7 @@ from store.tasks.entries import Call, Compaction, Note, Reasoning, Reply, Result
 from tests.doubles.model import call
 from tests.repos import git
 from tests.world import DONE, FIX, PUBLISH, WAIT, until
+from work.erasure import erasure
 from work.tasks import held_calls
 
 CANARY = "CANARY-6"

@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from spola.daemon.embedded import Embedded
-from store.queue import WorkQueue
+from store.coordination.queue import WorkQueue
 from tests.doubles.model import APIS, call, dispatch, steps
 from tests.doubles.server import hang_up, once
 from tests.repos import FIXED, git

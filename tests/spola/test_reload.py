@@ -10,7 +10,7 @@ import pytest
 from config.errors import SettingsError
 from config.load import load
 from spola.daemon.reloading import reconcile
-from store import heartbeats
+from store.coordination import heartbeats
 from tests.doubles.model import steps
 from tests.hosts import part_of
 from tests.world import DONE, WAIT, until

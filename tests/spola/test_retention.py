@@ -8,15 +8,16 @@ from config.errors import SettingsError, UsageError
 from config.load import load
 from ports.mandate import Mandate
 from spola.control.people import identities
-from store import backups, erasure, retention_logs
 from store.access import members
+from store.backup import backups
 from store.knowledge import facts
 from store.knowledge.facts import Statement
-from store.retention import Housekeeping, Unattended
 from store.tasks import entries, inbox, sessions, spills, workers
 from store.tasks.entries import Call, Note, Reply
 from tests.doubles.model import call, echo, steps
 from tests.world import until
+from work.erasure import erasure
+from work.erasure.retention import Housekeeping, Unattended
 
 DAY = 86_400
 
@@ -89,7 +90,7 @@ def test_a_routers_log_is_cut_once_the_turn_that_acted_has_ended(database, make_
     lease = sessions.claim(database, "acme", router.id, "a test")
     with database.tx("acme") as tx:
         erasure.erase_person(tx, "member")
-        assert retention_logs.cut(tx) == 1
+        assert erasure.cut_logs(tx) == 1
     assert stored("zebra", "striped") == ["striped"]
     with lease.tx() as tx:
         sessions.set_state(tx, router.id, "waiting")

@@ -9,7 +9,7 @@ from spola.daemon.embedded import Embedded
 from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.slots import Slots
 from spola.daemon.worker_process import share_out
-from store import queue
+from store.coordination import queue
 from tests.world import until
 
 

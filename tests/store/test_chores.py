@@ -4,7 +4,7 @@ import pytest
 
 from ports.mandate import Mandate
 from router import handing
-from store import sweep
+from store.coordination import sweep
 from store.tasks import jobs, workers
 from work.tasks import lifecycle
 

@@ -7,7 +7,7 @@ from config.settings import Budget
 from kernel import budget
 from ports.mandate import Mandate
 from store import outbox, spend
-from store.queue import WorkQueue
+from store.coordination.queue import WorkQueue
 from store.tasks import entries, inbox, sessions, workers
 from store.tasks.entries import Note
 from store.tasks.sessions import LeaseLost

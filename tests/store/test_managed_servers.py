@@ -16,8 +16,9 @@ from config.load import load
 from spola.daemon import processes, programs
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import stores as doctor
-from store import heartbeats, migrate, queue
-from store.queue import QueueDown, WorkQueue
+from store import migrate
+from store.coordination import heartbeats, queue
+from store.coordination.queue import QueueDown, WorkQueue
 from tests.ports import free_port
 from tests.programs import require
 from tests.world import until

@@ -4,7 +4,8 @@ from sqlalchemy.exc import DBAPIError
 
 from config.errors import SpolaError
 from config.redact import Redactor
-from store import sweep, workspaces
+from store import workspaces
+from store.coordination import sweep
 from store.database import Database
 from store.intake import triggers
 from store.migrate import migrate

@@ -9,7 +9,7 @@ import pytest
 from config.errors import SpolaError
 from ports.mandate import Mandate
 from spola.control import steering
-from store import erasure, outbox
+from store import outbox
 from store.access import people
 from store.access.people import Forbidden
 from store.intake import triggers
@@ -17,6 +17,7 @@ from store.tasks import inbox, sessions, workers
 from store.tasks.sessions import LeaseLost
 from tests.world import until
 from watchdog import checks
+from work.erasure import erasure
 from work.tasks import lifecycle, tree
 
 ADA = people.operator("ada")

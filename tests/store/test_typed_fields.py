@@ -10,8 +10,9 @@ from config.errors import SpolaError
 from config.redact import Redactor
 from spola.control import health
 from spola.daemon.watching import WatcherId, Watching
-from store import backups, erasure, heartbeats, migrate, outbox, workspaces
-from store.backups_restore import restore
+from store import migrate, outbox, workspaces
+from store.backup import backups
+from store.coordination import heartbeats
 from store.database import Database
 from store.intake import triggers
 from store.intake.triggers import Action, Marks
@@ -19,6 +20,8 @@ from store.tasks import patrols
 from tests.formats import stored
 from tests.world import until
 from watchdog import checks
+from work.erasure import erasure
+from work.restore import restore
 
 OLD_MARKS = {
     "watched": True,

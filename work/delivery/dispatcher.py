@@ -7,15 +7,15 @@ from typing import Any
 
 import structlog
 
-from config import crash_points
+from config import crash_points, tracing
 from ports.errors import ServiceError
-from store import card_posts, outbox, tracing
+from store import card_posts, outbox
+from store.coordination.renewal import renewing
 from store.database import Database, StoreDown, Tx
 from store.intake import threads, triggers
 from store.intake.threads import Thread
 from store.intake.triggers import Trigger
 from store.outbox import Row, State
-from store.renewal import renewing
 from store.tasks import checkpoints, delegations, sessions, workers
 from work.delivery import thread_limit
 from work.delivery.delivery import Delivery, show_command

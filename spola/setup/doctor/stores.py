@@ -15,7 +15,8 @@ from spola.control import health
 from spola.daemon.stores import Stores
 from spola.setup.doctor import clock
 from spola.setup.doctor.findings import Check, Finding, failed, ok, skipped, warning
-from store import heartbeats, migrate, migrations, queue, workspaces
+from store import migrate, migrations, workspaces
+from store.coordination import heartbeats, queue
 from store.database import Database, Tx
 from watchdog import perimeter
 

@@ -19,7 +19,7 @@ from spola.web.console.experiences.shelf import Shelf, shelf
 from spola.web.console.rendering import render
 from spola.web.console.visitors import Visitor, cookie_name, keep
 from spola.web.front import Front
-from store import card_queue, workspaces
+from store import cards, workspaces
 from store.access.people import Person
 from store.database import Tx, clean
 
@@ -106,7 +106,7 @@ class Visit:
     def page(self, template: str, /, **values: object) -> Response:
         with self.tx() as tx:
             paused = workspaces.is_paused(tx)
-            to_decide = card_queue.length(tx, self.person.audiences)
+            to_decide = cards.count_waiting(tx, self.person.audiences)
         name = cookie_name(self.front, "notice")
         # A page that refreshes itself in another tab must not take the notice that this one is about to show.
         notice = None if "x-refresh" in self.request.headers else self.request.cookies.get(name)

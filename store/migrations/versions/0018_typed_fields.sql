@@ -8,7 +8,7 @@ alter table workers add expired boolean not null default false;
 -- A heartbeat is rewritten every few seconds, so its stored warnings need no conversion.
 alter table parts drop warnings;
 alter table parts
-    add warnings jsonb not null default '[]',  -- see store.heartbeats.ProcessWarning
+    add warnings jsonb not null default '[]',  -- see store.coordination.heartbeats.ProcessWarning
     add lacks_model boolean not null default false;
 
 -- Stored rows hold these facts only in their sentences and in triggers.detail. Row-level security hides every row

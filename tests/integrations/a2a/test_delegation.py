@@ -22,9 +22,8 @@ from memory.recall import Recall, recall
 from ports.errors import ServiceError
 from ports.mandate import Mandate
 from router.policy import Policy
-from store import remote_cards
 from store.intake import triggers
-from store.tasks import delegation_chains, entries, inbox, workers
+from store.tasks import delegation_chains, entries, inbox, remote_cards, workers
 from store.tasks.entries import Call, Reply
 from tests.doubles.a2a import OfficialAgent, ScriptedAgent, rpc_error, task
 from tests.doubles.server import Response, hang_up, once

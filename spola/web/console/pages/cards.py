@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from spola.control import decisions
 from spola.web.console.visit import Page, Visit
-from store import card_queue, cards
+from store import cards
 
 
 def show(visit: Visit) -> Response:
@@ -13,7 +13,7 @@ def show(visit: Visit) -> Response:
         queue = cards.waiting(tx, person.audiences, 50)
         card = decisions.find(tx, person, visit.id) if "id" in visit.request.path_params else next(iter(queue), None)
         history = cards.history(tx, card.id) if card else []
-        others = card_queue.others(tx, person.audiences, 10)
+        others = cards.not_waiting(tx, person.audiences, 10)
     ids = [item.id for item in queue]
     following = ids[(ids.index(card.id) + 1) % len(ids)] if card and card.id in ids and len(ids) > 1 else None
     visit.space = card.proposal.get("repo") if card else None

@@ -10,7 +10,7 @@ from spola.control import experiences
 from spola.web.console import charts
 from spola.web.console.experiences.scoring import score
 from spola.web.console.visit import Page, Visit
-from store import experience_choices
+from store.access import experience_choices
 from store.reports import results
 from store.reports.results import Deed
 

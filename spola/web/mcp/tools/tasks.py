@@ -9,8 +9,9 @@ from spola.control import asking, mcp_access
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
-from store import heartbeats, workspaces
+from store import workspaces
 from store.access import people
+from store.coordination import heartbeats
 from store.database import Tx
 from store.intake import threads
 

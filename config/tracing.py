@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from config.load import Config
-    from store.tracing_otlp import Collector
+    from config.tracing_otlp import Collector
 
 Attribute = str | int | float | bool | None
 
@@ -32,7 +32,7 @@ def configure(config: Config) -> None:
     settings = config.settings.telemetry
     standard = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     if settings.endpoint or standard:
-        from store.tracing_otlp import Collector
+        from config.tracing_otlp import Collector
 
         _collector = Collector(settings)
     else:

@@ -13,9 +13,10 @@ import psycopg
 from psycopg import sql
 
 from config.errors import SpolaError
-from store import backups_spaces, workspaces
-from store.backups_file import Heading, Manifest, Writer, writing
-from store.backups_spaces import Packed
+from store import workspaces
+from store.backup import backups_spaces
+from store.backup.backups_file import Heading, Manifest, Writer, writing
+from store.backup.backups_spaces import Packed
 from store.database import Database, StoreDown
 from store.knowledge import fact_vectors
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from store import cards, erased_words, erasure_copies, erasure_files, erasure_quotes
+from store import cards
 from store.access import members
 from store.access.members import Member
 from store.database import Tx
@@ -18,6 +18,7 @@ from store.intake.triggers import Trigger
 from store.knowledge import facts, initiatives
 from store.knowledge.facts import Fact
 from store.tasks import sessions, workers
+from work.erasure import erased_words, erasure_copies, erasure_files, erasure_quotes, retention_logs
 from work.tasks import lifecycle
 
 
@@ -225,3 +226,7 @@ def discard_work(tx: Tx, worker_ids: list[str]) -> None:
     ):
         tx.run(statement, ids=worker_ids)
     cards.blank(tx, tx.values("select id from cards where worker_id = any(:ids)", ids=worker_ids))
+
+
+def cut_logs(tx: Tx) -> int:
+    return retention_logs.cut(tx)

@@ -7,9 +7,9 @@ from typing import Any
 from config.redact import map_strings
 from store import cards
 from store.database import Tx
-from store.erased_words import Words
-from store.erasure_logs import Erased, Reader
 from store.tasks import inbox, workers
+from work.erasure.erased_words import Words
+from work.erasure.erasure_logs import Erased, Reader
 
 # Of a Trigger's detail only these keys hold words. Of an outbox row's payload, all but those that code acts on.
 _IN_DETAIL = ("words", "own_words", "quoted")

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from config.operations import Telemetry
-from store.tracing import Annotate, Attribute
+from config.tracing import Annotate, Attribute
 
 _PATH = "/v1/traces"
 _BATCH_MILLISECONDS = 250  # Also the most that a killed process loses.

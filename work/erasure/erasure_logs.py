@@ -9,10 +9,10 @@ from typing import Any
 
 from config.redact import map_strings
 from store.database import Tx
-from store.erased_words import Words
 from store.tasks import entries, inbox, sessions, spills, workers
 from store.tasks.entries import Compaction, Note
 from store.tasks.sessions import Session
+from work.erasure.erased_words import Words
 from work.tasks import held_calls
 
 Body = dict[str, Any]

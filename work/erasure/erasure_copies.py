@@ -5,14 +5,14 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from store import erased_words, erasure_files, erasure_logs, erasure_quotes, retention_logs
 from store.database import Tx
-from store.erased_words import Words
-from store.erasure_logs import Erased
 from store.intake.triggers import Trigger
 from store.knowledge import facts
 from store.knowledge.facts import Fact
 from store.tasks import sessions, spills
+from work.erasure import erased_words, erasure_files, erasure_logs, erasure_quotes, retention_logs
+from work.erasure.erased_words import Words
+from work.erasure.erasure_logs import Erased
 
 _COMPARED = 2000  # The latest messages, facts and tasks in which an erased word may also be someone else's.
 _FILE_BYTES = 20_000  # How much of an attached file is looked for in quotes.

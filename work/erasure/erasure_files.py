@@ -12,14 +12,15 @@ from pathlib import Path
 import structlog
 
 from ports.mandate import is_local
-from store import backups_spaces, spaces
+from store import spaces
+from store.backup import backups_spaces
 from store.database import Tx
-from store.erased_words import MARK, Words
-from store.erasure_logs import Erased
 from store.repos.command import GitError, attempt, git
 from store.repos.mirrors import CHECKPOINT_REF, Mirror
 from store.repos.rewrite import Change, Rewrite
 from store.tasks import checkpoints, inbox, sessions, workers
+from work.erasure.erased_words import MARK, Words
+from work.erasure.erasure_logs import Erased
 
 log = structlog.get_logger()
 

@@ -12,14 +12,16 @@ import psycopg
 from psycopg import sql
 
 from config.errors import SpolaError
-from store import backups_spaces, backups_withdrawn, migrate
-from store.backups import enclosed_tables, names, use_portable_text
-from store.backups_file import Heading, Manifest, Reader, reading
-from store.backups_halt import Halted, halt
-from store.backups_spaces import Unpacking
+from store import migrate
+from store.backup import backups_spaces
+from store.backup.backups import enclosed_tables, names, use_portable_text
+from store.backup.backups_file import Heading, Manifest, Reader, reading
+from store.backup.backups_halt import Halted, halt
+from store.backup.backups_spaces import Unpacking
 from store.database import Database, Tx
 from store.knowledge import fact_index
 from store.reports import audit
+from work.erasure import backups_withdrawn
 
 Connection = psycopg.Connection[Any]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from config.errors import SpolaError
 from store import spaces
-from store.backups_file import Manifest, Repository, Writer
+from store.backup.backups_file import Manifest, Repository, Writer
 from store.database import Database
 from store.repos.command import GitError, attempt, git
 

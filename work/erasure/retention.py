@@ -4,9 +4,10 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from store import cards, erasure, erasure_files, retention_logs, workspaces
+from store import cards, workspaces
 from store.database import Database, Tx
 from store.tasks import workers
+from work.erasure import erasure, erasure_files, retention_logs
 
 _BATCH = 500
 _ENDED = "('done', 'failed', 'stopped')"

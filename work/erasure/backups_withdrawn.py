@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from store import erasure, retention_logs
 from store.database import Tx
 from store.reports import audit
+from work.erasure import erasure, retention_logs
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Backups: their file format, and copying rows and repositories to and from it."""

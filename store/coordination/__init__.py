@@ -1,0 +1,1 @@
+"""How processes find due work and show that they are alive: the Redis queue, the sweep, leases and heartbeats."""

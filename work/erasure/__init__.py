@@ -1,0 +1,1 @@
+"""Erasure and retention: what is removed, and from where."""
