@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, is_dataclass
+from datetime import datetime
 from functools import cache, lru_cache, partial
 from typing import Any, Literal, TypeVar, cast
 
@@ -117,6 +118,10 @@ class Tx:
     def one(self, kind: type[T], sql: str, /, **parameters: object) -> T:
         (row,) = self.all(kind, sql, **parameters)
         return row
+
+    def now(self) -> datetime:
+        """The database's time at the start of this transaction."""
+        return cast(datetime, self.value("select now()"))
 
     def savepoint(self) -> AbstractContextManager[object]:
         """If the block raises, its writes are undone and the transaction can go on."""
