@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from integrations.web import approval
 from kernel.spill import clip
 from kernel.tools import ToolError
 from store import cards
@@ -15,19 +14,19 @@ from store.tasks import workers
 from store.tasks.entries import Call
 from work.tasks import held_calls, lifecycle
 from workers import command_patterns
-from workers.kit import Kit
+from workers.run_context import RunContext
 
 _LONGEST_POST = 2000
 _ANOTHER_WAY = "Do not try to reach the same end another way. Go on without it, or report what is missing."
 
 
 class Approvals:
-    def __init__(self, kit: Kit, prepare: Callable[[str], None]) -> None:
+    def __init__(self, run: RunContext, prepare: Callable[[str], None]) -> None:
         """`prepare` readies what a tool needs, so that an approval is not spent on a sandbox that fails to start."""
-        self._lease, self._id, self._policy = kit.lease, kit.worker.id, kit.services.settings.approvals
-        self._kit, self._site, self._prepare = kit, kit.site, prepare
+        self._lease, self._id, self._policy = run.lease, run.worker.id, run.services.settings.approvals
+        self._run, self._site, self._prepare = run, run.site, prepare
         self._card: Card | None = None
-        self._was_held = kit.worker.held_by is not None
+        self._was_held = run.worker.held_by is not None
         if self._was_held:
             with self._lease.tx() as tx:
                 self._card = held_calls.card_of(tx, self._id)
@@ -55,9 +54,9 @@ class Approvals:
     def _rule(self, call: Call) -> str | None:
         if self._policy.marks(call.name):
             return f"the tool {call.name}"
-        url = _arguments(call).get("url") if call.name == "fetch" else None
-        if isinstance(url, str) and approval.needs_approval(self._kit, url):
-            return "a fetch that could reveal private code"
+        for provider in self._run.providers:
+            if rule := provider.approval_rules.get(call.name):
+                return rule(self._run, _arguments(call))
         command = _arguments(call).get("command") if call.name == "shell" and self._policy.commands else None
         pattern = command_patterns.first_match(self._policy.commands, command) if isinstance(command, str) else None
         return pattern and f"the command `{pattern}`"

@@ -7,19 +7,19 @@ from store.database import Tx
 from store.intake import triggers
 from store.knowledge import prompts
 from store.tasks import workers
-from workers.kit import Kit
+from workers.run_context import RunContext
 
 _PATIENCE = 5
 
 
 class Remembering:
-    def __init__(self, kit: Kit) -> None:
-        self._kit, self._queries = kit, list[Query]()
-        worker = kit.worker
-        with kit.lease.tx() as tx:
+    def __init__(self, run: RunContext) -> None:
+        self._run, self._queries = run, list[Query]()
+        worker = run.worker
+        with run.lease.tx() as tx:
             self.prompt: str = tx.value("select text from session_prompts where session_id = :id", id=worker.id)
             if opening := self.prompt is None:
-                self.prompt = prompts.in_force(tx, kit.agent.name, kit.agent.prompt)
+                self.prompt = prompts.in_force(tx, run.agent.name, run.agent.prompt)
                 tx.run(
                     "insert into session_prompts (session_id, text) values (:id, :text)", id=worker.id, text=self.prompt
                 )
@@ -30,13 +30,13 @@ class Remembering:
                     "select exists (select from entries where session_id = :id)", id=worker.id
                 )
         if opening and self._queries:
-            kit.site.checkout.learn_reach()
-            self._queries = [kit.search.prepare(query.text, _PATIENCE, kit.lease.workspace) for query in self._queries]
+            run.site.checkout.learn_reach()
+            self._queries = [run.search.prepare(query.text, _PATIENCE, run.lease.workspace) for query in self._queries]
 
     def context(self, tx: Tx, most_tokens: int) -> str:
         if not self._queries:
             return ""
-        worker, tokens = workers.get(tx, self._kit.worker.id), min(self._kit.config.settings.memory.tokens, most_tokens)
+        worker, tokens = workers.get(tx, self._run.worker.id), min(self._run.config.settings.memory.tokens, most_tokens)
         return invoke.context(
-            tx, self._kit.search, self._queries, audience.visible_to(worker.reach), tokens, worker.initiative_id
+            tx, self._run.search, self._queries, audience.visible_to(worker.reach), tokens, worker.initiative_id
         )

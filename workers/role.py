@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from integrations.a2a import tool as delegate
-from integrations.mcp import tools as mcp
-from integrations.web import tool as fetch
 from kernel import context
 from kernel.caller import Halted
 from kernel.context import Step
@@ -27,9 +24,9 @@ from work.tasks import lifecycle, reach, tree
 from workers import briefing
 from workers.allowance import Allowance
 from workers.checkout.handover import Handover
-from workers.kit import Kit
 from workers.remarks import Remarks
 from workers.remembering import Remembering
+from workers.run_context import RunContext
 from workers.tools import children, review, skills
 from workers.tools.files import Files
 from workers.tools.github import GitHubTools
@@ -52,31 +49,32 @@ def scope_of(tx: Tx, worker_id: str) -> Scope:
 
 
 class WorkerRole:
-    def __init__(self, kit: Kit, publisher: Publisher, retiring: threading.Event) -> None:
-        config, lease, worker, keeper, site = kit.config, kit.lease, kit.worker, kit.keeper, kit.site
-        model = config.model(kit.agent.model)
+    def __init__(self, run: RunContext, publisher: Publisher, retiring: threading.Event) -> None:
+        config, lease, worker, keeper, site = run.config, run.lease, run.worker, run.keeper, run.site
+        model = config.model(run.agent.model)
         assert model is not None
-        self._lease, self._site, self._limits, self._id = lease, site, kit.limits, worker.id
+        self._lease, self._site, self._limits, self._id = lease, site, run.limits, worker.id
         self._workspaces = list(config.settings.workspaces)
         self._room = min(model.context * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for a note.
         self._allowance = Allowance(worker, self._limits, config.settings.budget)
         self._commands = Commands(site, keeper, self._limits.command_timeout)
-        self._handover = Handover(kit)
-        self._talk = Talk(kit, publisher, self._handover)
+        self._handover = Handover(run)
+        self._talk = Talk(run, publisher, self._handover)
         self._retiring = retiring
         self._began = time.monotonic()
         self._steps_to_learn_reach = 0
         self.request = worker.trigger_id
-        self._memory = Remembering(kit)
+        self._memory = Remembering(run)
         self.system = self._memory.prompt
         on_github = worker.repo is not None and not is_local(worker.repo)
         tools: list[Tool[Any]] = [
-            *self._commands.tools, *Files(site, kit.is_free("shell")).tools, *publisher.tools, *self._talk.tools,
+            *self._commands.tools, *Files(site, run.is_free("shell")).tools, *publisher.tools, *self._talk.tools,
             *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
-            recall_tool(kit.search, kit.lease.workspace, lambda tx: scope_of(tx, self._id), min(12_000, self._room // 3)),
-            *(tool for module in (children, delegate, fetch, mcp, review, skills) for tool in module.tools(kit)),
+            recall_tool(run.search, run.lease.workspace, lambda tx: scope_of(tx, self._id), min(12_000, self._room // 3)),
+            *(tool for module in (children, review, skills) for tool in module.tools(run)),
+            *(tool for provider in run.providers for tool in provider.tools(run)),
         ]  # fmt: skip
-        self.tools = [self._in_order(tool) for tool in tools if kit.allows(tool.name)]
+        self.tools = [self._in_order(tool) for tool in tools if run.allows(tool.name)]
         self._remarks = Remarks([tool.spec for tool in self.tools])
 
     def _in_order(self, tool: Tool[Any]) -> Tool[Any]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import structlog
@@ -30,8 +30,8 @@ from work.tasks import held_calls, lifecycle, tree
 from workers.allowance import LimitReached
 from workers.approvals import Approvals
 from workers.checkout.working_copy import Site
-from workers.kit import Kit, hosts_of
 from workers.role import WorkerRole
+from workers.run_context import RunContext, ToolProvider, hosts_of
 from workers.sandbox.host import Host
 from workers.tools.publish import Publisher
 
@@ -52,6 +52,7 @@ class Runner:
     draining: threading.Event
     retiring: threading.Event  # A reload has started slots with newer settings.
     problem: str | None = None  # Why no sandbox can start here.
+    tool_providers: Sequence[ToolProvider] = ()
 
     def __call__(self, workspace: str, worker_id: str) -> None:
         """A job for a Worker that has ended, or that another slot holds, does nothing.
@@ -118,9 +119,21 @@ class Runner:
             site = Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, hosts)
             closing.callback(site.close)
             site.checkout.ensure_mirror()
-            kit = Kit(self.config, services, self.search, lease, keeper, site, worker, agent, closing, above)
-            role = WorkerRole(kit, Publisher(lease, site, services.spaces, courier), self.retiring)
-            gate = Approvals(kit, role.prepare_for)
+            run = RunContext(
+                self.config,
+                services,
+                self.search,
+                lease,
+                keeper,
+                site,
+                worker,
+                agent,
+                closing,
+                above,
+                self.tool_providers,
+            )
+            role = WorkerRole(run, Publisher(lease, site, services.spaces, courier), self.retiring)
+            gate = Approvals(run, role.prepare_for)
             with self.database.tx(lease.workspace) as tx:
                 loop = Loop(tx, lease, caller, keeper, role, gate)
             try:

@@ -6,8 +6,9 @@ an address that it wrote itself goes only to hosts that its commands can reach a
 
 import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from config.values import is_loopback
@@ -17,7 +18,7 @@ from store.database import Tx
 from store.intake import subscriptions, triggers
 from store.tasks import entries, spills
 from store.tasks.entries import Call, Entry, Reply, Result
-from workers.kit import Kit, hosts_of
+from workers.run_context import RunContext, hosts_of
 from workers.sandbox.proxy import allows
 from workers.sandbox.registries import PUBLIC
 
@@ -33,24 +34,29 @@ _SHOWS_NO_CODE = ("fetch", "recall", "reply", "report", "skill")
 _SPILL = re.compile(r"; recall (spl_\w+) for the whole")
 
 
-def needs_approval(kit: Kit, url: str) -> bool:
-    if kit.worker.repo is None or _is_harmless(kit, url := url.strip().partition("#")[0]):
+def rule(run: RunContext, arguments: Mapping[str, Any]) -> str | None:
+    url = arguments.get("url")
+    return "a fetch that could reveal private code" if isinstance(url, str) and _needs_approval(run, url) else None
+
+
+def _needs_approval(run: RunContext, url: str) -> bool:
+    if run.worker.repo is None or _is_harmless(run, url := url.strip().partition("#")[0]):
         return False
-    with kit.lease.tx() as tx:
-        exchanges = list(_exchanges([line.body for line in entries.after(tx, kit.worker.id)]))
+    with run.lease.tx() as tx:
+        exchanges = list(_exchanges([line.body for line in entries.after(tx, run.worker.id)]))
         # A child's brief was written by a Worker that may have read the code.
-        if kit.worker.parent is None and all(call.name in _SHOWS_NO_CODE for call, _ in exchanges):
+        if run.worker.parent is None and all(call.name in _SHOWS_NO_CODE for call, _ in exchanges):
             return False
-        given = [*_said(tx, kit), *_pages(tx, exchanges, url)]
+        given = [*_said(tx, run), *_pages(tx, exchanges, url)]
     if any(url.removesuffix("/") in form for text in given for form in (text, html.unescape(text))):
         return False
     try:
-        return not kit.services.spaces.remote(kit.worker.repo).public
+        return not run.services.spaces.remote(run.worker.repo).public
     except ServiceError:
         return True
 
 
-def _is_harmless(kit: Kit, url: str) -> bool:
+def _is_harmless(run: RunContext, url: str) -> bool:
     """Also if `fetch` will refuse it without sending anything."""
     try:
         parts = urlsplit(url)
@@ -59,8 +65,8 @@ def _is_harmless(kit: Kit, url: str) -> bool:
         return False
     if not parts.scheme or is_loopback(host) or _is_private_address(host):
         return True
-    space = kit.services.settings.space(kit.worker.repo)
-    own = (*kit.config.settings.workers.allow_hosts, *space.allow_hosts, *hosts_of(kit.agent, kit.above))
+    space = run.services.settings.space(run.worker.repo)
+    own = (*run.config.settings.workers.allow_hosts, *space.allow_hosts, *hosts_of(run.agent, run.above))
     return allows((*REFERENCES, *PUBLIC, *own), host, port)
 
 
@@ -81,9 +87,9 @@ def _exchanges(log: Sequence[Entry]) -> Iterator[tuple[Call, Result]]:
             yield waiting.pop(0), entry
 
 
-def _said(tx: Tx, kit: Kit) -> list[str]:
+def _said(tx: Tx, run: RunContext) -> list[str]:
     """A Worker's own reports are Triggers too, and give it no leave."""
-    threads = {kit.worker.thread_id, *subscriptions.threads_of(tx, kit.worker.id)}
+    threads = {run.worker.thread_id, *subscriptions.threads_of(tx, run.worker.id)}
     return [item.text for thread in threads for item in triggers.of_thread(tx, thread) if not item.automated]
 
 

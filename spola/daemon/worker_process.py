@@ -6,6 +6,9 @@ from functools import partial
 
 from config.errors import SpolaError
 from config.models import NoModel
+from integrations.a2a import tools as a2a_tools
+from integrations.mcp import tools as mcp_tools
+from integrations.web import tools as web_tools
 from spola.daemon import programs
 from spola.daemon.chores import Chores
 from spola.daemon.lifecycle import Lifecycle, in_background
@@ -77,6 +80,7 @@ class WorkerProcess:
         runner = Runner(
             wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller, self._host, owner,
             lifecycle.draining, lifecycle.stopping, None if self._may_recover else self._problem,
+            (a2a_tools.PROVIDER, web_tools.PROVIDER, mcp_tools.PROVIDER),
         )  # fmt: skip
 
         def run(workspace: str, job_id: str) -> None:

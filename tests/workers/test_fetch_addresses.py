@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from config.settings import Settings, Workspace
+from integrations.web.tools import PROVIDER
 from kernel.spill import spill
 from ports.mandate import Mandate
 from store.repos.mirrors import Remote
@@ -35,12 +36,13 @@ def is_held(database, make_trigger):
                 entries.append(tx, worker.id, Reply("", (call,)))
                 entries.append(tx, worker.id, Result(call.id, spill(tx, worker, text, 1000)))
             spaces = SimpleNamespace(remote=lambda repo: Remote(repo, "main", public=public))
-            kit = SimpleNamespace(
+            run = SimpleNamespace(
                 worker=worker, lease=SimpleNamespace(tx=lambda: nullcontext(tx)), site=SimpleNamespace(settle=lambda: None),
                 config=SimpleNamespace(settings=Settings(workers={"allow_hosts": ["*.ours.example"]})), above=(),
                 agent=SimpleNamespace(hosts=()), services=SimpleNamespace(settings=Workspace(), spaces=spaces),
+                providers=[PROVIDER],
             )  # fmt: skip
-            if Approvals(kit, lambda tool: None).admit(fetch(url), atomic=False):
+            if Approvals(run, lambda tool: None).admit(fetch(url), atomic=False):
                 return False
             return url in held_calls.card_of(tx, worker.id).content
 

@@ -10,7 +10,7 @@ from store.tasks import checkpoints, workers
 from store.tasks.checkpoints import Checkpoint
 from store.tasks.workers import Worker
 from work.tasks import tree
-from workers.kit import Kit
+from workers.run_context import RunContext
 
 _BUNDLE = "~/.spola/handover"
 
@@ -21,8 +21,8 @@ def ref_of(child: Worker) -> str:
 
 
 class Handover:
-    def __init__(self, kit: Kit) -> None:
-        self._kit, self._site, self._lease, self._id = kit, kit.site, kit.lease, kit.worker.id
+    def __init__(self, run: RunContext) -> None:
+        self._run, self._site, self._lease, self._id = run, run.site, run.lease, run.worker.id
         self._committed: Checkpoint | None = None
         self._collected: set[tuple[str, str | None, str | None]] = set()
         self._may_have_heirs = True  # Children with a clone. Only this run can add one.
@@ -107,7 +107,7 @@ class Handover:
             unbundle()
         # The child may have seen a later state of the repository than this clone has.
         if lacks(child.handover_sha) or lacks(child.pushed_sha):
-            self._kit.services.spaces.sync(repo)
+            self._run.services.spaces.sync(repo)
             self._site.clone.fetch()
             if lacks(child.handover_sha):
                 unbundle()

@@ -14,7 +14,7 @@ from store.tasks import inbox, workers
 from store.tasks.workers import Worker
 from work.tasks import lifecycle, tree
 from workers.checkout.handover import Handover
-from workers.kit import Kit
+from workers.run_context import RunContext
 
 
 class Spawn(Parameters):
@@ -42,15 +42,15 @@ class StopWorker(Parameters):
     worker: str
 
 
-def tools(kit: Kit) -> list[Tool[Any]]:
-    if kit.worker.quiet or len(kit.above) >= kit.config.settings.workers.depth or not kit.allows("spawn"):
+def tools(run: RunContext) -> list[Tool[Any]]:
+    if run.worker.quiet or len(run.above) >= run.config.settings.workers.depth or not run.allows("spawn"):
         return []
-    return Children(kit).tools
+    return Children(run).tools
 
 
 class Children:
-    def __init__(self, kit: Kit) -> None:
-        self._kit, self._id, self._handover = kit, kit.worker.id, Handover(kit)
+    def __init__(self, run: RunContext) -> None:
+        self._run, self._id, self._handover = run, run.worker.id, Handover(run)
         self.tools: list[Tool[Any]] = [
             Tool("spawn", Spawn, self._spawn, atomic=True),
             Tool("message_worker", MessageWorker, in_store(self._message), atomic=True),
@@ -58,14 +58,14 @@ class Children:
         ]
 
     def _spawn(self, call: Spawn) -> Effect:
-        repo = _repo(self._kit.worker, call.repo) or self._confining_repo()
+        repo = _repo(self._run.worker, call.repo) or self._confining_repo()
         if not call.brief.strip():
             raise ToolError("the brief is empty, and it is all that the child is told")
         # With a commit in common, what the child changes merges cleanly.
-        sha = self._handover.commit(f"Begin: {self._kit.worker.title}\n") if repo else None
+        sha = self._handover.commit(f"Begin: {self._run.worker.title}\n") if repo else None
 
         def effect(tx: Tx) -> Outcome:
-            parent, most = workers.get(tx, self._id), self._kit.config.settings.workers.children
+            parent, most = workers.get(tx, self._id), self._run.config.settings.workers.children
             if len(tree.children(tx, parent.id)) >= most:
                 raise ToolError(
                     f"a Worker can have {most} children (workers.children); do this yourself, or message one that is done"
@@ -84,17 +84,17 @@ class Children:
 
     def _confining_repo(self) -> str | None:
         """A fork's walls and a space's own environment go with the repository, so no child leaves such a one."""
-        parent = self._kit.worker
-        walled = (parent.guest_of and parent.guest_of.fork) or self._kit.services.settings.space(
+        parent = self._run.worker
+        walled = (parent.guest_of and parent.guest_of.fork) or self._run.services.settings.space(
             parent.repo
         ).environment
         return parent.repo if walled else None
 
     def _agent(self, tx: Tx, wanted: str | None) -> str:
         """One that the tree's space allows, also for a child with no clone."""
-        name, repo = (wanted or "").strip() or self._kit.agent.name, workers.get(tx, self._kit.worker.root).repo
+        name, repo = (wanted or "").strip() or self._run.agent.name, workers.get(tx, self._run.worker.root).repo
         try:
-            return agents.get(tx, spaces.agent_for(tx, self._kit.services.settings, repo, name)).name
+            return agents.get(tx, spaces.agent_for(tx, self._run.services.settings, repo, name)).name
         except UsageError as error:
             raise ToolError(str(error)) from None
 

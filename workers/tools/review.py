@@ -10,7 +10,7 @@ from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
 from store.database import Tx
 from work.cards import card_reviews
 from workers.checkout import filing
-from workers.kit import Kit
+from workers.run_context import RunContext
 from workers.sandbox.environment import FileError
 
 _LARGEST_ARTIFACT = 20 * 2**20
@@ -34,38 +34,38 @@ class FileArtifact(Parameters):
     path: str | None = None
 
 
-def tools(kit: Kit) -> list[Tool[Any]]:
-    if kit.site.checkout.reviewing:
-        return [Tool("review", Review, partial(_review, kit), atomic=True, last=True)]
-    if kit.site.checkout.holds_documents and kit.worker.mandate.write:
-        return [Tool("file_artifact", FileArtifact, partial(_file, kit))]
+def tools(run: RunContext) -> list[Tool[Any]]:
+    if run.site.checkout.reviewing:
+        return [Tool("review", Review, partial(_review, run), atomic=True, last=True)]
+    if run.site.checkout.holds_documents and run.worker.mandate.write:
+        return [Tool("file_artifact", FileArtifact, partial(_file, run))]
     return []
 
 
-def _review(kit: Kit, call: Review) -> Effect:
+def _review(run: RunContext, call: Review) -> Effect:
     notes = call.notes.strip()
     if call.verdict == "send_back" and not notes:
         raise ToolError("say in `notes` what must change")
-    kit.site.clone.exists()  # A reviewer whose clone could not be made has not read the commit, and gets its error.
-    kit.site.discard()
+    run.site.clone.exists()  # A reviewer whose clone could not be made has not read the commit, and gets its error.
+    run.site.discard()
 
     def effect(tx: Tx) -> Outcome:
-        card_reviews.conclude(tx, kit.worker.id, call.verdict, notes or "It has no notes.")
+        card_reviews.conclude(tx, run.worker.id, call.verdict, notes or "It has no notes.")
         return Outcome("Recorded.", ends_run=True)
 
     return effect
 
 
-def _file(kit: Kit, call: FileArtifact) -> Outcome:
+def _file(run: RunContext, call: FileArtifact) -> Outcome:
     if not _FILE_NAME.fullmatch(call.name):
         raise ToolError("`name` is a plain file name, with no folder: letters, digits, spaces, dots and dashes")
     if (call.content is None) == (call.path is None):
         raise ToolError("give either `content` or `path`")
-    environment, target = kit.site.environment, filing.artifact_path(kit.worker, call.name)
+    environment, target = run.site.environment, filing.artifact_path(run.worker, call.name)
     try:
         content = b"".join(environment.read(call.path, _LARGEST_ARTIFACT)) if call.path else None
         environment.write(target, (call.content or "").encode(errors="replace") if content is None else content)
     except FileError as error:
         raise ToolError(f"cannot file {call.path or call.name}: {error}") from None
-    kit.site.changed()
+    run.site.changed()
     return Outcome(f"Filed as {target}.")

@@ -11,7 +11,7 @@ from config.agent_files import SKILL, Files, as_text, is_script
 from config.skills import Skill
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from store import agents
-from workers.kit import Kit
+from workers.run_context import RunContext
 from workers.sandbox.environment import Environment, FileError
 
 
@@ -29,13 +29,13 @@ def _parameters(listed: tuple[Skill, ...]) -> type[LoadSkill]:
     return type("LoadSkill", (LoadSkill,), {"__doc__": description, "__module__": __name__})
 
 
-def tools(kit: Kit) -> list[Tool[Any]]:
-    return [Tool("skill", _parameters(kit.agent.skills), lambda call: _load(kit, call))] if kit.agent.skills else []
+def tools(run: RunContext) -> list[Tool[Any]]:
+    return [Tool("skill", _parameters(run.agent.skills), lambda call: _load(run, call))] if run.agent.skills else []
 
 
-def _load(kit: Kit, call: LoadSkill) -> Outcome:
-    with kit.lease.tx() as tx:
-        folder = agents.files(tx, kit.agent.name)
+def _load(run: RunContext, call: LoadSkill) -> Outcome:
+    with run.lease.tx() as tx:
+        folder = agents.files(tx, run.agent.name)
     name = call.name.strip().lower()
     if SKILL not in (files := skills.files_of(folder, name)):
         known = ", ".join(skill.name for skill in skills.every(folder))
@@ -46,7 +46,7 @@ def _load(kit: Kit, call: LoadSkill) -> Outcome:
         others = ", ".join(path for path in files if path != SKILL)
         text = skills.body(folder, name) + (f"\n\n[Its other files, for `file` or `place`: {others}]" if others else "")
     if call.place:
-        text += f"\n\n[Its files are now in {_place(kit.site.environment, name, files)}.]"
+        text += f"\n\n[Its files are now in {_place(run.site.environment, name, files)}.]"
     return Outcome(text)
 
 

@@ -17,7 +17,7 @@ from work.tasks import lifecycle, outcomes, tree
 from workers.checkout.clone import is_litter
 from workers.checkout.handover import Handover
 from workers.checkout.tree_state import named
-from workers.kit import Kit
+from workers.run_context import RunContext
 from workers.tools.publish import OpenPullRequest, Publisher
 
 
@@ -44,10 +44,10 @@ class HandBack(Parameters):
 
 
 class Talk:
-    def __init__(self, kit: Kit, publisher: Publisher, handover: Handover) -> None:
-        self._lease, self._site, self._id = kit.lease, kit.site, kit.worker.id
+    def __init__(self, run: RunContext, publisher: Publisher, handover: Handover) -> None:
+        self._lease, self._site, self._id = run.lease, run.site, run.worker.id
         self._publisher, self._handover = publisher, handover
-        self._publishes_unbidden = kit.is_free("open_pull_request")
+        self._publishes_unbidden = run.is_free("open_pull_request")
         self.tools: list[Tool[Any]] = [
             Tool("report", Report, self.report, atomic=True, last=True),
             Tool("reply", Reply, in_store(self._reply), atomic=True),

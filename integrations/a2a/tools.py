@@ -11,7 +11,7 @@ from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
 from store.database import Tx
 from store.tasks import delegation_chains, delegations, inbox, remote_cards, workers
 from work.tasks import lifecycle
-from workers.kit import Kit
+from workers.run_context import RunContext, ToolProvider
 
 _MOST_OPEN = 10
 
@@ -27,17 +27,17 @@ class Delegate(Parameters):
     new_task: bool = Field(False, description="Start another task, although that agent waits for your answer")
 
 
-def tools(kit: Kit) -> list[Tool[Any]]:
-    agents = kit.services.settings.a2a
+def tools(run: RunContext) -> list[Tool[Any]]:
+    agents = run.services.settings.a2a
     if not agents:
         return []
-    with kit.lease.tx() as tx:
+    with run.lease.tx() as tx:
         listing = " ".join(f"`{name}`{_about(tx, name, remote)}." for name, remote in sorted(agents.items()))
 
-    def run(call: Delegate) -> Effect:
-        return lambda tx: delegate(tx, agents, kit.worker.id, call)
+    def effect(call: Delegate) -> Effect:
+        return lambda tx: delegate(tx, agents, run.worker.id, call)
 
-    return [Tool("delegate", _described(listing), run, atomic=True, last=True)]
+    return [Tool("delegate", _described(listing), effect, atomic=True, last=True)]
 
 
 def _about(tx: Tx, name: str, remote: RemoteAgent) -> str:
@@ -73,3 +73,6 @@ def delegate(tx: Tx, agents: Mapping[str, RemoteAgent], worker_id: str, call: De
     inbox.park(tx, worker_id)
     lifecycle.show_progress(tx, worker_id, f"Delegated to {name}.")
     return Outcome(f"It is being sent to {name}. You are paused until there is news.", ends_run=True)
+
+
+PROVIDER = ToolProvider(tools)

@@ -7,11 +7,12 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from integrations.web import approval
 from kernel.caller import Halted
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from memory.inline import attribute, quoted
 from ports.errors import ServiceError
-from workers.kit import Kit
+from workers.run_context import RunContext, ToolProvider
 
 if TYPE_CHECKING:
     from integrations.web.client import Page
@@ -27,19 +28,19 @@ class Fetch(Parameters):
     url: str
 
 
-def tools(kit: Kit) -> list[Tool[Any]]:
+def tools(run: RunContext) -> list[Tool[Any]]:
     """It can carry data out, so an agent has it only by naming it."""
-    return [Tool("fetch", Fetch, lambda call: _fetch(kit, call.url))] if "fetch" in (kit.agent.tools or ()) else []
+    return [Tool("fetch", Fetch, lambda call: _fetch(run, call.url))] if "fetch" in (run.agent.tools or ()) else []
 
 
-def _fetch(kit: Kit, url: str) -> Outcome:
+def _fetch(run: RunContext, url: str) -> Outcome:
     from integrations import bridge
     from integrations.web import client
 
-    if any(kit.config.redactor(form) != form for form in (url, unquote(url))):
+    if any(run.config.redactor(form) != form for form in (url, unquote(url))):
         raise ToolError("not fetched: the address holds something that looks like a secret")
     try:
-        return outcome_of(client.get(url, kit.keeper.halt))
+        return outcome_of(client.get(url, run.keeper.halt))
     except ServiceError as error:
         raise ToolError(f"not fetched: {quoted(str(error)[:500])}") from None
     except bridge.Interrupted:
@@ -76,3 +77,6 @@ def _text(page: Page) -> str | None:
     if "\0" in text[:8000]:
         return None
     return html_text.to_text(text, page.url) if kind in _HTML else text
+
+
+PROVIDER = ToolProvider(tools, {"fetch": approval.rule})

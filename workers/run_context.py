@@ -1,12 +1,15 @@
-"""What the tools of one run are made from."""
+"""What the tools of one run are built from, and the seam through which an integration offers tools."""
 
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from config.agent_folders import Agent
 from config.load import Config
 from config.workers import Workers, names
 from kernel.keeper import Keeper
+from kernel.tools import Tool
 from memory.search import Search
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
@@ -15,7 +18,7 @@ from workers.checkout.working_copy import Site
 
 
 @dataclass(frozen=True)
-class Kit:
+class RunContext:
     config: Config
     services: Services
     search: Search
@@ -24,12 +27,13 @@ class Kit:
     site: Site
     worker: Worker  # As it stood when the run began.
     agent: Agent
-    closing: ExitStack  # Closed when the run ends.
-    above: tuple[Agent, ...] = ()  # Those of its ancestors. It may do only what they all may.
+    cleanup: ExitStack  # Closed when the run ends.
+    above: tuple[Agent, ...] = ()  # The agents of its ancestors. It may do only what they all may.
+    providers: Sequence["ToolProvider"] = ()
 
     @property
     def limits(self) -> Workers:
-        """The settings' own, and lower where an agent asks for less."""
+        """The limits in the settings, lowered where an agent asks for less."""
         given = self.config.settings.workers
         for agent in (self.agent, *self.above):
             given = given.model_copy(update={key: min(n, getattr(given, key)) for key, n in agent.limits.items()})
@@ -45,8 +49,20 @@ class Kit:
         )
 
     def is_free(self, tool: str) -> bool:
-        """Whether Spola may do for it, unbidden, what this tool does."""
+        """Whether Spola may do what this tool does on the Worker's behalf, without a call or an approval."""
         return self.allows(tool) and not self.services.settings.approvals.marks(tool)
+
+
+# Given a call's arguments, says what about it needs a person's approval, or returns None.
+ApprovalRule = Callable[[RunContext, Mapping[str, Any]], str | None]
+
+
+@dataclass(frozen=True)
+class ToolProvider:
+    """An integration's Worker tools. Whatever they keep open goes on the run's `cleanup` stack."""
+
+    tools: Callable[[RunContext], Sequence[Tool[Any]]]
+    approval_rules: Mapping[str, ApprovalRule] = field(default_factory=dict)  # By the tool's name.
 
 
 def hosts_of(agent: Agent, above: tuple[Agent, ...]) -> tuple[str, ...]:
