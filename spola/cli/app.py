@@ -9,32 +9,11 @@ from typing import Annotated
 import typer
 
 from config.errors import SpolaError, UsageError
-from spola.cli import (
-    agents,
-    ask,
-    backups,
-    cards,
-    console,
-    daemon,
-    doctor,
-    erase,
-    init,
-    initiatives,
-    keys,
-    mcp,
-    members,
-    memory,
-    outbox,
-    prompts,
-    records,
-    replay,
-    schedules,
-    spaces,
-    status,
-    triggers,
-    workers,
-)
+from spola.cli import init, members
+from spola.cli.knowledge import agents, initiatives, memory, prompts
 from spola.cli.options import ConfigFile
+from spola.cli.system import access, backups, console, daemon, doctor, erase, mcp, reports, status
+from spola.cli.tasks import ask, cards, outbox, replay, schedules, spaces, triggers, workers
 
 app = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None,
@@ -71,8 +50,8 @@ for command in (
     triggers.inspect,
     replay.replay,
     memory.briefing,
-    records.usage,
-    records.audit,
+    reports.usage,
+    reports.audit,
     backups.backup,
     backups.restore,
     erase.erase,
@@ -91,7 +70,7 @@ app.add_typer(members.app, name="members")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(spaces.app, name="spaces")
 app.add_typer(agents.app, name="agents")
-app.add_typer(keys.app, name="keys")
+app.add_typer(access.app, name="keys")
 
 
 def run() -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
-from spola.control import asking
+from spola.control.tasks import asking
 from store import outbox
 from store.database import Tx
 from store.intake import threads

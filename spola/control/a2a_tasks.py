@@ -4,7 +4,8 @@ import hashlib
 from dataclasses import dataclass
 
 from config.errors import SpolaError, UsageError
-from spola.control import a2a_state, asking
+from spola.control import a2a_state
+from spola.control.tasks import asking
 from store.access import people
 from store.access.keys import Key
 from store.access.people import Person

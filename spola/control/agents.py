@@ -9,8 +9,8 @@ from config.load import Config
 from memory import evolve
 from ports import audience
 from spola.control import agent_cards, catalogues
+from spola.control.cards.decision import Decision, Result
 from spola.control.catalogues import Offer
-from spola.control.decision import Decision, Result
 from store import agents, cards
 from store.access.people import Person
 from store.agents import Installed, Origin

@@ -8,7 +8,7 @@ from config.load import Config
 from config.settings import Workspace
 from kernel.spill import clip
 from ports import audience
-from spola.control import decisions
+from spola.control.cards import decisions
 from store import cards, outbox
 from store.access.people import Person
 from store.cards import Card

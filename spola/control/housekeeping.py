@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 from config.settings import Workspace
-from spola.control import a2a_state, chat_cards, prompt_replay
+from spola.control import a2a_state, chat_cards
+from spola.control.replays import prompt_replay
 from store import cards, outbox, workspaces
 from store.access import grants, mcp_sessions, sign_ins
 from store.cards import Card

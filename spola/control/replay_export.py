@@ -14,7 +14,7 @@ from integrations.slack.source import names_of
 from memory import channel
 from memory.relevance import Said, rank
 from ports import audience
-from spola.control.replay import Line, rated
+from spola.control.replays.policy_replay import Line, rated
 from store.intake.triggers import Event, Origin
 from triggers.errors import BadPayload
 

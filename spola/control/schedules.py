@@ -8,7 +8,7 @@ from config.errors import SpolaError, UsageError
 from config.load import Config
 from ports import audience
 from ports.mandate import Mandate
-from spola.control import asking
+from spola.control.tasks import asking
 from store import spaces
 from store.access.people import Person
 from store.database import Tx

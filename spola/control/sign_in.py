@@ -20,7 +20,7 @@ def link_for_operator(database: Database, config: Config, name: str) -> str:
 
 def link_for_member(database: Database, config: Config, workspace: str, named: str, by: str) -> str:
     """It also opens the other workspaces in which one of their identities is a member's."""
-    from spola.control.memory import memberships
+    from spola.control.knowledge.memory import memberships
 
     with database.tx(workspace) as tx:
         member = members.get(tx, named)

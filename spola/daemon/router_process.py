@@ -8,7 +8,7 @@ from config.models import NoModel
 from router.policy import Policy
 from router.triage import ModelPolicy
 from router.turn import Turn
-from spola.control import chat
+from spola.control.chat import commands
 from spola.daemon.lanes import Lanes
 from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.sources import sources_of
@@ -39,7 +39,7 @@ class RouterProcess:
                 name,
                 services.settings,
                 sources,
-                partial(chat.obey, wiring.config, wiring.search),
+                partial(commands.obey, wiring.config, wiring.search),
                 self._caller is not None,
                 wiring.config.home,
             )

@@ -10,9 +10,9 @@ from spola.cli import output
 from spola.control import health
 from spola.daemon.temporary import TemporaryDaemon
 from spola.demo import records
+from spola.demo.fakes.github import Pull
 from spola.demo.repository import TESTS, WORKSPACE
 from spola.demo.stage import Stage
-from spola.demo.stand_ins.github import Pull
 from spola.demo.transcript import tell
 from store.database import Database, Tx
 from store.tasks import entries, workers

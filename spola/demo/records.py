@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from spola.demo.stand_ins.slack import Message
+from spola.demo.fakes.slack import Message
 from store.database import Tx
 from store.intake.triggers import Trigger
 

@@ -14,12 +14,12 @@ import httpx
 
 from config.load import Config, load
 from spola.daemon import programs
+from spola.demo.fakes import scripted_model
+from spola.demo.fakes.actions import ActionsStandIn
+from spola.demo.fakes.github import GitHubStandIn
+from spola.demo.fakes.loopback import serve
+from spola.demo.fakes.slack import SlackStandIn, channel_id
 from spola.demo.repository import NAME, WORKSPACE, Repository
-from spola.demo.stand_ins import scripted_model
-from spola.demo.stand_ins.actions import ActionsStandIn
-from spola.demo.stand_ins.github import GitHubStandIn
-from spola.demo.stand_ins.loopback import serve
-from spola.demo.stand_ins.slack import SlackStandIn, channel_id
 from spola.demo.transcript import Transcript
 from workers.sandbox.host import Host
 

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 from memory import evolve, findings
 from ports.mandate import Mandate
-from spola.control import asking, schedules
+from spola.control import schedules
+from spola.control.tasks import asking
 from store import cards, outbox, spend
 from store.access import members, people
 from store.intake import patterns, subscriptions, threads, triggers

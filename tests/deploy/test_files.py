@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from config.load import load
-from spola.cli.daemon import Role
+from spola.cli.system.daemon import Role
 from tests.programs import require
 from tests.world import SPOLA
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from spola.cli.daemon import Role
+from spola.cli.system.daemon import Role
 from tests.ports import free_port
 from tests.programs import require
 from tests.world import clean_environ, until

@@ -10,7 +10,7 @@ from config.load import load
 from kernel.caller import Caller
 from memory import findings
 from memory.coherence import Coherence
-from spola.control import decisions
+from spola.control.cards import decisions
 from store import cards
 from store.access import people
 from store.knowledge import briefings, facts

@@ -15,7 +15,8 @@ from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
 from ports import audience
 from router.turn import system_prompt
-from spola.control import decisions, initiatives, memory
+from spola.control.cards import decisions
+from spola.control.knowledge import initiatives, memory
 from store import cards, workspaces
 from store.access import members, people
 from store.knowledge import facts

@@ -10,7 +10,9 @@ from memory import material
 from memory.writeback import Writeback
 from ports.mandate import Mandate
 from router.commands import Command
-from spola.control import chat, memory, steering
+from spola.control.chat import commands
+from spola.control.knowledge import memory
+from spola.control.tasks import steering
 from store import cards
 from store.access import people
 from store.intake import triggers
@@ -89,7 +91,7 @@ def test_s4_a_fact_goes_with_any_message_that_its_worker_read_in_the_thread(data
 def test_each_message_is_news_to_one_digest(database, config, search, make_trigger):
     with database.tx("acme") as tx:
         request, correction, command = (make_trigger(tx, text, thread="one") for text in ("fix", "lint!", "status"))
-        assert chat.obey(config, search, tx, command, Origin("team", "Member"), Command("status", None))
+        assert commands.obey(config, search, tx, command, Origin("team", "Member"), Command("status", None))
         worker = worked(tx, request)
         inbox.post(tx, worker.id, "", correction.id)
         assert material.of_thread(tx, request.thread_id, {}, ROOM) is None

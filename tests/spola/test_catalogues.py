@@ -10,8 +10,9 @@ from config.errors import SpolaError, UsageError
 from config.load import load
 from memory import evolve
 from ports.mandate import Mandate
-from spola.control import agent_cards, catalogues, decisions
+from spola.control import agent_cards, catalogues
 from spola.control import agents as control
+from spola.control.cards import decisions
 from store import agents, cards
 from store.access import people
 from store.access.people import Forbidden

@@ -8,7 +8,8 @@ import typer.main
 
 from ports.mandate import Mandate
 from spola.cli.app import app
-from spola.control import asking, why
+from spola.control import why
+from spola.control.tasks import asking
 from store import cards, outbox
 from store.cards import Proposal
 from store.intake import schedules, triggers

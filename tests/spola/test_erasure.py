@@ -11,7 +11,7 @@ import pytest
 from config.approvals import Approvals
 from kernel import context
 from ports.mandate import Mandate
-from spola.control import memory
+from spola.control.knowledge import memory
 from store import cards, outbox
 from store.access import people
 from store.backup import backups

@@ -12,8 +12,9 @@ from config.settings import Settings, Workspace
 from ports.mandate import Mandate
 from router import mandates
 from router.routes import route
-from spola.control import asking, space_changes
+from spola.control import space_changes
 from spola.control import spaces as reading
+from spola.control.tasks import asking
 from store import spaces
 from store.access import members, people
 from store.access.people import Forbidden

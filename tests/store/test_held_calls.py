@@ -7,7 +7,8 @@ import pytest
 from config.approvals import Approvals
 from config.errors import SpolaError
 from ports.mandate import Mandate
-from spola.control import decisions, steering
+from spola.control.cards import decisions
+from spola.control.tasks import steering
 from store import cards
 from store.access import members, people
 from store.access.people import Forbidden

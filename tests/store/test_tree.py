@@ -8,7 +8,7 @@ import pytest
 
 from config.errors import SpolaError
 from ports.mandate import Mandate
-from spola.control import steering
+from spola.control.tasks import steering
 from store import outbox
 from store.access import people
 from store.access.people import Forbidden

@@ -1,9 +1,9 @@
 """The task that began in Slack goes on in its pull request, with the same Worker."""
 
 from spola.demo import records
+from spola.demo.fakes.github import Pull
+from spola.demo.fakes.slack import Message
 from spola.demo.narrator import Narrator
-from spola.demo.stand_ins.github import Pull
-from spola.demo.stand_ins.slack import Message
 from spola.demo.transcript import counted
 from store.tasks import workers
 

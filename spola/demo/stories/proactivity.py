@@ -4,9 +4,9 @@ from itertools import cycle
 from pathlib import Path
 
 from spola.demo import records
+from spola.demo.fakes.slack import Message
 from spola.demo.narrator import Narrator
 from spola.demo.repository import WORKSPACE
-from spola.demo.stand_ins.slack import Message
 from spola.demo.transcript import counted
 
 _CHANNEL = "feedback"

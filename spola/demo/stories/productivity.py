@@ -1,11 +1,11 @@
 """Several requests at once, among chatter, and an addition to one that is under way."""
 
-from spola.control import asking
+from spola.control.tasks import asking
 from spola.demo import records
+from spola.demo.fakes.github import Pull
+from spola.demo.fakes.slack import Message
 from spola.demo.narrator import Narrator
 from spola.demo.repository import MAIN
-from spola.demo.stand_ins.github import Pull
-from spola.demo.stand_ins.slack import Message
 from spola.demo.transcript import counted
 from store.tasks import workers
 

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from config.errors import SpolaError, UsageError
 from spola.web.console import signing_in
-from spola.web.console.experiences.shelf import shelf
+from spola.web.console.experiences.catalogue import shelf
 from spola.web.console.pages import (
     agents,
     cards,

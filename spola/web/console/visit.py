@@ -14,8 +14,8 @@ from starlette.responses import RedirectResponse, Response
 from config.errors import UsageError
 from config.settings import Workspace
 from spola.control import experiences, spaces
+from spola.web.console.experiences.catalogue import Shelf, shelf
 from spola.web.console.experiences.definition import Experience
-from spola.web.console.experiences.shelf import Shelf, shelf
 from spola.web.console.rendering import render
 from spola.web.console.visitors import Visitor, cookie_name, keep
 from spola.web.front import Front

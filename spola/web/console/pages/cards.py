@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from spola.control import decisions
+from spola.control.cards import decisions
 from spola.web.console.visit import Page, Visit
 from store import cards
 

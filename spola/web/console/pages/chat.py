@@ -6,7 +6,8 @@ import secrets
 from starlette.responses import Response
 
 from config.errors import SpolaError
-from spola.control import asking, health, stories
+from spola.control import health
+from spola.control.tasks import asking, timeline
 from spola.web.console.visit import Page, Visit
 from store import cards
 from store.intake import threads
@@ -27,13 +28,13 @@ def show(visit: Visit) -> Response:
             last = next((request for request in reversed(status.requests) if request.source == SOURCE), None)
             ids = [worker.id for worker in status.workers]
             values = {
-                "moments": stories.of_thread(tx, person, thread_id, 200),
+                "moments": timeline.of_thread(tx, person, thread_id, 200),
                 "workers": overview.named(tx, person, ids),
                 "cards": [card for card in cards.waiting(tx, person.audiences) if card.worker_id in ids],
                 "last": last,
                 "answered": bool(status.workers) or any(last and row.trigger_id == last.id for row in status.said),
             }
-        conversations, problems = stories.conversations(tx, SOURCE, person, 20), health.problems(tx)
+        conversations, problems = timeline.conversations(tx, SOURCE, person, 20), health.problems(tx)
     return visit.page(
         "chat.html", thread_id=thread_id, conversations=conversations, problems=problems, repos=visit.repos(to_ask=True),
         once=secrets.token_hex(12), **values,

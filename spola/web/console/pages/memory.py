@@ -5,8 +5,8 @@ import difflib
 from starlette.responses import Response
 
 from memory import evolve
-from spola.control import initiatives as initiative_cases
-from spola.control import memory, prompts
+from spola.control.knowledge import initiatives as initiative_cases
+from spola.control.knowledge import memory, prompts
 from spola.web.console.visit import Page, Visit
 from store.knowledge import briefings, facts, initiatives
 from store.reports import funnel, overview

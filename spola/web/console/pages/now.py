@@ -6,7 +6,8 @@ from functools import partial
 
 from starlette.responses import Response
 
-from spola.control import health, steering
+from spola.control import health
+from spola.control.tasks import steering
 from spola.web.console import signing_in
 from spola.web.console.experiences.scoring import score
 from spola.web.console.visit import Page, Visit

@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 from starlette.responses import RedirectResponse, Response
 
 from config.errors import SpolaError
-from spola.control import prompts, stories, why
+from spola.control import why
+from spola.control.knowledge import prompts
+from spola.control.tasks import timeline
 from spola.web.console.visit import Page, Visit
 from store.intake import triggers
 from store.reports import funnel, overview
@@ -34,7 +36,7 @@ def shadow(visit: Visit) -> Response:
     with visit.tx() as tx:
         rows = funnel.withheld(tx, visit.person, visit.number("before"), _A_PAGE + 1)
         causes = funnel.passages(tx, visit.person, [row.trigger_id for row in rows])
-    held = [(row, stories.words_of(row), causes[row.trigger_id]) for row in rows[:_A_PAGE] if row.trigger_id in causes]
+    held = [(row, timeline.words_of(row), causes[row.trigger_id]) for row in rows[:_A_PAGE] if row.trigger_id in causes]
     local = visit.settings.channels | visit.settings.spaces
     places = [name for name, place in local.items() if place.mode == "shadow"]
     return visit.page(
@@ -51,7 +53,7 @@ def show(visit: Visit) -> Response:
         trigger = triggers.get(tx, passage.id)
         steps = why.story(tx, trigger, trigger.audience).steps
         started = overview.named(tx, person, [worker.id for worker in workers.started_by(tx, [trigger.id])])
-        moments = stories.of_thread(tx, person, trigger.thread_id, 30)
+        moments = timeline.of_thread(tx, person, trigger.thread_id, 30)
     return visit.page("trigger.html", trigger=trigger, passage=passage, steps=steps, workers=started, moments=moments)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from starlette.responses import Response
 
-from spola.control import changes, steering, stories
+from spola.control.tasks import changes, steering, timeline
 from spola.web.console.pages.now import forest
 from spola.web.console.visit import Handler, Page, Visit
 from store.access.people import Person
@@ -46,13 +46,13 @@ def show(tab: str, visit: Visit) -> Response:
         worker = steering.find(tx, person, visit.id)
         (glance,) = overview.named(tx, person, [worker.id])
         if tab == "transcript":
-            transcript = stories.transcript(tx, person, worker, visit.number("before"), _ENTRIES_A_PAGE)
+            transcript = timeline.transcript(tx, person, worker, visit.number("before"), _ENTRIES_A_PAGE)
             results = _results(transcript.lines)
             values = {"transcript": transcript, "results": results, "paired": {line.seq for line in results.values()}}
         elif tab == "story":
-            values = {"moments": stories.of_worker(tx, person, worker)}
+            values = {"moments": timeline.of_worker(tx, person, worker)}
         values |= {
-            "cards": stories.cards_of(tx, person, worker),
+            "cards": timeline.cards_of(tx, person, worker),
             "parents": overview.named(tx, person, [worker.parent] if worker.parent else []),
             "tree": forest(overview.children(tx, person, [worker.id], 30)),
             "unread": tx.value(_UNREAD, id=worker.id),

@@ -8,7 +8,8 @@ from config.agent_folders import DEFAULT
 from config.errors import UsageError
 from memory import evolve, invoke, recall
 from ports import audience
-from spola.control import mcp_access, memory
+from spola.control import mcp_access
+from spola.control.knowledge import memory
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession

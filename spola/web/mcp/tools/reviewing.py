@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from kernel.spill import clip
-from spola.control import decisions, mcp_access
+from spola.control import mcp_access
+from spola.control.cards import decisions
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session

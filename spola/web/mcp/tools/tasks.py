@@ -5,8 +5,9 @@ from dataclasses import replace
 from pydantic import Field
 
 from config.errors import SpolaError
-from spola.control import asking, mcp_access
+from spola.control import mcp_access
 from spola.control.mcp_access import Credential
+from spola.control.tasks import asking
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
 from store import workspaces

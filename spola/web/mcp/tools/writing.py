@@ -4,8 +4,9 @@ from pydantic import Field
 
 from config.errors import UsageError
 from memory import invoke, learning
-from spola.control import initiatives as control
-from spola.control import mcp_access, memory, prompts
+from spola.control import mcp_access
+from spola.control.knowledge import initiatives as control
+from spola.control.knowledge import memory, prompts
 from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, Session

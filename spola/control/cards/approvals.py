@@ -1,6 +1,6 @@
 """Deciding a card that holds up a Worker's action."""
 
-from spola.control.decision import Decision, Result
+from spola.control.cards.decision import Decision, Result
 from store.access.people import Forbidden
 from store.tasks import inbox, sessions, workers
 from work.tasks import tree

@@ -54,7 +54,7 @@ def _twigs(depths: list[int]) -> list[str]:
 def show(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Show a Worker's task, branch, outcome and cost."""
     with opened(config, workspace) as (loaded, database, name), database.tx(name) as tx:
-        from spola.control import steering
+        from spola.control.tasks import steering
         from store import spend
         from store.tasks import workers
 
@@ -84,7 +84,7 @@ def logs(
     """Print a Worker's transcript."""
     lines: list[Line] = []
     with opened(config, workspace) as (_, database, name):
-        from spola.control import steering
+        from spola.control.tasks import steering
         from store.tasks import entries
 
         while True:
@@ -122,7 +122,7 @@ def steer(
 ) -> None:
     """Give a Worker an instruction, which it reads before its next step."""
     with transaction(config, workspace) as tx:
-        from spola.control import steering
+        from spola.control.tasks import steering
 
         worker = steering.steer(tx, person(), worker_id, text)
     _confirm(worker, "has your instruction", json)
@@ -132,7 +132,7 @@ def steer(
 def stop(worker_id: WorkerId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """End a Worker now, and all under it. Their clones are kept."""
     with transaction(config, workspace) as tx:
-        from spola.control import steering
+        from spola.control.tasks import steering
 
         worker = steering.stop(tx, person(), worker_id)
     _confirm(worker, "is stopped", json)
@@ -144,7 +144,7 @@ def suspend(
 ) -> None:
     """Halt a Worker, and all under it, until it is resumed."""
     with transaction(config, workspace) as tx:
-        from spola.control import steering
+        from spola.control.tasks import steering
 
         worker = steering.suspend(tx, person(), worker_id)
     _confirm(worker, "is suspended", json)
@@ -156,7 +156,7 @@ def resume(
 ) -> None:
     """Let a suspended, stopped or failed Worker go on, with those that were halted under it."""
     with transaction(config, workspace) as tx:
-        from spola.control import steering
+        from spola.control.tasks import steering
 
         worker = steering.resume(tx, person(), worker_id)
     _confirm(worker, "goes on", json)

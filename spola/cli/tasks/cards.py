@@ -40,7 +40,8 @@ def list_cards(config: ConfigFile = None, workspace: WorkspaceName = None, json:
 def show(card_id: CardId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Show exactly what a card proposes."""
     with transaction(config, workspace) as tx:
-        from spola.control import agent_cards, decisions
+        from spola.control import agent_cards
+        from spola.control.cards import decisions
         from store import cards
 
         card = decisions.find(tx, person(), card_id)
@@ -86,7 +87,7 @@ def _decide(
     card_id: str, action: str, member: str | None, file: Path | None, workspace: str | None, json: bool
 ) -> None:
     with opened(file, workspace) as (config, database, name), database.tx(name) as tx:
-        from spola.control import decisions
+        from spola.control.cards import decisions
 
         card = decisions.decide(tx, config, acting(tx, member), card_id, action)
     if json:

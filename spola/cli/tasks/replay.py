@@ -36,8 +36,8 @@ def replay(
     from config import logs
     from config.models import NO_MODEL
     from kernel.caller import Caller, Payer
-    from spola.control import replay as replaying
     from spola.control import replay_export
+    from spola.control.replays import policy_replay as replaying
     from spola.daemon.stores import open_stores
 
     if not no_model and loaded.policy_model is None:

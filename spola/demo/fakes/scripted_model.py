@@ -3,9 +3,9 @@
 import json
 import time
 
-from spola.demo.stand_ins import script
-from spola.demo.stand_ins.loopback import Answer, Json, Request
-from spola.demo.stand_ins.script import Move
+from spola.demo.fakes import script
+from spola.demo.fakes.loopback import Answer, Json, Request
+from spola.demo.fakes.script import Move
 
 # Slow enough to read along.
 _THINKING_SECONDS = 0.3

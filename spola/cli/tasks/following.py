@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from config.errors import SpolaError
 from kernel.models.base import as_object
 from spola.cli import output
-from spola.control import asking
-from spola.control.asking import ThreadStatus
+from spola.control.tasks import asking
+from spola.control.tasks.asking import ThreadStatus
 from spola.daemon.temporary import TemporaryDaemon
 from store import workspaces
 from store.database import Database, StoreDown, Tx

@@ -9,7 +9,7 @@ import typer
 from config.errors import SpolaError, UsageError
 from spola.cli import output
 from spola.cli.options import AsJson, ConfigFile, WorkspaceName, person, settings
-from spola.cli.status import restart_note
+from spola.cli.system.status import restart_note
 
 _RELOAD_SECONDS = 180
 
@@ -94,7 +94,7 @@ def _set_paused(paused: bool, config: Path | None, workspace: str | None, json: 
     loaded = settings(config)
     names = [loaded.workspace_named(workspace)] if workspace else list(loaded.settings.workspaces)
 
-    from spola.control import steering
+    from spola.control.tasks import steering
     from spola.daemon.stores import open_stores
 
     affected = []

@@ -49,7 +49,7 @@ def show(named: Named, config: ConfigFile = None, workspace: WorkspaceName = Non
     """Show where it stands, what is open, what was decided and its latest tasks."""
     with transaction(config, workspace) as tx:
         from memory import invoke
-        from spola.control import memory
+        from spola.control.knowledge import memory
         from store.knowledge import facts, initiatives
 
         found = initiatives.get(tx, named, None)
@@ -71,7 +71,7 @@ def open_initiative(
 ) -> None:
     """Open an initiative for the team, or open it again."""
     with transaction(config, workspace) as tx:
-        from spola.control import initiatives
+        from spola.control.knowledge import initiatives
 
         found = initiatives.open_(tx, person(), name)
     _tell(tx.workspace, found, json)
@@ -87,7 +87,7 @@ def update(
 ) -> None:  # fmt: skip
     """Change its status, or its open loops."""
     with transaction(config, workspace) as tx:
-        from spola.control import initiatives
+        from spola.control.knowledge import initiatives
 
         found = initiatives.update(tx, person(), named, status, opened or (), closed or ())
     _tell(tx.workspace, found, json)
@@ -97,7 +97,7 @@ def update(
 def close(named: Named, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Close an initiative. What it decided stays in force."""
     with transaction(config, workspace) as tx:
-        from spola.control import initiatives
+        from spola.control.knowledge import initiatives
 
         found = initiatives.close(tx, person(), named)
     _tell(tx.workspace, found, json)

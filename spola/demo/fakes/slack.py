@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import httpx
 
-from spola.demo.stand_ins.loopback import Answer, Json, Request, deliver
+from spola.demo.fakes.loopback import Answer, Json, Request, deliver
 from spola.demo.transcript import SPOLA, Transcript
 
 _TEAM, _BOT = "T0ACME", "B0SPOLA"

@@ -13,7 +13,7 @@ from spola.cli import output, shapes
 from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName, acting, settings
 
 if TYPE_CHECKING:
-    from spola.control.asking import ThreadStatus
+    from spola.control.tasks.asking import ThreadStatus
 
 
 def ask(
@@ -29,8 +29,8 @@ def ask(
     name = loaded.workspace_named(workspace)
 
     from config.models import NO_MODEL
-    from spola.cli.following import Follower
-    from spola.control import asking
+    from spola.cli.tasks.following import Follower
+    from spola.control.tasks import asking
     from spola.daemon.stores import open_stores
     from spola.daemon.temporary import TemporaryDaemon
     from store.coordination import heartbeats

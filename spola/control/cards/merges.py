@@ -4,7 +4,7 @@ from shlex import quote
 
 from config.errors import SpolaError
 from integrations.localgit import merge
-from spola.control.decision import Decision, Result
+from spola.control.cards.decision import Decision, Result
 from spola.control.spaces import names_of, shown
 from store import cards, outbox, spaces
 from store.access.people import Forbidden, Person

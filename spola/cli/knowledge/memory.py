@@ -28,7 +28,7 @@ from spola.cli.options import (
 from spola.progress import progress
 
 if TYPE_CHECKING:
-    from spola.control.memory import Row
+    from spola.control.knowledge.memory import Row
 
 # A search by words alone would miss facts, so a person at a terminal waits for the embeddings.
 _EMBEDDING_SECONDS = 600
@@ -57,7 +57,7 @@ def search(
     first = next(iter(settings(config).settings.workspaces)) if all_workspaces else None
     with opened(config, workspace or first) as (loaded, database, name), progress("Searching") as tell:
         from memory.search import Search
-        from spola.control import memory
+        from spola.control.knowledge import memory
 
         engine, names = Search(loaded, database), list(loaded.settings.workspaces) if all_workspaces else [name]
         deadline = time.monotonic() + _EMBEDDING_SECONDS
@@ -89,7 +89,7 @@ def list_facts(
 ) -> None:
     """List facts in force, the newest first."""
     with transaction(config, workspace) as tx:
-        from spola.control import memory
+        from spola.control.knowledge import memory
         from store.knowledge import facts
 
         rows = [memory.row(tx.workspace, fact) for fact in facts.latest(tx, acting(tx, member).audiences, limit)]
@@ -107,7 +107,7 @@ def add(
     """Tell Spola a fact, for the whole team."""
     with opened(config, workspace) as (loaded, database, name), database.tx(name) as tx:
         from memory.search import Search
-        from spola.control import memory
+        from spola.control.knowledge import memory
 
         seen_by = "public" if public else "team"
         fact = memory.remember(
@@ -124,7 +124,7 @@ def add(
 def show(fact_id: FactId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Show a fact, and those that it replaced."""
     with transaction(config, workspace) as tx:
-        from spola.control import memory
+        from spola.control.knowledge import memory
 
         fact = memory.find(tx, person(), fact_id)
         older = memory.history(tx, person(), fact)
@@ -150,7 +150,7 @@ def show(fact_id: FactId, config: ConfigFile = None, workspace: WorkspaceName = 
 def forget(fact_id: FactId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
     """Remove a fact's words, for good."""
     with transaction(config, workspace) as tx:
-        from spola.control import memory
+        from spola.control.knowledge import memory
 
         fact = memory.forget(tx, person(), fact_id)
     if json:
@@ -165,7 +165,7 @@ def briefing(
 ) -> None:  # fmt: skip
     """Show the findings about the memory, and where each initiative stands."""
     with opened(config, workspace) as (loaded, database, name):
-        from spola.control import briefing
+        from spola.control.knowledge import briefing
 
         with progress("Checking the memory"):
             found = briefing.read(loaded, database, name, refresh)

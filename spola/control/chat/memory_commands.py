@@ -6,8 +6,8 @@ from config.errors import SpolaError
 from memory import learning
 from memory.search import Query, Search
 from ports import audience
-from spola.control import memory
 from spola.control.chat_cards import require_a_person
+from spola.control.knowledge import memory
 from store.access.people import Person
 from store.database import Tx
 from store.intake import triggers

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 
 import httpx
 
+from spola.demo.fakes.loopback import Answer, Json, Request, deliver
 from spola.demo.repository import MAIN, NAME, Repository
-from spola.demo.stand_ins.loopback import Answer, Json, Request, deliver
 from spola.demo.transcript import SPOLA, Transcript
 
 _LISTS = ("workflow_runs", "check_runs", "statuses")

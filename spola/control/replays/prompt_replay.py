@@ -14,7 +14,7 @@ from ports import audience
 from router import model_policy
 from router.actions import Actions
 from router.turn import system_prompt
-from spola.control import replay
+from spola.control.replays import policy_replay
 from store import cards
 from store.cards import Card
 from store.database import StoreDown, Tx
@@ -81,9 +81,9 @@ def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt:
     """Against the verdicts that they really got. Only Triggers that the card's audience may see are used."""
     draft, visible = model_policy.taught(settings, card.proposal["text"]), audience.visible_to(card.audience)
     with payer.database.tx(payer.workspace) as tx:
-        lines = [line for line in replay.of_store(tx, draft, _POLICY_TRIGGERS) if line.audience in visible]
+        lines = [line for line in policy_replay.of_store(tx, draft, _POLICY_TRIGGERS) if line.audience in visible]
     judged = [line for line in lines if line.verdict == "inferred" and line.watched]
-    replay.ask_the_model(judged, draft, caller, payer, halt)
+    policy_replay.ask_the_model(judged, draft, caller, payer, halt)
     words = {"inferred": "act", "dropped": "ignore"}
     return [
         (

@@ -21,7 +21,7 @@ def list_versions(
     """List the versions of each prompt."""
     with transaction(config, workspace) as tx:
         from memory import evolve
-        from spola.control import prompts
+        from spola.control.knowledge import prompts
 
         found = [version for each in ([name] if name else evolve.names(tx)) for version in prompts.versions(tx, each)]
     if json:
@@ -41,7 +41,7 @@ def show(
 ) -> None:  # fmt: skip
     """Print a prompt. For `router` and `policy`, that is what the team has added."""
     with transaction(config, workspace) as tx:
-        from spola.control import prompts
+        from spola.control.knowledge import prompts
 
         found = prompts.version(tx, name, version)
     if json:
@@ -58,7 +58,7 @@ def propose(
 ) -> None:  # fmt: skip
     """Propose an edit, as a card."""
     with transaction(config, workspace) as tx:
-        from spola.control import prompts
+        from spola.control.knowledge import prompts
 
         card = prompts.propose(tx, person(), name, text, replaces, "", "team")
     if json:
@@ -78,7 +78,7 @@ def rollback(
 ) -> None:
     """Go back to an earlier version. Workers that have begun keep theirs."""
     with transaction(config, workspace) as tx:
-        from spola.control import prompts
+        from spola.control.knowledge import prompts
 
         found = prompts.roll_back(tx, person(), name, version)
     if json:

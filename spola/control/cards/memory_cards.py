@@ -2,7 +2,7 @@
 
 from config.errors import SpolaError
 from memory import evolve, findings
-from spola.control.decision import Decision, Result
+from spola.control.cards.decision import Decision, Result
 from store.knowledge import facts, prompts
 from store.knowledge.facts import Statement
 

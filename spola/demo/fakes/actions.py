@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from spola.demo.fakes.github import GitHubStandIn, now
+from spola.demo.fakes.loopback import Json
 from spola.demo.repository import MAIN, TESTS, Repository
-from spola.demo.stand_ins.github import GitHubStandIn, now
-from spola.demo.stand_ins.loopback import Json
 from spola.demo.transcript import Transcript
 
 _FLAKE = "Setting up the runner\n##[error]Could not download Python: ECONNRESET"

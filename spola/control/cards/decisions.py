@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from config.errors import SpolaError, UsageError
 from config.load import Config
-from spola.control import agents, approvals, memory_cards, merges
-from spola.control.decision import Decision, Result
+from spola.control import agents
+from spola.control.cards import approvals, memory_cards, merges
+from spola.control.cards.decision import Decision, Result
 from store import cards
 from store.access.people import Forbidden, Person
 from store.cards import Card, Kind

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from spola.demo.fakes.loopback import Json
 from spola.demo.repository import TESTS
-from spola.demo.stand_ins.loopback import Json
 
 Move = tuple[str, Json]
 # A Worker's moves so far and to come, and the report that ends them.

@@ -7,7 +7,9 @@ from config.load import Config
 from memory.search import Search
 from ports import audience
 from router.commands import Command
-from spola.control import chat_cards, chat_memory, sign_in, steering, why
+from spola.control import chat_cards, sign_in, why
+from spola.control.chat import memory_commands
+from spola.control.tasks import steering
 from store import outbox, workspaces
 from store.access import people
 from store.access.people import Person
@@ -38,11 +40,11 @@ def _obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Orig
     answer: str | None
     match command.name:
         case "remember":
-            answer = chat_memory.remember(tx, search, person, trigger, argument or "")
+            answer = memory_commands.remember(tx, search, person, trigger, argument or "")
         case "know":
-            answer = chat_memory.recite(tx, search, person, argument or "")
+            answer = memory_commands.recite(tx, search, person, argument or "")
         case "forget":
-            answer = chat_memory.forget(tx, search, person, trigger, argument)
+            answer = memory_commands.forget(tx, search, person, trigger, argument)
         case "approve" | "reject":
             action = (command.name == "approve" and command.action) or command.name
             chat_cards.decide(tx, config, person, trigger, argument or "", action)

@@ -1,0 +1,1 @@
+"""Commands about what Spola knows: facts, initiatives, prompts and agents."""

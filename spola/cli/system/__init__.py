@@ -1,0 +1,1 @@
+"""Commands for operators: the daemon, its data and access to it."""

@@ -1,0 +1,1 @@
+"""Commands about work: requests, Workers, cards, schedules, spaces and Triggers."""

@@ -1,0 +1,1 @@
+"""Deciding cards, with one handler for each kind."""

@@ -1,0 +1,1 @@
+"""The commands that people type in a chat."""

@@ -1,0 +1,1 @@
+"""The memory: facts, initiatives and prompts."""

@@ -1,0 +1,1 @@
+"""Trying a policy or a prompt on past messages."""

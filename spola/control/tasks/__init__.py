@@ -1,0 +1,1 @@
+"""Asking for work, steering it and reading its history."""
