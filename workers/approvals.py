@@ -24,7 +24,7 @@ class Approvals:
     def __init__(self, run: RunContext, prepare: Callable[[str], None]) -> None:
         """`prepare` readies what a tool needs, so that an approval is not spent on a sandbox that fails to start."""
         self._lease, self._id, self._policy = run.lease, run.worker.id, run.services.settings.approvals
-        self._run, self._site, self._prepare = run, run.site, prepare
+        self._run, self._working_copy, self._prepare = run, run.working_copy, prepare
         self._card: Card | None = None
         self._was_held = run.worker.held_by is not None
         if self._was_held:
@@ -38,7 +38,7 @@ class Approvals:
         if self._card and self.holds(call):
             self._use(self._card, call, atomic)
         elif rule := self._rule(call):
-            self._site.settle()
+            self._working_copy.settle()
             with self._lease.tx() as tx:
                 tx.name = "a held call"
                 self._ask(tx, call, rule)

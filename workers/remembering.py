@@ -30,7 +30,7 @@ class Remembering:
                     "select exists (select from entries where session_id = :id)", id=worker.id
                 )
         if opening and self._queries:
-            run.site.checkout.learn_reach()
+            run.working_copy.checkout.learn_reach()
             self._queries = [run.search.prepare(query.text, _PATIENCE, run.lease.workspace) for query in self._queries]
 
     def context(self, tx: Tx, most_tokens: int) -> str:

@@ -50,14 +50,14 @@ def scope_of(tx: Tx, worker_id: str) -> Scope:
 
 class WorkerRole:
     def __init__(self, run: RunContext, publisher: Publisher, retiring: threading.Event) -> None:
-        config, lease, worker, keeper, site = run.config, run.lease, run.worker, run.keeper, run.site
+        config, lease, worker, keeper, working_copy = run.config, run.lease, run.worker, run.keeper, run.working_copy
         model = config.model(run.agent.model)
         assert model is not None
-        self._lease, self._site, self._limits, self._id = lease, site, run.limits, worker.id
+        self._lease, self._working_copy, self._limits, self._id = lease, working_copy, run.limits, worker.id
         self._workspaces = list(config.settings.workspaces)
         self._room = min(model.context * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for a note.
         self._allowance = Allowance(worker, self._limits, config.settings.budget)
-        self._commands = Commands(site, keeper, self._limits.command_timeout)
+        self._commands = Commands(working_copy, keeper, self._limits.command_timeout)
         self._handover = Handover(run)
         self._talk = Talk(run, publisher, self._handover)
         self._retiring = retiring
@@ -68,7 +68,7 @@ class WorkerRole:
         self.system = self._memory.prompt
         on_github = worker.repo is not None and not is_local(worker.repo)
         tools: list[Tool[Any]] = [
-            *self._commands.tools, *Files(site, run.is_free("shell")).tools, *publisher.tools, *self._talk.tools,
+            *self._commands.tools, *Files(working_copy, run.is_free("shell")).tools, *publisher.tools, *self._talk.tools,
             *(GitHubTools(lease).tools if on_github else ()), subscribe_tool(self._id),
             recall_tool(run.search, run.lease.workspace, lambda tx: scope_of(tx, self._id), min(12_000, self._room // 3)),
             *(tool for module in (children, review, skills) for tool in module.tools(run)),
@@ -81,19 +81,19 @@ class WorkerRole:
         """No tool starts before the last change is checkpointed, and each that can change the tree is followed by one."""
 
         def run(parameters: Any) -> Outcome | Effect:
-            self._site.settle()
+            self._working_copy.settle()
             if tool.name in _IN_THE_CLONE:
                 self._handover.collect()
             outcome = tool.run(parameters)
             if tool.name in _CHANGING:
-                self._site.changed()
+                self._working_copy.changed()
             return outcome
 
         return replace(tool, run=run, depends_on=lambda _call, _failed: tool.name in _CONCLUDING)
 
     def prepare_for(self, tool: str) -> None:
         if tool in _IN_THE_CLONE:
-            _ = self._site.environment
+            _ = self._working_copy.sandbox
 
     def pinned(self, tx: Tx) -> str:
         task = briefing.task(tx, workers.get(tx, self._id), self._room)
@@ -102,14 +102,14 @@ class WorkerRole:
                 None,
                 [
                     task.text,
-                    self._site.checkout.instructions(self._room // 3),
+                    self._working_copy.checkout.instructions(self._room // 3),
                     self._memory.context(tx, self._room // 10),
                 ],
             )
         )
 
     def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
-        warnings = self._allowance.take_step(tx, self._site.checkpoints.fullest)
+        warnings = self._allowance.take_step(tx, self._working_copy.checkpoints.fullest)
         notes: list[Note] = []
         mail = inbox.open_mail(tx, self._id)
         if not messages:
@@ -118,7 +118,7 @@ class WorkerRole:
             mailed = {item.trigger_id for item in mail if item.trigger_id}
             notes += [
                 Note(inline.now_line()),
-                Note(self._site.checkout.instructions(self._room // 3)),
+                Note(self._working_copy.checkout.instructions(self._room // 3)),
                 Note(self._memory.context(tx, self._room // 8)),
                 briefing.task(tx, worker, self._room, mailed),
             ]
@@ -130,14 +130,14 @@ class WorkerRole:
             notes.append(briefing.letters(tx, self._id, mail, inline.shown_in([*messages, *notes]), self._room))
             inbox.mark(tx, mail, "read")
         texts = [spill(tx, self._lease.session, text, self._room // 5) for text in self._commands.ended()]
-        while self._site.notes:
-            texts.append(self._site.notes.pop(0))
+        while self._working_copy.notes:
+            texts.append(self._working_copy.notes.pop(0))
         texts += warnings
         step = context.last_step(messages)
         if step and not step.reply.calls:
             texts.append(self._remarks.reminder(step.reply))
             texts += ["A command is still running: use wait_command."] if self._commands.background else []
-        self._site.prepare()
+        self._working_copy.prepare()
         text = "\n\n".join(filter(None, [*(note.text for note in notes), *texts]))
         return Note(text, tuple(image for note in notes for image in note.images)) if text else None
 
@@ -148,7 +148,7 @@ class WorkerRole:
                 lifecycle.report(tx, self._id, "failed", f"The model declined this task. {step.reply.refusal}".strip())
             return False
         if self._commands.background or not step.reply.calls:
-            self._site.settle()  # The next news, or the report, asks the environment.
+            self._working_copy.settle()  # The next news, or the report, asks the sandbox.
         if step.reply.calls:
             self._remarks.clear()
             self._give_way()
@@ -178,7 +178,7 @@ class WorkerRole:
     def _has_work_to_publish(self) -> bool:
         with self._lease.tx() as tx:
             worker = workers.get(tx, self._id)
-        return worker.repo is not None and worker.mandate.write and self._site.clone.has_unpublished()
+        return worker.repo is not None and worker.mandate.write and self._working_copy.clone.has_unpublished()
 
     def _give_way(self) -> None:
         """A long run lets waiting Workers have its slot, and one on old settings moves to a new slot.
@@ -188,9 +188,9 @@ class WorkerRole:
         is_retiring = self._retiring.is_set()
         if not is_retiring and time.monotonic() - self._began < self._limits.yield_after:
             return
-        self._site.settle()
-        environment = self._site.running
-        if self._commands.background or not (environment or is_retiring) or (environment and environment.busy()):
+        self._working_copy.settle()
+        sandbox = self._working_copy.running
+        if self._commands.background or not (sandbox or is_retiring) or (sandbox and sandbox.busy()):
             return
         if is_retiring or any(due.kind == "worker" for due in sweep.due(self._lease.database, self._workspaces)):
             raise Halted

@@ -29,7 +29,7 @@ from work.delivery.services import Services
 from work.tasks import held_calls, lifecycle, tree
 from workers.allowance import LimitReached
 from workers.approvals import Approvals
-from workers.checkout.working_copy import Site
+from workers.checkout.working_copy import WorkingCopy
 from workers.role import WorkerRole
 from workers.run_context import RunContext, ToolProvider, hosts_of
 from workers.sandbox.host import Host
@@ -116,23 +116,23 @@ class Runner:
         node = self.owner.partition("/")[0]
         hosts = hosts_of(agent, above)
         with contextlib.ExitStack() as closing:
-            site = Site(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, hosts)
-            closing.callback(site.close)
-            site.checkout.ensure_mirror()
+            working_copy = WorkingCopy(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, hosts)
+            closing.callback(working_copy.close)
+            working_copy.checkout.ensure_mirror()
             run = RunContext(
                 self.config,
                 services,
                 self.search,
                 lease,
                 keeper,
-                site,
+                working_copy,
                 worker,
                 agent,
                 closing,
                 above,
                 self.tool_providers,
             )
-            role = WorkerRole(run, Publisher(lease, site, services.spaces, courier), self.retiring)
+            role = WorkerRole(run, Publisher(lease, working_copy, services.spaces, courier), self.retiring)
             gate = Approvals(run, role.prepare_for)
             with self.database.tx(lease.workspace) as tx:
                 loop = Loop(tx, lease, caller, keeper, role, gate)
@@ -142,7 +142,7 @@ class Runner:
                         loop.run()
             finally:
                 with contextlib.suppress(Halted):
-                    site.settle()  # The next run may be on another host.
+                    working_copy.settle()  # The next run may be on another host.
 
     def _after(self, lease: Lease, error: Exception) -> None:
         outage = outage_of(error, lease.session.delays)

@@ -14,7 +14,7 @@ from memory.search import Search
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
 from work.delivery.services import Services
-from workers.checkout.working_copy import Site
+from workers.checkout.working_copy import WorkingCopy
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class RunContext:
     search: Search
     lease: Lease
     keeper: Keeper
-    site: Site
+    working_copy: WorkingCopy
     worker: Worker  # As it stood when the run began.
     agent: Agent
     cleanup: ExitStack  # Closed when the run ends.

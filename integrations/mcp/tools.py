@@ -36,7 +36,7 @@ def tools(run: RunContext) -> list[Tool[Any]]:
     named = run.config.settings.workspaces[run.lease.workspace].mcp
     if not (wanted := [name for name in sorted(named) if _may_be_allowed(run, name)]):
         return []
-    run.site.checkout.learn_reach()
+    run.working_copy.checkout.learn_reach()
     worker = _as_it_stands(run)
     servers = [_Server(run, name, named[name]) for name in wanted if not barriers(named[name], worker)]
     with ThreadPoolExecutor(len(wanted), "mcp") as pool:
@@ -88,7 +88,7 @@ def _fitting(run: RunContext, offered: list[Tool[Any]]) -> list[Tool[Any]]:
 
 def _note(run: RunContext, text: str) -> None:
     log.warning("MCP tools are missing", worker=run.worker.id, why=text)
-    run.site.notes.append(quoted(run.config.redactor(text)))
+    run.working_copy.notes.append(quoted(run.config.redactor(text)))
 
 
 class _Server:
@@ -96,7 +96,7 @@ class _Server:
         from integrations.mcp.client import McpClient
 
         self._run, self._name, self._settings = run, name, settings
-        self._client = McpClient(settings, run.keeper.halt, lambda: run.site.start_server(name))
+        self._client = McpClient(settings, run.keeper.halt, lambda: run.working_copy.start_server(name))
         run.cleanup.callback(self._client.close)
 
     def offer(self, worker: Worker) -> list[Tool[Any]]:

@@ -51,12 +51,12 @@ class Repository:
         """On a fresh copy, in the sandbox: the demo takes no Worker's word for it."""
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
             git(self.bare, "archive", "-o", archive := Path(folder, "copy.tar"), revision)
-            environment = self._host.open(Path(folder, "check"), WORKSPACE, None, threading.Event())
+            sandbox = self._host.open(Path(folder, "check"), WORKSPACE, None, threading.Event())
             try:
-                environment.write("copy.tar", archive)
-                done = environment.run(f"tar xf copy.tar && {command}", timeout=60)
+                sandbox.write("copy.tar", archive)
+                done = sandbox.run(f"tar xf copy.tar && {command}", timeout=60)
             finally:
-                environment.close()
+                sandbox.close()
         return done.exit == 0, done.output.strip()
 
     def _check_out(self, branch: str) -> None:

@@ -15,7 +15,7 @@ from tests.repos import git, make_repo
 from tests.world import toml
 from work.delivery.dispatcher import Courier
 from work.delivery.services import Services
-from workers.checkout.working_copy import Site
+from workers.checkout.working_copy import WorkingCopy
 from workers.sandbox.host import Host
 from workers.tools.files import Files
 from workers.tools.publish import Publisher
@@ -36,15 +36,19 @@ class Desk:
             self.worker = workers.create(tx, make_trigger(tx), "Fix it", "It is wrong.", repo, Mandate(repos=(repo,)))
         self._lease, services = sessions.claim(database, "acme", self.worker.id, "here/1"), Services(config, "acme")
         host, self.spaces = Host(config, programs.bubblewrap()), services.spaces
-        self.site = Site(config, host, services.spaces, self._lease, self.worker, threading.Event(), "here")
-        closing.callback(self.site.close)
-        publisher = Publisher(self._lease, self.site, services.spaces, Courier(database, "acme", services, "here/1"))
-        self._tools = {tool.name: tool for tool in (*Files(self.site, runs_commands).tools, *publisher.tools)}
+        self.working_copy = WorkingCopy(
+            config, host, services.spaces, self._lease, self.worker, threading.Event(), "here"
+        )
+        closing.callback(self.working_copy.close)
+        publisher = Publisher(
+            self._lease, self.working_copy, services.spaces, Courier(database, "acme", services, "here/1")
+        )
+        self._tools = {tool.name: tool for tool in (*Files(self.working_copy, runs_commands).tools, *publisher.tools)}
         self.tree = workers.folder_of(folder, "acme", self.worker.id) / "tree"
         self.sh("true")
 
     def sh(self, script):
-        done = self.site.environment.run(f"set -e\n{script}")
+        done = self.working_copy.sandbox.run(f"set -e\n{script}")
         assert done.exit == 0, done.output
         return done.output.strip()
 

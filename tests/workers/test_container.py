@@ -2,7 +2,7 @@
 
 import pytest
 
-from workers.sandbox.environment import SandboxError
+from ports.sandbox import SandboxError
 
 
 @pytest.fixture

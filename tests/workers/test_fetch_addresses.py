@@ -37,7 +37,7 @@ def is_held(database, make_trigger):
                 entries.append(tx, worker.id, Result(call.id, spill(tx, worker, text, 1000)))
             spaces = SimpleNamespace(remote=lambda repo: Remote(repo, "main", public=public))
             run = SimpleNamespace(
-                worker=worker, lease=SimpleNamespace(tx=lambda: nullcontext(tx)), site=SimpleNamespace(settle=lambda: None),
+                worker=worker, lease=SimpleNamespace(tx=lambda: nullcontext(tx)), working_copy=SimpleNamespace(settle=lambda: None),
                 config=SimpleNamespace(settings=Settings(workers={"allow_hosts": ["*.ours.example"]})), above=(),
                 agent=SimpleNamespace(hosts=()), services=SimpleNamespace(settings=Workspace(), spaces=spaces),
                 providers=[PROVIDER],

@@ -127,13 +127,13 @@ def test_p2_a_file_that_is_too_large_or_still_being_written_is_refused(desk):
     assert "dump.sql" in at.publish()
     at.sh("rm dump.sql")
     for writer in ("exec >>out.csv; echo a; sleep 600", "while :; do echo a >>out.csv; sleep 0.05; done"):
-        number = at.site.environment.start(writer, 600)
+        number = at.working_copy.sandbox.start(writer, 600)
         at.sh("until test -s out.csv; do sleep 0.01; done")
         assert re.search("Error.*out.csv", at.publish())
-        at.site.environment.wait(number, kill=True)
+        at.working_copy.sandbox.wait(number, kill=True)
         at.sh("rm out.csv")
     assert at.history() == ""
-    at.site.environment.start("sleep 600", 600)
+    at.working_copy.sandbox.start("sleep 600", 600)
     assert "still running" in at.publish()
     assert at.published() == ["checkout.py"]
 
@@ -155,10 +155,10 @@ def test_p2_ordinary_states_are_published_and_what_is_left_out_is_named(desk):
 def test_p2_changes_that_git_status_hides_count_as_unpublished(desk):
     at = desk({"build/lib/old.js": b""})
     at.sh("git update-index --assume-unchanged checkout.py")
-    assert not at.site.clone.has_unpublished()
+    assert not at.working_copy.clone.has_unpublished()
     for change in (FIX, "git show HEAD:checkout.py >checkout.py; touch build/lib/new.js"):
         at.sh(change)
-        assert at.site.clone.has_unpublished()
+        assert at.working_copy.clone.has_unpublished()
 
 
 def test_p3_the_result_lists_what_went_or_says_that_nothing_did(desk):
@@ -177,6 +177,6 @@ def test_p3_the_result_lists_what_went_or_says_that_nothing_did(desk):
     assert ("Nothing new" in again, "Pushed" in again) == (True, False)
     commit(at.source, {"theirs.txt": "a\n"})
     at.spaces.sync(at.worker.repo)
-    at.site.clone.fetch()
+    at.working_copy.clone.fetch()
     at.sh("git merge -q origin/main; echo more >>AGENTS.md")
     assert at.publish().endswith("1 file:\n  AGENTS.md")

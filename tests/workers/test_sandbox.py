@@ -17,10 +17,11 @@ import psutil
 import pytest
 
 from config.load import load
+from ports.sandbox import FileError, SandboxError
 from tests.doubles.server import Double, Response
 from tests.workers.strays import FREE, HOLD
 from tests.world import until
-from workers.sandbox.environment import Environment, FileError, SandboxError
+from workers.sandbox.client import SandboxClient
 from workers.sandbox.host import Host
 from workers.sandbox.launch import LOADER, Launch
 from workers.sandbox.proxy import allows
@@ -272,7 +273,7 @@ def test_killing_every_process_inside_does_not_kill_the_sandbox(sandbox):
 def test_a_python_that_cannot_read_our_bytecode_gets_the_source(tmp_path):
     pretend = f"import sys; sys.modules['_frozen_importlib_external'].MAGIC_NUMBER = b'else'; {LOADER[-1]}"
     launch = Launch([sys.executable, *LOADER[:-1], pretend], str(tmp_path), {"HOME": str(tmp_path)})
-    with contextlib.closing(Environment(launch, tmp_path, threading.Event())) as inside:
+    with contextlib.closing(SandboxClient(launch, tmp_path, threading.Event())) as inside:
         assert inside.run("echo alive").output == "alive\n"
 
 

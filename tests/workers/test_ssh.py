@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from config.errors import SettingsError
+from ports.sandbox import SandboxError
 from tests.doubles.sshd import make_key
 from tests.workers.strays import FREE, HOLD
-from workers.sandbox.environment import SandboxError
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@
 import time
 
 from config.workers import Workers
+from ports.sandbox import FileError, Sandbox
 from store.repos.mirrors import CHECKPOINT_REF
 from store.tasks import checkpoints
 from store.tasks.checkpoints import Checkpoint
 from store.tasks.sessions import Lease
-from workers.sandbox.environment import Environment, FileError
 
 _BUNDLE = "~/.spola/checkpoint"
 _LARGEST = 50 * 2**20
@@ -66,20 +66,20 @@ class Checkpointer:
         """The setting whose limit the tree is nearest to, and the share of it in use."""
         return max(self._shares.items(), key=lambda item: item[1], default=("", 0))
 
-    def take(self, environment: Environment) -> None:
+    def take(self, sandbox: Sandbox) -> None:
         if time.monotonic() - self._measured > _MEASURE_ALL_SECONDS or self._shares["ignored_size"] >= _WARN_AT:
-            whole = environment.run("du -sck . ~ 2>/dev/null | tail -1", timeout=60).output.split()
+            whole = sandbox.run("du -sck . ~ 2>/dev/null | tail -1", timeout=60).output.split()
             self._shares["ignored_size"] = _bytes(whole) / self._limits.ignored_size
             self._measured = time.monotonic()
         if not self._has_repo:
             return
-        status = environment.run(_STATUS, 120).output
+        status = sandbox.run(_STATUS, 120).output
         is_clean = status.startswith("# branch.oid") and all(line[0] == "#" for line in status.split("\n") if line)
         if is_clean and self._latest and self._clean == (status, self._latest):
             self._shares["tree_size"] = 0
             return
         known = self._latest.digest if self._latest else ""
-        said = environment.run(
+        said = sandbox.run(
             _SNAPSHOT.format(largest=_LARGEST // 1024, known=known, ref=CHECKPOINT_REF, bundle=_BUNDLE), 120
         ).output.split()
         is_clean = is_clean and said[-1:] == ["clean"]  # A background command may have written since.
@@ -87,7 +87,7 @@ class Checkpointer:
         self._shares["tree_size"] = _bytes(said) / self._limits.tree_size
         if len(said) == 2 and said[1] != known and said[1].replace("-", "").isalnum():
             try:
-                bundle = b"".join(environment.read(_BUNDLE, _LARGEST))
+                bundle = b"".join(sandbox.read(_BUNDLE, _LARGEST))
             except FileError:
                 bundle = None
             self._store(Checkpoint(self._node, said[1]), bundle)
@@ -99,7 +99,7 @@ class Checkpointer:
             checkpoints.put(tx, self._id, checkpoint, bundle)
         self._latest = checkpoint
 
-    def restore(self, environment: Environment) -> str | None:
+    def restore(self, sandbox: Sandbox) -> str | None:
         """Into a fresh clone. Returns what the model should know, if there was anything to bring back."""
         if self._latest is None:
             died = self._lease.session.crashes > 0  # Perhaps between its first change and the checkpoint of that.
@@ -111,8 +111,8 @@ class Checkpointer:
         with self._lease.tx() as tx:
             bundle = checkpoints.bundle(tx, self._id)
         if bundle:
-            environment.write(_BUNDLE, bundle)
-        done = environment.run(_RESTORE) if bundle else None
+            sandbox.write(_BUNDLE, bundle)
+        done = sandbox.run(_RESTORE) if bundle else None
         self._store(Checkpoint(self._node, self._latest.digest), bundle)
         if done is None or done.exit:
             return "Your earlier clone is gone, and its unpublished changes could not be brought back. Check, and redo them."

@@ -1,4 +1,4 @@
-"""A Worker's own clone. Every git command here runs inside its environment, never on the host."""
+"""A Worker's own clone. Every git command here runs inside its sandbox, never on the host."""
 
 import shutil
 import tempfile
@@ -9,9 +9,9 @@ from pathlib import Path
 from shlex import quote
 
 from config.errors import SpolaError
+from ports.sandbox import Sandbox
 from store.repos.mirrors import OUTGOING_REF, Mirror
 from workers.checkout.tree_state import TreeError, TreeState, named
-from workers.sandbox.environment import Environment
 
 _BUNDLE = "~/.spola/bundle"
 _LARGEST_BUNDLE = 2**30
@@ -67,18 +67,18 @@ def _as_cloned(ref: str) -> str:
 
 
 class Clone:
-    def __init__(self, environment: Environment, mirror: Mirror, folder: Path) -> None:
-        self._environment, self._mirror, self._folder = environment, mirror, folder
-        self.state = TreeState(environment)
+    def __init__(self, sandbox: Sandbox, mirror: Mirror, folder: Path) -> None:
+        self._sandbox, self._mirror, self._folder = sandbox, mirror, folder
+        self.state = TreeState(sandbox)
 
     def _sh(self, script: str) -> str:
-        done = self._environment.run(f"set -e\n{script}")
+        done = self._sandbox.run(f"set -e\n{script}")
         if done.exit:
             raise CloneError(f"git failed in the clone: {done.output.strip()[-2000:]}")
         return done.output.strip()
 
     def _holds(self, test: str) -> bool:
-        return self._environment.run(test).exit == 0
+        return self._sandbox.run(test).exit == 0
 
     def exists(self) -> bool:
         """Also clears the lock that git leaves when it is killed."""
@@ -92,10 +92,10 @@ class Clone:
             self._require_disk(sum(file.stat().st_size for file in pack.files))
             self._sh("rm -f ~/.spola/cloned ~/.spola/set-up; find . -mindepth 1 -delete; git init -q --template=")
             for file in pack.files:
-                self._environment.write(f".git/objects/pack/{file.name}", file)
+                self._sandbox.write(f".git/objects/pack/{file.name}", file)
         self.write(".git/info/exclude", "".join(f"{pattern}\n" for pattern in _LITTER))
         if (shallow := self._mirror.path / "shallow").exists():
-            self._environment.write(".git/shallow", shallow)
+            self._sandbox.write(".git/shallow", shallow)
         self.write("~/.spola/refs", "".join(f"create {_as_cloned(name)} {sha}\n" for name, sha in pack.refs.items()))
         start = f"refs/remotes/origin/pull/{pull}/head" if pull else f"refs/remotes/origin/{start}"
         self._sh(
@@ -111,7 +111,7 @@ class Clone:
         self._sh(f"rm ~/.spola/cloned; git reset -q --hard {quote(commit)}; touch ~/.spola/cloned")
 
     def write(self, path: str, text: str) -> None:
-        self._environment.write(path, text.encode(errors="replace"))
+        self._sandbox.write(path, text.encode(errors="replace"))
 
     def fetch(self) -> None:
         """Brings the mirror's branches in as origin/…"""
@@ -119,7 +119,7 @@ class Clone:
             bundle = Path(scratch, "bundle")
             self._mirror.export(bundle)
             self._require_disk(bundle.stat().st_size)
-            self._environment.write(_BUNDLE, bundle)
+            self._sandbox.write(_BUNDLE, bundle)
         refs = "'+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'"
         self._sh(f"git fetch -q {_BUNDLE} {refs}; rm {_BUNDLE}")
 
@@ -145,7 +145,7 @@ class Clone:
             self._sh(f'test "$(git rev-parse HEAD)" = {quote(draft.head)}; git reset -q {quote(draft.commit)}')
 
     def is_busy(self) -> bool:
-        return self._environment.busy()
+        return self._sandbox.busy()
 
     def require_still(self, draft: Draft, changed: set[str]) -> None:
         """While a command runs, a file may be half written. `changed` are the paths that are to be published."""
@@ -175,7 +175,7 @@ class Clone:
         )
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             with Path(scratch, "bundle").open("wb") as bundle:
-                bundle.writelines(self._environment.read(_BUNDLE, _LARGEST_BUNDLE))
+                bundle.writelines(self._sandbox.read(_BUNDLE, _LARGEST_BUNDLE))
             return self._mirror.receive(Path(scratch, "bundle"), worker_id)
 
     def replay(self, since: str, onto: str) -> bool:

@@ -22,7 +22,7 @@ def ref_of(child: Worker) -> str:
 
 class Handover:
     def __init__(self, run: RunContext) -> None:
-        self._run, self._site, self._lease, self._id = run, run.site, run.lease, run.worker.id
+        self._run, self._working_copy, self._lease, self._id = run, run.working_copy, run.lease, run.worker.id
         self._committed: Checkpoint | None = None
         self._collected: set[tuple[str, str | None, str | None]] = set()
         self._may_have_heirs = True  # Children with a clone. Only this run can add one.
@@ -30,14 +30,14 @@ class Handover:
     def commit(self, message: str) -> str | None:
         """Commits what is pending, and returns the commit that the checkpoint then holds, if there is one."""
         if (latest := self._latest()) and latest != self._committed:
-            self._site.clone.commit_pending(message)
-            self._site.changed()
-            self._site.settle()
+            self._working_copy.clone.commit_pending(message)
+            self._working_copy.changed()
+            self._working_copy.settle()
             latest = self._committed = self._latest()
         return latest.digest.partition("-")[0] if latest else None
 
     def _latest(self) -> Checkpoint | None:
-        self._site.settle()
+        self._working_copy.settle()
         with self._lease.tx() as tx:
             return checkpoints.latest(tx, self._id)
 
@@ -54,15 +54,15 @@ class Handover:
 
         Its clone goes if its checkpoint holds all that the clone did.
         """
-        sha, environment = self.commit(f"{child.title}\n"), self._site.environment
-        is_whole = sha == environment.run("git rev-parse HEAD").output.strip()
+        sha, sandbox = self.commit(f"{child.title}\n"), self._working_copy.sandbox
+        is_whole = sha == sandbox.run("git rev-parse HEAD").output.strip()
         with self._lease.tx() as tx:
             if not (is_whole and checkpoints.bundle(tx, child.id)):
                 return "\n\nIts changes are too large to hand over, and are kept in its clone."
             if child.mandate.write and sha != child.start_sha:
                 workers.set_handover(tx, child.id, sha)
-        if not environment.run("git rev-list -1 --all --not HEAD --remotes=origin --tags").output.strip():
-            self._site.discard(keep_checkpoint=True)
+        if not sandbox.run("git rev-list -1 --all --not HEAD --remotes=origin --tags").output.strip():
+            self._working_copy.discard(keep_checkpoint=True)
         return ""
 
     def collect(self) -> None:
@@ -80,7 +80,9 @@ class Handover:
                 except StoreDown:
                     raise
                 except SpolaError as error:
-                    self._site.notes.append(f"The work of {child.id} could not be brought into your clone: {error}")
+                    self._working_copy.notes.append(
+                        f"The work of {child.id} could not be brought into your clone: {error}"
+                    )
                 self._collected.add(key)
 
     def unmerged(self) -> list[str]:
@@ -89,29 +91,29 @@ class Handover:
         if not self._collected:
             return []
         listed = "git for-each-ref --no-merged HEAD --format='%(refname:lstrip=2)' refs/remotes/children"
-        return re.findall(r"^children/wrk_\w+$", self._site.environment.run(listed).output, re.MULTILINE)
+        return re.findall(r"^children/wrk_\w+$", self._working_copy.sandbox.run(listed).output, re.MULTILINE)
 
     def _fetch(self, child: Worker, repo: str) -> None:
-        environment = self._site.environment
+        sandbox = self._working_copy.sandbox
 
         def lacks(sha: str | None) -> bool:
-            return bool(sha and environment.run(f"git cat-file -e {quote(sha)}").exit)
+            return bool(sha and sandbox.run(f"git cat-file -e {quote(sha)}").exit)
 
         def unbundle() -> None:
             with self._lease.tx() as tx:
                 bundle = checkpoints.bundle(tx, child.id)
-            environment.write(_BUNDLE, bundle or b"")
-            environment.run(f"git fetch -q {_BUNDLE} {CHECKPOINT_REF}; rm -f {_BUNDLE}")
+            sandbox.write(_BUNDLE, bundle or b"")
+            sandbox.run(f"git fetch -q {_BUNDLE} {CHECKPOINT_REF}; rm -f {_BUNDLE}")
 
         if lacks(child.handover_sha):
             unbundle()
         # The child may have seen a later state of the repository than this clone has.
         if lacks(child.handover_sha) or lacks(child.pushed_sha):
             self._run.services.spaces.sync(repo)
-            self._site.clone.fetch()
+            self._working_copy.clone.fetch()
             if lacks(child.handover_sha):
                 unbundle()
         if child.handover_sha:
-            done = environment.run(f"git update-ref refs/remotes/{ref_of(child)} {quote(child.handover_sha)}")
+            done = sandbox.run(f"git update-ref refs/remotes/{ref_of(child)} {quote(child.handover_sha)}")
             if done.exit:
                 raise SpolaError(done.output.strip()[-500:])

@@ -13,6 +13,7 @@ from pathlib import Path
 import structlog
 
 from config.errors import SpolaError
+from ports.sandbox import Sandbox
 from store import spaces
 from store.database import Database, StoreDown
 from store.tasks import checkpoints, sessions, workers
@@ -20,7 +21,6 @@ from store.tasks.workers import Worker
 from work.spaces.remotes import Spaces
 from workers.checkout.clone import Clone
 from workers.checkout.working_copy import remove_folder
-from workers.sandbox.environment import Environment
 from workers.sandbox.host import Host
 
 log = structlog.get_logger()
@@ -77,11 +77,11 @@ class OldClones:
             if latest and latest.node == self._node:
                 checkpoints.drop(tx, worker.id)
 
-    def _holds_work(self, worker: Worker, environment: Environment, folder: Path, has_checkpoint: bool) -> bool:
-        clone = Clone(environment, self._far.mirror(worker.repo), folder) if worker.repo else None
+    def _holds_work(self, worker: Worker, sandbox: Sandbox, folder: Path, has_checkpoint: bool) -> bool:
+        clone = Clone(sandbox, self._far.mirror(worker.repo), folder) if worker.repo else None
         if clone is None or not clone.exists():
             # The settings may name another sandbox by now, so a tree that it lacks may be here or elsewhere.
-            return has_checkpoint or any(folder.glob("tree/*")) or environment.run('test -z "$(ls -A)"').exit != 0
+            return has_checkpoint or any(folder.glob("tree/*")) or sandbox.run('test -z "$(ls -A)"').exit != 0
         if worker.pushed_sha:
             clone.note_pushed(worker.branch, worker.pushed_sha)
         return clone.has_unpublished(anywhere=True)

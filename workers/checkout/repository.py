@@ -10,6 +10,7 @@ from kernel.spill import clip
 from memory.inline import quoted
 from ports.errors import ServiceError
 from ports.mandate import is_local
+from ports.sandbox import Sandbox
 from store import spaces
 from store.repos.mirrors import Remote
 from store.tasks import workers
@@ -20,7 +21,6 @@ from work.spaces.remotes import Spaces
 from work.tasks import reach
 from workers.checkout.checkpoint import Checkpointer
 from workers.checkout.clone import Clone, CloneError
-from workers.sandbox.environment import Environment
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
@@ -84,22 +84,22 @@ class Checkout:
                 break
         return self._shown
 
-    def clone_in(self, environment: Environment) -> Clone:
+    def clone_in(self, sandbox: Sandbox) -> Clone:
         assert self._worker.repo is not None
-        return Clone(environment, self._spaces.mirror(self._worker.repo), self._folder)
+        return Clone(sandbox, self._spaces.mirror(self._worker.repo), self._folder)
 
-    def fill(self, environment: Environment) -> None:
-        """Leaves the Worker's clone in a new environment, as far on as any host has brought it."""
+    def fill(self, sandbox: Sandbox) -> None:
+        """Leaves the Worker's clone in a new sandbox, as far on as any host has brought it."""
         if not self._worker.repo:
             return
-        if self._checkpoints.is_elsewhere or not self.clone_in(environment).exists():
-            self._make_clone(environment, self._worker.repo)
-            self._restore(environment)
+        if self._checkpoints.is_elsewhere or not self.clone_in(sandbox).exists():
+            self._make_clone(sandbox, self._worker.repo)
+            self._restore(sandbox)
         elif self._worker.answering:
-            self._catch_up(environment, self._worker.repo)
-        self._set_up(environment)
+            self._catch_up(sandbox, self._worker.repo)
+        self._set_up(sandbox)
 
-    def _make_clone(self, environment: Environment, repo: str) -> None:
+    def _make_clone(self, sandbox: Sandbox, repo: str) -> None:
         mirror = self._spaces.mirror(repo)
         if not self._synced:
             try:
@@ -111,66 +111,66 @@ class Checkout:
             if (shown := self._shown) is not None and self.instructions() != shown and self._shown:
                 self._notes.append(f"The repository's instructions have changed:\n{self._shown}")
         if card := self.reviewing:
-            self.clone_in(environment).create(self._worker.branch, card.proposal["base"])
-            self.clone_in(environment).move_to(card.proposal["sha"])
+            self.clone_in(sandbox).create(self._worker.branch, card.proposal["base"])
+            self.clone_in(sandbox).move_to(card.proposal["sha"])
             return
         if pull := self._worker.guest_of:
-            self._check_out(environment, repo, pull)
+            self._check_out(sandbox, repo, pull)
             return
         published = self._worker.pushed_sha and mirror.head(self._worker.branch)
         start = self._worker.branch if published else self._worker.base or mirror.default_branch
-        self.clone_in(environment).create(self._worker.branch, start)
+        self.clone_in(sandbox).create(self._worker.branch, start)
         if self._worker.pushed_sha:
             if published:
                 with self._lease.tx() as tx:
                     workers.set_published(tx, self._worker.id, published)
             self._notes.append(f"Your clone was made anew, from origin/{start}.")
 
-    def _restore(self, environment: Environment) -> None:
-        if note := self._checkpoints.restore(environment):
+    def _restore(self, sandbox: Sandbox) -> None:
+        if note := self._checkpoints.restore(sandbox):
             self._notes.append(note)
             if self._worker.pushed_sha:  # What came back stands on this, whatever people have pushed since.
                 with self._lease.tx() as tx:
                     workers.set_published(tx, self._worker.id, self._worker.pushed_sha)
 
-    def _catch_up(self, environment: Environment, repo: str) -> None:
+    def _catch_up(self, sandbox: Sandbox, repo: str) -> None:
         """People may have pushed to its pull request while it waited."""
         with contextlib.suppress(ServiceError):
             self._sync(repo)
             if self._spaces.mirror(repo).head(self._worker.branch) not in (None, self._worker.pushed_sha):
-                self.clone_in(environment).fetch()
+                self.clone_in(sandbox).fetch()
                 self._notes.append(
                     f"Someone has changed origin/{self._worker.branch}. What you publish goes on top of it."
                 )
 
-    def _check_out(self, environment: Environment, repo: str, pull: OthersPull) -> None:
+    def _check_out(self, sandbox: Sandbox, repo: str, pull: OthersPull) -> None:
         """A fork's branch may be named like one of ours, so it is found by the pull request's number alone."""
         mirror = self._spaces.mirror(repo)
         head = None if pull.fork else mirror.head(pull.branch)
         if head:
-            self.clone_in(environment).create(self._worker.branch, pull.branch)
+            self.clone_in(sandbox).create(self._worker.branch, pull.branch)
             with self._lease.tx() as tx:
                 workers.set_published(tx, self._worker.id, head)
         elif (head := mirror.fetch_pull(self._spaces.remote(repo), pull.number)) == pull.sha or self._worker.concluded:
-            self.clone_in(environment).create(self._worker.branch, pull.base, pull.number)
+            self.clone_in(sandbox).create(self._worker.branch, pull.base, pull.number)
         else:
             raise CloneError(
                 f"the pull request's head is {head[:10]}, not {pull.sha[:10]} as when the request came; ask again"
             )
 
-    def _set_up(self, environment: Environment) -> None:
+    def _set_up(self, sandbox: Sandbox) -> None:
         """Runs once for each clone. A failure is the model's to look into."""
         command = self._config.settings.workspaces[self._lease.workspace].space(self._worker.repo).setup
-        if command and environment.run("test -e ~/.spola/set-up").exit:
-            done = environment.run(command, self._config.settings.workers.command_timeout)
-            environment.write("~/.spola/set-up", b"")
+        if command and sandbox.run("test -e ~/.spola/set-up").exit:
+            done = sandbox.run(command, self._config.settings.workers.command_timeout)
+            sandbox.write("~/.spola/set-up", b"")
             if done.exit:
-                output = "\n".join([clip(done.output, 4000), *environment.refusals()])
+                output = "\n".join([clip(done.output, 4000), *sandbox.refusals()])
                 self._notes.append(
                     f"The repository's set-up command `{command}` failed with exit code {done.exit}:\n{output}"
                 )
 
-    def fetch_for_conflict(self, environment: Environment) -> None:
+    def fetch_for_conflict(self, sandbox: Sandbox) -> None:
         """Its card may become conflicted at any time, also in mid-run, and the clone must then hold the new base."""
         if not (self.has_card and self._worker.repo and is_local(self._worker.repo)):
             return
@@ -178,5 +178,5 @@ class Checkout:
             card = merge_cards.conflict_of(tx, self._worker.id)
         if card and card.id != self._fetched_for:
             self._sync(self._worker.repo)
-            self.clone_in(environment).fetch()
+            self.clone_in(sandbox).fetch()
             self._fetched_for = card.id

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from shlex import quote
 
 from config.errors import SpolaError
-from workers.sandbox.environment import Environment
+from ports.sandbox import Sandbox
 
 NESTED = (
     "{} is a git repository of its own, and would be published as a pointer that nobody can check out. "
@@ -79,11 +79,11 @@ class _Answer(dict[str, list[str]]):
 
 
 class TreeState:
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
 
     def _ask(self, script: str) -> _Answer:
-        done = self._environment.run(f'git() {{ command git -c core.quotePath=false "$@"; }}\n{script}\ntrue')
+        done = self._sandbox.run(f'git() {{ command git -c core.quotePath=false "$@"; }}\n{script}\ntrue')
         if done.exit:
             raise TreeError(f"git failed in the clone: {done.output.strip()[-2000:]}")
         answer = _Answer()
@@ -144,10 +144,10 @@ class TreeState:
     def attributes(self, paths: Sequence[str], *names: str) -> dict[str, dict[str, str]]:
         """For each path, those of `names` that .gitattributes sets."""
         found: dict[str, dict[str, str]] = {path: {} for path in paths}
-        self._environment.write("~/.spola/paths", "".join(f"{path}\0" for path in paths).encode())
+        self._sandbox.write("~/.spola/paths", "".join(f"{path}\0" for path in paths).encode())
         script = f"git check-attr --stdin -z {' '.join(names)} <~/.spola/paths >~/.spola/attributes"
         self._ask(script)
-        fields = b"".join(self._environment.read("~/.spola/attributes", 2**27)).decode(errors="replace").split("\0")
+        fields = b"".join(self._sandbox.read("~/.spola/attributes", 2**27)).decode(errors="replace").split("\0")
         for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
             if path in found and value not in ("unspecified", "unset"):
                 found[path][name] = value

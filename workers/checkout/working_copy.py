@@ -1,4 +1,4 @@
-"""Where one run works: its environment and clone, made ready while the model thinks about its first step."""
+"""Where one run works: its sandbox and clone, made ready while the model thinks about its first step."""
 
 import contextlib
 import os
@@ -14,6 +14,7 @@ import structlog
 from config.errors import SpolaError
 from config.load import Config
 from kernel.caller import Halted
+from ports.sandbox import Sandbox
 from store.tasks import workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
@@ -21,7 +22,6 @@ from work.spaces.remotes import Spaces
 from workers.checkout.checkpoint import Checkpointer
 from workers.checkout.clone import Clone
 from workers.checkout.repository import Checkout
-from workers.sandbox.environment import Environment
 from workers.sandbox.host import Host
 from workers.sandbox.stdio_server import StdioServer
 
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 _HEAD_START_SECONDS = 0.3
 
 
-class Site:
+class WorkingCopy:
     def __init__(
         self,
         config: Config,
@@ -50,18 +50,18 @@ class Site:
         self.checkout = Checkout(config, far, lease, worker, self.checkpoints, self.notes)
         self._saving: Future[None] | None = None
         self._folder = workers.folder_of(config.home, lease.workspace, worker.id)
-        self._thread = ThreadPoolExecutor(1, "site")
-        self._ready: Future[Environment] | None = None
-        self._opened: Environment | None = None
+        self._thread = ThreadPoolExecutor(1, "working_copy")
+        self._ready: Future[Sandbox] | None = None
+        self._opened: Sandbox | None = None
         self._wanted = threading.Event()
         self._trash: list[Path] = []
 
-    def prepare(self) -> Future[Environment]:
+    def prepare(self) -> Future[Sandbox]:
         self._ready = self._ready or self._thread.submit(self._prepare)
         return self._ready
 
     @property
-    def environment(self) -> Environment:
+    def sandbox(self) -> Sandbox:
         """If the sandbox has died, or never came up, it is started anew."""
         if self._ready and self._ready.done() and (self._ready.exception() or not self._ready.result().alive):
             self._ready = None
@@ -80,13 +80,13 @@ class Site:
                 raise Halted
 
     def changed(self) -> None:
-        """Takes a checkpoint while the model thinks. Nothing else uses the environment until `settle` has returned."""
-        if environment := self.running:
-            self._saving = self._thread.submit(self._save, environment)
+        """Takes a checkpoint while the model thinks. Nothing else uses the sandbox until `settle` has returned."""
+        if sandbox := self.running:
+            self._saving = self._thread.submit(self._save, sandbox)
 
-    def _save(self, environment: Environment) -> None:
+    def _save(self, sandbox: Sandbox) -> None:
         try:
-            self.checkpoints.take(environment)
+            self.checkpoints.take(sandbox)
         except SpolaError as error:
             log.warning("no checkpoint was taken", worker=self._worker.id, error=error)
 
@@ -95,16 +95,16 @@ class Site:
             self._await(self._saving)
 
     @property
-    def running(self) -> Environment | None:
-        """The environment, if it is up. Never waits."""
+    def running(self) -> Sandbox | None:
+        """The sandbox, if it is up. Never waits."""
         up = self._ready and self._ready.done() and not self._ready.exception() and self._ready.result().alive
         return self._opened if up else None
 
     @property
     def clone(self) -> Clone:
-        return self.checkout.clone_in(self.environment)
+        return self.checkout.clone_in(self.sandbox)
 
-    def _prepare(self) -> Environment:
+    def _prepare(self) -> Sandbox:
         self._wanted.wait(_HEAD_START_SECONDS)
         if self._halt.is_set():
             raise Halted

@@ -14,8 +14,8 @@ import structlog
 
 from config.environments import Container
 from config.paths import is_root
+from ports.sandbox import SandboxError
 from workers.sandbox.confined import SOCKET
-from workers.sandbox.environment import SandboxError
 from workers.sandbox.launch import LOADER, Launch
 from workers.sandbox.layout import HOME, PROCESSES, PROXY_SOCKET, TMP_BYTES, TREE, furnish, owner
 

@@ -13,11 +13,12 @@ from config.load import Config
 from config.mcp_servers import McpServer
 from config.spaces import Space
 from config.workers import EnvironmentName
+from ports.sandbox import FileError, SandboxError
 from store.repos.command import IDENTITY
 from workers.sandbox import bubblewrap, container, ssh
 from workers.sandbox.channel import end_earlier
+from workers.sandbox.client import SandboxClient
 from workers.sandbox.confined import SOCKET, confine
-from workers.sandbox.environment import Environment, FileError, SandboxError
 from workers.sandbox.launch import LOADER, Launch
 from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in
 from workers.sandbox.registries import registries
@@ -62,7 +63,7 @@ class Host:
         halt: threading.Event,
         foreign: bool = False,
         hosts: tuple[str, ...] = (),
-    ) -> Environment:
+    ) -> SandboxClient:
         """`foreign` code, a fork's, gets none of the space's variables or hosts, and never runs unconfined."""
         folder = folder.absolute()
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -90,7 +91,7 @@ class Host:
                 launch = confine(launch, folder, allowed, setting)
         except OSError as error:
             raise SandboxError(str(error)) from None
-        return Environment(replace(launch, memory=self._memory, disk=settings.workers.ignored_size), folder, halt)
+        return SandboxClient(replace(launch, memory=self._memory, disk=settings.workers.ignored_size), folder, halt)
 
     def start_server(self, folder: Path, workspace: str, name: str) -> StdioServer:
         """Its program is on this machine, so its sandbox is too. Its home lasts, for what npx or uvx downloads."""

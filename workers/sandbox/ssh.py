@@ -12,8 +12,8 @@ from pathlib import Path
 import structlog
 
 from config.environments import Ssh
+from ports.sandbox import SandboxError
 from workers.sandbox.confined import SOCKET
-from workers.sandbox.environment import SandboxError
 from workers.sandbox.launch import LOADER, Launch
 from workers.sandbox.layout import TREE
 

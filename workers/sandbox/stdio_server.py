@@ -13,7 +13,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from config.values import is_loopback
-from workers.sandbox.environment import Environment, SandboxError
+from ports.sandbox import SandboxError
+from workers.sandbox.client import SandboxClient
 from workers.sandbox.launch import Launch
 from workers.sandbox.layout import owner
 
@@ -39,7 +40,7 @@ class StdioServer:
 
     def __init__(self, launch: Launch, folder: Path, argv: Sequence[str], hosts: Sequence[str], key: str) -> None:
         self._proxy, self._key = launch.proxy, key
-        self._environment = Environment(launch, folder, threading.Event())
+        self._environment = SandboxClient(launch, folder, threading.Event())
         try:
             if self._proxy:
                 self._offer(hosts, folder)

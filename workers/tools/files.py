@@ -1,4 +1,4 @@
-"""The file tools. They go through the environment, so a path or a link reaches nothing that a command could not.
+"""The file tools. They go through the sandbox, so a path or a link reaches nothing that a command could not.
 
 Each changes only what was asked, or refuses and changes nothing. Text is UTF-8; no other encoding is guessed.
 """
@@ -12,8 +12,8 @@ from pydantic import Field
 from config.redact import MARK
 from kernel.spill import clip
 from kernel.tools import Outcome, Parameters, Tool, ToolError
-from workers.checkout.working_copy import Site
-from workers.sandbox.environment import FileError
+from ports.sandbox import FileError
+from workers.checkout.working_copy import WorkingCopy
 from workers.tools import line_ends
 from workers.tools.line_ends import lines_of
 
@@ -75,8 +75,8 @@ def _encoded(text: str) -> bytes:
 
 
 class Files:
-    def __init__(self, site: Site, runs_commands: bool) -> None:
-        self._site, self._runs_commands = site, runs_commands
+    def __init__(self, working_copy: WorkingCopy, runs_commands: bool) -> None:
+        self._working_copy, self._runs_commands = working_copy, runs_commands
         self._seen: dict[str, set[int]] = {}  # For each file that was shown in part, the hashes of the lines shown.
         self._whole: set[str] = set()  # The files that this run has read or written whole.
         self.tools: list[Tool[Any]] = [
@@ -87,10 +87,10 @@ class Files:
 
     def _load(self, path: str, missing_ok: bool = False) -> tuple[str, bytes]:
         """The path that its links lead to, and the content."""
-        environment = self._site.environment
+        sandbox = self._working_copy.sandbox
         try:
-            real, exists = environment.locate(path)
-            return real, b"".join(environment.read(path, _LARGEST)) if exists or not missing_ok else b""
+            real, exists = sandbox.locate(path)
+            return real, b"".join(sandbox.read(path, _LARGEST)) if exists or not missing_ok else b""
         except FileError as error:
             raise ToolError(f"cannot read {path}: {error}") from None
 
@@ -99,7 +99,7 @@ class Files:
         if not self._runs_commands and (_may_configure_git(path) or _may_configure_git(real)):
             raise ToolError(f"cannot write {path}: give a path relative to the repository's root, and outside .git")
         try:
-            self._site.environment.replace(path, content)
+            self._working_copy.sandbox.replace(path, content)
         except FileError as error:
             raise ToolError(f"cannot write {path}, so it is unchanged: {error}") from None
 
@@ -143,7 +143,7 @@ class Files:
     def _require_no_mark(self, path: str, stored: str, typed: str) -> None:
         """A line that the file itself has with the mark in it may be typed again."""
         marked = [line for line in lines_of(typed) if MARK in line and line not in stored]
-        if marked and self._site.checkout.redact(stored) != stored:
+        if marked and self._working_copy.checkout.redact(stored) != stored:
             raise ToolError(
                 f"{path} holds a secret that you are shown as {MARK}, so text with that mark cannot stand for it. "
                 "Use edit_file on the text around it, or a command"

@@ -27,7 +27,7 @@ from work.tasks import lifecycle
 from workers.checkout import filing, push_checks
 from workers.checkout.clone import Clone
 from workers.checkout.tree_state import TreeError, named
-from workers.checkout.working_copy import Site
+from workers.checkout.working_copy import WorkingCopy
 
 # A pushed change to these runs with the repository's secrets, before anyone has reviewed it.
 _CI_PATHS = (".github/workflows", ".github/actions", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile")
@@ -51,8 +51,8 @@ class OpenPullRequest(Parameters):
 
 
 class Publisher:
-    def __init__(self, lease: Lease, site: Site, spaces: Spaces, courier: Courier) -> None:
-        self._lease, self._site, self._spaces, self._courier = lease, site, spaces, courier
+    def __init__(self, lease: Lease, working_copy: WorkingCopy, spaces: Spaces, courier: Courier) -> None:
+        self._lease, self._working_copy, self._spaces, self._courier = lease, working_copy, spaces, courier
         self.tools: list[Tool[Any]] = [Tool("open_pull_request", OpenPullRequest, self.publish)]
 
     def _worker(self) -> Worker:
@@ -67,9 +67,9 @@ class Publisher:
 
     def _publish(self, call: OpenPullRequest) -> Outcome | Effect:
         self._worker()
-        clone = self._site.clone
-        if self._site.checkpoints.fullest[1] > 1:
-            raise ToolError(f"the tree is over its limit, workers.{self._site.checkpoints.fullest[0]}")
+        clone = self._working_copy.clone
+        if self._working_copy.checkpoints.fullest[1] > 1:
+            raise ToolError(f"the tree is over its limit, workers.{self._working_copy.checkpoints.fullest[0]}")
         worker = self._worker()
         assert worker.repo is not None
         if not is_local(worker.repo) and (len(call.title) > _LONGEST_TITLE or len(call.body) > _LONGEST_BODY):
@@ -77,7 +77,7 @@ class Publisher:
                 f"a title may have {_LONGEST_TITLE} characters and a body {_LONGEST_BODY:,}; shorten them, and publish again"
             )
         mirror = self._spaces.mirror(worker.repo)
-        scanner = Scanner(self._lease.database.redact, self._site.checkout.variables)
+        scanner = Scanner(self._lease.database.redact, self._working_copy.checkout.variables)
         try:
             self._spaces.sync(worker.repo)
         except ServiceError as error:
@@ -104,8 +104,8 @@ class Publisher:
         ):
             return gate
         # If delivery is delayed, another host may be the one to push, and it takes the commits from the checkpoint.
-        self._site.changed()
-        self._site.settle()
+        self._working_copy.changed()
+        self._working_copy.settle()
         payload: dict[str, Any] = {
             "repo": worker.repo,
             "branch": worker.branch,
@@ -115,7 +115,7 @@ class Publisher:
         }
         sent = publications.listing(mirror, worker.branch, base, sha) | {"notes": notes}
         payload |= self._terms(worker) | {"diff": clip(diff, 200_000), "sent": sent}
-        self._site.checkout.has_card = True
+        self._working_copy.checkout.has_card = True
         return self._send(clone, payload, scanner.redact(call.body))
 
     def _commit(self, worker: Worker, clone: Clone, scanner: Scanner, base: str, title: str) -> tuple[str, list[str]]:
@@ -141,7 +141,7 @@ class Publisher:
 
     def _terms(self, worker: Worker) -> dict[str, Any]:
         """What its card takes from the space. Asking for work there is consent to show it to the space's readers."""
-        if (space := self._site.checkout.space) is None or worker.guest_of:
+        if (space := self._working_copy.checkout.space) is None or worker.guest_of:
             return {}
         policy = space.terms.approval
         review = {"reviewer": policy.reviewer, "rounds": policy.rounds} if policy.reviewer else {}
@@ -149,7 +149,7 @@ class Publisher:
 
     def _file_thread(self, worker: Worker, clone: Clone, scanner: Scanner, title: str) -> bool:
         """Only beside a change, so that it never makes a card by itself."""
-        if not self._site.checkout.holds_documents or worker.guest_of or not clone.has_unpublished():
+        if not self._working_copy.checkout.holds_documents or worker.guest_of or not clone.has_unpublished():
             return False
         with self._lease.tx() as tx:
             text = filing.thread(tx, worker, title)

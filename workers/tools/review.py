@@ -7,11 +7,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
+from ports.sandbox import FileError
 from store.database import Tx
 from work.cards import card_reviews
 from workers.checkout import filing
 from workers.run_context import RunContext
-from workers.sandbox.environment import FileError
 
 _LARGEST_ARTIFACT = 20 * 2**20
 _FILE_NAME = re.compile(r"\w[\w .-]{0,99}")
@@ -35,9 +35,9 @@ class FileArtifact(Parameters):
 
 
 def tools(run: RunContext) -> list[Tool[Any]]:
-    if run.site.checkout.reviewing:
+    if run.working_copy.checkout.reviewing:
         return [Tool("review", Review, partial(_review, run), atomic=True, last=True)]
-    if run.site.checkout.holds_documents and run.worker.mandate.write:
+    if run.working_copy.checkout.holds_documents and run.worker.mandate.write:
         return [Tool("file_artifact", FileArtifact, partial(_file, run))]
     return []
 
@@ -46,8 +46,8 @@ def _review(run: RunContext, call: Review) -> Effect:
     notes = call.notes.strip()
     if call.verdict == "send_back" and not notes:
         raise ToolError("say in `notes` what must change")
-    run.site.clone.exists()  # A reviewer whose clone could not be made has not read the commit, and gets its error.
-    run.site.discard()
+    run.working_copy.clone.exists()  # A reviewer whose clone could not be made has not read the commit, and gets its error.
+    run.working_copy.discard()
 
     def effect(tx: Tx) -> Outcome:
         card_reviews.conclude(tx, run.worker.id, call.verdict, notes or "It has no notes.")
@@ -61,11 +61,11 @@ def _file(run: RunContext, call: FileArtifact) -> Outcome:
         raise ToolError("`name` is a plain file name, with no folder: letters, digits, spaces, dots and dashes")
     if (call.content is None) == (call.path is None):
         raise ToolError("give either `content` or `path`")
-    environment, target = run.site.environment, filing.artifact_path(run.worker, call.name)
+    sandbox, target = run.working_copy.sandbox, filing.artifact_path(run.worker, call.name)
     try:
-        content = b"".join(environment.read(call.path, _LARGEST_ARTIFACT)) if call.path else None
-        environment.write(target, (call.content or "").encode(errors="replace") if content is None else content)
+        content = b"".join(sandbox.read(call.path, _LARGEST_ARTIFACT)) if call.path else None
+        sandbox.write(target, (call.content or "").encode(errors="replace") if content is None else content)
     except FileError as error:
         raise ToolError(f"cannot file {call.path or call.name}: {error}") from None
-    run.site.changed()
+    run.working_copy.changed()
     return Outcome(f"Filed as {target}.")

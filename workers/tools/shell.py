@@ -9,8 +9,8 @@ from pydantic import Field
 
 from kernel.keeper import Keeper
 from kernel.tools import Outcome, Parameters, Tool, ToolError
-from workers.checkout.working_copy import Site
-from workers.sandbox.environment import Environment, Status
+from ports.sandbox import Sandbox, Status
+from workers.checkout.working_copy import WorkingCopy
 
 _WAIT_SECONDS = 600
 _UNDISTURBED_SECONDS = 60
@@ -34,22 +34,20 @@ class WaitCommand(Parameters):
 
 
 class Commands:
-    def __init__(self, site: Site, keeper: Keeper, timeout: float) -> None:
-        self._site, self._keeper, self._timeout = site, keeper, timeout
-        self.background: dict[int, Environment] = {}
+    def __init__(self, working_copy: WorkingCopy, keeper: Keeper, timeout: float) -> None:
+        self._working_copy, self._keeper, self._timeout = working_copy, keeper, timeout
+        self.background: dict[int, Sandbox] = {}
         self.tools: list[Tool[Any]] = [Tool("shell", Shell, self._shell), Tool("wait_command", WaitCommand, self._wait)]
 
     def _shell(self, call: Shell) -> Outcome:
-        environment = self._site.environment
-        return self._outcome(
-            environment, environment.wait(environment.start(call.command, self._timeout), self._enough(call.wait))
-        )
+        sandbox = self._working_copy.sandbox
+        return self._outcome(sandbox, sandbox.wait(sandbox.start(call.command, self._timeout), self._enough(call.wait)))
 
     def _wait(self, call: WaitCommand) -> Outcome:
-        environment = self.background.get(call.number)
-        if environment is None or not environment.alive:
+        sandbox = self.background.get(call.number)
+        if sandbox is None or not sandbox.alive:
             raise ToolError(f"no command {call.number} is running; it has ended, or its sandbox has")
-        return self._outcome(environment, environment.wait(call.number, self._enough(call.wait), call.kill))
+        return self._outcome(sandbox, sandbox.wait(call.number, self._enough(call.wait), call.kill))
 
     def _enough(self, seconds: float | None) -> Callable[[], bool]:
         """After the first minute, a message for the Worker ends the wait, but never the command."""
@@ -63,25 +61,25 @@ class Commands:
 
         return enough
 
-    def _outcome(self, environment: Environment, status: Status) -> Outcome:
+    def _outcome(self, sandbox: Sandbox, status: Status) -> Outcome:
         self.background.pop(status.number, None)
         if status.exit is None:
-            self.background[status.number] = environment
+            self.background[status.number] = sandbox
             ending = f"[still running, as background command {status.number}; you will be told when it ends]"
         elif status.timed_out:
             ending = f"[killed after {self._timeout:g} s, the limit for a command]"
         else:
             ending = f"[exit code {status.exit}]"
-        lines = [_COLOURS.sub("", status.output).rstrip("\n"), *environment.refusals(), ending]
+        lines = [_COLOURS.sub("", status.output).rstrip("\n"), *sandbox.refusals(), ending]
         return Outcome("\n".join(filter(None, lines)), unsuccessful=bool(status.exit))
 
     def ended(self) -> list[str]:
         """News of the background commands that have ended since the last step."""
         news = []
-        for number, environment in list(self.background.items()):
-            if not environment.alive:
+        for number, sandbox in list(self.background.items()):
+            if not sandbox.alive:
                 del self.background[number]
                 news.append(f"Background command {number} died with its sandbox.")
-            elif status := environment.peek(number):
-                news.append(f"Background command {number} has ended:\n{self._outcome(environment, status).text}")
+            elif status := sandbox.peek(number):
+                news.append(f"Background command {number} has ended:\n{self._outcome(sandbox, status).text}")
         return news

@@ -10,9 +10,9 @@ from config import skills
 from config.agent_files import SKILL, Files, as_text, is_script
 from config.skills import Skill
 from kernel.tools import Outcome, Parameters, Tool, ToolError
+from ports.sandbox import FileError, Sandbox
 from store import agents
 from workers.run_context import RunContext
-from workers.sandbox.environment import Environment, FileError
 
 
 class LoadSkill(Parameters):
@@ -46,7 +46,7 @@ def _load(run: RunContext, call: LoadSkill) -> Outcome:
         others = ", ".join(path for path in files if path != SKILL)
         text = skills.body(folder, name) + (f"\n\n[Its other files, for `file` or `place`: {others}]" if others else "")
     if call.place:
-        text += f"\n\n[Its files are now in {_place(run.site.environment, name, files)}.]"
+        text += f"\n\n[Its files are now in {_place(run.working_copy.sandbox, name, files)}.]"
     return Outcome(text)
 
 
@@ -59,15 +59,15 @@ def _file(files: Files, wanted: str) -> str:
     return f"[A binary file of {len(content):,} bytes.]" if text is None else text
 
 
-def _place(environment: Environment, name: str, files: Files) -> str:
+def _place(sandbox: Sandbox, name: str, files: Files) -> str:
     """In the home, where they cannot slip into a commit. A script's first line only works as plain UTF-8."""
     folder = f"~/skills/{name}"
     scripts = {path: (as_text(content) or "").encode() for path, content in files.items() if is_script(content)}
     try:
         for path, content in {**files, **scripts}.items():
-            environment.write(f"{folder}/{path}", content)
+            sandbox.write(f"{folder}/{path}", content)
     except FileError as error:
         raise ToolError(f"cannot write to {folder}: {error}") from None
-    if scripts and (done := environment.run(f"cd {folder} && chmod +x -- {shlex.join(scripts)}", 30)).exit:
+    if scripts and (done := sandbox.run(f"cd {folder} && chmod +x -- {shlex.join(scripts)}", 30)).exit:
         raise ToolError(f"the scripts in {folder} could not be made executable: {done.output[:500]}")
     return folder

@@ -45,7 +45,7 @@ class HandBack(Parameters):
 
 class Talk:
     def __init__(self, run: RunContext, publisher: Publisher, handover: Handover) -> None:
-        self._lease, self._site, self._id = run.lease, run.site, run.worker.id
+        self._lease, self._working_copy, self._id = run.lease, run.working_copy, run.worker.id
         self._publisher, self._handover = publisher, handover
         self._publishes_unbidden = run.is_free("open_pull_request")
         self.tools: list[Tool[Any]] = [
@@ -88,7 +88,7 @@ class Talk:
             return ""
         why = ""
         try:
-            clone, unmerged = self._site.clone, self._handover.unmerged()
+            clone, unmerged = self._working_copy.clone, self._handover.unmerged()
             if worker.pushed_sha:
                 clone.note_pushed(worker.branch, worker.pushed_sha)
             if worker.is_child and clone.has_unpublished():
@@ -98,7 +98,7 @@ class Talk:
                 if not why and (paths := [path for path in clone.left_out() if not is_litter(path)]):
                     return f"Left out, as ignored or empty: {named(paths)}. {_kept(worker)}"
             if not clone.has_unpublished(anywhere=True):
-                self._site.discard()
+                self._working_copy.discard()
                 return ""
         except StoreDown:
             raise

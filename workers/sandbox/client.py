@@ -5,13 +5,12 @@ import io
 import marshal
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from config.errors import SpolaError
 from kernel.caller import Halted
+from ports.sandbox import FileError, SandboxError, Status
 from workers.sandbox.advice import advice_on
 from workers.sandbox.channel import Channel
 from workers.sandbox.launch import Launch
@@ -32,22 +31,6 @@ module.main()
 _UNKNOWN = "The outcome of what it was doing is unknown. The next call starts it again, with the same files"
 
 
-class SandboxError(SpolaError):
-    """The sandbox could not start, or has died."""
-
-
-class FileError(SpolaError):
-    pass
-
-
-@dataclass(frozen=True)
-class Status:
-    number: int
-    exit: int | None  # None while the command runs.
-    output: str
-    timed_out: bool
-
-
 @cache
 def _program() -> bytes:
     """A line for the loader, and the modules that it then reads."""
@@ -64,7 +47,7 @@ def _request(operation: str, **arguments: Any) -> bytes:
     return marshal.dumps((operation, arguments), _MARSHAL_VERSION)
 
 
-class Environment:
+class SandboxClient:
     """Start it from a thread that outlives it: bubblewrap dies with the thread that made it."""
 
     def __init__(self, launch: Launch, folder: Path, halt: threading.Event) -> None:
