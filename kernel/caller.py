@@ -1,180 +1,151 @@
-"""The one way to call a model, and the one layer that retries: reserve, call, fall back, record."""
+"""The one way to call a model: reserve the cost, call, settle, and retry or fall back if the call fails."""
 
 import contextlib
 import contextvars
 import threading
 import time
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
 import structlog
+import tenacity
 
 from config import tracing
 from config.models import ModelChoice
-from config.settings import Budget
-from kernel import budget, images
 from kernel.context import bound_to, size_of, size_of_prompt
+from kernel.models import images
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, prefix_of, refused
-from kernel.prices import cost_of, pricing_for
-from store import spend
-from store.database import Database, StoreDown, Tx
-from store.spend import Usage
+from kernel.models.prices import Pricing, cost_of, pricing_for
+from store.database import Database, StoreDown
+from store.spend import ModelCall, Usage
 from store.tasks.entries import Reply
 
 log = structlog.get_logger()
+T = TypeVar("T")
 
-# Waits between rounds of the chain. Anything longer is sat out by parking the session, which holds no process.
-_PAUSES = (0.5, 1.5)
-_LONGEST_PAUSE = 3
-# How long a model that failed goes to the back of the chain.
-_DISFAVOUR_SECONDS = 60
-_NEAR_A_CAP_SECONDS = 60
-_PASSING = ("busy", "late", "garbled")  # Another try may mend these.
-_OF_ONE_MODEL = (*_PASSING, "denied", "unusable")  # Another model may mend these. The most hopeful come first.
+_ROUNDS = 3
+_PAUSE = tenacity.wait_exponential(multiplier=0.5, exp_base=3)
+_LONGEST_PAUSE = 3  # For a longer wait the session is parked, so that it holds no process.
+_DEMOTED_SECONDS = 60  # For this long, a model that failed is tried after its fallbacks.
+_TEMPORARY = ("busy", "late", "garbled")  # Another try may succeed.
+_OF_ONE_MODEL = (*_TEMPORARY, "denied", "unusable")  # Another model may succeed. The least serious come first.
 
 
 class Halted(Exception):
     """The run was told to stop where it is."""
 
 
+class OverBudget(Exception):
+    def __init__(self, period: str, cap: str, remedy: str = "") -> None:
+        remedy = remedy or f"raise budget.{period}"
+        super().__init__(f"the {period} budget of {cap} does not cover another model call; {remedy}")
+        self.period = period
+
+
 @dataclass(frozen=True)
 class Payer:
+    """Whose budgets a call counts against."""
+
     database: Database
     workspace: str
     session_id: str | None = None
     task: str | None = None  # The root of the Worker's tree.
     trigger_id: str | None = None  # The request that the call serves.
-    unasked: bool | None = None  # Whether nobody asked for the task, where that is known.
 
 
-class _Link:
-    """One model of the chain, and what this process last heard from it."""
+@dataclass(frozen=True)
+class Reservation:
+    accounts: list[str]
+    dollars: float
+    unpriced_tokens: int
+    max_output: int  # The longest reply that it covers.
+
+
+class Ledger(Protocol):
+    """The budgets, whose rules are in `work`."""
+
+    def reserve(
+        self, payer: Payer, price: Pricing | None, input_tokens: int, max_output: int, reported_cost: float = 0
+    ) -> Reservation:
+        """Charges the most that a call can cost, or raises OverBudget. `reported_cost` is that of the call before."""
+
+    def settle(self, payer: Payer, reservation: Reservation, call: ModelCall) -> None:
+        """Records the call, and replaces the reservation with its real cost."""
+
+
+class _Candidate:
+    """The first model or one of its fallbacks, with what this process has learned of it."""
 
     def __init__(self, choice: ModelChoice) -> None:
-        self.choice, self.model, self.price = choice, adapter_for(choice), pricing_for(choice)
-        self.not_before = self.disfavoured_until = 0.0
-        self.unreadable: dict[str, set[int]] = {}  # The images that it has refused, by the session.
+        self.choice = choice
+        self.model = adapter_for(choice)
+        self.price = pricing_for(choice)
+        self.not_before = self.demoted_until = 0.0
+        self.refused_images: dict[str, set[int]] = {}  # By the prompt's cache key.
 
-
-@dataclass(frozen=True)
-class Booking:
-    """Money that is reserved for one try of one model."""
-
-    link: _Link
-    held: budget.Reservation
-    size: int
-
-    def used_by(self, error: Exception) -> Usage | None:
-        """A try that may have run and gave no count is charged all that it could have used."""
-        if not isinstance(error, ModelError):
-            return None
-        return error.usage or (Usage(self.size, 0, 0, self.held.max_output) if error.may_have_run else None)
-
-
-@dataclass(frozen=True)
-class Bill:
-    """What a try used. Its reservation stays charged until this is settled."""
-
-    payer: Payer
-    limits: Budget
-    booking: Booking
-    usage: Usage | None
-    seconds: float
-    is_settled: bool = False
-
-    def settle(self, tx: Tx) -> None:
-        if self.is_settled:
-            return
-        used, link, payer = self.usage or Usage(), self.booking.link, self.payer
-        cost, tokens = cost_of(used, link.price), used.input_tokens + used.output_tokens
-        if self.usage:
-            spend.record_call(
-                tx, payer.session_id, payer.trigger_id, link.choice.role, link.choice.name, used, cost, self.seconds
-            )
-        budget.settle(tx, self.limits, self.booking.held, cost, tokens, payer.trigger_id)
-
-    def settle_alone(self) -> None:
-        with self.payer.database.tx(self.payer.workspace) as tx:
-            self.settle(tx)
-
-
-Answer = tuple[Reply, Bill]
+    def complete(self, prompt: Prompt, max_output: int, hidden_images: set[int]) -> tuple[Reply, Usage]:
+        prefix, messages = prefix_of(self.choice, prompt), prompt.messages
+        if hidden_images:  # Reasoning is also bound to the images before it, so hiding some makes another prefix.
+            prefix, messages = f"{prefix}-{len(hidden_images)}", images.without(hidden_images, messages)
+        reply, usage = self.model.complete(replace(prompt, messages=bound_to(prefix, messages)), max_output)
+        return replace(reply, prefix=prefix), usage
 
 
 class Caller:
-    """Holds unused clients until its first call, so it can be built before a fork."""
+    """Opens no connection until its first call, so it can be built before a fork."""
 
-    def __init__(self, choice: ModelChoice, limits: Budget) -> None:
+    def __init__(self, choice: ModelChoice, ledger: Ledger, on_refused_image: Callable[[Payer], None]) -> None:
         self.choice = choice
-        self._limits = limits
-        self._chain = [_Link(item) for item in (choice, *choice.fallbacks)]
-        self._near_a_cap_until = 0.0
+        self._ledger = ledger
+        self._on_refused_image = on_refused_image
+        self._candidates = [_Candidate(item) for item in (choice, *choice.fallbacks)]
 
     def call(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """Raises ModelError, OverBudget or Halted. A refusal is a Reply, once no fallback has answered."""
-        reply, bill = self.ask(prompt, payer, halt)
-        bill.settle_alone()
-        return reply
 
-    def ask(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
-        """As `call`, for one who settles the bill in the transaction that stores the reply."""
-        pauses = iter(_PAUSES)
-        while True:
-            try:
-                return self._round(prompt, payer, halt)
-            except ModelError as error:
-                pause = next(pauses, None)
-                if error.kind not in _PASSING or pause is None or error.retry_after > _LONGEST_PAUSE:
-                    raise
-                if halt.wait(max(pause, error.retry_after)):
-                    raise Halted from None
+        def sleep(seconds: float) -> None:
+            if halt.wait(seconds):
+                raise Halted
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass_soon),
+            stop=tenacity.stop_after_attempt(_ROUNDS),
+            wait=_pause,
+            sleep=sleep,
+            reraise=True,
+        )
+        return retrying(self._try_each, prompt, payer, halt)
 
     def try_once(self, prompt: Prompt, payer: Payer) -> Reply:
         """One paid try of the first model, for a check."""
-        reply, bill = self._try(self._chain[0], prompt, payer, threading.Event())
-        bill.settle_alone()
-        return reply
+        return self._try(self._candidates[0], prompt, payer)
 
-    def _reserve(self, link: _Link, prompt: Prompt, payer: Payer) -> Booking:
-        before = next((message for message in reversed(prompt.messages) if isinstance(message, Reply)), None)
-        size = size_of_prompt(prompt)
-        # One very dear call must not keep its session waiting on every later day.
-        at_least = min(before.reported_cost if before else 0, min(self._limits.day, self._limits.month) * 0.8)
-        need = (link.price, size, link.choice.max_output, at_least)
-        if self._near_a_cap_until <= time.monotonic() and not (payer.task and payer.unasked is None):
-            try:
-                with payer.database.tx(payer.workspace) as tx:
-                    accounts = budget.accounts_of(payer.task, bool(payer.unasked))
-                    return Booking(link, budget.reserve_ample(tx, self._limits, accounts, *need), size)
-            except budget.NearACap:
-                self._near_a_cap_until = time.monotonic() + _NEAR_A_CAP_SECONDS
-        with payer.database.tx(payer.workspace) as tx:
-            return Booking(link, budget.reserve(tx, self._limits, payer.task, *need), size)
-
-    def _round(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
+    def _try_each(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """Tries each model once, but none before the time that its Retry-After named."""
         errors = []
-        refusal: Answer | None = None
-        for link in sorted(self._chain, key=lambda link: link.disfavoured_until > time.monotonic()):
-            if (wait := link.not_before - time.monotonic()) > 0:
-                errors.append(ModelError("busy", f"{link.choice.name} asked us to wait", wait))
+        refusal: Reply | None = None
+        for candidate in sorted(self._candidates, key=lambda each: each.demoted_until > time.monotonic()):
+            name = candidate.choice.name
+            if (seconds := candidate.not_before - time.monotonic()) > 0:
+                errors.append(ModelError("busy", f"{name} asked us to wait", seconds))
                 continue
             try:
-                reply, bill = self._try(link, prompt, payer, halt)
+                reply = self._try_until_halted(candidate, prompt, payer, halt)
                 if reply.ending != "refused":
-                    return reply, bill
-                log.warning("a model refused", model=link.choice.name, reason=reply.refusal)
-                bill.settle_alone()
-                refusal = refusal or (reply, replace(bill, is_settled=True))
-            except budget.OverBudget:
+                    return reply
+                log.warning("a model refused", model=name, reason=reply.refusal)
+                refusal = refusal or reply
+            except OverBudget:
                 if not refusal:
                     raise
             except ModelError as error:
-                log.warning("model call failed", model=link.choice.name, error=error)
+                log.warning("model call failed", model=name, error=error)
                 if error.kind in _OF_ONE_MODEL:
-                    link.not_before = time.monotonic() + error.retry_after
-                    link.disfavoured_until = time.monotonic() + _DISFAVOUR_SECONDS
+                    candidate.not_before = time.monotonic() + error.retry_after
+                    candidate.demoted_until = time.monotonic() + _DEMOTED_SECONDS
                     errors.append(error)
                 elif not refusal:
                     raise
@@ -182,77 +153,72 @@ class Caller:
             return refusal
         raise min(errors, key=lambda error: (_OF_ONE_MODEL.index(error.kind), error.retry_after))
 
-    def _try(self, link: _Link, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
-        booking = self._reserve(link, prompt, payer)
-        with tracing.span("model.call", None, role=link.choice.role, model=link.choice.name) as annotate:
-            reply, bill = self._until_halted(booking, prompt, payer, halt)
-            annotate(tokens=reply.tokens)
-        return reply, bill
-
-    def _until_halted(self, booking: Booking, prompt: Prompt, payer: Payer, halt: threading.Event) -> Answer:
-        """A call cannot be cancelled, so it runs aside. If abandoned, it still records what it cost."""
-        answer: Future[Answer] = Future()
-
-        def work() -> None:
-            try:
-                answer.set_result(self._metered(booking, prompt, payer))
-            except Exception as error:  # noqa: BLE001 - raised again in the thread that waits
-                answer.set_exception(error)
-
-        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True, name="model call")
-        thread.start()
-        while True:
-            thread.join(0.1)
+    def _try_until_halted(self, candidate: _Candidate, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
+        """A request cannot be cancelled. If it is abandoned, its thread still records what it cost."""
+        with tracing.span("model.call", None, role=candidate.choice.role, model=candidate.choice.name) as annotate:
+            answer = in_background(lambda: self._try(candidate, prompt, payer))
+            while not (answer.done() or halt.is_set()):
+                wait([answer], timeout=0.1)
             if halt.is_set():
-                answer.add_done_callback(_settle_abandoned)
                 raise Halted
-            if not thread.is_alive():
-                return answer.result()
+            annotate(tokens=answer.result().tokens)
+            return answer.result()
 
-    def _metered(self, booking: Booking, prompt: Prompt, payer: Payer) -> Answer:
-        began = time.monotonic()
+    def _try(self, candidate: _Candidate, prompt: Prompt, payer: Payer) -> Reply:
+        choice, size = candidate.choice, size_of_prompt(prompt)
+        costs = (message.reported_cost for message in reversed(prompt.messages) if isinstance(message, Reply))
+        reservation = self._ledger.reserve(payer, candidate.price, size, choice.max_output, next(costs, 0))
+        usage, began = Usage(), time.monotonic()
         try:
-            reply, usage = _complete_or_drop_images(booking, prompt, payer)
-        except Exception as error:
-            bill = Bill(payer, self._limits, booking, booking.used_by(error), time.monotonic() - began)
-            if isinstance(error, ModelError) and error.kind == "refused":
-                return refused(error), bill
-            bill.settle_alone()
-            raise
-        if not usage.input_tokens:
-            written = usage.output_tokens or max(size_of(reply), len(str(reply.native)) // 4)
-            usage = replace(usage, input_tokens=booking.size, output_tokens=written)
-        reply = replace(reply, tokens=usage.input_tokens + usage.output_tokens, reported_cost=usage.reported_cost or 0)
-        return reply, Bill(payer, self._limits, booking, usage, time.monotonic() - began)
+            reply, usage = self._complete(candidate, prompt, payer, reservation.max_output)
+            if not usage.input_tokens:  # The server counted nothing, so our estimates stand in.
+                written = usage.output_tokens or max(size_of(reply), len(str(reply.native)) // 4)
+                usage = replace(usage, input_tokens=size, output_tokens=written)
+            return replace(reply, tokens=usage.tokens, reported_cost=usage.reported_cost or 0)
+        except ModelError as error:
+            usage = error.billed(at_most=Usage(size, output_tokens=reservation.max_output))
+            if error.kind != "refused":
+                raise
+            return refused(error)
+        finally:
+            call = ModelCall(choice.role, choice.name, usage, cost_of(usage, candidate.price), time.monotonic() - began)
+            self._ledger.settle(payer, reservation, call)
+
+    def _complete(self, candidate: _Candidate, prompt: Prompt, payer: Payer, max_output: int) -> tuple[Reply, Usage]:
+        """A model that refuses the prompt's images is asked again without them."""
+        shown = images.keys_of(prompt.messages)
+        known = candidate.refused_images.get(prompt.cache_key, set())
+        try:
+            return candidate.complete(prompt, max_output, shown & known)
+        except ModelError as error:
+            if not error.about_images or shown <= known:
+                raise
+            log.warning("a model refused an image", model=candidate.choice.name, error=error)
+        answer = candidate.complete(prompt, max_output, shown)
+        candidate.refused_images[prompt.cache_key] = shown
+        with contextlib.suppress(StoreDown):  # The answer is paid for, and matters more than the notice.
+            self._on_refused_image(payer)
+        return answer
 
 
-def _complete_or_drop_images(booking: Booking, prompt: Prompt, payer: Payer) -> tuple[Reply, Usage]:
-    link, shown = booking.link, images.keys_of(prompt.messages)
-    known = link.unreadable.get(prompt.cache_key, set())
-    try:
-        return _complete(booking, prompt, shown & known)
-    except ModelError as error:
-        if not error.about_images or shown <= known:
-            raise
-        log.warning("a model refused an image", model=link.choice.name, error=error)
-    answer = _complete(booking, prompt, shown)
-    link.unreadable[prompt.cache_key] = shown
-    with contextlib.suppress(StoreDown), payer.database.tx(payer.workspace) as tx:  # The answer is paid for.
-        images.tell(tx, payer.trigger_id)
-    return answer
+def _may_pass_soon(error: BaseException) -> bool:
+    return isinstance(error, ModelError) and error.kind in _TEMPORARY and error.retry_after <= _LONGEST_PAUSE
 
 
-def _complete(booking: Booking, prompt: Prompt, hidden: set[int]) -> tuple[Reply, Usage]:
-    """Reasoning is bound to the images before it too, so hiding some makes another prefix."""
-    prefix, messages = prefix_of(booking.link.choice, prompt), prompt.messages
-    if hidden:
-        prefix, messages = f"{prefix}-{len(hidden)}", images.without(hidden, messages)
-    shown = replace(prompt, messages=bound_to(prefix, messages))
-    reply, usage = booking.link.model.complete(shown, booking.held.max_output)
-    return replace(reply, prefix=prefix), usage
+def _pause(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return max(_PAUSE(state), error.retry_after if isinstance(error, ModelError) else 0)
 
 
-def _settle_abandoned(answer: Future[Answer]) -> None:
-    if answer.exception() is None:
-        with contextlib.suppress(StoreDown):
-            answer.result()[1].settle_alone()
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Runs it on a daemon thread. An executor's thread would keep the process from ending until the work is done."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 - raised again in the thread that waits
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return future

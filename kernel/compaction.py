@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kernel import images
 from kernel.context import BYTES_PER_TOKEN, size_of, without_reasoning
+from kernel.models import images
 from kernel.models.base import Prompt
 from kernel.prompt_files import prompt_file
 from kernel.spill import clip

@@ -10,15 +10,15 @@ import structlog
 from config import tracing
 from config.errors import SpolaError
 from kernel import compaction, context
-from kernel.caller import Answer, Caller, Halted, Payer
+from kernel.caller import Caller, Halted, Payer
 from kernel.context import Step
-from kernel.keeper import Keeper
+from kernel.lease_watch import LeaseWatch
 from kernel.models.base import ModelError, Prompt
 from kernel.spill import spill
 from kernel.tools import Outcome, Tool, ToolError
 from store.database import StoreDown, Tx
 from store.tasks import entries, sessions
-from store.tasks.entries import Call, Entry, Message, Note, Result
+from store.tasks.entries import Call, Entry, Message, Note, Reply, Result
 from store.tasks.sessions import Lease, LeaseLost
 
 log = structlog.get_logger()
@@ -40,7 +40,7 @@ class Role(Protocol):
     def request(self) -> str | None:
         """The Trigger that its model calls are booked to."""
 
-    def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
+    def updates(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
         """What to tell the model before its next step. It commits with `tx`, so mail is read exactly once."""
 
     def pinned(self, tx: Tx) -> str:
@@ -67,10 +67,10 @@ class Loop:
     """Raises ModelError, OverBudget, Halted or LeaseLost. Whichever it is, the log stays whole."""
 
     def __init__(
-        self, tx: Tx, lease: Lease, caller: Caller, keeper: Keeper, role: Role, gate: Gate | None = None
+        self, tx: Tx, lease: Lease, caller: Caller, watch: LeaseWatch, role: Role, gate: Gate | None = None
     ) -> None:
-        self._gate, self._unasked = gate, False
-        self._lease, self._caller, self._keeper, self._role = lease, caller, keeper, role
+        self._gate = gate
+        self._lease, self._caller, self._watch, self._role = lease, caller, watch, role
         self._session = lease.session
         self._tools = {tool.name: tool for tool in role.tools}
         self._blank = Prompt(role.system, [tool.spec for tool in role.tools], (), lease.session.id)
@@ -86,9 +86,7 @@ class Loop:
     @property
     def _payer(self) -> Payer:
         task = (self._session.root or self._session.id) if self._session.role == "worker" else None
-        return Payer(
-            self._lease.database, self._lease.workspace, self._session.id, task, self._role.request, self._unasked
-        )
+        return Payer(self._lease.database, self._lease.workspace, self._session.id, task, self._role.request)
 
     def recover(self) -> bool:
         """Closes the calls that an earlier run left open. False if one of them ended the run."""
@@ -97,7 +95,7 @@ class Loop:
 
     def run(self) -> None:
         while True:
-            self._read_news()
+            self._read_updates()
             # A turn learns its Trigger from its news, so its span cannot begin any sooner.
             name, trigger_id = (
                 ("router.turn", self._role.request) if self._session.role == "router" else ("worker.step", None)
@@ -107,18 +105,11 @@ class Loop:
                     return
 
     def _take_step(self) -> bool:
-        reply, bill = self._ask()
-        try:
-            with self._tx(f"{self._session.role}'s reply") as tx:
-                self._append(tx, reply)
-                if not reply.calls:
-                    sessions.advanced(tx, self._session.id)
-                bill.settle(tx)
-        except StoreDown:
-            raise  # It may have committed, and a bill must not be settled twice.
-        except Exception:
-            bill.settle_alone()
-            raise
+        reply = self._ask()
+        with self._tx(f"{self._session.role}'s reply") as tx:
+            self._append(tx, reply)
+            if not reply.calls:
+                sessions.advanced(tx, self._session.id)
         return self._act(self._step()) and self._role.goes_on(self._step())
 
     def _step(self) -> Step:
@@ -141,18 +132,17 @@ class Loop:
     def _append(self, tx: Tx, entry: Entry) -> None:
         self.messages = context.messages_of([*self.messages, entries.append(tx, self._session.id, entry)])
 
-    def _read_news(self) -> None:
-        with self._tx(f"{self._session.role}'s news") as tx:
+    def _read_updates(self) -> None:
+        with self._tx(f"{self._session.role}'s updates") as tx:
             flags = sessions.take_flags(tx, self._session.id)
-            if self._keeper.halt.is_set() or self._keeper.draining.is_set() or flags.paused:
+            if self._watch.halt.is_set() or self._watch.draining.is_set() or flags.paused:
                 raise Halted
-            self._unasked = flags.unasked
             if flags.stale:
                 self._append(tx, compaction.compact(self._role.pinned(tx), None, (), self.room))
-            if note := self._role.news(tx, self.messages):
+            if note := self._role.updates(tx, self.messages):
                 self._append(tx, note)
 
-    def _ask(self) -> Answer:
+    def _ask(self) -> Reply:
         """A context that is too long is summarised. One that is still refused is rebuilt from tables, once."""
         if not context.is_whole(self.messages):
             self._compact(summarise=False, keep=False)
@@ -161,7 +151,7 @@ class Loop:
         remedies = ["summarise", "rebuild"]
         while True:
             try:
-                return self._caller.ask(self._prompt(), self._payer, self._keeper.halt)
+                return self._caller.call(self._prompt(), self._payer, self._watch.halt)
             except ModelError as error:
                 if error.kind not in ("overflow", "rejected") or not remedies:
                     raise
@@ -180,7 +170,7 @@ class Loop:
         if summarise and old:
             try:
                 prompt = compaction.summary_prompt(old, self.room, self._session.id)
-                reply = self._caller.call(prompt, self._payer, self._keeper.halt)
+                reply = self._caller.call(prompt, self._payer, self._watch.halt)
                 summary = None if reply.ending == "refused" else reply.text.strip()
             except ModelError as error:
                 log.warning("no summary could be had", error=error)
@@ -194,7 +184,7 @@ class Loop:
         failures = {result.call_id for result in step.results if result.failed}
         failed = [call for call in step.reply.calls if call.id in failures]
         for index, call in enumerate(calls):
-            if self._keeper.halt.is_set():
+            if self._watch.halt.is_set():
                 raise Halted
             tool = self._tools.get(call.name)
             if self._gate and self._gate.holds(call):

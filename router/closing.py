@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from kernel import context
 from kernel.models.base import ModelError, ToolSpec
-from kernel.outage import Outage
 from router import missteps, refusals
 from router.actions import REPLIED, answer, is_empty_promise
 from store import outbox
@@ -15,6 +14,7 @@ from store.tasks import inbox, sessions, workers
 from store.tasks.entries import Message, Reply
 from store.tasks.inbox import Mail
 from store.tasks.sessions import Session
+from work.outages import Outage
 from work.tasks import lifecycle
 
 SET_ASIDE = "I could not handle this, and have set it aside. `spola why {id}` shows the cause."

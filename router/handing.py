@@ -1,7 +1,6 @@
 """Hands a judged Trigger to the sessions that act on it."""
 
 from config.models import NO_MODEL
-from kernel.outage import DELAYED
 from router.red_builds import ATTEMPTS
 from router.route import Route
 from store import outbox, workspaces
@@ -10,6 +9,7 @@ from store.intake import schedules, subscriptions, threads, triggers
 from store.intake.triggers import Marks, Trigger, Verdict
 from store.tasks import inbox, jobs, sessions, workers
 from work.cards import pull_cards
+from work.outages import DELAYED
 from work.tasks import lifecycle, outcomes
 
 

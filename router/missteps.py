@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from kernel import written_calls
 from kernel.context import Step
+from kernel.models import written_calls
 from kernel.models.base import ToolSpec, as_object
 from router.garbled import trigger_id
 from store.tasks.entries import Call, Message, Note, Reply, Result

@@ -8,6 +8,7 @@ from pathlib import Path
 import structlog
 
 from config import tracing
+from config.backoff import retry_delay
 from config.settings import Workspace
 from ports.errors import ServiceError
 from router import handing, mandates
@@ -72,8 +73,8 @@ class Policy:
         outage = isinstance(error, ServiceError) and not error.lasting
         with self._database.tx(self._workspace) as tx:
             if trigger.attempts + 1 < (_TRIES_IN_AN_OUTAGE if outage else _TRIES):
-                wait = min(2 ** min(trigger.attempts, 5), 30)
-                triggers.postpone(tx, trigger.id, max(wait, getattr(error, "retry_after", 0)))
+                wait = retry_delay(trigger.attempts + 1, longest=30, at_least=getattr(error, "retry_after", 0))
+                triggers.postpone(tx, trigger.id, wait)
             else:
                 triggers.judge(
                     tx, trigger.id, "dropped", f"set aside after {trigger.attempts + 1} tries: {error}", "failed"

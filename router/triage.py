@@ -7,11 +7,10 @@ from functools import partial
 
 import structlog
 
+from config.backoff import retry_delay
 from config.settings import Workspace
-from kernel.budget import OverBudget
-from kernel.caller import Caller, Halted, Payer
+from kernel.caller import Caller, Halted, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt
-from kernel.outage import outage_of
 from memory import inline
 from ports.mandate import Mandate
 from router import handing, mandates, model_policy, refusals
@@ -25,6 +24,7 @@ from store.intake.triggers import Marks, Trigger
 from store.knowledge import prompts
 from store.tasks.entries import Note
 from store.tasks.sessions import LEASE_SECONDS
+from work.outages import outage_of
 
 log = structlog.get_logger()
 
@@ -141,7 +141,7 @@ class ModelPolicy:
                 if outage or isinstance(error, Halted):
                     triggers.postpone(tx, trigger.id, max(10, outage.retry_after) if outage else 0, failed=False)
                 elif trigger.attempts + 1 < _TRIES:
-                    triggers.postpone(tx, trigger.id, 2**trigger.attempts)
+                    triggers.postpone(tx, trigger.id, retry_delay(trigger.attempts + 1))
                 elif triggers.leave_triage(tx, trigger.id, None):
                     triggers.close(
                         tx, trigger.id, f"set aside after {_TRIES} tries of the model policy: {error}", "failed"

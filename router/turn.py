@@ -10,14 +10,13 @@ import structlog
 
 from config.memory import Memory
 from config.settings import Workspace
-from kernel import context, written_calls
-from kernel.budget import OverBudget
-from kernel.caller import Caller, Halted
+from kernel import context
+from kernel.caller import Caller, Halted, OverBudget
 from kernel.context import Step
-from kernel.keeper import Keeper
+from kernel.lease_watch import LeaseWatch
 from kernel.loop import Loop
+from kernel.models import written_calls
 from kernel.models.base import ModelError
-from kernel.outage import outage_of
 from kernel.prompt_files import prompt_file
 from kernel.tools import Tool
 from memory import inline, invoke
@@ -37,6 +36,7 @@ from store.tasks import inbox, jobs, workers
 from store.tasks.entries import Message, Note
 from store.tasks.inbox import Mail
 from store.tasks.sessions import Lease, LeaseLost
+from work.outages import outage_of
 from work.spaces.remotes import Spaces
 
 log = structlog.get_logger()
@@ -104,8 +104,8 @@ class Turn:
 
     def run(self, draining: threading.Event) -> None:
         try:
-            with Keeper(self._lease, draining) as keeper:
-                self._converse(keeper)
+            with LeaseWatch(self._lease, draining) as watch:
+                self._converse(watch)
         except (LeaseLost, StoreDown):
             raise
         except Halted:
@@ -121,14 +121,14 @@ class Turn:
                 else:
                     set_aside(tx, self._session, error)
 
-    def _converse(self, keeper: Keeper) -> None:
+    def _converse(self, watch: LeaseWatch) -> None:
         if self._session.crashes >= _MOST_CRASHES:
             raise RuntimeError("the Router's process kept dying on it")
         with self._lease.database.tx(self._lease.workspace) as tx:
             mail = inbox.open_mail(tx, self._session.id)
             self._adopt(tx, [item for item in mail if item.state == "taken"])
             self.system = system_prompt(tx, self._settings, self._session.audience)
-            loop = Loop(tx, self._lease, self._caller, keeper, self)
+            loop = Loop(tx, self._lease, self._caller, watch, self)
             asked = None
             if invoke.has_memory(tx):
                 asked = [triggers.get(tx, item.trigger_id) for item in mail if item.trigger_id and not item.quiet]
@@ -157,7 +157,7 @@ class Turn:
         self._mail += mail
         self._batch.update((item.trigger_id, triggers.get(tx, item.trigger_id)) for item in mail if item.trigger_id)
 
-    def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
+    def updates(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
         """What arrives during a turn waits for the next one."""
         if self._batch:
             return Note(self._correction, is_correction=True) if self._correction else None

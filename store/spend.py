@@ -1,6 +1,6 @@
 """What each model call used, and running totals for the budgets."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 
 from store.database import Tx
@@ -14,6 +14,19 @@ class Usage:
     output_tokens: int = 0  # Thinking included.
     reported_cost: float | None = None  # Dollars, where the provider said.
 
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    role: str
+    model: str
+    usage: Usage
+    cost: float | None  # None where the price is unknown.
+    seconds: float
+
 
 @dataclass(frozen=True)
 class Total:
@@ -21,11 +34,25 @@ class Total:
     dollars: float = 0
     unpriced_tokens: int = 0
 
+    @property
+    def period(self) -> str:
+        """The key of [budget] that caps this account."""
+        return self.account.partition(":")[0]
+
 
 def periods(now: datetime | None = None) -> tuple[str, str]:
     """The accounts of the current day and month, in UTC."""
     now = now or datetime.now(UTC)
     return f"day:{now:%Y-%m-%d}", f"month:{now:%Y-%m}"
+
+
+def accounts_of(tx: Tx, task: str | None) -> list[str]:
+    """The accounts that a call counts against. `task` is the root of the calling Worker's tree."""
+    day, month = periods()
+    if task is None:
+        return [day, month]
+    unasked = tx.value("select mandate -> 'unasked' from workers where id = :id", id=task)
+    return [day, month, f"task:{task}", *([f"unasked:{day}"] if unasked else [])]
 
 
 def charge(tx: Tx, accounts: list[str], dollars: float, unpriced_tokens: int) -> list[Total]:
@@ -46,24 +73,13 @@ def total(tx: Tx, account: str) -> Total:
     return tx.first(Total, "select * from spend where account = :account", account=account) or Total(account)
 
 
-def record_call(
-    tx: Tx,
-    session_id: str | None,
-    trigger_id: str | None,
-    role: str,
-    model: str,
-    usage: Usage,
-    cost: float | None,
-    seconds: float,
-) -> None:
+def record_call(tx: Tx, session_id: str | None, trigger_id: str | None, call: ModelCall) -> None:
     tx.run(
         """insert into model_calls (session_id, role, model, input_tokens, cached_tokens, cache_write_tokens,
                                     output_tokens, cost, seconds, person)
            values (:session, :role, :model, :input_tokens, :cached_tokens, :cache_write_tokens, :output_tokens,
                    :cost, :seconds, (select author from triggers where id = :trigger and not automated))""",
-        session=session_id, trigger=trigger_id, role=role, model=model, cost=cost, seconds=seconds,
-        input_tokens=usage.input_tokens, cached_tokens=usage.cached_tokens,
-        cache_write_tokens=usage.cache_write_tokens, output_tokens=usage.output_tokens,
+        session=session_id, trigger=trigger_id, **asdict(call), **asdict(call.usage),
     )  # fmt: skip
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from config.settings import Settings
-from kernel.budget import TOKEN_CAPS
 from store import spend
 from store.database import Tx
 from store.tasks import patrols, workers
 from store.tasks.patrols import Ruling, Vitals
 from watchdog.trail import Trail, trail_of
+from work.budget import TOKEN_CAPS
 
 ENTRIES = 200
 

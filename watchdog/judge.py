@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
+from config.backoff import retry_delay
 from config.settings import Settings
-from kernel.budget import OverBudget
-from kernel.caller import Caller, Halted, Payer
+from kernel.caller import Caller, Halted, OverBudget, Payer
 from kernel.context import BYTES_PER_TOKEN
 from kernel.models.base import ModelError, Prompt
 from store.database import Database, StoreDown
@@ -94,4 +94,4 @@ class Judge:
             self.problem = "The provider of the Watchdog's model refuses the key, the model's name or the account."
         elif self._failures >= _FAILURES_TO_TELL:
             self.problem = "The Watchdog's model gives no verdicts. The code signals still act."
-        return None, max(error.retry_after, interval / 2 * 2 ** min(self._failures - 1, 4))
+        return None, retry_delay(self._failures, first=interval / 2, longest=interval * 8, at_least=error.retry_after)

@@ -4,9 +4,9 @@ import time
 
 from config.settings import Budget
 from config.workers import Workers
-from kernel.budget import TOKEN_CAPS
 from store.database import Tx
 from store.tasks.workers import Worker
+from work.budget import TOKEN_CAPS
 
 _WARN_AT = 0.8
 

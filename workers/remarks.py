@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kernel import written_calls
+from kernel.models import written_calls
 from kernel.models.base import ToolSpec
 from store.tasks.entries import Reply
 

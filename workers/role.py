@@ -50,14 +50,14 @@ def scope_of(tx: Tx, worker_id: str) -> Scope:
 
 class WorkerRole:
     def __init__(self, run: RunContext, publisher: Publisher, retiring: threading.Event) -> None:
-        config, lease, worker, keeper, working_copy = run.config, run.lease, run.worker, run.keeper, run.working_copy
+        config, lease, worker, watch, working_copy = run.config, run.lease, run.worker, run.watch, run.working_copy
         model = config.model(run.agent.model)
         assert model is not None
         self._lease, self._working_copy, self._limits, self._id = lease, working_copy, run.limits, worker.id
         self._workspaces = list(config.settings.workspaces)
         self._room = min(model.context * context.BYTES_PER_TOKEN // 5, 40_000)  # Characters for a note.
         self._allowance = Allowance(worker, self._limits, config.settings.budget)
-        self._commands = Commands(working_copy, keeper, self._limits.command_timeout)
+        self._commands = Commands(working_copy, watch, self._limits.command_timeout)
         self._handover = Handover(run)
         self._talk = Talk(run, publisher, self._handover)
         self._retiring = retiring
@@ -108,7 +108,7 @@ class WorkerRole:
             )
         )
 
-    def news(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
+    def updates(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
         warnings = self._allowance.take_step(tx, self._working_copy.checkpoints.fullest)
         notes: list[Note] = []
         mail = inbox.open_mail(tx, self._id)

@@ -11,12 +11,10 @@ from config import tracing
 from config.errors import SpolaError
 from config.load import Config
 from config.settings import ModelRole
-from kernel.budget import OverBudget
-from kernel.caller import Caller, Halted
-from kernel.keeper import Keeper
+from kernel.caller import Caller, Halted, OverBudget
+from kernel.lease_watch import LeaseWatch
 from kernel.loop import Loop
 from kernel.models.base import ModelError
-from kernel.outage import Outage, outage_of
 from memory.search import Search
 from ports.errors import ServiceError
 from store import agents, outbox
@@ -26,6 +24,7 @@ from store.tasks import sessions, workers
 from store.tasks.sessions import Lease, LeaseLost
 from work.delivery.dispatcher import Courier
 from work.delivery.services import Services
+from work.outages import Outage, outage_of
 from work.tasks import held_calls, lifecycle, tree
 from workers.allowance import LimitReached
 from workers.approvals import Approvals
@@ -78,8 +77,8 @@ class Runner:
 
     def _run(self, lease: Lease) -> None:
         try:
-            with Keeper(lease, self.draining) as keeper:
-                self._work(lease, keeper)
+            with LeaseWatch(lease, self.draining) as watch:
+                self._work(lease, watch)
         except (LeaseLost, StoreDown):
             raise
         except Halted:
@@ -90,7 +89,7 @@ class Runner:
             log.warning("run failed", error=error, exc_info=not expected)
             self._after(lease, error)
 
-    def _work(self, lease: Lease, keeper: Keeper) -> None:
+    def _work(self, lease: Lease, watch: LeaseWatch) -> None:
         services = self.services[lease.workspace]
         courier = Courier(self.database, lease.workspace, services, self.owner)
         with lease.tx() as tx:
@@ -116,7 +115,7 @@ class Runner:
         node = self.owner.partition("/")[0]
         hosts = hosts_of(agent, above)
         with contextlib.ExitStack() as closing:
-            working_copy = WorkingCopy(self.config, self.host, services.spaces, lease, worker, keeper.halt, node, hosts)
+            working_copy = WorkingCopy(self.config, self.host, services.spaces, lease, worker, watch.halt, node, hosts)
             closing.callback(working_copy.close)
             working_copy.checkout.ensure_mirror()
             run = RunContext(
@@ -124,7 +123,7 @@ class Runner:
                 services,
                 self.search,
                 lease,
-                keeper,
+                watch,
                 working_copy,
                 worker,
                 agent,
@@ -135,7 +134,7 @@ class Runner:
             role = WorkerRole(run, Publisher(lease, working_copy, services.spaces, courier), self.retiring)
             gate = Approvals(run, role.prepare_for)
             with self.database.tx(lease.workspace) as tx:
-                loop = Loop(tx, lease, caller, keeper, role, gate)
+                loop = Loop(tx, lease, caller, watch, role, gate)
             try:
                 with tracing.span("worker.run", worker.trigger_id, worker=worker.id):
                     if loop.recover():

@@ -8,7 +8,7 @@ from typing import Any
 from config.agent_folders import Agent
 from config.load import Config
 from config.workers import Workers, names
-from kernel.keeper import Keeper
+from kernel.lease_watch import LeaseWatch
 from kernel.tools import Tool
 from memory.search import Search
 from store.tasks.sessions import Lease
@@ -23,7 +23,7 @@ class RunContext:
     services: Services
     search: Search
     lease: Lease
-    keeper: Keeper
+    watch: LeaseWatch
     working_copy: WorkingCopy
     worker: Worker  # As it stood when the run began.
     agent: Agent

@@ -17,7 +17,7 @@ from bench.experiment.workload import Message
 from config.load import load
 from kernel.caller import Caller, Halted
 from kernel.context import Step
-from kernel.keeper import Keeper
+from kernel.lease_watch import LeaseWatch
 from kernel.loop import Loop
 from kernel.prompt_files import prompt_file
 from kernel.tools import Outcome, Parameters, Tool, ToolError
@@ -27,6 +27,7 @@ from store.database import Database, StoreDown, Tx
 from store.tasks import entries, sessions
 from store.tasks.entries import Note
 from tests.world import toml
+from work.budget import caller_for
 from workers.tools.shell import Shell
 from workers.tools.talk import Reply, Report
 
@@ -62,15 +63,15 @@ class Session:
             with database.tx("default") as tx:
                 sessions.create(tx, name := f"rtr_{id(self)}", "router", name)
             lease = sessions.claim(database, "default", name, "bench")
-            with Keeper(lease, over) as keeper:
+            with LeaseWatch(lease, over) as watch:
                 with lease.tx() as tx:
-                    loop = Loop(tx, lease, caller, keeper, self)
+                    loop = Loop(tx, lease, caller, watch, self)
                 while not over.is_set():
                     with contextlib.suppress(queue.Empty):
                         self._taken.append(self.mail.get(timeout=0.5))
                         loop.run()
 
-    def news(self, tx: Tx, messages: Sequence[entries.Message]) -> Note | None:
+    def updates(self, tx: Tx, messages: Sequence[entries.Message]) -> Note | None:
         taken, self._taken = self._taken, []
         while not self.mail.empty():
             taken.append(self.mail.get())
@@ -163,7 +164,7 @@ def run(folder: Path, models: dict[str, Any], messages: Sequence[Message], speed
     (folder / "spola.toml").write_text(f"models = {toml(models)}\nworkers.concurrency = {workload.SLOTS}")
     config = load(home=folder, environ={})
     with open_stores(config) as stores:
-        arm = Arm(folder, stores.database, Caller(config.worker_model, config.settings.budget), delegating)
+        arm = Arm(folder, stores.database, caller_for(config.worker_model, config.settings.budget), delegating)
         try:
             return play(
                 messages, speed, arm.send, lambda: list({id(t): t for t in list(arm.threads.values())}.values())

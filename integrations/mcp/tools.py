@@ -96,7 +96,7 @@ class _Server:
         from integrations.mcp.client import McpClient
 
         self._run, self._name, self._settings = run, name, settings
-        self._client = McpClient(settings, run.keeper.halt, lambda: run.working_copy.start_server(name))
+        self._client = McpClient(settings, run.watch.halt, lambda: run.working_copy.start_server(name))
         run.cleanup.callback(self._client.close)
 
     def offer(self, worker: Worker) -> list[Tool[Any]]:

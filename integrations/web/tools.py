@@ -40,7 +40,7 @@ def _fetch(run: RunContext, url: str) -> Outcome:
     if any(run.config.redactor(form) != form for form in (url, unquote(url))):
         raise ToolError("not fetched: the address holds something that looks like a secret")
     try:
-        return outcome_of(client.get(url, run.keeper.halt))
+        return outcome_of(client.get(url, run.watch.halt))
     except ServiceError as error:
         raise ToolError(f"not fetched: {quoted(str(error)[:500])}") from None
     except bridge.Interrupted:

@@ -62,6 +62,10 @@ class ModelError(Exception):
         self.may_have_run = False  # The provider may bill the call, although it reported no usage.
         self.about_images = False
 
+    def billed(self, at_most: Usage) -> Usage:
+        """A call that may have run, and gave no count, is charged all that it could have used."""
+        return self.usage or (at_most if self.may_have_run else Usage())
+
 
 def refused(reason: object) -> Reply:
     """Whatever the model wrote before it was stopped is left out."""

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from config.models import ModelChoice
 from config.settings import Price, Settings
-from kernel import budget
+from kernel.caller import OverBudget, Payer
 from kernel.context import tokens_in
 from kernel.models.base import ModelError
 from kernel.models.openai_embeddings import OpenAIEmbeddings
-from kernel.prices import cost_of, pricing_for
+from kernel.models.prices import cost_of, pricing_for
 from memory.embeddings.base import Unavailable, Vectors, checked
-from store import spend
 from store.database import Database
-from store.spend import Usage
+from store.spend import ModelCall, Usage
+from work.budget import Ledger
 
 _REST_SECONDS = 30
 _TIMEOUT = 20
@@ -23,7 +23,7 @@ _SHORT = 200  # Characters, which any model takes.
 
 class Endpoint:
     def __init__(self, settings: Settings, database: Database) -> None:
-        keys, self._budget, self._database = settings.memory, settings.budget, database
+        keys, self._ledger, self._database = settings.memory, Ledger(settings.budget), database
         self._choice = ModelChoice(
             "memory", "openai", keys.embeddings_models[0], keys.embeddings_url,
             keys.embeddings_key.get_secret_value() if keys.embeddings_key else "none",
@@ -38,7 +38,7 @@ class Endpoint:
             raise Unavailable(self._problem)
         try:
             rows = self._fitted(texts, workspace)
-        except budget.OverBudget as error:
+        except OverBudget as error:
             raise Unavailable(str(error)) from None
         except ModelError as error:
             self._problem = self._database.redact(f"the embeddings endpoint failed: {error.cause}")
@@ -59,18 +59,15 @@ class Endpoint:
 
     def _paid(self, texts: Sequence[str], workspace: str) -> list[list[float]]:
         estimate, used, began = sum(map(tokens_in, texts)), Usage(), time.monotonic()
-        with self._database.tx(workspace) as tx:
-            held = budget.reserve(tx, self._budget, None, self._price, estimate, 1)
+        payer = Payer(self._database, workspace)
+        reservation = self._ledger.reserve(payer, self._price, estimate, 1)
         try:
             rows, counted = self._api.embed(texts, _TIMEOUT)
             used = replace(counted, input_tokens=counted.input_tokens or estimate)
             return rows
         except ModelError as error:
-            used = error.usage or Usage(estimate if error.may_have_run else 0)
+            used = error.billed(at_most=Usage(estimate))
             raise
         finally:
-            cost = cost_of(used, self._price)
-            with self._database.tx(workspace) as tx:
-                budget.settle(tx, self._budget, held, cost, used.input_tokens, None)
-                if used.input_tokens:
-                    spend.record_call(tx, None, None, "memory", self._choice.name, used, cost, time.monotonic() - began)
+            call = ModelCall("memory", self._choice.name, used, cost_of(used, self._price), time.monotonic() - began)
+            self._ledger.settle(payer, reservation, call)

@@ -9,8 +9,7 @@ from pydantic import Field
 
 from config.errors import SpolaError, UsageError
 from config.models import NO_MODEL
-from kernel.budget import OverBudget
-from kernel.caller import Caller, Payer
+from kernel.caller import Caller, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt, as_object
 from kernel.prompt_files import prompt_file
 from kernel.tools import Outcome, Parameters, Tool

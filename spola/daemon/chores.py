@@ -5,11 +5,10 @@ import threading
 
 import structlog
 
+from config.backoff import retry_delay
 from config.errors import SpolaError
-from kernel.budget import OverBudget
-from kernel.caller import Halted, Payer
+from kernel.caller import Halted, OverBudget, Payer
 from kernel.models.base import ModelError
-from kernel.outage import outage_of
 from memory.coherence import Coherence
 from memory.writeback import Writeback
 from spola.control import chat_cards
@@ -21,6 +20,7 @@ from store.database import StoreDown, Tx
 from store.tasks import jobs
 from store.tasks.jobs import Chore
 from store.tasks.sessions import LEASE_SECONDS
+from work.outages import outage_of
 
 log = structlog.get_logger()
 
@@ -55,7 +55,9 @@ class Chores:
             if chore.kind == "replay" and not outage:
                 self._finish(workspace, chore)  # A person waits for its card.
                 return
-            wait = max(60, outage.retry_after) if outage else 4**chore.attempts
+            wait = (
+                max(60, outage.retry_after) if outage else retry_delay(chore.attempts, first=4, factor=4, longest=1024)
+            )
             self._postpone(workspace, chore, wait, counts=not outage)
         else:
             if more:

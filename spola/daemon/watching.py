@@ -8,13 +8,12 @@ from typing import Protocol
 
 import structlog
 
+from config.backoff import retry_delay
 from config.errors import SpolaError
 from spola.daemon.lifecycle import in_background
 from store.coordination.heartbeats import ProcessWarning, SourceKind
 
 log = structlog.get_logger()
-
-_LONGEST_BACKOFF = 60
 
 
 class Watcher(Protocol):
@@ -57,7 +56,7 @@ class Watching:
                     log.warning("a source has a problem", source=str(source), error=error)
                 self._problems[source] = ProcessWarning(f"{source}: {error}", source.workspace, source.kind)
                 failures += 1
-                wait = max(min(2 ** min(failures - 1, 6), _LONGEST_BACKOFF), getattr(error, "retry_after", 0))
+                wait = retry_delay(failures, at_least=getattr(error, "retry_after", 0))
                 if getattr(error, "lasting", False):
                     wait = watcher.interval  # Neither sooner nor later would help, and the rest of it may work.
 

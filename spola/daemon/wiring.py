@@ -22,6 +22,7 @@ from store.coordination import heartbeats
 from store.coordination.heartbeats import ProcessWarning
 from store.database import StoreDown
 from store.tasks import sessions
+from work.budget import caller_for
 from work.delivery.services import Services
 
 log = structlog.get_logger()
@@ -44,7 +45,7 @@ class Wiring:
 
     def caller(self, role: ModelRole) -> Caller | None:
         if role not in self._callers and (choice := self.config.model(role)):
-            self._callers[role] = Caller(choice, self.config.settings.budget)
+            self._callers[role] = caller_for(choice, self.config.settings.budget)
         return self._callers.get(role)
 
     def take_over(self, process: str) -> str:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+from config.backoff import retry_delay
 from store.database import Database, Tx
 from store.ids import new_id
 
@@ -161,7 +162,7 @@ def hasten(tx: Tx, session: Session) -> None:
 def delay(tx: Tx, session: Session, at_least: float = 0) -> None:
     """Retries the session after an outage, with exponential back-off up to 30 seconds."""
     delays = tx.value("update sessions set delays = delays + 1 where id = :id returning delays", id=session.id)
-    set_state(tx, session.id, "ready", after=max(at_least, min(2 ** min(delays, 5), 30)))
+    set_state(tx, session.id, "ready", after=retry_delay(delays, first=2, longest=30, at_least=at_least))
 
 
 def advanced(tx: Tx, session_id: str) -> None:

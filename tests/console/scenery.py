@@ -77,7 +77,9 @@ def start(tx, request, title, state="waiting", repo=None, parent=None, priority=
 def step(tx, worker, tool, result=None, words="", **arguments):
     call = Call(secrets.token_hex(4), tool, json.dumps(arguments))
     entries.append(tx, worker.id, Reply(words, (call,)))
-    spend.record_call(tx, worker.id, None, "worker", "scripted", spend.Usage(9000, 7000, 0, 300), 0.04, 3.2)
+    spend.record_call(
+        tx, worker.id, None, spend.ModelCall("worker", "scripted", spend.Usage(9000, 7000, 0, 300), 0.04, 3.2)
+    )
     if result is not None:
         entries.append(tx, worker.id, Result(call.id, result))
 

@@ -159,7 +159,9 @@ def test_the_funnel_counts_each_stage_and_search_goes_on_past_its_window(site, s
 def test_usage_charts_each_days_spend_latency_and_cache_hits(site):
     def call(seconds, cost, days_ago=0):
         with site.tx() as tx:
-            spend.record_call(tx, None, None, "router", "scripted", spend.Usage(1000, 250, 0, 10), cost, seconds)
+            spend.record_call(
+                tx, None, None, spend.ModelCall("router", "scripted", spend.Usage(1000, 250, 0, 10), cost, seconds)
+            )
             tx.run(
                 "update model_calls set at = at - :ago where seq = (select max(seq) from model_calls)",
                 ago=timedelta(days_ago),

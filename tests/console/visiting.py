@@ -6,13 +6,13 @@ from bs4 import BeautifulSoup
 from starlette.testclient import TestClient
 
 from config.load import load
-from kernel.caller import Caller
 from memory.search import Search
 from spola.control import sign_in
 from spola.web.console.app import create_app
 from spola.web.front import Front
 from store.access import members
 from tests.world import toml
+from work.budget import caller_for
 from work.delivery.services import Services
 
 
@@ -21,7 +21,7 @@ def front_of(home, database, settings):
     config = load(home=home, environ={})
 
     def caller(role):
-        return config.model(role) and Caller(config.model(role), config.settings.budget)
+        return config.model(role) and caller_for(config.model(role), config.settings.budget)
 
     services = {name: Services(config, name) for name in config.settings.workspaces}
     return Front(config, database, services, Search(config, database), caller)

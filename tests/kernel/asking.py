@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from config.models import ModelChoice
 from config.settings import Budget, Price
-from kernel.caller import Caller, Payer
+from kernel.caller import Payer
 from kernel.models.base import Prompt, ToolSpec
 from store import spend
 from store.tasks.entries import Note
 from tests.doubles.server import Response
+from work.budget import caller_for
 
 TOOLS = [ToolSpec("look", "Looks.", {"type": "object", "properties": {"at": {"type": "string"}}})]
 PRICE = Price(input=10, output=100)
@@ -22,7 +23,7 @@ def choice_of(model, api="openai-chat", **keys):
 
 def chain(models, api="openai-chat"):
     first, second = (choice_of(model, api) for model in models)
-    return Caller(replace(first, fallbacks=(replace(second, name="other"),)), Budget())
+    return caller_for(replace(first, fallbacks=(replace(second, name="other"),)), Budget())
 
 
 def ask(caller, database, *messages, halt=None, system="Be brief.", trigger=None):
@@ -41,4 +42,4 @@ def failure(status, message, **fields):
 
 
 def alone(model, api="openai-chat", budget=None, **keys):
-    return Caller(choice_of(model, api, **keys), budget or Budget())
+    return caller_for(choice_of(model, api, **keys), budget or Budget())

@@ -5,10 +5,8 @@ import threading
 import pytest
 
 from config.settings import Budget
-from kernel.budget import OverBudget
-from kernel.caller import Halted, Payer
+from kernel.caller import Halted, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt
-from kernel.outage import outage_of
 from store import spend
 from store.tasks.entries import Note
 from tests.doubles.flood import Flood
@@ -16,6 +14,7 @@ from tests.doubles.model import APIS, Declined, call, error
 from tests.doubles.server import Response, once
 from tests.kernel.asking import ONE_CALL, alone, ask, chain, failure, spent
 from tests.world import until
+from work.outages import outage_of
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -8,7 +8,7 @@ from config.models import choose
 from config.settings import Models
 from kernel import compaction, context
 from kernel.models.base import Prompt
-from kernel.prices import pricing_for
+from kernel.models.prices import pricing_for
 from store.spend import Usage
 from store.tasks.entries import Call, Compaction, Note, Reply, Result
 

@@ -1,7 +1,7 @@
 import pytest
 
 from config.models import ModelChoice
-from kernel.prices import pricing_for
+from kernel.models.prices import pricing_for
 from store.spend import Usage
 
 OPENROUTER, LOCAL = "https://openrouter.ai/api/v1", "http://127.0.0.1:1/v1"

@@ -7,17 +7,17 @@ import pytest
 
 from config.settings import Budget
 from kernel import compaction, context
-from kernel.caller import Caller
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt
 from kernel.models.refusals import error_for
-from kernel.outage import outage_of
 from store import outbox
 from store.tasks import entries, sessions
 from store.tasks.entries import Call, Image, Note, Reasoning, Reply, Result
 from tests.doubles.model import APIS, call, error
 from tests.doubles.server import Response
 from tests.kernel.asking import TOOLS, alone, ask, chain, choice_of, failure, spent
+from work.budget import caller_for
+from work.outages import outage_of
 
 
 def step(caller, database, messages, **how):
@@ -59,7 +59,9 @@ def test_v2_a_provider_takes_calls_that_came_with_no_reasoning_of_its_own(databa
 def test_v2_a_strict_fallback_gets_none_of_another_providers_fields(database, models, provider):
     models[0].provider, models[1].provider = provider, "mistral"
     models[0].other = models[1].other = lambda prompt: call("look", at="it")
-    caller = Caller(replace(choice_of(models[0]), fallbacks=(choice_of(models[1], name="deepseek-hosted"),)), Budget())
+    caller = caller_for(
+        replace(choice_of(models[0]), fallbacks=(choice_of(models[1], name="deepseek-hosted"),)), Budget()
+    )
     messages = step(caller, database, [Note("go")])
     models[0].before = lambda request: error(503, "down")
     assert step(caller, database, messages)[-1].text == "seen"
@@ -199,7 +201,7 @@ def test_v2_an_unknown_model_goes_to_the_fallback_or_fails_at_once_with_its_reme
 def test_v2_headers_reach_their_own_model_alone(database, models, api):
     headers = (("anthropic-workspace-id", "wrkspc_1"), ("authorization", "Token scripted-model-key"))
     first = choice_of(models[0], api, headers=headers)
-    caller = Caller(replace(first, fallbacks=(choice_of(models[1], api),)), Budget())
+    caller = caller_for(replace(first, fallbacks=(choice_of(models[1], api),)), Budget())
     models[0].other = lambda prompt: Response({}, 307, {"Location": models[1].url + models[0].log[0].path})
     assert ask(caller, database).text == "A summary."
     assert dict(headers).items() <= models[0].log[0].headers.items()

@@ -7,7 +7,6 @@ import threading
 import pytest
 
 from config.load import load
-from kernel.caller import Caller
 from memory import findings
 from memory.coherence import Coherence
 from spola.control.cards import decisions
@@ -17,6 +16,7 @@ from store.knowledge import briefings, facts
 from store.knowledge.facts import Statement
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
+from work.budget import caller_for
 
 DM = "private:slack:D1"
 
@@ -50,7 +50,7 @@ def test_m1_what_the_model_says_beside_a_private_fact_reaches_no_card_of_the_tea
     with database.tx("acme") as tx:
         for owner, audience in (("Payments", "team"), ("Platform", "team"), ("CANARY-4", DM)):
             fact(tx, f"The billing service belongs to {owner}", audience)
-    caller = Caller(config.memory_model, config.settings.budget)
+    caller = caller_for(config.memory_model, config.settings.budget)
     raised = Coherence(database, "acme", config.settings.memory, search, caller).run(threading.Event())
     model.close()
     assert [card.audience for card in raised] == [DM, DM]

@@ -5,7 +5,6 @@ import threading
 import pytest
 
 from config.load import load
-from kernel.caller import Caller
 from memory import material
 from memory.writeback import Writeback
 from ports.mandate import Mandate
@@ -23,6 +22,7 @@ from store.tasks import entries, inbox, workers
 from store.tasks.entries import Note, Reply
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
+from work.budget import caller_for
 from work.erasure import erasure
 
 ROOM = 10_000
@@ -36,7 +36,7 @@ def digest(tmp_path, database, search):
     model = ScriptedModel()
     (tmp_path / "spola.toml").write_text(f"models = {toml({'default': model.settings('openai-chat')})}")
     config = load(home=tmp_path, environ={})
-    caller = Caller(config.memory_model, config.settings.budget)
+    caller = caller_for(config.memory_model, config.settings.budget)
 
     def run(subject, text):
         model.memory = lambda prompt: call("record_fact", text=text, confidence=1)

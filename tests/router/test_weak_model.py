@@ -5,7 +5,7 @@ import json
 import pytest
 
 from config.settings import Workspace
-from kernel import written_calls
+from kernel.models import written_calls
 from kernel.tools import spec_of
 from router import garbled, missteps, model_policy
 from router.actions import Actions

@@ -3,10 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import fakeredis
 import pytest
 
-from config.settings import Budget
-from kernel import budget
 from ports.mandate import Mandate
-from store import outbox, spend
+from store import outbox
 from store.coordination.queue import WorkQueue
 from store.tasks import entries, inbox, sessions, workers
 from store.tasks.entries import Note
@@ -81,41 +79,8 @@ def test_a_lane_keeps_its_order_and_an_overtaken_delivery_records_nothing(databa
         assert [again.payload["text"], outbox.claim(tx, trigger.thread_id, "other").payload["text"]] == ["one", "two"]
 
 
-def test_reservations_in_parallel_cannot_pass_a_cap_together(database):
-    def reserve(_):
-        try:
-            with database.tx("acme") as tx:
-                return budget.reserve(tx, Budget(day=5), None, lambda usage: usage.input_tokens / 100, 100, 1000)
-        except budget.OverBudget:
-            return None
-
-    with ThreadPoolExecutor(8) as pool:
-        held = list(filter(None, pool.map(reserve, range(12))))
-    with database.tx("acme") as tx:
-        budget.settle(tx, Budget(day=5), held[0], 0.25, 100, None)
-        assert (len(held), spend.total(tx, spend.periods()[0]).dollars) == (5, 4.25)
-
-
 def test_the_sweep_does_not_queue_a_worker_twice():
     server = fakeredis.FakeRedis()
     for _ in range(3):
         WorkQueue(server).offer([("acme", "wrk_a"), ("acme", "wrk_b")])
     assert server.llen("rq:queue:spola-acme") == 2
-
-
-def test_the_quick_reservation_stops_short_of_the_warning_however_many_race(database):
-    def reserve(_):
-        try:
-            with database.tx("acme") as tx:
-                accounts = budget.accounts_of("wrk_1", unasked=True)
-                return budget.reserve_ample(tx, Budget(task=5), accounts, lambda use: use.input_tokens / 100, 100, 9)
-        except budget.NearACap:
-            return None
-
-    with ThreadPoolExecutor(10) as pool:
-        held = list(filter(None, pool.map(reserve, range(10))))
-    assert len(held) == 4
-    with database.tx("acme") as tx:
-        budget.settle(tx, Budget(task=5), held[0], 0.25, 100, None)
-    with database.tx("acme") as tx:
-        assert tx.values("select dollars from spend") == [3.25] * 4

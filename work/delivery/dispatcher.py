@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 
 from config import crash_points, tracing
+from config.backoff import retry_delay
 from ports.errors import ServiceError
 from store import card_posts, outbox
 from store.coordination.renewal import renewing
@@ -128,7 +129,7 @@ class Courier:
                 threads.settle(tx, row.thread_id, opened["key"], opened["address"])
 
     def _settle(self, row: Row, state: State, result: dict[str, Any], error: ServiceError | None, awaited: bool) -> Row:
-        wait = max(error.retry_after, min(2 ** min(row.attempts - 1, 6), 60)) if error else 0
+        wait = retry_delay(row.attempts, at_least=error.retry_after) if error else 0
         with self._database.tx(self._workspace) as tx:
             tx.name = f"result of a {row.kind}"
             if row.kind in ("publish", "delegate") and row.worker_id:

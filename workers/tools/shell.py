@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from kernel.keeper import Keeper
+from kernel.lease_watch import LeaseWatch
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from ports.sandbox import Sandbox, Status
 from workers.checkout.working_copy import WorkingCopy
@@ -34,8 +34,8 @@ class WaitCommand(Parameters):
 
 
 class Commands:
-    def __init__(self, working_copy: WorkingCopy, keeper: Keeper, timeout: float) -> None:
-        self._working_copy, self._keeper, self._timeout = working_copy, keeper, timeout
+    def __init__(self, working_copy: WorkingCopy, watch: LeaseWatch, timeout: float) -> None:
+        self._working_copy, self._watch, self._timeout = working_copy, watch, timeout
         self.background: dict[int, Sandbox] = {}
         self.tools: list[Tool[Any]] = [Tool("shell", Shell, self._shell), Tool("wait_command", WaitCommand, self._wait)]
 
@@ -56,7 +56,7 @@ class Commands:
         def enough() -> bool:
             waited = time.monotonic() - began
             return waited >= (_WAIT_SECONDS if seconds is None else seconds) or (
-                waited > _UNDISTURBED_SECONDS and self._keeper.has_mail
+                waited > _UNDISTURBED_SECONDS and self._watch.has_messages
             )
 
         return enough

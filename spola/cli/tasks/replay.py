@@ -35,10 +35,11 @@ def replay(
 
     from config import logs
     from config.models import NO_MODEL
-    from kernel.caller import Caller, Payer
+    from kernel.caller import Payer
     from spola.control import replay_export
     from spola.control.replays import policy_replay as replaying
     from spola.daemon.stores import open_stores
+    from work.budget import caller_for
 
     if not no_model and loaded.policy_model is None:
         raise SettingsError(f"{NO_MODEL}; or pass --no-model")
@@ -54,7 +55,10 @@ def replay(
                 lines = replaying.of_store(tx, draft, limit)
         cost = replaying.estimate(lines, draft, loaded)
         if database and loaded.policy_model and not no_model:
-            caller, tell = Caller(loaded.policy_model, loaded.settings.budget), stack.enter_context(progress("Judging"))
+            caller, tell = (
+                caller_for(loaded.policy_model, loaded.settings.budget),
+                stack.enter_context(progress("Judging")),
+            )
             try:
                 replaying.ask_the_model(lines, draft, caller, Payer(database, name), threading.Event(), tell)
             except SpolaError as error:  # The verdicts that were paid for are printed all the same.

@@ -123,11 +123,11 @@ def _terminal_zone() -> str | None:
 
 
 def _pattern(when: str, zone: str, now: datetime, config: Config, payer: Payer) -> Pattern:
-    from kernel.caller import Caller
     from spola.control.schedules_language import read
+    from work.budget import caller_for
 
     choice = config.model("router")
-    return read(when, zone, now, lambda: Caller(choice, config.settings.budget) if choice else None, payer)
+    return read(when, zone, now, lambda: caller_for(choice, config.settings.budget) if choice else None, payer)
 
 
 @app.command()

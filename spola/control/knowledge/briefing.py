@@ -7,13 +7,13 @@ from datetime import datetime
 from config.errors import SettingsError, SpolaError
 from config.load import Config
 from config.models import NO_MODEL
-from kernel.budget import OverBudget
-from kernel.caller import Caller
+from kernel.caller import OverBudget
 from kernel.models.base import ModelError
 from memory.coherence import Coherence
 from memory.search import Search
 from store.database import Database
 from store.knowledge import briefings
+from work.budget import caller_for
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def read(config: Config, database: Database, workspace: str, with_model: bool) -
     """Without the model it costs nothing: what code can find is found anew, under the model's last summary."""
     if with_model and config.memory_model is None:
         raise SettingsError(NO_MODEL)
-    caller = Caller(config.memory_model, config.settings.budget) if with_model and config.memory_model else None
+    caller = caller_for(config.memory_model, config.settings.budget) if with_model and config.memory_model else None
     try:
         Coherence(database, workspace, config.settings.memory, Search(config, database), caller).run(threading.Event())
     except (ModelError, OverBudget) as error:

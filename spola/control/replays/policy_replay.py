@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from config.errors import SpolaError
 from config.load import Config
 from config.settings import Workspace
-from kernel.budget import OverBudget
-from kernel.caller import Caller, Payer
+from kernel.caller import Caller, OverBudget, Payer
 from kernel.context import size_of_prompt
 from kernel.models.base import ModelError, Prompt
-from kernel.prices import pricing_for
+from kernel.models.prices import pricing_for
 from kernel.spill import clip
 from memory import channel, inline
 from router import model_policy

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from config.errors import SpolaError
 from config.models import NO_MODEL
 from config.settings import ModelRole, Workspace
-from kernel.budget import OverBudget
-from kernel.caller import Caller, Payer
+from kernel.caller import Caller, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt, as_object
 from memory import evolve, inline
 from ports import audience

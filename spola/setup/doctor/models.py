@@ -11,16 +11,16 @@ from typing import get_args
 from config.load import Config
 from config.models import NO_MODEL, ModelChoice
 from config.settings import ModelRole
-from kernel.budget import OverBudget
-from kernel.caller import Caller
+from kernel.caller import OverBudget
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, ToolSpec, as_object
+from kernel.models.prices import pricing_for
 from kernel.models.refusals import CALL_TOOLS
-from kernel.prices import pricing_for
 from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
 from spola.setup.doctor.paying import payer_for
 from store.database import Database
 from store.tasks.entries import Note, Reply
+from work.budget import caller_for
 
 TOOL = ToolSpec(
     "confirm",
@@ -41,7 +41,7 @@ def checks(config: Config, database: Database | None = None) -> list[Check]:
 
     def paid(choice: ModelChoice) -> Ask:
         if payer := payer_for(config, database):
-            return partial(Caller(choice, config.settings.budget).try_once, payer=payer)
+            return partial(caller_for(choice, config.settings.budget).try_once, payer=payer)
         return _uncounted(choice)
 
     roles: dict[tuple[object, ...], tuple[ModelChoice, list[str]]] = {}

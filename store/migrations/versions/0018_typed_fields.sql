@@ -58,3 +58,6 @@ begin
     end loop;
     perform set_config('spola.workspace', '', true);
 end $$;
+
+-- Nothing calls it.
+drop function spola_refuse;

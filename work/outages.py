@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 
-from kernel.budget import OverBudget
+from kernel.caller import OverBudget, Payer
 from kernel.models.base import ErrorKind, ModelError
+from store import outbox
+from store.intake import triggers
 
 _KEPT = "I have kept it, and will go on by myself."
 DELAYED = f"This is delayed: I cannot get an answer from my model right now. {_KEPT}"
 _DENIED = (
     "This is delayed: my model's provider refuses the key, or the account has no credit left. "
     "An admin needs to look: `spola doctor` names the cause and its remedy."
+)
+_NO_IMAGE = (
+    "My model cannot read an image that came with this, so I am going on without it. If it matters, describe it."
 )
 _A_DAY = 2880  # Delays, of at least half a minute each.
 # The notice, and the number of delays in a row after which a session stops waiting.
@@ -41,3 +46,9 @@ def outage_of(error: Exception, delays: int | None = None) -> Outage | None:
     notice, patience = _WAITS.get(error.kind, (_DENIED, 0))
     waits = error.kind in ("busy", "late", "denied", "unusable") if delays is None else delays < patience
     return Outage(notice, error.retry_after, denied=error.kind == "denied") if waits else None
+
+
+def tell_of_refused_image(payer: Payer) -> None:
+    with payer.database.tx(payer.workspace) as tx:
+        if payer.trigger_id and (about := triggers.find(tx, payer.trigger_id)):
+            outbox.notice(tx, about, "images", _NO_IMAGE)

@@ -14,10 +14,10 @@ _BEAT_SECONDS = 1
 _DRAIN_SECONDS = 5
 
 
-class Keeper:
+class LeaseWatch:
     def __init__(self, lease: Lease, draining: threading.Event) -> None:
         self.halt = threading.Event()
-        self.has_mail = False
+        self.has_messages = False
         self.draining = draining
         self._lease = lease
         self._over = threading.Event()
@@ -37,7 +37,7 @@ class Keeper:
         while not self._over.wait(_BEAT_SECONDS):
             try:
                 with self._lease.tx() as tx:
-                    paused, self.has_mail = workspaces.is_paused(tx), inbox.has_mail(tx, self._lease.session.id)
+                    paused, self.has_messages = workspaces.is_paused(tx), inbox.has_mail(tx, self._lease.session.id)
                 renewed = time.monotonic()
             except LeaseLost:
                 break

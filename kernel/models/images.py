@@ -3,13 +3,9 @@
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
-from store import outbox
-from store.database import Tx
-from store.intake import triggers
 from store.tasks.entries import Image, Message, Note
 
 LOST = "\n[Its images could not be passed to this model.]"
-_NOTICE = "My model cannot read an image that came with this, so I am going on without it. If it matters, describe it."
 
 
 def keys_of(messages: Sequence[Message]) -> set[int]:
@@ -18,11 +14,6 @@ def keys_of(messages: Sequence[Message]) -> set[int]:
 
 def without(keys: Container[int], messages: Sequence[Message]) -> list[Message]:
     return [_without(keys, message) if isinstance(message, Note) else message for message in messages]
-
-
-def tell(tx: Tx, trigger_id: str | None) -> None:
-    if about := triggers.find(tx, trigger_id) if trigger_id else None:
-        outbox.notice(tx, about, "images", _NOTICE)
 
 
 def _key(image: Image) -> int:
