@@ -20,9 +20,9 @@ State = Literal[
 ]
 OPEN: tuple[State, ...] = ("draft", "proposed", "reviewing", "conflicted")
 
-_IS_OPEN = "state in ('draft', 'proposed', 'reviewing', 'conflicted')"
+IS_OPEN = "state in ('draft', 'proposed', 'reviewing', 'conflicted')"
 # It repeats what makes a card open, so that the index of open cards is used.
-DECIDABLE = f"{_IS_OPEN} and state = 'proposed' and coalesce(expires_at > now(), true)"
+DECIDABLE = f"{IS_OPEN} and state = 'proposed' and coalesce(expires_at > now(), true)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,11 +107,11 @@ def show(tx: Tx, card: Card, about: Trigger, text: str, thread_id: str | None = 
 
 
 def open_with(tx: Tx, key: str) -> Card | None:
-    return tx.first(Card, f"select * from cards where key = :key and {_IS_OPEN} for update", key=key)
+    return tx.first(Card, f"select * from cards where key = :key and {IS_OPEN} for update", key=key)
 
 
 def open_for(tx: Tx, worker_id: str, kind: Kind) -> Card | None:
-    sql = f"select * from cards where worker_id = :id and kind = :kind and {_IS_OPEN} order by created_at desc limit 1"
+    sql = f"select * from cards where worker_id = :id and kind = :kind and {IS_OPEN} order by created_at desc limit 1"
     return tx.first(Card, sql, id=worker_id, kind=kind)
 
 
@@ -176,7 +176,7 @@ def blank(tx: Tx, card_ids: Sequence[str]) -> None:
     tx.run(
         f"""update cards set title = '', content = '', note = null, choices = '{{}}',
                              proposal = case when kind in ('merge', 'workflow') then proposal else '{{}}' end,
-                             state = case when {_IS_OPEN} then 'superseded' else state end where id = any(:ids)""",
+                             state = case when {IS_OPEN} then 'superseded' else state end where id = any(:ids)""",
         ids=ids,
     )
     tx.run("update card_steps set note = '' where card_id = any(:ids)", ids=ids)

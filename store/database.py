@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, is_dataclass
 from datetime import datetime
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any, Literal, TypeVar, cast
 
 import psycopg
@@ -29,8 +29,6 @@ REPLAN_EVERY = 200
 # A server that vanishes sends no reset, and TCP alone would wait a quarter of an hour. The URL may set other values.
 _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 
-_statement = lru_cache(maxsize=2000)(text)
-
 
 class StoreDown(SpolaError):
     """PostgreSQL cannot be reached, or aborted the transaction. Trying again later may work."""
@@ -38,8 +36,7 @@ class StoreDown(SpolaError):
 
 def clean(value: str) -> str:
     """Replaces what PostgreSQL's text cannot hold: NUL, and half of a surrogate pair."""
-    value = value.replace("\0", "\ufffd")
-    return value if value.isascii() else value.encode("utf-8", "replace").decode()
+    return value.replace("\0", "\ufffd").encode("utf-8", "replace").decode()
 
 
 @cache
@@ -54,11 +51,7 @@ def _parameter(value: object) -> object:
         return list(value)
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
-    if isinstance(value, dict):
-        dumped = json.dumps(value)
-        # JSON writes both kinds of character that PostgreSQL refuses as one of these escapes.
-        return json.dumps(map_strings(value, clean)) if "\\u0000" in dumped or "\\ud" in dumped else dumped
-    return value
+    return json.dumps(map_strings(value, clean)) if isinstance(value, dict) else value
 
 
 @dataclass(frozen=True)
@@ -99,7 +92,7 @@ class Tx:
 
     def run(self, sql: str, /, **parameters: object) -> Rows:
         values = {name: _parameter(value) for name, value in parameters.items()}
-        result = self.connection.execute(_statement(sql), values)
+        result = self.connection.execute(text(sql), values)
         return Rows(result.all() if result.returns_rows else [], result.rowcount)
 
     def value(self, sql: str, /, **parameters: object) -> Any:
@@ -126,6 +119,10 @@ class Tx:
     def savepoint(self) -> AbstractContextManager[object]:
         """If the block raises, its writes are undone and the transaction can go on."""
         return self.connection.begin_nested()
+
+    def allow_idling(self, limit: str) -> None:
+        """Replaces the ten seconds that a transaction may idle. The `limit` is as PostgreSQL reads it; "0" is none."""
+        self.run("select set_config('idle_in_transaction_session_timeout', :limit, true)", limit=limit)
 
     def take_turn(self, name: str) -> None:
         """Takes a lock of that name within the workspace, and holds it until the transaction ends."""

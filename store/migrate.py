@@ -1,6 +1,7 @@
 """Brings a database to the current schema, but never under a daemon that still runs on the old one."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from config.errors import SpolaError
@@ -8,7 +9,7 @@ from store.database import Database, Tx
 
 _FOLDER = Path(__file__).parent / "migrations"
 _LOCK = 0x53504F4C41  # Any number that all of Spola's processes agree on.
-_PARTING_SECONDS = 1  # PostgreSQL takes a moment to notice that a process has gone.
+_EXIT_SECONDS = 1  # PostgreSQL takes a moment to notice that a process has gone.
 
 
 def revisions() -> list[str]:
@@ -45,17 +46,17 @@ def migrate(database: Database) -> None:
 
 def lock_schema(tx: Tx) -> None:
     """Whoever changes the schema holds this until the commit, and may take as long as it needs."""
-    tx.run("set local idle_in_transaction_session_timeout = 0")
+    tx.allow_idling("0")
     tx.run("select pg_advisory_xact_lock(:lock)", lock=_LOCK)
 
 
 def running_parts(tx: Tx) -> str:
-    """Names the parts that are connected, frozen ones too. It reads only columns that every revision has."""
-    deadline = time.monotonic() + _PARTING_SECONDS
+    """Names the processes that are connected, frozen ones too. It reads only columns that every revision has."""
+    deadline = time.monotonic() + _EXIT_SECONDS
     while True:
         tx.run("select pg_stat_clear_snapshot()")
         # A backend's start tells a reused process id from the old one. It is hidden from other roles.
-        # A pooler keeps the backend of a part that has gone: it resets that, and may hand it to us.
+        # A pooler keeps the backend of a process that has gone: it resets that, and may hand it to us.
         found = tx.values(
             """select role || ' on ' || node from parts join pg_stat_activity on pid = backend
                where datname = current_database() and pid <> pg_backend_pid() and query is distinct from 'DISCARD ALL'
@@ -75,8 +76,13 @@ def upgrade(tx: Tx, revision: str) -> None:
     command.upgrade(alembic, revision)
 
 
-def run_sql_beside(revision_file: str) -> None:
+def sql_revision(file: str) -> tuple[str, str | None, Callable[[], None]]:
+    """What Alembic needs of a migration: its number, the one before it, and a function that runs the SQL file beside it."""
     from alembic import op
 
-    script = Path(revision_file).with_suffix(".sql").read_text()
-    op.get_bind().exec_driver_sql(script, execution_options={"no_parameters": True})
+    script, number = Path(file).with_suffix(".sql"), int(Path(file).name[:4])
+
+    def run() -> None:
+        op.get_bind().exec_driver_sql(script.read_text(), execution_options={"no_parameters": True})
+
+    return f"{number:04}", f"{number - 1:04}" if number > 1 else None, run

@@ -14,11 +14,15 @@ from psycopg import sql
 
 from config.errors import SpolaError
 from store import workspaces
-from store.backup import backups_spaces
-from store.backup.backups_file import Heading, Manifest, Writer, writing
-from store.backup.backups_spaces import Packed
+from store.backup import repositories
+from store.backup.file_format import Heading, Manifest, Writer, writing
+from store.backup.repositories import Packed
 from store.database import Database, StoreDown
 from store.knowledge import fact_vectors
+
+# In SQL: the table `c` of pg_class holds workspaces' rows. It comes from the catalogue, so a new table needs no change.
+ENCLOSED = """relnamespace = cast(current_schema() as regnamespace) and not relispartition
+              and exists (select from pg_policy where polrelid = c.oid and polname = 'own_workspace')"""
 
 
 @dataclass(frozen=True)
@@ -32,20 +36,17 @@ class Backup:
 
 
 def enclosed_tables(connection: psycopg.Connection[Any]) -> list[Heading]:
-    """From the catalogue, so that a new table needs no change here."""
     found = connection.execute(
-        """select relname, array_agg(cast(attname as text) order by attnum)
-           from pg_class c join pg_attribute on attrelid = c.oid and attnum > 0 and not attisdropped and attgenerated = ''
-           where relnamespace = cast(current_schema() as regnamespace) and not relispartition
-             and exists (select from pg_policy where polrelid = c.oid and polname = 'own_workspace')
-           group by relname order by relname""",
-        prepare=False,
+        f"""select relname, array_agg(cast(attname as text) order by attnum)
+            from pg_class c join pg_attribute on attrelid = c.oid and attnum > 0 and not attisdropped and attgenerated = ''
+            where {ENCLOSED} group by relname order by relname"""
     )
     return [Heading(table=table, columns=columns) for table, columns in found]
 
 
-def names(heading: Heading) -> tuple[sql.Composable, sql.Composable]:
-    return sql.Identifier(heading.table), sql.SQL(", ").join(map(sql.Identifier, heading.columns))
+def copy_statement(template: str, heading: Heading) -> sql.Composed:
+    columns = sql.SQL(", ").join(map(sql.Identifier, heading.columns))
+    return sql.SQL(template).format(table=sql.Identifier(heading.table), columns=columns)
 
 
 def use_portable_text(connection: psycopg.Connection[Any]) -> None:
@@ -53,19 +54,18 @@ def use_portable_text(connection: psycopg.Connection[Any]) -> None:
     connection.execute(
         """set local client_encoding = 'UTF8'; set local datestyle = 'ISO'; set local intervalstyle = 'postgres';
            set local extra_float_digits = 3; set local statement_timeout = 0;
-           set local idle_in_transaction_session_timeout = 0""",
-        prepare=False,
+           set local idle_in_transaction_session_timeout = 0"""
     )
 
 
 def take(
     database: Database, file: Path, home: Path | None = None, tell: Callable[[str], None] = lambda _: None
 ) -> Backup:
-    """`home` is the data folder, which holds the repositories that Spola made. `tell` hears how far it has come.
+    """`home` is the data folder, which holds the repositories that Spola made. `tell` is called with the progress.
 
     A backup that lacks one of those is written under another name, so that it never replaces a whole one.
     """
-    folder = home and backups_spaces.folder_in(home)
+    folder = home and repositories.folder_in(home)
     try:
         with database.connect() as connection:
             connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
@@ -79,7 +79,7 @@ def take(
             )
             with writing(file, manifest) as writer:
                 rows = _copy_rows(connection, every, writer, tell)
-                packed = backups_spaces.pack(database, every, folder, writer, tell) if folder else Packed()
+                packed = repositories.pack(database, every, folder, writer, tell) if folder else Packed()
                 if packed.failed:
                     writer.file = file.with_name(f"{file.name}.incomplete")
     except psycopg.OperationalError as error:
@@ -112,13 +112,13 @@ def _copy_rows(
 ) -> int:
     # Vectors are made again after a restore, so a backup fits a server with or without pgvector.
     tables, rows = [found for found in enclosed_tables(connection) if found.table != fact_vectors.TABLE], 0
-    statement = sql.SQL("copy (select {1} from {0} where workspace = spola_workspace()) to stdout")
+    template = "copy (select {columns} from {table} where workspace = spola_workspace()) to stdout"
     with connection.cursor() as cursor:
         for workspace in every:
             cursor.execute("select set_config('spola.workspace', %s, true)", (workspace,))
             for heading in tables:
                 tell(f"{workspace}, {heading.table}, {rows:,} rows so far")
-                with cursor.copy(statement.format(*names(heading))) as copy:
+                with cursor.copy(copy_statement(template, heading)) as copy:
                     writer.table(heading, map(bytes, copy))
                 rows += cursor.rowcount
     return rows

@@ -10,7 +10,7 @@ import pytest
 from config.redact import Redactor
 from config.settings import Workspace
 from store import agents, cards, migrate, spaces
-from store.backup import backups_file
+from store.backup import file_format
 from store.database import Database
 from store.intake import schedules, triggers
 from store.tasks import entries, workers
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.parametrize("folder", [stored.FOLDER / name for name in
 
 def assert_whole(database, folder):
     """The dump and the backup are of one moment, so the backup says how many rows each table had."""
-    with backups_file.reading(folder / "spola.backup") as reader:
+    with file_format.reading(folder / "spola.backup") as reader:
         had = {heading.table: sum(1 for _ in rows) for heading, rows in reader.tables()}
     has = stored.counts(database)
     assert all(had.values()) and {table: rows for table, rows in had.items() if has[table] < rows} == {}

@@ -1,6 +1,7 @@
 """Retention, and the erasure of a person. Each is judged by what a backup still holds. The model is scripted."""
 
 import gzip
+from dataclasses import asdict
 
 import pytest
 
@@ -8,8 +9,10 @@ from config.errors import SettingsError, UsageError
 from config.load import load
 from ports.mandate import Mandate
 from spola.control.people import identities
+from store import cards
 from store.access import members
 from store.backup import backups
+from store.cards import Proposal
 from store.knowledge import facts
 from store.knowledge.facts import Statement
 from store.tasks import entries, inbox, sessions, spills, workers
@@ -169,3 +172,22 @@ def test_d7_erasure_and_retention_reach_a_workspace_that_the_settings_do_not_nam
     for name, left in (("acme", ["okapi"]), ("rival", [])):
         with database.tx(name) as tx:
             assert tx.values("select text from triggers where text <> ''") == left
+
+
+def test_a_persons_name_leaves_the_facts_and_cards_drawn_from_their_tasks(database, make_trigger, stored):
+    with database.tx("acme") as tx:
+        for person in ("dana", "kim"):
+            request = make_trigger(tx, author=person)
+            worker = workers.create(tx, request, "Fix", "", None, Mandate())
+            said = Statement(
+                text=f"Shelf {len(person)} is full", audience="team", author=f"work of {person.title()}",
+                source=worker.id, trigger_ids=(request.id,),
+            )  # fmt: skip
+            facts.add(tx, said)
+            doubtful = Proposal(
+                kind="fact", title="", content="", proposal={"fact": asdict(said)}, audience="team",
+                trigger_ids=said.trigger_ids,
+            )  # fmt: skip
+            cards.put(tx, doubtful, said.author)
+        erasure.erase_person(tx, "dana")
+    assert stored("work of Dana", "work of Kim") == ["work of Kim"]

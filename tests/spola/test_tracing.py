@@ -54,7 +54,7 @@ def test_with_no_collector_no_sdk_is_imported(tmp_path):
         with span("policy", "trg_a", source="slack") as annotate:
             annotate(verdict="explicit")
         flush()
-        print([name for name in sys.modules if name.startswith("opentelemetry")])
+        print([name for name in sys.modules if name.startswith(("opentelemetry.sdk", "opentelemetry.exporter"))])
     """
     assert run(tmp_path, script) == "[]"
 

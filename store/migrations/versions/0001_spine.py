@@ -1,10 +1,5 @@
-"""The first schema. The SQL stands in the file of the same name."""
+"""The first schema."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0001"
-down_revision = None
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

@@ -1,10 +1,5 @@
-"""Cursors, keys and subscriptions to events. The SQL stands in the file of the same name."""
+"""Cursors, keys and subscriptions to events."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0002"
-down_revision = "0001"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

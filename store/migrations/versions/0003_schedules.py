@@ -1,10 +1,5 @@
-"""Schedules and their slots. The SQL stands in the file of the same name."""
+"""Schedules and their slots."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0003"
-down_revision = "0002"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

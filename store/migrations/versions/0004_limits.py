@@ -1,10 +1,5 @@
-"""Limits and checkpoints. The SQL stands in the file of the same name."""
+"""Limits and checkpoints."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0004"
-down_revision = "0003"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

@@ -1,10 +1,5 @@
-"""The Watchdog's verdicts. The SQL stands in the file of the same name."""
+"""The Watchdog's verdicts."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0005"
-down_revision = "0004"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

@@ -1,10 +1,5 @@
-"""The audit trail, retention and restores. The SQL stands in the file of the same name."""
+"""The audit trail, retention and restores."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0006"
-down_revision = "0005"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

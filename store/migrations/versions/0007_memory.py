@@ -1,10 +1,5 @@
-"""Members, facts, initiatives, prompt versions and chores. The SQL stands in the file of the same name."""
+"""Members, facts, initiatives, prompt versions and chores."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0007"
-down_revision = "0006"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

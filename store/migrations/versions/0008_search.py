@@ -1,10 +1,5 @@
-"""The indexes that find facts. The SQL stands in the file of the same name."""
+"""The indexes that find facts."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0008"
-down_revision = "0007"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

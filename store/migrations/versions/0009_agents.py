@@ -1,10 +1,5 @@
-"""Installed agents. The SQL stands in the file of the same name."""
+"""Installed agents."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0009"
-down_revision = "0008"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

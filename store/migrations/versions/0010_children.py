@@ -1,10 +1,5 @@
-"""The process tree, and approvals for actions. The SQL stands in the file of the same name."""
+"""The process tree, and approvals for actions."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0010"
-down_revision = "0009"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

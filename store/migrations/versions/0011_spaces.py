@@ -1,10 +1,5 @@
-"""Spaces, and the review of their cards. The SQL stands in the file of the same name."""
+"""Spaces, and the review of their cards."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0011"
-down_revision = "0010"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

@@ -1,10 +1,5 @@
-"""Sign-in and the console's own data. The SQL stands in the file of the same name."""
+"""Sign-in and the console's own data."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0012"
-down_revision = "0011"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

@@ -1,10 +1,5 @@
-"""MCP sessions and OAuth. The SQL stands in the file of the same name."""
+"""MCP sessions and OAuth."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0013"
-down_revision = "0012"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

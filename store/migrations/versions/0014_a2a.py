@@ -1,10 +1,5 @@
-"""A2A tasks, served and delegated. The SQL stands in the file of the same name."""
+"""A2A tasks, served and delegated."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0014"
-down_revision = "0013"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

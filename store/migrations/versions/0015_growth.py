@@ -1,10 +1,5 @@
-"""Indexes for growth. The SQL stands in the file of the same name."""
+"""Indexes for growth."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0015"
-down_revision = "0014"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

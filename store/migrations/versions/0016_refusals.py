@@ -1,10 +1,5 @@
-"""A way for a statement to refuse. The SQL stands in the file of the same name."""
+"""A way for a statement to refuse."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0016"
-down_revision = "0015"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

@@ -1,10 +1,5 @@
-"""The spaces of a key, and the time at which a token was spent. The SQL stands in the file of the same name."""
+"""The spaces of a key, and the time at which a token was spent."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0017"
-down_revision = "0016"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

@@ -1,10 +1,5 @@
-"""Typed fields for what code decides on. The SQL stands in the file of the same name."""
+"""Typed fields for what code decides on."""
 
-from store.migrate import run_sql_beside
+from store.migrate import sql_revision
 
-revision = "0018"
-down_revision = "0017"
-
-
-def upgrade() -> None:
-    run_sql_beside(__file__)
+revision, down_revision, upgrade = sql_revision(__file__)

@@ -3,11 +3,12 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from store.database import Tx
+from store.erasure import record_text
 
 MARK = "[deleted]"
 Run = tuple[str, ...]  # Words in a row, in lower case. One in capitals matches only capitals.
@@ -34,6 +35,7 @@ class Words:
 
     @cached_property
     def quotes(self) -> "Words":
+        """Those that show a quote wherever they occur."""
         return replace(self, plain=frozenset())
 
     @cached_property
@@ -66,10 +68,10 @@ class Words:
                     if run in self._runs:
                         yield run, found
 
-    def stand_in(self, text: str) -> bool:
+    def occur_in(self, text: str) -> bool:
         return any(self._find(text))
 
-    def less(self, texts: Iterable[str]) -> "Words":
+    def except_in(self, texts: Iterable[str]) -> "Words":
         """Without those that these texts hold too."""
         shared = {run for text in texts for run, _ in self._find(text)}
         return Words(self.codes - shared, self.phrases - shared, self.plain - shared)
@@ -87,27 +89,27 @@ class Words:
         return "".join(parts) + text[end:]
 
 
-def of(tx: Tx, texts: Iterable[str], now: str | None = None) -> Words:
-    """With `now`, only what an edit to that wording took out. A mended typo takes out nothing."""
+def words_of(tx: Tx, texts: Iterable[str], edited: str | None = None) -> Words:
+    """Given the `edited` wording, only the words that the edit took out. A corrected typo takes out nothing."""
     passages = [part for text in texts for part in text.split(MARK)]
     lines = [run for part in passages if (run := _run(part))]
     distinct = {word for run in lines for word in run}
-    common = _stop_words(tx, distinct)
-    gone = distinct if now is None else _taken_out(distinct, set(_run(now)))
+    common = record_text.stop_words(tx, distinct)
+    gone = distinct if edited is None else _taken_out(distinct, set(_run(edited)))
     phrases = {
         phrase
         for run in lines
         for phrase in (run[start : start + _PHRASE] for start in range(len(run) - _PHRASE + 1))
         if len(set(phrase) - common) >= 2 and sum(word in gone for word in phrase) >= _PHRASE - 1
     }
-    if now is None:
+    if edited is None:
         phrases |= {run for run in lines if len(set(run) - common) >= 2}
     unshared = [_SHARED.sub(" ", part) for part in passages]
     tokens = {token for part in unshared for kind in _TOKENS for token in kind.findall(part)}
     codes = frozenset(filter(None, map(_code, tokens)))
-    telling = {word for word in gone - common if len(word) > 3}
-    plain = {(word,) for part in unshared for word in _run(part) if word in telling}
-    return Words(codes, frozenset(phrases), frozenset(plain)).less([now or ""])
+    distinctive = {word for word in gone - common if len(word) > 3}
+    plain = {(word,) for part in unshared for word in _run(part) if word in distinctive}
+    return Words(codes, frozenset(phrases), frozenset(plain)).except_in([edited or ""])
 
 
 def _run(text: str) -> Run:
@@ -128,14 +130,3 @@ def _code(token: str) -> Run:
 def _taken_out(before: set[str], after: set[str]) -> set[str]:
     added = sorted(after - before)[:200]
     return {word for word in before - after if not difflib.get_close_matches(word, added, 1, 0.8)}
-
-
-def _stop_words(tx: Tx, words: Collection[str]) -> set[str]:
-    return set(
-        tx.values(
-            """select word from unnest(cast(:words as text[])) word where exists (
-                   select from unnest(cast('{english_stem,german_stem,french_stem,spanish_stem}' as regdictionary[])) stemmer
-                   where ts_lexize(stemmer, word) = '{}')""",
-            words=list(words),
-        )
-    )

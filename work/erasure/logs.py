@@ -2,25 +2,22 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
 
 from config.redact import map_strings
 from store.database import Tx
-from store.tasks import entries, inbox, sessions, spills, workers
-from store.tasks.entries import Compaction, Note
+from store.erasure import log_text
+from store.erasure.log_text import Body, Line
+from store.tasks import inbox, sessions, workers
 from store.tasks.sessions import Session
-from work.erasure.erased_words import Words
+from work.erasure.words import Words
 from work.tasks import held_calls
 
-Body = dict[str, Any]
-
-_GAP = Compaction((Note("A part of the log was erased here."),), rebuilt=True)
 _MOST_IN_A_PATTERN = 300
-_MOST_COMPARED = 200
 _ID = re.compile(r"(?:trg|wrk|fct)_[a-z0-9]+")
+# How a prompt shows a Trigger and a fact: a heading with the id, then the text.
 _SHOWN = (
     re.compile(r'(<trigger id="(\w+)"[^>]*>)(.*?)(?=</trigger>|\Z)', re.DOTALL),
     re.compile(r"(- (fct_\w+)[^:\n]*:)(.*)"),
@@ -32,7 +29,7 @@ _WRITING_TOOLS = ("shell", "write_file", "edit_file", "open_pull_request")
 
 @dataclass(frozen=True, kw_only=True)
 class Erased:
-    """What is to be erased, and how it shows."""
+    """What is to be erased, and how to recognise it."""
 
     ids: frozenset[str]  # In a prompt, a Trigger's, a Worker's or a fact's id stands beside its text.
     since: datetime
@@ -41,82 +38,59 @@ class Erased:
     cuts: bool = False  # A log loses all that followed, since any of that may retell it. Otherwise only the words go.
     follows_quotes: bool = True  # Also into logs that were passed the words without the id.
 
+    @property
+    def id_pattern(self) -> str:
+        return "|".join(self.ids) if len(self.ids) <= _MOST_IN_A_PATTERN else ""
+
 
 @dataclass(frozen=True)
 class Reader:
+    """A session whose log held the words."""
+
     id: str
-    by_id: bool  # It was shown the text itself, and not only a quote.
+    saw_text: bool  # It was shown the text itself, and not only a quote.
     wrote: bool  # It may have put a code into its files.
 
 
-def any_names(tx: Tx, ids: Collection[str], since: datetime) -> bool:
-    sql = "select exists (select from entries where at >= :since and cast(body as text) ~ :names)"
-    return bool(tx.value(sql, since=since, names=_pattern(ids)))
-
-
-def said_before(tx: Tx, worker_ids: Collection[str], since: datetime, words: Words) -> list[str]:
-    """What these Workers had read or written by then, as far as it may hold the words."""
-    bodies = tx.values(
-        f"""select body from entries where session_id = any(:ids) and at < :since and cast(body as text) ~* :pattern
-            order by at desc limit {_MOST_COMPARED}""",
-        ids=list(worker_ids), since=since, pattern=words.pattern,
-    )  # fmt: skip
-    return [text for body in bodies for text in _texts(body)]
-
-
-def _pattern(ids: Collection[str]) -> str:
-    return "|".join(ids) if len(ids) <= _MOST_IN_A_PATTERN else ""
-
-
 def clear(tx: Tx, erased: Erased) -> list[Reader]:
-    names = _pattern(erased.ids)
-    pattern = f"{names}|{erased.own.quotes.pattern}" if erased.follows_quotes else names
-    candidates = tx.values(
-        """select id from sessions s
-           where (role = 'router' or updated_at >= :since or state in ('ready', 'running')) and exists (
-               select from entries where session_id = s.id and at >= :since
-                 and cast(cast(body as jsonb) as text) ~* :pattern)
-           order by role, coalesce(root, id), root nulls first""",
-        since=erased.since, pattern=pattern,
-    )  # fmt: skip
-    found = (_clear(tx, sessions.lock(tx, session_id), erased) for session_id in candidates)
-    return list(filter(None, found))
+    pattern = f"{erased.id_pattern}|{erased.own.quotes.pattern}" if erased.follows_quotes else erased.id_pattern
+    candidates = log_text.sessions_matching(tx, pattern, erased.since)
+    return [reader for found in candidates if (reader := _clear(tx, sessions.lock(tx, found), erased))]
 
 
 def _clear(tx: Tx, session: Session, erased: Erased) -> Reader | None:
-    sql = "select seq, at, body from entries where session_id = :id and at >= :since order by seq"
-    log = tx.run(sql, id=session.id, since=erased.since).all()
-    named = next((line for line in log if not erased.ids.isdisjoint(_ID.findall(" ".join(_texts(line.body))))), None)
-    quoting = next((line for line in log if any(map(erased.own.quotes.stand_in, _texts(line.body)))), None)
+    log = log_text.lines(tx, session.id, erased.since)
+    named = next((line for line in log if not erased.ids.isdisjoint(_ID.findall(" ".join(texts(line.body))))), None)
+    quoting = next((line for line in log if _holds(line.body, erased.own.quotes)), None)
     if not named:
         if not (quoting and _was_passed(quoting.body)):
             return None
         # A few words in a row may be the same by chance, so only a code costs it the rest of its log.
-        has_code = any(erased.own.only_codes.stand_in(text) for line in log for text in _texts(line.body))
-        erased = erased if has_code else replace(erased, cuts=False, own=erased.own.quotes)
+        if not any(_holds(line.body, erased.own.only_codes) for line in log):
+            erased = replace(erased, cuts=False, own=erased.own.quotes)
     first = min(line.seq for line in (named, quoting) if line)
     log = [line for line in log if line.seq >= first]
     writes = (call for line in log for call in line.body.get("calls", ()) if call["name"] in _WRITING_TOOLS)
-    wrote = any(erased.own.only_codes.stand_in(text) for call in writes for text in _texts(call))
+    reader = Reader(session.id, bool(named), any(_holds(call, erased.own.only_codes) for call in writes))
+
     is_acting = _is_acting(tx, session)
     # A Router that lost the record of its actions would repeat them, so its log is cut once its turn has ended.
-    if erased.cuts and not (session.role == "router" and is_acting):
+    in_turn = is_acting and session.role == "router"
+    if erased.cuts and not in_turn:
         _cut(tx, session, first)
     elif not _rewrite(tx, session, log, erased) and not erased.cuts:
-        return Reader(session.id, bool(named), wrote)
-    if session.role == "router" and is_acting:
-        tx.run(
-            "update sessions set stale = true, tainted = tainted or :cuts where id = :id",
-            id=session.id,
-            cuts=erased.cuts,
-        )
+        return reader
+    if in_turn and erased.cuts:
+        log_text.set_flags(tx, session.id, tainted=True, stale=True)
+    elif in_turn:
+        sessions.mark_stale(tx, session.id)
     elif session.state == "running" and (erased.cuts or not is_acting or (erased.follows_quotes and erased.own.quotes)):
         sessions.set_state(tx, session.id, "ready")  # It voids the lease, so a reply that is on its way is dropped.
-    return Reader(session.id, bool(named), wrote)
+    return reader
 
 
 def _was_passed(body: Body) -> bool:
-    """Of the first entry with the words. A model's are its own, and a result's are the repository's or the web's."""
+    """Whether the first entry with the words got them from Spola, and not from the model, a file or the web."""
     if body["kind"] == "result":
         return bool(re.search("(wrk|out)_", body["text"]))  # It recalled them.
     return bool(body["kind"] != "reply")
@@ -126,24 +100,17 @@ def _is_acting(tx: Tx, session: Session) -> bool:
     """A Worker whose tool is running, or a Router between its actions and the end of its turn."""
     if session.state not in ("ready", "running"):
         return False
-    last, *earlier = tx.values(
-        "select body from entries where session_id = :id order by seq desc limit 50", id=session.id
-    )
+    latest = log_text.newest_first(tx, session.id)
     if session.role == "worker":
-        return bool(last.get("calls"))
-    step = next((body for body in (last, *earlier) if body["kind"] != "result"), last)
+        return bool(latest[0].get("calls"))
+    step = next((body for body in latest if body["kind"] != "result"), latest[0])
     has_batch = any(item.state == "taken" for item in inbox.open_mail(tx, session.id))
     return has_batch and any(call["name"] != "recall" for call in step.get("calls", ()))
 
 
 def _cut(tx: Tx, session: Session, first: int) -> None:
-    entries.append(tx, session.id, _GAP)  # It keeps the log's numbers rising, which its readers rely on.
-    tx.run(
-        """delete from entries where session_id = :id and seq >= :first
-             and seq < (select max(seq) from entries where session_id = :id)""",
-        id=session.id, first=first,
-    )  # fmt: skip
-    tx.run("delete from spills where session_id = :id", id=session.id)
+    log_text.cut(tx, session.id, first, "A part of the log was erased here.")
+    log_text.delete_spills(tx, session.id)
     sessions.mark_stale(tx, session.id)
     _withdraw_held_call(tx, session)
 
@@ -156,7 +123,7 @@ def _withdraw_held_call(tx: Tx, session: Session) -> None:
             sessions.set_state(tx, worker.id, "ready")
 
 
-def _rewrite(tx: Tx, session: Session, log: list[Any], erased: Erased) -> bool:
+def _rewrite(tx: Tx, session: Session, log: list[Line], erased: Erased) -> bool:
     """False if no entry held the words. Single words stay in commands and results, where they may be a file's."""
 
     def beside_its_id(shown: re.Match[str]) -> str:
@@ -169,6 +136,7 @@ def _rewrite(tx: Tx, session: Session, log: list[Any], erased: Erased) -> bool:
         return erased.own.quotes.removed_from(text)
 
     is_changed = False
+    last_reply = max((line.seq for line in log if line.body["kind"] == "reply"), default=None)
     for line in log:
         body = _changed(line.body, without)
         if body["kind"] == "reply":
@@ -177,28 +145,17 @@ def _rewrite(tx: Tx, session: Session, log: list[Any], erased: Erased) -> bool:
                 _changed(call, erased.own.removed_from) if call["name"] in _SPEAKING_TOOLS else call
                 for call in body["calls"]
             ]
-            if body["calls"] != line.body["calls"] and _is_last_reply(log, line.seq):
+            if line.seq == last_reply and body["calls"] != line.body["calls"]:
                 _withdraw_held_call(tx, session)
         is_changed = is_changed or body != line.body
         # A model's reasoning may quote the words, and is signed, so it can only go whole.
-        for message in body.get("messages", [body]) if is_changed else ():
-            if message["kind"] == "reply":
+        for message in body.get("messages", [body]):
+            if is_changed and message["kind"] == "reply":
                 message.update(native=[], prefix="", tokens=0, reasoning=None)
         if body != line.body:
-            tx.run("delete from entries where session_id = :id and seq = :seq", id=session.id, seq=line.seq)
-            tx.run(
-                "insert into entries (session_id, seq, kind, body, at) values (:id, :seq, :kind, :body, :at)",
-                id=session.id, seq=line.seq, kind=body["kind"], body=body, at=line.at,
-            )  # fmt: skip
-    sql = "select id, content from spills where session_id = :id and media_type = :text"
-    for spill_id, content in tx.run(sql, id=session.id, text=spills.TEXT):
-        if (kept := without(content.decode(errors="replace")).encode()) != content:
-            tx.run("update spills set content = :content where id = :id", id=spill_id, content=kept)
+            log_text.replace(tx, session.id, line, body)
+    log_text.change_spills(tx, session.id, without)
     return is_changed
-
-
-def _is_last_reply(log: list[Any], seq: int) -> bool:
-    return not any(line.seq > seq and line.body["kind"] == "reply" for line in log)
 
 
 def _changed(body: Body, change: Callable[[str], str]) -> Body:
@@ -216,7 +173,8 @@ def _changed(body: Body, change: Callable[[str], str]) -> Body:
     return copy
 
 
-def _texts(body: Body) -> list[str]:
+def texts(body: Body) -> list[str]:
+    """All that was said in an entry, or in a call."""
     said: list[str] = []
 
     def keep(text: str) -> str:
@@ -225,3 +183,7 @@ def _texts(body: Body) -> list[str]:
 
     _changed(body, keep)
     return said
+
+
+def _holds(body: Body, words: Words) -> bool:
+    return any(map(words.occur_in, texts(body)))

@@ -1,4 +1,4 @@
-"""The repositories that Spola made, which stand nowhere but in its data folder, on their way into a backup and out."""
+"""The repositories that Spola made, which exist only in its data folder: packing them into a backup, and unpacking them."""
 
 import os
 import re
@@ -11,12 +11,13 @@ from pathlib import Path
 
 from config.errors import SpolaError
 from store import spaces
-from store.backup.backups_file import Manifest, Repository, Writer
+from store.backup.file_format import Manifest, Repository, Writer
 from store.database import Database
 from store.repos.command import GitError, attempt, git
 
 _FILES = "refs/spola-backup/files"  # A commit of the working tree as it stood, committed or not.
-_SAFE = {"core.hooksPath": "/dev/null", "core.autocrlf": "false", "gc.auto": "0", "maintenance.auto": "false"}
+INERT = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "false"}  # git starts nothing by itself.
+_VERBATIM = INERT | {"core.autocrlf": "false"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def pack(
                     with database.tx(workspace) as tx:
                         spaces.hold(tx, str(repo))  # So that no merge is caught halfway.
                         head = _copy(repo, Path(scratch))
-                    bundle = _bundle(Path(scratch))
+                    git(Path(scratch), "bundle", "create", "--quiet", bundle := Path(scratch, "all.bundle"), "--all")
                 except GitError as error:
                     packed.failed[str(repo)] = str(error)
                     continue
@@ -62,21 +63,21 @@ def pack(
     return packed
 
 
+def shared_clone(repo: Path, copy: Path) -> None:
+    """A bare clone with all refs, which borrows the repository's objects."""
+    git(copy, "clone", "--quiet", "--mirror", "--shared", "--template=", "--", repo, ".", config=INERT)
+
+
 def _copy(repo: Path, copy: Path) -> str:
     """Returns what HEAD is. The repository itself is only read."""
-    git(copy, "clone", "--quiet", "--mirror", "--shared", "--template=", "--", repo / ".git", ".", config=_SAFE)
+    shared_clone(repo / ".git", copy)
     on_its_files = ("--git-dir", copy, "--work-tree", repo)
     if attempt(copy, "rev-parse", "--verify", "HEAD"):
         git(repo, *on_its_files, "read-tree", "HEAD")  # A file that is tracked though ignored stays tracked.
-    git(repo, *on_its_files, "add", "--all", config=_SAFE)
+    git(repo, *on_its_files, "add", "--all", config=_VERBATIM)
     files = git(copy, "commit-tree", "--no-gpg-sign", "-m", "The working tree", git(copy, "write-tree"))
-    git(copy, "update-ref", _FILES, files, config=_SAFE)
+    git(copy, "update-ref", _FILES, files, config=_VERBATIM)
     return attempt(repo, "symbolic-ref", "HEAD") or git(repo, "rev-parse", "HEAD")
-
-
-def _bundle(copy: Path) -> Path:
-    git(copy, "bundle", "create", "--quiet", bundle := copy / "all.bundle", "--all")
-    return bundle
 
 
 def relocation(manifest: Manifest, folder: Path | None) -> Callable[[bytes], bytes]:
@@ -125,7 +126,7 @@ class Unpacking:
                 (self._scratch / path).rename(place)
             except OSError as error:
                 raise SpolaError(
-                    f"the database is restored, but {place} is not: {error.strerror}. Mend that, and restore again with --replace"
+                    f"the database is restored, but {place} is not: {error.strerror}. Fix that, and restore again with --replace"
                 ) from None
         return moved
 
@@ -149,12 +150,12 @@ def _writing(folder: Path) -> Iterator[None]:
 
 def _check_out(repo: Path, bundle: Path, head: str) -> None:
     git(repo, "init", "--quiet", "--template=")
-    git(repo, "fetch", "--quiet", "--update-head-ok", bundle, "+refs/*:refs/*", config=_SAFE)
+    git(repo, "fetch", "--quiet", "--update-head-ok", bundle, "+refs/*:refs/*", config=_VERBATIM)
     if head.startswith("refs/"):
-        git(repo, "symbolic-ref", "HEAD", head, config=_SAFE)
+        git(repo, "symbolic-ref", "HEAD", head, config=_VERBATIM)
     else:
-        git(repo, "fetch", "--quiet", bundle, "HEAD", config=_SAFE)
-        git(repo, "update-ref", "--no-deref", "HEAD", head, config=_SAFE)
-    git(repo, "read-tree", "--reset", "-u", _FILES, config=_SAFE)
-    git(repo, "update-ref", "-d", _FILES, config=_SAFE)
-    git(repo, "reset", "--quiet", config=_SAFE)
+        git(repo, "fetch", "--quiet", bundle, "HEAD", config=_VERBATIM)
+        git(repo, "update-ref", "--no-deref", "HEAD", head, config=_VERBATIM)
+    git(repo, "read-tree", "--reset", "-u", _FILES, config=_VERBATIM)
+    git(repo, "update-ref", "-d", _FILES, config=_VERBATIM)
+    git(repo, "reset", "--quiet", config=_VERBATIM)

@@ -1,0 +1,170 @@
+"""Finds the rows of a message, a Worker or a person, and empties them. The rows stay, for the audit."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from store import cards
+from store.database import Tx
+from store.intake.triggers import Trigger
+from store.knowledge.facts import Fact
+from store.tasks import sessions
+
+_BLANK_POSTS = """
+    update outbox set payload = '{}',
+                      state = case when state in ('held', 'pending', 'sending') then 'cancelled' else state end
+    where (kind <> 'progress' or state <> 'sending')"""
+
+
+@dataclass(frozen=True)
+class Belongings:
+    triggers: list[str]
+    workers: list[str]
+    schedules: list[str]
+
+
+def belongings(tx: Tx, person: str) -> Belongings:
+    """Someone else's edit of their message holds their words too."""
+    ids = tx.values(
+        """select id from triggers where source not in ('worker', 'system') and (
+               author = :person or (kind = 'edit' and ref in (select ref from triggers where author = :person)))""",
+        person=person,
+    )
+    return Belongings(
+        ids,
+        tx.values("select id from workers where requester = :person or trigger_id = any(:ids)", person=person, ids=ids),
+        tx.values("select id from schedules where creator = :person", person=person),
+    )
+
+
+def names_of(tx: Tx, person: str) -> list[str]:
+    return tx.values("select distinct author_name from triggers where author = :id and author_name <> ''", id=person)
+
+
+def messages(tx: Tx, trigger_ids: list[str]) -> list[Trigger]:
+    return tx.all(Trigger, "select * from triggers where id = any(:ids)", ids=trigger_ids)
+
+
+def reports_of(tx: Tx, worker_ids: list[str]) -> list[str]:
+    return tx.values("select id from triggers where source in ('worker', 'system') and ref = any(:ids)", ids=worker_ids)
+
+
+def facts_written_by(tx: Tx, names: list[str]) -> list[Fact]:
+    """Those that rest on no message, because they were written over MCP or in the console."""
+    return tx.all(Fact, "select * from facts where author = any(:names) and trigger_ids = '{}'", names=names)
+
+
+def lock_readers(tx: Tx, threads: list[str]) -> None:
+    """Locks the active Workers that follow these threads."""
+    for worker_id in tx.values(
+        """select distinct worker_id from subscriptions f join sessions s on s.id = f.worker_id
+           where thread_id = any(:threads) and state in ('ready', 'running') order by 1""",
+        threads=threads,
+    ):
+        sessions.lock(tx, worker_id)
+
+
+def blank_deletions(tx: Tx, ref: str) -> None:
+    """The Trigger that reports a deletion may carry the title of what was deleted."""
+    tx.run("update triggers set title = '' where ref = :ref and kind = 'delete'", ref=ref)
+
+
+def blank_triggers(tx: Tx, ids: list[str], why: str, keep_reason: bool = True) -> None:
+    """With their files and Spola's answers. The old reason may be a model's, and retell the message."""
+    tx.run(
+        """update triggers
+           set erased = true, text = '', title = '', detail = '{}', marks = '{}', attachments = null, state = 'done',
+               author_name = case source when 'worker' then '' else author_name end,
+               verdict = coalesce(verdict, 'dropped'),
+               reason = concat_ws('; ', case when :keep then reason end, cast(:why as text))
+           where id = any(:ids)""",
+        ids=ids, why=why, keep=keep_reason,
+    )  # fmt: skip
+    tx.run("update inbox set state = 'read', text = '' where trigger_id = any(:ids)", ids=ids)
+    tx.run("delete from spills where trigger_id = any(:ids)", ids=ids)
+    tx.run(f"{_BLANK_POSTS} and trigger_id = any(:ids)", ids=ids)
+
+
+def blank_conclusions(tx: Tx, trigger_ids: list[str]) -> None:
+    """The cards that quote these messages, and the stored briefings, which may."""
+    cards.blank(tx, tx.values("select id from cards where trigger_ids && cast(:ids as text[])", ids=trigger_ids))
+    tx.run("delete from briefings")
+
+
+def delete_spills(tx: Tx, spill_ids: Sequence[str | None]) -> None:
+    tx.run("delete from spills where id = any(:ids)", ids=spill_ids)
+
+
+def blank_workers(tx: Tx, ids: list[str], title: str, expired: bool = False) -> None:
+    for worker_id in ids:
+        sessions.lock(tx, worker_id)
+    sql = """update workers set title = :title, brief = '', progress = '', outcome = '', expired = :expired
+             where id = any(:ids)"""
+    tx.run(sql, ids=ids, title=title, expired=expired)
+    tx.run("delete from spills where session_id = any(:ids)", ids=ids)
+
+
+def discard_work(tx: Tx, worker_ids: list[str]) -> None:
+    """All else that these Workers read, wrote or proposed. Their logs are tainted, to be cut when not in use."""
+    for statement in (
+        "update sessions set tainted = true, stale = true where id = any(:ids)",
+        "update inbox set text = '' where session_id = any(:ids)",
+        "update verdicts set reason = '' where worker_id = any(:ids)",
+        "delete from checkpoints where worker_id = any(:ids)",
+        f"{_BLANK_POSTS} and worker_id = any(:ids)",
+    ):
+        tx.run(statement, ids=worker_ids)
+    cards.blank(tx, tx.values("select id from cards where worker_id = any(:ids)", ids=worker_ids))
+
+
+def rename_person(tx: Tx, person: str, names: Collection[str], alias: str) -> None:
+    """Puts the alias wherever their id or a name of theirs stands, also on what was learned from their tasks."""
+    tasks = "(select id from workers where requester = :person)"
+    for statement in (
+        f"update facts set author = :alias where author = any(:names) or source in {tasks}",
+        f"""update card_steps set actor = :alias where actor = any(:names) or (state = 'proposed' and card_id in (
+                select id from cards where proposal -> 'fact' ->> 'source' in {tasks}))""",
+        """update triggers set author = :alias, author_name = '',
+                               key = case kind when 'reaction' then id else key end,
+                               ref = case kind when 'reaction' then id else ref end where author = :person""",
+        "update workers set requester = :alias, requester_name = '' where requester = :person",
+        "update schedules set creator = :alias, creator_name = '', text = '' where creator = :person",
+        "update model_calls set person = :alias where person = :person",
+        "update cards set decided_by = :alias where decided_by = any(:names)",
+        "update initiatives set opened_by = :alias where opened_by = any(:names)",
+        "update prompts set author = :alias where author = any(:names)",
+        "delete from sign_ins where slack_user = :person",
+        "update threads set awaits = null where awaits = :person",
+        """update threads set address = address || jsonb_build_object('to', (address -> 'to') - cast(:person as text),
+                                                                      'subject', '')
+           where source = 'email' and jsonb_exists(address -> 'to', :person)""",
+    ):
+        tx.run(statement, person=person, alias=alias, names=[person, *names])
+
+
+def workers_in(tx: Tx, repo: str) -> list[str]:
+    return tx.values("select id from workers where repo = :repo", repo=repo)
+
+
+def disown_clone(tx: Tx, worker_id: str) -> None:
+    """No host's clone matches the checkpoint any more, so whichever runs the Worker next makes a new one."""
+    tx.run("update checkpoints set node = '' where worker_id = :id", id=worker_id)
+
+
+def rename_unpublished_branch(tx: Tx, worker_id: str) -> None:
+    tx.run(
+        """update workers set branch = 'spola/task-' || right(id, 6)
+           where id = :id and not exists (select from outbox where worker_id = :id and kind = 'publish')""",
+        id=worker_id,
+    )
+
+
+def replace_commits(tx: Tx, repo: str, new_ids: dict[str, str]) -> None:
+    """In the records that name a commit."""
+    for column in ("pushed_sha", "start_sha", "handover_sha"):
+        sql = f"""update workers set {column} = cast(:new as jsonb) ->> {column}
+                  where repo = :repo and jsonb_exists(cast(:new as jsonb), {column})"""
+        tx.run(sql, repo=repo, new=new_ids)
+    for table, column in (("cards", "proposal"), ("outbox", "payload")):
+        sql = f"""update {table} set {column} = jsonb_set({column}, '{{sha}}', cast(:new as jsonb) -> ({column} ->> 'sha'))
+                  where {column} ->> 'repo' = :repo and jsonb_exists(cast(:new as jsonb), {column} ->> 'sha')"""
+        tx.run(sql, repo=repo, new=new_ids)

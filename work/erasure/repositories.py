@@ -1,0 +1,162 @@
+"""Takes erased words out of git: Workers' unpublished work, their branches in a local space, and filed threads.
+
+The host runs no git in a clone. It rewrites the checkpoint instead, and the clone is made anew from that.
+"""
+
+import contextlib
+import tempfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import structlog
+
+from ports.mandate import is_local
+from store import spaces
+from store.backup.repositories import INERT, folder_in, shared_clone
+from store.database import Tx
+from store.erasure import rows
+from store.repos.command import GitError, attempt, git
+from store.repos.mirrors import CHECKPOINT_REF, Mirror
+from store.repos.rewrite import Change, Rewrite
+from store.tasks import checkpoints, inbox, sessions, workers
+from work.erasure.logs import Erased
+from work.erasure.words import MARK, Words
+
+log = structlog.get_logger()
+
+_THREADS = "threads/"
+_WORK = "refs/unpublished/"
+_NOTE = f"A message was deleted or edited. Where your files held its words, they read {MARK}; look for that before you publish."
+_NOTE_WITHOUT_REPO = "A message was deleted or edited. Your files held its words, so you have a new, empty folder."
+
+
+def clear(tx: Tx, home: Path, erased: Erased, affected: Mapping[str, Words], writers: Collection[str]) -> None:
+    """`writers` are the Workers that put one of the erased codes into a tool call."""
+    found = [workers.get(tx, worker_id) for worker_id in affected]
+    found = [w for w in found if w.id in writers or (w.repo and is_local(w.repo) and (w.pushed_sha or not w.ended))]
+    for repo in sorted({worker.repo for worker in found if worker.repo}):
+        try:
+            with tx.savepoint(), tempfile.TemporaryDirectory(dir=home, prefix=".erasing-") as scratch:
+                spaces.hold(tx, repo)
+                theirs = {worker.id: affected[worker.id] for worker in found if worker.repo == repo}
+                _Repository(tx, home, repo, Path(scratch)).clear(erased, theirs)
+        except (GitError, OSError) as error:  # The rest of the erasure must not be undone with it.
+            log.error("erased words may be left in a repository", repo=repo, error=error)
+    for worker in found:
+        if worker.id in writers:
+            _discard_clone(tx, home, worker.id)
+            inbox.mention(tx, worker.id, _NOTE if worker.repo else _NOTE_WITHOUT_REPO)
+
+
+def _discard_clone(tx: Tx, home: Path, worker_id: str) -> None:
+    if sessions.lock(tx, worker_id).state == "running":
+        sessions.set_state(tx, worker_id, "ready")
+    rows.disown_clone(tx, worker_id)
+    remove_folder(workers.folder_of(home, tx.workspace, worker_id))
+
+
+def remove_folder(folder: Path) -> None:
+    """Also what a sandbox left read-only. The name is free at once, for a new one."""
+    with (
+        contextlib.suppress(FileNotFoundError),
+        tempfile.TemporaryDirectory(dir=folder.parent, prefix="trash-", ignore_cleanup_errors=True) as trash,
+    ):
+        folder.rename(Path(trash, folder.name))
+
+
+class _Repository:
+    """Commits are rewritten in a scratch clone, and then brought back to the repository and the checkpoints."""
+
+    def __init__(self, tx: Tx, home: Path, repo: str, scratch: Path) -> None:
+        self._tx, self._home, self._repo, self._scratch = tx, home, repo, scratch
+        self._mirror, self._bundle = Mirror(home, tx.workspace, repo).path, scratch / "work.bundle"
+        # Only in a repository that Spola made may it rewrite what has been merged.
+        self._is_ours = Path(repo).is_relative_to(folder_in(home))
+
+    def clear(self, erased: Erased, affected: Mapping[str, Words]) -> None:
+        tx, scratch = self._tx, self._scratch
+        shared_clone(Path(self._repo) if is_local(self._repo) else self._mirror, scratch)
+        here = rows.workers_in(tx, self._repo) if self._is_ours else list(affected)
+        unpublished = [worker_id for worker_id in here if self._load_checkpoint(worker_id)]
+        listed = git(scratch, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
+        before = dict(line.split() for line in listed.splitlines())
+        theirs = [workers.get(tx, worker_id).branch for worker_id in affected] if is_local(self._repo) else []
+        branches = [name for name in theirs if name.startswith("spola/") and f"refs/heads/{name}" in before]
+        new = self._rewrite(erased, affected, branches, [_WORK + found for found in unpublished if found in affected])
+        if not new:
+            return
+        moved = {ref: old for ref, old in before.items() if old in new}
+        for ref, old in moved.items():
+            self._move(ref, old, new[old])
+        rows.replace_commits(tx, self._repo, new)
+        for worker_id in unpublished:
+            if (old := git(scratch, "rev-parse", _WORK + worker_id)) in new:
+                self._save_checkpoint(worker_id, new[old])
+                _discard_clone(tx, self._home, worker_id)
+        if not moved:
+            return
+        for worker_id in here:
+            has_clone = workers.folder_of(self._home, tx.workspace, worker_id).exists()
+            if has_clone and checkpoints.latest(tx, worker_id) is None:
+                _discard_clone(tx, self._home, worker_id)
+        if self._is_ours:
+            attempt(Path(self._repo), "reflog", "expire", "--expire=now", "HEAD")
+            git(Path(self._repo), "gc", "--quiet", "--prune=now", config=INERT)
+
+    def _rewrite(
+        self, erased: Erased, affected: Mapping[str, Words], branches: list[str], checkpoint_refs: list[str]
+    ) -> dict[str, str]:
+        """Returns the new id of each commit that changes."""
+        codes, quotes = erased.own.only_codes, erased.own.quotes
+        if codes and codes.pattern:
+            # A code that the default branch holds is no secret of the message's, and files need it.
+            held = attempt(self._scratch, "grep", "-hIiE", codes.pattern, "HEAD", "--", f":!{_THREADS}")
+            codes = codes.except_in([held or ""])
+
+        def change_for(path: str) -> Change:
+            if not path.startswith(_THREADS):
+                return codes.removed_from
+            filed_by = (words for worker_id, words in affected.items() if path.endswith(f"{worker_id[-6:]}.md"))
+            return next(filed_by, quotes).removed_from
+
+        rewrite = Rewrite(self._scratch)
+        tips = [*(f"refs/heads/{name}" for name in branches), *checkpoint_refs]
+        unmerged = [*tips, "--not", *(f"--exclude={name}" for name in branches), "--branches", "--tags"]
+        if tips:
+            rewrite.files(unmerged, change_for)
+            rewrite.messages(unmerged, quotes.removed_from)
+        if not self._is_ours:
+            return rewrite.commits(unmerged)
+        everything = ["--branches", "--tags", f"--glob={_WORK}*"]
+        recent = [f"--since={erased.since.isoformat(timespec='seconds')}", *everything]
+        rewrite.files(recent, change_for, _THREADS)
+        rewrite.messages(recent, quotes.removed_from)
+        return rewrite.commits(everything)
+
+    def _load_checkpoint(self, worker_id: str) -> bool:
+        if not (content := checkpoints.bundle(self._tx, worker_id)):
+            return False
+        self._bundle.write_bytes(content)
+        refspec = f"{CHECKPOINT_REF}:{_WORK}{worker_id}"
+        if attempt(self._scratch, "fetch", "--quiet", "--no-tags", str(self._bundle), refspec) is None:
+            log.warning("a checkpoint could not be read, and may hold erased words", worker=worker_id)
+            return False
+        return True
+
+    def _save_checkpoint(self, worker_id: str, commit: str) -> None:
+        git(self._scratch, "update-ref", CHECKPOINT_REF, commit)
+        git(self._scratch, "bundle", "create", "--quiet", self._bundle, CHECKPOINT_REF, "--not", "--branches")
+        digest = "-".join(git(self._scratch, "rev-parse", f"{commit}^", f"{commit}^{{tree}}").split())
+        checkpoints.put(self._tx, worker_id, checkpoints.Checkpoint("", digest), self._bundle.read_bytes())
+
+    def _move(self, ref: str, old: str, new: str) -> None:
+        """In the repository itself. Uncommitted work in its tree stays as it is."""
+        repo = Path(self._repo)
+        git(self._scratch, "update-ref", ref, new)
+        git(repo, "fetch", "--quiet", "--no-tags", self._scratch, ref, config=INERT)
+        if attempt(repo, "symbolic-ref", "HEAD") == ref:
+            attempt(repo, "update-index", "-q", "--refresh")
+            git(repo, "read-tree", "-m", "-u", old, new, config=INERT)
+        git(repo, "update-ref", ref, new, old, config=INERT)
+        attempt(repo, "reflog", "expire", "--expire=now", ref)
+        remove_folder(self._mirror)  # Its next use fetches it anew.
