@@ -54,14 +54,15 @@ class Runner:
     tool_providers: Sequence[ToolProvider] = ()
 
     def __call__(self, workspace: str, worker_id: str) -> None:
-        """A job for a Worker that has ended, or that another slot holds, does nothing.
+        """Does nothing for a Worker that has ended, or that another process holds.
 
-        Workers of a higher priority take the slot first. Meanwhile the sweep offers this one to the other slots.
+        Interrupted Workers go first, then those of a higher priority. Meanwhile the sweep offers this one again.
         """
         with contextlib.suppress(StoreDown):
             with self.database.tx(workspace) as tx:
-                before, caps = workers.outranking(tx, worker_id), agents.caps(tx, self.config.settings)
-            for next_id in (*before, worker_id):
+                before = [*sessions.interrupted_workers(tx), *workers.outranking(tx, worker_id)]
+                caps = agents.caps(tx, self.config.settings)
+            for next_id in dict.fromkeys([*before, worker_id]):
                 if not (self.draining.is_set() or self.retiring.is_set()):
                     self._take(workspace, next_id, caps)
 

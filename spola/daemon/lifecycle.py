@@ -1,4 +1,4 @@
-"""A child process's side of the supervisor: how it reports that it is ready, and learns that it should stop."""
+"""A child process's side of the supervisor: how it reports its state, and learns that it should stop."""
 
 import contextvars
 import ctypes
@@ -9,10 +9,17 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from enum import StrEnum
 
 RETIRE = signal.SIGUSR1
-READY, ALIVE = "ready", "alive"  # What a child reports to the supervisor.
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+
+
+class Report(StrEnum):
+    READY = "ready"
+    ALIVE = "alive"
+    BUSY = "busy"
+    IDLE = "idle"
 
 
 def in_background(name: str, job: Callable[[], object]) -> None:
@@ -26,9 +33,12 @@ class Lifecycle:
     Otherwise a reload has retired the process, and that work may take as long as it needs.
     """
 
-    def __init__(self, report: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, name: str = "", report: Callable[[Report], object] = lambda _: None) -> None:
+        self.name, self.report = name, report
         self.stopping, self.draining = threading.Event(), threading.Event()
-        self.report_ready = report
+
+    def report_ready(self) -> None:
+        self.report(Report.READY)
 
     def run_until_stopping(self, job: Callable[[], None]) -> None:
         """Runs a job that may block for ever, and returns without it once `stopping` is set. Raises the job's error."""
@@ -47,17 +57,19 @@ class Lifecycle:
             raise error
 
 
+def signal_pipe() -> int:
+    """A file descriptor from which the number of each signal that has a handler can be read."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    return reader
+
+
 def begin(name: str, lifeline: int, reports: int, beat: float) -> Lifecycle:
     """Sets up a new child. The `lifeline` pipe closes when the parent dies. The child reports every `beat` seconds."""
-
-    def report(state: str) -> None:
-        os.write(reports, f"{os.getpid()} {state}\n".encode())
-
-    lifecycle = Lifecycle(lambda: report(READY))
+    lifecycle = Lifecycle(name, lambda report: os.write(reports, f"{os.getpid()} {report}\n".encode()))
     # A thread reads the signals, since a handler that sets an event can deadlock with the code that it interrupts.
-    signals, signal_writer = os.pipe()
-    os.set_blocking(signal_writer, False)
-    signal.set_wakeup_fd(signal_writer)
+    signals = signal_pipe()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # A terminal sends the last two to the whole group, and the parent acts on them.
     for number in (signal.SIGTERM, RETIRE, signal.SIGINT, signal.SIGHUP):
@@ -71,7 +83,7 @@ def begin(name: str, lifeline: int, reports: int, beat: float) -> Lifecycle:
 
     def listen() -> None:
         while lifeline not in (readable := select.select([lifeline, signals], [], [], beat)[0]):
-            report(ALIVE)
+            lifecycle.report(Report.ALIVE)
             received = os.read(signals, 256) if readable else b""
             if signal.SIGTERM in received:
                 lifecycle.draining.set()

@@ -61,7 +61,9 @@ class Parent:
         if self._roles == ["watchdog"]:
             with contextlib.suppress(SpolaError):  # The next step tries again, and logs why.
                 self._stores.tend(redis=False)
-        self._children = self._supervisor.start(processes.build(self._stores, self._roles, first=True))
+        targets, pool = processes.build(self._stores, self._roles, first=True)
+        self._children = self._supervisor.start(targets)
+        self._supervisor.replace_pool(pool)
         server = config.settings.server
         address = f"http://{server.host}:{server.port}" if "edge" in self._roles else None
         log.info(
@@ -95,7 +97,8 @@ class Parent:
             config, needs_restart = reloading.reconcile(self._stores.config, self._read(), self._stores.most_slots)
             logs.configure(config.redactor)
             stores = Stores(config, self._stores.embedded)
-            started = self._supervisor.start(processes.build(stores, self._roles, first=False))
+            targets, pool = processes.build(stores, self._roles, first=False)
+            started = self._supervisor.start(targets)
             self._require_ready(started)
         except Exception as error:
             why = self._stores.config.redactor(str(error) or repr(error))
@@ -106,9 +109,9 @@ class Parent:
         retiring, self._children, self._stores = self._children, started, stores
         self._status = self._current_status(needs_restart)
         self._supervisor.retire(retiring)
-        # A worker process may be in a long command. Once the others have ended, no new work uses the old settings.
-        others = [child for child in retiring if not child.name.startswith("worker")]
-        self._await(lambda: not any(child.pid for child in others), _HANDOVER_SECONDS)
+        self._supervisor.replace_pool(pool)
+        # The old pool may be in a long command. Once the other processes have ended, no new work uses the old settings.
+        self._await(lambda: not any(child.pid for child in retiring), _HANDOVER_SECONDS)
         for warning in config.warnings:
             log.warning(warning)
         log.info("the settings were reloaded", needs_restart=needs_restart)

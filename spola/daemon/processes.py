@@ -6,28 +6,29 @@ A role is imported only if it is wanted, so that a daemon holds no libraries of 
 import contextlib
 import socket
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 
 from config.errors import SpolaError
 from spola.daemon.preload import build_caches
 from spola.daemon.stores import Stores
-from spola.daemon.supervisor import Target
+from spola.daemon.supervisor import Pool, Target
 from spola.daemon.wiring import Wiring
 from store.database import Database
 from watchdog import perimeter
 
 
-def build(stores: Stores, roles: Sequence[str], first: bool) -> dict[str, Target]:
+def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, Target], Pool | None]:
     """Leaves no connection open, for the fork. `first` means that none of these roles runs on this data folder yet."""
     wiring = Wiring(stores)
     targets: dict[str, Target] = {}
+    pool = None
     if first and {"router", "worker"} & set(roles):
         stores.require_queue()
     if "worker" in roles:
         from spola.daemon.worker_process import WorkerProcess
 
-        worker = WorkerProcess(wiring)
-        targets |= {f"worker-{process}": partial(worker, process) for process in range(len(worker.slots))}
+        targets["worker"] = worker = WorkerProcess(wiring)
+        pool = worker.pool
     # A Watchdog on its own stays up, to report whatever keeps the others from starting.
     if list(roles) != ["watchdog"]:
         with contextlib.closing(stores.database):
@@ -52,7 +53,7 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> dict[str, Target
 
         targets["watchdog"] = WatchdogProcess(wiring)
     build_caches()
-    return targets
+    return targets, pool
 
 
 def _require_perimeter(database: Database) -> None:

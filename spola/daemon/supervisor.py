@@ -1,10 +1,11 @@
-"""Forks the daemon's processes from one parent, and restarts any that ends or hangs.
+"""Forks the daemon's processes, restarts any that ends or hangs, and sizes the pool of processes that take jobs.
 
 The parent has no thread and no connection when it forks, so each child starts clean and shares its memory.
 """
 
 import contextlib
 import gc
+import itertools
 import os
 import select
 import signal
@@ -18,17 +19,29 @@ import structlog
 from config import tracing
 from config.errors import SpolaError
 from spola.daemon import lifecycle
-from spola.daemon.lifecycle import Lifecycle
+from spola.daemon.lifecycle import Lifecycle, Report
 
 log = structlog.get_logger()
 
 Target = Callable[[Lifecycle], None]  # What a child process runs.
 
 _DRAIN_SECONDS = 15
-_STEADY_SECONDS = 10
-# A frozen process keeps its slots and its file locks, so it is killed. Its leases expire well before this time.
+_STEADY_SECONDS = 10  # A process that ends sooner after its start is restarted with a growing delay.
+# A frozen process keeps its place in the pool and its file locks, so it is killed. Its leases expire well before that.
 _SILENCE_SECONDS = 45
 _BEATS_MISSED = 9
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Up to `size` processes that each take one job at a time. One is always kept idle, if there is room for it.
+
+    A process that has run a Worker holds some 35 MB, so the other idle ones end after `idle_seconds`.
+    """
+
+    target: Target
+    size: int
+    idle_seconds: float = 10
 
 
 @dataclass(eq=False)
@@ -37,8 +50,10 @@ class Child:
 
     name: str
     target: Target
+    pooled: bool = False
     pid: int | None = None
     since: float = 0  # When it started or, with no pid, when it is to be restarted.
+    idle_since: float | None = None  # None while it has a job.
     failures: int = 0
     silent: float = 0  # Seconds since it last reported.
     ready: bool = False
@@ -49,12 +64,11 @@ class Supervisor:
     def __init__(self, silence: float = _SILENCE_SECONDS) -> None:
         self._silence, self._beat, self._last_read = silence, silence / _BEATS_MISSED, time.monotonic()
         self._children: list[Child] = []
+        self._pool: Pool | None = None
         self.stops = 0
         self._lifeline, self._lifeline_writer = os.pipe()
         self._reports, self._reporter = os.pipe()
-        self._signals, signal_writer = os.pipe()
-        os.set_blocking(signal_writer, False)
-        signal.set_wakeup_fd(signal_writer)
+        self._signals = lifecycle.signal_pipe()
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def ask_to_stop(self, *_: object) -> None:
@@ -67,9 +81,14 @@ class Supervisor:
         children = [Child(name, target) for name, target in targets.items()]
         self._children += children
         gc.freeze()  # A collection in a child would copy every page that holds an object.
-        for child in children:
-            self._fork(child)
+        self._fork_due()
         return children
+
+    def replace_pool(self, pool: Pool | None) -> None:
+        """The old pool's processes count towards the new one's size until they end, so the limit holds in a reload."""
+        self.retire(child for child in self._children if child.pooled)
+        self._pool = pool
+        self._fork_due()
 
     def retire(self, children: Iterable[Child]) -> None:
         """Each finishes its current work, takes no more, and is not restarted."""
@@ -78,7 +97,7 @@ class Supervisor:
             _signal(child, lifecycle.RETIRE)
 
     def watch(self, seconds: float, also: Sequence[int] = ()) -> None:
-        """Sleeps until a signal comes, a child reports or one of `also` can be read. Then reaps and restarts children."""
+        """Sleeps until a signal comes, a child reports or one of `also` can be read. Then reaps and starts children."""
         restart_due = any(child.pid is None for child in self._children)
         seconds = min(seconds, 0.2 if restart_due else self._beat)
         readable = select.select([self._signals, self._reports, *also], [], [], seconds)[0]
@@ -88,55 +107,78 @@ class Supervisor:
         for child in self._children:
             self._reap(child)
         self._children = [child for child in self._children if child.pid or not (child.retiring or self.stops)]
-        for child in self._children:
-            if child.pid is None and child.since <= time.monotonic():
-                self._fork(child)
+        self._fork_due()
 
-    def _read_reports(self, reports: Sequence[str]) -> None:
-        """Time in which this process did not run does not count, so a machine may be suspended and wake."""
+    def _read_reports(self, lines: Sequence[str]) -> None:
+        """Time in which this process did not run does not count as silence, so a machine may be suspended and wake."""
         now = time.monotonic()
         passed, self._last_read = min(now - self._last_read, self._beat), now
         for child in self._children:
-            child.ready |= f"{child.pid} {lifecycle.READY}" in reports
-            child.silent = (
-                0 if child.pid is None or f"{child.pid} {lifecycle.ALIVE}" in reports else child.silent + passed
-            )
+            reports = [report for pid, report in map(str.split, lines) if int(pid) == child.pid]
+            for report in reports:
+                if report == Report.READY:
+                    child.ready = True
+                elif report in (Report.BUSY, Report.IDLE):
+                    child.idle_since = now if report == Report.IDLE else None
+            child.silent = 0 if reports or child.pid is None else child.silent + passed
             if child.silent > self._silence:
-                log.warning("a part is frozen, and is ended", part=child.name, seconds=round(child.silent))
+                log.warning("a process is frozen, and is killed", part=child.name, seconds=round(child.silent))
                 _signal(child, signal.SIGKILL)
                 child.silent = 0
+
+    def _resize(self, pool: Pool) -> None:
+        members = [child for child in self._children if child.pooled]
+        answering = [child for child in members if not child.retiring and child.silent < 2 * self._beat]
+        idle = {child: child.idle_since for child in answering if child.idle_since is not None}
+        if not idle and len(members) < pool.size:
+            names = (f"worker-{number}" for number in itertools.count())
+            name = next(name for name in names if name not in {child.name for child in members})
+            self._children.append(Child(name, pool.target, pooled=True, idle_since=time.monotonic()))
+        spare = sorted(idle, key=idle.__getitem__)[:-1]  # The one that worked last is warm, and stays.
+        self.retire(child for child in spare if time.monotonic() - idle[child] > pool.idle_seconds)
+
+    def _fork_due(self) -> None:
+        if self._pool and not self.stops:
+            self._resize(self._pool)
+        for child in self._children:
+            if child.pid is None and not child.retiring and child.since <= time.monotonic():
+                self._fork(child)
 
     def _fork(self, child: Child) -> None:
         # A signal must not reach the child while it still has the parent's handlers.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
             child.pid, child.since = os.fork() or self._run_child(child), time.monotonic()
+        except OSError as error:
+            log.error("a process cannot be started yet", part=child.name, error=error)
+            child.since = time.monotonic() + 5
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _run_child(self, child: Child) -> NoReturn:
         try:
             os.close(self._lifeline_writer)
-            gc.enable()
             structlog.contextvars.bind_contextvars(part=child.name)
             child.target(lifecycle.begin(child.name, self._lifeline, self._reporter, self._beat))
             tracing.flush()
             os._exit(0)
         except BaseException as error:
-            log.error("a part failed", error=error, exc_info=not isinstance(error, SpolaError))
+            log.error("a process failed", error=error, exc_info=not isinstance(error, SpolaError))
         finally:
             os._exit(1)
 
     def _reap(self, child: Child) -> None:
         ended, status = os.waitpid(child.pid, os.WNOHANG) if child.pid else (0, 0)
-        if ended:
-            child.failures = 0 if time.monotonic() - child.since > _STEADY_SECONDS else child.failures + 1
-            child.pid, child.since = None, time.monotonic() + min(0.5 * child.failures, 5)
-            if not (self.stops or child.retiring):
-                log.warning("a part ended, and starts again", part=child.name, exit=os.waitstatus_to_exitcode(status))
+        if not ended:
+            return
+        child.failures = 0 if time.monotonic() - child.since > _STEADY_SECONDS else child.failures + 1
+        child.pid = None
+        child.since = child.idle_since = time.monotonic() + min(0.5 * child.failures, 5)
+        if not (self.stops or child.retiring):
+            log.warning("a process ended, and starts again", part=child.name, exit=os.waitstatus_to_exitcode(status))
 
     def drain(self) -> None:
-        """A second signal cuts the wait short."""
+        """Stops every child. A second signal cuts the wait short."""
         if self._children:
             log.info("stopping")
         self.stops = max(self.stops, 1)

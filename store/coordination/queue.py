@@ -1,39 +1,47 @@
-"""The Redis queue that wakes Workers. It carries ids and nothing else, so losing it loses nothing.
+"""The RQ queues, one for each workspace. A job carries ids and nothing else, so emptying Redis loses nothing.
 
-RQ's queues and jobs, in JSON, but not its workers: the lease in PostgreSQL decides who runs, and for how long. So no
-timeout, retry or registry of RQ's applies, and nothing calls the function that a job names.
+The lease in PostgreSQL decides who runs and for how long, so jobs have no timeout and RQ never retries them.
 """
 
 import contextlib
 import secrets
-from collections.abc import Iterator, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
 
 import redis
 import rq
 from redis.backoff import NoBackoff
 from redis.exceptions import ClusterCrossSlotError, ClusterDownError, MovedError
 from redis.retry import Retry
-from rq.exceptions import DequeueTimeout
+from rq.exceptions import StopRequested
+from rq.job import Job
+from rq.worker import DequeueStrategy, WorkerStatus
 
 from config.errors import SpolaError
 
-Job = tuple[str, str]  # A workspace, and the id of a Worker or a chore.
+JobHandler = Callable[[str, str], None]  # Takes a workspace, and the id of a Worker or of a background job.
 
-_WAIT_SECONDS = 20
-_KEPT_SECONDS = 3600
+_JOB_OPTIONS: dict[str, Any] = {"timeout": -1, "ttl": 3600, "result_ttl": 0, "failure_ttl": 60}
+_handler: ContextVar[JobHandler] = ContextVar("handler")
+
+
+def perform(workspace: str, job_id: str) -> None:
+    """The function that every job names."""
+    _handler.get()(workspace, job_id)
 
 
 class QueueDown(SpolaError):
     def __init__(self, message: str, refused: bool = False) -> None:
         super().__init__(message)
-        self.refused = refused  # It answered, so waiting for it is unlikely to help.
+        self.refused = refused  # Redis answered, so waiting for it is unlikely to help.
 
 
-def connect(url: str, waits: bool = False) -> redis.Redis:
-    """Only a connection that `waits` can be used to take jobs."""
-    patience = 5 + (_WAIT_SECONDS if waits else 0)
+def connect(url: str) -> redis.Redis:
     try:
-        return redis.Redis.from_url(url, socket_connect_timeout=2, socket_timeout=patience, retry=Retry(NoBackoff(), 1))
+        return redis.Redis.from_url(url, socket_connect_timeout=2, socket_timeout=5, retry=Retry(NoBackoff(), 1))
     except ValueError as error:
         raise QueueDown(f"store.redis_url cannot be read: {error}", refused=True) from None
 
@@ -52,69 +60,103 @@ def _explained(error: redis.RedisError) -> QueueDown:
     return QueueDown(f"Redis cannot be used: {why}", refused=True)
 
 
+class _QueueWorker(rq.SimpleWorker):
+    """Performs one job at a time in its own process, until `stopping` is set."""
+
+    max_connection_wait_time = 2
+
+    def __init__(self, queues: list[rq.Queue], stopping: threading.Event) -> None:
+        super().__init__(queues, serializer="json", worker_ttl=35)  # A Redis that hangs is then noticed in 30 s.
+        self._stopping = stopping
+
+    def request_stop(self, signum: int, frame: object) -> None:
+        """RQ's own signal handler calls Redis and may raise, which would break into a run."""
+        if self._stopping.is_set() and self.get_state() != WorkerStatus.BUSY:
+            raise StopRequested
+
+    def check_for_suspension(self, burst: bool) -> None:
+        """RQ calls this before it waits for each job."""
+        if self._stopping.is_set():
+            raise StopRequested
+
+    def subscribe(self) -> None:
+        """Takes no commands through Redis, so its user needs no access to channels."""
+
+    def get_heartbeat_ttl(self, job: Job, working_time: float = 0) -> int:
+        """Otherwise RQ would report a run as abandoned after seven minutes."""
+        return 24 * 3600
+
+    def execute_job(self, job: Job, queue: rq.Queue) -> None:
+        if job.func_name == f"{__name__}.{perform.__name__}":
+            super().execute_job(job, queue)
+        else:
+            job.delete()
+
+
 class WorkQueue:
     def __init__(self, connection: redis.Redis) -> None:
         self._connection = connection
-        self._queues: dict[str, rq.Queue] = {}
-        self._last = ""
         self._has_worked = False
 
     @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except redis.RedisError as error:
             self._has_worked = False
             raise _explained(error) from error
 
-    def _of(self, workspace: str) -> rq.Queue:
-        if workspace not in self._queues:
-            self._queues[workspace] = rq.Queue(f"spola-{workspace}", connection=self._connection, serializer="json")
-        return self._queues[workspace]
+    def _queue(self, workspace: str) -> rq.Queue:
+        return rq.Queue(f"spola-{workspace}", connection=self._connection, serializer="json")
 
-    def offer(self, jobs: Sequence[Job], first: bool = False) -> None:
-        """Queues each that is not queued yet. A second copy would only lose the claim."""
-        with self._reaching():
-            for workspace in dict.fromkeys(workspace for workspace, _ in jobs):
-                queue = self._of(workspace)
+    def offer(self, jobs: Sequence[tuple[str, str]]) -> None:
+        """Queues each (workspace, id) that is not queued yet. A second copy would only lose the claim."""
+        with self._translating_errors():
+            for workspace in {workspace for workspace, _ in jobs}:
+                queue = self._queue(workspace)
                 queued = {job_id.partition("-")[0] for job_id in queue.get_job_ids()}
-                # RQ overwrites a job whose id is used again, and whoever took the earlier one deletes that id.
-                fresh = [
-                    queue.prepare_data(
-                        "run", job, job_id=f"{job[1]}-{secrets.token_hex(4)}", ttl=_KEPT_SECONDS, at_front=first
-                    )
+                # The suffix keeps a job apart from that of the same Worker's earlier run, which may not have ended.
+                queue.enqueue_many(
+                    queue.prepare_data(perform, job, job_id=f"{job[1]}-{secrets.token_hex(4)}", **_JOB_OPTIONS)
                     for job in jobs
                     if job[0] == workspace and job[1] not in queued
-                ]
-                if fresh:
-                    queue.enqueue_many(fresh)
+                )
 
-    def take(self, workspaces: Sequence[str]) -> Job | None:
-        """Waits a while for a job. The workspaces take turns, so that none can crowd out another."""
-        turn = workspaces.index(self._last) + 1 if self._last in workspaces else 0
-        named = {self._of(name).key: name for name in (*workspaces[turn:], *workspaces[:turn])}
-        with self._reaching():
-            try:
-                key, job_id = (word.decode() for word in rq.Queue.lpop(list(named), _WAIT_SECONDS, self._connection))
-            except DequeueTimeout:
-                return None
-            self._connection.delete(rq.job.Job.key_for(job_id))
-        self._last = named[key]
-        return self._last, job_id.partition("-")[0]
+    def serve(self, workspaces: Sequence[str], handler: JobHandler, stopping: threading.Event) -> None:
+        """Handles jobs on the main thread until `stopping` is set. Workspaces take turns, and outages are waited out."""
+
+        def interrupt_the_wait() -> None:
+            stopping.wait()
+            signal.pthread_kill(main_thread, signal.SIGINT)
+
+        _handler.set(handler)
+        main_thread, queues = threading.get_ident(), list(map(self._queue, workspaces))
+        interrupter = threading.Thread(target=interrupt_the_wait, daemon=True)
+        interrupter.start()
+        with contextlib.suppress(StopRequested):
+            while not stopping.is_set():
+                with contextlib.suppress(redis.RedisError):  # The heartbeat reports it.
+                    worker = _QueueWorker(queues, stopping)
+                    worker.work(logging_level="ERROR", dequeue_strategy=DequeueStrategy.ROUND_ROBIN)
+                stopping.wait(0.5)
+            interrupter.join()
 
     def check(self) -> None:
-        """A server can answer a ping and take no job. So this writes, and at first and after a failure it sends a job
-        through a queue of its own."""
-        name = f"check.{secrets.token_hex(4)}"
-        trial = WorkQueue(self._connection)
-        key = trial._of(name).key
-        with self._reaching():
-            self._connection.delete(key, *(f"{key}.{number}" for number in range(3)))  # Keys of several slots.
+        """A server can answer a ping and take no job. So this writes, and at first and after a failure it tries a job."""
+        queues = [self._queue(f"check.{secrets.token_hex(4)}") for _ in range(4)]
+        with self._translating_errors():
+            self._connection.delete(*(queue.key for queue in queues))  # A cluster refuses several keys at once.
             if not self._has_worked:
-                try:
-                    trial.offer([(name, "check")])
-                    trial.take([name])
-                finally:
-                    self._connection.delete(key, *map(rq.job.Job.key_for, trial._of(name).get_job_ids()))
-                    self._connection.srem(rq.Queue.redis_queues_keys, key)
+                # RQ waits on one queue with another command than on several.
+                self._try_a_job(queues[:1])
+                self._try_a_job(queues)
                 self._has_worked = True
+
+    def _try_a_job(self, queues: list[rq.Queue]) -> None:
+        job = queues[0].enqueue_call(perform, **_JOB_OPTIONS)
+        try:
+            rq.Queue.dequeue_any(queues, 1, self._connection, serializer="json")
+        finally:
+            job.delete()
+            queues[0].intermediate_queue.remove(job.id)
+            queues[0].delete(delete_jobs=False)

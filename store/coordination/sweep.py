@@ -23,23 +23,6 @@ def due(database: Database, workspaces: Sequence[str]) -> list[Due]:
         return tx.all(Due, "select * from spola_due(:names)", names=list(workspaces))
 
 
-@dataclass(frozen=True)
-class Abandoned:
-    workspace: str
-    id: str
-    fence: int
-
-
-def abandoned(database: Database, workspaces: Sequence[str]) -> set[Abandoned]:
-    """Workers whose run died, or lost its lease."""
-    found: set[Abandoned] = set()
-    for workspace in workspaces:
-        with database.tx(workspace) as tx:
-            sql = "select * from sessions where role = 'worker' and state = 'running' and lease_until <= now()"
-            found.update(tx.all(Abandoned, sql))
-    return found
-
-
 def watch(database: Database, workspaces: Sequence[str], interval: float) -> Iterator[list[Due]]:
     """Yields due work until the connection fails, and at least once in each `interval`."""
     try:

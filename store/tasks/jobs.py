@@ -1,4 +1,4 @@
-"""Work off the hot path. Asking twice for the same chore makes one, and a Worker's slot takes it from the queue."""
+"""Background jobs, stored under the name "chore". Asking twice for the same job makes one. They share the Workers' queue."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _YIELDS = """kind = 'digest' and attempts = 0 and exists (
 
 
 @dataclass(frozen=True)
-class Chore:
+class BackgroundJob:
     id: str
     kind: Kind
     subject: str
@@ -33,19 +33,19 @@ class Chore:
 
 
 def put(tx: Tx, kind: Kind, subject: str = "", after: float = 0) -> None:
-    """A chore that waits is put off until the new time. One that is running runs again."""
-    chore_id = tx.value(
+    """A job that waits is put off until the new time. One that is running runs again."""
+    job_id = tx.value(
         """insert into chores (id, kind, subject, not_before) values (:id, :kind, :subject, now() + make_interval(secs => :after))
            on conflict (workspace, kind, subject)
            do update set not_before = excluded.not_before, turn = chores.turn + 1, attempts = 0 returning id""",
         id=new_id("job"), kind=kind, subject=subject, after=after,
     )  # fmt: skip
     if not after:
-        tx.wake("chore", chore_id)
+        tx.wake("chore", job_id)
 
 
 def ensure(tx: Tx, kind: Kind, within: float) -> None:
-    """For a chore that recurs. A restart does not put it off."""
+    """For a job that recurs. A restart does not put it off."""
     tx.run(
         """insert into chores (id, kind, subject, not_before) values (:id, :kind, '', now() + make_interval(secs => :within))
            on conflict (workspace, kind, subject) do update set not_before = least(chores.not_before, excluded.not_before)""",
@@ -56,8 +56,8 @@ def ensure(tx: Tx, kind: Kind, within: float) -> None:
 def hasten(tx: Tx, kind: Kind, subject: str) -> None:
     """For one that waits for its first try."""
     sql = "update chores set not_before = now() where kind = :kind and subject = :subject and attempts = 0 returning id"
-    if chore_id := tx.value(sql, kind=kind, subject=subject):
-        tx.wake("chore", chore_id)
+    if job_id := tx.value(sql, kind=kind, subject=subject):
+        tx.wake("chore", job_id)
 
 
 def hasten_digests(tx: Tx) -> None:
@@ -84,24 +84,24 @@ def is_at_hand(tx: Tx, kind: Kind, subjects: Sequence[str]) -> bool:
     )  # fmt: skip
 
 
-def claim(tx: Tx, chore_id: str) -> Chore | None:
+def claim(tx: Tx, job_id: str) -> BackgroundJob | None:
     sql = f"""update chores set not_before = now() + make_interval(secs => :seconds)
               where id = :id and not_before <= now() and {_YIELDS}"""
-    tx.run(sql, id=chore_id, seconds=_YIELD_SECONDS)
+    tx.run(sql, id=job_id, seconds=_YIELD_SECONDS)
     return tx.first(
-        Chore,
+        BackgroundJob,
         """update chores set not_before = now() + make_interval(secs => :lease), turn = turn + 1, attempts = attempts + 1
            where id = :id and not_before <= now() and not (select paused from workspaces) returning *""",
-        id=chore_id, lease=LEASE_SECONDS,
+        id=job_id, lease=LEASE_SECONDS,
     )  # fmt: skip
 
 
-def postpone(tx: Tx, chore: Chore, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
+def postpone(tx: Tx, job: BackgroundJob, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
     """Also renews the lease."""
     tx.run(
         """update chores set not_before = now() + make_interval(secs => :seconds), attempts = attempts - :refund
            where id = :id and turn = :turn""",
-        id=chore.id, turn=chore.turn, seconds=seconds, refund=int(not counts),
+        id=job.id, turn=job.turn, seconds=seconds, refund=int(not counts),
     )  # fmt: skip
 
 
@@ -109,5 +109,5 @@ def cancel(tx: Tx, kind: Kind, subject: str) -> None:
     tx.run("delete from chores where kind = :kind and subject = :subject", kind=kind, subject=subject)
 
 
-def finish(tx: Tx, chore: Chore) -> None:
-    tx.run("delete from chores where id = :id and turn = :turn", id=chore.id, turn=chore.turn)
+def finish(tx: Tx, job: BackgroundJob) -> None:
+    tx.run("delete from chores where id = :id and turn = :turn", id=job.id, turn=job.turn)

@@ -120,6 +120,11 @@ def _agent_is_full(tx: Tx, worker_id: str, caps: Mapping[str, int]) -> bool:
     return bool(running >= caps[agent])
 
 
+def interrupted_workers(tx: Tx) -> list[str]:
+    """Those whose process died, or lost its lease."""
+    return tx.values("select id from sessions where role = 'worker' and state = 'running' and lease_until <= now()")
+
+
 def lock(tx: Tx, session_id: str) -> Session:
     """Mail, parking and stopping all take this lock first, so none of them misses another.
 

@@ -207,7 +207,7 @@ def test_a_publish_that_was_delayed_on_a_workers_host_is_sent_by_a_router_on_ano
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a frozen child with its parent")
 def test_a_frozen_part_dies_with_its_supervisor_and_leaves_the_host_to_the_next(world):
-    slot = part_of(world.start().daemon, "worker-0")
+    slot = part_of(world.start().daemon, "worker")
     slot.suspend()
     try:
         world.processes()[0].kill()

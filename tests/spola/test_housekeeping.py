@@ -9,7 +9,7 @@ from config.load import load
 from ports.mandate import Mandate
 from spola.control.housekeeping import Deadlines
 from spola.daemon import programs
-from spola.daemon.chores import Chores
+from spola.daemon.background_jobs import BackgroundJobs
 from store import cards, workspaces
 from store.access import grants, keys, mcp_sessions, sign_ins
 from store.intake import threads
@@ -59,11 +59,11 @@ def test_d14_a_replay_that_crashes_is_lost_or_hangs_leaves_its_card_to_people(se
     with server.tx() as tx:
         crashed, lost, hung = (replaying(tx, text) for text in ("Be brief.", "Be kind.", "Be quick."))
         tx.run("delete from chores where subject = :id", id=lost.id)
-        chore = tx.value("select id from chores where subject = :id", id=crashed.id)
+        job = tx.value("select id from chores where subject = :id", id=crashed.id)
     wiring = SimpleNamespace(
         database=database, config=load(home=tmp_path, environ={}), services=server.services, caller=broken
     )
-    Chores(wiring, threading.Event())("acme", chore)
+    BackgroundJobs(wiring, threading.Event())("acme", job)
     assert states() == ["proposed", "reviewing", "reviewing"]
     days_later(server, 0)
     assert states() == ["proposed", "proposed", "reviewing"]

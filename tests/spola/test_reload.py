@@ -71,7 +71,7 @@ def test_c1_d6_a_bad_reload_changes_nothing_and_a_good_one_drops_no_work(world):
     assert sum("The total is fixed." in post for post in world.slack.posts(long)) == 1
     assert world.sql("select count(*) from triggers where text like 'chatter%' and state = 'done'") == [said]
     assert world.sql("select max(crashes) from sessions") == [0]
-    until(lambda: len(world.running("spola-worker-0") + world.running("spola-worker-1")) == 2)
+    until(lambda: len(world.running("spola-worker")) == 1)
     world.stop()
     assert "Spola is not running" in world.run("reload", code=1)
     assert not [line for line in map(json.loads, world.log.splitlines()) if "starts again" in line["event"]]

@@ -1,7 +1,9 @@
 """The supervisor, in a process of its own, since it takes over the signals."""
 
+import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -35,3 +37,63 @@ def test_d16_a_frozen_process_is_replaced_and_an_idle_one_is_left_alone():
             assert (is_alive(next(children)), is_alive(idle)) == (True, True)
         finally:
             supervisor.terminate()
+
+
+POOL = """
+import os, signal, socket, sys
+from functools import partial
+from spola.daemon.lifecycle import Report
+from spola.daemon.supervisor import Pool, Supervisor
+
+listener = socket.socket(fileno=int(sys.argv[1]))
+listener.settimeout(0.05)
+
+def take_jobs(generation, lifecycle):
+    while not lifecycle.stopping.is_set():
+        try:
+            job, _ = listener.accept()
+        except TimeoutError:
+            continue
+        lifecycle.report(Report.BUSY)
+        job.sendall(f"{generation} {os.getpid()}".encode())
+        job.recv(1)
+        lifecycle.report(Report.IDLE)
+
+reloads = []
+signal.signal(signal.SIGHUP, lambda *_: reloads.append(1))
+supervisor = Supervisor()
+supervisor.start({})
+supervisor.replace_pool(Pool(partial(take_jobs, "old"), 3, idle_seconds=600))
+while not supervisor.stops:
+    supervisor.watch(0.1)
+    if reloads and reloads.pop():
+        supervisor.replace_pool(Pool(partial(take_jobs, "new"), 3, idle_seconds=0.3))
+        print("reloaded", flush=True)
+supervisor.drain()
+"""
+
+
+def test_a_pool_grows_to_its_size_keeps_that_limit_across_a_reload_and_shrinks_to_one():
+    """A connection stands for a job, which lasts until it is closed."""
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        command = [sys.executable, "-c", POOL, str(listener.fileno())]
+        supervisor = stack.enter_context(
+            subprocess.Popen(command, pass_fds=[listener.fileno()], stdout=subprocess.PIPE, text=True)
+        )
+        stack.callback(supervisor.terminate)
+        members = psutil.Process(supervisor.pid).children
+        jobs = [stack.enter_context(socket.create_connection(listener.getsockname(), 40)) for _ in range(5)]
+        takers = {job.recv(64) for job in jobs[:3]}
+        assert len(takers) == 3
+
+        supervisor.send_signal(signal.SIGHUP)
+        assert supervisor.stdout.readline() == "reloaded\n"
+        assert {f"old {member.pid}".encode() for member in members()} == takers
+        for ending, waiting in zip(jobs[:2], jobs[3:], strict=True):
+            ending.close()
+            assert (waiting.recv(64).split()[0], len(members())) == (b"new", 3)
+
+        for job in jobs:
+            job.close()
+        until(lambda: len(members()) == 1)
