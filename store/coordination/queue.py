@@ -135,9 +135,10 @@ class WorkQueue:
         interrupter.start()
         with contextlib.suppress(StopRequested):
             while not stopping.is_set():
-                with contextlib.suppress(redis.RedisError):  # The heartbeat reports it.
+                # The heartbeat reports trouble with Redis, and RQ's own log would add a traceback for each job.
+                with contextlib.suppress(redis.RedisError):
                     worker = _QueueWorker(queues, stopping)
-                    worker.work(logging_level="ERROR", dequeue_strategy=DequeueStrategy.ROUND_ROBIN)
+                    worker.work(logging_level="CRITICAL", dequeue_strategy=DequeueStrategy.ROUND_ROBIN)
                 stopping.wait(0.5)
             interrupter.join()
 
