@@ -18,7 +18,9 @@ from store.intake import triggers
 from store.intake.threads import Place
 from store.intake.triggers import Arrival, Event, Origin
 from store.migrate import migrate
+from tests import clock
 from tests.doubles.descriptions import github_mismatches, slack_mismatches
+from tests.in_process import InProcessWorld
 from tests.world import SHARED, World, is_alive
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
@@ -68,6 +70,8 @@ def postgres(tmp_path_factory):
             for setting in ("fsync", "synchronous_commit", "full_page_writes", "autovacuum"):
                 admin.execute(f"alter system set {setting} = off")
             admin.execute("select pg_reload_conf()")
+            admin.execute(f"alter role spola set search_path = {clock.SEARCH_PATH}")
+        clock.set_database_ahead(server.database_url, 0)
         template = Database(server.database_url, Redactor())
         migrate(template)
         template.close()
@@ -122,9 +126,10 @@ def _lived_in(world):
 
 
 @pytest.fixture
-def world(tmp_path, database_url):
-    """On the tests' shared PostgreSQL, which is quicker than one of its own."""
-    yield from _lived_in(World(tmp_path, database_url))
+def world(request, tmp_path, database_url):
+    """Spola in this process, or in processes of its own for a test that is marked `processes`."""
+    kind = World if request.node.get_closest_marker("processes") else InProcessWorld
+    yield from _lived_in(kind(tmp_path, database_url))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The installed `spola` command, with a loopback double for every service that it talks to."""
+"""Spola in processes of its own, with a loopback double for every service that it talks to."""
 
 import contextlib
 import fcntl
@@ -8,9 +8,9 @@ import secrets
 import ssl
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
+from threading import Event  # The real one, whose timeouts the test's clock does not end.
 
 import httpx
 import psutil
@@ -36,11 +36,11 @@ DONE = call("report", status="done", text="The total is fixed.")
 
 def until(condition, seconds=40):
     """Returns the condition's first true value."""
-    began = time.monotonic()
+    began = time.perf_counter()  # The test's clock does not move this one.
     while not (value := condition()):
-        waited = time.monotonic() - began
+        waited = time.perf_counter() - began
         assert waited < seconds, "the condition never came true"
-        time.sleep(min(0.03 + waited / 10, 0.2))
+        time.sleep(min(0.015 + waited / 10, 0.2))
     return value
 
 
@@ -67,7 +67,7 @@ class Gate:
     """Holds a scripted move, or a double's answer, until the test lets it go."""
 
     def __init__(self):
-        self._reached, self._open = threading.Event(), threading.Event()
+        self._reached, self._open = Event(), Event()
 
     def hold(self):
         self._reached.set()
@@ -128,10 +128,23 @@ class World:
             streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
             return subprocess.Popen([self.command, *arguments], env=self.env, cwd=self.folder, **streams)
 
+    def launch(self, arguments):
+        return self.spawn(["up", *arguments], self.folder / "daemon.log", self.folder / "daemon.log")
+
+    def execute(self, arguments):
+        """A command's exit code, output and errors."""
+        name = secrets.token_hex(4)
+        output, errors = self.folder / f"{name}.out", self.folder / f"{name}.err"
+        return self.spawn(arguments, output, errors).wait(), output.read_text(), errors.read_text()
+
+    @property
+    def is_running(self):
+        return self.daemon is not None and self.daemon.poll() is None
+
     def start(self, *arguments, healthy=True):
         self.save()
         self.github.looked.clear()
-        self.daemon = self.spawn(["up", *arguments], self.folder / "daemon.log", self.folder / "daemon.log")
+        self.daemon = self.launch(arguments)
 
         def answers():
             assert self.daemon.poll() is None, self.log
@@ -167,11 +180,14 @@ class World:
         self.daemon.terminate()
         assert self.daemon.wait(40) == 0
 
+    def end_daemon(self):
+        self.kill()
+
     def close(self):
         if self._database:
             self._database.close()
-        if self.daemon and self.daemon.poll() is None:
-            self.kill()
+        if self.is_running:
+            self.end_daemon()
         until(self._servers_are_free)
         with Embedded(self.home):  # The last one out stops them.
             pass
@@ -189,24 +205,26 @@ class World:
             return True
 
     def run(self, *arguments, code=0):
-        if not (self.daemon and self.daemon.poll() is None):
+        if not self.is_running:
             self.save()
-        name = secrets.token_hex(4)
-        output, errors = self.folder / f"{name}.out", self.folder / f"{name}.err"
-        ended = self.spawn(list(map(str, arguments)), output, errors).wait()
-        assert ended == code, output.read_text() + errors.read_text()
-        assert "Traceback" not in errors.read_text()
-        return output.read_text() + (errors.read_text() if code else "")
+        ended, output, errors = self.execute(list(map(str, arguments)))
+        assert ended == code, output + errors
+        assert "Traceback" not in errors
+        return output + (errors if code else "")
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json"))
 
-    def sql(self, statement, **parameters):
-        """Quicker than a command, for waiting on a state."""
+    @property
+    def database(self):
         if self._database is None:
             url = self.settings["store"].get("database_url") or Embedded(self.home).database_url
             self._database = Database(url, load(home=self.home, environ=self.env).redactor)
-        with self._database.tx("acme") as tx:
+        return self._database
+
+    def sql(self, statement, **parameters):
+        """Quicker than a command, for waiting on a state."""
+        with self.database.tx("acme") as tx:
             return tx.values(statement, **parameters)
 
     def states(self):
@@ -231,7 +249,10 @@ class World:
         busy = """select 1 from triggers where state in ('new', 'triage', 'queued')
                   union all select 1 from sessions where state in ('ready', 'running')
                   union all select 1 from outbox where state in ('held', 'pending', 'sending')"""
-        until(lambda: not self.sql(busy), 60)
+        until(lambda: not self.sql(busy) or self.skip_idle_time(), 60)
+
+    def skip_idle_time(self):
+        """Other processes are on the real clock, so here there is nothing to do but wait."""
 
     def send(self, event):
         self.deliver(self.slack.envelope(event))
@@ -254,7 +275,7 @@ class World:
         assert self.http.post("/hooks/acme/slack", content=body, headers=headers).status_code == 200
 
     def posted(self, thread, words):
-        return until(lambda: [post for post in self.slack.posts(thread) if words in post])
+        return until(lambda: [post for post in self.slack.posts(thread) if words in post] or self.skip_idle_time())
 
     def running(self, name):
         """This daemon's live processes of that name."""

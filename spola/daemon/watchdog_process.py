@@ -1,7 +1,6 @@
 """The watchdog role. Patrols run on one thread and the alarm on another, so that a hung database is heard of too."""
 
 import queue
-import time
 
 import structlog
 
@@ -45,6 +44,8 @@ class WatchdogProcess:
             try:
                 findings = reports.get(timeout=settings.interval + _HUNG_SECONDS)
             except queue.Empty:
+                if self._lifecycle.stopping.is_set():
+                    return
                 alarm.update([_STORE_HUNG], complete=False)
                 continue
             while not reports.empty():  # A slow alarm address must not leave the alarm behind the times.
@@ -56,10 +57,10 @@ class WatchdogProcess:
     def _keep_patrolling(self, judge: Judge | None, reports: queue.SimpleQueue[Findings]) -> None:
         # The model is first asked one interval after the start, so that restarts cannot multiply its calls.
         findings = self._patrol(None)
-        while True:
-            reports.put(findings)
-            time.sleep(findings.pause)
+        reports.put(findings)
+        while not self._lifecycle.stopping.wait(findings.pause):
             findings = self._patrol(judge)
+            reports.put(findings)
 
     def _warnings(self) -> list[ProcessWarning]:
         return [ProcessWarning(text) for text in self._alarm.active_problems]

@@ -17,7 +17,7 @@ class Request:
     query: dict
     headers: dict
     body: bytes
-    at: float = field(default_factory=time.monotonic)
+    at: float = field(default_factory=lambda: time.monotonic())
 
     @property
     def data(self):
@@ -97,7 +97,7 @@ class Double:
 
         self._server = _Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, args=(5,), daemon=True).start()
 
     def respond(self, request):
         try:
@@ -112,6 +112,7 @@ class Double:
             return Response({"error": "the double failed"}, 500)
 
     def close(self):
+        self._server.socket.shutdown(socket.SHUT_RDWR)  # This wakes the server's thread, so that it need not poll.
         self._server.shutdown()
         self._server.server_close()
 

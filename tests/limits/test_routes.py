@@ -6,6 +6,7 @@ import resource
 import socket
 
 import psutil
+import pytest
 
 from tests.doubles.slack import signed
 from tests.world import until
@@ -27,6 +28,7 @@ def answer_to(world, request):
         return b"".join(iter(lambda: connection.recv(4096), b"")).decode()
 
 
+@pytest.mark.processes
 def test_requests_past_a_limit_are_refused_by_name_and_block_nothing(world):
     key = world.json("keys", "create", "--scope", "hooks", "--scope", "mcp", "--scope", "a2a")["key"]
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json", "Accept": "application/json"}

@@ -30,6 +30,7 @@ def helpers(home):
     ]
 
 
+@pytest.mark.processes
 def test_the_real_model_finds_paraphrases_in_one_process_that_outlives_nobody(world, database):
     world.settings["memory"] |= {"embeddings": "local", "embeddings_model": [CONVERTED, PUBLISHED]}
     local = Local([CONVERTED, PUBLISHED], world.home, world.home, idle_seconds=0.5)

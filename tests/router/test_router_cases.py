@@ -7,6 +7,7 @@ from tests.doubles.server import Response
 from tests.world import DONE, FIX, PUBLISH, WAIT, Gate, until
 
 
+@pytest.mark.processes
 def test_a6_follow_ups_survive_a_restart_and_arrive_in_order(world):
     world.model.worker = steps(WAIT, DONE)
     thread = world.start().mention("a slow task")
@@ -215,6 +216,7 @@ def test_a_dm_reads_the_teams_threads_but_a_public_repositorys_worker_does_not(w
     assert world.model.asked("worker")[-1].results[1].splitlines()[0] == "Nothing matches."
 
 
+@pytest.mark.processes
 def test_x6_stop_works_with_the_model_down_and_lasts_across_a_restart(world):
     world.settings["workers"]["concurrency"] = 2
     world.model.worker = steps(call("shell", command="sleep 600"))

@@ -197,6 +197,7 @@ def test_what_was_said_during_downtime_is_answered_once_and_a_first_start_answer
     assert (len(world.slack.posts(missed)), world.slack.posts(old)) == (1, [])
 
 
+@pytest.mark.processes
 def test_s10_a_deaf_socket_turns_health_red_and_is_replaced_and_the_gap_is_read(world):
     connections, deaf = [], threading.Event()
 

@@ -52,6 +52,7 @@ def test_with_no_settings_it_tries_the_embedded_servers_and_says_how_to_begin(em
     assert not (embedded_world.home / "servers/postgresql/postmaster.pid").exists()
 
 
+@pytest.mark.processes
 def test_beside_a_running_daemon_all_is_well_and_nobody_hears_of_it(world, slack, github):
     world.model.other = confirms
     world.workspace |= {"slack": slack.settings, "github": github.settings()}

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.doubles import mcp_tracker
 from tests.doubles.github_people import People
 from tests.doubles.model import call, steps
@@ -16,6 +18,7 @@ def card(world, number):
     return card_id
 
 
+@pytest.mark.processes
 def test_a_marked_call_waits_for_a_person_and_runs_once_across_restarts(world):
     world.workspace["approvals"] = {"commands": ["touch"], "tools": ["write_*"], "other_than_requester": True}
     world.env["SPOLA_CRASH_POINTS"] = str(world.folder)

@@ -82,9 +82,14 @@ def test_exit_codes(local):
     assert "not a git repository" in local.run("ask", "fix it", "--repo", local.home, code=2)
     assert "neither a folder nor" in local.run("ask", "fix it", "--repo", "no/where", code=2)
     assert "no workspace 'nope'" in local.run("status", "--workspace", "nope", code=2)
-    assert "already running" in local.run("up", code=1)
     local.stop()
     local.settings["models"] = {}
     assert "no model is configured" in local.run("ask", "fix it", code=2)
+
+
+@pytest.mark.processes
+def test_up_refuses_a_second_daemon_and_wrong_settings(local):
+    assert "already running" in local.start().run("up", code=1)
+    local.stop()
     local.settings["wrkers"] = {}
     assert "did you mean workers?" in local.run("up", code=2)

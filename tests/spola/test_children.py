@@ -3,6 +3,8 @@
 import itertools
 import re
 
+import pytest
+
 from tests.doubles.model import call, steps
 from tests.world import FIX, PUBLISH, Gate, until
 
@@ -17,6 +19,7 @@ def done(text):
     return call("report", status="done", text=text)
 
 
+@pytest.mark.processes
 def test_a_parent_with_ten_children_finishes_on_two_slots_across_a_restart(world):
     world.settings["workers"]["concurrency"] = 2
     gate, turns, held = Gate(), itertools.count(), []

@@ -21,6 +21,7 @@ def work(prompt):
 
 @pytest.mark.long
 @pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.processes
 def test_each_request_ends_once_wherever_the_daemon_dies(world, shard):
     world.env["SPOLA_CRASH_POINTS"] = str(world.folder)
     world.settings["workers"]["concurrency"] = 1

@@ -81,6 +81,7 @@ def test_every_worker_gets_the_channels_context_and_keeps_links_that_it_read(wor
         assert f"exports of {word} time out" in world.model.asked("worker")[-1].text
 
 
+@pytest.mark.processes
 def test_a_mention_that_cannot_be_judged_ends_visibly(world):
     world.slack.before = lambda request: Response({"ok": True, "user": 3}) if "users.info" in request.path else None
     world.posted(world.start().mention("hello"), "set it aside")

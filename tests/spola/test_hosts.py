@@ -16,6 +16,8 @@ from tests.hosts_network import inside, why_no_namespaces
 from tests.repos import FIXED, git
 from tests.world import DONE, FIX, PUBLISH, Gate, is_alive, until
 
+pytestmark = pytest.mark.processes
+
 COMMIT = call("shell", command="echo kept >committed.txt && git add committed.txt && git commit -qm 'Made on host A'")
 
 

@@ -75,6 +75,7 @@ def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path, spola):
 
 
 @pytest.mark.long
+@pytest.mark.processes
 def test_d12_the_wheel_finds_a_fact_in_other_words_and_turns_a_mention_into_a_pull_request(spola, world):
     """The embedding model is real, and smaller than the default one. The Worker's model is scripted."""
     world.command = str(spola)

@@ -4,6 +4,8 @@ import itertools
 import json
 import shutil
 
+import pytest
+
 from tests.doubles.model import ScriptedModel, call, dispatch, echo, error, steps
 from tests.doubles.slack import MENTION, signed
 from tests.world import DONE, FIX, PUBLISH, WAIT, Gate, until
@@ -36,6 +38,7 @@ def test_a_worker_is_warned_then_stopped_and_continue_grants_another_allowance(w
     assert world.sql("select steps from workers") == [3]
 
 
+@pytest.mark.processes
 def test_time_counts_while_it_runs_and_across_a_restart(world):
     world.settings["workers"]["time"] = "1h"
     world.model.worker = steps(call("shell", command="true"), WAIT, busy_work)
@@ -89,6 +92,7 @@ def test_workspaces_share_the_slots_in_turn(world):
     assert ["rival task" in prompt.text for prompt in world.model.asked("worker")].index(True) <= 2
 
 
+@pytest.mark.processes
 def test_a5_parallel_workers_stay_under_the_daily_cap_across_a_restart(world):
     # Each call is reported as 1,000 tokens in, which costs 10 cents; more than that is reserved for it.
     world.settings["models"]["default"]["price"] = {"input": 100, "output": 0}
@@ -188,6 +192,7 @@ def test_a_tree_past_its_limit_ends_the_task_and_ignored_files_have_their_own(wo
     assert list(world.home.glob("workers/acme/*/tree/data/big"))
 
 
+@pytest.mark.processes
 def test_commits_and_pending_changes_outlive_the_loss_of_the_clone_and_the_mirror(world):
     work = call("shell", command="echo kept >kept.txt; git add kept.txt; git commit -qm 'A commit'; rm check.py")
     status = call("shell", command="git log -1 --format=%s; git status --short")

@@ -41,7 +41,6 @@ def assert_one_fix(world, thread):
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_mention_becomes_one_pull_request(world, api):
-    world.command = SPOLA
     world.settings["models"]["default"] |= world.model.settings(api)
     world.model.router = wording_router
     world.model.worker = steps(CHECK, call("report", status="progress", text="Found it."), FIX, CHECK, PUBLISH, DONE)
@@ -142,6 +141,7 @@ def test_x5_emptying_redis_loses_nothing_and_a_finished_job_is_a_no_op(world):
     assert (len(world.model.prompts), len(world.github.pulls)) == (calls, 1)
 
 
+@pytest.mark.processes
 def test_a1_a_crash_after_github_made_the_pull_request_leaves_one(world):
     gate = Gate()
     world.github.after = once(lambda request: request.method == "POST" and request.path.endswith("/pulls"), gate.hold)
@@ -157,6 +157,7 @@ def test_a1_a_crash_after_github_made_the_pull_request_leaves_one(world):
     assert "/pull/1" in resumed.news
 
 
+@pytest.mark.processes
 def test_a1_a_worker_that_keeps_dying_is_given_up(world):
     world.settings["workers"]["concurrency"] = 1
     world.model.worker = steps(call("shell", command="sleep 600"))
@@ -170,6 +171,7 @@ def test_a1_a_worker_that_keeps_dying_is_given_up(world):
     assert world.states() == ["failed"]
 
 
+@pytest.mark.processes
 def test_a_frozen_run_is_taken_over_and_writes_nothing_when_it_wakes(world):
     world.model.worker = steps(FIX, call("shell", command="sleep 600"), PUBLISH, DONE)
     thread = world.start().mention("fix the total")

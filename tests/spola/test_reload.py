@@ -16,6 +16,7 @@ from tests.hosts import part_of
 from tests.world import DONE, WAIT, until
 
 
+@pytest.mark.processes
 def test_c1_d6_a_bad_reload_changes_nothing_and_a_good_one_drops_no_work(world):
     world.settings["workers"]["concurrency"] = 2
     world.model.worker = lambda prompt: steps(WAIT, DONE)(prompt) if "the total" in prompt.text else DONE

@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from tests.doubles.model import call, dispatch, steps
 from tests.integrations.calendar.ics import calendar, event
 from tests.world import DONE, FIX, PUBLISH, until
@@ -50,6 +52,7 @@ def test_a_task_from_the_terminal_becomes_a_pull_request_under_its_mandate(world
     assert world.json("schedules", "list") == []
 
 
+@pytest.mark.processes
 def test_add_refuses_what_is_wrong_and_stores_nothing(world):
     world.env["TZ"] = "Europe/Rome"
     assert "bad hour" in world.run("schedules", "add", "0 25 * * *", "Check", code=2)

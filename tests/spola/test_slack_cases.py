@@ -6,6 +6,7 @@ import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from websockets.sync.server import serve
 
 from tests.doubles.model import call, dispatch, echo, steps
@@ -275,6 +276,7 @@ def test_bad_requests_are_refused_and_store_nothing(world):
     world.posted(world.mention("a NUL \0 and half a pair \ud83d"), "and half a pair")
 
 
+@pytest.mark.processes
 def test_socket_mode_acknowledges_after_the_commit(world):
     outgoing, stored_at_ack = queue.Queue(), queue.Queue()
 

@@ -107,6 +107,7 @@ def test_a_refused_key_raises_one_alarm_and_one_recovery(world, pager):
     assert not any(word in str(pager.alarms) for word in ("secret", "acme", "shop"))
 
 
+@pytest.mark.processes
 def test_alone_it_starts_no_redis_and_alarms_when_postgresql_is_down_from_the_start(world, pager, postgres):
     name = psycopg.conninfo.conninfo_to_dict(world.settings["store"]["database_url"])["dbname"]
     with psycopg.connect(postgres.admin_url, autocommit=True) as admin:

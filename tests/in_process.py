@@ -1,0 +1,170 @@
+"""The world of most tests: the daemon's roles run on threads of the test's own process, and so do the commands."""
+
+import contextlib
+import io
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from unittest import mock
+
+import psutil
+import structlog
+
+from config import logs, tracing
+from config.load import load
+from spola.cli import app
+from spola.daemon import processes
+from spola.daemon.lifecycle import Lifecycle
+from spola.daemon.stores import open_stores
+from tests.clock import Clock
+from tests.world import World, until
+
+_ROLES = ("edge", "router", "worker", "watchdog")
+# Seconds until the first of the things that `settle` waits for is due. Whatever is being worked on counts as due.
+_IDLE_SECONDS = """
+    select extract(epoch from min(due) - now())::float from (
+        select not_before as due from triggers where state in ('new', 'triage')
+        union all select not_before from sessions where state = 'ready'
+        union all select not_before from outbox where state in ('held', 'pending')
+        union all select now() from sessions where state = 'running'
+        union all select now() from outbox where state = 'sending'
+    ) as waiting"""
+
+
+class Roles:
+    """What `spola up` builds, with a thread where it would fork. It offers the part of Popen that the tests use."""
+
+    def __init__(self, roles, log, clock):
+        self._log, self._clock, self._stack = log, clock, contextlib.ExitStack()
+        self._others = set(psutil.Process().children())
+        self._lifecycle, self._code = Lifecycle(), None
+        self._config = load()
+        self.direct_logs()
+        stores = self._stack.enter_context(open_stores(self._config, lazily=True))
+        stores.launch()
+        self._threads = [
+            threading.Thread(target=self._run, args=(name, target), name=name, daemon=True)
+            for name, target in processes.build(stores, roles, first=True).items()
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def direct_logs(self):
+        with contextlib.redirect_stderr(self._log):
+            logs.configure(self._config.redactor)
+        structlog.configure(cache_logger_on_first_use=False)  # The next test has another log.
+
+    def _run(self, name, target):
+        structlog.contextvars.bind_contextvars(part=name)
+        try:
+            target(self._lifecycle)
+        except Exception:  # noqa: BLE001 - the test fails on a traceback in the log
+            traceback.print_exc(file=self._log)
+            self._code = 1
+
+    def processes(self):
+        """What the roles have started, which leaves out the tests' own servers."""
+        found = []
+        for child in set(psutil.Process().children()) - self._others:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found += [child, *child.children(recursive=True)]
+        return found
+
+    def poll(self):
+        return self._code
+
+    def terminate(self):
+        self._lifecycle.draining.set()
+        self._lifecycle.stopping.set()
+
+    def wait(self, timeout):
+        """The seconds that a drain gives each run are skipped."""
+
+        def ended():
+            for thread in self._threads:
+                thread.join(0.1)
+            if alive := any(thread.is_alive() for thread in self._threads):
+                self._clock.end_waits(1)
+            return not alive
+
+        until(ended, timeout)
+        tracing.flush()
+        self._stack.close()
+        self._code = self._code or 0
+        return self._code
+
+
+class InProcessWorld(World):
+    """`advance` moves time. `settle` and `posted` also do so, whenever Spola only waits for a later time."""
+
+    def __init__(self, folder, database_url):
+        super().__init__(folder, database_url)
+        self._stack = contextlib.ExitStack()
+        self.clock = self._stack.enter_context(Clock(database_url))
+        self._log = (folder / "daemon.log").open("a", buffering=1)
+        self._stack.callback(_set_environment, dict(os.environ))
+        self._stack.callback(os.chdir, os.getcwd())
+        self._stack.callback(logging.basicConfig, handlers=list(logging.root.handlers), force=True)
+        self._stack.callback(structlog.reset_defaults)
+
+    def _enter(self):
+        _set_environment(self.env)
+        os.chdir(self.folder)
+
+    def launch(self, arguments):
+        self._enter()
+        return Roles([word for word in arguments if word in _ROLES] or _ROLES, self._log, self.clock)
+
+    def execute(self, arguments):
+        self._enter()
+        output, errors = io.StringIO(), io.StringIO()
+        handler = signal.getsignal(signal.SIGTERM)
+        streams = {"argv": ["spola", *arguments], "stdin": io.StringIO(), "stdout": output, "stderr": errors}
+        try:
+            with mock.patch.multiple(sys, **streams):
+                app.run()
+        except SystemExit as ended:
+            return ended.code or 0, output.getvalue(), errors.getvalue()
+        finally:
+            if signal.getsignal(signal.SIGTERM) != handler:
+                signal.signal(signal.SIGTERM, handler)
+            if self.is_running:
+                self.daemon.direct_logs()
+        raise AssertionError("the command did not exit")
+
+    def processes(self):
+        return self.daemon.processes()
+
+    def kill(self):
+        raise AssertionError("a thread cannot be killed: mark this test with @pytest.mark.processes")
+
+    def advance(self, seconds):
+        """Moves the clock, and lets the sweep look at once."""
+        self.clock.advance(seconds)
+        with self.database.tx("acme") as tx:
+            tx.wake("sweep", "-")
+
+    def skip_idle_time(self):
+        (seconds,) = self.sql(_IDLE_SECONDS)
+        if seconds and 0.1 < seconds <= 60:
+            self.advance(seconds)
+
+    def end_daemon(self):
+        self.daemon.terminate()
+        self.daemon.wait(40)
+
+    def close(self):
+        with self._stack:
+            super().close()
+
+
+def _set_environment(variables):
+    """Changes only what differs, since other threads may be reading it."""
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables.items() - os.environ.items())
+    time.tzset()
