@@ -45,6 +45,7 @@ class Roles:
         self._config = load()
         self.direct_logs()
         stores = self._stack.enter_context(open_stores(self._config, lazily=True))
+        self._stack.callback(_end_as_a_process_would, stores.database)
         stores.launch()
         self._threads = [
             threading.Thread(target=self._run, args=(name, target), name=name, daemon=True)
@@ -160,6 +161,14 @@ class InProcessWorld(World):
     def close(self):
         with self._stack:
             super().close()
+
+
+def _end_as_a_process_would(database):
+    """The listening socket is kept for a process's life, and so are the connections of the heartbeats."""
+    processes._listen.cache_clear()
+    with database.unscoped() as tx:
+        tx.run("""select pg_terminate_backend(pid, 5000) from pg_stat_activity join parts on backend = pid
+                  where pid <> pg_backend_pid() and datname = current_database()""")
 
 
 def _set_environment(variables):
