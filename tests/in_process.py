@@ -4,14 +4,18 @@ import contextlib
 import io
 import logging
 import os
+import queue
 import signal
 import sys
 import threading
 import time
 import traceback
+from functools import partial
 from unittest import mock
 
 import psutil
+import redis
+import rq
 import structlog
 
 from config import logs, tracing
@@ -47,25 +51,51 @@ class Roles:
         stores = self._stack.enter_context(open_stores(self._config, lazily=True))
         self._stack.callback(_end_as_a_process_would, stores.database)
         stores.launch()
-        self._threads = [
-            threading.Thread(target=self._run, args=(name, target), name=name, daemon=True)
-            for name, target in processes.build(stores, roles, first=True).items()
-        ]
-        for thread in self._threads:
-            thread.start()
+        targets, pool = processes.build(stores, roles, first=True)
+        self._threads = []
+        for name, target in targets.items():
+            self._start(name, partial(target, self._lifecycle))
+        if pool:
+            threading.Thread(target=self._take_jobs, args=(targets["worker"], pool.size), daemon=True).start()
 
     def direct_logs(self):
         with contextlib.redirect_stderr(self._log):
             logs.configure(self._config.redactor)
         structlog.configure(cache_logger_on_first_use=False)  # The next test has another log.
 
-    def _run(self, name, target):
-        structlog.contextvars.bind_contextvars(part=name)
-        try:
-            target(self._lifecycle)
-        except Exception:  # noqa: BLE001 - the test fails on a traceback in the log
-            traceback.print_exc(file=self._log)
-            self._code = 1
+    def _start(self, name, job):
+        def run():
+            structlog.contextvars.bind_contextvars(part=name)
+            try:
+                job()
+            except Exception:  # noqa: BLE001 - the test fails on a traceback in the log
+                traceback.print_exc(file=self._log)
+                self._code = 1
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _take_jobs(self, role, slots):
+        """Stands in for the pool of RQ workers, each of which needs a main thread. The jobs and their function are real."""
+        wiring, free = role.wiring, queue.SimpleQueue()
+        for number in range(slots):
+            free.put(f"worker-{number}")
+
+        def run(slot, job):
+            role.job_runner(wiring.take_over(slot), self._lifecycle)(*job.args)
+            free.put(slot)
+
+        with (
+            contextlib.suppress(redis.ConnectionError),
+            redis.Redis.from_url(wiring.redis_url, socket_timeout=None) as server,
+        ):
+            queues = [rq.Queue(f"spola-{name}", server, serializer="json") for name in wiring.workspaces]
+            while slot := free.get():
+                job, _ = rq.Queue.dequeue_any(queues, 3600, server, serializer="json")
+                if self._lifecycle.stopping.is_set():
+                    return
+                self._start(slot, partial(run, slot, job))
 
     def processes(self):
         """What the roles have started, which leaves out the tests' own servers."""

@@ -73,6 +73,7 @@ def test_an_agents_own_cap_is_lower_than_the_slots(world):
     until(lambda: world.states() == ["done"] * 3)
 
 
+@pytest.mark.processes
 def test_workspaces_share_the_slots_in_turn(world):
     world.settings["workers"]["concurrency"] = 1
     world.settings["workspaces"]["rival"] = {"slack": world.slack.settings}
