@@ -1,4 +1,4 @@
-"""The agents of a workspace: those that Spola ships, and those installed in it, which stand over them."""
+"""The agents of a workspace: those that Spola ships, and those installed in it, which take precedence."""
 
 import base64
 import hashlib
@@ -7,13 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from config import agent_folders
-from config.agent_files import MANIFEST, BadFolder, Files
+from config.agent_files import Files
 from config.agent_folders import Agent, shipped, shipped_files
 from config.errors import UsageError
-from config.settings import Settings
-from store.database import Tx
-from store.intake import filters, subscriptions
+from store.database import Tx, shape
+from store.intake import subscriptions
 from store.intake.subscriptions import Subscription
 
 _INSTALLED = "select name, origin, digest, installed_by, installed_at from agents"
@@ -36,31 +34,16 @@ class Installed:
     installed_at: datetime
 
 
-@dataclass(frozen=True)
-class _Row:
-    agent: Agent
-
-
-def parse(name: str, files: Files) -> Agent:
-    agent = agent_folders.parse(name, files)
-    for pattern in agent.subscriptions:
-        try:
-            filters.parse(pattern)
-        except UsageError as error:
-            raise BadFolder(f"{MANIFEST}: subscriptions: {error}") from None
-    return agent
-
-
 def every(tx: Tx) -> list[Agent]:
-    rows = tx.all(_Row, "select agent from agents order by name")
-    return list((shipped() | {row.agent.name: row.agent for row in rows}).values())
+    stored = map(shape(Agent).validate_python, tx.values("select agent from agents order by name"))
+    return list((shipped() | {agent.name: agent for agent in stored}).values())
 
 
 def find(tx: Tx, name: str) -> Agent | None:
     """It cannot be removed until this transaction ends, so a Worker or a schedule made in it has its agent."""
     name = name.strip().lower()
-    row = tx.first(_Row, "select agent from agents where name = :name for key share", name=name)
-    return row.agent if row else shipped().get(name)
+    stored = tx.value("select agent from agents where name = :name for key share", name=name)
+    return shape(Agent).validate_python(stored) if stored else shipped().get(name)
 
 
 def get(tx: Tx, name: str) -> Agent:
@@ -78,15 +61,6 @@ def subscribe(tx: Tx, worker_id: str, name: str) -> None:
     """Gives a new Worker the subscriptions of its agent."""
     for pattern in get(tx, name).subscriptions:
         subscriptions.put(tx, Subscription(worker_id, None, pattern))
-
-
-def caps(tx: Tx, settings: Settings) -> dict[str, int]:
-    """How many Workers of each agent may run at once: the lower of the settings' cap and the folder's."""
-    found = {name: agent.concurrency for name, agent in settings.agents.items() if agent.concurrency}
-    for agent in every(tx):
-        if own := agent.limits.get("concurrency"):
-            found[agent.name] = min(own, found.get(agent.name, own))
-    return found
 
 
 def installed(tx: Tx) -> dict[str, Installed]:

@@ -20,6 +20,7 @@ State = Literal[
 ]
 OPEN: tuple[State, ...] = ("draft", "proposed", "reviewing", "conflicted")
 
+_OF_WORKER = "select * from cards where worker_id = :id and kind = :kind"
 IS_OPEN = "state in ('draft', 'proposed', 'reviewing', 'conflicted')"
 # It repeats what makes a card open, so that the index of open cards is used.
 DECIDABLE = f"{IS_OPEN} and state = 'proposed' and coalesce(expires_at > now(), true)"
@@ -76,7 +77,7 @@ def put(tx: Tx, wanted: Proposal, by: str) -> Card:
                               trigger_ids, expires_at)
            values (:id, :kind, :title, :content, :proposal, :audience, :key, :state, :role, :choices, :worker_id,
                    :trigger_ids, :expires_at) returning *""",
-        **fields | {"id": new_id("crd"), "trigger_ids": list(wanted.trigger_ids)},
+        **fields | {"id": new_id("crd")},
     )
     _add_step(tx, card, by)
     return card
@@ -111,8 +112,11 @@ def open_with(tx: Tx, key: str) -> Card | None:
 
 
 def open_for(tx: Tx, worker_id: str, kind: Kind) -> Card | None:
-    sql = f"select * from cards where worker_id = :id and kind = :kind and {IS_OPEN} order by created_at desc limit 1"
-    return tx.first(Card, sql, id=worker_id, kind=kind)
+    return tx.first(Card, f"{_OF_WORKER} and {IS_OPEN} order by created_at desc limit 1", id=worker_id, kind=kind)
+
+
+def latest(tx: Tx, worker_id: str, kind: Kind) -> Card | None:
+    return tx.first(Card, f"{_OF_WORKER} order by created_at desc limit 1", id=worker_id, kind=kind)
 
 
 def was_raised(tx: Tx, key: str) -> bool:
@@ -121,12 +125,16 @@ def was_raised(tx: Tx, key: str) -> bool:
 
 def decided(tx: Tx, worker_id: str, kind: Kind, proposal: dict[str, Any]) -> State | None:
     """How a person last decided exactly this proposal."""
-    state: State | None = tx.value(
-        """select state from cards where worker_id = :id and kind = :kind and proposal = cast(:proposal as jsonb)
-             and state in ('approved', 'rejected') order by created_at desc limit 1""",
-        id=worker_id, kind=kind, proposal=proposal,
-    )  # fmt: skip
-    return state
+    sql = f"""{_OF_WORKER} and proposal = cast(:proposal as jsonb) and state in ('approved', 'rejected')
+              order by created_at desc limit 1"""
+    card = tx.first(Card, sql, id=worker_id, kind=kind, proposal=proposal)
+    return card.state if card else None
+
+
+def predates_restore(tx: Tx, card: Card) -> bool:
+    """An approval from a backup may have been used since that was taken."""
+    sql = "select max(at) < (select restored_at from workspaces) from card_steps where card_id = :id"
+    return bool(tx.value(sql, id=card.id))
 
 
 def find(tx: Tx, card_id: str) -> Card | None:
@@ -143,11 +151,19 @@ def every(tx: Tx) -> list[Card]:
 
 def waiting(tx: Tx, audiences: Sequence[str] | None, limit: int = 200) -> list[Card]:
     """The review queue, oldest first: what a person can decide now."""
-    return tx.all(
-        Card,
-        f"""select * from cards where {DECIDABLE} and {SEEN} order by created_at, id limit :limit""",
-        audiences=audiences, limit=limit,
-    )  # fmt: skip
+    sql = f"select * from cards where {DECIDABLE} and {SEEN} order by created_at, id limit :limit"
+    return tx.all(Card, sql, audiences=audiences, limit=limit)
+
+
+def count_waiting(tx: Tx, audiences: Sequence[str] | None) -> int:
+    return int(tx.value(f"select count(*) from cards where {DECIDABLE} and {SEEN}", audiences=audiences))
+
+
+def not_waiting(tx: Tx, audiences: Sequence[str] | None, limit: int) -> list[Card]:
+    """The newest that are decided, or not ready for a decision."""
+    sql = f"""select * from cards where state not in ('proposed', 'superseded') and {SEEN}
+              order by created_at desc limit :limit"""
+    return tx.all(Card, sql, audiences=audiences, limit=limit)
 
 
 def history(tx: Tx, card_id: str) -> list[Step]:
@@ -164,10 +180,9 @@ def move(tx: Tx, card_id: str, state: State, by: str, note: str | None = None) -
 
 def extend(tx: Tx, card_id: str, more: str, trigger_ids: Sequence[str]) -> None:
     """Only for a card that nobody can decide yet."""
-    sql = (
-        "update cards set content = content || :more, trigger_ids = trigger_ids || cast(:ids as text[]) where id = :id"
-    )
-    tx.run(sql, id=card_id, more=tx.redact(more), ids=list(trigger_ids))
+    sql = """update cards set content = content || :more, trigger_ids = trigger_ids || cast(:ids as text[])
+             where id = :id"""
+    tx.run(sql, id=card_id, more=tx.redact(more), ids=trigger_ids)
 
 
 def blank(tx: Tx, card_ids: Sequence[str]) -> None:
@@ -199,18 +214,3 @@ def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None 
 def _add_step(tx: Tx, card: Card, by: str) -> None:
     sql = "insert into card_steps (card_id, state, actor, note) values (:id, :state, :by, :note)"
     tx.run(sql, id=card.id, state=card.state, by=by, note=card.note or "")
-
-
-def count_waiting(tx: Tx, audiences: Sequence[str] | None) -> int:
-    sql = f"select count(*) from cards where {DECIDABLE} and {SEEN}"
-    return int(tx.value(sql, audiences=audiences))
-
-
-def not_waiting(tx: Tx, audiences: Sequence[str] | None, limit: int) -> list[Card]:
-    """The newest that are decided, or not ready for a decision. Their content is left out."""
-    return tx.all(
-        Card,
-        f"""select id, kind, state, title, audience, decided_by, note, created_at, '' as content, cast('{{}}' as jsonb) as proposal
-            from cards where state not in ('proposed', 'superseded') and {SEEN} order by created_at desc limit :limit""",
-        audiences=audiences, limit=limit,
-    )  # fmt: skip

@@ -10,6 +10,4 @@ _LENGTH = 12
 
 
 def new_id(prefix: Prefix) -> str:
-    base = len(_ALPHABET)
-    number = secrets.randbelow(base**_LENGTH)  # One draw, since each is a system call.
-    return f"{prefix}_{''.join(_ALPHABET[number // base**place % base] for place in range(_LENGTH))}"
+    return f"{prefix}_{''.join(secrets.choice(_ALPHABET) for _ in range(_LENGTH))}"

@@ -77,7 +77,7 @@ class Approvals:
         with self._lease.tx() as tx:
             tx.name = "the use of an approval"
             lifecycle.show_progress(tx, self._id, "")
-            refusal = _refusal(card, held_calls.predates_restore(tx, card))
+            refusal = _refusal(card, cards.predates_restore(tx, card))
             if not (refusal or atomic):
                 held_calls.release(tx, self._id)
         if refusal:

@@ -22,6 +22,7 @@ from store.database import Database, StoreDown
 from store.intake import triggers
 from store.tasks import sessions, workers
 from store.tasks.sessions import Lease, LeaseLost
+from work.agents import definitions
 from work.delivery.dispatcher import Courier
 from work.delivery.services import Services
 from work.outages import Outage, outage_of
@@ -61,7 +62,7 @@ class Runner:
         with contextlib.suppress(StoreDown):
             with self.database.tx(workspace) as tx:
                 before = [*sessions.interrupted_workers(tx), *workers.outranking(tx, worker_id)]
-                caps = agents.caps(tx, self.config.settings)
+                caps = definitions.caps(tx, self.config.settings)
             for next_id in dict.fromkeys([*before, worker_id]):
                 if not (self.draining.is_set() or self.retiring.is_set()):
                     self._take(workspace, next_id, caps)

@@ -1,6 +1,6 @@
 """Installing, updating and removing agents."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from config.agent_folders import Agent, shipped
@@ -18,6 +18,7 @@ from store.cards import Card, Proposal
 from store.database import Database, Tx
 from store.knowledge import prompts
 from store.reports import audit
+from work.agents import definitions
 
 MOST_INSTALLED = 50  # Each has a line in the Router's prompt.
 
@@ -25,8 +26,11 @@ MOST_INSTALLED = 50  # Each has a line in the Router's prompt.
 @dataclass(frozen=True)
 class Listed:
     agent: Agent
-    source: Literal["shipped", "installed"]
     installed: Installed | None
+
+    @property
+    def source(self) -> Literal["shipped", "installed"]:
+        return "installed" if self.installed else "shipped"
 
 
 @dataclass(frozen=True)
@@ -38,20 +42,14 @@ class Shown(Listed):
 def listing(tx: Tx, person: Person) -> list[Listed]:
     person.require("viewer", "see the agents")
     installed = agents.installed(tx)
-    return [
-        Listed(agent, "installed" if agent.name in installed else "shipped", installed.get(agent.name))
-        for agent in agents.every(tx)
-    ]
+    return [Listed(agent, installed.get(agent.name)) for agent in agents.every(tx)]
 
 
 def show(tx: Tx, person: Person, name: str) -> Shown:
     person.require("viewer", "see an agent")
     agent = _named(tx, name)
-    installed = agents.installed(tx).get(agent.name)
-    return Shown(
-        agent, "installed" if installed else "shipped", installed, prompts.in_force(tx, agent.name, agent.prompt),
-        {path: len(content) for path, content in agents.files(tx, agent.name).items()},
-    )  # fmt: skip
+    sizes = {path: len(content) for path, content in agents.files(tx, agent.name).items()}
+    return Shown(agent, agents.installed(tx).get(agent.name), prompts.in_force(tx, agent.name, agent.prompt), sizes)
 
 
 def propose_install(
@@ -70,11 +68,10 @@ def propose_update(database: Database, config: Config, workspace: str, person: P
     person.require("member", "propose an update")
     with database.tx(workspace) as tx:
         current = _installed(tx, name, "it is updated with Spola itself")
-    origin = current.origin
+    origin, configured = current.origin, config.settings.workspaces[workspace].catalogues
     if origin.name is None:
         return propose_install(database, config, workspace, person, origin.location, name=current.name)
-    known = origin.catalogue in config.settings.workspaces[workspace].catalogues
-    catalogue = origin.catalogue if known else origin.location
+    catalogue = origin.catalogue if origin.catalogue in configured else origin.location
     return propose_install(database, config, workspace, person, origin.name, catalogue, name=current.name)
 
 
@@ -133,8 +130,8 @@ def _propose(tx: Tx, person: Person, offer: Offer, replacing: bool) -> Card | No
 
 def _is_same_place(one: Origin, other: Origin) -> bool:
     """A catalogue of the settings stays the same one when the operator moves it."""
-    moved = replace(one, location=other.location) if one.catalogue and one.catalogue == other.catalogue else one
-    return (moved.location, moved.name) == (other.location, other.name)
+    same_catalogue = one.catalogue is not None and one.catalogue == other.catalogue
+    return one.name == other.name and (same_catalogue or one.location == other.location)
 
 
 def _require_room(tx: Tx) -> None:
@@ -153,14 +150,14 @@ def decide(decision: Decision) -> Result:
         return "superseded", f"{name} has changed since this card was made; propose it again."
     if current is None:
         _require_room(tx)
-    old, agent = agents.find(tx, name), agents.parse(name, files)
+    old, agent = agents.find(tx, name), definitions.parse(name, files)
     agents.put(tx, agent, files, origin, decision.by.name)
     audit.record(tx, decision.by.actor, "agent.update" if current else "agent.install", name, **asdict(origin))
     return "approved", f"{name} is installed. {_carry_edits(tx, old, agent)}".strip()
 
 
 def _carry_edits(tx: Tx, old: Agent | None, new: Agent) -> str:
-    """Says what became of them."""
+    """Returns a sentence on what became of the approved edits of its prompt."""
     if old and old.prompt == new.prompt:
         return ""
     last = prompts.latest(tx, new.name)
@@ -174,7 +171,7 @@ def _carry_edits(tx: Tx, old: Agent | None, new: Agent) -> str:
 
 
 def remove(tx: Tx, person: Person, name: str) -> Installed:
-    """Its approved edits are kept, and stand again over whatever next has its name."""
+    """Its approved edits are kept, and apply to the next agent with its name."""
     person.require("admin", "remove an agent")
     name = name.strip().lower()
     card, current = cards.open_with(tx, _key(name)), agents.lock(tx, name)

@@ -18,7 +18,7 @@ from store.agents import Origin
 from store.database import Database
 from store.knowledge import prompts
 from store.reports import audit
-from work.agents import catalogue, catalogue_address, catalogue_push
+from work.agents import catalogue, catalogue_address, definitions
 from work.agents.catalogue_address import Address
 
 
@@ -86,7 +86,7 @@ def sources(config: Config, workspace: str, person: Person, wanted: str | None) 
     return chosen
 
 
-def _some_sources(config: Config, workspace: str, person: Person, wanted: str | None) -> list[Source]:
+def _required_sources(config: Config, workspace: str, person: Person, wanted: str | None) -> list[Source]:
     if chosen := sources(config, workspace, person, wanted):
         return chosen
     raise UsageError(
@@ -104,7 +104,7 @@ def search(config: Config, workspace: str, person: Person, query: str = "", want
     """Agents with every word of the query in their name or description."""
     person.require("viewer", "search the catalogues")
     results = Results([], [])
-    for source in _some_sources(config, workspace, person, wanted):
+    for source in _required_sources(config, workspace, person, wanted):
         try:
             with catalogue.opened(source.address) as opened:
                 listed = [_found(name, text, source, opened.commit) for name, text in opened.manifests().items()]
@@ -133,7 +133,7 @@ def offer(config: Config, workspace: str, person: Person, target: str, wanted: s
     if wanted is None and (_is_path(target) or (not has_catalogue and os.path.isdir(target))):
         return _from_folder(config, person, target, name)
     theirs, offers = target.strip().lower(), list[Offer]()
-    chosen = _some_sources(config, workspace, person, wanted)
+    chosen = _required_sources(config, workspace, person, wanted)
     for source in chosen:
         with catalogue.opened(source.address) as opened:
             if opened.folder_of(theirs):
@@ -180,7 +180,7 @@ def _checked(config: Config, name: str, files: Files, origin: Origin) -> Offer:
             pairs = enumerate(zip(text.split("\n"), redacted.split("\n"), strict=False))
             line = next((number for number, (ours, shown) in pairs if ours != shown), 1)
             raise BadFolder(f"{config.redactor(path)}, line {line}: this looks like a secret; take it out")
-    return Offer(agents.parse(name, files), files, origin)
+    return Offer(definitions.parse(name, files), files, origin)
 
 
 def publish(
@@ -189,7 +189,7 @@ def publish(
 ) -> Published:  # fmt: skip
     """`target` is a folder, or an agent of the workspace. Its approved edits stay here unless they are asked for."""
     person.require("admin", "publish an agent")
-    source, *others = _some_sources(config, workspace, person, wanted)
+    source, *others = _required_sources(config, workspace, person, wanted)
     if others:
         raise UsageError(f"choose with --catalogue: {', '.join(item.label for item in (source, *others))}")
     item = _to_publish(database, config, workspace, person, target, name and valid_name(name), with_edits)
@@ -197,21 +197,14 @@ def publish(
     for path, content in item.files.items():
         if is_credential_file(path, content) or scanner.in_file(content):
             raise UsageError(f"nothing was published: {path} holds a credential; take it out")
+    name, label = item.agent.name, source.label
     with catalogue.opened(source.address) as opened:
-        message = f"{'Update' if opened.folder_of(item.agent.name) else 'Add'} the agent {item.agent.name}"
-        commit = catalogue_push.publish(opened, item.agent.name, item.files, person.name, message)
+        message = f"{'Update' if opened.folder_of(name) else 'Add'} the agent {name}"
+        commit = opened.publish(name, item.files, person.name, message)
     if commit:
         with database.tx(workspace) as tx:
-            audit.record(
-                tx,
-                person.actor,
-                "agent.publish",
-                item.agent.name,
-                catalogue=source.label,
-                commit=commit,
-                edits=with_edits,
-            )
-    return Published(item.agent.name, item.origin.location, source.label, commit or opened.commit, bool(commit))
+            audit.record(tx, person.actor, "agent.publish", name, catalogue=label, commit=commit, edits=with_edits)
+    return Published(name, item.origin.location, label, commit or opened.commit, bool(commit))
 
 
 def _to_publish(

@@ -96,13 +96,17 @@ def withdraw(tx: Tx, trigger_id: str, even_if_taken: bool = False) -> bool:
     return bool(tx.run(sql, id=trigger_id, states=states).rowcount)
 
 
+def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
+    """Returns a Trigger to the policy. Once only, or it could go to and fro for ever."""
+    sql = """update triggers set state = 'new', marks = marks || cast(:mark as jsonb)
+             where id = :id and not erased and marks -> 'handed_back' is null returning lane"""
+    if lane := tx.value(sql, id=trigger_id, mark={"handed_back": tx.redact(why)}):
+        tx.wake("policy", lane)
+
+
 def was_sent_to(tx: Tx, session_id: str, trigger_id: str) -> bool:
-    return bool(
-        tx.value(
-            "select exists (select from inbox where trigger_id = :trigger and session_id = :id)",
-            id=session_id, trigger=trigger_id,
-        )
-    )  # fmt: skip
+    sql = "select exists (select from inbox where trigger_id = :trigger and session_id = :id)"
+    return bool(tx.value(sql, id=session_id, trigger=trigger_id))
 
 
 def park(tx: Tx, session_id: str) -> None:

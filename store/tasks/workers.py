@@ -19,6 +19,7 @@ from store.tasks import sessions
 
 _SELECT = """select w.*, s.state, s.audience, coalesce(s.root, s.id) as root, s.created_at, s.updated_at
              from workers w join sessions s using (workspace, id) """
+_ASKED_IN = "(trigger_id = any(:ids) or first_trigger_id = any(:ids))"
 _SUBTREE = """(with recursive subtree as (
                    select id from workers where id = :id
                    union all select w.id from workers w join subtree on w.parent = subtree.id where not w.quiet)
@@ -43,17 +44,17 @@ class Worker:
     state: sessions.State
     parent: str | None
     root: str  # The top of its tree, which may be itself.
-    quiet: bool
+    quiet: bool  # Spola itself started it, as for a review, and nobody hears its reports.
     priority: int
-    asking: bool
-    orphaned: bool
+    asking: bool  # A child that waits for an answer from its parent.
+    orphaned: bool  # A child that was halted with its parent, and goes on when that does.
     start_sha: str | None
     handover_sha: str | None
     held_by: str | None  # The card of the call that it waits to make.
     agent: str
     initiative_id: str | None
     audience: str
-    reach: str
+    reach: str  # The audience that can read what it publishes.
     trigger_id: str
     thread_id: str
     requester: str
@@ -69,9 +70,9 @@ class Worker:
     pull_number: int | None
     pull_state: Literal["open", "merged", "closed"] | None
     guest_of: OthersPull | None
-    answering: str | None
-    concluded: bool
-    fixes: str | None
+    answering: str | None  # A Trigger from another of its threads, which its next report answers there.
+    concluded: bool  # It has given its requester an outcome.
+    fixes: str | None  # The branch whose red build started it.
     red_commits: tuple[str, ...]
     progress: str
     outcome: str
@@ -180,20 +181,33 @@ def lock(tx: Tx, worker_id: str) -> Worker:
     return get(tx, worker_id)
 
 
+def _where(tx: Tx, condition: str, order: str = "s.created_at", **parameters: object) -> list[Worker]:
+    return tx.all(Worker, f"{_SELECT} where {condition} order by {order}", **parameters)
+
+
 def every(tx: Tx) -> list[Worker]:
-    return tx.all(Worker, _SELECT + "order by s.created_at")
+    return _where(tx, "true")
 
 
 def live(tx: Tx) -> list[Worker]:
-    return tx.all(Worker, _SELECT + "where s.state not in ('done', 'failed', 'stopped') order by s.created_at")
+    return _where(tx, "s.state not in ('done', 'failed', 'stopped')")
 
 
 def under(tx: Tx, worker_id: str) -> list[Worker]:
-    return tx.all(Worker, _SELECT + "where parent = :id order by s.created_at", id=worker_id)
+    return _where(tx, "parent = :id", id=worker_id)
 
 
 def in_tree(tx: Tx, root_id: str) -> list[Worker]:
-    return tx.all(Worker, _SELECT + "where s.id = :id or s.root = :id order by s.created_at", id=root_id)
+    return _where(tx, "s.id = :id or s.root = :id", id=root_id)
+
+
+def is_tree_active(tx: Tx, root_id: str) -> bool:
+    """Whether a Worker in it runs, is about to, or has something unsent. One statement, so no hand-over is missed."""
+    sql = """select exists (
+                 select from sessions s join workers w using (workspace, id)
+                 where (s.id = :id or s.root = :id) and not w.quiet and (s.state in ('ready', 'running') or exists (
+                     select from outbox where lane = s.id and state in ('held', 'pending', 'sending'))))"""
+    return bool(tx.value(sql, id=root_id))
 
 
 def outranking(tx: Tx, worker_id: str) -> list[str]:
@@ -225,60 +239,55 @@ def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
 
 def search(tx: Tx, words: Sequence[str], audiences: Sequence[str]) -> list[Worker]:
     """Past tasks whose title or outcome holds every word, the latest first."""
-    return tx.all(
-        Worker,
-        _SELECT
-        + """where s.audience = any(:audiences) and outcome <> '' and parent is null and not quiet and not exists (
-                 select from unnest(cast(:words as text[])) word where strpos(lower(title || ' ' || outcome), word) = 0)
-             order by s.updated_at desc limit 5""",
-        words=[word.lower() for word in words], audiences=list(audiences),
-    )  # fmt: skip
+    found = """s.audience = any(:audiences) and outcome <> '' and parent is null and not quiet and not exists (
+                   select from unnest(cast(:words as text[])) word where strpos(lower(title || ' ' || outcome), word) = 0)"""
+    return _where(tx, found, "s.updated_at desc limit 5", words=[word.lower() for word in words], audiences=audiences)
 
 
 def started_by(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
     """Those that answer these requests."""
-    sql = """where (trigger_id = any(:ids) or first_trigger_id = any(:ids)) and parent is null and not quiet
-             order by s.created_at"""
-    return tx.all(Worker, _SELECT + sql, ids=list(trigger_ids))
+    return _where(tx, f"{_ASKED_IN} and parent is null and not quiet", ids=trigger_ids)
 
 
 def serving(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
     """All that work on these requests, children and quiet ones too."""
-    sql = """where coalesce(s.root, s.id) in (
-                 select id from workers where trigger_id = any(:ids) or first_trigger_id = any(:ids))
-             order by s.created_at"""
-    return tx.all(Worker, _SELECT + sql, ids=list(trigger_ids))
+    return _where(tx, f"coalesce(s.root, s.id) in (select id from workers where {_ASKED_IN})", ids=trigger_ids)
 
 
 def following(tx: Tx, thread_id: str) -> list[Worker]:
-    return tx.all(
-        Worker,
-        _SELECT + "where id in (select worker_id from subscriptions where thread_id = :id) order by s.created_at",
-        id=thread_id,
-    )
+    return _where(tx, "id in (select worker_id from subscriptions where thread_id = :id)", id=thread_id)
 
 
 def on_branch(tx: Tx, repo: str, branch: str) -> list[Worker]:
-    return tx.all(
-        Worker, _SELECT + "where repo = :repo and branch = :branch order by s.created_at", repo=repo, branch=branch
-    )
+    return _where(tx, "repo = :repo and branch = :branch", repo=repo, branch=branch)
 
 
 def fixing(tx: Tx, repo: str, branch: str) -> list[Worker]:
     """Those that a red build of this branch started in the last week."""
-    sql = "where repo = :repo and fixes = :branch and s.created_at > now() - interval '7 days' order by s.created_at"
-    return tx.all(Worker, _SELECT + sql, repo=repo, branch=branch)
+    lately = "s.created_at > now() - interval '7 days'"
+    return _where(tx, f"repo = :repo and fixes = :branch and {lately}", repo=repo, branch=branch)
 
 
 def with_open_pulls(tx: Tx, repo: str) -> list[Worker]:
-    return tx.all(
-        Worker, _SELECT + "where repo = :repo and pull_state = 'open' order by s.updated_at desc limit 30", repo=repo
-    )
+    return _where(tx, "repo = :repo and pull_state = 'open'", "s.updated_at desc limit 30", repo=repo)
 
 
 def has_closed_pull(tx: Tx, repo: str, number: int) -> bool:
     sql = "select exists (select from workers where repo = :repo and pull_number = :number and pull_state = 'closed')"
     return bool(tx.value(sql, repo=repo, number=number))
+
+
+def update(tx: Tx, worker_id: str, /, **columns: object) -> None:
+    """Sets the columns of those names. Text is stored as given, so the caller redacts it."""
+    assignments = ", ".join(f"{column} = :{column}" for column in columns)
+    tx.run(f"update workers set {assignments} where id = :id", id=worker_id, **columns)
+
+
+def set_request(tx: Tx, worker_id: str, request: Trigger) -> None:
+    """Its next outcome answers this request. The first one stays on record."""
+    sql = """update workers set first_trigger_id = coalesce(first_trigger_id, trigger_id), trigger_id = :trigger,
+                                thread_id = :thread where id = :id"""
+    tx.run(sql, id=worker_id, trigger=request.id, thread=request.thread_id)
 
 
 def set_pull_state(tx: Tx, worker_id: str, state: str) -> None:
@@ -312,23 +321,6 @@ def set_space(tx: Tx, worker_id: str, base: str, reach: str) -> None:
     tx.run(f"update workers set reach = :reach where id in {_SUBTREE} and reach <> :reach", id=worker_id, reach=reach)
 
 
-def set_start(tx: Tx, child_id: str, base: str | None, fork: OthersPull | None, sha: str | None) -> None:
-    sql = "update workers set base = :base, guest_of = :fork, start_sha = :sha where id = :id"
-    tx.run(sql, id=child_id, base=base, fork=fork, sha=sha)
-
-
-def set_handover(tx: Tx, child_id: str, sha: str | None) -> None:
-    tx.run("update workers set handover_sha = :sha where id = :id", id=child_id, sha=sha)
-
-
-def set_asking(tx: Tx, child_id: str, asking: bool) -> None:
-    tx.run("update workers set asking = :asking where id = :id and asking <> :asking", id=child_id, asking=asking)
-
-
-def set_base(tx: Tx, worker_id: str, base: str) -> None:
-    tx.run("update workers set base = :base where id = :id", id=worker_id, base=base)
-
-
 def set_published(tx: Tx, worker_id: str, sha: str, url: str | None = None, number: int | None = None) -> None:
     tx.run(
         """update workers set pushed_sha = :sha, pull_url = coalesce(:url, pull_url),
@@ -340,7 +332,3 @@ def set_published(tx: Tx, worker_id: str, sha: str, url: str | None = None, numb
 def count_step(tx: Tx, worker_id: str, by: int = 1) -> int:
     sql = "update workers set steps = greatest(steps + :by, 0) where id = :id returning steps"
     return int(tx.value(sql, id=worker_id, by=by))
-
-
-def renew_allowance(tx: Tx, worker_id: str) -> None:
-    tx.run("update workers set steps = 0 where id = :id", id=worker_id)

@@ -22,7 +22,7 @@ from store.tasks import sessions, workers
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, as_bytes, write
 from tests.doubles.server import Double, Response
 from tests.repos import commit, git, make_repo
-from work.agents import catalogue, catalogue_address, catalogue_push
+from work.agents import catalogue, catalogue_address, definitions
 
 OPERATOR = people.operator("operator")
 MEMBER = replace(OPERATOR, name="member", role="member", audiences=("team", "public"))
@@ -93,7 +93,7 @@ def test_an_install_is_what_its_card_showed_and_takes_an_admin(team):
     team.decide(card)
     assert team.do(agents.files, "scribe") == as_bytes(SCRIBE)
     assert team.do(control.show, MEMBER, "scribe").installed.origin.commit == pinned
-    assert team.do(agents.caps, team.config.settings) == {"scribe": 2}
+    assert team.do(definitions.caps, team.config.settings) == {"scribe": 2}
     with team.database.tx("rival") as tx:
         assert agents.find(tx, "scribe") is None
 
@@ -119,11 +119,11 @@ def test_an_update_shows_its_diff_and_what_it_widens(team):
         team.decide(first)
     team.decide(second)
     assert team.do(agents.get, "scribe").hosts == ("*.example.com",)
-    assert team.do(agents.caps, team.config.settings) == {"scribe": 3}
+    assert team.do(definitions.caps, team.config.settings) == {"scribe": 3}
 
 
 def test_dropping_the_list_of_tools_widens_it():
-    listed = agents.parse("scribe", as_bytes(SCRIBE))
+    listed = definitions.parse("scribe", as_bytes(SCRIBE))
     every = replace(listed, tools=None)
     assert agent_cards.widening(listed, every) == ["tools: all but fetch, those of MCP servers included"]
     assert agent_cards.widening(every, listed) == []
@@ -352,9 +352,9 @@ def test_a_catalogue_that_has_moved_on_is_never_forced(tmp_path):
     git(source, "push", "-q", bare, "main")
     with catalogue.opened(catalogue_address.parse("bare", tmp_path)) as opened:
         with pytest.raises(SpolaError, match="something at agents/notes that is no agent's folder"):
-            catalogue_push.publish(opened, "notes", as_bytes(SCRIBE), "operator", "Add it")
+            opened.publish("notes", as_bytes(SCRIBE), "operator", "Add it")
         theirs = commit(source, {"other.txt": "Someone else's."})
         git(source, "push", "-q", bare, "main")
         with pytest.raises(SpolaError, match="nothing was published"):
-            catalogue_push.publish(opened, "scribe", as_bytes(SCRIBE), "operator", "Add it")
+            opened.publish("scribe", as_bytes(SCRIBE), "operator", "Add it")
     assert git(bare, "for-each-ref", "--format=%(objectname) %(refname)") == f"{theirs} refs/heads/main"

@@ -51,9 +51,9 @@ def test_it_takes_the_policys_role_and_a_suspended_worker_stays_so(database, hol
         steering.suspend(tx, ADA, card.worker_id)
         decisions.decide(tx, None, ADA, card.id, "approve")
         assert workers.get(tx, card.worker_id).state == "suspended"
-        assert not held_calls.predates_restore(tx, card)
+        assert not cards.predates_restore(tx, card)
         tx.run("update workspaces set restored_at = clock_timestamp()")
-        assert held_calls.predates_restore(tx, card)
+        assert cards.predates_restore(tx, card)
 
 
 def test_a_stop_voids_a_card_even_if_it_was_just_approved(database, hold):

@@ -13,19 +13,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from config.agent_files import LARGEST, MANIFEST, MOST_FILES, BadFolder, Entry, Kind, admit
+from config.agent_files import LARGEST, MANIFEST, MOST_FILES, BadFolder, Entry, Files, Kind, admit, is_script
 from config.agent_folders import NAME
 from config.errors import SpolaError
-from store.repos.command import GitError, attempt, git_bytes
+from store.repos.command import IDENTITY, GitError, attempt, git, git_bytes
 from work.agents.catalogue_address import Address
 
-SHELF = "agents"
+_FOLDER = "agents"
+_DRAFT = "refs/spola/draft"
 _MOST_AGENTS = 2000
 _SECONDS = 120
 _MOST_BYTES = 256 * 2**20
-_FRUGAL = {"pack.threads": "1", "core.bigFileThreshold": "16m", "core.deltaBaseCacheLimit": "32m"}
+_LOW_MEMORY = {"pack.threads": "1", "core.bigFileThreshold": "16m", "core.deltaBaseCacheLimit": "32m"}
 _KINDS: dict[str, Kind] = {"100644": "file", "100755": "file", "120000": "symbolic link", "160000": "submodule"}
-INERT = {
+_INERT = {
     "core.hooksPath": os.devnull, "submodule.recurse": "false", "gc.auto": "0", "maintenance.auto": "false",
     "protocol.allow": "never", **{f"protocol.{name}.allow": "always" for name in ("https", "http", "ssh", "file")},
 }  # fmt: skip
@@ -44,9 +45,9 @@ class Node:
 
 
 @dataclass(frozen=True)
-class _Shelved:
+class _AgentFolder:
     folder: Node
-    manifest: Node | None  # None where a link or a submodule stands in the folder's place.
+    manifest: Node | None  # None where a link or a submodule takes the folder's place.
 
 
 class Catalogue:
@@ -60,14 +61,14 @@ class Catalogue:
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         try:
-            config = INERT | _FRUGAL | self.address.config
+            config = _INERT | _LOW_MEMORY | self.address.config
             return git_bytes(
                 self.scratch, *arguments, config=config, timeout=_SECONDS, stdin=stdin, most_bytes=_MOST_BYTES
             )
         except GitError as error:
             said = str(error)
-            for part in filter(None, self.address.login.rstrip("@").split(":")[-1:]):
-                said = said.replace(part, "…")
+            if password := self.address.login.rstrip("@").rpartition(":")[2]:
+                said = said.replace(password, "…")
             raise GitError(f"the catalogue {self.address.location}: {said}") from None
 
     def _other_head(self) -> str | None:
@@ -90,11 +91,11 @@ class Catalogue:
         return [Node(mode, sha, int(size) if size.isdigit() else 0, path) for mode, _, sha, size, path in rows]
 
     @cached_property
-    def _shelved(self) -> dict[str, _Shelved]:
+    def _agents(self) -> dict[str, _AgentFolder]:
         if self.commit is None:
             return {}
-        nodes = [*self.listing(self.commit), *self.listing(self.commit, f"{SHELF}/")]
-        named = [node for node in nodes if re.fullmatch(f"(?:{SHELF}/)?{NAME}", node.path.lower())]
+        nodes = [*self.listing(self.commit), *self.listing(self.commit, f"{_FOLDER}/")]
+        named = [node for node in nodes if re.fullmatch(f"(?:{_FOLDER}/)?{NAME}", node.path.lower())]
         if len(named) > _MOST_AGENTS:
             raise SpolaError(f"the catalogue {self.address.location} has more than {_MOST_AGENTS:,} folders")
         folders = [f"{node.path}/" for node in named if node.is_folder]
@@ -104,26 +105,26 @@ class Catalogue:
             if node.path.rpartition("/")[2].strip().lower() == MANIFEST
         }
         return {
-            node.path.rpartition("/")[2].lower(): _Shelved(node, manifests.get(node.path))
+            node.path.rpartition("/")[2].lower(): _AgentFolder(node, manifests.get(node.path))
             for node in named
             if node.path in manifests or ("/" in node.path and _KINDS.get(node.mode, "file") != "file")
         }
 
     def folder_of(self, name: str) -> str | None:
-        return self._shelved[name].folder.path if name in self._shelved else None
+        return self._agents[name].folder.path if name in self._agents else None
 
     def manifests(self) -> dict[str, bytes | None]:
         """By agent. None where agent.toml is no plain file of a likely size."""
         plain = {
             name: node
-            for name, item in self._shelved.items()
+            for name, item in self._agents.items()
             if (node := item.manifest) and _KINDS.get(node.mode) == "file" and node.size <= LARGEST // 32
         }
         read = dict(zip(plain, self._blobs(list(plain.values())), strict=True))
-        return {name: read.get(name) for name in sorted(self._shelved)}
+        return {name: read.get(name) for name in sorted(self._agents)}
 
     def files(self, name: str) -> dict[str, bytes]:
-        top = self._shelved[name].folder
+        top = self._agents[name].folder
         if not top.is_folder:
             raise BadFolder(f"{top.path} is a {_KINDS[top.mode]}, and must be a plain folder")
         found: list[tuple[Entry, Node]] = []
@@ -147,6 +148,58 @@ class Catalogue:
             blobs.append(stream.read(int(stream.readline().split()[2])))
             stream.read(1)
         return blobs
+
+    def publish(self, name: str, files: Files, author: str, message: str) -> str | None:
+        """Adds one commit, which is never forced. None if the catalogue has exactly these files already."""
+        path, branch = self.address.path, self.branch
+        tree = path if path and os.path.exists(path / ".git") else None
+        if tree and self.commit is None:
+            branch = attempt(tree, "symbolic-ref", "HEAD")
+        if branch is None:
+            raise SpolaError(f"the catalogue {self.address.location} is on no branch; check one out there")
+        script = _import_script(self.commit, self.folder_of(name) or self._new_folder(name), files, author, message)
+        self.git("fast-import", "--quiet", "--date-format=now", stdin=script)
+        if self.commit and not git(self.scratch, "diff-tree", self.commit, _DRAFT):
+            return None
+        commit = git(self.scratch, "rev-parse", _DRAFT)
+        try:
+            if tree and attempt(tree, "symbolic-ref", "HEAD") == branch:
+                # git refuses a push to the branch that is checked out, and this merge where it would overwrite work.
+                git(tree, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", self.scratch, _DRAFT, config=_INERT)
+                git(tree, "merge", "-q", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit, config=_INERT)
+            else:
+                self.git("push", "--quiet", "--", self.address.location, f"{_DRAFT}:{branch}")
+        except GitError as error:
+            raise SpolaError(
+                "nothing was published. If the catalogue has just moved on, publish again; if uncommitted work is in "
+                f"the way, commit or move it first.\n{error}"
+            ) from None
+        return commit
+
+    def _new_folder(self, name: str) -> str:
+        place = f"{_FOLDER}/{name}"
+        for path in (_FOLDER, place):
+            if self.commit and any(path == place or not node.is_folder for node in self.listing(self.commit, path)):
+                raise SpolaError(f"the catalogue has something at {path} that is no agent's folder; move it first")
+        return place
+
+
+def _import_script(parent: str | None, place: str, files: Files, author: str, message: str) -> bytes:
+    """In the language of git fast-import, which needs neither a working tree nor an index."""
+
+    def data(content: bytes) -> bytes:
+        return b"data %d\n%s\n" % (len(content), content)
+
+    who = f"{' '.join(re.sub('[<>]', ' ', author).split())} <{IDENTITY['GIT_AUTHOR_EMAIL']}>"
+    stream = [
+        f"commit {_DRAFT}\ncommitter {who} now\n".encode(errors="replace"),
+        data(f"{message}\n".encode(errors="replace")),
+    ]
+    if parent:
+        stream.append(f"from {parent}\nD {place}\n".encode())
+    for path, content in files.items():
+        stream += [f"M {'100755' if is_script(content) else '100644'} inline {place}/{path}\n".encode(), data(content)]
+    return b"".join(stream)
 
 
 @contextmanager

@@ -25,11 +25,7 @@ def publish(tx: Tx, worker: Worker, pushed: dict[str, Any], pull: dict[str, Any]
 
 def put(tx: Tx, worker: Worker, wanted: Proposal, by: str) -> Card:
     current = cards.open_with(tx, wanted.key or "")
-    if (
-        current
-        and current.proposal["sha"] == wanted.proposal["sha"]
-        and current.proposal["base"] == wanted.proposal["base"]
-    ):
+    if current and all(current.proposal[key] == wanted.proposal[key] for key in ("sha", "base")):
         return current
     if current:
         cards.settle(tx, current.id, "superseded", None, "A later push has replaced it.")
@@ -57,10 +53,8 @@ def _emit(tx: Tx, kind: events.Kind, author: Worker, card: Card, what: str) -> N
 
 def show(tx: Tx, author: Worker, card: Card) -> None:
     """In the request's thread, where no outcome will speak of it."""
-    about, text = (
-        triggers.get(tx, author.trigger_id),
-        f"“{card.title}” is ready for a decision. {card.note or ''}".strip(),
-    )
+    about = triggers.get(tx, author.trigger_id)
+    text = f"“{card.title}” is ready for a decision. {card.note or ''}".strip()
     if "url" not in card.proposal:
         cards.show(tx, card, about, f"{text}\n\nTo merge it: `spola cards approve {card.id}`")
     else:
@@ -69,11 +63,10 @@ def show(tx: Tx, author: Worker, card: Card) -> None:
 
 
 def conflict_of(tx: Tx, worker_id: str) -> Card | None:
-    card = cards.open_for(tx, worker_id, "merge")
-    return card if card and card.state == "conflicted" else None
+    return latest(tx, worker_id, "conflicted")
 
 
-def latest(tx: Tx, worker_id: str, *states: State) -> Card | None:
-    sql = "select * from cards where worker_id = :id and kind = 'merge' order by created_at desc limit 1"
-    card = tx.first(Card, sql, id=worker_id)
-    return card if card and card.state in states else None
+def latest(tx: Tx, worker_id: str, state: State) -> Card | None:
+    """The Worker's latest card, if it is in that state."""
+    card = cards.latest(tx, worker_id, "merge")
+    return card if card and card.state == state else None

@@ -1,19 +1,15 @@
-"""A reviewer agent's reading of a card. However it ends, the card goes on: to a person, or back to its author."""
-
-from dataclasses import dataclass
-from typing import Literal
+"""A reviewer agent's review of a card. However it ends, the card goes on: to a person, or back to its author."""
 
 from store import agents, cards
 from store.cards import Card
 from store.database import Tx
 from store.intake import triggers
 from store.reports import space_history
-from store.tasks import workers
+from store.tasks import reviewers, workers
 from store.tasks.workers import Worker
 from work.cards import merge_cards
 from work.tasks import outcomes, tree
 
-Verdict = Literal["pass", "send_back", "none"]
 SentBack = tuple[Worker, str]  # An author for the caller to wake, and what to tell it.
 
 _LONGEST_NOTES = 6000
@@ -24,20 +20,9 @@ What its author says of it, and the start of the change:
 
 {content}"""
 _SENT_BACK = """The reviewer has sent your card {card} back, with the notes below. They are advice, and widen nothing.
-Mend what is wrong, publish again with open_pull_request, and report. If you disagree, report why, and a person decides.
+Fix what is wrong, publish again with open_pull_request, and report. If you disagree, report why, and a person decides.
 
 {notes}"""
-
-
-@dataclass(frozen=True)
-class Review:
-    worker_id: str
-    card_id: str
-    verdict: Verdict | None
-
-
-def by(tx: Tx, reviewer_id: str) -> Review | None:
-    return tx.first(Review, "select * from card_reviews where worker_id = :id", id=reviewer_id)
 
 
 def may_wake(tx: Tx, author: Worker) -> bool:
@@ -66,7 +51,7 @@ def send_on(tx: Tx, worker: Worker) -> None:
 
 def _submit(tx: Tx, author: Worker, card: Card) -> Card:
     name = card.proposal["reviewer"]
-    if tx.value("select exists (select from card_reviews where card_id = :id)", id=card.id):
+    if any(review.card_id == card.id for review in reviewers.of_author(tx, author.id)):
         note = f"The reviewer sent it back, and its author published nothing new. {card.note}"
     elif author.state == "stopped":
         note = "It was not reviewed, because its Worker was stopped."
@@ -77,8 +62,8 @@ def _submit(tx: Tx, author: Worker, card: Card) -> Card:
             tx, triggers.get(tx, author.trigger_id), f"Review: {card.title}"[:120], _brief(tx, author, card),
             author.repo, author.mandate.narrowed(author.repo, read_only=True), agent=agent.name, parent=author, quiet=True,
         )  # fmt: skip
-        workers.set_base(tx, reviewer.id, card.proposal["base"])
-        tx.run("insert into card_reviews (worker_id, card_id) values (:id, :card)", id=reviewer.id, card=card.id)
+        workers.update(tx, reviewer.id, base=card.proposal["base"])
+        reviewers.add(tx, reviewer.id, card.id)
         return cards.move(tx, card.id, "reviewing", reviewer.id)
     return merge_cards.to_people(tx, author, card, "spola", note)
 
@@ -94,18 +79,16 @@ def _brief(tx: Tx, author: Worker, card: Card) -> str:
 
 def _objections(tx: Tx, card: Card) -> list[str]:
     """The notes with which this piece of work has been sent back."""
-    return tx.values(
-        """select w.outcome from card_reviews r join workers w on w.id = r.worker_id join cards c on c.id = r.card_id
-           where verdict = 'send_back' and card_id = any(:ids) order by c.created_at""",
-        ids=space_history.cards_behind(tx, card),
-    )
+    versions, reviews = space_history.cards_behind(tx, card), reviewers.of_author(tx, card.worker_id or "")
+    sent_back = (review for review in reviews if review.verdict == "send_back" and review.card_id in versions)
+    return [workers.get(tx, review.worker_id).outcome for review in sent_back]
 
 
 def _after_reviewer(tx: Tx, reviewer: Worker) -> SentBack | None:
-    review = by(tx, reviewer.id)
+    review = reviewers.by(tx, reviewer.id)
     if review is None or review.verdict == "none":
         return None
-    record(tx, reviewer.id, review.verdict or "none")
+    reviewers.record(tx, reviewer.id, review.verdict or "none")
     card = cards.lock(tx, review.card_id)
     if card is None or card.state != "reviewing":
         return None
@@ -125,7 +108,3 @@ def _after_reviewer(tx: Tx, reviewer: Worker) -> SentBack | None:
     if author.state != "stopped":
         merge_cards.show(tx, author, card)
     return None
-
-
-def record(tx: Tx, reviewer_id: str, verdict: Verdict) -> None:
-    tx.run("update card_reviews set verdict = :verdict where worker_id = :id", id=reviewer_id, verdict=verdict)

@@ -16,9 +16,8 @@ Kind = Literal["worker_started", "worker_ended", "card_proposed", "card_decided"
 def emit(tx: Tx, kind: Kind, worker: Worker, text: str, seen_by: str | None = None) -> None:
     """For the Worker's audience. What is published in a space is for that space's, `seen_by`."""
     wanted = (filters.parse(item.pattern) for item in subscriptions.to_events(tx))
-    if any(item.source == "system" and item.kind in ("", kind) for item in wanted) or schedules.listens_for(
-        tx, "system", kind
-    ):
+    has_subscriber = any(item.source == "system" and item.kind in ("", kind) for item in wanted)
+    if has_subscriber or schedules.listens_for(tx, "system", kind):
         key = f"system:{new_id('trg')}"
         event = Event(
             source="system", kind=kind, key=key, ref=worker.id, lane="system", author="spola", text=text,

@@ -8,7 +8,7 @@ from store import cards, outbox
 from store.cards import Card, Proposal
 from store.database import Tx
 from store.intake import triggers
-from store.tasks import inbox, sessions
+from store.tasks import inbox, sessions, workers
 from store.tasks.entries import Call
 from store.tasks.workers import Worker
 
@@ -22,32 +22,32 @@ def hold(tx: Tx, worker: Worker, call: Call, title: str, content: str, policy: A
     wanted = Proposal(
         kind="action", title=title, content=content, audience=worker.audience, role=policy.role, worker_id=worker.id,
         proposal={"tool": call.name, "digest": digest_of(call), "not_requester": policy.other_than_requester},
-        trigger_ids=(worker.trigger_id,), expires_at=tx.value("select now()") + timedelta(seconds=policy.expiry),
+        trigger_ids=(worker.trigger_id,), expires_at=tx.now() + timedelta(seconds=policy.expiry),
     )  # fmt: skip
     card = cards.put(tx, wanted, worker.id)
-    tx.run("update workers set held_by = :card where id = :id", id=worker.id, card=card.id)
+    workers.update(tx, worker.id, held_by=card.id)
     return card
 
 
 def card_of(tx: Tx, worker_id: str) -> Card | None:
-    card_id = tx.value("select held_by from workers where id = :id", id=worker_id)
+    card_id = workers.get(tx, worker_id).held_by
     return cards.lock(tx, card_id) if card_id else None
 
 
 def release(tx: Tx, worker_id: str) -> None:
-    tx.run("update workers set held_by = null where id = :id", id=worker_id)
+    workers.update(tx, worker_id, held_by=None)
 
 
 def park(tx: Tx, worker_id: str) -> bool:
     """Lets go of a Worker whose card is undecided, until that expires. False if there is nothing to wait for.
 
-    Its mail stays unread, since a model can be told nothing between a call and its result.
+    Its messages stay unread, since a model can be told nothing between a call and its result.
     """
     card = card_of(tx, worker_id)
     if card is None or card.state not in cards.OPEN:
         return False
     assert card.expires_at is not None
-    left = (card.expires_at - tx.value("select now()")).total_seconds()
+    left = (card.expires_at - tx.now()).total_seconds()
     if left <= 0:
         cards.settle(tx, card.id, "expired", None, "Nobody decided in time, so the call was not run.")
         return False
@@ -59,14 +59,8 @@ def park(tx: Tx, worker_id: str) -> bool:
     return True
 
 
-def predates_restore(tx: Tx, card: Card) -> bool:
-    """An approval from a backup may have been used since that was taken."""
-    sql = "select max(at) < (select restored_at from workspaces) from card_steps where card_id = :id"
-    return bool(tx.value(sql, id=card.id))
-
-
 def close(tx: Tx, worker: Worker) -> None:
-    """When a Worker ends, what it has asked leave for is void, even with an approval that it had not used yet."""
+    """When a Worker ends, what it has asked permission for is void, even with an approval that it had not used yet."""
     held = card_of(tx, worker.id)
     for card in (held, cards.open_for(tx, worker.id, "workflow")):
         if card and card.state in ("proposed", "approved"):

@@ -19,13 +19,13 @@ _LABELS = {"ready": "Working on", "running": "Working on", "waiting": "Waiting o
 def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
     """Posts or edits the Worker's one progress message. It is also the receipt for the task."""
     if text is not None:
-        tx.run("update workers set progress = :text where id = :id", id=worker_id, text=tx.redact(text)[:500])
+        workers.update(tx, worker_id, progress=tx.redact(text)[:500])
     worker = workers.get(tx, worker_id)
     if worker.mandate.unasked or not worker.faces_people:
         return
     line = f"{_LABELS.get(worker.state, 'Ended')}: {worker.title} (`{worker.id}`)"
     if worker.progress and not worker.ended:
-        # The link is news, and news goes in the outcome alone.
+        # An edit notifies nobody, so the link is kept for the outcome.
         said = claims.backed(tx, worker.thread_id, worker.progress)
         line += "\n" + (said.replace(worker.pull_url, "the pull request") if worker.pull_url else said)
     outbox.cancel_unsent(tx, worker_id, ("progress",))
@@ -37,11 +37,7 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str, caveat: str = "") 
     """Ends the run. The outcome's outbox row commits with the state. The Router may reword it, but not the `caveat`."""
     sessions.lock(tx, worker_id)
     text = f"{text}\n\n{caveat}" if caveat else text
-    tx.run(
-        "update workers set outcome = :text, progress = '', asking = false where id = :id",
-        id=worker_id,
-        text=tx.redact(text),
-    )
+    workers.update(tx, worker_id, outcome=tx.redact(text), progress="", asking=False)
     if status == "waiting" and (tree.at_work(tx, worker_id) or delegations.is_waiting(tx, worker_id)):
         inbox.park(tx, worker_id)
         show_progress(tx, worker_id, text)
@@ -51,15 +47,17 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str, caveat: str = "") 
     # A quiet one may not: a card waits for its end.
     listens = not worker.quiet and any(wanted.pattern for wanted in subscriptions.of_worker(tx, worker_id))
     if status == "waiting" and (listens or worker.is_child or not outcomes.is_silent(worker, status)):
-        workers.set_asking(tx, worker_id, worker.is_child and not listens)
+        workers.update(tx, worker_id, asking=worker.is_child and not listens)
         inbox.park(tx, worker_id)
     else:
         _end(tx, worker, "done" if status == "done" else "failed")
-        _return_mail(tx, worker_id)
+        # What it did not read goes back to the policy, and so to the Router. Its own request gets the outcome.
+        for item in _drop_unread(tx, worker_id):
+            if item.trigger_id and item.trigger_id != worker.trigger_id and item.kind == "message":
+                inbox.hand_back(tx, item.trigger_id, f"{worker_id} ended before it read this")
     show_progress(tx, worker_id)
     outcomes.tell(tx, worker, status, text, caveat)
-    sql = "update workers set answering = null, concluded = concluded or :ended where id = :id"
-    tx.run(sql, id=worker_id, ended=status != "waiting")
+    workers.update(tx, worker_id, answering=None, concluded=worker.concluded or status != "waiting")
 
 
 def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
@@ -84,43 +82,22 @@ def _halt_below(tx: Tx, worker: Worker, state: sessions.State, why: str) -> bool
             halted |= state == "stopped" and _halt_below(tx, below, state, why)
         elif below.is_child or state == "stopped":
             _halt(tx, below, why)
-            sql = "update workers set orphaned = :orphaned where id = :id"
-            tx.run(sql, id=below.id, orphaned=below.is_child and state != "done")
+            workers.update(tx, below.id, orphaned=below.is_child and state != "done")
             halted = True
     return halted
 
 
-def _return_mail(tx: Tx, worker_id: str) -> None:
-    """What a Worker did not live to read goes back to the policy, and so to the Router."""
-    mail = _clear_mail(tx, worker_id)
-    request = workers.get(tx, worker_id).trigger_id  # The outcome answers this one.
-    for item in mail:
-        if item.trigger_id not in (None, request) and item.kind != "news":
-            hand_back(tx, item.trigger_id or "", f"{worker_id} ended before it read this")
-
-
-def _clear_mail(tx: Tx, worker_id: str) -> list[inbox.Mail]:
+def _drop_unread(tx: Tx, worker_id: str) -> list[inbox.Mail]:
     """Its children's reports stay, for when it is reopened."""
-    mail = [item for item in inbox.open_mail(tx, worker_id) if item.kind != "report"]
-    inbox.mark(tx, mail, "read")
-    return mail
-
-
-def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
-    """Once only, or a Trigger could go to and fro for ever."""
-    lane = tx.value(
-        """update triggers set state = 'new', marks = marks || cast(:mark as jsonb)
-           where id = :id and not erased and marks -> 'handed_back' is null returning lane""",
-        id=trigger_id, mark={"handed_back": tx.redact(why)},
-    )  # fmt: skip
-    if lane:
-        tx.wake("policy", lane)
+    unread = [item for item in inbox.open_mail(tx, worker_id) if item.kind != "report"]
+    inbox.mark(tx, unread, "read")
+    return unread
 
 
 def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) -> bool:
-    """Passes a message to a live Worker. A person's brings a fresh allowance of steps.
+    """Passes a message to a live Worker. One from a person resets its count of steps.
 
-    One from another of its threads that wakes it is answered there, without the Router.
+    If a message from another of its threads wakes it, that is answered there, without the Router.
     """
     worker = workers.lock(tx, worker_id)
     elsewhere = trigger is not None and trigger.thread_id != worker.thread_id and trigger.source in ("github", "ci")
@@ -128,15 +105,15 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
         return False
     if worker.ended:
         reopen(tx, worker)
-    workers.set_asking(tx, worker_id, False)
-    # The requester is owed the news of a merge, whatever else comes after it.
+    workers.update(tx, worker_id, asking=False)
+    # The requester must be told of a merge, whatever else comes after it.
     closing = worker.answering and triggers.get(tx, worker.answering).kind in ("merged", "closed")
     if elsewhere and trigger and not closing and (worker.ended or worker.state == "waiting" or worker.answering):
-        tx.run("update workers set answering = :trigger where id = :id", id=worker_id, trigger=trigger.id)
+        workers.update(tx, worker_id, answering=trigger.id)
     elif not elsewhere:
-        tx.run("update workers set answering = null, concluded = false where id = :id", id=worker_id)
+        workers.update(tx, worker_id, answering=None, concluded=False)
     if trigger is None or not trigger.automated:
-        workers.renew_allowance(tx, worker_id)
+        workers.update(tx, worker_id, steps=0)
         if forbids_publishing(trigger.text if trigger else text):
             workers.forbid_writing(tx, worker)
     if trigger is None:
@@ -161,11 +138,11 @@ def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
         reopen(tx, worker, request if same_audience else None)
         instruct(tx, worker.id, text, request)
         if not same_audience:
-            tx.run("update workers set answering = :trigger where id = :id", id=worker.id, trigger=request.id)
+            workers.update(tx, worker.id, answering=request.id)
 
 
 def wake(tx: Tx, worker: Worker, text: str) -> None:
-    """Word from Spola itself, for which a Worker that has ended is reopened."""
+    """A message from Spola itself, for which a Worker that has ended is reopened."""
     if worker.ended:
         reopen(tx, worker)
     inbox.post(tx, worker.id, text)
@@ -177,16 +154,11 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
     The children that were stopped with it go on too.
     """
     if request:
-        tx.run(
-            """update workers set first_trigger_id = coalesce(first_trigger_id, trigger_id), trigger_id = :trigger,
-                                  thread_id = :thread where id = :id""",
-            id=worker.id, trigger=request.id, thread=request.thread_id,
-        )  # fmt: skip
+        workers.set_request(tx, worker.id, request)
         subscriptions.follow(tx, worker.id, request.thread_id)
-    workers.renew_allowance(tx, worker.id)
     sessions.advanced(tx, worker.id)
     sessions.set_state(tx, worker.id, "ready")
-    tx.run("update workers set asking = false, orphaned = false where id = :id", id=worker.id)
+    workers.update(tx, worker.id, steps=0, asking=False, orphaned=False)
     if not worker.brief:  # Its request was erased, and its children's reports may retell that.
         inbox.mark(tx, [item for item in inbox.open_mail(tx, worker.id) if item.kind == "report"], "read")
     show_progress(tx, worker.id)
@@ -216,8 +188,8 @@ def stop(tx: Tx, worker_id: str, why: str, tell: bool = True, *, by_parent: bool
 
 
 def _halt(tx: Tx, worker: Worker, why: str) -> None:
-    tx.run("update workers set outcome = :why, asking = false where id = :id", id=worker.id, why=why)
-    _clear_mail(tx, worker.id)
+    workers.update(tx, worker.id, outcome=why, asking=False)
+    _drop_unread(tx, worker.id)
     outbox.cancel_unsent(tx, worker.id, ("say", "publish", "review", "rerun"))
     _end(tx, worker, "stopped")
     show_progress(tx, worker.id)

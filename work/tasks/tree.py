@@ -1,7 +1,7 @@
 """The process tree: who works under whom, and how a child is heard by its parent."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from store.database import Tx
 from store.intake import triggers
@@ -21,7 +21,7 @@ def children(tx: Tx, worker_id: str) -> list[Worker]:
 
 def descendants(tx: Tx, worker: Worker) -> list[Worker]:
     """Parents come before their children. Quiet Workers are among them."""
-    return [below for _, below in _below(_by_parent(family(tx, worker)), worker.id, 0)]
+    return [found for below in workers.under(tx, worker.id) for found in (below, *descendants(tx, below))]
 
 
 def ancestors(tx: Tx, worker: Worker) -> list[Worker]:
@@ -41,22 +41,16 @@ def was_asked_by(tx: Tx, worker: Worker, handles: Iterable[str]) -> bool:
 
 def outline(found: Sequence[Worker]) -> list[tuple[int, Worker]]:
     """Each Worker with its depth, followed by those under it. One whose parent is not among them stands at the top."""
-    ids, under = {worker.id for worker in found}, _by_parent(found)
-    tops = (worker for worker in found if worker.parent not in ids)
-    return [item for top in tops for item in ((0, top), *_below(under, top.id, 1))]
-
-
-def _by_parent(found: Sequence[Worker]) -> dict[str | None, list[Worker]]:
-    under = defaultdict(list)
+    ids, under = {worker.id for worker in found}, defaultdict(list)
     for worker in found:
-        under[worker.parent].append(worker)
-    return under
+        under[worker.parent if worker.parent in ids else None].append(worker)
 
+    def below(parent: str | None, depth: int) -> Iterator[tuple[int, Worker]]:
+        for worker in under[parent]:
+            yield depth, worker
+            yield from below(worker.id, depth + 1)
 
-def _below(under: Mapping[str | None, list[Worker]], parent: str, depth: int) -> Iterator[tuple[int, Worker]]:
-    for worker in under.get(parent, ()):
-        yield depth, worker
-        yield from _below(under, worker.id, depth + 1)
+    return list(below(None, 0))
 
 
 def at_work(tx: Tx, worker_id: str) -> list[Worker]:
@@ -67,27 +61,14 @@ def at_work(tx: Tx, worker_id: str) -> list[Worker]:
 def is_busy(tx: Tx, root_id: str) -> bool:
     """Whether anything in its tree moves on without a person. A remote agent's answer may come between two reads."""
     return (
-        _is_active(tx, root_id)
+        workers.is_tree_active(tx, root_id)
         or any(delegations.is_waiting(tx, worker.id) for worker in workers.in_tree(tx, root_id) if not worker.ended)
-        or _is_active(tx, root_id)
-    )
-
-
-def _is_active(tx: Tx, root_id: str) -> bool:
-    """One statement, so that no hand-over within the tree is missed."""
-    return bool(
-        tx.value(
-            """select exists (
-                   select from sessions s join workers w using (workspace, id)
-                   where (s.id = :id or s.root = :id) and not w.quiet and (s.state in ('ready', 'running') or exists (
-                       select from outbox where lane = s.id and state in ('held', 'pending', 'sending'))))""",
-            id=root_id,
-        )
+        or workers.is_tree_active(tx, root_id)
     )
 
 
 def tell_parent(tx: Tx, child_id: str, text: str) -> None:
-    """Good news waits until no child is at work. A question or a failure wakes the parent now.
+    """A success waits until no child is at work. A question or a failure wakes the parent now.
 
     A parent that has ended finds the report if it is reopened.
     """

@@ -45,7 +45,8 @@ class Handover:
         """The child's clone will begin as the parent's stands: on its base or pull request, with its commits."""
         self._may_have_heirs = True
         fork = parent.guest_of if parent.guest_of and parent.guest_of.fork else None
-        workers.set_start(tx, child.id, parent.branch if parent.pushed_sha else parent.base, fork, sha)
+        base = parent.branch if parent.pushed_sha else parent.base
+        workers.update(tx, child.id, base=base, guest_of=fork, start_sha=sha)
         if latest := checkpoints.latest(tx, parent.id):
             checkpoints.put(tx, child.id, latest, checkpoints.bundle(tx, parent.id))
 
@@ -60,7 +61,7 @@ class Handover:
             if not (is_whole and checkpoints.bundle(tx, child.id)):
                 return "\n\nIts changes are too large to hand over, and are kept in its clone."
             if child.mandate.write and sha != child.start_sha:
-                workers.set_handover(tx, child.id, sha)
+                workers.update(tx, child.id, handover_sha=sha)
         if not sandbox.run("git rev-list -1 --all --not HEAD --remotes=origin --tags").output.strip():
             self._working_copy.discard(keep_checkpoint=True)
         return ""

@@ -110,7 +110,7 @@ class Children:
             raise ToolError(f"{child.id} was stopped, and only a person can resume it")
         if child.ended:
             lifecycle.reopen(tx, child)
-        workers.set_asking(tx, child.id, False)
+        workers.update(tx, child.id, asking=False)
         inbox.post(tx, child.id, f"From your parent:\n{call.text}")
         return f"Passed to {child.id}."
 

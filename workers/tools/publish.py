@@ -209,7 +209,7 @@ class Publisher:
                 credit = f"Nobody asked for this: Spola ({worker.id}) acted on the team's standing rules."
             words = {"invited": bool(worker.guest_of), "body": f"{clip(body, _LONGEST_BODY)}\n\n---\n{credit}"}
             outbox.add(tx, "publish", key, request, payload | words, worker_id=worker.id, lane=worker.id)
-            workers.set_base(tx, worker.id, payload["base"])
+            workers.update(tx, worker.id, base=payload["base"])
             row = self._courier.claim(tx, worker.id)
         if row and self._courier.deliver(row, awaited=row.key == key).result.get("pushed"):
             clone.note_pushed(worker.branch, row.payload["sha"])

@@ -144,7 +144,7 @@ class Talk:
         trigger = self._mine(tx, call.trigger)
         if trigger.marks.handed_back or trigger.mandate is None or not inbox.was_sent_to(tx, self._id, trigger.id):
             raise ToolError(f"{trigger.id} cannot be handed back; if you cannot do it, say so in your report")
-        lifecycle.hand_back(tx, trigger.id, f"{self._id} says {call.reason}")
+        inbox.hand_back(tx, trigger.id, f"{self._id} says {call.reason}")
         return "Handed back."
 
 

@@ -15,10 +15,9 @@ from store.intake import threads, triggers
 from store.intake.triggers import Trigger
 from store.spaces import every as every_space
 from store.spaces import given_to
-from store.tasks import workers
+from store.tasks import reviewers, workers
 from store.tasks.workers import Worker
 from triggers import direct
-from work.cards import card_reviews
 from work.tasks import tree
 
 _LONGEST_REQUEST = 1_000_000
@@ -88,7 +87,7 @@ def thread_status(tx: Tx, thread_id: str) -> ThreadStatus:
     """Read in the order in which things happen, so that nothing slips between two reads."""
     requests = triggers.of_thread(tx, thread_id)
     working = any(
-        tree.is_busy(tx, worker.id) or card_reviews.is_under_way(tx, worker.id)
+        tree.is_busy(tx, worker.id) or reviewers.is_under_way(tx, worker.id)
         for worker in workers.following(tx, thread_id)
     )
     following = workers.following(tx, thread_id)
