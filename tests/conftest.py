@@ -21,6 +21,7 @@ from store.migrate import migrate
 from tests import clock
 from tests.doubles.descriptions import github_mismatches, slack_mismatches
 from tests.in_process import InProcessWorld
+from tests.terminal import terminal  # noqa: F401
 from tests.world import SHARED, World, is_alive
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)

@@ -14,7 +14,6 @@ from store.intake.triggers import Event, Origin
 from store.tasks import workers
 from tests.doubles.github_people import People, unmarked
 from tests.doubles.server import Response, hang_up, once
-from tests.terminal import terminal  # noqa: F401
 from work.delivery import thread_limit
 from work.delivery.dispatcher import Courier
 from work.delivery.services import Services
@@ -76,7 +75,7 @@ def thread(world, database):
     return Thread(world, database)
 
 
-def printed_by(post, terminal):  # noqa: F811
+def printed_by(post, terminal):
     return terminal.run(*re.search(r"`spola (outbox show \w+)`", post)[1].split())
 
 
@@ -102,7 +101,7 @@ def test_d15_a_plan_comes_as_posts_and_a_long_report_as_its_start_and_a_file(wor
         ("completeUpload", Response({"ok": False, "error": "unknown_method"}), "unknown_method"),
     ],
 )
-def test_d15_a_refused_upload_ends_on_a_command_that_prints_the_whole(world, thread, terminal, path, answer, cause):  # noqa: F811
+def test_d15_a_refused_upload_ends_on_a_command_that_prints_the_whole(world, thread, terminal, path, answer, cause):
     world.slack.before = lambda request: answer if path in request.path else None
     world.slack.after = once(lambda request: b"could not attach" in request.body[:500], hang_up)
     start, pointer = thread.say(LONG)
@@ -120,7 +119,7 @@ def test_d15_after_an_uncertain_send_the_start_and_the_file_come_once(world, thr
     assert world.slack.shared_files(thread.root) == [LONG.encode()]
 
 
-def test_d15_nothing_is_cut_on_github(world, database, terminal):  # noqa: F811
+def test_d15_nothing_is_cut_on_github(world, database, terminal):
     thread, github = Thread(world, database, on_github=True), world.github
     github.after = once(lambda request: request.method == "POST" and b"0002000" in request.body, hang_up)
     comments = thread.say(LONG)
@@ -137,7 +136,7 @@ def test_d15_nothing_is_cut_on_github(world, database, terminal):  # noqa: F811
     assert thread.deliver()[5].endswith("`elsewhere.py:1`: the last note") and len(github.reviews) == 1
 
 
-def test_d15_replies_in_a_loop_are_held_back_but_no_outcome_and_no_answer(world, thread, database, terminal):  # noqa: F811
+def test_d15_replies_in_a_loop_are_held_back_but_no_outcome_and_no_answer(world, thread, database, terminal):
     with database.tx("acme") as tx:
         worker = workers.get(tx, workers.create(tx, thread.request, "Fix", "Fix it.", None, Mandate()).id)
         for number in range(40):

@@ -1,6 +1,6 @@
 """One request through the daemon's processes, as a loopback collector sees it. The model is scripted."""
 
-from tests.spola.test_tracing import CollectorDouble, trace_of
+from tests.config.test_tracing import CollectorDouble, trace_of
 from tests.world import until
 
 STAGES = {"policy", "router.turn", "worker.run", "worker.step", "model.call", "tool", "deliver"}

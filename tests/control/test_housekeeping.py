@@ -16,7 +16,7 @@ from store.intake import threads
 from store.knowledge import prompts
 from store.tasks import jobs, sessions, workers
 from tests.repos import make_repo
-from tests.spola.test_a2a_server import Server, gist
+from tests.web.test_a2a_server import Server, gist
 from work.cards import merge_cards
 from work.spaces.remotes import Spaces
 from work.tasks import lifecycle

@@ -1,7 +1,7 @@
 """What people see of a provider's faults, against the running daemon and a scripted model: a test double."""
 
 from tests.doubles.model import call, dispatch, error, steps
-from tests.spola.test_slack_cases import PNG
+from tests.integrations.slack.test_slack_cases import PNG
 
 UNKNOWN = error(404, 'model "scripted" not found, try pulling it first')
 

@@ -19,7 +19,7 @@ from store.access import grants, keys, members
 from store.intake import triggers
 from store.tasks import workers
 from tests.mcp_user import McpUser
-from tests.spola.test_a2a_server import Server
+from tests.web.test_a2a_server import Server
 from triggers.direct import DirectSource
 from work.tasks import lifecycle
 

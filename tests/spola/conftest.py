@@ -1,1 +1,0 @@
-from tests.terminal import terminal  # noqa: F401
