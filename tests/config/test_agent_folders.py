@@ -8,8 +8,8 @@ from config import agent_files, skills
 from config.agent_files import BadFolder, Entry
 from config.agent_folders import Agent, shipped, shipped_files
 from config.skills import Skill
-from store.agents import parse
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, SKILL, as_bytes, write
+from work.agents.definitions import parse
 
 NOTES = "skills/release-notes/SKILL.md"
 READ = Agent(
