@@ -5,6 +5,7 @@ import time
 from config.settings import Budget
 from config.workers import Workers
 from store.database import Tx
+from store.tasks import sessions
 from store.tasks.workers import Worker
 from work.budget import TOKEN_CAPS
 
@@ -27,16 +28,8 @@ class Allowance:
         `tree` is the size limit that the tree is nearest to, and the share of it in use.
         """
         elapsed, self._counted = time.monotonic() - self._counted, time.monotonic()
-        # An instruction sets the steps to nought, and the time starts again with them.
-        steps, seconds, spent = tx.run(
-            """update workers set seconds = case steps when 0 then 0 else seconds + :elapsed end, steps = steps + 1,
-                                  unchanged_steps = unchanged_steps + 1
-               where id = :id
-               returning steps, seconds, (select greatest(dollars / :dollars, cast(unpriced_tokens as float) / :tokens)
-                                          from spend where account = :account)""",
-            id=self._id, elapsed=elapsed, account=f"task:{self._root}", dollars=float(self._budget.task or 1),
-            tokens=TOKEN_CAPS["task"],
-        ).one()  # fmt: skip
+        steps, seconds, dollars, tokens = sessions.count_step(tx, self._id, elapsed, f"task:{self._root}")
+        spent = max(dollars / (self._budget.task or 1), tokens / TOKEN_CAPS["task"])
         if steps > self._limits.iterations:
             raise LimitReached(f"I used all {self._limits.iterations} steps that a task gets (workers.iterations).")
         if seconds > self._limits.time:
@@ -47,7 +40,7 @@ class Allowance:
             "Your files are near their size limit; remove what is not needed.": ("tree", tree[1]),
             f"You have {self._limits.iterations - steps} steps left.": ("steps", steps / self._limits.iterations),
             f"You have {(self._limits.time - seconds) / 60:.0f} minutes left.": ("time", seconds / self._limits.time),
-            "You have used most of this task's budget.": ("money", spent or 0),
+            "You have used most of this task's budget.": ("money", spent),
         }
         near = {text: name for text, (name, share) in used.items() if share >= _WARN_AT}
         fresh = [text for text, name in near.items() if name not in self._warned]

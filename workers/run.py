@@ -1,4 +1,4 @@
-"""One run of a Worker: claim it, loop, and let go in a state that says what comes next."""
+"""One run of a Worker: claims it, lets a harness advance it, and leaves it in a state that says what comes next."""
 
 import contextlib
 import threading
@@ -13,8 +13,8 @@ from config.load import Config
 from config.settings import ModelRole
 from kernel.caller import Caller, Halted, OverBudget
 from kernel.lease_watch import LeaseWatch
-from kernel.loop import Loop
 from kernel.models.base import ModelError
+from kernel.tools import ToolError
 from memory.search import Search
 from ports.errors import ServiceError
 from store import agents, outbox
@@ -28,12 +28,15 @@ from work.delivery.services import Services
 from work.outages import Outage, outage_of
 from work.tasks import held_calls, lifecycle, tree
 from workers.allowance import LimitReached
-from workers.approvals import Approvals
+from workers.briefing import Briefing
 from workers.checkout.working_copy import WorkingCopy
-from workers.role import WorkerRole
+from workers.harness.base import Harness, NoReport, Refusal
+from workers.harness.builtin import BuiltinHarness
 from workers.run_context import RunContext, ToolProvider, hosts_of
 from workers.sandbox.host import Host
+from workers.toolbox import Toolbox
 from workers.tools.publish import Publisher
+from workers.tools.talk import Report
 
 log = structlog.get_logger()
 
@@ -50,7 +53,7 @@ class Runner:
     host: Host
     owner: str
     draining: threading.Event
-    retiring: threading.Event  # A reload has started slots with newer settings.
+    retiring: threading.Event  # Set on a shutdown, and when a reload has started processes with newer settings.
     problem: str | None = None  # Why no sandbox can start here.
     tool_providers: Sequence[ToolProvider] = ()
 
@@ -64,11 +67,11 @@ class Runner:
                 before = [*sessions.interrupted_workers(tx), *workers.outranking(tx, worker_id)]
                 caps = definitions.caps(tx, self.config.settings)
             for next_id in dict.fromkeys([*before, worker_id]):
-                if not (self.draining.is_set() or self.retiring.is_set()):
-                    self._take(workspace, next_id, caps)
+                if not self.retiring.is_set():
+                    self._claim_and_run(workspace, next_id, caps)
 
-    def _take(self, workspace: str, worker_id: str, caps: Mapping[str, int]) -> None:
-        # Either way the lease runs out, and the sweep offers the Worker again if it should go on.
+    def _claim_and_run(self, workspace: str, worker_id: str, caps: Mapping[str, int]) -> None:
+        # After either error the lease runs out, and the sweep offers the Worker again if it should go on.
         with contextlib.suppress(LeaseLost, StoreDown), structlog.contextvars.bound_contextvars(worker=worker_id):
             if lease := sessions.claim(self.database, workspace, worker_id, self.owner, caps):
                 log.info("run started", workspace=workspace, fence=lease.session.fence)
@@ -89,7 +92,7 @@ class Runner:
         except Exception as error:
             expected = isinstance(error, SpolaError | ModelError | OverBudget | LimitReached)
             log.warning("run failed", error=error, exc_info=not expected)
-            self._after(lease, error)
+            _delay_or_fail(lease, error)
 
     def _work(self, lease: Lease, watch: LeaseWatch) -> None:
         services = self.services[lease.workspace]
@@ -133,34 +136,55 @@ class Runner:
                 above,
                 self.tool_providers,
             )
-            role = WorkerRole(run, Publisher(lease, working_copy, services.spaces, courier), self.retiring)
-            gate = Approvals(run, role.prepare_for)
-            with self.database.tx(lease.workspace) as tx:
-                loop = Loop(tx, lease, caller, watch, role, gate)
+            toolbox = Toolbox(run, Publisher(lease, working_copy, services.spaces, courier))
+            harness = BuiltinHarness(run, toolbox, Briefing(run, toolbox.commands), caller, self.retiring)
             try:
                 with tracing.span("worker.run", worker.trigger_id, worker=worker.id):
-                    if loop.recover():
-                        loop.run()
+                    _advance(run, toolbox, harness)
             finally:
                 with contextlib.suppress(Halted):
                     working_copy.settle()  # The next run may be on another host.
 
-    def _after(self, lease: Lease, error: Exception) -> None:
-        outage = outage_of(error, lease.session.delays)
-        if isinstance(error, ServiceError) and not error.lasting:
-            outage = Outage(f"This is delayed: {error}. I will keep trying.", error.retry_after)
-        with lease.tx() as tx:
-            worker = workers.get(tx, lease.session.id)
-            if outage:
-                workers.count_step(tx, worker.id, -1)
-                if not worker.quiet:
-                    outbox.notice(tx, triggers.get(tx, worker.trigger_id), "model", outage.notice, outage.denied)
-                sessions.delay(tx, lease.session, outage.retry_after)
-            elif isinstance(error, LimitReached):
-                lifecycle.report(
-                    tx, worker.id, "failed", f"{error} The work so far is kept; tell me to continue for more."
-                )
-            else:
-                lifecycle.report(
-                    tx, worker.id, "failed", f"The run failed: {str(error) or repr(error)}. Any work is kept."
-                )
+
+def _advance(run: RunContext, toolbox: Toolbox, harness: Harness) -> None:
+    """Gives the Worker an outcome if its model ends without one."""
+    while ending := harness.advance():
+        if isinstance(ending, Refusal):
+            with run.lease.tx() as tx:
+                sessions.mark_stale(tx, run.worker.id)  # If it is told to go on, that turn would be refused again.
+                lifecycle.report(tx, run.worker.id, "failed", f"The model declined this task. {ending.reason}".strip())
+            return
+        with contextlib.suppress(ToolError):  # A message has come for the Worker, so it goes on.
+            effect = toolbox.talk.report(_report_for(run, toolbox, ending))
+            with run.lease.tx() as tx:
+                effect(tx)
+            return
+
+
+def _report_for(run: RunContext, toolbox: Toolbox, ending: NoReport) -> Report:
+    """Words count as a report only if they are an answer and no work is left unfinished."""
+    if toolbox.commands.background:
+        return Report(status="failed", text=ending.failure("A command of its was still running."))
+    with run.lease.tx() as tx:
+        worker = workers.get(tx, run.worker.id)
+    if worker.repo and worker.mandate.write and run.working_copy.clone.has_unpublished():
+        kept = f"Its changes were not published. They are kept: `spola workers show {worker.id}`"
+        return Report(status="failed", text=ending.failure(kept))
+    return Report(status="done" if ending.answer else "failed", text=ending.answer or ending.failure())
+
+
+def _delay_or_fail(lease: Lease, error: Exception) -> None:
+    outage = outage_of(error, lease.session.delays)
+    if isinstance(error, ServiceError) and not error.lasting:
+        outage = Outage(f"This is delayed: {error}. I will keep trying.", error.retry_after)
+    with lease.tx() as tx:
+        worker = workers.get(tx, lease.session.id)
+        if outage:
+            workers.count_step(tx, worker.id, -1)
+            if not worker.quiet:
+                outbox.notice(tx, triggers.get(tx, worker.trigger_id), "model", outage.notice, outage.denied)
+            sessions.delay(tx, lease.session, outage.retry_after)
+        elif isinstance(error, LimitReached):
+            lifecycle.report(tx, worker.id, "failed", f"{error} The work so far is kept; tell me to continue for more.")
+        else:
+            lifecycle.report(tx, worker.id, "failed", f"The run failed: {str(error) or repr(error)}. Any work is kept.")

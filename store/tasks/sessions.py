@@ -38,7 +38,6 @@ class Flags:
 
     paused: bool
     stale: bool
-    unasked: bool  # Nobody asked for the work of its tree.
 
 
 @dataclass(frozen=True)
@@ -126,7 +125,7 @@ def interrupted_workers(tx: Tx) -> list[str]:
 
 
 def lock(tx: Tx, session_id: str) -> Session:
-    """Mail, parking and stopping all take this lock first, so none of them misses another.
+    """Posting to its inbox, parking and stopping all take this lock first, so none of them misses another.
 
     The root of a tree is locked before any Worker in it. Whoever holds one may therefore lock the rest in any order.
     """
@@ -175,6 +174,34 @@ def advanced(tx: Tx, session_id: str) -> None:
     tx.run("update sessions set crashes = 0, delays = 0 where id = :id and crashes + delays > 0", id=session_id)
 
 
+def count_step(tx: Tx, worker_id: str, elapsed: float, account: str) -> tuple[int, float, float, int]:
+    """Returns the Worker's steps and seconds, and the account's dollars and unpriced tokens.
+
+    A person's instruction resets the steps to zero, and the seconds then start again too.
+    """
+    steps, seconds, dollars, tokens = tx.run(
+        """update workers set seconds = case steps when 0 then 0 else seconds + :elapsed end, steps = steps + 1,
+                              unchanged_steps = unchanged_steps + 1
+           where id = :id returning steps, seconds, (select dollars from spend where account = :account),
+                                    (select unpriced_tokens from spend where account = :account)""",
+        id=worker_id, elapsed=elapsed, account=account,
+    ).one()  # fmt: skip
+    return steps, seconds, float(dollars or 0), tokens or 0
+
+
+def prompt_of(tx: Tx, session_id: str) -> str | None:
+    prompt: str | None = tx.value("select text from session_prompts where session_id = :id", id=session_id)
+    return prompt
+
+
+def set_prompt(tx: Tx, session_id: str, text: str) -> None:
+    tx.run("insert into session_prompts (session_id, text) values (:id, :text)", id=session_id, text=text)
+
+
+def has_entries(tx: Tx, session_id: str) -> bool:
+    return bool(tx.value("select exists (select from entries where session_id = :id)", id=session_id))
+
+
 def mark_stale(tx: Tx, session_id: str) -> None:
     """Its next step starts from a context rebuilt from tables."""
     tx.run("update sessions set stale = true where id = :id", id=session_id)
@@ -182,13 +209,7 @@ def mark_stale(tx: Tx, session_id: str) -> None:
 
 def take_flags(tx: Tx, session_id: str) -> Flags:
     """Reads the flags, and clears `stale`."""
-    flags = tx.one(
-        Flags,
-        """select (select paused from workspaces), stale, exists (
-                      select from workers w where w.id = coalesce(s.root, s.id) and mandate -> 'unasked' = 'true') as unasked
-           from sessions s where id = :id""",
-        id=session_id,
-    )
+    flags = tx.one(Flags, "select (select paused from workspaces), stale from sessions where id = :id", id=session_id)
     if flags.stale:
         tx.run("update sessions set stale = false where id = :id", id=session_id)
     return flags

@@ -11,7 +11,7 @@ from router import garbled, missteps, model_policy
 from router.actions import Actions
 from store.tasks.entries import Call, Note, Reply, Result
 from tests.doubles.model import call
-from workers.remarks import Remarks
+from workers.harness.remarks import Remarks
 from workers.tools.shell import Shell
 from workers.tools.talk import Report
 
@@ -134,8 +134,8 @@ def test_w2_only_an_answer_stands_in_for_a_report(said, answer):
     for text in said:
         assert not remarks.are_final
         remarks.add(Reply(text))
-    assert (remarks.are_final, remarks.answer) == (True, answer)
-    assert "shell(" not in remarks.failure()
+    assert (remarks.are_final, remarks.no_report().answer) == (True, answer)
+    assert "shell(" not in remarks.no_report().failure()
 
 
 def test_a_failure_counts_only_for_its_own_trigger_and_turn():

@@ -32,7 +32,7 @@ from triggers.direct import DirectSource
 from work.delivery.dispatcher import Courier
 from work.delivery.services import Services
 from work.tasks import lifecycle
-from workers.role import scope_of
+from workers.toolbox import scope_of
 
 KEY = "the-library-key"
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from kernel.models import written_calls
 from kernel.models.base import ToolSpec
 from store.tasks.entries import Reply
+from workers.harness.base import NoReport
 
 _MOST_WITHOUT_WORDS = 3
 # The last sentence says what the model is about to do, or leads up to something that is not there.
@@ -18,7 +19,7 @@ _ANNOUNCEMENT = re.compile(
 
 
 class Remarks:
-    """Those since the last call."""
+    """The replies since the last call."""
 
     def __init__(self, tools: Sequence[ToolSpec]) -> None:
         self._tools, self._replies = tools, list[Reply]()
@@ -42,17 +43,11 @@ class Remarks:
     def _words(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (written_calls.words_of(r, self._tools) for r in self._replies))))
 
-    @property
-    def answer(self) -> str:
-        """What it said, unless it ended on something that it still meant to do."""
-        last = self._replies[-1]
-        if last.ending != "complete" or written_calls.holds_one(last.text, self._tools):
-            return ""
-        answers = [text for text in self._words if not _ANNOUNCEMENT.search(text[-400:])]
-        return "\n\n".join(answers) if self._words[-1:] == answers[-1:] else ""
-
-    def failure(self, more: str = "") -> str:
-        wrote_a_call = written_calls.holds_one(self._replies[-1].text, self._tools)
+    def no_report(self) -> NoReport:
+        """Its words are an answer unless it ended on something that it still meant to do."""
+        last, words = self._replies[-1], self._words
+        wrote_a_call = written_calls.holds_one(last.text, self._tools)
+        answers = [text for text in words if not _ANNOUNCEMENT.search(text[-400:])]
+        has_answered = last.ending == "complete" and not wrote_a_call and words[-1:] == answers[-1:]
         cause = "it wrote its tool calls as text" if wrote_a_call else "it made no report"
-        said = "Its last words were:\n\n" + "\n\n".join(self._words) if self._words else ""
-        return "\n\n".join(filter(None, [f"The model stopped without a result: {cause}. {more}".strip(), said]))
+        return NoReport(cause, "\n\n".join(words), "\n\n".join(answers) if has_answered else "")

@@ -1,0 +1,1 @@
+"""The loops that can drive a Worker."""

@@ -1,0 +1,84 @@
+"""The built-in harness: a Worker as the kernel's agent loop sees it."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from kernel import context
+from kernel.caller import Caller, Halted
+from kernel.context import Step
+from kernel.loop import Loop
+from store.coordination import sweep
+from store.database import Tx
+from store.tasks.entries import Message, Note
+from workers.briefing import Briefing, joined
+from workers.harness.base import NoReport, Refusal
+from workers.harness.remarks import Remarks
+from workers.run_context import RunContext
+from workers.toolbox import Toolbox
+
+
+class BuiltinHarness:
+    """`retiring` is set when a reload has started processes with newer settings."""
+
+    def __init__(
+        self, run: RunContext, toolbox: Toolbox, briefing: Briefing, caller: Caller, retiring: threading.Event
+    ) -> None:
+        self.system, self.tools, self.request = briefing.system, toolbox.tools, run.worker.trigger_id
+        self._run, self._toolbox, self._briefing = run, toolbox, briefing
+        self._caller, self._retiring = caller, retiring
+        self._remarks = Remarks([tool.spec for tool in self.tools])
+        self._yield_at = time.monotonic() + run.limits.yield_after
+        self._ending: Refusal | NoReport | None = None
+
+    def advance(self) -> Refusal | NoReport | None:
+        lease, self._ending = self._run.lease, None
+        self._remarks.clear()
+        with lease.database.tx(lease.workspace) as tx:
+            loop = Loop(tx, lease, self._caller, self._run.watch, self, self._toolbox.gate)
+        if loop.recover():
+            loop.run()
+        return self._ending
+
+    def pinned(self, tx: Tx) -> str:
+        return self._briefing.pinned(tx)
+
+    def updates(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
+        notes = self._briefing.before_step(tx, messages)
+        step = context.last_step(messages)
+        if step and not step.reply.calls:
+            notes.append(Note(self._remarks.reminder(step.reply)))
+            if self._toolbox.commands.background:
+                notes.append(Note("A command is still running: use wait_command."))
+        self._run.working_copy.prepare()
+        note = joined(notes)
+        return note if note.text else None
+
+    def goes_on(self, step: Step) -> bool:
+        if self._toolbox.commands.background or not step.reply.calls:
+            self._run.working_copy.settle()  # The next update, or the outcome, asks the sandbox.
+        if step.reply.ending == "refused":
+            self._ending = Refusal(step.reply.refusal)
+        elif step.reply.calls:
+            self._remarks.clear()
+            self._give_way()
+        else:
+            self._remarks.add(step.reply)
+            self._ending = self._remarks.no_report() if self._remarks.are_final else None
+        return self._ending is None
+
+    def _give_way(self) -> None:
+        """A long run leaves its process to a waiting Worker, and a run on old settings moves to a new process.
+
+        Neither happens while one of its commands is running.
+        """
+        run, is_retiring = self._run, self._retiring.is_set()
+        if not is_retiring and time.monotonic() < self._yield_at:
+            return
+        run.working_copy.settle()
+        sandbox = run.working_copy.running
+        if self._toolbox.commands.background or not (sandbox or is_retiring) or (sandbox and sandbox.busy()):
+            return
+        workspaces = list(run.config.settings.workspaces)
+        if is_retiring or any(due.kind == "worker" for due in sweep.due(run.lease.database, workspaces)):
+            raise Halted

@@ -1,0 +1,77 @@
+"""The tools of one run, and the gate that holds calls for approval. Every harness uses these."""
+
+from dataclasses import replace
+from typing import Any
+
+from kernel.tools import Effect, Outcome, Tool
+from memory.recall import Scope, recall_tool
+from ports import audience
+from ports.mandate import is_local
+from store.database import Tx
+from store.intake import subscriptions
+from store.tasks import workers
+from work.tasks import reach, tree
+from workers.approvals import Approvals
+from workers.briefing import room_of
+from workers.checkout.handover import Handover
+from workers.run_context import RunContext
+from workers.tools import children, review, skills
+from workers.tools.files import Files
+from workers.tools.github import GitHubTools
+from workers.tools.publish import Publisher
+from workers.tools.shell import Commands
+from workers.tools.subscribe import subscribe_tool
+from workers.tools.talk import Talk
+
+_CHANGING = ("shell", "wait_command", "write_file", "edit_file")
+_IN_THE_CLONE = (*_CHANGING, "read_file", "open_pull_request")
+# These do not run after a failed call of the same reply.
+_CONCLUDING = ("open_pull_request", "file_artifact", "report", "reply", "review", "submit_review")
+
+
+def scope_of(tx: Tx, worker_id: str) -> Scope:
+    """What a Worker may recall: what its reach allows, and the threads that it or an ancestor follows."""
+    worker = workers.get(tx, worker_id)
+    line = (worker, *tree.ancestors(tx, worker))
+    threads = [thread_id for member in line for thread_id in subscriptions.threads_of(tx, member.id)]
+    return Scope(worker_id, audience.visible_to(worker.reach), threads, reach.withheld(tx, worker_id))
+
+
+class Toolbox:
+    def __init__(self, run: RunContext, publisher: Publisher) -> None:
+        worker, self._working_copy, self._handover = run.worker, run.working_copy, Handover(run)
+        self.commands = Commands(run.working_copy, run.watch, run.limits.command_timeout)
+        self.talk = Talk(run, publisher, self._handover)
+        on_github = worker.repo is not None and not is_local(worker.repo)
+        page = min(12_000, room_of(run) // 3)
+        tools: list[Tool[Any]] = [
+            *self.commands.tools,
+            *Files(run.working_copy, run.is_free("shell")).tools,
+            *publisher.tools,
+            *self.talk.tools,
+            *(GitHubTools(run.lease).tools if on_github else ()),
+            subscribe_tool(worker.id),
+            recall_tool(run.search, run.lease.workspace, lambda tx: scope_of(tx, worker.id), page),
+            *(tool for module in (children, review, skills) for tool in module.tools(run)),
+            *(tool for provider in run.providers for tool in provider.tools(run)),
+        ]
+        self.tools = [self._with_checkpoints(tool) for tool in tools if run.allows(tool.name)]
+        self.gate = Approvals(run, self._prepare_for)
+
+    def _with_checkpoints(self, tool: Tool[Any]) -> Tool[Any]:
+        """No tool starts before the last change is checkpointed, and each that can change the tree is followed by one."""
+
+        def run(parameters: Any) -> Outcome | Effect:
+            self._working_copy.settle()
+            if tool.name in _IN_THE_CLONE:
+                self._handover.collect()
+            outcome = tool.run(parameters)
+            if tool.name in _CHANGING:
+                self._working_copy.changed()
+            return outcome
+
+        return replace(tool, run=run, depends_on=lambda _call, _failed: tool.name in _CONCLUDING)
+
+    def _prepare_for(self, tool: str) -> None:
+        if tool in _IN_THE_CLONE:
+            _ = self._working_copy.sandbox
