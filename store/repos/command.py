@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from enum import Enum, auto
 from pathlib import Path
 from subprocess import PIPE
 
@@ -21,8 +22,25 @@ IDENTITY = {
 _KEPT = ("GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
 
 
+class GitFailure(Enum):
+    REJECTED = auto()  # The remote turned a ref down. An earlier try of the same push may have landed.
+    REMOTE_FAULT = auto()  # Worded as a rejection, but the remote's own passing fault.
+    REFUSED = auto()  # The same call would fail again: no such repository or object, or no permission.
+    OTHER = auto()  # Such as the network or a timeout.
+
+
+# The first that matches what git said, in the C locale, counts.
+_FAILURES = {
+    GitFailure.REMOTE_FAULT: r"\[remote rejected\].*\((Internal Server Error|failure|failed)\)",
+    GitFailure.REJECTED: r"\[(remote )?rejected\]",
+    GitFailure.REFUSED: r"not a git repository|bad object|dubious ownership|error: 403",
+}
+
+
 class GitError(SpolaError):
-    pass
+    def __init__(self, message: str, kind: GitFailure = GitFailure.OTHER) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 def git(folder: Path, *arguments: str | Path, config: Mapping[str, str] | None = None, timeout: float = 900) -> str:
@@ -64,21 +82,21 @@ def git_bytes(
             raise GitError(f"git {arguments[0]} timed out after {timeout:.0f} s") from None
         finally:
             if process.returncode is None:
-                _end_with_helpers(process.pid)
+                kill_with_children(process.pid)  # The helper that speaks to a server would go on without git.
     if process.returncode:
         said = (errors + output).decode(errors="replace").strip()[:1000]
         if most_bytes and re.search(r"[Oo]ut of memory|File too large|index-pack died|invalid index-pack output", said):
             said = f"what it was sent is damaged, or larger than the limit of {most_bytes // 2**20} MB ({said})"
-        raise GitError(f"git {arguments[0]} failed: {said}")
+        kind = next((kind for kind, pattern in _FAILURES.items() if re.search(pattern, said)), GitFailure.OTHER)
+        raise GitError(f"git {arguments[0]} failed: {said}", kind)
     return output
 
 
-def _end_with_helpers(pid: int) -> None:
-    """The helper that speaks to a server would go on reading without its parent."""
+def kill_with_children(pid: int) -> None:
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+        for process in reversed([psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]):
             with contextlib.suppress(psutil.Error):
                 process.kill()
 

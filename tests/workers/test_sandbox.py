@@ -21,11 +21,11 @@ from ports.sandbox import FileError, SandboxError
 from tests.doubles.server import Double, Response
 from tests.workers.strays import FREE, HOLD
 from tests.world import until
+from workers.environment.registries import registries
 from workers.sandbox.client import SandboxClient
 from workers.sandbox.host import Host
 from workers.sandbox.launch import LOADER, Launch
 from workers.sandbox.proxy import allows
-from workers.sandbox.registries import registries
 
 
 class Index(Double):

@@ -23,7 +23,7 @@ from workers.checkout.checkpoint import Checkpointer
 from workers.checkout.clone import Clone
 from workers.checkout.repository import Checkout
 from workers.sandbox.host import Host
-from workers.sandbox.stdio_server import StdioServer
+from workers.sandbox.stdio.server import StdioServer
 
 log = structlog.get_logger()
 

@@ -19,8 +19,7 @@ _ADVICE = {
         " the proxy, or skip what needs the network and say so in your report."
     ),
 }
-_WALLS = [(re.compile(pattern, re.MULTILINE), text) for pattern, text in _ADVICE.items()]
 
 
 def advice_on(output: str) -> list[str]:
-    return [text for wall, text in _WALLS if wall.search(output[-_TAIL:])]
+    return [text for pattern, text in _ADVICE.items() if re.search(pattern, output[-_TAIL:], re.MULTILINE)]

@@ -7,10 +7,9 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from workers.sandbox.layout import HOME, PROXY_SOCKET, TMP_BYTES, TREE, furnish, owner
+from workers.sandbox.layout import HOME, PROXY_SOCKET, TMP_BYTES, TREE, owner, prepare_folder
 
 _UID = 1000
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
@@ -40,7 +39,7 @@ def command(walls: Walls, folder: Path, proxy_socket: Path) -> list[str]:
     """Ends in the sandbox's Python."""
     steps = [
         *_shown(walls),
-        *(("--ro-bind", str(file), place) for file, place in furnish(folder, _UID, _UID, walls.home)),
+        *(("--ro-bind", str(file), place) for file, place in prepare_folder(folder, _UID, _UID, walls.home)),
         ("--ro-bind", str(proxy_socket), PROXY_SOCKET),
         ("--bind", str(folder / "tree"), TREE),
         ("--bind", str(walls.home or folder / "home"), HOME),
@@ -57,7 +56,6 @@ def command(walls: Walls, folder: Path, proxy_socket: Path) -> list[str]:
     ]  # fmt: skip
 
 
-@cache
 def _system() -> list[str]:
     words: list[str] = []
     for folder in (Path("/", name) for name in _SYSTEM):

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import structlog
@@ -15,9 +14,8 @@ import structlog
 from config.environments import Container
 from config.paths import is_root
 from ports.sandbox import SandboxError
-from workers.sandbox.confined import SOCKET
-from workers.sandbox.launch import LOADER, Launch
-from workers.sandbox.layout import HOME, PROCESSES, PROXY_SOCKET, TMP_BYTES, TREE, furnish, owner
+from workers.sandbox.launch import LOADER, SOCKET, Launch
+from workers.sandbox.layout import HOME, PROCESSES, PROXY_SOCKET, TMP_BYTES, TREE, owner, prepare_folder
 
 log = structlog.get_logger()
 
@@ -29,10 +27,13 @@ _OPEN_FILES = 16384
 _REMOVAL_SECONDS = 30
 
 
-@dataclass(frozen=True)
 class _Engine:
-    program: str
-    env: Mapping[str, str]
+    def __init__(self, settings: Container) -> None:
+        names = [settings.engine] if settings.engine else ["podman", "docker"]
+        if (program := next(filter(None, map(shutil.which, names)), None)) is None:
+            raise SandboxError(f"the container sandbox needs {' or '.join(names)} on PATH")
+        self.program = program
+        self.env = {name: value for name, value in os.environ.items() if name.startswith(_CLIENT_VARIABLES)}
 
     def _call(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         try:
@@ -57,19 +58,11 @@ class _Engine:
                 raise SandboxError(f"an earlier container cannot be removed: {removed.stderr.strip()[-1000:]}")
 
 
-def _engine(settings: Container) -> _Engine:
-    names = [settings.engine] if settings.engine else ["podman", "docker"]
-    program = next(filter(None, map(shutil.which, names)), None)
-    if program is None:
-        raise SandboxError(f"the container environment needs {' or '.join(names)} on PATH")
-    return _Engine(program, {name: value for name, value in os.environ.items() if name.startswith(_CLIENT_VARIABLES)})
-
-
 def launch(
     settings: Container, folder: Path, mounts: Sequence[str], hidden: Sequence[Path], env: Mapping[str, str]
 ) -> Launch:
     """First removes the container of any earlier run in `folder`."""
-    engine, (uid, gid) = _engine(settings), owner()
+    engine, (uid, gid) = _Engine(settings), owner()
     worker = f"spola.worker={hashlib.sha256(bytes(folder)).hexdigest()[:24]}"
     run = f"spola.run={secrets.token_hex(12)}"
     engine.remove(worker)
@@ -78,7 +71,7 @@ def launch(
             raise SandboxError(f"the mounts setting names {mount}, which holds Spola's own {held}; name less")
     volumes = [
         *((Path(mount).resolve(), mount, "ro") for mount in mounts),
-        *((file, place, "ro") for file, place in furnish(folder, uid, gid)),
+        *((file, place, "ro") for file, place in prepare_folder(folder, uid, gid)),
         (folder / SOCKET, PROXY_SOCKET, "ro"),
         (folder / "tree", TREE, "rw"),
         (folder / "home", HOME, "rw"),

@@ -1,4 +1,4 @@
-"""What this machine offers a Worker, and which environment a space or a stdio MCP server gets."""
+"""What this machine offers a Worker, and which kind of sandbox a space or a stdio MCP server gets."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import secrets
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,18 +14,17 @@ from config.load import Config
 from config.mcp_servers import McpServer
 from config.spaces import Space
 from config.workers import EnvironmentName
-from ports.sandbox import FileError, SandboxError
+from ports.sandbox import FileError, Sandbox, SandboxError
 from store.repos.command import IDENTITY
+from workers.environment.registries import registries
+from workers.environment.toolchains import toolchains
 from workers.sandbox import bubblewrap, container, ssh
-from workers.sandbox.channel import end_earlier
+from workers.sandbox.channel import take_over
 from workers.sandbox.client import SandboxClient
-from workers.sandbox.confined import SOCKET, confine
-from workers.sandbox.launch import LOADER, Launch
+from workers.sandbox.launch import LOADER, SOCKET, Launch, confine
 from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in
-from workers.sandbox.registries import registries
-from workers.sandbox.server_plan import plan_for
-from workers.sandbox.stdio_server import StdioServer
-from workers.sandbox.toolchains import toolchains
+from workers.sandbox.stdio.plan import plan_for
+from workers.sandbox.stdio.server import StdioServer
 
 _REMEDY = (
     'Allow user namespaces (`spola doctor` says how), or set workers.environment to "container" or "ssh",'
@@ -49,8 +49,8 @@ class Host:
         self._config, self._bwrap = config, bwrap
         self._tools = toolchains(os.environ, Path.home())
         self._registries = registries(os.environ, Path.home())
-        self._certificates = [file for file in self._registries.files if not file.startswith("/etc/ssl/certs/")]
-        self._hidden = config.private_paths
+        certificates = [file for file in self._registries.files if not file.startswith("/etc/ssl/certs/")]
+        self._shown = [*self._tools.mounts, *certificates]
         self._memory = config.settings.workers.memory or default_memory()
         # One name for every try, so that failed ones do not pile up on a far machine.
         self._probe = f"probe-{secrets.token_hex(6)}"
@@ -63,11 +63,9 @@ class Host:
         halt: threading.Event,
         foreign: bool = False,
         hosts: tuple[str, ...] = (),
-    ) -> SandboxClient:
+    ) -> Sandbox:
         """`foreign` code, a fork's, gets none of the space's variables or hosts, and never runs unconfined."""
-        folder = folder.absolute()
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        end_earlier(folder)
+        folder = take_over(folder)
         settings = self._config.settings
         space = settings.workspaces[workspace].space(repo)
         kind = space.environment or settings.workers.environment
@@ -78,7 +76,10 @@ class Host:
         try:
             match kind:
                 case "bubblewrap":
-                    launch = self._bubblewrap(folder, checked_mounts(mounts), space)
+                    mounts = checked_mounts(mounts)
+                    launch = Launch(
+                        self._bubblewrap(folder, mounts), TREE, self._local_env(mounts, space), remedy=_REMEDY
+                    )
                 case "container":
                     launch = self._container(folder, checked_mounts(mounts), space)
                 case "ssh":
@@ -96,24 +97,17 @@ class Host:
     def start_server(self, folder: Path, workspace: str, name: str) -> StdioServer:
         """Its program is on this machine, so its sandbox is too. Its home lasts, for what npx or uvx downloads."""
         settings, key = self._config.settings.workspaces[workspace].mcp[name], f"workspaces.{workspace}.mcp.{name}"
-        folder = folder.absolute()
         try:
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            end_earlier(folder)
+            folder = take_over(folder)
             if settings.environment == "unconfined":
-                launch, argv = self._unconfined_server(settings)
+                launch, argv = _unconfined_server(settings)
             else:
-                home = self._config.home / "mcp" / workspace / name
-                home.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-                launch, argv = self._confined_server(settings, folder, home, key)
+                launch, argv = self._confined_server(
+                    settings, folder, self._config.home / "mcp" / workspace / name, key
+                )
         except OSError as error:
             raise SandboxError(str(error)) from None
         return StdioServer(replace(launch, memory=self._memory), folder, argv, settings.allow_hosts, key)
-
-    def _unconfined_server(self, settings: McpServer) -> tuple[Launch, list[str]]:
-        env = {name: os.environ[name] for name in _INHERITED_WHEN_UNCONFINED if name in os.environ}
-        launch = Launch([sys.executable, *LOADER], os.getcwd(), {"HOME": str(Path.home()), **env, **settings.env})
-        return launch, [os.path.expanduser(settings.command or ""), *settings.args]
 
     def _confined_server(self, settings: McpServer, folder: Path, home: Path, key: str) -> tuple[Launch, list[str]]:
         remedy = (
@@ -121,15 +115,12 @@ class Host:
         )
         if self._bwrap is None:
             raise SandboxError(f"there is no sandbox here. {remedy}")
+        home.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         plan = plan_for(settings, self._config, key)
-        shown = [*self._tools.mounts, *self._certificates, *map(str, plan.readable)]
-        walls = bubblewrap.Walls(
-            self._bwrap, self._tools.python, shown, self._hidden, self._memory, list(map(str, plan.writable)), home
-        )
+        argv = self._bubblewrap(folder, list(map(str, plan.readable)), list(map(str, plan.writable)), home)
         mirrors = self._registries.env if settings.installs else self._registries.certificates
         path = ":".join(dict.fromkeys([*plan.path, *programs_in(list(settings.mounts)), *self._tools.path]))
         env = {"LANG": "C.UTF-8", "NODE_USE_ENV_PROXY": "1", "PATH": path, **self._tools.env, **mirrors, **plan.env}
-        argv = [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
         launch = Launch(argv, TREE, env | settings.env, disk=self._config.settings.workers.ignored_size, remedy=remedy)
         hosts = [*(self._registries.hosts if settings.installs else ()), *settings.allow_hosts]
         return confine(launch, folder, hosts, f"{key}.allow_hosts"), plan.argv
@@ -155,49 +146,52 @@ class Host:
     def _unconfined(self, folder: Path, mounts: list[str], space: Space) -> Launch:
         for name in ("tree", "home"):
             (folder / name).mkdir(exist_ok=True)
-        env = self._local_env(mounts, space)
-        path = space.env.get("PATH", f"{os.environ.get('PATH', '')}:{env['PATH']}")
-        return Launch(
-            [sys.executable, *LOADER], str(folder / "tree"), env | {"HOME": str(folder / "home"), "PATH": path}
-        )
+        env = self._local_env(mounts, space) | {"HOME": str(folder / "home")}
+        env["PATH"] = space.env.get("PATH", f"{os.environ.get('PATH', '')}:{env['PATH']}")
+        return Launch([sys.executable, *LOADER], str(folder / "tree"), env)
 
-    def _bubblewrap(self, folder: Path, mounts: list[str], space: Space) -> Launch:
+    def _bubblewrap(
+        self, folder: Path, mounts: list[str], writable: Sequence[str] = (), home: Path | None = None
+    ) -> list[str]:
         if self._bwrap is None:
             raise SandboxError(f"there is no sandbox here: bubblewrap needs Linux. {_REMEDY}")
-        shown = [*self._tools.mounts, *self._certificates, *mounts]
-        walls = bubblewrap.Walls(self._bwrap, self._tools.python, shown, self._hidden, self._memory)
-        argv = [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
-        return Launch(argv, TREE, self._local_env(mounts, space), remedy=_REMEDY)
+        shown, hidden = [*self._shown, *mounts], self._config.private_paths
+        walls = bubblewrap.Walls(self._bwrap, self._tools.python, shown, hidden, self._memory, writable, home)
+        return [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
 
     def _container(self, folder: Path, mounts: list[str], space: Space) -> Launch:
         if (settings := self._config.settings.environments.container) is None:
-            raise SandboxError('the "container" environment needs environments.container.image in the settings')
+            raise SandboxError('the "container" sandbox needs environments.container.image in the settings')
         env = {**_BASICS, "PATH": ":".join(programs_in(mounts)), **self._registries.env, **space.env}
         shown = list(dict.fromkeys([*self._registries.files, *mounts]))
-        return container.launch(settings, folder, shown, self._hidden, env)
+        return container.launch(settings, folder, shown, self._config.private_paths, env)
 
     def _ssh(self, name: str, mounts: list[str], space: Space, confined: bool) -> Launch:
         if (settings := self._config.settings.environments.ssh) is None:
-            raise SandboxError('the "ssh" environment needs environments.ssh.host in the settings')
+            raise SandboxError('the "ssh" sandbox needs environments.ssh.host in the settings')
         mirrors = {key: value for key, value in self._registries.env.items() if value not in self._registries.files}
         env = {**_BASICS, **mirrors, **space.env}
         return ssh.launch(settings, name, mounts, env, confined, self._config.settings.workers.memory)
 
     def problem(self) -> str | None:
-        """Starts the default environment once, to learn whether Workers can run here."""
+        """Starts the default sandbox once, to learn whether Workers can run here."""
         workspace = next(iter(self._config.settings.workspaces))
         with tempfile.TemporaryDirectory(dir=self._config.home) as scratch:
             folder = Path(scratch, self._probe)
             try:
-                with contextlib.closing(self.open(folder, workspace, None, threading.Event())) as environment:
-                    tried = environment.run("touch probe ~/.spola/probe && git --version", 20)
-                    environment.discard()
+                with contextlib.closing(self.open(folder, workspace, None, threading.Event())) as sandbox:
+                    tried = sandbox.run("touch probe ~/.spola/probe && git --version", 20)
+                    sandbox.discard()
             except SandboxError as error:
                 return f"Workers cannot start: {error}"
             except FileError as error:
                 return f"Workers cannot start: their home cannot be written: {error}"
-        return (
-            f"Workers cannot start: they need git and a tree to write in: {tried.output.strip()}"
-            if tried.exit
-            else None
-        )
+        if tried.exit:
+            return f"Workers cannot start: they need git and a tree to write in: {tried.output.strip()}"
+        return None
+
+
+def _unconfined_server(settings: McpServer) -> tuple[Launch, list[str]]:
+    env = {name: os.environ[name] for name in _INHERITED_WHEN_UNCONFINED if name in os.environ}
+    launch = Launch([sys.executable, *LOADER], os.getcwd(), {"HOME": str(Path.home()), **env, **settings.env})
+    return launch, [os.path.expanduser(settings.command or ""), *settings.args]

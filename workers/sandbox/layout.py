@@ -9,12 +9,12 @@ TMP_BYTES = 2 * 2**30
 PROCESSES = 2048
 LIMITS = {"RLIMIT_FSIZE": 4 * 2**30, "RLIMIT_NPROC": PROCESSES, "RLIMIT_CORE": 0, "RLIMIT_NICE": 0, "RLIMIT_RTPRIO": 0}
 # What root becomes. It has no account, so it owns nothing else, and is not the user that the database runs as.
-_ROOTS_STAND_IN = 65532
+_INSTEAD_OF_ROOT = 65532
 
 
 def owner() -> tuple[int, int]:
     """The user and group that the machine sees a sandbox run as."""
-    return (_ROOTS_STAND_IN, _ROOTS_STAND_IN) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    return (_INSTEAD_OF_ROOT, _INSTEAD_OF_ROOT) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
 
 
 def default_memory(root: Path = Path("/")) -> int:
@@ -32,7 +32,7 @@ def default_memory(root: Path = Path("/")) -> int:
     return min(limits) // 2
 
 
-def furnish(folder: Path, uid: int, gid: int, home: Path | None = None) -> list[tuple[Path, str]]:
+def prepare_folder(folder: Path, uid: int, gid: int, home: Path | None = None) -> list[tuple[Path, str]]:
     """Makes the tree and the home. Returns the files that name `uid` and `gid`, each with its place inside."""
     for writable in (folder / "tree", home or folder / "home"):
         writable.mkdir(exist_ok=True)

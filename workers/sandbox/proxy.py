@@ -9,16 +9,23 @@ import threading
 import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import structlog
 
 from config.values import is_loopback
+from workers.sandbox.inside.ports import TUNNEL_OPEN, join
 
 log = structlog.get_logger()
 
+PORT = 3128  # On the sandbox's loopback.
 _LONGEST_HEAD = 64 * 1024
 _MOST_CONNECTIONS = 128
+
+
+def split_address(address: str) -> SplitResult:
+    """A URL, or a host with or without a port."""
+    return urlsplit(address if "://" in address else f"//{address}")
 
 
 def allows(patterns: Sequence[str], host: str, port: int) -> bool:
@@ -27,7 +34,7 @@ def allows(patterns: Sequence[str], host: str, port: int) -> bool:
         return False
     for pattern in patterns:
         with contextlib.suppress(ValueError):
-            wanted = urlsplit(pattern if "://" in pattern else f"//{pattern}")
+            wanted = split_address(pattern)
             name = wanted.hostname or ""
             named = host.endswith(name[1:]) if name.startswith("*.") else host == name
             if named and port in ((wanted.port,) if wanted.port else (80, 443)):
@@ -51,6 +58,11 @@ class Proxy:
         path.chmod(0o666)
         self._listener.listen(256)
         threading.Thread(target=self._accept, daemon=True, name="proxy").start()
+
+    def loopback_ports(self) -> dict[int, str]:
+        """Clients skip a proxy for localhost, so an allowed port of the host's loopback appears on the sandbox's too."""
+        places = map(split_address, self._patterns)
+        return {at.port: at.netloc for at in places if is_loopback(at.hostname or "") and at.port} | {PORT: ""}
 
     def take_refusals(self) -> list[str]:
         """Most clients hide a proxy's reason, so the shell tool adds these to the command's output."""
@@ -98,22 +110,16 @@ class Proxy:
             return
         with server:
             if tunnel:
-                client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                client.sendall(TUNNEL_OPEN)
             else:
                 # One request a connection, so that a second one cannot name another host.
                 kept = [line for line in head[1:] if not line.lower().startswith(("proxy-", "connection:", "host:"))]
                 path = (url.path or "/") + (f"?{url.query}" if url.query else "")
-                lines = [
-                    f"{method} {path} {version}",
-                    f"Host: {url.netloc.rpartition('@')[2]}",
-                    *kept,
-                    "Connection: close",
-                ]
-                rest = ("\r\n".join(lines) + "\r\n\r\n").encode("latin-1") + rest
+                first = [f"{method} {path} {version}", f"Host: {url.netloc.rpartition('@')[2]}"]
+                rest = "\r\n".join([*first, *kept, "Connection: close", "", ""]).encode("latin-1") + rest
             server.settimeout(600)
             server.sendall(rest)
-            threading.Thread(target=_carry, args=(client, server), daemon=True).start()
-            _carry(server, client)
+            join(client, server)
 
 
 def _read_head(peer: socket.socket) -> tuple[list[str], bytes]:
@@ -131,7 +137,7 @@ def _connect(host: str, port: int, scheme: str) -> socket.socket:
     upstream = urllib.request.getproxies().get(scheme)
     if not upstream or is_loopback(host) or urllib.request.proxy_bypass(host):
         return socket.create_connection((host, port), timeout=20)
-    via = urlsplit(upstream if "://" in upstream else f"http://{upstream}")
+    via = split_address(upstream)
     server = socket.create_connection((via.hostname, via.port or 80), timeout=20)
     login = base64.b64encode(unquote(f"{via.username}:{via.password}").encode()).decode()
     credentials = f"Proxy-Authorization: Basic {login}\r\n" if via.username else ""
@@ -146,11 +152,3 @@ def _connect(host: str, port: int, scheme: str) -> socket.socket:
 def _answer(client: socket.socket, status: str, text: str) -> None:
     body = f"{text}\n".encode()
     client.sendall(f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body)
-
-
-def _carry(source: socket.socket, sink: socket.socket) -> None:
-    with contextlib.suppress(OSError):
-        while data := source.recv(65536):
-            sink.sendall(data)
-    with contextlib.suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)

@@ -1,4 +1,4 @@
-"""Another machine, through one ssh connection that also carries the proxy. far.py does the work over there."""
+"""Another machine, through one ssh connection that also carries the proxy. remote.py does the work over there."""
 
 import json
 import os
@@ -13,8 +13,7 @@ import structlog
 
 from config.environments import Ssh
 from ports.sandbox import SandboxError
-from workers.sandbox.confined import SOCKET
-from workers.sandbox.launch import LOADER, Launch
+from workers.sandbox.launch import LOADER, SOCKET, Launch, program
 from workers.sandbox.layout import TREE
 
 log = structlog.get_logger()
@@ -27,24 +26,7 @@ _OPTIONS = (
     "ExitOnForwardFailure=yes", "ConnectTimeout=15", "ServerAliveInterval=5", "ServerAliveCountMax=3", "LogLevel=ERROR",
 )  # fmt: skip
 _DISCARD_SECONDS = 120
-# Nothing is installed over there: the modules that far.py imports travel with it.
-_FAR_PROGRAM = """
-import sys, types
-if sys.version_info < (3, 9):
-    sys.exit("the far machine needs Python 3.9 or later; name one in environments.ssh.python")
-for name, source in {sources!r}:
-    module = sys.modules[name] = types.ModuleType(name)
-    exec(compile(source, name, "exec"), module.__dict__)
-module.main()
-"""
-
-
-def _far_program(**request: object) -> bytes:
-    """A line for the loader, and one for far.py."""
-    names = ("layout", "toolchains", "bubblewrap", "far")
-    sources = [(f"workers.sandbox.{name}", Path(__file__).with_name(f"{name}.py").read_text()) for name in names]
-    program = _FAR_PROGRAM.format(sources=[("workers", ""), ("workers.sandbox", ""), *sources])
-    return f"{program!a}\n{json.dumps(request)}\n".encode()
+_MODULES = ("sandbox.layout", "environment.toolchains", "sandbox.bubblewrap", "sandbox.remote")
 
 
 def _file(key: str, named: str) -> str:
@@ -54,8 +36,8 @@ def _file(key: str, named: str) -> str:
 
 
 def _command(settings: Ssh, *more: str) -> list[str]:
-    if (program := shutil.which("ssh")) is None:
-        raise SandboxError("the ssh environment needs OpenSSH's ssh on PATH")
+    if (ssh := shutil.which("ssh")) is None:
+        raise SandboxError("the ssh sandbox needs OpenSSH's ssh on PATH")
     options = [*_OPTIONS, f'UserKnownHostsFile="{_file("known_hosts", settings.known_hosts)}"']
     options += [f"User={settings.user}"] if settings.user else []
     options += [f"Port={settings.port}"] if settings.port else []
@@ -63,7 +45,7 @@ def _command(settings: Ssh, *more: str) -> list[str]:
         options += [f'IdentityFile="{_file("identity_file", settings.identity_file)}"', "IdentitiesOnly=yes"]
     configuration = _file("config_file", settings.config_file) if settings.config_file else "none"
     remote = shlex.join(["exec", settings.python, *LOADER])
-    return [program, "-F", configuration, *(f"-o{option}" for option in options), *more, "--", settings.host, remote]
+    return [ssh, "-F", configuration, *(f"-o{option}" for option in options), *more, "--", settings.host, remote]
 
 
 def launch(
@@ -75,16 +57,19 @@ def launch(
     argv = _command(settings, *(["-R", f"{socket}:./{SOCKET}"] if socket else []))
     client_env = {key: os.environ[key] for key in ("PATH", "HOME", "SSH_AUTH_SOCK") if key in os.environ}
 
+    def remote_program(**request: object) -> bytes:
+        line = json.dumps({"root": settings.folder, "name": name, **request})
+        return program(*(f"workers.{module}" for module in _MODULES), oldest_minor=9) + f"{line}\n".encode()
+
     def discard() -> None:
         try:
-            request = _far_program(root=settings.folder, name=name, discard=True)
             subprocess.run(
-                _command(settings), input=request, env=client_env, cwd="/", capture_output=True, check=True,
-                timeout=_DISCARD_SECONDS,
+                _command(settings), input=remote_program(discard=True), env=client_env, cwd="/", capture_output=True,
+                check=True, timeout=_DISCARD_SECONDS,
             )  # fmt: skip
         except (OSError, subprocess.SubprocessError, SandboxError) as error:
             cause = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip() or type(error).__name__
             log.warning("a tree is left on the far machine", folder=f"{settings.folder}/{name}", error=cause)
 
-    prelude = _far_program(root=settings.folder, name=name, socket=socket, mounts=mounts, memory=memory, loader=LOADER)
+    prelude = remote_program(socket=socket, mounts=mounts, memory=memory, loader=LOADER)
     return Launch(argv, TREE, env, client_env=client_env, prelude=prelude, discard=discard, remedy=_REMEDY)

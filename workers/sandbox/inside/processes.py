@@ -1,4 +1,4 @@
-"""The processes of a sandbox, as Linux shows them in /proc. It runs beside inside.py, under the same rules.
+"""The processes of a sandbox, as Linux shows them in /proc.
 
 A process can end at any moment, so whatever cannot be read counts as empty. Only a lack of descriptors is an error,
 which ends the sandbox: it must not go on unwatched.
@@ -9,6 +9,8 @@ from __future__ import annotations
 import errno
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import suppress
 
 COMMAND_VARIABLE = "SPOLA_COMMAND"  # Holds a command's number, for its processes that have left their parent.
 _FORKED_WITHOUT_EXEC = 0x40
@@ -16,11 +18,10 @@ _FORKED_WITHOUT_EXEC = 0x40
 
 def call_libc(function: str, *arguments: int) -> None:
     """Does nothing in a Python that was installed without ctypes."""
-    try:
+    with suppress(ImportError):
         import ctypes
-    except ImportError:
-        return
-    getattr(ctypes.CDLL(None), function)(*map(ctypes.c_long, arguments))
+
+        getattr(ctypes.CDLL(None), function)(*map(ctypes.c_long, arguments))
 
 
 def read(path: str) -> bytes:
@@ -33,13 +34,26 @@ def read(path: str) -> bytes:
         return b""
 
 
-def numbers_in(folder: str) -> list[int]:
+def _numbers_in(folder: str) -> list[int]:
     try:
         return [int(name) for name in os.listdir(folder) if name.isdigit()]
     except OSError as error:
         if error.errno == errno.EMFILE:
             raise
         return []
+
+
+def files_below(top: str, device: int | None = None) -> Iterator[tuple[str, os.stat_result]]:
+    """Folders too. It follows no link, and with a `device` leaves out what is mounted below."""
+    pending = [top]
+    while pending:
+        with suppress(OSError):
+            for entry in list(os.scandir(pending.pop())):
+                with suppress(OSError):
+                    file = entry.stat(follow_symlinks=False)
+                    if device in (None, file.st_dev):
+                        yield entry.path, file
+                        pending += [entry.path] if stat.S_ISDIR(file.st_mode) else []
 
 
 def sizes_in(path: str) -> dict[str, int]:
@@ -59,23 +73,21 @@ class Process:
         self.only_forked = bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
         self.folder = f"/proc/{pid}"
         if self._state == b"Z" and self._threads > 1:  # Its first thread has ended, and shows nothing.
-            self.folder += f"/task/{max(set(numbers_in(f'{self.folder}/task')) - {pid}, default=pid)}"
+            self.folder += f"/task/{max(set(_numbers_in(f'{self.folder}/task')) - {pid}, default=pid)}"
 
     def busy_threads(self) -> int:
         if self._threads == 1:
             return int(self._state == b"R")
         tasks = f"/proc/{self.pid}/task"
-        return sum(_stat_fields(f"{tasks}/{thread}")[:1] == [b"R"] for thread in numbers_in(tasks))
+        return sum(_stat_fields(f"{tasks}/{thread}")[:1] == [b"R"] for thread in _numbers_in(tasks))
 
     def open_files(self) -> list[tuple[str, os.stat_result]]:
         found = []
-        for descriptor in numbers_in(f"{self.folder}/fd"):
+        for descriptor in _numbers_in(f"{self.folder}/fd"):
             link = f"{self.folder}/fd/{descriptor}"
-            try:
+            with suppress(OSError):
                 if (name := os.readlink(link)).startswith("/") and stat.S_ISREG((facts := os.stat(link)).st_mode):
                     found.append((name, facts))
-            except OSError:
-                continue
         return found
 
     def bytes_written(self) -> int:
@@ -92,22 +104,13 @@ def descendants() -> list[Process]:
     """All below this process, each after its parent."""
     own = os.getpid()
     children: dict[int, list[Process]] = {}
-    for pid in numbers_in("/proc") if own == 1 or not os.path.exists("/proc/thread-self/children") else _listed(own):
+    for pid in _numbers_in("/proc"):
         if pid != own and (fields := _stat_fields(f"/proc/{pid}")):
             process = Process(pid, fields)
             children.setdefault(process.parent, []).append(process)
     found = children.pop(own, [])
     for process in found:
         found += children.pop(process.pid, [])
-    return found
-
-
-def _listed(root: int) -> list[int]:
-    """Where /proc shows the whole machine, the kernel's lists of children spare us reading all of it."""
-    found = [root]
-    for pid in found:
-        for thread in numbers_in(f"/proc/{pid}/task"):
-            found += map(int, read(f"/proc/{pid}/task/{thread}/children").split())
     return found
 
 

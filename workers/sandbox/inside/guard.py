@@ -1,4 +1,4 @@
-"""Holds a sandbox's commands to their share of the machine. It runs beside inside.py, under the same rules.
+"""Holds a sandbox's commands to their share of the machine.
 
 It needs no cgroup: it looks at the processes several times a second, and ends the command that has gone past a limit.
 """
@@ -6,22 +6,18 @@ It needs no cgroup: it looks at the processes several times a second, and ends t
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import time
+from contextlib import suppress
 
-from workers.sandbox.disk_use import DiskUse
-from workers.sandbox.memory_use import NO_PROCESS, MemoryUse
-from workers.sandbox.processes import Process, call_libc, commands_of, descendants, read
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-else:
-    import _signal as signal
+from workers.sandbox.inside.disk import DiskUse
+from workers.sandbox.inside.memory import NO_PROCESS, MemoryUse
+from workers.sandbox.inside.processes import Process, call_libc, commands_of, descendants, read
 
 MOST_PROCESSES = 1024
 # A command starts below the daemon, with room to go lower than the commands of other Workers.
-NICENESS, _NICENESS_IN_A_CROWD = 10, 19
+NICENESS, _NICENESS_WHEN_BUSY = 10, 19
 _SHORTEST_PAUSE, _USUAL_PAUSE, _LONGEST_PAUSE = 0.025, 0.2, 1.0
 _FASTEST_GROWTH = 8 * 2**30  # Bytes a second.
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
@@ -30,7 +26,7 @@ _MOST_ROUNDS = 20
 
 class Guard:
     def __init__(self, memory: int, disk: int, folders: list[str], confined: bool) -> None:
-        self.due = float("inf")  # When to call `look`.
+        self.due = float("inf")  # When to call `check`.
         self._limit, self._memory, self._disk = memory, MemoryUse(confined, folders), DiskUse(folders, disk)
         self._by_group: dict[int, int] = {}
         self._newest, self._files_before_newest = 0, 0
@@ -51,7 +47,7 @@ class Guard:
         if self._memory.in_folders() >= self._limit:
             self.due = 0
 
-    def look(self) -> tuple[int, str] | None:
+    def check(self) -> tuple[int, str] | None:
         """If it has ended a command: its number, and why. The number is 0 for processes of no known command."""
         began, processes = time.thread_time(), descendants()
         self._dying &= {process.pid for process in processes}
@@ -108,9 +104,9 @@ class Guard:
             if not found:
                 break
             stopped.update(process.pid for process in found)
-            groups = {process.group for process in found if process.group in self._by_group}
-            _signal_each([*(-group for group in groups), *(process.pid for process in found)], signal.SIGSTOP)
-        _signal_each(list(stopped), signal.SIGKILL)
+            _signal_each({-process.group for process in found if process.group in self._by_group}, signal.SIGSTOP)
+            _signal_each(stopped, signal.SIGSTOP)
+        _signal_each(stopped, signal.SIGKILL)
         self._dying |= stopped
 
 
@@ -118,33 +114,26 @@ def _share_processors(processes: list[Process]) -> None:
     """A sandbox that wants more processors than there are gets about as much as one command of another.
 
     Where the kernel groups processes by session, niceness counts only within one, and each has a niceness of its own.
-    A command can take that one back, and the kernel accepts one change in 100 ms, so it is set at every look.
+    A command can take that one back, and the kernel accepts one change in 100 ms, so it is set at every check.
     """
     threads = {process: process.busy_threads() for process in processes}
     busy = [process for process in processes if threads[process]]
     if not busy or sum(threads.values()) <= len(os.sched_getaffinity(0)):
         return
     for group in {process.group for process in busy} - {os.getpgrp()}:
-        try:
-            os.setpriority(os.PRIO_PGRP, group, _NICENESS_IN_A_CROWD)
-        except OSError:
-            continue
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, group, _NICENESS_WHEN_BUSY)
     for process in {process.session: process for process in busy if process.session != os.getsid(0)}.values():
-        if not read(file := f"/proc/{process.pid}/autogroup").endswith(b" %d\n" % _NICENESS_IN_A_CROWD):
-            _write(file, str(_NICENESS_IN_A_CROWD))
+        if not read(file := f"/proc/{process.pid}/autogroup").endswith(b" %d\n" % _NICENESS_WHEN_BUSY):
+            _write(file, str(_NICENESS_WHEN_BUSY))
 
 
-def _signal_each(targets: list[int], number: int) -> None:
+def _signal_each(targets: set[int], number: int) -> None:
     for target in targets:
-        try:
+        with suppress(OSError):
             os.kill(target, number)
-        except OSError:
-            continue
 
 
 def _write(path: str, text: str) -> None:
-    try:
-        with open(path, "wb", buffering=0) as file:
-            file.write(text.encode())
-    except OSError:
-        return
+    with suppress(OSError), open(path, "wb", buffering=0) as file:
+        file.write(text.encode())

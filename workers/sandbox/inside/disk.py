@@ -1,15 +1,14 @@
-"""Whether a sandbox is filling the disk. It runs beside inside.py, under the same rules.
+"""Whether a sandbox is filling the disk.
 
 Adding up a tree is slow and the disk's free space is quick to read, so the first is done when the second has fallen.
 """
 
 from __future__ import annotations
 
-import _thread
 import os
-import stat
+from threading import Thread
 
-from workers.sandbox.processes import Process
+from workers.sandbox.inside.processes import Process, files_below
 
 _BYTES_AN_INODE = 4096
 _LARGEST_RESERVE = 2 * 2**30
@@ -46,8 +45,8 @@ class DiskUse:
         elif self._taken > max(min(self._limit // 8, free // 4), _SMALLEST_STEP):
             taken, self._taken, self._counting = self._taken, 0, True
             try:
-                _thread.start_new_thread(self._count, (processes, taken))
-            except RuntimeError:
+                Thread(target=self._count, args=(processes, taken), daemon=True).start()
+            except RuntimeError:  # The commands have used up the threads.
                 self._count(processes, taken)
         return found
 
@@ -65,24 +64,8 @@ class DiskUse:
 
 def _size_of(folders: list[str], processes: list[Process]) -> int:
     """With the files that are deleted but still open."""
-    sizes = {
-        file.st_ino: file.st_blocks * 512
-        for process in processes
-        for name, file in process.open_files()
-        if name.startswith(tuple(folders))
-    }
-    pending = list(folders)
-    while pending:
-        try:
-            entries = list(os.scandir(pending.pop()))
-        except OSError:
-            continue
-        for entry in entries:
-            try:
-                facts = entry.stat(follow_symlinks=False)
-            except OSError:
-                continue
-            sizes[facts.st_ino] = max(facts.st_blocks * 512, _BYTES_AN_INODE)
-            if stat.S_ISDIR(facts.st_mode):
-                pending.append(entry.path)
+    files = [file for process in processes for name, file in process.open_files() if name.startswith(tuple(folders))]
+    sizes = {file.st_ino: file.st_blocks * 512 for file in files}
+    for folder in folders:
+        sizes.update((file.st_ino, max(file.st_blocks * 512, _BYTES_AN_INODE)) for _, file in files_below(folder))
     return sum(sizes.values())

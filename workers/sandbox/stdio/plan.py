@@ -8,9 +8,9 @@ from pathlib import Path
 
 from config.load import Config
 from config.mcp_servers import McpServer
-from workers.sandbox import program_files
+from workers.environment.toolchains import behind_shims
 from workers.sandbox.layout import HOME, TREE
-from workers.sandbox.toolchains import behind_shims
+from workers.sandbox.stdio import program_files
 
 # The sandbox has its own of each. The machine's hold sockets, the database's among them.
 _OWN_PLACES = ("/tmp", "/run", "/var/run", "/etc", HOME, TREE)

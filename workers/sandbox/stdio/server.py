@@ -10,16 +10,18 @@ import threading
 from collections.abc import Sequence
 from ipaddress import IPv4Address
 from pathlib import Path
-from urllib.parse import urlsplit
+
+import psutil
 
 from config.values import is_loopback
 from ports.sandbox import SandboxError
 from workers.sandbox.client import SandboxClient
 from workers.sandbox.launch import Launch
 from workers.sandbox.layout import owner
+from workers.sandbox.proxy import split_address
 
 _FIRST_ADDRESS = IPv4Address("127.0.1.1")
-_WALLS = re.compile(
+_SIGNS_OF_A_WALL = re.compile(
     r"No such file|ENOENT|Read-only file system|EROFS|Permission denied|EACCES|getaddrinfo|name resolution|fetch failed"
     r"|unreachable|ENETUNREACH|ECONNREFUSED|Connection refused|unable to open database"
 )
@@ -40,21 +42,23 @@ class StdioServer:
 
     def __init__(self, launch: Launch, folder: Path, argv: Sequence[str], hosts: Sequence[str], key: str) -> None:
         self._proxy, self._key = launch.proxy, key
-        self._environment = SandboxClient(launch, folder, threading.Event())
+        self._sandbox = SandboxClient(launch, folder, threading.Event())
         try:
             if self._proxy:
-                self._offer(hosts, folder)
-            self.stdin, self.stdout = self._environment.hand_over(f"exec {shlex.join(argv)}")
-        except (SandboxError, OSError) as error:
+                self._route(hosts, folder)
+            self._sandbox.ask("hand_over", line=f"exec {shlex.join(argv)}")  # No request can follow.
+        except (SandboxError, OSError, psutil.Error) as error:
             self.close()
             raise SandboxError(str(error)) from None
+        self.stdin, self.stdout = self._sandbox.channel.requests.fileno(), self._sandbox.channel.answers.fileno()
+        os.set_blocking(self.stdin, False)
 
-    def _offer(self, hosts: Sequence[str], folder: Path) -> None:
+    def _route(self, hosts: Sequence[str], folder: Path) -> None:
         """Many clients ignore the proxy variables, so each allowed name also resolves to an address that leads there."""
         addresses: dict[str, str] = {}
         routes: list[tuple[str, int, str]] = []
         for pattern in hosts:
-            place = urlsplit(pattern if "://" in pattern else f"//{pattern}")
+            place = split_address(pattern)
             if re.fullmatch(r"[a-z0-9_.-]*[a-z][a-z0-9_.-]*", name := place.hostname or "") and not is_loopback(name):
                 address = addresses.setdefault(name, str(_FIRST_ADDRESS + len(addresses)))
                 routes += [(address, port, f"{name}:{port}") for port in ([place.port] if place.port else [80, 443])]
@@ -62,19 +66,20 @@ class StdioServer:
             file.writelines(f"{address} {name}\n" for name, address in addresses.items())
         if any(port < 1024 for _, port, _ in routes):
             with contextlib.suppress(subprocess.SubprocessError):  # The proxy variables still work.
-                helper = [sys.executable, "-ISc", _ALLOW_LOW_PORTS, str(self._environment.innermost_pid)]
+                innermost = psutil.Process(self._sandbox.channel.process.pid).children(recursive=True)[-1]
+                helper = [sys.executable, "-ISc", _ALLOW_LOW_PORTS, str(innermost.pid)]
                 subprocess.run(helper, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=False)
         for route in routes:
-            self._environment.listen(*route)
+            self._sandbox.listen(*route)
 
     def last_words(self) -> str:
-        return self._environment.last_words()
+        return self._sandbox.channel.last_words()
 
     def advice(self, error: str | None, at_start: bool = False) -> list[str]:
         """Which setting to add, after what the proxy has refused or what the server has said went wrong."""
         if self._proxy is None:
             return []
-        if (refused := self._proxy.take_refusals()) or not (at_start or _WALLS.search(error or "")):
+        if (refused := self._proxy.take_refusals()) or not (at_start or _SIGNS_OF_A_WALL.search(error or "")):
             return refused
         user = f" as uid {owner()[0]}" if os.geteuid() == 0 else ""
         return [
@@ -84,4 +89,4 @@ class StdioServer:
         ]
 
     def close(self) -> None:
-        self._environment.close()
+        self._sandbox.close()

@@ -4,8 +4,6 @@ It holds the Worker's lock until every process below it is gone, so whoever gets
 It needs only Python 3.9 and its standard library.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import fcntl
@@ -19,9 +17,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from workers.environment.toolchains import toolchains
 from workers.sandbox.bubblewrap import Walls, command
 from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in
-from workers.sandbox.toolchains import toolchains
 
 _PR_SET_CHILD_SUBREAPER = 36
 _TAKE_OVER_SECONDS = 20

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
@@ -30,7 +31,7 @@ class Toolchains:
     mounts: tuple[str, ...]
     path: tuple[str, ...]
     env: Mapping[str, str]
-    python: str  # Runs inside.py.
+    python: str  # Runs the program in workers/sandbox/inside.
 
 
 def toolchains(environ: Mapping[str, str], home: Path) -> Toolchains:
@@ -68,6 +69,7 @@ def _parts_behind(folder: Path, known: list[Path]) -> list[Path]:
     return [file for file in map(folder.joinpath, _LONE_PROGRAMS) if os.path.isfile(file)]
 
 
+@cache
 def behind_shims(folder: Path) -> Path:
     """pyenv's and rbenv's shims write to their own folder, so the sandbox gets the version that they select."""
     tool = folder.parent / "bin" / folder.parent.name.lstrip(".")

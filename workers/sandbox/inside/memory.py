@@ -1,4 +1,4 @@
-"""How much memory a sandbox holds. It runs beside inside.py, under the same rules.
+"""How much memory a sandbox holds.
 
 Pages count once, however many processes share them. Pages that were never touched, and those that the kernel can read
 from disk again, do not count. Files in memory do.
@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import os
 import stat
+from contextlib import suppress
 
-from workers.sandbox.processes import Process, call_libc, read, sizes_in
+from workers.sandbox.inside.processes import Process, call_libc, files_below, read, sizes_in
 
 _BYTES_AN_INODE = 1024
 _IPC_RMID = 0
@@ -93,17 +94,19 @@ class MemoryUse:
                 call_libc("shmctl", segment.id, _IPC_RMID, 0)
         if self.in_folders() <= room:
             return []
-        files = sorted(file for device, folder in self._folders.items() for file in _own_files(folder, device))
+        files = sorted(
+            (file.st_blocks * 512 + _BYTES_AN_INODE, path)
+            for device, folder in self._folders.items()
+            for path, file in files_below(folder, device)
+            if file.st_uid == os.getuid() and not stat.S_ISDIR(file.st_mode)
+        )
         excess, removed = sum(size for size, _ in files) - room, []
         while excess > 0:
             size, path = files.pop()
-            try:
+            excess -= size
+            with suppress(OSError):
                 os.unlink(path)
-            except OSError:
-                continue
-            finally:
-                excess -= size
-            removed.append(path)
+                removed.append(path)
         return removed
 
 
@@ -140,17 +143,3 @@ def _used(folder: str) -> int:
     except OSError:
         return 0
     return (facts.f_blocks - facts.f_bfree) * facts.f_frsize + (facts.f_files - facts.f_ffree) * _BYTES_AN_INODE
-
-
-def _own_files(folder: str, device: int) -> list[tuple[int, str]]:
-    found = []
-    try:
-        for entry in list(os.scandir(folder)):
-            facts = entry.stat(follow_symlinks=False)
-            if facts.st_dev == device and stat.S_ISDIR(facts.st_mode):
-                found += _own_files(entry.path, device)
-            elif facts.st_dev == device and facts.st_uid == os.getuid():
-                found.append((facts.st_blocks * 512 + _BYTES_AN_INODE, entry.path))
-    except (OSError, RecursionError):
-        pass
-    return found

@@ -1,0 +1,1 @@
+"""A stdio MCP server in a sandbox of its own."""
