@@ -9,7 +9,7 @@ import httpx
 
 from integrations.github.api import GitHubApi
 from ports.errors import ServiceError
-from store.repos.mirrors import Remote
+from work.spaces.mirrors import Remote
 
 PERMISSIONS: Mapping[str, str] = {
     "metadata": "read", "contents": "write", "pull_requests": "write", "issues": "write", "actions": "write",

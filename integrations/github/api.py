@@ -18,7 +18,7 @@ from integrations.github import rest
 from integrations.github.pace import Pace
 from integrations.github.rest import MOST_PAGES, PAGE, Answer, Json
 from ports.errors import ServiceError
-from store.repos.mirrors import Remote
+from work.spaces.mirrors import Remote
 
 _RENEW_BEFORE = timedelta(minutes=5)
 LONGEST_BODY = 65_000

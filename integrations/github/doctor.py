@@ -15,7 +15,7 @@ from integrations.github.api import GitHubApi
 from ports.errors import ServiceError
 from spola.setup.doctor import clock
 from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
-from store.repos.command import GitError, git
+from store.git import GitError, git
 
 _TOKEN = "Make a new token, on an account that only Spola uses, for github.token. Check github.api_url too."
 _APP = "Check github.app_id and github.private_key on the App's settings page, and this machine's clock."

@@ -5,7 +5,7 @@ from pathlib import Path
 from shlex import quote
 
 from config.errors import SpolaError
-from store.repos.command import GitError, attempt, git
+from store.git import GitError, attempt, git
 
 # A repository may take its hooks from its own tree, and so from the commit that a Worker wrote.
 _NO_HOOKS = {"core.hooksPath": "/dev/null"}

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from config.errors import SpolaError, UsageError
-from store.repos.command import attempt, git
+from store.git import attempt, git
 
 
 def root_of(path: Path, given: str) -> Path:

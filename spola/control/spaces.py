@@ -13,10 +13,9 @@ from store.access.people import Person
 from store.database import Tx
 from store.reports import space_history
 from store.reports.space_history import Change
-from store.repos import contents
-from store.repos.contents import Document
 from store.spaces import Space
-from work.spaces import automations
+from work.spaces import automations, contents
+from work.spaces.contents import Document
 
 
 def visible(tx: Tx, settings: Workspace, person: Person) -> list[Space]:

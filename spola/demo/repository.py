@@ -4,7 +4,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from store.repos.command import git
+from store.git import git
 from workers.sandbox.host import Host
 
 NAME, MAIN = "acme/shop", "main"

@@ -11,7 +11,7 @@ from pathlib import Path
 from store import cards
 from store.cards import Card, Proposal
 from store.database import Tx
-from store.repos.command import attempt
+from store.git import attempt
 
 # The two that are no agent's. Each is an addition to its role's own prompt, and begins empty.
 ROUTER, POLICY = "router", "policy"

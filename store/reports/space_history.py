@@ -8,7 +8,7 @@ from datetime import datetime
 from store import cards
 from store.cards import Card, State
 from store.database import Tx
-from store.repos.contents import Commit
+from store.git import Commit
 from store.tasks import workers
 
 

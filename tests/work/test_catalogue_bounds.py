@@ -5,7 +5,7 @@ import contextlib
 import psutil
 import pytest
 
-from store.repos.command import GitError, git
+from store.git import GitError, git
 from tests.doubles.flood import Flood
 from tests.world import until
 from work.agents import catalogue

@@ -16,7 +16,7 @@ from pathlib import Path
 from config.agent_files import LARGEST, MANIFEST, MOST_FILES, BadFolder, Entry, Files, Kind, admit, is_script
 from config.agent_folders import NAME
 from config.errors import SpolaError
-from store.repos.command import IDENTITY, GitError, attempt, git, git_bytes
+from store.git import IDENTITY, GitError, attempt, git, git_bytes
 from work.agents.catalogue_address import Address
 
 _FOLDER = "agents"

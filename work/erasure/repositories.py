@@ -15,12 +15,12 @@ from store import spaces
 from store.backup.repositories import INERT, folder_in, shared_clone
 from store.database import Tx
 from store.erasure import rows
-from store.repos.command import GitError, attempt, git
-from store.repos.mirrors import CHECKPOINT_REF, Mirror
-from store.repos.rewrite import Change, Rewrite
+from store.git import GitError, attempt, git
 from store.tasks import checkpoints, inbox, sessions, workers
 from work.erasure.logs import Erased
+from work.erasure.rewrite import Change, Rewrite
 from work.erasure.words import MARK, Words
+from work.spaces.mirrors import CHECKPOINT_REF, Mirror
 
 log = structlog.get_logger()
 

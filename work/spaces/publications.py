@@ -7,9 +7,9 @@ from store import outbox
 from store.database import Tx
 from store.intake import subscriptions, triggers
 from store.outbox import Row
-from store.repos.mirrors import Mirror
 from store.tasks import inbox, workers
 from work.cards import card_reviews, merge_cards, review_rounds
+from work.spaces.mirrors import Mirror
 from work.tasks import events, outcomes
 
 _MOST_LISTED = 60

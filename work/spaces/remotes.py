@@ -9,9 +9,9 @@ from integrations.github.rest import Json
 from integrations.github.sender import unpinging
 from ports.errors import ServiceError
 from ports.mandate import is_local
-from store.repos.command import GitError, attempt
-from store.repos.mirrors import Mirror, Remote
+from store.git import GitError, attempt
 from work.delivery.delivery import Delivery
+from work.spaces.mirrors import Mirror, Remote
 
 _REFUSED = re.compile(
     r"\[(remote )?rejected\]|not a git repository|pushes only to|bad object|dubious ownership|error: 403"

@@ -4,10 +4,10 @@ import time
 
 from config.workers import Workers
 from ports.sandbox import FileError, Sandbox
-from store.repos.mirrors import CHECKPOINT_REF
 from store.tasks import checkpoints
 from store.tasks.checkpoints import Checkpoint
 from store.tasks.sessions import Lease
+from work.spaces.mirrors import CHECKPOINT_REF
 
 _BUNDLE = "~/.spola/checkpoint"
 _LARGEST = 50 * 2**20

@@ -10,7 +10,7 @@ from shlex import quote
 
 from config.errors import SpolaError
 from ports.sandbox import Sandbox
-from store.repos.mirrors import OUTGOING_REF, Mirror
+from work.spaces.mirrors import OUTGOING_REF, Mirror
 from workers.checkout.tree_state import TreeError, TreeState, named
 
 _BUNDLE = "~/.spola/bundle"

@@ -5,10 +5,10 @@ from shlex import quote
 
 from config.errors import SpolaError
 from store.database import StoreDown, Tx
-from store.repos.mirrors import CHECKPOINT_REF
 from store.tasks import checkpoints, workers
 from store.tasks.checkpoints import Checkpoint
 from store.tasks.workers import Worker
+from work.spaces.mirrors import CHECKPOINT_REF
 from work.tasks import tree
 from workers.run_context import RunContext
 

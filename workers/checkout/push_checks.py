@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from config.credentials import Scanner, Secret, is_credential_file
 from kernel.tools import ToolError
-from store.repos.outgoing import LINK, SUBMODULE, Outgoing, Version
+from workers.checkout.outgoing import LINK, SUBMODULE, Outgoing, Version
 from workers.checkout.tree_state import NESTED, TreeState, named
 
 _LARGEST_FILE = 100 * 2**20  # GitHub takes no larger one.

@@ -12,11 +12,11 @@ from ports.errors import ServiceError
 from ports.mandate import is_local
 from ports.sandbox import Sandbox
 from store import spaces
-from store.repos.mirrors import Remote
 from store.tasks import workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import OthersPull, Worker
 from work.cards import card_reviews, merge_cards
+from work.spaces.mirrors import Remote
 from work.spaces.remotes import Spaces
 from work.tasks import reach
 from workers.checkout.checkpoint import Checkpointer

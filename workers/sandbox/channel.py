@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from store.repos.command import kill_with_children
+from store.git import kill_with_children
 from workers.sandbox.inside.commands import readable
 from workers.sandbox.launch import Launch
 

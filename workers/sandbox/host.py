@@ -15,7 +15,7 @@ from config.mcp_servers import McpServer
 from config.spaces import Space
 from config.workers import EnvironmentName
 from ports.sandbox import FileError, Sandbox, SandboxError
-from store.repos.command import IDENTITY
+from store.git import IDENTITY
 from workers.environment.registries import registries
 from workers.environment.toolchains import toolchains
 from workers.sandbox import bubblewrap, container, ssh

@@ -14,18 +14,18 @@ from store import cards, outbox
 from store.database import Tx
 from store.ids import new_id
 from store.intake import builds, triggers
-from store.repos.mirrors import Mirror
-from store.repos.outgoing import Outgoing
 from store.tasks import inbox, workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
 from work.cards import merge_cards
 from work.delivery.dispatcher import Courier
 from work.spaces import publications
+from work.spaces.mirrors import Mirror
 from work.spaces.remotes import Spaces
 from work.tasks import lifecycle
 from workers.checkout import filing, push_checks
 from workers.checkout.clone import Clone
+from workers.checkout.outgoing import Outgoing
 from workers.checkout.tree_state import TreeError, named
 from workers.checkout.working_copy import WorkingCopy
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from store.database import Database
-from store.repos.command import GitError, git
-from store.repos.mirrors import Mirror
+from store.git import GitError, git
 from store.tasks import checkpoints
 from store.tasks.workers import Worker
+from work.spaces.mirrors import Mirror
 
 
 @dataclass(frozen=True)

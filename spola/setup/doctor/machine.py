@@ -12,7 +12,7 @@ from pathlib import Path
 
 from config.load import Config
 from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
-from store.repos.command import git
+from store.git import git
 
 _OLDEST_GIT = (2, 31)  # The first that takes its settings from the environment, where a token shows in no process list.
 _GIT_REMEDY = "Install git 2.31 or later, and put it on PATH."

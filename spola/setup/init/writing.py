@@ -19,7 +19,7 @@ from config.settings import Budget, GitHub, Server, Slack
 from spola.setup.init import model
 from spola.setup.init.draft import write_whole
 from spola.setup.init.interview import is_secret
-from store.repos.command import attempt
+from store.git import attempt
 
 
 def secrets_in(answers: Mapping[str, str]) -> dict[str, str]:

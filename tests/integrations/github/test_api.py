@@ -9,7 +9,7 @@ from config.settings import GitHub
 from integrations.github.api import GitHubApi
 from integrations.github.parse import parse
 from ports.errors import ServiceError
-from store.repos.command import GitError
+from store.git import GitError
 from tests.doubles.descriptions import github_mismatches
 from tests.doubles.github import FINE_GRAINED, REPO
 from tests.doubles.server import Response, once

@@ -9,7 +9,7 @@ from spola.control import spaces
 from spola.web.console.visit import Page, Visit
 from store.database import StoreDown
 from store.reports import overview
-from store.repos.contents import Document
+from work.spaces.contents import Document
 
 _FIRST_CHANGES, _MOST_LISTED = 12, 300
 

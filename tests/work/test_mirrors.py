@@ -1,8 +1,8 @@
 import shutil
 import threading
 
-from store.repos.mirrors import OUTGOING_REF, Mirror, Remote
 from tests.repos import commit, git, make_repo
+from work.spaces.mirrors import OUTGOING_REF, Mirror, Remote
 
 
 def mirrored(tmp_path):

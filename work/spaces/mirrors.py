@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from store.repos.command import GitError, attempt, git, git_bytes
+from store.git import GitError, attempt, git, git_bytes
 
 CHECKPOINT_REF = "refs/spola/checkpoint"
 OUTGOING_REF = "refs/spola/outgoing"

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from config.errors import SpolaError
-from store.repos.command import attempt, git
+from store.git import Commit, attempt, git
 
 LARGEST_DOCUMENT = 2 * 2**20
 
@@ -14,15 +14,6 @@ LARGEST_DOCUMENT = 2 * 2**20
 class Document:
     path: str
     size: int
-
-
-@dataclass(frozen=True)
-class Commit:
-    sha: str
-    parents: tuple[str, ...]
-    author: str
-    at: datetime
-    subject: str
 
 
 def _is_empty(folder: Path) -> bool:

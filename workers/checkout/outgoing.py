@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from posixpath import basename
 
-from store.repos.command import attempt, git, git_bytes
-from store.repos.mirrors import Mirror
+from store.git import attempt, git, git_bytes
+from work.spaces.mirrors import Mirror
 
 LINK, SUBMODULE = "120000", "160000"
 _READ_AT_ONCE = 16 * 2**20

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from store.repos.command import git, git_bytes
+from store.git import git, git_bytes
 
 _LARGEST_FILE = 5 * 2**20
 Change = Callable[[str], str]

@@ -7,9 +7,13 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum, auto
 from pathlib import Path
 from subprocess import PIPE
+
+import psutil
 
 from config.errors import SpolaError
 
@@ -20,6 +24,15 @@ IDENTITY = {
     "GIT_COMMITTER_EMAIL": "spola@localhost",
 }
 _KEPT = ("GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    parents: tuple[str, ...]
+    author: str
+    at: datetime
+    subject: str
 
 
 class GitFailure(Enum):
@@ -93,8 +106,6 @@ def git_bytes(
 
 
 def kill_with_children(pid: int) -> None:
-    import psutil
-
     with contextlib.suppress(psutil.Error):
         for process in reversed([psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]):
             with contextlib.suppress(psutil.Error):
