@@ -11,9 +11,9 @@ import typer
 from config.errors import SpolaError, UsageError
 from spola.cli import init, members
 from spola.cli.knowledge import agents, initiatives, memory, prompts
-from spola.cli.options import ConfigFile
-from spola.cli.system import access, backups, console, daemon, doctor, erase, mcp, reports, status
-from spola.cli.tasks import ask, cards, outbox, replay, schedules, spaces, triggers, workers
+from spola.cli.options import ConfigFile, with_common_options
+from spola.cli.system import access, backups, daemon, reports, status
+from spola.cli.tasks import cards, replay, schedules, spaces, triggers, workers
 
 app = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None,
@@ -38,11 +38,11 @@ def main(
 for command in (
     daemon.demo,
     init.init,
-    doctor.doctor,
+    status.doctor,
     daemon.up,
     daemon.reload,
-    ask.ask,
-    console.console,
+    workers.ask,
+    access.console,
     status.status,
     daemon.pause,
     daemon.resume,
@@ -54,14 +54,14 @@ for command in (
     reports.audit,
     backups.backup,
     backups.restore,
-    erase.erase,
-    mcp.mcp,
+    backups.erase,
+    access.mcp,
 ):
-    app.command()(command)
+    app.command()(with_common_options(command))
 app.command(hidden=True)(daemon.download)
 app.add_typer(workers.app, name="workers")
 app.add_typer(triggers.app, name="triggers")
-app.add_typer(outbox.app, name="outbox")
+app.add_typer(triggers.outbox_app, name="outbox")
 app.add_typer(cards.app, name="cards")
 app.add_typer(memory.app, name="memory")
 app.add_typer(initiatives.app, name="initiatives")
@@ -70,7 +70,7 @@ app.add_typer(members.app, name="members")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(spaces.app, name="spaces")
 app.add_typer(agents.app, name="agents")
-app.add_typer(access.app, name="keys")
+app.add_typer(access.keys_app, name="keys")
 
 
 def run() -> None:

@@ -1,85 +1,163 @@
-"""The options that commands share, and the store that they open with them."""
+"""The options that commands share. A command takes them as one parameter, `cli`, which also opens the store."""
 
-from __future__ import annotations
+# mypy takes a cached_property for read-only, and so refuses it in place of one of Client's attributes.
+# mypy: disable-error-code="override"
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Context, Option, Typer
 
 from config.errors import UsageError
-from spola.control.operator import operator as operator
+from spola.cli import output
+from spola.control.client import Client
+from spola.control.operator import operator
 
 if TYPE_CHECKING:
     from config.load import Config
     from store.access.people import Person
-    from store.database import Database, Tx
+    from store.database import Database
 
-ConfigFile = Annotated[Path | None, typer.Option("--config", help="The settings file.", show_default=False)]
-WorkspaceName = Annotated[
-    str | None, typer.Option("--workspace", help="Needed only where there are several.", show_default=False)
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Limit = Annotated[int, typer.Option(min=1, max=10**9, help="The most to show.")]
-AsMember = Annotated[
-    str | None, typer.Option("--as", help="Act as this member, with their role and audiences.", show_default=False)
-]
+Command = Callable[..., None]
+
+ConfigFile = Annotated[Path | None, Option("--config", help="The settings file.")]
+WorkspaceName = Annotated[str | None, Option("--workspace", help="Needed only where there are several.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+AsMember = Annotated[str | None, Option("--as", help="Act as this member, with their role and audiences.")]
+Limit = Annotated[int, Option(min=1, max=10**9, help="The most to show.")]
 
 
-def lists_by_default(app: typer.Typer, listing: Callable[..., None]) -> None:
-    """`spola members` does what `spola members list` does."""
+@dataclass
+class GlobalCli(Client):
+    """For a command about all workspaces. The settings and the store are opened on first use."""
 
-    @app.callback(invoke_without_command=True)
-    def bare(
-        context: typer.Context, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False
-    ) -> None:
-        if context.invoked_subcommand is None:
-            listing(config=config, workspace=workspace, json=json)
-        elif config or workspace or json:
-            raise UsageError(f"put the options after `{context.invoked_subcommand}`")
+    context: Context
+    config_file: ConfigFile = None
+    json: AsJson = False
 
+    @cached_property
+    def config(self) -> "Config":
+        from config.load import load
 
-def settings(file: Path | None) -> Config:
-    from config.load import load
+        return load(self.config_file)
 
-    return load(file)
+    @cached_property
+    def database(self) -> "Database":
+        from spola.daemon.stores import open_stores
 
+        return self.context.with_resource(open_stores(self.config)).database
 
-def person() -> Person:
-    from store.access import people
+    @cached_property
+    def person(self) -> "Person":
+        from store.access import people
 
-    return people.operator(operator())
+        return people.operator(operator())
 
+    def show(self, data: object, text: str | Mapping[str, object]) -> None:
+        """Prints `data` for --json, and otherwise a text or a list of fields."""
+        if self.json:
+            output.as_json(data)
+        elif isinstance(text, str):
+            output.say(text)
+        else:
+            output.fields(text)
 
-def acting(tx: Tx, member: str | None) -> Person:
-    """An empty name, as from a variable that is not set, is nobody: it must not pass for the operator."""
-    from store.access import members, people
+    def say(self, text: str = "", style: str = "") -> None:
+        """Prints a line for people, which --json leaves out."""
+        if not self.json:
+            output.say(text, style)
 
-    return person() if member is None else people.of_member(tx, members.get(tx, member))
-
-
-@contextmanager
-def opened(file: Path | None, workspace: str | None) -> Iterator[tuple[Config, Database, str]]:
-    """The settings, the store and the workspace's name."""
-    config = settings(file)
-    name = config.workspace_named(workspace)
-
-    from spola.daemon.stores import open_stores
-
-    with open_stores(config) as stores:
-        yield config, stores.database, name
-
-
-@contextmanager
-def transaction(file: Path | None, workspace: str | None) -> Iterator[Tx]:
-    with opened(file, workspace) as (_, database, name), database.tx(name) as tx:
-        yield tx
+    def show_list(self, rows: Sequence[Any], columns: str, empty: str, **cells: output.Cell) -> None:
+        if self.json:
+            output.as_json(rows)
+        else:
+            output.table(rows, columns, empty, **cells)
 
 
-def moment(text: str | None, option: str) -> datetime | None:
+@dataclass
+class Cli(GlobalCli):
+    """For a command about one workspace."""
+
+    workspace_name: WorkspaceName = None
+
+    @cached_property
+    def workspace(self) -> str:
+        return self.config.workspace_named(self.workspace_name)
+
+
+@dataclass
+class MemberCli(Cli):
+    """For a command that the operator may run as a member."""
+
+    member: AsMember = None
+
+    @cached_property
+    def person(self) -> "Person":
+        from store.access import members, people
+
+        if self.member is None:  # An empty name, as from an unset variable, must not pass for the operator.
+            return super().person
+        return self.read(people.of_member, self.read(members.get, self.member))
+
+
+def with_common_options(function: Command) -> Command:
+    """Shows Typer the fields of the function's `cli` parameter in place of that parameter."""
+    own = dict(inspect.signature(function, eval_str=True).parameters)
+    if "cli" not in own:
+        return function
+    kind = own.pop("cli").annotation
+    common = inspect.signature(kind).parameters
+
+    @wraps(function)
+    def call(**values: Any) -> None:
+        cli = kind(**{name: values.pop(name) for name in common})
+        function(cli, **values)
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (own | common).values()]
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return call
+
+
+class Group(Typer):
+    """A group of commands, such as `spola workers`."""
+
+    def __init__(self, summary: str) -> None:
+        super().__init__(help=summary, rich_markup_mode=None, no_args_is_help=True)
+
+    def add(self, name: str | None = None) -> Callable[[Command], Command]:
+        def register(function: Command) -> Command:
+            self.command(name)(with_common_options(function))
+            return function
+
+        return register
+
+    def set_default(self, function: Command) -> None:
+        self.callback(invoke_without_command=True, no_args_is_help=False)(with_common_options(function))
+
+    def add_list(self, listing: Command) -> Command:
+        """Adds the command `list`, which also runs when the group is called by itself."""
+
+        def by_itself(cli: Cli) -> None:
+            if is_called_by_itself(cli):
+                listing(cli)
+
+        self.set_default(by_itself)
+        return self.add("list")(listing)
+
+
+def is_called_by_itself(cli: Cli) -> bool:
+    """Whether a group was given no subcommand. Options before a subcommand are refused, since it would not see them."""
+    if (subcommand := cli.context.invoked_subcommand) and any(cli.context.params.values()):
+        raise UsageError(f"put the options after `{subcommand}`")
+    return subcommand is None
+
+
+def parse_time(text: str | None, option: str) -> datetime | None:
     try:
         at = datetime.fromisoformat(text.strip()) if text else None
     except ValueError:

@@ -6,23 +6,22 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from datetime import datetime
 from typing import Any
 
 from spola.progress import aside
+from spola.wording import one_line
+
+# Makes a table's cell from its row.
+Cell = Callable[[dict[str, Any]], object]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: object) -> str:
     return _CONTROL.sub("", str(text)).encode(errors="replace").decode()
-
-
-def one_line(text: object, limit: int = 100) -> str:
-    line = " ".join(plain(text).split())
-    return line if len(line) <= limit else f"{line[: limit - 1]}…"
 
 
 def say(text: object = "", style: str = "") -> None:
@@ -32,14 +31,18 @@ def say(text: object = "", style: str = "") -> None:
         print(f"\x1b[{codes[style]}m{plain(text)}\x1b[0m" if coloured else plain(text), flush=True)
 
 
+def note(text: object) -> None:
+    """Prints to standard error, so that JSON on standard output stays valid."""
+    with aside():
+        print(plain(text), file=sys.stderr)
+
+
 def hanging(lead: str, text: str, style: str = "") -> None:
     """`text` beside `lead`, wrapped to the terminal. An indented line is to be copied, and stays in one piece."""
     room = max(shutil.get_terminal_size().columns - len(lead) - 1, 30) if sys.stdout.isatty() else sys.maxsize
     for line in plain(text).split("\n"):
-        parts = (
-            [] if line.startswith(" ") else textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False)
-        )
-        for part in parts or [line]:
+        parts = textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False)
+        for part in parts if parts and not line.startswith(" ") else [line]:
             say((lead + part).rstrip(), style)
             lead = " " * len(lead)
 
@@ -58,9 +61,9 @@ def as_json(data: object) -> None:
     print(json.dumps(data, indent=2, default=encode))
 
 
-def table(rows: Iterable[Mapping[str, object]], columns: Sequence[str], empty: str) -> None:
-    cells = [[one_line("" if row[column] is None else row[column], 200) for column in columns] for row in rows]
-    if not cells:
+def table(rows: Sequence[Any], columns: str, empty: str, **cells: Cell) -> None:
+    """Each row is a dict or a dataclass. A column shows the field of its name, unless `cells` has a function for it."""
+    if not rows:
         say(empty)
         return
 
@@ -68,17 +71,24 @@ def table(rows: Iterable[Mapping[str, object]], columns: Sequence[str], empty: s
     from rich.table import Column, Table
     from rich.text import Text
 
-    whole = ("id", "state", "verdict", "source", "kind")
-    grid = Table(
-        *(Column(name.upper(), no_wrap=name in whole, overflow="fold") for name in columns), box=None, pad_edge=False
-    )
-    for row in cells:
-        grid.add_row(*map(Text, row))
+    names, unbroken = columns.split(), ("id", "state", "verdict", "source", "kind")
+    headers = (Column(name.upper(), no_wrap=name in unbroken, overflow="fold") for name in names)
+    grid = Table(*headers, box=None, pad_edge=False)
+    for row in (row if isinstance(row, dict) else asdict(row) for row in rows):
+        values = (cells[name](row) if name in cells else row[name] for name in names)
+        grid.add_row(*(Text(one_line(_text(value), 200)) for value in values))
     Console(width=None if sys.stdout.isatty() else 1000).print(grid)
 
 
 def fields(data: Mapping[str, object]) -> None:
+    """One line for each field that has a value."""
     width = max(map(len, data))
     for name, value in data.items():
-        if value not in (None, ""):
-            say(f"{name.replace('_', ' '):<{width}}  " + str(value).replace("\n", "\n" + " " * (width + 2)))
+        if text := _text(value):
+            say(f"{name.replace('_', ' '):<{width}}  " + text.replace("\n", "\n" + " " * (width + 2)))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(plain, value))
+    return "" if value is None else plain(value)

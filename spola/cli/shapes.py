@@ -1,18 +1,20 @@
-"""What `--json` prints of each kind of record. Scripts rely on these fields, so a table's columns never pass for them.
+"""What `--json` prints of each kind of record. Scripts rely on these fields, so they are listed by name.
 
-A field that names another record is called by that record's word, as in `worker` and `thread`.
+A field that names another record is named after that kind of record, as in `worker` and `thread`.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 if TYPE_CHECKING:
     from store.access.keys import Key
     from store.cards import Card
-    from store.intake.schedules import Slot
+    from store.intake.schedules import Schedule, Slot
     from store.intake.triggers import Event, Trigger
     from store.knowledge.initiatives import Initiative
+    from store.outbox import Row
     from store.reports.space_history import Change
     from store.tasks.entries import Line
     from store.tasks.workers import Worker
@@ -40,9 +42,8 @@ def log_line(line: Line) -> Json:
         case "note":
             return shown | {"text": entry.text}
         case "reply":
-            return (
-                shown | _of(entry, "text ending") | {"calls": [_of(call, "id name arguments") for call in entry.calls]}
-            )
+            calls = [_of(call, "id name arguments") for call in entry.calls]
+            return shown | _of(entry, "text ending") | {"calls": calls}
         case "result":
             return shown | _of(entry, "text call_id failed")
         case "compaction":
@@ -57,12 +58,16 @@ def trigger(found: Trigger) -> Json:
     return {"id": found.id} | event(found) | _of(found, "author_name thread_id audience state verdict reason")
 
 
+def post(found: Row) -> Json:
+    return _of(found, "id thread_id state") | {"at": found.created_at, "text": found.text}
+
+
 def card(found: Card) -> Json:
     return _of(found, "id kind state title worker_id audience role decided_by note created_at expires_at")
 
 
 def card_in_full(found: Card) -> Json:
-    """One that proposes a branch also says where that is."""
+    """A card that proposes a merge also says where its branch is."""
     branch = {name: found.proposal.get(name) for name in ("repo", "branch", "base")}
     branch |= {"commit": found.proposal.get("sha"), "pull_url": found.proposal.get("url")}
     proposed = {"content": found.content, "actions": found.actions, "previews": found.choices}
@@ -70,7 +75,7 @@ def card_in_full(found: Card) -> Json:
 
 
 def initiative(workspace: str, found: Initiative) -> Json:
-    """`text`, `workspace` and `source` are there as they are for a fact."""
+    """`text`, `workspace` and `source` are named as a fact's are."""
     like_a_fact = {"text": found.status, "workspace": workspace, "source": found.opened_by}
     return _of(found, "id name state audience status open_loops created_at updated_at") | like_a_fact
 
@@ -78,6 +83,19 @@ def initiative(workspace: str, found: Initiative) -> Json:
 def key(found: Key) -> Json:
     state = "revoked" if found.revoked else "active"
     return _of(found, "id name scopes spaces member_id parent_id created_at") | {"state": state}
+
+
+def schedule(found: Schedule) -> Json:
+    pattern, place = found.pattern, found.place
+    next_runs = [at.astimezone(ZoneInfo(pattern.zone)) for at in found.upcoming() if found.state == "active"]
+    return (
+        _of(found, "id state action")
+        | {"kind": pattern.kind, "pattern": pattern.text, "when": str(pattern), "time_zone": pattern.zone}
+        | {"next_runs": next_runs}
+        | _of(found, "text repo agent")
+        | {"creator": found.creator_name, "speaks_in": place.key or place.address.get("channel")}
+        | {"audience": place.audience}
+    )
 
 
 def slot(found: Slot) -> Json:

@@ -12,7 +12,7 @@ def choose(tx: Tx, person: Person, experience: str | None) -> None:
     experience_choices.choose(tx, "person", person.author, experience)
 
 
-def choose_for_space(tx: Tx, settings: Workspace, person: Person, space: str, experience: str | None) -> None:
+def choose_for_space(tx: Tx, person: Person, settings: Workspace, space: str, experience: str | None) -> None:
     person.require("admin", "choose a space's experience")
     space = spaces.find(tx, settings, person, space).repo
     experience_choices.choose(tx, "space", space, experience)

@@ -1,4 +1,4 @@
-"""How the system stands."""
+"""The health of the daemon's processes, and the status of a workspace."""
 
 from typing import Any
 
@@ -7,32 +7,27 @@ from store import cards, spend, workspaces
 from store.coordination import heartbeats
 from store.coordination.heartbeats import LiveProcess
 from store.database import Tx
+from store.reports import status as reports
 from store.tasks import patrols
 
 ROLES = ("edge", "router", "worker")
-# Those that live, and those that ended in the last day. Apart, because each has an index of its own.
-_WORKERS = """select state, count(*) from (
-    select state from sessions where role = 'worker' and state in ('ready', 'running')
-    union all select state from sessions where role = 'worker' and state in ('waiting', 'suspended')
-    union all select state from sessions where role = 'worker' and state in ('done', 'failed', 'stopped')
-                                           and updated_at > now() - interval '1 day') found group by state order by state"""
 
 
 def problems(tx: Tx) -> list[str]:
     """Why Spola cannot take Triggers and run Workers."""
-    found = ((process and process.problem) or f"the {role} is not running" for role, process in _unsound(tx).items())
+    found = ((process and process.problem) or f"the {role} is not running" for role, process in _unhealthy(tx).items())
     return list(dict.fromkeys(found))
 
 
 def public_problems(tx: Tx, sandbox: str) -> list[str]:
-    """For a caller with no key. A part's own words may name workspaces, hosts and paths, so only their kind is told."""
+    """For a caller with no key. A process's own message may name workspaces, hosts and paths, so only their kind is told."""
     kinds = {
         "edge": "a connection to Slack is down",
         "router": "Redis is not available",
         "worker": f"Workers cannot start, because their sandbox ({sandbox}) or Redis is not available",
     }
     found = []
-    for role, process in _unsound(tx).items():
+    for role, process in _unhealthy(tx).items():
         if process is None:
             found.append(f"the {role} is not running")
         else:
@@ -40,62 +35,41 @@ def public_problems(tx: Tx, sandbox: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _unsound(tx: Tx) -> dict[str, LiveProcess | None]:
-    """Each role that has no sound process, with one that has a problem. None means that it is not running."""
+def _unhealthy(tx: Tx) -> dict[str, LiveProcess | None]:
+    """Each role that has no healthy process, with one that has a problem. None means that it is not running."""
     alive = heartbeats.alive(tx)
-    sound = {process.role for process in alive if process.problem is None}
-    return {role: next((item for item in alive if item.role == role), None) for role in ROLES if role not in sound}
-
-
-def _unheard(tx: Tx) -> list[str]:
-    """What Spola said about the hooks of the last day, if it had no channel to say it in."""
-    posts = tx.values(
-        """select o.id from (select * from triggers order by seq desc limit 1000) about
-           join threads t on t.id = about.thread_id and t.source = 'nowhere'
-           join outbox o on o.thread_id = t.id and o.trigger_id = about.id
-           where about.source in ('ci', 'event') and o.kind = 'say' and o.state = 'sent'
-             and o.created_at > now() - interval '1 day' order by o.seq"""
-    )
-    return [
-        f"{tx.workspace}: {len(posts)} post(s) about hooks reached nobody; set slack.home_channel. "
-        f"`spola outbox show {latest}` prints the latest"
-        for latest in posts[-1:]
-    ]
+    healthy = {process.role for process in alive if process.problem is None}
+    return {role: next((item for item in alive if item.role == role), None) for role in ROLES if role not in healthy}
 
 
 def status(tx: Tx) -> dict[str, Any]:
-    alive = heartbeats.alive(tx)
-    states = {
-        role: [{"node": part.node, "problem": part.problem} for part in alive if part.role == role]
-        for role in (*ROLES, "watchdog")
-    }
-    waiting = tx.run(
-        "select count(*), extract(epoch from now() - min(received_at)) from triggers where state in ('new', 'triage', 'queued')"
-    ).one()
-    by_state: dict[str, int] = dict(tx.run(_WORKERS).all())
-    unsent = tx.run("""select count(*), max(error) from outbox where state in ('held', 'pending', 'sending')""").one()
+    alive, waiting, workers = heartbeats.alive(tx), reports.waiting_triggers(tx), reports.workers_by_state(tx)
     warnings = [warning.text for part in alive for warning in part.warnings if warning.workspace == tx.workspace]
+    if posts := reports.posts_to_nobody(tx):
+        warnings.append(
+            f"{tx.workspace}: {len(posts)} post(s) about hooks reached nobody; set slack.home_channel. "
+            f"`spola outbox show {posts[-1]}` prints the latest"
+        )
     day, month = (spend.total(tx, account) for account in spend.periods())
     return {
         "workspace": tx.workspace,
         "running": bool(alive),
         "paused": workspaces.is_paused(tx),
         "problems": problems(tx),
-        "warnings": [*warnings, *_unheard(tx)],
+        "warnings": warnings,
         "alarms": sorted({warning.text for part in alive if part.role == "watchdog" for warning in part.warnings}),
         "remedies": patrols.latest(tx, 5),
-        "parts": states,
-        "waiting_triggers": waiting[0],
-        "oldest_waiting_seconds": None if waiting[1] is None else round(float(waiting[1]), 1),
-        "queue_depth": by_state.get("ready", 0),
-        "workers": by_state,
-        "unsent": unsent[0],
-        "unsent_error": unsent[1],
-        "undelivered": tx.value(
-            """select count(*) from (select state, kind from outbox where thread_id in (
-                   select thread_id from triggers order by seq desc limit 1000)) recent
-               where state = 'failed' and kind = 'say'"""
-        ),
+        "parts": {
+            role: [{"node": part.node, "problem": part.problem} for part in alive if part.role == role]
+            for role in (*ROLES, "watchdog")
+        },
+        "waiting_triggers": sum(waiting.by_state.values()),
+        "oldest_waiting_seconds": waiting.oldest_seconds and round(waiting.oldest_seconds, 1),
+        "queue_depth": workers.get("ready", 0),
+        "workers": workers,
+        "unsent": sum(reports.unsent(tx).by_state.values()),
+        "unsent_error": reports.unsent_error(tx),
+        "undelivered": reports.recent_failed_posts(tx),
         "open_cards": cards.count_waiting(tx, None),
         "spend": {
             "day": round(day.dollars, 4),

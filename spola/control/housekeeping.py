@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from config.settings import Workspace
 from spola.control import a2a_state, chat_cards
+from spola.control.cards import decisions
 from spola.control.replays import prompt_replay
 from store import cards, outbox, workspaces
 from store.access import grants, mcp_sessions, sign_ins
@@ -33,13 +34,10 @@ class Deadlines:
 
     def poll(self) -> None:
         with self._database.tx(self._workspace) as tx:
-            for clear in (
-                grants.clear_expired,
-                sign_ins.clear_expired,
-                mcp_sessions.clear_expired,
-                heartbeats.clear_gone,
-            ):
-                clear(tx)
+            grants.clear_expired(tx)
+            sign_ins.clear_expired(tx)
+            mcp_sessions.clear_expired(tx)
+            heartbeats.clear_gone(tx)
             is_paused = workspaces.is_paused(tx)
         # After a start, an answer that came while Spola was down must be read first.
         if self._has_caught_up and not is_paused:
@@ -68,9 +66,8 @@ class Deadlines:
 
 
 def _locked(tx: Tx, card_id: str) -> Card | None:
-    if (card := cards.find(tx, card_id)) and card.worker_id:
-        sessions.lock(tx, card.worker_id)  # A run takes its session's row before its cards'.
-    return cards.lock(tx, card_id)
+    card = cards.find(tx, card_id)
+    return card and decisions.lock(tx, card)
 
 
 def _end_review(tx: Tx, card_id: str) -> None:
@@ -95,9 +92,8 @@ def _expire_card(tx: Tx, card_id: str) -> None:
 def _stop_idle(tx: Tx, worker_id: str) -> None:
     sessions.lock(tx, worker_id)
     if overdue.idle_workers(tx, _ANSWER, only=worker_id):
-        lifecycle.stop(
-            tx, worker_id, f"It has waited for {_ANSWER.days} days. Its work is kept; ask me to continue it."
-        )
+        why = f"It has waited for {_ANSWER.days} days. Its work is kept; ask me to continue it."
+        lifecycle.stop(tx, worker_id, why)
 
 
 def _end_a2a_tasks(tx: Tx) -> None:

@@ -1,24 +1,77 @@
-"""What people do to schedules."""
+"""Adding, changing and running schedules."""
 
+import threading
 from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from pydantic import Field
+
 from config.errors import SpolaError, UsageError
 from config.load import Config
+from config.models import NO_MODEL
+from kernel.caller import Caller, OverBudget, Payer
+from kernel.models.base import ModelError, Prompt, as_object
+from kernel.prompt_files import prompt_file
+from kernel.tools import Outcome, Parameters, Tool
 from ports import audience
 from ports.mandate import Mandate
+from spola.control.client import Client
 from spola.control.tasks import asking
+from spola.wording import no_such
 from store import spaces
 from store.access.people import Person
 from store.database import Tx
-from store.intake import schedules
+from store.intake import filters, patterns, schedules
 from store.intake.patterns import Pattern
 from store.intake.schedules import Plan, Schedule, State
 from store.intake.threads import Place
 from store.reports import audit
+from store.tasks.entries import Note
 from triggers import places
+from work.budget import caller_for
 from work.spaces import automations
+
+
+class _Answer(Parameters):
+    """Give the pattern."""
+
+    when: str
+    zone: str | None = Field(None, description="An IANA name, only if the words name a time zone")
+
+
+def read_pattern(client: Client, when: str, zone: str, now: datetime) -> Pattern:
+    """A model is asked only if code cannot read it, so call this outside any transaction."""
+    client.person.require("member", "add or edit a schedule")  # Before a model is paid for.
+    try:
+        return patterns.parse(when, zone, now)
+    except patterns.NotAPattern as error:
+        if not when.strip():
+            raise UsageError("say when it should run") from None
+        if (model := client.config.router_model) is None:
+            raise UsageError(f"{error}. Plain language needs a model, and {NO_MODEL}") from None
+    caller, payer = caller_for(model, client.config.settings.budget), Payer(client.database, client.workspace)
+    return _ask_the_model(when, patterns.zone_named(zone), now, caller, payer)
+
+
+def _ask_the_model(words: str, zone: str, now: datetime, caller: Caller, payer: Payer) -> Pattern:
+    """Code checks the model's answer as it would a typed pattern."""
+    kinds = "; ".join(f"{source}: {', '.join(names) or 'any'}" for source, names in filters.KINDS.items())
+    note = Note(f"It is {now.astimezone(ZoneInfo(zone)):%A %Y-%m-%d %H:%M} in {zone}.\nEvents: {kinds}\n\n{words}")
+    tool = Tool("pattern", _Answer, lambda answer: Outcome(answer.when))
+    prompt = Prompt(prompt_file(__file__, "schedules.md"), [tool.spec], [note], "schedules")
+    try:
+        reply = caller.call(prompt, payer, threading.Event())
+    except (ModelError, OverBudget) as error:
+        hint = f"A pattern needs none: {patterns.SYNTAX}"
+        raise SpolaError(f"the model could not read {words!r}: {error}. {hint}") from None
+    answer = as_object(reply.calls[0].arguments) if reply.calls else {}
+    if not answer.get("when"):
+        raise UsageError(f"the model found no pattern in {words!r}. {reply.text[:300]} Write {patterns.SYNTAX}")
+    try:
+        return patterns.parse(str(answer["when"]), str(answer.get("zone") or zone), now)
+    except UsageError as error:
+        raise UsageError(f"the model read {words!r} as {answer['when']!r}, but {error}") from None
 
 
 def add(
@@ -53,9 +106,7 @@ def listed(tx: Tx, person: Person, ended: bool = False) -> list[Schedule]:
 def find(tx: Tx, person: Person, schedule_id: str) -> Schedule:
     if (schedule := schedules.find(tx, schedule_id.strip())) and person.sees(schedule.place.audience):
         return schedule
-    raise SpolaError(
-        f"there is no schedule {schedule_id[:40]} in workspace {tx.workspace}; `spola schedules` shows them"
-    )
+    raise SpolaError(no_such("schedule", schedule_id, tx.workspace, "schedules"))
 
 
 def _live(tx: Tx, person: Person, schedule_id: str) -> Schedule:
@@ -77,15 +128,14 @@ def set_state(tx: Tx, person: Person, schedule_id: str, state: State) -> Schedul
 def edit(
     tx: Tx, person: Person, via: str, schedule_id: str, pattern: Pattern | None, text: str | None, now: datetime
 ) -> Schedule:
-    """A run speaks as its creator. So an admin who rewords someone else's schedule becomes that."""
+    """A run speaks as its creator. So an admin who rewords someone else's schedule becomes its creator."""
     schedule = _live(tx, person, schedule_id)
     if schedule.action == "deadline":
         raise SpolaError(f"{schedule.id} is the deadline of {schedule.worker_id}; ask the Router for another")
     if schedule.via == automations.VIA:
         raise SpolaError(f"{schedule.id} is an automation of {schedule.repo}; change it in that space's terms")
-    edited = replace(
-        schedule, pattern=pattern or schedule.pattern, text=schedule.text if text is None else text.strip()
-    )
+    text = schedule.text if text is None else text.strip()
+    edited = replace(schedule, pattern=pattern or schedule.pattern, text=text)
     if schedule.creator.lower() not in person.handles:
         person.require("admin", "edit someone else's schedule")
         if edited.text != schedule.text:
@@ -101,23 +151,3 @@ def run(tx: Tx, person: Person, schedule_id: str, now: datetime) -> str | None:
         raise SpolaError(f"{schedule.id} is the deadline of {schedule.worker_id}, which cannot be run early")
     audit.record(tx, person.actor, "schedule.run", schedule.id)
     return schedules.fire(tx, schedule, f"asked:{now.isoformat()}", now, f"{person.name} asked for this run.")
-
-
-def summary(schedule: Schedule) -> dict[str, object]:
-    zone, place = ZoneInfo(schedule.pattern.zone), schedule.place
-    return {
-        "id": schedule.id,
-        "state": schedule.state,
-        "action": schedule.action,
-        "kind": schedule.pattern.kind,
-        "pattern": schedule.pattern.text,
-        "when": str(schedule.pattern),
-        "time_zone": schedule.pattern.zone,
-        "next_runs": [at.astimezone(zone) for at in schedule.upcoming() if schedule.state == "active"],
-        "text": schedule.text,
-        "repo": schedule.repo,
-        "agent": schedule.agent,
-        "creator": schedule.creator_name,
-        "speaks_in": place.key or place.address.get("channel"),
-        "audience": place.audience,
-    }

@@ -14,6 +14,7 @@ from spola.demo.fakes.github import Pull
 from spola.demo.repository import TESTS, WORKSPACE
 from spola.demo.stage import Stage
 from spola.demo.transcript import tell
+from spola.wording import one_line
 from store.database import Database, Tx
 from store.tasks import entries, workers
 from store.tasks.entries import Call
@@ -89,7 +90,7 @@ class Narrator:
         with self.tx() as tx:
             stuck = [worker for worker in workers.every(tx) if worker.state != "done" and worker.outcome]
         lines = [f'the story "{self._story}" did not end as it should: {otherwise}']
-        lines += [f"{worker.title} ({worker.state}): {output.one_line(worker.outcome, 400)}" for worker in stuck]
+        lines += [f"{worker.title} ({worker.state}): {one_line(worker.outcome, 400)}" for worker in stuck]
         lines += [] if self.stage.scripted else ["`spola demo --scripted` runs it without your model."]
         raise SpolaError("\n".join(lines))
 
@@ -131,6 +132,6 @@ class Narrator:
 
 def _step(call: Call) -> str:
     try:
-        return output.one_line(_STEPS[call.name].format_map(as_object(call.arguments)), 76)
+        return one_line(_STEPS[call.name].format_map(as_object(call.arguments)), 76)
     except KeyError:
         return ""

@@ -1,90 +1,28 @@
 """Prometheus metrics. They are read from the store, so every edge gives the same figures for all processes and hosts."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from spola.control import health
-from store import cards
+from store import cards, spend, workspaces
 from store.coordination import heartbeats
-from store.database import Database, StoreDown
+from store.database import Database, StoreDown, Tx
+from store.reports import status, usage
 
-
-@dataclass(frozen=True)
-class _Reading:
-    """`sql` gives the labels, then the value. It reads open rows or today's, never the history."""
-
-    name: str
-    help: str
-    labels: tuple[str, ...]
-    sql: str
-
-
-def _by_state(table: str, states: str, where: str = "true") -> str:
-    """With a nought for each state that has no row, so that an alert has a series to watch."""
-    return f"""select state, count(id) from unnest(array[{states}]) state
-               left join (select state, id from {table} where state in ({states}) and {where}) found using (state)
-               group by state"""
-
-
-_UNSENT = "'held', 'pending', 'sending'"
-_TODAY = "date_trunc('day', now())"
-_CALLS = f"from model_calls where at >= {_TODAY} group by role, model"
-_MODEL = ("role", "model")
-_WORKER = "role = 'worker'"
-
-_READINGS = (
-    _Reading("paused", "1 while the workspace is paused.", (), "select cast(paused as int) from workspaces"),
-    _Reading(
-        "triggers_waiting", "Triggers that wait for the policy or the Router.", ("state",),
-        # Apart, because each has an index of its own.
-        _by_state("triggers", "'new', 'queued'") + " union all " + _by_state("triggers", "'triage'"),
-    ),
-    _Reading(
-        "oldest_trigger_age_seconds", "How long the oldest of them has waited.", (),
-        # Adding nothing keeps the planner from walking the index of all times in search of an open row.
-        """select extract(epoch from now() - least(
-               (select min(received_at + '0') from triggers where state in ('new', 'queued')),
-               (select min(received_at + '0') from triggers where state = 'triage'), now()))""",
-    ),
-    _Reading(
-        "workers", "Workers that have not ended. The ready ones are the queue.", ("state",),
-        _by_state("sessions", "'ready', 'running'", _WORKER)
-        + " union all " + _by_state("sessions", "'waiting', 'suspended'", _WORKER),
-    ),
-    _Reading("outbox_unsent", "Posts and pushes that have not left.", ("state",), _by_state("outbox", _UNSENT)),
-    _Reading(
-        "oldest_unsent_age_seconds", "How long the oldest of them has waited.", (),
-        f"select extract(epoch from now() - least(min(created_at + '0'), now())) from outbox where state in ({_UNSENT})",
-    ),
-    _Reading("cards_open", "Cards that wait for a decision.", (), f"select count(*) from cards where {cards.DECIDABLE}"),
-    _Reading(
-        "spend_dollars", "Charged against the day's and the month's budget, reservations included.", ("period",),
-        """select period, coalesce(dollars, 0) from (values ('day', 'YYYY-MM-DD'), ('month', 'YYYY-MM')) p (period, form)
-           left join spend on account = period || ':' || to_char(now(), form)""",
-    ),
-    _Reading(
-        "triggers_total", "Triggers received since midnight UTC.", ("source",),
-        f"select source, count(*) from triggers where received_at >= {_TODAY} group by source",
-    ),
-    _Reading(
-        "deliveries_total", "Outbox rows written since midnight UTC, by how they ended.", ("kind", "state"),
-        f"select kind, state, count(*) from outbox where created_at >= {_TODAY} and state not in ({_UNSENT}) group by 1, 2",
-    ),
-    *(
-        _Reading(f"model_{name}_total", f"{text} since midnight UTC.", _MODEL, f"select role, model, {value} {_CALLS}")
-        for name, text, value in (
-            ("calls", "Model calls", "count(*)"),
-            ("call_seconds", "Time spent in model calls", "sum(seconds)"),
-            ("input_tokens", "Tokens sent, cached ones included,", "sum(input_tokens)"),
-            ("cached_tokens", "Tokens read from the prompt cache", "sum(cached_tokens)"),
-            ("output_tokens", "Tokens received", "sum(output_tokens)"),
-            ("cost_dollars", "The cost of the calls whose price is known", "coalesce(sum(cost), 0)"),
-        )
-    ),
-)  # fmt: skip
+# Each metric's name, the field of a day's use that it reports, and its help.
+_MODEL_METRICS = (
+    ("model_calls_total", "calls", "Model calls"),
+    ("model_call_seconds_total", "seconds", "Time spent in model calls"),
+    ("model_input_tokens_total", "input_tokens", "Tokens sent, cached ones included,"),
+    ("model_cached_tokens_total", "cached_tokens", "Tokens read from the prompt cache"),
+    ("model_output_tokens_total", "output_tokens", "Tokens received"),
+    ("model_cost_dollars_total", "cost", "The cost of the calls whose price is known"),
+)
 
 
 class StoreCollector(Collector):
@@ -94,34 +32,54 @@ class StoreCollector(Collector):
         self._database, self._workspace = database, workspace
 
     def collect(self) -> Iterator[Metric]:
-        """With PostgreSQL down, that is all it says: a nought elsewhere would read as an empty queue."""
-        try:
-            found = [*self._of_the_daemon(), *self._of(self._workspace)] if self._workspace else []
-        except StoreDown:
-            found = []
+        """With PostgreSQL down, that is all it says: a zero elsewhere would read as an empty queue."""
+        found: list[Metric] = []
+        if self._workspace:
+            with suppress(StoreDown), self._database.tx(self._workspace) as tx:
+                found = [*_of_the_daemon(tx), *_of_the_workspace(tx)]
         yield GaugeMetricFamily("spola_store_up", "1 while PostgreSQL answers.", bool(found))
         yield from found
 
-    def _of_the_daemon(self) -> Iterator[Metric]:
-        with self._database.unscoped() as tx:
-            alive, problems = heartbeats.alive(tx), health.problems(tx)
-        yield GaugeMetricFamily("spola_healthy", "1 while /healthz answers 200.", not problems)
-        sound = GaugeMetricFamily("spola_parts", "Hosts that run this role with no problem.", labels=["role"])
-        for role in sorted({*health.ROLES, *(part.role for part in alive)}):
-            sound.add_metric([role], sum(part.role == role and not part.problem for part in alive))
-        yield sound
-        warnings = sum(len(part.warnings) for part in alive)
-        yield GaugeMetricFamily("spola_warnings", "Warnings, such as a source that cannot be read.", warnings)
 
-    def _of(self, workspace: str) -> list[CounterMetricFamily | GaugeMetricFamily]:
-        families = [_family(reading) for reading in _READINGS]
-        with self._database.tx(workspace) as tx:
-            for reading, family in zip(_READINGS, families, strict=True):
-                for *labels, value in tx.run(reading.sql):
-                    family.add_metric([workspace, *labels], float(value))
-        return families
+def _of_the_daemon(tx: Tx) -> Iterator[Metric]:
+    alive = heartbeats.alive(tx)
+    yield GaugeMetricFamily("spola_healthy", "1 while /healthz answers 200.", not health.problems(tx))
+    healthy = GaugeMetricFamily("spola_parts", "Hosts that run this role with no problem.", labels=["role"])
+    for role in sorted({*health.ROLES, *(process.role for process in alive)}):
+        healthy.add_metric([role], sum(process.role == role and not process.problem for process in alive))
+    yield healthy
+    warnings = sum(len(process.warnings) for process in alive)
+    yield GaugeMetricFamily("spola_warnings", "Warnings, such as a source that cannot be read.", warnings)
 
 
-def _family(reading: _Reading) -> CounterMetricFamily | GaugeMetricFamily:
-    kind = CounterMetricFamily if reading.name.endswith("_total") else GaugeMetricFamily
-    return kind(f"spola_{reading.name}", reading.help, labels=["workspace", *reading.labels])
+def _of_the_workspace(tx: Tx) -> Iterator[Metric]:
+    """A state with no row still gets a zero, so that an alert has a series to watch."""
+
+    def metric(name: str, text: str, labels: str, rows: Iterable[tuple[Any, ...]]) -> Metric:
+        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        family = kind(f"spola_{name}", text, labels=["workspace", *labels.split()])
+        for *values, number in rows:
+            family.add_metric([tx.workspace, *values], float(number))
+        return family
+
+    def single(name: str, text: str, number: float | None) -> Metric:
+        return metric(name, text, "", [(number or 0,)])
+
+    triggers, unsent, counts = status.waiting_triggers(tx), status.unsent(tx), status.workers_by_state(tx)
+    workers = [(state, counts.get(state, 0)) for state in ("ready", "running", "waiting", "suspended")]
+    spent = zip(("day", "month"), (spend.total(tx, account).dollars for account in spend.periods()), strict=True)
+    yield single("paused", "1 while the workspace is paused.", workspaces.is_paused(tx))
+    yield metric("triggers_waiting", "Triggers that wait for the policy or Router.", "state", triggers.by_state.items())
+    yield single("oldest_trigger_age_seconds", "How long the oldest of them has waited.", triggers.oldest_seconds)
+    yield metric("workers", "Workers that have not ended. The ready ones are the queue.", "state", workers)
+    yield metric("outbox_unsent", "Posts and pushes that have not left.", "state", unsent.by_state.items())
+    yield single("oldest_unsent_age_seconds", "How long the oldest of them has waited.", unsent.oldest_seconds)
+    yield single("cards_open", "Cards that wait for a decision.", cards.count_waiting(tx, None))
+    yield metric("spend_dollars", "Charged against the period's budget, reservations included.", "period", spent)
+    yield metric("triggers_total", "Triggers received since midnight UTC.", "source", status.triggers_today(tx))
+    ended = status.deliveries_today(tx)
+    yield metric("deliveries_total", "Outbox rows written since midnight UTC, by how they ended.", "kind state", ended)
+    uses = [use for use in usage.daily(tx, datetime.now(UTC).date()) if use.model is not None]
+    for name, field, text in _MODEL_METRICS:
+        rows = [(use.role, use.model, getattr(use, field)) for use in uses]
+        yield metric(name, f"{text} since midnight UTC.", "role model", rows)

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _BODY_SECONDS, _PAUSE_SECONDS = 120, 15
 _SLOWEST = 8 * 2**10  # Bytes a second.
-_SMALL = 2**18  # So much of each body is always taken, so that large ones cannot keep Slack's events out.
+_SMALL = 2**18  # So much of each body is always taken, so that large ones cannot keep a chat's events out.
 _LARGEST_TOGETHER = 128 * 2**20
 _DRAINED = 64 * 2**20
 

@@ -56,7 +56,7 @@ _TRAIL = """
 
 
 @dataclass(frozen=True)
-class Deed:
+class AuditEntry:
     at: datetime
     actor: str
     person: str
@@ -79,12 +79,12 @@ def record(tx: Tx, by: Actor, action: str, target: str | None = None, **detail: 
 
 def trail(
     tx: Tx, start: datetime | None = None, end: datetime | None = None, person: str | None = None, limit: int = 1000
-) -> list[Deed]:
+) -> list[AuditEntry]:
     """The latest that match, oldest first. A person goes by id or by name."""
     found = tx.all(
-        Deed,
+        AuditEntry,
         f"""select at, actor, person, person_name, action, target, trigger, jsonb_strip_nulls(detail) as detail
-            from ({_TRAIL}) deeds
+            from ({_TRAIL}) entries
             where at >= coalesce(cast(:start as timestamptz), '-infinity')
               and at < coalesce(cast(:end as timestamptz), 'infinity')
               and coalesce(lower(cast(:person as text)) in (lower(person), lower(person_name), lower(actor)), true)

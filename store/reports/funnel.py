@@ -45,7 +45,7 @@ class Funnel:
 
 
 @dataclass(frozen=True)
-class Passage:
+class TriggerSummary:
     id: str
     seq: int
     source: str
@@ -64,7 +64,7 @@ class Passage:
 
 @dataclass(frozen=True)
 class Page:
-    found: list[Passage]
+    found: list[TriggerSummary]
     older: int | None  # Where the next page begins.
     back_to: datetime | None  # How far it looked, if it stopped at the window's end.
 
@@ -92,11 +92,10 @@ def search(tx: Tx, person: Person, words: str, stage: str, source: str, before: 
     where = [SEEN, "source = :source" if source else _FROM_OUTSIDE, *([f"{_STAGE} = :stage"] if stage else []), *holds]
     span = {"before": before or 2**62, "window": WINDOW}
     found = tx.all(
-        Passage,
+        TriggerSummary,
         f"""select {_COLUMNS} from (select * {recent} limit :window) recent
             where {" and ".join(where)} order by seq desc limit :limit""",
-        audiences=person.audiences, stage=stage, source=source, limit=limit + 1, **span,
-        **wanted,
+        audiences=person.audiences, stage=stage, source=source, limit=limit + 1, **span, **wanted,
     )  # fmt: skip
     if len(found) > limit:
         return Page(found[:limit], found[limit - 1].seq, None)
@@ -106,9 +105,9 @@ def search(tx: Tx, person: Person, words: str, stage: str, source: str, before: 
     return Page(found, edge + 1, tx.value("select received_at from triggers where seq = :seq", seq=edge))
 
 
-def passages(tx: Tx, person: Person, ids: list[str]) -> dict[str, Passage]:
+def with_ids(tx: Tx, person: Person, ids: list[str]) -> dict[str, TriggerSummary]:
     sql = f"select {_COLUMNS} from triggers where id = any(:ids) and {SEEN}"
-    return {found.id: found for found in tx.all(Passage, sql, ids=ids, audiences=person.audiences)}
+    return {found.id: found for found in tx.all(TriggerSummary, sql, ids=ids, audiences=person.audiences)}
 
 
 def withheld(tx: Tx, person: Person, before: int | None, limit: int) -> list[Row]:

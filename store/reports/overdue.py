@@ -10,7 +10,7 @@ _SINCE_LAST_STEP = "(select max(at) from card_steps where card_id = c.id) < now(
 
 
 def replays(tx: Tx, age: timedelta) -> list[str]:
-    """Cards whose replay is late, or has no chore left that would do it."""
+    """Cards whose replay is late, or has no job left that would do it."""
     return tx.values(
         f"""select id from cards c where kind = 'prompt' and state = 'reviewing'
               and ({_SINCE_LAST_STEP} or not exists (select from chores where kind = 'replay' and subject = c.id))
@@ -34,13 +34,13 @@ def undecided(tx: Tx, age: timedelta) -> list[str]:
 
 
 def idle_workers(tx: Tx, age: timedelta, only: str | None = None) -> list[str]:
-    """Those in whose whole tree nothing has moved. Not one with a time to wake, or with an open pull request to tend."""
+    """Those in whose whole tree nothing has moved. Not one with a time to wake, or with an open pull request."""
     return tx.values(
         f"""select id from sessions s join workers w using (workspace, id)
             where s.state in ('waiting', 'suspended') and not w.quiet and w.parent is null and id = coalesce(:only, id)
               and w.pull_state is distinct from 'open' and not exists (
-                  select from sessions kin where (kin.id = s.id or kin.root = s.id)
-                    and (kin.updated_at >= now() - cast(:age as interval) or kin.state = 'waiting' and kin.wake_at > now()))
+                  select from sessions t where (t.id = s.id or t.root = s.id)
+                    and (t.updated_at >= now() - cast(:age as interval) or t.state = 'waiting' and t.wake_at > now()))
             limit {_BATCH}""",
         age=age, only=only,
     )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Workers as a person glances at them: each with its deadline, last step, verdict and cost."""
+"""Workers as the console lists them, each with its deadline, last step, verdict and cost."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ from store.tasks.sessions import State
 _LIVE = "s.state in ('ready', 'running', 'waiting', 'suspended')"
 _ENDED = "s.state in ('done', 'failed', 'stopped')"
 # One that waits for a card, a time or its children has asked nobody.
-_ASKS = """s.state = 'waiting' and w.outcome <> '' and not w.concluded and w.held_by is null and s.wake_at is null
+_WAITS_FOR_AN_ANSWER = """s.state = 'waiting' and w.outcome <> '' and not w.concluded and w.held_by is null and s.wake_at is null
            and not exists (select from workers child join sessions c using (workspace, id)
                            where child.parent = w.id and c.state in ('ready', 'running', 'waiting'))"""
-_FIRST = "w.parent is null and lower(w.requester) = any(:handles)"
+_OWN = "w.parent is null and lower(w.requester) = any(:handles)"
 
 
 @dataclass(frozen=True)
-class Glance:
+class WorkerSummary:
     id: str
     parent: str | None
     state: State
@@ -45,10 +45,10 @@ class Glance:
     tokens: int
 
 
-def _glances(tx: Tx, person: Person, where: str, order: str, limit: int, **values: object) -> list[Glance]:
-    """The page is cut first, so that only its rows are looked into."""
+def _summaries(tx: Tx, person: Person, where: str, order: str, limit: int, **values: object) -> list[WorkerSummary]:
+    """The page is cut first, so that the subqueries run only for its rows."""
     return tx.all(
-        Glance,
+        WorkerSummary,
         f"""select w.*, s.state, s.audience, s.created_at, s.updated_at, v.action as verdict, v.reason as verdict_reason,
                    coalesce(w.mandate ->> 'unasked' = 'true', false) as unasked, used.*,
                    (select next_at from schedules where worker_id = w.id and state in ('active', 'paused')) as deadline,
@@ -66,14 +66,14 @@ def _glances(tx: Tx, person: Person, where: str, order: str, limit: int, **value
     )  # fmt: skip
 
 
-def named(tx: Tx, person: Person, ids: Sequence[str]) -> list[Glance]:
-    return _glances(tx, person, "s.id = any(:ids)", "s.created_at", len(ids), ids=list(ids)) if ids else []
+def with_ids(tx: Tx, person: Person, ids: Sequence[str]) -> list[WorkerSummary]:
+    return _summaries(tx, person, "s.id = any(:ids)", "s.created_at", len(ids), ids=list(ids)) if ids else []
 
 
-def live(tx: Tx, person: Person, limit: int) -> list[Glance]:
+def live(tx: Tx, person: Person, limit: int) -> list[WorkerSummary]:
     """Those at work come before those that wait."""
     order = "s.state in ('waiting', 'suspended'), w.priority desc, s.created_at desc"
-    return _glances(tx, person, _LIVE, order, limit)
+    return _summaries(tx, person, _LIVE, order, limit)
 
 
 def count_live(tx: Tx, person: Person) -> tuple[int, int]:
@@ -86,20 +86,22 @@ def count_live(tx: Tx, person: Person) -> tuple[int, int]:
     return seen, hidden
 
 
-def children(tx: Tx, person: Person, parents: Sequence[str], limit: int) -> list[Glance]:
-    return _glances(tx, person, "w.parent = any(:ids)", "s.created_at", limit, ids=list(parents)) if parents else []
+def children(tx: Tx, person: Person, parents: Sequence[str], limit: int) -> list[WorkerSummary]:
+    return _summaries(tx, person, "w.parent = any(:ids)", "s.created_at", limit, ids=list(parents)) if parents else []
 
 
-def needing(tx: Tx, person: Person, limit: int) -> list[Glance]:
+def needing_attention(tx: Tx, person: Person, limit: int) -> list[WorkerSummary]:
     """The person's own that have asked them something, or that failed in the last day."""
-    where = f"""{_FIRST} and (({_ASKS}) or (s.state = 'failed' and s.updated_at > now() - interval '1 day'))"""
-    return _glances(tx, person, where, "s.updated_at desc", limit, handles=list(person.handles))
+    where = (
+        f"""{_OWN} and (({_WAITS_FOR_AN_ANSWER}) or (s.state = 'failed' and s.updated_at > now() - interval '1 day'))"""
+    )
+    return _summaries(tx, person, where, "s.updated_at desc", limit, handles=list(person.handles))
 
 
 def listed(
     tx: Tx, person: Person, limit: int, *, words: str = "", state: str = "", repo: str = "", agent: str = "",
     initiative: str = "", before: datetime | None = None,
-) -> list[Glance]:  # fmt: skip
+) -> list[WorkerSummary]:  # fmt: skip
     """The last changed first. `state` is a state, or `ended`."""
     wanted = {
         "strpos(lower(w.title || ' ' || w.requester_name || ' ' || w.id), lower(:words)) > 0": words,
@@ -110,7 +112,7 @@ def listed(
         "s.updated_at < :before": before,
     }
     where = " and ".join(["true", *(condition for condition, given in wanted.items() if given)])
-    return _glances(
+    return _summaries(
         tx, person, where, "s.updated_at desc", limit,
         words=words, state=state, repo=repo, agent=agent, initiative=initiative, before=before,
     )  # fmt: skip

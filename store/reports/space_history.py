@@ -41,12 +41,12 @@ def of_card(tx: Tx, card: Card) -> Change:
     approvers = [step.actor for step in steps if (step.card_id, step.state) == (card.id, "approved")]
     return Change(
         at=steps[-1].at, title=card.title, card=card.id, state=card.state, requested_by=worker.requester_name,
-        proposed_by=workers_name(tx, worker.id), reviewed_by=reviewer and workers_name(tx, reviewer),
+        proposed_by=_worker_label(tx, worker.id), reviewed_by=reviewer and _worker_label(tx, reviewer),
         approved_by=(approvers[-1] if approvers else card.decided_by) if card.state == "merged" else None, steps=tuple(steps),
     )  # fmt: skip
 
 
-def workers_name(tx: Tx, worker_id: str) -> str:
+def _worker_label(tx: Tx, worker_id: str) -> str:
     return f"{workers.get(tx, worker_id).agent} ({worker_id})"
 
 
@@ -72,7 +72,7 @@ def joined(tx: Tx, repo: str, commits: Sequence[Commit], sees: Callable[[str], b
     changes = []
     for commit in commits:
         change = Change(at=commit.at, title=commit.subject)
-        if card := next((card for card in left if card.state == "merged" and _brought(card, commit)), None):
+        if card := next((card for card in left if card.state == "merged" and _was_merged_by(card, commit)), None):
             left.remove(card)
             change = of_card(tx, card)
         changes.append(replace(change, commit=commit.sha, author=commit.author))
@@ -82,8 +82,8 @@ def joined(tx: Tx, repo: str, commits: Sequence[Commit], sees: Callable[[str], b
     return changes[:limit]
 
 
-def _brought(card: Card, commit: Commit) -> bool:
-    """GitHub may squash, and then only the subject names the pull request."""
+def _was_merged_by(card: Card, commit: Commit) -> bool:
+    """A forge may squash, and then only the subject names the pull request."""
     number = card.proposal.get("number")
     return card.proposal["sha"] in (commit.sha, *commit.parents[1:]) or bool(
         number and re.search(rf"\(#{number}\)$|^Merge pull request #{number}\b", commit.subject)

@@ -113,7 +113,7 @@ def test_a_workers_story_crosses_sources_and_its_log_hides_what_the_reader_may_n
     assert page.words(".output .more") == "60 lines, 2.3k characters"
 
     story = page.follow("Story")
-    assert [line.get_text(" ", strip=True).split()[:2] for line in story.soup.select(".moments .facts")] == [
+    assert [line.get_text(" ", strip=True).split()[:2] for line in story.soup.select(".timeline .facts")] == [
         ["Ada", "Slack"], ["Spola", "Slack"], ["Lin", "acme/shop#12"]
     ]  # fmt: skip
 

@@ -1,103 +1,71 @@
 """`spola initiatives …`"""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
-from spola.cli import output, shapes
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, person, transaction
+from spola.cli import shapes
+from spola.cli.options import Cli, Group
 
 if TYPE_CHECKING:
     from store.knowledge.initiatives import Initiative
 
-app = typer.Typer(help="Follow the efforts that span several tasks.", rich_markup_mode=None)
+app = Group("Follow the efforts that span several tasks.")
 
-Named = Annotated[str, typer.Argument(metavar="NAME_OR_ID", help="An initiative.")]
-
-
-def _tell(workspace: str, found: Initiative, json: bool) -> None:
-    if json:
-        output.as_json(shapes.initiative(workspace, found))
-    else:
-        output.say(f"{found.name} ({found.id}) is {found.state}.")
+Named = Annotated[str, Argument(metavar="NAME_OR_ID", help="An initiative.")]
 
 
-@app.command("list")
-def list_initiatives(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+@app.add_list
+def list_initiatives(cli: Cli) -> None:
     """List initiatives, the open ones first."""
-    with transaction(config, workspace) as tx:
-        from store.knowledge import initiatives
+    from store.knowledge import initiatives
 
-        rows = [shapes.initiative(tx.workspace, found) for found in initiatives.every(tx, None, closed=True)]
-    if json:
-        output.as_json(rows)
-    else:
-        output.table(
-            rows,
-            ("id", "state", "name", "audience", "status"),
-            "No initiatives yet. `spola initiatives open` opens one.",
-        )
+    rows = [shapes.initiative(cli.workspace, found) for found in cli.read(initiatives.every, None, closed=True)]
+    cli.show_list(rows, "id state name audience status", "No initiatives yet. `spola initiatives open` opens one.")
 
 
-lists_by_default(app, list_initiatives)
-
-
-@app.command()
-def show(named: Named, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+@app.add()
+def show(cli: Cli, named: Named) -> None:
     """Show where it stands, what is open, what was decided and its latest tasks."""
-    with transaction(config, workspace) as tx:
-        from memory import invoke
-        from spola.control.knowledge import memory
-        from store.knowledge import facts, initiatives
+    from memory import invoke
+    from spola.control.knowledge import memory
+    from store.knowledge import facts, initiatives
 
-        found = initiatives.get(tx, named, None)
-        page, decided = invoke.page(tx, found, None), facts.of_initiative(tx, found.id, None)
-    if json:
-        output.as_json(
-            shapes.initiative(tx.workspace, found) | {"decided": [memory.row(tx.workspace, fact) for fact in decided]}
-        )
-    else:
-        output.say("\n".join(page))
+    found = cli.read(initiatives.get, named, None)
+    decided = [memory.row(cli.workspace, fact) for fact in cli.read(facts.of_initiative, found.id, None)]
+    page = cli.read(invoke.page, found, None)
+    cli.show(shapes.initiative(cli.workspace, found) | {"decided": decided}, "\n".join(page))
 
 
-@app.command("open")
-def open_initiative(
-    name: Annotated[str, typer.Argument(help="What to call it.")],
-    config: ConfigFile = None,
-    workspace: WorkspaceName = None,
-    json: AsJson = False,
-) -> None:
+@app.add("open")
+def open_initiative(cli: Cli, name: Annotated[str, Argument(help="What to call it.")]) -> None:
     """Open an initiative for the team, or open it again."""
-    with transaction(config, workspace) as tx:
-        from spola.control.knowledge import initiatives
+    from spola.control.knowledge import initiatives
 
-        found = initiatives.open_(tx, person(), name)
-    _tell(tx.workspace, found, json)
+    _confirm(cli, cli.run(initiatives.open_, name))
 
 
-@app.command()
+@app.add()
 def update(
+    cli: Cli,
     named: Named,
-    status: Annotated[str | None, typer.Option(help="Where it stands.", show_default=False)] = None,
-    opened: Annotated[list[str] | None, typer.Option("--open", help="Something that remains to be done. Repeatable.")] = None,
-    closed: Annotated[list[str] | None, typer.Option("--close", help="An open loop that is done. Repeatable.")] = None,
-    config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
-) -> None:  # fmt: skip
+    status: Annotated[str | None, Option(help="Where it stands.")] = None,
+    opened: Annotated[list[str] | None, Option("--open", help="Something that remains to be done. Repeatable.")] = None,
+    closed: Annotated[list[str] | None, Option("--close", help="An open loop that is done. Repeatable.")] = None,
+) -> None:
     """Change its status, or its open loops."""
-    with transaction(config, workspace) as tx:
-        from spola.control.knowledge import initiatives
+    from spola.control.knowledge import initiatives
 
-        found = initiatives.update(tx, person(), named, status, opened or (), closed or ())
-    _tell(tx.workspace, found, json)
+    _confirm(cli, cli.run(initiatives.update, named, status, opened or (), closed or ()))
 
 
-@app.command()
-def close(named: Named, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+@app.add()
+def close(cli: Cli, named: Named) -> None:
     """Close an initiative. What it decided stays in force."""
-    with transaction(config, workspace) as tx:
-        from spola.control.knowledge import initiatives
+    from spola.control.knowledge import initiatives
 
-        found = initiatives.close(tx, person(), named)
-    _tell(tx.workspace, found, json)
+    _confirm(cli, cli.run(initiatives.close, named))
+
+
+def _confirm(cli: Cli, found: "Initiative") -> None:
+    cli.show(shapes.initiative(cli.workspace, found), f"{found.name} ({found.id}) is {found.state}.")

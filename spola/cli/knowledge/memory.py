@@ -1,30 +1,15 @@
 """`spola memory …` and `spola briefing`"""
 
-from __future__ import annotations
-
 import contextlib
-import sys
 import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from config.errors import SpolaError
 from spola.cli import output
-from spola.cli.options import (
-    AsJson,
-    AsMember,
-    ConfigFile,
-    Limit,
-    WorkspaceName,
-    acting,
-    lists_by_default,
-    opened,
-    person,
-    settings,
-    transaction,
-)
+from spola.cli.options import Cli, Group, Limit, MemberCli
 from spola.progress import progress
 
 if TYPE_CHECKING:
@@ -33,146 +18,102 @@ if TYPE_CHECKING:
 # A search by words alone would miss facts, so a person at a terminal waits for the embeddings.
 _EMBEDDING_SECONDS = 600
 
-app = typer.Typer(help="Search and change what Spola knows.", rich_markup_mode=None)
+app = Group("Search and change what Spola knows.")
 
-FactId = Annotated[str, typer.Argument(metavar="ID", help="A fact's id.")]
-
-
-def _print(rows: list[Row], json: bool, empty: str) -> None:
-    if json:
-        output.as_json(rows)
-    else:
-        shown = (asdict(row) | {"at": f"{row.at:%Y-%m-%d}"} for row in rows)
-        output.table(shown, ("id", "workspace", "audience", "at", "source", "text"), empty)
+FactId = Annotated[str, Argument(metavar="ID", help="A fact's id.")]
+AllWorkspaces = Annotated[bool, Option("--all-workspaces", help="With --as, those that the member owns.")]
+Refresh = Annotated[bool, Option("--refresh", help="Check the memory now, with the memory model.")]
 
 
-@app.command()
+@app.add()
 def search(
-    query: Annotated[str, typer.Argument(help="A question, or some words.")],
-    limit: Annotated[int, typer.Option(min=1, max=1000, help="The most to show.")] = 10,
-    all_workspaces: Annotated[bool, typer.Option("--all-workspaces", help="With --as, those that the member owns.")] = False,
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
-) -> None:  # fmt: skip
-    """Find facts in force, by their words and their meaning."""
-    first = next(iter(settings(config).settings.workspaces)) if all_workspaces else None
-    with opened(config, workspace or first) as (loaded, database, name), progress("Searching") as tell:
-        from memory.search import Search
-        from spola.control.knowledge import memory
-
-        engine, names = Search(loaded, database), list(loaded.settings.workspaces) if all_workspaces else [name]
-        deadline = time.monotonic() + _EMBEDDING_SECONDS
-        for each in names:
-            with contextlib.suppress(SpolaError):  # The answer says so.
-                while engine.catch_up(each) and time.monotonic() < deadline:
-                    tell("waiting for the embedding model, which is downloaded at its first use")
-        if all_workspaces and member is not None:
-            home, found = memory.member_in(database, [name] if workspace else names, member)
-            answer = memory.search_across(database, engine, names, home, found, query, limit)
-        else:
-            with database.tx(name) as tx:
-                reader = acting(tx, member)
-            answer = memory.search(database, engine, dict.fromkeys(names, reader), query, limit)
-    _print(answer.rows, json, "Nothing matches.")
-    for left, role in answer.left_out.items():
-        print(f"Left out: {left}, where the role is {role} and not owner.", file=sys.stderr)
-    if answer.shortfall:
-        print(answer.shortfall, file=sys.stderr)
-
-
-@app.command("list")
-def list_facts(
-    limit: Limit = 50,
-    member: AsMember = None,
-    config: ConfigFile = None,
-    workspace: WorkspaceName = None,
-    json: AsJson = False,
+    cli: MemberCli,
+    query: Annotated[str, Argument(help="A question, or some words.")],
+    limit: Annotated[int, Option(min=1, max=1000, help="The most to show.")] = 10,
+    all_workspaces: AllWorkspaces = False,
 ) -> None:
+    """Find facts in force, by their words and their meaning."""
+    from memory.search import Search
+    from spola.control.knowledge import memory
+
+    every = list(cli.config.settings.workspaces)
+    homes = every if all_workspaces and not cli.workspace_name else [cli.workspace]  # Where to look the member up.
+    searched, engine = every if all_workspaces else homes, Search(cli.config, cli.database)
+    with progress("Searching") as tell:
+        deadline = time.monotonic() + _EMBEDDING_SECONDS
+        for name in searched:
+            with contextlib.suppress(SpolaError):  # The answer's shortfall reports it.
+                while engine.catch_up(name) and time.monotonic() < deadline:
+                    tell("waiting for the embedding model, which is downloaded at its first use")
+        if all_workspaces and cli.member is not None:
+            home, member = memory.member_in(cli.database, homes, cli.member)
+            answer = memory.search_across(cli.database, engine, searched, home, member, query, limit)
+        else:
+            answer = memory.search(cli.database, engine, dict.fromkeys(searched, cli.person), query, limit)
+    _show_facts(cli, answer.rows, "Nothing matches.")
+    for name, role in answer.left_out.items():
+        output.note(f"Left out: {name}, where the role is {role} and not owner.")
+    if answer.shortfall:
+        output.note(answer.shortfall)
+
+
+@app.add_list
+def list_facts(cli: MemberCli, limit: Limit = 50) -> None:
     """List facts in force, the newest first."""
-    with transaction(config, workspace) as tx:
-        from spola.control.knowledge import memory
-        from store.knowledge import facts
+    from spola.control.knowledge import memory
 
-        rows = [memory.row(tx.workspace, fact) for fact in facts.latest(tx, acting(tx, member).audiences, limit)]
-    _print(rows, json, "Spola knows nothing yet. `spola memory add` teaches it.")
+    _show_facts(cli, cli.run(memory.latest, limit), "Spola knows nothing yet. `spola memory add` teaches it.")
 
 
-@app.command()
+@app.add()
 def add(
-    text: Annotated[str, typer.Argument(help="One sentence that stands by itself.")],
-    initiative: Annotated[str | None, typer.Option(help="The initiative that decided it.", show_default=False)] = None,
-    supersedes: Annotated[str | None, typer.Option(help="The id of the fact that it corrects.", show_default=False)] = None,
-    public: Annotated[bool, typer.Option("--public", help="Workers on public repositories may know it too.")] = False,
-    config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
-) -> None:  # fmt: skip
+    cli: Cli,
+    text: Annotated[str, Argument(help="One sentence that stands by itself.")],
+    initiative: Annotated[str | None, Option(help="The initiative that decided it.")] = None,
+    supersedes: Annotated[str | None, Option(help="The id of the fact that it corrects.")] = None,
+    public: Annotated[bool, Option("--public", help="Workers on public repositories may know it too.")] = False,
+) -> None:
     """Tell Spola a fact, for the whole team."""
-    with opened(config, workspace) as (loaded, database, name), database.tx(name) as tx:
-        from memory.search import Search
-        from spola.control.knowledge import memory
+    from memory.search import Search
+    from spola.control.knowledge import memory
 
-        seen_by = "public" if public else "team"
-        fact = memory.remember(
-            tx, Search(loaded, database), person(), text, "terminal", seen_by, initiative, supersedes
-        )
-        older = memory.history(tx, person(), fact)
-    if json:
-        output.as_json(memory.row(name, fact))
-    else:
-        output.say(f"Remembered as {fact.id}." + (f" It replaces {older[0].id}: {older[0].text}" if older else ""))
+    engine, seen_by = Search(cli.config, cli.database), "public" if public else "team"
+    fact = cli.read(memory.remember, engine, cli.person, text, "terminal", seen_by, initiative, supersedes)
+    older = cli.run(memory.history, fact)
+    replaced = f" It replaces {older[0].id}: {older[0].text}" if older else ""
+    cli.show(memory.row(cli.workspace, fact), f"Remembered as {fact.id}.{replaced}")
 
 
-@app.command()
-def show(fact_id: FactId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+@app.add()
+def show(cli: Cli, fact_id: FactId) -> None:
     """Show a fact, and those that it replaced."""
-    with transaction(config, workspace) as tx:
-        from spola.control.knowledge import memory
+    from spola.control.knowledge import memory
 
-        fact = memory.find(tx, person(), fact_id)
-        older = memory.history(tx, person(), fact)
-    shown = asdict(memory.row(tx.workspace, fact)) | {
-        "state": fact.state,
-        "superseded_by": fact.superseded_by,
-        "confidence": fact.confidence,
-    }
-    if json:
-        output.as_json(shown | {"history": [memory.row(tx.workspace, item) for item in older]})
-    else:
-        output.fields(
-            shown
-            | {
-                "replaced": "\n".join(
-                    f"{old.id} ({old.created_at:%Y-%m-%d}) {old.text or '(forgotten)'}" for old in older
-                )
-            }
-        )
+    fact = cli.run(memory.find, fact_id)
+    older = [memory.row(cli.workspace, item) for item in cli.run(memory.history, fact)]
+    shown = asdict(memory.row(cli.workspace, fact))
+    shown |= {"state": fact.state, "superseded_by": fact.superseded_by, "confidence": fact.confidence}
+    replaced = "\n".join(f"{old.id} ({old.at:%Y-%m-%d}) {old.text or '(forgotten)'}" for old in older)
+    cli.show(shown | {"history": older}, shown | {"replaced": replaced})
 
 
-@app.command()
-def forget(fact_id: FactId, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+@app.add()
+def forget(cli: Cli, fact_id: FactId) -> None:
     """Remove a fact's words, for good."""
-    with transaction(config, workspace) as tx:
-        from spola.control.knowledge import memory
+    from spola.control.knowledge import memory
 
-        fact = memory.forget(tx, person(), fact_id)
-    if json:
-        output.as_json(memory.row(tx.workspace, fact))
-    else:
-        output.say(f"{fact.id} is forgotten.")
+    fact = cli.run(memory.forget, fact_id)
+    cli.show(memory.row(cli.workspace, fact), f"{fact.id} is forgotten.")
 
 
-def briefing(
-    refresh: Annotated[bool, typer.Option("--refresh", help="Check the memory now, with the memory model.")] = False,
-    config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
-) -> None:  # fmt: skip
+def briefing(cli: Cli, refresh: Refresh = False) -> None:
     """Show the findings about the memory, and where each initiative stands."""
-    with opened(config, workspace) as (loaded, database, name):
-        from spola.control.knowledge import briefing
+    from spola.control.knowledge import briefing
 
-        with progress("Checking the memory"):
-            found = briefing.read(loaded, database, name, refresh)
-    if json:
-        output.as_json(found)
-    else:
-        output.say(found.text)
+    with progress("Checking the memory"):
+        found = briefing.read(cli.config, cli.database, cli.workspace, refresh)
+    cli.show({"text": found.text, "workspace": cli.workspace, "at": found.created_at}, found.text)
 
 
-lists_by_default(app, list_facts)
+def _show_facts(cli: Cli, rows: "list[Row]", empty: str) -> None:
+    cli.show_list(rows, "id workspace audience at source text", empty, at=lambda row: row["at"].date())

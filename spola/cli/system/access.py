@@ -1,15 +1,16 @@
-"""`spola keys …`"""
+"""Ways in: `spola keys …`, `spola console` and `spola mcp`."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Context, Option
 
-from config.errors import SpolaError, UsageError
-from spola.cli import output, shapes
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, lists_by_default, opened, operator, transaction
+from spola.cli import shapes
+from spola.cli.options import AsMember, Cli, ConfigFile, Group, MemberCli, WorkspaceName
+from spola.control.operator import operator
 
-app = typer.Typer(help="Manage the keys of the hooks, MCP, A2A and metrics.", rich_markup_mode=None)
+keys_app = Group("Manage the keys of the hooks, MCP, A2A and metrics.")
 
 
 class Scope(StrEnum):
@@ -19,86 +20,82 @@ class Scope(StrEnum):
     metrics = "metrics"
 
 
-@app.command()
+@keys_app.add()
 def create(
-    scope: Annotated[list[Scope], typer.Option(help="What it opens. Repeatable.", case_sensitive=False)],
-    name: Annotated[str, typer.Option(help="Who uses it. Its Triggers carry this as their author.")] = "",
-    space: Annotated[
-        list[str] | None, typer.Option(help="A space in which it may ask for work. Repeatable.", show_default=False)
-    ] = None,
-    member: Annotated[
-        str | None, typer.Option(help="Whose role it has; without --space, their spaces too.", show_default=False)
-    ] = None,
-    config: ConfigFile = None,
-    workspace: WorkspaceName = None,
-    json: AsJson = False,
+    cli: Cli,
+    scope: Annotated[list[Scope], Option(help="What it opens. Repeatable.", case_sensitive=False)],
+    name: Annotated[str, Option(help="Who uses it. Its Triggers carry this as their author.")] = "",
+    space: Annotated[list[str] | None, Option(help="A space in which it may ask for work. Repeatable.")] = None,
+    member: Annotated[str | None, Option(help="Whose role it has; without --space, their spaces too.")] = None,
 ) -> None:
     """Make a key, and show it once."""
-    with opened(config, workspace) as (loaded, database, chosen), database.tx(chosen) as tx:
-        from spola.control.spaces import named
-        from store import spaces
-        from store.access import keys, members
-        from store.reports import audit
+    from spola.control import keys
 
-        holder = None if member is None else members.get(tx, member)
-        known, repos = spaces.every(tx, loaded.settings.workspaces[chosen]), []
-        for wanted in space or ():
-            if (found := named(known, wanted)) is None:
-                raise UsageError(
-                    f"there is no space {wanted[:200]} in workspace {chosen}; `spola spaces list` shows them"
-                )
-            if found.terms.personal:
-                raise UsageError(f"{found.name} is personal; its owner's key reaches it, with --member and no --space")
-            if holder and not found.admits(spaces.names_of(holder)):
-                raise UsageError(f"{holder.name} is not among the contributors of {found.name}")
-            repos.append(found.repo)
-        key, secret = keys.create(tx, name, [item.value for item in scope], holder.id if holder else None, repos)
-        audit.record(
-            tx, operator(), "key.create", key.id, scopes=key.scopes, **({"spaces": key.spaces} if repos else {})
-        )
-    if json:
-        output.as_json(shapes.key(key) | {"key": secret})
-    else:
-        output.fields({"id": key.id, "scopes": ", ".join(key.scopes), "key": secret})
-        output.say("Keep it now: it is not stored, and cannot be shown again.")
-        if key.is_confined and {Scope.mcp, Scope.a2a} & set(scope):
-            output.say(f"It may ask for work in {', '.join(key.spaces) or 'no space; --space gives it one'}.")
+    key, secret = cli.run(keys.create, cli.settings, name, [item.value for item in scope], member, space or ())
+    cli.show(shapes.key(key) | {"key": secret}, {"id": key.id, "scopes": key.scopes, "key": secret})
+    cli.say("Keep it now: it is not stored, and cannot be shown again.")
+    if key.is_confined and {Scope.mcp, Scope.a2a} & set(scope):
+        cli.say(f"It may ask for work in {', '.join(key.spaces) or 'no space; --space gives it one'}.")
 
 
-@app.command("list")
-def list_keys(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+@keys_app.add_list
+def list_keys(cli: Cli) -> None:
     """List keys, without their secrets."""
-    with transaction(config, workspace) as tx:
-        from store.access import keys
+    from store.access import keys
 
-        found = [shapes.key(key) for key in keys.every(tx)]
-    if json:
-        output.as_json(found)
-    else:
-        rows = (key | {name: ", ".join(key[name]) for name in ("scopes", "spaces")} for key in found)
-        output.table(rows, ("id", "name", "scopes", "spaces", "state"), "No keys yet.")
+    cli.show_list([shapes.key(key) for key in cli.read(keys.every)], "id name scopes spaces state", "No keys yet.")
 
 
-@app.command()
-def revoke(
-    key_id: Annotated[str, typer.Argument(metavar="ID", help="A key's id.")],
-    config: ConfigFile = None,
-    workspace: WorkspaceName = None,
-    json: AsJson = False,
-) -> None:
+@keys_app.add()
+def revoke(cli: Cli, key_id: Annotated[str, Argument(metavar="ID", help="A key's id.")]) -> None:
     """End a key, at once."""
-    with transaction(config, workspace) as tx:
-        from store.access import keys
-        from store.reports import audit
+    from spola.control import keys
 
-        if key := keys.revoke(tx, key_id):
-            audit.record(tx, operator(), "key.revoke", key.id)
-    if key is None:
-        raise SpolaError("there is no key with that id; `spola keys list` shows them")
-    if json:
-        output.as_json(shapes.key(key))
+    key = cli.run(keys.revoke, key_id)
+    cli.show(shapes.key(key), f"{key.id} is revoked.")
+
+
+def console(
+    cli: MemberCli, check: Annotated[Path | None, Option(help="Only check this experience.yaml.")] = None
+) -> None:
+    """Print a one-time link that signs in to the console."""
+    if check:
+        from spola.web.console.experiences.reading import read
+
+        experience = read(check)
+        cli.show(experience.model_dump(), f"{experience.name} is sound.")
+        return
+
+    from spola.control import sign_in
+    from store.coordination import heartbeats
+
+    first_page = f"?next=/w/{cli.workspace}/" if cli.workspace_name else ""
+    if cli.member is None:
+        url = sign_in.link_for_operator(cli.database, cli.config, operator())
     else:
-        output.say(f"{key.id} is revoked.")
+        url = sign_in.link_for_member(cli.database, cli.config, cli.workspace, cli.member, operator())
+    cli.show({"url": url + first_page}, url + first_page)
+    cli.say(f"It works once, within {sign_in.LINK_MINUTES} minutes.", "dim")
+    with cli.database.unscoped() as tx:
+        processes = heartbeats.alive(tx)
+    if not any(process.role == "edge" for process in processes):
+        cli.say("Spola is not running. Start it with `spola up`, then open the link.", "yellow")
 
 
-lists_by_default(app, list_keys)
+def mcp(context: Context, member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None) -> None:
+    """Serve the memory over MCP on standard input and output."""
+    from config import logs
+    from memory.search import Search
+    from spola.control import mcp_access
+    from spola.web.front import Front
+    from spola.web.mcp import stdio
+    from store.access import members
+
+    cli = Cli(context, config, workspace_name=workspace)
+    if member is None:
+        credential = mcp_access.of_operator(cli.workspace, operator())
+    else:
+        credential = mcp_access.of_member(cli.workspace, cli.read(members.get, member).id)
+    front = Front(cli.config, cli.database, {}, Search(cli.config, cli.database), lambda _role: None)
+    logs.configure(cli.config.redactor)
+    stdio.serve(front, credential)

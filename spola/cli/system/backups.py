@@ -1,4 +1,4 @@
-"""`spola backup` and `spola restore`."""
+"""`spola backup`, `spola restore` and `spola erase`."""
 
 import sys
 from dataclasses import asdict
@@ -6,114 +6,89 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option, confirm
 
 from config.errors import SpolaError, UsageError
-from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, operator, settings
+from spola.cli.options import Cli, GlobalCli
 from spola.progress import progress
 
 if TYPE_CHECKING:
     from work.restore import Loss
 
+Target = Annotated[str | None, Argument(help="A file or a folder. Default: backups/ in the data folder.")]
+Source = Annotated[Path, Argument(help="What `spola backup` wrote.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]
+Replace = Annotated[bool, Option("--replace", help="With no terminal: discard the data of the backup's workspaces.")]
+Discard = Annotated[bool, Option("--yes", help="Do not ask, and also discard the workspaces that the backup lacks.")]
+People = Annotated[list[str], Argument(metavar="PERSON...", help="A member, a user id, a login or a mail address.")]
+Erase = Annotated[bool, Option("--yes", help="Do it. Without this, only say what would go.")]
 
-def backup(
-    file: Annotated[
-        str | None, typer.Argument(help="A file or a folder. Default: backups/ in the data folder.")
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
-    config: ConfigFile = None,
-    json: AsJson = False,
-) -> None:
+
+def backup(cli: GlobalCli, file: Target = None, overwrite: Overwrite = False) -> None:
     """Write a snapshot of every workspace in the database, with the repositories that Spola made, to a file. The daemon may be running."""
-    loaded = settings(config)
-    place = Path(file or loaded.home / "backups").expanduser().resolve()
+    from store.backup import backups
+    from store.reports import audit
+    from work.erasure import erasure
+
+    place = Path(file or cli.config.home / "backups").expanduser().resolve()
     is_folder = not file or file.endswith("/") or place.is_dir()
     target = place / f"spola-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.backup" if is_folder else place
     if target.exists() and not target.is_file():
         raise UsageError(f"{target} is not an ordinary file; name a file or a folder")
     if target.exists() and target.stat().st_size and not overwrite:
         raise UsageError(f"{target} exists; choose another name, or add --overwrite")
-
-    from spola.daemon.stores import open_stores
-    from store.backup import backups
-    from store.reports import audit
-    from work.erasure import erasure
-
-    with open_stores(loaded) as stores:
-        try:
-            if is_folder:
-                place.mkdir(mode=0o700, exist_ok=True)
-        except OSError as error:
-            raise SpolaError(f"cannot make the folder {place}: {error.strerror}") from None
-        for name in loaded.settings.workspaces:
-            with stores.database.tx(name) as tx:
-                erasure.cut_logs(tx)  # An erasure may have found a log in use.
-        with progress("Backing up") as tell:
-            taken = backups.take(stores.database, target, loaded.home, tell)
-        for name in taken.workspaces:
-            with stores.database.tx(name) as tx:
-                audit.record(tx, operator(), "backup", str(taken.file))
-    if json:
-        output.as_json(taken)
-    else:
-        output.say(f"Wrote {taken.rows:,} rows of {', '.join(taken.workspaces)} to {taken.file}")
-        for repo in taken.repositories.included:
-            output.say(f"  It holds {repo}")
-        for repo in taken.repositories.elsewhere:
-            output.say(f"  It lacks {repo}, which Spola did not make; back that up yourself", "yellow")
+    for name in cli.config.settings.workspaces:
+        with cli.database.tx(name) as tx:
+            erasure.cut_logs(tx)  # An erasure may have found a log in use.
+    try:
+        if is_folder:
+            place.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise SpolaError(f"cannot make the folder {place}: {error.strerror}") from None
+    with progress("Backing up") as tell:
+        taken = backups.take(cli.database, target, cli.config.home, tell)
+    for name in taken.workspaces:
+        with cli.database.tx(name) as tx:
+            audit.record(tx, cli.person.actor, "backup", str(taken.file))
+    cli.show(taken, f"Wrote {taken.rows:,} rows of {', '.join(taken.workspaces)} to {taken.file}")
+    for repo in taken.repositories.included:
+        cli.say(f"  It holds {repo}")
+    for repo in taken.repositories.elsewhere:
+        cli.say(f"  It lacks {repo}, which Spola did not make; back that up yourself", "yellow")
     if failed := taken.repositories.failed:
         causes = "".join(f"\n  {repo}: {cause}" for repo, cause in failed.items())
         raise SpolaError(f"the backup lacks these repositories, and is kept as {taken.file}:{causes}")
 
 
-def restore(
-    file: Annotated[Path, typer.Argument(help="What `spola backup` wrote.")],
-    replace: Annotated[
-        bool, typer.Option("--replace", help="With no terminal: discard the present data of the backup's workspaces.")
-    ] = False,
-    yes: Annotated[
-        bool, typer.Option("--yes", help="Do not ask, and also discard the workspaces that the backup lacks.")
-    ] = False,
-    config: ConfigFile = None,
-    json: AsJson = False,
-) -> None:
+def restore(cli: GlobalCli, file: Source, replace: Replace = False, yes: Discard = False) -> None:
     """Load a backup, with the daemon stopped. It starts paused, and resends nothing."""
-    loaded = settings(config)
-
-    from spola.daemon.stores import open_stores
-    from work import restore as backups_restore
+    from work.restore import losses, restore
 
     file = file.expanduser()
-    with open_stores(loaded) as stores:
-        lost = backups_restore.losses(stores.database, file)
-        if lost and not yes:
-            _require_consent(lost, replace)
-        with progress("Restoring") as tell:
-            names = [loss.workspace for loss in lost]
-            restored = backups_restore.restore(stores.database, file, operator(), bool(lost), loaded.home, tell, names)
-    unnamed = [item.workspace for item in restored.workspaces if item.workspace not in loaded.settings.workspaces]
-    if json:
-        output.as_json(
-            asdict(restored) | {"paused": True, "not_in_settings": unnamed, "discarded": list(map(asdict, lost))}
-        )
-        return
+    lost = losses(cli.database, file)
+    if lost and not yes:
+        _require_consent(lost, replace)
+    with progress("Restoring") as tell:
+        names = [loss.workspace for loss in lost]
+        restored = restore(cli.database, file, cli.person.name, bool(lost), cli.config.home, tell, names)
+    unnamed = [item.workspace for item in restored.workspaces if item.workspace not in cli.config.settings.workspaces]
     if lost:
-        output.say(f"Discarded:{_listed(lost)}")
-    output.say(f"Restored {restored.rows:,} rows from {restored.taken_at.astimezone():%Y-%m-%d %H:%M %Z}.")
+        cli.say(f"Discarded:{_listed(lost)}")
+    cli.show(
+        asdict(restored) | {"paused": True, "not_in_settings": unnamed, "discarded": lost},
+        f"Restored {restored.rows:,} rows from {restored.taken_at.astimezone():%Y-%m-%d %H:%M %Z}.",
+    )
     for repo, aside in restored.repositories.items():
-        output.say(f"Restored {repo}" + (f"; what stood there is now in {aside}" if aside else ""))
+        cli.say(f"Restored {repo}" + (f"; what stood there is now in {aside}" if aside else ""))
     for item in restored.workspaces:
-        output.say(
-            f"{item.workspace} is paused, and {item.cancelled_sends} unsent message(s) or push(es) are cancelled."
-        )
+        cli.say(f"{item.workspace} is paused, and {item.cancelled_sends} unsent message(s) or push(es) are cancelled.")
         if item.closed_triggers:
-            output.say(f"  Closed with no answer (see `spola why ID`): {', '.join(item.closed_triggers)}")
+            cli.say(f"  Closed with no answer (see `spola why ID`): {', '.join(item.closed_triggers)}")
         if item.suspended_workers:
-            output.say(f"  Suspended until `spola workers resume ID`: {', '.join(item.suspended_workers)}")
+            cli.say(f"  Suspended until `spola workers resume ID`: {', '.join(item.suspended_workers)}")
     if unnamed:
-        output.say(f"The settings do not name {', '.join(unnamed)}; add [workspaces.{unnamed[0]}] to use it.", "yellow")
-    output.say("Run `spola resume` to take new requests.")
+        cli.say(f"The settings do not name {', '.join(unnamed)}; add [workspaces.{unnamed[0]}] to use it.", "yellow")
+    cli.say("Run `spola resume` to take new requests.")
 
 
 def _listed(lost: "list[Loss]") -> str:
@@ -126,12 +101,29 @@ def _listed(lost: "list[Loss]") -> str:
 
 
 def _require_consent(lost: "list[Loss]", replace: bool) -> None:
-    warning = (
-        f"the database already holds data, and this restore would destroy:{_listed(lost)}\n`spola backup` keeps a copy."
-    )
+    warning = "the database already holds data, and this restore would destroy:"
+    warning += f"{_listed(lost)}\n`spola backup` keeps a copy."
     is_covered = all(loss.in_backup for loss in lost)
     if sys.stdin and sys.stdin.isatty():
-        if not typer.confirm(f"Warning: {warning} Go on?", err=True):
+        if not confirm(f"Warning: {warning} Go on?", err=True):
             raise SpolaError("nothing was changed")
     elif not (replace and is_covered):
         raise SpolaError(f"{warning} Nothing was changed. To go on, add {'--replace' if is_covered else '--yes'}")
+
+
+def erase(cli: Cli, people: People, yes: Erase = False) -> None:
+    """Erase a person's messages, files, tasks and schedules from the store, for good."""
+    from spola.control import erasing
+
+    with progress("Erasing" if yes else "Looking"):
+        found = erasing.find_people(cli.config, cli.database, cli.workspace_name, people)
+        counts, in_use = erasing.erase(cli, found, dry_run=not yes)
+    ids = list(dict.fromkeys(one for theirs in found.values() for one in theirs))
+    what = "{triggers} Trigger(s), {workers} task(s) and {schedules} schedule(s)".format(**counts)
+    what += f" of {', '.join(ids)} in {', '.join(found)}"
+    if not yes:
+        raise UsageError(f"this would erase {what}, for good. To do it, add --yes")
+    text = f"Erased {what}. Older backups, and what was posted or pushed, are unchanged."
+    cli.show({"people": ids, **counts, "logs_in_use": in_use}, text)
+    if in_use:
+        cli.say(f"{in_use} session log(s) are in use. The daemon cuts each within a minute of its next step.", "yellow")

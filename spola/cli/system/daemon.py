@@ -4,14 +4,17 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from config.errors import SpolaError, UsageError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, person, settings
+from spola.cli.options import Cli, ConfigFile, GlobalCli
 from spola.cli.system.status import restart_note
+from spola.progress import progress
 
 _RELOAD_SECONDS = 180
+
+Scripted = Annotated[bool, Option("--scripted", help="Use the scripted model even if a key is set.")]
 
 
 class Role(StrEnum):
@@ -22,28 +25,26 @@ class Role(StrEnum):
 
 
 def up(
-    role: Annotated[
-        list[Role] | None, typer.Option(help="Run only this part. Repeatable.", case_sensitive=False)
-    ] = None,
-    while_alive: Annotated[int | None, typer.Option(hidden=True)] = None,
+    role: Annotated[list[Role] | None, Option(help="Run only this part. Repeatable.", case_sensitive=False)] = None,
+    while_alive: Annotated[int | None, Option(hidden=True)] = None,
     config: ConfigFile = None,
 ) -> None:
     """Run Spola in the foreground, until Ctrl-C or SIGTERM. SIGHUP reloads the settings."""
+    from config.load import load
     from spola.daemon.up import up as run
 
-    run(lambda: settings(config), list(dict.fromkeys(item.value for item in role or Role)), while_alive)
+    run(lambda: load(config), list(dict.fromkeys(item.value for item in role or Role)), while_alive)
 
 
-def reload(config: ConfigFile = None, json: AsJson = False) -> None:
+def reload(cli: GlobalCli) -> None:
     """Make the running daemon take its changed settings. No work is dropped, and wrong settings change nothing."""
     from config import paths
     from spola.daemon import control_socket
-    from spola.progress import progress
 
     home = paths.data_folder()
     with progress("Reloading the settings"):
         for daemon in control_socket.ask(home, "status", _RELOAD_SECONDS):
-            if config and daemon.file != str(config.expanduser().resolve()):
+            if cli.config_file and daemon.file != str(cli.config_file.expanduser().resolve()):
                 raise UsageError(f"Spola runs on {daemon.file or 'no settings file'}; only a restart changes the file")
         daemons = control_socket.ask(home, "reload", _RELOAD_SECONDS)
     if not daemons:
@@ -51,7 +52,7 @@ def reload(config: ConfigFile = None, json: AsJson = False) -> None:
     refusals = list(dict.fromkeys(daemon.refused for daemon in daemons if daemon.refused))
     keys = list(dict.fromkeys(key for daemon in daemons for key in daemon.needs_restart))
     warnings = list(dict.fromkeys(warning for daemon in daemons for warning in daemon.warnings))
-    if json:
+    if cli.json:
         refused = "\n".join(refusals) or None
         output.as_json({"reloaded": not refusals, "refused": refused, "needs_restart": keys, "warnings": warnings})
     if refusals:
@@ -59,15 +60,12 @@ def reload(config: ConfigFile = None, json: AsJson = False) -> None:
         roles = ", ".join(role for daemon in daemons if daemon.refused for role in daemon.roles)
         whose = "" if all(daemon.refused for daemon in daemons) else f" for the {roles}"
         raise kind(f"the reload was refused, and the running settings stay{whose}: " + "\n".join(refusals))
-    if not json:
-        output.say(f"Reloaded {daemons[0].file or 'the settings'}.")
-        for line in (*warnings, *([restart_note(keys)] if keys else ())):
-            output.say(line, "yellow")
+    cli.say(f"Reloaded {daemons[0].file or 'the settings'}.")
+    for line in filter(None, [*warnings, restart_note(keys)]):
+        cli.say(line, "yellow")
 
 
-def demo(
-    scripted: Annotated[bool, typer.Option("--scripted", help="Use the scripted model even if a key is set.")] = False,
-) -> None:
+def demo(scripted: Scripted = False) -> None:
     """Watch Spola fix a real bug. Needs no account and no input."""
     from spola.demo.story import run
 
@@ -80,31 +78,25 @@ def download(prefix: Path, packages: list[str]) -> None:
     programs.download(packages, prefix)
 
 
-def pause(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+def pause(cli: Cli) -> None:
     """Halt all work and all posts, and keep what arrives. It lasts across restarts."""
-    _set_paused(True, config, workspace, json)
+    _set_paused(cli, True)
 
 
-def resume(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+def resume(cli: Cli) -> None:
     """Go on after a pause."""
-    _set_paused(False, config, workspace, json)
+    _set_paused(cli, False)
 
 
-def _set_paused(paused: bool, config: Path | None, workspace: str | None, json: bool) -> None:
-    loaded = settings(config)
-    names = [loaded.workspace_named(workspace)] if workspace else list(loaded.settings.workspaces)
-
+def _set_paused(cli: Cli, paused: bool) -> None:
     from spola.control.tasks import steering
-    from spola.daemon.stores import open_stores
 
+    names = [cli.workspace] if cli.workspace_name else list(cli.config.settings.workspaces)
     affected = []
-    with open_stores(loaded) as stores:
-        for name in names:
-            with stores.database.tx(name) as tx:
-                affected += steering.set_paused(tx, person(), paused)
-    if json:
-        output.as_json({"paused": paused, "workspaces": names, "workers": [worker.id for worker in affected]})
-        return
-    output.say(f"{'Paused' if paused else 'Resumed'}: {', '.join(names)}")
+    for name in names:
+        with cli.database.tx(name) as tx:
+            affected += steering.set_paused(tx, cli.person, paused)
+    data = {"paused": paused, "workspaces": names, "workers": [worker.id for worker in affected]}
+    cli.show(data, f"{'Paused' if paused else 'Resumed'}: {', '.join(names)}")
     for worker in affected:
-        output.say(f"  {worker.id}  {worker.title}")
+        cli.say(f"  {worker.id}  {worker.title}")

@@ -1,18 +1,27 @@
-"""`spola status`."""
+"""`spola status` and `spola doctor`."""
 
+from collections import Counter
 from contextlib import closing
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
 
 from config.errors import SpolaError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, opened
+from spola.cli.options import Cli, GlobalCli
+from spola.progress import progress
 
 if TYPE_CHECKING:
     from spola.daemon.control_socket import DaemonStatus
 
+_FINDING_STYLES = {"ok": "", "skipped": "dim", "warning": "yellow", "failed": "red"}
+_FINDING_MARGIN = 24
 
-def status(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False) -> None:
+Timeout = Annotated[float, Option(min=0.1, max=3600, help="Seconds after which a silent check fails.")]
+OnlyWorkspace = Annotated[str | None, Option(metavar="NAME", help="Leave out other workspaces' services.")]
+
+
+def status(cli: Cli) -> None:
     """Show the health of each part, what is waiting, and the spend."""
     from config import paths
     from spola.daemon import control_socket
@@ -23,71 +32,89 @@ def status(config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJ
         daemons = []
     keys = list(dict.fromkeys(key for daemon in daemons for key in daemon.needs_restart))
     refused = next((daemon.refused for daemon in daemons if daemon.refused), None)
-    # The file may not even be readable then, so the daemon says where its store is.
-    apart = refused or "store.database_url" in keys
-    found, budget, missing = _status_by_daemon(daemons[0], workspace) if apart else _status_by_file(config, workspace)
+    # The settings file then differs from what runs, and may be unreadable, so the daemon says where its store is.
+    use_daemon = refused or "store.database_url" in keys
+    found, budget, missing = _status_by_daemon(cli, daemons[0]) if use_daemon else _status_by_file(cli)
     found |= {"reload_refused": refused, "needs_restart": keys}
-    if json:
-        output.as_json(found)
-    else:
-        _print_status(found, missing, *budget)
+    cli.show(found, _status_fields(found, missing, *budget))
 
 
-def _status_by_file(file: Path | None, workspace: str | None) -> tuple[dict[str, Any], list[float], str]:
+def _status_by_file(cli: Cli) -> tuple[dict[str, Any], list[float], str]:
     """Returns the status, the budgets, and what the settings lack for a start."""
     from config.models import NO_MODEL
     from memory.embeddings.last_failure import LastFailure
 
-    with opened(file, workspace) as (loaded, database, name), database.tx(name) as tx:
-        from spola.control import health
+    with cli.tx() as tx:
+        from spola.control import health  # Imported here, so that it does not delay the embedded server's start.
 
         found = health.status(tx)
-    if failure := LastFailure(loaded).read():
-        found["warnings"].append(f"{name}: {failure}")
-    missing = "" if found["running"] or (loaded.router_model and loaded.worker_model) else NO_MODEL
+    if failure := LastFailure(cli.config).read():
+        found["warnings"].append(f"{cli.workspace}: {failure}")
+    missing = "" if found["running"] or (cli.config.router_model and cli.config.worker_model) else NO_MODEL
     if missing:
         found["problems"].append(missing)
-    return found, [loaded.settings.budget.day, loaded.settings.budget.month], missing
+    return found, [cli.config.settings.budget.day, cli.config.settings.budget.month], missing
 
 
-def _status_by_daemon(daemon: "DaemonStatus", workspace: str | None) -> tuple[dict[str, Any], list[float], str]:
+def _status_by_daemon(cli: Cli, daemon: "DaemonStatus") -> tuple[dict[str, Any], list[float], str]:
     from config.load import choose_workspace
     from config.redact import Redactor
     from spola.control import health
     from store.database import Database
 
-    name = choose_workspace(daemon.workspaces, workspace)
+    name = choose_workspace(daemon.workspaces, cli.workspace_name)
     with closing(Database(daemon.database_url, Redactor())) as database, database.tx(name) as tx:
         return health.status(tx), daemon.budget, ""
 
 
-def _print_status(found: dict[str, Any], missing: str, day: float, month: float) -> None:
+def _status_fields(found: dict[str, Any], missing: str, day: float, month: float) -> dict[str, object]:
     parts = {
         role: "; ".join(part["problem"] or "running" for part in parts) or "not running"
         for role, parts in found["parts"].items()
     }
-    oldest, spend = found["oldest_waiting_seconds"], found["spend"]
-    unpriced = (
-        f", and {spend['unpriced_tokens_today']:,} tokens of unknown price" if spend["unpriced_tokens_today"] else ""
-    )
-    output.fields({
+    seconds, spend, tokens = found["oldest_waiting_seconds"], found["spend"], found["spend"]["unpriced_tokens_today"]
+    oldest = "" if seconds is None else f", the oldest for {seconds:.0f} s"
+    unpriced = f", and {tokens:,} tokens of unknown price" if tokens else ""
+    return {
         "workspace": found["workspace"] + (" (paused; `spola resume` goes on)" if found["paused"] else ""),
         **(parts if found["running"] else {"daemon": "not running; `spola up` starts it"}),
         "missing": missing,
         "reload": found["reload_refused"] and f"refused, so the earlier settings still run: {found['reload_refused']}",
-        "settings": restart_note(found["needs_restart"]) if found["needs_restart"] else "",
+        "settings": restart_note(found["needs_restart"]),
         "warnings": "\n".join(found["warnings"]),
         "alarms": "\n".join(found["alarms"]),
         "remedies": "\n".join(f"{item['worker']} {item['action']}: {item['reason']}" for item in found["remedies"]),
-        "triggers": f"{found['waiting_triggers']} waiting" + (f", the oldest for {oldest:.0f} s" if oldest is not None else ""),
+        "triggers": f"{found['waiting_triggers']} waiting{oldest}",
         "queue": f"{found['queue_depth']} ready for a slot",
         "workers": ", ".join(f"{count} {state}" for state, count in found["workers"].items()) or "none in the last day",
         "outbox": f"{found['unsent']} unsent" + (f" ({found['unsent_error']})" if found["unsent_error"] else ""),
         "undelivered": found["undelivered"] or "",
         "cards": f"{found['open_cards']} to decide",
         "spend": f"${spend['day']:.2f} of ${day:g} today{unpriced}; ${spend['month']:.2f} of ${month:g} this month",
-    })  # fmt: skip
+    }
 
 
 def restart_note(keys: list[str]) -> str:
-    return f"Only a restart changes {', '.join(keys)}."
+    return f"Only a restart changes {', '.join(keys)}." if keys else ""
+
+
+def doctor(cli: GlobalCli, timeout: Timeout = 60, workspace: OnlyWorkspace = None) -> None:
+    """Check everything that can be wrong, and say how to fix it. Nothing is posted or migrated."""
+    with progress("Checking") as tell:
+        from spola.setup.doctor.examination import examine
+
+        report = examine(cli.config_file, workspace, timeout, tell)
+    if cli.json:
+        output.as_json(report.findings)
+        raise Exit(report.exit_code)
+    several = len({finding.workspace for finding in report.findings} - {None}) > 1
+    for finding in report.findings:
+        label = f"{finding.state:<9}{finding.check}".ljust(_FINDING_MARGIN)
+        parts = (finding.workspace if several else None, finding.subject, finding.detail)
+        output.hanging(label, ": ".join(filter(None, parts)), _FINDING_STYLES[finding.state])
+        if finding.remedy:
+            output.hanging("→ ".rjust(_FINDING_MARGIN), finding.remedy)
+    counts = Counter(finding.state for finding in report.findings)
+    summary = f"{counts['failed']} failed, {counts['warning']} warned, {counts['ok']} ok."
+    output.say(f"\n{summary}" + ("" if report.exit_code else " Spola is ready."), "bold")
+    raise Exit(report.exit_code)

@@ -1,92 +1,71 @@
 """`spola replay`"""
 
-import sys
 import threading
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from config.errors import SettingsError, SpolaError
 from spola.cli import output
-from spola.cli.options import AsJson, ConfigFile, WorkspaceName, settings
+from spola.cli.options import Cli
 from spola.progress import progress
+from spola.wording import one_line
+
+Export = Annotated[Path | None, Argument(help="A chat's export, zip or folder. Without it, the stored Triggers.")]
+Rules = Annotated[list[str] | None, Option(help="A draft rule, in place of those in the settings. Repeatable.")]
 
 
 def replay(
-    export: Annotated[
-        Path | None, typer.Argument(help="A Slack export, zip or folder. Without it, the stored Triggers.")
-    ] = None,
-    no_model: Annotated[bool, typer.Option("--no-model", help="Only the code policy, which costs nothing.")] = False,
-    rule: Annotated[
-        list[str] | None, typer.Option(help="A draft rule, in place of those in the settings. Repeatable.")
-    ] = None,
-    bot: Annotated[str | None, typer.Option(help="Spola's user id in the export, if it is not named spola.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**6, help="How many stored Triggers.")] = 1000,
-    config: ConfigFile = None,
-    workspace: WorkspaceName = None,
-    json: AsJson = False,
+    cli: Cli,
+    export: Export = None,
+    no_model: Annotated[bool, Option("--no-model", help="Only the code policy, which costs nothing.")] = False,
+    rule: Rules = None,
+    bot: Annotated[str | None, Option(help="Spola's user id in the export, if it is not named spola.")] = None,
+    limit: Annotated[int, Option(min=1, max=10**6, help="How many stored Triggers.")] = 1000,
 ) -> None:
     """Show what a policy would have done, and what it would cost. Nothing is sent."""
-    loaded = settings(config)
-    name = loaded.workspace_named(workspace)
-
     from config import logs
     from config.models import NO_MODEL
     from kernel.caller import Payer
     from spola.control import replay_export
-    from spola.control.replays import policy_replay as replaying
-    from spola.daemon.stores import open_stores
+    from spola.control.replays import policy_replay
     from work.budget import caller_for
 
-    if not no_model and loaded.policy_model is None:
+    config, draft = cli.config, policy_replay.as_draft(cli.settings, rule or ())
+    if not no_model and config.policy_model is None:
         raise SettingsError(f"{NO_MODEL}; or pass --no-model")
-    logs.configure(loaded.redactor)
-    draft = replaying.as_draft(loaded.settings.workspaces[name], rule or ())
-    with progress("Reading the export") as tell:
-        lines, problems = replay_export.lines_of(export, draft, bot, tell) if export else ([], [])
-    failure = None
-    with ExitStack() as stack:
-        database = None if export and no_model else stack.enter_context(open_stores(loaded)).database
-        if database and not export:
-            with database.tx(name) as tx:
-                lines = replaying.of_store(tx, draft, limit)
-        cost = replaying.estimate(lines, draft, loaded)
-        if database and loaded.policy_model and not no_model:
-            caller, tell = (
-                caller_for(loaded.policy_model, loaded.settings.budget),
-                stack.enter_context(progress("Judging")),
-            )
-            try:
-                replaying.ask_the_model(lines, draft, caller, Payer(database, name), threading.Event(), tell)
-            except SpolaError as error:  # The verdicts that were paid for are printed all the same.
-                failure = error
+    logs.configure(config.redactor)
+    if export:
+        with progress("Reading the export") as tell:
+            lines, problems = replay_export.lines_of(export, draft, bot, tell)
+    else:
+        lines, problems = cli.read(policy_replay.of_store, draft, limit), []
+    cost, failure = policy_replay.estimate(lines, draft, config), None
+    if config.policy_model and not no_model:
+        caller, payer = caller_for(config.policy_model, config.settings.budget), Payer(cli.database, cli.workspace)
+        try:
+            with progress("Judging") as tell:
+                policy_replay.ask_the_model(lines, draft, caller, payer, threading.Event(), tell)
+        except SpolaError as error:  # The verdicts that were paid for are printed all the same.
+            failure = error
     rows = [
         {
             "ts": line.ts,
             "channel": line.event.detail.get("channel_name"),
-            "text": loaded.redactor(line.event.text),
+            "text": config.redactor(line.event.text),
             "verdict": line.verdict,
         }
         | {"reason": line.reason, "context": [other.ts for other in line.context], "before": line.before}
         for line in lines
     ]
-    if json:
-        output.as_json(rows)
-    else:
-        shown = (row | {"text": output.one_line(row["text"], 60)} for row in rows)
-        output.table(
-            shown,
-            ("ts", "channel", "text", "verdict", "reason", *(() if export else ("before",))),
-            "There are no messages.",
-        )
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(line.verdict for line in lines).most_common())
-    price = "" if cost.dollars is None else f", about ${cost.dollars:.4f}"
-    summary = f"{counts or 'Nothing'}. Live, the model policy would cost {cost.policy_calls} calls, about {cost.tokens:,} tokens{price}."
+    columns = "ts channel text verdict reason" + ("" if export else " before")
+    cli.show_list(rows, columns, "There are no messages.", text=lambda row: one_line(row["text"], 60))
     for problem in problems:
-        print(f"skipped: {output.plain(problem)}", file=sys.stderr)
-    print(summary, file=sys.stderr if json else sys.stdout)
+        output.note(f"skipped: {problem}")
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(line.verdict for line in lines).most_common())
+    print_summary = output.note if cli.json else output.say
+    print_summary(f"{counts or 'Nothing'}. Live, the model policy would cost {cost}.")
     if failure:
         raise failure

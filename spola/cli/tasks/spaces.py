@@ -1,38 +1,31 @@
 """`spola spaces …`"""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from config.errors import UsageError
 from spola.cli import output, shapes
-from spola.cli.options import AsJson, AsMember, ConfigFile, Limit, WorkspaceName, acting, lists_by_default, opened
+from spola.cli.options import Group, Limit, MemberCli
+from spola.wording import one_line
 
 if TYPE_CHECKING:
-    from store.reports.space_history import Change
+    from store.spaces import Space
 
-app = typer.Typer(help="Create spaces, and read their history.", rich_markup_mode=None)
+app = Group("Create spaces, and read their history.")
 
-
-def _option(flag: str, words: str) -> Any:
-    return typer.Option(flag, help=words, show_default=False)
-
-
-Name = Annotated[str, typer.Argument(metavar="NAME", help="A space: its repository, or the last part of that.")]
-Documents = Annotated[bool | None, _option("--documents/--code", "What it holds. By default, code.")]
-Owner = Annotated[str | None, _option("--owner", "A member.")]
-Contributors = Annotated[
-    list[str] | None, _option("--contributor", "Who may ask for work there. Repeatable; by default `anyone`.")
-]
-Agents = Annotated[list[str] | None, _option("--agent", "An agent allowed there. Repeatable; by default `any`.")]
-Reviewer = Annotated[str | None, _option("--reviewer", "The agent that reads each card first; by default `none`.")]
-Rounds = Annotated[int | None, _option("--rounds", "The most reviews before a card goes to a person; by default 3.")]
-Approvers = Annotated[list[str] | None, _option("--approver", "Who may approve. Repeatable; by default `anyone`.")]
+Name = Annotated[str, Argument(metavar="NAME", help="A space: its repository, or the last part of that.")]
+Documents = Annotated[bool | None, Option("--documents/--code", help="What it holds. By default, code.")]
+Owner = Annotated[str | None, Option(help="A member.")]
+Personal = Annotated[bool, Option("--personal", help="Only its owner learns that it exists.")]
+Contributors = Annotated[list[str] | None, Option(help="Who may ask for work there. Repeatable; by default `anyone`.")]
+Agents = Annotated[list[str] | None, Option(help="An agent allowed there. Repeatable; by default `any`.")]
+Reviewer = Annotated[str | None, Option(help="The agent that reads each card first; by default `none`.")]
+Rounds = Annotated[int | None, Option(help="The most reviews before a card goes to a person; by default 3.")]
+Approvers = Annotated[list[str] | None, Option(help="Who may approve. Repeatable; by default `anyone`.")]
 Other = Annotated[
-    bool | None, _option("--other-than-requester/--requester-may-approve", "Whether it takes a second person.")
+    bool | None, Option("--other-than-requester/--requester-may-approve", help="Whether it takes a second person.")
 ]
 
 
@@ -51,166 +44,121 @@ def _terms(
     return given(holds=holds, owner=owner, contributors=contributors, agents=agents, approval=approval)
 
 
-def _print(summary: dict[str, Any], json: bool) -> None:
-    if json:
-        output.as_json(summary)
-        return
-    automations = "\n".join(
-        f"{number}. on {item['on']}, {item['agent'] or 'an agent'}: {output.one_line(item['task'])}"
-        for number, item in enumerate(summary["automations"], 1)
-    )
-    flat = {
-        key: ", ".join(value) if isinstance(value, list) else value
-        for key, value in (summary | {"automations": automations}).items()
-    }
-    flags = {key: "yes" if value else None for key, value in summary.items() if isinstance(value, bool)}
-    output.fields(flat | flags | {"rounds": summary["reviewer"] and summary["rounds"]})
-
-
-@app.command()
+@app.add()
 def create(
-    name: Annotated[str, typer.Argument(metavar="NAME|PATH|OWNER/NAME", help="Its repository.")],
-    documents: Documents = None, owner: Owner = None,
-    personal: Annotated[bool, _option("--personal", "Only its owner learns that it exists.")] = False,
+    cli: MemberCli, name: Annotated[str, Argument(metavar="NAME|PATH|OWNER/NAME", help="Its repository.")],
+    documents: Documents = None, owner: Owner = None, personal: Personal = False,
     contributor: Contributors = None, agent: Agents = None, reviewer: Reviewer = None, rounds: Rounds = None,
     approver: Approvers = None, other: Other = None,
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
-    """Make a space: a new repository, one on this machine, or one on GitHub."""
+    """Make a space: a new repository, one on this machine, or one on a forge."""
+    from spola.control import space_changes
+
     wanted = _terms(documents, owner, contributor, agent, reviewer, rounds, approver, other) | {"personal": personal}
-    with opened(config, workspace) as (loaded, database, team), database.tx(team) as tx:
-        from spola.control import space_changes, spaces
-
-        summary = spaces.summary(tx, space_changes.create(tx, loaded, acting(tx, member), name, wanted))
-    _print(summary, json)
+    _show(cli, cli.read(space_changes.create, cli.config, cli.person, name, wanted))
 
 
-@app.command("set")
+@app.add("set")
 def set_terms(
-    name: Name, documents: Documents = None, owner: Owner = None, contributor: Contributors = None,
+    cli: MemberCli, name: Name, documents: Documents = None, owner: Owner = None, contributor: Contributors = None,
     agent: Agents = None, reviewer: Reviewer = None, rounds: Rounds = None, approver: Approvers = None,
     other: Other = None,
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
 ) -> None:  # fmt: skip
     """Change a space's terms. A list that is given replaces the old one."""
+    from spola.control import space_changes
+
     wanted = _terms(documents, owner, contributor, agent, reviewer, rounds, approver, other)
-    with opened(config, workspace) as (loaded, database, team), database.tx(team) as tx:
-        from spola.control import space_changes, spaces
-
-        changed = space_changes.change(tx, loaded.settings.workspaces[team], acting(tx, member), name, wanted)
-        summary = spaces.summary(tx, changed)
-    _print(summary, json)
+    _show(cli, cli.read(space_changes.change, cli.settings, cli.person, name, wanted))
 
 
-@app.command()
+@app.add()
 def automate(
-    name: Name, task: Annotated[str | None, typer.Argument(help="What to do.", show_default=False)] = None,
-    on: Annotated[str | None, _option("--on", "The event, such as system.card_merged.")] = None,
-    agent: Annotated[str | None, _option("--agent", "The agent that does the task.")] = None,
-    read_only: Annotated[bool, _option("--read-only", "It may publish nothing.")] = False,
-    drop: Annotated[int | None, _option("--remove", "The number of one to remove, as `show` gives it.")] = None,
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
-) -> None:  # fmt: skip
-    """Add an automation to a space (on this event, run that agent), or remove one."""
-    if not (on and task if drop is None else not (on or task)):
-        raise UsageError("give a task and --on EVENT, or else --remove NUMBER")
-    with opened(config, workspace) as (loaded, database, team), database.tx(team) as tx:
-        from spola.control import space_changes, spaces
-
-        settings, person = loaded.settings.workspaces[team], acting(tx, member)
-        items = [item.model_dump() for item in spaces.find(tx, settings, person, name).terms.automations]
-        if drop is None:
-            items.append({"on": on, "task": task, "agent": agent, "read_only": read_only})
-        elif 0 < drop <= len(items):
-            del items[drop - 1]
-        else:
-            raise UsageError(f"{name} has no automation {drop}; it has {len(items)}")
-        summary = spaces.summary(tx, space_changes.change(tx, settings, person, name, {"automations": items}))
-    _print(summary, json)
-
-
-@app.command()
-def remove(
+    cli: MemberCli,
     name: Name,
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
-) -> None:  # fmt: skip
-    """Stop working in a space. Its repository stays."""
-    with opened(config, workspace) as (loaded, database, team), database.tx(team) as tx:
-        from spola.control import space_changes, spaces
-
-        space = space_changes.remove(tx, loaded.settings.workspaces[team], acting(tx, member), name)
-        summary = spaces.summary(tx, space)
-    if json:
-        output.as_json(summary)
-    else:
-        output.say(f"{space.name} is no longer a space. Its repository is still at {space.repo}.")
-
-
-@app.command("list")
-def list_spaces(
-    config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False, member: AsMember = None
+    task: Annotated[str | None, Argument(help="What to do.")] = None,
+    on: Annotated[str | None, Option(help="The event, such as system.card_merged.")] = None,
+    agent: Annotated[str | None, Option(help="The agent that does the task.")] = None,
+    read_only: Annotated[bool, Option("--read-only", help="It may publish nothing.")] = False,
+    remove: Annotated[int | None, Option(help="The number of one to remove, as `show` gives it.")] = None,
 ) -> None:
+    """Add an automation to a space (on this event, run that agent), or remove one."""
+    from spola.control import space_changes, spaces
+
+    if not (on and task if remove is None else not (on or task)):
+        raise UsageError("give a task and --on EVENT, or else --remove NUMBER")
+    with cli.tx() as tx:
+        items = [item.model_dump() for item in spaces.find(tx, cli.settings, cli.person, name).terms.automations]
+        if remove is None:
+            items.append({"on": on, "task": task, "agent": agent, "read_only": read_only})
+        elif 0 < remove <= len(items):
+            del items[remove - 1]
+        else:
+            raise UsageError(f"{name} has no automation {remove}; it has {len(items)}")
+        space = space_changes.change(tx, cli.settings, cli.person, name, {"automations": items})
+    _show(cli, space)
+
+
+@app.add()
+def remove(cli: MemberCli, name: Name) -> None:
+    """Stop working in a space. Its repository stays."""
+    from spola.control import space_changes, spaces
+
+    space = cli.read(space_changes.remove, cli.settings, cli.person, name)
+    text = f"{space.name} is no longer a space. Its repository is still at {space.repo}."
+    cli.show(cli.read(spaces.summary, space), text)
+
+
+@app.add_list
+def list_spaces(cli: MemberCli) -> None:
     """List spaces: those that the settings name, then those that were created."""
-    with opened(config, workspace) as (loaded, database, team), database.tx(team) as tx:
-        from spola.control import spaces
+    from spola.control import spaces
 
-        found = spaces.visible(tx, loaded.settings.workspaces[team], acting(tx, member))
-        rows = [spaces.summary(tx, space) for space in found]
-    if json:
-        output.as_json(rows)
-    else:
-        rows = [row | {"for": "its owner" if row["personal"] else "the team"} for row in rows]
-        output.table(rows, ("name", "holds", "for", "owner", "repo"), "No spaces yet; `spola spaces create` makes one.")
+    rows = [cli.read(spaces.summary, space) for space in cli.read(spaces.visible, cli.settings, cli.person)]
+    cells: dict[str, output.Cell] = {"for": lambda row: "its owner" if row["personal"] else "the team"}
+    cli.show_list(rows, "name holds for owner repo", "No spaces yet; `spola spaces create` makes one.", **cells)
 
 
-@app.command()
+@app.add()
 def show(
-    name: Name, path: Annotated[Path | None, typer.Argument(help="A document to print.", show_default=False)] = None,
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
-) -> None:  # fmt: skip
+    cli: MemberCli, name: Name, path: Annotated[Path | None, Argument(help="A document to print.")] = None
+) -> None:
     """Show a space's terms, or one of its documents."""
-    with opened(config, workspace) as (loaded, database, team), database.tx(team) as tx:
-        from spola.control import spaces
+    from spola.control import spaces
 
-        person = acting(tx, member)
-        summary = spaces.summary(tx, spaces.find(tx, loaded.settings.workspaces[team], person, name))
-        text = spaces.read(tx, loaded, person, name, str(path)) if path else None
-    if text is None:
-        _print(summary, json)
-    elif json:
-        output.as_json({"path": str(path), "text": text})
+    if path:
+        text = cli.read(spaces.read, cli.config, cli.person, name, str(path))
+        cli.show({"path": str(path), "text": text}, text)
     else:
-        output.say(text)
+        _show(cli, cli.read(spaces.find, cli.settings, cli.person, name))
 
 
-@app.command()
-def history(
-    name: Name, limit: Limit = 50,
-    member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None, json: AsJson = False,
-) -> None:  # fmt: skip
+@app.add()
+def history(cli: MemberCli, name: Name, limit: Limit = 50) -> None:
     """Show a space's commits and cards, the latest first: who proposed, reviewed and approved."""
-    with opened(config, workspace) as (loaded, database, team), database.tx(team) as tx:
-        from spola.control import spaces
+    from spola.control import spaces
 
-        changes = spaces.history(tx, loaded, acting(tx, member), name, limit)
-    if json:
+    changes = cli.read(spaces.history, cli.config, cli.person, name, limit)
+    if cli.json:
         output.as_json([shapes.change(change) for change in changes])
-        return
     for change in changes:
-        _print_change(change)
+        label = change.commit[:10] if change.commit else change.state
+        cli.say(f"{change.at:%Y-%m-%d %H:%M}  {label}  {one_line(change.title)}", "bold")
+        people = {
+            "requested": change.requested_by, "proposed": change.proposed_by, "reviewed": change.reviewed_by,
+            "approved": change.approved_by, "committed": None if change.card else change.author,
+        }  # fmt: skip
+        cli.say("  " + ", ".join(f"{what} by {who}" for what, who in people.items() if who))
+        for step in change.steps:
+            cli.say(f"    {step.card_id}  {step.state:<10}  {step.actor}  {one_line(step.note, 120)}".rstrip(), "dim")
 
 
-def _print_change(change: Change) -> None:
-    label = change.commit[:10] if change.commit else change.state
-    output.say(f"{change.at:%Y-%m-%d %H:%M}  {label}  {output.one_line(change.title)}", "bold")
-    people = {
-        "requested": change.requested_by, "proposed": change.proposed_by, "reviewed": change.reviewed_by,
-        "approved": change.approved_by, "committed": None if change.card else change.author,
-    }  # fmt: skip
-    output.say("  " + ", ".join(f"{what} by {who}" for what, who in people.items() if who))
-    for step in change.steps:
-        line = f"    {step.card_id}  {step.state:<10}  {step.actor}  {output.one_line(step.note, 120)}"
-        output.say(line.rstrip(), "dim")
+def _show(cli: MemberCli, space: "Space") -> None:
+    from spola.control import spaces
 
-
-lists_by_default(app, list_spaces)
+    summary = cli.read(spaces.summary, space)
+    automations = "\n".join(
+        f"{number}. on {item.on}, {item.agent or 'an agent'}: {one_line(item.task)}"
+        for number, item in enumerate(space.terms.automations, 1)
+    )
+    fields = summary | {key: "yes" if value else None for key, value in summary.items() if isinstance(value, bool)}
+    cli.show(summary, fields | {"automations": automations, "rounds": summary["reviewer"] and summary["rounds"]})

@@ -1,107 +1,93 @@
-"""`spola triggers …`, `spola why` and `spola inspect`."""
+"""What arrived and what was posted: `spola triggers`, `spola why`, `spola inspect` and `spola outbox`."""
 
-import sys
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from config.errors import UsageError
+from config.errors import SpolaError, UsageError
 from spola.cli import output, shapes
-from spola.cli.options import AsJson, ConfigFile, Limit, WorkspaceName, lists_by_default, moment, transaction
+from spola.cli.options import Cli, Group, Limit, parse_time
+from spola.wording import one_line
 
-app = typer.Typer(help="See what arrived, and what became of it.", rich_markup_mode=None)
+app = Group("See what arrived, and what became of it.")
+outbox_app = Group("Read posts that were shortened or held back.")
+
+IdOrLink = Annotated[
+    str, Argument(metavar="ID_OR_LINK", help="A Trigger's, thread's or Worker's id, or a link to a chat or a forge.")
+]
+PostId = Annotated[str, Argument(metavar="ID", help="A post's id, or a thread's for all of its posts.")]
+EventName = Annotated[str | None, Option(help="The forge's name for the event, where the file does not show it.")]
+Start = Annotated[str | None, Option("--from", metavar="DATE", help="For a calendar. The default is now.")]
+End = Annotated[str | None, Option("--to", metavar="DATE", help="Up to but not including; 30 days on by default.")]
 
 
-@app.command("list")
-def list_triggers(
-    limit: Limit = 50,
-    config: ConfigFile = None,
-    workspace: WorkspaceName = None,
-    json: AsJson = False,
-) -> None:
+@app.add_list
+def list_triggers(cli: Cli, limit: Limit = 50) -> None:
     """List the latest Triggers with their verdicts, newest first."""
-    with transaction(config, workspace) as tx:
-        from store.intake import triggers
+    from store.intake import triggers
 
-        found = [
-            replace(
-                item, text="\n\n".join(filter(None, [item.text, *(part.text for part in triggers.parts(tx, item))]))
-            )
-            for item in triggers.latest(tx, limit)
-        ]
-    rows = [shapes.trigger(item) for item in found]
-    if json:
-        output.as_json(rows)
-    else:
-        short = (
-            row | {"text": output.one_line(row["text"], 60), "verdict": row["verdict"] or "waiting"} for row in rows
-        )
-        output.table(short, ("id", "source", "text", "verdict", "reason"), "No Triggers yet.")
+    rows = []
+    with cli.tx() as tx:
+        for item in triggers.latest(tx, limit):
+            texts = [item.text, *(part.text for part in triggers.parts(tx, item))]
+            rows.append(shapes.trigger(item) | {"text": "\n\n".join(filter(None, texts))})
+    cli.show_list(
+        rows,
+        "id source text verdict reason",
+        "No Triggers yet.",
+        text=lambda row: one_line(row["text"], 60),
+        verdict=lambda row: row["verdict"] or "waiting",
+    )
 
 
-def why(
-    what: Annotated[
-        str,
-        typer.Argument(
-            metavar="ID_OR_LINK", help="A Trigger's, thread's or Worker's id, or a link to Slack or GitHub."
-        ),
-    ],
-    config: ConfigFile = None,
-    workspace: WorkspaceName = None,
-    json: AsJson = False,
-) -> None:
+def why(cli: Cli, what: IdOrLink) -> None:
     """Explain what became of an event, also when the answer was silence."""
-    with transaction(config, workspace) as tx:
-        from spola.control.why import explain
+    from spola.control.why import explain
 
-        story = explain(tx, what)
-    if json:
-        output.as_json(story)
-        return
-    output.say(f"{story.id}, from {story.author}: {output.one_line(story.text)}", "bold")
-    for number, step in enumerate(story.steps, 1):
-        output.say(f"{number}. {step}")
+    story = cli.read(explain, what)
+    cli.say(f"{story.id}, from {story.author}: {one_line(story.text)}", "bold")
+    cli.show(story, "\n".join(f"{number}. {step}" for number, step in enumerate(story.steps, 1)))
 
 
 def inspect(
-    file: Annotated[Path, typer.Argument(help="The saved file.")],
-    event: Annotated[
-        str | None, typer.Option(help="GitHub's name for the event, where it cannot be told from the file.")
-    ] = None,
-    start: Annotated[
-        str | None, typer.Option("--from", metavar="DATE", help="For a calendar. The default is now.")
-    ] = None,
-    end: Annotated[
-        str | None, typer.Option("--to", metavar="DATE", help="Up to but not including; 30 days on by default.")
-    ] = None,
-    config: ConfigFile = None,
-    workspace: WorkspaceName = None,
-    json: AsJson = False,
+    cli: Cli,
+    file: Annotated[Path, Argument(help="The saved file.")],
+    event: EventName = None,
+    start: Start = None,
+    end: End = None,
 ) -> None:
-    """Show the Triggers in a Slack or GitHub payload, an .eml, an .ics or a CI .log. Needs no daemon and no model."""
+    """Show the Triggers in a chat's or a forge's payload, an .eml, an .ics or a CI .log. Needs no daemon and no model."""
     from spola.control.inspection import events_in
 
-    first = moment(start, "--from") or datetime.now(UTC)
-    last = moment(end, "--to") or first + timedelta(days=30)
+    first = parse_time(start, "--from") or datetime.now(UTC)
+    last = parse_time(end, "--to") or first + timedelta(days=30)
     if last == first:
         last += timedelta(days=1)
     if last < first:
         raise UsageError("--to lies before --from")
-    found = events_in(
-        file, event, (first, last), lambda problem: print(f"skipped: {output.plain(problem)}", file=sys.stderr)
-    )
+    found = events_in(file, event, (first, last), lambda problem: output.note(f"skipped: {problem}"))
     rows = [shapes.event(item) for item in found]
-    if json:
-        output.as_json(rows)
+    if cli.json or not rows:
+        cli.show(rows, "This yields no Trigger.")
         return
     for row in rows:
         output.fields(row | {"at": row["at"].isoformat()})
         output.say()
-    if not rows:
-        output.say("This yields no Trigger.")
 
 
-lists_by_default(app, list_triggers)
+@outbox_app.add()
+def show(cli: Cli, what: PostId) -> None:
+    """Print a post whole."""
+    from store import outbox
+
+    posts = [row for row in cli.read(outbox.posts, what.strip()) if row.payload and not row.payload.get("secret")]
+    if not posts:
+        raise SpolaError(f"there is no post {what[:40]} on record; it may have been erased")
+    if cli.json:
+        output.as_json([shapes.post(post) for post in posts])
+    for post in posts:
+        if len(posts) > 1:
+            cli.say(f"── {post.created_at.astimezone():%F %T} {post.id} {post.state}", "dim")
+        cli.say(post.text)

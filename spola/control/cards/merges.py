@@ -29,7 +29,7 @@ def decide(decision: Decision) -> Result:
     if "url" in card.proposal:
         raise SpolaError(
             f"{card.id} mirrors pull request #{card.proposal['number']}, and nothing was changed: "
-            "people merge or close it on GitHub, and the card follows"
+            "people merge or close it on its forge, and the card follows"
         )
     author, space = workers.get(tx, card.worker_id or ""), spaces.find(tx, decision.settings, card.proposal["repo"])
     if space:
@@ -39,9 +39,8 @@ def decide(decision: Decision) -> Result:
         _conclude(decision, author, f"was rejected by {person.name}. Its branch is kept.")
         return "rejected", None
     repo, branch, base, sha = (card.proposal[key] for key in ("repo", "branch", "base", "sha"))
-    approver = (
-        shown(tx, person.member_id) if person.member_id else person.name
-    )  # Not a display name, where there is more.
+    # A member's name is preferred to a display name, which anyone can set.
+    approver = shown(tx, person.member_id) if person.member_id else person.name
     spaces.hold(tx, repo)
     # In a space git is the record, so even a fast-forward gets a commit that says who decided.
     merged = merge.merge(repo, base, sha, _message(tx, card, approver), always_commit=space is not None)
@@ -91,16 +90,16 @@ def _after_conflict(decision: Decision, author: Worker) -> str:
     return f"{note} To resolve it yourself: git -C {quote(repo)} merge {branch}"
 
 
-def _conclude(decision: Decision, author: Worker, news: str) -> None:
-    _tell(decision, author, "decided", news)
+def _conclude(decision: Decision, author: Worker, text: str) -> None:
+    _tell(decision, author, "decided", text)
     if author.state == "waiting":
-        inbox.post(decision.tx, author.id, f"Your card {decision.card.id} {news}")
+        inbox.post(decision.tx, author.id, f"Your card {decision.card.id} {text}")
 
 
-def _tell(decision: Decision, author: Worker, topic: str, news: str) -> None:
+def _tell(decision: Decision, author: Worker, topic: str, text: str) -> None:
     """In the request's thread, unless the answer to this decision reaches the requester anyway."""
     tx, card, person = decision.tx, decision.card, decision.by
     request = triggers.get(tx, author.trigger_id)
     answered_there = person.trigger and person.trigger.thread_id == request.thread_id
     if not answered_there and not (request.source in threads.DIRECT and tree.was_asked_by(tx, author, person.handles)):
-        outbox.add(tx, "say", f"card:{card.id}:{topic}", request, {"text": f"“{card.title}” (`{card.id}`) {news}"})
+        outbox.add(tx, "say", f"card:{card.id}:{topic}", request, {"text": f"“{card.title}” (`{card.id}`) {text}"})

@@ -1,4 +1,4 @@
-"""The commands that people type in chat, which code obeys."""
+"""Carries out the commands that people type in a chat. No model is involved."""
 
 from collections.abc import Sequence
 
@@ -42,7 +42,7 @@ def _obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Orig
         case "remember":
             answer = memory_commands.remember(tx, search, person, trigger, argument or "")
         case "know":
-            answer = memory_commands.recite(tx, search, person, argument or "")
+            answer = memory_commands.look_up(tx, search, person, argument or "")
         case "forget":
             answer = memory_commands.forget(tx, search, person, trigger, argument)
         case "approve" | "reject":
@@ -54,41 +54,36 @@ def _obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Orig
                 return True
             answer = "No card waits for you here."
         case "console":
-            text = (
-                f"{sign_in.link_for_slack(tx, config, person)}\nIt works once, within {sign_in.LINK_MINUTES} minutes."
-            )
+            link = sign_in.link_for_slack(tx, config, person)
+            text = f"{link}\nIt works once, within {sign_in.LINK_MINUTES} minutes."
             outbox.add(tx, "say", f"say:{trigger.id}", trigger, {"text": text, "secret": True}, urgent=True)
             return True
-        case _:
-            answer = _steer(tx, person, trigger, command)
+        case "status":
+            answer = _status(tx, trigger)
+        case "stop":
+            answer = _stop(tx, person, trigger, argument)
+        case "why":
+            answer = why.in_chat(tx, trigger, argument)
+        case "mute" | "unmute":
+            threads.set_muted(tx, trigger.thread_id, command.name == "mute")
+            audit.record(tx, trigger, command.name, trigger.thread_id)
+            answer = "Muted: here I now act only when I am mentioned." if command.name == "mute" else "Unmuted."
+        case _:  # `pause` or `resume`.
+            answer = _set_paused(tx, person, command)
     if answer:
         outbox.say(tx, trigger, answer, urgent=True)
     return answer is not None
 
 
-def _steer(tx: Tx, person: Person, trigger: Trigger, command: Command) -> str:
-    if command.name == "status":
-        answer = _status(tx, trigger)
-    elif command.name == "stop":
-        answer = _stop(tx, person, trigger, command.argument)
-    elif command.name == "why":
-        answer = why.in_chat(tx, trigger, command.argument)
-    elif command.name in ("mute", "unmute"):
-        threads.set_muted(tx, trigger.thread_id, command.name == "mute")
-        audit.record(tx, trigger, command.name, trigger.thread_id)
-        answer = "Muted: here I now act only when I am mentioned." if command.name == "mute" else "Unmuted."
-    elif not person.has("admin"):
-        answer = f"Only an admin can {command.name} everything. `stop` stops your own tasks."
-    elif command.argument not in (None, "all"):
-        answer = (
+def _set_paused(tx: Tx, person: Person, command: Command) -> str:
+    if not person.has("admin"):
+        return f"Only an admin can {command.name} everything. `stop` stops your own tasks."
+    if command.argument not in (None, "all"):
+        return (
             f"From chat, `{command.name}` acts on everything. For one Worker, use `spola workers suspend` or `resume`."
         )
-    else:
-        steering.set_paused(tx, person, command.name == "pause")
-        answer = (
-            "Paused. I keep what arrives, and do nothing until `resume`." if command.name == "pause" else "Resumed."
-        )
-    return answer
+    steering.set_paused(tx, person, command.name == "pause")
+    return "Paused. I keep what arrives, and do nothing until `resume`." if command.name == "pause" else "Resumed."
 
 
 def _listed(trigger: Trigger, found: Sequence[Worker], with_state: bool) -> list[str]:
@@ -117,10 +112,8 @@ def _stop(tx: Tx, person: Person, trigger: Trigger, argument: str | None) -> str
     unread = triggers.queued_requests(tx)
     if argument and argument != "all":
         visible = audience.visible_to(trigger.audience)
-        chosen, unread = (
-            [w for w in workers.live(tx) if w.id == argument and (w.audience in visible or person.has("admin"))],
-            [],
-        )
+        chosen = [w for w in workers.live(tx) if w.id == argument and (w.audience in visible or person.has("admin"))]
+        unread = []
     elif in_thread:
         chosen = workers.following(tx, trigger.thread_id)
         unread = [item for item in unread if item.thread_id == trigger.thread_id]
@@ -139,12 +132,9 @@ def _stop(tx: Tx, person: Person, trigger: Trigger, argument: str | None) -> str
         triggers.close(tx, request.id, f"stopped by {trigger.id}")
         if request.thread_id != trigger.thread_id and not workers.started_by(tx, [request.id]):
             outbox.say(tx, request, f"Stopped before I began. {why}", urgent=True)
-    lines = (
-        ["Stopped:", *_listed(trigger, stopped, with_state=False)]
-        if stopped or unread
-        else ["There was nothing to stop."]
-    )
-    if others := len(stopped) - len(lines) + 1:
+    listed = _listed(trigger, stopped, with_state=False)
+    lines = ["Stopped:", *listed] if stopped or unread else ["There was nothing to stop."]
+    if others := len(stopped) - len(listed):
         lines.append(f"- {others} task(s) from other conversations")
     if unread:
         lines.append(f"- {len(unread)} request(s) that I had not begun")

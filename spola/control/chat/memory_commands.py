@@ -1,4 +1,4 @@
-"""What people say to the memory in chat: remember…, what do you know about…, forget that. None is left to the Router."""
+"""The chat commands about the memory: `remember`, `what do you know about` and `forget`."""
 
 import re
 
@@ -14,6 +14,7 @@ from store.intake import triggers
 from store.intake.triggers import Trigger
 from store.knowledge import facts
 from store.knowledge.facts import Fact, Statement
+from store.reports import activity
 from store.tasks import inbox, workers
 
 _LISTED = 8
@@ -33,24 +34,19 @@ def remember(tx: Tx, search: Search, person: Person, trigger: Trigger, text: str
         card = learning.learn(tx, search, said, 1, doubt=f"It came by {trigger.source}.")
         return f"I will remember it once someone has approved `{card.id}`."
     # An edit of the message takes the place of what its earlier wording taught.
-    earlier = (
-        facts.resting_on(tx, [], [item.id for item in triggers.versions(tx, trigger.ref)])
-        if trigger.kind == "edit"
-        else []
-    )
-    older = facts.in_force(tx, earlier, None)
-    fact = memory.remember(
-        tx, search, person, text, trigger.id, trigger.audience, supersedes=older[0].id if older else None
-    )
+    versions = [item.id for item in triggers.versions(tx, trigger.ref)] if trigger.kind == "edit" else []
+    older = facts.in_force(tx, facts.resting_on(tx, [], versions), None)
+    supersedes = older[0].id if older else None
+    fact = memory.remember(tx, search, person, text, trigger.id, trigger.audience, supersedes=supersedes)
     for worker in workers.following(tx, trigger.thread_id):
         if not worker.ended:  # Its share of the memory was chosen when it began.
             inbox.mention(tx, worker.id, "", trigger.id, kind="news")
-    scope = {audience.TEAM: "", audience.PUBLIC: ""}.get(fact.audience, ", for this conversation alone")
+    scope = "" if fact.audience in (audience.TEAM, audience.PUBLIC) else ", for this conversation alone"
     replaced = [old.id for old in facts.replaced_by(tx, fact.id)]
     return f"Remembered as `{fact.id}`{scope}." + (f" It replaces `{replaced[-1]}`." if replaced else "")
 
 
-def recite(tx: Tx, search: Search, person: Person, topic: str) -> str | None:
+def look_up(tx: Tx, search: Search, person: Person, topic: str) -> str | None:
     known = search.find(tx, Query(topic), person.audiences, _LISTED).facts
     return "\n".join(map(_line, known)) or None
 
@@ -74,13 +70,6 @@ def forget(tx: Tx, search: Search, person: Person, trigger: Trigger, named: str 
 
 def _last_spoken_of(tx: Tx, person: Person, trigger: Trigger) -> list[Fact]:
     """In Spola's last answer in this thread; for a message outside any thread, its last to this person in the channel."""
-    last = tx.value(
-        """select o.payload ->> 'text' from outbox o join triggers t on t.id = o.trigger_id
-           where o.kind = 'say' and o.created_at > now() - interval '1 day'
-             and (o.thread_id = :thread or (:loose and t.lane = :lane and t.author = :author))
-           order by o.seq desc limit 1""",
-        thread=trigger.thread_id, lane=trigger.lane, author=trigger.author,
-        loose=len(triggers.of_thread(tx, trigger.thread_id, 1)) == 1 and trigger.source != "github",
-    )  # fmt: skip
-    named = list(dict.fromkeys(re.findall(r"fct_\w+", last or "")))
+    loose = len(triggers.of_thread(tx, trigger.thread_id, 1)) == 1 and trigger.source != "github"
+    named = list(dict.fromkeys(re.findall(r"fct_\w+", activity.last_answer(tx, trigger, in_any_thread=loose))))
     return facts.in_force(tx, named or facts.resting_on(tx, [], [trigger.thread_id]), person.audiences)

@@ -1,8 +1,6 @@
 """The briefing, as of now."""
 
 import threading
-from dataclasses import dataclass
-from datetime import datetime
 
 from config.errors import SettingsError, SpolaError
 from config.load import Config
@@ -16,14 +14,7 @@ from store.knowledge import briefings
 from work.budget import caller_for
 
 
-@dataclass(frozen=True)
-class Briefing:
-    text: str
-    workspace: str
-    at: datetime
-
-
-def read(config: Config, database: Database, workspace: str, with_model: bool) -> Briefing:
+def read(config: Config, database: Database, workspace: str, with_model: bool) -> briefings.Briefing:
     """Without the model it costs nothing: what code can find is found anew, under the model's last summary."""
     if with_model and config.memory_model is None:
         raise SettingsError(NO_MODEL)
@@ -35,4 +26,4 @@ def read(config: Config, database: Database, workspace: str, with_model: bool) -
     with database.tx(workspace) as tx:
         latest = briefings.latest(tx)
     assert latest is not None
-    return Briefing(latest.text, workspace, latest.created_at)
+    return latest

@@ -1,13 +1,14 @@
-"""Reading and writing the workspace's memory, for whoever asks and through whichever front."""
+"""Reading and writing the workspace's memory, as one person may."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from config.errors import SpolaError, UsageError
 from memory import learning
 from memory.search import Search
 from ports import audience
+from spola.wording import no_such
 from store.access import members, people
 from store.access.members import ROLES, Member, Role
 from store.access.people import Person
@@ -18,7 +19,7 @@ from store.reports import audit
 from work.erasure import erasure
 
 _LONGEST_QUERY = 10_000
-_PATIENCE = 20
+_EMBEDDING_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,17 @@ def row(workspace: str, fact: Fact) -> Row:
     )
 
 
+def latest(tx: Tx, person: Person, limit: int, skipped: int = 0) -> list[Row]:
+    return [row(tx.workspace, fact) for fact in facts.latest(tx, person.audiences, limit, skipped)]
+
+
 def search(database: Database, engine: Search, readers: dict[str, Person], text: str, limit: int = 10) -> Answer:
     """`readers` says who asks in each workspace. Each workspace is read in a transaction of its own."""
     if not 0 < len(text.strip()) <= _LONGEST_QUERY:
         raise UsageError(f"a query takes 1 to {_LONGEST_QUERY:,} characters")
     if not readers:
         return Answer([], None)
-    query = engine.prepare(text, _PATIENCE, next(iter(readers)))  # It is embedded once, and the first pays.
+    query = engine.prepare(text, _EMBEDDING_SECONDS, next(iter(readers)))  # It is embedded once, and the first pays.
     ranked, shortfall = list[tuple[int, Row]](), None
     for workspace, person in readers.items():
         with database.tx(workspace) as tx:
@@ -82,11 +87,10 @@ def memberships(database: Database, workspaces: Sequence[str], home: str, member
     found = {}
     for workspace in workspaces:
         with database.tx(workspace) as tx:
-            same = (
-                [members.with_id(tx, member.id)]
-                if workspace == home
-                else [members.with_identity(tx, linked) for linked in member.identities]
-            )
+            if workspace == home:
+                same = [members.with_id(tx, member.id)]
+            else:
+                same = [members.with_identity(tx, linked) for linked in member.identities]
             if least := min(filter(None, same), key=lambda other: ROLES.index(other.role), default=None):
                 found[workspace] = people.of_member(tx, least)
     return found
@@ -99,18 +103,15 @@ def search_across(
     """Over the workspaces that the member owns. One where they have no role is not even named."""
     theirs = memberships(database, workspaces, home, member)
     theirs = theirs if private else {name: people.shared(person) for name, person in theirs.items()}
-    found = search(
-        database, engine, {name: person for name, person in theirs.items() if person.has("owner")}, text, limit
-    )
-    return Answer(
-        found.rows, found.shortfall, {name: person.role for name, person in theirs.items() if not person.has("owner")}
-    )
+    owned = {name: person for name, person in theirs.items() if person.has("owner")}
+    left_out = {name: person.role for name, person in theirs.items() if name not in owned}
+    return replace(search(database, engine, owned, text, limit), left_out=left_out)
 
 
 def find(tx: Tx, person: Person, fact_id: str) -> Fact:
     fact = facts.find(tx, fact_id.strip())
     if fact is None or not person.sees(fact.audience):
-        raise SpolaError(f"there is no fact {fact_id[:40]} in workspace {tx.workspace}")
+        raise SpolaError(no_such("fact", fact_id, tx.workspace))
     return fact
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from config.errors import SpolaError, UsageError
 from kernel.spill import clip
 from memory import evolve
+from spola.wording import no_such
 from store.access.people import Person
 from store.cards import Card
 from store.database import Tx
@@ -15,7 +16,7 @@ from store.reports import audit
 
 
 @dataclass(frozen=True)
-class Listed:
+class PromptVersion:
     name: str
     version: int
     in_force: bool
@@ -25,23 +26,26 @@ class Listed:
     at: datetime | None
 
 
-def versions(tx: Tx, name: str) -> list[Listed]:
+def versions(tx: Tx, name: str) -> list[PromptVersion]:
     """Version 0 is the one that was shipped or installed."""
     name = name.strip().lower()
     evolve.current(tx, name)
     stored = prompts.versions(tx, name)
-    first = Listed(name, 0, not stored, evolve.base_of(tx, name), "", "as shipped or installed", None)
-    return [first, *(Listed(name, v.version, v is stored[-1], v.text, v.author, v.note, v.created_at) for v in stored)]
+    first = PromptVersion(name, 0, not stored, evolve.base_of(tx, name), "", "as shipped or installed", None)
+    return [
+        first,
+        *(PromptVersion(name, v.version, v is stored[-1], v.text, v.author, v.note, v.created_at) for v in stored),
+    ]
 
 
-def version(tx: Tx, name: str, number: int | None) -> Listed:
+def version(tx: Tx, name: str, number: int | None) -> PromptVersion:
     listed = versions(tx, name)
     if number is not None and not 0 <= number < len(listed):
         raise SpolaError(f"{name} has no version {number}; its versions are 0 to {len(listed) - 1}")
     return listed[-1 if number is None else number]
 
 
-def roll_back(tx: Tx, person: Person, name: str, number: int) -> Listed:
+def roll_back(tx: Tx, person: Person, name: str, number: int) -> PromptVersion:
     """It becomes the newest version. Sessions that have begun keep theirs."""
     person.require("admin", "roll a prompt back")
     facts.lock(tx)
@@ -56,9 +60,8 @@ def roll_back(tx: Tx, person: Person, name: str, number: int) -> Listed:
 
 def propose(tx: Tx, person: Person, name: str, text: str, replaces: str | None, reason: str, seen_by: str) -> Card:
     person.require("member", "propose an edit")
-    return evolve.propose(
-        tx, name, text, replaces, f"Proposed by {person.name}. {reason}".strip(), seen_by, person.name
-    )
+    evidence = f"Proposed by {person.name}. {reason}".strip()
+    return evolve.propose(tx, name, text, replaces, evidence, seen_by, person.name)
 
 
 def mark_wrong(tx: Tx, person: Person, trigger_id: str, rule: str = "") -> Card:
@@ -66,7 +69,7 @@ def mark_wrong(tx: Tx, person: Person, trigger_id: str, rule: str = "") -> Card:
     person.require("member", "correct a verdict")
     trigger = triggers.find(tx, trigger_id.strip())
     if trigger is None or trigger.erased or not person.sees(trigger.audience):
-        raise SpolaError(f"there is no Trigger {trigger_id[:40]} in workspace {tx.workspace}")
+        raise SpolaError(no_such("Trigger", trigger_id, tx.workspace))
     if not trigger.marks.watched or trigger.state in ("new", "triage"):
         raise UsageError(f"the team's rules had no say in this verdict ({trigger.reason}), so no rule can change it")
     where = trigger.detail.get("channel_name") or trigger.detail.get("repo") or trigger.source

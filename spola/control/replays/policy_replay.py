@@ -21,7 +21,7 @@ from store.intake import triggers
 from store.intake.triggers import Event, Origin
 from store.spend import Usage
 
-_OUTPUT_TOKENS_A_VERDICT = 45
+_OUTPUT_TOKENS_PER_VERDICT = 45
 _TRIES = 3
 
 
@@ -49,6 +49,10 @@ class Estimate:
     policy_calls: int
     tokens: int
     dollars: float | None
+
+    def __str__(self) -> str:
+        price = "" if self.dollars is None else f", about ${self.dollars:.4f}"
+        return f"{self.policy_calls} calls, about {self.tokens:,} tokens{price}"
 
 
 def as_draft(settings: Workspace, rules: Sequence[str]) -> Workspace:
@@ -81,16 +85,13 @@ def of_store(tx: Tx, settings: Workspace, limit: int) -> list[Line]:
 
 def _batches(lines: Sequence[Line], settings: Workspace) -> Iterator[list[Line]]:
     """As they would have formed live: by audience, within the batch window."""
-    waiting = sorted(
-        (line for line in lines if line.verdict == "inferred"), key=lambda line: (line.audience, line.event.at)
-    )
+    waiting = [line for line in lines if line.verdict == "inferred"]
+    waiting.sort(key=lambda line: (line.audience, line.event.at))
     for _, group in itertools.groupby(waiting, lambda line: line.audience):
         batch: list[Line] = []
         for line in group:
-            if batch and (
-                len(batch) == model_policy.BATCH
-                or (line.event.at - batch[0].event.at).total_seconds() > settings.batch_window
-            ):
+            seconds = (line.event.at - batch[0].event.at).total_seconds() if batch else 0
+            if len(batch) == model_policy.BATCH or seconds > settings.batch_window:
                 yield batch
                 batch = []
             batch.append(line)
@@ -116,13 +117,12 @@ def _question(batch: Sequence[Line], settings: Workspace) -> Prompt:
 def estimate(lines: Sequence[Line], settings: Workspace, config: Config) -> Estimate:
     """The model policy's cost alone, with no cache. What Workers would then spend cannot be known."""
     calls = [
-        Usage(size_of_prompt(_question(b, settings)), 0, 0, _OUTPUT_TOKENS_A_VERDICT * len(b))
+        Usage(size_of_prompt(_question(b, settings)), 0, 0, _OUTPUT_TOKENS_PER_VERDICT * len(b))
         for b in _batches(lines, settings)
     ]
     price = pricing_for(config.policy_model) if config.policy_model else None
-    return Estimate(
-        len(calls), sum(u.input_tokens + u.output_tokens for u in calls), sum(map(price, calls)) if price else None
-    )
+    tokens = sum(call.input_tokens + call.output_tokens for call in calls)
+    return Estimate(len(calls), tokens, sum(map(price, calls)) if price else None)
 
 
 def ask_the_model(

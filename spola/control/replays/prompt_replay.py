@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from config.errors import SpolaError
 from config.models import NO_MODEL
@@ -14,20 +15,26 @@ from router import model_policy
 from router.actions import Actions
 from router.turn import system_prompt
 from spola.control.replays import policy_replay
+from spola.wording import one_line
 from store import cards
 from store.cards import Card
 from store.database import StoreDown, Tx
 from store.intake.triggers import Trigger
 from store.knowledge import prompts
-from store.tasks.entries import Note
+from store.reports import activity
+from store.tasks.entries import Call, Note
 
 _POLICY_TRIGGERS = 200
 _ROUTER_TRIGGERS = 20
 _BATCH = 10
 _LISTED = 20
 
-# A Trigger's id and text, with what was decided before and what would be.
-Change = tuple[str, str, str, str]
+
+class Trial(NamedTuple):
+    trigger_id: str
+    text: str
+    before: str
+    after: str
 
 
 def run(
@@ -42,41 +49,36 @@ def run(
         card = cards.find(tx, card_id)
     if card is None or card.state != "reviewing":
         return None
-    is_policy, changes = card.proposal["name"] == prompts.POLICY, list[Change]()
+    is_policy, changes = card.proposal["name"] == prompts.POLICY, list[Trial]()
     try:
         if (caller := callers("policy" if is_policy else "router")) is None:
             raise SpolaError(NO_MODEL)
         tried = (_policy if is_policy else _router)(payer, settings, caller, card, halt)
-        changes = [change for change in tried if change[2] != change[3]]
-        told = (
-            f"of {len(tried)} stored Triggers, {len(changes)} would be decided otherwise."
-            if tried
-            else "no stored Trigger is affected."
-        )
+        changes = [change for change in tried if change.before != change.after]
+        counted = f"of {len(tried)} stored Triggers, {len(changes)} would be decided otherwise."
+        summary = counted if tried else "no stored Trigger is affected."
     except StoreDown:
         raise
     except (SpolaError, ModelError, OverBudget) as error:
-        told = f"it could not be done: {error}"
+        summary = f"it could not be done: {error}"
     with payer.database.tx(payer.workspace) as tx:
-        return _hand_over(tx, card_id, told, changes[:_LISTED])
+        return _hand_over(tx, card_id, summary, changes[:_LISTED])
 
 
 def give_up(tx: Tx, card_id: str) -> Card | None:
     return _hand_over(tx, card_id, "it could not be done: it failed again and again, and the log says why.", [])
 
 
-def _hand_over(tx: Tx, card_id: str, told: str, changes: Sequence[Change]) -> Card | None:
+def _hand_over(tx: Tx, card_id: str, summary: str, changes: Sequence[Trial]) -> Card | None:
     card = cards.lock(tx, card_id)
     if card is None or card.state != "reviewing":
         return None
-    lines = [
-        f"* {found} “{' '.join(text.split())[:100]}”: {before} → {after}" for found, text, before, after in changes
-    ]
-    cards.extend(tx, card_id, evolve.REPLAYED + "\n".join([told, *lines]), [change[0] for change in changes])
+    lines = [f"* {trigger_id} “{one_line(text)}”: {before} → {after}" for trigger_id, text, before, after in changes]
+    cards.extend(tx, card_id, evolve.REPLAYED + "\n".join([summary, *lines]), [change.trigger_id for change in changes])
     return cards.move(tx, card_id, "proposed", "replay")
 
 
-def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt: threading.Event) -> list[Change]:
+def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt: threading.Event) -> list[Trial]:
     """Against the verdicts that they really got. Only Triggers that the card's audience may see are used."""
     draft, visible = model_policy.taught(settings, card.proposal["text"]), audience.visible_to(card.audience)
     with payer.database.tx(payer.workspace) as tx:
@@ -84,42 +86,31 @@ def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt:
     judged = [line for line in lines if line.verdict == "inferred" and line.watched]
     policy_replay.ask_the_model(judged, draft, caller, payer, halt)
     words = {"inferred": "act", "dropped": "ignore"}
-    return [
-        (
-            line.id,
-            line.event.text,
-            words.get(line.before or "", "act"),
-            words[line.verdict] if line.by_model else "no verdict",
-        )
-        for line in judged
-    ]
+    tried = []
+    for line in judged:
+        after = words[line.verdict] if line.by_model else "no verdict"
+        tried.append(Trial(line.id, line.event.text, words.get(line.before or "", "act"), after))
+    return tried
 
 
-def _router(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt: threading.Event) -> list[Change]:
+def _router(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt: threading.Event) -> list[Trial]:
     """The board of that time is gone, so both prompts are asked, on the same input. No call is carried out."""
     with payer.database.tx(payer.workspace) as tx:
-        asked = tx.all(
-            Trigger,
-            """select t.* from inbox i join sessions s on s.id = i.session_id join triggers t on t.id = i.trigger_id
-               where s.role = 'router' and not i.quiet and not t.erased and t.source <> 'worker' and t.audience = any(:audiences)
-               order by i.seq desc limit :limit""",
-            audiences=audience.visible_to(card.audience), limit=_ROUTER_TRIGGERS,
-        )[::-1]  # fmt: skip
+        asked = activity.sent_to_router(tx, audience.visible_to(card.audience), _ROUTER_TRIGGERS)
         systems = [system_prompt(tx, settings, card.audience, learned) for learned in (None, card.proposal["text"])]
-        batches = [
-            (batch, _shown(tx, batch)) for batch in (asked[i : i + _BATCH] for i in range(0, len(asked), _BATCH))
-        ]
+        batches = [asked[start : start + _BATCH] for start in range(0, len(asked), _BATCH)]
+        notes = [_shown(tx, batch) for batch in batches]
     tools, tried = [tool.spec for tool in Actions({}, settings).tools], []
-    for batch, note in batches:
+    for batch, note in zip(batches, notes, strict=True):
         before, after = (caller.call(Prompt(system, tools, [note], "replay"), payer, halt).calls for system in systems)
         for item in batch:
-            did = (
-                sorted({call.name for call in calls if as_object(call.arguments).get("trigger") == item.id})
-                for calls in (before, after)
-            )
-            was, would = (" and ".join(names) or "silence" for names in did)
-            tried.append((item.id, item.text, was, would))
+            tried.append(Trial(item.id, item.text, _actions(before, item), _actions(after, item)))
     return tried
+
+
+def _actions(calls: Sequence[Call], trigger: Trigger) -> str:
+    names = {call.name for call in calls if as_object(call.arguments).get("trigger") == trigger.id}
+    return " and ".join(sorted(names)) or "silence"
 
 
 def _shown(tx: Tx, batch: Sequence[Trigger]) -> Note:

@@ -1,4 +1,4 @@
-"""A request through a front of Spola's own, and what has come of it so far."""
+"""Requests from the terminal, the console, MCP and A2A, and their progress."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class ThreadStatus:
 
     @property
     def answers(self) -> list[str]:
-        """Less those whose words have gone, with a forgotten fact or an erased message."""
+        """Without those whose text was erased, along with a forgotten fact or a deleted message."""
         return [row.payload["text"] for row in self.said if "text" in row.payload]
 
 
@@ -75,12 +75,17 @@ def ask(
     person.require("member", "ask for something")
     if not text.strip() or len(text) > _LONGEST_REQUEST:
         raise UsageError(f"a request takes 1 to {_LONGEST_REQUEST:,} characters")
-    thread = threads.find(tx, thread_id) if thread_id else None
-    if thread_id and not (thread and (thread.source, thread.audience) == (source, person.home)):
-        raise SpolaError(f"there is no conversation {thread_id[:40]} of yours in workspace {tx.workspace}")
-    arrival = direct.arrival(source, text, person, repo, thread.key if thread else None, addressed, key)
+    thread_key = own_thread(tx, source, person, thread_id).key if thread_id else None
+    arrival = direct.arrival(source, text, person, repo, thread_key, addressed, key)
     trigger_id = triggers.record(tx, arrival)
     return triggers.get(tx, trigger_id) if trigger_id else triggers.versions(tx, arrival.event.ref)[0]
+
+
+def own_thread(tx: Tx, source: str, person: Person, thread_id: str) -> threads.Thread:
+    thread = threads.find(tx, thread_id)
+    if thread is None or (thread.source, thread.audience) != (source, person.home):
+        raise SpolaError(f"there is no conversation {thread_id[:40]} of yours in workspace {tx.workspace}")
+    return thread
 
 
 def thread_status(tx: Tx, thread_id: str) -> ThreadStatus:
@@ -98,6 +103,5 @@ def thread_status(tx: Tx, thread_id: str) -> ThreadStatus:
         or any(worker.state in ("ready", "running") or outbox.is_open(tx, worker.id) for worker in following)
         or any(row.state in ("held", "pending", "sending") for row in rows)
     )
-    return ThreadStatus(
-        requests, following, [row for row in rows if row.kind == "say" and row.state == "sent"], not busy
-    )
+    said = [row for row in rows if row.kind == "say" and row.state == "sent"]
+    return ThreadStatus(requests, following, said, not busy)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from store.database import Database
 from store.git import GitError, git
+from store.reports import activity
 from store.tasks import checkpoints
 from store.tasks.workers import Worker
 from work.spaces.mirrors import Mirror
@@ -22,15 +23,12 @@ def of_worker(database: Database, home: Path, workspace: str, worker: Worker) ->
         return Change("", "This task has no repository." if worker.brief else "Its request was erased.")
     with database.tx(workspace) as tx:
         bundle = None if worker.ended and worker.pushed_sha else checkpoints.bundle(tx, worker.id)
-        proposed = tx.value(
-            "select content from cards where worker_id = :id and kind = 'merge' order by created_at desc limit 1",
-            id=worker.id,
-        )
+        proposed = next((card.content for card in activity.cards_of(tx, worker.id, 1, "merge")), "")
     mirror = Mirror(home, workspace, worker.repo)
     try:
         if bundle and mirror.filled and (diff := _of_checkpoint(mirror, worker, bundle)):
             return Change(database.redact(diff), f"Its work so far against {worker.base}, published or not.")
-        if proposed and (start := proposed.find("\ndiff --git ")) >= 0:
+        if (start := proposed.find("\ndiff --git ")) >= 0:
             return Change(proposed[start + 1 :], "As its card proposed it.")
         if not (worker.pushed_sha or bundle):
             return Change("", "It has changed no file.")

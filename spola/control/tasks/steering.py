@@ -1,6 +1,7 @@
-"""What people do to Workers, one or all. It is all code, so it works with every model down."""
+"""Steering, stopping and pausing Workers. It calls no model, so it works when every model is down."""
 
 from config.errors import SpolaError, UsageError
+from spola.wording import no_such
 from store import workspaces
 from store.access.people import Person
 from store.database import Tx
@@ -14,9 +15,7 @@ def find(tx: Tx, person: Person, worker_id: str) -> Worker:
     """A Worker outside the person's audiences does not exist for them."""
     if (worker := workers.find(tx, worker_id.strip())) and person.sees(worker.audience):
         return worker
-    raise SpolaError(
-        f"there is no Worker {worker_id[:40]} in workspace {tx.workspace}; `spola workers list` shows them"
-    )
+    raise SpolaError(no_such("Worker", worker_id, tx.workspace, "workers list"))
 
 
 def _locked(tx: Tx, person: Person, worker_id: str, verb: str) -> Worker:
@@ -25,22 +24,25 @@ def _locked(tx: Tx, person: Person, worker_id: str, verb: str) -> Worker:
     return workers.lock(tx, worker.id)
 
 
+def _audited(tx: Tx, person: Person, worker: Worker, verb: str) -> Worker:
+    audit.record(tx, person.actor, f"worker.{verb}", worker.id)
+    return workers.get(tx, worker.id)
+
+
 def steer(tx: Tx, person: Person, worker_id: str, text: str) -> Worker:
     worker = _locked(tx, person, worker_id, "steer")
     if not text.strip():
         raise UsageError("the instruction is empty")
     if not lifecycle.instruct(tx, worker.id, f"An instruction from {person.name}, an operator:\n{text}"):
         raise SpolaError(f"{worker.id} has ended ({worker.state}); `spola workers resume {worker.id}` reopens it")
-    audit.record(tx, person.actor, "worker.steer", worker.id)
-    return workers.get(tx, worker.id)
+    return _audited(tx, person, worker, "steer")
 
 
 def stop(tx: Tx, person: Person, worker_id: str) -> Worker:
     worker = _locked(tx, person, worker_id, "stop")
     if worker.state != "stopped" and not lifecycle.stop(tx, worker.id, f"{person.name} asked for that."):
         raise SpolaError(f"{worker.id} had already ended ({worker.state})")
-    audit.record(tx, person.actor, "worker.stop", worker.id)
-    return workers.get(tx, worker.id)
+    return _audited(tx, person, worker, "stop")
 
 
 def suspend(tx: Tx, person: Person, worker_id: str) -> Worker:
@@ -51,8 +53,7 @@ def suspend(tx: Tx, person: Person, worker_id: str) -> Worker:
         if not held.ended:
             sessions.set_state(tx, held.id, "suspended")
     lifecycle.show_progress(tx, worker.id)
-    audit.record(tx, person.actor, "worker.suspend", worker.id)
-    return workers.get(tx, worker.id)
+    return _audited(tx, person, worker, "suspend")
 
 
 def resume(tx: Tx, person: Person, worker_id: str) -> Worker:
@@ -65,14 +66,9 @@ def resume(tx: Tx, person: Person, worker_id: str) -> Worker:
     if ended := [above for above in tree.ancestors(tx, worker) if above.ended]:
         raise SpolaError(f"{worker.id} works for {ended[-1].id}, which has ended ({ended[-1].state})")
     for held in (worker, *(below for below in tree.descendants(tx, worker) if below.state == "suspended")):
-        _go_on(tx, held)
-    audit.record(tx, person.actor, "worker.resume", worker.id)
-    return workers.get(tx, worker.id)
-
-
-def _go_on(tx: Tx, worker: Worker) -> None:
-    lifecycle.reopen(tx, worker)
-    inbox.post(tx, worker.id, "You were halted, and an operator has resumed you. Go on with the task.")
+        lifecycle.reopen(tx, held)
+        inbox.post(tx, held.id, "You were halted, and an operator has resumed you. Go on with the task.")
+    return _audited(tx, person, worker, "resume")
 
 
 def set_paused(tx: Tx, person: Person, paused: bool) -> list[Worker]:

@@ -1,6 +1,5 @@
-"""Its routes, and what holds for all of them: who is asking, that a form is our own, and the browser's policy."""
+"""The console's routes, and what they all share: sign-in, the check of forms, and the security headers."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, quote
@@ -18,27 +17,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from config.errors import SpolaError, UsageError
 from spola.web.console import signing_in
-from spola.web.console.experiences.catalogue import shelf
-from spola.web.console.pages import (
-    agents,
-    cards,
-    chat,
-    experiences,
-    memory,
-    now,
-    schedules,
-    spaces,
-    triggers,
-    usage,
-    workers,
-)
+from spola.web.console.experiences import catalogue
+from spola.web.console.page_request import Page, PageRequest
+from spola.web.console.pages import agents, chat, experiences, memory, schedules, spaces, triggers, usage, work
 from spola.web.console.rendering import refusal
-from spola.web.console.visit import Page, Visit
 from spola.web.console.visitors import visitor
 from spola.web.front import Front
 from store.access.people import Forbidden
 from store.database import StoreDown, clean
-from store.reports.usage_days import Days
 
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -48,13 +34,14 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
 }
+_SESSION_ENDED = "Your session has ended, so nothing was done. Sign in, then send it again."
 _STALE_FORM = (
     "This form did not come from a page of this session. Go back, copy what you wrote, and load the page again."
 )
 
 
 def create_app(front: Front) -> Starlette:
-    sections = (now, chat, workers, triggers, cards, memory, spaces, agents, schedules, usage, experiences)
+    sections = (work, chat, triggers, memory, spaces, agents, schedules, usage, experiences)
     app = Starlette(
         routes=[
             Route("/", _home),
@@ -70,28 +57,28 @@ def create_app(front: Front) -> Starlette:
                 for page in section.PAGES
             ),
         ],
-        middleware=[Middleware(_Guarded)],
+        middleware=[Middleware(_SecurityHeaders)],
         exception_handlers={HTTPException: _refuse, StoreDown: _refuse, ClientDisconnect: _refuse},
     )
-    app.state.front, app.state.days = front, Days()
+    app.state.front = front
     return app
 
 
-class _Guarded:
+class _SecurityHeaders:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
-                # A file's address changes with its content, so it is kept. A page never is.
-                lasting = scope["path"].startswith(("/static/", "/themes/")) and message["status"] < 400
-                headers["cache-control"] = "max-age=86400" if lasting and scope["query_string"] else "no-store"
+                # A file's address changes with its content, so it may be cached. A page never is.
+                cacheable = scope["path"].startswith(("/static/", "/themes/")) and message["status"] < 400
+                headers["cache-control"] = "max-age=86400" if cacheable and scope["query_string"] else "no-store"
             await send(message)
 
-        await self._app(scope, receive, guarded)
+        await self._app(scope, receive, send_with_headers)
 
 
 def _refuse(_request: Request, error: Exception) -> Response:
@@ -108,52 +95,49 @@ def _home(request: Request) -> Response:
 
 
 def _theme(request: Request) -> Response:
-    config = request.app.state.front.config
-    found = shelf(config.home / config.settings.console.experiences)
-    return Response(
-        found.experiences[found.key_of(request.path_params["name"])].theme.stylesheet(), media_type="text/css"
-    )
+    found = catalogue.load(request.app.state.front.config)
+    experience = found.experiences[found.key_of(request.path_params["name"])]
+    return Response(experience.theme.stylesheet(), media_type="text/css")
 
 
-async def _serve(page: Page, request: Request) -> Response:
-    body = (await request.body()).decode(errors="replace") if request.method == "POST" else ""
-    return await run_in_threadpool(_answer, page, request, body)
+async def _serve(page: Page, http: Request) -> Response:
+    body = (await http.body()).decode(errors="replace") if http.method == "POST" else ""
+    return await run_in_threadpool(_answer, page, http, body)
 
 
-def _answer(page: Page, request: Request, body: str) -> Response:
-    front: Front = request.app.state.front
-    if (found := visitor(front, request)) is None:
-        if request.method == "POST":
-            return signing_in.door(
-                front, "Your session has ended, so nothing was done. Sign in, then send it again.", 403
-            )
-        wanted = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
+def _answer(page: Page, http: Request, body: str) -> Response:
+    front: Front = http.app.state.front
+    if (found := visitor(front, http)) is None:
+        if http.method == "POST":
+            return signing_in.sign_in_page(front, _SESSION_ENDED, 403)
+        wanted = quote(http.scope["path"]) + (f"?{http.url.query}" if http.url.query else "")
         return RedirectResponse(f"/sign-in?next={quote(wanted, safe='')}", 303)
-    if request.path_params["workspace"] not in found.people:
+    if http.path_params["workspace"] not in found.people:
         raise HTTPException(404)
     form = {name: clean(value).replace("\r\n", "\n") for name, value in parse_qsl(body, keep_blank_values=True)}
-    visit = Visit(front, request, found, request.path_params["workspace"], form)
-    if request.method != "POST":
-        return _shown(page, visit)
-    if not found.sent(request, form.get("token")):
+    request = PageRequest(front, http, found, form)
+    if http.method != "POST":
+        return _shown(page, request)
+    if not found.is_own_form(http, form.get("token")):
         return refusal(403, _STALE_FORM)
     try:
-        if (action := page.actions.get(visit.typed("do"))) is None:
+        if (action := page.actions.get(request.typed("do"))) is None:
             raise UsageError("this page has no such action")
-        return action(visit)
+        return action(request)
     except StoreDown:
         raise
     except SpolaError as error:
-        return _shown(page, replace(visit, problem=str(error)), 403 if isinstance(error, Forbidden) else 400)
+        request.problem = str(error)
+        return _shown(page, request, 403 if isinstance(error, Forbidden) else 400)
 
 
-def _shown(page: Page, visit: Visit, status: int = 200) -> Response:
+def _shown(page: Page, request: PageRequest, status: int = 200) -> Response:
     try:
-        response = page.show(visit)
+        response = page.show(request)
     except StoreDown:
         raise
     except SpolaError as error:
-        response = visit.page("missing.html", why=str(error))
+        response = request.render("missing.html", why=str(error))
         status = 400 if isinstance(error, UsageError) else 404
     response.status_code = status if response.status_code == 200 else response.status_code
     return response

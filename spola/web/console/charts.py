@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from store.reports.results import Deed
+from store.reports.outcomes import Outcome
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,8 @@ def chart(
                 continue
             height = value / top * 100
             floors[index] = height + (floors[index] if stacked else 0)
-            last = Mark(
-                name,
-                (index + 0.5) * slot,
-                100 - floors[index],
-                height,
-                f"{labels[index]}, {name}: {show(value)}",
-                last,
-            )
+            title = f"{labels[index]}, {name}: {show(value)}"
+            last = Mark(name, (index + 0.5) * slot, 100 - floors[index], height, title, last)
             marks.append(last)
     ticks = [(100 - share * 100, show(top * share)) for share in (1, 0.5, 0)]
     return Chart(marks, slot, ticks, labels, list(series), stacked)
@@ -66,7 +60,7 @@ def chart(
 
 @dataclass(frozen=True)
 class World:
-    deed: Deed
+    task: Outcome
     x: float
     y: float
 
@@ -74,7 +68,7 @@ class World:
 ORBITS = ((46, 6), (76, 10), (106, 14), (136, 18))  # Each one's radius, and its places.
 
 
-def system(name: str, deeds: Sequence[Deed]) -> list[World]:
+def star_system(name: str, tasks: Sequence[Outcome]) -> list[World]:
     """The newest are nearest to the star. What finds no place is left off."""
     turn = zlib.crc32(name.encode()) % 360
     places = [
@@ -82,8 +76,8 @@ def system(name: str, deeds: Sequence[Deed]) -> list[World]:
         for radius, count in ORBITS
         for place in range(count)
     ]
-    stride = max(1, min(5, len(places) // max(len(deeds), 1)))
+    stride = max(1, min(5, len(places) // max(len(tasks), 1)))
     return [
-        World(deed, radius * math.cos(angle), radius * math.sin(angle))
-        for deed, (radius, angle) in zip(deeds, places[::stride], strict=False)
+        World(task, radius * math.cos(angle), radius * math.sin(angle))
+        for task, (radius, angle) in zip(tasks, places[::stride], strict=False)
     ]

@@ -55,9 +55,8 @@ def files(text: str) -> list[Part]:
         elif in_file and (row.startswith(_HEADS[3]) or (heading and row.startswith(_FACTS))):
             parts[-1].lines.append(Line("hunk", None, row))
         elif row.startswith("--- ") and "".join(rows[index + 1 : index + 2]).startswith("+++ "):
-            parts.append(
-                Part(row[4:].removeprefix("a/") if row[4:] != "/dev/null" else rows[index + 1][4:].removeprefix("b/"))
-            )
+            name = rows[index + 1][4:].removeprefix("b/") if row[4:] == "/dev/null" else row[4:].removeprefix("a/")
+            parts.append(Part(name))
         else:
             if in_file or not parts:
                 parts.append(Part(None))

@@ -1,8 +1,7 @@
-"""Outside text on a page. It brings no HTML and no image, and a link shows its own address."""
+"""Outside text on a page. It can add no HTML and no image, and a link shows its own address."""
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from jinja2 import pass_context
 from jinja2.runtime import Context
@@ -22,10 +21,8 @@ def _linked(text: str, home: str) -> Markup:
     parts, end = [], 0
     for found in _LINK.finditer(text):
         link = Markup('<a class="id" href="{}">{}</a>' if found[1] else '<a href="{}" rel="noreferrer nofollow">{}</a>')
-        parts += [
-            text[end : found.start()],
-            link.format(f"{home}{_PAGES[found[1]]}/{found[0]}" if found[1] else found[0], found[0]),
-        ]
+        target = f"{home}{_PAGES[found[1]]}/{found[0]}" if found[1] else found[0]
+        parts += [text[end : found.start()], link.format(target, found[0])]
         end = found.end()
     return Markup().join([*parts, text[end:]])
 
@@ -95,6 +92,3 @@ def document(context: Context, text: str) -> Markup:
 def address(url: str | None) -> str:
     """For an href that a service gave us."""
     return url if url and url.startswith(("https://", "http://")) else "#"
-
-
-FILTERS: dict[str, Any] = {"plain": plain, "prose": prose, "ticked": ticked, "document": document, "address": address}

@@ -15,7 +15,7 @@ from config.console import Oidc
 from config.errors import SpolaError
 
 _KEPT_SECONDS = 300
-_beginning: dict[Oidc, tuple[float, Any]] = {}  # The client for each provider, and until when it serves.
+_clients: dict[Oidc, tuple[float, Any]] = {}  # The client for each provider, and when it expires.
 
 
 def _derived(attempt: str, purpose: str) -> str:
@@ -29,9 +29,8 @@ def _translated(settings: Oidc) -> Iterator[None]:
     except SpolaError:
         raise
     except Exception as error:  # noqa: BLE001 - whatever a provider sends, three libraries raise their own errors for it
-        raise SpolaError(
-            f"Signing in at {settings.issuer} failed: {str(error)[:300] or type(error).__name__}"
-        ) from None
+        cause = str(error)[:300] or type(error).__name__
+        raise SpolaError(f"Signing in at {settings.issuer} failed: {cause}") from None
 
 
 @cache
@@ -41,17 +40,13 @@ def _certificates() -> ssl.SSLContext:
 
 async def _client(settings: Oidc) -> Any:
     issuer = settings.issuer.rstrip("/")
+    options = {"scope": "openid email", "code_challenge_method": "S256", "timeout": 10, "verify": _certificates()}
     client = OAuth().register(
         "provider",
         client_id=settings.client_id,
         client_secret=settings.client_secret and settings.client_secret.get_secret_value(),
         server_metadata_url=f"{issuer}/.well-known/openid-configuration",
-        client_kwargs={
-            "scope": "openid email",
-            "code_challenge_method": "S256",
-            "timeout": 10,
-            "verify": _certificates(),
-        },
+        client_kwargs=options,
     )
     named = (await client.load_server_metadata()).get("issuer")
     if str(named).rstrip("/") != issuer:
@@ -62,10 +57,10 @@ async def _client(settings: Oidc) -> Any:
 async def address(settings: Oidc, callback: str, attempt: str) -> str:
     """Anyone may begin to sign in, so this asks the provider only now and then."""
     with _translated(settings):
-        until, client = _beginning.get(settings, (0, None))
+        until, client = _clients.get(settings, (0, None))
         if until < time.monotonic():
             client = await _client(settings)
-            _beginning[settings] = (time.monotonic() + _KEPT_SECONDS, client)
+            _clients[settings] = (time.monotonic() + _KEPT_SECONDS, client)
         made = await client.create_authorization_url(
             callback, **{name: _derived(attempt, name) for name in ("state", "nonce", "code_verifier")}
         )

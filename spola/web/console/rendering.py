@@ -1,37 +1,96 @@
-"""Templates as responses."""
+"""The Jinja environment, and the filters that word numbers, times and steps."""
 
+import json
 import zlib
+from collections.abc import Callable
+from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
-from spola.web.console import diffs, markup, wording
+from kernel.models.base import as_object
+from kernel.spill import clip
+from ports import audience
+from spola.control.agent_cards import visible
+from spola.web.console import diffs, markup
+from spola.wording import counted, one_line
+from store.tasks.entries import Call, Reply
 
 _HERE = Path(__file__).parent
+_SUBJECTS = ("command", "path", "title", "query", "url", "id", "text")
 
 
-def _stamp(content: str) -> str:
+def ago(at: datetime, now: datetime) -> str:
+    seconds = abs((now - at).total_seconds())
+    if seconds < 60:
+        return "just now" if at <= now else "in under a minute"
+    size, unit = next(pair for pair in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= pair[0])
+    span = f"{int(seconds / size + 0.1):,} {unit}"
+    return f"{span} ago" if at <= now else f"in {span}"
+
+
+def dollars(amount: float) -> str:
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
+def compact(number: float) -> str:
+    size, unit = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if number >= pair[0]), (1, ""))
+    return f"{number / size:.1f}".removesuffix(".0") + unit
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
+
+
+def seen_by(name: str) -> str:
+    return name if name in (audience.TEAM, audience.PUBLIC) else name.partition(":")[0]
+
+
+def subject(call: Call) -> str:
+    arguments = as_object(call.arguments)
+    return one_line(str(next((arguments[key] for key in _SUBJECTS if key in arguments), "")), 110)
+
+
+def arguments(call: Call) -> dict[str, str]:
+    given = as_object(call.arguments) or {"arguments": call.arguments}
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for key, value in given.items()
+    }
+
+
+def step(reply: Reply) -> str:
+    return f"{reply.calls[-1].name} {subject(reply.calls[-1])}" if reply.calls else one_line(reply.text, 110)
+
+
+def code(text: str) -> str:
+    """A line of a diff. What a screen would drop, or let reorder the line, is spelled out."""
+    return visible(text.removesuffix("\r"))
+
+
+def stamp(content: str) -> str:
     return f"{zlib.crc32(content.encode()):x}"
 
 
 @cache
 def _static(name: str) -> str:
-    return f"/static/{name}?v={_stamp((_HERE / 'static' / name).read_text(encoding='utf-8'))}"
+    return f"/static/{name}?v={stamp((_HERE / 'static' / name).read_text(encoding='utf-8'))}"
 
 
+_FILTERS: tuple[Callable[..., Any], ...] = (
+    ago, dollars, compact, counted, sentence, seen_by, subject, arguments, step, code, clip, stamp, unquote,
+    diffs.files, diffs.marked, markup.plain, markup.prose, markup.ticked, markup.document, markup.address,
+)  # fmt: skip
 _TEMPLATES = Environment(
     loader=FileSystemLoader(_HERE / "templates"), autoescape=True, undefined=StrictUndefined, trim_blocks=True,
     lstrip_blocks=True, auto_reload=False, finalize=lambda value: "" if value is None else value,
 )  # fmt: skip
-_TEMPLATES.globals |= {"static": _static}
-_TEMPLATES.filters |= (
-    {"stamp": _stamp, "unquote": unquote, "files": diffs.files, "marked": diffs.marked}
-    | markup.FILTERS
-    | wording.FILTERS
-)
+_TEMPLATES.globals["static"] = _static
+_TEMPLATES.filters |= {function.__name__: function for function in _FILTERS}
+_TEMPLATES.filters |= {"line": lambda text, limit=140: one_line(text, limit), "thousands": "{:,}".format}
 
 
 def render(template: str, status: int = 200, /, **values: object) -> HTMLResponse:

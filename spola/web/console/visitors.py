@@ -17,7 +17,7 @@ class Visitor:
     people: dict[str, Person]  # By workspace, and never empty.
     token: str  # Each form carries it back. Another site cannot know it.
 
-    def sent(self, request: Request, token: object) -> bool:
+    def is_own_form(self, request: Request, token: object) -> bool:
         """Whether a form came from one of our own pages."""
         ours = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
         return ours and hmac.compare_digest(str(token).encode(errors="replace"), self.token.encode())
@@ -52,7 +52,7 @@ def _has_left_slack(front: Front, workspace: str, person: Person) -> bool:
         return error.lasting
 
 
-def keep(front: Front, response: Response, purpose: str, value: str, seconds: float) -> Response:
+def set_cookie(front: Front, response: Response, purpose: str, value: str, seconds: float) -> Response:
     secure = front.config.settings.server.url.startswith("https:")
     response.set_cookie(cookie_name(front, purpose), value, int(seconds), httponly=True, secure=secure, samesite="lax")
     return response

@@ -1,5 +1,8 @@
-"""What an experience.yaml may hold. docs/console.md explains it."""
+"""What an experience.yaml may hold. docs/console.md explains it, and how tasks are scored."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -8,7 +11,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 from config.section import Section
 from config.values import Folded
 from spola.web.console.experiences.theme import Theme, Whole
-from store.reports.results import Kind, Traits
+from store.reports.outcomes import Kind, Tally, Traits
 
 Word = Annotated[str, StringConstraints(min_length=1, max_length=40)]
 Sentence = Annotated[str, StringConstraints(max_length=200), BeforeValidator(lambda text: "" if text is None else text)]
@@ -51,14 +54,10 @@ class Match(Section):
     merged: bool | None = None
     unasked: bool | None = None
 
-    def fits(self, deed: Traits) -> bool:
-        pairs = (
-            (self.task, deed.kind),
-            (self.agent, deed.agent),
-            (self.merged, deed.merged),
-            (self.unasked, deed.unasked),
-        )
-        return all(wanted in (None, actual) for wanted, actual in pairs)
+    def fits(self, task: Traits) -> bool:
+        wanted = (self.task, self.agent, self.merged, self.unasked)
+        actual = (task.kind, task.agent, task.merged, task.unasked)
+        return all(one in (None, other) for one, other in zip(wanted, actual, strict=True))
 
 
 class Item(Match):
@@ -91,7 +90,7 @@ class Experience(Section):
 
     @field_validator("levels")
     @classmethod
-    def _rise(cls, levels: tuple[Level, ...]) -> tuple[Level, ...]:
+    def _must_rise(cls, levels: tuple[Level, ...]) -> tuple[Level, ...]:
         if levels and levels[0].points:
             raise ValueError("the first must begin at 0 points")
         for lower, higher in pairwise(levels):
@@ -99,6 +98,40 @@ class Experience(Section):
                 raise ValueError(f"{higher.name} must take more points than {lower.name}")
         return levels
 
-    def item_for(self, deed: Traits) -> Item:
+    def item_for(self, task: Traits) -> Item:
         """The first that fits, so a task is one item and earns once."""
-        return next((item for item in self.items if item.fits(deed)), None) or Item(name=self.words.worker)
+        return next((item for item in self.items if item.fits(task)), None) or Item(name=self.words.worker)
+
+
+@dataclass(frozen=True)
+class Score:
+    tasks: int
+    merged: int
+    points: int
+    items: list[tuple[Item, int]]
+    rank: int  # The level's number, from 1; 0 where there are no levels.
+    level: Level | None
+    next_level: Level | None
+    achievements: list[tuple[Achievement, int]]  # Each with how far it has come.
+
+
+def score(experience: Experience, tallies: Sequence[Tally]) -> Score:
+    """No score is stored: it is worked out from the outcomes of the tasks."""
+    items = Counter[Item]()
+    for tally in tallies:
+        items[experience.item_for(tally)] += tally.count
+    points = sum(item.points * count for item, count in items.items())
+    rank = sum(level.points <= points for level in experience.levels)
+    return Score(
+        tasks=items.total(),
+        merged=sum(tally.count for tally in tallies if tally.merged),
+        points=points,
+        items=items.most_common(),
+        rank=rank,
+        level=experience.levels[rank - 1] if rank else None,
+        next_level=next(iter(experience.levels[rank:]), None),
+        achievements=[
+            (wanted, min(wanted.count, sum(tally.count for tally in tallies if wanted.fits(tally))))
+            for wanted in experience.achievements
+        ],
+    )

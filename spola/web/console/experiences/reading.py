@@ -29,10 +29,9 @@ def read(file: Path) -> Experience:
     try:
         root = _composed(file, text)
         if not isinstance(root, yaml.MappingNode):
-            raise BadExperience(
-                file, root.start_mark.line + 1 if root else 1, "it must hold keys, such as `name: Mine`"
-            )
-        _bound(file, root)
+            line = root.start_mark.line + 1 if root else 1
+            raise BadExperience(file, line, "it must hold keys, such as `name: Mine`")
+        _check_size_and_keys(file, root)
         return Experience.model_validate(keys.normalize(yaml.safe_load(text), Experience))
     except yaml.MarkedYAMLError as error:
         raise _malformed(file, error) from None
@@ -66,12 +65,11 @@ def _malformed(file: Path, error: yaml.MarkedYAMLError) -> BadExperience:
     mark, began = error.problem_mark, error.context_mark
     within = f" ({error.context} from line {began.line + 1})" if began and mark and began.line != mark.line else ""
     hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-    return BadExperience(
-        file, mark.line + 1 if mark else None, f"this is not valid YAML: {error.problem}{within}{hint}"
-    )
+    line = mark.line + 1 if mark else None
+    return BadExperience(file, line, f"this is not valid YAML: {error.problem}{within}{hint}")
 
 
-def _bound(file: Path, root: yaml.Node) -> None:
+def _check_size_and_keys(file: Path, root: yaml.Node) -> None:
     """A few aliases can stand for billions of values. And of a key that is given twice, YAML would drop one unseen."""
     waiting, seen = [(root, 0)], 0
     while waiting:

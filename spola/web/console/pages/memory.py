@@ -5,133 +5,102 @@ import difflib
 from starlette.responses import Response
 
 from memory import evolve
-from spola.control.knowledge import initiatives as initiative_cases
-from spola.control.knowledge import memory, prompts
-from spola.web.console.visit import Page, Visit
-from store.knowledge import briefings, facts, initiatives
+from spola.control.knowledge import initiatives, memory, prompts
+from spola.web.console.page_request import Page, PageRequest, action
+from store.knowledge import briefings, facts
+from store.knowledge import initiatives as stored_initiatives
 from store.reports import funnel, overview
 
-_A_PAGE = 40
+_FACTS_PER_PAGE = 40
 
 
-def knowledge(visit: Visit) -> Response:
-    person, skipped, shortfall = visit.person, visit.number("skip") or 0, None
-    if words := visit.query("q"):
-        answer = memory.search(visit.front.database, visit.front.search, {visit.workspace: person}, words, 20)
-        rows, shortfall = answer.rows, answer.shortfall
+def list_facts(request: PageRequest) -> Response:
+    skipped = request.number("skip") or 0
+    if words := request.query("q"):
+        answer = memory.search(request.database, request.front.search, {request.workspace: request.person}, words, 20)
     else:
-        with visit.tx() as tx:
-            rows = [
-                memory.row(visit.workspace, fact) for fact in facts.latest(tx, person.audiences, _A_PAGE + 1, skipped)
-            ]
-    older = skipped + _A_PAGE if len(rows) > _A_PAGE else None
-    return visit.page("knowledge.html", facts=rows[:_A_PAGE], shortfall=shortfall, older=older)
+        answer = memory.Answer(request.run(memory.latest, _FACTS_PER_PAGE + 1, skipped))
+    older = skipped + _FACTS_PER_PAGE if len(answer.rows) > _FACTS_PER_PAGE else None
+    return request.render(
+        "knowledge.html", facts=answer.rows[:_FACTS_PER_PAGE], shortfall=answer.shortfall, older=older
+    )
 
 
-def remember(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        memory.remember(tx, visit.front.search, visit.person, visit.typed("text"), "console")
-    return visit.done("Remembered, for the whole team.", visit.url("memory"))
+def remember(request: PageRequest) -> Response:
+    request.read(memory.remember, request.front.search, request.person, request.typed("text"), "console")
+    return request.redirect("Remembered, for the whole team.", request.url("memory"))
 
 
-def fact(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        found = memory.find(tx, visit.person, visit.id)
-        earlier = memory.history(tx, visit.person, found)
-        sources = funnel.passages(tx, visit.person, list(found.trigger_ids))
-    return visit.page("fact.html", fact=found, earlier=earlier, sources=list(sources.values()))
+def show_fact(request: PageRequest) -> Response:
+    fact = request.run(memory.find, request.id)
+    sources = request.run(funnel.with_ids, list(fact.trigger_ids)).values()
+    return request.render("fact.html", fact=fact, earlier=request.run(memory.history, fact), sources=sources)
 
 
-def correct(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        old = memory.find(tx, visit.person, visit.id)
-        new = memory.remember(
-            tx,
-            visit.front.search,
-            visit.person,
-            visit.typed("text"),
-            "console",
-            old.audience,
-            old.initiative_id,
-            old.id,
-        )
-    return visit.done("It was the same already." if new.id == old.id else "Corrected.", visit.url("facts", new.id))
+def correct(request: PageRequest) -> Response:
+    old, text, search = request.run(memory.find, request.id), request.typed("text"), request.front.search
+    new = request.read(
+        memory.remember, search, request.person, text, "console", old.audience, old.initiative_id, old.id
+    )
+    notice = "It was the same already." if new.id == old.id else "Corrected."
+    return request.redirect(notice, request.url("facts", new.id))
 
 
-def forget(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        memory.forget(tx, visit.person, visit.id)
-    return visit.done("Forgotten.", visit.url("memory"))
+def forget(request: PageRequest) -> Response:
+    request.run(memory.forget, request.id)
+    return request.redirect("Forgotten.", request.url("memory"))
 
 
-def efforts(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        found = initiatives.every(tx, visit.person.audiences, closed=True, limit=200)
-    return visit.page("initiatives.html", initiatives=found)
+def list_initiatives(request: PageRequest) -> Response:
+    found = request.read(stored_initiatives.every, request.person.audiences, closed=True, limit=200)
+    return request.render("initiatives.html", initiatives=found)
 
 
-def open_initiative(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        opened = initiative_cases.open_(tx, visit.person, visit.typed("name"))
-    return visit.done("Opened.", visit.url("initiatives", opened.id))
+def open_initiative(request: PageRequest) -> Response:
+    opened = request.run(initiatives.open_, request.typed("name"))
+    return request.redirect("Opened.", request.url("initiatives", opened.id))
 
 
-def initiative(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        found = initiatives.get(tx, visit.id, visit.person.audiences)
-        decided = facts.of_initiative(tx, found.id, visit.person.audiences)
-        workers = overview.listed(tx, visit.person, 20, initiative=found.id)
-    return visit.page("initiative.html", initiative=found, facts=decided, workers=workers)
+def show_initiative(request: PageRequest) -> Response:
+    found = request.read(stored_initiatives.get, request.id, request.person.audiences)
+    decided = request.read(facts.of_initiative, found.id, request.person.audiences)
+    workers = request.run(overview.listed, 20, initiative=found.id)
+    return request.render("initiative.html", initiative=found, facts=decided, workers=workers)
 
 
-def update_initiative(visit: Visit) -> Response:
-    closed = [visit.typed("closed")] if visit.typed("closed") else []
-    with visit.tx() as tx:
-        initiative_cases.update(tx, visit.person, visit.id, visit.form.get("status"), [visit.typed("loop")], closed)
-    return visit.done("Updated.")
+def update_initiative(request: PageRequest) -> Response:
+    closed = [request.typed("closed")] if request.typed("closed") else []
+    request.run(initiatives.update, request.id, request.form.get("status"), [request.typed("loop")], closed)
+    return request.redirect("Updated.")
 
 
-def close_initiative(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        initiative_cases.close(tx, visit.person, visit.id)
-    return visit.done("Closed. Its facts stay in force.")
+def briefing(request: PageRequest) -> Response:
+    return request.render("briefing.html", briefing=request.read(briefings.latest))
 
 
-def briefing(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        latest = briefings.latest(tx)
-    return visit.page("briefing.html", briefing=latest)
-
-
-def prompt(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        names = evolve.names(tx)
-        name = visit.id if "id" in visit.request.path_params else names[0]
-        versions = prompts.versions(tx, name)
-        shown = prompts.version(tx, name, visit.number("version"))
+def show_prompt(request: PageRequest) -> Response:
+    names = request.read(evolve.names)
+    versions = request.read(prompts.versions, request.id or names[0])
+    shown = request.read(prompts.version, versions[0].name, request.number("version"))
     before = versions[max(shown.version - 1, 0)]
     change = difflib.unified_diff(
         before.text.splitlines(), shown.text.splitlines(), f"Since version {before.version}", "", lineterm="", n=1
     )
-    return visit.page("prompt.html", names=names, versions=versions[::-1], shown=shown, change="\n".join(change))
+    return request.render("prompt.html", names=names, versions=versions[::-1], shown=shown, change="\n".join(change))
 
 
-def roll_back(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        latest = prompts.roll_back(tx, visit.person, visit.id, visit.number("version") or 0)
-    return visit.done(f"It is in force again, as version {latest.version}.", visit.url("prompts", latest.name))
+def roll_back(request: PageRequest) -> Response:
+    latest = request.run(prompts.roll_back, request.id, request.number("version") or 0)
+    return request.redirect(f"It is in force again, as version {latest.version}.", request.url("prompts", latest.name))
 
 
+_CLOSE = action(initiatives.close, "Closed. Its facts stay in force.")
 PAGES = [
-    Page("memory", knowledge, {"remember": remember}),
-    Page("facts/{id}", fact, {"correct": correct, "forget": forget}),
-    Page("initiatives", efforts, {"open": open_initiative}),
-    Page(
-        "initiatives/{id}",
-        initiative,
-        {"update": update_initiative, "close": close_initiative, "open": open_initiative},
-    ),
+    Page("memory", list_facts, {"remember": remember}),
+    Page("facts/{id}", show_fact, {"correct": correct, "forget": forget}),
+    Page("initiatives", list_initiatives, {"open": open_initiative}),
+    Page("initiatives/{id}", show_initiative, {"update": update_initiative, "close": _CLOSE, "open": open_initiative}),
     Page("briefing", briefing),
-    Page("prompts", prompt),
-    Page("prompts/{id}", prompt, {"roll-back": roll_back}),
+    Page("prompts", show_prompt),
+    Page("prompts/{id}", show_prompt, {"roll-back": roll_back}),
 ]

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from config.errors import SpolaError
 from spola.control import spaces
-from spola.web.console.visit import Page, Visit
+from spola.web.console.page_request import Page, PageRequest
 from store.database import StoreDown
 from store.reports import overview
 from work.spaces.contents import Document
@@ -21,10 +21,10 @@ class Entry:
     size: int | None
 
 
-def listing(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        found = [spaces.summary(tx, space) for space in spaces.visible(tx, visit.settings, visit.person)]
-    return visit.page("spaces.html", spaces=found)
+def listing(request: PageRequest) -> Response:
+    with request.tx() as tx:
+        found = [spaces.summary(tx, space) for space in spaces.visible(tx, request.settings, request.person)]
+    return request.render("spaces.html", spaces=found)
 
 
 def _within(folder: str, documents: list[Document]) -> list[Entry]:
@@ -37,15 +37,15 @@ def _within(folder: str, documents: list[Document]) -> list[Entry]:
     return sorted(entries, key=lambda entry: (entry.size is not None, entry.name.lower()))
 
 
-def show(visit: Visit) -> Response:
-    config, person, tab = visit.front.config, visit.person, visit.query("tab")
-    path, trouble = visit.request.query_params.get("path", ""), None
-    with visit.tx() as tx:
-        space = spaces.find(tx, visit.settings, person, visit.query("name"))
+def show(request: PageRequest) -> Response:
+    config, person, tab = request.config, request.person, request.query("tab")
+    path, problem = request.http.query_params.get("path", ""), None
+    with request.tx() as tx:
+        space = spaces.find(tx, request.settings, person, request.query("name"))
         values = {"space": spaces.summary(tx, space), "may_ask": spaces.may_ask(tx, person, space)}
         try:
             if tab == "history":
-                limit = min(visit.number("limit") or _FIRST_CHANGES, _MOST_LISTED)
+                limit = min(request.number("limit") or _FIRST_CHANGES, _MOST_LISTED)
                 changes = spaces.history(tx, config, person, space.repo, limit, fresh=False)
                 values |= {"changes": changes, "more": limit * 4 if len(changes) == limit < _MOST_LISTED else None}
             elif tab == "work":
@@ -58,15 +58,14 @@ def show(visit: Visit) -> Response:
         except StoreDown:
             raise
         except SpolaError as error:
-            trouble = tx.redact(str(error))
-    visit.space = space.repo
-    return visit.page("space.html", tab=tab, path=path, trouble=trouble, **values)
+            problem = tx.redact(str(error))
+    request.space = space.repo
+    return request.render("space.html", tab=tab, path=path, problem=problem, **values)
 
 
-def fetch(visit: Visit) -> Response:
-    with visit.tx() as tx:
-        spaces.documents(tx, visit.front.config, visit.person, visit.query("name"))
-    return visit.done("")
+def fetch(request: PageRequest) -> Response:
+    request.read(spaces.documents, request.config, request.person, request.query("name"))
+    return request.redirect("")
 
 
 PAGES = [Page("spaces", listing), Page("space", show, {"fetch": fetch})]

@@ -96,7 +96,7 @@ class Consent:
             return self._back(wish, error="access_denied")
         if "workspace" in form:
             person = _granters(known).get(form["workspace"])
-            if not (known and person and known.sent(request, form.get("token"))):
+            if not (known and person and known.is_own_form(request, form.get("token"))):
                 return self._page(request, wish, known, "Your sign-in does not allow that, or has ended.")
             with self.front.database.tx(form["workspace"]) as tx:
                 code = _grant(tx, wish, person, None)

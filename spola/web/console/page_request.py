@@ -1,7 +1,6 @@
 """One request of a signed-in person, in one workspace, and the page that answers it."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,59 +11,38 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from config.errors import UsageError
-from config.settings import Workspace
 from spola.control import experiences, spaces
-from spola.web.console.experiences.catalogue import Shelf, shelf
+from spola.control.client import Client
+from spola.web.console.experiences import catalogue
 from spola.web.console.experiences.definition import Experience
 from spola.web.console.rendering import render
-from spola.web.console.visitors import Visitor, cookie_name, keep
+from spola.web.console.visitors import Visitor, cookie_name, set_cookie
 from spola.web.front import Front
 from store import cards, workspaces
-from store.access.people import Person
-from store.database import Tx, clean
+from store.database import clean
 
 
-@dataclass
-class Visit:
-    front: Front
-    request: Request
-    visitor: Visitor
-    workspace: str
-    form: dict[str, str] = field(default_factory=dict)
-    problem: str | None = None  # Why its form was refused. The page shows that, and keeps what was typed.
-    space: str | None = None  # The one that the page is about, whose experience it wears.
-
-    @property
-    def person(self) -> Person:
-        return self.visitor.people[self.workspace]
-
-    @property
-    def settings(self) -> Workspace:
-        return self.front.config.settings.workspaces[self.workspace]
+class PageRequest(Client):
+    def __init__(self, front: Front, http: Request, visitor: Visitor, form: dict[str, str]) -> None:
+        self.front, self.http, self.visitor, self.form = front, http, visitor, form
+        self.config, self.database, self.workspace = front.config, front.database, http.path_params["workspace"]
+        self.person = visitor.people[self.workspace]
+        self.id = clean(http.path_params.get("id", ""))  # Of the record that the address names.
+        self.zone = ZoneInfo(self.settings.time_zone)
+        self.problem: str | None = None  # Why its form was refused. The page shows that, and keeps what was typed.
+        self.space: str | None = None  # The space that the page is about, whose experience applies.
 
     @cached_property
-    def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.settings.time_zone)
+    def catalogue(self) -> catalogue.Catalogue:
+        return catalogue.load(self.config)
 
     @cached_property
-    def shelf(self) -> Shelf:
-        return shelf(self.front.config.home / self.front.config.settings.console.experiences)
-
-    @cached_property
-    def skin(self) -> str:
-        with self.tx() as tx:
-            return self.shelf.key_of(experiences.in_force(tx, self.person, self.space))
+    def experience_key(self) -> str:
+        return self.catalogue.key_of(self.run(experiences.in_force, self.space))
 
     @property
     def experience(self) -> Experience:
-        return self.shelf.experiences[self.skin]
-
-    @property
-    def id(self) -> str:
-        return clean(self.request.path_params["id"])
-
-    def tx(self) -> AbstractContextManager[Tx]:
-        return self.front.database.tx(self.workspace)
+        return self.catalogue.experiences[self.experience_key]
 
     def repos(self, to_ask: bool = False) -> list[str]:
         """The spaces that the person may see, or those in which they may ask for work."""
@@ -76,7 +54,7 @@ class Visit:
         return self.form.get(name, otherwise)
 
     def query(self, name: str) -> str:
-        return clean(self.request.query_params.get(name, "")).strip()
+        return clean(self.http.query_params.get(name, "")).strip()
 
     def number(self, name: str) -> int | None:
         given = self.query(name)
@@ -84,7 +62,7 @@ class Visit:
             raise UsageError(f"{name} must be a whole number, not {given[:40]!r}")
         return int(given) if given else None
 
-    def moment(self, name: str) -> datetime | None:
+    def time(self, name: str) -> datetime | None:
         """With no offset, it is in the workspace's time zone."""
         if not (given := self.query(name)):
             return None
@@ -98,30 +76,31 @@ class Visit:
         given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         return f"/w/{self.workspace}/{'/'.join(quote(part, safe='') for part in path)}{'?' if given else ''}{given}"
 
-    def varied(self, **changes: object) -> str:
+    def this_url(self, **changes: object) -> str:
         """This page's address, with some of its query changed."""
-        query = {name: value for name, value in (dict(self.request.query_params) | changes).items() if value}
-        return quote(self.request.scope["path"]) + (f"?{urlencode(query)}" if query else "")
+        query = {name: value for name, value in (dict(self.http.query_params) | changes).items() if value}
+        return quote(self.http.scope["path"]) + (f"?{urlencode(query)}" if query else "")
 
-    def page(self, template: str, /, **values: object) -> Response:
+    def render(self, template: str, /, **values: object) -> Response:
         with self.tx() as tx:
             paused = workspaces.is_paused(tx)
             to_decide = cards.count_waiting(tx, self.person.audiences)
         name = cookie_name(self.front, "notice")
         # A page that refreshes itself in another tab must not take the notice that this one is about to show.
-        notice = None if "x-refresh" in self.request.headers else self.request.cookies.get(name)
+        notice = None if "x-refresh" in self.http.headers else self.http.cookies.get(name)
         response = render(
-            template, visit=self, url=self.url, person=self.person, words=self.experience.words, paused=paused,
+            template, request=self, url=self.url, person=self.person, words=self.experience.words, paused=paused,
             to_decide=to_decide, notice=notice, now=datetime.now(UTC), **values,
         )  # fmt: skip
-        return keep(self.front, response, "notice", "", 0) if notice else response
+        return set_cookie(self.front, response, "notice", "", 0) if notice else response
 
-    def done(self, notice: str, to: str | None = None) -> Response:
-        response = RedirectResponse(to or self.varied(), 303)
-        return keep(self.front, response, "notice", quote(notice[:250], safe=""), 30) if notice else response
+    def redirect(self, notice: str, to: str | None = None) -> Response:
+        """Ends a form's action. The next page, by default this one, shows the notice."""
+        response = RedirectResponse(to or self.this_url(), 303)
+        return set_cookie(self.front, response, "notice", quote(notice[:250], safe=""), 30) if notice else response
 
 
-Handler = Callable[[Visit], Response]
+Handler = Callable[[PageRequest], Response]
 
 
 @dataclass(frozen=True)
@@ -131,3 +110,13 @@ class Page:
     path: str
     show: Handler
     actions: Mapping[str, Handler] = field(default_factory=dict)
+
+
+def action(use_case: Callable[..., object], notice: str, *args: object) -> Handler:
+    """A form that runs a use case on the record that the address names, and stays on its page."""
+
+    def handle(request: PageRequest) -> Response:
+        request.run(use_case, request.id, *args)
+        return request.redirect(notice)
+
+    return handle

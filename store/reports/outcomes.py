@@ -1,4 +1,4 @@
-"""What tasks came to. Each is one row of `workers`, read as it stands now, so nothing can count twice."""
+"""The outcomes of tasks. Each is one row of `workers`, read as it stands now, so nothing can count twice."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +12,7 @@ from store.tasks.sessions import State
 Kind = Literal["build", "review", "change", "research"]
 
 # A child's work is part of its parent's task.
-_DEEDS = f"""
+_TASKS = f"""
     select w.id, w.title, w.repo, w.agent, w.requester_name, w.outcome, s.state, s.updated_at as at,
            case when w.fixes is not null then 'build' when w.guest_of is not null then 'review'
                 when w.pushed_sha is not null then 'change' else 'research' end as kind,
@@ -39,7 +39,7 @@ class Tally(Traits):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Deed(Traits):
+class Outcome(Traits):
     id: str
     title: str
     repo: str | None
@@ -61,16 +61,16 @@ def tally(tx: Tx, person: Person, repo: str | None) -> list[Tally]:
     """The tasks that were done or merged."""
     return tx.all(
         Tally,
-        f"""select kind, agent, merged, unasked, mine, count(*) from ({_DEEDS}) deeds
+        f"""select kind, agent, merged, unasked, mine, count(*) from ({_TASKS}) tasks
             where state = 'done' or merged group by 1, 2, 3, 4, 5""",
         **_scope(person, repo),
     )
 
 
-def latest(tx: Tx, person: Person, repo: str | None, before: datetime | None, limit: int) -> list[Deed]:
+def latest(tx: Tx, person: Person, repo: str | None, before: datetime | None, limit: int) -> list[Outcome]:
     return tx.all(
-        Deed,
-        f"""{_DEEDS} and s.updated_at < coalesce(cast(:before as timestamptz), 'infinity')
+        Outcome,
+        f"""{_TASKS} and s.updated_at < coalesce(cast(:before as timestamptz), 'infinity')
             order by s.updated_at desc limit :limit""",
         before=before, limit=limit, **_scope(person, repo),
     )  # fmt: skip

@@ -1,0 +1,42 @@
+"""The base of a CLI call and of a console request. `spola --help` imports it, so it imports nothing slow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from config.load import Config
+    from config.settings import Workspace
+    from store.access.people import Person
+    from store.database import Database, Tx
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Client:
+    """One person acting in one workspace."""
+
+    config: Config
+    database: Database
+    workspace: str
+    person: Person
+
+    @property
+    def settings(self) -> Workspace:
+        return self.config.settings.workspaces[self.workspace]
+
+    def tx(self) -> AbstractContextManager[Tx]:
+        workspace = self.workspace  # A wrong name is reported before the database is opened.
+        return self.database.tx(workspace)
+
+    def read(self, query: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs a query in a transaction of its own."""
+        with self.tx() as tx:
+            return query(tx, *args, **kwargs)
+
+    def run(self, use_case: Callable[Concatenate[Tx, Person, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs a use case as this person, in a transaction of its own."""
+        return self.read(use_case, self.person, *args, **kwargs)
