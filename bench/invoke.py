@@ -2,7 +2,7 @@
 
 The 1,000 facts of bench/recall are stored and embedded as any fact is. Each other one joins the first half of one of them
 to the second half of another, with the terms of those halves and the normalised sum of the two facts' vectors. So every
-word is about 100 times as common as in the set. They are loaded in bulk, and the vector index is then built afresh.
+word is about 100 times as common as in the set. They are loaded in bulk.
 """
 
 import argparse
@@ -19,11 +19,9 @@ from bench.recall.stage import WORKSPACE, questions, staged
 from config.memory import Memory
 from memory import invoke
 from memory.search import Search
-from memory.search_ranking import weighted
-from memory.search_words import Wording
 from ports import audience
 from store.database import Database, Tx
-from store.knowledge import fact_index, fact_vectors, lexemes
+from store.knowledge import fact_index, lexemes
 
 
 def _halves(tx: Tx) -> int:
@@ -40,7 +38,7 @@ def _halves(tx: Tx) -> int:
     return len(rows)
 
 
-def _fill(tx: Tx, space: fact_vectors.Space, total: int) -> None:
+def _fill(tx: Tx, total: int) -> None:
     tx.run("set local maintenance_work_mem = '512MB'")
     tx.run("set local work_mem = '128MB'")
     real, draw = _halves(tx), random.Random(1)
@@ -58,7 +56,6 @@ def _fill(tx: Tx, space: fact_vectors.Space, total: int) -> None:
         audiences=draw.choices(["team", "private:dm", "public"], [85, 10, 5], k=len(ids)),
     )  # fmt: skip
     for statement in (
-        f"drop index {space.name}",
         "analyze made, fact_vectors",
         """insert into facts (id, text, digest, audience, confidence, author, source, trigger_ids)
            select id, text, id, audience, 1, 'Member', 'terminal', '{}' from made""",
@@ -67,13 +64,11 @@ def _fill(tx: Tx, space: fact_vectors.Space, total: int) -> None:
         "analyze fact_index",
         """insert into fact_terms (term, key, audience)
            select term, key, audience from made, unnest(terms) term order by term collate "C", audience, key""",
-        """insert into fact_vectors (key, space, audience, embedding, signs)
-           select made.key, a.space, made.audience, l2_normalize(a.embedding + b.embedding),
-                  binary_quantize(a.embedding + b.embedding)
+        """insert into fact_vectors (key, space, audience, embedding)
+           select made.key, a.space, made.audience, l2_normalize(a.embedding + b.embedding)
            from made join fact_vectors a on a.key = first join fact_vectors b on b.key = second""",
     ):
         tx.run(statement)
-    fact_vectors.build_index(tx, space)
 
 
 def _work(pids: list[int]) -> float:
@@ -97,19 +92,6 @@ def _milliseconds(database: Database, search: Search, text: str, seen_by: str, p
     return [1000 * seconds for seconds in (time.perf_counter() - began, _work(pids) - worked, embedded - worked)]
 
 
-def _kept(database: Database, search: Search, text: str) -> float:
-    """The share of the five nearest facts that the shortlist holds."""
-    query = search.prepare(text, 20, WORKSPACE)
-    with database.tx(WORKSPACE) as tx:
-        wording, space = Wording(tx, text, None), fact_vectors.space_of(tx, query.model, len(query.vector))
-        listed = fact_vectors.shortlist(tx, space, query.vector, wording.audiences, wording.facts)
-        nearest = tx.values(
-            "select key from fact_vectors order by embedding <#> (select cast(:vector as halfvec)) limit 5",
-            vector=fact_vectors.literal(weighted(query.vector, query.seam, wording.english)),
-        )
-    return statistics.mean(key in listed for key in nearest)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description="How long Invoke takes.")
     parser.add_argument("facts", nargs="?", type=int, default=100_000)
@@ -118,10 +100,9 @@ def main() -> None:
     began, asked = time.monotonic(), [question.text for question in questions("tune")]
     briefs = [" ".join(asked[at : at + 6]) for at in range(0, len(asked) - 5, 2)]
     with staged(keep=options.keep) as (database, search):
-        probe = search.prepare("which model?", 20, WORKSPACE)
         with database.tx(WORKSPACE) as tx:
             if fresh := not tx.value("select exists (select from facts where source = 'terminal')"):
-                _fill(tx, fact_vectors.space_of(tx, probe.model, len(probe.vector)), options.facts)
+                _fill(tx, options.facts)
         if fresh:
             with database.connect() as connection:
                 connection.autocommit = True
@@ -142,8 +123,6 @@ def main() -> None:
                 f"{name}: {whole} (processor {work}, of which embedding {model}; load {os.getloadavg()[0]:.0f})",
                 flush=True,
             )
-        kept = statistics.mean(_kept(database, search, text) for text in asked[::5])
-        print(f"the shortlist holds {kept:.2f} of the five nearest facts, over {len(asked[::5])} questions")
 
 
 if __name__ == "__main__":

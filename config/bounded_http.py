@@ -5,12 +5,12 @@ client of their own, because a client that is given a transport ignores the prox
 """
 
 import asyncio
-import threading
 import time
 from collections.abc import AsyncIterator, Iterator
-from concurrent.futures import Future
 
 import httpx2
+
+from config import background
 
 
 class ResponseTooLarge(httpx2.TransportError):
@@ -69,17 +69,8 @@ class BoundedTransport(httpx2.BaseTransport):
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         """A blocking read cannot be interrupted, so it runs in a thread that ends at its next read."""
         bounds = _Bounds(request, self._most_bytes, self._seconds)
-        answer: Future[httpx2.Response] = Future()
-
-        def exchange() -> None:
-            try:
-                answer.set_result(self._read(request, bounds))
-            except Exception as error:  # noqa: BLE001 - raised again in the thread that waits
-                answer.set_exception(error)
-
-        threading.Thread(target=exchange, daemon=True, name="http exchange").start()
         try:
-            return answer.result(bounds.seconds_left)
+            return background.start(lambda: self._read(request, bounds)).result(bounds.seconds_left)
         except (TimeoutError, httpx2.ReadTimeout):
             raise bounds.too_slow() from None
 

@@ -1,18 +1,17 @@
 """The one way to call a model: reserve the cost, call, settle, and retry or fall back if the call fails."""
 
 import contextlib
-import contextvars
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import structlog
 import tenacity
 
-from config import tracing
+from config import background, tracing
 from config.models import ModelChoice
 from kernel.context import bound_to, size_of, size_of_prompt
 from kernel.models import images
@@ -24,7 +23,6 @@ from store.spend import ModelCall, Usage
 from store.tasks.entries import Reply
 
 log = structlog.get_logger()
-T = TypeVar("T")
 
 _ROUNDS = 3
 _PAUSE = tenacity.wait_exponential(multiplier=0.5, exp_base=3)
@@ -156,7 +154,7 @@ class Caller:
     def _try_until_halted(self, candidate: _Candidate, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """A request cannot be cancelled. If it is abandoned, its thread still records what it cost."""
         with tracing.span("model.call", None, role=candidate.choice.role, model=candidate.choice.name) as annotate:
-            answer = in_background(lambda: self._try(candidate, prompt, payer))
+            answer = background.start(lambda: self._try(candidate, prompt, payer))
             while not (answer.done() or halt.is_set()):
                 wait([answer], timeout=0.1)
             if halt.is_set():
@@ -208,17 +206,3 @@ def _may_pass_soon(error: BaseException) -> bool:
 def _pause(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
     return max(_PAUSE(state), error.retry_after if isinstance(error, ModelError) else 0)
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Runs it on a daemon thread. An executor's thread would keep the process from ending until the work is done."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:  # noqa: BLE001 - raised again in the thread that waits
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return future

@@ -146,7 +146,7 @@ def _halt(tx: Tx, manifest: Manifest, by: str) -> Halted:
     suspended = [worker.id for worker in workers.live(tx)]
     for worker_id in suspended:
         inbox.post(tx, worker_id, _TO_A_WORKER)
-    fact_index.want_vectors(tx)
+    fact_index.request_vectors(tx)
     audit.record(tx, by, "restore", taken_at=manifest.taken_at.isoformat())
     return Halted(tx.workspace, cancelled, closed, suspended)
 

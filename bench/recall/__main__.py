@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.recall.stage import WORKSPACE, questions, staged
-from config.embeddings import DEFAULT_MODEL
-from memory.search import Query
-from memory.search_words import Wording
+from config.memory import DEFAULT_MODEL
+from memory.ranking import QuestionWords
+from memory.search import NOT_ENGLISH, Query
 from store.knowledge import fact_index, facts
 
 # Model-written. No fact of the set bears on any of them.
@@ -23,7 +23,7 @@ UNRELATED = (
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("split", nargs="?", choices=("tune", "held-out"), default="held-out")
-    parser.add_argument("--model", nargs="+", default=DEFAULT_MODEL, help="one or a pair: hub names or full paths")
+    parser.add_argument("--model", nargs="+", default=[DEFAULT_MODEL], help="one or a pair: hub names or full paths")
     parser.add_argument("--keep", type=Path, help="a folder in which the store is kept for the next run")
     options = parser.parse_args()
     asked = questions(options.split)
@@ -37,15 +37,15 @@ def main() -> None:
         def sources(query: Query) -> list[str]:
             with database.tx(WORKSPACE) as tx:
                 found = search.find(tx, query, ["team", "public"], 5)
-            if found.shortfall:
+            if found.shortfall not in (None, NOT_ENGLISH):
                 raise SystemExit(found.shortfall)
             return [fact.source for fact in found.facts]
 
         def best_by_words(text: str) -> list[str]:
             """However weak the match, as a search box would answer."""
             with database.tx(WORKSPACE) as tx:
-                wording = Wording(tx, text, None)
-                entries = sorted(fact_index.entries(tx, wording.candidates(5)), key=lambda e: -wording.match(e).score)
+                words = QuestionWords(tx, text, None)
+                entries = sorted(fact_index.entries(tx, words.candidates(5)), key=lambda e: -words.match(e).score)
                 return [fact.source for fact in facts.in_force(tx, [entry.fact_id for entry in entries[:5]], None)]
 
         ways: dict[str, Callable[[str], list[str]]] = {

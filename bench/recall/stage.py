@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from config.embeddings import DEFAULT_MODEL
 from config.load import load
+from config.memory import DEFAULT_MODEL
 from memory.search import Search
 from spola.daemon.stores import open_stores
 from store.database import Database
@@ -37,7 +37,7 @@ def questions(split: str) -> list[Question]:
 
 
 @contextmanager
-def staged(models: Sequence[str] = DEFAULT_MODEL, keep: Path | None = None) -> Iterator[tuple[Database, Search]]:
+def staged(models: Sequence[str] = (DEFAULT_MODEL,), keep: Path | None = None) -> Iterator[tuple[Database, Search]]:
     """The store in `keep` is used again by a later run."""
     with tempfile.TemporaryDirectory() as passing:
         (home := keep or Path(passing)).mkdir(exist_ok=True)

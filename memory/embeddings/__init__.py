@@ -1,1 +1,1 @@
-"""Turns texts into vectors: by a local ONNX model, or by an endpoint."""
+"""Turns texts into vectors, with a local model or an endpoint."""

@@ -16,7 +16,7 @@ from store.database import Database
 from store.spend import ModelCall, Usage
 from work.budget import Ledger
 
-_REST_SECONDS = 30
+_PAUSE_AFTER_FAILURE = 30
 _TIMEOUT = 20
 _SHORT = 200  # Characters, which any model takes.
 
@@ -30,34 +30,34 @@ class Endpoint:
             None if keys.embeddings_price is None else Price(input=keys.embeddings_price, output=0),
         )  # fmt: skip
         self._api, self._price = OpenAIEmbeddings(self._choice), pricing_for(self._choice)
-        self._resting_until, self._problem = 0.0, ""
+        self._not_before, self._problem = 0.0, ""
 
-    def embed(self, texts: Sequence[str], patience: float, workspace: str | None, questions: bool = False) -> Vectors:
-        """A call outlasts a short `patience`: a caller in a hurry must not make a sound endpoint look down."""
-        if time.monotonic() < self._resting_until:
+    def embed(self, texts: Sequence[str], workspace: str | None) -> Vectors:
+        """After a failure, the endpoint is not called for a while."""
+        if time.monotonic() < self._not_before:
             raise Unavailable(self._problem)
         try:
-            rows = self._fitted(texts, workspace)
+            rows = self._embed_in_parts(texts, workspace)
         except OverBudget as error:
             raise Unavailable(str(error)) from None
         except ModelError as error:
             self._problem = self._database.redact(f"the embeddings endpoint failed: {error.cause}")
-            self._resting_until = time.monotonic() + max(_REST_SECONDS, error.retry_after)
+            self._not_before = time.monotonic() + max(_PAUSE_AFTER_FAILURE, error.retry_after)
             raise Unavailable(self._problem) from None
         return checked(f"{self._choice.base_url} {self._choice.name}", rows, len(texts))
 
-    def _fitted(self, texts: Sequence[str], workspace: str | None) -> list[list[float]]:
-        """What is too much for the endpoint is halved, so that one long fact cannot hold up all the others."""
+    def _embed_in_parts(self, texts: Sequence[str], workspace: str | None) -> list[list[float]]:
+        """Halves a batch or a text that the endpoint rejects, so that one long fact cannot block the others."""
         try:
-            return self._paid(texts, workspace) if workspace else self._api.embed(texts, _TIMEOUT)[0]
+            return self._embed_within_budget(texts, workspace) if workspace else self._api.embed(texts, _TIMEOUT)[0]
         except ModelError as error:
             if error.kind not in ("overflow", "rejected") or (len(texts) == 1 and len(texts[0]) <= _SHORT):
                 raise
         if half := len(texts) // 2:
-            return self._fitted(texts[:half], workspace) + self._fitted(texts[half:], workspace)
-        return self._fitted([texts[0][: len(texts[0]) // 2]], workspace)
+            return self._embed_in_parts(texts[:half], workspace) + self._embed_in_parts(texts[half:], workspace)
+        return self._embed_in_parts([texts[0][: len(texts[0]) // 2]], workspace)
 
-    def _paid(self, texts: Sequence[str], workspace: str) -> list[list[float]]:
+    def _embed_within_budget(self, texts: Sequence[str], workspace: str) -> list[list[float]]:
         estimate, used, began = sum(map(tokens_in, texts)), Usage(), time.monotonic()
         payer = Payer(self._database, workspace)
         reservation = self._ledger.reserve(payer, self._price, estimate, 1)

@@ -1,15 +1,15 @@
-"""Why facts could last not be embedded. It is a file, so that `status` and `doctor` see what any process met."""
+"""The latest failure to embed. It is kept in a file, so that `status` and `doctor` can show it."""
 
 import contextlib
 import hashlib
 
-from config.embeddings import Embeddings
 from config.load import Config
+from config.memory import Embeddings
 
 
 class LastFailure:
     def __init__(self, config: Config) -> None:
-        """Other settings have another file, so a change of model starts with no failure."""
+        """The file is named after the settings, so a change of model starts with no failure."""
         keys = config.settings.memory.model_dump_json(include=set(Embeddings.model_fields))
         self._file = config.home / "embeddings" / f"{hashlib.sha256(keys.encode()).hexdigest()[:12]}.problem"
         self._redact = config.redactor

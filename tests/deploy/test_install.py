@@ -77,9 +77,9 @@ def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path, spola):
 @pytest.mark.long
 @pytest.mark.processes
 def test_d12_the_wheel_finds_a_fact_in_other_words_and_turns_a_mention_into_a_pull_request(spola, world):
-    """The embedding model is real, and smaller than the default one. The Worker's model is scripted."""
+    """The embedding model is the real default one. The Worker's model is scripted."""
     world.command = str(spola)
-    world.settings["memory"] |= {"embeddings": "local", "embeddings_model": "Xenova/all-MiniLM-L6-v2"}
+    world.settings["memory"] |= {"embeddings": "local"}
     world.model.worker = steps(FIX, PUBLISH, DONE)
     for fact in ("Uploaded files are scanned with ClamAV.", "Sprints last two weeks."):
         world.run("memory", "add", fact)

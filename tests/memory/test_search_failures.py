@@ -70,7 +70,7 @@ def test_d12_a_failure_shows_until_the_model_works_again(database, endpoint, sea
 
 
 def test_d12_a_process_that_cannot_start_is_quoted(tmp_path, monkeypatch):
-    (tmp_path / "ctypes.py").write_text("raise ImportError('this ctypes is broken')")
+    (tmp_path / "socket.py").write_text("raise ImportError('this module is broken')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with pytest.raises(Unavailable, match="keeps ending: ImportError: this ctypes is broken"):
-        Local(["./model"], tmp_path, tmp_path).embed(["text"], 60, None)
+    with pytest.raises(Unavailable, match="keeps ending: ImportError: this module is broken"):
+        Local("./model", tmp_path, tmp_path).embed(["text"])

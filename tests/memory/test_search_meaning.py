@@ -6,14 +6,14 @@ import pytest
 from config.errors import SettingsError, SpolaError
 from config.load import load
 from config.redact import Redactor
-from memory.search import Search
+from memory.search import NOT_EMBEDDED, Search
 from store import spend, workspaces
 from store.backup import backups
 from store.database import Database
-from store.knowledge import fact_index, fact_vectors, facts
+from store.knowledge import fact_vectors, facts
 from store.knowledge.facts import Statement
 from store.migrate import migrate
-from tests.doubles.embeddings import EmbeddingsDouble, vector_of
+from tests.doubles.embeddings import EmbeddingsDouble
 from tests.doubles.server import Response
 from tests.world import Gate, toml
 from work.restore import restore
@@ -99,20 +99,35 @@ def test_facts_are_found_by_meaning_once_embedded_and_two_models_never_mix(datab
 
 def test_an_audience_is_not_starved_by_nearer_facts_of_others(database, search_with):
     search = search_with()
-    others = remember(database, *(f"Deploy {number} went well." for number in range(150)), audience="private:dm")
+    remember(database, *(f"Deploy {number} went well." for number in range(30)), audience="private:dm")
     (wanted,) = remember(database, "A deploy needs an invoice.", audience="public")
     embed_all(search)
     assert ask(search, database, "ship", ["public"]) == ([wanted.text], None)
-    query = search.prepare("ship", 20, "acme")
+    assert len(ask(search, database, "ship", ["private:dm"])[0]) == 5
+
+
+def test_vectors_that_the_last_release_stored_are_replaced_and_no_fact_is_lost(database, search_with):
+    remember(database, DEPLOYS, INVOICES)
+    assert fact_vectors.enable(database)
+    with database.tx("acme") as tx:  # The table and the index as that release made them.
+        tx.run("alter table fact_vectors add column signs varbit not null")
+        tx.run(
+            """create index space_old on fact_vectors using hnsw ((cast(signs as bit(2))) bit_hamming_ops)
+               where space = 'space_old'"""
+        )
+        tx.run(
+            """insert into fact_vectors (key, space, audience, embedding, signs)
+               select key, 'space_old', audience, '[1,0]', B'10' from fact_index"""
+        )
+        tx.run("update fact_index set embedded = true")
+        tx.run("delete from chores")
+    search = search_with()
+    search.resume()
     with database.tx("acme") as tx:
-        tx.run("set local enable_sort = off")  # So that the index is used, as it is among many facts.
-        space = fact_vectors.space_of(tx, query.model, len(vector_of("", "")))
-        for among, by_hnsw in ((10_000, False), (100_000, True)):
-            assert fact_vectors.shortlist(tx, space, query.vector, ["public"], among) == [fact_index.key_of(wanted.id)]
-            scans = tx.value("select pg_stat_get_xact_numscans(cast(:name as regclass))", name=space.name)
-            assert (scans > 0) == by_hnsw
-            nearest = fact_vectors.shortlist(tx, space, vector_of(others[7].text, "double"), ["private:dm"], among)
-            assert nearest[0] == fact_index.key_of(others[7].id)
+        assert tx.values("select kind from chores") == ["embed"]
+    assert ask(search, database, "frozen") == ([DEPLOYS], NOT_EMBEDDED)
+    embed_all(search)
+    assert [ask(search, database, text) for text in ("ship", "bill")] == [([DEPLOYS], None), ([INVOICES], None)]
 
 
 def test_an_endpoint_that_fails_or_dawdles_leaves_the_words_and_says_why(database, endpoint, search_with):
@@ -170,7 +185,8 @@ def test_without_pgvector_it_migrates_says_so_and_trades_backups(postgres, datab
             search.catch_up("acme")
         backups.take(plain, tmp_path / "without")
         as_superuser = Database(postgres.admin_url.replace("/postgres?", "/plain?"), Redactor())
-        assert fact_vectors.enable(as_superuser)
+        fact_vectors.install(as_superuser)
+        assert fact_vectors.enable(plain)
         as_superuser.close()
         plain.close()
         admin.execute("drop database plain with (force)")

@@ -67,12 +67,12 @@ def test_only_facts_in_force_of_this_workspace_and_these_audiences_are_found(dat
         assert tx.value("select (select count(*) from fact_terms) + (select count(*) from fact_index)") == 0
 
 
-def test_among_many_facts_counts_are_estimated_and_one_chance_word_is_not_enough(database, find):
+def test_among_many_facts_one_chance_word_is_not_enough(database, find):
     with database.tx("acme") as tx:
-        for number in range(300):
+        for number in range(110):
             remember(tx, f"The service is on port {number}.")
         wanted = remember(tx, "The weather service is run by the field team.")
-        assert 180 < fact_index.counts(tx, ["en:servic"], ["team"])["en:servic"] < 500
+        assert fact_index.counts(tx, ["en:servic"], ["team"]) == {"en:servic": 111}
         assert find(tx, "who runs the weather service?")[0] == wanted.text
         assert len(find(tx, "service")) == 5
         named = remember(tx, "Hollis keeps its old pricing.")

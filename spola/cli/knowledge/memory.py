@@ -41,10 +41,11 @@ def search(
     searched, engine = every if all_workspaces else homes, Search(cli.config, cli.database)
     with progress("Searching") as tell:
         deadline = time.monotonic() + _EMBEDDING_SECONDS
+        tell("waiting for the embedding model, which is downloaded at its first use")
         for name in searched:
             with contextlib.suppress(SpolaError):  # The answer's shortfall reports it.
                 while engine.catch_up(name) and time.monotonic() < deadline:
-                    tell("waiting for the embedding model, which is downloaded at its first use")
+                    tell("embedding the facts")
         if all_workspaces and cli.member is not None:
             home, member = memory.member_in(cli.database, homes, cli.member)
             answer = memory.search_across(cli.database, engine, searched, home, member, query, limit)
