@@ -10,7 +10,7 @@ from datetime import datetime
 from config.agent_files import Files
 from config.agent_folders import Agent, shipped, shipped_files
 from config.errors import UsageError
-from store.database import Tx, shape
+from store.database import NOW, Tx, shape
 from store.intake import subscriptions
 from store.intake.subscriptions import Subscription
 
@@ -40,7 +40,7 @@ def every(tx: Tx) -> list[Agent]:
 
 
 def find(tx: Tx, name: str) -> Agent | None:
-    """It cannot be removed until this transaction ends, so a Worker or a schedule made in it has its agent."""
+    """Locks the agent against removal, so that a Worker or a schedule made in this transaction can rely on it."""
     name = name.strip().lower()
     stored = tx.value("select agent from agents where name = :name for key share", name=name)
     return shape(Agent).validate_python(stored) if stored else shipped().get(name)
@@ -68,22 +68,19 @@ def installed(tx: Tx) -> dict[str, Installed]:
 
 
 def take_turn(tx: Tx, name: str) -> None:
-    """Orders the proposals for one name, which may have no row yet."""
+    """Serialises the proposals for one name, which may have no row to lock yet."""
     tx.take_turn(f"install {name}")
 
 
 def lock(tx: Tx, name: str) -> Installed | None:
-    """Taken after the agent's card, by whatever changes it."""
+    """Whoever changes the agent takes this lock, after that of its card."""
     return tx.first(Installed, f"{_INSTALLED} where name = :name for update", name=name)
 
 
 def put(tx: Tx, agent: Agent, folder: Files, origin: Origin, by: str) -> None:
-    tx.run(
-        """insert into agents (name, agent, files, origin, digest, installed_by)
-           values (:name, :agent, :files, :origin, :digest, :by)
-           on conflict (workspace, name) do update set agent = excluded.agent, files = excluded.files,
-               origin = excluded.origin, digest = excluded.digest, installed_by = :by, installed_at = now()""",
-        name=agent.name, agent=agent, files=pack(folder), origin=origin, digest=digest(folder), by=by,
+    tx.upsert(
+        "agents", "name", name=agent.name, agent=agent, files=pack(folder), origin=origin, digest=digest(folder),
+        installed_by=by, installed_at=NOW,
     )  # fmt: skip
 
 

@@ -35,7 +35,7 @@ class Proposal:
     audience: str
     key: str | None = None  # A newer proposal with the same key replaces an open one.
     state: State = "proposed"
-    role: Role = "member"  # The least that may decide it.
+    role: Role = "member"  # The lowest role that may decide it.
     choices: dict[str, str] = field(default_factory=dict)  # Actions in place of `approve`, each with its preview.
     worker_id: str | None = None
     trigger_ids: tuple[str, ...] = ()  # The messages that it quotes. It is erased with any of them.
@@ -71,14 +71,7 @@ def put(tx: Tx, wanted: Proposal, by: str) -> Card:
         if current.proposal == wanted.proposal:
             return current
         settle(tx, current.id, "superseded", None)
-    card = tx.one(
-        Card,
-        """insert into cards (id, kind, title, content, proposal, audience, key, state, role, choices, worker_id,
-                              trigger_ids, expires_at)
-           values (:id, :kind, :title, :content, :proposal, :audience, :key, :state, :role, :choices, :worker_id,
-                   :trigger_ids, :expires_at) returning *""",
-        **fields | {"id": new_id("crd")},
-    )
+    card = tx.create(Card, "cards", **fields | {"id": new_id("crd")})
     _add_step(tx, card, by)
     return card
 
@@ -93,18 +86,10 @@ def propose(tx: Tx, worker: Worker, kind: Kind, title: str, content: str, propos
 
 
 def show(tx: Tx, card: Card, about: Trigger, text: str, thread_id: str | None = None, urgent: bool = False) -> None:
-    """Posts it in a thread; in Slack with a button for each action."""
+    """Posts the card in a thread, with a button for each action where the channel has buttons."""
     payload = {"text": text, "card": card.id, "actions": card.actions}
-    outbox.add(
-        tx,
-        "say",
-        f"card:{card.id}:{about.id}",
-        about,
-        payload,
-        worker_id=card.worker_id,
-        thread_id=thread_id,
-        urgent=urgent,
-    )
+    key = f"card:{card.id}:{about.id}"
+    outbox.add(tx, "say", key, about, payload, worker_id=card.worker_id, thread_id=thread_id, urgent=urgent)
 
 
 def open_with(tx: Tx, key: str) -> Card | None:
@@ -120,7 +105,7 @@ def latest(tx: Tx, worker_id: str, kind: Kind) -> Card | None:
 
 
 def was_raised(tx: Tx, key: str) -> bool:
-    return bool(tx.value("select exists (select from cards where key = :key)", key=key))
+    return tx.exists("select from cards where key = :key", key=key)
 
 
 def decided(tx: Tx, worker_id: str, kind: Kind, proposal: dict[str, Any]) -> State | None:
@@ -171,7 +156,7 @@ def history(tx: Tx, card_id: str) -> list[Step]:
 
 
 def move(tx: Tx, card_id: str, state: State, by: str, note: str | None = None) -> Card:
-    """A step on its way that is not the decision: into review, or back from it."""
+    """Changes the state without recording a decision, as into a review or back from it."""
     sql = "update cards set state = :state, note = :note where id = :id returning *"
     card = tx.one(Card, sql, id=card_id, state=state, note=note and tx.redact(note))
     _add_step(tx, card, by)
@@ -179,14 +164,14 @@ def move(tx: Tx, card_id: str, state: State, by: str, note: str | None = None) -
 
 
 def extend(tx: Tx, card_id: str, more: str, trigger_ids: Sequence[str]) -> None:
-    """Only for a card that nobody can decide yet."""
+    """Appends to the content. Only for a card that nobody can decide yet."""
     sql = """update cards set content = content || :more, trigger_ids = trigger_ids || cast(:ids as text[])
              where id = :id"""
     tx.run(sql, id=card_id, more=tx.redact(more), ids=trigger_ids)
 
 
 def blank(tx: Tx, card_ids: Sequence[str]) -> None:
-    """Their words go, also from their history and from the posts that showed them. Open ones end."""
+    """Removes the text of these cards, of their history and of the posts that showed them. Open ones are superseded."""
     ids = list(card_ids)
     tx.run(
         f"""update cards set title = '', content = '', note = null, choices = '{{}}',
@@ -204,7 +189,7 @@ def blank(tx: Tx, card_ids: Sequence[str]) -> None:
 
 
 def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None = None) -> Card:
-    tx.run("update cards set decided_by = :by where id = :id", id=card_id, by=by)
+    tx.update("cards", card_id, decided_by=by)
     card = move(tx, card_id, state, by or "spola", note)
     if state not in OPEN:
         card_posts.retire(tx, card.id, card.created_at)
@@ -212,5 +197,4 @@ def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None 
 
 
 def _add_step(tx: Tx, card: Card, by: str) -> None:
-    sql = "insert into card_steps (card_id, state, actor, note) values (:id, :state, :by, :note)"
-    tx.run(sql, id=card.id, state=card.state, by=by, note=card.note or "")
+    tx.insert("card_steps", card_id=card.id, state=card.state, actor=by, note=card.note or "")

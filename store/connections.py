@@ -1,4 +1,4 @@
-"""Makes a new connection fit for Spola, or says why its server cannot be used."""
+"""Checks and configures a new connection."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,11 +14,11 @@ _PLAIN_ROLE = "spola_app"
 
 
 class Unfit(Exception):
-    """Its text names the cause and the remedy."""
+    """The server cannot be used. The text names the cause and the remedy."""
 
 
 def require_own_session(connection: Connection, connect: Callable[[], Connection]) -> None:
-    """A pooler greets its client with a made-up process id. Only in session mode does each keep a backend to itself."""
+    """Refuses a pooler in transaction mode. A pooler reports a made-up process id, and in that mode shares backends."""
     if _backend(connection) == connection.info.backend_pid:
         return
     with connect() as other:
@@ -42,7 +42,7 @@ def prepare(connection: Connection) -> None:
         raise Unfit(f"version {version} is too old. Use PostgreSQL {_OLDEST_VERSION} or later")
     if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
         raise Unfit(f"the database's encoding is {encoding}, which cannot hold every message. Make one with UTF8")
-    # A frozen process must not keep a session's row locked beyond its lease.
+    # A frozen process must not keep a session's row locked beyond its lease. No query is long enough to gain from JIT.
     connection.execute("set idle_in_transaction_session_timeout = '10s'; set timezone = 'UTC'; set jit = off")
     ((user, is_superuser, bypasses, read_only),) = connection.execute(
         "select rolname, rolsuper, rolbypassrls, current_setting('transaction_read_only') from pg_roles where rolname = user"
@@ -61,7 +61,7 @@ def prepare(connection: Connection) -> None:
 
 
 def _become_plain(connection: Connection, user: str) -> None:
-    """The role is made on first use. An owner that is no superuser can use only a role that it made, so it has its own."""
+    """Switches to a role without privileges, made on first use. An owner that is no superuser needs one of its own."""
     ((may_share,),) = connection.execute(
         "select current_setting('is_superuser') = 'on' or pg_has_role(to_regrole(%s), 'member')", [_PLAIN_ROLE]
     )

@@ -1,17 +1,18 @@
 """Connections and transactions. Each transaction belongs to one workspace, which row-level security enforces."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict, dataclass, is_dataclass
-from datetime import datetime
+from dataclasses import asdict, is_dataclass
+from datetime import datetime, timedelta
 from functools import cache, partial
+from itertools import starmap
 from typing import Any, Literal, TypeVar, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, create_engine, event, exc, text
+from sqlalchemy import Connection, CursorResult, create_engine, event, exc, text
 from sqlalchemy.engine import ExceptionContext
 
 from config import crash_points
@@ -23,9 +24,7 @@ T = TypeVar("T")
 Work = Literal["policy", "triage", "router", "worker", "outbox", "chore", "sweep"]
 
 WAKE_CHANNEL = "spola"
-# A plan made for a small table may scan all of it, and PostgreSQL keeps that plan while a burst fills the table.
-# So each connection discards its cached plans after this many transactions.
-REPLAN_EVERY = 200
+NOW = timedelta()  # As a column's value in `insert`, `upsert` and `update`.
 # A server that vanishes sends no reset, and TCP alone would wait a quarter of an hour. The URL may set other values.
 _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 
@@ -54,29 +53,23 @@ def _parameter(value: object) -> object:
     return json.dumps(map_strings(value, clean)) if isinstance(value, dict) else value
 
 
-@dataclass(frozen=True)
-class Rows:
-    """A statement's whole result. It can be read more than once, and after its transaction has ended."""
+def _placeholder(name: str, value: object) -> str:
+    return f"now() + :{name}" if isinstance(value, timedelta) else f":{name}"
 
-    rows: Sequence[Row[Any]]
-    rowcount: int
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.rows)
+def _insert(table: str, columns: dict[str, object]) -> str:
+    return f"insert into {table} ({', '.join(columns)}) values ({', '.join(starmap(_placeholder, columns.items()))})"
 
-    def all(self) -> list[Any]:
-        return list(self.rows)
 
-    def one(self) -> Any:
-        (row,) = self.rows
-        return row
-
-    def dicts(self) -> list[dict[str, Any]]:
-        return [row._asdict() for row in self.rows]
+def _assignments(columns: dict[str, object]) -> str:
+    return ", ".join(f"{name} = {_placeholder(name, value)}" for name, value in columns.items())
 
 
 class Tx:
-    """One transaction. Parameters that are dicts or dataclasses are passed as JSON."""
+    """One transaction. Only store/ runs statements on it; other packages just pass it along.
+
+    Dicts and dataclasses are sent as JSON. A timedelta given for a column means the database's time plus that much.
+    """
 
     def __init__(self, connection: Connection, workspace: str, redact: Redactor) -> None:
         self.connection = connection
@@ -90,20 +83,43 @@ class Tx:
         self.workspace = workspace
         self.run("select set_config('spola.workspace', :name, true)", name=workspace)
 
-    def run(self, sql: str, /, **parameters: object) -> Rows:
-        values = {name: _parameter(value) for name, value in parameters.items()}
-        result = self.connection.execute(text(sql), values)
-        return Rows(result.all() if result.returns_rows else [], result.rowcount)
+    def run(self, sql: str, /, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(text(sql), {name: _parameter(value) for name, value in parameters.items()})
+
+    def insert(self, table: str, on_conflict: str = "", /, **columns: object) -> bool:
+        """Returns whether a row was written. `on_conflict` is the rest of that clause, such as "do nothing"."""
+        return self.changes(_insert(table, columns) + (on_conflict and f" on conflict {on_conflict}"), **columns)
+
+    def create(self, kind: type[T], table: str, /, **columns: object) -> T:
+        """Inserts a row, and returns it with its defaults filled in."""
+        return self.one(kind, f"{_insert(table, columns)} returning *", **columns)
+
+    def upsert(self, table: str, key: str, /, **columns: object) -> None:
+        """`key` lists the columns that identify a row within the workspace."""
+        self.insert(table, f"(workspace, {key}) do update set {_assignments(columns)}", **columns)
+
+    def update(self, table: str, row_id: str, /, **columns: object) -> None:
+        self.run(f"update {table} set {_assignments(columns)} where id = :id", id=row_id, **columns)
+
+    def changes(self, sql: str, /, **parameters: object) -> bool:
+        """Runs the statement, and returns whether it changed any row."""
+        return self.run(sql, **parameters).rowcount > 0
+
+    def exists(self, query: str, /, **parameters: object) -> bool:
+        return bool(self.value(f"select exists ({query})", **parameters))
+
+    def dicts(self, sql: str, /, **parameters: object) -> list[dict[str, Any]]:
+        return [row._asdict() for row in self.run(sql, **parameters)]
 
     def value(self, sql: str, /, **parameters: object) -> Any:
-        return next(iter(self.values(sql, **parameters)), None)
+        return self.run(sql, **parameters).scalar()
 
     def values(self, sql: str, /, **parameters: object) -> list[Any]:
-        return [row[0] for row in self.run(sql, **parameters)]
+        return list(self.run(sql, **parameters).scalars())
 
     def all(self, kind: type[T], sql: str, /, **parameters: object) -> list[T]:
         adapter: TypeAdapter[T] = shape(kind)  # type: ignore[arg-type]
-        return [adapter.validate_python(row) for row in self.run(sql, **parameters).dicts()]
+        return [adapter.validate_python(row) for row in self.dicts(sql, **parameters)]
 
     def first(self, kind: type[T], sql: str, /, **parameters: object) -> T | None:
         return next(iter(self.all(kind, sql, **parameters)), None)
@@ -155,7 +171,7 @@ class Database:
             creator=self.connect,
             pool_size=pool,
             max_overflow=24,
-            pool_use_lifo=True,
+            pool_use_lifo=True,  # A quiet process then keeps using one connection.
             pool_pre_ping=True,
             hide_parameters=True,
             execution_options={"preserve_rowcount": True},
@@ -190,9 +206,6 @@ class Database:
         try:
             with self._engine.connect() as connection:
                 tx = Tx(connection, workspace, self.redact)
-                connection.info["uses"] = connection.info.get("uses", 0) + 1
-                if connection.info["uses"] % REPLAN_EVERY == 0:
-                    tx.run("discard plans")
                 yield tx
                 with crash_points.around(f"commit of {tx.name}") if tx.name else nullcontext():
                     tx.commit()

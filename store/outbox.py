@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from config.redact import map_strings
@@ -59,33 +59,29 @@ def add(
     hold: float = 0,
     thread_id: str | None = None,
 ) -> str | None:
-    """The address is that of the Trigger `about`, unless code names another. None if the key was used before.
+    """Adds a row for the thread of the Trigger `about`, or for `thread_id`. Returns None if the key was used before.
 
-    A row on `hold` leaves after so many seconds, unless `release` sends it sooner. What a Worker says as it ends or
-    parks is marked as its outcome, with the state that it is left in.
+    A row is sent after `hold` seconds, or sooner if it is released. What a Worker says as it ends or starts to wait is
+    marked as its outcome, with the Worker's state.
     """
     if kind == "say" and worker_id:
         sql = "select state from sessions where id = :id and state not in ('ready', 'running')"
         payload = payload | ({"outcome": state} if (state := tx.value(sql, id=worker_id)) else {})
     thread_id = thread_id or about.thread_id
     lane = lane or thread_id
-    row_id: str | None = tx.value(
-        """insert into outbox (id, key, lane, kind, thread_id, trigger_id, worker_id, audience, payload, urgent, state,
-                               unasked, not_before)
-           values (:id, :key, :lane, :kind, :thread, :trigger, :worker, :audience, :payload, :urgent, :state,
-                   :unasked, now() + make_interval(secs => :hold))
-           on conflict (workspace, key) do nothing returning id""",
-        id=new_id("out"), key=key, lane=lane, kind=kind, thread=thread_id, trigger=about.id, worker=worker_id,
-        audience=about.audience, payload=map_strings(payload, tx.redact), urgent=urgent,
-        state="held" if hold else "pending", hold=hold, unasked=kind == "say" and about.verdict == "inferred",
+    is_new = tx.insert(
+        "outbox", "(workspace, key) do nothing", id=(row_id := new_id("out")), key=key, lane=lane, kind=kind,
+        thread_id=thread_id, trigger_id=about.id, worker_id=worker_id, audience=about.audience,
+        payload=map_strings(payload, tx.redact), urgent=urgent, unasked=kind == "say" and about.verdict == "inferred",
+        state="held" if hold else "pending", not_before=timedelta(seconds=hold),
     )  # fmt: skip
-    if row_id and not hold:
+    if is_new and not hold:
         tx.wake("outbox", lane)
-    return row_id
+    return row_id if is_new else None
 
 
 def add_in_place_of(tx: Tx, row: Row, key: str, text: str) -> None:
-    """A post that leaves when `row` would have, ahead of the rows behind it."""
+    """Adds a post at the position of `row` in its lane."""
     tx.run(
         """insert into outbox (id, seq, key, lane, kind, thread_id, trigger_id, audience, payload, urgent, state)
            overriding system value
@@ -140,7 +136,7 @@ def release(tx: Tx, key: str, text: str | None = None) -> bool:
 
 def claim(tx: Tx, lane: str, owner: str) -> Row | None:
     """The lane's first row, if it is due. Nothing overtakes a row that is being sent or waits for a retry."""
-    tx.run("select pg_advisory_xact_lock(hashtextextended(:lane, 0))", lane=f"{tx.workspace} {lane}")
+    tx.take_turn(lane)
     return tx.first(
         Row,
         """update outbox set state = 'sending', attempts = attempts + 1, owner = :owner,
@@ -159,13 +155,11 @@ def update(
     tx: Tx, row: Row, state: State, result: dict[str, Any], error: str | None = None, after: float = LEASE_SECONDS
 ) -> bool:
     """Records how a delivery went. False if another has taken the row over, or it was cancelled."""
-    return bool(
-        tx.run(
-            """update outbox set state = :state, result = result || cast(:result as jsonb), error = :error,
-                                 not_before = now() + make_interval(secs => :after)
-               where id = :id and attempts = :attempts and state = 'sending'""",
-            id=row.id, attempts=row.attempts, state=state, result=result, error=error and tx.redact(error), after=after,
-        ).rowcount
+    return tx.changes(
+        """update outbox set state = :state, result = result || cast(:result as jsonb), error = :error,
+                             not_before = now() + make_interval(secs => :after)
+           where id = :id and attempts = :attempts and state = 'sending'""",
+        id=row.id, attempts=row.attempts, state=state, result=result, error=error and tx.redact(error), after=after,
     )  # fmt: skip
 
 
@@ -190,12 +184,7 @@ def posts_in_last_hour(tx: Tx, thread_id: str) -> int:
 
 
 def is_open(tx: Tx, lane: str) -> bool:
-    return bool(
-        tx.value(
-            "select exists (select from outbox where lane = :lane and state in ('held', 'pending', 'sending'))",
-            lane=lane,
-        )
-    )
+    return tx.exists("select from outbox where lane = :lane and state in ('held', 'pending', 'sending')", lane=lane)
 
 
 def of_thread(tx: Tx, thread_id: str) -> list[Row]:

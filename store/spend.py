@@ -84,11 +84,10 @@ def record_call(tx: Tx, session_id: str | None, trigger_id: str | None, call: Mo
 
 
 def of_session(tx: Tx, session_id: str) -> dict[str, float | None]:
-    row = tx.run(
+    return tx.dicts(
         """select count(*) as calls, coalesce(sum(input_tokens), 0) as input_tokens,
                   coalesce(sum(cached_tokens), 0) as cached_tokens, coalesce(sum(output_tokens), 0) as output_tokens,
                   sum(cost) as cost
            from model_calls where session_id = :id""",
         id=session_id,
-    )
-    return row.dicts()[0]
+    )[0]

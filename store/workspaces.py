@@ -23,7 +23,7 @@ def set_paused(tx: Tx, paused: bool) -> None:
 
 
 def stored(database: Database) -> list[str]:
-    """Also those that the settings do not name."""
+    """The names of all workspaces in the database, including those that the settings do not name."""
     with database.unscoped() as tx:
         return stored_in(tx.driver)
 

@@ -9,15 +9,10 @@ Scope = Literal["person", "space"]
 
 def choose(tx: Tx, scope: Scope, subject: str, experience: str | None) -> None:
     if experience is None:
-        tx.run(
-            "delete from experience_choices where scope = :scope and subject = :subject", scope=scope, subject=subject
-        )
-        return
-    tx.run(
-        """insert into experience_choices (scope, subject, experience) values (:scope, :subject, :experience)
-           on conflict (workspace, scope, subject) do update set experience = excluded.experience""",
-        scope=scope, subject=subject, experience=experience,
-    )  # fmt: skip
+        sql = "delete from experience_choices where scope = :scope and subject = :subject"
+        tx.run(sql, scope=scope, subject=subject)
+    else:
+        tx.upsert("experience_choices", "scope, subject", scope=scope, subject=subject, experience=experience)
 
 
 def chosen(tx: Tx, scope: Scope, subject: str) -> str | None:

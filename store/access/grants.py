@@ -1,7 +1,7 @@
 """OAuth grants, which are keys, and their codes and tokens. Only digests are stored."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from store.access import keys
@@ -30,16 +30,14 @@ def create(tx: Tx, client_id: str, client_name: str, member_id: str | None, pare
 
 
 def issue(tx: Tx, key_id: str, kind: Kind, terms: dict[str, Any] | None = None) -> str:
-    tx.run(
-        """insert into oauth_tokens (digest, kind, key_id, terms, expires_at)
-           values (:digest, :kind, :key, :terms, now() + make_interval(secs => :seconds))""",
-        digest=keys.digest_of(secret := keys.new_secret()), kind=kind, key=key_id, terms=terms or {}, seconds=SECONDS[kind],
-    )  # fmt: skip
+    secret, lifetime = keys.new_secret(), timedelta(seconds=SECONDS[kind])
+    digest = keys.digest_of(secret)
+    tx.insert("oauth_tokens", digest=digest, kind=kind, key_id=key_id, terms=terms or {}, expires_at=lifetime)
     return secret
 
 
 def find(tx: Tx, kind: Kind, secret: str) -> Token | None:
-    """A spent one too."""
+    """Finds a spent token too, so that its reuse can be noticed."""
     return tx.first(
         Token,
         """select t.*, k.client_id from oauth_tokens t join keys k on k.id = t.key_id
@@ -52,7 +50,7 @@ def spend(tx: Tx, secret: str) -> bool:
     """True for the first caller, and for a refresh token also for those who follow soon after."""
     sql = """update oauth_tokens set spent = true, spent_at = coalesce(spent_at, now()) where digest = :digest
                and (not spent or kind = 'refresh' and spent_at > now() - make_interval(secs => :seconds))"""
-    return bool(tx.run(sql, digest=keys.digest_of(secret), seconds=_REUSE_SECONDS).rowcount)
+    return tx.changes(sql, digest=keys.digest_of(secret), seconds=_REUSE_SECONDS)
 
 
 def clear_expired(tx: Tx) -> None:

@@ -19,7 +19,7 @@ class Key:
     revoked: bool
     created_at: datetime
     parent_id: str | None = None
-    client_id: str | None = None  # An OAuth grant's.
+    client_id: str | None = None  # Set if the key is an OAuth grant.
     spaces: tuple[str, ...] = ()
 
     @property
@@ -40,12 +40,9 @@ def create(
     tx: Tx, name: str, scopes: Sequence[str], member_id: str | None = None, spaces: Sequence[str] = ()
 ) -> tuple[Key, str]:
     secret = new_secret()
-    key = tx.one(
-        Key,
-        """insert into keys (id, name, digest, scopes, member_id, spaces)
-           values (:id, :name, :digest, :scopes, :member, :spaces) returning *""",
-        id=new_id("key"), name=name, digest=digest_of(secret), scopes=sorted(set(scopes)), member=member_id,
-        spaces=sorted(set(spaces)),
+    key = tx.create(
+        Key, "keys", id=new_id("key"), name=name, digest=digest_of(secret), scopes=sorted(set(scopes)),
+        member_id=member_id, spaces=sorted(set(spaces)),
     )  # fmt: skip
     return key, secret
 
@@ -68,6 +65,6 @@ def every(tx: Tx) -> list[Key]:
 
 
 def revoke(tx: Tx, key_id: str) -> Key | None:
-    """With the OAuth grants that were given by it."""
+    """Also revokes the OAuth grants that were authorised with this key."""
     tx.run("update keys set revoked = true where parent_id = :id", id=key_id)
     return tx.first(Key, "update keys set revoked = true where id = :id returning *", id=key_id)

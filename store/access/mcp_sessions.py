@@ -25,17 +25,13 @@ class McpSession:
 def create(
     tx: Tx, credential: str, member_id: str | None, agent: str, initiative_id: str | None, seen_by: str
 ) -> McpSession:
-    """Clients never close a session, so a credential's oldest make room."""
-    tx.run(
-        f"""delete from mcp_sessions where id in (
-                select id from mcp_sessions where credential = :credential order by created_at desc offset {_MOST_A_CREDENTIAL - 1})""",
-        credential=credential,
-    )
-    return tx.one(
-        McpSession,
-        """insert into mcp_sessions (id, credential, member_id, agent, initiative_id, audience)
-           values (:id, :credential, :member, :agent, :initiative, :audience) returning *""",
-        id=new_id("ses"), credential=credential, member=member_id, agent=agent, initiative=initiative_id, audience=seen_by,
+    """Clients never close a session, so the oldest sessions of a credential are deleted to make room."""
+    sql = """delete from mcp_sessions where id in (
+                 select id from mcp_sessions where credential = :credential order by created_at desc offset :kept)"""
+    tx.run(sql, credential=credential, kept=_MOST_A_CREDENTIAL - 1)
+    return tx.create(
+        McpSession, "mcp_sessions", id=new_id("ses"), credential=credential, member_id=member_id, agent=agent,
+        initiative_id=initiative_id, audience=seen_by,
     )  # fmt: skip
 
 

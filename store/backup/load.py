@@ -64,7 +64,7 @@ def copy_rows(tx: Tx, tables: Iterable[tuple[Heading, Iterable[bytes]]]) -> int:
                    format('alter table %I add constraint %I %s', relname, conname, pg_get_constraintdef(k.oid))
             from pg_constraint k join pg_class c on c.oid = conrelid
             where contype = 'f' and conparentid = 0 and {ENCLOSED}"""
-    )
+    ).all()
     advance_sequences = """
         select format('select setval(%L, max(%I)) from %I',
                       pg_get_serial_sequence(quote_ident(table_name), column_name), column_name, table_name)

@@ -1,6 +1,5 @@
 """Finds due work: from notifications as they arrive, and by a periodic sweep for any that were lost."""
 
-import itertools
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import Any, cast
 
 import psycopg
 
-from store.database import REPLAN_EVERY, WAKE_CHANNEL, Database, StoreDown, Work
+from store.database import WAKE_CHANNEL, Database, StoreDown, Work
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,7 @@ def watch(database: Database, workspaces: Sequence[str], interval: float) -> Ite
         with database.connect() as connection:
             connection.autocommit = True
             connection.execute(f"listen {WAKE_CHANNEL}")
-            for count in itertools.count(1):
-                if count % REPLAN_EVERY == 0:
-                    connection.execute("discard plans")
+            while True:
                 yield [Due(*row) for row in connection.execute("select * from spola_due(%s)", [list(workspaces)])]
                 yield from _notified(connection, workspaces, time.monotonic() + interval)
     except psycopg.OperationalError as error:

@@ -63,7 +63,7 @@ def change(tx: Tx, places: Sequence[Place], pattern: str, edit: Callable[[str, A
     for place in places:
         sql = f"""select {place.key}, {place.columns} from {place.table}
                   where {place.where} and concat({place.columns}) ~* :pattern for no key update"""
-        for row in tx.run(sql, pattern=pattern, **given).dicts():
+        for row in tx.dicts(sql, pattern=pattern, **given):
             key = row.pop(place.key)
             for column, value in row.items():
                 if (kept := edit(column, value)) != value:

@@ -32,8 +32,7 @@ class Wanted:
 
 
 def ensure(tx: Tx, thread_id: str, key_id: str, context_id: str) -> None:
-    sql = "insert into a2a_tasks (id, key_id, context_id) values (:id, :key, :context) on conflict do nothing"
-    tx.run(sql, id=thread_id, key=key_id, context=context_id)
+    tx.insert("a2a_tasks", "do nothing", id=thread_id, key_id=key_id, context_id=context_id)
 
 
 def find(tx: Tx, key_id: str, task_id: str, lock: bool = False) -> Task | None:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from store.database import Tx
+from store.database import NOW, Tx
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    node: str  # Where the clone stands that it was taken from.
+    node: str  # The host whose clone it was taken from.
     digest: str
 
 
@@ -21,13 +21,8 @@ def bundle(tx: Tx, worker_id: str) -> bytes | None:
 
 
 def put(tx: Tx, worker_id: str, checkpoint: Checkpoint, content: bytes | None) -> None:
-    tx.run(
-        """insert into checkpoints (worker_id, node, digest, bundle) values (:id, :node, :digest, :bundle)
-           on conflict (workspace, worker_id) do update
-           set node = excluded.node, digest = excluded.digest, bundle = excluded.bundle, at = now()""",
-        id=worker_id, node=checkpoint.node, digest=checkpoint.digest, bundle=content,
-    )  # fmt: skip
-    tx.run("update workers set unchanged_steps = 0 where id = :id", id=worker_id)
+    tx.upsert("checkpoints", "worker_id", worker_id=worker_id, bundle=content, at=NOW, **vars(checkpoint))
+    tx.update("workers", worker_id, unchanged_steps=0)
 
 
 def drop(tx: Tx, worker_id: str) -> None:

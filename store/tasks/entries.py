@@ -120,7 +120,7 @@ def since_compaction(tx: Tx, session_id: str) -> list[Entry]:
 
 
 def was_rebuilt(tx: Tx, session_id: str) -> bool:
-    """Whether the current context already began with a rebuild, so that a lasting fault is reported once."""
+    """Whether the current context began with a rebuild. A fault that persists is then reported only once."""
     sql = (
         "select body->>'rebuilt' from entries where session_id = :id and kind = 'compaction' order by seq desc limit 1"
     )

@@ -1,10 +1,11 @@
-"""Each session's mail, durable and in order."""
+"""Each session's incoming messages, durable and in order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
-from store.database import Tx
+from store.database import NOW, Tx
 from store.tasks import sessions
 
 # `news` matches a subscription, and instructs nobody. A `report` is a child's.
@@ -32,7 +33,10 @@ def post(
     session = sessions.lock(tx, session_id)
     if session.state in sessions.ENDED:
         return False
-    _insert(tx, session_id, text, trigger_id, kind, sender, quiet=False, after=after, priority=priority)
+    tx.insert(
+        "inbox", session_id=session_id, trigger_id=trigger_id, text=tx.redact(text), kind=kind, sender=sender,
+        quiet=False, priority=priority, due_at=timedelta(seconds=after),
+    )  # fmt: skip
     if session.state == "waiting":
         sessions.set_state(tx, session_id, "ready", after)
     elif session.state == "ready" and not session.delays and not after:
@@ -49,24 +53,15 @@ def mention(
     kind: Kind = "message",
     sender: str | None = None,
 ) -> None:
-    """Leaves a line for the session to read whenever it next wakes."""
-    _insert(tx, session_id, text, trigger_id, kind, sender, quiet=True)
-
-
-def _insert(
-    tx: Tx, session_id: str, text: str, trigger_id: str | None, kind: Kind, sender: str | None, quiet: bool,
-    after: float = 0, priority: int = 0,
-) -> None:  # fmt: skip
-    tx.run(
-        """insert into inbox (session_id, trigger_id, text, kind, sender, quiet, priority, due_at)
-           values (:id, :trigger, :text, :kind, :sender, :quiet, :priority, now() + make_interval(secs => :after))""",
-        id=session_id, trigger=trigger_id, text=tx.redact(text), kind=kind, sender=sender, quiet=quiet, after=after,
-        priority=priority,
+    """Leaves a message that does not wake the session."""
+    tx.insert(
+        "inbox", session_id=session_id, trigger_id=trigger_id, text=tx.redact(text), kind=kind, sender=sender,
+        quiet=True, due_at=NOW,
     )  # fmt: skip
 
 
 def open_mail(tx: Tx, session_id: str) -> list[Mail]:
-    """All of it, due or not: once a session is awake, later is no cheaper."""
+    """Includes those that are not due yet: a session that is awake anyway gains nothing by waiting."""
     sql = "select * from inbox where session_id = :id and state <> 'read' order by priority desc, seq"
     return tx.all(Mail, sql, id=session_id)
 
@@ -93,7 +88,7 @@ def withdraw(tx: Tx, trigger_id: str, even_if_taken: bool = False) -> bool:
     """Takes back a Trigger that no session has looked at yet."""
     states = ["unread", "taken"] if even_if_taken else ["unread"]
     sql = "update inbox set state = 'read' where trigger_id = :id and state = any(:states) and not quiet"
-    return bool(tx.run(sql, id=trigger_id, states=states).rowcount)
+    return tx.changes(sql, id=trigger_id, states=states)
 
 
 def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
@@ -105,11 +100,11 @@ def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
 
 
 def was_sent_to(tx: Tx, session_id: str, trigger_id: str) -> bool:
-    sql = "select exists (select from inbox where trigger_id = :trigger and session_id = :id)"
-    return bool(tx.value(sql, id=session_id, trigger=trigger_id))
+    sql = "select from inbox where trigger_id = :trigger and session_id = :id"
+    return tx.exists(sql, id=session_id, trigger=trigger_id)
 
 
 def park(tx: Tx, session_id: str) -> None:
-    """Lets go of a running session until mail comes. The caller holds its row."""
+    """Makes a running session wait for its next message. The caller has locked its row."""
     due = _next_due(tx, session_id)
     sessions.set_state(tx, session_id, "waiting" if due is None else "ready", due or 0)

@@ -1,18 +1,19 @@
-"""Background jobs, stored under the name "chore". Asking twice for the same job makes one. They share the Workers' queue."""
+"""Background jobs, which run on the Worker queue. There is one for each kind and subject. The schema calls them chores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
-from store.database import WAKE_CHANNEL, Tx
+from store.database import Tx
 from store.ids import new_id
 from store.tasks.sessions import LEASE_SECONDS
 
 Kind = Literal["digest", "embed", "replay", "coherence"]
 
 _YIELD_SECONDS = 2
-# The digest of a Worker lets those go first that were asked for before it ended, and so can expect nothing of it: for a
-# minute those that wait for a slot, and for a few seconds a burst of running ones. A newer request ends that.
+# A Worker's digest waits for work that was requested before that Worker ended, since such work cannot rely on it.
+# It waits up to a minute while Workers are queued, and a few seconds while many are running. A new request ends the wait.
 _YIELDS = """kind = 'digest' and attempts = 0 and exists (
     select from sessions ended where ended.id = chores.subject and state in ('done', 'failed', 'stopped')
       and (updated_at > now() - interval '1 minute' and exists (
@@ -33,7 +34,7 @@ class BackgroundJob:
 
 
 def put(tx: Tx, kind: Kind, subject: str = "", after: float = 0) -> None:
-    """A job that waits is put off until the new time. One that is running runs again."""
+    """If the job exists already, it is moved to the new time. If it is running, it runs once more."""
     job_id = tx.value(
         """insert into chores (id, kind, subject, not_before) values (:id, :kind, :subject, now() + make_interval(secs => :after))
            on conflict (workspace, kind, subject)
@@ -45,43 +46,33 @@ def put(tx: Tx, kind: Kind, subject: str = "", after: float = 0) -> None:
 
 
 def ensure(tx: Tx, kind: Kind, within: float) -> None:
-    """For a job that recurs. A restart does not put it off."""
-    tx.run(
-        """insert into chores (id, kind, subject, not_before) values (:id, :kind, '', now() + make_interval(secs => :within))
-           on conflict (workspace, kind, subject) do update set not_before = least(chores.not_before, excluded.not_before)""",
-        id=new_id("job"), kind=kind, within=within,
-    )  # fmt: skip
+    """Schedules a recurring job. One that is due earlier stays so, and a restart therefore does not postpone it."""
+    keep_earlier = "(workspace, kind, subject) do update set not_before = least(chores.not_before, excluded.not_before)"
+    tx.insert("chores", keep_earlier, id=new_id("job"), kind=kind, subject="", not_before=timedelta(seconds=within))
 
 
 def hasten(tx: Tx, kind: Kind, subject: str) -> None:
-    """For one that waits for its first try."""
+    """Makes the job due now, unless it has been tried already."""
     sql = "update chores set not_before = now() where kind = :kind and subject = :subject and attempts = 0 returning id"
     if job_id := tx.value(sql, kind=kind, subject=subject):
         tx.wake("chore", job_id)
 
 
 def hasten_digests(tx: Tx) -> None:
-    """A request has come, and its task is to open with what earlier ones taught."""
-    tx.run(
-        """with hastened as (update chores set not_before = now() where id in (
-               select id from chores where kind = 'digest' and starts_with(subject, 'wrk_') and attempts = 0
-                 and not_before between now() and now() + make_interval(secs => :seconds) for update skip locked)
-               returning workspace, id)
-           select pg_notify(:channel, concat_ws(' ', 'chore', workspace, id)) from hastened""",
-        seconds=2 * _YIELD_SECONDS, channel=WAKE_CHANNEL,
-    )  # fmt: skip
+    """Ends the wait of Workers' digests, so that the task of a new request starts with their facts."""
+    sql = """update chores set not_before = now() where id in (
+                 select id from chores where kind = 'digest' and starts_with(subject, 'wrk_') and attempts = 0
+                   and not_before between now() and now() + make_interval(secs => :seconds) for update skip locked)
+             returning id"""
+    for job_id in tx.values(sql, seconds=2 * _YIELD_SECONDS):
+        tx.wake("chore", job_id)
 
 
 def is_at_hand(tx: Tx, kind: Kind, subjects: Sequence[str]) -> bool:
     """Whether one of them is due or about to be, or on its first try."""
-    return bool(
-        tx.value(
-            """select exists (select from chores where kind = :kind and subject = any(:subjects)
-                   and (not_before <= now() + make_interval(secs => :soon) or attempts = 1)
-                   and not (select paused from workspaces))""",
-            kind=kind, subjects=list(subjects), soon=2 * _YIELD_SECONDS,
-        )
-    )  # fmt: skip
+    sql = """select from chores where kind = :kind and subject = any(:subjects) and not (select paused from workspaces)
+               and (not_before <= now() + make_interval(secs => :soon) or attempts = 1)"""
+    return tx.exists(sql, kind=kind, subjects=list(subjects), soon=2 * _YIELD_SECONDS)
 
 
 def claim(tx: Tx, job_id: str) -> BackgroundJob | None:
@@ -97,7 +88,7 @@ def claim(tx: Tx, job_id: str) -> BackgroundJob | None:
 
 
 def postpone(tx: Tx, job: BackgroundJob, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
-    """Also renews the lease."""
+    """By default this renews the lease. Unless it `counts`, the attempt is given back."""
     tx.run(
         """update chores set not_before = now() + make_interval(secs => :seconds), attempts = attempts - :refund
            where id = :id and turn = :turn""",

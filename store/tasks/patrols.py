@@ -78,14 +78,10 @@ def messages(tx: Tx, worker_id: str, limit: int) -> list[str]:
 
 def claim_reading(tx: Tx, worker_id: str, upto: int, seconds: float) -> bool:
     """The right to ask the model about the log up to this entry. One Watchdog at a time has it."""
-    return bool(
-        tx.run(
-            """insert into readings as r (worker_id, not_before) values (:id, now() + make_interval(secs => :seconds))
-               on conflict (workspace, worker_id) do update set not_before = excluded.not_before
-               where r.not_before <= now() and r.judged < :upto""",
-            id=worker_id, upto=upto, seconds=seconds,
-        ).rowcount
-    )  # fmt: skip
+    sql = """insert into readings as r (worker_id, not_before) values (:id, now() + make_interval(secs => :seconds))
+             on conflict (workspace, worker_id) do update set not_before = excluded.not_before
+             where r.not_before <= now() and r.judged < :upto"""
+    return tx.changes(sql, id=worker_id, upto=upto, seconds=seconds)
 
 
 def end_reading(tx: Tx, worker_id: str, judged: int, pause: float) -> None:
@@ -98,13 +94,7 @@ def end_reading(tx: Tx, worker_id: str, judged: int, pause: float) -> None:
 
 def record(tx: Tx, worker_id: str, verdict: Verdict, landed: int, void: str | None) -> bool:
     """False if these steps have had this judge's verdict already."""
-    return bool(
-        tx.run(
-            """insert into verdicts (worker_id, judge, action, reason, judged, landed, void)
-               values (:id, :judge, :action, :reason, :judged, :landed, :void) on conflict do nothing""",
-            id=worker_id, landed=landed, void=void, **asdict(verdict),
-        ).rowcount
-    )  # fmt: skip
+    return tx.insert("verdicts", "do nothing", worker_id=worker_id, landed=landed, void=void, **asdict(verdict))
 
 
 def remedies(tx: Tx, worker_id: str, after: int) -> list[Ruling]:
@@ -116,9 +106,8 @@ def remedies(tx: Tx, worker_id: str, after: int) -> list[Ruling]:
 
 def latest(tx: Tx, limit: int) -> list[dict[str, object]]:
     """The last day's remedies, newest first."""
-    rows = tx.run(
+    return tx.dicts(
         """select worker_id as worker, judge, action, reason from verdicts
            where action <> 'fine' and void is null and at > now() - interval '1 day' order by seq desc limit :limit""",
         limit=limit,
     )
-    return rows.dicts()

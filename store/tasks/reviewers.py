@@ -18,7 +18,7 @@ class Review:
 
 
 def add(tx: Tx, reviewer_id: str, card_id: str) -> None:
-    tx.run("insert into card_reviews (worker_id, card_id) values (:id, :card)", id=reviewer_id, card=card_id)
+    tx.insert("card_reviews", worker_id=reviewer_id, card_id=card_id)
 
 
 def record(tx: Tx, reviewer_id: str, verdict: Verdict) -> None:
@@ -36,6 +36,6 @@ def of_author(tx: Tx, author_id: str) -> list[Review]:
 
 def is_under_way(tx: Tx, author_id: str) -> bool:
     """Whether a Worker or a reviewer of its cards is at work. One statement, so that no hand-over is missed."""
-    sql = f"""select exists (select from sessions where state in ('ready', 'running') and (
-                  id = :id or id in (select r.worker_id from {_WITH_CARDS} where c.worker_id = :id)))"""
-    return bool(tx.value(sql, id=author_id))
+    sql = f"""select from sessions where state in ('ready', 'running')
+                and (id = :id or id in (select r.worker_id from {_WITH_CARDS} where c.worker_id = :id))"""
+    return tx.exists(sql, id=author_id)

@@ -76,11 +76,7 @@ def router_for(tx: Tx, audience: str) -> Session:
     find = "select * from sessions where role = 'router' and audience = :audience"
     if session := tx.first(Session, find, audience=audience):
         return session
-    tx.run(
-        """insert into sessions (id, role, audience, state) values (:id, 'router', :audience, 'waiting')
-           on conflict do nothing""",
-        id=new_id("rtr"), audience=audience,
-    )  # fmt: skip
+    tx.insert("sessions", "do nothing", id=new_id("rtr"), role="router", audience=audience, state="waiting")
     return tx.one(Session, find, audience=audience)
 
 
@@ -159,7 +155,7 @@ def set_state(tx: Tx, session_id: str, state: State, after: float = 0) -> None:
 
 def hasten(tx: Tx, session: Session) -> None:
     """Makes a ready session due now, if it was delayed."""
-    if tx.run("update sessions set not_before = now() where id = :id and not_before > now()", id=session.id).rowcount:
+    if tx.changes("update sessions set not_before = now() where id = :id and not_before > now()", id=session.id):
         tx.wake(session.role, session.id)
 
 

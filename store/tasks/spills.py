@@ -28,10 +28,8 @@ def put(
     trigger_id: str | None = None,
 ) -> str:
     spill_id = new_id("spl")
-    tx.run(
-        """insert into spills (id, audience, session_id, trigger_id, media_type, content)
-           values (:id, :audience, :session, :trigger, :media_type, :content)""",
-        id=spill_id, audience=audience, session=session_id, trigger=trigger_id, media_type=media_type,
+    tx.insert(
+        "spills", id=spill_id, audience=audience, session_id=session_id, trigger_id=trigger_id, media_type=media_type,
         content=clean(tx.redact(content)).encode() if isinstance(content, str) else content,
     )  # fmt: skip
     return spill_id

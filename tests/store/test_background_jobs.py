@@ -4,7 +4,6 @@ import pytest
 
 from ports.mandate import Mandate
 from router import handing
-from store.coordination import sweep
 from store.tasks import jobs, workers
 from work.tasks import lifecycle
 
@@ -39,13 +38,10 @@ def test_it_yields_to_a_queue_or_a_burst_but_not_for_long(database, make_trigger
 
 
 def test_a_new_request_brings_it_back_at_once_so_that_its_task_opens_with_the_facts(database, make_trigger):
-    announced = sweep.watch(database, ["acme"], 40)
-    assert next(announced) == []
     with database.tx("acme") as tx:
         digest = digest_beside(tx, make_trigger, ["ready"] * 5, 1)
         assert jobs.claim(tx, digest) is None
-        handing.to_router(tx, make_trigger(tx), "it is addressed to Spola", has_model=True)
-        assert jobs.claim(tx, digest).attempts == 1
         tx.wakes.clear()
-    assert next(announced) == [sweep.Due("chore", "acme", digest)]
-    announced.close()
+        handing.to_router(tx, make_trigger(tx), "it is addressed to Spola", has_model=True)
+        assert f"chore acme {digest}" in tx.wakes
+        assert jobs.claim(tx, digest).attempts == 1
