@@ -4,8 +4,8 @@ The restored store cannot know what happened after the backup. So the work in it
 deleted or erased since then is removed again.
 """
 
+import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -43,7 +43,7 @@ class Restored:
     taken_at: datetime
     rows: int
     workspaces: list[Halted]
-    repositories: dict[str, str | None]  # Each with where the one that stood in its place has gone.
+    repositories: dict[str, str | None]  # Each with where the repository that it replaced has been moved.
 
 
 @dataclass(frozen=True)
@@ -64,43 +64,32 @@ def losses(database: Database, file: Path) -> list[Loss]:
 def restore(
     database: Database,
     file: Path,
+    home: Path,
     by: str,
-    replace: bool,
-    home: Path | None = None,
+    discard: Collection[str] = (),
     tell: Callable[[str], None] = lambda _: None,
-    give_up: Collection[str] = (),
 ) -> Restored:
     """`home` is the data folder, which takes the repositories. `tell` is called with the progress.
 
-    `replace` covers the workspaces that the backup holds. Any other with data must be named in `give_up`.
+    Each workspace that has data in the database must be named in `discard`.
     """
-    folder = home and repositories.folder_in(home)
-    with repositories.unpacking(folder) if folder else nullcontext() as unpacking:
-        with reading(file) as reader, database.unscoped() as tx:
-            manifest = reader.manifest
-            if manifest.revision not in migrate.revisions():
-                raise SpolaError(
-                    f"{file} has schema {manifest.revision}, which this Spola does not know; upgrade Spola"
-                )
-            withdrawn = {name: load.withdrawn(tx) for name in _entering(tx, manifest.workspaces)}
-            try:
-                use_portable_text(tx.driver)
-                _require_consent(_losses(tx, manifest), replace, give_up)
-                load.drop_schema(tx)
-                migrate.upgrade(tx, manifest.revision)
-                rows = load.copy_rows(tx, _tables(reader, folder, tell))
-            except psycopg.Error as error:
-                cause = error.diag.message_primary or error
-                raise SpolaError(f"cannot restore {file}, and nothing was changed: {cause}") from None
-            for heading, chunks in reader.repositories():
-                if unpacking is None:
-                    raise SpolaError("the backup holds repositories, and no data folder was given for them")
-                tell(f"{reader.share_read():.0%}, the space {Path(heading.path).name}")
-                unpacking.add(heading, chunks)
-            tell("migrating")
-            migrate.upgrade(tx, "head")
-            halted = [_halt(tx, manifest, by) for _ in _entering(tx, manifest.workspaces)]
-        moved = unpacking.move_in() if unpacking else {}
+    folder = repositories.folder_in(home)
+    with reading(file) as reader:
+        manifest = reader.manifest
+        if manifest.revision not in migrate.revisions():
+            raise SpolaError(f"{file} has schema {manifest.revision}, which this Spola does not know; upgrade Spola")
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".restoring-") as scratch:
+            with database.unscoped() as tx:
+                withdrawn = {name: load.withdrawn(tx) for name in _entering(tx, manifest.workspaces)}
+                rows = _load_rows(tx, reader, folder, discard, tell)
+                for heading, chunks in reader.repositories():
+                    tell(f"{reader.share_read():.0%}, the space {Path(heading.path).name}")
+                    repositories.unpack(heading, chunks, Path(scratch))
+                tell("migrating")
+                migrate.upgrade(tx, "head")
+                halted = [_halt(tx, manifest, by) for _ in _entering(tx, manifest.workspaces)]
+            moved = repositories.move_in(Path(scratch), folder)
     for workspace, since_backup in withdrawn.items():
         with database.tx(workspace) as tx:
             _withdraw_again(tx, since_backup, by, home)
@@ -122,22 +111,25 @@ def _losses(tx: Tx, manifest: Manifest) -> list[Loss]:
     return [Loss(name, count, name in manifest.workspaces) for name, count in sorted(load.count_rows(tx).items())]
 
 
-def _require_consent(lost: list[Loss], replace: bool, give_up: Collection[str]) -> None:
-    if lost and not replace:
-        used = ", ".join(loss.workspace for loss in lost)
-        raise SpolaError(f"the database already holds data, of: {used}. To discard it, add --replace")
-    if lacking := [loss.workspace for loss in lost if not loss.in_backup and loss.workspace not in give_up]:
-        raise SpolaError(f"the backup lacks {', '.join(lacking)}, which the database holds; nothing was changed")
-
-
-def _tables(
-    reader: Reader, folder: Path | None, tell: Callable[[str], None]
-) -> Iterator[tuple[Heading, Iterable[bytes]]]:
+def _load_rows(tx: Tx, reader: Reader, folder: Path, discard: Collection[str], tell: Callable[[str], None]) -> int:
     relocated = repositories.relocation(reader.manifest, folder)
-    for heading, lines in reader.tables():
-        tell(f"{reader.share_read():.0%}, {heading.table}")
-        yield heading, map(relocated, lines)
-    tell("checking the rows")
+
+    def tables() -> Iterator[tuple[Heading, Iterable[bytes]]]:
+        for heading, lines in reader.tables():
+            tell(f"{reader.share_read():.0%}, {heading.table}")
+            yield heading, map(relocated, lines)
+        tell("checking the rows")
+
+    try:
+        use_portable_text(tx.driver)
+        if kept := [loss.workspace for loss in _losses(tx, reader.manifest) if loss.workspace not in discard]:
+            raise SpolaError(f"the database already holds data, of: {', '.join(kept)}; nothing was changed")
+        load.drop_schema(tx)
+        migrate.upgrade(tx, reader.manifest.revision)
+        return load.copy_rows(tx, tables())
+    except psycopg.Error as error:
+        cause = error.diag.message_primary or error
+        raise SpolaError(f"cannot restore the backup, and nothing was changed: {cause}") from None
 
 
 def _halt(tx: Tx, manifest: Manifest, by: str) -> Halted:
@@ -151,7 +143,7 @@ def _halt(tx: Tx, manifest: Manifest, by: str) -> Halted:
     return Halted(tx.workspace, cancelled, closed, suspended)
 
 
-def _withdraw_again(tx: Tx, withdrawn: load.Withdrawn, by: str, home: Path | None) -> None:
+def _withdraw_again(tx: Tx, withdrawn: load.Withdrawn, by: str, home: Path) -> None:
     for key_id in withdrawn.keys:
         keys.revoke(tx, key_id)
     for ref in load.unerased_messages(tx, withdrawn.messages):

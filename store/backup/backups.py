@@ -1,6 +1,6 @@
-"""Takes a backup: every workspace in the database, from one snapshot, each read as it reads its own rows.
+"""Takes a backup: every workspace in the database, from one snapshot, each under its own row-level security.
 
-The repositories follow the snapshot, so they hold every commit that its rows name.
+The repositories are packed after the snapshot is taken, so they hold every commit that its rows name.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from store.backup.repositories import Packed
 from store.database import Database, StoreDown
 from store.knowledge import fact_vectors
 
-# In SQL: the table `c` of pg_class holds workspaces' rows. It comes from the catalogue, so a new table needs no change.
+# The condition that the table `c` of pg_class holds workspaces' rows. A new table is therefore included by itself.
 ENCLOSED = """relnamespace = cast(current_schema() as regnamespace) and not relispartition
               and exists (select from pg_policy where polrelid = c.oid and polname = 'own_workspace')"""
 
@@ -50,7 +50,7 @@ def copy_statement(template: str, heading: Heading) -> sql.Composed:
 
 
 def use_portable_text(connection: psycopg.Connection[Any]) -> None:
-    """Two servers may write and read the same value differently."""
+    """Fixes the text form of values, which otherwise depends on the server, and lifts the time limits."""
     connection.execute(
         """set local client_encoding = 'UTF8'; set local datestyle = 'ISO'; set local intervalstyle = 'postgres';
            set local extra_float_digits = 3; set local statement_timeout = 0;

@@ -1,6 +1,6 @@
 """A backup's format: one gzip stream, whose checksum shows any cut or damage.
 
-Inside stand a line with the format's version, a JSON manifest, and then for each workspace and table a JSON heading
+It holds a line with the format's version, a JSON manifest, and then for each workspace and table a JSON heading
 and rows in PostgreSQL's COPY text. Then, for each repository, a line that says so, a JSON heading and a git bundle.
 A last line closes it.
 """
@@ -103,7 +103,7 @@ class Reader:
             yield Heading.model_validate_json(self._line), self._rows()
 
     def repositories(self) -> Iterator[tuple[Repository, Iterator[bytes]]]:
-        """After the tables, and also where none is expected: the file is known to be whole only once these end."""
+        """Must be read to the end after the tables, even if there are none: only that shows that the file is complete."""
         while self._line == _REPOSITORY:
             heading = Repository.model_validate_json(self._next_line())
             yield heading, self._chunks(heading.size)
@@ -136,5 +136,5 @@ def reading(file: Path) -> Iterator[Reader]:
             yield Reader(stream, file)
     except (EOFError, gzip.BadGzipFile, zlib.error, ValidationError):
         raise SpolaError(f"{file} is cut short or damaged; nothing was changed") from None
-    except OSError as error:
-        raise SpolaError(f"cannot read {file}: {error.strerror}") from None
+    except OSError as error:  # From reading the file, or from writing what it holds.
+        raise SpolaError(f"cannot restore {file}, and nothing was changed: {error}") from None

@@ -15,7 +15,7 @@ _ERASED_PEOPLE = "(select target from audit where action = 'erase')"
 
 @dataclass(frozen=True)
 class Withdrawn:
-    """What has been revoked, deleted or erased."""
+    """What has been revoked, deleted or erased, and must not come back with a backup."""
 
     keys: list[str]
     messages: list[str]  # By their `ref`.
@@ -32,7 +32,7 @@ def _execute(tx: Tx, statements: Iterable[str]) -> None:
 
 
 @contextmanager
-def _perimeter_open(tx: Tx) -> Iterator[None]:
+def _row_security_off(tx: Tx) -> Iterator[None]:
     """COPY cannot write under row-level security. No other transaction ever sees it switched off."""
     _execute(tx, _for_each_table(tx, "alter table %I disable row level security, disable trigger user"))
     yield
@@ -42,14 +42,14 @@ def _perimeter_open(tx: Tx) -> Iterator[None]:
 def count_rows(tx: Tx) -> Counter[str]:
     """By workspace. Every command makes a workspace's own row, so that one does not count."""
     rows = Counter[str]()
-    with tx.driver.transaction(force_rollback=True), _perimeter_open(tx):
+    with tx.driver.transaction(force_rollback=True), _row_security_off(tx):
         for query in _for_each_table(tx, "select workspace, count(*) from %1$I where %1$L <> 'workspaces' group by 1"):
             rows.update(dict(tx.run(query).all()))
     return rows
 
 
 def drop_schema(tx: Tx) -> None:
-    """Only what the migrations made."""
+    """Drops only what the migrations made."""
     _execute(tx, ["drop table if exists alembic_version, parts cascade", *_for_each_table(tx, "drop table %I cascade")])
     routines = """select format('drop routine if exists %s cascade', cast(oid as regprocedure)) from pg_proc
                   where pronamespace = cast(current_schema() as regnamespace) and starts_with(proname, 'spola_')"""
@@ -70,7 +70,7 @@ def copy_rows(tx: Tx, tables: Iterable[tuple[Heading, Iterable[bytes]]]) -> int:
                       pg_get_serial_sequence(quote_ident(table_name), column_name), column_name, table_name)
         from information_schema.columns where table_schema = current_schema() and table_name = any(:tables)
           and (is_identity = 'YES' or starts_with(column_default, 'nextval('))"""
-    with _perimeter_open(tx), tx.driver.cursor() as cursor:
+    with _row_security_off(tx), tx.driver.cursor() as cursor:
         _execute(tx, (drop for drop, _ in foreign_keys))
         for heading, lines in tables:
             if heading.table not in known:

@@ -3,10 +3,10 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from config.errors import SpolaError
@@ -34,7 +34,7 @@ def folder_in(home: Path) -> Path:
 def pack(
     database: Database, workspaces: Sequence[str], folder: Path, writer: Writer, tell: Callable[[str], None]
 ) -> Packed:
-    """Also those whose space was removed, since a repository outlives its space. A broken one costs no other."""
+    """Includes repositories whose space was removed. One that cannot be read is reported, and the rest are still packed."""
     packed = Packed()
     for workspace in workspaces:
         found = sorted(marker.parent for marker in (folder / workspace).glob("[!.]*/[!.]*/.git"))
@@ -69,7 +69,7 @@ def shared_clone(repo: Path, copy: Path) -> None:
 
 
 def _copy(repo: Path, copy: Path) -> str:
-    """Returns what HEAD is. The repository itself is only read."""
+    """Clones the repository with a commit of its working tree, and returns its HEAD. The repository is only read."""
     shared_clone(repo / ".git", copy)
     on_its_files = ("--git-dir", copy, "--work-tree", repo)
     if attempt(copy, "rev-parse", "--verify", "HEAD"):
@@ -80,82 +80,53 @@ def _copy(repo: Path, copy: Path) -> str:
     return attempt(repo, "symbolic-ref", "HEAD") or git(repo, "rev-parse", "HEAD")
 
 
-def relocation(manifest: Manifest, folder: Path | None) -> Callable[[bytes], bytes]:
-    """For a row in COPY text. Many columns, JSON ones too, name a local space by its path."""
-    if folder is None or manifest.spaces_folder in (None, str(folder)):
+def relocation(manifest: Manifest, folder: Path) -> Callable[[bytes], bytes]:
+    """Returns a function that puts the new folder into a row of COPY text. Many columns name a space by its path."""
+    if manifest.spaces_folder in (None, str(folder)):
         return lambda row: row
     was, now = f"{manifest.spaces_folder}/", f"{folder}/"
     if re.search(r"""["\\\x00-\x1f]""", was + now):
-        raise SpolaError(f"the backup's spaces stood in {was}, and cannot move to {now}; use the same data folder")
+        raise SpolaError(f"the backup's spaces were in {was}, and cannot move to {now}; use the same data folder")
     return lambda row: row.replace(os.fsencode(was), os.fsencode(now))
 
 
-class Unpacking:
-    """Repositories are made beside their places, and moved there only once the database has committed."""
-
-    def __init__(self, folder: Path, scratch: Path) -> None:
-        self._folder, self._scratch = folder, scratch
-        self._aside = folder / f".replaced-{datetime.now(UTC):%Y%m%dT%H%M%S}-{scratch.name[-4:]}"
-        self._paths: list[str] = []
-
-    def add(self, heading: Repository, chunks: Iterable[bytes]) -> None:
-        repo, bundle = self._scratch / heading.path, self._scratch / ".bundle"
-        with _writing(self._folder):
-            repo.mkdir(mode=0o700, parents=True)
-            bundle.write_bytes(b"")
-        for chunk in chunks:
-            with _writing(self._folder), bundle.open("ab") as file:
-                file.write(chunk)
-        try:
-            _check_out(repo, bundle, heading.head)
-        except GitError as error:
-            raise SpolaError(f"the space {heading.path} cannot be restored, and nothing was changed: {error}") from None
-        self._paths.append(heading.path)
-
-    def move_in(self) -> dict[str, str | None]:
-        """Each repository, with where the one that stood in its place has gone. That one may hold later work."""
-        moved: dict[str, str | None] = {}
-        for path in self._paths:
-            place, aside = self._folder / path, self._aside / path
-            moved[str(place)] = str(aside) if os.path.lexists(place) else None
-            try:
-                if moved[str(place)]:
-                    aside.parent.mkdir(parents=True, exist_ok=True)
-                    place.rename(aside)
-                place.parent.mkdir(parents=True, exist_ok=True)
-                (self._scratch / path).rename(place)
-            except OSError as error:
-                raise SpolaError(
-                    f"the database is restored, but {place} is not: {error.strerror}. Fix that, and restore again with --replace"
-                ) from None
-        return moved
-
-
-@contextmanager
-def unpacking(folder: Path) -> Iterator[Unpacking]:
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=folder, prefix=".restoring-")
-    with scratch:
-        yield Unpacking(folder, Path(scratch.name))
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def unpack(heading: Repository, chunks: Iterable[bytes], scratch: Path) -> None:
+    """Makes the repository under `scratch`, where it stays until the database has committed."""
+    repo, bundle = scratch / heading.path, scratch / ".bundle"
+    repo.mkdir(mode=0o700, parents=True)
+    with bundle.open("wb") as file:
+        file.writelines(chunks)
+    run = partial(git, repo, config=_VERBATIM)
     try:
-        yield
-    except OSError as error:
-        raise SpolaError(f"cannot write in {folder}, and nothing was changed: {error.strerror}") from None
+        run("init", "--quiet", "--template=")
+        run("fetch", "--quiet", "--update-head-ok", bundle, "+refs/*:refs/*")
+        if heading.head.startswith("refs/"):
+            run("symbolic-ref", "HEAD", heading.head)
+        else:
+            run("fetch", "--quiet", bundle, "HEAD")
+            run("update-ref", "--no-deref", "HEAD", heading.head)
+        run("read-tree", "--reset", "-u", _FILES)
+        run("update-ref", "-d", _FILES)
+        run("reset", "--quiet")
+    except GitError as error:
+        raise SpolaError(f"the space {heading.path} cannot be restored, and nothing was changed: {error}") from None
 
 
-def _check_out(repo: Path, bundle: Path, head: str) -> None:
-    git(repo, "init", "--quiet", "--template=")
-    git(repo, "fetch", "--quiet", "--update-head-ok", bundle, "+refs/*:refs/*", config=_VERBATIM)
-    if head.startswith("refs/"):
-        git(repo, "symbolic-ref", "HEAD", head, config=_VERBATIM)
-    else:
-        git(repo, "fetch", "--quiet", bundle, "HEAD", config=_VERBATIM)
-        git(repo, "update-ref", "--no-deref", "HEAD", head, config=_VERBATIM)
-    git(repo, "read-tree", "--reset", "-u", _FILES, config=_VERBATIM)
-    git(repo, "update-ref", "-d", _FILES, config=_VERBATIM)
-    git(repo, "reset", "--quiet", config=_VERBATIM)
+def move_in(scratch: Path, folder: Path) -> dict[str, str | None]:
+    """Returns each repository's path, with where the one that was there has been moved. That one may hold later work."""
+    replaced = folder / f".replaced-{datetime.now(UTC):%Y%m%dT%H%M%S}-{scratch.name[-4:]}"
+    moved: dict[str, str | None] = {}
+    for repo in sorted(scratch.glob("*/*/*")):
+        place, aside = (parent / repo.relative_to(scratch) for parent in (folder, replaced))
+        moved[str(place)] = str(aside) if os.path.lexists(place) else None
+        try:
+            if moved[str(place)]:
+                aside.parent.mkdir(parents=True, exist_ok=True)
+                place.rename(aside)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            repo.rename(place)
+        except OSError as error:
+            raise SpolaError(
+                f"the database is restored, but {place} is not: {error.strerror}. Fix that, and restore again with --replace"
+            ) from None
+    return moved

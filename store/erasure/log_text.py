@@ -1,6 +1,6 @@
 """Searches and edits session logs. A `pattern` is a regular expression for PostgreSQL."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -19,13 +19,8 @@ class Line:
     body: Body
 
 
-def any_matches(tx: Tx, pattern: str, since: datetime) -> bool:
-    sql = "select exists (select from entries where at >= :since and cast(body as text) ~ :pattern)"
-    return bool(tx.value(sql, since=since, pattern=pattern))
-
-
 def sessions_matching(tx: Tx, pattern: str, since: datetime) -> list[str]:
-    """In the order in which sessions are locked."""
+    """Returns their ids in the order in which sessions must be locked."""
     return tx.values(
         """select id from sessions s
            where (role = 'router' or updated_at >= :since or state in ('ready', 'running')) and exists (
@@ -47,15 +42,10 @@ def lines(tx: Tx, session_id: str, since: datetime) -> list[Line]:
     return tx.all(Line, sql, id=session_id, since=since)
 
 
-def newest_first(tx: Tx, session_id: str) -> list[Body]:
-    return tx.values("select body from entries where session_id = :id order by seq desc limit 50", id=session_id)
-
-
 def replace(tx: Tx, session_id: str, line: Line, body: Body) -> None:
-    """Spola's role may not update an entry."""
+    """Deletes and inserts, because Spola's database role may not update an entry."""
     tx.run("delete from entries where session_id = :id and seq = :seq", id=session_id, seq=line.seq)
-    sql = "insert into entries (session_id, seq, kind, body, at) values (:id, :seq, :kind, :body, :at)"
-    tx.run(sql, id=session_id, seq=line.seq, kind=body["kind"], body=body, at=line.at)
+    tx.insert("entries", session_id=session_id, seq=line.seq, kind=body["kind"], body=body, at=line.at)
 
 
 def cut(tx: Tx, session_id: str, first: int = 0, note: str | None = None) -> None:
@@ -74,7 +64,7 @@ def change_spills(tx: Tx, session_id: str, change: Callable[[str], str]) -> None
     sql = "select id, content from spills where session_id = :id and media_type = :text"
     for spill_id, content in tx.run(sql, id=session_id, text=spills.TEXT):
         if (kept := change(content.decode(errors="replace")).encode()) != content:
-            tx.run("update spills set content = :content where id = :id", id=spill_id, content=kept)
+            tx.update("spills", spill_id, content=kept)
 
 
 def delete_spills(tx: Tx, session_id: str) -> None:
@@ -89,11 +79,10 @@ def mark_matching_stale(tx: Tx, pattern: str) -> None:
 
 def set_flags(tx: Tx, session_id: str, *, tainted: bool, stale: bool) -> None:
     """A tainted log is still to be cut. A stale session rebuilds its context from tables at its next step."""
-    sql = "update sessions set tainted = :tainted, stale = :stale where id = :id"
-    tx.run(sql, id=session_id, tainted=tainted, stale=stale)
+    tx.update("sessions", session_id, tainted=tainted, stale=stale)
 
 
-def lock_tainted(tx: Tx) -> list[tuple[str, bool, bool]]:
+def lock_tainted(tx: Tx) -> Sequence[tuple[str, bool, bool]]:
     """Each session's id, whether a run is using its log, and whether it is stale."""
     sql = """select id, state = 'running' or (role = 'router' and state = 'ready'), stale from sessions
              where tainted for no key update skip locked"""

@@ -78,7 +78,7 @@ def drop_open_loops(tx: Tx, matches: Callable[[str], bool]) -> None:
             tx.run(sql, id=initiative_id, loop=loop)
 
 
-def memory_cards(tx: Tx, since: datetime) -> list[tuple[str, str]]:
+def memory_cards(tx: Tx, since: datetime) -> Sequence[tuple[str, str]]:
     """The id and content of each card about the memory or a prompt."""
     return tx.run(f"select id, content from cards where {_OF_NO_WORKER} and kind <> 'agent'", since=since).all()
 
@@ -88,7 +88,7 @@ def facts_matching(tx: Tx, pattern: str, since: datetime) -> list[Fact]:
     return tx.all(Fact, sql, since=since, pattern=pattern)
 
 
-def workers_matching(tx: Tx, pattern: str, since: datetime, threads: list[str]) -> list[tuple[str, str, str]]:
+def workers_matching(tx: Tx, pattern: str, since: datetime, threads: list[str]) -> Sequence[tuple[str, str, str]]:
     """The id, thread, and title and brief of each Worker that matches, or that was at work in these threads."""
     sql = """select id, thread_id, concat_ws(' ', title, brief) from workers join sessions using (workspace, id)
              where (thread_id = any(:threads) and (updated_at >= :since or state = 'running'))

@@ -23,7 +23,7 @@ class Belongings:
 
 
 def belongings(tx: Tx, person: str) -> Belongings:
-    """Someone else's edit of their message holds their words too."""
+    """Includes other people's edits of their messages, which hold their words too."""
     ids = tx.values(
         """select id from triggers where source not in ('worker', 'system') and (
                author = :person or (kind = 'edit' and ref in (select ref from triggers where author = :person)))""",
@@ -36,10 +36,6 @@ def belongings(tx: Tx, person: str) -> Belongings:
     )
 
 
-def names_of(tx: Tx, person: str) -> list[str]:
-    return tx.values("select distinct author_name from triggers where author = :id and author_name <> ''", id=person)
-
-
 def messages(tx: Tx, trigger_ids: list[str]) -> list[Trigger]:
     return tx.all(Trigger, "select * from triggers where id = any(:ids)", ids=trigger_ids)
 
@@ -49,7 +45,7 @@ def reports_of(tx: Tx, worker_ids: list[str]) -> list[str]:
 
 
 def facts_written_by(tx: Tx, names: list[str]) -> list[Fact]:
-    """Those that rest on no message, because they were written over MCP or in the console."""
+    """The facts that come from no message, because they were written over MCP or in the console."""
     return tx.all(Fact, "select * from facts where author = any(:names) and trigger_ids = '{}'", names=names)
 
 
@@ -69,7 +65,7 @@ def blank_deletions(tx: Tx, ref: str) -> None:
 
 
 def blank_triggers(tx: Tx, ids: list[str], why: str, keep_reason: bool = True) -> None:
-    """With their files and Spola's answers. The old reason may be a model's, and retell the message."""
+    """Also removes their files and Spola's answers. The stored reason may be a model's retelling of the message."""
     tx.run(
         """update triggers
            set erased = true, text = '', title = '', detail = '{}', marks = '{}', attachments = null, state = 'done',
@@ -85,7 +81,7 @@ def blank_triggers(tx: Tx, ids: list[str], why: str, keep_reason: bool = True) -
 
 
 def blank_conclusions(tx: Tx, trigger_ids: list[str]) -> None:
-    """The cards that quote these messages, and the stored briefings, which may."""
+    """Empties the cards that quote these messages, and deletes the stored briefings, which may quote them."""
     cards.blank(tx, tx.values("select id from cards where trigger_ids && cast(:ids as text[])", ids=trigger_ids))
     tx.run("delete from briefings")
 
@@ -104,7 +100,7 @@ def blank_workers(tx: Tx, ids: list[str], title: str, expired: bool = False) -> 
 
 
 def discard_work(tx: Tx, worker_ids: list[str]) -> None:
-    """All else that these Workers read, wrote or proposed. Their logs are tainted, to be cut when not in use."""
+    """Removes all else that these Workers read, wrote or proposed. Their logs are cut later, when not in use."""
     for statement in (
         "update sessions set tainted = true, stale = true where id = any(:ids)",
         "update inbox set text = '' where session_id = any(:ids)",
@@ -159,7 +155,7 @@ def rename_unpublished_branch(tx: Tx, worker_id: str) -> None:
 
 
 def replace_commits(tx: Tx, repo: str, new_ids: dict[str, str]) -> None:
-    """In the records that name a commit."""
+    """Puts the ids of rewritten commits into the records that name the old ones."""
     for column in ("pushed_sha", "start_sha", "handover_sha"):
         sql = f"""update workers set {column} = cast(:new as jsonb) ->> {column}
                   where repo = :repo and jsonb_exists(cast(:new as jsonb), {column})"""

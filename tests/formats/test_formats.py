@@ -47,7 +47,7 @@ def test_c2_the_settings_load_to_the_same_values(folder):
 
 
 def test_the_backup_restores_with_its_space(folder, database, tmp_path):
-    (repo,) = restore(database, folder / "spola.backup", "operator", False, tmp_path).repositories
+    (repo,) = restore(database, folder / "spola.backup", tmp_path, "operator").repositories
     assert_whole(database, folder)
     assert (Path(repo, "leave.md").read_text(), git(repo, "status", "--porcelain")) == (stored.DOCUMENT, "")
     with database.tx("acme") as tx:

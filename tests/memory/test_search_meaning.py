@@ -178,7 +178,7 @@ def test_without_pgvector_it_migrates_says_so_and_trades_backups(postgres, datab
         migrate(plain)
         with plain.tx("acme") as tx:
             workspaces.ensure(tx)
-        restore(plain, tmp_path / "with", "operator", replace=False)
+        restore(plain, tmp_path / "with", tmp_path, "operator")
         search = search_with(on=plain)
         assert ask(search, plain, "frozen") == ([DEPLOYS], f"Searched by words alone: {fact_vectors.MISSING}.")
         with pytest.raises(SpolaError, match="lacks pgvector"):
@@ -192,7 +192,7 @@ def test_without_pgvector_it_migrates_says_so_and_trades_backups(postgres, datab
         admin.execute("drop database plain with (force)")
 
     for file in ("without", "with"):
-        restore(database, tmp_path / file, "operator", replace=True)
+        restore(database, tmp_path / file, tmp_path, "operator", ["acme", "rival"])
         search = search_with()
         embed_all(search)
         assert ask(search, database, "ship") == ([DEPLOYS], None)

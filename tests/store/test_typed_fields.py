@@ -82,7 +82,7 @@ def old(database_url):
 def test_stored_rows_get_their_fields_in_every_workspace(old, way, tmp_path):
     if way == "restore":
         backups.take(old, tmp_path / "old.backup")
-        restore(old, tmp_path / "old.backup", "operator", replace=True)
+        restore(old, tmp_path / "old.backup", tmp_path, "operator", ["acme", "rival"])
     else:
         migrate.migrate(old)
     for workspace in ("acme", "rival"):

@@ -62,10 +62,10 @@ def test_every_row_comes_back_behind_the_same_perimeter(filled, file, make_trigg
     before = contents(filled, but=("workspaces", "audit"))
     with filled.tx("acme") as tx:
         make_trigger(tx, "after the backup")
-    with pytest.raises(SpolaError, match=r"holds data, of: acme, rival.*--replace"):
-        restore(filled, file, "operator", replace=False)
+    with pytest.raises(SpolaError, match=r"holds data, of: acme, rival"):
+        restore(filled, file, file.parent, "operator")
 
-    restore(filled, file, "operator", replace=True)
+    restore(filled, file, file.parent, "operator", BOTH)
     assert contents(filled, but=("workspaces", "audit")) == before
     assert file.stat().st_mode & 0o777 == 0o600
     with filled.tx("rival") as tx:
@@ -78,7 +78,7 @@ def test_a_superusers_empty_database_takes_it_with_no_flag(filled, file, postgre
         admin.execute("create database restored_by_a_superuser")
     other = Database(postgres.admin_url.replace("/postgres?", "/restored_by_a_superuser?"), Redactor())
     migrate.migrate(other)
-    restore(other, file, "operator", replace=False)
+    restore(other, file, file.parent, "operator")
     assert contents(other, but=("workspaces", "audit")) == contents(filled, but=("workspaces", "audit"))
     other.close()
 
@@ -129,7 +129,7 @@ def test_a_bad_file_is_refused_and_changes_nothing(filled, file, make_trigger):
     ]:
         file.write_bytes(spoil(whole))
         with pytest.raises(SpolaError, match=complaint):
-            restore(filled, file, "operator", replace=True)
+            restore(filled, file, file.parent, "operator", BOTH)
     assert contents(filled) == before
     with filled.unscoped() as tx:
         assert breaches(tx) == []
@@ -148,7 +148,7 @@ def test_a_backup_of_the_first_schema_restores_into_the_latest(database, postgre
     backups.take(old, tmp_path / "b")
     old.close()
 
-    restore(database, tmp_path / "b", "operator", replace=False)
+    restore(database, tmp_path / "b", tmp_path, "operator")
     with database.tx("acme") as tx:
         assert (migrate.revision_of(tx), triggers.get(tx, request).text) == (
             migrate.revisions()[-1],
@@ -157,7 +157,7 @@ def test_a_backup_of_the_first_schema_restores_into_the_latest(database, postgre
 
 
 def test_only_events_from_before_the_restore_are_dropped(filled, file):
-    restore(filled, file, "operator", replace=True)
+    restore(filled, file, file.parent, "operator", BOTH)
     earlier, later = (datetime.now(UTC) + timedelta(hours=hours) for hours in (-1, 1))
     cases = [
         *((source, "message", "", earlier, "done") for source in ("slack", "github", "email", "schedule")),
@@ -261,8 +261,8 @@ def test_d7_a_restore_names_what_it_would_destroy_and_asks(filled, terminal, tmp
     for flags in ((), ("--replace",)):
         said = terminal.run("restore", file, *flags, code=1)
         assert "later: all of it" in said and "acme: " in said and "--yes" in said
-    with pytest.raises(SpolaError, match="lacks later"):
-        restore(filled, file, "operator", replace=True)
+    with pytest.raises(SpolaError, match="holds data, of: later"):
+        restore(filled, file, file.parent, "operator", BOTH)
 
     for answer, code, left in (("no\n", 1, 1), ("yes\n", 0, 0)):
         keyboard, line = os.openpty()

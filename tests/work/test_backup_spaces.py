@@ -50,7 +50,7 @@ def test_a_space_comes_back_whole_in_another_data_folder(database, handbook, tmp
     assert [state(handbook), state(detached)] == before
     shutil.rmtree(tmp_path / "old")
 
-    journal, moved = restore(database, taken.file, "operator", True, tmp_path / "new", told.append).repositories
+    journal, moved = restore(database, taken.file, tmp_path / "new", "operator", ["acme"], told.append).repositories
     assert moved == str(tmp_path / "new/spaces/acme/team/handbook")
     assert [state(Path(moved)), state(Path(journal))] == before
     assert [path.name for path in (tmp_path / "new/spaces").iterdir()] == ["acme"]
@@ -72,8 +72,8 @@ def test_later_work_is_set_aside_and_a_bad_file_touches_no_repository(database, 
     for spoilt in (whole[:-4], whole.replace(b'"path":"acme/team', b'"path":"../team')):
         (tmp_path / "bad").write_bytes(gzip.compress(spoilt))
         with pytest.raises(SpolaError, match="cut short or damaged"):
-            restore(database, tmp_path / "bad", "operator", True, home)
+            restore(database, tmp_path / "bad", home, "operator", ["acme"])
     assert state(handbook) == later
 
-    aside = restore(database, taken.file, "operator", True, home).repositories[str(handbook)]
+    aside = restore(database, taken.file, home, "operator", ["acme"]).repositories[str(handbook)]
     assert (state(handbook), state(Path(aside))) == (before, later)

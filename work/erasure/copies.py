@@ -1,4 +1,4 @@
-"""Follows an erased text into logs, records and git. Words that someone else wrote too are left alone."""
+"""Removes the copies of an erased text from logs, records and git. Words that someone else also wrote are kept."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -36,12 +36,12 @@ def remove(
     if not ids:
         return
     threads = [item.thread_id for item in messages]
-    # What an earlier erasure there had to leave, because these messages held it too, goes with them.
+    # An earlier erasure in these threads kept the words that these messages also held, so the search goes back to it.
     first = min([record_text.earliest_erased(tx, threads), *(item.received_at for item in messages)])
     since = first - _MARGIN
     own = words.except_in(record_text.written_by_others(tx, words.pattern, first, threads))
     own = own.except_in(record_text.written_by_spola(tx))
-    # A name that a person took from a Worker's work is not theirs, and that work needs it.
+    # An identifier that was in a Worker's log before the message came is part of the work, and is kept.
     followers = record_text.workers_of_threads(tx, threads)
     earlier = log_text.matching_before(tx, followers, own.only_codes.pattern, since)
     own = replace(own, codes=own.only_codes.except_in(text for body in earlier for text in logs.texts(body)).codes)
@@ -50,7 +50,7 @@ def remove(
 
     erased = Erased(ids=frozenset(ids), since=since, words=words, own=own, cuts=cuts)
     was_taken_up = any(item.verdict != "dropped" for item in messages)
-    if not (was_taken_up or followers or log_text.any_matches(tx, erased.id_pattern, since)):
+    if not (was_taken_up or followers or log_text.sessions_matching(tx, erased.id_pattern, since)):
         erased = replace(erased, own=own.only_codes)  # No log shows it, so the same phrase elsewhere is chance.
     readers = logs.clear(tx, erased)
     affected = _affected_workers(tx, erased, readers, threads)
@@ -103,7 +103,7 @@ def _clear_records(tx: Tx, erased: Erased, affected: dict[str, Words], threads: 
 
 
 def _clear_worker(tx: Tx, erased: Erased, worker_id: str, words: Words) -> None:
-    """What was written before the message, or is still to be sent, loses only what is plainly a quote."""
+    """Text that is older than the message, or is still to be sent, loses only quotes, and no single words."""
     worker = workers.get(tx, worker_id)
     in_brief = words if worker.created_at >= erased.since else words.quotes
     # People go on reading the title, and an edit often just corrects a word.
@@ -130,7 +130,7 @@ def clear(tx: Tx, places: Sequence[Place], words: Words, **given: object) -> Non
 
 
 def _text_without(text: str, words: Words) -> str:
-    """A diff loses what its commits lose: codes, and the words of a filed thread."""
+    """A diff is edited as its commits are: codes are removed everywhere, other words only from a filed thread."""
     prose, *files = _DIFF.split(text)
     kept = words.removed_from(prose)
     for file in files:

@@ -25,7 +25,7 @@ belongings = rows.belongings
 
 
 def erase(tx: Tx, ref: str, home: Path | None = None) -> list[str]:
-    """Returns the Workers that the message had started. They are stopped, and nobody is told."""
+    """Erases a deleted message. Stops the Workers that it started, without a post, and returns their ids."""
     rows.blank_deletions(tx, ref)
     versions = [trigger for trigger in triggers.versions(tx, ref) if trigger.kind != "delete"]
     if not versions:
@@ -47,7 +47,7 @@ def erase(tx: Tx, ref: str, home: Path | None = None) -> list[str]:
 
 
 def revise(tx: Tx, ref: str, home: Path | None = None) -> None:
-    """The earlier wordings of an edited message lose what its latest one lacks. The work on it goes on."""
+    """Erases the words that an edit took out of a message. The work that the message started continues."""
     versions = [item for item in triggers.versions(tx, ref) if item.kind != "delete" and not item.erased]
     if len(versions) < 2 or versions[-1].kind != "edit" or versions[-1].state == "new":
         return
@@ -75,7 +75,7 @@ def revise(tx: Tx, ref: str, home: Path | None = None) -> None:
 
 
 def forget(tx: Tx, versions: Sequence[Fact], command: Trigger | None = None) -> None:
-    """At a person's wish: these facts, and their words in the messages behind them and in the one that asked."""
+    """Erases these facts, and their words in the messages that they came from and in the `command` to forget them."""
     facts.lock(tx)
     told = [fact.source for fact in versions if fact.source.startswith("trg_")]
     behind = [*(found for fact in versions for found in fact.trigger_ids), *([command.id] if command else [])]
@@ -94,11 +94,12 @@ def member_behind(tx: Tx, person: str) -> Member | None:
 
 
 def erase_person(tx: Tx, person: str, home: Path | None = None) -> str:
-    """Returns the random name that stands for theirs from here on, so that the audit and the costs still add up."""
+    """Returns the random alias that replaces their id, so that the audit and the costs still add up."""
     theirs, alias = rows.belongings(tx, person), f"erased-{secrets.token_hex(4)}"
     messages = rows.messages(tx, theirs.triggers)
     _lock(tx, messages)
-    words, names = _all_words(tx, messages), rows.names_of(tx, person)
+    words = _all_words(tx, messages)
+    names = list({item.author_name for item in messages if item.author == person and item.author_name})
     rows.blank_workers(tx, theirs.workers, "a request that was erased")
     for schedule_id in theirs.schedules:
         schedules.set_state(tx, schedule_id, "removed")
@@ -122,7 +123,7 @@ def erase_person(tx: Tx, person: str, home: Path | None = None) -> str:
 
 
 def cut_logs(tx: Tx) -> int:
-    """Cuts the whole past from each log that erasure or retention has tainted. Returns how many must wait.
+    """Deletes the past of each log that erasure or retention has marked as tainted. Returns how many must wait.
 
     A log that a run is using waits until that run has rebuilt its context from tables.
     """

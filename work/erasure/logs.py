@@ -10,7 +10,8 @@ from config.redact import map_strings
 from store.database import Tx
 from store.erasure import log_text
 from store.erasure.log_text import Body, Line
-from store.tasks import inbox, sessions, workers
+from store.tasks import entries, inbox, sessions, workers
+from store.tasks.entries import Reply, Result
 from store.tasks.sessions import Session
 from work.erasure.words import Words
 from work.tasks import held_calls
@@ -35,8 +36,8 @@ class Erased:
     since: datetime
     words: Words  # All of its words.
     own: Words  # Those that nobody else has written.
-    cuts: bool = False  # A log loses all that followed, since any of that may retell it. Otherwise only the words go.
-    follows_quotes: bool = True  # Also into logs that were passed the words without the id.
+    cuts: bool = False  # Delete all later entries too, since any of them may retell it. Else remove only the words.
+    follows_quotes: bool = True  # Also search the logs that were given the words without the id.
 
     @property
     def id_pattern(self) -> str:
@@ -65,7 +66,7 @@ def _clear(tx: Tx, session: Session, erased: Erased) -> Reader | None:
     if not named:
         if not (quoting and _was_passed(quoting.body)):
             return None
-        # A few words in a row may be the same by chance, so only a code costs it the rest of its log.
+        # A few words in a row may be the same by chance, so the log is cut only if it holds a code.
         if not any(_holds(line.body, erased.own.only_codes) for line in log):
             erased = replace(erased, cuts=False, own=erased.own.quotes)
     first = min(line.seq for line in (named, quoting) if line)
@@ -100,12 +101,12 @@ def _is_acting(tx: Tx, session: Session) -> bool:
     """A Worker whose tool is running, or a Router between its actions and the end of its turn."""
     if session.state not in ("ready", "running"):
         return False
-    latest = log_text.newest_first(tx, session.id)
+    log = entries.since_compaction(tx, session.id)
     if session.role == "worker":
-        return bool(latest[0].get("calls"))
-    step = next((body for body in latest if body["kind"] != "result"), latest[0])
+        return isinstance(log[-1], Reply) and bool(log[-1].calls)
+    step = next((entry for entry in reversed(log) if not isinstance(entry, Result)), None)
     has_batch = any(item.state == "taken" for item in inbox.open_mail(tx, session.id))
-    return has_batch and any(call["name"] != "recall" for call in step.get("calls", ()))
+    return has_batch and isinstance(step, Reply) and any(call.name != "recall" for call in step.calls)
 
 
 def _cut(tx: Tx, session: Session, first: int) -> None:

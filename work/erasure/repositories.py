@@ -56,7 +56,7 @@ def _discard_clone(tx: Tx, home: Path, worker_id: str) -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    """Also what a sandbox left read-only. The name is free at once, for a new one."""
+    """Also removes what a sandbox left read-only. It renames the folder first, so that the name is free at once."""
     with (
         contextlib.suppress(FileNotFoundError),
         tempfile.TemporaryDirectory(dir=folder.parent, prefix="trash-", ignore_cleanup_errors=True) as trash,
@@ -109,7 +109,7 @@ class _Repository:
         """Returns the new id of each commit that changes."""
         codes, quotes = erased.own.only_codes, erased.own.quotes
         if codes and codes.pattern:
-            # A code that the default branch holds is no secret of the message's, and files need it.
+            # A code that is on the default branch did not come from the message, and the files need it.
             held = attempt(self._scratch, "grep", "-hIiE", codes.pattern, "HEAD", "--", f":!{_THREADS}")
             codes = codes.except_in([held or ""])
 
@@ -150,7 +150,7 @@ class _Repository:
         checkpoints.put(self._tx, worker_id, checkpoints.Checkpoint("", digest), self._bundle.read_bytes())
 
     def _move(self, ref: str, old: str, new: str) -> None:
-        """In the repository itself. Uncommitted work in its tree stays as it is."""
+        """Moves a ref in the real repository. Uncommitted work in its tree stays as it is."""
         repo = Path(self._repo)
         git(self._scratch, "update-ref", ref, new)
         git(repo, "fetch", "--quiet", "--no-tags", self._scratch, ref, config=INERT)

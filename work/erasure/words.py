@@ -18,7 +18,7 @@ _MOST_ANCHORS = 300
 _UNSPACED = "\u0e01-\u0eff\u3041-\u30ff\u3400-\u9fff"  # Each of these signs counts as a word.
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _TOKENS = (re.compile(r"\S+"), re.compile(r"[\w@.+!$%*-]+"), re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*"))
-# Mentions, Spola's ids, dates and versions stand in many places for reasons of their own.
+# Mentions, Spola's ids, dates and versions occur in many places, and are no evidence of a quote.
 _SHARED = re.compile(
     r"(?<!\w)[@#][\w.-]+|\b[a-z]{3}_[a-z0-9]{8,}\b|\b\d{4}-\d\d-\d\d\S*|(?<![\w.-])v?\d+(?:\.\d+){1,2}(?![\w-]|\.\d)"
 )
@@ -35,7 +35,7 @@ class Words:
 
     @cached_property
     def quotes(self) -> "Words":
-        """Those that show a quote wherever they occur."""
+        """The codes and phrases, which are evidence of a quote wherever they occur."""
         return replace(self, plain=frozenset())
 
     @cached_property
@@ -117,7 +117,7 @@ def _run(text: str) -> Run:
 
 
 def _code(token: str) -> Run:
-    """Empty unless it is too unusual to be written twice by chance."""
+    """The token's words if it is too unusual to be written twice by chance, else nothing."""
     run = _run(token)
     letters = "".join(run)
     if len(letters) < 6 or not letters.isascii():

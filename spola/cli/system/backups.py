@@ -70,7 +70,7 @@ def restore(cli: GlobalCli, file: Source, replace: Replace = False, yes: Discard
         _require_consent(lost, replace)
     with progress("Restoring") as tell:
         names = [loss.workspace for loss in lost]
-        restored = restore(cli.database, file, cli.person.name, bool(lost), cli.config.home, tell, names)
+        restored = restore(cli.database, file, cli.config.home, cli.person.name, names, tell)
     unnamed = [item.workspace for item in restored.workspaces if item.workspace not in cli.config.settings.workspaces]
     if lost:
         cli.say(f"Discarded:{_listed(lost)}")
