@@ -167,7 +167,7 @@ def test_on_github_the_card_mirrors_the_pull_request_of_a_space_that_a_command_m
     world.start().run("spaces", "create", "acme/shop")
     thread = world.mention("fix the total")
     (card,) = waiting(world).values()
-    assert "merge or close it on GitHub" in world.run("cards", "approve", card, code=1)
+    assert "merge or close it on its forge" in world.run("cards", "approve", card, code=1)
     pull = world.github.pulls[0]
 
     def cards():
