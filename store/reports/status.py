@@ -1,5 +1,6 @@
 """What is waiting and what happened today, for `spola status`, the console and the metrics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from store.database import Tx
@@ -80,10 +81,10 @@ def posts_to_nobody(tx: Tx) -> list[str]:
     )
 
 
-def triggers_today(tx: Tx) -> list[tuple[str, int]]:
+def triggers_today(tx: Tx) -> Sequence[tuple[str, int]]:
     return tx.run(f"select source, count(*) from triggers where received_at >= {_TODAY} group by source").all()
 
 
-def deliveries_today(tx: Tx) -> list[tuple[str, str, int]]:
+def deliveries_today(tx: Tx) -> Sequence[tuple[str, str, int]]:
     ended = f"from outbox where created_at >= {_TODAY} and state not in {_UNSENT}"
     return tx.run(f"select kind, state, count(*) {ended} group by kind, state").all()
