@@ -22,7 +22,7 @@ def _backlog(tx: Tx, table: str, since: str, states: tuple[str, ...]) -> Backlog
     rows = tx.run(
         f"""select state, count(*), extract(epoch from now() - min({since})) as seconds
             from {table} where state in {states} group by state"""
-    )
+    ).all()
     by_state = dict.fromkeys(states, 0) | {state: count for state, count, _ in rows}
     return Backlog(by_state, max((float(row.seconds) for row in rows), default=None))
 
