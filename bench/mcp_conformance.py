@@ -18,10 +18,9 @@ from pathlib import Path
 import httpx
 import uvicorn
 
-from config import paths
+from config import paths, programs
 from config.load import load
 from memory.search import Search
-from spola.daemon import programs
 from spola.daemon.stores import open_stores
 from spola.web.app import create_app
 from spola.web.front import Front

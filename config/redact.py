@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib import import_module
 from typing import Any, Self
 from urllib.parse import quote, quote_plus, unquote
 
@@ -21,8 +22,9 @@ _AS_PASSWORD = re.compile(
 _WRAPPED = re.compile(r"(?<![\w+/-])(?:[\w+/-]{60,}+\r?\n)+[\w+/=-]*", re.ASCII)  # As base64 and xxd print it.
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|KEY|APIKEY|CREDENTIALS?)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_VENDORS_TOKENS = "|".join(filter(None, (v.token_pattern for v in import_module("integrations.registry").VENDORS)))
 _SHAPES = re.compile(
-    r"\b(?:xox[abeprs]-[\w-]{10,}|xapp-\d-[\w-]{10,}|gh[pousr]_[\w.-]{20,}\w|spola_key_\w{20,}|github_pat_\w{20,}"
+    rf"\b(?:{_VENDORS_TOKENS}|spola_key_\w{{20,}}"
     r"|sk-(?:ant|proj|svcacct)-[\w-]{20,}|sk-[A-Za-z0-9]{32,}|AKIA[A-Z0-9]{16}\b)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
 )

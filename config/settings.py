@@ -1,11 +1,18 @@
 """Every setting, with its type and default. docs/settings.md explains them."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
-from config import text
 from config.approvals import Approvals
 from config.console import Console
 from config.environments import Environments
@@ -14,7 +21,8 @@ from config.memory import Memory
 from config.model_clouds import supported_address, supported_api
 from config.model_headers import Headers
 from config.operations import Retention, Telemetry
-from config.section import Section
+from config.remote_agents import RemoteAgent
+from config.section import ChatTable, ForgeTable, Section
 from config.spaces import Mode, Space
 from config.values import (
     Count,
@@ -22,28 +30,21 @@ from config.values import (
     Duration,
     Folded,
     PlainName,
-    ProtectedAddress,
     Secret,
     TimeZone,
     WebAddress,
     Whole,
-    beside_settings,
     expanded,
     shaped,
 )
 from config.workers import Workers
-from integrations.a2a.settings import RemoteAgent
-from integrations.calendar.settings import Calendar
-from integrations.mail.settings import Mail
 
 Api = Literal["anthropic", "openai", "openai-chat"]
 ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]
 WorkspaceName = Annotated[
     str, shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", "a name of up to 63 letters, digits, hyphens and underscores")
 ]
-RepoName = Annotated[str, shaped(r"[\w.-]+/[\w.-]+", 'an owner and a name, like "acme/shop"')]
-SlackUser = Annotated[str, AfterValidator(str.upper)]
-_LARGEST_KEY = 64 * 1024
+T = TypeVar("T", bound=Section)
 
 
 class Server(Section):
@@ -128,65 +129,34 @@ class Budget(Section):
     unasked: Dollars = 10
 
 
-class Slack(Section):
-    bot_token: Secret
-    signing_secret: Secret | None = None
-    app_token: Secret | None = None
-    api_url: ProtectedAddress = "https://slack.com/api/"
-    allowed_users: tuple[SlackUser, ...] | None = None
-    admins: tuple[SlackUser, ...] = ()
-    home_channel: str | None = None
-    summon_reaction: Annotated[str, Folded, AfterValidator(lambda name: name.strip(":"))] = "spola"
-
-    @model_validator(mode="after")
-    def _can_receive(self) -> Self:
-        if not (self.signing_secret or self.app_token):
-            raise ValueError("needs signing_secret (Events API) or app_token (Socket Mode)")
-        return self
-
-
-class GitHub(Section):
-    token: Secret | None = None
-    app_id: int | str | None = None
-    private_key: Secret | None = None
-    webhook_secret: Secret | None = None
-    api_url: ProtectedAddress = "https://api.github.com"
-    repos: tuple[RepoName, ...] = ()
-    poll_interval: Duration | None = None
-
-    @model_validator(mode="after")
-    def _one_identity(self) -> Self:
-        if self.token and (self.app_id or self.private_key):
-            raise ValueError("takes either token, or app_id and private_key, not both")
-        if not self.token and not (self.app_id and self.private_key):
-            raise ValueError("needs token, or both app_id and private_key")
-        return self
-
-    @field_validator("private_key")
-    @classmethod
-    def _pem(cls, key: SecretStr, info: ValidationInfo) -> SecretStr:
-        given = key.get_secret_value()
-        if "-----BEGIN" in given:
-            return SecretStr(given.replace("\\n", "\n"))
-        try:
-            return SecretStr(text.read(beside_settings(given, info), _LARGEST_KEY))
-        except ValueError:
-            raise ValueError("is neither a PEM key nor the path of a readable one") from None
-
-
 class Channel(Section):
     mode: Annotated[Mode, Folded] | None = None
     rules: tuple[str, ...] = ()
     bots: tuple[str, ...] | None = None  # The ids or names of the bots that are read here. Unset means all.
 
 
-class Workspace(Section):
+class Location(Protocol):
+    """Where something happened. What does not apply is empty."""
+
+    @property
+    def channel(self) -> str: ...
+    @property
+    def channel_name(self) -> str: ...
+    @property
+    def repo(self) -> str: ...
+
+
+if TYPE_CHECKING:
+    _IntegrationTables = Section
+else:  # The registry is found by name, like any list of plugins, so that config imports no integration.
+    _IntegrationTables = create_model(
+        "_IntegrationTables", __base__=Section, **import_module("integrations.registry").tables()
+    )
+
+
+class Workspace(_IntegrationTables):
     mode: Annotated[Mode, Folded] = "mention"
     rules: tuple[str, ...] = ()
-    slack: Slack | None = None
-    github: GitHub | None = None
-    email: Mail | None = None
-    calendars: dict[str, Calendar] = Field(default_factory=dict)
     time_zone: TimeZone = "UTC"
     channels: dict[str, Channel] = Field(default_factory=dict)
     unasked_posts: Whole = 10
@@ -208,18 +178,45 @@ class Workspace(Section):
     @model_validator(mode="after")
     def _spaces_are_known(self) -> Self:
         listed = {repo.lower() for repo in self.repos}
+        forges = self.tables(ForgeTable)
+        if twice := [repo for repo in listed if sum(repo in map(str.lower, t.repos) for t in forges.values()) > 1]:
+            raise ValueError(f"{twice[0]} is among the repos of two forges; keep it in one")
         for name in self.spaces:
             if name.lower() not in listed:
-                raise ValueError(f'spaces."{name}" is neither in github.repos nor an absolute path')
+                raise ValueError(f'spaces."{name}" is neither in the repos of a forge nor an absolute path')
             if self.spaces[name].personal and not name.startswith("/"):
-                raise ValueError(f'spaces."{name}" is on GitHub, and a personal space is local')
+                raise ValueError(f'spaces."{name}" is on a forge, and a personal space is local')
         return self
 
     @property
     def repos(self) -> tuple[str, ...]:
-        """The repositories that the team may ask for work on: GitHub names, then local paths."""
+        """The repositories that the team may ask for work on: those on forges, then local paths."""
         local = tuple(name for name in self.spaces if name.startswith("/"))
-        return (self.github.repos if self.github else ()) + local
+        return (*(repo for table in self.tables(ForgeTable).values() for repo in table.repos), *local)
+
+    def tables(self, kind: type[T]) -> dict[str, T]:
+        """The tables of that type by their keys, such as `calendars.team`."""
+        found = dict(self)
+        found |= {
+            f"{key}.{name}": table for key, value in self if isinstance(value, dict) for name, table in value.items()
+        }
+        return {key: table for key, table in found.items() if isinstance(table, kind)}
+
+    def table(self, kind: type[T]) -> T:
+        """For an integration that is known to be set up."""
+        (table,) = self.tables(kind).values()
+        return table
+
+    def forge_of(self, repo: str) -> str | None:
+        """The forge that lists it. A space that a command made is on the first forge, and a path is `local`."""
+        forges = self.tables(ForgeTable)
+        listing = (name for name, table in forges.items() if repo.lower() in map(str.lower, table.repos))
+        return "local" if repo.startswith("/") else next(listing, next(iter(forges), None))
+
+    def chat_channel(self, channel: str | None = None) -> tuple[str, str] | None:
+        """A chat and a channel in it: `channel` or the home channel, in the first chat that has a home channel."""
+        chats = sorted(self.tables(ChatTable).items(), key=lambda chat: chat[1].home_channel is None)
+        return next(((name, found) for name, table in chats if (found := channel or table.home_channel)), None)
 
     def channel(self, *names: str | None) -> Channel:
         """By its id or its name, with or without the #."""
@@ -228,15 +225,11 @@ class Workspace(Section):
             (channel for name, channel in self.channels.items() if name.lower().lstrip("#") in wanted), Channel()
         )
 
-    def local(self, where: Mapping[str, Any]) -> Channel | Space:
-        """The settings of the channel or repository that a Trigger's detail names."""
-        return (
-            self.channel(where["channel"], where.get("channel_name"))
-            if "channel" in where
-            else self.space(where.get("repo"))
-        )
+    def local(self, where: Location) -> Channel | Space:
+        """The settings of the channel or repository where something happened."""
+        return self.channel(where.channel, where.channel_name) if where.channel else self.space(where.repo)
 
-    def mode_at(self, where: Mapping[str, Any]) -> Mode:
+    def mode_at(self, where: Location) -> Mode:
         return self.local(where).mode or self.mode
 
     def space(self, repo: str | None) -> Space:

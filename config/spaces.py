@@ -10,10 +10,10 @@ from config.workers import EnvironmentName
 
 Mode = Literal["shadow", "mention", "proactive"]
 AgentName = Annotated[PlainName, Folded]
-# A member's name or id, or an identity such as `slack:U012AB3CD` or `github:octocat`.
+# A member's name or id, or an identity written `VENDOR:USER`.
 Someone = Annotated[str, StringConstraints(min_length=1, max_length=330)]
 UNBOUND_APPROVAL = (
-    "approval.approvers and approval.other_than_requester cannot hold for a space on GitHub, because people merge "
+    "approval.approvers and approval.other_than_requester cannot hold for a space on a forge, because people merge "
     "there. Take them out, and require those reviews in the repository's rules, with CODEOWNERS"
 )
 

@@ -58,7 +58,7 @@ def pip_install(python: Path, wanted: list[str], tell: Callable[[str], None]) ->
 def main(folder: Path, lock: Path) -> None:
     project, python = lock.parent, folder / "bin" / "python"
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-    from spola.progress import progress
+    from config.progress import progress
 
     folder.mkdir(exist_ok=True)
     print(f"Installing Spola's packages into {folder} (about a minute, once)...", flush=True)

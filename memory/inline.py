@@ -8,10 +8,11 @@ from zoneinfo import ZoneInfo
 
 from kernel.spill import clip
 from memory import channel
+from ports import vendors
+from ports.events import Attachment, Trigger
 from store import outbox
 from store.database import Tx
 from store.intake import triggers
-from store.intake.triggers import Attachment, Trigger
 from store.tasks import spills
 from store.tasks.entries import Image, Message, Note
 from store.tasks.workers import Worker
@@ -49,9 +50,9 @@ def trigger(tx: Tx, item: Trigger, limit: int, remark: str = "") -> str:
         "thread": item.thread_id,
         "kind": "" if item.kind == "message" else item.kind,
         "title": item.title,
-        "channel": item.detail.get("channel_name", ""),
-        "repo": item.detail.get("repo", ""),
-        "on": item.detail.get("where", ""),
+        "channel": item.data.channel_name,
+        "repo": item.data.repo,
+        "on": item.message.where,
         "local_time": _local_time(item),
         "standing": "bot" if item.automated else "",
         "note": remark,
@@ -61,7 +62,7 @@ def trigger(tx: Tx, item: Trigger, limit: int, remark: str = "") -> str:
             "from": item.author,
             "title": item.author_name,
             "standing": "",
-            "status": item.detail.get("status", ""),
+            "status": item.report.status,
         }
     elif item.verdict == "inferred" and item.mandate:
         facts["standing"] = "unasked"
@@ -69,7 +70,7 @@ def trigger(tx: Tx, item: Trigger, limit: int, remark: str = "") -> str:
         facts["standing"] = "may not instruct you"
     head = " ".join(f'{name}="{attribute(value)}"' for name, value in facts.items() if value)
     files = "".join(f"\n{_file(tx, file, limit // 2)}" for file in item.files)
-    history = item.detail.get("quoted")
+    history = item.message.quoted
     files += f"\n<quoted>\n{quoted(clip(history, limit // 2))}\n</quoted>" if history else ""
     whole = f"<trigger {head}>\n{quoted(clip(item.text, limit, item.id))}{files}\n</trigger>"
     parts = triggers.parts(tx, item)
@@ -78,7 +79,7 @@ def trigger(tx: Tx, item: Trigger, limit: int, remark: str = "") -> str:
 
 def _local_time(item: Trigger) -> str:
     try:
-        return f"{item.received_at.astimezone(ZoneInfo(item.detail['time_zone'])):%a %Y-%m-%d %H:%M %Z}"
+        return f"{item.received_at.astimezone(ZoneInfo(item.data.time_zone)):%a %Y-%m-%d %H:%M %Z}"
     except (KeyError, ValueError, OSError):
         return ""
 
@@ -106,11 +107,11 @@ def conversation(tx: Tx, thread_id: str) -> list[Trigger | outbox.Row]:
     wordings: dict[str, str] = {}
     for item in triggers.of_thread(tx, thread_id):
         repeated = wordings.get(item.ref) == item.text
-        spoken = item.source != "worker" and item.kind not in ("reaction", "delete") and "part_of" not in item.detail
+        spoken = item.source != "worker" and item.kind not in ("reaction", "delete") and not item.message.part_of
         if (
             spoken
             and not (repeated or item.marks.declined)
-            and (item.text or (item.title and item.source == "email") or item.files or item.detail.get("parts"))
+            and (item.text or (item.title and vendors.of(item.source).subjects) or item.files or item.message.parts)
         ):
             wordings[item.ref] = item.text
             said.append(item)
@@ -120,7 +121,7 @@ def conversation(tx: Tx, thread_id: str) -> list[Trigger | outbox.Row]:
         later = (
             i
             for i, item in enumerate(said)
-            if isinstance(item, Trigger) and not item.detail.get("context") and item.received_at > row.created_at
+            if isinstance(item, Trigger) and not item.message.context and item.received_at > row.created_at
         )
         said.insert(next(later, len(said)), row)
     return said

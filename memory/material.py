@@ -7,11 +7,11 @@ from datetime import datetime
 
 from kernel.spill import clip
 from memory import inline
-from ports import audience
+from ports import audience, vendors
+from ports.events import Trigger
 from store import outbox
 from store.database import Tx
 from store.intake import threads, triggers
-from store.intake.triggers import Trigger
 from store.knowledge import prompts
 from store.tasks import entries, inbox, workers
 from store.tasks.entries import Line, Reply, Result
@@ -189,9 +189,9 @@ def _doubt(read: Sequence[Trigger]) -> str | None:
         if ours or not (item.text or item.title or item.files):
             continue
         vouched = (
-            item.mandate and not item.mandate.unasked and not item.automated and item.source not in ("email", "a2a")
+            item.mandate and not item.mandate.unasked and not item.automated and vendors.proves_author(item.source)
         )
-        if not vouched or item.files or item.detail.get("quoted"):
+        if not vouched or item.files or item.message.quoted:
             return f"It may rest on outside text: {item.id}, from {item.author_name or item.author} via {item.source}."
     return None
 

@@ -97,7 +97,7 @@ def _trigger(tx: Tx, scope: Scope, trigger_id: str) -> Reading:
         ("previous", before[-1] if before else None),
         ("next", after[0] if after else None),
         *(("related", found) for found in channel.related(tx, item) if item.audience in scope.audiences),
-        ("part of", item.detail.get("part_of")),
+        ("part of", item.message.part_of),
         *(("file", file.spill_id) for file in item.files),
     ]
     return inline.trigger(tx, item, _WHOLE), neighbours + _workers_in(tx, scope, item.thread_id)

@@ -20,7 +20,7 @@ class Mandate:
 
 
 def is_local(repo: str) -> bool:
-    """A space is named `owner/name` on GitHub, and by its absolute path on this machine."""
+    """A space is named `owner/name` on a forge, and by its absolute path on this machine."""
     return repo.startswith("/")
 
 

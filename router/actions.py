@@ -10,14 +10,13 @@ from config.errors import UsageError
 from config.settings import Workspace
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
 from ports import audience
+from ports.events import Action, Marks, Trigger
 from ports.mandate import Mandate, forbids_publishing
-from router import garbled, missteps, scheduling
-from router.repos import named_repo
+from router import arguments, missteps, scheduling
+from router.arguments import named_repo
 from store import agents, outbox, spaces
 from store.database import Tx
 from store.intake import builds, schedules, subscriptions, threads, triggers
-from store.intake.threads import Place
-from store.intake.triggers import Action, Marks, Trigger
 from store.knowledge import initiatives
 from store.reports import audit
 from store.tasks import workers
@@ -54,7 +53,7 @@ class StartWorker(Parameters):
     read_only: bool = False
     deadline: str | None = Field(None, description="If they give one: `2h`, or their local `2030-01-31T17:00`")
 
-    _blanks = field_validator("agent", "initiative", "deadline", mode="before")(garbled.unless_blank)
+    _blanks = field_validator("agent", "initiative", "deadline", mode="before")(arguments.unless_blank)
 
 
 class MessageWorker(Parameters):
@@ -100,8 +99,8 @@ class Actions:
         ]
 
     def _of_batch(self, trigger_id: str) -> Trigger:
-        trigger_id = garbled.trigger_id(trigger_id)
-        wholes = (whole.id for whole in self._batch.values() if trigger_id in whole.detail.get("parts", []))
+        trigger_id = arguments.trigger_id(trigger_id)
+        wholes = (whole.id for whole in self._batch.values() if trigger_id in whole.message.parts)
         trigger_id = next(wholes, trigger_id)
         if trigger_id not in self._batch:
             raise ToolError(f"{trigger_id} is not in this batch; name one of: {', '.join(self._batch)}")
@@ -136,7 +135,7 @@ class Actions:
         if not call.text.strip():
             raise ToolError("the text is empty")
         if trigger.source == "worker":
-            caveat = trigger.detail.get("caveat", "")
+            caveat = trigger.report.caveat
             text = call.text if caveat in call.text else f"{call.text}\n\n{caveat}"
             worded = claims.with_records(tx, workers.get(tx, trigger.author), text)
             if not outbox.release(tx, trigger.key, worded):
@@ -174,7 +173,7 @@ class Actions:
             raise ToolError(f"one message can start at most {_MOST_WORKERS_A_TRIGGER} Workers")
         if trigger.kind == "ci_failed" and (fixer := builds.fixer_of(tx, trigger)):
             return _record(tx, trigger, Action(f"left to {fixer.id}, which is mending that build", fixer.id))
-        agent = spaces.agent_for(tx, self._settings, repo, trigger.detail.get("agent") or call.agent)
+        agent = spaces.agent_for(tx, self._settings, repo, trigger.schedule_run.agent or call.agent)
         worker = workers.create(
             tx,
             trigger,
@@ -196,9 +195,7 @@ class Actions:
 
     def _schedule(self, tx: Tx, call: scheduling.Schedule) -> str:
         trigger, mandate = self._request(tx, call.trigger)
-        channel = self._settings.slack and self._settings.slack.home_channel
-        home = Place("slack", "", {"channel": channel, "thread_ts": None}, audience.TEAM) if channel else None
-        result = scheduling.apply(tx, trigger, mandate, call, self._settings.time_zone, home=home)
+        result = scheduling.apply(tx, trigger, mandate, call, self._settings)
         return _record(tx, trigger, Action(result))
 
     def _initiative(self, tx: Tx, call: ChangeInitiative) -> str:
@@ -287,7 +284,7 @@ def _follows(tx: Tx, worker: Worker, trigger: Trigger) -> bool:
 
 def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
     wanted = (named or "").strip().lower()
-    if garbled.unless_blank(wanted) is None:
+    if arguments.unless_blank(wanted) is None:
         only = mandate.repos[0] if len(mandate.repos) == 1 and wanted != "none" else None
-        return str(trigger.detail["repo"]) if trigger.detail.get("repo") else only
+        return trigger.data.repo or only
     return named_repo(named or "", mandate)

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from kernel import context
 from kernel.models.base import ModelError, ToolSpec
-from router import missteps, refusals
+from ports.events import Action, Trigger
+from router import missteps
 from router.actions import REPLIED, answer, is_empty_promise
 from store import outbox
 from store.database import Tx
 from store.intake import triggers
-from store.intake.triggers import Action, Trigger
 from store.tasks import inbox, sessions, workers
 from store.tasks.entries import Message, Reply
 from store.tasks.inbox import Mail
@@ -80,7 +80,7 @@ def _say(tx: Tx, trigger: Trigger, text: str, remark: str = "") -> None:
 
 def _close_refused(tx: Tx, trigger: Trigger, reply: Reply, alone: bool) -> bool:
     """False if it should be tried again."""
-    if not refusals.is_the_cause(tx, trigger, alone):
+    if not missteps.caused_refusal(tx, trigger, alone):
         return False
     _fail(tx, trigger, f"the model declined it. {reply.refusal}".strip())
     return True

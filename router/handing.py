@@ -1,12 +1,11 @@
 """Hands a judged Trigger to the sessions that act on it."""
 
 from config.models import NO_MODEL
-from router.red_builds import ATTEMPTS
-from router.route import Route
+from ports.events import Marks, Trigger, Verdict
+from router.routes import ATTEMPTS, Route
 from store import outbox, workspaces
 from store.database import Tx
 from store.intake import schedules, subscriptions, threads, triggers
-from store.intake.triggers import Marks, Trigger, Verdict
 from store.tasks import inbox, jobs, sessions, workers
 from work.cards import pull_cards
 from work.outages import DELAYED
@@ -48,7 +47,7 @@ def to_workers(tx: Tx, trigger: Trigger, decided: Route) -> bool:
 def _pass(tx: Tx, trigger: Trigger, worker_id: str, remark: str) -> bool:
     if trigger.kind == "ci_failed":
         workers.lock(tx, worker_id)
-        workers.count_red(tx, worker_id, trigger.detail["sha"])
+        workers.count_red(tx, worker_id, trigger.build.sha)
     elif trigger.kind == "reopened":
         pull_cards.follow(tx, workers.lock(tx, worker_id), trigger)
         workers.set_pull_state(tx, worker_id, "open")
@@ -76,11 +75,11 @@ def to_subscribers(tx: Tx, trigger: Trigger, reached: tuple[str, ...]) -> None:
 
 def hand_over(tx: Tx, trigger: Trigger, worker_id: str) -> None:
     """Said once, where the people who care will see it."""
-    worker = workers.get(tx, worker_id)
-    own_branch = worker.branch == trigger.detail["branch"]
-    title = f"{trigger.detail['workflow']} is still red on {trigger.detail['branch']}"
-    text = f"{title} after {ATTEMPTS} attempts of mine, so I am leaving it to a person. {trigger.detail.get('url', '')}"
-    payload, key = {"text": text.strip(), "issue": title}, f"hand-over:{worker_id}:{trigger.detail['branch']}"
+    worker, build = workers.get(tx, worker_id), trigger.build
+    own_branch = worker.branch == build.branch
+    title = f"{build.workflow} is still red on {build.branch}"
+    text = f"{title} after {ATTEMPTS} attempts of mine, so I am leaving it to a person. {build.url}"
+    payload, key = {"text": text.strip(), "issue": title}, f"hand-over:{worker_id}:{build.branch}"
     outbox.add(tx, "say", key, trigger, payload, thread_id=outcomes.pull_thread(tx, worker) if own_branch else None)
     if own_branch and not worker.mandate.unasked and worker.thread_id != outcomes.pull_thread(tx, worker):
         outbox.add(tx, "say", f"{key}:requester", triggers.get(tx, worker.trigger_id), payload)

@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from kernel.context import Step
 from kernel.models import written_calls
 from kernel.models.base import ToolSpec, as_object
-from router.garbled import trigger_id
+from ports.events import Marks, Trigger
+from router.arguments import trigger_id
+from store.database import Tx
+from store.intake import triggers
 from store.tasks.entries import Call, Message, Note, Reply, Result
 
 CUT_OFF = "Your reply was cut off. Make your tool calls now, briefly."
@@ -91,3 +94,14 @@ def _steps_backwards(messages: Sequence[Message]) -> Iterator[Step]:
                 return
         else:
             results.append(message)
+
+
+def caused_refusal(tx: Tx, trigger: Trigger, alone: bool) -> bool:
+    """Records that a model refused a prompt that held this Trigger. False means that it should be tried again.
+
+    The cause may be any Trigger of the batch, or what was shown beside it. So each is tried alone, and then with nothing
+    beside it. One that is still refused is left out of every later prompt, which the model would refuse too.
+    """
+    if alone:
+        triggers.mark(tx, trigger.id, Marks(declined=True) if trigger.marks.bare else Marks(bare=True))
+    return alone and trigger.marks.bare

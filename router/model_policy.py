@@ -1,7 +1,7 @@
 """The model policy's question and answer. It needs no store, so a replay can use it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from pydantic import ValidationError
 
@@ -9,7 +9,8 @@ from config.settings import Workspace
 from kernel.models.base import Prompt, as_object
 from kernel.prompt_files import prompt_file
 from kernel.tools import Parameters, spec_of
-from router import garbled
+from ports.events import Data
+from router import arguments
 from store.tasks.entries import Note, Reply
 
 BATCH = 20
@@ -32,7 +33,7 @@ def taught(settings: Workspace, learned: str) -> Workspace:
 
 def question(
     settings: Workspace,
-    places: Iterable[Mapping[str, Any]],
+    places: Iterable[Data],
     earlier: Sequence[str],
     shown: Sequence[str],
     cache_key: str,
@@ -41,7 +42,7 @@ def question(
     rules = "\n".join(f"- {rule}" for rule in settings.rules) or "None are written."
     system = f"{prompt_file(__file__, 'triage.md')}\n\nThe team's rules:\n{rules}"
     local = (
-        f"- In {place.get('channel_name') or place.get('channel') or place.get('repo')}: {rule}"
+        f"- In {place.channel_name or place.channel or place.repo}: {rule}"
         for place in places
         for rule in settings.local(place).rules
     )
@@ -62,5 +63,5 @@ def verdicts(reply: Reply) -> dict[str, Triage]:
         except ValidationError:
             continue
         if call.name == "triage":
-            found[garbled.trigger_id(verdict.trigger)] = verdict
+            found[arguments.trigger_id(verdict.trigger)] = verdict
     return found

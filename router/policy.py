@@ -10,23 +10,23 @@ import structlog
 from config import tracing
 from config.backoff import retry_delay
 from config.settings import Workspace
+from ports import vendors
 from ports.errors import ServiceError
-from router import handing, mandates
+from ports.events import Marks, Trigger
+from ports.source import Origin, Source
+from router import handing
 from router.closing import SET_ASIDE
 from router.commands import Command
-from router.route import Route
-from router.routes import route
-from router.source import Source
+from router.routes import Route, route
 from store import outbox
 from store.access import people
 from store.access.members import Member
 from store.database import Database, StoreDown, Tx
-from store.intake import threads, triggers
-from store.intake.triggers import Marks, Origin, Trigger
+from store.intake import schedules, threads, triggers
 from store.tasks import inbox, sessions, workers
 from work.cards import pull_cards
 from work.erasure import erasure
-from work.tasks import outcomes
+from work.tasks import mandates, outcomes
 
 log = structlog.get_logger()
 
@@ -70,7 +70,7 @@ class Policy:
 
     def _retry_or_set_aside(self, trigger: Trigger, error: Exception) -> None:
         """In both cases the Triggers behind it are not blocked."""
-        outage = isinstance(error, ServiceError) and not error.lasting
+        outage = isinstance(error, ServiceError) and not error.permanent
         with self._database.tx(self._workspace) as tx:
             if trigger.attempts + 1 < (_TRIES_IN_AN_OUTAGE if outage else _TRIES):
                 wait = retry_delay(trigger.attempts + 1, longest=30, at_least=getattr(error, "retry_after", 0))
@@ -79,7 +79,7 @@ class Policy:
                 triggers.judge(
                     tx, trigger.id, "dropped", f"set aside after {trigger.attempts + 1} tries: {error}", "failed"
                 )
-                if _seems_addressed(trigger):
+                if trigger.message.addressed and not trigger.automated:  # Its source could not verify that.
                     outbox.say(tx, trigger, SET_ASIDE.format(id=trigger.id))
 
     def _admit(self, trigger: Trigger) -> None:
@@ -88,8 +88,8 @@ class Policy:
             return
         source = self._sources[trigger.source]
         identified = source.identify(trigger)
-        trigger = replace(trigger, detail=trigger.detail | identified.facts)
-        if trigger.source in ("github", "ci") or trigger.detail.get("files") or trigger.detail.get("in_thread"):
+        trigger = trigger.with_data(identified.learned)
+        if vendors.is_about_repositories(trigger.source) or trigger.message.files or trigger.message.in_thread:
             with self._database.tx(self._workspace) as tx:
                 to = route(tx, trigger, self._authorised(tx, trigger, identified), self._settings).to
             if to in ("router", "workers") or (to == "triage" and trigger.kind == "ci_failed"):
@@ -100,7 +100,7 @@ class Policy:
                 if origin.audience != trigger.audience:
                     threads.set_audience(tx, trigger.thread_id, origin.audience)
                 tx.name = "a verdict"
-                if (claimed.source, claimed.kind) == ("github", "push") and not origin.ignore:
+                if claimed.kind == "push" and vendors.of(claimed.source).is_forge and not origin.ignore:
                     pull_cards.follow_push(tx, claimed)
                 decided = route(tx, claimed, origin, self._settings)
                 self._apply(tx, claimed, origin, decided)
@@ -165,8 +165,8 @@ class Policy:
                 triggers.mark(tx, trigger.id, Marks(overheard=True))
         silent = any(outcomes.is_silent(workers.get(tx, worker_id), "waiting") for worker_id in decided.workers)
         if not (trigger.automated or silent):
-            if origin.addressed or decided.to == "workers":
-                self._sources[trigger.source].acknowledge(tx, trigger)
+            if origin.receipt and (origin.addressed or decided.to == "workers"):
+                outbox.add(tx, "receipt", f"receipt:{trigger.ref}", trigger, {}, lane=f"receipt:{trigger.ref}")
             self._name_unread_files(tx, trigger)
 
     def _drop(self, tx: Tx, trigger: Trigger, origin: Origin, decided: Route) -> None:
@@ -174,12 +174,22 @@ class Policy:
         if decided.watched:
             triggers.mark(tx, trigger.id, Marks(watched=True))
         if decided.to == "refusal":
-            self._sources[trigger.source].refuse(tx, trigger, decided.reason)
+            self._refuse(tx, trigger, decided.reason)
         # A delete can overtake its message, so the message checks too.
         if any(item.kind == "delete" for item in triggers.versions(tx, trigger.ref)):
             erasure.erase(tx, trigger.ref, self._home)
-        elif origin.own and trigger.source != "email" and outbox.of_thread(tx, trigger.thread_id):
+        elif origin.own and vendors.of(trigger.source).echoes and outbox.of_thread(tx, trigger.thread_id):
             triggers.blank(tx, trigger.id)
+
+    def _refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
+        if trigger.source == schedules.SOURCE:
+            outbox.say(tx, trigger, schedules.refuse(tx, trigger.schedule_run.schedule, why))
+        elif refusal := self._sources[trigger.source].refusal(trigger, why):
+            if refusal.how == "notice":
+                outbox.notice(tx, trigger, "refused", refusal.text)
+            else:
+                kind: outbox.Kind = "aside" if refusal.how == "private" else "say"
+                outbox.add(tx, kind, refusal.key or f"refusal:{trigger.ref}", trigger, {"text": refusal.text})
 
     def _replace_unread(self, tx: Tx, edit: Trigger) -> bool:
         """An edit takes the place of an original that the Router has not read yet."""
@@ -202,11 +212,3 @@ def _with_role(origin: Origin, member: Member | None) -> Origin:
         return origin
     refusal = "your role here is viewer, which may not command me" if member.role == "viewer" else None
     return replace(origin, admin=member.role in ("admin", "owner"), refusal=refusal)
-
-
-def _seems_addressed(trigger: Trigger) -> bool:
-    """From the payload alone, for a Trigger that its source could not judge."""
-    detail = trigger.detail
-    mentioned = not {"spola", *detail.get("our_users", [])}.isdisjoint(detail.get("mentions", []))
-    direct = detail.get("app_mention") or detail.get("addressed") or detail.get("channel_type") == "im"
-    return not trigger.automated and bool(mentioned or direct)

@@ -1,21 +1,21 @@
 """The Router's `schedule` tool. The model writes the pattern; code checks it, and says what it means."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import Field
 
 from config.errors import UsageError
+from config.settings import Workspace
 from kernel.tools import Parameters, ToolError
-from ports import audience
+from ports import audience, vendors
+from ports.events import Place, Trigger
 from ports.mandate import Mandate
-from router.repos import named_repo
+from router.arguments import named_repo
 from store import outbox
 from store.database import Tx
-from store.intake import patterns, schedules, threads, triggers
-from store.intake.threads import Place
-from store.intake.triggers import Trigger
+from store.intake import filters, patterns, schedules, threads, triggers
+from work.delivery import places
 
 _MOST_A_PERSON = 50
 
@@ -28,7 +28,7 @@ class Schedule(Parameters):
     when: str = Field(
         "",
         description="In the asker's local time: cron `0 9 * * 1-5`, `every 30m`, `in 2h`, `2030-01-31T09:00`, "
-        "or `on github.merged [repo:o/n] [words]`",
+        f"or `on {filters.MERGED} [repo:o/n] [words]`",
     )
     text: str = Field(
         "", description="What to do or say each time, complete, without the timing. To cancel: id or words"
@@ -39,10 +39,8 @@ class Schedule(Parameters):
 
 
 def apply(
-    tx: Tx, trigger: Trigger, mandate: Mandate, call: Schedule, default_zone: str, *,
-    home: Place | None = None, now: datetime | None = None,
-) -> str:  # fmt: skip
-    """`home` is where a schedule that was asked for at the terminal speaks."""
+    tx: Tx, trigger: Trigger, mandate: Mandate, call: Schedule, settings: Workspace, now: datetime | None = None
+) -> str:
     if trigger.from_another_team:
         raise ToolError("another team's agent may not use schedules")
     if call.action == "list":
@@ -56,12 +54,12 @@ def apply(
         return _cancel(tx, trigger, call.text)
     now = now or datetime.now(UTC)
     try:
-        pattern = patterns.parse(call.when, call.zone or _zone_of(trigger, default_zone), now)
+        pattern = patterns.parse(call.when, call.zone or _zone_of(trigger, settings.time_zone), now)
         plan = schedules.Plan(
             action=call.action, pattern=pattern, text=call.text, agent=call.agent, creator=trigger.author,
             repo=_repo(call.repo, trigger, mandate) if call.action == "task" else None,
             creator_name=trigger.author_name or trigger.author, via=trigger.source, mandate=mandate,
-            place=_place(tx, trigger, pattern, home), request_id=trigger.id,
+            place=_place(tx, trigger, pattern, settings), request_id=trigger.id,
         )  # fmt: skip
         return _add(tx, trigger, plan, now)
     except UsageError as error:
@@ -126,7 +124,7 @@ def _line(schedule: schedules.Schedule) -> str:
 def _zone_of(trigger: Trigger, default_zone: str) -> str:
     """A profile can name a zone that this machine does not know. The confirmation shows which one was used."""
     try:
-        return patterns.zone_named(trigger.detail.get("time_zone") or default_zone)
+        return patterns.zone_named(trigger.data.time_zone or default_zone)
     except UsageError:
         return default_zone
 
@@ -134,15 +132,16 @@ def _zone_of(trigger: Trigger, default_zone: str) -> str:
 def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
     wanted = (named or "").strip().lower()
     if wanted in ("", "none"):
-        here = None if wanted else trigger.detail.get("repo")
+        here = None if wanted else trigger.data.repo
         return here if here in mandate.repos else None
     return named_repo(named or "", mandate)
 
 
-def _place(tx: Tx, trigger: Trigger, pattern: patterns.Pattern, home: Place | None) -> Place:
+def _place(tx: Tx, trigger: Trigger, pattern: patterns.Pattern, settings: Workspace) -> Place:
+    """A schedule from the terminal speaks in the home channel. One that repeats in a chat starts a thread each time."""
     thread = threads.get(tx, trigger.thread_id)
-    if thread.source in threads.DIRECT and home:
-        return replace(home, key="")
-    if thread.source == "slack" and pattern.kind != "once":
-        return Place("slack", "", {"channel": thread.address["channel"], "thread_ts": None}, trigger.audience)
+    if thread.source in threads.DIRECT and settings.chat_channel():
+        return places.home(settings)
+    if vendors.of(thread.source).is_chat and pattern.kind != "once":
+        return Place.in_channel(thread.source, thread.address["channel"], trigger.audience)
     return Place(thread.source, thread.key, thread.address, trigger.audience)

@@ -12,19 +12,20 @@ from config.settings import Workspace
 from kernel.caller import Caller, Halted, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt
 from memory import inline
+from ports.events import Marks, Trigger
 from ports.mandate import Mandate
-from router import handing, mandates, model_policy, refusals
+from ports.source import Source
+from router import handing, missteps, model_policy
 from router.model_policy import BATCH, Triage
-from router.source import Source
 from store import outbox
 from store.coordination.renewal import renewing
 from store.database import Database, Tx
 from store.intake import triggers
-from store.intake.triggers import Marks, Trigger
 from store.knowledge import prompts
 from store.tasks.entries import Note
 from store.tasks.sessions import LEASE_SECONDS
 from work.outages import outage_of
+from work.tasks import mandates
 
 log = structlog.get_logger()
 
@@ -65,15 +66,8 @@ class ModelPolicy:
             )
 
     def _claim(self, tx: Tx, audience: str) -> list[Trigger]:
-        """Once one is due, those that would wait a little longer come along."""
-        waiting = tx.all(
-            Trigger,
-            """select * from triggers
-               where state = 'triage' and audience = :audience and not_before <= now() + make_interval(secs => :window)
-                 and exists (select from triggers where state = 'triage' and audience = :audience and not_before <= now())
-               order by seq limit :size for no key update skip locked""",
-            audience=audience, window=self._settings.batch_window, size=min(BATCH, self._caller.choice.context // 1500),
-        )  # fmt: skip
+        size = min(BATCH, self._caller.choice.context // 1500)
+        waiting = triggers.due_for_triage(tx, audience, self._settings.batch_window, size)
         # One that has failed twice goes alone, so that it can hold up no other.
         batch = [trigger for trigger in waiting if trigger.attempts < 2] or waiting[:1]
         self._lease(tx, batch)
@@ -102,7 +96,7 @@ class ModelPolicy:
         ]
         return model_policy.question(
             model_policy.taught(self._settings, prompts.in_force(tx, prompts.POLICY)),
-            (t.detail for t in batch),
+            (t.data for t in batch),
             context,
             shown,
             f"policy-{self._workspace}",
@@ -128,7 +122,7 @@ class ModelPolicy:
     def _after_refusal(self, batch: list[Trigger], reason: str) -> None:
         with self._database.tx(self._workspace) as tx:
             for trigger in batch:
-                if not refusals.is_the_cause(tx, trigger, len(batch) == 1):
+                if not missteps.caused_refusal(tx, trigger, len(batch) == 1):
                     triggers.postpone(tx, trigger.id, 0)
                 elif triggers.leave_triage(tx, trigger.id, None):
                     triggers.close(tx, trigger.id, f"set aside: the policy's model declined it. {reason}", "failed")

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
@@ -22,15 +23,16 @@ from kernel.tools import Tool
 from memory import inline, invoke
 from memory.recall import Scope, recall_tool
 from memory.search import Query, Search
-from ports import audience
+from ports import audience, vendors
+from ports.errors import ServiceError
+from ports.events import Trigger
+from ports.mandate import is_local
 from router import missteps
 from router.actions import Actions, is_empty_promise
 from router.closing import close_batch, needs_an_answer, set_aside, wait_out
-from router.repos import is_public
 from store import agents, spaces
 from store.database import StoreDown, Tx
 from store.intake import triggers
-from store.intake.triggers import Trigger
 from store.knowledge import prompts
 from store.tasks import inbox, jobs, workers
 from store.tasks.entries import Message, Note
@@ -47,6 +49,7 @@ _BOARD_LINES = 20
 _MOST_CRASHES = 5
 # Past this, the memory is searched by words alone.
 _EMBEDDING_SECONDS = 2
+_LOOKUP_SECONDS = 3  # Everyone waits on the Router, so it does not wait for a slow forge.
 
 
 def system_prompt(tx: Tx, settings: Workspace, seen_by: str, learned: str | None = None) -> str:
@@ -63,12 +66,26 @@ def system_prompt(tx: Tx, settings: Workspace, seen_by: str, learned: str | None
     return "\n\n".join(parts)
 
 
+def is_public(forges: Spaces, repo: str) -> bool:
+    """True also where its forge does not say in time."""
+    if is_local(repo):
+        return False
+    thread = ThreadPoolExecutor(1, "repository lookup")
+    try:
+        return thread.submit(forges.remote, repo).result(_LOOKUP_SECONDS).public
+    except (ServiceError, TimeoutError):
+        return True
+    finally:
+        thread.shutdown(wait=False)
+
+
 def _question(trigger: Trigger) -> str:
     return f"{trigger.title}\n{trigger.text}".strip()[:2000]
 
 
 def _has_past(trigger: Trigger) -> bool:
-    return bool(trigger.detail.get("in_thread", True) or trigger.kind != "message" or trigger.marks.handed_back)
+    starts_a_thread = vendors.of(trigger.source).is_chat and trigger.kind == "message" and not trigger.message.in_thread
+    return bool(trigger.marks.handed_back) or not starts_a_thread
 
 
 def _remark(trigger: Trigger) -> str:
@@ -220,7 +237,7 @@ class Turn:
         shown = [worker for worker in board if not worker.ended] + [worker for worker in board if worker.ended][:5]
         lines = [inline.worker_line(worker) for worker in shown][: max(self._room // 1000, 3)]
         # A task may be hidden from this audience, and still have its pull request here.
-        for thread_id in {trigger.thread_id for trigger in self._batch.values() if trigger.source == "github"}:
+        for thread_id in {trigger.thread_id for trigger in self._batch.values() if vendors.of(trigger.source).is_forge}:
             hidden = (worker for worker in workers.following(tx, thread_id) if worker not in shown)
             lines += [f"{worker.id} {worker.state}: follows {thread_id}" for worker in hidden]
         return "\n".join(["<workers>", *(lines or ["None."]), "</workers>"])

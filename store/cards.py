@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from config.redact import map_strings
 from ports.audience import SEEN
+from ports.events import Trigger
 from store import card_posts, outbox
 from store.access.members import Role
 from store.database import Tx
 from store.ids import new_id
-from store.intake.triggers import Trigger
 from store.tasks.workers import Worker
 
 Kind = Literal["merge", "workflow", "action", "fact", "prompt", "finding", "agent"]

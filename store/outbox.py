@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from config.redact import map_strings
+from ports.events import Trigger
 from store.database import Tx
 from store.ids import new_id
-from store.intake.triggers import Trigger
 from store.tasks.sessions import LEASE_SECONDS
 
 Kind = Literal["say", "aside", "receipt", "progress", "publish", "review", "rerun", "delegate", "undelegate"]
@@ -221,3 +221,31 @@ def expire(tx: Tx, owners: str) -> int:
     """Ends the leases of the owners whose names begin so, who are known to be gone."""
     sql = "update outbox set not_before = now() where state = 'sending' and starts_with(owner, :owners)"
     return tx.run(sql, owners=owners).rowcount
+
+
+def about(tx: Tx, trigger_id: str) -> list[Row]:
+    return tx.all(Row, "select * from outbox where trigger_id = :id order by seq", id=trigger_id)
+
+
+def of_worker(tx: Tx, worker_id: str, *kinds: Kind) -> list[Row]:
+    sql = "select * from outbox where worker_id = :id and kind = any(:kinds) order by seq"
+    return tx.all(Row, sql, id=worker_id, kinds=kinds)
+
+
+def drawn_on(tx: Tx, allowance: str, row: Row) -> int:
+    """The messages that were sent on an allowance before this row: within an hour, and since a person last wrote."""
+    used = tx.value(
+        """select coalesce(sum(coalesce(jsonb_array_length(result -> 'posted'), 1)), 0) from outbox
+           where thread_id = :thread and seq < :seq and state = 'sent' and result ->> 'allowance' = :name
+             and created_at > greatest(cast(:at as timestamptz) - interval '1 hour', cast(:since as timestamptz))""",
+        thread=row.thread_id, seq=row.seq, name=allowance, at=row.created_at, since=last_heard(tx, row),
+    )  # fmt: skip
+    return int(used)
+
+
+def last_heard(tx: Tx, row: Row) -> datetime | None:
+    """When someone who may command Spola last wrote in the thread, before this row."""
+    sql = """select max(received_at) from triggers
+             where thread_id = :thread and received_at <= :at and mandate is not null and not automated and source <> 'schedule'"""
+    heard: datetime | None = tx.value(sql, thread=row.thread_id, at=row.created_at)
+    return heard

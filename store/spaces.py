@@ -8,13 +8,12 @@ from config.agent_folders import DEFAULT
 from config.errors import UsageError
 from config.settings import Workspace
 from config.spaces import Terms
-from ports import audience
+from ports import audience, vendors
 from store.access import keys, members
 from store.access.members import Member
 from store.database import Tx
 from store.intake.threads import DIRECT
 
-_SLACK_DM = audience.private("slack:D")
 _CONFINED_KEY = audience.outside("key_")
 
 
@@ -24,6 +23,7 @@ class Space:
     terms: Terms
     audience: str
     stored: bool  # False if the settings name it.
+    forge: str | None  # None if it is on a forge that the settings no longer have.
 
     @property
     def name(self) -> str:
@@ -51,19 +51,19 @@ def every(tx: Tx, settings: Workspace) -> list[Space]:
     named = {repo.lower() for repo in settings.repos}
     rows = tx.all(_Row, "select repo, terms from spaces order by created_at, repo")
     return [
-        *(_space(tx, repo, settings.space(repo), stored=False) for repo in settings.repos),
-        *(_space(tx, row.repo, row.terms, stored=True) for row in rows if row.repo.lower() not in named),
+        *(_space(tx, settings, repo, settings.space(repo), stored=False) for repo in settings.repos),
+        *(_space(tx, settings, row.repo, row.terms, stored=True) for row in rows if row.repo.lower() not in named),
     ]
 
 
-def _space(tx: Tx, repo: str, terms: Terms, stored: bool) -> Space:
+def _space(tx: Tx, settings: Workspace, repo: str, terms: Terms, stored: bool) -> Space:
     seen_by = audience.TEAM
     if terms.personal and stored:
         seen_by = audience.private(terms.owner or "")
     elif terms.personal:
         owner = members.find(tx, terms.owner or "")
         seen_by = audience.private(owner.id) if owner else audience.TERMINAL
-    return Space(repo, terms, seen_by, stored)
+    return Space(repo, terms, seen_by, stored, settings.forge_of(repo))
 
 
 def find(tx: Tx, settings: Workspace, repo: str | None) -> Space | None:
@@ -77,13 +77,13 @@ def stored_as(tx: Tx, repo: str) -> str | None:
     return spelt
 
 
-def put(tx: Tx, repo: str, terms: Terms) -> Space:
+def put(tx: Tx, settings: Workspace, repo: str, terms: Terms) -> Space:
     tx.run(
         """insert into spaces (repo, terms) values (:repo, :terms)
            on conflict (workspace, repo) do update set terms = excluded.terms""",
         repo=repo, terms=terms.model_dump(mode="json"),
     )  # fmt: skip
-    return _space(tx, repo, terms, stored=True)
+    return _space(tx, settings, repo, terms, stored=True)
 
 
 def remove(tx: Tx, repo: str) -> None:
@@ -129,7 +129,7 @@ def open_to(tx: Tx, found: list[Space], source: str, author: str, seen_by: str) 
     return [
         space
         for space in found
-        if space.admits(names) and (space.audience in (audience.TEAM, seen_by) or seen_by.startswith(_SLACK_DM))
+        if space.admits(names) and (space.audience in (audience.TEAM, seen_by) or vendors.with_direct_message(seen_by))
     ]
 
 
@@ -145,11 +145,13 @@ def given_to(tx: Tx, found: list[Space], key: keys.Key) -> list[Space]:
 
 def home_of(tx: Tx, seen_by: str) -> str:
     """A member's own audience, if this one is their DM."""
-    member_id = seen_by.startswith(_SLACK_DM) and tx.value(
+    chat = vendors.with_direct_message(seen_by)
+    member_id = chat and tx.value(
         """select member_id from identities where identity = (
-               select 'slack:' || lower(author) from triggers
-               where audience = :audience and source = 'slack' and mandate is not null order by seq desc limit 1)""",
+               select source || ':' || lower(author) from triggers
+               where audience = :audience and source = :source and mandate is not null order by seq desc limit 1)""",
         audience=seen_by,
+        source=chat.name,
     )
     return audience.private(member_id) if member_id else seen_by
 
@@ -171,3 +173,12 @@ def agent_for(tx: Tx, settings: Workspace, repo: str | None, wanted: str | None)
             f"{space.name} does not allow the agent {wanted[:80]}; it allows: {', '.join(space.terms.agents)}"
         )
     return wanted or (DEFAULT if DEFAULT in space.terms.agents else space.terms.agents[0])
+
+
+def work_under_way(tx: Tx, repo: str) -> list[str]:
+    """The ids of its live Workers, and of the cards for its branches that have no pull request."""
+    sql = """select id from workers join sessions using (workspace, id)
+             where repo = :repo and state not in ('done', 'failed', 'stopped')
+             union all select id from cards where kind = 'merge' and proposal ->> 'repo' = :repo
+               and proposal ->> 'url' is null and state in ('draft', 'proposed', 'reviewing', 'conflicted')"""
+    return tx.values(sql, repo=repo)

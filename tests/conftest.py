@@ -10,13 +10,13 @@ import pytest
 from hypothesis import settings
 
 from config.redact import Redactor
+from ports.events import Arrival, Event, Place
 from ports.mandate import Mandate
+from ports.source import Origin
 from spola.daemon.embedded import Embedded
 from store import workspaces
 from store.database import Database
 from store.intake import triggers
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event, Origin
 from store.migrate import migrate
 from tests import clock
 from tests.doubles.descriptions import github_mismatches, slack_mismatches

@@ -1,1 +1,1 @@
-"""One module or folder for each source of Triggers."""
+"""Intake for every source, and the sources of Spola's own: its fronts, generic hooks and the scheduler."""

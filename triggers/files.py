@@ -3,8 +3,8 @@
 from typing import BinaryIO
 
 from config.text import decode
+from ports.events import Attachment, Trigger
 from store.database import Tx
-from store.intake.triggers import Attachment, Trigger
 from store.tasks import spills
 from triggers.logs.excerpt import cleaned, excerpt
 

@@ -6,24 +6,23 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from config.redact import map_strings
 from config.settings import Workspace
 from config.values import Folded
-from integrations.github import failures
-from integrations.github.api import GitHubApi
-from ports.mandate import is_local
+from ports.errors import BadPayload, BadSignature
+from ports.events import Arrival, Build, Data, Event, Trigger
+from ports.source import Origin, Source
 from store.access import keys
 from store.access.keys import Key
 from store.database import Database, Tx, clean
 from store.intake import builds, triggers
-from store.intake.triggers import Arrival, Event, Origin, Trigger
 from store.spaces import find as find_space
-from triggers import files, payloads, places
-from triggers.errors import BadPayload, BadSignature
+from triggers import files, payloads
+from work.delivery import places
 from work.spaces.remotes import Spaces
 
 _LONGEST_NAME, _LONGEST_URL, _LONGEST_TEXT = 300, 2000, 100_000
@@ -80,24 +79,18 @@ class HookReceiver:
             raise BadPayload(f"repo: this key was not given {given.repo}; `spola keys list` shows its spaces")
         return key, given, given.id or hashlib.sha256(body).hexdigest()
 
-    def ci(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
+    def ci(self, body: bytes, headers: Mapping[str, str]) -> Mapping[str, object]:
         key, build, identity = self._admit(CiBody, body, headers)
         result = "passed" if build.status in _PASSED else "failed"
         name, title = (
             f"ci:{build.repo.lower()}:{build.name}:{identity}:{build.attempt}:{result}",
             f"{build.name} {result} on {build.branch}",
         )
-        detail = {
-            "repo": build.repo,
-            "branch": build.branch,
-            "sha": build.sha,
-            "workflow": build.name,
-            "url": build.url,
-        }
+        data = Build(repo=build.repo, branch=build.branch, sha=build.sha, workflow=build.name, url=build.url)
         event = Event(
             source="ci", kind=f"ci_{result}", key=name, ref=name, lane=builds.lane(build.repo, build.branch), author=key.name or key.id,
             title=title, text=f"{title}{f', at {build.sha[:10]}' if build.sha else ''}.\n{build.url}".strip(), at=datetime.now(UTC),
-            automated=True, detail=detail,
+            automated=True, data=data,
         )  # fmt: skip
         arrival = payloads.storable(Arrival(event, places.home(self._settings, name)))
         log = files.read_log(io.BytesIO(build.log.encode())) if build.log and result == "failed" else None
@@ -109,7 +102,7 @@ class HookReceiver:
                 )
             return _accepted(tx, name)
 
-    def event(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
+    def event(self, body: bytes, headers: Mapping[str, str]) -> Mapping[str, object]:
         """A body with no `text` is a service's own format, and is itself the text."""
         key, given, identity = self._admit(EventBody, body, headers)
         name = f"event:{given.kind}:{identity}"
@@ -117,7 +110,7 @@ class HookReceiver:
         event = Event(
             source="event", kind=given.kind, key=name, ref=name, lane="event", author=key.name or key.id, title=given.title,
             text=f"{payloads.capped(text, _LONGEST_TEXT)}\n{given.url}".strip(), at=datetime.now(UTC),
-            automated=True, detail={"repo": given.repo} | ({"spaces": list(key.spaces)} if key.spaces else {}),
+            automated=True, data=Data(repo=given.repo, spaces=key.spaces or None),
         )  # fmt: skip
         if event.kind in ("delete", "ci_failed", "ci_passed", "deadline"):
             event = replace(event, kind=f"{event.kind}.event")  # Those kinds mean something to the policy.
@@ -127,38 +120,25 @@ class HookReceiver:
             return _accepted(tx, name)
 
 
-def _accepted(tx: Tx, key: str) -> tuple[int, str]:
-    return 200, json.dumps({"ok": True, "trigger": tx.value("select id from triggers where key = :key", key=key)})
+def _accepted(tx: Tx, key: str) -> Mapping[str, object]:
+    return {"ok": True, "trigger": (found := triggers.first_of(tx, "key", key)) and found.id}
 
 
-class HookSource:
+class HookSource(Source):
     """A key lets a service report. It never lets it command."""
 
-    def __init__(
-        self, database: Database, workspace: str, settings: Workspace, spaces: Spaces, github: GitHubApi | None
-    ) -> None:
+    def __init__(self, database: Database, workspace: str, settings: Workspace, spaces: Spaces) -> None:
         self._database, self._workspace = database, workspace
-        self._settings, self._spaces, self._github = settings, spaces, github
+        self._settings, self._spaces = settings, spaces
 
     def identify(self, trigger: Trigger) -> Origin:
         origin = Origin(trigger.audience, trigger.author, refusal="a service may not command Spola", watched=True)
         if trigger.source == "event" or trigger.kind == "ci_passed":
             return origin
         with self._database.tx(self._workspace) as tx:
-            space = find_space(tx, self._settings, trigger.detail["repo"])
+            space = find_space(tx, self._settings, trigger.data.repo)
         repo = space.repo if space and not space.terms.personal else None
         if repo is None:
-            return replace(origin, ignore=f"{trigger.detail['repo']} is not one of the workspace's repositories")
-        facts: dict[str, Any] = {"repo": repo, "default_branch": self._spaces.remote(repo).default_branch}
-        known = replace(trigger, detail=trigger.detail | facts)
-        ignore = failures.why_not(self._github, repo, known) if self._github and not is_local(repo) else None
-        return replace(origin, ignore=ignore, facts=facts)
-
-    def gather(self, trigger: Trigger, whole_thread: bool) -> None:
-        """The body brought all there is."""
-
-    def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
-        """The HTTP answer was the receipt."""
-
-    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
-        """A service asks for nothing."""
+            return replace(origin, ignore=f"{trigger.data.repo} is not one of the workspace's repositories")
+        learned = Build(repo=repo, default_branch=self._spaces.remote(repo).default_branch)
+        return replace(origin, ignore=self._spaces.forge(repo).why_ignore(trigger.with_data(learned)), learned=learned)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import structlog
 
 from ports.errors import ServiceError
-from store.intake.triggers import Trigger
+from ports.events import Trigger
 
 log = structlog.get_logger()
 
@@ -19,6 +19,6 @@ def helpful_to(trigger: Trigger) -> Iterator[None]:
     try:
         yield
     except ServiceError as error:
-        if error.retry_after or (not error.lasting and trigger.attempts < RETRIES):
+        if error.retry_after or (not error.permanent and trigger.attempts < RETRIES):
             raise
         log.warning("a lookup was passed over", trigger=trigger.id, error=error)

@@ -6,8 +6,8 @@ from datetime import UTC
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from store.intake.triggers import Arrival
-from triggers.errors import BadPayload
+from ports.errors import BadPayload
+from ports.events import Arrival
 
 _DEEPEST = 100
 _MOST_VALUES = 1_000_000  # Each takes up to 100 bytes of memory, for as few as three of text.
@@ -68,7 +68,7 @@ def storable(arrival: Arrival) -> Arrival:
         event.at.astimezone(UTC)
     except OverflowError:
         raise BadPayload(f"the event's time {event.at.isoformat()} is out of range") from None
-    _check([event.detail, place.address])
+    _check([event.data.stored(), place.address])
     return arrival
 
 
@@ -78,7 +78,7 @@ def _check(value: object) -> None:
         raise BadPayload(f"the event has the number {value} where an id or a name belongs")
     if isinstance(value, dict) and not "".join(value).isprintable():
         raise BadPayload("the event has a field whose name is not printable")
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
         _check(item)
 
 

@@ -1,24 +1,21 @@
 """Turns the slots that are due into Triggers, and vouches for those Triggers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
 from config.errors import SpolaError
 from config.settings import Workspace
-from integrations.github.api import GitHubApi
-from integrations.mail.settings import listed
-from integrations.slack.api import SlackApi
-from integrations.slack.members import has_left
-from ports import audience
+from ports import audience, vendors
+from ports.events import Data, Trigger
 from ports.mandate import is_local
-from store import outbox, spaces
+from ports.source import Origin, Source
+from store import spaces
 from store.access import members
 from store.database import Database, StoreDown, Tx
 from store.intake import schedules
 from store.intake.schedules import Schedule
-from store.intake.triggers import Origin, Trigger
 from store.tasks import workers
 from work.spaces import automations
 
@@ -42,9 +39,7 @@ class Scheduler:
         """A paused workspace is treated as one that is down: it catches up when it is resumed."""
         now, problems = self._clock(), self._automate()
         with self._database.tx(self._workspace) as tx:
-            sql = """select id, due_at from schedules where due_at <= :soon and not (select paused from workspaces)
-                     order by next_at"""
-            near: dict[str, datetime] = dict(tx.run(sql, soon=now + _LOOK_AHEAD).all())
+            near = schedules.due_by(tx, now + _LOOK_AHEAD)
         due = [schedule_id for schedule_id, at in near.items() if at <= now]
         # It sleeps until the next slot. One that was due may have more slots to catch up on.
         waits = [(at - now).total_seconds() if at > now else 1 for at in near.values()]
@@ -58,8 +53,7 @@ class Scheduler:
             except Exception as error:  # noqa: BLE001 - one broken schedule must not hold up the others
                 problems.append(f"{schedule_id} cannot run: {error!r}")
                 with self._database.tx(self._workspace) as tx:
-                    sql = "update schedules set due_at = :at where id = :id and due_at is not null"
-                    tx.run(sql, id=schedule_id, at=now + _RETRY)
+                    schedules.postpone(tx, schedule_id, now + _RETRY)
         if problems:
             raise SpolaError("; ".join(problems))
 
@@ -77,8 +71,7 @@ def _settle(tx: Tx, schedule_id: str, now: datetime) -> None:
     """Of the slots that have passed, the latest runs and the others are skipped."""
     # Schedulers take turns, because a catch-up moves other schedules' rows too.
     tx.take_turn("scheduler")
-    sql = "select * from schedules where id = :id and due_at <= :now for update"
-    schedule = tx.first(Schedule, sql, id=schedule_id, now=now)
+    schedule = schedules.lock_if_due(tx, schedule_id, now)
     if schedule is None or schedule.next_at is None:
         return
     passed: list[datetime] = []
@@ -92,7 +85,7 @@ def _settle(tx: Tx, schedule_id: str, now: datetime) -> None:
     if passed:
         why = "the schedule was paused" if schedule.state == "paused" else "Spola was down or paused"
         schedules.skip(tx, schedule, {slot.isoformat(): slot for slot in passed}, why)
-    tx.run("update schedules set next_at = :at, due_at = :at where id = :id", id=schedule.id, at=following)
+    schedules.set_next(tx, schedule.id, following)
     if following is None:
         schedules.set_state(tx, schedule.id, "done")
     if latest:
@@ -107,11 +100,7 @@ def _run(tx: Tx, schedule: Schedule, slot: datetime, now: datetime) -> None:
     note = f"This is late: it was due {schedule.pattern.show(slot)}." if late and schedule.action != "deadline" else ""
     schedules.fire(tx, schedule, slot.isoformat(), slot, note)
     if schedule.action == "task" and schedule.next_at and now - schedule.next_at > LATE:
-        tx.run(
-            """update schedules set due_at = :turn
-               where action = 'task' and due_at < :turn and next_at < :overdue""",
-            turn=now + STAGGER, overdue=now - LATE,
-        )  # fmt: skip
+        schedules.stagger(tx, now - LATE, now + STAGGER)
 
 
 def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
@@ -119,14 +108,7 @@ def _obstacle(tx: Tx, schedule: Schedule) -> str | None:
         return "the schedule was paused"
     if schedule.worker_id and workers.get(tx, schedule.worker_id).ended:
         return "the Worker had ended"
-    busy = schedule.action == "task" and tx.value(
-        """select t.state in ('new', 'queued') or exists (
-                      select from workers w join sessions s using (workspace, id)
-                      where w.trigger_id = t.id and s.state in ('ready', 'running'))
-           from schedule_slots slot join triggers t on t.id = slot.trigger_id
-           where slot.schedule_id = :id order by slot.at desc limit 1""",
-        id=schedule.id,
-    )
+    busy = schedule.action == "task" and schedules.is_still_running(tx, schedule.id)
     return "the run before it was still going" if busy and schedule.pattern.kind != "once" else None
 
 
@@ -139,36 +121,28 @@ def _is_barred(tx: Tx, schedule: Schedule) -> bool:
     return member is not None and member.role == "viewer"
 
 
-class ScheduleSource:
-    def __init__(
-        self, database: Database, workspace: str, settings: Workspace,
-        slack: SlackApi | None = None, github: GitHubApi | None = None,
-    ) -> None:  # fmt: skip
-        self._database, self._workspace, self._settings = database, workspace, settings
-        self._slack, self._github = slack, github
+class ScheduleSource(Source):
+    def __init__(self, database: Database, workspace: str, settings: Workspace, sources: Mapping[str, Source]) -> None:
+        self._database, self._workspace, self._settings, self._sources = database, workspace, settings, sources
 
     def identify(self, trigger: Trigger) -> Origin:
         if trigger.kind != "task":
             return Origin(trigger.audience, trigger.author_name, announce=True)
         with self._database.tx(self._workspace) as tx:
-            schedule = schedules.find(tx, trigger.detail["schedule"])
+            schedule = schedules.find(tx, trigger.schedule_run.schedule)
             assert schedule is not None
             repos, barred = self._repos(tx, schedule), _is_barred(tx, schedule)
         barred = barred or self._has_lost_authority(schedule)
         return Origin(
             trigger.audience, trigger.author_name, addressed=True, refusal=self._refusal(schedule, repos, barred),
-            mandate=replace(schedule.mandate, repos=repos), time_zone=schedule.pattern.zone,
+            mandate=replace(schedule.mandate, repos=repos), learned=Data(time_zone=schedule.pattern.zone),
         )  # fmt: skip
 
     def _has_lost_authority(self, schedule: Schedule) -> bool:
         """By the word of the service where its creator asked for it."""
-        if schedule.via == "slack" and self._slack:
-            return has_left(self._slack, schedule.creator)
-        if schedule.via == "github" and self._github:
-            return not all(self._github.may_write(repo, schedule.creator) for repo in schedule.mandate.repos)
-        if schedule.via == "email":
-            return not (self._settings.email and listed(schedule.creator, self._settings.email.allow))
-        return False
+        if source := self._sources.get(schedule.via):
+            return not source.may_still_command(schedule.creator, schedule.mandate.repos)
+        return bool(vendors.of(schedule.via).table)  # That service has been taken out of the settings.
 
     def _repos(self, tx: Tx, schedule: Schedule) -> tuple[str, ...]:
         """Those of its mandate in which its creator may still ask, from where it speaks."""
@@ -187,26 +161,10 @@ class ScheduleSource:
         )
 
     def _refusal(self, schedule: Schedule, repos: tuple[str, ...], barred: bool) -> str | None:
-        allowed = self._settings.slack.allowed_users if self._settings.slack else ()
-        if barred or (schedule.via == "slack" and allowed is not None and schedule.creator not in allowed):
+        if barred:
             return f"{schedule.creator_name}, who made it, may no longer command me"
         if schedule.repo and not repos:
             # A path may be that of a personal space, which this thread's readers must not learn of.
             name = "its repository" if is_local(schedule.repo) else schedule.repo
             return f"{name} is no longer among the spaces in which its creator may ask for work"
         return None
-
-    def gather(self, trigger: Trigger, whole_thread: bool) -> None:
-        """A schedule's Trigger holds all there is."""
-
-    def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
-        """Nobody is waiting for a receipt."""
-
-    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
-        """Pausing it means that this is said once, and not at every slot."""
-        schedule = schedules.lock(tx, trigger.detail["schedule"])
-        text = f"I did not run {schedule.id}: {why}."
-        if schedule.state == "active":
-            schedules.set_state(tx, schedule.id, "paused")
-            text += f" It is paused until `spola schedules resume {schedule.id}`."
-        outbox.say(tx, trigger, text)

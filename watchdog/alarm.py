@@ -35,9 +35,11 @@ class Alarm:
         """After a patrol that was not `complete`, a problem that is missing may only have gone unseen."""
         now, found = self._clock(), {problem.key: problem for problem in problems}
         self._since = {key: self._since.get(key, now) for key in found}
-        lasting = {key: p.text for key, p in found.items() if key in self._told or now - self._since[key] >= p.patience}
+        permanent = {
+            key: p.text for key, p in found.items() if key in self._told or now - self._since[key] >= p.patience
+        }
         told = dict(self._told)
-        for key, text in lasting.items():
+        for key, text in permanent.items():
             if key not in told and self._tell(key, "alarm", f"Spola needs attention. {text}"):
                 told[key] = text
         for key, text in self._told.items():
@@ -47,7 +49,7 @@ class Alarm:
             self._told = told
             self._save()
         self.active_problems = [
-            *lasting.values(),
+            *permanent.values(),
             *(f"watchdog.{name} cannot be reached." for name in sorted(self._failing)),
         ]
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ports import vendors
 from store import workspaces
 from store.coordination import heartbeats
-from store.coordination.heartbeats import SourceKind
 from store.database import Tx
 from watchdog import perimeter
 
@@ -20,15 +20,8 @@ class Problem:
 
 
 _ROLES = {"edge": "The edge", "router": "The Router", "worker": "The worker role"}
-_SOURCES: dict[SourceKind, str] = {
-    "slack": "The Slack connector",
-    "github": "A GitHub poller",
-    "email": "The mail connector",
-    "calendar": "A calendar",
-    "scheduler": "The scheduler",
-    "retention": "The removal of old data",
-    "other": "A source",
-}
+_SOURCES = {vendor.name: f"The {vendor.label} connector" for vendor in vendors.every() if vendor.table}
+_SOURCES |= {"scheduler": "The scheduler", "retention": "The removal of old data"}
 _LATE = "now() - interval '5 minutes'"
 # A session whose last entry is a reply has had its answer, and is in a long command.
 _DELAYS = """select max(delays) from sessions s where state in ('ready', 'running') and delays > 0
@@ -76,7 +69,9 @@ def of_system(tx: Tx) -> Iterator[Problem]:
         theirs = [part.problem for part in alive if part.role == role]
         if None not in theirs:
             yield Problem(role, f"{name} cannot do its work." if theirs else f"{name} is not running.")
-    for kind in {_SOURCES[warning.source] for part in alive if part.role == "edge" for warning in part.warnings}:
+    for kind in {
+        _SOURCES.get(warning.source, "A source") for part in alive if part.role == "edge" for warning in part.warnings
+    }:
         yield Problem(f"source {kind}", f"{kind} is failing; `spola status` says why.")
 
 

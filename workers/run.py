@@ -23,9 +23,9 @@ from store.intake import triggers
 from store.tasks import sessions, workers
 from store.tasks.sessions import Lease, LeaseLost
 from work.agents import definitions
-from work.delivery.dispatcher import Courier
-from work.delivery.services import Services
+from work.delivery.dispatcher import Dispatcher
 from work.outages import Outage, outage_of
+from work.services import Services
 from work.tasks import held_calls, lifecycle, tree
 from workers.allowance import LimitReached
 from workers.briefing import Briefing
@@ -96,7 +96,7 @@ class Runner:
 
     def _work(self, lease: Lease, watch: LeaseWatch) -> None:
         services = self.services[lease.workspace]
-        courier = Courier(self.database, lease.workspace, services, self.owner)
+        dispatcher = Dispatcher(self.database, lease.workspace, services, self.owner)
         with lease.tx() as tx:
             worker = workers.get(tx, lease.session.id)
             if worker.held_by and held_calls.park(tx, worker.id):
@@ -111,7 +111,7 @@ class Runner:
             raise SpolaError(self.problem)
         if lease.session.fence > 1:
             # What an earlier run was publishing must be settled before this one says anything about it.
-            courier.drain(worker.id)
+            dispatcher.drain(worker.id)
             with lease.tx() as tx:
                 if outbox.is_open(tx, worker.id):
                     sessions.set_state(tx, worker.id, "waiting")
@@ -136,7 +136,7 @@ class Runner:
                 above,
                 self.tool_providers,
             )
-            toolbox = Toolbox(run, Publisher(lease, working_copy, services.spaces, courier))
+            toolbox = Toolbox(run, Publisher(lease, working_copy, services.spaces, dispatcher))
             harness = BuiltinHarness(run, toolbox, Briefing(run, toolbox.commands), caller, self.retiring)
             try:
                 with tracing.span("worker.run", worker.trigger_id, worker=worker.id):
@@ -175,7 +175,7 @@ def _report_for(run: RunContext, toolbox: Toolbox, ending: NoReport) -> Report:
 
 def _delay_or_fail(lease: Lease, error: Exception) -> None:
     outage = outage_of(error, lease.session.delays)
-    if isinstance(error, ServiceError) and not error.lasting:
+    if isinstance(error, ServiceError) and not error.permanent:
         outage = Outage(f"This is delayed: {error}. I will keep trying.", error.retry_after)
     with lease.tx() as tx:
         worker = workers.get(tx, lease.session.id)

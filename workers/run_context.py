@@ -13,7 +13,7 @@ from kernel.tools import Tool
 from memory.search import Search
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
-from work.delivery.services import Services
+from work.services import Services
 from workers.checkout.working_copy import WorkingCopy
 
 

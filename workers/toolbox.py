@@ -17,7 +17,7 @@ from workers.checkout.handover import Handover
 from workers.run_context import RunContext
 from workers.tools import children, review, skills
 from workers.tools.files import Files
-from workers.tools.github import GitHubTools
+from workers.tools.forge import ForgeTools
 from workers.tools.publish import Publisher
 from workers.tools.shell import Commands
 from workers.tools.subscribe import subscribe_tool
@@ -42,14 +42,14 @@ class Toolbox:
         worker, self._working_copy, self._handover = run.worker, run.working_copy, Handover(run)
         self.commands = Commands(run.working_copy, run.watch, run.limits.command_timeout)
         self.talk = Talk(run, publisher, self._handover)
-        on_github = worker.repo is not None and not is_local(worker.repo)
+        on_a_forge = worker.repo is not None and not is_local(worker.repo)
         page = min(12_000, room_of(run) // 3)
         tools: list[Tool[Any]] = [
             *self.commands.tools,
             *Files(run.working_copy, run.is_free("shell")).tools,
             *publisher.tools,
             *self.talk.tools,
-            *(GitHubTools(run.lease).tools if on_github else ()),
+            *(ForgeTools(run.lease).tools if on_a_forge else ()),
             subscribe_tool(worker.id),
             recall_tool(run.search, run.lease.workspace, lambda tx: scope_of(tx, worker.id), page),
             *(tool for module in (children, review, skills) for tool in module.tools(run)),

@@ -10,9 +10,8 @@ from pathlib import Path
 from bench.peers import install, isolation, table
 from bench.peers.rounds import PRODUCTS, Plan, Record, measure, save
 from bench.peers.rows import ROWS
-from config import paths
+from config import paths, programs
 from config.errors import SpolaError
-from spola.daemon import programs
 
 
 def count(text: str) -> int:

@@ -12,7 +12,7 @@ import psutil
 from huggingface_hub import snapshot_download
 
 from config import paths
-from spola.daemon.programs import installed
+from config.programs import installed
 from tests.ports import free_port
 from tests.world import until
 

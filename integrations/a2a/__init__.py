@@ -1,1 +1,5 @@
 """Delegating work to remote agents over A2A."""
+
+from ports.vendors import Vendor
+
+VENDOR = Vendor(name="a2a", label="A2A")

@@ -12,8 +12,8 @@ from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
 from a2a.client.errors import A2AClientError
 from a2a.utils import errors
 
+from config.remote_agents import RemoteAgent
 from integrations.a2a import http, updates
-from integrations.a2a.settings import RemoteAgent
 from integrations.bridge import Bridge, Interrupted, cause_of
 from ports.errors import ServiceError
 from store.tasks import delegation_chains
@@ -143,7 +143,7 @@ class Remote:
         try:
             return ClientFactory(config).create(card)
         except ValueError:
-            raise ServiceError("its card offers neither JSON-RPC nor HTTP+JSON", lasting=True) from None
+            raise ServiceError("its card offers neither JSON-RPC nor HTTP+JSON", permanent=True) from None
 
     def _call(self, work: Callable[[], Awaitable[T]], seconds: float = _CALL_SECONDS) -> T:
         try:
@@ -153,7 +153,9 @@ class Remote:
         except Exception as error:  # noqa: BLE001 - on junk, the SDK raises whatever its parser met
             known = _ours(cause_of(error))
             text = f"the remote agent {self._name}: {str(known)[:600]}"
-            raise ServiceError(text, lasting=known.lasting, retry_after=known.retry_after, code=known.code) from None
+            raise ServiceError(
+                text, permanent=known.permanent, retry_after=known.retry_after, code=known.code
+            ) from None
 
 
 def _ours(error: BaseException) -> ServiceError:
@@ -172,11 +174,11 @@ def _ours(error: BaseException) -> ServiceError:
             return ServiceError(f"it answers HTTP {status}", retry_after=seconds, code="unreachable")
         remedy = "key" if status in (401, 403) else "url"
         return ServiceError(
-            f"{cause.request.url} answers HTTP {status}; check `{remedy}` in its settings", lasting=True
+            f"{cause.request.url} answers HTTP {status}; check `{remedy}` in its settings", permanent=True
         )
     if isinstance(error, errors.InternalError):
         return ServiceError(f"it reports an internal error: {error}")
     if isinstance(error, errors.A2AError) and not isinstance(error, A2AClientError):
         what = "it does not know the task" if isinstance(error, errors.TaskNotFoundError) else "it refused"
-        return ServiceError(f"{what}: {error}", lasting=True, code=type(error).__name__)
+        return ServiceError(f"{what}: {error}", permanent=True, code=type(error).__name__)
     return ServiceError(f"its answer is not valid A2A: {str(error) or type(error).__name__}")

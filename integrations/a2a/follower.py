@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from integrations.a2a.settings import RemoteAgent
+from config.remote_agents import RemoteAgent
 from ports.errors import ServiceError
 from store.tasks.delegations import Delegation, News
 
@@ -54,7 +54,7 @@ class Follower:
         except ServiceError as error:
             self.problem, self._failing_since = str(error), self._failing_since or time.monotonic()
             self._pause = max(self._pause, error.retry_after)
-            hopeless = error.lasting or time.monotonic() - self._failing_since > self._settings.patience
+            hopeless = error.permanent or time.monotonic() - self._failing_since > self._settings.patience
             return News("failed", f"The task was given up: {error}") if hopeless else None
         self.problem, self._failing_since = "", 0
         if news.status == "working":
@@ -70,7 +70,7 @@ class Follower:
             try:
                 remote.stream(self._task_id, self._hear)
             except ServiceError as error:
-                self._broken_streams += _BROKEN_STREAMS if error.lasting else error.code != "unreachable"
+                self._broken_streams += _BROKEN_STREAMS if error.permanent else error.code != "unreachable"
         self.halt.wait(max(began + self._pause - time.monotonic(), 0))
         self._pause = min(self._pause * 1.3, _SLOWEST)
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import httpx
 
-from integrations.a2a.settings import RemoteAgent
+from config.remote_agents import RemoteAgent
 from ports.errors import ServiceError
 
 LARGEST_ANSWER = 4 * 2**20
@@ -20,7 +20,7 @@ def client_for(settings: RemoteAgent) -> httpx.AsyncClient:
         if (asked := origin(request.url)) != allowed:
             raise ServiceError(
                 f"its card points to {asked[:100]}, and the settings name {allowed}; nothing is sent to another origin",
-                lasting=True,
+                permanent=True,
             )
         if settings.key:
             request.headers["Authorization"] = f"Bearer {settings.key.get_secret_value()}"
@@ -40,7 +40,7 @@ def origin(address: str | httpx.URL) -> str:
 
 async def _bound(response: httpx.Response) -> None:
     if response.headers.get("content-encoding", "identity") != "identity":
-        raise ServiceError("it compressed its answer unasked, which hides the size", lasting=True)
+        raise ServiceError("it compressed its answer unasked, which hides the size", permanent=True)
     assert isinstance(response.stream, httpx.AsyncByteStream)
     response.stream = _Bounded(response.stream)
 
@@ -53,7 +53,7 @@ class _Bounded(httpx.AsyncByteStream):
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > LARGEST_ANSWER:
-                raise ServiceError(f"its answer is larger than {LARGEST_ANSWER // 2**20} MB", lasting=True)
+                raise ServiceError(f"its answer is larger than {LARGEST_ANSWER // 2**20} MB", permanent=True)
             yield chunk
 
     async def aclose(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from integrations.a2a.settings import RemoteAgent
+from config.remote_agents import RemoteAgent
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
 from store.database import Tx
 from store.tasks import delegation_chains, delegations, inbox, remote_cards, workers

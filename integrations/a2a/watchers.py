@@ -4,8 +4,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from config.remote_agents import RemoteAgent
 from integrations.a2a.follower import Follower
-from integrations.a2a.settings import RemoteAgent
 from store.database import Database
 from store.tasks import delegations, remote_cards, workers
 from store.tasks.delegations import News, Watched

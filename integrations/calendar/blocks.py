@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from icalendar.parser import Contentline, Contentlines
 
 from config.text import decode
-from triggers.errors import BadPayload
+from ports.errors import BadPayload
 
 _FOLD = re.compile(rb"\r?\n[ \t]")
 _EDGE = re.compile(r"(BEGIN|END)\s*:\s*([\w-]+)\s*", re.IGNORECASE)

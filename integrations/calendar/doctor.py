@@ -7,8 +7,8 @@ from functools import partial
 from config.settings import Workspace
 from integrations.calendar.feed import Feed
 from integrations.calendar.parse import occurrences_in
-from integrations.calendar.settings import Calendar
-from spola.setup.doctor.findings import Check, Finding, ok, warning
+from integrations.calendar.settings import Calendar, calendars_of
+from ports.checks import Check, Finding, ok, warning
 
 _DAYS = 30
 
@@ -17,7 +17,7 @@ def checks(workspace: Workspace) -> list[Check]:
     remedy = "Give it the calendar's iCal address or an .ics file, not the address of its web page."
     return [
         Check("calendar", partial(_read, calendar, workspace), remedy, name)
-        for name, calendar in workspace.calendars.items()
+        for name, calendar in calendars_of(workspace).items()
     ]
 
 
@@ -28,5 +28,7 @@ def _read(calendar: Calendar, workspace: Workspace) -> Iterator[Finding]:
     if problems:
         detail = f"{len(problems)} part(s) cannot be read, such as: {problems[0]}"
         yield warning("calendar", detail, "Save those entries again in the calendar. The others are not affected.")
-    if not (workspace.slack and (calendar.channel or workspace.slack.home_channel)):
-        yield warning("calendar", "its reminders are posted nowhere", "Set its `channel`, or slack.home_channel.")
+    if not workspace.chat_channel(calendar.channel):
+        yield warning(
+            "calendar", "its reminders are posted nowhere", "Set its `channel`, or the chat's `home_channel`."
+        )

@@ -11,8 +11,8 @@ from integrations.calendar import entries, series
 from integrations.calendar.blocks import Block, calendars_in
 from integrations.calendar.entries import Entry
 from integrations.calendar.zones import Zones
-from store.intake.triggers import Event
-from triggers.errors import BadPayload
+from ports.errors import BadPayload
+from ports.events import Data, Event
 
 _STEPS_A_SERIES = 4_000_000
 _FEWEST_STEPS = 40_000
@@ -20,6 +20,15 @@ _MOST_OCCURRENCES = 50_000
 _MOST_SECONDS = 30
 # Far enough inside what a datetime holds that offsets and alarms cannot overflow.
 _EARLIEST, _LATEST = datetime(1000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+
+class Reminder(Data):
+    calendar: str = ""
+    uid: str = ""
+    all_day: bool = False
+    end: str = ""
+    location: str = ""
+    alarms: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,17 +44,14 @@ class Occurrence:
         key = f"calendar:{uid}:{self.start.astimezone(UTC):%Y%m%dT%H%M%S}"
         when = f"{self.start:%a %Y-%m-%d}, all day" if entry.all_day else f"{self.start:%a %Y-%m-%d %H:%M %Z}"
         lines = [f"{entry.title or 'An untitled event'}: {when}", entry.location and f"Where: {entry.location}"]
-        detail = {
-            "uid": entry.uid,
-            "all_day": entry.all_day,
-            "end": self.end.isoformat(),
-            "location": entry.location,
-            "alarms": [at.isoformat() for at in self.alarms],
-        }
+        alarms = tuple(at.isoformat() for at in self.alarms)
+        data = Reminder(
+            uid=entry.uid, all_day=entry.all_day, end=self.end.isoformat(), location=entry.location, alarms=alarms
+        )
         return Event(
             source="calendar", kind="reminder", key=key, ref=key, lane="calendar", author=entry.organizer,
             author_name=entry.organizer_name, title=entry.title, text="\n".join(filter(None, [*lines, entry.description])),
-            at=self.start, detail=detail,
+            at=self.start, data=data,
         )  # fmt: skip
 
 

@@ -3,18 +3,20 @@
 import re
 from datetime import time
 from pathlib import Path
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, SecretStr, TypeAdapter, ValidationError, field_validator, model_validator
 
-from config.section import Section
+from config.section import AnnouncingTable
 from config.values import Duration, ProtectedAddress, Secret, TimeOfDay, expanded
 
+if TYPE_CHECKING:
+    from config.settings import Workspace
 
-class Calendar(Section):
+
+class Calendar(AnnouncingTable):
     url: Secret | None = None  # Whoever has a feed's address can read it.
     path: Path | None = None
-    channel: str | None = None
     lead: Annotated[Duration, Field(le=28 * 86400)] = 600
     all_day_at: TimeOfDay = time(9)
     alarms: bool = True
@@ -41,3 +43,10 @@ class Calendar(Section):
         if (self.url is None) == (self.path is None):
             raise ValueError("needs either url or path")
         return self
+
+
+TABLE: tuple[object, object] = (dict[str, Calendar], Field(default_factory=dict))
+
+
+def calendars_of(workspace: "Workspace") -> dict[str, Calendar]:
+    return {key.partition(".")[2]: table for key, table in workspace.tables(Calendar).items()}

@@ -9,12 +9,13 @@ import structlog
 from config.errors import SpolaError
 from config.settings import Workspace
 from integrations.calendar.feed import Feed
-from integrations.calendar.parse import Occurrence, occurrences_in
+from integrations.calendar.parse import Occurrence, Reminder, occurrences_in
+from integrations.calendar.settings import calendars_of
 from ports.errors import ServiceError
+from ports.events import Arrival
 from store.database import Database
 from store.intake import cursors, triggers
-from store.intake.triggers import Arrival
-from triggers import places
+from work.delivery import places
 
 log = structlog.get_logger()
 
@@ -30,7 +31,7 @@ class CalendarWatcher:
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:  # fmt: skip
         self._database, self._workspace, self._settings, self._name = database, workspace, settings, name
-        self._calendar, self._clock = settings.calendars[name], clock
+        self._calendar, self._clock = calendars_of(settings)[name], clock
         self._feed = Feed(self._calendar)
         self.interval = min(self._calendar.poll_interval, 5.0)
         self._occurrences: list[Occurrence] | None = None
@@ -50,7 +51,7 @@ class CalendarWatcher:
         if self._failure:
             raise SpolaError(self._failure)
         if self._problems:  # So that `spola status` shows it. The other reminders go on at their usual pace.
-            raise ServiceError(f"{len(self._problems)} part(s) cannot be read: {min(self._problems)}", lasting=True)
+            raise ServiceError(f"{len(self._problems)} part(s) cannot be read: {min(self._problems)}", permanent=True)
 
     def _read(self, now: datetime) -> None:
         wait = timedelta(seconds=self._calendar.poll_interval)
@@ -99,8 +100,6 @@ class CalendarWatcher:
         event = item.event()
         key = f"{event.key}:{self._name}:{alarm:%Y%m%dT%H%M%S}"
         lead = "Late reminder" if now - alarm > _LATE and now > item.start else "Reminder"
-        event = replace(
-            event, key=key, ref=key, text=f"{lead}: {event.text}", automated=True,
-            detail=event.detail | {"calendar": self._name},
-        )  # fmt: skip
+        event = replace(event, key=key, ref=key, text=f"{lead}: {event.text}", automated=True)
+        event = event.with_data(Reminder(calendar=self._name))
         return Arrival(event, places.home(self._settings, key, self._calendar.channel))

@@ -9,7 +9,7 @@ import httpx
 
 from integrations.github.api import GitHubApi
 from ports.errors import ServiceError
-from work.spaces.mirrors import Remote
+from ports.forge import Remote
 
 PERMISSIONS: Mapping[str, str] = {
     "metadata": "read", "contents": "write", "pull_requests": "write", "issues": "write", "actions": "write",
@@ -62,7 +62,7 @@ def redeem(api_url: str, code: str) -> NewApp:
     if not response.is_success:
         raise ServiceError(
             f"GitHub answered {response.status_code} to the code; it works once, within an hour of the App's creation",
-            lasting=response.is_client_error,
+            permanent=response.is_client_error,
         )
     try:
         made = response.json()

@@ -3,7 +3,6 @@
 import base64
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, BinaryIO
@@ -13,21 +12,15 @@ import github
 import httpx
 import jwt
 
-from config.settings import GitHub
 from integrations.github import rest
 from integrations.github.pace import Pace
 from integrations.github.rest import MOST_PAGES, PAGE, Answer, Json
+from integrations.github.settings import GitHub
 from ports.errors import ServiceError
-from work.spaces.mirrors import Remote
+from ports.forge import Remote
 
 _RENEW_BEFORE = timedelta(minutes=5)
 LONGEST_BODY = 65_000
-
-
-@dataclass(frozen=True)
-class Pull:
-    number: int
-    url: str
 
 
 class GitHubApi:
@@ -106,7 +99,7 @@ class GitHubApi:
         try:
             return self.call(repo, "GET", path, query=query or None)
         except ServiceError as error:
-            if error.lasting:
+            if error.permanent:
                 return None
             raise
 
@@ -123,7 +116,7 @@ class GitHubApi:
             try:
                 answer = self.page(repo, path, query | {"per_page": PAGE, "page": number})
             except ServiceError as error:
-                if error.lasting:
+                if error.permanent:
                     return
                 raise
             yield from answer.items(key)
@@ -139,7 +132,7 @@ class GitHubApi:
                 else:
                     self._login = f"{self.as_app('GET', '/app')['slug']}[bot]"
             except ServiceError as error:
-                if not error.lasting:
+                if not error.permanent:
                     raise
                 self._login = ""
         return self._login or ""
@@ -163,9 +156,9 @@ class GitHubApi:
                 if not response.is_success:
                     refused = rest.refusal("the log", response.status_code, None, response.headers)
                     # A job that has just ended may not have its log on the other host yet.
-                    lasting = refused.lasting and not (response.history and response.status_code == 404)
+                    permanent = refused.permanent and not (response.history and response.status_code == 404)
                     raise ServiceError(
-                        f"GitHub answered {response.status_code} for the log.", lasting=lasting,
+                        f"GitHub answered {response.status_code} for the log.", permanent=permanent,
                         retry_after=refused.retry_after,
                     )  # fmt: skip
                 for chunk in response.iter_bytes():
@@ -182,27 +175,3 @@ class GitHubApi:
         credentials = base64.b64encode(f"x-access-token:{self.token(repo)}".encode()).decode()
         config = {"http.extraHeader": f"Authorization: Basic {credentials}"}
         return Remote(about["clone_url"], about["default_branch"], not about.get("private", False), config)
-
-    def find_pull(self, repo: str, branch: str) -> Pull | None:
-        query = {"state": "open", "head": f"{repo.partition('/')[0]}:{branch}", "per_page": 100}
-        for pull in self.call(repo, "GET", "/pulls", query=query):
-            if pull["head"]["ref"] == branch and pull.get("state") != "closed":
-                return Pull(pull["number"], pull["html_url"])
-        return None
-
-    def ensure_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Pull:
-        """Opens a draft, or updates the one that the branch has. Looking first makes it safe to repeat."""
-        words = {"title": title[:250], "body": body[:LONGEST_BODY]}
-        if pull := self.find_pull(repo, branch):
-            self.call(repo, "PATCH", f"/pulls/{pull.number}", body=words)
-            return pull
-        request = words | {"head": branch, "base": base}
-        try:
-            made = self.call(repo, "POST", "/pulls", body=request | {"draft": True})
-        except ServiceError as error:
-            if "already exists" in str(error):
-                raise ServiceError(str(error)) from None  # The list lags; the next try finds it.
-            if "Draft pull requests are not supported" not in str(error):
-                raise
-            made = self.call(repo, "POST", "/pulls", body=request)
-        return Pull(made["number"], made["html_url"])

@@ -15,11 +15,11 @@ from typing import Any
 from urllib.parse import parse_qs, quote, urlsplit
 
 from config.errors import SpolaError
-from config.settings import GitHub
 from integrations.github import access
 from integrations.github.api import GitHubApi
+from integrations.github.settings import GitHub
 from ports.errors import ServiceError
-from spola.setup.init import terminal
+from ports.setup import Terminal
 
 _LONGEST_NAME = 34
 _OTHER_RUN = "that address belongs to another run of `spola init`; open this run's link"
@@ -44,10 +44,13 @@ def manifest(site: str, owner: str, way_back: str) -> dict[str, Any]:
 
 
 class _Flow(ThreadingHTTPServer):
-    def __init__(self, api_url: str, owner: str, organisation: bool, keep: Callable[[access.NewApp], None]) -> None:
+    def __init__(
+        self, terminal: Terminal, api_url: str, owner: str, organisation: bool, keep: Callable[[access.NewApp], None]
+    ) -> None:
         super().__init__(("127.0.0.1", 0), _Browser)
         self._api_url, self._keep, self._redeeming = api_url, keep, threading.Lock()
         self.state, self.url = secrets.token_urlsafe(12), f"http://127.0.0.1:{self.server_port}"
+        self.terminal = terminal
         self.app: access.NewApp | None = None
         self.over = threading.Event()
         site = site_of(api_url)
@@ -95,7 +98,7 @@ class _Browser(BaseHTTPRequestHandler):
             try:
                 self._answer(303, "Created.", f"{flow.redeem(self.path).page}/installations/new")
             except SpolaError as error:
-                terminal.tell(f"✗ {error}", "red")
+                flow.terminal.tell(f"✗ {error}", "red")
                 self._answer(502, html.escape(f"{error}. Reload this page to try again."))
             finally:
                 if flow.app:
@@ -113,12 +116,12 @@ class _Browser(BaseHTTPRequestHandler):
         """Its lines would hold the code."""
 
 
-def create(api_url: str, owner: str, keep: Callable[[access.NewApp], None]) -> None:
+def create(terminal: Terminal, api_url: str, owner: str, keep: Callable[[access.NewApp], None]) -> None:
     """`keep` gets the App as soon as GitHub has given its key, which it does once."""
     organisation = access.is_organisation(api_url, owner)
     if organisation is None:
         organisation = terminal.choose(f"Is {owner} an organisation or a person?", _OWNERS) == "organisation"
-    with _Flow(api_url, owner, organisation, keep) as flow:
+    with _Flow(terminal, api_url, owner, organisation, keep) as flow:
         threading.Thread(target=flow.serve_forever, args=(0.05,), daemon=True).start()
         try:
             terminal.tell("Open this link, and press Create GitHub App. You may change the name.")
@@ -126,13 +129,13 @@ def create(api_url: str, owner: str, keep: Callable[[access.NewApp], None]) -> N
             terminal.tell("Waiting. If your browser is on another machine, as over ssh, press Enter.")
             while not flow.over.is_set():
                 if (typed := terminal.line_within(0.1)) is not None:
-                    _by_hand(flow, typed)
+                    _by_hand(terminal, flow, typed)
         finally:
             flow.shutdown()
     terminal.tell("✓ The App is created, and its key is kept.", "green")
 
 
-def _by_hand(flow: _Flow, typed: str) -> None:
+def _by_hand(terminal: Terminal, flow: _Flow, typed: str) -> None:
     if not typed:
         terminal.tell("Paste this into your browser's address bar, and press Create GitHub App:")
         terminal.link(f"data:text/html;base64,{base64.b64encode(flow.page.encode()).decode()}")
@@ -145,7 +148,7 @@ def _by_hand(flow: _Flow, typed: str) -> None:
         terminal.tell(f"✗ {error}. Paste it again.", "red")
 
 
-def await_installation(settings: GitHub) -> None:
+def await_installation(terminal: Terminal, settings: GitHub) -> None:
     """The checks that follow say what is wrong, if it is not installed by then."""
     api = GitHubApi(settings)
     try:

@@ -4,32 +4,37 @@ from collections.abc import Callable
 from typing import Any
 
 from integrations.github.fields import Json, audience_of, is_bot, time_of
-from store.intake import builds, threads
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event
+from ports.events import Arrival, Build, Event, Message, Place
+from store.intake import builds
 
 FAILED = ("failure", "timed_out", "startup_failure", "error")
 
 
+class Run(Build):
+    job: Json | None = None  # Its id and name, where a job reported the failure.
+    of_actions: bool = False
+
+
 def _build(
-    payload: Json, result: str | None, name: str, at: str | None, pulls: Any = (), text: str = "", **detail: Any
+    payload: Json, result: str | None, name: str, at: str | None, pulls: Any = (), text: str = "", **fields: Any
 ) -> Arrival | None:
     if result not in (*FAILED, "success"):
         return None
     repository, failed = payload["repository"], result != "success"
-    repo, branch, sha = repository["full_name"], str(detail["branch"] or ""), str(detail["sha"])
-    key, default = f"github:{repo.lower()}:{name}{'' if failed else ':passed'}", repository.get("default_branch")
-    title = f"{detail['workflow']} {'failed' if failed else 'passed'} on {branch or sha[:10]}"
+    repo, default = repository["full_name"], repository.get("default_branch")
+    data = Run(repo=repo, default_branch=default, **fields)
+    key, branch, sha = f"github:{repo.lower()}:{name}{'' if failed else ':passed'}", data.branch, data.sha
+    title = f"{data.workflow} {'failed' if failed else 'passed'} on {branch or sha[:10]}"
     event = Event(
         source="github", kind="ci_failed" if failed else "ci_passed", key=key, ref=key,
-        lane=builds.lane(repo, f"fork:{branch}" if detail.get("fork") else branch),
+        lane=builds.lane(repo, f"fork:{branch}" if data.fork else branch),
         author=str((payload.get("sender") or {}).get("login") or "github"), title=title,
-        text="\n".join(filter(None, [f"{title}, at {sha[:10]}.", detail["url"], text])), at=time_of(at), automated=True,
-        detail=detail | {"repo": repo, "branch": branch, "default_branch": default},
+        text="\n".join(filter(None, [f"{title}, at {sha[:10]}.", data.url, text])), at=time_of(at), automated=True,
+        data=data,
     )  # fmt: skip
     numbers = [pull["number"] for pull in pulls or () if branch != default and _is_built(pull, branch)]
     if numbers:
-        return Arrival(event, threads.on_github(repo, numbers[0], audience_of(payload)))
+        return Arrival(event, Place.on_forge("github", repo, numbers[0], audience_of(payload)))
     return Arrival(
         event,
         Place("github", f"github:{repo.lower()}:commit:{sha}", {"repo": repo, "number": None}, audience_of(payload)),
@@ -107,7 +112,7 @@ def _push(payload: Json) -> Arrival | None:
     event = Event(
         source="github", kind="push", key=key, ref=key, lane=f"github:{repo.lower()}:pushes", author=sender["login"],
         author_name=sender["login"], title=f"A push to {branch}", text=head.get("message") or "", at=time_of(head.get("timestamp")),
-        automated=is_bot(sender), detail={"repo": repo, "branch": branch},
+        automated=is_bot(sender), data=Message(repo=repo),
     )  # fmt: skip
     return Arrival(event, Place("nowhere", f"github:{repo.lower()}:branch:{branch}", {}, audience_of(payload)))
 

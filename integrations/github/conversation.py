@@ -7,8 +7,7 @@ from typing import Any
 
 from integrations.github import markdown
 from integrations.github.fields import Json, audience_of, is_bot, time_of
-from store.intake import threads
-from store.intake.triggers import Arrival, Event
+from ports.events import Arrival, Event, Message, Place
 
 # A review's notes arrive as separate webhooks, in any order.
 _REVIEW_SETTLES = 1.5
@@ -16,22 +15,36 @@ _HUNK_LINES = 12
 _GHOST = {"login": "ghost"}  # GitHub's name for a deleted account.
 
 
-def _said(payload: Json, item: Json, what: Json, kind: str, name: str, **detail: Any) -> Arrival:
+class Comment(Message):
+    is_pull: bool = False
+    url: str = ""
+    own_words: str = ""  # Without quotes and code.
+    mentions: tuple[str, ...] = ()
+    marked: bool = False  # It holds the marker of Spola's own comments.
+    path: str = ""  # Under the repository's API.
+    note_root: int | None = None
+
+
+def _said(payload: Json, item: Json, what: Json, kind: str, name: str, **more: Any) -> Arrival:
     """`what` is a comment, a review, or the `item` (an issue or pull request) itself."""
     repo, number = payload["repository"]["full_name"], int(item["number"])
     user, body = what.get("user") or _GHOST, what.get("body") or ""
     text = markdown.visible(body)
     words, ref = markdown.own_words(text), f"github:{repo.lower()}:{name}"
-    detail = {
-        "repo": repo, "number": number, "is_pull": "pull_request" in item or "pull_request" in payload or "head" in item,
-        "in_thread": True, "url": what.get("html_url") or "", "where": f"#{number}", "words": text, "own_words": words,
-        "mentions": markdown.mentions(words), "marked": markdown.is_marked(body), **detail,
-    }  # fmt: skip
-    place = threads.on_github(repo, number, audience_of(payload))
+    mentions, is_pull = (
+        tuple(markdown.mentions(words)),
+        "pull_request" in item or "pull_request" in payload or "head" in item,
+    )
+    data = Comment(
+        repo=repo, number=number, is_pull=is_pull, in_thread=True, url=what.get("html_url") or "", words=text,
+        own_words=words, mentions=mentions, addressed="spola" in mentions, marked=markdown.is_marked(body),
+        where=more.pop("where", f"#{number}"), **more,
+    )  # fmt: skip
+    place = Place.on_forge("github", repo, number, audience_of(payload))
     event = Event(
         source="github", kind=kind, key=ref, ref=ref, lane=place.key, author=str(user["login"]),
         author_name=str(user["login"]), title=str(item.get("title") or ""), text=text,
-        at=time_of(what.get("submitted_at") or what.get("created_at")), automated=is_bot(user), detail=detail,
+        at=time_of(what.get("submitted_at") or what.get("created_at")), automated=is_bot(user), data=data,
     )  # fmt: skip
     return Arrival(event, place)
 
@@ -46,8 +59,8 @@ def _revised(payload: Json, arrival: Arrival, what: Json) -> Arrival | None:
             automated = event.automated or is_bot(payload.get("sender") or {})
             event = replace(event, kind="edit", key=f"{event.key}:edit:{at}", at=time_of(at), automated=automated)
         case "deleted":
-            detail = event.detail | {"words": "", "own_words": "", "quoted": ""}
-            event = replace(event, kind="delete", key=f"{event.key}:delete", text="", detail=detail)
+            event = replace(event, kind="delete", key=f"{event.key}:delete", text="")
+            event = event.with_data(Comment(words="", own_words="", quoted=""))
         case _:
             return None
     return Arrival(event, arrival.place)
@@ -58,22 +71,22 @@ def _item(payload: Json) -> Arrival | None:
     number, sha = int(item["number"]), (item.get("head") or {}).get("sha") or ""
     is_pull = "pull_request" in payload or "head" in item
 
-    def deed(kind: str, which: str, text: str, **detail: Any) -> Arrival:
+    def happened(kind: str, which: str, text: str, **more: Any) -> Arrival:
         at = (item.get("closed_at") if action == "closed" else None) or item.get("updated_at")
         what = {"user": payload.get("sender"), "body": text, "html_url": item.get("html_url"), "created_at": at}
-        return _said(payload, item, what, kind, f"{number}:{kind}:{which}", **detail)
+        return _said(payload, item, what, kind, f"{number}:{kind}:{which}", **more)
 
     if action == "closed" and is_pull:
         kind = "merged" if item.get("merged") or item.get("merged_at") else "closed"
-        return deed(kind, item.get("closed_at") or "", f"Pull request #{number} was {kind}.")
+        return happened(kind, item.get("closed_at") or "", f"Pull request #{number} was {kind}.")
     if action == "reopened" and is_pull:
-        return deed(action, item.get("updated_at") or "", f"Pull request #{number} was reopened.")
+        return happened(action, item.get("updated_at") or "", f"Pull request #{number} was reopened.")
     if action == "synchronize":
-        return deed("push", sha, f"New commits were pushed to #{number}, up to {sha[:10]}.")
+        return happened("push", sha, f"New commits were pushed to #{number}, up to {sha[:10]}.")
     if action == "assigned" and (whom := (payload.get("assignee") or {}).get("login")):
-        return deed(action, f"{whom}:{sha}", f"#{number} was assigned to {whom}.", given_to=whom)
+        return happened(action, f"{whom}:{sha}", f"#{number} was assigned to {whom}.", given_to=whom)
     if action == "review_requested" and (whom := (payload.get("requested_reviewer") or {}).get("login")):
-        return deed(action, f"{whom}:{sha}", f"A review of #{number} was asked of {whom}.", given_to=whom)
+        return happened(action, f"{whom}:{sha}", f"A review of #{number} was asked of {whom}.", given_to=whom)
     opened = _said(payload, item, item, "pull_request" if is_pull else "issue", str(number), path=f"/issues/{number}")
     return _revised(payload, opened, item)
 

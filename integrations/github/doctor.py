@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from config.settings import GitHub, Workspace
+from config.settings import Workspace
 from config.spaces import UNBOUND_APPROVAL
+from integrations import clock
 from integrations.github import access, pushes
 from integrations.github.api import GitHubApi
+from integrations.github.settings import GitHub
+from ports.checks import Check, Finding, failed, ok, warning
 from ports.errors import ServiceError
-from spola.setup.doctor import clock
-from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
 from store.git import GitError, git
 
 _TOKEN = "Make a new token, on an account that only Spola uses, for github.token. Check github.api_url too."
@@ -46,10 +47,9 @@ def checks(settings: GitHub) -> list[Check]:
 def approval_checks(workspace: Workspace) -> list[Check]:
     """For the spaces whose settings promise what only GitHub can enforce."""
     finding = failed("repository", "its approvers do not bind a merge", f"{UNBOUND_APPROVAL}.")
-    repos = workspace.github.repos if workspace.github else ()
     return [
         Check("repository", lambda: [finding], "", repo)
-        for repo in repos
+        for repo in workspace.table(GitHub).repos
         if workspace.space(repo).approval.names_people
     ]
 
@@ -162,7 +162,7 @@ def _token_lacks(api: GitHubApi, repo: str, about: Mapping[str, object], scopes:
         try:
             api.call(repo, "GET", path, query={"per_page": 1})
         except ServiceError as error:
-            if not error.lasting:
+            if not error.permanent:
                 raise
             if error.code == "403":  # Another refusal means an empty repository, or a feature that is switched off.
                 lacks.append(name)

@@ -6,13 +6,13 @@ from datetime import timedelta
 from urllib.parse import quote
 
 from integrations.github.api import GitHubApi
-from integrations.github.builds import FAILED
+from integrations.github.builds import FAILED, Run
 from integrations.github.fields import Json, is_bot, time_of
 from integrations.github.rest import items_of
 from ports.errors import ServiceError
+from ports.events import Attachment, Build, Trigger
 from store.database import Database
 from store.intake import triggers
-from store.intake.triggers import Attachment, Trigger
 from triggers import files
 from triggers.patience import helpful_to
 
@@ -23,33 +23,33 @@ _MENDS = re.compile(r"\b(fix\w*|hotfix|revert\w*|unbreak\w*|repair\w*|mend\w*)\b
 _OF_BUILDS = r"ci|builds?|tests?|lint\w*|red|failing|failure|broken|pipeline"
 
 
-def facts(api: GitHubApi, repo: str, trigger: Trigger) -> Json:
+def with_its_run(api: GitHubApi, repo: str, trigger: Trigger) -> Build:
     """A job fails before its run ends, and does not say whose branch it built. The run does."""
-    run, detail = None, trigger.detail
-    if "job" in detail:
+    run, build = None, Run.of(trigger)
+    if build.job:
         with helpful_to(trigger):
-            run = api.optional(repo, f"/actions/runs/{detail['run']}")
+            run = api.optional(repo, f"/actions/runs/{build.run}")
     if not run:
-        return {}
-    running = run.get("status") not in (None, "completed") and run.get("run_attempt", 1) == detail["attempt"]
+        return Build(repo=repo)
+    running = run.get("status") not in (None, "completed") and run.get("run_attempt", 1) == build.attempt
     if running and trigger.attempts < _WAITS_FOR_A_RUN:
         raise ServiceError("its run has not ended yet")
-    return {"fork": ((run.get("head_repository") or {}).get("full_name") or repo).lower() != repo.lower()}
+    return Build(repo=repo, fork=((run.get("head_repository") or {}).get("full_name") or repo).lower() != repo.lower())
 
 
-def why_not(api: GitHubApi, repo: str, trigger: Trigger) -> str | None:
-    detail = trigger.detail
-    if detail.get("of_actions"):
+def why_not(api: GitHubApi, trigger: Trigger) -> str | None:
+    build = Run.of(trigger)
+    if build.of_actions:
         return "Actions reports the same failure as a run"
-    if detail.get("fork") or not detail["branch"]:
+    if build.fork or not build.branch:
         return None
     with helpful_to(trigger):
-        head = _head(api, repo, detail["branch"])
-        if head and detail["sha"] and not head.startswith(detail["sha"]):
-            return f"{detail['branch']} has moved on to {head[:10]}"
-    if detail["branch"] == detail.get("default_branch"):
+        head = _head(api, build.repo, build.branch)
+        if head and build.sha and not head.startswith(build.sha):
+            return f"{build.branch} has moved on to {head[:10]}"
+    if build.branch == build.default_branch:
         with helpful_to(trigger):
-            pulls = api.optional(repo, "/pulls", state="open", sort="updated", direction="desc", per_page=50)
+            pulls = api.optional(build.repo, "/pulls", state="open", sort="updated", direction="desc", per_page=50)
             for pull in items_of(pulls, None):
                 if pull.get("state", "open") == "open" and _mends(pull, trigger):
                     return f"{pull['user'].get('login')} seems to be mending it in #{pull.get('number')}"
@@ -67,14 +67,14 @@ def _mends(pull: Json, failure: Trigger) -> bool:
     branch = (pull.get("head") or {}).get("ref") or ""
     if branch.startswith("spola/") or is_bot(pull.get("user") or {"type": "Bot"}):
         return False
-    heading, detail = f"{pull.get('title')} {branch}".replace("_", " "), failure.detail
+    heading, build = f"{pull.get('title')} {branch}".replace("_", " "), failure.build
     said = f"{heading} {pull.get('body') or ''}"
-    if (detail["sha"] and detail["sha"][:7] in said) or ("run" in detail and f"/runs/{detail['run']}" in said):
+    if (build.sha and build.sha[:7] in said) or (build.run and f"/runs/{build.run}" in said):
         return True
     if not _MENDS.search(heading):
         return False
     of_builds = re.search(
-        rf"\b({_OF_BUILDS}|{re.escape(detail['workflow'])}|{re.escape(detail['branch'])})\b", heading, re.IGNORECASE
+        rf"\b({_OF_BUILDS}|{re.escape(build.workflow)}|{re.escape(build.branch)})\b", heading, re.IGNORECASE
     )
     return time_of(pull.get("created_at")) >= failure.at or bool(
         of_builds and time_of(pull.get("updated_at")) > failure.at - timedelta(days=1)
@@ -82,20 +82,21 @@ def _mends(pull: Json, failure: Trigger) -> bool:
 
 
 def fetch_logs(database: Database, workspace: str, api: GitHubApi, trigger: Trigger) -> None:
-    if "run" not in trigger.detail or trigger.attachments is not None:
+    build = Run.of(trigger)
+    if build.run is None or trigger.attachments is not None:
         return
-    repo, attached, jobs = trigger.detail["repo"], [], []
+    repo, attached, jobs = build.repo, [], []
     with helpful_to(trigger):
-        listed = api.listed(repo, f"/actions/runs/{trigger.detail['run']}/jobs", "jobs")
+        listed = api.listed(repo, f"/actions/runs/{build.run}/jobs", "jobs")
         jobs = [job for job in listed if job.get("conclusion") in FAILED]
-    reported = [trigger.detail["job"]] if "job" in trigger.detail else []
+    reported = [build.job] if build.job else []
     for job in (jobs or reported)[:_MOST_LOGS]:
         name = f"log of {job.get('name') or job['id']}"
         with tempfile.TemporaryFile() as log:
             try:
                 api.save_log(repo, job["id"], log, _LARGEST_LOG)
             except ServiceError as error:
-                if not error.lasting and trigger.attempts < 3:
+                if not error.permanent and trigger.attempts < 3:
                     raise
                 attached.append(Attachment(name, problem=str(error)))
             else:

@@ -5,11 +5,13 @@ from datetime import datetime
 
 from integrations.github import markdown
 from integrations.github.api import GitHubApi
+from integrations.github.conversation import Comment
 from integrations.github.fields import Json, time_of
 from ports import audience
 from ports.errors import ServiceError
+from ports.events import Place
 from store.database import Database
-from store.intake import reviews, threads, triggers
+from store.intake import catching_up, reviews, triggers
 
 # The lists whose items can be deleted, with the kind of their Triggers and the webhook that tells of it.
 DELETABLE = {
@@ -32,9 +34,7 @@ class Lookups:
             return False
         with self._database.tx(self._workspace) as tx:
             known = triggers.versions(tx, f"github:{self._repo.lower()}:{item.get('number')}")
-        return bool(known) and all(
-            not old.erased and names.isdisjoint(old.detail.get("mentions", names)) for old in known
-        )
+        return bool(known) and all(old.data.number and names.isdisjoint(Comment.of(old).mentions) for old in known)
 
     def assignments(self, item: Json, began: datetime) -> Iterator[Json]:
         """An assignment to Spola that is not on record yet, and was made since it first looked."""
@@ -42,8 +42,7 @@ class Lookups:
             if not self._is_us(login := str(assignee.get("login"))):
                 continue
             with self._database.tx(self._workspace) as tx:
-                sql = "select 1 from triggers where lane = :lane and kind = 'assigned' and detail ->> 'given_to' = :us"
-                known = tx.values(sql, lane=threads.on_github(self._repo, item["number"], audience.TEAM).key, us=login)
+                known = catching_up.was_assigned(tx, self._lane(item["number"]), login)
             event = {} if known else self.last_event(item["number"], "assigned", "assignee")
             if event and time_of(event.get("created_at")) >= began:
                 yield {
@@ -57,7 +56,7 @@ class Lookups:
         if not self._is_us(reviewer):
             return False
         with self._database.tx(self._workspace) as tx:
-            return not reviews.is_owed(tx, threads.on_github(self._repo, number, audience.TEAM).key, reviewer)
+            return not reviews.is_owed(tx, self._lane(number), reviewer)
 
     def last_event(self, number: int, kind: str, whom: str) -> Json:
         """Of that kind, with Spola as its `whom`. Only an issue's events say who assigned it or asked for a review."""
@@ -72,9 +71,9 @@ class Lookups:
         for item_id in ids:
             with self._database.tx(self._workspace) as tx:
                 known = triggers.versions(tx, f"github:{self._repo.lower()}:{kind}:{item_id}")
-            if known and "number" in known[0].detail and self._is_gone(f"{path}/{item_id}"):
+            if known and known[0].data.number and self._is_gone(f"{path}/{item_id}"):
                 item, comment = (
-                    {"number": known[0].detail["number"]},
+                    {"number": known[0].data.number},
                     {"id": item_id, "user": {"login": known[0].author}},
                 )
                 yield (
@@ -86,10 +85,13 @@ class Lookups:
         try:
             self._api.call(self._repo, "GET", path)
         except ServiceError as error:
-            if not error.lasting:
+            if not error.permanent:
                 raise
             return error.code == "404"
         return False
+
+    def _lane(self, number: int) -> str:
+        return Place.on_forge("github", self._repo, number, audience.TEAM).key
 
     def _is_us(self, login: str) -> bool:
         return login.lower().removesuffix("[bot]") in self._api.names()

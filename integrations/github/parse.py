@@ -6,9 +6,9 @@ import structlog
 
 from integrations.github import builds, conversation
 from integrations.github.fields import Json
-from store.intake.triggers import Arrival
+from ports.errors import BadPayload
+from ports.events import Arrival
 from triggers import payloads
-from triggers.errors import BadPayload
 
 log = structlog.get_logger()
 

@@ -9,7 +9,6 @@ import structlog
 
 from config.settings import Workspace
 from config.spaces import UNBOUND_APPROVAL
-from integrations.github import receiver
 from integrations.github.api import GitHubApi
 from integrations.github.fields import Json, time_of
 from integrations.github.lists import Change, Listing, changes, vanished
@@ -20,6 +19,7 @@ from store import spaces
 from store.database import Database
 from store.intake import cursors
 from store.tasks import workers
+from triggers import intake
 
 log = structlog.get_logger()
 
@@ -68,7 +68,7 @@ class GitHubPoller:
             self._read_checks(worker.branch, ours=True)
         if self._problems:
             # The other lists work, so the next poll comes at its usual time.
-            raise ServiceError(str(self._problems[0]), lasting=True)
+            raise ServiceError(str(self._problems[0]), permanent=True)
 
     def _read_repository(self) -> None:
         answer = self._api.page(self._repo, "", {}, self._etag)
@@ -99,7 +99,7 @@ class GitHubPoller:
             with self._database.tx(self._workspace) as tx:
                 for event, payload in told:
                     if arrival := parse_listed(event, payload | {"repository": self._repository}):
-                        receiver.record(tx, self._settings, arrival)
+                        intake.record(tx, self._settings, arrival)
                 cursors.put(tx, name, moved)
 
     def _read_reviews(self, pull: Json, ours: bool) -> None:

@@ -3,9 +3,9 @@
 import re
 from urllib.parse import quote
 
-from config.settings import GitHub
 from integrations.github.api import GitHubApi
 from integrations.github.rest import Json
+from integrations.github.settings import GitHub
 
 _WORKFLOW = re.compile(r"refusing to allow an? [\w ]+ to create or update workflow")
 _UNSIGNED = re.compile(r"must have (?:verified|valid) signatures", re.IGNORECASE)

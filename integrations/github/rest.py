@@ -76,9 +76,9 @@ def refusal(what: str, status: int, answer: Any, headers: Mapping[str, str]) -> 
     )
     message = " ".join([f"GitHub answered {status} to {what}:", str(data.get("message", "")), *details])[:600]
     wait = _wait(status, message, headers)
-    lasting = status < 500 and status not in (401, 408) and not wait
+    permanent = status < 500 and status not in (401, 408) and not wait
     remedy = "" if wait else _remedy(status, headers)
-    return ServiceError(message + remedy, lasting=lasting, retry_after=wait, code=str(status))
+    return ServiceError(message + remedy, permanent=permanent, retry_after=wait, code=str(status))
 
 
 def _wait(status: int, message: str, headers: Mapping[str, str]) -> float:

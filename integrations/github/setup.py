@@ -1,17 +1,19 @@
 """The repositories, and Spola's identity on GitHub: a new App, one that exists, or a token."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from config.settings import GitHub
 from config.values import ProtectedAddress
-from integrations.github import app_creation, doctor
-from spola.setup.doctor.findings import Check
-from spola.setup.init import terminal
-from spola.setup.init.interview import Interview, as_token, as_type
+from integrations.github import VENDOR, app_creation, doctor
+from integrations.github.settings import GitHub
+from ports.checks import Check
+from ports.setup import Interview, as_token, as_type
 
-TOKEN, KEY, APP_ID = "GITHUB_TOKEN", "GITHUB_APP_PRIVATE_KEY", "--github-app-id"
+TEMPLATE = Path(__file__).with_name("table.toml.jinja")
+TOKEN, KEY = VENDOR.init_secrets
+APP_ID = "--github-app-id"
 _MADE_HERE = "--github-app-is-new"
 _CHOICES = {
     "app": "Create a GitHub App, in two clicks. It works under its own name",
@@ -39,6 +41,10 @@ def lacks(interview: Interview) -> list[str]:
     return [what for name, what in wanted.items() if how != "none" and not interview.known(name)]
 
 
+def first_use(answers: Mapping[str, str]) -> tuple[list[str], str] | None:
+    return ([], f"in an issue of {answers['--repo'].partition(' ')[0]}") if answers["--github"] != "none" else None
+
+
 def settle(interview: Interview) -> None:
     def names() -> tuple[str, ...]:
         """A new App's key is never asked for again: GitHub gave it once, and nobody else has it."""
@@ -48,6 +54,7 @@ def settle(interview: Interview) -> None:
 
 
 def _gather(interview: Interview) -> list[Check]:
+    terminal = interview.terminal
     question = partial(terminal.choose, "How should Spola sign in to GitHub?", _CHOICES)
     how = interview.answer("--github", question, "app" if interview.interactive else _implied(interview))
     if how == "none":
@@ -65,6 +72,7 @@ def _gather(interview: Interview) -> list[Check]:
     else:
         if creates:
             app_creation.create(
+                terminal,
                 url,
                 repos[0].partition("/")[0],
                 lambda app: interview.learn({APP_ID: app.id, KEY: app.private_key, _MADE_HERE: "yes"}),
@@ -75,7 +83,7 @@ def _gather(interview: Interview) -> list[Check]:
         }
     settings = GitHub.model_validate({"api_url": url, "repos": repos, **identity})
     if creates:
-        app_creation.await_installation(settings)
+        app_creation.await_installation(terminal, settings)
     return doctor.checks(settings)
 
 

@@ -2,51 +2,51 @@
 
 import contextlib
 import re
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from integrations.github import failures, reviews
 from integrations.github.api import GitHubApi
+from integrations.github.conversation import Comment
 from integrations.github.fields import Json
 from integrations.github.parse import parse_listed
 from ports.errors import ServiceError
+from ports.events import Data, Event, Message, OthersPull, Trigger
 from ports.mandate import Mandate
-from store import outbox, spaces
-from store.database import Database, Tx
-from store.intake import triggers
-from store.intake.triggers import Event, Origin, Trigger
-from store.tasks.workers import OthersPull
+from ports.source import Origin, Refusal, Source
+from store import spaces
+from store.database import Database
+from store.intake import catching_up, triggers
 from triggers import history
 
 _MOST_EARLIER = 30
 
 
-class GitHubSource:
+class GitHubSource(Source):
     def __init__(self, database: Database, workspace: str, api: GitHubApi) -> None:
         self._database, self._workspace, self._api = database, workspace, api
 
     def identify(self, trigger: Trigger) -> Origin:
-        repo = next((name for name in self._api.settings.repos if name.lower() == trigger.detail["repo"].lower()), None)
+        named = trigger.data.repo
+        repo = next((name for name in self._api.settings.repos if name.lower() == named.lower()), None)
         if repo is None:
             with self._database.tx(self._workspace) as tx:
-                repo = spaces.stored_as(tx, trigger.detail["repo"])
+                repo = spaces.stored_as(tx, named)
         origin = Origin(
-            trigger.audience,
-            trigger.author,
-            refusal="it is no person's request",
-            facts={"repo": repo or trigger.detail["repo"]},
+            trigger.audience, trigger.author, refusal="it is no person's request", learned=Data(repo=repo or named)
         )
         if repo is None:
-            return replace(origin, ignore=f"{trigger.detail['repo']} is not in github.repos")
+            return replace(origin, ignore=f"{named} is not in github.repos")
         if trigger.kind == "ci_failed":
-            facts = origin.facts | failures.facts(self._api, repo, trigger)
-            ignore = failures.why_not(self._api, repo, replace(trigger, detail=trigger.detail | facts))
-            return replace(origin, watched=True, ignore=ignore, facts=facts)
+            learned = failures.with_its_run(self._api, repo, trigger)
+            ignore = failures.why_not(self._api, trigger.with_data(learned))
+            return replace(origin, watched=True, ignore=ignore, learned=learned)
         if trigger.kind in ("ci_passed", "push", "merged", "closed", "reopened", "delete"):
             return origin
         if self._is_ours(trigger):
             return replace(origin, author_name="Spola", own=True)
         said = [trigger]
-        if trigger.kind in ("review", "note") and trigger.detail["review"]:
+        if trigger.kind in ("review", "note") and trigger.message.review:
             said = reviews.assemble(self._database, self._workspace, self._api, trigger)
         if trigger.kind == "review" and not any(item.text for item in said):
             return replace(origin, ignore="the review has no words and no notes")
@@ -55,57 +55,59 @@ class GitHubSource:
     def _is_ours(self, event: Event) -> bool:
         """Anyone can type our marker, so it counts only from a bot, or where GitHub will not say who we are."""
         us = self._api.login().lower()
-        return event.author.lower() == us or (event.detail["marked"] and (event.automated or not us))
+        return event.author.lower() == us or (Comment.of(event).marked and (event.automated or not us))
 
     def _author(self, repo: str, event: Event, said: list[Trigger], origin: Origin) -> Origin:
         names = self._api.names()
-        mentioned = any(not names.isdisjoint(item.detail.get("mentions", [])) for item in said)
-        addressed = mentioned or str(event.detail.get("given_to")).lower().removesuffix("[bot]") in names
+        mentioned = any(not names.isdisjoint(Comment.of(item).mentions) for item in said)
+        addressed = mentioned or event.message.given_to.lower().removesuffix("[bot]") in names
         words = re.sub(
             "|".join(f"@{re.escape(name)}(?:\\[bot\\])?" for name in names),
             "",
-            event.detail["own_words"],
+            Comment.of(event).own_words,
             flags=re.IGNORECASE,
         )
-        origin = replace(origin, addressed=addressed, watched=True, words=words)
+        origin = replace(
+            origin, addressed=addressed, watched=True, words=words, receipt=bool(said and Comment.of(said[0]).path)
+        )
         if event.automated:
             return replace(origin, refusal="bots may not command Spola")
         if not self._api.may_write(repo, event.author):
             return replace(origin, refusal=f"only people who may write to {repo} may command me")
         return replace(origin, refusal=None, mandate=Mandate((repo,)))
 
-    def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
-        if path := trigger.detail.get("path"):
-            outbox.add(tx, "receipt", f"receipt:{trigger.ref}", trigger, {"path": path}, lane=f"receipt:{trigger.ref}")
-
-    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
+    def refusal(self, trigger: Trigger, why: str) -> Refusal | None:
         """Anyone can comment on a public repository, so a stranger gets no answer to provoke. `spola why` has the reason."""
-        if trigger.mandate is not None:
-            outbox.notice(tx, trigger, "refused", f"I can't take this request: {why}. Please ask again later.")
+        if trigger.mandate is None:
+            return None
+        return Refusal(f"I can't take this request: {why}. Please ask again later.", "notice")
+
+    def may_still_command(self, user: str, repos: Sequence[str]) -> bool:
+        return all(self._api.may_write(repo, user) for repo in repos)
 
     def gather(self, trigger: Trigger, whole_thread: bool) -> None:
         if trigger.kind == "ci_failed":
             failures.fetch_logs(self._database, self._workspace, self._api, trigger)
-        elif whole_thread and "number" in trigger.detail:
-            repo, number = trigger.detail["repo"], trigger.detail["number"]
-            if not trigger.detail["is_pull"]:
+        elif whole_thread and trigger.data.number:
+            repo, number = trigger.data.repo, trigger.data.number
+            if not Comment.of(trigger).is_pull:
                 item = self._api.helpful(repo, f"/issues/{number}")
             # Without this a Worker would start from the wrong commit, so an outage is waited out.
             elif (item := self._api.optional(repo, f"/pulls/{number}")) and item.get("state") != "closed":
                 with self._database.tx(self._workspace) as tx:
-                    triggers.add_facts(tx, trigger.id, {"pull": asdict(_pull(repo, item))})
+                    triggers.add_data(tx, trigger.id, Message(pull=_pull(repo, item)))
             with contextlib.suppress(ServiceError):
                 self._backfill(trigger, item)
 
     def _backfill(self, trigger: Trigger, item: Json | None) -> None:
-        repo, number, around = trigger.detail["repo"], trigger.detail["number"], reviews.context_of(trigger)
+        repo, number, around = trigger.data.repo, trigger.data.number, reviews.context_of(trigger)
         opened = {"repository": around["repository"], "action": "opened", "issue": item}
         found = [parse_listed("issues", opened)] if item else []
         with contextlib.suppress(ServiceError):
             for comment in list(self._api.listed(repo, f"/issues/{number}/comments"))[-_MOST_EARLIER:]:
                 found.append(parse_listed("issue_comment", around | {"action": "created", "comment": comment}))
         with self._database.tx(self._workspace) as tx:
-            known = history.known_refs(tx, trigger.thread_id)
+            known = catching_up.refs_of_thread(tx, trigger.thread_id)
         writers: dict[str, Origin] = {}
         for event in (arrival.event for arrival in found if arrival):
             if event.ref not in known and event.at <= trigger.at and not self._is_ours(event):

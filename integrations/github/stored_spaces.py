@@ -7,7 +7,6 @@ from config.settings import Workspace
 from integrations.github.api import GitHubApi
 from integrations.github.poller import GitHubPoller
 from ports.errors import ServiceError
-from ports.mandate import is_local
 from store import spaces
 from store.database import Database
 
@@ -23,9 +22,8 @@ class StoredSpaces:
     def poll(self) -> None:
         """One repository's fault holds up no other."""
         with self._database.tx(self._workspace) as tx:
-            repos = [
-                space.repo for space in spaces.every(tx, self._settings) if space.stored and not is_local(space.repo)
-            ]
+            found = spaces.every(tx, self._settings)
+        repos = [space.repo for space in found if space.stored and self._settings.forge_of(space.repo) == "github"]
         for repo in (repo for repo in repos if self._due.get(repo, 0) <= time.monotonic()):
             if repo not in self._pollers:
                 self._pollers[repo] = GitHubPoller(self._database, self._workspace, self._settings, self._api, repo)
@@ -38,4 +36,4 @@ class StoredSpaces:
                 wait = max(wait, getattr(error, "retry_after", 0))
             self._due[repo] = time.monotonic() + wait
         if problems := [self._problems[repo] for repo in repos if repo in self._problems]:
-            raise ServiceError("; ".join(problems), lasting=True)
+            raise ServiceError("; ".join(problems), permanent=True)

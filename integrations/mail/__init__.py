@@ -1,1 +1,15 @@
-"""The IMAP and SMTP servers of a mailbox."""
+"""Mail, over IMAP and SMTP."""
+
+from ports.vendors import Vendor
+
+VENDOR = Vendor(
+    name="email",
+    label="mail",
+    table="email",
+    kinds=("message",),
+    subjects=True,
+    user_pattern=r"[^@\s]{1,64}@[^@\s]{1,255}",
+    user_example="a mail address",
+    suffixes=(".eml",),
+    largest_file=50 * 2**20,
+)

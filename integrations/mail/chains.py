@@ -2,15 +2,14 @@
 
 from dataclasses import replace
 
-from integrations.mail.parse import Letter, alone, digest
+from integrations.mail.parse import Letter, MailData, alone, digest
 from integrations.mail.permissions import permissions_of
 from integrations.mail.reply import row_named_by
 from integrations.mail.settings import Mail
 from ports import audience
+from ports.events import Arrival, Attachment, Event, Place
 from store.database import Tx
 from store.intake import threads, triggers
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Attachment, Event
 from triggers import files
 
 _MOST_FILES = 10
@@ -31,7 +30,7 @@ def record(tx: Tx, settings: Mail, letter: Letter) -> None:
 def _join(tx: Tx, mail: Event) -> str | None:
     if triggers.versions(tx, mail.ref):
         return None
-    message_id, references = mail.detail["message_id"], mail.detail["references"]
+    message_id, references = mail.message.message_id, list(MailData.of(mail).references)
     # A mail that answers none starts a chain, even if its Message-ID has been used before.
     key = _known_chain(tx, mail.author, references) or f"email:chain:{digest(mail.key)}"
     trigger_id = triggers.record(tx, Arrival(mail, Place("email", key, {"to": []}, audience.outside(key))))

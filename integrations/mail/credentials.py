@@ -59,7 +59,7 @@ class Credentials:
             return self._token
 
     def refused(self, server: str, answer: object) -> ServiceError:
-        """Not lasting: what waits to be sent is kept while someone mends the settings."""
+        """Not permanent: what waits to be sent is kept while someone mends the settings."""
         self._expires = 0
         key = "oauth2" if self._settings.oauth2 else "password"
         return ServiceError(

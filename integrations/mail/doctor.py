@@ -5,10 +5,10 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from integrations.mail.channel import MailChannel
 from integrations.mail.mailbox import Mailbox
-from integrations.mail.sender import MailSender
 from integrations.mail.settings import Mail
-from spola.setup.doctor.findings import Check, Finding, ok, warning
+from ports.checks import Check, Finding, ok, warning
 
 _REMEDY = "Check {}, and the password. Gmail needs an app password, and Microsoft 365 needs email.oauth2."
 
@@ -31,5 +31,5 @@ def _imap(settings: Mail, home: Path | None) -> Iterator[Finding]:
 
 
 def _smtp(settings: Mail, home: Path | None) -> Iterator[Finding]:
-    MailSender(settings, home).check()
+    MailChannel(settings, home).check()
     yield ok("smtp", f"it lets {settings.login} in")

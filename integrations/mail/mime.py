@@ -7,7 +7,7 @@ from email.policy import Compat32
 from typing import Any
 
 from integrations.mail.charsets import decode
-from triggers.errors import BadPayload
+from ports.errors import BadPayload
 
 MOST_LINES = 1_000_000  # 50 MB of base64 has 680,000.
 _MOST_PARTS = 1000

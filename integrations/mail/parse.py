@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 from email.message import Message
 
 from integrations.mail import automation, body, headers, microsoft, mime, quotes
-from ports import audience
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event
-from triggers.errors import BadPayload
+from ports import audience, events
+from ports.errors import BadPayload
+from ports.events import Arrival, Event, Place
 from triggers.payloads import capped
 
 _LONGEST_TITLE = 500
@@ -19,6 +18,17 @@ _LONGEST_TEXT = 200_000
 _LONGEST_QUOTE = 8_000
 _START = 2**16
 _SIGNS_OF_MAIL = ("from", "to", "subject", "date", "message-id", "received", "content-type")
+
+
+class MailData(events.Message):
+    references: tuple[str, ...] = ()
+    authentication: str | None = None  # The topmost Authentication-Results header.
+    internal: bool = False
+    recipients: tuple[str, ...] | None = None  # Those that its signature covers.
+    sole_author: bool = False
+    automated_by: str | None = None
+    list_post: bool = False
+    unreadable: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ def unreadable(name: str, why: str, received: datetime | None) -> Letter:
     """Stands in for a mail that could not be read, so that it is on record."""
     event = _letter(Message(), body.Body(), received).event
     key = f"email:{digest(name)}"
-    return Letter(replace(event, key=key, ref=key, detail=event.detail | {"unreadable": why}), [])
+    return Letter(replace(event, key=key, ref=key).with_data(MailData(unreadable=why)), [])
 
 
 def _as_sent(content: bytes) -> bytes:
@@ -85,22 +95,22 @@ def _letter(message: Message, parts: body.Body, received: datetime | None) -> Le
     names = [file.name for file in files]
     # Message-IDs go missing and are used twice, so the same mail is the one that also says the same.
     key = f"email:{digest(message_id, author.address.lower(), message.get('date'), subject, text, names)}"
-    detail = {
-        "message_id": message_id,
-        "references": references,
-        "in_thread": bool(references),
-        "quoted": capped(quoted, _LONGEST_QUOTE),
-        "files": [{"name": name} for name in names[:100]],
-        "authentication": message.get("authentication-results"),  # The topmost.
-        "internal": microsoft.is_marked_internal(message),
-        "recipients": headers.signed_recipients(message),
-        "sole_author": author.sole,
-        "automated_by": sign,
-        "list_post": automation.is_list_post(message),
-    }
+    data = MailData(
+        message_id=message_id or "",
+        references=tuple(references),
+        in_thread=bool(references),
+        quoted=capped(quoted, _LONGEST_QUOTE),
+        files=tuple(events.File(name=name) for name in names[:100]),
+        authentication=message.get("authentication-results"),
+        internal=microsoft.is_marked_internal(message),
+        recipients=tuple(headers.signed_recipients(message)),
+        sole_author=author.sole,
+        automated_by=sign,
+        list_post=automation.is_list_post(message),
+    )
     event = Event(
         source="email", kind="message", key=key, ref=key, lane="email", author=author.address,
         author_name=author.name, title=subject, text=capped(text, _LONGEST_TEXT),
-        at=headers.date(message) or received or datetime.now(UTC), automated=sign is not None, detail=detail,
+        at=headers.date(message) or received or datetime.now(UTC), automated=sign is not None, data=data,
     )  # fmt: skip
     return Letter(event, files)

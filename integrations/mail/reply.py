@@ -11,8 +11,8 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from store.outbox import Row
-from work.delivery.long_posts import FILE_NAME
+from integrations.long_posts import FILE_NAME
+from ports.channel import Delivery
 
 # Left to itself, the library folds a long Message-ID into encoded words, which no client threads on.
 _POLICY = SMTP.clone(refold_source="none", cte_type="7bit")
@@ -26,7 +26,7 @@ def row_named_by(message_id: str) -> str | None:
     return match[1] if match else None
 
 
-def compose(row: Row, sender: str, recipients: list[str], parent: dict[str, Any], text: str) -> EmailMessage:
+def compose(delivery: Delivery, sender: str, recipients: list[str], parent: dict[str, Any], text: str) -> EmailMessage:
     """Every try of a row has the same Message-ID, so that a client can tell a repeat."""
     message = EmailMessage(_POLICY)
     user, _, domain = sender.rpartition("@")
@@ -35,8 +35,8 @@ def compose(row: Row, sender: str, recipients: list[str], parent: dict[str, Any]
     message["From"] = Address("Spola", user, domain)
     message["To"] = ", ".join(recipients)
     message["Subject"] = f"Re: {subject}".strip()
-    message["Date"] = format_datetime(row.created_at)
-    message.set_raw("Message-ID", f"<spola.{row.id}@{domain.encode('idna').decode()}>")
+    message["Date"] = format_datetime(delivery.created_at)
+    message.set_raw("Message-ID", f"<spola.{delivery.id}@{domain.encode('idna').decode()}>")
     if parent["message_id"]:
         message.set_raw("In-Reply-To", parent["message_id"])
     if references := [*parent["references"], *filter(None, [parent["message_id"]])]:

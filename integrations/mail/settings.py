@@ -94,3 +94,6 @@ class Mail(Section):
     @property
     def login(self) -> str:
         return self.username or self.address
+
+
+TABLE = (Mail | None, None)

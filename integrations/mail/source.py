@@ -1,16 +1,19 @@
 """What the policy needs to know about a mail: whether its sender may command Spola, and has not done so too often."""
 
+from collections.abc import Sequence
+
 from integrations.mail import phrases
 from integrations.mail.permissions import permissions_of
-from integrations.mail.settings import Mail
-from store import outbox
-from store.database import Database, Tx
-from store.intake.triggers import Origin, Trigger
+from integrations.mail.settings import Mail, listed
+from ports.events import Trigger
+from ports.source import Origin, Refusal, Source
+from store.database import Database
+from store.intake import triggers
 
 _SPARE_FOR_STOP = 3  # Whoever has reached a limit can still stop their task.
 
 
-class MailSource:
+class MailSource(Source):
     def __init__(self, database: Database, workspace: str, settings: Mail) -> None:
         self._database, self._workspace, self._settings = database, workspace, settings
 
@@ -23,7 +26,7 @@ class MailSource:
                 trigger.audience, name, own=permissions.own, refusal=permissions.refusal, watched=permissions.watched
             )
         words = phrases.SIGNATURE.split(trigger.text, maxsplit=1)[0].strip()
-        if not words and not trigger.detail["in_thread"]:
+        if not words and not trigger.message.in_thread:
             words = trigger.title
         return Origin(
             trigger.audience, trigger.author_name or trigger.author, addressed=True, words=words,
@@ -33,29 +36,21 @@ class MailSource:
     def _over_limit(self, trigger: Trigger, spare: int) -> str | None:
         """Ends a loop with a responder that bears no mark of one, also if each of its mails starts a new chain."""
         with self._database.tx(self._workspace) as tx:
-            in_chain, by_sender = tx.run(
-                """select count(*) filter (where thread_id = :thread),
-                          count(*) filter (where lower(author) = lower(:author))
-                   from threads join triggers on triggers.thread_id = threads.id
-                   where threads.source = 'email' and triggers.source = 'email' and mandate is not null
-                     and triggers.id <> :id and received_at > now() - interval '1 day'""",
-                id=trigger.id, thread=trigger.thread_id, author=trigger.author,
-            ).one()  # fmt: skip
+            in_chain, by_sender = triggers.requests_in_last_day(tx, trigger)
         if in_chain >= self._settings.chain_limit + spare:
             return f"I take at most {self._settings.chain_limit} mails a day in one chain (email.chain_limit)"
         if by_sender >= self._settings.sender_limit + spare:
             return f"I take at most {self._settings.sender_limit} mails a day from one sender (email.sender_limit)"
         return None
 
-    def gather(self, trigger: Trigger, whole_thread: bool) -> None:
-        """A mail's files are stored with it, and it quotes its own history."""
-
-    def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
-        """Mail has no receipt quieter than another mail."""
-
-    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
+    def refusal(self, trigger: Trigger, why: str) -> Refusal | None:
         """Only an allowed sender who has reached a limit is told, and once a day, so that a loop ends here."""
-        if permissions_of(self._settings, trigger).refusal is None:
-            key = f"mail-limit:{trigger.author.lower()}:{trigger.received_at:%F}"
-            text = f"I have not acted on this mail: {why}, in case a program is answering me. Please send it again tomorrow."
-            outbox.add(tx, "say", key, trigger, {"text": text})
+        if permissions_of(self._settings, trigger).refusal:
+            return None
+        text = (
+            f"I have not acted on this mail: {why}, in case a program is answering me. Please send it again tomorrow."
+        )
+        return Refusal(text, key=f"mail-limit:{trigger.author.lower()}:{trigger.received_at:%F}")
+
+    def may_still_command(self, user: str, repos: Sequence[str]) -> bool:
+        return listed(user, self._settings.allow)

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from config import programs
 from config.load import Config
 from integrations.mcp.client import McpClient
+from ports.checks import Check, Finding, failed, ok, warning
 from ports.errors import ServiceError
-from spola.daemon import programs
-from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
 from workers.sandbox.host import Host
 
 

@@ -5,7 +5,6 @@ import math
 import ssl
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,7 +14,7 @@ import httpx
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
-from config.settings import Slack
+from integrations.slack.settings import Slack
 from ports.errors import ServiceError
 
 Json = dict[str, Any]
@@ -59,27 +58,12 @@ class SlackApi:
         except (OSError, http.client.HTTPException, SlackClientError, ValueError) as error:
             raise ServiceError(f"Slack cannot be reached for {name}: {error}") from None
 
-    def _is_known(self, method: str, **arguments: str) -> bool:
-        return self._known.get((method, "".join(arguments.values())), (0,))[0] > time.monotonic()
-
     def _cached(self, method: str, **arguments: str) -> Json:
         key = (method, "".join(arguments.values()))
-        if not self._is_known(method, **arguments):
+        if key not in self._known or self._known[key][0] <= time.monotonic():
             until = math.inf if method == "auth_test" else time.monotonic() + _CACHE_SECONDS  # A token keeps its bot.
             self._known[key] = (until, self.call(method, **arguments))
         return self._known[key][1]
-
-    def look_up(self, channel_id: str, user_id: str | None) -> None:
-        """Asks at once for all that `identity`, `channel` and `user` lack, since each call is a connection of its own."""
-        wanted = [("auth_test", {}), ("conversations_info", {"channel": channel_id})]
-        wanted += [("users_info", {"user": user_id})] if user_id else []
-        missing = [(method, arguments) for method, arguments in wanted if not self._is_known(method, **arguments)]
-        if len(missing) > 1:
-            with ThreadPoolExecutor(len(missing), "slack") as pool:
-                asked = [pool.submit(self._cached, method, **arguments) for method, arguments in missing]
-            for error in (answer.exception() for answer in asked):
-                if isinstance(error, ServiceError) and not error.lasting:
-                    raise error
 
     def identity(self) -> Identity:
         me = self._cached("auth_test")
@@ -133,32 +117,32 @@ class SlackApi:
     def upload(self, url: str, content: bytes) -> None:
         """To the address that files.getUploadURLExternal gave, which needs no token."""
         if not self._is_slacks(url):
-            raise ServiceError("the address to upload to is not Slack's", lasting=True)
+            raise ServiceError("the address to upload to is not Slack's", permanent=True)
         try:
             response = httpx.post(url, content=content, timeout=60, verify=_trust())
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise ServiceError(f"the upload to Slack failed: {error}") from None
         if not response.is_success:
-            lasting = response.is_client_error and response.status_code != 429
-            raise ServiceError(f"Slack answered {response.status_code} to the upload", lasting=lasting)
+            permanent = response.is_client_error and response.status_code != 429
+            raise ServiceError(f"Slack answered {response.status_code} to the upload", permanent=permanent)
 
     def download(self, url: str, expected_type: str, limit: int) -> bytes:
         """The token goes to Slack's own hosts alone; httpx drops it on a redirect to another."""
         if not self._is_slacks(url):
-            raise ServiceError("it is not stored in Slack.", lasting=True)
+            raise ServiceError("it is not stored in Slack.", permanent=True)
         headers = {"Authorization": f"Bearer {self.client.token}"}
         content = bytearray()
         try:
             with httpx.stream("GET", url, headers=headers, follow_redirects=True, timeout=20) as response:
                 a_page = "text/html" in response.headers.get("content-type", "") and "html" not in expected_type
                 if response.status_code in (401, 403) or (response.is_success and a_page):
-                    raise ServiceError(_NO_FILES, lasting=True)
+                    raise ServiceError(_NO_FILES, permanent=True)
                 if not response.is_success:
-                    raise ServiceError(f"Slack answered {response.status_code}.", lasting=response.is_client_error)
+                    raise ServiceError(f"Slack answered {response.status_code}.", permanent=response.is_client_error)
                 for chunk in response.iter_bytes():
                     content += chunk
                     if len(content) > limit:
-                        raise ServiceError(f"it is larger than {limit // 2**20} MB.", lasting=True)
+                        raise ServiceError(f"it is larger than {limit // 2**20} MB.", permanent=True)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise ServiceError(f"the download failed ({error}).") from None
         return bytes(content)
@@ -179,4 +163,4 @@ def _translated(method: str, response: Any) -> ServiceError:
         "missing_scope": f"; add the {data.get('needed', 'needed')} scope and reinstall the app",
         "not_in_channel": "; invite the app to the channel",
     }.get(code, "; check slack.bot_token" if code in _CREDENTIALS else "")
-    return ServiceError(f"Slack refused {method}: {code}{remedy}", lasting=code not in _CREDENTIALS, code=code)
+    return ServiceError(f"Slack refused {method}: {code}{remedy}", permanent=code not in _CREDENTIALS, code=code)

@@ -6,7 +6,7 @@ from integrations.slack.api import SlackApi
 from integrations.slack.missed import ChannelReading
 from ports.errors import ServiceError
 from store.database import Database
-from store.intake import cursors
+from store.intake import catching_up, cursors
 
 CURSOR = "slack"
 _EVERY_SECONDS = 600
@@ -59,13 +59,9 @@ class SlackCatchUp:
             cursors.put(tx, CURSOR, (start or {"began": now}) | {"round": now})
             if start is None:  # A first start answers nothing old.
                 return []
-            seen = tx.run(
-                """select detail ->> 'channel', min(detail ->> 'ts')
-                   from (select * from triggers order by seq desc limit 5000) recent
-                   where source = 'slack' and kind = 'message' and not erased and detail ->> 'context' is null
-                     and detail ->> 'channel' is not null group by 1 order by max(seq)"""
-            )
-            heard: dict[str, str] = dict(seen.all())
+            heard = {
+                channel: ref.rpartition(":")[2] for channel, ref in catching_up.active_channels(tx, "slack").items()
+            }
         # A channel that no earlier round listed was joined since. What was said there before is none of our business.
         listed = start.get("listed", start["began"])
         firsts = dict.fromkeys((channel for channel in self._joined() if channel not in heard), listed)
@@ -81,7 +77,7 @@ class SlackCatchUp:
         try:
             return [item["id"] for item in self._api.joined("public_channel,private_channel,im,mpim")]
         except ServiceError as error:
-            if error.lasting:
+            if error.permanent:
                 return []
             raise
 
@@ -92,7 +88,7 @@ class SlackCatchUp:
             with self._database.tx(self._workspace) as tx:
                 reading.store(tx)
         except ServiceError as error:
-            if not error.lasting:
+            if not error.permanent:
                 self._left.insert(0, self._left.pop())  # One channel that keeps failing must not hide the others.
                 raise
             self._problem = error if error.code == "missing_scope" else self._problem

@@ -4,12 +4,14 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from config.settings import Slack, Workspace
+from config.section import AnnouncingTable
+from config.settings import Workspace
+from integrations import clock
 from integrations.slack import scopes
 from integrations.slack.api import SlackApi
+from integrations.slack.settings import Slack
+from ports.checks import Check, Finding, failed, ok, skipped, warning
 from ports.errors import ServiceError
-from spola.setup.doctor import clock
-from spola.setup.doctor.findings import Check, Finding, failed, ok, skipped, warning
 
 _BOT_TOKEN = "Copy the Bot User OAuth Token (xoxb-…) from the app's page OAuth & Permissions. Check slack.api_url too."
 _APP_TOKEN = (
@@ -19,8 +21,7 @@ _APP_TOKEN = (
 
 
 def checks(workspace: Workspace) -> list[Check]:
-    assert workspace.slack
-    return [bot_check(workspace.slack, workspace), socket_check(workspace.slack)]
+    return [bot_check(workspace.table(Slack), workspace), socket_check(workspace.table(Slack))]
 
 
 def bot_check(settings: Slack, workspace: Workspace | None = None) -> Check:
@@ -75,7 +76,7 @@ def _channels(api: SlackApi, workspace: Workspace, bot: str) -> Iterator[Finding
     known = {str(channel[key]).lower() for channel in joined for key in ("id", "name") if channel.get(key)}
     named = {
         **dict.fromkeys(workspace.channels, "channels"),
-        **{item.channel: f"calendars.{name}.channel" for name, item in workspace.calendars.items() if item.channel},
+        **{item.channel: f"{key}.channel" for key, item in workspace.tables(AnnouncingTable).items() if item.channel},
         **({api.settings.home_channel: "slack.home_channel"} if api.settings.home_channel else {}),
     }
     # An id that starts with D is a DM, to which nobody is invited.

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeVar
 
 from config.text import NotText, plain
-from triggers.errors import BadPayload
+from ports.errors import BadPayload
 
 T = TypeVar("T")
 Json = dict[str, Any]

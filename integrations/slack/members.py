@@ -1,7 +1,6 @@
 """Who in Slack may command Spola."""
 
 from integrations.slack.api import Identity, Json, SlackApi
-from ports.errors import ServiceError
 
 _NOT_FULL_MEMBERS = ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")
 
@@ -20,13 +19,3 @@ def refusal(api: SlackApi, user_id: str, user: Json, said_team: str | None) -> s
     if is_colleague(api.identity(), user, said_team) and not any(map(user.get, _NOT_FULL_MEMBERS)):
         return None
     return "only full members of this Slack team may command me"
-
-
-def has_left(api: SlackApi, user_id: str) -> bool:
-    """Whether someone who could command Spola has since been deactivated, or made a guest."""
-    try:
-        return refusal(api, user_id, api.user(user_id), api.identity().team) is not None
-    except ServiceError as error:
-        if not error.lasting:
-            raise
-        return error.code == "user_not_found"

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 from integrations.slack import text
 from integrations.slack.api import Identity, Json, SlackApi
-from integrations.slack.parse import parse
-from integrations.slack.sender import METADATA_TYPE
-from ports.errors import ServiceError
+from integrations.slack.parse import SlackMessage, parse
+from ports.errors import BadPayload, ServiceError
+from ports.events import Arrival
 from store.database import Tx
-from store.intake import cursors, triggers
-from store.intake.triggers import Arrival
-from triggers.errors import BadPayload
+from store.intake import catching_up, cursors, triggers
 
 # After a long absence, what was not said to Spola is taken from a day before the channel's latest message.
 _DAY = 86_400
@@ -49,7 +47,7 @@ class ChannelReading:
             try:
                 self._messages |= {message["ts"]: message for message in api.replies(self._channel, self._unread[-1])}
             except ServiceError as error:
-                if not error.lasting:
+                if not error.permanent:
                     raise
             self._unread.pop()
 
@@ -60,9 +58,7 @@ class ChannelReading:
         since, messages = float(self._since), sorted(self._messages.values(), key=lambda message: float(message["ts"]))
         changed = [item for item in messages if float(_changed_at(item)) > since or item.get("subtype") == "tombstone"]
         refs = {message["ts"]: f"slack:{self._me.team}:{self._channel}:{message['ts']}" for message in changed}
-        # For each that is stored, whether it was heard, and not only read as another's context.
-        sql = "select ref, bool_or(detail ->> 'context' is null) from triggers where ref = any(:refs) group by ref"
-        known: dict[str, bool] = dict(tx.run(sql, refs=list(refs.values())).all())
+        known = catching_up.were_heard(tx, list(refs.values()))
         newest = max([since, *(float(_changed_at(message)) for message in changed)])
         for message in changed:
             ref = refs[message["ts"]]
@@ -86,7 +82,7 @@ class ChannelReading:
 
     def _record(self, tx: Tx, message: Json) -> None:
         arrival = self._parsed(message | {"type": "message"})
-        if arrival and arrival.event.detail["metadata_type"] != METADATA_TYPE:
+        if arrival and not SlackMessage.of(arrival.event).is_our_post:
             triggers.record(tx, arrival)
 
     def _record_summons(self, tx: Tx, message: Json) -> None:
@@ -112,17 +108,5 @@ def _changed_at(message: Json) -> str:
 
 def _threads(tx: Tx, channel: str, after_gap: bool) -> dict[str, bool]:
     """The roots of the threads where a reply may be for us, and whether a Worker follows each."""
-    rows = tx.run(
-        """select root, followed from (
-               select id, address ->> 'thread_ts' as root,
-                      exists (select from subscriptions join sessions s on s.id = worker_id
-                              where thread_id = t.id and (s.state not in ('done', 'failed', 'stopped')
-                                                          or s.updated_at > now() - interval '1 day')) as followed
-               from threads t where source = 'slack' and address ->> 'channel' = :channel) here
-           where root is not null and (followed or id in (
-               select thread_id from (select * from triggers where lane = :lane order by seq desc limit 20) lately
-               where :after_gap or received_at > now() - interval '1 day'))
-           order by followed desc, root desc limit :most""",
-        channel=channel, lane=f"slack:{channel}", after_gap=after_gap, most=_MOST_THREADS,
-    )  # fmt: skip
-    return dict(rows.all())
+    found = catching_up.live_threads(tx, "slack", channel, f"slack:{channel}", after_gap, _MOST_THREADS)
+    return {address["thread_ts"]: followed for address, followed in found if address.get("thread_ts")}

@@ -8,13 +8,30 @@ from integrations.slack import text
 from integrations.slack.markup import CARD_ACTION
 from integrations.slack.text import Json
 from ports import audience
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event
+from ports.errors import BadPayload
+from ports.events import Arrival, Event, File, Message, Place
 from triggers import payloads
-from triggers.errors import BadPayload
 
 # Subtypes that carry something that somebody said. The rest are housekeeping: joins, topics, pins.
 _SPOKEN = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
+METADATA_TYPE = "spola_post"  # Each post of ours carries it.
+
+
+class SlackMessage(Message):
+    team: str = ""
+    ts: str = ""
+    channel_type: str | None = None
+    shared: bool = False
+    mentions: tuple[str, ...] = ()
+    app_mention: bool = False
+    our_users: tuple[str | None, ...] = ()
+    user_team: str | None = None
+    metadata_type: str | None = None
+    reacts_to: str = ""  # The ref of a reaction's message.
+
+    @property
+    def is_our_post(self) -> bool:
+        return self.metadata_type == METADATA_TYPE
 
 
 def parse(envelope: Any) -> Arrival | None:
@@ -24,7 +41,7 @@ def parse(envelope: Any) -> Arrival | None:
         return None
     try:
         arrival = _event(envelope, envelope["event"]) if envelope["type"] == "event_callback" else _button(envelope)
-        return payloads.storable(arrival) if arrival else None
+        return arrival and payloads.storable(arrival)
     except KeyError as error:
         raise BadPayload(f"the Slack event lacks the field {error}") from None
     except (TypeError, AttributeError, ValueError, OverflowError, OSError, RecursionError, IndexError) as error:
@@ -36,10 +53,8 @@ def _event(envelope: Json, event: Json) -> Arrival | None:
         said = {"ts": event["item"]["ts"], "user": event["user"], "text": f":{event['reaction']}:"}
         arrival = _arrival(envelope, event | {"channel": event["item"]["channel"]}, said)
         key = f"{arrival.event.key}:reaction:{event['user']}:{event['reaction']}"
-        detail = arrival.event.detail | {"reacts_to": arrival.event.ref}
-        return _as(
-            arrival, kind="reaction", key=key, ref=key, detail=detail, at=_time(event.get("event_ts") or said["ts"])
-        )
+        at, data = _time(event.get("event_ts") or said["ts"]), SlackMessage(reacts_to=arrival.event.ref)
+        return _as(arrival, data, kind="reaction", key=key, ref=key, at=at)
     if event["type"] not in ("message", "app_mention"):
         return None
     subtype = event.get("subtype")
@@ -61,7 +76,7 @@ def _event(envelope: Json, event: Json) -> Arrival | None:
     when = (message.get("edited") or {}).get("ts") or event.get("event_ts") or event["ts"]
     same_words = "previous_message" in event and event["previous_message"].get("text") == message.get("text")
     key = f"{arrival.event.key}:{'preview' if same_words else 'edit'}:{when}"
-    return _as(arrival, kind="edit", key=key, at=_time(when), detail=arrival.event.detail | {"same_words": same_words})
+    return _as(arrival, Message(same_words=same_words), kind="edit", key=key, at=_time(when))
 
 
 def _button(payload: Json) -> Arrival | None:
@@ -93,8 +108,8 @@ def from_history(team: str, channel: str, message: Json) -> Event | None:
     return arrival.event if arrival else None
 
 
-def _as(arrival: Arrival, **changes: Any) -> Arrival:
-    return replace(arrival, event=replace(arrival.event, **changes))
+def _as(arrival: Arrival, data: Message | None = None, **changes: Any) -> Arrival:
+    return replace(arrival, event=replace(arrival.event, **changes).with_data(data or Message()))
 
 
 def _time(ts: str) -> datetime:
@@ -122,30 +137,35 @@ def _arrival(envelope: Json, event: Json, message: Json) -> Arrival:
         bool(message.get("bot_id")) or message.get("subtype") == "bot_message" or message.get("user") == "USLACKBOT"
     )
     shared = bool(envelope.get("is_ext_shared_channel"))
-    detail = {
-        "team": team,
-        "channel": channel,
-        "channel_type": event.get("channel_type") or ("im" if channel.startswith("D") else None),
-        "shared": shared,
-        "ts": ts,
-        "in_thread": root != ts,
-        "words": text.own_words(message),
-        "mentions": text.mentions(message),
-        "app_mention": event["type"] == "app_mention",
-        "our_users": [item.get("user_id") for item in envelope.get("authorizations") or [] if item.get("is_bot")],
-        "user_team": message.get("user_team") or message.get("team"),
-        "bot_id": message.get("bot_id"),
-        "metadata_type": (message.get("metadata") or {}).get("event_type"),
-        "files": [_file(file) for file in message.get("files") or [] if file.get("filetype") != "email"],
-    }
+    channel_type = event.get("channel_type") or ("im" if channel.startswith("D") else None)
+    ours = tuple(item.get("user_id") for item in envelope.get("authorizations") or [] if item.get("is_bot"))
+    mentions, is_app_mention = tuple(text.mentions(message)), event["type"] == "app_mention"
+    data = SlackMessage(
+        team=team,
+        channel=channel,
+        channel_type=channel_type,
+        shared=shared,
+        ts=ts,
+        message_id=ts,
+        in_thread=root != ts,
+        words=text.own_words(message),
+        mentions=mentions,
+        app_mention=is_app_mention,
+        addressed=is_app_mention or channel_type == "im" or any(user in ours for user in mentions),
+        our_users=ours,
+        user_team=message.get("user_team") or message.get("team"),
+        bot_id=message.get("bot_id") or "",
+        metadata_type=(message.get("metadata") or {}).get("event_type"),
+        files=tuple(_file(file) for file in message.get("files") or [] if file.get("filetype") != "email"),
+    )
     # Until Slack has said what kind of channel this is, it counts as private.
-    seen_by = audience.TEAM if detail["channel_type"] == "channel" else audience.private(f"slack:{channel}")
+    seen_by = audience.TEAM if data.channel_type == "channel" else audience.private(f"slack:{channel}")
     return Arrival(
         Event(
             source="slack", kind="message", key=ref, ref=ref, lane=f"slack:{channel}",
             author=_name(message.get("user") or message.get("bot_id") or "unknown"),
             author_name=str(message.get("username") or (message.get("bot_profile") or {}).get("name") or ""),
-            text=text.flatten(message), at=_time(ts), automated=automated, detail=detail,
+            text=text.flatten(message), at=_time(ts), automated=automated, data=data,
         ),
         Place(
             "slack", f"slack:{team}:{channel}:{root}", {"channel": channel, "thread_ts": root},
@@ -154,10 +174,10 @@ def _arrival(envelope: Json, event: Json, message: Json) -> Arrival:
     )  # fmt: skip
 
 
-def _file(file: Json) -> Json:
-    return {
-        "id": str(file.get("id") or ""),
-        "name": str(file.get("name") or file.get("title") or "a file"),
-        "type": str(file.get("mimetype") or ""),
-        "url": str(file.get("url_private_download") or file.get("url_private") or ""),
-    }
+def _file(file: Json) -> File:
+    return File(
+        id=str(file.get("id") or ""),
+        name=str(file.get("name") or file.get("title") or "a file"),
+        type=str(file.get("mimetype") or ""),
+        url=str(file.get("url_private_download") or file.get("url_private") or ""),
+    )

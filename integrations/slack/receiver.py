@@ -1,61 +1,39 @@
 """Verifies and stores Slack's events. An event is acknowledged only once it is stored."""
 
-import asyncio
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from slack_sdk.signature import SignatureVerifier
 
-from integrations.slack.api import SlackApi
-from integrations.slack.parse import parse
-from integrations.slack.sender import METADATA_TYPE
-from store.database import Database
+from config.settings import Workspace
+from integrations.slack.parse import SlackMessage, parse
+from integrations.slack.settings import Slack
+from ports.errors import BadSignature
+from ports.events import Arrival, Place
+from store.database import Database, Tx
 from store.intake import threads, triggers
-from store.intake.batches import Intake
-from store.intake.threads import Thread
-from store.intake.triggers import Arrival
-from triggers import payloads
-from triggers.errors import BadSignature
-
-_MISPLACED = ("reaction", "button")
+from triggers import intake, payloads
 
 
 class SlackReceiver:
-    def __init__(self, database: Database, workspace: str, api: SlackApi) -> None:
-        self._database, self._workspace, self._api = database, workspace, api
-        self._intake = Intake(database, workspace)
+    def __init__(self, database: Database, workspace: str, settings: Workspace) -> None:
+        self._database, self._workspace, self._settings = database, workspace, settings
+
+    def __call__(self, body: bytes, headers: Mapping[str, str]) -> Mapping[str, object]:
+        self._verify(body, headers)
+        self.store(envelope := payloads.read(body))
+        return {"challenge": envelope.get("challenge")} if envelope["type"] == "url_verification" else {"ok": True}
 
     def store(self, envelope: Any) -> None:
-        """For one that came over a connection which Slack has authenticated."""
-        if arrival := _to_store(envelope):
-            self._intake.record(self._placed(arrival)).result()
+        """For an event that is known to be Slack's. The echo of Spola's own post is left out."""
+        if (arrival := parse(envelope)) and not SlackMessage.of(arrival.event).is_our_post:
+            with self._database.tx(self._workspace) as tx:
+                intake.record(tx, self._settings, replace(arrival, place=_true_place(tx, arrival) or arrival.place))
 
-    def _placed(self, arrival: Arrival) -> Arrival:
-        """A reaction names its message, but not that message's thread. A button's team may be the presser's own."""
-        if arrival.event.kind not in _MISPLACED:
-            return arrival
-        with self._database.tx(self._workspace) as tx:
-            if arrival.event.kind == "button":
-                sql = "select * from threads where source = 'slack' and address @> cast(:address as jsonb) order by key"
-                return replace(arrival, place=tx.first(Thread, sql, address=arrival.place.address) or arrival.place)
-            target = triggers.versions(tx, arrival.event.detail["reacts_to"])
-            return replace(arrival, place=threads.get(tx, target[0].thread_id)) if target else arrival
-
-    async def receive(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
-        """On the edge's own loop, since a thread for each event would cost more than storing it."""
-        envelope = self._verified(body, headers)
-        if arrival := _to_store(envelope):
-            if arrival.event.kind in _MISPLACED:
-                arrival = await asyncio.to_thread(self._placed, arrival)
-            await asyncio.wrap_future(self._intake.record(arrival))
-        is_challenge = envelope["type"] == "url_verification"
-        return 200, json.dumps({"challenge": envelope.get("challenge")} if is_challenge else {"ok": True})
-
-    def _verified(self, body: bytes, headers: Mapping[str, str]) -> Any:
+    def _verify(self, body: bytes, headers: Mapping[str, str]) -> None:
         """Not through Bolt, which would parse the bytes before it checks the signature."""
-        secret = self._api.settings.signing_secret
+        secret = self._settings.table(Slack).signing_secret
         if secret is None:
             raise BadSignature("this workspace has no slack.signing_secret, so it takes no events over HTTP")
         timestamp, signature = headers.get("x-slack-request-timestamp", ""), headers.get("x-slack-signature", "")
@@ -69,10 +47,12 @@ class SlackReceiver:
             raise BadSignature(
                 "the signature is wrong or over five minutes old; check slack.signing_secret and the clock"
             )
-        return payloads.read(body)
 
 
-def _to_store(envelope: Any) -> Arrival | None:
-    """Nothing for the echo of Spola's own post."""
-    arrival = parse(envelope)
-    return arrival if arrival and arrival.event.detail["metadata_type"] != METADATA_TYPE else None
+def _true_place(tx: Tx, arrival: Arrival) -> Place | None:
+    """A reaction names its message, but not that message's thread. A button's team may be the presser's own."""
+    if arrival.event.kind == "button":
+        return threads.at_address(tx, arrival.place)
+    if arrival.event.kind == "reaction" and (target := triggers.versions(tx, SlackMessage.of(arrival.event).reacts_to)):
+        return threads.get(tx, target[0].thread_id)
+    return None

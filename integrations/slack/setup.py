@@ -1,17 +1,19 @@
 """The Slack app and its tokens."""
 
+from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 
-from config.settings import Slack
 from config.values import ProtectedAddress
-from integrations.slack import doctor
+from integrations.slack import VENDOR, doctor
 from integrations.slack.manifest import creation_link
 from integrations.slack.scopes import APP_TOKEN_SCOPE
-from spola.setup.doctor.findings import Check
-from spola.setup.init import terminal
-from spola.setup.init.interview import Interview, as_token, as_type
+from integrations.slack.settings import Slack
+from ports.checks import Check
+from ports.setup import Interview, as_token, as_type
 
-BOT, APP, SIGNING = "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET"
+TEMPLATE = Path(__file__).with_name("table.toml.jinja")
+BOT, APP, SIGNING = VENDOR.init_secrets
 _KINDS = {"xoxb-": "the bot token", "xapp-": "the app-level token", "xoxp-": "a person's token"}
 _CHOICES = {"yes": "With an app of your own. It needs no public address", "no": "Not now"}
 
@@ -32,7 +34,13 @@ def lacks(interview: Interview) -> list[str]:
     return [what for what, value in wanted.items() if not value]
 
 
+def first_use(answers: Mapping[str, str]) -> tuple[list[str], str] | None:
+    invite = "In Slack, type `/invite @spola` in each channel that it should read."
+    return ([invite], "in that channel") if answers["--slack"] == "yes" else None
+
+
 def settle(interview: Interview) -> None:
+    terminal = interview.terminal
     question, default = partial(terminal.choose, "Connect Slack?", _CHOICES), _implied(interview)
     if interview.answer("--slack", question, "yes" if interview.interactive else default) == "no":
         terminal.tell("Left out.", "dim")

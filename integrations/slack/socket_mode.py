@@ -10,9 +10,8 @@ from slack_bolt.adapter.socket_mode.builtin import SocketModeHandler
 from slack_sdk.errors import SlackClientError
 
 from integrations.slack.api import SlackApi
-from ports.errors import ServiceError
+from ports.errors import BadPayload, ServiceError
 from store.database import StoreDown
-from triggers.errors import BadPayload
 
 _PING_SECONDS = 3
 
@@ -63,7 +62,7 @@ class SocketMode:
         if time.time() - (connection.last_ping_pong_time or self._since) > _PING_SECONDS * 2.7:
             raise ServiceError("Slack's socket has stopped answering")
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
         """Slack sends to another connection whatever this one has not acknowledged."""
         if self._socket:
             self._socket.close()  # type: ignore[no-untyped-call]

@@ -2,89 +2,99 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from integrations.slack import members
 from integrations.slack.api import Json, SlackApi
 from integrations.slack.catch_up import CURSOR
-from integrations.slack.parse import from_history
-from integrations.slack.sender import METADATA_TYPE
+from integrations.slack.parse import SlackMessage, from_history
 from ports import audience
-from ports.errors import ServiceError
+from ports.errors import BadPayload, ServiceError
+from ports.events import Attachment, File, Message, Trigger
+from ports.source import Origin, Refusal, Source
 from store import outbox
-from store.database import Database, Tx
-from store.intake import cursors, threads, triggers
-from store.intake.triggers import Attachment, Origin, Trigger
+from store.database import Database
+from store.intake import catching_up, cursors, threads, triggers
 from triggers import files, history
-from triggers.errors import BadPayload
 from triggers.patience import RETRIES, helpful_to
 
 _MOST_FILES = 10
 
 
-class SlackSource:
+class SlackSource(Source):
     def __init__(self, database: Database, workspace: str, api: SlackApi) -> None:
         self._database, self._workspace, self._api = database, workspace, api
         # The threads that were read to their end, since the catch-up began this round. Each gap begins another.
         self._whole: dict[str | None, set[str]] = {}
 
     def identify(self, trigger: Trigger) -> Origin:
-        self._api.look_up(trigger.detail["channel"], None if trigger.automated else trigger.author)
-        me, detail = self._api.identity(), trigger.detail
-        ours = {me.user, *detail["our_users"]}
-        channel = self._channel(detail["channel"])
-        seen_by = _audience(trigger, channel)
-        detail = detail | ({"channel_type": "im"} if channel.get("is_im") else {})
-        if trigger.author in ours or (me.bot and detail["bot_id"] == me.bot):
+        me, data = self._api.identity(), SlackMessage.of(trigger)
+        ours, channel = {me.user, *data.our_users}, self._channel(data.channel)
+        seen_by = _audience(trigger, data, channel)
+        if trigger.author in ours or (me.bot and data.bot_id == me.bot):
             return Origin(seen_by, "Spola", own=True, refusal="it is Spola's own")
-        summoned = trigger.kind == "reaction" and detail["words"] == f":{self._api.settings.summon_reaction}:"
-        said_to_us = detail["app_mention"] or detail["channel_type"] == "im" or not ours.isdisjoint(detail["mentions"])
+        summoned = trigger.kind == "reaction" and data.words == f":{self._api.settings.summon_reaction}:"
+        is_direct = data.channel_type == "im" or bool(channel.get("is_im"))
+        said_to_us = data.app_mention or is_direct or not ours.isdisjoint(data.mentions)
         origin = Origin(
-            seen_by, trigger.author_name or trigger.author, summoned or (said_to_us and trigger.kind != "reaction"), watched=True,
-            words=re.sub("|".join(f"@{re.escape(user)}" for user in ours if user) or "$^", "", detail["words"]),
-            facts={"channel_name": channel["name"]} if channel.get("name") else {},
-        )  # fmt: skip
+            seen_by,
+            trigger.author_name or trigger.author,
+            addressed=summoned or (said_to_us and trigger.kind != "reaction"),
+            watched=True,
+            receipt=True,
+            words=re.sub("|".join(f"@{re.escape(user)}" for user in ours if user) or "$^", "", data.words),
+            learned=Message(channel_name=channel.get("name") or ""),
+        )
         if trigger.automated:
             return replace(origin, refusal="bots may not command Spola")
         try:
             user = self._api.user(trigger.author)
         except ServiceError as error:
-            if not error.lasting:
+            if not error.permanent:
                 raise
             return replace(origin, refusal=f"I could not check who you are ({error})")
         names = names_of(user)
         # Where only members can write, the channel itself shows whose the author is.
-        said_team = detail["user_team"] or (None if seen_by.startswith("outside:") else me.team)
+        said_team = data.user_team or (None if seen_by.startswith("outside:") else me.team)
         refusal = members.refusal(self._api, trigger.author, user, said_team)
         is_admin = bool(user.get("is_admin") or user.get("is_owner")) and members.is_colleague(me, user, said_team)
-        return replace(
-            origin, author_name=next(iter(names), trigger.author), refusal=refusal, time_zone=user.get("tz"),
-            admin=is_admin or trigger.author in self._api.settings.admins,
-            facts=origin.facts | {"handles": names[1:]} | ({"in_thread": True} if summoned else {}),
-        )  # fmt: skip
+        learned = Message(
+            channel_name=origin.learned.channel_name,
+            handles=tuple(names[1:]),
+            time_zone=user.get("tz") or "",
+            in_thread=summoned or data.in_thread,
+        )
+        is_admin = is_admin or trigger.author in self._api.settings.admins
+        name = next(iter(names), trigger.author)
+        return replace(origin, author_name=name, refusal=refusal, admin=is_admin, learned=learned)
 
     def _channel(self, channel_id: str) -> Json:
         try:
             return self._api.channel(channel_id)
         except ServiceError as error:
-            if not error.lasting:
+            if not error.permanent:
                 raise
             return {}
 
-    def acknowledge(self, tx: Tx, trigger: Trigger) -> None:
-        key = f"receipt:{trigger.ref}"
-        outbox.add(tx, "receipt", key, trigger, {"ts": trigger.detail["ts"]}, lane=key)
+    def refusal(self, trigger: Trigger, why: str) -> Refusal:
+        return Refusal(f"I can't take this request: {why}.", "private")
 
-    def refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
-        """Only its author sees this."""
-        root = threads.get(tx, trigger.thread_id).address["thread_ts"] if trigger.detail["in_thread"] else None
-        payload = {"text": f"I can't take this request: {why}.", "user": trigger.author, "thread_ts": root}
-        outbox.add(tx, "aside", f"refusal:{trigger.ref}", trigger, payload)
+    def may_still_command(self, user: str, repos: Sequence[str]) -> bool:
+        """They may have been deactivated, or made a guest."""
+        try:
+            user = user.upper()
+            return members.refusal(self._api, user, self._api.user(user), self._api.identity().team) is None
+        except ServiceError as error:
+            if not error.permanent:
+                raise
+            allowed = self._api.settings.allowed_users
+            return error.code != "user_not_found" and (allowed is None or user in allowed)
 
     def gather(self, trigger: Trigger, whole_thread: bool) -> None:
         """Fetches what a model will need: the replies that we never received, and files."""
         wanted = [trigger]
-        if whole_thread and trigger.detail["in_thread"]:
+        if whole_thread and trigger.message.in_thread:
             with helpful_to(trigger):
                 self._backfill(trigger)
             with self._database.tx(self._workspace) as tx:
@@ -93,25 +103,23 @@ class SlackSource:
                     for item in triggers.of_thread(tx, trigger.thread_id)
                     if item.kind == "message" or item.id == trigger.id
                 ]
-        for item in [item for item in wanted if item.detail.get("files") and item.attachments is None][-_MOST_FILES:]:
+        for item in [item for item in wanted if item.message.files and item.attachments is None][-_MOST_FILES:]:
             item = replace(item, audience=trigger.audience)
-            attached = [self._fetch(item, file, trigger.attempts) for file in item.detail["files"][:_MOST_FILES]]
-            attached += [
-                Attachment(file["name"], problem="too many files.") for file in item.detail["files"][_MOST_FILES:]
-            ]
+            attached = [self._fetch(item, file, trigger.attempts) for file in item.message.files[:_MOST_FILES]]
+            attached += [Attachment(file.name, problem="too many files.") for file in item.message.files[_MOST_FILES:]]
             with self._database.tx(self._workspace) as tx:
                 triggers.set_attachments(tx, item.id, attached)
 
-    def _fetch(self, trigger: Trigger, file: Json, attempts: int) -> Attachment:
+    def _fetch(self, trigger: Trigger, file: File, attempts: int) -> Attachment:
         try:
-            url = file["url"] or self._api.call("files_info", file=file["id"]).get("file", {}).get("url_private", "")
-            content = self._api.download(url, file["type"], files.LARGEST)
+            url = file.url or self._api.call("files_info", file=file.id).get("file", {}).get("url_private", "")
+            content = self._api.download(url, file.type, files.LARGEST)
         except ServiceError as error:
-            if not error.lasting and attempts < RETRIES:
+            if not error.permanent and attempts < RETRIES:
                 raise
-            return Attachment(file["name"], problem=str(error))
+            return Attachment(file.name, problem=str(error))
         with self._database.tx(self._workspace) as tx:
-            return files.attach(tx, trigger, file["name"], content)
+            return files.attach(tx, trigger, file.name, content)
 
     def _backfill(self, trigger: Trigger) -> None:
         with self._database.tx(self._workspace) as tx:
@@ -120,34 +128,32 @@ class SlackSource:
             if this_round and trigger.thread_id in whole:
                 return
             address = threads.get(tx, trigger.thread_id).address
-            known = history.known_refs(tx, trigger.thread_id)
+            known = catching_up.refs_of_thread(tx, trigger.thread_id)
             posted = {ts for row in outbox.of_thread(tx, trigger.thread_id) for ts in row.result.get("posted", [])}
-        is_whole, team = True, self._api.identity().team or trigger.detail["team"]
+        is_whole, team = True, self._api.identity().team or SlackMessage.of(trigger).team
         for message in self._api.replies(address["channel"], address["thread_ts"]):
             with contextlib.suppress(BadPayload):
                 event = from_history(team, address["channel"], message)
-                if event is None or event.ref in known or event.detail["ts"] in posted:
-                    continue
-                if event.detail["metadata_type"] == METADATA_TYPE:
+                if event is None or event.ref in known or message["ts"] in posted or SlackMessage.of(event).is_our_post:
                     continue
                 if event.at >= trigger.at:
                     is_whole = False
                     continue
                 origin = self.identify(replace(trigger, **vars(event)))
-                if origin.own and event.detail["files"]:  # The whole of a post that the outbox holds.
+                if origin.own and event.message.files:  # The whole of a post that the outbox holds.
                     continue
                 with self._database.tx(self._workspace) as tx:
                     history.keep(tx, trigger, event, origin)
         self._whole = {this_round: whole | {trigger.thread_id} if is_whole else whole}
 
 
-def _audience(trigger: Trigger, channel: Json) -> str:
+def _audience(trigger: Trigger, data: SlackMessage, channel: Json) -> str:
     """Where Slack will not say, the payload's own word stands, and that errs towards private."""
-    place = f"slack:{trigger.detail['channel']}"
-    if trigger.detail["shared"] or channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"):
+    place = f"slack:{data.channel}"
+    if data.shared or channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"):
         return audience.outside(place)
     closed = any(channel.get(flag) for flag in ("is_private", "is_im", "is_mpim", "is_group"))
-    if closed or trigger.detail["channel_type"] in ("im", "mpim", "group"):
+    if closed or data.channel_type in ("im", "mpim", "group"):
         return audience.private(place)
     return audience.TEAM if channel else trigger.audience
 

@@ -1,1 +1,5 @@
 """Reading the public web."""
+
+from ports.vendors import Vendor
+
+VENDOR = Vendor(name="web")

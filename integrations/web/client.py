@@ -56,7 +56,7 @@ def get(
     except TimeoutError:
         raise ServiceError(f"the page did not arrive within {seconds:g} s") from None
     except (httpx.InvalidURL, UnicodeError) as error:
-        raise ServiceError(f"the address is not valid: {error}", lasting=True) from None
+        raise ServiceError(f"the address is not valid: {error}", permanent=True) from None
     except (httpx.HTTPError, OSError, zlib.error) as error:
         raise ServiceError(f"the page could not be read: {str(error) or type(error).__name__}") from None
 
@@ -72,15 +72,15 @@ async def _follow(url: httpx.URL, allowed: Allowed, trust: ssl.SSLContext) -> Pa
                 media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
                 return Page(str(url), response.status_code, media_type, response.charset_encoding, content, cut)
             url = url.join(httpx.URL(response.headers["location"]))
-    raise ServiceError(f"it redirects more than {MOST_REDIRECTS} times", lasting=True)
+    raise ServiceError(f"it redirects more than {MOST_REDIRECTS} times", permanent=True)
 
 
 async def _addresses(url: httpx.URL, allowed: Allowed) -> list[IpAddress]:
     if url.scheme not in ("http", "https") or not url.host:
-        raise ServiceError("only addresses that start with https:// or http:// can be fetched", lasting=True)
+        raise ServiceError("only addresses that start with https:// or http:// can be fetched", permanent=True)
     if url.userinfo or len(str(url)) > LONGEST_URL or (url.port is not None and not 0 < url.port < 2**16):
         raise ServiceError(
-            f"an address may hold no login, no port above 65535 and {LONGEST_URL:,} characters at most", lasting=True
+            f"an address may hold no login, no port above 65535 and {LONGEST_URL:,} characters at most", permanent=True
         )
     try:
         answers = await anyio.to_thread.run_sync(
@@ -90,7 +90,7 @@ async def _addresses(url: httpx.URL, allowed: Allowed) -> list[IpAddress]:
         raise ServiceError(f"the name {url.host} was not found: {error.strerror}") from None
     if found := [address for address in dict.fromkeys(ip_address(item[4][0]) for item in answers) if allowed(address)]:
         return found[:_MOST_TRIED]
-    raise ServiceError(f"{url.host} is not on the public web, so it was not asked", lasting=True)
+    raise ServiceError(f"{url.host} is not on the public web, so it was not asked", permanent=True)
 
 
 async def _ask(transport: httpx.AsyncHTTPTransport, url: httpx.URL, addresses: list[IpAddress]) -> httpx.Response:
@@ -110,7 +110,7 @@ async def _body(response: httpx.Response) -> tuple[bytes, bool]:
     """The limit holds for what is sent and for what it unpacks to."""
     coding = response.headers.get("content-encoding", "identity").strip().lower()
     if coding not in ("identity", "", "gzip", "x-gzip"):
-        raise ServiceError(f"the page is packed as {coding[:40]}, which was not asked for", lasting=True)
+        raise ServiceError(f"the page is packed as {coding[:40]}, which was not asked for", permanent=True)
     sent = bytearray()
     async for chunk in response.aiter_raw():
         sent += chunk

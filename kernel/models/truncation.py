@@ -10,7 +10,7 @@ from store.tasks.entries import Reply
 
 _OLLAMA_PORT = 11434
 # A prompt that was cut inside a message fills the window, or half of it, to within a few tokens.
-_WINDOWS, _SLACK = [2**power for power in range(11, 19)], 4
+_WINDOWS, _MARGIN = [2**power for power in range(11, 19)], 4
 _MOST_CHARACTERS_A_TOKEN = 4.5  # Of English prose. Code and other languages have fewer.
 _WORD = re.compile(r"[^\W_]+")
 
@@ -20,7 +20,7 @@ def require_whole(choice: ModelChoice, prompt: Prompt, body: Json, tokens_read: 
     if not (choice.base_url and tokens_read):
         return
     fewest = 0.0
-    if any(abs(tokens_read - window) <= _SLACK for window in _WINDOWS):
+    if any(abs(tokens_read - window) <= _MARGIN for window in _WINDOWS):
         fewest = sum(len(" ".join(text.split())) for text in _texts(prompt)) / _MOST_CHARACTERS_A_TOKEN
     elif body.get("system_fingerprint") == "fp_ollama" or urlsplit(choice.base_url).port == _OLLAMA_PORT:
         fewest = sum(len(_WORD.findall(text)) for text in _texts(prompt))

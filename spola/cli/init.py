@@ -4,13 +4,15 @@ import os
 import sys
 from enum import StrEnum
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
+from config.progress import progress
+from ports import vendors
 from spola.cli import output
-from spola.cli.options import ConfigFile
-from spola.progress import progress
+from spola.cli.options import ConfigFile, with_vendor_options
 
 
 class Mode(StrEnum):
@@ -25,12 +27,17 @@ class Api(StrEnum):
     openai_chat = "openai-chat"
 
 
-class SignIn(StrEnum):
-    app = "app"
-    token = "token"
-    none = "none"
+_FLAGS = {flag.name[2:].replace("-", "_"): flag for vendor in vendors.every() for flag in vendor.init_flags}
 
 
+def _option(flag: vendors.Flag) -> object:
+    if flag.prints:
+        return Annotated[bool | None, typer.Option(flag.name, help=flag.help)]
+    option = typer.Option(help=flag.help, metavar=flag.metavar, case_sensitive=False, show_default=False)
+    return Annotated[flag.kind | None, option]
+
+
+@with_vendor_options({name: _option(flag) for name, flag in _FLAGS.items()})
 def init(
     model_api: Annotated[
         Api | None, typer.Option(case_sensitive=False, help="Default: that of the key which is set.")
@@ -39,22 +46,8 @@ def init(
         str | None, typer.Option(metavar="URL", help="A model server's address. Its key is MODEL_KEY.")
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="The model, for every role.")] = None,
-    slack: Annotated[
-        bool | None, typer.Option(help="Connect Slack. Default: if its tokens are set.", show_default=False)
-    ] = None,
-    slack_url: Annotated[str | None, typer.Option(metavar="URL", help="The address of Slack's API.")] = None,
-    slack_manifest: Annotated[
-        bool, typer.Option("--slack-manifest", help="Only print the Slack app's manifest, as JSON.")
-    ] = False,
-    github: Annotated[SignIn | None, typer.Option(case_sensitive=False, help="How to sign in to GitHub.")] = None,
-    github_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The address of GitHub's API, like https://HOST/api/v3.")
-    ] = None,
-    github_app_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="An App that exists. Its key is GITHUB_APP_PRIVATE_KEY.")
-    ] = None,
     repo: Annotated[
-        list[str] | None, typer.Option(metavar="OWNER/NAME", help="A GitHub repository. Repeatable.")
+        list[str] | None, typer.Option(metavar="OWNER/NAME", help="A repository on the forge. Repeatable.")
     ] = None,
     workspace: Annotated[str | None, typer.Option(metavar="NAME", help="The workspace's name.")] = None,
     mode: Annotated[Mode | None, typer.Option(case_sensitive=False, help="Default: shadow.")] = None,
@@ -65,24 +58,19 @@ def init(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the settings, and keep a copy.")] = False,
     start_over: Annotated[bool, typer.Option("--start-over", help="Forget an unfinished run's answers.")] = False,
     config: ConfigFile = None,
+    **chosen: str | bool | None,
 ) -> None:
-    """Set Spola up: a model, Slack and GitHub. It needs no public address.
-
-    It asks for whatever the flags leave open. Secrets are never flags: it asks for them, or reads ANTHROPIC_API_KEY,
-    OPENAI_API_KEY, MODEL_KEY, SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET, GITHUB_TOKEN,
-    GITHUB_APP_PRIVATE_KEY, SPOLA_DATABASE_URL and SPOLA_REDIS_URL.
-    """
-    if slack_manifest:
-        from integrations.slack.manifest import manifest
-
-        output.as_json(manifest())
-        return
-    given = {
-        "--model-api": model_api, "--model-url": model_url, "--model": model, "--slack-url": slack_url,
-        "--slack": None if slack is None else "yes" if slack else "no", "--github": github, "--github-url": github_url,
-        "--github-app-id": github_app_id, "--repo": " ".join(repo or ()), "--workspace": workspace, "--mode": mode,
-        "--rule": "\n".join(" ".join(words.split()) for words in rule or ()), "--port": port,
+    given: dict[str, object] = {
+        "--model-api": model_api, "--model-url": model_url, "--model": model, "--repo": " ".join(repo or ()),
+        "--workspace": workspace, "--mode": mode, "--port": port,
+        "--rule": "\n".join(" ".join(words.split()) for words in rule or ()),
     }  # fmt: skip
+    for name, value in chosen.items():
+        if value and (function := _FLAGS[name].prints):
+            output.as_json(resolve_name(function)())
+            return
+        given[_FLAGS[name].name] = {True: "yes", False: "no"}[value] if isinstance(value, bool) else value
+
     with progress("Starting"):
         from config import paths
         from spola.setup.init import wizard
@@ -100,3 +88,11 @@ def init(
     except (KeyboardInterrupt, EOFError):
         output.say("\nStopped." + " Your answers are kept: the same command goes on from here." * bool(draft.answers))
         raise typer.Exit(1) from None
+
+
+init.__doc__ = f"""Set Spola up: a model, {" and ".join(vendors.labels())}. It needs no public address.
+
+It asks for whatever the flags leave open. Secrets are never flags: it asks for them, or reads ANTHROPIC_API_KEY,
+OPENAI_API_KEY, MODEL_KEY, {", ".join(name for vendor in vendors.every() for name in vendor.init_secrets)},
+SPOLA_DATABASE_URL and SPOLA_REDIS_URL.
+"""

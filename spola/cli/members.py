@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from config.errors import UsageError
-from spola.cli.options import Cli, Group
+from ports import vendors
+from spola.cli.options import Cli, Group, with_vendor_options
 from spola.control.operator import operator
 
 if TYPE_CHECKING:
     from store.access.members import Member
     from store.database import Tx
 
-app = Group("Give people roles, and link who they are in Slack, on GitHub and by mail.")
+app = Group("Give people roles, and link who they are in each chat, on each forge and by mail.")
 
 
 class Role(StrEnum):
@@ -26,9 +27,11 @@ class Role(StrEnum):
 
 Named = Annotated[str, Argument(metavar="MEMBER", help="A name, an id or a linked identity.")]
 NewRole = Annotated[Role, Argument(help="What they may do.", case_sensitive=False)]
-Slack = Annotated[list[str] | None, Option(help="A Slack user id.")]
-GitHub = Annotated[list[str] | None, Option(help="A GitHub login.")]
-Email = Annotated[list[str] | None, Option(help="A mail address.")]
+_LINKS = {
+    vendor.name: Annotated[list[str] | None, Option(help=f"{vendor.user_example[0].upper()}{vendor.user_example[1:]}.")]
+    for vendor in vendors.every()
+    if vendor.user_pattern
+}
 
 
 def _identities(**given: list[str] | None) -> list[str]:
@@ -52,7 +55,7 @@ def _relink(cli: Cli, action: Literal["link", "unlink"], named: str, **given: li
     with cli.tx() as tx:
         member, change = members.get(tx, named), members.link if action == "link" else members.unlink
         if not (identities := _identities(**given)):
-            raise UsageError("give --slack, --github or --email")
+            raise UsageError(f"give one of {', '.join(f'--{name}' for name in _LINKS)}")
         for linked in identities:
             change(tx, member, linked)
         member = _changed(tx, action, member)
@@ -69,32 +72,35 @@ def list_members(cli: Cli) -> None:
 
 
 @app.add()
+@with_vendor_options(_LINKS)
 def add(
     cli: Cli, name: Annotated[str, Argument(help="What to call them.")],
     role: Annotated[Role, Option(help="What they may do.", case_sensitive=False)] = Role.member,
-    slack: Slack = None, github: GitHub = None, email: Email = None,
+    **given: list[str] | None,
 ) -> None:  # fmt: skip
     """Add a member."""
     from store.access import members
 
     with cli.tx() as tx:
         member = members.add(tx, name, role.value)
-        for linked in _identities(slack=slack, github=github, email=email):
+        for linked in _identities(**given):
             members.link(tx, member, linked)
         member = _changed(tx, "add", member)
     cli.show(member, asdict(member))
 
 
 @app.add()
-def link(cli: Cli, named: Named, slack: Slack = None, github: GitHub = None, email: Email = None) -> None:
-    """Say who a member is in Slack, on GitHub or by mail."""
-    _relink(cli, "link", named, slack=slack, github=github, email=email)
+@with_vendor_options(_LINKS)
+def link(cli: Cli, named: Named, **given: list[str] | None) -> None:
+    """Say who a member is in a chat, on a forge or by mail."""
+    _relink(cli, "link", named, **given)
 
 
 @app.add()
-def unlink(cli: Cli, named: Named, slack: Slack = None, github: GitHub = None, email: Email = None) -> None:
+@with_vendor_options(_LINKS)
+def unlink(cli: Cli, named: Named, **given: list[str] | None) -> None:
     """Take a link back."""
-    _relink(cli, "unlink", named, slack=slack, github=github, email=email)
+    _relink(cli, "unlink", named, **given)
 
 
 @app.add("role")

@@ -123,6 +123,19 @@ def with_common_options(function: Command) -> Command:
     return call
 
 
+def with_vendor_options(options: Mapping[str, object]) -> Callable[[Command], Command]:
+    """Shows Typer these annotations, by their parameters' names, in place of a function's `**` parameter."""
+
+    def decorate(function: Command) -> Command:
+        *own, _ = inspect.signature(function, eval_str=True).parameters.values()
+        only = inspect.Parameter.KEYWORD_ONLY
+        more = (inspect.Parameter(name, only, default=None, annotation=option) for name, option in options.items())
+        function.__signature__ = inspect.Signature([*own, *more])  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
 class Group(Typer):
     """A group of commands, such as `spola workers`."""
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 if TYPE_CHECKING:
+    from ports.events import Event, Trigger
     from store.access.keys import Key
     from store.cards import Card
     from store.intake.schedules import Schedule, Slot
-    from store.intake.triggers import Event, Trigger
     from store.knowledge.initiatives import Initiative
     from store.outbox import Row
     from store.reports.space_history import Change

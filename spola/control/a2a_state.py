@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
+from ports.events import Trigger
 from spola.control.tasks import asking
 from store import outbox
 from store.database import Tx
 from store.intake import threads
-from store.intake.triggers import Trigger
 from store.tasks.a2a_tasks import State, Task
 from store.tasks.workers import Worker
 from work.tasks import claims
@@ -49,7 +49,7 @@ def state_of(tx: Tx, task: Task) -> State:
     if not own and threads.get(tx, task.id).awaits:
         return "input_required"
     # A Worker that has moved on to a later task is known here only by its report.
-    endings = {author: item.detail.get("status") for author, item in reports.items()} | {w.id: w.state for w in own}
+    endings = {author: item.report.status for author, item in reports.items()} | {w.id: w.state for w in own}
     if "failed" in endings.values():
         return "failed"
     return "canceled" if set(endings.values()) == {"stopped"} else "completed"
@@ -66,9 +66,7 @@ def _requests(found: asking.ThreadStatus) -> list[Trigger]:
 
 def view(tx: Tx, task: Task) -> View:
     found = asking.thread_status(tx, task.id)
-    asked = [
-        Line(item.detail.get("message_id", item.id), item.text, item.received_at, True) for item in _requests(found)
-    ]
+    asked = [Line(item.message.message_id or item.id, item.text, item.received_at, True) for item in _requests(found)]
     rows = [
         row
         for row in outbox.of_thread(tx, task.id)

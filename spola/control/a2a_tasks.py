@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from config.errors import SpolaError, UsageError
+from ports.events import Data
 from spola.control import a2a_state
 from spola.control.tasks import asking
 from store.access import people
@@ -56,7 +57,8 @@ def send(tx: Tx, key: Key, message: Incoming) -> Task:
     request = asking.ask(
         tx, "a2a", caller(tx, key), message.text, thread_id=task.id if task else None, addressed=not followed, key=once
     )
-    triggers.add_facts(tx, request.id, {"message_id": message.message_id, delegation_chains.KEY: list(message.chain)})
+    data = Data.model_validate({"message_id": message.message_id, delegation_chains.KEY: list(message.chain)})
+    triggers.add_data(tx, request.id, data)
     a2a_tasks.ensure(tx, request.thread_id, key.id, message.context_id or request.thread_id)
     return look(tx, key, request.thread_id)
 

@@ -7,26 +7,26 @@ from config.errors import SpolaError
 from config.load import Config
 from config.settings import Workspace
 from kernel.spill import clip
-from ports import audience
+from ports import audience, vendors
+from ports.events import Arrival, Event, Trigger
 from spola.control.cards import decisions
 from store import cards, outbox
 from store.access.people import Person
 from store.cards import Card
 from store.database import Tx
 from store.intake import triggers
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event, Trigger
+from work.delivery import places
 
 _SHOWN = 2000
 _ANNOUNCED_A_DAY = 5
 # Mail can be forged or forwarded, and behind MCP and A2A there is a model.
-_FROM_PEOPLE = ("slack", "github", "cli", "console")
+_FROM_PEOPLE = ("cli", "console", *(v.name for v in vendors.every() if v.proves_author and (v.is_chat or v.is_forge)))
 
 
 def require_a_person(trigger: Trigger, what: str) -> None:
     if trigger.source not in _FROM_PEOPLE:
         raise SpolaError(
-            f"a message that came by {trigger.source} cannot {what}; use Slack, GitHub, the console or a terminal"
+            f"a message that came by {trigger.source} cannot {what}; use {', '.join(vendors.labels())}, the console or a terminal"
         )
 
 
@@ -71,14 +71,11 @@ def decide(tx: Tx, config: Config, person: Person, trigger: Trigger, card_id: st
 
 def announce(tx: Tx, settings: Workspace, raised: Sequence[Card]) -> None:
     """A few a day, and only those that the whole team may see. The others wait in the queue, in silence."""
-    channel = settings.slack and settings.slack.home_channel
-    for card in raised if channel else ():
-        sql = """select count(*) from triggers where source = 'system' and kind = 'card_raised'
-                   and received_at > now() - interval '1 day'"""
+    for card in raised if settings.chat_channel() else ():
         if (
             card.state != "proposed"
             or card.audience not in audience.visible_to(audience.TEAM)
-            or tx.value(sql) >= _ANNOUNCED_A_DAY
+            or triggers.count_in_last_day(tx, "system", "card_raised") >= _ANNOUNCED_A_DAY
         ):
             continue
         key = f"system:{card.id}"
@@ -86,6 +83,6 @@ def announce(tx: Tx, settings: Workspace, raised: Sequence[Card]) -> None:
             source="system", kind="card_raised", key=key, ref=card.id, lane="system", author="spola",
             text=f"{card.id} waits for a decision", at=datetime.now(UTC), automated=True,
         )  # fmt: skip
-        place = Place("slack", key, {"channel": channel, "thread_ts": None}, audience.TEAM)
+        place = places.home(settings, key)
         if trigger_id := triggers.record(tx, Arrival(event, place)):
             cards.show(tx, card, triggers.get(tx, trigger_id), described(card))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from config.models import NO_MODEL
+from ports import vendors
 from store import cards, spend, workspaces
 from store.coordination import heartbeats
 from store.coordination.heartbeats import LiveProcess
@@ -11,6 +12,7 @@ from store.reports import status as reports
 from store.tasks import patrols
 
 ROLES = ("edge", "router", "worker")
+_HOME_CHANNEL = " or ".join(f"{vendor.table}.home_channel" for vendor in vendors.every() if vendor.is_chat)
 
 
 def problems(tx: Tx) -> list[str]:
@@ -22,7 +24,7 @@ def problems(tx: Tx) -> list[str]:
 def public_problems(tx: Tx, sandbox: str) -> list[str]:
     """For a caller with no key. A process's own message may name workspaces, hosts and paths, so only their kind is told."""
     kinds = {
-        "edge": "a connection to Slack is down",
+        "edge": "a connection to a chat is down",
         "router": "Redis is not available",
         "worker": f"Workers cannot start, because their sandbox ({sandbox}) or Redis is not available",
     }
@@ -47,7 +49,7 @@ def status(tx: Tx) -> dict[str, Any]:
     warnings = [warning.text for part in alive for warning in part.warnings if warning.workspace == tx.workspace]
     if posts := reports.posts_to_nobody(tx):
         warnings.append(
-            f"{tx.workspace}: {len(posts)} post(s) about hooks reached nobody; set slack.home_channel. "
+            f"{tx.workspace}: {len(posts)} post(s) about hooks reached nobody; set {_HOME_CHANNEL}. "
             f"`spola outbox show {posts[-1]}` prints the latest"
         )
     day, month = (spend.total(tx, account) for account in spend.periods())

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from config.errors import SpolaError, UsageError
 from config.text import decode
-from store.intake.triggers import Event
+from integrations import registry
+from integrations.base import SavedFile
+from ports import vendors
+from ports.errors import BadPayload
+from ports.events import Event
 from triggers import payloads
-from triggers.errors import BadPayload
 
-_LARGEST_MAIL = 50 * 2**20
 _LARGEST = 25 * 2**20
 
 
@@ -18,21 +21,14 @@ def events_in(
     file: Path, event: str | None, span: tuple[datetime, datetime], warn: Callable[[str], None]
 ) -> list[Event]:
     try:
-        match file.suffix.lower():
-            case ".log" | ".txt":
-                return [_log(file)]
-            case ".eml":
-                from integrations.mail.parse import parse
-
-                return [parse(_read(file, _LARGEST_MAIL)).event]
-            case ".ics" | ".ical":
-                from integrations.calendar.parse import events_in as occurrences
-
-                found, problems = occurrences(_read(file, _LARGEST), *span)
-                for problem in problems:
-                    warn(problem)
+        if (suffix := file.suffix.lower()) in (".log", ".txt"):
+            return [_log(file)]
+        readers = [vendor for vendor in registry.VENDORS if suffix in vendor.suffixes]
+        content = _read(file, readers[0].largest_file) if readers else _json(_read(file, _LARGEST))
+        for vendor in readers or (vendor for vendor in registry.VENDORS if vendor.largest_body):
+            if (found := registry.load(vendor).inspect(SavedFile(content, event, span, warn))) is not None:
                 return found
-        return _payload(_read(file, _LARGEST), event)
+        raise BadPayload(f"it is not a JSON object of a kind that {' or '.join(vendors.labels())} sends")
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror or error}") from None
     except BadPayload as error:
@@ -58,25 +54,12 @@ def _log(file: Path) -> Event:
     )  # fmt: skip
 
 
-def _payload(content: bytes, event: str | None) -> list[Event]:
-    from integrations.github import parse as github
-    from integrations.slack import parse as slack
-
+def _json(content: bytes) -> Any:
     try:
-        payload = payloads.read(decode(content).encode())
+        return payloads.read(decode(content).encode())
     except UnicodeDecodeError as error:
         raise BadPayload(
             f"byte {error.start} is not UTF-8; save JSON as UTF-8, or name it .eml, .ics or .log"
         ) from None
     except BadPayload as error:
         raise BadPayload(f"{error}. A file not named .eml, .ics or .log is read as JSON") from None
-    if isinstance(payload, dict) and "type" not in payload:
-        event = event or github.guess_event(payload)
-    if event:
-        arrival = github.parse(event.strip().lower(), payload)
-    else:
-        # Socket Mode wraps the same envelope in a frame.
-        arrival = slack.parse(
-            payload.get("payload") if isinstance(payload, dict) and "envelope_id" in payload else payload
-        )
-    return [arrival.event] if arrival else []

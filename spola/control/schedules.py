@@ -25,11 +25,10 @@ from store.database import Tx
 from store.intake import filters, patterns, schedules
 from store.intake.patterns import Pattern
 from store.intake.schedules import Plan, Schedule, State
-from store.intake.threads import Place
 from store.reports import audit
 from store.tasks.entries import Note
-from triggers import places
 from work.budget import caller_for
+from work.delivery import places
 from work.spaces import automations
 
 
@@ -82,14 +81,14 @@ def add(
     """It speaks to the team, unless it is about a personal space."""
     person.require("member", "add a schedule")
     settings = config.settings.workspaces[tx.workspace]
-    if channel and not settings.slack:
-        raise UsageError("--channel needs Slack, which this workspace's settings do not have")
+    if channel and not settings.chat_channel(channel):
+        raise UsageError("--channel needs a chat, and this workspace's settings have none")
     repo = asking.repo_for(tx, config, person, repo) if repo else None
     space, place = spaces.find(tx, settings, repo), places.home(settings, "", channel)
     if space and space.audience != audience.TEAM:
         if channel:
             raise UsageError(f"{space.name} is personal, so its schedules cannot speak in a channel")
-        place = Place("nowhere", "", {}, space.audience)
+        place = places.nowhere(space.audience)
     plan = Plan(
         action="reminder" if remind else "task", pattern=pattern, text=text, repo=repo, agent=agent,
         creator=person.author, creator_name=person.name, via=via, place=place,

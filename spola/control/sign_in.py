@@ -1,9 +1,13 @@
 """Who may enter the console, by which link, and as whom."""
 
+import contextlib
+from collections.abc import Mapping
 from dataclasses import replace
 
 from config.load import Config
-from ports import audience
+from ports import audience, vendors
+from ports.errors import ServiceError
+from ports.source import Source
 from store.access import members, people, sign_ins
 from store.access.members import Member
 from store.access.people import Forbidden, Person
@@ -28,12 +32,13 @@ def link_for_member(database: Database, config: Config, workspace: str, named: s
     return _link(database, config, {name: Holder(person.member_id) for name, person in theirs.items()}, by)
 
 
-def link_for_slack(tx: Tx, config: Config, person: Person) -> str:
+def link_for_chat(tx: Tx, config: Config, person: Person) -> str:
     """Whoever can read the link can use it, so it is only ever the answer to a direct message."""
     asking = person.trigger
-    if not (asking and asking.source == "slack" and asking.detail.get("channel_type") == "im" and person.human):
+    if not (asking and vendors.with_direct_message(asking.audience) and person.human):
         raise Forbidden("a link to the console is given only in a direct message")
-    holder = Holder(person.member_id) if person.member_id else Holder(slack_user=asking.author, name=person.name)
+    unlisted = Holder(identity=members.identity(asking.source, asking.author), name=person.name)
+    holder = Holder(person.member_id) if person.member_id else unlisted
     return _issue(tx, config, sign_ins.new_secret(), holder, asking)
 
 
@@ -80,20 +85,28 @@ def sign_out(database: Database, config: Config, secret: str) -> None:
             sign_ins.take(tx, "session", secret)
 
 
-def person_of(tx: Tx, secret: str) -> Person | None:
+def person_of(database: Database, workspace: str, sources: Mapping[str, Source], secret: str) -> Person | None:
     """Read afresh each time, so that a removal or a new role holds from the next request."""
-    holder = sign_ins.session(tx, secret)
-    if holder is None:
-        return None
+    with database.tx(workspace) as tx:
+        holder = sign_ins.session(tx, secret)
+        person = _person(tx, holder) if holder else None
+    if holder and holder.identity and person and not person.member_id:
+        # Someone whom only a chat knows has no member to remove. While the chat is down, their session holds.
+        source, _, user = holder.identity.partition(":")
+        with contextlib.suppress(ServiceError):
+            return person if source in sources and sources[source].may_still_command(user, ()) else None
+    return person
+
+
+def _person(tx: Tx, holder: Holder) -> Person | None:
     if holder.member_id:
         member = members.with_id(tx, holder.member_id)
         return people.of_member(tx, member) if member else None
     assert holder.name is not None
-    if holder.slack_user is None:
+    if holder.identity is None:
         # A browser is shared and looked over more readily than a shell, so other people's DMs stay out of it.
         return replace(people.operator(holder.name), audiences=tuple(audience.visible_to(audience.TERMINAL)))
-    linked = members.identity("slack", holder.slack_user)
-    if member := members.with_identity(tx, linked):
+    if member := members.with_identity(tx, holder.identity):
         return people.of_member(tx, member)
-    unlisted = Member(holder.slack_user.lower(), holder.name, "member", (linked,))
+    unlisted = Member(holder.identity.partition(":")[2], holder.name, "member", (holder.identity,))
     return replace(people.of_member(tx, unlisted), member_id=None)

@@ -11,6 +11,7 @@ from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.settings import Workspace
 from config.spaces import UNBOUND_APPROVAL, Terms
+from integrations import registry
 from integrations.localgit import repos
 from ports.mandate import is_local
 from spola.control.spaces import find, names_of
@@ -24,11 +25,11 @@ from store.spaces import Space
 from work.spaces import automations
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,62}")
-_ON_GITHUB = re.compile(r"\w[\w.-]*/[\w.-]+")
+_ON_A_FORGE = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
 def create(tx: Tx, config: Config, person: Person, given: str, wanted: Mapping[str, Any]) -> Space:
-    """`given` is a new repository's name, the path of one that exists, or OWNER/NAME on GitHub."""
+    """`given` is a new repository's name, the path of one that exists, or OWNER/NAME on a forge."""
     settings, given = config.settings.workspaces[tx.workspace], given.strip()
     terms = _checked(tx, {"owner": person.member_id, **wanted})
     mine = terms.personal and terms.owner == person.member_id
@@ -38,8 +39,8 @@ def create(tx: Tx, config: Config, person: Person, given: str, wanted: Mapping[s
     spaces.wait_for_git(tx)
     if is_new := not given.startswith(("/", "~", ".")) and "/" not in given:
         repo = _new(config.home / "spaces" / tx.workspace, given, terms)
-    elif _ON_GITHUB.fullmatch(given):
-        repo = _on_github(settings, given, terms)
+    elif _ON_A_FORGE.fullmatch(given):
+        repo = _on_a_forge(settings, given, terms)
     else:
         repo = _existing(config, person, given)
     spaces.hold(tx, repo)
@@ -67,17 +68,12 @@ def _existing(config: Config, person: Person, given: str) -> str:
     return str(repos.root_of(path, given))
 
 
-def _on_github(settings: Workspace, given: str, terms: Terms) -> str:
-    """Under the name that GitHub spells it with, which is the one that its events carry."""
-    from integrations.github.api import GitHubApi
-
+def _on_a_forge(settings: Workspace, given: str, terms: Terms) -> str:
     if terms.personal:
-        raise UsageError("a personal space is local, since the workspace's GitHub credentials are the team's")
-    if settings.github is None:
-        raise UsageError(
-            f"{given} would be on GitHub, and this workspace has no [github] settings. A folder is ./{given}"
-        )
-    return str(GitHubApi(settings.github).call(given, "GET", "")["full_name"])
+        raise UsageError("a personal space is local, since the workspace's credentials for its forge are the team's")
+    if (forge := settings.forge_of(given)) is None:
+        raise UsageError(f"{given} would be on a forge, and this workspace's settings name none. A folder is ./{given}")
+    return registry.forges(settings)[forge].spelling(given)
 
 
 def change(tx: Tx, settings: Workspace, person: Person, name: str, wanted: Mapping[str, Any]) -> Space:
@@ -121,7 +117,7 @@ def _managed(tx: Tx, settings: Workspace, person: Person, name: str) -> Space:
 def _save(tx: Tx, settings: Workspace, person: Person, repo: str, terms: Terms, action: str) -> Space:
     if terms.approval.names_people and not is_local(repo):
         raise UsageError(UNBOUND_APPROVAL)
-    space = spaces.put(tx, repo, terms)
+    space = spaces.put(tx, settings, repo, terms)
     automations.apply(tx, settings, space)
     _record(tx, person, action, space)
     return space
@@ -138,7 +134,7 @@ def _checked(tx: Tx, wanted: Mapping[str, Any], before: Mapping[str, Any] | None
         if before and someone.startswith("mbr_") and someone in repr(before):
             return someone
         source, _, handle = someone.strip().partition(":")
-        if source.lower() in ("slack", "github", "email") and not members.find(tx, someone):
+        if source.lower() in members.LINKABLE and not members.find(tx, someone):
             return members.checked_identity(source.lower(), handle)
         return members.get(tx, someone).id
 

@@ -60,7 +60,7 @@ def summary(tx: Tx, space: Space) -> dict[str, object]:
     return {
         "name": space.name,
         "repo": space.repo,
-        "where": "local" if is_local(space.repo) else "github",
+        "where": space.forge,
         "holds": terms.holds,
         "personal": terms.personal,
         "owner": terms.owner and shown(tx, terms.owner),
@@ -93,22 +93,22 @@ def read(tx: Tx, config: Config, person: Person, name: str, path: str, fresh: bo
 
 
 def _opened(tx: Tx, config: Config, person: Person, name: str, fresh: bool) -> tuple[Space, Path]:
-    """A local space is read in place. One on GitHub is read from its mirror, as last fetched unless `fresh` and GitHub is up."""
+    """A local space is read in place. One on a forge is read from its mirror, as last fetched unless `fresh` and the forge is up."""
     settings = config.settings.workspaces[tx.workspace]
     space = find(tx, settings, person, name)
     spaces.wait_for_git(tx)
     if is_local(space.repo):
         return space, Path(space.repo)
 
-    from integrations.github.api import GitHubApi
+    from integrations import registry
     from ports.errors import ServiceError
     from work.spaces.remotes import Spaces
 
-    far = Spaces(config.home, tx.workspace, GitHubApi(settings.github) if settings.github else None)
+    far = Spaces(config.home, tx.workspace, settings, registry.forges(settings))
     try:
         if fresh or not far.mirror(space.repo).filled:
             far.sync(space.repo)
     except ServiceError as error:
-        if error.lasting or not far.mirror(space.repo).filled:
+        if error.permanent or not far.mirror(space.repo).filled:
             raise
     return space, far.mirror(space.repo).path

@@ -1,22 +1,17 @@
 """What became of an event, step by step, from the records alone."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 
 from config.errors import SpolaError
+from integrations import registry
 from ports import audience
+from ports.events import Trigger
 from store import outbox
 from store.database import Tx
 from store.intake import triggers
-from store.intake.triggers import Trigger
 from store.tasks import workers
 
-_SLACK_LINK = re.compile(r"/archives/(\w+)/p(\d{10})(\d{6})")
-_GITHUB_LINK = re.compile(
-    r"/([\w.-]+/[\w.-]+)/(?:(?:issues|pull)/(\d+)[^#]*(?:#(issuecomment-|discussion_r|pullrequestreview-)(\d+))?|actions/runs/(\d+))"
-)
-_ANCHORS = {"issuecomment-": "comment", "discussion_r": "note", "pullrequestreview-": "review"}
 _ROWS = {
     "say": "a post",
     "aside": "a private answer",
@@ -51,26 +46,10 @@ def find(tx: Tx, what: str) -> Trigger | None:
     if what.startswith("wrk_"):
         worker = workers.find(tx, what)
         return triggers.get(tx, worker.trigger_id) if worker else None
-    first = "select * from triggers where {} order by detail ->> 'context' is not null, seq limit 1"
-    if slack := _SLACK_LINK.search(what):
-        # A link leaves out the team, so the rest of the ref comes from another message of the channel.
-        where = """ref = (select regexp_replace(ref, '[^:]*$', :ts) from triggers
-                          where lane = :lane and kind in ('message', 'edit', 'delete') order by seq desc limit 1)"""
-        return tx.first(Trigger, first.format(where), lane=f"slack:{slack[1]}", ts=f"{slack[2]}.{slack[3]}")
-    if github := _GITHUB_LINK.search(what):
-        repo, number, anchor, item, run = github.groups()
-        if run:
-            sql = "select * from triggers where starts_with(key, :key) order by seq desc limit 1"
-            return tx.first(Trigger, sql, key=f"github:{repo.lower()}:run:{run}:")
-        if anchor:
-            return tx.first(Trigger, first.format("ref = :ref"), ref=f"github:{repo.lower()}:{_ANCHORS[anchor]}:{item}")
-        made = tx.value("select trigger_id from workers where pull_url = :url and guest_of is null", url=what)
-        return (
-            triggers.get(tx, made)
-            if made
-            else tx.first(Trigger, first.format("lane = :lane"), lane=f"github:{repo.lower()}#{number}")
-        )
-    return triggers.find(tx, what) or tx.first(Trigger, first.format("thread_id = :id"), id=what)
+    if "/" not in what:
+        return triggers.find(tx, what) or triggers.first_of(tx, "thread_id", what)
+    linked = (registry.load(vendor).find(tx, what) for vendor in registry.VENDORS if vendor.is_chat or vendor.is_forge)
+    return triggers.behind_pull(tx, what) or next(filter(None, linked), None)
 
 
 def explain(tx: Tx, what: str) -> Story:
@@ -92,7 +71,7 @@ def story(tx: Tx, trigger: Trigger, seen_by: str | None) -> Story:
         steps.append(
             _WAITS[trigger.state] + (f" It has failed {trigger.attempts} time(s)." if trigger.attempts else "")
         )
-    if whole := trigger.detail.get("part_of"):
+    if whole := trigger.message.part_of:
         steps += story(tx, triggers.get(tx, whole), seen_by).steps[1:]
     if seen_by is None:  # A schedule's audience may be narrower than the event's.
         steps += _set_off(tx, trigger)
@@ -117,7 +96,7 @@ def story(tx: Tx, trigger: Trigger, seen_by: str | None) -> Story:
         shown = seen_by is None and "text" in row.payload and not row.payload.get("secret")
         words = f" “{' '.join(row.payload['text'].split())[:200]}”" if shown else ""
         steps.append(f"{_ROWS[row.kind].capitalize()}: {row.state}{f' ({row.error})' if row.error else ''}.{words}")
-    if not any(row.kind == "say" and row.state == "sent" for row in rows) and not trigger.detail.get("part_of"):
+    if not any(row.kind == "say" and row.state == "sent" for row in rows) and not trigger.message.part_of:
         steps.append("Spola has posted nothing in answer to it.")
     return Story(
         trigger.id,
@@ -142,12 +121,7 @@ def _set_off(tx: Tx, trigger: Trigger) -> list[str]:
 
 def in_chat(tx: Tx, asking: Trigger, what: str | None) -> str:
     """With nothing named, it is about the asker's message before this one."""
-    trigger = find(tx, what) if what else tx.first(
-        Trigger,
-        """select * from triggers where lane = :lane and seq < :seq and kind <> 'reaction'
-           order by thread_id = :thread desc, author = :author desc, seq desc limit 1""",
-        lane=asking.lane, seq=asking.seq, thread=asking.thread_id, author=asking.author,
-    )  # fmt: skip
+    trigger = find(tx, what) if what else triggers.before(tx, asking)
     if trigger is None or trigger.audience not in audience.visible_to(asking.audience):
         return "I have no record of that which I may show here. If it is a message, I may not be in its channel."
     return "\n".join([f"`{trigger.id}`:", *(f"- {step}" for step in story(tx, trigger, asking.audience).steps)])

@@ -17,8 +17,8 @@ import psutil
 
 from config.errors import SpolaError
 from config.paths import is_root
-from spola.daemon.programs import server
-from spola.progress import progress
+from config.programs import server
+from config.progress import progress
 
 _START_SECONDS, _TRIES = 120, 10
 # A run holds two connections at most; the edge and the Router a few dozen between them. A reload may add some slots.

@@ -1,12 +1,12 @@
 """Builds in the parent what each part would otherwise build on first use, while people wait, and keep a copy of."""
 
 from kernel import tools
+from ports.events import Trigger
 from store import database
 from store.access.members import Member
 from store.intake.schedules import Schedule
 from store.intake.subscriptions import Subscription
 from store.intake.threads import Thread
-from store.intake.triggers import Trigger
 from store.knowledge.prompts import Version
 from store.outbox import Row
 from store.spend import Total

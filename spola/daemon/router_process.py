@@ -11,14 +11,13 @@ from router.turn import Turn
 from spola.control.chat import commands
 from spola.daemon.lanes import Lanes
 from spola.daemon.lifecycle import Lifecycle
-from spola.daemon.sources import sources_of
 from spola.daemon.wiring import Wiring
 from store.coordination import queue, sweep
 from store.coordination.queue import QueueDown, WorkQueue
 from store.coordination.sweep import Due
 from store.database import StoreDown
 from store.tasks import sessions
-from work.delivery.dispatcher import Courier
+from work.delivery.dispatcher import Dispatcher
 
 _SWEEP_SECONDS = 1
 _VERDICTS_A_TURN = 8
@@ -33,7 +32,7 @@ class RouterProcess:
         self._triage: dict[str, ModelPolicy] = {}
         judge = wiring.caller("policy")
         for name, services in wiring.services.items():
-            sources = sources_of(wiring, name)
+            sources = services.sources
             self._policies[name] = Policy(
                 wiring.database,
                 name,
@@ -51,7 +50,7 @@ class RouterProcess:
         self._draining = lifecycle.stopping
         self._owner = self._wiring.take_over("router")
         self._queue = WorkQueue(queue.connect(self._wiring.redis_url))
-        # Apart, so that a slow model, Slack or Redis holds up only its own kind of work.
+        # Apart, so that a slow model, chat or Redis holds up only its own kind of work.
         self._lanes = {kind: Lanes(kind, 8) for kind in ("policy", "triage", "router", "outbox", "worker")}
         self._wiring.beat("router", lifecycle, self._check)
         lifecycle.run_until_stopping(self._follow)
@@ -103,7 +102,7 @@ class RouterProcess:
         if due.id.startswith("receipt:"):
             # Its Trigger's turn starts at this same moment, in this process, and people wait on that.
             self._draining.wait(_RECEIPT_YIELDS_SECONDS)
-        Courier(self._wiring.database, due.space, self._wiring.services[due.space], self._owner).drain(due.id)
+        Dispatcher(self._wiring.database, due.space, self._wiring.services[due.space], self._owner).drain(due.id)
 
     def _offer(self, ready: Sequence[tuple[str, str]]) -> None:
         with contextlib.suppress(QueueDown):  # The heartbeat reports it, and the next sweep offers them again.

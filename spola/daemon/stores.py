@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from config import paths
 from config.errors import SpolaError
 from config.load import Config
+from config.progress import progress
 from spola.daemon.embedded import Embedded
-from spola.progress import progress
 
 if TYPE_CHECKING:
     from store.database import Database

@@ -4,32 +4,23 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
 
 import structlog
 
 from config.backoff import retry_delay
 from config.errors import SpolaError
+from ports.source import Watcher
 from spola.daemon.lifecycle import in_background
-from store.coordination.heartbeats import ProcessWarning, SourceKind
+from store.coordination.heartbeats import ProcessWarning
 
 log = structlog.get_logger()
-
-
-class Watcher(Protocol):
-    @property
-    def interval(self) -> float:
-        """Seconds from the end of one poll to the start of the next."""
-
-    def poll(self) -> None:
-        """Stores what is new, catching up after any gap. A SpolaError says what is wrong with the source."""
 
 
 @dataclass(frozen=True)
 class WatcherId:
     workspace: str
     name: str
-    kind: SourceKind = "other"
+    kind: str = "other"
 
     def __str__(self) -> str:
         return f"{self.workspace}: {self.name}"
@@ -57,7 +48,7 @@ class Watching:
                 self._problems[source] = ProcessWarning(f"{source}: {error}", source.workspace, source.kind)
                 failures += 1
                 wait = retry_delay(failures, at_least=getattr(error, "retry_after", 0))
-                if getattr(error, "lasting", False):
+                if getattr(error, "permanent", False):
                     wait = watcher.interval  # Neither sooner nor later would help, and the rest of it may work.
 
     def problems(self) -> list[ProcessWarning]:

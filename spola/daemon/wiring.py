@@ -16,6 +16,7 @@ from config.settings import ModelRole
 from kernel.caller import Caller
 from memory.search import Search
 from spola.daemon.lifecycle import Lifecycle, in_background
+from spola.daemon.services import connect
 from spola.daemon.stores import Stores
 from store import outbox
 from store.coordination import heartbeats
@@ -23,7 +24,6 @@ from store.coordination.heartbeats import ProcessWarning
 from store.database import StoreDown
 from store.tasks import sessions
 from work.budget import caller_for
-from work.delivery.services import Services
 
 log = structlog.get_logger()
 
@@ -33,7 +33,7 @@ class Wiring:
         self.config, self.database, self.redis_url = stores.config, stores.database, stores.redis_url
         tracing.configure(self.config)
         self.workspaces = list(self.config.settings.workspaces)
-        self.services = {name: Services(self.config, name) for name in self.workspaces}
+        self.services = {name: connect(self.config, self.database, name) for name in self.workspaces}
         self.search = Search(self.config, self.database)
         self._generation = secrets.token_hex(3)  # Tells the processes before a reload from those after it.
         self._callers: dict[ModelRole, Caller] = {}

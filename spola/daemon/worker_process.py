@@ -4,12 +4,10 @@ from functools import partial
 
 import structlog
 
+from config import programs
 from config.errors import SpolaError
 from config.models import NoModel
-from integrations.a2a import tools as a2a_tools
-from integrations.mcp import tools as mcp_tools
-from integrations.web import tools as web_tools
-from spola.daemon import programs
+from integrations import registry
 from spola.daemon.background_jobs import BackgroundJobs
 from spola.daemon.lifecycle import Lifecycle, Report, in_background
 from spola.daemon.supervisor import Pool
@@ -33,6 +31,12 @@ class WorkerProcess:
         # A far machine or a container engine that is down may come back, and each run then finds out for itself.
         self._may_recover = settings.workers.environment in ("ssh", "container")
         workspaces = settings.workspaces.values()
+        offered = (
+            registry.load(vendor)
+            for vendor in registry.VENDORS
+            if not vendor.table or any(getattr(w, vendor.table) for w in workspaces)
+        )
+        self._tools = tuple(tools for integration in offered if (tools := integration.worker_tools()))
         chosen = {space.environment for workspace in workspaces for space in workspace.spaces.values()}
         chosen |= {
             server.environment for workspace in workspaces for server in workspace.mcp.values() if server.command
@@ -84,7 +88,7 @@ class WorkerProcess:
         runner = Runner(
             wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller, self._host, owner,
             lifecycle.draining, lifecycle.stopping, None if self._may_recover else self._problem,
-            (a2a_tools.PROVIDER, web_tools.PROVIDER, mcp_tools.PROVIDER),
+            self._tools,
         )  # fmt: skip
 
         def run_job(workspace: str, job_id: str) -> None:

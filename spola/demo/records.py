@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ports.events import Trigger
 from spola.demo.fakes.slack import Message
 from store.database import Tx
-from store.intake.triggers import Trigger
 
 
 def at_rest(tx: Tx) -> bool:

@@ -1,7 +1,9 @@
 """The HTTP routes."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import json
+from collections.abc import Mapping
 
+from anyio import CapacityLimiter, to_thread
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -9,6 +11,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from ports import vendors
+from ports.errors import BadPayload, BadSignature
+from ports.source import Webhook
 from spola.control import health
 from spola.web.bearer import in_any_workspace, secret_in
 from spola.web.front import Front, OnDemand
@@ -17,18 +22,16 @@ from spola.web.sizes import Bodies
 from spola.web.throttle import Throttle
 from store.access import grants, keys
 from store.database import StoreDown, Tx
-from triggers.errors import BadPayload, BadSignature
 
-# Takes the raw body and the headers; gives a status and a JSON body. It returns only after the commit.
-Hook = Callable[[bytes, Mapping[str, str]], Awaitable[tuple[int, str]]]
-
-LARGEST_BODY = {"slack": 2**20, "event": 2**20, "github": 25 * 2**20, "ci": 50 * 2**20}
+_HOOK_THREADS = 16  # Hooks have their own threads, so that a flood of other requests cannot delay an event.
+LARGEST_BODY = {"event": 2**20, "ci": 50 * 2**20} | {v.name: v.largest_body for v in vendors.every() if v.largest_body}
 _LARGEST_OAUTH_BODY = 2**16
 _LARGEST_OTHER_BODY = 4 * 2**20
 
 
-def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette:
+def create_app(front: Front, hooks: Mapping[tuple[str, str], Webhook]) -> Starlette:
     database, sandbox = front.database, front.config.settings.workers.environment
+    hook_threads = CapacityLimiter(_HOOK_THREADS)
 
     def healthz(_request: Request) -> Response:
         try:
@@ -67,14 +70,15 @@ def create_app(front: Front, hooks: Mapping[tuple[str, str], Hook]) -> Starlette
         if (workspace, source) not in hooks:
             return _error(404, f"no workspace of that name has {source[:40]} set up")
         try:
-            status, answer = await hooks[workspace, source](await request.body(), request.headers)
+            body = await request.body()
+            answer = await to_thread.run_sync(hooks[workspace, source], body, request.headers, limiter=hook_threads)
         except BadSignature as error:
             return _error(401, str(error))
         except (BadPayload, ClientDisconnect) as error:
             return _error(400, str(error))
         except StoreDown:
             return _error(503, "the event could not be stored; send it again")
-        return Response(answer, status, media_type="application/json")
+        return Response(json.dumps(answer), media_type="application/json")
 
     mcp, a2a, console = (OnDemand(f"spola.web.{name}.app", front) for name in ("mcp", "a2a", "console"))
     return Starlette(

@@ -15,7 +15,7 @@ from config.settings import ModelRole
 from kernel.caller import Caller
 from memory.search import Search
 from store.database import Database
-from work.delivery.services import Services
+from work.services import Services
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,19 @@
-"""The people of a workspace: each one's role, and who they are in Slack, on GitHub and by mail."""
+"""The people of a workspace: each one's role, and who they are at each vendor."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from config.errors import SpolaError, UsageError
+from ports import vendors
 from store.database import Tx
 from store.ids import new_id
 
 Role = Literal["viewer", "member", "admin", "owner"]
 ROLES: tuple[Role, ...] = ("viewer", "member", "admin", "owner")
 
-_FORMS = {
-    "slack": (r"[uw][a-z0-9]{2,30}", "a Slack user id, like U012AB3CD"),
-    "github": (r"[a-z0-9][a-z0-9_-]{0,38}", "a GitHub login"),
-    "email": (r"[^@\s]{1,64}@[^@\s]{1,255}", "a mail address"),
-}
+LINKABLE = {vendor.name: vendor for vendor in vendors.every() if vendor.user_pattern}
 _SELECT = """select *, array(select identity from identities where member_id = members.id order by 1) as identities
              from members """
 
@@ -33,9 +31,9 @@ def identity(source: str, handle: str) -> str:
 
 
 def checked_identity(source: str, handle: str) -> str:
-    form, what = _FORMS[source]
-    if not re.fullmatch(form, plain := handle.strip().removeprefix("@").lower()):
-        raise UsageError(f"{handle[:80]!r} is not {what}")
+    vendor = LINKABLE[source]
+    if not re.fullmatch(vendor.user_pattern, plain := handle.strip().removeprefix("@").lower()):
+        raise UsageError(f"{handle[:80]!r} is not {vendor.user_example}")
     return identity(source, plain)
 
 
@@ -99,3 +97,25 @@ def get(tx: Tx, named: str) -> Member:
     if member := with_id(tx, named) or find(tx, named):
         return member
     raise SpolaError(f"there is no member {named} in workspace {tx.workspace}; `spola members list` shows them")
+
+
+def direct_audiences(tx: Tx, member: Member) -> list[str]:
+    """Of the direct messages in which they have written."""
+    found = []
+    for source, _, user in (linked.partition(":") for linked in member.identities):
+        if prefix := vendors.of(source).direct_messages:
+            # Under row-level security, lower(author) could use no index.
+            sql = """select distinct audience from triggers
+                     where author = any(:spellings) and source = :source and not automated
+                       and starts_with(audience, 'private:') and starts_with(audience, :prefix)"""
+            found += tx.values(sql, spellings=[user, user.upper()], source=source, prefix=prefix)
+    return found
+
+
+def authors_on_record(tx: Tx, column: Literal["id", "name"], values: Sequence[str]) -> list[str]:
+    """The ids of whoever wrote a Trigger or made a schedule under one of these, in any letter case."""
+    sql = f"""select distinct id from (
+                  select author as id, author_name as name from triggers where source not in ('worker', 'system')
+                  union select creator, creator_name from schedules) known
+              where lower({column}) in (select lower(unnest(cast(:values as text[])))) order by id"""
+    return tx.values(sql, values=list(values))

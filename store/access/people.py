@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from config.errors import SpolaError
-from ports import audience
+from ports import audience, vendors
+from ports.events import Trigger
 from store.access import members
 from store.access.keys import Key
 from store.access.members import ROLES, Member, Role
 from store.database import Tx
-from store.intake.triggers import Trigger
 
 
 class Forbidden(SpolaError):
@@ -53,15 +53,9 @@ def operator(name: str) -> Person:
 
 
 def of_member(tx: Tx, member: Member) -> Person:
-    """They see the team's, and their own DMs. Nothing says who is in a private channel now, so those stay in Slack."""
+    """They see the team's, and their own DMs. Nothing says who is in a private channel now, so those stay in the chat."""
     home, handles = audience.private(member.id), _handles(member)
-    dms = tx.values(
-        """select distinct audience from triggers
-           where detail ->> 'channel_type' = 'im' and author = any(:handles) and source = 'slack'
-             and not automated and starts_with(audience, 'private:')""",
-        # Slack's ids are in upper case. Under row-level security, lower(author) could use no index.
-        handles=[linked.partition(":")[2].upper() for linked in member.identities if linked.startswith("slack:")],
-    )
+    dms = members.direct_audiences(tx, member)
     return Person(member.name, member.role, home, (*audience.visible_to(home), *dms), handles, member.id)
 
 
@@ -103,8 +97,8 @@ def of_trigger(tx: Tx, trigger: Trigger, admin: bool = False) -> Person:
     if member is None:
         return person
     # In their DM a member also sees what is their own, such as a personal space's cards.
-    own = (audience.private(member.id),) if trigger.detail.get("channel_type") == "im" else ()
-    seen = (*audience.visible_to(trigger.audience), *(own if trigger.audience.startswith("private:") else ()))
+    own = (audience.private(member.id),) if vendors.with_direct_message(trigger.audience) else ()
+    seen = (*audience.visible_to(trigger.audience), *own)
     return replace(person, member_id=member.id, audiences=seen, handles=(*person.handles, *_handles(member)))
 
 

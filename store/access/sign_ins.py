@@ -12,10 +12,10 @@ Kind = Literal["link", "session"]
 
 @dataclass(frozen=True)
 class Holder:
-    """A member, someone known only from Slack, or with a name alone the operator."""
+    """A member, someone known only by their `identity` in a chat, or with a name alone the operator."""
 
     member_id: str | None = None
-    slack_user: str | None = None
+    identity: str | None = None
     name: str | None = None
 
 
@@ -25,8 +25,8 @@ def new_secret() -> str:
 
 def add(tx: Tx, kind: Kind, secret: str, holder: Holder, seconds: float) -> None:
     tx.run(
-        """insert into sign_ins (digest, kind, member_id, slack_user, name, expires_at)
-           values (:digest, :kind, :member_id, :slack_user, :name, now() + make_interval(secs => :seconds))""",
+        """insert into sign_ins (digest, kind, member_id, identity, name, expires_at)
+           values (:digest, :kind, :member_id, :identity, :name, now() + make_interval(secs => :seconds))""",
         digest=digest_of(secret), kind=kind, seconds=seconds, **vars(holder),
     )  # fmt: skip
 

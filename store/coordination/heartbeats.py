@@ -1,7 +1,7 @@
 """The heartbeats of the daemon's processes, kept in the table `parts`."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
 import psycopg
 from psycopg.types.json import Jsonb
@@ -11,16 +11,13 @@ from store.database import Database, StoreDown, Tx
 BEAT_SECONDS, _SILENCE_SECONDS = 3, 10
 
 
-SourceKind = Literal["slack", "github", "email", "calendar", "scheduler", "retention", "other"]
-
-
 @dataclass(frozen=True)
 class ProcessWarning:
     """A fault that does not stop the process, such as a source that cannot be read."""
 
     text: str
     workspace: str | None = None
-    source: SourceKind = "other"
+    source: str = "other"  # A vendor's name, `scheduler` or `retention`.
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def blank_the_rest(tx: Tx, before: datetime, expired_triggers: list[str]) -> Non
         "delete from spills where session_id in (select id from sessions where role = 'router' and tainted)",
         "update schedules set text = '' where state in ('done', 'removed') and text <> '' and created_at < :before",
         """update threads set address = address || '{"subject": ""}'
-           where source = 'email' and id in (select thread_id from triggers where id = any(:ids))
+           where jsonb_exists(address, 'subject') and id in (select thread_id from triggers where id = any(:ids))
              and not exists (select from triggers where thread_id = threads.id and not erased)""",
     ):
         tx.run(statement, before=before, ids=expired_triggers)

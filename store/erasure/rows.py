@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from ports.events import Trigger
 from store import cards
 from store.database import Tx
-from store.intake.triggers import Trigger
 from store.knowledge.facts import Fact
 from store.tasks import sessions
 
@@ -128,11 +128,11 @@ def rename_person(tx: Tx, person: str, names: Collection[str], alias: str) -> No
         "update cards set decided_by = :alias where decided_by = any(:names)",
         "update initiatives set opened_by = :alias where opened_by = any(:names)",
         "update prompts set author = :alias where author = any(:names)",
-        "delete from sign_ins where slack_user = :person",
+        "delete from sign_ins where split_part(identity, ':', 2) = lower(:person)",
         "update threads set awaits = null where awaits = :person",
         """update threads set address = address || jsonb_build_object('to', (address -> 'to') - cast(:person as text),
                                                                       'subject', '')
-           where source = 'email' and jsonb_exists(address -> 'to', :person)""",
+           where jsonb_exists(address -> 'to', :person)""",
     ):
         tx.run(statement, person=person, alias=alias, names=[person, *names])
 

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from ports.events import Trigger
 from store.database import Tx
-from store.intake.triggers import Trigger
 from store.tasks import workers
 from store.tasks.workers import Worker
 
@@ -22,14 +22,13 @@ def _latest(tx: Tx, of_lane: str, workflow: str, kinds: list[str], since_run: in
 
 
 def last_green(tx: Tx, failure: Trigger) -> datetime | None:
-    green = _latest(tx, failure.lane, failure.detail.get("workflow", ""), ["ci_passed"])
+    green = _latest(tx, failure.lane, failure.build.workflow, ["ci_passed"])
     return green.received_at if green else None
 
 
 def has_recovered(tx: Tx, failure: Trigger) -> bool:
     """A slow run of an earlier commit can pass after the failure, which mends nothing."""
-    workflow, run = failure.detail.get("workflow", ""), failure.detail.get("run", 0)
-    latest = _latest(tx, failure.lane, workflow, ["ci_passed", "ci_failed"], run if isinstance(run, int) else 0)
+    latest = _latest(tx, failure.lane, failure.build.workflow, ["ci_passed", "ci_failed"], failure.build.run or 0)
     return latest is not None and latest.kind == "ci_passed"
 
 
@@ -47,7 +46,7 @@ def is_superseded(tx: Tx, worker: Worker, sha: str) -> bool:
 def fixer_of(tx: Tx, failure: Trigger) -> Worker | None:
     """The Worker that has this branch's red build in hand: still at it, or with its fix waiting for review."""
     green = last_green(tx, failure)
-    for worker in workers.fixing(tx, failure.detail["repo"], failure.detail["branch"]):
+    for worker in workers.fixing(tx, failure.data.repo, failure.build.branch):
         if not worker.ended or (worker.tends_a_pull and (green is None or worker.created_at > green)):
             return worker
     return None

@@ -5,31 +5,18 @@ import shlex
 from dataclasses import dataclass
 
 from config.errors import UsageError
-from store.intake.triggers import Event
+from ports import vendors
+from ports.events import Event
 
-KINDS = {
-    "slack": ("message", "edit", "reaction"),
-    "github": (
-        "issue",
-        "pull_request",
-        "comment",
-        "review",
-        "merged",
-        "closed",
-        "push",
-        "assigned",
-        "review_requested",
-        "ci_failed",
-        "ci_passed",
-    ),
+_OWN_KINDS = {
     "ci": ("ci_failed", "ci_passed"),
     "event": (),  # The sender names the kind.
-    "email": ("message",),
-    "calendar": ("reminder",),
     "system": ("worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"),
 }
+KINDS = {vendor.name: vendor.kinds for vendor in vendors.every() if vendor.kinds} | _OWN_KINDS
+MERGED = next(f"{source}.merged" for source, kinds in KINDS.items() if "merged" in kinds)  # For examples.
 LONGEST = 1000
-SYNTAX = "SOURCE[.KIND] [repo:OWNER/NAME] [words that must occur], such as `github.merged repo:acme/shop`"
+SYNTAX = f"SOURCE[.KIND] [repo:OWNER/NAME] [words that must occur], such as `{MERGED} repo:acme/shop`"
 
 
 @dataclass(frozen=True)
@@ -43,7 +30,7 @@ class Filter:
 
     def matches(self, event: Event) -> bool:
         text = f"{event.title}\n{event.text}".lower()
-        repo = str(event.detail.get("repo", "")).lower()
+        repo = event.data.repo.lower()
         return (
             self.source in ("", event.source)
             and self.kind in ("", event.kind)

@@ -8,14 +8,13 @@ from typing import Literal
 
 from config.errors import UsageError
 from ports import audience
+from ports.events import Arrival, Event, Place, ScheduleRun, Trigger
 from ports.mandate import Mandate
 from store import agents
 from store.database import Tx
 from store.ids import new_id
 from store.intake import filters, patterns, threads, triggers
 from store.intake.patterns import Pattern
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event, Trigger
 from store.tasks.workers import Worker
 
 SOURCE = "schedule"
@@ -126,6 +125,52 @@ def set_state(tx: Tx, schedule_id: str, state: State) -> Schedule:
     )  # fmt: skip
 
 
+def refuse(tx: Tx, schedule_id: str, why: str) -> str:
+    """Returns what to say. The schedule is paused, so that this is said once and not at every slot."""
+    text = f"I did not run {schedule_id}: {why}."
+    if lock(tx, schedule_id).state != "active":
+        return text
+    set_state(tx, schedule_id, "paused")
+    return f"{text} It is paused until `spola schedules resume {schedule_id}`."
+
+
+def due_by(tx: Tx, at: datetime) -> dict[str, datetime]:
+    """When each is due. In a paused workspace none is."""
+    sql = (
+        "select id, due_at from schedules where due_at <= :at and not (select paused from workspaces) order by next_at"
+    )
+    return dict(tx.run(sql, at=at).all())
+
+
+def lock_if_due(tx: Tx, schedule_id: str, now: datetime) -> Schedule | None:
+    return tx.first(
+        Schedule, "select * from schedules where id = :id and due_at <= :now for update", id=schedule_id, now=now
+    )
+
+
+def set_next(tx: Tx, schedule_id: str, at: datetime | None) -> None:
+    tx.run("update schedules set next_at = :at, due_at = :at where id = :id", id=schedule_id, at=at)
+
+
+def postpone(tx: Tx, schedule_id: str, until: datetime) -> None:
+    tx.run("update schedules set due_at = :at where id = :id and due_at is not null", id=schedule_id, at=until)
+
+
+def stagger(tx: Tx, overdue: datetime, until: datetime) -> None:
+    """Postpones every task whose slot lies before `overdue`."""
+    sql = "update schedules set due_at = :until where action = 'task' and due_at < :until and next_at < :overdue"
+    tx.run(sql, until=until, overdue=overdue)
+
+
+def is_still_running(tx: Tx, schedule_id: str) -> bool:
+    sql = """select t.state in ('new', 'queued') or exists (
+                        select from workers w join sessions s using (workspace, id)
+                        where w.trigger_id = t.id and s.state in ('ready', 'running'))
+             from schedule_slots slot join triggers t on t.id = slot.trigger_id
+             where slot.schedule_id = :id order by slot.at desc limit 1"""
+    return bool(tx.value(sql, id=schedule_id))
+
+
 def erase(tx: Tx, request_ids: Sequence[str]) -> None:
     """Ends and blanks the schedules that these deleted messages asked for."""
     for schedule_id in tx.values(
@@ -153,12 +198,14 @@ def fire(tx: Tx, schedule: Schedule, slot_key: str, at: datetime, note: str = ""
     """Runs one slot, with `note` under its text. Returns the Trigger's id, or None if the slot had run already."""
     key = f"{SOURCE}:{schedule.id}:{slot_key}"
     lead = f"Reminder for {schedule.creator_name}: " if schedule.action == "reminder" else ""
-    detail = {"schedule": schedule.id, "repo": schedule.repo, "agent": schedule.agent, "worker": schedule.worker_id}
+    data = ScheduleRun(
+        schedule=schedule.id, repo=schedule.repo or "", agent=schedule.agent or "", worker=schedule.worker_id or ""
+    )
     event = Event(
         source=SOURCE, kind=schedule.action, key=key, ref=key, lane=SOURCE, author=schedule.creator,
         author_name=schedule.creator_name, text=f"{lead}{schedule.text}\n\n{note}".strip(), at=at,
         # A task is its creator's own instruction, which a model must not take for a bot's words.
-        automated=schedule.action != "task", detail={name: value for name, value in detail.items() if value},
+        automated=schedule.action != "task", data=data,
     )  # fmt: skip
     place = replace(schedule.place, key=schedule.place.key or key)
     thread = threads.get(tx, threads.ensure(tx, place))
@@ -221,7 +268,7 @@ def _caused_by_a_schedule(tx: Tx, trigger: Trigger) -> bool:
                        where t.source = :source and (w.id = any(:named) or (:by_machine and w.id in (
                            select worker_id from subscriptions where thread_id = :thread))))""",
             source=SOURCE, thread=trigger.thread_id, by_machine=by_machine,
-            named=[trigger.author, str(trigger.detail.get("worker", ""))],
+            named=[trigger.author, trigger.data.worker],
         )
     )  # fmt: skip
 
@@ -233,7 +280,7 @@ def set_deadline(
     now = now or datetime.now(UTC)
     wrong = UsageError(f"{when!r} is not a deadline; write a duration (`2h`) or a local time (`2030-01-31T17:00`)")
     try:
-        pattern = patterns.parse(when, request.detail.get("time_zone") or default_zone, now)
+        pattern = patterns.parse(when, request.data.time_zone or default_zone, now)
     except patterns.NotAPattern:
         raise wrong from None
     if pattern.kind != "once":

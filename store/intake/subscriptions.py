@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ports import audience
+from ports.events import Trigger
 from store.database import Tx
 from store.intake import filters
-from store.intake.triggers import Trigger
 
 Wake = Literal["immediate", "batched", "scheduled"]
 
@@ -76,7 +76,7 @@ def matching(tx: Tx, trigger: Trigger) -> list[Subscription]:
     """One for each Worker that may see the Trigger, and that the Trigger is not itself about."""
     found: dict[str, Subscription] = {}
     for wanted in to_events(tx):
-        if wanted.accepts(trigger) and trigger.detail.get("worker") != wanted.worker_id:
+        if wanted.accepts(trigger) and trigger.data.worker != wanted.worker_id:
             reach = tx.value("select reach from workers where id = :id", id=wanted.worker_id)
             if trigger.audience in audience.visible_to(reach):
                 found.setdefault(wanted.worker_id, wanted)

@@ -4,21 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from store.database import Tx, clean
+from ports.events import Place
+from store.database import Tx
 from store.ids import new_id
 
 # Fronts of Spola's own. Each reads its answers from the outbox, so nothing is sent anywhere.
 DIRECT = ("cli", "console", "mcp", "a2a")
-
-
-@dataclass(frozen=True)
-class Place:
-    """A thread as its source names it. `address` is what the source's connector needs to post there."""
-
-    source: str
-    key: str
-    address: dict[str, Any]
-    audience: str
 
 
 @dataclass(frozen=True)
@@ -28,31 +19,20 @@ class Thread(Place):
     muted: bool
 
 
-def on_github(repo: str, number: int, audience: str) -> Place:
-    """An issue or a pull request; they share their numbers."""
-    return Place("github", f"github:{repo.lower()}#{number}", {"repo": repo, "number": number}, audience)
-
-
 def ensure(tx: Tx, place: Place) -> str:
-    return ensure_all(tx, [place])[place.key]
+    sql = """insert into threads (id, source, key, address, audience) values (:id, :source, :key, :address, :audience)
+             on conflict (workspace, key) do nothing returning id"""
+    created = tx.value(sql, **vars(place) | {"id": new_id("thr")})
+    return str(created or tx.value("select id from threads where key = :key", key=place.key))
 
 
-def ensure_all(tx: Tx, places: Sequence[Place]) -> dict[str, str]:
-    """Their ids, by key. Where a key comes twice, its first place counts."""
-    first = {clean(place.key): place for place in reversed(places)}
-    # In the order of their keys, so that two batches cannot wait for each other.
-    rows = [vars(first[key]) | {"id": new_id("thr")} for key in sorted(first)]
-    created = tx.run(
-        """insert into threads (id, source, key, address, audience)
-           select * from jsonb_to_recordset(cast(:given as jsonb) -> 'rows')
-               as given (id text, source text, key text, address jsonb, audience text)
-           on conflict (workspace, key) do nothing returning key, id""",
-        given={"rows": rows},
-    )
-    ids: dict[str, str] = dict(created.all())
-    for key in first.keys() - ids.keys():
-        ids[key] = tx.value("select id from threads where key = :key", key=key)
-    return {place.key: ids[clean(place.key)] for place in places}
+def with_key(tx: Tx, keys: Sequence[str]) -> Thread | None:
+    return tx.first(Thread, "select * from threads where key = any(:keys)", keys=keys)
+
+
+def at_address(tx: Tx, place: Place) -> Thread | None:
+    sql = "select * from threads where source = :source and address @> cast(:address as jsonb) order by key"
+    return tx.first(Thread, sql, source=place.source, address=place.address)
 
 
 def find(tx: Tx, thread_id: str) -> Thread | None:

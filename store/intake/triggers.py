@@ -1,169 +1,44 @@
 """Triggers: immutable events, each stored once, with its verdict and outcome."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
-from typing import Any, Literal
-
-from pydantic import BaseModel
+from dataclasses import asdict
+from datetime import UTC
+from typing import Literal
 
 from config.redact import map_strings
+from ports.events import Arrival, Attachment, Data, Event, Marks, State, Trigger, Verdict
 from ports.mandate import Mandate
+from ports.source import Origin
 from store.database import Tx
 from store.ids import new_id
 from store.intake import threads
-from store.intake.threads import Place
 
-Verdict = Literal["explicit", "inferred", "dropped"]
-State = Literal["new", "triage", "queued", "done", "failed"]
 IgnoredBy = Literal["model_policy", "router"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Event:
-    """What a source makes of its input."""
-
-    source: str
-    kind: str
-    key: str
-    ref: str
-    lane: str
-    author: str
-    author_name: str = ""
-    title: str = ""
-    text: str
-    at: datetime
-    automated: bool = False
-    detail: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Arrival:
-    event: Event
-    place: Place
-    settle: float = 0  # Seconds to wait for the events that belong with it.
-
-
-@dataclass(frozen=True)
-class Attachment:
-    """A file of a Trigger: stored as a spill, or else why it could not be read."""
-
-    name: str
-    media_type: str = ""
-    spill_id: str | None = None
-    problem: str | None = None
-    excerpt: str | None = None  # What a prompt shows of a log.
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What a source has verified about a Trigger. Only `addressed` and `words` come from the Trigger's text."""
-
-    audience: str
-    author_name: str
-    addressed: bool = False
-    own: bool = False
-    admin: bool = False
-    refusal: str | None = None  # Why its author may not command Spola.
-    extra_repos: tuple[str, ...] = ()
-    words: str = ""  # What the author typed, less the mention of Spola. It may be a command.
-    time_zone: str | None = None  # Its author's, where the source knows it.
-    mandate: Mandate | None = None  # Replaces the workspace's mandate. A schedule runs under its creator's.
-    watched: bool = False  # The model policy may judge it, although its author may not command Spola.
-    announce: bool = False  # Code posts its text in its thread, with no model.
-    ignore: str | None = None  # Why the source knows that nothing should come of it.
-    facts: dict[str, Any] = field(default_factory=dict)  # What the source looked up. It joins the Trigger's detail.
-
-
-@dataclass(frozen=True)
-class Action:
-    """Something that the Router has done about a Trigger."""
-
-    text: str  # For people and for the model.
-    worker_id: str | None = None
-    is_reply: bool = False
-
-
-class Marks(BaseModel, frozen=True):
-    """What Spola has noted while handling a Trigger. Erasure rewrites every string in here, so none may be an enum."""
-
-    watched: bool = False  # The team's rules can change its verdict.
-    overheard: bool = False  # It went to the Router, but may be meant for someone else.
-    obeyed: bool = False  # It was a chat command, which code carried out.
-    bare: bool = False  # A model refused it, so it is shown without earlier messages, the board and the memory.
-    declined: bool = False  # A model refused it even then, so it is left out of every prompt.
-    handed_back: str | None = None  # Why a Worker returned it.
-    policy_reason: str | None = None  # Why the model policy passed it to the Router.
-    actions: tuple[Action, ...] = ()  # Committed with each action, so a turn that resumes after a crash knows them.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trigger(Event):
-    id: str
-    seq: int
-    thread_id: str
-    audience: str
-    mandate: Mandate | None
-    attachments: dict[Literal["files"], tuple[Attachment, ...]] | None
-    state: State
-    verdict: Verdict | None
-    reason: str | None
-    marks: Marks
-    erased: bool
-    attempts: int
-    received_at: datetime
-
-    @property
-    def from_another_team(self) -> bool:
-        """It came over A2A or MCP, under a key that reaches only the spaces it was given."""
-        return self.source in ("a2a", "mcp") and self.audience.startswith("outside:")
-
-    @property
-    def files(self) -> tuple[Attachment, ...]:
-        return self.attachments["files"] if self.attachments else ()
+# A message that was heard comes before a copy that was read as another's context.
+_HEARD_FIRST = "order by detail ->> 'context' is not null, seq limit 1"
 
 
 def record(tx: Tx, arrival: Arrival) -> str | None:
     """Stores a Trigger for the policy. Returns its id, or None if it was already there."""
-    return record_all(tx, [arrival])[0]
-
-
-def record_all(tx: Tx, arrivals: Sequence[Arrival]) -> list[str | None]:
-    """Like calling `record` for each arrival, but in two statements."""
-    thread_ids = threads.ensure_all(tx, [arrival.place for arrival in arrivals])
-    return _insert(tx, [_row(tx, thread_ids[a.place.key], a.place.audience, a.event, a.settle) for a in arrivals])
+    return record_in(tx, threads.ensure(tx, arrival.place), arrival.place.audience, arrival.event, arrival.settle)
 
 
 def record_in(tx: Tx, thread_id: str, audience: str, event: Event, settle: float = 0) -> str | None:
-    return _insert(tx, [_row(tx, thread_id, audience, event, settle)])[0]
-
-
-def _row(tx: Tx, thread_id: str, audience: str, event: Event, settle: float) -> dict[str, Any]:
-    row = {name: getattr(event, name) for name in Event.__dataclass_fields__}
-    row |= {name: map_strings(row[name], tx.redact) for name in ("title", "text", "detail")}
-    row["at"] = event.at.astimezone(UTC).isoformat()
-    return row | {"id": new_id("trg"), "thread_id": thread_id, "audience": audience, "settle": settle}
-
-
-def _insert(tx: Tx, rows: list[dict[str, Any]]) -> list[str | None]:
-    stored = tx.values(
+    row = {name: getattr(event, name) for name in Event.__dataclass_fields__} | {"data": event.data.stored()}
+    row |= {name: map_strings(row[name], tx.redact) for name in ("title", "text", "data")}
+    trigger_id: str | None = tx.value(
         """insert into triggers (id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at,
                                  automated, detail, audience, not_before)
-           select id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at,
-                  automated, detail, audience, now() + make_interval(secs => settle)
-           from jsonb_to_recordset(cast(:given as jsonb) -> 'rows') as given (
-               id text, key text, ref text, lane text, thread_id text, source text, kind text, author text,
-               author_name text, title text, text text, at timestamptz, automated boolean, detail jsonb, audience text,
-               settle float)
+           values (:id, :key, :ref, :lane, :thread, :source, :kind, :author, :author_name, :title, :text, :at,
+                   :automated, :data, :audience, now() + make_interval(secs => :settle))
            on conflict (workspace, key) do nothing returning id""",
-        given={"rows": rows},
-    )
-    if stored and not tx.name:
-        tx.name = "a Trigger"
-    for row in rows:
-        if row["id"] in stored and not row["settle"]:
-            tx.wake("policy", row["lane"])
-    return [row["id"] if row["id"] in stored else None for row in rows]
+        **row | {"at": event.at.astimezone(UTC)}, id=new_id("trg"), thread=thread_id, audience=audience, settle=settle,
+    )  # fmt: skip
+    if trigger_id:
+        tx.name = tx.name or "a Trigger"
+        if not settle:
+            tx.wake("policy", event.lane)
+    return trigger_id
 
 
 def find(tx: Tx, trigger_id: str) -> Trigger | None:
@@ -172,6 +47,74 @@ def find(tx: Tx, trigger_id: str) -> Trigger | None:
 
 def get(tx: Tx, trigger_id: str) -> Trigger:
     return tx.one(Trigger, "select * from triggers where id = :id", id=trigger_id)
+
+
+def with_key(tx: Tx, prefix: str) -> Trigger | None:
+    """The latest whose key begins so."""
+    return tx.first(
+        Trigger, "select * from triggers where starts_with(key, :key) order by seq desc limit 1", key=prefix
+    )
+
+
+def first_of(tx: Tx, column: Literal["key", "ref", "lane", "thread_id"], value: str) -> Trigger | None:
+    return tx.first(Trigger, f"select * from triggers where {column} = :value {_HEARD_FIRST}", value=value)
+
+
+def behind_pull(tx: Tx, url: str) -> Trigger | None:
+    """The request that led to a pull request of Spola's."""
+    sql = (
+        "select * from triggers where id in (select trigger_id from workers where pull_url = :url and guest_of is null)"
+    )
+    return tx.first(Trigger, sql, url=url)
+
+
+def last_of_lane(tx: Tx, lane: str, kinds: Sequence[str]) -> Trigger | None:
+    sql = "select * from triggers where lane = :lane and kind = any(:kinds) order by seq desc limit 1"
+    return tx.first(Trigger, sql, lane=lane, kinds=kinds)
+
+
+def before(tx: Tx, trigger: Trigger) -> Trigger | None:
+    """The message before this one, by preference in its thread and by its author."""
+    sql = """select * from triggers where lane = :lane and seq < :seq and kind <> 'reaction'
+             order by thread_id = :thread desc, author = :author desc, seq desc limit 1"""
+    return tx.first(Trigger, sql, lane=trigger.lane, seq=trigger.seq, thread=trigger.thread_id, author=trigger.author)
+
+
+def requests_in_last_day(tx: Tx, trigger: Trigger) -> tuple[int, int]:
+    """How many other requests its source has brought in its thread, and how many from its author."""
+    in_thread, by_author = tx.run(
+        """select count(*) filter (where thread_id = :thread), count(*) filter (where lower(author) = lower(:author))
+           from threads join triggers on triggers.thread_id = threads.id
+           where threads.source = :source and triggers.source = :source and mandate is not null
+             and triggers.id <> :id and received_at > now() - interval '1 day'""",
+        id=trigger.id, thread=trigger.thread_id, author=trigger.author, source=trigger.source,
+    ).one()  # fmt: skip
+    return in_thread, by_author
+
+
+def count_in_last_day(tx: Tx, source: str, kind: str) -> int:
+    sql = "select count(*) from triggers where source = :source and kind = :kind and received_at > now() - interval '1 day'"
+    return int(tx.value(sql, source=source, kind=kind))
+
+
+def recent_in_channel(tx: Tx, trigger: Trigger, window: int) -> list[Trigger]:
+    """The messages of the 12 hours before it, among the last `window` events, outside its thread. Oldest first."""
+    return tx.all(
+        Trigger,
+        """select * from (select * from triggers where lane = :lane and seq < :seq order by seq desc limit :window) recent
+           where kind = 'message' and text <> '' and audience = :audience and thread_id <> :thread
+             and at between cast(:at as timestamptz) - interval '12 hours' and :at order by at, seq""",
+        lane=trigger.lane, seq=trigger.seq, audience=trigger.audience, thread=trigger.thread_id, at=trigger.at, window=window,
+    )  # fmt: skip
+
+
+def due_for_triage(tx: Tx, audience: str, window: float, size: int) -> list[Trigger]:
+    """Locks a batch. Once one is due, those that would wait up to `window` seconds longer come along."""
+    sql = """select * from triggers
+             where state = 'triage' and audience = :audience and not_before <= now() + make_interval(secs => :window)
+               and exists (select from triggers where state = 'triage' and audience = :audience and not_before <= now())
+             order by seq limit :size for no key update skip locked"""
+    return tx.all(Trigger, sql, audience=audience, window=window, size=size)
 
 
 def next_new(tx: Tx, lane: str) -> Trigger | None:
@@ -188,10 +131,10 @@ def claim(tx: Tx, trigger: Trigger, origin: Origin, mandate: Mandate | None) -> 
     return tx.first(
         Trigger,
         """update triggers set audience = :audience, author_name = :name, mandate = :mandate,
-                               detail = detail || cast(:facts as jsonb)
+                               detail = detail || cast(:learned as jsonb)
            where id = :id and state = 'new' returning *""",
         id=trigger.id, audience=origin.audience, name=origin.author_name, mandate=mandate,
-        facts=origin.facts | ({"time_zone": origin.time_zone} if origin.time_zone else {}),
+        learned=origin.learned.stored(),
     )  # fmt: skip
 
 
@@ -269,7 +212,7 @@ def latest(tx: Tx, limit: int) -> list[Trigger]:
 
 
 def parts(tx: Tx, trigger: Trigger) -> list[Trigger]:
-    ids = trigger.detail.get("parts")
+    ids = trigger.message.parts
     return (
         tx.all(Trigger, "select * from triggers where id = any(:ids) and not erased order by at, key", ids=ids)
         if ids
@@ -277,9 +220,10 @@ def parts(tx: Tx, trigger: Trigger) -> list[Trigger]:
     )
 
 
-def add_facts(tx: Tx, trigger_id: str, facts: dict[str, Any]) -> None:
-    sql = "update triggers set detail = detail || cast(:facts as jsonb) where id = :id and not erased"
-    tx.run(sql, id=trigger_id, facts=map_strings(facts, tx.redact))
+def add_data(tx: Tx, trigger_id: str, changes: Data) -> None:
+    """Stores the fields that `changes` was given, and keeps the others."""
+    sql = "update triggers set detail = detail || cast(:changes as jsonb) where id = :id and not erased"
+    tx.run(sql, id=trigger_id, changes=map_strings(changes.stored(), tx.redact))
 
 
 def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: Sequence[str]) -> list[Trigger]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ports.audience import SEEN
+from ports.events import Trigger
 from store.cards import Card, Kind
 from store.database import Tx
-from store.intake.triggers import Trigger
 from store.tasks.entries import Line
 
 _LARGEST_SEQ = 2**31 - 1

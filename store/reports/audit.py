@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from ports.events import Trigger
 from store.database import Tx
-from store.intake.triggers import Trigger
 
 # An operator's name, or the message that gave the command.
 Actor = str | Trigger

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from ports.events import Event, Place
 from store import outbox
 from store.database import Tx
 from store.ids import new_id
 from store.intake import threads, triggers
-from store.intake.threads import Place
-from store.intake.triggers import Event
 from store.outbox import Row
 from store.tasks import inbox, sessions, workers
 from store.tasks.workers import Worker

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from ports import audience
+from ports.events import OthersPull, Trigger
 from ports.mandate import Mandate
 from store import agents
 from store.database import Tx
 from store.ids import new_id
 from store.intake import subscriptions
-from store.intake.triggers import Trigger
 from store.tasks import sessions
 
 _SELECT = """select w.*, s.state, s.audience, coalesce(s.root, s.id) as root, s.created_at, s.updated_at
@@ -24,18 +24,6 @@ _SUBTREE = """(with recursive subtree as (
                    select id from workers where id = :id
                    union all select w.id from workers w join subtree on w.parent = subtree.id where not w.quiet)
                select id from subtree)"""
-
-
-@dataclass(frozen=True)
-class OthersPull:
-    """Someone else's pull request, as GitHub described it when the request came."""
-
-    number: int
-    url: str
-    branch: str
-    sha: str
-    base: str
-    fork: bool
 
 
 @dataclass(frozen=True)
@@ -143,7 +131,7 @@ def create(
     if not (parent or quiet):
         subscriptions.follow(tx, worker_id, request.thread_id)
         agents.subscribe(tx, worker_id, agent)
-        if repo and repo == request.detail.get("repo"):
+        if repo and repo == request.data.repo:
             _attach(tx, worker_id, request)
     return get(tx, worker_id)
 
@@ -152,9 +140,8 @@ def _attach(tx: Tx, worker_id: str, request: Trigger) -> None:
     """A request on a pull request is about that one's branch. One about a red build is a first attempt at it."""
     if request.kind == "ci_failed":
         sql = "update workers set fixes = :branch, red_commits = :commits where id = :id"
-        tx.run(sql, id=worker_id, branch=request.detail["branch"], commits=[request.detail["sha"]])
-    elif described := request.detail.get("pull"):
-        pull = OthersPull(**described)
+        tx.run(sql, id=worker_id, branch=request.build.branch, commits=[request.build.sha])
+    elif pull := request.message.pull:
         tx.run(
             """update workers set guest_of = :pull, base = :base, pull_url = :url, pull_number = :number,
                                   branch = case when :fork then branch else :branch end where id = :id""",

@@ -7,7 +7,7 @@ import pytest
 
 from config.settings import Workspace
 from memory import channel
-from spola.control import replay_export
+from spola.control.replays import export as replay_export
 from tests.doubles.model import call, error
 
 MESSAGES = [

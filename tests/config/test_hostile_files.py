@@ -14,9 +14,9 @@ from config import agent_folders
 from config.errors import UsageError
 from config.load import load
 from integrations.slack import export
+from ports.errors import BadPayload
 from spola.web.console.experiences import reading
 from tests.agent_folders import SCRIBE, as_bytes
-from triggers.errors import BadPayload
 
 quick = settings(max_examples=30)
 ROOT = Path(__file__).parents[2]

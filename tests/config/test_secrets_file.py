@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from config import secrets_file
+from config import programs, secrets_file
 from config.errors import SettingsError
 from config.load import load
-from spola.daemon import programs
 from workers.sandbox.host import Host
 
 PEM = "-----BEGIN PRIVATE KEY-----\nQUJD\nREVG\n-----END PRIVATE KEY-----"

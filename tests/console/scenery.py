@@ -6,15 +6,15 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from memory import evolve, findings
+from ports.events import Arrival, Event, Message, Place
 from ports.mandate import Mandate
+from ports.source import Origin
 from spola.control import schedules
 from spola.control.tasks import asking
 from store import cards, outbox, spend
 from store.access import members, people
 from store.intake import patterns, subscriptions, threads, triggers
 from store.intake import schedules as stored_schedules
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event, Origin
 from store.knowledge import briefings, facts, initiatives, prompts
 from store.knowledge.facts import Statement
 from store.tasks import entries, patrols, workers
@@ -41,14 +41,14 @@ def hear(
     verdict="explicit",
     why="a mention",
     watched=False,
-    **detail,
+    **data,
 ):
     key = secrets.token_hex(6)
     place = place or Place("slack", key, {"channel": "C1"}, audience)
     where = {"channel_name": "shop"} if place.source == "slack" else {}
     event = Event(
         source=place.source, kind="message", key=key, ref=key, lane="slack:C1", author=author, text=text,
-        at=datetime.now(UTC), detail=where | detail,
+        at=datetime.now(UTC), data=Message(**where | data),
     )  # fmt: skip
     heard = triggers.get(tx, triggers.record(tx, Arrival(event, place)))
     triggers.claim(tx, heard, Origin(audience, name), Mandate())

@@ -127,7 +127,7 @@ def test_a_schedule_is_made_from_plain_language_edited_paused_and_run(site, mode
     assert page.press("Yes, remove").words("#heading .state") == "removed"
     assert "is removed" in page.press("Run now").words("[role=alert]")
 
-    source = ScheduleSource(site.database, "acme", site.config.settings.workspaces["acme"])
+    source = ScheduleSource(site.database, "acme", site.config.settings.workspaces["acme"], {})
     with site.tx() as tx:
         (run,) = triggers.latest(tx, 1)
     assert (source.identify(run).refusal, source.identify(run).mandate.repos) == (None, (site.repo,))

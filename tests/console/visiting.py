@@ -8,12 +8,12 @@ from starlette.testclient import TestClient
 from config.load import load
 from memory.search import Search
 from spola.control import sign_in
+from spola.daemon.services import connect
 from spola.web.console.app import create_app
 from spola.web.front import Front
 from store.access import members
 from tests.world import toml
 from work.budget import caller_for
-from work.delivery.services import Services
 
 
 def front_of(home, database, settings):
@@ -23,7 +23,7 @@ def front_of(home, database, settings):
     def caller(role):
         return config.model(role) and caller_for(config.model(role), config.settings.budget)
 
-    services = {name: Services(config, name) for name in config.settings.workspaces}
+    services = {name: connect(config, database, name) for name in config.settings.workspaces}
     return Front(config, database, services, Search(config, database), caller)
 
 

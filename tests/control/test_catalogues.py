@@ -9,6 +9,7 @@ import pytest
 from config.errors import SpolaError, UsageError
 from config.load import load
 from memory import evolve
+from ports.events import Place
 from ports.mandate import Mandate
 from spola.control import agent_cards, catalogues
 from spola.control import agents as control
@@ -17,7 +18,6 @@ from store import agents, cards
 from store.access import people
 from store.access.people import Forbidden
 from store.intake import patterns, schedules, subscriptions
-from store.intake.threads import Place
 from store.tasks import sessions, workers
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, as_bytes, write
 from tests.doubles.server import Double, Response

@@ -5,10 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from config import programs
 from config.load import load
+from config.settings import Workspace
+from integrations import registry
 from ports.mandate import Mandate
 from spola.control.housekeeping import Deadlines
-from spola.daemon import programs
 from spola.daemon.background_jobs import BackgroundJobs
 from store import cards, workspaces
 from store.access import grants, keys, mcp_sessions, sign_ins
@@ -142,7 +144,7 @@ def test_d14_an_ended_workers_clone_goes_unless_it_holds_unpublished_work(server
     home = tmp_path / "home"
     home.mkdir()
     (home / "spola.toml").write_text("[workspaces.acme]")
-    repo, far = str(make_repo(tmp_path / "shop")), Spaces(home, "acme", None)
+    repo, far = str(make_repo(tmp_path / "shop")), Spaces(home, "acme", Workspace(), registry.forges(Workspace()))
     host, base = Host(load(home=home, environ={}), programs.bubblewrap()), far.sync(repo).default_branch
 
     def ended(command, days, repo=repo):

@@ -14,10 +14,9 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from config import agent_folders
+from config import agent_folders, programs
 from config.redact import Redactor
 from ports.mandate import Mandate
-from spola.daemon import programs
 from spola.daemon.embedded import Embedded
 from store import agents, outbox
 from store.access import experience_choices, grants, keys, mcp_sessions, members, sign_ins

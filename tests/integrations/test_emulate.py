@@ -4,27 +4,31 @@ import fcntl
 import json
 import os
 import subprocess
-from datetime import UTC, datetime
 from functools import partial
 from types import SimpleNamespace
 
 import httpx
 import pytest
 
-from config import paths
-from config.settings import GitHub, Slack, Workspace
+from config import paths, programs
+from config.settings import Workspace
 from integrations.github.api import GitHubApi
+from integrations.github.channel import GitHubChannel
+from integrations.github.conversation import Comment
 from integrations.github.poller import GitHubPoller
-from integrations.github.sender import GitHubSender
+from integrations.github.settings import GitHub
 from integrations.slack.api import SlackApi
+from integrations.slack.settings import Slack
+from ports.channel import Post
 from ports.errors import ServiceError
-from spola.daemon import programs
+from ports.events import Place
+from ports.forge import Review
+from tests.deliveries import delivery
 from tests.doubles.github_people import unmarked
 from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Double, Response, hang_up, once
 from tests.ports import free_port
 from tests.world import DONE, until
-from work.delivery.delivery import Delivery
 
 VERSION = "0.12.2"
 TOKEN = "token-for-the-emulator"
@@ -155,7 +159,7 @@ def test_comments_and_reviews_on_github(emulate, database):
     number = theirs("POST", "/pulls", body={"title": "Theirs", "head": "theirs", "base": "main"})["number"]
     settings = Workspace(github={"token": TOKEN, "api_url": url, "repos": ["acme/shop"]})
     ours = GitHubApi(settings.github)
-    send, poller = GitHubSender(ours), GitHubPoller(database, "acme", settings, ours, "acme/shop")
+    channel, poller = GitHubChannel(ours), GitHubPoller(database, "acme", settings, ours, "acme/shop")
     place = {"commit_id": head, "path": "README.md", "line": 1}
     note = theirs("POST", f"/pulls/{number}/comments", body={"body": "Why this line?", **place})
     comment = theirs("POST", f"/issues/{number}/comments", body={"body": "Why at all?"})
@@ -168,22 +172,17 @@ def test_comments_and_reviews_on_github(emulate, database):
         assert tx.values("select text from triggers where kind = 'issue'").count("After it") == 1
     assert (ours.login(), ours.may_write("acme/shop", "spola-ci")) == ("spola-ci", True)
 
-    def twice(name, kind, payload, **detail):
+    def twice(name, send, *arguments, **data):
         """The second time as after a lost answer."""
-        thread = SimpleNamespace(id="thr_1", address={"repo": "acme/shop", "number": number})
-        for attempts in (1, 2):
-            row = SimpleNamespace(
-                id=f"out_{name}", kind=kind, payload=payload, attempts=attempts, result={}, created_at=datetime.now(UTC)
-            )
-            send(Delivery(row, thread, SimpleNamespace(thread_id="thr_1", detail=detail), None, print))
+        thread, about = Place.on_forge("github", "acme/shop", number, "team"), SimpleNamespace(data=Comment(**data))
+        for uncertain in (False, True):
+            send(delivery(thread, about, id=f"out_{name}", uncertain=uncertain), *arguments)
 
-    twice("a", "say", {"text": "A comment."})
-    twice("b", "say", {"text": "A reply."}, note_root=note["id"])
+    twice("a", channel.post, Post("A comment."))
+    twice("b", channel.post, Post("A reply."), note_root=note["id"])
     assert unmarked(theirs("GET", f"/issues/{number}/comments")[1:]) == ["A comment.", "A reply."]
-    twice(
-        "c", "review", {"repo": "acme/shop", "number": number, "commit_id": head, "body": "A review.", "comments": []}
-    )
+    twice("c", channel.review, Review("acme/shop", number, "A review.", [], head))
     assert unmarked(theirs("GET", f"/pulls/{number}/reviews")) == ["A review."]
     with pytest.raises(ServiceError) as refused:
-        twice("d", "receipt", {"path": f"/issues/comments/{comment['id']}"})
-    assert refused.value.lasting
+        twice("d", channel.acknowledge, path=f"/issues/comments/{comment['id']}")
+    assert refused.value.permanent

@@ -7,16 +7,17 @@ import pytest
 from config.load import load
 from integrations.github.parse import parse as parse_github
 from integrations.slack.parse import parse as parse_slack
+from ports.events import Event, ScheduleRun
 from ports.mandate import Mandate
+from ports.source import Origin
+from spola.daemon.services import connect
 from store import outbox
 from store.intake import triggers
-from store.intake.triggers import Event, Origin
 from store.tasks import workers
 from tests.doubles.github_people import People, unmarked
 from tests.doubles.server import Response, hang_up, once
 from work.delivery import thread_limit
-from work.delivery.dispatcher import Courier
-from work.delivery.services import Services
+from work.delivery.dispatcher import Dispatcher
 from work.tasks import lifecycle, outcomes
 
 LINK = "Pull request: https://example.com/pull/7"
@@ -35,7 +36,9 @@ class Thread:
     def __init__(self, world, database, on_github=False):
         world.save()
         self.world, self.database, self.on_github = world, database, on_github
-        self.courier = Courier(database, "acme", Services(load(home=world.home, environ={}), "acme"), "test")
+        self.dispatcher = Dispatcher(
+            database, "acme", connect(load(home=world.home, environ={}), database, "acme"), "test"
+        )
         self.people = People(world, webhooks=False)
         self.root = self.people.pull("Why?", "why", {"a": "a"}) if on_github else world.slack.write("Why?")
         self.request = self.hear()
@@ -60,7 +63,7 @@ class Thread:
     def deliver(self):
         """Without the waits between tries. Returns all that Spola has posted."""
         for _ in range(8):
-            self.courier.drain(self.request.thread_id)
+            self.dispatcher.drain(self.request.thread_id)
             with self.database.tx("acme") as tx:
                 if not tx.run("update outbox set not_before = now() where state in ('held', 'pending')").rowcount:
                     break
@@ -159,7 +162,7 @@ def test_d15_a_worker_that_keeps_waking_and_a_busy_schedule_are_held_back(thread
         key = f"{schedule}:{number}"
         event = Event(
             source="schedule", kind="reminder", key=key, ref=key, lane="schedule", author="member",
-            at=thread.request.at, text="", automated=True, detail={"schedule": schedule},
+            at=thread.request.at, text="", automated=True, data=ScheduleRun(schedule=schedule),
         )  # fmt: skip
         outbox.say(tx, triggers.get(tx, triggers.record_in(tx, thread.request.thread_id, "team", event)), key)
 

@@ -29,12 +29,8 @@ def edge(database, tmp_path):
     (tmp_path / "spola.toml").write_text('[memory]\nembeddings = "none"\n[workspaces.acme]\n[workspaces.rival]')
     config = load(home=tmp_path, environ={})
     receiver = HookReceiver(database, "acme", config.settings.workspaces["acme"])
-
-    async def event(body, headers):
-        return receiver.event(body, headers)
-
     front = Front(config, database, dict.fromkeys(config.settings.workspaces), None, None)
-    with TestClient(create_app(front, {("acme", "event"): event}), config.settings.server.url) as client:
+    with TestClient(create_app(front, {("acme", "event"): receiver.event}), config.settings.server.url) as client:
         client.config = config
         yield client
 

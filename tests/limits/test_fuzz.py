@@ -24,13 +24,13 @@ from integrations.mail.authentication import doubt
 from integrations.slack import markup
 from integrations.slack import parse as slack
 from integrations.slack import text as slack_text
+from ports.errors import BadPayload
 from store.access import keys
 from store.intake import filters, patterns, triggers
 from tests.integrations.calendar.ics import calendar, event
 from tests.limits import seeds
 from tests.limits.damage import of_json, of_lines, rounds, soup
 from triggers import payloads
-from triggers.errors import BadPayload
 from triggers.hooks import HookReceiver
 from triggers.logs.excerpt import cleaned, excerpt
 from workers.command_patterns import first_match
@@ -98,7 +98,7 @@ def test_a_damaged_hook_is_stored_once_or_refused(database):
         with suppress(BadPayload):
             answer = getattr(receiver, route)(body, headers)
             assert getattr(receiver, route)(body, headers) == answer
-            stored.add(json.loads(answer[1])["trigger"])
+            stored.add(answer["trigger"])
     with database.tx("acme") as tx:
         assert stored == set(tx.values("select id from triggers")) != set()
 
@@ -185,7 +185,7 @@ def test_no_from_header_passes_as_sole_unless_it_holds_the_address():
     for chance in rounds(400):
         header = soup(chance, pieces, 5)
         found = mail.parse(f"From: {header}\n\nhi".encode()).event
-        if found.detail["sole_author"]:
+        if found.data.sole_author:
             sole += 1
             assert found.author in header
             assert found.author.count("@") == 1

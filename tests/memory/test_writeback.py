@@ -8,6 +8,7 @@ from config.load import load
 from memory import material
 from memory.writeback import Writeback
 from ports.mandate import Mandate
+from ports.source import Origin
 from router.commands import Command
 from spola.control.chat import commands
 from spola.control.knowledge import memory
@@ -15,7 +16,6 @@ from spola.control.tasks import steering
 from store import cards
 from store.access import people
 from store.intake import triggers
-from store.intake.triggers import Origin
 from store.knowledge import facts
 from store.knowledge.facts import Statement
 from store.tasks import entries, inbox, workers

@@ -11,13 +11,15 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from config import programs
 from config.errors import SpolaError
 from config.load import load
 from config.paths import cache_folder
 from config.redact import Redactor
-from spola.daemon import programs
-from spola.setup.doctor import clock, examination, machine, sandbox, stores
-from spola.setup.doctor.findings import Check, ok, run_all
+from integrations import clock
+from ports.checks import Check, ok
+from spola.setup.doctor import examination, machine, sandbox, stores
+from spola.setup.doctor.findings import run_all
 from store import migrate, workspaces
 from store.coordination import heartbeats
 from store.database import Database

@@ -18,7 +18,7 @@ from config.load import load
 from integrations.github.access import PERMISSIONS
 from integrations.github.app_creation import site_of
 from integrations.slack.manifest import manifest
-from spola.setup.init import writing
+from spola.setup.init import wizard, writing
 from tests.doubles import github as github_double
 from tests.doubles import slack as slack_double
 from tests.doubles.model import error
@@ -200,6 +200,7 @@ def test_a_vendors_key_alone_is_enough_and_both_default_models_are_tried(newcome
     assert git(file.parent, "status", "--porcelain").split() == ["M", ".gitignore", "??", "team.toml"]
 
 
+STEPS = wizard.STEPS.values()
 ANSWERS = {
     "--model-api": "openai-chat", "--model-url": "http://127.0.0.1:1/v1", "--model": "scripted", "--workspace": "acme",
     "--mode": "shadow", "--slack": "yes", "--slack-url": "http://127.0.0.1:1/", "--github": "token",
@@ -208,7 +209,7 @@ ANSWERS = {
 
 
 def test_every_example_in_the_comments_is_a_real_setting(tmp_path):
-    (tmp_path / "spola.toml").write_text(re.sub(r"(?m)^# (\w+ = |\[)", r"\1", writing.render(ANSWERS)))
+    (tmp_path / "spola.toml").write_text(re.sub(r"(?m)^# (\w+ = |\[)", r"\1", writing.render(ANSWERS, STEPS)))
     acme = load(home=tmp_path, environ=SECRETS).settings.workspaces["acme"]
     assert acme.rules and acme.slack.home_channel and acme.space("acme/shop").setup
 
@@ -222,7 +223,7 @@ def test_every_example_in_the_comments_is_a_real_setting(tmp_path):
 @example(rule='$${A} ${B} "\\ \x7f')
 def test_any_rule_is_read_back_as_it_was_typed(tmp_path_factory, rule):
     home, rule = tmp_path_factory.mktemp("home"), f"a{rule}z"
-    writing.write(home / "spola.toml", home, ANSWERS | {"--rule": rule})
+    writing.write(home / "spola.toml", home, ANSWERS | {"--rule": rule}, STEPS)
     assert load(home=home, environ={}).settings.workspaces["acme"].rules == (rule,)
 
 

@@ -60,9 +60,9 @@ def test_an_outcome_commits_with_the_state_and_leaves_without_the_router(databas
         lifecycle.report(tx, worker.id, "done", "It works.")
         (held,) = [row for row in outbox.of_thread(tx, worker.thread_id) if row.state == "held"]
         tx.run("update outbox set state = 'sent' where kind = 'progress'")
-        assert outbox.claim(tx, worker.thread_id, "courier") is None
+        assert outbox.claim(tx, worker.thread_id, "dispatcher") is None
         tx.run("update outbox set not_before = now()")
-        assert outbox.claim(tx, worker.thread_id, "courier").text == "Done: Fix the total\n\nIt works."
+        assert outbox.claim(tx, worker.thread_id, "dispatcher").text == "Done: Fix the total\n\nIt works."
         assert not outbox.release(tx, held.key, "The Router's words, too late")
 
 

@@ -2,15 +2,10 @@ from datetime import UTC, datetime
 
 import psycopg
 import pytest
-from sqlalchemy.exc import DBAPIError
 
-from config.redact import Redactor
-from store.database import WAKE_CHANNEL, Database, StoreDown
+from ports.events import Arrival, Event, Message, Place
+from store.database import WAKE_CHANNEL
 from store.intake import triggers
-from store.intake.batches import Intake
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event
-from tests.world import until
 
 
 def arrival(key, thread="one", **more):
@@ -19,49 +14,12 @@ def arrival(key, thread="one", **more):
     return Arrival(event, Place("slack", thread, {"first": key}, "team"))
 
 
-def in_one_batch(database, arrivals):
-    """The intake's first commit waits on a row lock, and these pile up behind it."""
-    intake = Intake(database, "acme")
-    with database.tx("acme") as holder:
-        triggers.record(holder, arrival("held", "held"))
-        first = intake.record(arrival("held", "held"))
-        until(lambda: holder.value("select count(*) from pg_locks where pg_backend_pid() = any(pg_blocking_pids(pid))"))
-        stored = [intake.record(item) for item in arrivals]
-        assert not any(future.done() for future in (first, *stored))
-    return [future.exception(40) for future in stored]
-
-
-def stored(database, column):
+def test_a_trigger_is_cleaned_redacted_and_stored_once(database):
+    odd = arrival("a\0", "t\0", text="the-known-secret \ud800", data=Message(handles=["the-known-secret"]))
     with database.tx("acme") as tx:
-        return tx.values(f"select {column} from triggers where key <> 'held' order by seq")
-
-
-def test_events_that_arrive_together_share_a_commit_and_keep_their_order(database):
-    keys = ["z", "a", "z", "m"]
-    assert in_one_batch(database, [arrival(key, thread="two" if key == "a" else "one") for key in keys]) == [None] * 4
-    assert stored(database, "key") == ["z", "a", "m"]
-    assert len(set(stored(database, "cast(xmin as text)"))) == 1
-    assert stored(database, "(select address ->> 'first' from threads where id = thread_id)") == ["z", "a", "z"]
-
-
-def test_a_bad_event_takes_no_other_with_it(database):
-    errors = in_one_batch(database, [arrival("a"), arrival("b", author=None), arrival("c")])
-    assert errors[0] is errors[2] is None and isinstance(errors[1], DBAPIError)
-    assert stored(database, "key") == ["a", "c"]
-
-
-def test_a_batch_is_cleaned_and_redacted(database):
-    odd = arrival("a\0", "t\0", text="the-known-secret \ud800", detail={"words": ["the-known-secret"]})
-    with database.tx("acme") as tx:
-        first, again = triggers.record_all(tx, [odd, odd])
+        first, again = triggers.record(tx, odd), triggers.record(tx, odd)
         found = triggers.get(tx, first)
-    assert (again, found.key, found.text, found.detail) == (None, "a\ufffd", "[redacted] ?", {"words": ["[redacted]"]})
-
-
-def test_every_sender_hears_of_an_outage(tmp_path):
-    intake = Intake(Database(f"postgresql://spola@/spola?host={tmp_path}", Redactor()), "acme")
-    waiting = [intake.record(arrival(key)) for key in "abc"]
-    assert all(isinstance(future.exception(40), StoreDown) for future in waiting)
+    assert (again, found.key, found.text, found.message.handles) == (None, "a\ufffd", "[redacted] ?", ("[redacted]",))
 
 
 def test_a_workspace_and_an_announcement_stay_text_and_end_with_their_transaction(database):
@@ -105,5 +63,6 @@ def test_a_plan_made_for_an_empty_table_is_not_kept_once_it_has_grown(database):
 
     look(10)
     with database.tx("acme") as tx:
-        triggers.record_all(tx, [arrival(str(number)) for number in range(2000)])
+        for number in range(500):
+            triggers.record(tx, arrival(str(number)))
     assert look(200) < 10

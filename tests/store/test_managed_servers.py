@@ -11,9 +11,10 @@ import psycopg
 import pytest
 import redis
 
+from config import programs
 from config.errors import SpolaError
 from config.load import load
-from spola.daemon import processes, programs
+from spola.daemon import processes
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import stores as doctor
 from store import migrate

@@ -8,6 +8,7 @@ import pytest
 
 from config.errors import SpolaError
 from config.redact import Redactor
+from ports.events import Marks
 from spola.control import health
 from spola.daemon.watching import WatcherId, Watching
 from store import migrate, outbox, workspaces
@@ -15,8 +16,8 @@ from store.backup import backups
 from store.coordination import heartbeats
 from store.database import Database
 from store.intake import triggers
-from store.intake.triggers import Action, Marks
 from store.tasks import patrols
+from store.tasks.patrols import Action
 from tests.formats import stored
 from tests.world import until
 from watchdog import checks
@@ -88,7 +89,7 @@ def test_stored_rows_get_their_fields_in_every_workspace(old, way, tmp_path):
     for workspace in ("acme", "rival"):
         with old.tx(workspace) as tx:
             marked = triggers.get(tx, "marked")
-            assert marked.detail == {"repo": "acme/shop"}
+            assert marked.data.stored() == {"repo": "acme/shop"}
             assert marked.marks == Marks(
                 watched=True, overheard=True, bare=True, declined=True, obeyed=True,
                 handed_back=OLD_MARKS["handed_back"], policy_reason="a bug",

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from config.settings import Workspace
+from ports.errors import BadPayload
 from spola.control import health
 from store import outbox
 from store.access import keys
 from store.intake import triggers
-from triggers.errors import BadPayload
 from triggers.hooks import HookReceiver
 
 
@@ -21,7 +21,7 @@ def test_d9_a_key_that_was_given_spaces_reports_on_no_other(database):
         receiver.ci(json.dumps({"repo": "acme/vault", "branch": "main", "status": "failed"}).encode(), headers)
     receiver.event(b'{"text": "deployed", "repo": "Acme/Shop"}', headers)
     with database.tx("acme") as tx:
-        assert [item.detail["spaces"] for item in triggers.latest(tx, 5)] == [["acme/shop"]]
+        assert [item.data.spaces for item in triggers.latest(tx, 5)] == [("acme/shop",)]
 
 
 def test_status_tells_of_posts_about_a_hook_that_had_no_channel(database):

@@ -12,14 +12,15 @@ import pytest
 from config.errors import SpolaError, UsageError
 from config.settings import Workspace
 from integrations.slack.api import SlackApi
+from integrations.slack.source import SlackSource
 from kernel.tools import Tool, ToolError
+from ports.events import Arrival, Data, Event, Place
 from ports.mandate import Mandate
+from ports.source import Origin, Source
 from router import scheduling
 from store import outbox, workspaces
 from store.access import members
 from store.intake import schedules, subscriptions, threads, triggers
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event, Origin
 from store.tasks import workers
 from tests.doubles.slack import SlackDouble
 from triggers.scheduler import STAGGER, Scheduler, ScheduleSource
@@ -34,6 +35,10 @@ def settings(repos=REPOS, **slack):
 
 def utc(text):
     return datetime.fromisoformat(text if "-" in text else f"2027-01-04 {text}").replace(tzinfo=UTC)
+
+
+class Admitting(Source):
+    pass
 
 
 class Team:
@@ -51,11 +56,11 @@ class Team:
         event = Event(source=source, key=key, lane="any", at=self.now, **usual | fields)
         place = Place(source, key, {"channel": "C1", "thread_ts": key}, audience)
         stored = self.do(triggers.get, self.do(triggers.record, Arrival(event, place)))
-        return self.do(triggers.claim, stored, Origin(audience, "Member", time_zone=zone), Mandate(REPOS))
+        return self.do(triggers.claim, stored, Origin(audience, "Member", learned=Data(time_zone=zone)), Mandate(REPOS))
 
     def tell(self, request, **call):
         call = scheduling.Schedule(trigger=request.id, **call)
-        return self.do(scheduling.apply, request, Mandate(REPOS), call, "UTC", now=self.now)
+        return self.do(scheduling.apply, request, Mandate(REPOS), call, settings(), now=self.now)
 
     def add(self, when, action="task", text="Check it", request=None, **call):
         return self.tell(request or self.hear(), action=action, when=when, text=text, **call).split()[-1]
@@ -138,7 +143,7 @@ def test_t2_schedulers_at_once_do_not_double_a_slot(team):
 def test_t3_a_reminder_takes_the_askers_zone(team):
     request = team.hear(zone="America/Denver")
     call = scheduling.Schedule(trigger=request.id, action="reminder", when="2027-01-05T09:00", text="Renew it")
-    team.do(scheduling.apply, request, Mandate(), call, "Europe/Rome", now=team.now)
+    team.do(scheduling.apply, request, Mandate(), call, Workspace(time_zone="Europe/Rome"), now=team.now)
 
     (schedule,) = team.do(schedules.live)
     assert schedule.pattern.zone == "America/Denver"
@@ -146,7 +151,7 @@ def test_t3_a_reminder_takes_the_askers_zone(team):
     assert team.poll("2027-01-05 15:59:59") == []
     (fired,) = team.poll("2027-01-05 16:00")
     assert (fired.thread_id, fired.text) == (request.thread_id, "Reminder for Member: Renew it")
-    assert ScheduleSource(team.database, "acme", settings()).identify(fired).announce
+    assert ScheduleSource(team.database, "acme", settings(), {}).identify(fired).announce
 
 
 def test_a_repeating_task_starts_a_new_thread_each_time_for_the_same_audience(team):
@@ -157,8 +162,8 @@ def test_a_repeating_task_starts_a_new_thread_each_time_for_the_same_audience(te
     )
     fired = team.poll("08:00") + team.poll("2027-01-05 08:00")
     assert len({request.thread_id, *(item.thread_id for item in fired)}) == 3
-    assert team.do(threads.get, fired[1].thread_id).address == {"channel": "C1", "thread_ts": None}
-    assert {(item.audience, item.detail["repo"], item.detail["agent"]) for item in fired} == {
+    assert team.do(threads.get, fired[1].thread_id).address == {"channel": "C1"}
+    assert {(item.audience, item.data.repo, item.data.agent) for item in fired} == {
         ("private:slack:C1", "acme/shop", "coder")
     }
 
@@ -167,18 +172,16 @@ def test_a_task_runs_under_its_creators_mandate_cut_down_to_the_settings(team):
     team.add("in 5m"), team.add("every 6m", repo="acme/docs")
     (anywhere,), (in_docs,) = team.poll("07:55"), team.poll("07:56")
 
-    def origin(trigger, *repos, **slack):
-        return ScheduleSource(team.database, "acme", settings(repos, **slack)).identify(trigger)
+    def origin(trigger, *repos):
+        return ScheduleSource(team.database, "acme", settings(repos), {"slack": Admitting()}).identify(trigger)
 
     assert origin(anywhere, "acme/shop", "acme/new").mandate == Mandate(("acme/shop",))
     assert (origin(in_docs, *REPOS).mandate, origin(in_docs, *REPOS).refusal) == (Mandate(("acme/docs",)), None)
     assert "acme/docs is no longer" in origin(in_docs, "acme/shop").refusal
-    assert "may no longer command" in origin(anywhere, *REPOS, allowed_users=["U2"]).refusal
-    schedule = team.do(schedules.find, anywhere.detail["schedule"])
+    schedule = team.do(schedules.find, anywhere.data.schedule)
     team.do(members.link, team.do(members.add, "Creator", "viewer"), members.identity(schedule.via, schedule.creator))
     assert "may no longer command" in origin(anywhere, *REPOS).refusal
-    team.do(ScheduleSource(team.database, "acme", settings()).refuse, in_docs, "its repository is gone")
-    assert "It is paused" in team.said(in_docs)[0]
+    assert "It is paused" in team.do(schedules.refuse, in_docs.data.schedule, "its repository is gone")
     assert team.poll("08:02") == []
 
 
@@ -186,10 +189,12 @@ def test_a_task_stops_when_its_creator_has_left_slack(team):
     team.add("in 5m")
     (fired,) = team.poll("07:55")
     with contextlib.closing(SlackDouble()) as slack:
-        for profile, may in (({}, True), ({"deleted": True}, False), ({"is_restricted": True}, False)):
-            slack.users[fired.author], ours = profile, settings(**slack.settings)
-            origin = ScheduleSource(team.database, "acme", ours, SlackApi(ours.slack)).identify(fired)
-            assert (origin.refusal is None) == may
+        for profile, allowed, may in (
+            ({}, None, True), ({"deleted": True}, None, False), ({"is_restricted": True}, None, False), ({}, ["U2"], False),
+        ):  # fmt: skip
+            slack.users[fired.author], ours = profile, settings(**slack.settings, allowed_users=allowed)
+            sources = {"slack": SlackSource(team.database, "acme", SlackApi(ours.slack))}
+            assert (ScheduleSource(team.database, "acme", ours, sources).identify(fired).refusal is None) == may
 
 
 def test_a_slot_is_skipped_while_the_run_before_it_is_going(team):
@@ -256,7 +261,7 @@ def test_what_a_schedule_caused_fires_no_schedule(team):
     team.add("on system.worker_ended"), team.add("on github"), team.add("in 5m")
     (run,) = team.poll("07:55")
     worker = team.do(workers.create, run, "Check", "Check it", None, Mandate())
-    ended = team.hear(source="system", kind="worker_ended", detail={"worker": worker.id})
+    ended = team.hear(source="system", kind="worker_ended", data=Data(worker=worker.id))
     pushed, merged = team.hear(source="github", kind="push"), team.hear(source="github", kind="merged")
     for heard in (pushed, merged):
         team.do(subscriptions.follow, worker.id, heard.thread_id)
@@ -277,7 +282,7 @@ def test_a_deadline_is_a_trigger_in_the_thread_of_a_worker_that_has_not_ended(te
 
     assert team.poll("08:59") == []
     (fired,) = team.poll("09:00")
-    assert (fired.kind, fired.detail["worker"], fired.thread_id) == ("deadline", slow.id, request.thread_id)
+    assert (fired.kind, fired.data.worker, fired.thread_id) == ("deadline", slow.id, request.thread_id)
     assert "10:00 Europe/Rome" in fired.text
     for wrong in ("soon", "every 5m"):
         with pytest.raises(UsageError, match="is not a deadline"):

@@ -13,6 +13,7 @@ from ports.mandate import Mandate
 from router.actions import Actions
 from router.policy import Policy
 from spola.control import a2a_state
+from spola.daemon.services import connect
 from spola.web.a2a.app import create_app
 from spola.web.front import Front
 from store import cards, outbox
@@ -20,8 +21,7 @@ from store.access import keys, members
 from store.intake import threads, triggers
 from store.tasks import a2a_tasks, delegation_chains, inbox, workers
 from triggers.direct import DirectSource
-from work.delivery.dispatcher import Courier
-from work.delivery.services import Services
+from work.delivery.dispatcher import Dispatcher
 from work.tasks import lifecycle
 
 CARD = "/.well-known/agent-card.json"
@@ -31,7 +31,10 @@ class Server:
     def __init__(self, database, home, settings="[workspaces.acme]\n[workspaces.rival]"):
         (home / "spola.toml").write_text(settings)
         config = load(home=home, environ={})
-        self.database, self.services = database, {name: Services(config, name) for name in config.settings.workspaces}
+        self.database, self.services = (
+            database,
+            {name: connect(config, database, name) for name in config.settings.workspaces},
+        )
         self.http = TestClient(create_app(Front(config, database, self.services, None, None)))
         self.key = self.new_key()
 
@@ -58,13 +61,13 @@ class Server:
         return answer.get("task", answer)
 
     def catch_up(self):
-        """What the daemon's policy and courier would do, except that a command is only judged as one."""
+        """What the daemon's policy and dispatcher would do, except that a command is only judged as one."""
         services = self.services["acme"]
         policy = Policy(self.database, "acme", services.settings, {"a2a": DirectSource()}, lambda *_: True, True)
         for lane in self.sql("select distinct lane from triggers where state = 'new'"):
             policy.drain(lane)
         for lane in self.sql("select distinct lane from outbox where state = 'pending'"):
-            Courier(self.database, "acme", services, "test").drain(lane)
+            Dispatcher(self.database, "acme", services, "test").drain(lane)
 
     def get(self, task):
         self.catch_up()

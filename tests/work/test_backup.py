@@ -12,14 +12,14 @@ import pytest
 
 from config.errors import SpolaError
 from config.redact import Redactor
+from config.settings import Workspace
 from config.spaces import Terms
+from ports.events import Arrival, Event, Place
 from ports.mandate import Mandate
 from store import migrate, outbox, spaces, workspaces
 from store.backup import backups
 from store.database import Database
 from store.intake import triggers
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event
 from store.tasks import spills, workers
 from tests.doubles.model import dispatch, echo, steps
 from tests.repos import make_repo
@@ -247,7 +247,7 @@ def test_d7_a_backup_that_lacks_a_repository_fails_and_replaces_no_whole_one(fil
     terminal.run("backup", tmp_path / "b")
     whole = (tmp_path / "b").read_bytes()
     with filled.tx("rival") as tx:
-        spaces.put(tx, str(tmp_path / "terminal/spaces/rival/team/lost"), Terms())
+        spaces.put(tx, Workspace(), str(tmp_path / "terminal/spaces/rival/team/lost"), Terms())
     said = terminal.run("backup", tmp_path / "b", "--overwrite", code=1)
     assert "team/lost" in said and "b.incomplete" in said
     assert (tmp_path / "b").read_bytes() == whole

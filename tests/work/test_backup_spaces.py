@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from config.errors import SpolaError
+from config.settings import Workspace
 from config.spaces import Terms
 from ports.mandate import Mandate
 from store import spaces
@@ -32,7 +33,7 @@ def handbook(database, tmp_path, make_trigger):
     (repo / "draft.md").write_bytes(b"\nend\n\0")
     with database.tx("acme") as tx:
         for path in (repo, "/srv/their-own"):
-            spaces.put(tx, str(path), Terms())
+            spaces.put(tx, Workspace(), str(path), Terms())
         workers.create(tx, make_trigger(tx), "Write", "", str(repo), Mandate((str(repo),)))
     return repo
 

@@ -36,7 +36,7 @@ class Shop:
         return workers.create(tx, self.make_trigger(tx, **request), "a task", "a brief", repo, Mandate((repo,)))
 
     def publish(self, tx, worker, files, pull=None, **review):
-        """Pushes a commit, and records it as the courier would."""
+        """Pushes a commit, and records it as the dispatcher would."""
         git(self.repo, "checkout", "-qB", worker.branch, workers.get(tx, worker.id).pushed_sha or "main")
         sha = commit(self.repo, files)
         git(self.repo, "checkout", "-q", "main")

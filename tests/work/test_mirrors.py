@@ -1,8 +1,9 @@
 import shutil
 import threading
 
+from ports.forge import Remote
 from tests.repos import commit, git, make_repo
-from work.spaces.mirrors import OUTGOING_REF, Mirror, Remote
+from work.spaces.mirrors import OUTGOING_REF, Mirror
 
 
 def mirrored(tmp_path):

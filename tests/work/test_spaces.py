@@ -9,8 +9,9 @@ import pytest
 from config.errors import SpolaError, UsageError
 from config.load import load
 from config.settings import Settings, Workspace
+from ports.events import Arrival, Event, Message, Place
 from ports.mandate import Mandate
-from router import mandates
+from ports.source import Origin
 from router.routes import route
 from spola.control import space_changes
 from spola.control import spaces as reading
@@ -19,13 +20,11 @@ from store import spaces
 from store.access import members, people
 from store.access.people import Forbidden
 from store.intake import schedules, triggers
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event, Origin
 from store.tasks import workers
 from tests.repos import commit, git, make_repo
 from triggers.scheduler import ScheduleSource
 from work.spaces import automations
-from work.tasks import events
+from work.tasks import events, mandates
 
 OPERATOR = people.operator("operator")
 SETTINGS = Workspace()
@@ -53,12 +52,12 @@ def member(tx, name, role="member"):
     return people.of_member(tx, members.get(tx, name))
 
 
-def said(tx, name, audience="team", settings=SETTINGS, **detail):
+def said(tx, name, audience="team", settings=SETTINGS, **data):
     """A Slack message, judged as the policy would."""
     key = f"{name} {datetime.now(UTC)}"
     event = Event(
         source="slack", kind="message", key=key, ref=key, lane="slack", author=f"U0{name.upper()}", text="do it",
-        at=datetime.now(UTC), detail=detail,
+        at=datetime.now(UTC), data=Message(**data),
     )  # fmt: skip
     trigger = triggers.get(tx, triggers.record(tx, Arrival(event, Place("slack", audience, {}, audience))))
     origin = mandates.granted(tx, settings, trigger, Origin(audience, "owner"))
@@ -186,9 +185,9 @@ def test_an_automation_follows_the_settings_and_never_sets_itself_off(database, 
         assert schedules.live(tx) == [kept]
         assert runs_after(tx, workers.create(tx, make_trigger(tx), "t", "b", "/spaces/other", Mandate())) == []
         (run,) = runs_after(tx, workers.create(tx, make_trigger(tx), "t", "b", "/spaces/my docs", Mandate()))
-        assert run.detail["agent"] == "researcher"
+        assert run.data.agent == "researcher"
         assert runs_after(tx, workers.create(tx, run, "t", "b", "/spaces/my docs", Mandate())) == [run]
-    assert ScheduleSource(database, "acme", settings()).identify(run).mandate == Mandate(("/spaces/my docs",))
+    assert ScheduleSource(database, "acme", settings(), {}).identify(run).mandate == Mandate(("/spaces/my docs",))
     with database.tx("acme") as tx:
         wrong = Workspace(spaces={"/spaces/other": {"automations": [{"on": "nothing", "task": "x"}]}})
         (problem,) = automations.apply_all(tx, wrong)

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from config import programs
 from config.load import load
-from spola.daemon import programs
 from tests.doubles.sshd import Sshd
 from tests.programs import require
 from tests.workers.podman import Podman

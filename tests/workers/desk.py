@@ -6,15 +6,15 @@ import threading
 
 import pytest
 
+from config import programs
 from config.load import load
 from kernel.tools import Outcome, ToolError
 from ports.mandate import Mandate
-from spola.daemon import programs
+from spola.daemon.services import connect
 from store.tasks import sessions, workers
 from tests.repos import git, make_repo
 from tests.world import toml
-from work.delivery.dispatcher import Courier
-from work.delivery.services import Services
+from work.delivery.dispatcher import Dispatcher
 from workers.checkout.working_copy import WorkingCopy
 from workers.sandbox.host import Host
 from workers.tools.files import Files
@@ -34,14 +34,17 @@ class Desk:
         config = load(home=folder, environ={})
         with database.tx("acme") as tx:
             self.worker = workers.create(tx, make_trigger(tx), "Fix it", "It is wrong.", repo, Mandate(repos=(repo,)))
-        self._lease, services = sessions.claim(database, "acme", self.worker.id, "here/1"), Services(config, "acme")
+        self._lease, services = (
+            sessions.claim(database, "acme", self.worker.id, "here/1"),
+            connect(config, database, "acme"),
+        )
         host, self.spaces = Host(config, programs.bubblewrap()), services.spaces
         self.working_copy = WorkingCopy(
             config, host, services.spaces, self._lease, self.worker, threading.Event(), "here"
         )
         closing.callback(self.working_copy.close)
         publisher = Publisher(
-            self._lease, self.working_copy, services.spaces, Courier(database, "acme", services, "here/1")
+            self._lease, self.working_copy, services.spaces, Dispatcher(database, "acme", services, "here/1")
         )
         self._tools = {tool.name: tool for tool in (*Files(self.working_copy, runs_commands).tools, *publisher.tools)}
         self.tree = workers.folder_of(folder, "acme", self.worker.id) / "tree"

@@ -3,9 +3,9 @@
 import contextlib
 import threading
 
+from config import programs
 from config.load import load
 from integrations.mcp.client import McpClient
-from spola.daemon import programs
 from tests.world import toml
 from workers.sandbox.host import Host
 

@@ -9,10 +9,10 @@ import pytest
 from config.settings import Settings, Workspace
 from integrations.web.tools import PROVIDER
 from kernel.spill import spill
+from ports.forge import Remote
 from ports.mandate import Mandate
 from store.tasks import entries, workers
 from store.tasks.entries import Call, Reply, Result
-from work.spaces.mirrors import Remote
 from work.tasks import held_calls
 from workers.approvals import Approvals
 

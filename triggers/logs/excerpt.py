@@ -76,12 +76,12 @@ def _whole(log: BinaryIO, limit: int) -> str | None:
     return "".join(parts)
 
 
-def _whole_lines(log: BinaryIO, span: Span, slack: int) -> tuple[int, bytes]:
-    """A span's offset and bytes, less a broken line at either edge where that costs at most `slack` bytes."""
+def _whole_lines(log: BinaryIO, span: Span, margin: int) -> tuple[int, bytes]:
+    """A span's offset and bytes, less a broken line at either edge where that costs at most `margin` bytes."""
     start, end = span
-    raw, slack = log_text.between(log, start, end), min(slack, LINE_BYTES)
-    first = raw.find(b"\n", 0, slack) + 1 if start else 0
-    last = raw.rfind(b"\n", max(0, len(raw) - slack)) + 1 if end < log_text.size(log) else 0
+    raw, margin = log_text.between(log, start, end), min(margin, LINE_BYTES)
+    first = raw.find(b"\n", 0, margin) + 1 if start else 0
+    last = raw.rfind(b"\n", max(0, len(raw) - margin)) + 1 if end < log_text.size(log) else 0
     return start + first, raw[first : last or None]
 
 

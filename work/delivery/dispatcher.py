@@ -1,26 +1,30 @@
-"""The outbox's one exit: sends each lane's rows in order, and retries until they arrive."""
+"""The outbox's one exit: sends each lane's rows in order, and retries until they arrive.
+
+Shadow mode, mutes and the caps on posts are applied here, so they hold for every vendor and every writer.
+"""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
 
 import structlog
 
 from config import crash_points, tracing
 from config.backoff import retry_delay
+from ports import vendors
+from ports.channel import Channel, Delivery, Json, Post
 from ports.errors import ServiceError
+from ports.events import Data, Place, Trigger
+from ports.forge import Review
 from store import card_posts, outbox
 from store.coordination.renewal import renewing
-from store.database import Database, StoreDown, Tx
+from store.database import Database, StoreDown, Tx, shape
 from store.intake import threads, triggers
 from store.intake.threads import Thread
-from store.intake.triggers import Trigger
 from store.outbox import Row, State
 from store.tasks import checkpoints, delegations, sessions, workers
 from work.delivery import thread_limit
-from work.delivery.delivery import Delivery, show_command
-from work.delivery.services import Services
+from work.services import Services
 from work.spaces import publications
 
 log = structlog.get_logger()
@@ -34,10 +38,9 @@ class _Overtaken(Exception):
     """The row was cancelled, or another process has it now."""
 
 
-class Courier:
+class Dispatcher:
     def __init__(self, database: Database, workspace: str, services: Services, owner: str) -> None:
         self._database, self._workspace, self._services, self._owner = database, workspace, services, owner
-        self._named = workspace if services.is_one_of_several else None
 
     def drain(self, lane: str) -> None:
         while True:
@@ -55,7 +58,6 @@ class Courier:
         """Returns the row as it then stands. `awaited` means that a tool is here to pass the result on."""
         with self._database.tx(self._workspace) as tx:
             thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
-            target = _target(tx, row)
             withheld = self._why_withheld(tx, row, thread, about)
             allowance = None if withheld else thread_limit.allowance_of(tx, row, thread, about)
             # This process may have been frozen since its claim.
@@ -63,30 +65,86 @@ class Courier:
                 return row
             if allowance and thread_limit.is_spent(tx, row, allowance):
                 withheld = "too many posts in this thread"
-                thread_limit.tell(tx, row, _HELD_BACK.format(show_command(thread.id, self._named)))
+                thread_limit.tell(tx, row, _HELD_BACK.format(self._show_command(thread.id)))
         if withheld:
             return self._settle(row, "withheld", {}, ServiceError(withheld), awaited)
         try:
-            save, commits = partial(self._save, row), partial(self._commits, row)
-            delivery = Delivery(row, thread, about, target, save, commits, self._named)
+            delivery = Delivery(
+                id=row.id,
+                created_at=row.created_at,
+                uncertain=row.attempts > 1,
+                place=thread,
+                about=about,
+                in_its_thread=about.thread_id == thread.id,
+                saved=row.result,
+                save=partial(self._save, row, None),
+                opened=partial(self._save, row),
+                command=self._show_command(row.id),
+            )
             with (
                 renewing(partial(self._renew, row)),
                 crash_points.around(f"sending a {row.kind}"),
                 tracing.span("deliver", row.trigger_id, kind=row.kind, attempt=row.attempts),
             ):
-                result = self._services.send(delivery)
+                result = self._send(delivery, row)
         except _Overtaken:
             return row
         except StoreDown:
             raise
         except Exception as error:
-            known = error if isinstance(error, ServiceError) else ServiceError(repr(error), lasting=row.attempts >= 3)
+            known = error if isinstance(error, ServiceError) else ServiceError(repr(error), permanent=row.attempts >= 3)
             log.warning("delivery failed", row=row.id, kind=row.kind, error=known, exc_info=known is not error)
             return self._settle(row, "failed" if _hopeless(row, known) else "pending", {}, known, awaited)
         return self._settle(row, "sent", result, None, awaited)
 
+    def _send(self, delivery: Delivery, row: Row) -> Json:
+        spaces, payload = self._services.spaces, row.payload
+        match row.kind:
+            case "publish":
+                return spaces.publish(delivery, payload, partial(self._checkpoint, row))
+            case "review":
+                review = shape(Review).validate_python(payload)
+                return spaces.forge(review.repo).review(delivery, review)
+            case "rerun":
+                spaces.forge(payload["repo"]).rerun(delivery, payload["repo"], payload["run"], payload["attempt"])
+                return {}
+            case kind if kind in self._services.senders:
+                return self._services.senders[kind](delivery, row)
+        source = delivery.place.source
+        if source in (*threads.DIRECT, "nowhere"):
+            return {}
+        if source not in self._services.channels:
+            raise ServiceError(f"this workspace has no [{source}] settings")
+        return self._speak(self._services.channels[source], delivery, row)
+
+    def _speak(self, channel: Channel, delivery: Delivery, row: Row) -> Json:
+        payload = row.payload
+        match row.kind:
+            case "say":
+                return channel.post(delivery, shape(Post).validate_python(payload))
+            case "aside":
+                channel.reply_privately(delivery, payload["text"])
+            case "receipt" if "card" in payload:
+                with self._database.tx(self._workspace) as tx:
+                    decided = card_posts.decided(tx, row)
+                if decided:
+                    channel.replace_buttons(delivery, *decided)
+            case "receipt":
+                channel.acknowledge(delivery)
+            case "progress" if vendors.of(delivery.place.source).edits:  # Elsewhere each step would be a new post.
+                with self._database.tx(self._workspace) as tx:
+                    earlier = outbox.progress_result(tx, row)
+                if earlier:
+                    channel.edit(delivery, earlier["posted"][0], payload["text"])
+                elif not payload.get("edit_only"):
+                    return channel.post(delivery, Post(payload["text"]))
+        return {}
+
+    def _show_command(self, row_or_thread_id: str) -> str:
+        workspace = f" --workspace {self._workspace}" if self._services.is_one_of_several else ""
+        return f"`spola outbox show {row_or_thread_id}{workspace}`"
+
     def _why_withheld(self, tx: Tx, row: Row, thread: Thread, about: Trigger) -> str | None:
-        """Shadow mode, mutes and the cap on unasked posts hold here, whatever wrote the row."""
         settings = self._services.settings
         if thread.source in threads.DIRECT and row.kind in ("say", "progress"):
             return None
@@ -101,9 +159,10 @@ class Courier:
                 return "its Worker has ended"
             if remote and (why := remote.refusal(mandate.write, mandate.unasked)):
                 return why
-        places = [about.detail, *([row.payload] if "repo" in row.payload else [])]
-        if not about.detail.keys() >= thread.address.keys() & {"channel", "repo"}:
-            places.append(thread.address)
+        address = Data(channel=thread.address.get("channel", ""), repo=thread.address.get("repo", ""))
+        places = [about.data, *([Data(repo=row.payload["repo"])] if "repo" in row.payload else [])]
+        if (address.channel and not about.data.channel) or (address.repo and not about.data.repo):
+            places.append(address)
         if any(settings.mode_at(place) == "shadow" for place in places):
             return "shadow mode"
         if thread.muted and (row.unasked or row.kind == "progress"):
@@ -112,7 +171,7 @@ class Courier:
             return f"the day's {settings.unasked_posts} unasked posts are used up"
         return None
 
-    def _commits(self, row: Row) -> bytes | None:
+    def _checkpoint(self, row: Row) -> bytes | None:
         with self._database.tx(self._workspace) as tx:
             return checkpoints.bundle(tx, row.worker_id or "")
 
@@ -120,15 +179,15 @@ class Courier:
         with self._database.tx(self._workspace) as tx:
             outbox.update(tx, row, "sending", {})
 
-    def _save(self, row: Row, part: dict[str, Any]) -> None:
+    def _save(self, row: Row, opened: Place | None, part: Json) -> None:
         with self._database.tx(self._workspace) as tx:
             tx.name = f"part of a {row.kind}"
             if not outbox.update(tx, row, "sending", part):
                 raise _Overtaken
-            if opened := part.get("opened"):
-                threads.settle(tx, row.thread_id, opened["key"], opened["address"])
+            if opened:
+                threads.settle(tx, row.thread_id, opened.key, opened.address)
 
-    def _settle(self, row: Row, state: State, result: dict[str, Any], error: ServiceError | None, awaited: bool) -> Row:
+    def _settle(self, row: Row, state: State, result: Json, error: ServiceError | None, awaited: bool) -> Row:
         wait = retry_delay(row.attempts, at_least=error.retry_after) if error else 0
         with self._database.tx(self._workspace) as tx:
             tx.name = f"result of a {row.kind}"
@@ -144,16 +203,8 @@ class Courier:
             return stored
 
 
-def _target(tx: Tx, row: Row) -> dict[str, Any] | None:
-    if row.kind in delegations.KINDS:
-        return delegations.address(tx, row)
-    if row.kind == "receipt" and "card" in row.payload:
-        return card_posts.target(tx, row)
-    return outbox.progress_result(tx, row) if row.kind == "progress" else None
-
-
 def _hopeless(row: Row, error: ServiceError) -> bool:
     """A receipt or a progress line must not keep an outcome waiting behind it, nor a remote agent its Worker."""
     if row.kind in ("receipt", "aside", "progress", "delegate") and row.attempts >= _FEW_TRIES:
         return True
-    return error.lasting or datetime.now(UTC) - row.created_at > _GIVE_UP_AFTER
+    return error.permanent or datetime.now(UTC) - row.created_at > _GIVE_UP_AFTER

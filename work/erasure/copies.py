@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from config.redact import map_strings
+from ports.events import Trigger
 from store import cards
 from store.database import Tx
 from store.erasure import log_text, record_text, rows
 from store.erasure.record_text import Place
-from store.intake.triggers import Trigger
 from store.knowledge import facts
 from store.knowledge.facts import Fact
 from store.tasks import workers

@@ -8,12 +8,13 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+from ports import vendors
+from ports.events import Trigger
 from store.access import members
 from store.access.members import Member
 from store.database import Tx
 from store.erasure import log_text, record_text, rows
 from store.intake import schedules, triggers
-from store.intake.triggers import Trigger
 from store.knowledge import facts, initiatives
 from store.knowledge.facts import Fact
 from store.tasks import workers
@@ -52,8 +53,8 @@ def revise(tx: Tx, ref: str, home: Path | None = None) -> None:
     if len(versions) < 2 or versions[-1].kind != "edit" or versions[-1].state == "new":
         return
     *earlier, latest = versions
-    kept = {file.get("name") for file in latest.detail.get("files", ()) if file.get("url")}
-    unfiled = [item for item in earlier if item.source == "slack" and any(file.name not in kept for file in item.files)]
+    kept = {file.name for file in latest.message.files if file.url}
+    unfiled = [item for item in earlier if item.message.files and any(file.name not in kept for file in item.files)]
     if not unfiled and all(item.text in latest.text and item.title == latest.title for item in earlier):
         return
     before = [f"{item.title}\n{item.text}" for item in earlier]
@@ -89,7 +90,7 @@ def forget(tx: Tx, versions: Sequence[Fact], command: Trigger | None = None) -> 
 
 def member_behind(tx: Tx, person: str) -> Member | None:
     """By id or by a linked identity. Never by name, which may be a stranger's login too."""
-    linked = (members.with_identity(tx, members.identity(source, person)) for source in ("slack", "github", "email"))
+    linked = (members.with_identity(tx, members.identity(source, person)) for source in members.LINKABLE)
     return members.with_id(tx, person) or next(filter(None, linked), None)
 
 
@@ -142,7 +143,7 @@ def _lock(tx: Tx, messages: Sequence[Trigger]) -> None:
 
 
 def _all_words(tx: Tx, messages: Sequence[Trigger]) -> Words:
-    titles = [item.title for item in messages if item.kind in record_text.TITLED or item.source == "email"]
+    titles = [item.title for item in messages if item.kind in record_text.TITLED or vendors.of(item.source).subjects]
     attached = record_text.attached_texts(tx, [item.id for item in messages])
     return words_of(tx, [*(item.text for item in messages), *titles, *attached])
 

@@ -5,18 +5,17 @@ from datetime import UTC, datetime
 
 from config.errors import UsageError
 from config.settings import Workspace
-from ports import audience
+from ports import audience, vendors
 from ports.mandate import Mandate
 from store import agents, spaces
 from store.database import Tx
 from store.intake import filters, schedules
 from store.intake.patterns import Pattern
 from store.intake.schedules import Plan, Schedule
-from store.intake.threads import Place
 from store.spaces import Space
+from work.delivery import places
 
 VIA = "space"
-_ABOUT_A_REPOSITORY = ("system", "github", "ci")
 
 
 def of_space(tx: Tx, repo: str) -> list[Schedule]:
@@ -49,10 +48,7 @@ def apply_all(tx: Tx, settings: Workspace) -> list[str]:
 
 
 def _plans(tx: Tx, settings: Workspace, space: Space) -> list[Plan]:
-    channel = settings.slack and space.audience == audience.TEAM and settings.slack.home_channel
-    place = Place("nowhere", "", {}, space.audience)
-    if channel:
-        place = Place("slack", "", {"channel": channel, "thread_ts": None}, space.audience)
+    place = places.home(settings) if space.audience == audience.TEAM else places.nowhere(space.audience)
     return [
         Plan(
             action="task", pattern=Pattern("event", _event(item.on, space.repo), settings.time_zone), text=item.task,
@@ -67,8 +63,10 @@ def _plans(tx: Tx, settings: Workspace, space: Space) -> list[Plan]:
 def _event(on: str, repo: str) -> str:
     """An event that is about a repository means this one, unless it names another."""
     wanted = filters.parse(on)
-    return f"{on} {shlex.quote(f'repo:{repo}')}" if wanted.source in _ABOUT_A_REPOSITORY and not wanted.repo else on
+    is_about_one = wanted.source == "system" or vendors.is_about_repositories(wanted.source)
+    return f"{on} {shlex.quote(f'repo:{repo}')}" if is_about_one and not wanted.repo else on
 
 
 def _gist(tx: Tx, plan: Plan) -> tuple[object, ...]:
-    return plan.pattern.text, tx.redact(plan.text), plan.agent, plan.mandate, repr(plan.place)
+    where = (plan.place.source, plan.place.address.get("channel"), plan.place.audience)
+    return plan.pattern.text, tx.redact(plan.text), plan.agent, plan.mandate, where

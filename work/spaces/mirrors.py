@@ -8,22 +8,15 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from ports.forge import Remote
 from store.git import GitError, attempt, git, git_bytes
 
 CHECKPOINT_REF = "refs/spola/checkpoint"
 OUTGOING_REF = "refs/spola/outgoing"
 _SAFE = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "false", "credential.helper": ""}
-
-
-@dataclass(frozen=True)
-class Remote:
-    url: str
-    default_branch: str
-    public: bool
-    config: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,16 @@
 
 from typing import Any
 
+from ports.events import Place
 from ports.mandate import is_local
 from store import outbox
 from store.database import Tx
-from store.intake import subscriptions, triggers
+from store.intake import subscriptions, threads, triggers
 from store.outbox import Row
 from store.tasks import inbox, workers
 from work.cards import card_reviews, merge_cards, review_rounds
 from work.spaces.mirrors import Mirror
-from work.tasks import events, outcomes
+from work.tasks import events
 
 _MOST_LISTED = 60
 _MARKS = {"A": " (new)", "D": " (deleted)"}
@@ -31,7 +32,8 @@ def record(tx: Tx, row: Row, awaited: bool) -> None:
         events.emit(tx, "space_changed", worker, text, row.payload.get("audience"))
     if row.state == "sent" and "url" in row.result:
         workers.set_pull_state(tx, worker.id, "open")
-        subscriptions.follow(tx, worker.id, outcomes.pull_thread(tx, workers.get(tx, worker.id)) or worker.thread_id)
+        pull_place = Place.on_forge(row.result["forge"], row.payload["repo"], row.result["number"], worker.reach)
+        subscriptions.follow(tx, worker.id, threads.ensure(tx, pull_place))
     if row.state == "sent" and not row.payload["invited"]:
         pull: dict[str, object] = {key: row.result[key] for key in ("url", "number") if key in row.result}
         card_reviews.call_off(tx, worker.id, keep=merge_cards.publish(tx, worker, row.payload, pull).id)

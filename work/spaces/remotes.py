@@ -1,44 +1,38 @@
-"""The far end of a space: a repository on GitHub, or one on this machine."""
+"""The far end of a space: a repository on a forge, or one on this machine."""
 
 import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from integrations.github import pushes
-from integrations.github.api import GitHubApi
-from integrations.github.rest import Json
-from integrations.github.sender import unpinging
+from config.settings import Workspace
+from ports.channel import Delivery, Json
 from ports.errors import ServiceError
+from ports.forge import Forge, Remote
 from ports.mandate import is_local
-from store.git import GitError, attempt
-from work.delivery.delivery import Delivery
-from work.spaces.mirrors import Mirror, Remote
+from store.git import GitError
+from work.spaces.mirrors import Mirror
 
 _REFUSED = re.compile(
     r"\[(remote )?rejected\]|not a git repository|pushes only to|bad object|dubious ownership|error: 403"
 )
-# GitHub words its own passing faults as a rejection too.
+# A forge may word its own passing faults as a rejection too.
 _THEIR_FAULT = re.compile(r"\[remote rejected\].*\((Internal Server Error|failure|failed)\)")
 
 
 class Spaces:
-    def __init__(self, home: Path, workspace: str, github: GitHubApi | None) -> None:
-        self._home, self._workspace, self._github = home, workspace, github
+    def __init__(self, home: Path, workspace: str, settings: Workspace, forges: Mapping[str, Forge]) -> None:
+        self._home, self._workspace, self._settings, self._forges = home, workspace, settings, forges
 
     def mirror(self, repo: str) -> Mirror:
         return Mirror(self._home, self._workspace, repo)
 
-    def _api(self, repo: str) -> GitHubApi:
-        if self._github is None:
-            raise ServiceError(f"{repo} is on GitHub, and this workspace has no [github] settings", lasting=True)
-        return self._github
+    def forge(self, repo: str) -> Forge:
+        if forge := self._forges.get(self._settings.forge_of(repo) or ""):
+            return forge
+        raise ServiceError(f"{repo} is on a forge, and this workspace's settings name none", permanent=True)
 
     def remote(self, repo: str) -> Remote:
-        if not is_local(repo):
-            return self._api(repo).remote(repo)
-        branch = attempt(Path(repo), "symbolic-ref", "--short", "HEAD")
-        if branch is None:
-            raise ServiceError(f"{repo} is not a git repository with a branch checked out", lasting=True)
-        return Remote(repo, branch, public=False)
+        return self.forge(repo).remote(repo)
 
     def sync(self, repo: str) -> Remote:
         remote = self.remote(repo)
@@ -48,31 +42,26 @@ class Spaces:
             raise _translated(repo, error) from None
         return remote
 
-    def publish(self, delivery: Delivery) -> Json:
-        """Pushes a commit that the mirror holds, then opens or updates the branch's pull request. Safe to repeat."""
-        repo, branch, sha = (delivery.row.payload[key] for key in ("repo", "branch", "sha"))
-        invited = delivery.row.payload["invited"]
-        if not delivery.row.result.get("pushed"):
-            try:
-                if not self.mirror(repo).contains(sha, sha) and (bundle := delivery.commits()):
-                    self.sync(repo)
-                    self.mirror(repo).receive_checkpoint(bundle, delivery.row.id)
-                self._push(repo, sha, branch, invited)
-            except GitError as error:
-                raise self._push_error(repo, delivery.row.payload["base"], error) from None
-            delivery.save({"pushed": sha})
-        if invited or is_local(repo):
-            return {}
-        base, title, body = (delivery.row.payload[key] for key in ("base", "title", "body"))
-        body = unpinging(body) + pushes.merge_note(self._api(repo), repo, base)
-        pull = self._api(repo).ensure_pull(repo, branch, base, unpinging(title), body)
-        return {"url": pull.url, "number": pull.number}
+    def publish(self, delivery: Delivery, payload: Json, checkpoint: Callable[[], bytes | None]) -> Json:
+        """Pushes a commit, then opens or updates the branch's pull request. It is safe to repeat.
 
-    def _push_error(self, repo: str, base: str, error: GitError) -> ServiceError:
-        if not is_local(repo) and (why := pushes.refusal(self._api(repo).settings, str(error), base)):
-            self._api(repo).forget_token(repo)
-            return ServiceError(f"{why}\n\n{error}", lasting=True)
-        return _translated(repo, error)
+        The Worker's `checkpoint` is for a host whose mirror lacks the commit.
+        """
+        repo, branch, base, sha = (payload[key] for key in ("repo", "branch", "base", "sha"))
+        if not delivery.saved.get("pushed"):
+            try:
+                if not self.mirror(repo).contains(sha, sha) and (bundle := checkpoint()):
+                    self.sync(repo)
+                    self.mirror(repo).receive_checkpoint(bundle, delivery.id)
+                self._push(repo, sha, branch, payload["invited"])
+            except GitError as error:
+                why = self.forge(repo).explain_push(repo, base, str(error))
+                raise ServiceError(f"{why}\n\n{error}", permanent=True) if why else _translated(repo, error) from None
+            delivery.save({"pushed": sha})
+        if payload["invited"]:
+            return {}
+        pull = self.forge(repo).open_pull(repo, branch, base, payload["title"], payload["body"])
+        return {"url": pull.url, "number": pull.number, "forge": self._settings.forge_of(repo)} if pull else {}
 
     def _push(self, repo: str, sha: str, branch: str, invited: bool) -> None:
         """An earlier try may have landed after all, even just now, so a rejection is checked against the branch."""
@@ -89,4 +78,4 @@ class Spaces:
 
 def _translated(repo: str, error: GitError) -> ServiceError:
     refused = bool(_REFUSED.search(str(error)) and not _THEIR_FAULT.search(str(error)))
-    return ServiceError(str(error), lasting=is_local(repo) or refused)
+    return ServiceError(str(error), permanent=is_local(repo) or refused)

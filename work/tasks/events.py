@@ -3,11 +3,10 @@
 from datetime import UTC, datetime
 from typing import Literal
 
+from ports.events import Arrival, Data, Event, Place
 from store.database import Tx
 from store.ids import new_id
 from store.intake import filters, schedules, subscriptions, triggers
-from store.intake.threads import Place
-from store.intake.triggers import Arrival, Event
 from store.tasks.workers import Worker
 
 Kind = Literal["worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"]
@@ -21,6 +20,6 @@ def emit(tx: Tx, kind: Kind, worker: Worker, text: str, seen_by: str | None = No
         key = f"system:{new_id('trg')}"
         event = Event(
             source="system", kind=kind, key=key, ref=worker.id, lane="system", author="spola", text=text,
-            at=datetime.now(UTC), automated=True, detail={"worker": worker.id, "repo": worker.repo or ""},
+            at=datetime.now(UTC), automated=True, data=Data(worker=worker.id, repo=worker.repo or ""),
         )  # fmt: skip
         triggers.record(tx, Arrival(event, Place("nowhere", key, {}, seen_by or worker.audience)))

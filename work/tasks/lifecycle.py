@@ -1,12 +1,13 @@
 """A Worker's changes of state, each committed with what its requester is told."""
 
 from config.errors import SpolaError
+from ports import vendors
+from ports.events import Trigger
 from ports.mandate import forbids_publishing
 from store import outbox
 from store.database import Tx
 from store.ids import new_id
 from store.intake import subscriptions, triggers
-from store.intake.triggers import Trigger
 from store.tasks import delegations, inbox, jobs, sessions, workers
 from store.tasks.workers import Worker
 from work.cards import review_rounds
@@ -100,7 +101,9 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
     If a message from another of its threads wakes it, that is answered there, without the Router.
     """
     worker = workers.lock(tx, worker_id)
-    elsewhere = trigger is not None and trigger.thread_id != worker.thread_id and trigger.source in ("github", "ci")
+    elsewhere = (
+        trigger is not None and trigger.thread_id != worker.thread_id and vendors.is_about_repositories(trigger.source)
+    )
     if worker.ended and not (elsewhere and worker.tends_a_pull):
         return False
     if worker.ended:

@@ -3,11 +3,12 @@
 from datetime import UTC, datetime
 from typing import Literal
 
+from ports import vendors
+from ports.events import Event, Place, Report, Trigger
 from store import outbox
 from store.database import Tx
 from store.ids import new_id
 from store.intake import threads, triggers
-from store.intake.triggers import Event, Trigger
 from store.tasks.workers import Worker
 from work.tasks import claims, tree
 
@@ -51,7 +52,7 @@ def tell(tx: Tx, worker: Worker, status: Ending, text: str, caveat: str = "") ->
     event = Event(
         source="worker", kind="report", key=key, ref=worker.id, lane=worker.id, author=worker.id,
         author_name=worker.title, text=text, at=datetime.now(UTC), automated=True,
-        detail={"status": status, "caveat": caveat},
+        data=Report(status=status, caveat=caveat),
     )  # fmt: skip
     triggers.record_in(tx, worker.thread_id, worker.audience, event)
 
@@ -75,15 +76,14 @@ def answer(tx: Tx, worker: Worker, trigger: Trigger, text: str) -> None:
 def pull_thread(tx: Tx, worker: Worker) -> str | None:
     if not (worker.repo and worker.pull_number):
         return None
-    return threads.ensure(tx, threads.on_github(worker.repo, worker.pull_number, worker.reach))
+    keys = [Place.on_forge(forge.name, worker.repo, worker.pull_number, "").key for forge in vendors.every()]
+    thread = threads.with_key(tx, keys)
+    return thread.id if thread else None
 
 
 def _has_replied(tx: Tx, worker: Worker, trigger: Trigger) -> bool:
-    return bool(
-        tx.value(
-            """select exists (select from outbox where worker_id = :worker and kind in ('say', 'review')
-                                and (trigger_id = any(:ids) or (thread_id = :thread and created_at > :since)))""",
-            worker=worker.id, ids=[trigger.id, *trigger.detail.get("parts", [])], thread=trigger.thread_id,
-            since=trigger.received_at,
-        )
-    )  # fmt: skip
+    return any(
+        row.trigger_id in (trigger.id, *trigger.message.parts)
+        or (row.thread_id == trigger.thread_id and row.created_at > trigger.received_at)
+        for row in outbox.of_worker(tx, worker.id, "say", "review")
+    )

@@ -7,13 +7,13 @@ Worker whose space is open to more people than that is given the requester's own
 import re
 
 from ports import audience
+from ports.events import Trigger
 from ports.mandate import is_local
 from store import spaces
 from store.database import Tx
 from store.intake import schedules, triggers
-from store.intake.triggers import Trigger
 from store.spaces import Space
-from store.tasks import workers
+from store.tasks import evidence, workers
 
 PASSED_ON = "The Router passes this message on to you."
 _OWN_BRIEF = "There is no summary. The request and its thread are the whole task. Ask if they leave it unclear."
@@ -37,7 +37,7 @@ def is_wider(tx: Tx, reach: str, asked_in: str) -> bool:
 def own_words(tx: Tx, request: Trigger, title: str) -> tuple[str, str]:
     """A title and a brief that hold nothing of the Router's. Its title stays if it uses only the requester's words."""
     brief = _OWN_BRIEF
-    schedule = schedules.find(tx, request.detail.get("schedule", ""))
+    schedule = schedules.find(tx, request.schedule_run.schedule)
     if schedule and schedule.request_id:  # The Router wrote the schedule's text.
         cause, request = request.text.removeprefix(schedule.text), triggers.get(tx, schedule.request_id)
         brief = f"This is one run of a schedule. Do once, now, what the message {request.id} asked for:\n{request.text}{cause}"
@@ -56,20 +56,4 @@ def withheld(tx: Tx, worker_id: str) -> set[str]:
     worker = workers.get(tx, worker_id)
     if not is_wider(tx, worker.reach, worker.audience):
         return set()
-    return set(
-        tx.values(
-            """with narrower as (
-                   select t.id from sessions s
-                   join subscriptions f on f.worker_id = coalesce(s.root, s.id) join threads t on t.id = f.thread_id
-                   where s.id = :id and t.audience <> all(:audiences))
-               select id from outbox where thread_id in (select id from narrower)
-               union all
-               select id from workers where thread_id in (select id from narrower) and reach <> all(:audiences)
-               union all
-               select t.id from triggers t where t.thread_id in (select id from narrower) and (
-                   t.source = 'worker' and t.author not in (select id from workers where reach = any(:audiences))
-                   or t.detail ->> 'schedule' in (select id from schedules where request_id is not null))""",
-            id=worker_id,
-            audiences=audience.visible_to(worker.reach),
-        )
-    )
+    return set(evidence.routers_words(tx, worker_id, audience.visible_to(worker.reach)))

@@ -2,9 +2,9 @@
 
 from memory import inline
 from ports import audience
+from ports.events import Trigger
 from store import spaces
 from store.database import Tx
-from store.intake.triggers import Trigger
 from store.outbox import Row
 from store.tasks.workers import Worker
 

@@ -10,7 +10,7 @@ from kernel.tools import ToolError
 from workers.checkout.outgoing import LINK, SUBMODULE, Outgoing, Version
 from workers.checkout.tree_state import NESTED, TreeState, named
 
-_LARGEST_FILE = 100 * 2**20  # GitHub takes no larger one.
+_LARGEST_FILE = 100 * 2**20  # Forges commonly take no larger one.
 _CONFLICT_MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.MULTILINE)
 # Without their programs and keys, git would store the plain content where a pointer or a cipher belongs.
 _FILTERS = ("lfs", "git-crypt", "crypt")

@@ -2,21 +2,20 @@
 
 import contextlib
 from collections.abc import Mapping
-from pathlib import Path
 
 from config.load import Config
-from integrations.localgit import repos
 from kernel.spill import clip
 from memory.inline import quoted
 from ports.errors import ServiceError
+from ports.events import OthersPull
+from ports.forge import Remote
 from ports.mandate import is_local
 from ports.sandbox import Sandbox
 from store import spaces
 from store.tasks import workers
 from store.tasks.sessions import Lease
-from store.tasks.workers import OthersPull, Worker
+from store.tasks.workers import Worker
 from work.cards import card_reviews, merge_cards
-from work.spaces.mirrors import Remote
 from work.spaces.remotes import Spaces
 from work.tasks import reach
 from workers.checkout.checkpoint import Checkpointer
@@ -62,8 +61,8 @@ class Checkout:
                 self._note(self._spaces.remote(self._worker.repo))
 
     def _sync(self, repo: str) -> None:
-        if self.holds_documents and is_local(repo) and Path(repo).is_dir():
-            repos.begin(Path(repo))
+        if self.holds_documents:
+            self._spaces.forge(repo).prepare_empty(repo)
         self._note(self._spaces.sync(repo))
         self._synced = True
 
@@ -105,7 +104,7 @@ class Checkout:
             try:
                 self._sync(repo)
             except ServiceError as error:
-                if error.lasting:
+                if error.permanent:
                     raise
                 self._notes.append(f"The repository could not be fetched just now, so the clone may be behind: {error}")
             if (shown := self._shown) is not None and self.instructions() != shown and self._shown:

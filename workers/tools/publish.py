@@ -8,6 +8,7 @@ from pydantic import Field
 from config.credentials import Scanner
 from kernel.spill import clip
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
+from ports import vendors
 from ports.errors import ServiceError
 from ports.mandate import is_local
 from store import cards, outbox
@@ -18,7 +19,7 @@ from store.tasks import inbox, workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
 from work.cards import merge_cards
-from work.delivery.dispatcher import Courier
+from work.delivery.dispatcher import Dispatcher
 from work.spaces import publications
 from work.spaces.mirrors import Mirror
 from work.spaces.remotes import Spaces
@@ -30,16 +31,10 @@ from workers.checkout.tree_state import TreeError, named
 from workers.checkout.working_copy import WorkingCopy
 
 # A pushed change to these runs with the repository's secrets, before anyone has reviewed it.
-_CI_PATHS = (".github/workflows", ".github/actions", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile")
+_CI_PATHS = [path for vendor in vendors.every() for path in vendor.ci_paths]
+_CI_PATHS += [".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile"]
 _LONGEST_TITLE, _LONGEST_BODY = 250, 60_000
-_SOURCES = {
-    "slack": "in Slack",
-    "cli": "from the terminal",
-    "github": "on GitHub",
-    "console": "in the console",
-    "mcp": "over MCP",
-    "a2a": "over A2A",
-}
+_FRONTS = {"cli": "from the terminal", "console": "in the console", "mcp": "over MCP", "a2a": "over A2A"}
 
 
 class OpenPullRequest(Parameters):
@@ -51,8 +46,8 @@ class OpenPullRequest(Parameters):
 
 
 class Publisher:
-    def __init__(self, lease: Lease, working_copy: WorkingCopy, spaces: Spaces, courier: Courier) -> None:
-        self._lease, self._working_copy, self._spaces, self._courier = lease, working_copy, spaces, courier
+    def __init__(self, lease: Lease, working_copy: WorkingCopy, spaces: Spaces, dispatcher: Dispatcher) -> None:
+        self._lease, self._working_copy, self._spaces, self._dispatcher = lease, working_copy, spaces, dispatcher
         self.tools: list[Tool[Any]] = [Tool("open_pull_request", OpenPullRequest, self.publish)]
 
     def _worker(self) -> Worker:
@@ -81,7 +76,7 @@ class Publisher:
         try:
             self._spaces.sync(worker.repo)
         except ServiceError as error:
-            if error.lasting:  # An outage is the outbox's to sit out.
+            if error.permanent:  # An outage is the outbox's to sit out.
                 raise ToolError(str(error)) from None
         base = (None if worker.guest_of else call.base) or worker.base or mirror.default_branch
         if mirror.head(base) is None:
@@ -204,14 +199,15 @@ class Publisher:
             who = worker.requester_name + (
                 f" ({worker.requester})" if worker.requester != worker.requester_name else ""
             )
-            credit = f"Requested by {who} {_SOURCES.get(request.source, f'on {request.source}')}. Written by Spola ({worker.id})."
+            where = _FRONTS.get(request.source) or vendors.of(request.source).where
+            credit = f"Requested by {who} {where}. Written by Spola ({worker.id})."
             if request.verdict == "inferred":
                 credit = f"Nobody asked for this: Spola ({worker.id}) acted on the team's standing rules."
             words = {"invited": bool(worker.guest_of), "body": f"{clip(body, _LONGEST_BODY)}\n\n---\n{credit}"}
             outbox.add(tx, "publish", key, request, payload | words, worker_id=worker.id, lane=worker.id)
             workers.update(tx, worker.id, base=payload["base"])
-            row = self._courier.claim(tx, worker.id)
-        if row and self._courier.deliver(row, awaited=row.key == key).result.get("pushed"):
+            row = self._dispatcher.claim(tx, worker.id)
+        if row and self._dispatcher.deliver(row, awaited=row.key == key).result.get("pushed"):
             clone.note_pushed(worker.branch, row.payload["sha"])
 
         def conclude(tx: Tx) -> Outcome:

@@ -17,7 +17,7 @@ class Subscribe(Parameters):
     """Be woken by a thread, or by events. Then report `waiting`."""
 
     thread: str | None = None
-    event: str | None = Field(None, description="Such as `github.merged repo:o/n words`, or `system.worker_ended`")
+    event: str | None = Field(None, description=f"Such as `{filters.MERGED} repo:o/n words`, or `system.worker_ended`")
     wake: Wake = "immediate"
     seconds: int = Field(60, ge=1, le=7 * 86400, description="The period, unless immediate")
     priority: int = Field(0, ge=-100, le=100)

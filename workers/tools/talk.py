@@ -6,10 +6,10 @@ from pydantic import Field
 
 from config.errors import SpolaError
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
+from ports.events import Trigger
 from ports.mandate import is_local
 from store.database import StoreDown, Tx
 from store.intake import subscriptions, triggers
-from store.intake.triggers import Trigger
 from store.tasks import inbox, workers
 from store.tasks.workers import Worker
 from work.delivery import thread_limit

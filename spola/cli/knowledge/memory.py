@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from config.errors import SpolaError
+from config.progress import progress
 from spola.cli import output
 from spola.cli.options import Cli, Group, Limit, MemberCli
-from spola.progress import progress
 
 if TYPE_CHECKING:
     from spola.control.knowledge.memory import Row

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, confirm
 
 from config.errors import SpolaError, UsageError
+from config.progress import progress
 from spola.cli.options import Cli, GlobalCli
-from spola.progress import progress
 
 if TYPE_CHECKING:
     from work.restore import Loss

@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from config.errors import SpolaError, UsageError
+from config.progress import progress
 from spola.cli import output
 from spola.cli.options import Cli, ConfigFile, GlobalCli
 from spola.cli.system.status import restart_note
-from spola.progress import progress
 
 _RELOAD_SECONDS = 180
 
@@ -73,7 +73,7 @@ def demo(scripted: Scripted = False) -> None:
 
 
 def download(prefix: Path, packages: list[str]) -> None:
-    from spola.daemon import programs
+    from config import programs
 
     programs.download(packages, prefix)
 

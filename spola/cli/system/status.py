@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from config.errors import SpolaError
+from config.progress import progress
 from spola.cli import output
 from spola.cli.options import Cli, GlobalCli
-from spola.progress import progress
 
 if TYPE_CHECKING:
     from spola.daemon.control_socket import DaemonStatus

@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from config.errors import SettingsError, SpolaError
+from config.progress import progress
 from spola.cli import output
 from spola.cli.options import Cli
-from spola.progress import progress
 from spola.wording import one_line
 
 Export = Annotated[Path | None, Argument(help="A chat's export, zip or folder. Without it, the stored Triggers.")]
@@ -29,8 +29,8 @@ def replay(
     from config import logs
     from config.models import NO_MODEL
     from kernel.caller import Payer
-    from spola.control import replay_export
     from spola.control.replays import policy_replay
+    from spola.control.replays.export import lines_of
     from work.budget import caller_for
 
     config, draft = cli.config, policy_replay.as_draft(cli.settings, rule or ())
@@ -39,7 +39,7 @@ def replay(
     logs.configure(config.redactor)
     if export:
         with progress("Reading the export") as tell:
-            lines, problems = replay_export.lines_of(export, draft, bot, tell)
+            lines, problems = lines_of(export, draft, bot, tell)
     else:
         lines, problems = cli.read(policy_replay.of_store, draft, limit), []
     cost, failure = policy_replay.estimate(lines, draft, config), None
@@ -53,7 +53,7 @@ def replay(
     rows = [
         {
             "ts": line.ts,
-            "channel": line.event.detail.get("channel_name"),
+            "channel": line.event.data.channel_name or None,
             "text": config.redactor(line.event.text),
             "verdict": line.verdict,
         }

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from config.errors import SpolaError
 from config.load import Config
 from memory.search import Search
-from ports import audience
+from ports import audience, vendors
+from ports.events import Marks, Trigger
+from ports.source import Origin
 from router.commands import Command
 from spola.control import chat_cards, sign_in, why
 from spola.control.chat import memory_commands
@@ -15,7 +17,6 @@ from store.access import people
 from store.access.people import Person
 from store.database import Tx
 from store.intake import threads, triggers
-from store.intake.triggers import Marks, Origin, Trigger
 from store.reports import audit
 from store.tasks import inbox, sessions, workers
 from store.tasks.workers import Worker
@@ -54,7 +55,7 @@ def _obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Orig
                 return True
             answer = "No card waits for you here."
         case "console":
-            link = sign_in.link_for_slack(tx, config, person)
+            link = sign_in.link_for_chat(tx, config, person)
             text = f"{link}\nIt works once, within {sign_in.LINK_MINUTES} minutes."
             outbox.add(tx, "say", f"say:{trigger.id}", trigger, {"text": text, "secret": True}, urgent=True)
             return True
@@ -106,8 +107,8 @@ def _status(tx: Tx, trigger: Trigger) -> str:
 def _stop(tx: Tx, person: Person, trigger: Trigger, argument: str | None) -> str:
     """In a thread: its tasks. Outside one: your own, or everything if you are an admin and say so in a channel."""
     sessions.lock_routers(tx)
-    in_thread = argument is None and trigger.detail.get("in_thread")
-    in_dm = trigger.detail.get("channel_type") == "im"
+    in_thread = argument is None and trigger.message.in_thread
+    in_dm = vendors.with_direct_message(trigger.audience)
     everything = person.has("admin") and (argument == "all" or (argument is None and not in_thread and not in_dm))
     unread = triggers.queued_requests(tx)
     if argument and argument != "all":

@@ -5,13 +5,13 @@ import re
 from config.errors import SpolaError
 from memory import learning
 from memory.search import Query, Search
-from ports import audience
+from ports import audience, vendors
+from ports.events import Trigger
 from spola.control.chat_cards import require_a_person
 from spola.control.knowledge import memory
 from store.access.people import Person
 from store.database import Tx
 from store.intake import triggers
-from store.intake.triggers import Trigger
 from store.knowledge import facts
 from store.knowledge.facts import Fact, Statement
 from store.reports import activity
@@ -70,6 +70,6 @@ def forget(tx: Tx, search: Search, person: Person, trigger: Trigger, named: str 
 
 def _last_spoken_of(tx: Tx, person: Person, trigger: Trigger) -> list[Fact]:
     """In Spola's last answer in this thread; for a message outside any thread, its last to this person in the channel."""
-    loose = len(triggers.of_thread(tx, trigger.thread_id, 1)) == 1 and trigger.source != "github"
+    loose = len(triggers.of_thread(tx, trigger.thread_id, 1)) == 1 and not vendors.of(trigger.source).is_forge
     named = list(dict.fromkeys(re.findall(r"fct_\w+", activity.last_answer(tx, trigger, in_any_thread=loose))))
     return facts.in_force(tx, named or facts.resting_on(tx, [], [trigger.thread_id]), person.audiences)

@@ -72,7 +72,7 @@ def mark_wrong(tx: Tx, person: Person, trigger_id: str, rule: str = "") -> Card:
         raise SpolaError(no_such("Trigger", trigger_id, tx.workspace))
     if not trigger.marks.watched or trigger.state in ("new", "triage"):
         raise UsageError(f"the team's rules had no say in this verdict ({trigger.reason}), so no rule can change it")
-    where = trigger.detail.get("channel_name") or trigger.detail.get("repo") or trigger.source
+    where = trigger.data.channel_name or trigger.data.repo or trigger.source
     words = " ".join(clip(trigger.text or trigger.title, 200).split())
     example = f'{"Act on" if trigger.verdict == "dropped" else "Ignore"} messages in {where} like this one: "{words}"'
     evidence = f"{person.name} marked the verdict on {trigger.id} as wrong. It was: {trigger.reason}"

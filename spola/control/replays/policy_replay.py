@@ -14,11 +14,12 @@ from kernel.models.base import ModelError, Prompt
 from kernel.models.prices import pricing_for
 from kernel.spill import clip
 from memory import channel, inline
+from ports.events import Event
+from ports.source import Origin
 from router import model_policy
-from router.watching import unaddressed
+from router.routes import unaddressed
 from store.database import Tx
 from store.intake import triggers
-from store.intake.triggers import Event, Origin
 from store.spend import Usage
 
 _OUTPUT_TOKENS_PER_VERDICT = 45
@@ -41,7 +42,7 @@ class Line:
 
     @property
     def ts(self) -> str:
-        return str(self.event.detail.get("ts") or self.id)
+        return self.event.message.message_id or self.id
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def of_store(tx: Tx, settings: Workspace, limit: int) -> list[Line]:
     """What was explicit stays so. Only what a policy could judge otherwise is judged again."""
     lines: dict[str, Line] = {}
     for item in reversed(triggers.latest(tx, limit)):
-        if item.source in ("worker", "system") or item.erased or item.detail.get("context"):
+        if item.source in ("worker", "system") or item.erased or item.message.context:
             continue
         verdict, reason = str(item.verdict or "dropped"), item.reason or ""
         if item.marks.watched:
@@ -100,7 +101,7 @@ def _batches(lines: Sequence[Line], settings: Workspace) -> Iterator[list[Line]]
 
 def _shown(line: Line) -> str:
     event = line.event
-    where = event.detail.get("channel_name") or event.detail.get("repo") or event.source
+    where = event.data.channel_name or event.data.repo or event.source
     head = f'id="{line.id}" from="{inline.attribute(event.author_name or event.author)}" channel="{inline.attribute(where)}"'
     return f"<trigger {head}>\n{inline.quoted(clip(event.text, 1200))}\n</trigger>"
 
@@ -110,7 +111,7 @@ def _question(batch: Sequence[Line], settings: Workspace) -> Prompt:
     context = {other.id: _shown(other) for line in batch for other in line.context if other.id not in ids}
     earlier = "\n".join(["<earlier>", *context.values(), "</earlier>"]) if context else ""
     return model_policy.question(
-        settings, (line.event.detail for line in batch), [earlier], [*map(_shown, batch)], "replay"
+        settings, (line.event.data for line in batch), [earlier], [*map(_shown, batch)], "replay"
     )
 
 

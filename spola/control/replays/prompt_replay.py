@@ -11,6 +11,7 @@ from kernel.caller import Caller, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt, as_object
 from memory import evolve, inline
 from ports import audience
+from ports.events import Trigger
 from router import model_policy
 from router.actions import Actions
 from router.turn import system_prompt
@@ -19,7 +20,6 @@ from spola.wording import one_line
 from store import cards
 from store.cards import Card
 from store.database import StoreDown, Tx
-from store.intake.triggers import Trigger
 from store.knowledge import prompts
 from store.reports import activity
 from store.tasks.entries import Call, Note

@@ -7,12 +7,12 @@ from pathlib import Path
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from integrations.localgit import repos
+from ports.events import Trigger
 from spola.control import spaces
 from store import outbox
 from store.access.people import Forbidden, Person
 from store.database import Tx
 from store.intake import threads, triggers
-from store.intake.triggers import Trigger
 from store.spaces import every as every_space
 from store.spaces import given_to
 from store.tasks import reviewers, workers

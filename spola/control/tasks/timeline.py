@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from ports import vendors
 from store import cards, outbox
 from store.access.people import Person
 from store.cards import Card
@@ -44,7 +45,7 @@ class Transcript:
 def place_of(thread: Thread) -> str:
     if "number" in thread.address:
         return f"{thread.address['repo']}#{thread.address['number']}"
-    return {"slack": "Slack", "github": "GitHub", "cli": "terminal", "nowhere": ""}.get(thread.source, thread.source)
+    return {"cli": "terminal", "nowhere": ""}.get(thread.source, vendors.of(thread.source).label or thread.source)
 
 
 def of_thread(tx: Tx, person: Person, thread_id: str, limit: int = _MOST_PER_THREAD) -> list[Item]:

@@ -11,16 +11,19 @@ from config import paths
 from config.errors import SettingsError, SpolaError
 from config.load import Config, load
 from config.redact import Redactor
-from config.settings import Settings, Workspace
+from config.settings import Settings
+from integrations import registry
+from ports import vendors
+from ports.checks import Check, Finding, failed, ok, skipped, warning
 from spola.daemon import control_socket
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import embeddings, machine, models, sandbox, stores
-from spola.setup.doctor.findings import Check, Finding, failed, ok, run_all, skipped, warning
+from spola.setup.doctor.findings import run_all
 
+# The integrations' checks follow, each in its own order.
 ORDER = (
     "settings", "git", "disk", "port", "clock", "store", "schema", "perimeter", "redis", "daemon", "sandbox", "mcp", "model",
-    "embeddings", "slack", "slack-scopes", "slack-socket", "slack-channels", "github", "repository", "workflows",
-    "checks", "signed-commits", "space", "imap", "smtp", "calendar",
+    "embeddings", "space",
 )  # fmt: skip
 
 
@@ -47,7 +50,7 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
     remedy = "Read the daemon's log, and restart it if it is stuck."
     checks.append(Check("daemon", partial(in_force, config.home, seconds), remedy))
     for name in names:
-        checks += [replace(check, workspace=name) for check in _services(config.settings.workspaces[name], config.home)]
+        checks += [replace(check, workspace=name) for check in _services(config, name)]
     with ExitStack() as stack:
         try:
             opened = stack.enter_context(open_stores(config, lazily=True))
@@ -65,10 +68,6 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
             checks += stores.checks(opened, {finding.check for finding in started})
             checks += models.checks(config, None if any(item.check == "store" for item in started) else opened.database)
             checks += [*sandbox.checks(config, names), embeddings.check(config, opened.database, seconds)]
-            for name in (name for name in names if config.settings.workspaces[name].mcp):
-                from integrations.mcp import doctor as mcp  # The SDK is slow to import.
-
-                checks += mcp.checks(config, name)
         found += run_all(checks, seconds, tell)
     return Report(_presented(found, config.redactor), int(any(finding.state == "failed" for finding in found)))
 
@@ -81,7 +80,7 @@ def _settings(config: Config) -> Iterator[Finding]:
     else:
         yield warning(
             "settings", f"there is no {config.home / 'spola.toml'}, so only the terminal and the console reach Spola",
-            "Run `spola init` to connect Slack and GitHub.",
+            f"Run `spola init` to connect {' and '.join(vendors.labels())}.",
         )  # fmt: skip
     for sentence in config.warnings:
         yield warning("settings", sentence, "Mend that when you can; Spola starts all the same.")
@@ -98,25 +97,10 @@ def in_force(home: Path, seconds: float) -> Iterator[Finding]:
             yield warning("daemon", f"it runs on the earlier {', '.join(daemon.needs_restart)}", "Restart `spola up`.")
 
 
-def _services(workspace: Workspace, home: Path) -> Iterator[Check]:
-    """Each vendor's library is imported here, before any thread starts, and only if it is used."""
-    if workspace.slack:
-        from integrations.slack import doctor as slack
-
-        yield from slack.checks(workspace)
-    if workspace.github:
-        from integrations.github import doctor as github
-
-        yield from github.checks(workspace.github)
-        yield from github.approval_checks(workspace)
-    if workspace.email:
-        from integrations.mail import doctor as mail
-
-        yield from mail.checks(workspace.email, home)
-    if workspace.calendars:
-        from integrations.calendar import doctor as calendars
-
-        yield from calendars.checks(workspace)
+def _services(config: Config, name: str) -> Iterator[Check]:
+    workspace = config.settings.workspaces[name]
+    for integration in registry.set_up_in(workspace).values():
+        yield from integration.checks(config, name)
     for path in (name for name in workspace.spaces if name.startswith("/")):
         remedy = "Name the top folder of a git repository that has a commit, and that this user owns."
         yield Check("space", partial(machine.local_space, Path(path)), remedy, path)
@@ -128,5 +112,5 @@ def _presented(found: list[Finding], redact: Redactor) -> list[Finding]:
             item, detail=redact(item.detail), remedy=item.remedy and redact(item.remedy),
             subject=item.subject and redact(item.subject),
         )
-        for item in sorted(found, key=lambda item: ORDER.index(item.check))
+        for item in sorted(found, key=lambda item: (*ORDER, item.check).index(item.check))
     ]  # fmt: skip

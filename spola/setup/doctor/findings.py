@@ -1,55 +1,16 @@
-"""What a check says, and how checks are run so that none can hide or hold up another."""
+"""Runs checks so that none can hide or hold up another."""
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from config.errors import SpolaError
+from ports.checks import Check, Finding, failed
 from ports.errors import ServiceError
-
-State = Literal["ok", "skipped", "warning", "failed"]
 
 _ON_THIS_MACHINE = ("git", "disk", "port", "space", "sandbox", "daemon")
 _OUT_OF_REACH = "Check its address in the settings, that it is up, and the firewall or proxy on the way."
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    state: State
-    detail: str
-    remedy: str | None = None
-    subject: str | None = None  # Which repository, model or calendar.
-    workspace: str | None = None
-
-
-def ok(check: str, detail: str) -> Finding:
-    return Finding(check, "ok", detail)
-
-
-def skipped(check: str, why: str) -> Finding:
-    return Finding(check, "skipped", why)
-
-
-def warning(check: str, detail: str, remedy: str) -> Finding:
-    return Finding(check, "warning", detail, remedy)
-
-
-def failed(check: str, detail: object, remedy: str) -> Finding:
-    return Finding(check, "failed", str(detail), remedy)
-
-
-@dataclass(frozen=True)
-class Check:
-    """`remedy` is for when `run` raises. What it had yielded by then, or by its deadline, still counts."""
-
-    name: str
-    run: Callable[[], Iterable[Finding]]
-    remedy: str
-    subject: str | None = None
-    workspace: str | None = None
 
 
 def run_all(checks: Sequence[Check], seconds: float, tell: Callable[[str], None] = lambda _: None) -> list[Finding]:
@@ -82,7 +43,7 @@ def _collect(check: Check, found: list[Finding]) -> None:
             found.append(finding)
     except SpolaError as error:
         # With no refusal from the service, nothing speaks against the credentials.
-        unreached = isinstance(error, ServiceError) and not (error.lasting or error.code or error.retry_after)
+        unreached = isinstance(error, ServiceError) and not (error.permanent or error.code or error.retry_after)
         found.append(failed(check.name, error, _OUT_OF_REACH if unreached else check.remedy))
     except Exception as error:  # noqa: BLE001 - the edge of a check: a server that is not what the settings say can answer anything
         found.append(failed(check.name, f"the check broke off: {type(error).__name__}: {error}", check.remedy))

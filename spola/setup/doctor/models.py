@@ -16,7 +16,7 @@ from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, ToolSpec, as_object
 from kernel.models.prices import pricing_for
 from kernel.models.refusals import CALL_TOOLS
-from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
+from ports.checks import Check, Finding, failed, ok, warning
 from spola.setup.doctor.paying import payer_for
 from store.database import Database
 from store.tasks.entries import Note, Reply

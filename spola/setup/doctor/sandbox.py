@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from config import programs
 from config.load import Config
 from config.workers import EnvironmentName
-from spola.daemon import programs
-from spola.setup.doctor.findings import Check, Finding, failed, ok, warning
+from ports.checks import Check, Finding, failed, ok, warning
 from workers.sandbox.host import Host
 
 _REMEDIES: Mapping[EnvironmentName, str] = {

@@ -11,10 +11,10 @@ import redis
 import sqlalchemy.exc
 
 from config.errors import SpolaError
+from integrations import clock
+from ports.checks import Check, Finding, failed, ok, skipped, warning
 from spola.control import health
 from spola.daemon.stores import Stores
-from spola.setup.doctor import clock
-from spola.setup.doctor.findings import Check, Finding, failed, ok, skipped, warning
 from store import migrate, migrations, workspaces
 from store.coordination import heartbeats, queue
 from store.database import Database, Tx

@@ -1,23 +1,18 @@
 """Where an answer comes from: a flag, the environment, an unfinished run, secrets.env, or the person at the terminal.
 
-An answer is named after its flag (`--repo`), or, if it is a secret, after its variable (`GITHUB_TOKEN`).
+An answer is named after its flag (`--repo`), or, if it is a secret, after its variable (`MODEL_KEY`).
 """
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-from pydantic import TypeAdapter, ValidationError
 
 from config.errors import SpolaError, UsageError
+from config.progress import progress
 from config.redact import Redactor
-from spola.progress import progress
-from spola.setup.doctor.findings import Check, run_all
+from ports.checks import Check
+from ports.setup import Question, Reading, Terminal
+from spola.setup.doctor.findings import run_all
 from spola.setup.init import terminal
 from spola.setup.init.draft import Draft
-
-Question = Callable[[str], str]  # Given what Enter should mean.
-Reading = Callable[[str], str]  # Tidies an answer, or raises a ValueError that says what is wrong with it.
 
 _AFTER_A_FAILURE = {
     "change": "Enter it again",
@@ -30,31 +25,9 @@ def is_secret(name: str) -> bool:
     return not name.startswith("--")
 
 
-def as_type(kind: Any, wanted: str | None = None) -> Reading:
-    """Holds an answer to the type that the settings will hold it to."""
-
-    def read(answer: str) -> str:
-        if re.match(r"https?://[^/]*:[^/]*@", answer):
-            raise ValueError("holds a password, which would stand in the settings; leave it out of the address")
-        try:
-            TypeAdapter(kind).validate_python(answer)
-        except ValidationError as error:
-            raise ValueError(wanted or error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-        return answer
-
-    return read
-
-
-def as_token(answer: str) -> str:
-    token = answer.strip().strip("\"'")
-    if not token:
-        raise ValueError("is empty")
-    if not (token.isascii() and token.isprintable()) or " " in token:
-        raise ValueError("holds a space or an unusual character; copy it again")
-    return token
-
-
 class Interview:
+    terminal: Terminal = terminal
+
     def __init__(
         self, flags: Mapping[str, str], environ: Mapping[str, str], saved: Mapping[str, str], draft: Draft,
         interactive: bool, seconds: float | None,

@@ -8,11 +8,12 @@ from pydantic import SecretStr
 from config.models import choose
 from config.settings import Models, RoleKeys
 from config.values import WebAddress
+from ports.checks import Check
+from ports.setup import as_token, as_type
 from spola.setup.doctor import models
-from spola.setup.doctor.findings import Check
 from spola.setup.init import terminal
 from spola.setup.init.draft import Draft
-from spola.setup.init.interview import Interview, as_token, as_type
+from spola.setup.init.interview import Interview
 
 _APIS = {
     "anthropic": "Claude, with a key from https://platform.claude.com",

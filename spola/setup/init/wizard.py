@@ -12,12 +12,12 @@ from pathlib import Path
 from config import paths, secrets_file
 from config.errors import UsageError
 from config.settings import Store, WorkspaceName
-from integrations.github import setup as github
-from integrations.slack import setup as slack
+from integrations import registry
+from ports.setup import as_type
 from spola.cli import output
 from spola.setup.init import model, terminal, writing
 from spola.setup.init.draft import Draft
-from spola.setup.init.interview import Interview, as_type
+from spola.setup.init.interview import Interview
 
 _MODES = {
     "shadow": "Decides, works and records, but sends nothing. You see what it would have done",
@@ -27,6 +27,9 @@ _MODES = {
 _STORE = {"SPOLA_DATABASE_URL": "database_url", "SPOLA_REDIS_URL": "redis_url"}
 _REPLACE = {"keep": "Leave them as they are", "replace": "Write new ones, and keep a copy of these"}
 _CHECK_SECONDS = 90
+STEPS = {
+    vendor.label: step for vendor in registry.VENDORS if vendor.init_flags and (step := registry.load(vendor).init_step)
+}
 
 
 def run(file: Path, flags: Mapping[str, str], *, interactive: bool, check: bool, overwrite: bool, draft: Draft) -> None:
@@ -43,17 +46,21 @@ def run(file: Path, flags: Mapping[str, str], *, interactive: bool, check: bool,
     model.forget_another(draft, flags)
     interview = Interview(flags, os.environ, saved, draft, interactive, _CHECK_SECONDS if check else None)
     if interactive:
-        output.say("Four steps, about ten minutes. Stop with Ctrl-C at any time: your answers are kept.")
-    elif missing := [what for step in (model, slack, github) for what in step.lacks(interview)]:
+        output.say(f"{len(STEPS) + 2} steps, about ten minutes. Stop with Ctrl-C at any time: your answers are kept.")
+    elif missing := model.lacks(interview) + [what for step in STEPS.values() for what in step.lacks(interview)]:
         raise UsageError("with no terminal to ask on, init needs:" + "".join(f"\n  {what}" for what in missing))
     if draft.answers:
         output.say("Going on with the answers of an unfinished run. --start-over forgets them.")
     _settle_given(interview)
-    steps = {"The model": model.settle, "Slack": slack.settle, "GitHub": github.settle, "Your team": _settle_team}
+    steps = {
+        "The model": model.settle,
+        **{label: step.settle for label, step in STEPS.items()},
+        "Your team": _settle_team,
+    }
     for number, (title, settle) in enumerate(steps.items(), 1):
         terminal.heading(f"{number}/{len(steps)}  {title}")
         settle(interview)
-    copies = writing.write(file, paths.data_folder(), interview.answers)
+    copies = writing.write(file, paths.data_folder(), interview.answers, STEPS.values())
     draft.discard()
     _say_what_was_written(file, copies, interview)
     _say_what_is_next(file, interview.answers)
@@ -106,20 +113,17 @@ def _say_what_was_written(file: Path, copies: Path | None, interview: Interview)
 
 
 def _say_what_is_next(file: Path, answers: Mapping[str, str]) -> None:
-    on_slack, on_github = answers["--slack"] == "yes", answers["--github"] != "none"
-    steps = ["In Slack, type `/invite @spola` in each channel that it should read."] if on_slack else []
+    uses = [use for step in STEPS.values() if (use := step.first_use(answers))]
+    steps = [task for by_hand, _ in uses for task in by_hand]
     steps += [
         f"Check everything:\n  {_command('doctor', file)}",
         f"Start it, and leave it running:\n  {_command('up', file)}",
     ]
-    if on_slack or on_github:
-        places = ["in that channel"] * on_slack + [
-            f"in an issue of {answers.get('--repo', '').partition(' ')[0]}"
-        ] * on_github
-        steps.append(f"Write `@spola what can you do?` {' or '.join(places)}.")
+    if uses:
+        steps.append(f"Write `@spola what can you do?` {' or '.join(place for _, place in uses)}.")
     else:
         steps.append(f"""Give it a task:\n  {_command("ask", file)} --repo PATH "fix the failing test\"""")
-    if answers["--mode"] == "shadow" and (on_slack or on_github):
+    if answers["--mode"] == "shadow" and uses:
         steps[-1] += f" In shadow mode it sends no answer. See what it decided:\n  {_command('triggers list', file)}"
         steps.append(f'To go live, set mode = "mention" in {file}, then:\n  {_command("reload")}')
     terminal.heading("Next")

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,7 +15,8 @@ import jinja2
 from config import secrets_file
 from config.errors import SpolaError
 from config.load import load
-from config.settings import Budget, GitHub, Server, Slack
+from config.settings import Budget, Server
+from ports.setup import Step
 from spola.setup.init import model
 from spola.setup.init.draft import write_whole
 from spola.setup.init.interview import is_secret
@@ -26,18 +27,18 @@ def secrets_in(answers: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in answers.items() if is_secret(name) and value}
 
 
-def render(answers: Mapping[str, str]) -> str:
+def render(answers: Mapping[str, str], steps: Iterable[Step]) -> str:
     templates = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
     templates.filters["toml"] = _toml
     secrets = secrets_in(answers)
-    return templates.from_string(Path(__file__).with_name("settings.toml.jinja").read_text()).render(
+    files = [Path(__file__).with_name("settings.toml.jinja"), *(step.TEMPLATE for step in steps)]
+    return templates.from_string("".join(file.read_text() for file in files)).render(
         answers=answers,
         secrets=list(secrets),
         model_key=next((name for name in model.KEYS if name in secrets), None),
         rules=[rule for rule in answers.get("--rule", "").split("\n") if rule.strip()],
         port=answers.get("--port") or Server().port,
         budget=Budget(),
-        usual={"slack": Slack.model_fields["api_url"].default, "github": GitHub.model_fields["api_url"].default},
     )
 
 
@@ -55,9 +56,9 @@ def require_writable(file: Path) -> None:
         raise SpolaError(f"cannot write in {folder}: {error.strerror}; name another file with --config") from None
 
 
-def write(file: Path, home: Path, answers: Mapping[str, str]) -> Path | None:
+def write(file: Path, home: Path, answers: Mapping[str, str], steps: Iterable[Step]) -> Path | None:
     """Returns the folder that keeps what was replaced, if anything was. Only settings that load are written."""
-    text, secrets, secrets_path = render(answers), secrets_in(answers), file.with_name(secrets_file.NAME)
+    text, secrets, secrets_path = render(answers, steps), secrets_in(answers), file.with_name(secrets_file.NAME)
     with tempfile.TemporaryDirectory() as scratch:
         write_whole(trial := Path(scratch, file.name), text, 0o600)
         load(trial, home, secrets)

@@ -14,10 +14,11 @@ from starlette.responses import HTMLResponse
 
 from kernel.models.base import as_object
 from kernel.spill import clip
-from ports import audience
+from ports import audience, vendors
 from spola.control.agent_cards import visible
 from spola.web.console import diffs, markup
 from spola.wording import counted, one_line
+from store.intake import filters
 from store.tasks.entries import Call, Reply
 
 _HERE = Path(__file__).parent
@@ -88,7 +89,7 @@ _TEMPLATES = Environment(
     loader=FileSystemLoader(_HERE / "templates"), autoescape=True, undefined=StrictUndefined, trim_blocks=True,
     lstrip_blocks=True, auto_reload=False, finalize=lambda value: "" if value is None else value,
 )  # fmt: skip
-_TEMPLATES.globals["static"] = _static
+_TEMPLATES.globals.update(static=_static, vendor=vendors.of, sources=list(filters.KINDS), merged_event=filters.MERGED)
 _TEMPLATES.filters |= {function.__name__: function for function in _FILTERS}
 _TEMPLATES.filters |= {"line": lambda text, limit=140: one_line(text, limit), "thousands": "{:,}".format}
 

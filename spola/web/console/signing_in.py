@@ -10,6 +10,8 @@ from starlette.responses import RedirectResponse, Response
 
 from config.console import Oidc
 from config.errors import SpolaError
+from config.section import ChatTable
+from ports import vendors
 from spola.control import sign_in
 from spola.web.console.page_request import PageRequest
 from spola.web.console.rendering import render
@@ -27,8 +29,9 @@ def _local_path(path: str | None) -> str:
 
 def sign_in_page(front: Front, problem: str | None = None, status: int = 200) -> Response:
     settings = front.config.settings
-    in_slack = any(workspace.slack for workspace in settings.workspaces.values())
-    return render("sign_in.html", status, problem=problem, oidc=settings.console.oidc, in_slack=in_slack)
+    set_up = {table for workspace in settings.workspaces.values() for table in workspace.tables(ChatTable)}
+    chats = [vendor.label for vendor in vendors.every() if vendor.direct_messages and vendor.table in set_up]
+    return render("sign_in.html", status, problem=problem, oidc=settings.console.oidc, chats=chats)
 
 
 def page(request: Request) -> Response:
@@ -42,7 +45,8 @@ def page(request: Request) -> Response:
 
 def link(request: Request) -> Response:
     front: Front = request.app.state.front
-    if request.method == "HEAD" or request.headers.get("user-agent", "").startswith("Slack"):
+    previewers = tuple(vendor.link_previewer for vendor in vendors.every() if vendor.link_previewer)
+    if request.method == "HEAD" or request.headers.get("user-agent", "").startswith(previewers):
         return sign_in_page(front)  # A preview must not spend it.
     if secret := sign_in.with_link(front.database, front.config, request.path_params["secret"]):
         return _enter(front, request, secret)

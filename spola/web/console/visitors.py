@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ports.errors import ServiceError
 from spola.control import sign_in
 from spola.web.front import Front
 from store.access.people import Person
@@ -35,21 +34,9 @@ def visitor(front: Front, request: Request) -> Visitor | None:
         return None
     people = {}
     for workspace in front.config.settings.workspaces:
-        with front.database.tx(workspace) as tx:
-            person = sign_in.person_of(tx, secret)
-        if person and not _has_left_slack(front, workspace, person):
+        if person := sign_in.person_of(front.database, workspace, front.services[workspace].sources, secret):
             people[workspace] = person
     return Visitor(people, hmac.new(secret.encode(), b"forms", "sha256").hexdigest()) if people else None
-
-
-def _has_left_slack(front: Front, workspace: str, person: Person) -> bool:
-    """Someone whom only Slack knows has no member row to remove. While Slack is down, their session holds."""
-    if person.member_id or person.has("owner") or not (slack := front.services[workspace].slack):
-        return False
-    try:
-        return bool(slack.user(person.author.upper()).get("deleted"))
-    except ServiceError as error:
-        return error.lasting
 
 
 def set_cookie(front: Front, response: Response, purpose: str, value: str, seconds: float) -> Response:

@@ -1,4 +1,4 @@
-"""Delegations, through the real tool, courier and watcher, to remote agents on loopback that behave and that do not."""
+"""Delegations, through the real tool, dispatcher and watcher, to remote agents on loopback that behave and that do not."""
 
 import contextlib
 import json
@@ -10,9 +10,9 @@ import pytest
 
 from config.errors import SpolaError
 from config.load import load
+from config.remote_agents import RemoteAgent
 from integrations.a2a.client import Remote
 from integrations.a2a.http import LARGEST_ANSWER
-from integrations.a2a.settings import RemoteAgent
 from integrations.a2a.tools import Delegate, delegate
 from integrations.a2a.updates import LONGEST_TEXT
 from integrations.a2a.watchers import CardReader, DelegationWatcher
@@ -22,6 +22,7 @@ from memory.recall import Recall, recall
 from ports.errors import ServiceError
 from ports.mandate import Mandate
 from router.policy import Policy
+from spola.daemon.services import connect
 from store.intake import triggers
 from store.tasks import delegation_chains, entries, inbox, remote_cards, workers
 from store.tasks.entries import Call, Reply
@@ -29,8 +30,7 @@ from tests.doubles.a2a import OfficialAgent, ScriptedAgent, rpc_error, task
 from tests.doubles.server import Response, hang_up, once
 from tests.world import Gate, toml, until
 from triggers.direct import DirectSource
-from work.delivery.dispatcher import Courier
-from work.delivery.services import Services
+from work.delivery.dispatcher import Dispatcher
 from work.tasks import lifecycle
 from workers.toolbox import scope_of
 
@@ -45,7 +45,7 @@ class Team:
     def configure(self, mode="mention", **remote):
         workspace = {"mode": mode, "a2a": {"library": {"url": self.agent.url, "key": KEY} | remote}}
         (self._home / "spola.toml").write_text(f"workspaces = {toml({'acme': workspace})}")
-        self.services = Services(load(home=self._home, environ={}), "acme")
+        self.services = connect(load(home=self._home, environ={}), self.database, "acme")
         self.agents = self.services.settings.a2a
         self.watcher = DelegationWatcher(self.database, "acme", self.agents)
 
@@ -68,7 +68,7 @@ class Team:
         with self.tx() as tx:
             lanes = tx.values("update outbox set not_before = now() where state = 'pending' returning lane")
         for lane in set(lanes):
-            Courier(self.database, "acme", self.services, "test").drain(lane)
+            Dispatcher(self.database, "acme", self.services, "test").drain(lane)
 
     def until(self, condition):
         def step():
@@ -328,4 +328,4 @@ def test_an_agent_that_asks_for_patience_is_heard():
         agent.answers["GetTask"] = Response({}, 429, {"Retry-After": "7"})
         with pytest.raises(ServiceError, match="HTTP 429") as failure:
             remote.get("t1")
-    assert (failure.value.lasting, failure.value.retry_after) == (False, 7)
+    assert (failure.value.permanent, failure.value.retry_after) == (False, 7)

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from integrations.calendar.parse import events_in, occurrences_in
+from ports.errors import BadPayload
 from tests.integrations.calendar.ics import alarm, calendar, event
-from triggers.errors import BadPayload
 
 MARCH = datetime(2027, 3, 1, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)
 ROME = "DTSTART;TZID=Europe/Rome:20270326T090000"
@@ -97,7 +97,7 @@ def test_alarms_count_from_the_start_the_end_or_a_fixed_time():
     ]
     content = calendar(event("A", "DTSTART;TZID=Europe/Rome:20270328T090000", "DURATION:PT1H", *alarms))
     (found,), (problem,) = events_in(content, *MARCH)
-    assert [at[8:16] for at in found.detail["alarms"]] == ["20T12:00", "27T07:00", "27T08:00", "28T07:50", "28T07:55"]
+    assert [at[8:16] for at in found.data.alarms] == ["20T12:00", "27T07:00", "27T08:00", "28T07:50", "28T07:55"]
     assert "an alarm of 'A'" in problem
 
 

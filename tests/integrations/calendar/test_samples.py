@@ -92,7 +92,7 @@ def test_every_sample_has_expected_values(shared):
     ],
 )
 def test_a_sample_gives_its_alarms(shared, name, alarms):
-    assert read(shared, name)[0].detail["alarms"] == [f"{at}:00+00:00" for at in alarms]
+    assert list(read(shared, name)[0].data.alarms) == [f"{at}:00+00:00" for at in alarms]
 
 
 def test_folded_and_escaped_text_is_whole(shared):

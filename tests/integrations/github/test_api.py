@@ -1,20 +1,21 @@
 """Against the GitHub double. The `world` fixture also holds every exchange to GitHub's OpenAPI description."""
 
 import io
-from types import SimpleNamespace
 
 import pytest
 
-from config.settings import GitHub
+from config.settings import Workspace
 from integrations.github.api import GitHubApi
+from integrations.github.forge import GitHubForge
 from integrations.github.parse import parse
+from integrations.github.settings import GitHub
 from ports.errors import ServiceError
 from store.git import GitError
+from tests.deliveries import delivery
 from tests.doubles.descriptions import github_mismatches
 from tests.doubles.github import FINE_GRAINED, REPO
 from tests.doubles.server import Response, once
 from tests.repos import commit, git
-from work.delivery.delivery import Delivery
 from work.spaces.remotes import Spaces, _translated
 
 
@@ -42,12 +43,12 @@ def test_a_post_is_never_repeated_behind_our_back(world, api):
     )
     with pytest.raises(ServiceError) as failure:
         api.ensure_pull(REPO, "spola/x", "main", "t", "b")
-    assert not failure.value.lasting
+    assert not failure.value.permanent
     assert sum(request.method == "POST" and "pulls" in request.path for request in world.github.log) == 1
 
 
 @pytest.mark.parametrize(
-    ("status", "message", "headers", "lasting", "wait"),
+    ("status", "message", "headers", "permanent", "wait"),
     [
         (403, "You have exceeded a secondary rate limit", {}, False, 60),
         (429, "Slow down", {"Retry-After": "7"}, False, 7),
@@ -57,13 +58,13 @@ def test_a_post_is_never_repeated_behind_our_back(world, api):
         (307, "Moved Permanently", {"Location": "/repositories/1"}, True, 0),
     ],
 )
-def test_limits_pass_and_refusals_last(world, api, status, message, headers, lasting, wait):
+def test_limits_pass_and_refusals_last(world, api, status, message, headers, permanent, wait):
     world.github.before = once(
         lambda request: request.path.endswith(REPO), lambda: Response({"message": message}, status, headers)
     )
     with pytest.raises(ServiceError, match=message) as failure:
         api.remote(REPO)
-    assert (failure.value.lasting, failure.value.retry_after) == (lasting, wait)
+    assert (failure.value.permanent, failure.value.retry_after) == (permanent, wait)
 
 
 def test_a_repository_without_drafts_gets_a_plain_pull_request(world, api):
@@ -85,24 +86,23 @@ def test_a_log_that_has_not_reached_its_host_passes_and_one_that_is_gone_lasts(w
     api.save_log(REPO, run["id"], log := io.BytesIO(), 100)
     assert log.getvalue() == b"the log"
     world.github.log_host.before = lambda request: Response(b"BlobNotFound", 404)
-    for job_id, lasting in ((run["id"], False), (1, True)):
+    for job_id, permanent in ((run["id"], False), (1, True)):
         with pytest.raises(ServiceError, match="404") as failure:
             api.save_log(REPO, job_id, log, 100)
-        assert failure.value.lasting == lasting
+        assert failure.value.permanent == permanent
 
 
 def test_a_pull_request_notifies_nobody_and_a_fault_of_githubs_is_no_refusal(world, api):
-    spaces = Spaces(world.home, "acme", api)
+    spaces = Spaces(world.home, "acme", Workspace(**world.workspace), {"github": GitHubForge(api)})
     words = {"title": "For @acme/everyone", "body": "Ask @maintainer about `@cache`."}
     payload = {"repo": REPO, "branch": "spola/x", "base": "main", "sha": "", "invited": False} | words
-    row = SimpleNamespace(payload=payload, result={"pushed": "already"})
-    spaces.publish(Delivery(row, None, None, None, print))
+    spaces.publish(delivery(saved={"pushed": "already"}), payload, bytes)
     (pull,) = world.github.pulls
     assert (pull["title"], pull["body"]) == ("For @\u200bacme/everyone", "Ask @\u200bmaintainer about `@cache`.")
 
     said = "! [remote rejected] abc -> spola/x ({})"
     reasons = ("Internal Server Error", "protected branch hook declined")
-    assert [_translated(REPO, GitError(said.format(why))).lasting for why in reasons] == [False, True]
+    assert [_translated(REPO, GitError(said.format(why))).permanent for why in reasons] == [False, True]
 
 
 def test_a_build_is_not_filed_under_a_pull_request_of_somebodys_fork(world):
@@ -117,11 +117,10 @@ def test_a_build_is_not_filed_under_a_pull_request_of_somebodys_fork(world):
 
 def publish(world, api):
     """Publishes the commit of `spola/x` on a new branch."""
-    spaces = Spaces(world.home, "acme", api)
+    spaces = Spaces(world.home, "acme", Workspace(**world.workspace), {"github": GitHubForge(api)})
     spaces.sync(REPO)
     payload = {"repo": REPO, "branch": "spola/y", "base": "main", "sha": world.github.head("spola/x"), "invited": False}
-    row = SimpleNamespace(payload=payload | {"title": "t", "body": "b"}, result={}, id="out_1", attempts=1)
-    return spaces.publish(Delivery(row, None, None, None, lambda part: None))
+    return spaces.publish(delivery(), payload | {"title": "t", "body": "b"}, bytes)
 
 
 WORKFLOW = "refusing to allow a {} to create or update workflow `.github/workflows/ci.yml` without `workflow` scope"
@@ -146,7 +145,7 @@ def test_v5_a_refused_push_ends_with_its_remedy(world, api, identity, words, rem
     world.github.refuse_pushes(words)
     with pytest.raises(ServiceError, match=remedy) as failure:
         publish(world, api)
-    assert failure.value.lasting
+    assert failure.value.permanent
     assert (api.token(REPO) != refused_token) == (identity is None)
 
 

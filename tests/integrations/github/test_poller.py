@@ -1,20 +1,19 @@
 """Polling, against the GitHub double and real PostgreSQL."""
 
 import secrets
-from types import SimpleNamespace
 
 import pytest
 
 from config.errors import UsageError
 from config.load import load
 from config.settings import Workspace
+from integrations.base import Context
 from integrations.github import doctor
 from integrations.github.api import GitHubApi
 from integrations.github.poller import GitHubPoller
+from integrations.github.service import INTEGRATION
 from ports.errors import ServiceError
 from spola.control import space_changes
-from spola.daemon.sources import watchers_of
-from spola.daemon.watching import WatcherId
 from store.access.people import operator
 from tests.doubles.github import REPO
 from tests.doubles.github_people import People
@@ -22,7 +21,6 @@ from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Response, once
 from tests.setup.findings import found
 from tests.world import DONE, FIX, PUBLISH, until
-from work.delivery.services import Services
 
 LONG_AGO = "2020-01-01T00:00:00Z"
 
@@ -209,11 +207,10 @@ def test_v5_a_rate_limit_holds_every_poller_of_the_token_and_no_reply(world, dat
     world.workspace["github"] |= {"token": token, "repos": ["acme/docs", REPO]}
     world.save()
     config = load(home=world.home, environ={})
-    services = Services(config, "acme")
-    watchers = watchers_of(SimpleNamespace(config=config, database=database, services={"acme": services}), "acme")
+    _, watchers = INTEGRATION.receivers(context := Context(config, database, "acme"))
     github.before = once(lambda request: True, lambda: Response({"message": "Slow"}, 429, {"Retry-After": "90"}))
     for repo in ("acme/docs", REPO):
         with pytest.raises(ServiceError) as held:
-            watchers[WatcherId("acme", repo, "github")].poll()
+            watchers[repo].poll()
         assert held.value.retry_after > 60 and len(github.log) == 1
-    assert services.github.call(REPO, "GET", "")["full_name"] == REPO
+    assert INTEGRATION.forge(context.settings).spelling(REPO) == REPO

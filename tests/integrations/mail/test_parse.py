@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from integrations.mail.parse import parse, read
+from ports.errors import BadPayload
 from tests.doubles.mail import letter
-from triggers.errors import BadPayload
 
 
 def event_of(message):
@@ -82,7 +82,7 @@ def test_broken_html_is_read_as_far_as_it_goes(html, text):
 def test_flowed_lines_are_joined():
     content = b"Subject: Re: x\nContent-Type: text/plain; format=flowed\n\nFix the \ntotal.\n> old \n> words\n"
     event = parse(content).event
-    assert (event.text, event.detail["quoted"]) == ("Fix the total.", "> old words")
+    assert (event.text, event.data.quoted) == ("Fix the total.", "> old words")
 
 
 def test_files_keep_their_names_and_bytes():
@@ -174,6 +174,6 @@ def test_e3_a_damaged_mail_still_gives_a_trigger_that_can_be_stored(damage):
         content = content[:at] + noise + content[at + length :]
     with contextlib.suppress(BadPayload):
         event = parse(content).event
-        words = event.author + event.title + event.text + json.dumps(event.detail, ensure_ascii=False)
+        words = event.author + event.title + event.text + json.dumps(event.data.stored(), ensure_ascii=False)
         assert b"\0" not in words.encode()
         assert event.at.utcoffset() is not None

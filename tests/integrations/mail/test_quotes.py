@@ -14,7 +14,7 @@ def read(text, subject="Re: Release", html=False):
     if html:
         message.set_content(text, subtype="html")
     event = parse(bytes(message)).event
-    return event.text, event.detail["quoted"]
+    return event.text, event.data.quoted
 
 
 @pytest.mark.parametrize(

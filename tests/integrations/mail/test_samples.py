@@ -87,7 +87,7 @@ def test_a_sample_gives_its_trigger(shared, name):
     assert (event.at.isoformat(), event.automated) == (at or NOON.isoformat(), name in PROGRAMS)
     assert re.fullmatch(".*".join(map(re.escape, text.split("…"))), event.text, re.DOTALL), event.text
     if name in PEOPLE:
-        assert [file["name"] for file in event.detail["files"]] == FILES.get(name, [])
+        assert [file.name for file in event.data.files] == FILES.get(name, [])
 
 
 @pytest.mark.parametrize("client", ["gmail", "ms_outlook_2003", "ms_outlook_2010", "thunderbird", "yandex_ru"])
@@ -96,4 +96,4 @@ def test_an_html_reply_is_told_from_its_history(shared, client):
     event = parse(b"From: alex@example.com\nContent-Type: text/html\n\n" + html).event
 
     assert " ".join(event.text.split()) == "Hi. I am fine. Thanks, Alex"
-    assert "Hello! How are you?" in event.detail["quoted"]
+    assert "Hello! How are you?" in event.data.quoted

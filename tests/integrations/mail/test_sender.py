@@ -8,25 +8,27 @@ from dataclasses import replace
 import pytest
 
 from integrations.mail import chains
+from integrations.mail.channel import MailChannel
 from integrations.mail.parse import read
-from integrations.mail.sender import MailSender
 from integrations.mail.settings import Mail
+from ports.channel import Post
 from ports.errors import ServiceError
-from store import outbox
 from store.intake import threads, triggers
+from tests import deliveries
 from tests.doubles.mail import LEAD, PASSWORD, US, Smtp, TokenService, letter
-from work.delivery.delivery import Delivery
+
+
+def sender(settings):
+    return lambda delivery, text="Done.": MailChannel(settings).post(delivery, Post(text))
 
 
 @pytest.fixture
 def delivery_for(database, table):
-    def make(message=None, text="Done."):
+    def make(message=None):
         with database.tx("acme") as tx:
             chains.record(tx, Mail(**table), read(bytes(message or letter())))
             (about,) = triggers.latest(tx, 1)
-            outbox.say(tx, about, text)
-            row = outbox.of_thread(tx, about.thread_id)[-1]
-            return Delivery(row, threads.get(tx, about.thread_id), about, None, lambda part: None)
+            return deliveries.delivery(threads.get(tx, about.thread_id), about)
 
     return make
 
@@ -37,7 +39,7 @@ def test_a_reply_is_threaded_marked_and_sent_to_its_author_alone(delivery_for, t
         f"Authentication-Results: mx.example.com; dmarc=pass\nFrom: {LEAD}\nReply-To: other@other.example\n"
         f"Cc: third@other.example\nSubject: RE: re: Café\nReferences: <root@example.com>\nMessage-ID: {long_id}\n\nFix it."
     )
-    MailSender(Mail(**table))(delivery_for(parent.encode(), "**Fixé** <b> ![x](https://shop.example/x.png)"))
+    sender(Mail(**table))(delivery_for(parent.encode()), "**Fixé** <b> ![x](https://shop.example/x.png)")
 
     (mail,), (envelope,) = smtp.mails, smtp.envelopes
     assert (envelope.mail_from, envelope.rcpt_tos, mail["Subject"]) == (US, [LEAD], "Re: Café")
@@ -51,27 +53,26 @@ def test_a_reply_is_threaded_marked_and_sent_to_its_author_alone(delivery_for, t
 
 def test_a_subject_cannot_add_a_header(delivery_for, table, smtp):
     delivery = delivery_for()
-    MailSender(Mail(**table))(replace(delivery, about=replace(delivery.about, title="=?utf-8?q?a=0ABcc:_b?=\nCc: c")))
+    sender(Mail(**table))(replace(delivery, about=replace(delivery.about, title="=?utf-8?q?a=0ABcc:_b?=\nCc: c")))
     assert (smtp.mails[0]["Bcc"], smtp.mails[0]["Cc"]) == (None, None)
 
 
-def test_only_words_become_mail_and_only_for_the_allowed(delivery_for, table, smtp):
-    delivery, send = delivery_for(), MailSender(Mail(**table))
-    assert send(replace(delivery, row=replace(delivery.row, kind="progress"))) == {}
+def test_mail_goes_only_to_the_allowed(delivery_for, table, smtp):
+    delivery, send = delivery_for(), sender(Mail(**table))
     with pytest.raises(ServiceError, match="only to authenticated senders"):
         send(delivery_for(letter(proof="fail")))
     with pytest.raises(ServiceError, match="only to authenticated senders"):
-        MailSender(Mail(**table | {"allow": []}))(delivery)
+        sender(Mail(**table | {"allow": []}))(delivery)
     assert smtp.envelopes == []
 
 
 def test_a_refusal_is_temporary_or_lasting_and_a_retry_keeps_its_id(delivery_for, table, smtp):
-    delivery, send = delivery_for(), MailSender(Mail(**table))
+    delivery, send = delivery_for(), sender(Mail(**table))
     smtp.answers = ["451 4.3.0 Try later", "550 5.4.5 Daily user sending limit exceeded", "554 5.7.1 Spam"]
-    for words, lasting in (("Try later", False), ("it may today", False), ("Spam", True)):
+    for words, permanent in (("Try later", False), ("it may today", False), ("Spam", True)):
         with pytest.raises(ServiceError, match=words) as raised:
             send(delivery)
-        assert raised.value.lasting == lasting
+        assert raised.value.permanent == permanent
     message_id = send(delivery)["message_id"]
     assert [message_id.encode() in envelope.content for envelope in smtp.envelopes] == [True] * 4
 
@@ -82,27 +83,27 @@ def test_tls_is_verified_and_a_failed_sign_in_keeps_the_mail(delivery_for, table
         table, delivery = table | {"smtp": smtp.settings}, delivery_for()
         for change, words in (({"ca_file": None}, "is not trusted"), ({}, r"check email\.password")):
             with pytest.raises(ServiceError, match=words) as raised:
-                MailSender(Mail(**table | change))(delivery)
-            assert not raised.value.lasting
-        MailSender(Mail(**table | {"password": "pässword"}))(delivery)
+                sender(Mail(**table | change))(delivery)
+            assert not raised.value.permanent
+        sender(Mail(**table | {"password": "pässword"}))(delivery)
         assert len(smtp.mails) == 1
 
 
 def test_a_server_without_starttls_is_sent_nothing(delivery_for, table, dovecot):
     with contextlib.closing(Smtp(dovecot.certificate, "none")) as smtp:
         with pytest.raises(ServiceError, match="STARTTLS"):
-            MailSender(Mail(**table | {"smtp": smtp.settings | {"security": "starttls"}}))(delivery_for())
+            sender(Mail(**table | {"smtp": smtp.settings | {"security": "starttls"}}))(delivery_for())
         assert smtp.envelopes == []
 
 
 def test_a_check_signs_in_sends_nothing_and_names_the_wrong_kind_of_port(table, smtp):
-    MailSender(Mail(**table)).check()
+    MailChannel(Mail(**table)).check()
     for change, words in (
         ({"password": "wrong"}, r"email\.password"),
         ({"smtp": smtp.settings | {"security": "tls"}}, "starttls"),
     ):
         with pytest.raises(ServiceError, match=words):
-            MailSender(Mail(**table | change)).check()
+            MailChannel(Mail(**table | change)).check()
     assert smtp.envelopes == []
 
 
@@ -112,14 +113,14 @@ def test_v4_a_replacement_refresh_token_outlives_a_restart_but_not_a_new_one_in_
             tokens.refresh_token = given
             settings = Mail(**table | {"password": None, "oauth2": tokens.settings | {"refresh_token": given}})
             for _ in range(3):
-                MailSender(settings, tmp_path).check()
+                MailChannel(settings, tmp_path).check()
         assert len(tokens.log) == 6
     assert {file.stat().st_mode & 0o777 for file in (tmp_path / "mail-tokens").iterdir()} == {0o600}
 
 
 def test_an_access_token_is_reused_until_it_is_refused(delivery_for, table, smtp):
     with contextlib.closing(TokenService("a-revoked-token")) as tokens:
-        delivery, send = delivery_for(), MailSender(Mail(**table | {"password": None, "oauth2": tokens.settings}))
+        delivery, send = delivery_for(), sender(Mail(**table | {"password": None, "oauth2": tokens.settings}))
         with pytest.raises(ServiceError, match=r"check email\.oauth2"):
             send(delivery)
         tokens.token = PASSWORD
@@ -129,10 +130,10 @@ def test_an_access_token_is_reused_until_it_is_refused(delivery_for, table, smtp
 
 
 def test_d15_a_long_answer_is_attached_or_else_pointed_to(delivery_for, table, smtp):
-    delivery, send, long = delivery_for(), MailSender(Mail(**table)), "Une ligne de l'été.\n" * 10_000
+    delivery, send, long = delivery_for(), sender(Mail(**table)), "Une ligne de l'été.\n" * 10_000
 
     def sent(text):
-        send(replace(delivery, row=replace(delivery.row, payload={"text": text})))
+        send(delivery, text)
         body = smtp.mails[-1].get_body(["plain"]).get_content()
         assert body.startswith(text[:19]) and len(body) < 3000
         return body, [part.get_payload(decode=True) for part in smtp.mails[-1].iter_attachments()]
@@ -142,4 +143,4 @@ def test_d15_a_long_answer_is_attached_or_else_pointed_to(delivery_for, table, s
     assert zipfile.ZipFile(io.BytesIO(packed)).read("answer.md") == long.encode() * 60
     smtp.answers = ["552 5.3.4 Message too big"]
     body, files = sent(long)
-    assert f"`spola outbox show {delivery.row.id}`" in body and not files and len(smtp.mails) == 3
+    assert delivery.command in body and not files and len(smtp.mails) == 3

@@ -46,8 +46,8 @@ def test_e3_one_odd_mail_never_costs_the_others(watch, account, stored):
 
     before, odd, no_mail, deep, after = stored()
     assert (before.text, odd.title, odd.text[:4], after.text) == ("Before.", "Café", "déjà", "After.")
-    assert "UID 3: this is not a mail" in no_mail.detail["unreadable"]
-    assert "nested more than 30 deep" in deep.detail["unreadable"]
+    assert "UID 3: this is not a mail" in no_mail.data.unreadable
+    assert "nested more than 30 deep" in deep.data.unreadable
 
 
 def test_e3_a_mail_that_the_server_cannot_serve_is_set_aside(watch, account, stored):
@@ -63,7 +63,7 @@ def test_e3_a_mail_that_the_server_cannot_serve_is_set_aside(watch, account, sto
     watcher.poll()
 
     assert texts(stored) == ["", "After."]
-    assert "UID 1" in stored()[0].detail["unreadable"]
+    assert "UID 1" in stored()[0].data.unreadable
 
 
 def test_e6_a_first_start_answers_nothing_old_and_a_restart_catches_up(watch, account, stored):
@@ -160,7 +160,7 @@ def test_a_forged_copy_does_not_displace_the_real_mail(watch, account, stored):
     account.put(letter(proof="fail", Message_ID=real["Message-ID"], Date=real["Date"]))
     account.put(real)
     watcher.poll()
-    assert ["dmarc=pass" in trigger.detail["authentication"] for trigger in stored()] == [False, True]
+    assert ["dmarc=pass" in trigger.data.authentication for trigger in stored()] == [False, True]
 
 
 def test_files_are_stored_for_allowed_senders_only(watch, account, stored, database):

@@ -7,13 +7,15 @@ from dataclasses import replace
 import pytest
 
 from config.load import load
-from config.settings import Slack
+from config.settings import Workspace
 from integrations.slack.api import SlackApi
 from integrations.slack.catch_up import SlackCatchUp
 from integrations.slack.parse import parse
 from integrations.slack.receiver import SlackReceiver
+from integrations.slack.settings import Slack
 from integrations.slack.source import SlackSource
 from ports.errors import ServiceError
+from spola.daemon.services import connect
 from store import cards
 from store.cards import Proposal
 from store.intake import triggers
@@ -21,8 +23,7 @@ from tests.doubles.server import Response, once
 from tests.doubles.slack import ELSEWHERE, GRID, MENTION, SlackDouble
 from tests.world import toml, until
 from triggers import payloads
-from work.delivery.dispatcher import Courier
-from work.delivery.services import Services
+from work.delivery.dispatcher import Dispatcher
 
 LIMITED = Response({"ok": False, "error": "ratelimited"}, 429, {"Retry-After": "1"})
 
@@ -133,19 +134,19 @@ def test_a_page_in_the_place_of_an_answer_passes(team, slack):
     slack.before = lambda request: Response(b"<html>Please wait</html>", headers={"Content-Type": "text/html"})
     with pytest.raises(ServiceError) as failure:
         team.api.call("chat_postMessage", channel="C0GENERAL", text="hello")
-    assert not failure.value.lasting
+    assert not failure.value.permanent
 
 
 @pytest.mark.parametrize("text", ["Merge **this**?", "合併しますか。" * 400], ids=["short", "long in bytes"])
 def test_a_settled_card_shows_its_decision_in_the_place_of_its_buttons(slack, database, tmp_path, text):
     (tmp_path / "spola.toml").write_text(f"workspaces.acme.slack = {toml(slack.settings)}")
-    courier = Courier(database, "acme", Services(load(home=tmp_path, environ={}), "acme"), "test")
+    dispatcher = Dispatcher(database, "acme", connect(load(home=tmp_path, environ={}), database, "acme"), "test")
     with database.tx("acme") as tx:
         about = triggers.get(tx, triggers.record(tx, parse(slack.envelope(slack.write("cards")))))
         card = cards.put(tx, Proposal(kind="fact", title="t", content="c", proposal={}, audience="team"), "spola")
         cards.show(tx, card, about, text)
         cards.settle(tx, card.id, "approved", "Member <!here>")  # Even before the card has left.
-    courier.drain(about.thread_id)
+    dispatcher.drain(about.thread_id)
 
     (posted,), (message, _) = slack.calls("chat.postMessage"), slack.buttons()[0]
     *shown, line = message["blocks"]
@@ -157,7 +158,7 @@ def test_a_settled_card_shows_its_decision_in_the_place_of_its_buttons(slack, da
 def test_v4_a_message_in_a_shared_channel_is_one_trigger_whichever_way_it_comes(slack, database, org_wide):
     slack.org_wide, slack.users["U0MEMBER"]["enterprise_user"] = org_wide, {"enterprise_id": GRID}
     team, mention = Team(slack, database), slack.write(f"{MENTION} hello", channel="C0SHARED")
-    receiver = SlackReceiver(database, "acme", team.api)
+    receiver = SlackReceiver(database, "acme", Workspace(slack=slack.settings))
     request = team.hear(mention)
     receiver.store(slack.envelope(mention | {"type": "app_mention"}) | {"team_id": "T0THIRD"})
     slack.write("missed", channel="C0OTHER")

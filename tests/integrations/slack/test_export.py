@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from integrations.slack.export import read
-from triggers.errors import BadPayload
+from ports.errors import BadPayload
 
 
 def message(ts, text="hello"):

@@ -69,7 +69,7 @@ def _wish_in(query: Mapping[str, str]) -> Wish | None:
 
 
 def _granters(known: Visitor | None) -> dict[str, Person]:
-    """Members and the operator. A grant of someone whom only Slack knows would outlive their leaving."""
+    """Members and the operator. A grant of someone whom only a chat knows would outlive their leaving."""
     return {name: who for name, who in (known.people if known else {}).items() if who.member_id or who.has("owner")}
 
 

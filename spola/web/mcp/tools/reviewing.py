@@ -58,7 +58,7 @@ class ShowCard(Call):
 
 
 class DecideCard(Call):
-    """Decide a card of the kind `fact` or `finding`, as your user wishes. Every other kind takes a person, in Slack,
+    """Decide a card of the kind `fact` or `finding`, as your user wishes. Every other kind takes a person, in chat,
     the console or the terminal."""
 
     name = "decide_card"
@@ -73,7 +73,7 @@ class DecideCard(Call):
             card = decisions.find(write.tx, write.person, self.id)
             if card.kind not in _DECIDABLE:
                 raise Forbidden(
-                    f"only a person can decide a card of the kind {card.kind}: in Slack, the console or with `spola cards`"
+                    f"only a person can decide a card of the kind {card.kind}: in chat, the console or with `spola cards`"
                 )
             decided = decisions.decide(write.tx, front.config, write.person, card.id, self.action)
             write.did(self.name, card.id)

@@ -1,0 +1,71 @@
+"""GitHub's parts, as the registry finds them."""
+
+import re
+from collections.abc import Sequence
+
+from config.load import Config
+from config.settings import Workspace
+from integrations.base import Context, Integration, Receivers, SavedFile
+from integrations.github import doctor, parse, setup
+from integrations.github.api import GitHubApi
+from integrations.github.channel import GitHubChannel
+from integrations.github.forge import GitHubForge
+from integrations.github.pace import Pace
+from integrations.github.poller import GitHubPoller
+from integrations.github.receiver import GitHubReceiver
+from integrations.github.settings import GitHub
+from integrations.github.source import GitHubSource
+from integrations.github.stored_spaces import StoredSpaces
+from ports.checks import Check
+from ports.events import Event, Trigger
+from store.database import Tx
+from store.intake import triggers
+
+_LINK = re.compile(
+    r"/([\w.-]+/[\w.-]+)/(?:(?:issues|pull)/(\d+)[^#]*(?:#(issuecomment-|discussion_r|pullrequestreview-)(\d+))?|actions/runs/(\d+))"
+)
+_ANCHORS = {"issuecomment-": "comment", "discussion_r": "note", "pullrequestreview-": "review"}
+_PACES: dict[str, Pace] = {}  # Workspaces may share a token.
+
+
+class GitHubIntegration(Integration):
+    init_step = setup
+
+    def source(self, context: Context) -> GitHubSource:
+        return GitHubSource(context.database, context.workspace, GitHubApi(context.settings.table(GitHub)))
+
+    def channel(self, context: Context) -> GitHubChannel:
+        return GitHubChannel(GitHubApi(context.settings.table(GitHub)))
+
+    def forge(self, settings: Workspace) -> GitHubForge:
+        return GitHubForge(GitHubApi(settings.table(GitHub)))
+
+    def receivers(self, context: Context) -> Receivers:
+        given = (context.database, context.workspace, context.settings)
+        api = GitHubApi(context.settings.table(GitHub), lambda limit: _PACES.setdefault(limit, Pace()))
+        pollers = {repo: GitHubPoller(*given, api, repo) for repo in api.settings.repos}
+        return GitHubReceiver(*given), {**pollers, "GitHub spaces": StoredSpaces(*given, api)}
+
+    def checks(self, config: Config, workspace: str) -> Sequence[Check]:
+        settings = config.settings.workspaces[workspace]
+        return [*doctor.checks(settings.table(GitHub)), *doctor.approval_checks(settings)]
+
+    def find(self, tx: Tx, link: str) -> Trigger | None:
+        if not (found := _LINK.search(link)):
+            return None
+        repo, number, anchor, item, run = found.groups()
+        if run:
+            return triggers.with_key(tx, f"github:{repo.lower()}:run:{run}:")
+        if anchor:
+            return triggers.first_of(tx, "ref", f"github:{repo.lower()}:{_ANCHORS[anchor]}:{item}")
+        return triggers.first_of(tx, "lane", f"github:{repo.lower()}#{number}")
+
+    def inspect(self, saved: SavedFile) -> list[Event] | None:
+        name = saved.event_name or (isinstance(saved.content, dict) and parse.guess_event(saved.content))
+        if not name:
+            return None
+        arrival = parse.parse(name.strip().lower(), saved.content)
+        return [arrival.event] if arrival else []
+
+
+INTEGRATION = GitHubIntegration()

@@ -1,0 +1,117 @@
+"""Outbox rows as mail, over SMTP. A sent mail cannot be looked up, so after an uncertain try it may repeat."""
+
+import base64
+import contextlib
+import smtplib
+from collections.abc import Iterator
+from email.message import EmailMessage
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from integrations import long_posts
+from integrations.mail.credentials import TIMEOUT, Credentials, unreachable
+from integrations.mail.parse import MailData
+from integrations.mail.reply import attach, compose
+from integrations.mail.settings import Mail, listed
+from ports.channel import Channel, Delivery, Post
+from ports.errors import ServiceError
+
+LONGEST_TEXT = 40_000
+_PORTS = {"tls": 465, "starttls": 587, "none": 25}
+_SIGN_IN_FIRST = 530
+_DAILY_LIMIT = "5.4.5"  # Gmail says it with a 550, although it passes.
+
+
+class MailChannel(Channel):
+    def __init__(self, settings: Mail, home: Path | None = None) -> None:
+        self._settings, self._credentials = settings, Credentials(settings, home)
+
+    def post(self, delivery: Delivery, post: Post) -> dict[str, Any]:
+        """An answer goes to the author of what it answers; a Worker's report, to all who have written in the chain."""
+        about, parent, text = delivery.about, delivery.place.address, post.text
+        recipients = [address for address in parent.get("to", ()) if listed(address, self._settings.allow)]
+        if about.source == "email":
+            recipients = [address for address in recipients if address.lower() == about.author.lower()]
+            data = MailData.of(about)
+            parent = {"subject": about.title, "message_id": data.message_id, "references": data.references}
+        if not recipients:
+            raise ServiceError("mail goes only to authenticated senders in email.allow", permanent=True)
+        mail_with = partial(compose, delivery, self._settings.address, recipients, parent)
+        if len(text) <= LONGEST_TEXT:
+            return self._send(mail_with(text), recipients)
+        if attach(message := mail_with(long_posts.shortened(text, "The whole is attached.")), text):
+            try:
+                return self._send(message, recipients)
+            except ServiceError as error:
+                if not error.permanent:
+                    raise
+        where = f"The whole could not be attached. {delivery.command} prints it."
+        return self._send(mail_with(long_posts.shortened(text, where)), recipients)
+
+    def _send(self, message: EmailMessage, recipients: list[str]) -> dict[str, Any]:
+        with self._session() as smtp:
+            refused = self._hand_over(smtp, message, recipients)
+        return {"message_id": str(message["Message-ID"]), "to": [to for to in recipients if to not in refused]}
+
+    def check(self) -> None:
+        """Signs in, and sends nothing."""
+        with self._session():
+            pass
+
+    @contextlib.contextmanager
+    def _session(self) -> Iterator[smtplib.SMTP]:
+        try:
+            with contextlib.closing(self._connect()) as smtp:
+                self._sign_in(smtp)
+                yield smtp
+                with contextlib.suppress(OSError):  # The mail has gone, however the farewell ends.
+                    smtp.quit()
+        except smtplib.SMTPAuthenticationError as error:
+            raise self._credentials.refused("SMTP", error) from None
+        except OSError as error:
+            raise unreachable("SMTP", self._settings.smtp.host, error) from None
+
+    def _connect(self) -> smtplib.SMTP:
+        server = self._settings.smtp
+        port = server.port or _PORTS[server.security]
+        if server.security == "tls":
+            return smtplib.SMTP_SSL(server.host, port, timeout=TIMEOUT, context=self._credentials.tls())
+        return smtplib.SMTP(server.host, port, timeout=TIMEOUT)
+
+    def _sign_in(self, smtp: smtplib.SMTP) -> None:
+        if self._settings.smtp.security == "starttls":
+            smtp.starttls(context=self._credentials.tls())
+        smtp.ehlo_or_helo_if_needed()
+        if not smtp.has_extn("auth"):  # A relay that trusts this host.
+            return
+        login, secret = self._settings.login, self._credentials.secret()
+        if self._settings.oauth2:
+            # A challenge can only be the server's account of a failure, and wants an empty answer.
+            proof = f"user={login}\x01auth=Bearer {secret}\x01\x01"
+            smtp.auth("XOAUTH2", lambda challenge=None: proof if challenge is None else "")
+        elif (login + secret).isascii():
+            smtp.login(login, secret)
+        else:  # smtplib's own sign-in takes only ASCII.
+            code, answer = smtp.docmd("AUTH PLAIN", base64.b64encode(f"\0{login}\0{secret}".encode()).decode())
+            if code != 235:
+                raise smtplib.SMTPAuthenticationError(code, answer)
+
+    def _hand_over(self, smtp: smtplib.SMTP, message: EmailMessage, recipients: list[str]) -> list[str]:
+        """Returns the recipients that the server refused, if it took any."""
+        try:
+            return list(smtp.send_message(message, self._settings.address, recipients))
+        except smtplib.SMTPNotSupportedError:
+            raise ServiceError("the SMTP server takes no address outside ASCII (SMTPUTF8)", permanent=True) from None
+        except smtplib.SMTPRecipientsRefused as error:
+            raise _refusal(*min(error.recipients.values())) from None
+        except smtplib.SMTPResponseException as error:
+            raise _refusal(error.smtp_code, error.smtp_error) from None
+
+
+def _refusal(code: int, answer: bytes | str) -> ServiceError:
+    words = answer.decode(errors="replace") if isinstance(answer, bytes) else answer
+    if _DAILY_LIMIT in words:
+        return ServiceError(f"the account has sent all the mail that it may today: {code} {words}", retry_after=3600)
+    permanent = code >= 500 and code != _SIGN_IN_FIRST
+    return ServiceError(f"the SMTP server refused the mail: {code} {words}", permanent=permanent, code=str(code))

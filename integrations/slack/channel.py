@@ -1,0 +1,128 @@
+"""Outbox rows as Slack messages, each posted once."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from integrations import long_posts
+from integrations.slack import markup, uploads
+from integrations.slack.api import Json, SlackApi
+from integrations.slack.parse import METADATA_TYPE, SlackMessage
+from ports.channel import Channel, Delivery, Post
+from ports.errors import ServiceError
+
+MOST_PARTS = 5
+_CLOCKS_APART = timedelta(hours=1)
+_LONGEST_EDIT = 4000  # In bytes. A post is cut or split past its limit, but an edit is refused.
+
+
+class SlackChannel(Channel):
+    def __init__(self, api: SlackApi) -> None:
+        self._api = api
+
+    def acknowledge(self, delivery: Delivery) -> None:
+        if ts := SlackMessage.of(delivery.about).ts:  # It is gone from a message that was erased.
+            channel = delivery.place.address["channel"]
+            self._tolerating("already_reacted", "reactions_add", channel=channel, timestamp=ts, name="eyes")
+
+    def reply_privately(self, delivery: Delivery, text: str) -> None:
+        if delivery.uncertain:  # It cannot be looked up, so it is never sent again.
+            return
+        address, about = delivery.place.address, delivery.about
+        root = address["thread_ts"] if about.message.in_thread else None
+        self._api.call(
+            "chat_postEphemeral",
+            channel=address["channel"],
+            user=about.author,
+            text=markup.render(text),
+            thread_ts=root,
+        )
+
+    def edit(self, delivery: Delivery, message_id: str, text: str) -> None:
+        self._update(delivery, message_id, text=_editable(markup.render(text)))
+
+    def replace_buttons(self, delivery: Delivery, message_id: str, text: str, decision: str) -> None:
+        decision, text = markup.escape(decision), "".join(_parts(text)[0][-1:])
+        *sections, _buttons = markup.with_buttons(text, "", ())
+        line = {"type": "context", "elements": [{"type": "mrkdwn", "text": decision, "verbatim": True}]}
+        self._update(delivery, message_id, text=_editable(text or decision), blocks=[*sections, line])
+
+    def _update(self, delivery: Delivery, ts: str, **content: object) -> None:
+        self._tolerating(
+            "message_not_found", "chat_update", channel=delivery.place.address["channel"], ts=ts, **content
+        )
+
+    def _tolerating(self, code: str, method: str, **arguments: object) -> None:
+        try:
+            self._api.call(method, **arguments)
+        except ServiceError as error:
+            if error.code != code:
+                raise
+
+    def post(self, delivery: Delivery, post: Post) -> Json:
+        address, posted = delivery.place.address, list(delivery.saved.get("posted", []))
+        doubtful = len(posted) if delivery.uncertain else None
+        parts, is_whole = _parts(post.text)
+        for index, text in list(enumerate(parts))[len(posted) :]:
+            blocks = (
+                markup.with_buttons(text, post.card, post.actions) if post.card and index == len(parts) - 1 else None
+            )
+            posted.append(ts := self._once(delivery, address, str(index), text, blocks, look=index == doubtful))
+            if address.get("thread_ts"):
+                delivery.save({"posted": posted})
+            else:
+                address = address | {"thread_ts": ts}
+                key = f"slack:{self._api.identity().team}:{address['channel']}:{ts}"
+                delivery.opened(replace(delivery.place, key=key, address=address), {"posted": posted})
+        if not is_whole and (why := uploads.attach(self._api, delivery, post.text, address, posted[0])):
+            text = markup.render(f"I could not attach the file: {why}. {delivery.command} prints the whole text.")
+            self._once(delivery, address, "pointer", text, None, look="not_attached" in delivery.saved)
+        return {"posted": posted} if posted else {}
+
+    def _once(
+        self, delivery: Delivery, address: Json, part: str, text: str, blocks: list[Json] | None, look: bool
+    ) -> str:
+        """Posts one message, unless `look` finds that an earlier try did. Returns its `ts`."""
+        mark = f"{delivery.id}/{part}"
+        if look and (ts := self._find(address, mark, text, delivery.created_at)):
+            return ts
+        answer = self._api.call(
+            "chat_postMessage", channel=address["channel"], thread_ts=address.get("thread_ts"), text=text,
+            blocks=blocks, unfurl_links=False, unfurl_media=False,
+            metadata={"event_type": METADATA_TYPE, "event_payload": {"mark": mark}},
+        )  # fmt: skip
+        return str(answer["ts"])
+
+    def _find(self, address: Json, mark: str, text: str, written: datetime) -> str | None:
+        channel, root, oldest = (
+            address["channel"],
+            address.get("thread_ts"),
+            f"{(written - _CLOCKS_APART).timestamp():.6f}",
+        )
+        try:
+            for message in self._api.replies(channel, root, oldest) if root else self._api.history(channel, oldest):
+                theirs = ((message.get("metadata") or {}).get("event_payload") or {}).get("mark")
+                if theirs == mark or (
+                    theirs is None and root and message.get("bot_id") and message.get("text") == text
+                ):
+                    return str(message["ts"])
+        except ServiceError as error:
+            # Where we may never look, a post that might repeat is better than a request that never ends.
+            if not error.permanent:
+                raise
+        return None
+
+
+def _parts(markdown: str) -> tuple[list[str], bool]:
+    """The messages for a text, and whether they hold all of it."""
+    if len(markdown) <= 2 * MOST_PARTS * markup.LIMIT:
+        parts = markup.parts(markup.render(markdown))
+        if len(parts) <= MOST_PARTS:
+            return parts, True
+    # Escaping, or a table's labels, can make even the excerpt longer than a message.
+    parts = markup.parts(markup.render(long_posts.shortened(markdown, "The whole follows as a file.")))
+    return parts[:-1][: MOST_PARTS - 1] + parts[-1:], False
+
+
+def _editable(text: str) -> str:
+    first = markup.parts(text)[0]
+    return first if len(first.encode(errors="replace")) <= _LONGEST_EDIT else markup.parts(text, _LONGEST_EDIT // 4)[0]

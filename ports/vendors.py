@@ -1,0 +1,86 @@
+"""What the core may know of a vendor. It asks what a source can do, and never which one it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+# The kinds of event that the policy understands from a forge.
+FORGE_EVENTS = (
+    "issue", "pull_request", "comment", "review", "merged", "closed", "push", "assigned", "review_requested", "ci_failed",
+    "ci_passed",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Flag:
+    """An option of `spola init`. With `prints`, the command only prints that function's result, as JSON."""
+
+    name: str
+    help: str
+    kind: Any = str
+    metavar: str | None = None
+    prints: str | None = None  # As `module:function`.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vendor:
+    name: str  # The source of its Triggers and threads.
+    label: str = ""  # For people, as in "a link to LABEL".
+    table: str | None = None  # Its key in a workspace's settings.
+    kinds: tuple[str, ...] = ()  # The kinds of event that a subscription or a schedule may name.
+    is_chat: bool = False  # It has channels, in which a post starts a thread.
+    is_forge: bool = False
+    edits: bool = False
+    buttons: bool = False
+    subjects: bool = False  # Each message has a title that its author wrote.
+    echoes: bool = False  # Spola's own posts come back as events.
+    proves_author: bool = False  # So its messages may decide cards. Mail can be forged or forwarded.
+    user_pattern: str = ""  # Of a user's id in lower case, if a member can be linked to one.
+    user_example: str = ""
+    direct_messages: str | None = None  # How the audience of a direct message begins.
+    message_link: str | None = None  # A pattern.
+    pull_path: str | None = None  # A pattern for how the address of a pull request ends.
+    public_site: str | None = None  # Where other people's projects are.
+    token_pattern: str | None = None  # Of its secrets, which are redacted wherever they appear.
+    ci_paths: tuple[str, ...] = ()  # Where a repository defines its builds. A change there takes a card.
+    link_previewer: str | None = None  # How the User-Agent begins with which it fetches posted links.
+    largest_body: int | None = None  # Of a webhook, if it takes any.
+    init_flags: tuple[Flag, ...] = ()
+    init_secrets: tuple[str, ...] = ()  # The environment variables that `spola init` reads.
+    suffixes: tuple[str, ...] = ()  # Of the files that `spola inspect` gives it.
+    largest_file: int = 25 * 2**20
+
+    @property
+    def where(self) -> str:
+        return f"{'in' if self.is_chat else 'on' if self.is_forge else 'by'} {self.label or self.name}"
+
+
+def every() -> Sequence[Vendor]:
+    """The registry is found by name, like any list of plugins, so that no lower package imports an integration."""
+    vendors: Sequence[Vendor] = import_module("integrations.registry").VENDORS
+    return vendors
+
+
+def of(source: str) -> Vendor:
+    """A source of Spola's own has none of the capabilities."""
+    return next((vendor for vendor in every() if vendor.name == source), Vendor(name=source))
+
+
+def with_direct_message(audience: str) -> Vendor | None:
+    """The chat in which this audience is one person's direct message, if it is."""
+    return next((v for v in every() if v.direct_messages and audience.startswith(v.direct_messages)), None)
+
+
+def labels() -> list[str]:
+    """Of the chats and forges, for messages that list them."""
+    return [vendor.label for vendor in every() if vendor.is_chat or vendor.is_forge]
+
+
+def is_about_repositories(source: str) -> bool:
+    return source == "ci" or of(source).is_forge
+
+
+def proves_author(source: str) -> bool:
+    """False for a vendor whose messages can be forged or relayed."""
+    return all(vendor.proves_author for vendor in every() if vendor.name == source)

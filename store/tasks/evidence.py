@@ -1,0 +1,63 @@
+"""Queries for what is on record about a Worker's words, and for what a Worker may not be shown."""
+
+import re
+from collections.abc import Sequence
+
+from store.database import Tx
+
+
+def was_written_in(tx: Tx, thread_id: str, words: str) -> bool:
+    sql = """select exists (select from triggers where thread_id = :id and source <> 'worker'
+                              and text || ' ' || cast(detail as text) ~ :pattern)"""
+    return bool(tx.value(sql, id=thread_id, pattern=re.escape(words) + r"\M"))
+
+
+def was_read_by_a_follower(tx: Tx, thread_id: str, words: str) -> bool:
+    sql = """select exists (select from subscriptions join entries e on e.session_id = worker_id
+                            where thread_id = :id and e.kind = 'result' and body ->> 'text' ~ :pattern)"""
+    return bool(tx.value(sql, id=thread_id, pattern=re.escape(words) + r"\M"))
+
+
+def is_a_workers_pull(tx: Tx, url: str) -> bool:
+    return bool(tx.value("select exists (select from workers where pull_url = :url)", url=url))
+
+
+def request_for_pull(tx: Tx, url: str) -> str | None:
+    """The Trigger that led to a pull request of Spola's."""
+    found: str | None = tx.value("select trigger_id from workers where pull_url = :url and guest_of is null", url=url)
+    return found
+
+
+def repos_allowed_in(tx: Tx, thread_id: str) -> list[str]:
+    sql = "select distinct jsonb_array_elements_text(mandate -> 'repos') from triggers where thread_id = :id"
+    return tx.values(sql, id=thread_id)
+
+
+def pulls_of_tree(tx: Tx, root_id: str) -> list[str]:
+    sql = """select pull_url from workers join sessions using (workspace, id)
+             where root = :id and pull_url is not null order by created_at"""
+    return tx.values(sql, id=root_id)
+
+
+def workers_reached_by(tx: Tx, trigger_id: str) -> list[str]:
+    sql = "select distinct session_id from inbox where trigger_id = :id and starts_with(session_id, 'wrk_')"
+    return tx.values(sql, id=trigger_id)
+
+
+def routers_words(tx: Tx, worker_id: str, audiences: Sequence[str]) -> list[str]:
+    """The ids of what may hold the Router's words, in those threads of a Worker's tree that are of none of `audiences`."""
+    return tx.values(
+        """with narrower as (
+               select t.id from sessions s
+               join subscriptions f on f.worker_id = coalesce(s.root, s.id) join threads t on t.id = f.thread_id
+               where s.id = :id and t.audience <> all(:audiences))
+           select id from outbox where thread_id in (select id from narrower)
+           union all
+           select id from workers where thread_id in (select id from narrower) and reach <> all(:audiences)
+           union all
+           select t.id from triggers t where t.thread_id in (select id from narrower) and (
+               t.source = 'worker' and t.author not in (select id from workers where reach = any(:audiences))
+               or t.detail ->> 'schedule' in (select id from schedules where request_id is not null))""",
+        id=worker_id,
+        audiences=audiences,
+    )

@@ -1,0 +1,8 @@
+from config.section import ForgeTable
+
+
+class Anvil(ForgeTable):
+    url: str
+
+
+TABLE = (Anvil | None, None)

@@ -1,0 +1,235 @@
+"""What every Channel and every Forge must do. Each runs against its service's double, or a real server."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from config.settings import Workspace
+from integrations import registry
+from integrations.base import Integration
+from integrations.github.api import GitHubApi
+from integrations.github.channel import GitHubChannel
+from integrations.github.forge import GitHubForge
+from integrations.github.settings import GitHub
+from integrations.localgit.service import LocalForge
+from integrations.mail import chains
+from integrations.mail.channel import MailChannel
+from integrations.mail.parse import read
+from integrations.mail.settings import Mail
+from integrations.slack.api import SlackApi
+from integrations.slack.channel import SlackChannel
+from integrations.slack.parse import parse
+from integrations.slack.settings import Slack
+from ports import vendors
+from ports.channel import Post
+from ports.errors import ServiceError
+from ports.events import Event, Place
+from store.intake import threads, triggers
+from tests.deliveries import delivery
+from tests.doubles.github import REPO
+from tests.doubles.github_people import People
+from tests.doubles.made_up import AnvilDouble, ParleyDouble
+from tests.doubles.mail import letter
+from tests.doubles.server import Response, hang_up, once
+from tests.integrations.made_up import anvil, parley
+from tests.integrations.made_up.anvil.service import AnvilForge
+from tests.integrations.made_up.anvil.settings import Anvil
+from tests.integrations.made_up.parley import service as parley_service
+from tests.integrations.made_up.parley.settings import Parley
+from tests.integrations.mail.conftest import account, dovecot, smtp, table  # noqa: F401
+from tests.repos import commit, git
+from work.spaces.remotes import Spaces
+
+
+@dataclass
+class Conversation:
+    """A thread in which someone has written."""
+
+    channel: Any
+    place: Place
+    about: Event
+    posts: Any  # Gives the texts of Spola's posts there.
+    ping: str  # Markup that notifies someone.
+    double: Any = None  # None where a post cannot be looked up.
+
+    def post(self, text, **given):
+        return self.channel.post(delivery(self.place, self.about, **given), Post(text))
+
+    def fail(self, answer, after=False):
+        """The next post gets this answer."""
+        hook = once(lambda request: request.method == "POST" and b"hello" in request.body, answer)
+        setattr(self.double, "after" if after else "before", hook)
+
+
+def in_slack(world, request):
+    root = world.slack.write("Why?")
+    arrival, channel = parse(world.slack.envelope(root)), SlackChannel(SlackApi(Slack(**world.slack.settings)))
+    return Conversation(
+        channel, arrival.place, arrival.event, lambda: world.slack.posts(root), "<!channel>", world.slack
+    )
+
+
+def on_github(world, request):
+    github = world.github
+    issue = People(world, webhooks=False).issue("Why?", "Why?")
+    about = Event(source="github", kind="issue", key="", ref="", lane="", author="", text="", at=datetime.now(UTC))
+    return Conversation(
+        GitHubChannel(GitHubApi(GitHub(**github.settings()))), Place.on_forge("github", REPO, issue["number"], "team"),
+        about, lambda: [comment["body"] for comment in github.ours(github.comments)], "@maintainer", github,
+    )  # fmt: skip
+
+
+def by_mail(world, request):
+    settings, server = Mail(**request.getfixturevalue("table")), request.getfixturevalue("smtp")
+    with request.getfixturevalue("database").tx("acme") as tx:
+        chains.record(tx, settings, read(bytes(letter())))
+        (about,) = triggers.latest(tx, 1)
+        place = threads.get(tx, about.thread_id)
+
+    def posts():
+        return [mail.get_body(["plain"]).get_content() for mail in server.mails]
+
+    return Conversation(MailChannel(settings), place, about, posts, "")
+
+
+def in_parley(world, request):
+    world.doubles.append(double := ParleyDouble())
+    arrival = parley_service.parse(root := double.write("Why?"))
+    channel = parley_service.Client(Parley(**double.settings))
+    return Conversation(channel, arrival.place, arrival.event, lambda: double.posts(root), "!ada", double)
+
+
+CHANNELS = {"slack": in_slack, "github": on_github, "email": by_mail, "parley": in_parley}
+# Mail cannot be looked up and has no markup that notifies. tests/integrations/mail checks what it does instead.
+over_http = pytest.mark.parametrize("thread", [name for name in CHANNELS if name != "email"], indirect=True)
+
+
+@pytest.fixture(params=CHANNELS)
+def thread(world, request):
+    return CHANNELS[request.param](world, request)
+
+
+def test_a_post_arrives_whole_in_its_thread(thread):
+    result = thread.post("Grüße, 世界: 2 + 2 is 4.")
+    (text,) = thread.posts()
+    assert text.startswith("Grüße, 世界: 2 + 2 is 4.") and isinstance(result, dict)
+
+
+def test_a_long_post_keeps_its_beginning_and_its_end(thread):
+    thread.post("First.\n\n" + "A line of the answer.\n\n" * 400 + "Last.")
+    assert "First." in thread.posts()[0] and "Last." in thread.posts()[-1]
+
+
+@over_http
+def test_a_post_whose_answer_was_lost_is_found_and_not_sent_again(thread):
+    thread.fail(hang_up, after=True)
+    with pytest.raises(ServiceError) as lost:
+        thread.post("hello")
+    assert not lost.value.permanent and len(thread.post("hello", uncertain=True)["posted"]) == 1
+    assert len(thread.posts()) == 1
+
+
+@over_http
+def test_a_post_that_never_arrived_is_sent_again_although_its_words_stand_there(thread):
+    thread.post("hello", id="out_earlier")
+    thread.fail(lambda: Response({"message": "Try later"}, 503))
+    with pytest.raises(ServiceError) as outage:
+        thread.post("hello")
+    thread.post("hello", uncertain=True)
+    assert not outage.value.permanent and len(thread.posts()) == 2
+
+
+@over_http
+def test_a_refused_post_is_a_permanent_error(thread):
+    thread.fail(lambda: Response({"ok": False, "error": "is_archived", "message": "Locked"}, 403))
+    with pytest.raises(ServiceError) as refused:
+        thread.post("hello")
+    assert refused.value.permanent
+
+
+@over_http
+def test_a_post_notifies_nobody(thread):
+    thread.post(f"The log says {thread.ping} look.")
+    assert thread.ping not in thread.posts()[0]
+
+
+@dataclass
+class Hosted:
+    """A repository on a forge."""
+
+    vendor: vendors.Vendor
+    forge: Any
+    repo: str
+    folder: Path  # Where its branches are.
+    pulls: Any  # Gives the titles of its pull requests.
+    missing: str = "acme/missing"
+
+
+def at_github(world):
+    forge = GitHubForge(GitHubApi(GitHub(**world.github.settings())))
+    return Hosted(
+        vendors.of("github"), forge, REPO, world.github.remote, lambda: [p["title"] for p in world.github.pulls]
+    )
+
+
+def on_this_machine(world):
+    return Hosted(vendors.of("local"), LocalForge(), str(world.source), world.source, None, str(world.folder / "none"))
+
+
+def at_anvil(world):
+    world.doubles.append(double := AnvilDouble(world.folder, world.source))
+    forge = AnvilForge(Anvil(**double.settings))
+    return Hosted(anvil.VENDOR, forge, REPO, double.remote, lambda: [c["title"] for c in double.changes.values()])
+
+
+FORGES = {"github": at_github, "local": on_this_machine, "anvil": at_anvil}
+
+
+@pytest.fixture(params=FORGES)
+def hosted(world, request):
+    return FORGES[request.param](world)
+
+
+def test_a_repository_has_a_default_branch_and_a_missing_one_is_a_permanent_error(hosted):
+    assert (hosted.forge.remote(hosted.repo).default_branch, hosted.forge.spelling(hosted.repo)) == (
+        "main",
+        hosted.repo,
+    )
+    with pytest.raises(ServiceError) as missing:
+        hosted.forge.remote(hosted.missing)
+    assert missing.value.permanent
+
+
+def test_publishing_twice_gives_one_branch_and_one_pull_request(world, hosted):
+    git(world.source, "switch", "--quiet", "-c", "work")
+    commit(world.source, {"new.txt": "new"})
+    git(world.source, "switch", "--quiet", "main")
+    sha, main = git(world.source, "rev-parse", "work"), git(hosted.folder, "rev-parse", "main")
+    settings = Workspace(github=world.github.settings())
+    spaces = Spaces(world.home, "acme", settings, {settings.forge_of(hosted.repo): hosted.forge})
+    spaces.sync(hosted.repo)
+    git(spaces.mirror(hosted.repo).path, "fetch", "--quiet", world.source, "work")
+
+    payload = {"repo": hosted.repo, "branch": "spola/x", "base": "main", "sha": sha, "invited": False, "body": "Why."}
+    first, second = (spaces.publish(delivery(), payload | {"title": title}, bytes) for title in ("Draft", "Final"))
+    assert first == second and git(hosted.folder, "rev-parse", "spola/x", "main").split() == [sha, main]
+    if hosted.vendor.is_forge:
+        assert hosted.pulls() == ["Final"]
+        # Otherwise an invented link to this forge would not be noticed.
+        assert re.search(f"{hosted.vendor.pull_path}$", first["url"])
+
+
+def test_every_channel_and_forge_of_the_registry_is_tested_here():
+    def providing(method):
+        return {
+            v.name
+            for v in registry.VENDORS
+            if getattr(type(registry.load(v)), method) is not getattr(Integration, method)
+        }
+
+    assert providing("channel") == CHANNELS.keys() - {parley.VENDOR.name}
+    assert providing("forge") == FORGES.keys() - {anvil.VENDOR.name}
