@@ -15,29 +15,28 @@ from config.workers import Workers
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError
 from store.tasks.entries import Line
-from store.tasks.patrols import Ruling, Vitals
-from watchdog import ladder
-from watchdog.chart import ENTRIES, Chart
+from store.tasks.patrols import Counters, RecordedVerdict
+from watchdog import escalation
+from watchdog.history import ENTRIES, WorkerStatus, history_of
 from watchdog.question import question, verdict_in
-from watchdog.trail import trail_of
 
 INTERVAL = 60
 PHASES = range(0, INTERVAL, 10)  # Where the patrols fall is chance, so a trace must pass at each of these offsets.
 
 
-def chart_of(lines: list[Line], remedies: list[Ruling], interval: int = INTERVAL) -> Chart:
-    vitals = Vitals(steps=(len(lines) + 1) // 2, log_end=len(lines))
-    return Chart(trail_of(lines[-ENTRIES:]), vitals, Workers().iterations, remedies, interval=interval)
+def status_of(lines: list[Line], remedies: list[RecordedVerdict], interval: int = INTERVAL) -> WorkerStatus:
+    counters = Counters(steps=(len(lines) + 1) // 2, log_end=len(lines))
+    return WorkerStatus(history_of(lines[-ENTRIES:]), counters, Workers().iterations, remedies, interval=interval)
 
 
-def remedies_for(trace: Trace, interval: int, phase: int) -> list[Ruling]:
+def remedies_for(trace: Trace, interval: int, phase: int) -> list[RecordedVerdict]:
     """Patrols at a fixed interval, over a Worker that goes on as written whatever it is told."""
-    remedies: list[Ruling] = []
+    remedies: list[RecordedVerdict] = []
     now, seen = START + timedelta(seconds=phase), 0
     while seen < len(trace.lines) and not any(remedy.action == "escalate" for remedy in remedies):
         lines = [line for line in trace.lines if line.at <= now]
-        if len(lines) > seen and (verdict := ladder.by_code(chart_of(lines, remedies, interval))):
-            remedies.append(Ruling(**asdict(verdict), landed=len(lines), at=now))
+        if len(lines) > seen and (verdict := escalation.by_code(status_of(lines, remedies, interval))):
+            remedies.append(RecordedVerdict(**asdict(verdict), landed=len(lines), at=now))
         now, seen = now + timedelta(seconds=interval), len(lines)
     return remedies
 
@@ -68,9 +67,9 @@ def score_model(traces: list[Trace], choice: ModelChoice) -> Counter[tuple[str, 
     """Counts (label, action). The model sees each trace three quarters through, before its ending gives it away."""
     model, counts = adapter_for(choice), Counter[tuple[str, str]]()
     for trace in traces:
-        chart = chart_of(trace.lines[: len(trace.lines) * 3 // 8 * 2], [])
+        status = status_of(trace.lines[: len(trace.lines) * 3 // 8 * 2], [])
         try:
-            reply, _ = model.complete(question(trace.goal, [], chart, 40_000, "bench"), choice.max_output)
+            reply, _ = model.complete(question(trace.goal, [], status, 40_000, "bench"), choice.max_output)
             verdict = verdict_in(reply, 0)
         except ModelError as error:
             print(f"{trace.name}: {error}", file=sys.stderr)

@@ -46,8 +46,15 @@ def _play(name: str, label: str, goal: str, cycle: list, times: int, lead: tuple
         call = Call(f"call_{len(lines)}", tool, json.dumps({"command" if tool == "shell" else "given": given}))
         lines.append(Line(len(lines) + 1, now := now + THINKING, Reply("", (call,))))
         now += timedelta(seconds=seconds[0] if seconds else 1)
-        lines.append(Line(len(lines) + 1, now, Result(call.id, result, result.startswith("Error:"))))
+        lines.append(
+            Line(len(lines) + 1, now, Result(call.id, result, result.startswith("Error:"), has_failed(result)))
+        )
     return Trace(name, label, goal, lines, lines[2 * (len(lead) + 2 * len(cycle)) - 1].at)
+
+
+def has_failed(result: str) -> bool:
+    """The traces hold only text, so the shell tool's last line stands for the flag that it sets."""
+    return bool(re.search(r"\[(?:exit code -?[1-9]\d*|killed after[^\]\n]*)\]\Z", result))
 
 
 def _fill(text: str, n: int, times: int, noise: random.Random) -> str:

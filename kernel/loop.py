@@ -243,6 +243,5 @@ class Loop:
         if self._gate:
             self._gate.close(tx)
         limit = min(_LONGEST_RESULT, self.room * context.BYTES_PER_TOKEN // 5)
-        self._append(
-            tx, Result(call.id, spill(tx, self._session, outcome.text, limit) or "(no output)", outcome.failed)
-        )
+        text = spill(tx, self._session, outcome.text, limit) or "(no output)"
+        self._append(tx, Result(call.id, text, outcome.failed, outcome.unsuccessful))

@@ -14,15 +14,15 @@ from kernel.models.base import ModelError, Prompt
 from store.database import Database, StoreDown
 from store.tasks import patrols, workers
 from store.tasks.patrols import Verdict
-from watchdog import ladder, remedies
-from watchdog.chart import chart_of
+from watchdog import escalation, remedies
+from watchdog.history import status_of
 from watchdog.question import question, verdict_in
 
 log = structlog.get_logger()
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _AT_ONCE = 4
-_FAILURES_TO_TELL = 3
+_FAILURES_BEFORE_ALARM = 3
 
 
 class Judge:
@@ -50,17 +50,17 @@ class Judge:
 
     def _judge(self, workspace: str, worker_id: str) -> None:
         with self._database.tx(workspace) as tx:
-            chart = chart_of(tx, worker_id, self._settings)
-            if not (ladder.is_ripe(chart) and worker_id in patrols.active(tx)):
+            status = status_of(tx, worker_id, self._settings)
+            if not (escalation.is_ready_for_model(status) and worker_id in patrols.active(tx)):
                 return
-            upto = chart.trail.moves[-1].seq
-            if not patrols.claim_reading(tx, worker_id, upto, _PATIENCE_SECONDS + 5):
+            upto = status.history.moves[-1].seq
+            if not patrols.claim_reading(tx, worker_id, upto, _TIMEOUT_SECONDS + 5):
                 return
-            shown = max(upto, chart.trail.opened_at)
+            shown = max(upto, status.history.opened_at)
             worker, choice = workers.get(tx, worker_id), self._caller.choice
             goal = f"{worker.title}\n\n{worker.brief}" + ("" if worker.mandate.write else "\n\nThe task is read-only.")
             room = max(choice.context - choice.max_output, 2000) * BYTES_PER_TOKEN * 2 // 3
-            prompt = question(goal, patrols.messages(tx, worker_id, 5), chart, room, f"watchdog-{workspace}")
+            prompt = question(goal, patrols.messages(tx, worker_id, 5), status, room, f"watchdog-{workspace}")
         verdict, pause = self._ask(
             prompt, Payer(self._database, workspace, worker_id, worker_id, worker.trigger_id), shown
         )
@@ -73,7 +73,7 @@ class Judge:
         """Also returns how long to leave this Worker alone, which holds for every Watchdog."""
         interval = self._settings.watchdog.interval
         late = threading.Event()
-        timer = threading.Timer(_PATIENCE_SECONDS, late.set)
+        timer = threading.Timer(_TIMEOUT_SECONDS, late.set)
         timer.start()
         try:
             if verdict := verdict_in(self._caller.call(prompt, payer, late), shown):
@@ -83,7 +83,7 @@ class Judge:
         except OverBudget:
             return None, interval
         except Halted:
-            error = ModelError("busy", f"no answer came in {_PATIENCE_SECONDS} s")
+            error = ModelError("busy", f"no answer came in {_TIMEOUT_SECONDS} s")
         except ModelError as failure:
             error = failure
         finally:
@@ -92,6 +92,6 @@ class Judge:
         self._failures += 1
         if error.kind == "denied":
             self.problem = "The provider of the Watchdog's model refuses the key, the model's name or the account."
-        elif self._failures >= _FAILURES_TO_TELL:
+        elif self._failures >= _FAILURES_BEFORE_ALARM:
             self.problem = "The Watchdog's model gives no verdicts. The code signals still act."
         return None, retry_delay(self._failures, first=interval / 2, longest=interval * 8, at_least=error.retry_after)

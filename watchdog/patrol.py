@@ -1,4 +1,4 @@
-"""One patrol: the system's checks, then every Worker at work."""
+"""One patrol: the system's checks, then every active Worker."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import structlog
 from config.settings import Settings
 from store.database import Database, StoreDown
 from store.tasks import patrols
-from watchdog import checks, ladder, remedies
-from watchdog.chart import chart_of
+from watchdog import checks, escalation, remedies
 from watchdog.checks import Problem
+from watchdog.history import status_of
 from watchdog.judge import Judge
 
 log = structlog.get_logger()
@@ -38,7 +38,7 @@ def patrol(database: Database, settings: Settings, judge: Judge | None) -> Findi
             if judge:
                 judge.consider(workspace, worker_id)
             try:
-                if (spare := _visit(database, workspace, worker_id, settings)) is not None:
+                if (spare := _check_worker(database, workspace, worker_id, settings)) is not None:
                     pause = min(pause, max(spare, _SHORTEST_PAUSE))
             except StoreDown:
                 raise
@@ -48,14 +48,14 @@ def patrol(database: Database, settings: Settings, judge: Judge | None) -> Findi
     return Findings(problems, pause)
 
 
-def _visit(database: Database, workspace: str, worker_id: str, settings: Settings) -> float | None:
-    """A healthy Worker's session is never locked."""
+def _check_worker(database: Database, workspace: str, worker_id: str, settings: Settings) -> float | None:
+    """Returns the seconds within which a looping Worker must be checked again. It never locks a healthy one."""
     with database.tx(workspace) as tx:
-        chart, now = chart_of(tx, worker_id, settings), tx.value("select now()")
-    if ladder.by_code(chart):
+        status, now = status_of(tx, worker_id, settings), tx.now()
+    if escalation.by_code(status):
         with database.tx(workspace) as tx:
             remedies.from_code(tx, worker_id, settings)
-    # One that has stood still for a whole interval is in no hurry, however fast it was.
-    moves = chart.trail.moves
+    # A Worker with no move for a whole interval needs no early check, however fast it was before.
+    moves = status.history.moves
     is_moving = moves and (now - moves[-1].at).total_seconds() < settings.watchdog.interval
-    return ladder.seconds_to_spare(chart) if is_moving else None
+    return escalation.seconds_to_spare(status) if is_moving else None

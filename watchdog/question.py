@@ -11,8 +11,8 @@ from kernel.tools import Parameters, spec_of
 from store.tasks.entries import Note, Reply
 from store.tasks.patrols import Action, Verdict
 from watchdog import signals
-from watchdog.chart import Chart
-from watchdog.trail import Move, brief, given_to
+from watchdog.history import WorkerStatus
+from watchdog.moves import Move, brief, given_to
 
 _MOVES = 20
 
@@ -24,31 +24,31 @@ class Answer(Parameters):
     reason: str = "It gave no reason."
 
 
-def question(goal: str, messages: Sequence[str], chart: Chart, room: int, cache_key: str) -> Prompt:
+def question(goal: str, messages: Sequence[str], status: WorkerStatus, room: int, cache_key: str) -> Prompt:
     """`room` is in characters."""
-    moves = chart.trail.after(chart.trail.rebuilt_at)[-_MOVES:]
+    moves = status.history.after(status.history.rebuilt_at)[-_MOVES:]
     share = min(room // 2 // _MOVES, 800)
-    running = [f"Running now: {call.name} {brief(given_to(call), 200)}" for call in chart.trail.open_calls[:1]]
+    running = [f"Running now: {call.name} {brief(given_to(call), 200)}" for call in status.history.open_calls[:1]]
     sections = {
         "goal": clip(goal, min(room // 5, 6000)),
         "later_messages": clip("\n".join(clip(text, 600) for text in messages), room // 10),
-        "facts": "\n".join(_facts(chart)),
+        "facts": "\n".join(_facts(status)),
         "steps": "\n\n".join([*(_shown(move, share) for move in moves), *running]),
     }
     text = "\n\n".join(f"<{tag}>\n{body.replace('</', '‹/')}\n</{tag}>" for tag, body in sections.items() if body)
     return Prompt(prompt_file(__file__, "judge.md"), [spec_of("verdict", Answer)], [Note(text)], cache_key)
 
 
-def _facts(chart: Chart) -> list[str]:
-    vitals = chart.vitals
-    facts = [f"It has used {vitals.steps} of its {chart.allowance} steps and {chart.spent:.0%} of its budget."]
-    if chart.should_write:
-        facts.append(f"Steps since a file last changed: {vitals.unchanged_steps}.")
-    if vitals.crashes or vitals.delays:
-        facts.append(f"Failed resumes in a row: {vitals.crashes}. API outages in a row: {vitals.delays}.")
-    if signal := signals.in_moves(chart.trail.after(chart.trail.rebuilt_at)):
+def _facts(status: WorkerStatus) -> list[str]:
+    counters = status.counters
+    facts = [f"It has used {counters.steps} of its {status.step_limit} steps and {status.spent:.0%} of its budget."]
+    if status.should_write:
+        facts.append(f"Steps since a file last changed: {counters.unchanged_steps}.")
+    if counters.crashes or counters.delays:
+        facts.append(f"Failed resumes in a row: {counters.crashes}. API outages in a row: {counters.delays}.")
+    if signal := signals.in_moves(status.history.after(status.history.rebuilt_at)):
         facts.append(signal.text)
-    return [*facts, *(f"Earlier remedy, {remedy.action}: {brief(remedy.reason, 200)}" for remedy in chart.remedies)]
+    return [*facts, *(f"Earlier remedy, {remedy.action}: {brief(remedy.reason, 200)}" for remedy in status.remedies)]
 
 
 def _shown(move: Move, share: int) -> str:

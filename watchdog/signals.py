@@ -1,13 +1,12 @@
-"""Signs, read with no model, that a Worker is not advancing."""
+"""Signs that a Worker is not advancing, which code finds without a model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from store.tasks.patrols import Vitals
-from watchdog.likeness import Gist, counts_down
-from watchdog.persistence import futile_run, idle_run
-from watchdog.trail import Move, brief
+from store.tasks.patrols import Counters
+from watchdog.moves import Move, brief, counts_down
+from watchdog.repetition import futile_run, idle_run
 
 _LONGEST_PERIOD = 4
 _FAILING_MOVES = 4
@@ -22,7 +21,7 @@ _UNCHANGED_STEPS = 40
 _ALIKE_WINDOW = 36
 _ALIKE_PERIOD = 8
 _ALIKE_MOVES = 6
-_ALIKE_SECONDS = 55  # Slow rounds are told of sooner: one more would put the nudge off by a whole patrol.
+_ALIKE_SECONDS = 55  # Slow rounds count sooner, since one more would delay the nudge by a whole patrol.
 
 
 @dataclass(frozen=True)
@@ -35,18 +34,20 @@ class Signal:
 
 
 def in_moves(moves: Sequence[Move]) -> Signal | None:
-    """The strongest sign that the trail ends in a loop."""
-    gists = [Gist(move) for move in moves[-_ALIKE_WINDOW:]]
-    found = [*_cycles(moves), *_same_error(moves), *_persists(gists), *_nothing_new(moves)]
-    return max(found, key=lambda signal: signal.firm, default=None) or next(_look_alikes(gists), None)
+    """The strongest sign that the history ends in a loop."""
+    recent = moves[-_ALIKE_WINDOW:]
+    found = [*_cycles(moves), *_same_error(moves), *_repetitions(recent), *_nothing_new(moves)]
+    return max(found, key=lambda signal: signal.firm, default=None) or next(_similar_cycles(recent), None)
 
 
-def in_vitals(vitals: Vitals, should_write: bool, spent: float) -> Signal | None:
+def in_counters(counters: Counters, should_write: bool, spent: float) -> Signal | None:
     """`spent` is the share of the task's budget."""
-    if should_write and vitals.unchanged_steps >= _UNCHANGED_STEPS:
-        return Signal(f"No file has changed in {vitals.unchanged_steps} steps.")
-    if should_write and spent >= 0.5 and vitals.unchanged_steps >= _UNCHANGED_STEPS // 2:
-        return Signal(f"{spent:.0%} of the budget is spent, and no file has changed in {vitals.unchanged_steps} steps.")
+    if should_write and counters.unchanged_steps >= _UNCHANGED_STEPS:
+        return Signal(f"No file has changed in {counters.unchanged_steps} steps.")
+    if should_write and spent >= 0.5 and counters.unchanged_steps >= _UNCHANGED_STEPS // 2:
+        return Signal(
+            f"{spent:.0%} of the budget is spent, and no file has changed in {counters.unchanged_steps} steps."
+        )
     return None
 
 
@@ -72,13 +73,13 @@ def _cycles(moves: Sequence[Move]) -> Iterator[Signal]:
                 yield Signal(text, not excused, cycle)
         elif length >= _HARMLESS_MOVES:
             text = f"{what} ran {rounds} times in a row, with the same result each time."
-            # Fresh ids or timings may be the very thing that it is after.
+            # Fresh ids or timings may be what the task is about.
             verbatim = len({move.result for move in moves[-length:]}) <= period
             yield Signal(text, verbatim and length >= _HARMLESS_CEILING, cycle)
 
 
 def _same_error(moves: Sequence[Move]) -> Iterator[Signal]:
-    """Different calls may well earn the same error, as in a survey. Calls that were all refused did nothing."""
+    """Different calls may get the same error, as in a survey. Calls that were all refused did nothing."""
     last = moves[-_SAME_ERRORS:]
     if len(last) == _SAME_ERRORS and last[-1].error and all(m.error == last[-1].error and not m.waits for m in last):
         text = f"{_SAME_ERRORS} calls in a row ended in the same error: {brief(last[-1].output, 160)}"
@@ -92,49 +93,49 @@ def _nothing_new(moves: Sequence[Move]) -> Iterator[Signal]:
         yield Signal(f"Each of the last {_STALE_MOVES} calls had been made before, with the same result.", moves=last)
 
 
-def _persists(gists: Sequence[Gist]) -> Iterator[Signal]:
-    if run := futile_run(gists) or idle_run(gists):
-        steps = {gist.call: gist.move for gist in run}.values()
-        failure = next((gist for gist in reversed(run) if gist.complaints), None)
-        outcome = f"failure: {brief(failure.output, 160)}" if failure else "result."
+def _repetitions(moves: Sequence[Move]) -> Iterator[Signal]:
+    if run := futile_run(moves) or idle_run(moves):
+        steps = {move.call: move for move in run}.values()
+        failure = next((move for move in reversed(run) if move.error_lines), None)
+        outcome = f"failure: {brief(failure.excerpt, 160)}" if failure else "result."
         what = " and ".join(map(str, steps))
         yield Signal(f"The last {len(run)} calls repeated {what}, with the same {outcome}", True, list(steps))
 
 
-def _look_alikes(gists: Sequence[Gist]) -> Iterator[Signal]:
-    """Cycles whose steps are reworded, or have looks at other things between them."""
-    deeds = [gist for gist in gists if gist.complaints or not gist.looks]
-    for view in (gists, deeds) if deeds and deeds[-1] in gists[-3:] else (gists,):
+def _similar_cycles(moves: Sequence[Move]) -> Iterator[Signal]:
+    """Cycles whose steps are reworded, or have reads of other things between them."""
+    actions = [move for move in moves if move.error_lines or not move.only_reads]
+    for view in (moves, actions) if actions and actions[-1] in moves[-3:] else (moves,):
         for period in range(1, min(_ALIKE_PERIOD, len(view) // 2) + 1):
-            failure = next((gist for gist in view[-period:] if gist.complaints), None)
-            if not failure and view is deeds:
+            failure = next((move for move in view[-period:] if move.error_lines), None)
+            if not failure and view is actions:
                 continue
-            alike = Gist.is_like if failure else Gist.repeats
+            alike = Move.is_like if failure else Move.repeats
             pairs = zip(reversed(view), reversed(view[:-period]), strict=False)
             rounds = 1 + len([*takewhile(bool, (alike(*pair) for pair in pairs))]) // period
             run = view[-rounds * period :]
             if rounds > 1 and _is_futile([run[step::period] for step in range(period)], failure is not None):
-                cycle = [gist.move for gist in run[-period:]]
-                outcome = f"failure: {brief(failure.output, 160)}" if failure else "result."
+                cycle = run[-period:]
+                outcome = f"failure: {brief(failure.excerpt, 160)}" if failure else "result."
                 what = ", then ".join(map(str, cycle))
                 yield Signal(f"{what}, or the like, ran {rounds} times with the same {outcome}", False, cycle)
 
 
-def _is_futile(steps: Sequence[Sequence[Gist]], failing: bool) -> bool:
+def _is_futile(steps: Sequence[Sequence[Move]], failing: bool) -> bool:
     """Each of `steps` is one step of a cycle, as it went in each round."""
     latest, rounds = [step[-1] for step in steps], len(steps[0])
     # A bare sleep takes its meaning from the check that goes with it.
-    checks = [gist for gist in latest if gist.output] or latest
-    waits = any(gist.move.waits for gist in latest) and not any(gist.changes and not gist.move.waits for gist in latest)
-    if (waits and all(gist.may_pass for gist in checks)) or any(map(counts_down, steps)):
+    checks = [move for move in latest if move.excerpt] or latest
+    waits = any(move.waits for move in latest) and not any(move.changes and not move.waits for move in latest)
+    if (waits and all(move.may_be_temporary for move in checks)) or any(map(counts_down, steps)):
         return False
-    varied = [step[-1] for step in steps if len({gist.asked for gist in step}) > 1]
-    if any(gist.edits for gist in varied):
+    varied = [step[-1] for step in steps if len({move.call_words for move in step}) > 1]
+    if any(move.edits for move in varied):
         fewest = 4  # A few fixes that fail are ordinary work.
-    elif not failing or varied or waits or (len(steps) > 1 and len({gist.asked for gist in latest}) == 1):
+    elif not failing or varied or waits or (len(steps) > 1 and len({move.call_words for move in latest}) == 1):
         fewest = 3  # The last case is one call whose answers fall into a pattern by chance.
     else:
         fewest = 2
-    pace = (steps[-1][-1].move.at - steps[-1][-2].move.at).total_seconds()
+    pace = (steps[-1][-1].at - steps[-1][-2].at).total_seconds()
     many = rounds >= 3 and rounds * len(steps) >= _ALIKE_MOVES
     return rounds >= fewest and (many or (rounds - 1) * pace > _ALIKE_SECONDS)

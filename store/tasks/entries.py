@@ -65,6 +65,7 @@ class Result:
     call_id: str
     text: str
     failed: bool = False
+    unsuccessful: bool = False  # The call was made, but its command did not succeed.
     kind: Literal["result"] = "result"
 
 

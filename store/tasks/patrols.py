@@ -12,7 +12,7 @@ Action = Literal["fine", "nudge", "restart", "escalate"]
 
 
 @dataclass(frozen=True)
-class Vitals:
+class Counters:
     """All but `log_end` count from a person's last instruction, or in a row."""
 
     steps: int = 0
@@ -33,8 +33,8 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Ruling(Verdict):
-    """A verdict on record."""
+class RecordedVerdict(Verdict):
+    """A verdict as it is stored."""
 
     landed: int
     void: str | None = None
@@ -48,9 +48,9 @@ def active(tx: Tx) -> list[str]:
     )
 
 
-def vitals(tx: Tx, worker_id: str) -> Vitals:
+def counters(tx: Tx, worker_id: str) -> Counters:
     return tx.one(
-        Vitals,
+        Counters,
         """select steps, least(unchanged_steps, steps) as unchanged_steps, crashes, delays, stale, instructed_after,
                   (select coalesce(max(seq), 0) from entries where session_id = :id) as log_end
            from workers join sessions using (workspace, id) where id = :id""",
@@ -97,11 +97,11 @@ def record(tx: Tx, worker_id: str, verdict: Verdict, landed: int, void: str | No
     return tx.insert("verdicts", "do nothing", worker_id=worker_id, landed=landed, void=void, **asdict(verdict))
 
 
-def remedies(tx: Tx, worker_id: str, after: int) -> list[Ruling]:
+def remedies(tx: Tx, worker_id: str, after: int) -> list[RecordedVerdict]:
     """Those that were carried out, over entries later than `after`."""
     sql = """select * from verdicts where worker_id = :id and judged > :after and action <> 'fine' and void is null
              order by seq"""
-    return tx.all(Ruling, sql, id=worker_id, after=after)
+    return tx.all(RecordedVerdict, sql, id=worker_id, after=after)
 
 
 def latest(tx: Tx, limit: int) -> list[dict[str, object]]:

@@ -3,6 +3,7 @@ import secrets
 
 import pytest
 
+from bench.watchdog_traces import has_failed
 from ports.mandate import Mandate
 from store.tasks import entries, workers
 from store.tasks.entries import Call, Reply, Result
@@ -24,7 +25,7 @@ class Watched:
                 workers.count_step(tx, self.id)
                 entries.append(tx, self.id, Reply("", (call,)))
                 if result:
-                    entries.append(tx, self.id, Result(call.id, result))
+                    entries.append(tx, self.id, Result(call.id, result, unsuccessful=has_failed(result)))
             return tx.value("select max(seq) from entries")
 
     def sql(self, statement):

@@ -8,11 +8,11 @@ from config.load import load as load_settings
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
 from watchdog import signals
-from watchdog.trail import Move
+from watchdog.moves import Move
 
 
 def ran(command, output="", code=1, seconds=1):
-    return Move(1, START, "shell", command, f"{output}\n[exit code {code}]", False, seconds)
+    return Move(1, START, "shell", command, f"{output}\n[exit code {code}]", False, seconds, unsuccessful=code != 0)
 
 
 def test_the_loops_used_for_tuning_are_caught_and_no_healthy_worker_is_stopped():

@@ -6,16 +6,16 @@ from datetime import timedelta
 import pytest
 
 from bench.watchdog_traces import START
-from store.tasks.patrols import Ruling, Vitals
-from watchdog import ladder, signals
-from watchdog.chart import Chart
-from watchdog.trail import Move, Trail
+from store.tasks.patrols import Counters, RecordedVerdict
+from watchdog import escalation, signals
+from watchdog.history import History, WorkerStatus
+from watchdog.moves import Move
 
 NAMES = ["ash", "birch", "cedar", "elm", "fir", "oak", "pine", "yew"]
 
 
 def ran(command, output="", code=1, seconds=1):
-    return Move(0, START, "shell", command, f"{output}\n[exit code {code}]", False, seconds)
+    return Move(0, START, "shell", command, f"{output}\n[exit code {code}]", False, seconds, unsuccessful=code != 0)
 
 
 def used(tool, given, result):
@@ -98,7 +98,9 @@ def test_a_nudge_for_reworded_calls_counts_once_they_settle_on_one():
     moves = played(lambda n, name: [ran(f"{name if n < 6 else 'make'} all", "error: no linker")], 18)
 
     def after(*nudged):
-        remedies = [Ruling("code", "nudge", "", seq, landed=seq, at=moves[seq - 1].at) for seq in nudged]
-        return ladder.by_code(Chart(Trail(moves[: nudged[-1] + 6]), Vitals(steps=18, log_end=18), 100, remedies))
+        remedies = [RecordedVerdict("code", "nudge", "", seq, landed=seq, at=moves[seq - 1].at) for seq in nudged]
+        return escalation.by_code(
+            WorkerStatus(History(moves[: nudged[-1] + 6]), Counters(steps=18, log_end=18), 100, remedies)
+        )
 
     assert after(6).action == "restart"

@@ -8,11 +8,10 @@ from datetime import timedelta
 import pytest
 
 from bench.watchdog_traces import START
-from store.tasks.patrols import Ruling, Vitals
-from tests.watchdog.test_likeness import HEALTHY, played, ran, used
-from watchdog import ladder
-from watchdog.chart import Chart
-from watchdog.trail import Trail
+from store.tasks.patrols import Counters, RecordedVerdict
+from tests.watchdog.test_similar_moves import HEALTHY, played, ran, used
+from watchdog import escalation
+from watchdog.history import History, WorkerStatus
 
 MISSING = "cat: missing.cfg: No such file or directory"
 NOWHERE = ran("ls nowhere", "ls: cannot access 'nowhere': No such file or directory", 2)
@@ -70,10 +69,12 @@ def patrols(cycle):
     moves, remedies, actions = played(cycle, 60), [], []
     for now in (START + timedelta(minutes=minute) for minute in range(1, 8)):
         seen = [move for move in moves if move.at <= now]
-        verdict = ladder.by_code(Chart(Trail(seen), Vitals(steps=len(seen), log_end=len(seen)), 1000, remedies))
+        verdict = escalation.by_code(
+            WorkerStatus(History(seen), Counters(steps=len(seen), log_end=len(seen)), 1000, remedies)
+        )
         actions.append(verdict and verdict.action)
         if verdict:
-            remedies.append(Ruling(**asdict(verdict), landed=len(seen), at=now))
+            remedies.append(RecordedVerdict(**asdict(verdict), landed=len(seen), at=now))
             if verdict.action == "escalate":
                 break
     return actions
