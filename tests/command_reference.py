@@ -6,8 +6,8 @@ from typing import get_args
 
 import typer
 
-from spola.cli.app import app
-from spola.cli.options import AsJson, AsMember, ConfigFile, WorkspaceName
+from spola.cli.app import COMMANDS, ConfigFile, app, load_command
+from spola.cli.options import AsJson, AsMember, WorkspaceName
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 START = "<!-- From here on, `python -m tests.command_reference` writes this page. -->\n"
@@ -16,6 +16,13 @@ _WORDING = (
     (r"<list\[(.*)\]>", r"<\1>"), ("<str>", "TEXT"), ("<path>", "PATH"), (r"<(int|float)( range)?>", "N"),
     (r"([\d.]+)<=x<=([\d.]+)", r"\1 to \2"), (r"<(\S+)>$", r"\1"),
 )  # fmt: skip
+
+
+def every_command():
+    """The `spola` command, with all its subcommands loaded."""
+    root = typer.main.get_command(app)
+    root.commands = {name: load_command(name) for name in COMMANDS}
+    return root
 
 
 def _cell(text):
@@ -52,7 +59,7 @@ def _rows(words, command):
 
 def page():
     """The page as it should be."""
-    rows = _rows([], typer.main.get_command(app))
+    rows = _rows([], every_command())
     head = PAGE.read_text().partition(START)[0]
     return "\n".join([head + START, "| Command or option | Meaning | Also takes |", "|---|---|---|", *rows, ""])
 

@@ -1,24 +1,78 @@
-"""The `spola` command."""
+"""The `spola` command. Only the module of the command that is called is imported, so that `--help` stays quick."""
 
 import io
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from config.errors import SpolaError, UsageError
-from spola.cli import init, members
-from spola.cli.knowledge import agents, initiatives, memory, prompts
-from spola.cli.options import ConfigFile, with_common_options
-from spola.cli.system import access, backups, daemon, reports, status
-from spola.cli.tasks import cards, replay, schedules, spaces, triggers, workers
+
+ConfigFile = Annotated[Path | None, typer.Option("--config", help="The settings file.")]
+
+# Each command's function or group under spola.cli, and its line in `spola --help`. One with no line is hidden.
+COMMANDS = {
+    "demo": ("system.daemon:demo", "Watch Spola fix a real bug."),
+    "init": ("init:init", "Set Spola up."),
+    "doctor": ("system.status:doctor", "Check the set-up, and say how to fix what is wrong."),
+    "up": ("system.daemon:up", "Run Spola in the foreground."),
+    "reload": ("system.status:reload", "Make the running daemon take its changed settings."),
+    "ask": ("tasks.ask:ask", "Make a request, and follow it to its outcome."),
+    "console": ("system.access:console", "Print a link that signs in to the console."),
+    "status": ("system.status:status", "Show the health, what is waiting, and the spend."),
+    "pause": ("tasks.workers:pause_all", "Halt all work and all posts."),
+    "resume": ("tasks.workers:resume_all", "Go on after a pause."),
+    "why": ("tasks.triggers:why", "Explain what became of an event."),
+    "inspect": ("tasks.triggers:inspect", "Show the Triggers in a saved file."),
+    "replay": ("tasks.replay:replay", "Show what a policy would have done."),
+    "briefing": ("knowledge.memory:briefing", "Show the findings about the memory, and the initiatives."),
+    "usage": ("system.reports:show_usage", "Show what model calls cost."),
+    "audit": ("system.reports:show_audit", "Show who did what."),
+    "backup": ("system.backups:backup", "Write a snapshot of every workspace to a file."),
+    "restore": ("system.backups:restore_backup", "Load a backup."),
+    "erase": ("system.backups:erase", "Erase a person's data, for good."),
+    "mcp": ("system.access:mcp", "Serve the memory over MCP on standard input and output."),
+    "download": ("system.daemon:download", ""),
+    "workers": ("tasks.workers:app", "See and steer Workers."),
+    "triggers": ("tasks.triggers:app", "See what arrived, and what became of it."),
+    "outbox": ("tasks.triggers:outbox_app", "Read posts that were shortened or held back."),
+    "cards": ("tasks.cards:app", "Decide on proposed changes."),
+    "memory": ("knowledge.memory:app", "Search and change what Spola knows."),
+    "initiatives": ("knowledge.initiatives:app", "Follow the efforts that span several tasks."),
+    "prompts": ("knowledge.prompts:app", "See and roll back what Spola has been taught."),
+    "members": ("members:app", "Give people roles, and link their identities."),
+    "schedules": ("tasks.schedules:app", "Run tasks and reminders later, repeatedly, or on an event."),
+    "spaces": ("tasks.spaces:app", "Create spaces, and read their history."),
+    "agents": ("knowledge.agents:app", "List, install and publish agents."),
+    "keys": ("system.access:keys_app", "Manage the keys of the hooks, MCP, A2A and metrics."),
+}
+
+
+def load_command(name: str) -> Any:
+    (place, summary), parent = COMMANDS[name], typer.Typer(rich_markup_mode=None)
+    if isinstance(found := resolve_name(f"spola.cli.{place}"), typer.Typer):
+        parent.add_typer(found, name=name, help=summary)
+    else:
+        parent.command(name, hidden=not summary)(found)
+    return typer.main.get_group(parent).commands[name]
+
+
+class _LazyGroup(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, load_command(name) if name else None, rest
+
 
 app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None,
+    cls=_LazyGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )  # fmt: skip
+for _name, (_, _summary) in COMMANDS.items():
+    app.command(_name, help=_summary, hidden=not _summary)(lambda: None)  # Only to be listed, completed and suggested.
 
 
 @app.callback(invoke_without_command=True)
@@ -33,44 +87,6 @@ def main(
 
         print(f"spola {version_of('spola')}")
         raise typer.Exit
-
-
-for command in (
-    daemon.demo,
-    init.init,
-    status.doctor,
-    daemon.up,
-    daemon.reload,
-    workers.ask,
-    access.console,
-    status.status,
-    daemon.pause,
-    daemon.resume,
-    triggers.why,
-    triggers.inspect,
-    replay.replay,
-    memory.briefing,
-    reports.usage,
-    reports.audit,
-    backups.backup,
-    backups.restore,
-    backups.erase,
-    access.mcp,
-):
-    app.command()(with_common_options(command))
-app.command(hidden=True)(daemon.download)
-app.add_typer(workers.app, name="workers")
-app.add_typer(triggers.app, name="triggers")
-app.add_typer(triggers.outbox_app, name="outbox")
-app.add_typer(cards.app, name="cards")
-app.add_typer(memory.app, name="memory")
-app.add_typer(initiatives.app, name="initiatives")
-app.add_typer(prompts.app, name="prompts")
-app.add_typer(members.app, name="members")
-app.add_typer(schedules.app, name="schedules")
-app.add_typer(spaces.app, name="spaces")
-app.add_typer(agents.app, name="agents")
-app.add_typer(access.keys_app, name="keys")
 
 
 def run() -> None:

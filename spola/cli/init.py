@@ -12,7 +12,8 @@ import typer
 from config.progress import progress
 from ports import vendors
 from spola.cli import output
-from spola.cli.options import ConfigFile, with_vendor_options
+from spola.cli.app import ConfigFile
+from spola.cli.options import with_vendor_options
 
 
 class Mode(StrEnum):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from store.access.members import Member
     from store.database import Tx
 
-app = Group("Give people roles, and link who they are in each chat, on each forge and by mail.")
+app = Group()
 
 
 class Role(StrEnum):

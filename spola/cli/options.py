@@ -8,24 +8,23 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Context, Option, Typer
 
 from config.errors import UsageError
+from config.load import Config, load
 from spola.cli import output
+from spola.cli.app import ConfigFile
 from spola.control.client import Client
 from spola.control.operator import operator
-
-if TYPE_CHECKING:
-    from config.load import Config
-    from store.access.people import Person
-    from store.database import Database
+from spola.daemon.stores import open_stores
+from store.access import members, people
+from store.access.people import Person
+from store.database import Database
 
 Command = Callable[..., None]
 
-ConfigFile = Annotated[Path | None, Option("--config", help="The settings file.")]
 WorkspaceName = Annotated[str | None, Option("--workspace", help="Needed only where there are several.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 AsMember = Annotated[str | None, Option("--as", help="Act as this member, with their role and audiences.")]
@@ -41,21 +40,15 @@ class GlobalCli(Client):
     json: AsJson = False
 
     @cached_property
-    def config(self) -> "Config":
-        from config.load import load
-
+    def config(self) -> Config:
         return load(self.config_file)
 
     @cached_property
-    def database(self) -> "Database":
-        from spola.daemon.stores import open_stores
-
+    def database(self) -> Database:
         return self.context.with_resource(open_stores(self.config)).database
 
     @cached_property
-    def person(self) -> "Person":
-        from store.access import people
-
+    def person(self) -> Person:
         return people.operator(operator())
 
     def show(self, data: object, text: str | Mapping[str, object]) -> None:
@@ -97,19 +90,15 @@ class MemberCli(Cli):
     member: AsMember = None
 
     @cached_property
-    def person(self) -> "Person":
-        from store.access import members, people
-
+    def person(self) -> Person:
         if self.member is None:  # An empty name, as from an unset variable, must not pass for the operator.
             return super().person
         return self.read(people.of_member, self.read(members.get, self.member))
 
 
-def with_common_options(function: Command) -> Command:
-    """Shows Typer the fields of the function's `cli` parameter in place of that parameter."""
+def command(function: Command) -> Command:
+    """Shows Typer the fields of the function's `cli` parameter, which are options, in place of that parameter."""
     own = dict(inspect.signature(function, eval_str=True).parameters)
-    if "cli" not in own:
-        return function
     kind = own.pop("cli").annotation
     common = inspect.signature(kind).parameters
 
@@ -139,18 +128,18 @@ def with_vendor_options(options: Mapping[str, object]) -> Callable[[Command], Co
 class Group(Typer):
     """A group of commands, such as `spola workers`."""
 
-    def __init__(self, summary: str) -> None:
-        super().__init__(help=summary, rich_markup_mode=None, no_args_is_help=True)
+    def __init__(self) -> None:
+        super().__init__(rich_markup_mode=None, no_args_is_help=True)
 
     def add(self, name: str | None = None) -> Callable[[Command], Command]:
         def register(function: Command) -> Command:
-            self.command(name)(with_common_options(function))
+            self.command(name)(command(function))
             return function
 
         return register
 
     def set_default(self, function: Command) -> None:
-        self.callback(invoke_without_command=True, no_args_is_help=False)(with_common_options(function))
+        self.callback(invoke_without_command=True, no_args_is_help=False)(command(function))
 
     def add_list(self, listing: Command) -> Command:
         """Adds the command `list`, which also runs when the group is called by itself."""

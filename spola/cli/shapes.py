@@ -3,21 +3,18 @@
 A field that names another record is named after that kind of record, as in `worker` and `thread`.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
-if TYPE_CHECKING:
-    from ports.events import Event, Trigger
-    from store.access.keys import Key
-    from store.cards import Card
-    from store.intake.schedules import Schedule, Slot
-    from store.knowledge.initiatives import Initiative
-    from store.outbox import Row
-    from store.reports.space_history import Change
-    from store.tasks.entries import Line
-    from store.tasks.workers import Worker
+from ports.events import Event, Trigger
+from store.access.keys import Key
+from store.cards import Card
+from store.intake.schedules import Schedule, Slot
+from store.knowledge.initiatives import Initiative
+from store.outbox import Row
+from store.reports.space_history import Change
+from store.tasks.entries import Line
+from store.tasks.workers import Worker
 
 Json = dict[str, Any]
 

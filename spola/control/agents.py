@@ -5,17 +5,17 @@ from typing import Literal
 
 from config.agent_folders import Agent, shipped
 from config.errors import SpolaError, UsageError
-from config.load import Config
 from memory import evolve
 from ports import audience
 from spola.control import agent_cards, catalogues
 from spola.control.cards.decision import Decision, Result
 from spola.control.catalogues import Offer
+from spola.control.client import Client
 from store import agents, cards
 from store.access.people import Person
 from store.agents import Installed, Origin
 from store.cards import Card, Proposal
-from store.database import Database, Tx
+from store.database import Tx
 from store.knowledge import prompts
 from store.reports import audit
 from work.agents import definitions
@@ -53,26 +53,26 @@ def show(tx: Tx, person: Person, name: str) -> Shown:
 
 
 def propose_install(
-    database: Database, config: Config, workspace: str, person: Person, target: str, catalogue: str | None = None,
+    client: Client, target: str, catalogue: str | None = None,
     *, name: str | None = None, replacing: bool = False,
 ) -> Card | None:  # fmt: skip
     """None if exactly these files are installed from there already."""
-    person.require("member", "propose an agent")
-    offer = catalogues.offer(config, workspace, person, target, catalogue, name)
-    with database.tx(workspace) as tx:
-        return _propose(tx, person, offer, replacing)
+    client.person.require("member", "propose an agent")
+    offer = catalogues.offer(client, target, catalogue, name)
+    with client.tx() as tx:
+        return _propose(tx, client.person, offer, replacing)
 
 
-def propose_update(database: Database, config: Config, workspace: str, person: Person, name: str) -> Card | None:
+def propose_update(client: Client, name: str) -> Card | None:
     """From where it was installed. None if it has not changed there."""
-    person.require("member", "propose an update")
-    with database.tx(workspace) as tx:
+    client.person.require("member", "propose an update")
+    with client.tx() as tx:
         current = _installed(tx, name, "it is updated with Spola itself")
-    origin, configured = current.origin, config.settings.workspaces[workspace].catalogues
+    origin, configured = current.origin, client.settings.catalogues
     if origin.name is None:
-        return propose_install(database, config, workspace, person, origin.location, name=current.name)
+        return propose_install(client, origin.location, name=current.name)
     catalogue = origin.catalogue if origin.catalogue in configured else origin.location
-    return propose_install(database, config, workspace, person, origin.name, catalogue, name=current.name)
+    return propose_install(client, origin.name, catalogue, name=current.name)
 
 
 def _named(tx: Tx, name: str) -> Agent:

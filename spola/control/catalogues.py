@@ -12,10 +12,10 @@ from config.agent_folders import Agent, valid_name
 from config.credentials import Scanner, is_credential_file
 from config.errors import SpolaError, UsageError
 from config.load import Config
+from spola.control.client import Client
 from store import agents
 from store.access.people import Forbidden, Person
 from store.agents import Origin
-from store.database import Database
 from store.knowledge import prompts
 from store.reports import audit
 from work.agents import catalogue, catalogue_address, definitions
@@ -65,15 +65,16 @@ class Published:
     changed: bool
 
 
-def configured(config: Config, workspace: str, person: Person) -> dict[str, str]:
+def configured(client: Client) -> dict[str, str]:
     """Their locations by name, with no password."""
-    person.require("viewer", "see the catalogues")
-    return {source.label: source.address.location for source in sources(config, workspace, person, None)}
+    client.person.require("viewer", "see the catalogues")
+    return {source.label: source.address.location for source in sources(client, None)}
 
 
-def sources(config: Config, workspace: str, person: Person, wanted: str | None) -> list[Source]:
+def sources(client: Client, wanted: str | None) -> list[Source]:
     """The one that `wanted` names or locates, or else all those of the settings."""
-    known, beside = config.settings.workspaces[workspace].catalogues, config.file.parent if config.file else config.home
+    known, config, person = client.settings.catalogues, client.config, client.person
+    beside = config.file.parent if config.file else config.home
     if wanted is not None and wanted.strip().lower() not in known:
         _require_terminal(person, f"a catalogue that the settings do not have ({', '.join(known) or 'they have none'})")
         return [Source(None, catalogue_address.parse(wanted, Path.cwd()))]
@@ -82,15 +83,15 @@ def sources(config: Config, workspace: str, person: Person, wanted: str | None) 
         try:
             chosen.append(Source(name, catalogue_address.parse(known[name], beside)))
         except UsageError as error:
-            raise UsageError(f"workspaces.{workspace}.catalogues.{name}: {error}") from None
+            raise UsageError(f"workspaces.{client.workspace}.catalogues.{name}: {error}") from None
     return chosen
 
 
-def _required_sources(config: Config, workspace: str, person: Person, wanted: str | None) -> list[Source]:
-    if chosen := sources(config, workspace, person, wanted):
+def _required_sources(client: Client, wanted: str | None) -> list[Source]:
+    if chosen := sources(client, wanted):
         return chosen
     raise UsageError(
-        f"there is no catalogue; pass --catalogue URL_OR_PATH, or name one in [workspaces.{workspace}.catalogues]"
+        f"there is no catalogue; pass --catalogue URL_OR_PATH, or name one in [workspaces.{client.workspace}.catalogues]"
     )
 
 
@@ -100,16 +101,16 @@ def _require_terminal(person: Person, what: str) -> None:
         raise Forbidden(f"only the terminal can use {what}")
 
 
-def search(config: Config, workspace: str, person: Person, query: str = "", wanted: str | None = None) -> Results:
+def search(client: Client, query: str = "", wanted: str | None = None) -> Results:
     """Agents with every word of the query in their name or description."""
-    person.require("viewer", "search the catalogues")
+    client.person.require("viewer", "search the catalogues")
     results = Results([], [])
-    for source in _required_sources(config, workspace, person, wanted):
+    for source in _required_sources(client, wanted):
         try:
             with catalogue.opened(source.address) as opened:
                 listed = [_found(name, text, source, opened.commit) for name, text in opened.manifests().items()]
         except SpolaError as error:
-            results.problems.append(config.redactor(str(error)))
+            results.problems.append(client.config.redactor(str(error)))
             continue
         words = query.casefold().split()
         results.found.extend(
@@ -127,19 +128,19 @@ def _found(name: str, manifest: bytes | None, source: Source, commit: str | None
         return Found(name, "", source.label, commit, str(error))
 
 
-def offer(config: Config, workspace: str, person: Person, target: str, wanted: str | None, name: str | None) -> Offer:
+def offer(client: Client, target: str, wanted: str | None, name: str | None) -> Offer:
     """`target` is a name in a catalogue, or a folder. `name` is what it will be called here."""
-    has_catalogue = wanted is not None or config.settings.workspaces[workspace].catalogues
+    has_catalogue = wanted is not None or client.settings.catalogues
     if wanted is None and (_is_path(target) or (not has_catalogue and os.path.isdir(target))):
-        return _from_folder(config, person, target, name)
+        return _from_folder(client, target, name)
     theirs, offers = target.strip().lower(), list[Offer]()
-    chosen = _required_sources(config, workspace, person, wanted)
+    chosen = _required_sources(client, wanted)
     for source in chosen:
         with catalogue.opened(source.address) as opened:
             if opened.folder_of(theirs):
                 with _about(f"{theirs} in the catalogue {source.label}"):
                     origin = Origin(source.address.location, source.name, theirs, opened.commit)
-                    offers.append(_checked(config, name or theirs, opened.files(theirs), origin))
+                    offers.append(_checked(client.config, name or theirs, opened.files(theirs), origin))
     if len(offers) > 1:
         holders = " and ".join(str(item.origin.catalogue) for item in offers)
         raise UsageError(f"{holders} each have an agent {theirs}; choose with --catalogue")
@@ -155,13 +156,13 @@ def _is_path(target: str) -> bool:
     return "/" in target or target.strip().startswith((".", "~"))
 
 
-def _from_folder(config: Config, person: Person, target: str, name: str | None) -> Offer:
-    _require_terminal(person, "a folder")
+def _from_folder(client: Client, target: str, name: str | None) -> Offer:
+    _require_terminal(client.person, "a folder")
     folder = catalogue_address.local_path(target.strip(), Path.cwd())
     with _about(str(folder)):
         if not os.path.isdir(folder):
             raise BadFolder("this is not a folder. A catalogue's address goes after --catalogue")
-        return _checked(config, name or folder.name, agent_files.read(folder), Origin(str(folder)))
+        return _checked(client.config, name or folder.name, agent_files.read(folder), Origin(str(folder)))
 
 
 @contextmanager
@@ -184,40 +185,38 @@ def _checked(config: Config, name: str, files: Files, origin: Origin) -> Offer:
 
 
 def publish(
-    database: Database, config: Config, workspace: str, person: Person, target: str, wanted: str | None = None,
-    *, name: str | None = None, with_edits: bool = False,
-) -> Published:  # fmt: skip
+    client: Client, target: str, wanted: str | None = None, *, name: str | None = None, with_edits: bool = False
+) -> Published:
     """`target` is a folder, or an agent of the workspace. Its approved edits stay here unless they are asked for."""
-    person.require("admin", "publish an agent")
-    source, *others = _required_sources(config, workspace, person, wanted)
+    client.person.require("admin", "publish an agent")
+    source, *others = _required_sources(client, wanted)
     if others:
         raise UsageError(f"choose with --catalogue: {', '.join(item.label for item in (source, *others))}")
-    item = _to_publish(database, config, workspace, person, target, name and valid_name(name), with_edits)
-    scanner = Scanner(config.redactor)
+    item = _to_publish(client, target, name and valid_name(name), with_edits)
+    scanner = Scanner(client.config.redactor)
     for path, content in item.files.items():
         if is_credential_file(path, content) or scanner.in_file(content):
             raise UsageError(f"nothing was published: {path} holds a credential; take it out")
     name, label = item.agent.name, source.label
     with catalogue.opened(source.address) as opened:
         message = f"{'Update' if opened.folder_of(name) else 'Add'} the agent {name}"
-        commit = opened.publish(name, item.files, person.name, message)
+        commit = opened.publish(name, item.files, client.person.name, message)
     if commit:
-        with database.tx(workspace) as tx:
-            audit.record(tx, person.actor, "agent.publish", name, catalogue=label, commit=commit, edits=with_edits)
+        detail = {"catalogue": label, "commit": commit, "edits": with_edits}
+        with client.tx() as tx:
+            audit.record(tx, client.person.actor, "agent.publish", name, **detail)
     return Published(name, item.origin.location, label, commit or opened.commit, bool(commit))
 
 
-def _to_publish(
-    database: Database, config: Config, workspace: str, person: Person, target: str, name: str | None, with_edits: bool
-) -> Offer:
-    with database.tx(workspace) as tx:
+def _to_publish(client: Client, target: str, name: str | None, with_edits: bool) -> Offer:
+    with client.tx() as tx:
         if not (_is_path(target) or (os.path.isdir(target) and agents.find(tx, target) is None)):
             agent = agents.get(tx, target)
-            files, place = agents.files(tx, agent.name), f"the agent {agent.name} of workspace {workspace}"
+            files, place = agents.files(tx, agent.name), f"the agent {agent.name} of workspace {client.workspace}"
             if with_edits and (edited := prompts.in_force(tx, agent.name, agent.prompt)) != agent.prompt:
                 files[PROMPT] = f"{edited}\n".encode()
             with _about(place):
-                return _checked(config, name or agent.name, files, Origin(place))
+                return _checked(client.config, name or agent.name, files, Origin(place))
     if with_edits:
         raise UsageError("a folder has no approved edits; --with-edits goes with the name of an agent")
-    return _from_folder(config, person, target, name)
+    return _from_folder(client, target, name)

@@ -1,16 +1,13 @@
-"""The base of a CLI call and of a console request. `spola --help` imports it, so it imports nothing slow."""
-
-from __future__ import annotations
+"""The base of a CLI call and of a console request."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
-if TYPE_CHECKING:
-    from config.load import Config
-    from config.settings import Workspace
-    from store.access.people import Person
-    from store.database import Database, Tx
+from config.load import Config
+from config.settings import Workspace
+from store.access.people import Person
+from store.database import Database, Tx
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,10 +16,8 @@ T = TypeVar("T")
 class Client:
     """One person acting in one workspace."""
 
-    config: Config
-    database: Database
-    workspace: str
-    person: Person
+    def __init__(self, config: Config, database: Database, workspace: str, person: Person) -> None:
+        self.config, self.database, self.workspace, self.person = config, database, workspace, person
 
     @property
     def settings(self) -> Workspace:

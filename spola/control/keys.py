@@ -14,7 +14,13 @@ from store.reports import audit
 
 
 def create(
-    tx: Tx, person: Person, settings: Workspace, name: str, scopes: list[str], member: str | None, wanted: Sequence[str]
+    tx: Tx,
+    person: Person,
+    settings: Workspace,
+    name: str,
+    scopes: Sequence[str],
+    member: str | None,
+    wanted: Sequence[str],
 ) -> tuple[Key, str]:
     """Returns the key and its secret. `wanted` names the spaces in which it may ask for work."""
     holder = None if member is None else members.get(tx, member)

@@ -1,13 +1,13 @@
 """What scripts rely on: the fields of `--json`, and the exit codes. A field may be added here, and never taken out."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-import typer.main
 
 from ports.mandate import Mandate
-from spola.cli.app import app
 from spola.control import why
 from spola.control.tasks import asking
 from store import cards, outbox
@@ -15,6 +15,7 @@ from store.cards import Proposal
 from store.intake import schedules, triggers
 from store.tasks import entries, workers
 from store.tasks.entries import Call, Note, Reply, Result
+from tests.command_reference import every_command
 from work.tasks import lifecycle
 
 WORKER = """id title state parent agent initiative trigger thread audience requester requester_name repo branch base
@@ -78,10 +79,19 @@ def commands(group, path=()):
 def test_every_command_that_prints_data_takes_json():
     without = {
         " ".join(path)
-        for path, command in commands(typer.main.get_command(app))
+        for path, command in commands(every_command())
         if not command.hidden and not any("--json" in parameter.opts for parameter in command.params)
     }
     assert without <= {"up", "demo", "mcp", "init", "completion"}
+
+
+def test_help_lists_the_commands_without_importing_them_and_a_typo_gets_a_suggestion(terminal):
+    shown = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "spola", "--help"], capture_output=True, text=True
+    )
+    assert "See and steer Workers." in shown.stdout and "download" not in shown.stdout
+    assert "typer" in shown.stderr and "sqlalchemy" not in shown.stderr and "pydantic" not in shown.stderr
+    assert "Did you mean 'workers'" in terminal.run("wokers", code=2)
 
 
 def test_what_does_not_exist_exits_with_1_and_a_wrong_call_with_2(terminal):

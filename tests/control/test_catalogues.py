@@ -14,6 +14,7 @@ from ports.mandate import Mandate
 from spola.control import agent_cards, catalogues
 from spola.control import agents as control
 from spola.control.cards import decisions
+from spola.control.client import Client
 from store import agents, cards
 from store.access import people
 from store.access.people import Forbidden
@@ -52,7 +53,7 @@ class Team:
             return act(tx, *arguments)
 
     def call(self, act, *arguments, by=OPERATOR, **options):
-        return act(self.database, self.config, "acme", by, *arguments, **options)
+        return act(Client(self.config, self.database, "acme", by), *arguments, **options)
 
     def decide(self, card, action="approve", by=OPERATOR):
         return self.do(decisions.decide, self.config, by, card.id, action)
@@ -193,7 +194,7 @@ def test_a_worker_starts_with_its_agents_subscriptions_and_keeps_it_from_being_r
 def test_search_shows_what_it_can_read_and_names_what_it_cannot(team):
     other = make_repo(team.folder / "other", shelved(SCRIBE, "Scribe") | {"broken/agent.toml": "=", "docs/a.md": ""})
     team.configure(ours="ours", gone="gone", other=other.as_uri())
-    results = catalogues.search(team.config, "acme", MEMBER)
+    results = team.call(catalogues.search, by=MEMBER)
     assert [(item.name, item.catalogue) for item in results.found] == [
         ("scribe", "ours"),
         ("broken", "other"),
@@ -201,7 +202,7 @@ def test_search_shows_what_it_can_read_and_names_what_it_cannot(team):
     ]
     assert "agent.toml, line 1: it is not valid TOML" in results.found[1].problem
     assert [f"{team.folder}/gone is not a git repo" in problem for problem in results.problems] == [True]
-    assert [item.name for item in catalogues.search(team.config, "acme", MEMBER, "RELEASE writes", "other").found] == [
+    assert [item.name for item in team.call(catalogues.search, "RELEASE writes", "other", by=MEMBER).found] == [
         "scribe"
     ]
 
@@ -298,7 +299,7 @@ def test_publishing_to_an_empty_catalogue_shares_edits_only_when_asked(team, kin
     team.teach("Never mention the merger.")
     empty = team.folder / "empty"
     git(team.folder, "init", "-q", "--initial-branch=trunk", *kind, empty)
-    assert catalogues.search(team.config, "acme", OPERATOR, "", str(empty)).found == []
+    assert team.call(catalogues.search, "", str(empty)).found == []
 
     first = team.call(catalogues.publish, "scribe", str(empty))
     assert git(empty, "show", "trunk:agents/scribe/prompt.md") == PROMPT.strip()

@@ -4,17 +4,15 @@ import ast
 import importlib
 from typing import get_origin
 
-import typer
-
 from config import keys
 from config.agent_folders import Manifest
 from config.load import load
 from config.settings import Settings
-from spola.cli.app import app
 from spola.web.app import LARGEST_BODY, create_app
 from spola.web.console.experiences.definition import Experience
 from spola.web.front import Front
 from spola.web.mcp.server import _CALLS
+from tests.command_reference import every_command
 from tests.formats.stored import FOLDER
 
 LIST = FOLDER / "public_names.txt"
@@ -70,7 +68,7 @@ def model_tools():
 def today():
     files = {"setting": Settings, "agent.toml": Manifest, "experience.yaml": Experience}
     return {
-        *commands(typer.main.get_command(app)),
+        *commands(every_command()),
         *(f"{label} {key}" for label, model in files.items() for key, _ in keys_of(model)),
         *routes(),
         *model_tools(),

@@ -1,20 +1,19 @@
 """`spola agents …`"""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from config.errors import SpolaError
 from spola.cli import output, shapes
 from spola.cli.options import Cli, Group
+from spola.control import agent_cards, agents, catalogues
+from spola.control.agents import Listed
+from store.agents import Installed
+from store.cards import Card
 
-if TYPE_CHECKING:
-    from spola.control.agents import Listed
-    from store.agents import Installed
-    from store.cards import Card
-
-app = Group("List, install and publish agents.")
+app = Group()
 
 Name = Annotated[str, Argument(metavar="NAME", help="An agent's name.")]
 Target = Annotated[str, Argument(metavar="NAME_OR_FOLDER", help="An agent's name, or a folder such as ./NAME.")]
@@ -28,16 +27,12 @@ WithEdits = Annotated[bool, Option("--with-edits", help="Include the approved ed
 @app.add_list
 def list_agents(cli: Cli) -> None:
     """List the agents that a Worker can be."""
-    from spola.control import agents
-
     cli.show_list([_row(item) for item in cli.run(agents.listing)], "name source description", "No agents.")
 
 
 @app.add()
 def show(cli: Cli, name: Name) -> None:
     """Show what an agent may do, and its prompt with the approved edits."""
-    from spola.control import agent_cards, agents
-
     shown = cli.run(agents.show, name)
     edited = shown.prompt != shown.agent.prompt
     source = agent_cards.source(shown.installed.origin) if shown.installed else "Spola itself"
@@ -52,9 +47,7 @@ def show(cli: Cli, name: Name) -> None:
 @app.add()
 def search(cli: Cli, words: Words = None, catalogue: Catalogue = None) -> None:
     """Find agents in the catalogues. With no words, list them all."""
-    from spola.control import catalogues
-
-    results = catalogues.search(cli.config, cli.workspace, cli.person, " ".join(words or ()), catalogue)
+    results = catalogues.search(cli, " ".join(words or ()), catalogue)
     if cli.json or results.found or not results.problems:
         cells: dict[str, output.Cell] = {"description": lambda row: row["description"] or f"BROKEN: {row['problem']}"}
         cli.show_list(results.found, "name catalogue description", "No agent was found.", **cells)
@@ -67,27 +60,19 @@ def install(
     cli: Cli, target: Target, catalogue: Catalogue = None, name: NewName = None, replace: Replace = False
 ) -> None:
     """Propose an agent from a catalogue or a folder. Approving the card installs it."""
-    from spola.control import agents
-
-    card = agents.propose_install(
-        cli.database, cli.config, cli.workspace, cli.person, target, catalogue, name=name, replacing=replace
-    )
+    card = agents.propose_install(cli, target, catalogue, name=name, replacing=replace)
     _show_card(cli, card)
 
 
 @app.add()
 def update(cli: Cli, name: Name) -> None:
     """Propose an agent's latest version, from where it was installed."""
-    from spola.control import agents
-
-    _show_card(cli, agents.propose_update(cli.database, cli.config, cli.workspace, cli.person, name))
+    _show_card(cli, agents.propose_update(cli, name))
 
 
 @app.add()
 def remove(cli: Cli, name: Name) -> None:
     """Remove an installed agent that nothing uses."""
-    from spola.control import agents
-
     gone = cli.run(agents.remove, name)
     cli.show({"name": gone.name} | _origin(gone), f"Removed {gone.name}, which came from {gone.origin.location}.")
 
@@ -97,21 +82,17 @@ def publish(
     cli: Cli, target: Target, catalogue: Catalogue = None, name: NewName = None, with_edits: WithEdits = False
 ) -> None:
     """Commit a folder, or an agent of this workspace, to a catalogue."""
-    from spola.control import catalogues
-
-    done = catalogues.publish(
-        cli.database, cli.config, cli.workspace, cli.person, target, catalogue, name=name, with_edits=with_edits
-    )
+    done = catalogues.publish(cli, target, catalogue, name=name, with_edits=with_edits)
     published = f"Published {done.source} to {done.catalogue} as {done.name}, in commit {done.commit}."
     cli.show(done, published if done.changed else f"{done.catalogue} has exactly this {done.name} already.")
 
 
-def _row(item: "Listed") -> shapes.Json:
+def _row(item: Listed) -> shapes.Json:
     own = {key: value for key, value in asdict(item.agent).items() if key != "prompt"}
     return own | {"source": item.source} | _origin(item.installed)
 
 
-def _origin(installed: "Installed | None") -> shapes.Json:
+def _origin(installed: Installed | None) -> shapes.Json:
     return {
         "origin": installed and installed.origin.location,
         "commit": installed and installed.origin.commit,
@@ -120,7 +101,7 @@ def _origin(installed: "Installed | None") -> shapes.Json:
     }
 
 
-def _show_card(cli: Cli, card: "Card | None") -> None:
+def _show_card(cli: Cli, card: Card | None) -> None:
     if card is None:
         cli.show({"id": None, "state": "current"}, "It is installed, and up to date.")
     elif cli.json:

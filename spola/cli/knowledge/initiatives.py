@@ -1,16 +1,17 @@
 """`spola initiatives …`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
+from memory import invoke
 from spola.cli import shapes
 from spola.cli.options import Cli, Group
+from spola.control.knowledge import initiatives, memory
+from store.knowledge import facts
+from store.knowledge.initiatives import Initiative
 
-if TYPE_CHECKING:
-    from store.knowledge.initiatives import Initiative
-
-app = Group("Follow the efforts that span several tasks.")
+app = Group()
 
 Named = Annotated[str, Argument(metavar="NAME_OR_ID", help="An initiative.")]
 
@@ -18,20 +19,14 @@ Named = Annotated[str, Argument(metavar="NAME_OR_ID", help="An initiative.")]
 @app.add_list
 def list_initiatives(cli: Cli) -> None:
     """List initiatives, the open ones first."""
-    from store.knowledge import initiatives
-
-    rows = [shapes.initiative(cli.workspace, found) for found in cli.read(initiatives.every, None, closed=True)]
+    rows = [shapes.initiative(cli.workspace, found) for found in cli.run(initiatives.listed)]
     cli.show_list(rows, "id state name audience status", "No initiatives yet. `spola initiatives open` opens one.")
 
 
 @app.add()
 def show(cli: Cli, named: Named) -> None:
     """Show where it stands, what is open, what was decided and its latest tasks."""
-    from memory import invoke
-    from spola.control.knowledge import memory
-    from store.knowledge import facts, initiatives
-
-    found = cli.read(initiatives.get, named, None)
+    found = cli.run(initiatives.find, named)
     decided = [memory.row(cli.workspace, fact) for fact in cli.read(facts.of_initiative, found.id, None)]
     page = cli.read(invoke.page, found, None)
     cli.show(shapes.initiative(cli.workspace, found) | {"decided": decided}, "\n".join(page))
@@ -40,8 +35,6 @@ def show(cli: Cli, named: Named) -> None:
 @app.add("open")
 def open_initiative(cli: Cli, name: Annotated[str, Argument(help="What to call it.")]) -> None:
     """Open an initiative for the team, or open it again."""
-    from spola.control.knowledge import initiatives
-
     _confirm(cli, cli.run(initiatives.open_, name))
 
 
@@ -54,18 +47,14 @@ def update(
     closed: Annotated[list[str] | None, Option("--close", help="An open loop that is done. Repeatable.")] = None,
 ) -> None:
     """Change its status, or its open loops."""
-    from spola.control.knowledge import initiatives
-
     _confirm(cli, cli.run(initiatives.update, named, status, opened or (), closed or ()))
 
 
 @app.add()
 def close(cli: Cli, named: Named) -> None:
     """Close an initiative. What it decided stays in force."""
-    from spola.control.knowledge import initiatives
-
     _confirm(cli, cli.run(initiatives.close, named))
 
 
-def _confirm(cli: Cli, found: "Initiative") -> None:
+def _confirm(cli: Cli, found: Initiative) -> None:
     cli.show(shapes.initiative(cli.workspace, found), f"{found.name} ({found.id}) is {found.state}.")

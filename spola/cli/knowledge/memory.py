@@ -3,22 +3,23 @@
 import contextlib
 import time
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from config.errors import SpolaError
 from config.progress import progress
+from memory.search import Search
 from spola.cli import output
-from spola.cli.options import Cli, Group, Limit, MemberCli
-
-if TYPE_CHECKING:
-    from spola.control.knowledge.memory import Row
+from spola.cli.options import Cli, Group, Limit, MemberCli, command
+from spola.control.knowledge import memory
+from spola.control.knowledge.briefing import current_briefing
+from spola.control.knowledge.memory import Row
 
 # A search by words alone would miss facts, so a person at a terminal waits for the embeddings.
 _EMBEDDING_SECONDS = 600
 
-app = Group("Search and change what Spola knows.")
+app = Group()
 
 FactId = Annotated[str, Argument(metavar="ID", help="A fact's id.")]
 AllWorkspaces = Annotated[bool, Option("--all-workspaces", help="With --as, those that the member owns.")]
@@ -33,9 +34,6 @@ def search(
     all_workspaces: AllWorkspaces = False,
 ) -> None:
     """Find facts in force, by their words and their meaning."""
-    from memory.search import Search
-    from spola.control.knowledge import memory
-
     every = list(cli.config.settings.workspaces)
     homes = every if all_workspaces and not cli.workspace_name else [cli.workspace]  # Where to look the member up.
     searched, engine = every if all_workspaces else homes, Search(cli.config, cli.database)
@@ -61,8 +59,6 @@ def search(
 @app.add_list
 def list_facts(cli: MemberCli, limit: Limit = 50) -> None:
     """List facts in force, the newest first."""
-    from spola.control.knowledge import memory
-
     _show_facts(cli, cli.run(memory.latest, limit), "Spola knows nothing yet. `spola memory add` teaches it.")
 
 
@@ -75,9 +71,6 @@ def add(
     public: Annotated[bool, Option("--public", help="Workers on public repositories may know it too.")] = False,
 ) -> None:
     """Tell Spola a fact, for the whole team."""
-    from memory.search import Search
-    from spola.control.knowledge import memory
-
     engine, seen_by = Search(cli.config, cli.database), "public" if public else "team"
     fact = cli.read(memory.remember, engine, cli.person, text, "terminal", seen_by, initiative, supersedes)
     older = cli.run(memory.history, fact)
@@ -88,8 +81,6 @@ def add(
 @app.add()
 def show(cli: Cli, fact_id: FactId) -> None:
     """Show a fact, and those that it replaced."""
-    from spola.control.knowledge import memory
-
     fact = cli.run(memory.find, fact_id)
     older = [memory.row(cli.workspace, item) for item in cli.run(memory.history, fact)]
     shown = asdict(memory.row(cli.workspace, fact))
@@ -101,20 +92,17 @@ def show(cli: Cli, fact_id: FactId) -> None:
 @app.add()
 def forget(cli: Cli, fact_id: FactId) -> None:
     """Remove a fact's words, for good."""
-    from spola.control.knowledge import memory
-
     fact = cli.run(memory.forget, fact_id)
     cli.show(memory.row(cli.workspace, fact), f"{fact.id} is forgotten.")
 
 
+@command
 def briefing(cli: Cli, refresh: Refresh = False) -> None:
     """Show the findings about the memory, and where each initiative stands."""
-    from spola.control.knowledge import briefing
-
     with progress("Checking the memory"):
-        found = briefing.read(cli.config, cli.database, cli.workspace, refresh)
+        found = current_briefing(cli, refresh)
     cli.show({"text": found.text, "workspace": cli.workspace, "at": found.created_at}, found.text)
 
 
-def _show_facts(cli: Cli, rows: "list[Row]", empty: str) -> None:
+def _show_facts(cli: Cli, rows: list[Row], empty: str) -> None:
     cli.show_list(rows, "id workspace audience at source text", empty, at=lambda row: row["at"].date())

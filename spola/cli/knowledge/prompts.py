@@ -4,10 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from memory import evolve
 from spola.cli import shapes
 from spola.cli.options import Cli, Group
+from spola.control.knowledge import prompts
 
-app = Group("See and roll back what Spola has been taught.")
+app = Group()
 
 _NAME = Argument(help="An agent, `router` or `policy`.")
 Name = Annotated[str, _NAME]
@@ -18,9 +20,6 @@ Replaces = Annotated[str | None, Option(help="The passage that it takes the plac
 @app.add_list
 def list_versions(cli: Cli, name: Annotated[str | None, _NAME] = None) -> None:
     """List the versions of each prompt."""
-    from memory import evolve
-    from spola.control.knowledge import prompts
-
     names = [name] if name else cli.read(evolve.names)
     cli.show_list(
         [version for each in names for version in cli.read(prompts.versions, each)],
@@ -34,8 +33,6 @@ def list_versions(cli: Cli, name: Annotated[str | None, _NAME] = None) -> None:
 @app.add()
 def show(cli: Cli, name: Name, version: Version = None) -> None:
     """Print a prompt. For `router` and `policy`, that is what the team has added."""
-    from spola.control.knowledge import prompts
-
     found = cli.read(prompts.version, name, version)
     cli.show(found, found.text or "Nothing has been added.")
 
@@ -45,8 +42,6 @@ def propose(
     cli: Cli, name: Name, text: Annotated[str, Argument(help="The lines to add.")], replaces: Replaces = None
 ) -> None:
     """Propose an edit, as a card."""
-    from spola.control.knowledge import prompts
-
     card = cli.run(prompts.propose, name, text, replaces, "", "team")
     replayed = " The daemon first replays it on stored Triggers." if card.state == "reviewing" else ""
     cli.show(shapes.card_in_full(card), f"`spola cards show {card.id}` shows the edit.{replayed}")
@@ -55,7 +50,5 @@ def propose(
 @app.add()
 def rollback(cli: Cli, name: Name, version: Annotated[int, Argument(help="As `prompts list` gives it.")]) -> None:
     """Go back to an earlier version. Workers that have begun keep theirs."""
-    from spola.control.knowledge import prompts
-
     found = cli.run(prompts.roll_back, name, version)
     cli.show(found, f"Version {found.version} of {found.name} is in force, with the text of version {version}.")

@@ -6,11 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
+from config import logs
+from memory.search import Search
 from spola.cli import shapes
-from spola.cli.options import AsMember, Cli, ConfigFile, Group, MemberCli, WorkspaceName
+from spola.cli.app import ConfigFile
+from spola.cli.options import AsMember, Cli, Group, MemberCli, WorkspaceName, command
+from spola.control import keys, mcp_access, sign_in
 from spola.control.operator import operator
+from store.access import members
+from store.access.keys import every as every_key
+from store.coordination import heartbeats
 
-keys_app = Group("Manage the keys of the hooks, MCP, A2A and metrics.")
+keys_app = Group()
 
 
 class Scope(StrEnum):
@@ -29,8 +36,6 @@ def create(
     member: Annotated[str | None, Option(help="Whose role it has; without --space, their spaces too.")] = None,
 ) -> None:
     """Make a key, and show it once."""
-    from spola.control import keys
-
     key, secret = cli.run(keys.create, cli.settings, name, [item.value for item in scope], member, space or ())
     cli.show(shapes.key(key) | {"key": secret}, {"id": key.id, "scopes": key.scopes, "key": secret})
     cli.say("Keep it now: it is not stored, and cannot be shown again.")
@@ -41,20 +46,17 @@ def create(
 @keys_app.add_list
 def list_keys(cli: Cli) -> None:
     """List keys, without their secrets."""
-    from store.access import keys
-
-    cli.show_list([shapes.key(key) for key in cli.read(keys.every)], "id name scopes spaces state", "No keys yet.")
+    cli.show_list([shapes.key(key) for key in cli.read(every_key)], "id name scopes spaces state", "No keys yet.")
 
 
 @keys_app.add()
 def revoke(cli: Cli, key_id: Annotated[str, Argument(metavar="ID", help="A key's id.")]) -> None:
     """End a key, at once."""
-    from spola.control import keys
-
     key = cli.run(keys.revoke, key_id)
     cli.show(shapes.key(key), f"{key.id} is revoked.")
 
 
+@command
 def console(
     cli: MemberCli, check: Annotated[Path | None, Option(help="Only check this experience.yaml.")] = None
 ) -> None:
@@ -65,9 +67,6 @@ def console(
         experience = read(check)
         cli.show(experience.model_dump(), f"{experience.name} is sound.")
         return
-
-    from spola.control import sign_in
-    from store.coordination import heartbeats
 
     first_page = f"?next=/w/{cli.workspace}/" if cli.workspace_name else ""
     if cli.member is None:
@@ -84,12 +83,8 @@ def console(
 
 def mcp(context: Context, member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None) -> None:
     """Serve the memory over MCP on standard input and output."""
-    from config import logs
-    from memory.search import Search
-    from spola.control import mcp_access
     from spola.web.front import Front
     from spola.web.mcp import stdio
-    from store.access import members
 
     cli = Cli(context, config, workspace_name=workspace)
     if member is None:

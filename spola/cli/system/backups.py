@@ -4,16 +4,18 @@ import sys
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, confirm
 
 from config.errors import SpolaError, UsageError
 from config.progress import progress
-from spola.cli.options import Cli, GlobalCli
-
-if TYPE_CHECKING:
-    from work.restore import Loss
+from spola.cli.options import Cli, GlobalCli, command
+from spola.control import erasing
+from store.backup import backups
+from store.reports import audit
+from work.erasure import erasure
+from work.restore import Loss, losses, restore
 
 Target = Annotated[str | None, Argument(help="A file or a folder. Default: backups/ in the data folder.")]
 Source = Annotated[Path, Argument(help="What `spola backup` wrote.")]
@@ -24,12 +26,9 @@ People = Annotated[list[str], Argument(metavar="PERSON...", help="A member, a us
 Erase = Annotated[bool, Option("--yes", help="Do it. Without this, only say what would go.")]
 
 
+@command
 def backup(cli: GlobalCli, file: Target = None, overwrite: Overwrite = False) -> None:
     """Write a snapshot of every workspace in the database, with the repositories that Spola made, to a file. The daemon may be running."""
-    from store.backup import backups
-    from store.reports import audit
-    from work.erasure import erasure
-
     place = Path(file or cli.config.home / "backups").expanduser().resolve()
     is_folder = not file or file.endswith("/") or place.is_dir()
     target = place / f"spola-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.backup" if is_folder else place
@@ -60,10 +59,9 @@ def backup(cli: GlobalCli, file: Target = None, overwrite: Overwrite = False) ->
         raise SpolaError(f"the backup lacks these repositories, and is kept as {taken.file}:{causes}")
 
 
-def restore(cli: GlobalCli, file: Source, replace: Replace = False, yes: Discard = False) -> None:
+@command
+def restore_backup(cli: GlobalCli, file: Source, replace: Replace = False, yes: Discard = False) -> None:
     """Load a backup, with the daemon stopped. It starts paused, and resends nothing."""
-    from work.restore import losses, restore
-
     file = file.expanduser()
     lost = losses(cli.database, file)
     if lost and not yes:
@@ -91,7 +89,7 @@ def restore(cli: GlobalCli, file: Source, replace: Replace = False, yes: Discard
     cli.say("Run `spola resume` to take new requests.")
 
 
-def _listed(lost: "list[Loss]") -> str:
+def _listed(lost: list[Loss]) -> str:
     return "".join(
         f"\n  {loss.workspace}: whatever is newer than the backup, of {loss.rows:,} rows"
         if loss.in_backup
@@ -100,7 +98,7 @@ def _listed(lost: "list[Loss]") -> str:
     )
 
 
-def _require_consent(lost: "list[Loss]", replace: bool) -> None:
+def _require_consent(lost: list[Loss], replace: bool) -> None:
     warning = "the database already holds data, and this restore would destroy:"
     warning += f"{_listed(lost)}\n`spola backup` keeps a copy."
     is_covered = all(loss.in_backup for loss in lost)
@@ -111,10 +109,9 @@ def _require_consent(lost: "list[Loss]", replace: bool) -> None:
         raise SpolaError(f"{warning} Nothing was changed. To go on, add {'--replace' if is_covered else '--yes'}")
 
 
+@command
 def erase(cli: Cli, people: People, yes: Erase = False) -> None:
     """Erase a person's messages, files, tasks and schedules from the store, for good."""
-    from spola.control import erasing
-
     with progress("Erasing" if yes else "Looking"):
         found = erasing.find_people(cli.config, cli.database, cli.workspace_name, people)
         counts, in_use = erasing.erase(cli, found, dry_run=not yes)

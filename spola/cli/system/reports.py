@@ -3,28 +3,20 @@
 import json
 from dataclasses import asdict
 from datetime import UTC, datetime
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from config.errors import UsageError
 from spola.cli import output
-from spola.cli.options import Cli, Limit, parse_time
+from spola.cli.options import Cli, Limit, command, parse_time
 from spola.cli.shapes import Json
-
-if TYPE_CHECKING:
-    from store.reports.usage import Share
+from store.reports import usage
+from store.reports.audit import trail
+from store.reports.usage import Grouping, Share
 
 _LONGEST_TABLE = 20
-
-
-class Grouping(StrEnum):
-    task = "task"
-    person = "person"
-    model = "model"
-    role = "role"
-    day = "day"
+_USUAL: tuple[Grouping, ...] = ("task", "person", "model")
 
 
 Start = Annotated[str | None, Option("--from", metavar="DATE", help="A date or a time; UTC unless it says.")]
@@ -40,10 +32,9 @@ def _period(start: str | None, end: str | None) -> tuple[datetime | None, dateti
     return first, last
 
 
-def audit(cli: Cli, start: Start = None, end: End = None, person: Someone = None, limit: Limit = 1000) -> None:
+@command
+def show_audit(cli: Cli, start: Start = None, end: End = None, person: Someone = None, limit: Limit = 1000) -> None:
     """Show who did what, and what Spola did in the world, oldest first."""
-    from store.reports.audit import trail
-
     entries = cli.read(trail, *_period(start, end), person and person.strip().removeprefix("@"), limit + 1)
     if len(entries) > limit:
         output.note(f"These are the latest {limit:,}; --limit shows more.")
@@ -61,18 +52,17 @@ def _compact(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
-def usage(cli: Cli, by: By = None, start: Start = None, end: End = None) -> None:
+@command
+def show_usage(cli: Cli, by: By = None, start: Start = None, end: End = None) -> None:
     """Show what model calls cost, by task, person and model. With no dates, this month."""
-    from store.reports import usage
-
     first, last = _period(start, end)
     this_month = datetime.now(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
     first = first or (datetime.fromtimestamp(0, UTC) if last else this_month)
     with cli.tx() as tx:
         total = _labelled(None, usage.total(tx, first, last))
         lists = {
-            grouping: [_labelled(grouping, share) for share in usage.shares(tx, grouping.value, first, last)]
-            for grouping in ([by] if by else [Grouping.task, Grouping.person, Grouping.model])
+            grouping: [_labelled(grouping, share) for share in usage.shares(tx, grouping, first, last)]
+            for grouping in ((by,) if by else _USUAL)
         }
     if cli.json:
         summary = {"from": first, "to": last, "total": total}
@@ -84,10 +74,10 @@ def usage(cli: Cli, by: By = None, start: Start = None, end: End = None) -> None
         _print_list(name, rows, len(rows) if by else _LONGEST_TABLE)
 
 
-def _labelled(grouping: Grouping | None, share: "Share") -> Json:
+def _labelled(grouping: Grouping | None, share: Share) -> Json:
     numbers = {key: value for key, value in asdict(share).items() if key not in ("key", "name")}
     numbers["cost"] = round(share.cost, 6)
-    label: Json = {grouping.value: share.key} if grouping else {}
+    label: Json = {grouping: share.key} if grouping else {}
     return label | ({"name": share.name} if grouping in ("task", "person") else {}) | numbers
 
 

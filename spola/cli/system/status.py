@@ -1,19 +1,26 @@
-"""`spola status` and `spola doctor`."""
+"""`spola status`, `spola doctor` and `spola reload`."""
 
 from collections import Counter
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from config.errors import SpolaError
+from config import paths
+from config.errors import SpolaError, UsageError
+from config.load import choose_workspace
+from config.models import NO_MODEL
 from config.progress import progress
+from config.redact import Redactor
+from memory.embeddings.last_failure import LastFailure
 from spola.cli import output
-from spola.cli.options import Cli, GlobalCli
+from spola.cli.options import Cli, GlobalCli, command
+from spola.control import health
+from spola.daemon import control_socket
+from spola.daemon.control_socket import DaemonStatus
+from store.database import Database
 
-if TYPE_CHECKING:
-    from spola.daemon.control_socket import DaemonStatus
-
+_RELOAD_SECONDS = 180
 _FINDING_STYLES = {"ok": "", "skipped": "dim", "warning": "yellow", "failed": "red"}
 _FINDING_MARGIN = 24
 
@@ -21,11 +28,9 @@ Timeout = Annotated[float, Option(min=0.1, max=3600, help="Seconds after which a
 OnlyWorkspace = Annotated[str | None, Option(metavar="NAME", help="Leave out other workspaces' services.")]
 
 
+@command
 def status(cli: Cli) -> None:
     """Show the health of each part, what is waiting, and the spend."""
-    from config import paths
-    from spola.daemon import control_socket
-
     try:
         daemons = control_socket.ask(paths.data_folder(), "status", timeout=5)
     except SpolaError:  # It is starting, or frozen. The store says which processes run.
@@ -41,12 +46,7 @@ def status(cli: Cli) -> None:
 
 def _status_by_file(cli: Cli) -> tuple[dict[str, Any], list[float], str]:
     """Returns the status, the budgets, and what the settings lack for a start."""
-    from config.models import NO_MODEL
-    from memory.embeddings.last_failure import LastFailure
-
     with cli.tx() as tx:
-        from spola.control import health  # Imported here, so that it does not delay the embedded server's start.
-
         found = health.status(tx)
     if failure := LastFailure(cli.config).read():
         found["warnings"].append(f"{cli.workspace}: {failure}")
@@ -56,12 +56,7 @@ def _status_by_file(cli: Cli) -> tuple[dict[str, Any], list[float], str]:
     return found, [cli.config.settings.budget.day, cli.config.settings.budget.month], missing
 
 
-def _status_by_daemon(cli: Cli, daemon: "DaemonStatus") -> tuple[dict[str, Any], list[float], str]:
-    from config.load import choose_workspace
-    from config.redact import Redactor
-    from spola.control import health
-    from store.database import Database
-
+def _status_by_daemon(cli: Cli, daemon: DaemonStatus) -> tuple[dict[str, Any], list[float], str]:
     name = choose_workspace(daemon.workspaces, cli.workspace_name)
     with closing(Database(daemon.database_url, Redactor())) as database, database.tx(name) as tx:
         return health.status(tx), daemon.budget, ""
@@ -80,7 +75,7 @@ def _status_fields(found: dict[str, Any], missing: str, day: float, month: float
         **(parts if found["running"] else {"daemon": "not running; `spola up` starts it"}),
         "missing": missing,
         "reload": found["reload_refused"] and f"refused, so the earlier settings still run: {found['reload_refused']}",
-        "settings": restart_note(found["needs_restart"]),
+        "settings": _restart_note(found["needs_restart"]),
         "warnings": "\n".join(found["warnings"]),
         "alarms": "\n".join(found["alarms"]),
         "remedies": "\n".join(f"{item['worker']} {item['action']}: {item['reason']}" for item in found["remedies"]),
@@ -94,10 +89,11 @@ def _status_fields(found: dict[str, Any], missing: str, day: float, month: float
     }
 
 
-def restart_note(keys: list[str]) -> str:
+def _restart_note(keys: list[str]) -> str:
     return f"Only a restart changes {', '.join(keys)}." if keys else ""
 
 
+@command
 def doctor(cli: GlobalCli, timeout: Timeout = 60, workspace: OnlyWorkspace = None) -> None:
     """Check everything that can be wrong, and say how to fix it. Nothing is posted or migrated."""
     with progress("Checking") as tell:
@@ -118,3 +114,30 @@ def doctor(cli: GlobalCli, timeout: Timeout = 60, workspace: OnlyWorkspace = Non
     summary = f"{counts['failed']} failed, {counts['warning']} warned, {counts['ok']} ok."
     output.say(f"\n{summary}" + ("" if report.exit_code else " Spola is ready."), "bold")
     raise Exit(report.exit_code)
+
+
+@command
+def reload(cli: GlobalCli) -> None:
+    """Make the running daemon take its changed settings. No work is dropped, and wrong settings change nothing."""
+    home = paths.data_folder()
+    with progress("Reloading the settings"):
+        for daemon in control_socket.ask(home, "status", _RELOAD_SECONDS):
+            if cli.config_file and daemon.file != str(cli.config_file.expanduser().resolve()):
+                raise UsageError(f"Spola runs on {daemon.file or 'no settings file'}; only a restart changes the file")
+        daemons = control_socket.ask(home, "reload", _RELOAD_SECONDS)
+    if not daemons:
+        raise SpolaError(f"Spola is not running for {home}; `spola up` reads the settings as it starts")
+    refusals = list(dict.fromkeys(daemon.refused for daemon in daemons if daemon.refused))
+    keys = list(dict.fromkeys(key for daemon in daemons for key in daemon.needs_restart))
+    warnings = list(dict.fromkeys(warning for daemon in daemons for warning in daemon.warnings))
+    if cli.json:
+        refused = "\n".join(refusals) or None
+        output.as_json({"reloaded": not refusals, "refused": refused, "needs_restart": keys, "warnings": warnings})
+    if refusals:
+        kind = UsageError if any(daemon.wrong_settings for daemon in daemons) else SpolaError
+        roles = ", ".join(role for daemon in daemons if daemon.refused for role in daemon.roles)
+        whose = "" if all(daemon.refused for daemon in daemons) else f" for the {roles}"
+        raise kind(f"the reload was refused, and the running settings stay{whose}: " + "\n".join(refusals))
+    cli.say(f"Reloaded {daemons[0].file or 'the settings'}.")
+    for line in filter(None, [*warnings, _restart_note(keys)]):
+        cli.say(line, "yellow")

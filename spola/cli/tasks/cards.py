@@ -6,9 +6,12 @@ from typer import Argument, Exit, Option
 
 from spola.cli import output, shapes
 from spola.cli.options import Cli, Group, MemberCli
+from spola.control import agent_cards
+from spola.control.cards import decisions
 from spola.wording import one_line
+from store import cards
 
-app = Group("Decide on proposed changes.")
+app = Group()
 
 CardId = Annotated[str, Argument(metavar="ID", help="A card's id.")]
 Action = Annotated[str, Option(help="Where the card offers several.", show_default=False)]
@@ -17,18 +20,12 @@ Action = Annotated[str, Option(help="Where the card offers several.", show_defau
 @app.add_list
 def list_cards(cli: Cli) -> None:
     """List cards, oldest first."""
-    from store import cards
-
     cli.show_list([shapes.card(card) for card in cli.read(cards.every)], "id kind state title", "No cards yet.")
 
 
 @app.add()
 def show(cli: Cli, card_id: CardId) -> None:
     """Show exactly what a card proposes."""
-    from spola.control import agent_cards
-    from spola.control.cards import decisions
-    from store import cards
-
     card = cli.run(decisions.find, card_id)
     full, steps = shapes.card_in_full(card), cli.read(cards.history, card.id)
     if cli.json:
@@ -57,8 +54,6 @@ def reject(cli: MemberCli, card_id: CardId) -> None:
 
 
 def _decide(cli: Cli, card_id: str, action: str) -> None:
-    from spola.control.cards import decisions
-
     card = cli.read(decisions.decide, cli.config, cli.person, card_id, action)
     cli.show(shapes.card(card), f"{card.id} ({card.title}) is {card.state}. {card.note or ''}".strip())
     if card.state == "conflicted":

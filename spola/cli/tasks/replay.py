@@ -7,16 +7,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from config import logs
 from config.errors import SettingsError, SpolaError
+from config.models import NO_MODEL
 from config.progress import progress
+from kernel.caller import Payer
 from spola.cli import output
-from spola.cli.options import Cli
+from spola.cli.options import Cli, command
+from spola.control.replays import policy_replay
+from spola.control.replays.export import lines_of
 from spola.wording import one_line
+from work.budget import caller_for
 
 Export = Annotated[Path | None, Argument(help="A chat's export, zip or folder. Without it, the stored Triggers.")]
 Rules = Annotated[list[str] | None, Option(help="A draft rule, in place of those in the settings. Repeatable.")]
 
 
+@command
 def replay(
     cli: Cli,
     export: Export = None,
@@ -26,13 +33,6 @@ def replay(
     limit: Annotated[int, Option(min=1, max=10**6, help="How many stored Triggers.")] = 1000,
 ) -> None:
     """Show what a policy would have done, and what it would cost. Nothing is sent."""
-    from config import logs
-    from config.models import NO_MODEL
-    from kernel.caller import Payer
-    from spola.control.replays import policy_replay
-    from spola.control.replays.export import lines_of
-    from work.budget import caller_for
-
     config, draft = cli.config, policy_replay.as_draft(cli.settings, rule or ())
     if not no_model and config.policy_model is None:
         raise SettingsError(f"{NO_MODEL}; or pass --no-model")

@@ -1,18 +1,20 @@
 """`spola schedules …`"""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import tzlocal
 from typer import Argument, Option
 
 from config.errors import UsageError
 from spola.cli import output, shapes
 from spola.cli.options import Cli, Group, Limit, is_called_by_itself
+from spola.control import schedules
+from store.intake import patterns
+from store.intake.schedules import Schedule, State
+from store.intake.schedules import slots as slots_of
 
-if TYPE_CHECKING:
-    from store.intake.schedules import Schedule, State
-
-app = Group("Tasks and reminders that run later, again and again, or on an event. By itself, lists them.")
+app = Group()
 
 ScheduleId = Annotated[str, Argument(metavar="ID", help="A schedule's id.")]
 Ended = Annotated[bool, Option("--all", help="Also those that are done or removed.")]
@@ -27,8 +29,6 @@ def by_itself(cli: Cli, ended: Ended = False) -> None:
 @app.add("list")
 def list_schedules(cli: Cli, ended: Ended = False) -> None:
     """List schedules, oldest first."""
-    from spola.control import schedules
-
     found = cli.run(schedules.listed, ended)
     first_run = {item.id: _next_runs(item)[:1] for item in found}
     rows = [shapes.schedule(item) for item in found]
@@ -38,11 +38,8 @@ def list_schedules(cli: Cli, ended: Ended = False) -> None:
 @app.add()
 def show(cli: Cli, schedule_id: ScheduleId, limit: Limit = 20) -> None:
     """Show a schedule, its next runs, and which of its latest slots ran or were skipped."""
-    from spola.control.schedules import find
-    from store.intake import schedules
-
-    schedule = cli.run(find, schedule_id)
-    slots = [shapes.slot(slot) for slot in cli.read(schedules.slots, schedule.id, limit)]
+    schedule = cli.run(schedules.find, schedule_id)
+    slots = [shapes.slot(slot) for slot in cli.read(slots_of, schedule.id, limit)]
     _show(cli, schedule, slots=slots)
     if not cli.json:
         output.say()
@@ -63,9 +60,6 @@ def add(
     time_zone: Annotated[str | None, Option(help="An IANA name. Default: this terminal's.")] = None,
 ) -> None:
     """Add a schedule, and show its next runs."""
-    from spola.control import schedules
-    from store.intake import patterns
-
     zone, now = patterns.zone_named(time_zone or _terminal_zone() or cli.settings.time_zone), datetime.now(UTC)
     pattern = schedules.read_pattern(cli, when, zone, now)
     with cli.tx() as tx:
@@ -79,8 +73,6 @@ def add(
 
 
 def _terminal_zone() -> str | None:
-    import tzlocal
-
     try:
         return tzlocal.get_localzone_name()
     except (LookupError, ValueError, OSError):
@@ -96,8 +88,6 @@ def edit(
     time_zone: Annotated[str | None, Option(help="The zone of --when. Default: the schedule's.")] = None,
 ) -> None:
     """Change when a schedule runs, or its text."""
-    from spola.control import schedules
-
     if when is None and (text is None or time_zone):
         raise UsageError("--time-zone needs --when" if time_zone else "give --when, --text or both")
     zone, now = time_zone or cli.run(schedules.find, schedule_id).pattern.zone, datetime.now(UTC)
@@ -126,23 +116,19 @@ def remove(cli: Cli, schedule_id: ScheduleId) -> None:
 @app.add()
 def run(cli: Cli, schedule_id: ScheduleId) -> None:
     """Run a schedule once now, besides its own slots."""
-    from spola.control import schedules
-
     trigger_id = cli.run(schedules.run, schedule_id, datetime.now(UTC))
     cli.show({"trigger": trigger_id}, f"Recorded {trigger_id} for the daemon to take up.")
 
 
-def _set_state(cli: Cli, schedule_id: str, state: "State") -> None:
-    from spola.control import schedules
-
+def _set_state(cli: Cli, schedule_id: str, state: State) -> None:
     schedule = cli.run(schedules.set_state, schedule_id, state)
     cli.show(shapes.schedule(schedule), f"{schedule.id} is {schedule.state}.")
 
 
-def _next_runs(schedule: "Schedule") -> list[str]:
+def _next_runs(schedule: Schedule) -> list[str]:
     return [schedule.pattern.show(at) for at in schedule.upcoming() if schedule.state == "active"]
 
 
-def _show(cli: Cli, schedule: "Schedule", **more_json: object) -> None:
+def _show(cli: Cli, schedule: Schedule, **more_json: object) -> None:
     data = shapes.schedule(schedule)
     cli.show(data | more_json, data | {"next_runs": "\n".join(_next_runs(schedule))})

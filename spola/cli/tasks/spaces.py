@@ -1,19 +1,18 @@
 """`spola spaces …`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from config.errors import UsageError
 from spola.cli import output, shapes
 from spola.cli.options import Group, Limit, MemberCli
+from spola.control import space_changes, spaces
 from spola.wording import one_line
+from store.spaces import Space
 
-if TYPE_CHECKING:
-    from store.spaces import Space
-
-app = Group("Create spaces, and read their history.")
+app = Group()
 
 Name = Annotated[str, Argument(metavar="NAME", help="A space: its repository, or the last part of that.")]
 Documents = Annotated[bool | None, Option("--documents/--code", help="What it holds. By default, code.")]
@@ -52,8 +51,6 @@ def create(
     approver: Approvers = None, other: Other = None,
 ) -> None:  # fmt: skip
     """Make a space: a new repository, one on this machine, or one on a forge."""
-    from spola.control import space_changes
-
     wanted = _terms(documents, owner, contributor, agent, reviewer, rounds, approver, other) | {"personal": personal}
     _show(cli, cli.read(space_changes.create, cli.config, cli.person, name, wanted))
 
@@ -65,8 +62,6 @@ def set_terms(
     other: Other = None,
 ) -> None:  # fmt: skip
     """Change a space's terms. A list that is given replaces the old one."""
-    from spola.control import space_changes
-
     wanted = _terms(documents, owner, contributor, agent, reviewer, rounds, approver, other)
     _show(cli, cli.read(space_changes.change, cli.settings, cli.person, name, wanted))
 
@@ -82,8 +77,6 @@ def automate(
     remove: Annotated[int | None, Option(help="The number of one to remove, as `show` gives it.")] = None,
 ) -> None:
     """Add an automation to a space (on this event, run that agent), or remove one."""
-    from spola.control import space_changes, spaces
-
     if not (on and task if remove is None else not (on or task)):
         raise UsageError("give a task and --on EVENT, or else --remove NUMBER")
     with cli.tx() as tx:
@@ -101,8 +94,6 @@ def automate(
 @app.add()
 def remove(cli: MemberCli, name: Name) -> None:
     """Stop working in a space. Its repository stays."""
-    from spola.control import space_changes, spaces
-
     space = cli.read(space_changes.remove, cli.settings, cli.person, name)
     text = f"{space.name} is no longer a space. Its repository is still at {space.repo}."
     cli.show(cli.read(spaces.summary, space), text)
@@ -111,8 +102,6 @@ def remove(cli: MemberCli, name: Name) -> None:
 @app.add_list
 def list_spaces(cli: MemberCli) -> None:
     """List spaces: those that the settings name, then those that were created."""
-    from spola.control import spaces
-
     rows = [cli.read(spaces.summary, space) for space in cli.read(spaces.visible, cli.settings, cli.person)]
     cells: dict[str, output.Cell] = {"for": lambda row: "its owner" if row["personal"] else "the team"}
     cli.show_list(rows, "name holds for owner repo", "No spaces yet; `spola spaces create` makes one.", **cells)
@@ -123,8 +112,6 @@ def show(
     cli: MemberCli, name: Name, path: Annotated[Path | None, Argument(help="A document to print.")] = None
 ) -> None:
     """Show a space's terms, or one of its documents."""
-    from spola.control import spaces
-
     if path:
         text = cli.read(spaces.read, cli.config, cli.person, name, str(path))
         cli.show({"path": str(path), "text": text}, text)
@@ -135,8 +122,6 @@ def show(
 @app.add()
 def history(cli: MemberCli, name: Name, limit: Limit = 50) -> None:
     """Show a space's commits and cards, the latest first: who proposed, reviewed and approved."""
-    from spola.control import spaces
-
     changes = cli.read(spaces.history, cli.config, cli.person, name, limit)
     if cli.json:
         output.as_json([shapes.change(change) for change in changes])
@@ -152,9 +137,7 @@ def history(cli: MemberCli, name: Name, limit: Limit = 50) -> None:
             cli.say(f"    {step.card_id}  {step.state:<10}  {step.actor}  {one_line(step.note, 120)}".rstrip(), "dim")
 
 
-def _show(cli: MemberCli, space: "Space") -> None:
-    from spola.control import spaces
-
+def _show(cli: MemberCli, space: Space) -> None:
     summary = cli.read(spaces.summary, space)
     automations = "\n".join(
         f"{number}. on {item.on}, {item.agent or 'an agent'}: {one_line(item.task)}"

@@ -8,11 +8,15 @@ from typer import Argument, Option
 
 from config.errors import SpolaError, UsageError
 from spola.cli import output, shapes
-from spola.cli.options import Cli, Group, Limit, parse_time
+from spola.cli.options import Cli, Group, Limit, command, parse_time
+from spola.control.inspection import events_in
+from spola.control.why import explain
 from spola.wording import one_line
+from store import outbox
+from store.intake import triggers
 
-app = Group("See what arrived, and what became of it.")
-outbox_app = Group("Read posts that were shortened or held back.")
+app = Group()
+outbox_app = Group()
 
 IdOrLink = Annotated[
     str, Argument(metavar="ID_OR_LINK", help="A Trigger's, thread's or Worker's id, or a link to a chat or a forge.")
@@ -26,8 +30,6 @@ End = Annotated[str | None, Option("--to", metavar="DATE", help="Up to but not i
 @app.add_list
 def list_triggers(cli: Cli, limit: Limit = 50) -> None:
     """List the latest Triggers with their verdicts, newest first."""
-    from store.intake import triggers
-
     rows = []
     with cli.tx() as tx:
         for item in triggers.latest(tx, limit):
@@ -42,15 +44,15 @@ def list_triggers(cli: Cli, limit: Limit = 50) -> None:
     )
 
 
+@command
 def why(cli: Cli, what: IdOrLink) -> None:
     """Explain what became of an event, also when the answer was silence."""
-    from spola.control.why import explain
-
     story = cli.read(explain, what)
     cli.say(f"{story.id}, from {story.author}: {one_line(story.text)}", "bold")
     cli.show(story, "\n".join(f"{number}. {step}" for number, step in enumerate(story.steps, 1)))
 
 
+@command
 def inspect(
     cli: Cli,
     file: Annotated[Path, Argument(help="The saved file.")],
@@ -59,8 +61,6 @@ def inspect(
     end: End = None,
 ) -> None:
     """Show the Triggers in a chat's or a forge's payload, an .eml, an .ics or a CI .log. Needs no daemon and no model."""
-    from spola.control.inspection import events_in
-
     first = parse_time(start, "--from") or datetime.now(UTC)
     last = parse_time(end, "--to") or first + timedelta(days=30)
     if last == first:
@@ -80,8 +80,6 @@ def inspect(
 @outbox_app.add()
 def show(cli: Cli, what: PostId) -> None:
     """Print a post whole."""
-    from store import outbox
-
     posts = [row for row in cli.read(outbox.posts, what.strip()) if row.payload and not row.payload.get("secret")]
     if not posts:
         raise SpolaError(f"there is no post {what[:40]} on record; it may have been erased")

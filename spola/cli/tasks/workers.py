@@ -1,39 +1,28 @@
-"""`spola ask` and `spola workers …`"""
+"""`spola workers …`, `spola pause` and `spola resume`"""
 
-import signal
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from spola.cli import output, shapes
-from spola.cli.options import Cli, Group, MemberCli
+from spola.cli.options import Cli, Group, command
+from spola.control.tasks import steering
+from store import spend
+from store.tasks import entries, workers
+from store.tasks.entries import Line
+from store.tasks.workers import Worker
+from work.tasks import tree
 
-if TYPE_CHECKING:
-    from store.tasks.entries import Line
-    from store.tasks.workers import Worker
-
-app = Group("See and steer Workers.")
+app = Group()
 
 WorkerId = Annotated[str, Argument(metavar="ID", help="A Worker's id.")]
-Repo = Annotated[str | None, Option(help="A space, or a local path.")]
 Follow = Annotated[bool, Option("--follow", "-f", help="Go on until the Worker ends.")]
-
-
-def ask(cli: MemberCli, text: Annotated[str, Argument(help="What you want.")], repo: Repo = None) -> None:
-    """Make a request, and follow it to its outcome. Starts the daemon for that time if none is running."""
-    from spola.cli.tasks.conversation import converse
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    converse(cli, text, repo)
 
 
 @app.add_list
 def list_workers(cli: Cli) -> None:
     """List Workers as a tree under the Router, ended ones too, oldest first."""
-    from store.tasks import workers
-    from work.tasks import tree
-
     found = cli.read(workers.every)
     if cli.json:
         output.as_json([shapes.worker(worker) for worker in found])
@@ -61,14 +50,10 @@ def _tree_prefixes(depths: list[int]) -> list[str]:
 @app.add()
 def show(cli: Cli, worker_id: WorkerId) -> None:
     """Show a Worker's task, branch, outcome and cost."""
-    from spola.control.tasks import steering
-    from store import spend
-    from store.tasks import workers
-
     worker = cli.run(steering.find, worker_id)
-    tree = workers.folder_of(cli.config.home, cli.workspace, worker.id) / "tree"
+    clone = workers.folder_of(cli.config.home, cli.workspace, worker.id) / "tree"
     usage = cli.read(spend.of_session, worker.id)
-    data = shapes.worker(worker) | {"clone": str(tree) if tree.exists() else None, "usage": usage}
+    data = shapes.worker(worker) | {"clone": str(clone) if clone.exists() else None, "usage": usage}
     names = "id title state parent agent requester_name repo branch pull_url clone brief progress outcome"
     cost = "an unknown price" if usage["cost"] is None else f"${usage['cost']:.4f}"
     used = f"{usage['calls']} calls, {usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out, at {cost}"
@@ -79,9 +64,6 @@ def show(cli: Cli, worker_id: WorkerId) -> None:
 @app.add()
 def logs(cli: Cli, worker_id: WorkerId, follow: Follow = False) -> None:
     """Print a Worker's transcript."""
-    from spola.control.tasks import steering
-    from store.tasks import entries
-
     lines: list[Line] = []
     while True:
         worker = cli.run(steering.find, worker_id)
@@ -95,7 +77,7 @@ def logs(cli: Cli, worker_id: WorkerId, follow: Follow = False) -> None:
         output.as_json([shapes.log_line(line) for line in lines])
 
 
-def _print_line(cli: Cli, line: "Line") -> None:
+def _print_line(cli: Cli, line: Line) -> None:
     cli.say(f"── {line.at.astimezone():%H:%M:%S} {line.body.kind}", "dim")
     shown = shapes.log_line(line)
     if shown["text"]:
@@ -107,34 +89,50 @@ def _print_line(cli: Cli, line: "Line") -> None:
 @app.add()
 def steer(cli: Cli, worker_id: WorkerId, text: Annotated[str, Argument(help="The instruction.")]) -> None:
     """Give a Worker an instruction, which it reads before its next step."""
-    from spola.control.tasks import steering
-
     _confirm(cli, cli.run(steering.steer, worker_id, text), "has your instruction")
 
 
 @app.add()
 def stop(cli: Cli, worker_id: WorkerId) -> None:
     """End a Worker now, and all under it. Their clones are kept."""
-    from spola.control.tasks import steering
-
     _confirm(cli, cli.run(steering.stop, worker_id), "is stopped")
 
 
 @app.add()
 def suspend(cli: Cli, worker_id: WorkerId) -> None:
     """Halt a Worker, and all under it, until it is resumed."""
-    from spola.control.tasks import steering
-
     _confirm(cli, cli.run(steering.suspend, worker_id), "is suspended")
 
 
 @app.add()
 def resume(cli: Cli, worker_id: WorkerId) -> None:
     """Let a suspended, stopped or failed Worker go on, with those that were halted under it."""
-    from spola.control.tasks import steering
-
     _confirm(cli, cli.run(steering.resume, worker_id), "goes on")
 
 
-def _confirm(cli: Cli, worker: "Worker", what: str) -> None:
+def _confirm(cli: Cli, worker: Worker, what: str) -> None:
     cli.show(shapes.worker(worker), f"{worker.id} ({worker.title}) {what}.")
+
+
+@command
+def pause_all(cli: Cli) -> None:
+    """Halt all work and all posts, and keep what arrives. It lasts across restarts."""
+    _set_paused(cli, True)
+
+
+@command
+def resume_all(cli: Cli) -> None:
+    """Go on after a pause."""
+    _set_paused(cli, False)
+
+
+def _set_paused(cli: Cli, paused: bool) -> None:
+    names = [cli.workspace] if cli.workspace_name else list(cli.config.settings.workspaces)
+    affected = []
+    for name in names:
+        with cli.database.tx(name) as tx:
+            affected += steering.set_paused(tx, cli.person, paused)
+    data = {"paused": paused, "workspaces": names, "workers": [worker.id for worker in affected]}
+    cli.show(data, f"{'Paused' if paused else 'Resumed'}: {', '.join(names)}")
+    for worker in affected:
+        cli.say(f"  {worker.id}  {worker.title}")

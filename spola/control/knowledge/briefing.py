@@ -3,19 +3,19 @@
 import threading
 
 from config.errors import SettingsError, SpolaError
-from config.load import Config
 from config.models import NO_MODEL
 from kernel.caller import OverBudget
 from kernel.models.base import ModelError
 from memory.coherence import Coherence
 from memory.search import Search
-from store.database import Database
+from spola.control.client import Client
 from store.knowledge import briefings
 from work.budget import caller_for
 
 
-def read(config: Config, database: Database, workspace: str, with_model: bool) -> briefings.Briefing:
+def current_briefing(client: Client, with_model: bool) -> briefings.Briefing:
     """Without the model it costs nothing: what code can find is found anew, under the model's last summary."""
+    config, database, workspace = client.config, client.database, client.workspace
     if with_model and config.memory_model is None:
         raise SettingsError(NO_MODEL)
     caller = caller_for(config.memory_model, config.settings.budget) if with_model and config.memory_model else None
@@ -23,7 +23,6 @@ def read(config: Config, database: Database, workspace: str, with_model: bool) -
         Coherence(database, workspace, config.settings.memory, Search(config, database), caller).run(threading.Event())
     except (ModelError, OverBudget) as error:
         raise SpolaError(f"the facts could not be compared: {error}") from None
-    with database.tx(workspace) as tx:
-        latest = briefings.latest(tx)
+    latest = client.read(briefings.latest)
     assert latest is not None
     return latest

@@ -1,4 +1,4 @@
-"""Opening, updating and closing initiatives."""
+"""Reading, opening, updating and closing initiatives."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,14 @@ from store.database import Tx
 from store.knowledge import initiatives
 from store.knowledge.initiatives import Initiative
 from store.reports import audit
+
+
+def listed(tx: Tx, person: Person, limit: int = 1000) -> list[Initiative]:
+    return initiatives.every(tx, person.audiences, closed=True, limit=limit)
+
+
+def find(tx: Tx, person: Person, named: str) -> Initiative:
+    return initiatives.get(tx, named, person.audiences)
 
 
 def open_(tx: Tx, person: Person, name: str, seen_by: str = audience.TEAM) -> Initiative:
@@ -30,14 +38,14 @@ def update(
     closed: Sequence[str] = (),
 ) -> Initiative:
     person.require("member", "update an initiative")
-    found = initiatives.get(tx, named, person.audiences)
+    found = find(tx, person, named)
     audit.record(tx, person.actor, "initiative.update", found.id)
     return initiatives.update(tx, found.id, status, opened, closed)
 
 
 def close(tx: Tx, person: Person, named: str) -> Initiative:
     person.require("member", "close an initiative")
-    found = initiatives.get(tx, named, person.audiences)
+    found = find(tx, person, named)
     if found.state == "closed":
         raise SpolaError(f"{found.name} is closed already")
     audit.record(tx, person.actor, "initiative.close", found.id)

@@ -24,9 +24,9 @@ from store.database import clean
 
 class PageRequest(Client):
     def __init__(self, front: Front, http: Request, visitor: Visitor, form: dict[str, str]) -> None:
+        workspace = http.path_params["workspace"]
+        super().__init__(front.config, front.database, workspace, visitor.people[workspace])
         self.front, self.http, self.visitor, self.form = front, http, visitor, form
-        self.config, self.database, self.workspace = front.config, front.database, http.path_params["workspace"]
-        self.person = visitor.people[self.workspace]
         self.id = clean(http.path_params.get("id", ""))  # Of the record that the address names.
         self.zone = ZoneInfo(self.settings.time_zone)
         self.problem: str | None = None  # Why its form was refused. The page shows that, and keeps what was typed.

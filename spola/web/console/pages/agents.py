@@ -9,10 +9,10 @@ from store.cards import Card
 
 def listing(request: PageRequest) -> Response:
     """A catalogue is fetched only when someone searches it."""
-    known = catalogues.configured(request.config, request.workspace, request.person)
+    known = catalogues.configured(request)
     results = None
     if known and "q" in request.http.query_params:
-        results = catalogues.search(request.config, request.workspace, request.person, request.query("q"))
+        results = catalogues.search(request, request.query("q"))
     return request.render("agents.html", agents=request.run(agents.listing), catalogues=known, results=results)
 
 
@@ -30,12 +30,12 @@ def _proposed(request: PageRequest, card: Card | None) -> Response:
 
 def install(request: PageRequest) -> Response:
     name, catalogue = request.typed("name"), request.typed("catalogue")
-    card = agents.propose_install(request.database, request.config, request.workspace, request.person, name, catalogue)
+    card = agents.propose_install(request, name, catalogue)
     return _proposed(request, card)
 
 
 def update(request: PageRequest) -> Response:
-    card = agents.propose_update(request.database, request.config, request.workspace, request.person, request.id)
+    card = agents.propose_update(request, request.id)
     return _proposed(request, card)
 
 

@@ -8,7 +8,6 @@ from memory import evolve
 from spola.control.knowledge import initiatives, memory, prompts
 from spola.web.console.page_request import Page, PageRequest, action
 from store.knowledge import briefings, facts
-from store.knowledge import initiatives as stored_initiatives
 from store.reports import funnel, overview
 
 _FACTS_PER_PAGE = 40
@@ -52,8 +51,7 @@ def forget(request: PageRequest) -> Response:
 
 
 def list_initiatives(request: PageRequest) -> Response:
-    found = request.read(stored_initiatives.every, request.person.audiences, closed=True, limit=200)
-    return request.render("initiatives.html", initiatives=found)
+    return request.render("initiatives.html", initiatives=request.run(initiatives.listed, 200))
 
 
 def open_initiative(request: PageRequest) -> Response:
@@ -62,7 +60,7 @@ def open_initiative(request: PageRequest) -> Response:
 
 
 def show_initiative(request: PageRequest) -> Response:
-    found = request.read(stored_initiatives.get, request.id, request.person.audiences)
+    found = request.run(initiatives.find, request.id)
     decided = request.read(facts.of_initiative, found.id, request.person.audiences)
     workers = request.run(overview.listed, 20, initiative=found.id)
     return request.render("initiative.html", initiative=found, facts=decided, workers=workers)

@@ -1,7 +1,9 @@
-"""The conversation of `spola ask`: it follows the thread in the store, and prints each answer and each step once."""
+"""`spola ask`. It follows the thread in the store, and prints each answer and each step once."""
 
+import signal
 import sys
 import time
+from typing import Annotated
 
 import typer
 
@@ -9,7 +11,7 @@ from config.errors import SettingsError, SpolaError
 from config.models import NO_MODEL
 from kernel.models.base import as_object
 from spola.cli import output, shapes
-from spola.cli.options import Cli
+from spola.cli.options import Cli, MemberCli, command
 from spola.control.tasks import asking
 from spola.control.tasks.asking import ThreadStatus
 from spola.daemon.temporary import TemporaryDaemon
@@ -24,8 +26,13 @@ from work.tasks import tree
 
 _PATIENCE_SECONDS = 30
 
+Repo = Annotated[str | None, typer.Option(help="A space, or a local path.")]
 
-def converse(cli: Cli, text: str, repo: str | None) -> None:
+
+@command
+def ask(cli: MemberCli, text: Annotated[str, typer.Argument(help="What you want.")], repo: Repo = None) -> None:
+    """Make a request, and follow it to its outcome. Starts the daemon for that time if none is running."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     repo = cli.read(asking.repo_for, cli.config, cli.person, repo) if repo else None
     if not (cli.config.router_model and cli.config.worker_model) and not cli.read(heartbeats.alive):
         raise SettingsError(NO_MODEL)
