@@ -1,7 +1,7 @@
-"""Named points around each commit and send, at which a test can kill the daemon.
+"""Named points around each commit and send, at which a test can kill the process that passes them.
 
-They do nothing unless SPOLA_CRASH_POINTS names a folder. Then each point that is passed is listed in its file
-`passed`, and the one that its file `armed` names kills this process and its parent, once.
+They do nothing unless SPOLA_CRASH_POINTS names a folder. Then each point that is passed is listed in its file `passed`.
+A point is armed by a file of its name in that folder, and kills one process.
 """
 
 import contextlib
@@ -17,10 +17,8 @@ def point(name: str) -> None:
     with Path(folder, "passed").open("a") as passed:
         passed.write(f"{name}\n")
     with contextlib.suppress(FileNotFoundError):
-        if Path(folder, "armed").read_text() == name:
-            Path(folder, "armed").unlink()
-            for pid in (os.getppid(), os.getpid()):
-                os.kill(pid, signal.SIGKILL)
+        Path(folder, name).unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Kills the daemon at every named point around a commit or a send, with a scripted model."""
+"""Kills a process at every named point around a commit or a send, with a scripted model."""
 
 import contextlib
 import json
@@ -8,9 +8,9 @@ import pytest
 
 from tests.doubles.model import call, dispatch
 from tests.doubles.slack import MENTION, signed
-from tests.world import DONE, FIX, PUBLISH, until
+from tests.world import DONE, FIX, PUBLISH
 
-SHARDS = 3
+CRASHES_A_REQUEST = 4  # At the fifth in one step, Spola gives the request up.
 
 
 def work(prompt):
@@ -19,30 +19,44 @@ def work(prompt):
     return (FIX, PUBLISH, DONE)[min(len(known), 2)]
 
 
+def mention_until_acknowledged(world, text):
+    """As Slack would, it sends the event again when it gets no answer."""
+    body = json.dumps(world.slack.envelope(thread := world.slack.write(f"{MENTION} {text}"))).encode()
+    for _ in range(CRASHES_A_REQUEST + 1):
+        with contextlib.suppress(httpx.TransportError):
+            world.http.post("/hooks/acme/slack", content=body, headers=signed(body)).raise_for_status()
+            return thread
+    raise AssertionError("the edge never took the event")
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("shard", range(SHARDS))
 @pytest.mark.processes
-def test_each_request_ends_once_wherever_the_daemon_dies(world, shard):
+def test_each_request_ends_once_wherever_a_process_dies(world):
     world.env["SPOLA_CRASH_POINTS"] = str(world.folder)
     world.settings["workers"]["concurrency"] = 1
     world.model.router = lambda p: dispatch(p) + [call("reply", trigger=t.id, text=f"Said: {t.text}") for t in p.batch]
     world.model.worker = work
     world.start().mention("a first task, to find the points")
     world.settle()
-    points = sorted(set((world.folder / "passed").read_text().splitlines()))
+    points = list(dict.fromkeys((world.folder / "passed").read_text().splitlines()))
     assert {"before commit of a Trigger", "after sending a publish", "after commit of result of report"} <= set(points)
 
-    for point in points[shard::SHARDS]:
-        pulls = len(world.github.pulls)
-        (world.folder / "armed").write_text(point)
-        envelope = world.slack.envelope(thread := world.slack.write(f"{MENTION} task {pulls}"))
-        body = json.dumps(envelope).encode()
-        with contextlib.suppress(httpx.TransportError):
-            world.http.post("/hooks/acme/slack", content=body, headers=signed(body))
-        until(lambda: world.daemon.poll() is not None)
-        world.start().deliver(envelope)  # As Slack would, having had no answer.
+    while points:
+        # They lie far apart on the request's way, so that it has recovered from each before it comes to the next.
+        armed, pulls = points[:: -(-len(points) // CRASHES_A_REQUEST)], len(world.github.pulls)
+        for point in armed:
+            (world.folder / point).touch()
+        thread = mention_until_acknowledged(world, f"task {pulls}")
         world.settle()
+        world.kill()  # A new supervisor has no record of these crashes, and so restarts its processes sooner.
 
         posts = world.slack.posts(thread)
-        assert (len(world.github.pulls), "".join(posts).count("/pull/")) == (pulls + 1, 1), (point, posts)
-        assert (len(posts), sum("The total is fixed." in post for post in posts)) == (3, 1), (point, posts)
+        assert (len(world.github.pulls), "".join(posts).count("/pull/")) == (pulls + 1, 1), (armed, posts)
+        assert (len(posts), sum("The total is fixed." in post for post in posts)) == (3, 1), (armed, posts)
+        # A recovery may go round a point. That one is armed again for another request.
+        missed = [point for point in armed if (world.folder / point).exists()]
+        assert missed != armed, "no request passes these points any more"
+        for point in missed:
+            (world.folder / point).unlink()
+        points = [point for point in points if point in missed or point not in armed]
+        world.start()

@@ -49,9 +49,10 @@ def test_a_marked_call_waits_for_a_person_and_runs_once_across_restarts(world):
         ["once\n[exit code 0]", "and then\n[exit code 0]"],
         True,
     )
-    (world.folder / "armed").write_text("before commit of result of shell")
+    (armed := world.folder / "before commit of result of shell").touch()
     world.run("cards", "approve", second)
-    until(lambda: world.daemon.poll() is not None)
+    until(lambda: not armed.exists())
+    world.kill()
     world.start()
 
     world.mention(f"reject {card(world, 2)}", thread=thread)
