@@ -1,8 +1,10 @@
 import contextlib
-import gc
 import secrets
+import shutil
+import tempfile
 from collections import Counter
 from datetime import UTC, datetime
+from pathlib import Path
 
 import psutil
 import psycopg
@@ -29,12 +31,9 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The long tests start first, so that no core is left waiting for one at the end."""
-    items.sort(key=lambda item: not item.get_closest_marker("long"))
-
-
-def pytest_collection_finish():
-    gc.freeze()  # What has been imported stays, so no collection need walk it again.
+    """The files with long tests start first, so that no core is left waiting for one at the end."""
+    long = {item.path for item in items if item.get_closest_marker("long")}
+    items.sort(key=lambda item: item.path not in long)
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -61,10 +60,16 @@ def _nothing_is_left_running(tmp_path_factory):
     assert left == []
 
 
+def _folder_in_memory():
+    """Copying a database takes half the time there. A container's /dev/shm is often too small."""
+    has_room = Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 4 * 2**30
+    return tempfile.TemporaryDirectory(prefix="spola-tests-", dir="/dev/shm" if has_room else None)
+
+
 @pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
+def postgres():
     """A real server. Its `spola` database holds the schema, as a template."""
-    with Embedded(tmp_path_factory.mktemp("postgres")) as server:
+    with _folder_in_memory() as folder, Embedded(Path(folder)) as server:
         server.ensure_postgres()
         with psycopg.connect(server.admin_url, autocommit=True) as admin:
             # Nothing here must outlast a crash: a test that kills PostgreSQL has `embedded_world`.

@@ -4,12 +4,18 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from importlib import import_module
+
+from tests.hosts_network import enter
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preload"])
 
 
-def _main(arguments, env, cwd, output, errors):
+def _main(arguments, env, cwd, output, errors, namespace):
+    import_module("tests.preload")  # The fork server passes over an ImportError there, and every start would be slow.
+    if namespace:
+        enter(namespace)
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)
@@ -25,8 +31,8 @@ def _main(arguments, env, cwd, output, errors):
 class Forked:
     """The part of subprocess.Popen that the tests use."""
 
-    def __init__(self, arguments, env, cwd, output, errors):
-        self._process = _CONTEXT.Process(target=_main, args=(arguments, env, cwd, output, errors))
+    def __init__(self, arguments, env, cwd, output, errors, namespace=None):
+        self._process = _CONTEXT.Process(target=_main, args=(arguments, env, cwd, output, errors, namespace))
         self._process.start()
         self.pid, self.terminate = self._process.pid, self._process.terminate
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import subprocess
 from urllib.parse import urlsplit
 
 import psutil
@@ -11,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from spola.daemon.embedded import Embedded
 from tests.forked import Forked
 from tests.hosts_network import Network
-from tests.world import SPOLA, is_alive, toml, until
+from tests.world import is_alive, toml, until
 
 
 def part_of(daemon, name):
@@ -28,13 +27,8 @@ class Host:
         settings = world.settings | {"store": store}
         (self.home / "spola.toml").write_text("\n".join(f"{key} = {toml(value)}" for key, value in settings.items()))
         arguments, env = ["up", *(f"--role={role}" for role in roles)], world.env | {"SPOLA_HOME": str(self.home)}
-        with self._log.open("a") as log:
-            if cable:
-                command = ["ip", "netns", "exec", cable.namespace, SPOLA, *arguments]
-                streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-                self.daemon = subprocess.Popen(command, env=env, cwd=self.home, **streams)
-            else:
-                self.daemon = Forked(arguments, env, self.home, self._log, self._log)
+        self._log.touch()
+        self.daemon = Forked(arguments, env, self.home, self._log, self._log, cable and cable.namespace)
 
     @property
     def log(self):

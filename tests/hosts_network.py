@@ -82,13 +82,18 @@ def _ip(*arguments):
         raise OSError(f"ip {' '.join(arguments)}: {done.stderr.strip()}")
 
 
+def enter(namespace):
+    """Moves the calling thread there."""
+    with open(f"/run/netns/{namespace}") as file:
+        if ctypes.CDLL(None, use_errno=True).setns(file.fileno(), _CLONE_NEWNET):
+            raise OSError(ctypes.get_errno(), f"cannot enter {namespace}")
+
+
 def inside(namespace, act):
     """A socket or a thread stays in the namespace of the thread that made it."""
 
     def enter_and_act():
-        with open(f"/run/netns/{namespace}") as file:
-            if ctypes.CDLL(None, use_errno=True).setns(file.fileno(), _CLONE_NEWNET):
-                raise OSError(ctypes.get_errno(), f"cannot enter {namespace}")
+        enter(namespace)
         return act()
 
     with ThreadPoolExecutor(1) as thread:

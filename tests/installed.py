@@ -2,9 +2,9 @@
 
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
+import hatchling
 from hatchling.builders.wheel import WheelBuilder
 
 PROJECT = Path(__file__).parents[1]
@@ -18,5 +18,5 @@ def install(folder):
     subprocess.run([*pip, "install", "-q", "--no-deps", "--no-index", wheel], check=True)
     # The dependencies are borrowed. A path named in a .pth file has its own .pth files ignored, so the checkout stays unseen.
     (site,) = folder.glob("env/lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "borrowed.pth").write_text(str(Path(hatchling.__file__).parents[1]))
     return folder / "env/bin"

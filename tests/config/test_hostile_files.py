@@ -131,7 +131,7 @@ from config import agent_files, agent_folders, load
 from config.errors import UsageError
 from spola.web.console.experiences import reading
 from triggers.errors import BadPayload
-from triggers.slack import export
+from integrations.slack import export
 
 readers = {
     "spola.toml": lambda file: load.load(home=file.parent, environ={"BIG": "x" * 100_000}),
