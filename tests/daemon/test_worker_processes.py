@@ -1,5 +1,7 @@
 """Each run has a process to itself."""
 
+import pytest
+
 from tests.doubles.model import call, steps
 from tests.world import DONE, WAIT, is_alive, until
 
@@ -8,6 +10,7 @@ def process_of(world, command):
     return next(parent for parent in command.parents() if parent.ppid() == world.daemon.pid)
 
 
+@pytest.mark.processes
 def test_killing_one_runs_process_leaves_the_others_untouched_and_that_run_resumes_before_those_that_wait(world):
     holding = steps(call("shell", command="tail -f /dev/null &"), WAIT, DONE)
     world.model.worker = lambda prompt: DONE if "the late one" in prompt.text else holding(prompt)

@@ -51,18 +51,17 @@ def routes():
 def model_tools():
     """From the source, since each role has its tools only inside a live session."""
     root = FOLDER.parents[1]
-    for file in (
-        file for package in ("router", "workers", "watchdog", "memory") for file in (root / package).rglob("*.py")
-    ):
+    roles = {package: package for package in ("router", "workers", "watchdog", "memory")} | {"integrations": "workers"}
+    for file in (file for package in roles for file in (root / package).rglob("*.py")):
         parts = file.relative_to(root).with_suffix("").parts
         for node in ast.walk(ast.parse(file.read_text())):
             match node:
                 case ast.Call(func=ast.Name("Tool" | "spec_of"), args=[ast.Constant(name), parameters, *_]):
-                    yield f"tool {parts[0]} {name}"
+                    yield f"tool {roles[parts[0]]} {name}"
                     kind = importlib.import_module(".".join(parts))
                     for attribute in ast.unparse(parameters).split("."):
                         kind = getattr(kind, attribute, None)
-                    yield from (f"tool {parts[0]} {name} {argument}" for argument in keys.fields_of(kind))
+                    yield from (f"tool {roles[parts[0]]} {name} {argument}" for argument in keys.fields_of(kind))
 
 
 def today():
