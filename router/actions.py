@@ -21,6 +21,7 @@ from store.knowledge import initiatives
 from store.reports import audit
 from store.tasks import workers
 from store.tasks.workers import Worker
+from work.spaces import access
 from work.tasks import claims, events, lifecycle, reach
 
 REPLIED = Action("replied", is_reply=True)
@@ -173,7 +174,7 @@ class Actions:
             raise ToolError(f"one message can start at most {_MOST_WORKERS_A_TRIGGER} Workers")
         if trigger.kind == "ci_failed" and (fixer := builds.fixer_of(tx, trigger)):
             return _record(tx, trigger, Action(f"left to {fixer.id}, which is mending that build", fixer.id))
-        agent = spaces.agent_for(tx, self._settings, repo, trigger.schedule_run.agent or call.agent)
+        agent = access.agent_for(tx, self._settings, repo, trigger.schedule_run.agent or call.agent)
         worker = workers.create(
             tx,
             trigger,

@@ -30,7 +30,7 @@ from ports.mandate import is_local
 from router import missteps
 from router.actions import Actions, is_empty_promise
 from router.closing import close_batch, needs_an_answer, set_aside, wait_out
-from store import agents, spaces
+from store import agents
 from store.database import StoreDown, Tx
 from store.intake import triggers
 from store.knowledge import prompts
@@ -39,6 +39,7 @@ from store.tasks.entries import Message, Note
 from store.tasks.inbox import Mail
 from store.tasks.sessions import Lease, LeaseLost
 from work.outages import outage_of
+from work.spaces import access
 from work.spaces.remotes import Spaces
 
 log = structlog.get_logger()
@@ -57,7 +58,7 @@ def system_prompt(tx: Tx, settings: Workspace, seen_by: str, learned: str | None
     listed = "\n".join(f"- {agent.name}: {agent.description}" for agent in agents.every(tx))
     parts = [prompt_file(__file__, "prompt.md"), f"The agents that a Worker can be:\n{listed}"]
     if audience.TEAM in audience.visible_to(seen_by):
-        if repos := spaces.known_to(tx, settings, seen_by):
+        if repos := access.known_to(tx, settings, seen_by):
             parts.append(f"The team's repositories: {', '.join(repos)}.")
         if settings.rules:
             parts.append("The team's rules:\n" + "\n".join(f"- {rule}" for rule in settings.rules))

@@ -6,12 +6,14 @@ from datetime import datetime
 from typing import Any, Literal
 
 from config.redact import map_strings
+from ports import vendors
 from ports.audience import SEEN
 from ports.events import Trigger
-from store import card_posts, outbox
+from store import outbox
 from store.access.members import Role
 from store.database import Tx
 from store.ids import new_id
+from store.intake import triggers
 from store.tasks.workers import Worker
 
 Kind = Literal["merge", "workflow", "action", "fact", "prompt", "finding", "agent"]
@@ -192,8 +194,34 @@ def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None 
     tx.update("cards", card_id, decided_by=by)
     card = move(tx, card_id, state, by or "spola", note)
     if state not in OPEN:
-        card_posts.retire(tx, card.id, card.created_at)
+        _replace_buttons(tx, card)
     return card
+
+
+def _replace_buttons(tx: Tx, card: Card) -> None:
+    """Queues an edit of each post that shows the card. It joins the lane of its post, so it cannot overtake that."""
+    posts = tx.all(
+        outbox.Row,
+        """select o.* from outbox o join threads t on t.id = o.thread_id
+           where o.created_at >= :since and starts_with(o.key, :prefix) and t.source = any(:sources)
+             and o.state not in ('cancelled', 'withheld') order by o.seq""",
+        since=card.created_at, prefix=f"card:{card.id}:",
+        sources=[vendor.name for vendor in vendors.every() if vendor.buttons],
+    )  # fmt: skip
+    for post in posts:
+        outbox.add(
+            tx, "receipt", f"settled:{post.key}", triggers.get(tx, post.trigger_id), {"card": card.id, "post": post.key},
+            lane=post.lane, thread_id=post.thread_id, urgent=True,
+        )  # fmt: skip
+
+
+def decided_post(tx: Tx, edit: outbox.Row) -> tuple[str, str, str] | None:
+    """The id and text of the post to edit, and the decision. Read at delivery, so nothing erased is posted again."""
+    post, card = outbox.find(tx, edit.payload["post"]), find(tx, edit.payload["card"])
+    if card is None or post is None or not post.result.get("posted") or post.state != "sent":
+        return None
+    decision = card.state.capitalize() + (f" by {card.decided_by}" if card.decided_by else "")
+    return post.result["posted"][-1], post.payload.get("text", ""), decision
 
 
 def _add_step(tx: Tx, card: Card, by: str) -> None:

@@ -13,7 +13,7 @@ _EXIT_SECONDS = 1  # PostgreSQL takes a moment to notice that a process has gone
 
 
 def revisions() -> list[str]:
-    """From the file names, so that a database that is up to date never costs the import of Alembic."""
+    """From the file names, so that Alembic is imported only when there is something to migrate."""
     return sorted(file.name[:4] for file in (_FOLDER / "versions").glob("[0-9]*.py"))
 
 
@@ -45,7 +45,7 @@ def migrate(database: Database) -> None:
 
 
 def lock_schema(tx: Tx) -> None:
-    """Whoever changes the schema holds this until the commit, and may take as long as it needs."""
+    """Whoever changes the schema holds this lock until the commit, with no time limit."""
     tx.allow_idling("0")
     tx.run("select pg_advisory_xact_lock(:lock)", lock=_LOCK)
 

@@ -123,7 +123,7 @@ def notice(tx: Tx, about: Trigger, topic: str, text: str, denied: bool = False) 
 
 
 def release(tx: Tx, key: str, text: str | None = None) -> bool:
-    """Sends a held row now, in other words if given. False if it has left already."""
+    """Sends a held row now, with `text` as its new wording if given. False if it is no longer held."""
     lane = tx.value(
         """update outbox set state = 'pending', not_before = now(), payload = payload || cast(:change as jsonb)
            where key = :key and state = 'held' returning lane""",
@@ -197,7 +197,7 @@ def posts(tx: Tx, row_or_thread_id: str) -> list[Row]:
 
 
 def progress_result(tx: Tx, row: Row) -> dict[str, Any] | None:
-    """Where the Worker's progress message in this thread stands, if it has been posted."""
+    """The result of posting the Worker's progress message in this thread, if it has been posted."""
     result: dict[str, Any] | None = tx.value(
         """select result from outbox
            where worker_id = :worker and thread_id = :thread and kind = 'progress' and result <> '{}'
@@ -208,7 +208,7 @@ def progress_result(tx: Tx, row: Row) -> dict[str, Any] | None:
 
 
 def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
-    """A progress row that was tried may have been posted, so it stays to find out."""
+    """Keeps a progress row that has been tried: it may have been posted, and its next attempt finds that out."""
     tx.run(
         """update outbox set state = 'cancelled'
            where worker_id = :id and kind = any(:kinds) and state in ('held', 'pending')
@@ -217,8 +217,12 @@ def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
     )  # fmt: skip
 
 
+def cancel_pending(tx: Tx, lane: str) -> None:
+    tx.run("update outbox set state = 'cancelled' where lane = :lane and state = 'pending'", lane=lane)
+
+
 def expire(tx: Tx, owners: str) -> int:
-    """Ends the leases of the owners whose names begin so, who are known to be gone."""
+    """Ends the leases of owners with that prefix, who are known to be gone."""
     sql = "update outbox set not_before = now() where state = 'sending' and starts_with(owner, :owners)"
     return tx.run(sql, owners=owners).rowcount
 

@@ -46,15 +46,6 @@ def periods(now: datetime | None = None) -> tuple[str, str]:
     return f"day:{now:%Y-%m-%d}", f"month:{now:%Y-%m}"
 
 
-def accounts_of(tx: Tx, task: str | None) -> list[str]:
-    """The accounts that a call counts against. `task` is the root of the calling Worker's tree."""
-    day, month = periods()
-    if task is None:
-        return [day, month]
-    unasked = tx.value("select mandate -> 'unasked' from workers where id = :id", id=task)
-    return [day, month, f"task:{task}", *([f"unasked:{day}"] if unasked else [])]
-
-
 def charge(tx: Tx, accounts: list[str], dollars: float, unpriced_tokens: int) -> list[Total]:
     """Adds to each account, and locks their rows until the commit. Returns the new totals."""
     return tx.all(

@@ -17,7 +17,7 @@ from store.database import Database, StoreDown, Tx
 from store.intake import schedules
 from store.intake.schedules import Schedule
 from store.tasks import workers
-from work.spaces import automations
+from work.spaces import access, automations
 
 LATE = timedelta(minutes=1)
 STAGGER = timedelta(seconds=20)
@@ -151,7 +151,7 @@ class ScheduleSource(Source):
         if by_operator or schedule.via == automations.VIA:
             allowed = [space for space in found if space.audience in (audience.TEAM, seen_by)]
         else:
-            allowed = spaces.open_to(tx, found, schedule.via, schedule.creator, seen_by)
+            allowed = access.open_to(tx, found, schedule.via, schedule.creator, seen_by)
         known = {space.repo: space in allowed for space in found}
         # The operator may name any local repository, as with `spola ask`.
         return tuple(

@@ -11,6 +11,7 @@ from store import outbox, spend
 from store.database import Tx
 from store.intake import triggers
 from store.spend import ModelCall, Total, Usage
+from store.tasks import workers
 from work.outages import tell_of_refused_image
 
 log = structlog.get_logger()
@@ -37,11 +38,11 @@ class Ledger:
         self, payer: Payer, price: Pricing | None, input_tokens: int, max_output: int, reported_cost: float = 0
     ) -> Reservation:
         """Raises OverBudget, and then charges nothing. A crash leaves the reservation charged."""
-        # No price may have foreseen what the provider reported for the call before. It is capped, so that one very
-        # expensive call does not keep its session waiting on every later day.
+        # The provider may have reported more for the previous call than the price predicts, so reserve at least that.
+        # It is capped, so that one very expensive call does not keep its session waiting on every later day.
         at_least = min(reported_cost, min(self._budget.day, self._budget.month) * 0.8)
         with payer.database.tx(payer.workspace) as tx:
-            accounts = spend.accounts_of(tx, payer.task)
+            accounts = _accounts(tx, payer.task)
             if price:
                 return self._reserve_dollars(tx, accounts, price, input_tokens, max_output, at_least)
             reservation = Reservation(accounts, at_least, input_tokens + max_output, max_output)
@@ -52,7 +53,7 @@ class Ledger:
         for total in reversed(spend.charge(tx, wanted.accounts, wanted.dollars, wanted.unpriced_tokens)):
             if total.unpriced_tokens > TOKEN_CAPS[total.period]:
                 raise OverBudget(total.period, f"{TOKEN_CAPS[total.period]:,} tokens", _SET_A_PRICE)
-            # An unknown price is not a price of nothing, so spent dollars stop this call too.
+            # A call of unknown price may still cost money, so a spent dollar budget stops it too.
             cap = self._cap(total)
             if total.dollars > cap + _ROUNDING or total.dollars - wanted.dollars > max(cap - _ROUNDING, _ROUNDING):
                 raise OverBudget(total.period, f"${cap:g}")
@@ -90,6 +91,15 @@ class Ledger:
 
     def _cap(self, total: Total) -> float:
         return float(getattr(self._budget, total.period))
+
+
+def _accounts(tx: Tx, task: str | None) -> list[str]:
+    """The accounts that a call counts against. `task` is the root of the calling Worker's tree."""
+    day, month = spend.periods()
+    if task is None:
+        return [day, month]
+    root = workers.find(tx, task)
+    return [day, month, f"task:{task}", *([f"unasked:{day}"] if root and root.mandate.unasked else [])]
 
 
 def _warn(tx: Tx, payer: Payer, total: Total, cap: str, remedy: str) -> None:

@@ -1,4 +1,4 @@
-"""Which failures pass if a session waits, and what people are told meanwhile. No model is needed to say it."""
+"""Which failures a session waits out, and the notice that people get meanwhile. No notice needs a model."""
 
 from dataclasses import dataclass
 
@@ -36,8 +36,8 @@ class Outage:
 def outage_of(error: Exception, delays: int | None = None) -> Outage | None:
     """None means that the work fails, with the error's text as its cause and remedy.
 
-    `delays` counts those that the session has sat out since its last step. Background work gives none. Nobody could
-    ask for that work again, so it also waits for mended settings, but it does not pay for a garbled answer for ever.
+    `delays` is how often the session has waited since its last step, and None for background work. Nobody could ask
+    for that work again, so it also waits for wrong settings to be fixed. It does not keep paying for garbled answers.
     """
     if isinstance(error, OverBudget) and error.period in ("day", "month"):
         return Outage(f"This is delayed: {error}. I have kept it, and will go on when there is budget.")

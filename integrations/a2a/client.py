@@ -16,8 +16,8 @@ from config.remote_agents import RemoteAgent
 from integrations.a2a import http, updates
 from integrations.bridge import Bridge, Interrupted, cause_of
 from ports.errors import ServiceError
-from store.tasks import delegation_chains
-from store.tasks.delegations import News
+from work.tasks import remote_tasks
+from work.tasks.remote_tasks import News
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Remote:
         client = self._connect()[1]
         message = types.Message(
             message_id=message_id, role=types.Role.ROLE_USER, parts=[types.Part(text=text)], task_id=task_id,
-            context_id=context_id, metadata={delegation_chains.KEY: chain},
+            context_id=context_id, metadata={remote_tasks.CHAIN_KEY: chain},
         )  # fmt: skip
         request = types.SendMessageRequest(
             message=message, configuration=types.SendMessageConfiguration(return_immediately=True, history_length=1)

@@ -9,7 +9,8 @@ import structlog
 
 from config.remote_agents import RemoteAgent
 from ports.errors import ServiceError
-from store.tasks.delegations import Delegation, News
+from store.tasks.delegations import Delegation
+from work.tasks.remote_tasks import News
 
 if TYPE_CHECKING:
     from integrations.a2a.client import Remote

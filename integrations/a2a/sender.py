@@ -9,7 +9,7 @@ from integrations.a2a.client import Remote
 from ports.channel import Delivery
 from ports.errors import ServiceError
 from store.outbox import Row
-from store.tasks.delegations import News
+from work.tasks.remote_tasks import News
 
 
 def send(agents: Mapping[str, RemoteAgent], delivery: Delivery, row: Row, target: dict[str, Any]) -> dict[str, Any]:

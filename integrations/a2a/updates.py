@@ -7,7 +7,7 @@ from a2a import types
 
 from integrations.a2a.parts import text_of
 from ports.errors import ServiceError
-from store.tasks.delegations import News
+from work.tasks.remote_tasks import News
 
 LONGEST_TEXT = 100_000
 _LONGEST_ID = 500

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from config.remote_agents import RemoteAgent
 from integrations.a2a.follower import Follower
 from store.database import Database
-from store.tasks import delegations, remote_cards, workers
-from store.tasks.delegations import News, Watched
-from work.tasks import lifecycle
+from store.tasks import delegations, workers
+from store.tasks.delegations import Watched
+from work.tasks import lifecycle, remote_tasks
+from work.tasks.remote_tasks import News
 
 _SLOWEST_PROGRESS = 30
 
@@ -28,7 +29,7 @@ class CardReader:
         with client.Remote(self.name, self.settings) as remote:
             summary = updates.summary(remote.discover())
         with self.database.tx(self.workspace) as tx:
-            remote_cards.put(tx, self.name, self.settings.url, summary)
+            delegations.put_summary(tx, self.name, self.settings.url, summary)
 
 
 @dataclass
@@ -62,7 +63,7 @@ class DelegationWatcher:
                 with self._database.tx(self._workspace) as tx:
                     tx.name = "a delegation's news"
                     if delegations.lock_if_current(tx, item):
-                        delegations.conclude(tx, item, news)
+                        remote_tasks.conclude(tx, item, news)
             elif line:
                 self._show(item, line)
 

@@ -13,9 +13,9 @@ from store.access.people import Person
 from store.database import Tx
 from store.intake import triggers
 from store.reports import audit
-from store.tasks import a2a_tasks, delegation_chains, inbox, sessions, workers
+from store.tasks import a2a_tasks, inbox, sessions, workers
 from store.tasks.a2a_tasks import Task
-from work.tasks import lifecycle
+from work.tasks import lifecycle, remote_tasks
 
 
 class NoSuchTask(SpolaError):
@@ -45,7 +45,7 @@ def send(tx: Tx, key: Key, message: Incoming) -> Task:
     tx.take_turn(f"a2a {once}")
     if earlier := triggers.versions(tx, f"a2a:{once}"):
         return look(tx, key, earlier[0].thread_id)
-    if why := delegation_chains.refusal(tx, message.chain):
+    if why := remote_tasks.refusal(tx, message.chain):
         raise UsageError(why)
     task = look(tx, key, message.task_id, lock=True) if message.task_id else None
     if task and task.ended:
@@ -57,7 +57,7 @@ def send(tx: Tx, key: Key, message: Incoming) -> Task:
     request = asking.ask(
         tx, "a2a", caller(tx, key), message.text, thread_id=task.id if task else None, addressed=not followed, key=once
     )
-    data = Data.model_validate({"message_id": message.message_id, delegation_chains.KEY: list(message.chain)})
+    data = Data.model_validate({"message_id": message.message_id, remote_tasks.CHAIN_KEY: list(message.chain)})
     triggers.add_data(tx, request.id, data)
     a2a_tasks.ensure(tx, request.thread_id, key.id, message.context_id or request.thread_id)
     return look(tx, key, request.thread_id)

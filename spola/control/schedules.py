@@ -29,7 +29,7 @@ from store.reports import audit
 from store.tasks.entries import Note
 from work.budget import caller_for
 from work.delivery import places
-from work.spaces import automations
+from work.spaces import access, automations
 
 
 class _Answer(Parameters):
@@ -92,7 +92,7 @@ def add(
     plan = Plan(
         action="reminder" if remind else "task", pattern=pattern, text=text, repo=repo, agent=agent,
         creator=person.author, creator_name=person.name, via=via, place=place,
-        mandate=Mandate((repo,) if repo else spaces.known_to(tx, settings, audience.TEAM), write=not read_only),
+        mandate=Mandate((repo,) if repo else access.known_to(tx, settings, audience.TEAM), write=not read_only),
     )  # fmt: skip
     return schedules.create(tx, plan, now)
 

@@ -14,7 +14,7 @@ from store.database import Tx
 from store.reports import space_history
 from store.reports.space_history import Change
 from store.spaces import Space
-from work.spaces import automations, contents
+from work.spaces import access, automations, contents
 from work.spaces.contents import Document
 
 
@@ -43,7 +43,7 @@ def names_of(tx: Tx, person: Person) -> set[str]:
     """What a space's lists may call them."""
     member = members.with_id(tx, person.member_id) if person.member_id else None
     spoken = {members.identity(person.trigger.source, person.trigger.author)} if person.trigger else set()
-    return spoken | (spaces.names_of(member) if member else set())
+    return spoken | (access.names_of(member) if member else set())
 
 
 def may_ask(tx: Tx, person: Person, space: Space) -> bool:

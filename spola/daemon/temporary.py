@@ -65,7 +65,7 @@ class TemporaryDaemon:
                 subjects = [thread_id, *(worker.id for worker in workers.following(tx, thread_id))]
             while self.is_ours and time.monotonic() < deadline:
                 with self._database.tx(workspace) as tx:
-                    if not jobs.is_at_hand(tx, "digest", subjects):
+                    if not jobs.is_imminent(tx, "digest", subjects):
                         return
                 time.sleep(0.1)
 

@@ -41,8 +41,7 @@ def add(tx: Tx, name: str, role: Role) -> Member:
     name = " ".join(name.split())
     if not 0 < len(name) <= 100 or ":" in name:
         raise UsageError("a member's name takes 1 to 100 characters, and no colon")
-    sql = "insert into members (id, name, role) values (:id, :name, :role) on conflict do nothing returning id"
-    if not (member_id := tx.value(sql, id=new_id("mbr"), name=name, role=role)):
+    if not tx.insert("members", "do nothing", id=(member_id := new_id("mbr")), name=name, role=role):
         raise SpolaError(f"there is a member called {name} already")
     return get(tx, member_id)
 
@@ -50,18 +49,17 @@ def add(tx: Tx, name: str, role: Role) -> Member:
 def link(tx: Tx, member: Member, linked: str) -> None:
     if (holder := with_identity(tx, linked)) and holder.id != member.id:
         raise SpolaError(f"{linked} belongs to {holder.name}; unlink it there first")
-    sql = "insert into identities (identity, member_id) values (:identity, :id) on conflict do nothing"
-    tx.run(sql, identity=linked, id=member.id)
+    tx.insert("identities", "do nothing", identity=linked, member_id=member.id)
 
 
 def unlink(tx: Tx, member: Member, linked: str) -> None:
     sql = "delete from identities where identity = :identity and member_id = :id"
-    if not tx.run(sql, identity=linked, id=member.id).rowcount:
+    if not tx.changes(sql, identity=linked, id=member.id):
         raise SpolaError(f"{member.name} is not linked to {linked}")
 
 
 def set_role(tx: Tx, member: Member, role: Role) -> None:
-    tx.run("update members set role = :role where id = :id", id=member.id, role=role)
+    tx.update("members", member.id, role=role)
 
 
 def remove(tx: Tx, member: Member) -> None:
@@ -100,7 +98,7 @@ def get(tx: Tx, named: str) -> Member:
 
 
 def direct_audiences(tx: Tx, member: Member) -> list[str]:
-    """Of the direct messages in which they have written."""
+    """The audiences of the direct messages in which they have written."""
     found = []
     for source, _, user in (linked.partition(":") for linked in member.identities):
         if prefix := vendors.of(source).direct_messages:
@@ -119,3 +117,14 @@ def authors_on_record(tx: Tx, column: Literal["id", "name"], values: Sequence[st
                   union select creator, creator_name from schedules) known
               where lower({column}) in (select lower(unnest(cast(:values as text[])))) order by id"""
     return tx.values(sql, values=list(values))
+
+
+def last_to_command(tx: Tx, source: str, seen_by: str) -> str | None:
+    """The id of the member who wrote the latest request in this audience."""
+    member_id: str | None = tx.value(
+        """select member_id from identities where identity = (
+               select source || ':' || lower(author) from triggers
+               where audience = :audience and source = :source and mandate is not null order by seq desc limit 1)""",
+        audience=seen_by, source=source,
+    )  # fmt: skip
+    return member_id

@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from store.access.keys import digest_of
@@ -24,11 +25,7 @@ def new_secret() -> str:
 
 
 def add(tx: Tx, kind: Kind, secret: str, holder: Holder, seconds: float) -> None:
-    tx.run(
-        """insert into sign_ins (digest, kind, member_id, identity, name, expires_at)
-           values (:digest, :kind, :member_id, :identity, :name, now() + make_interval(secs => :seconds))""",
-        digest=digest_of(secret), kind=kind, seconds=seconds, **vars(holder),
-    )  # fmt: skip
+    tx.insert("sign_ins", digest=digest_of(secret), kind=kind, expires_at=timedelta(seconds=seconds), **vars(holder))
 
 
 def clear_expired(tx: Tx) -> None:
@@ -41,10 +38,10 @@ def session(tx: Tx, secret: str) -> Holder | None:
 
 
 def take(tx: Tx, kind: Kind, secret: str) -> Holder | None:
-    """Of two who take the same one, one gets it."""
+    """Deletes it as it reads it, so it can be used only once."""
     sql = "delete from sign_ins where digest = :digest and kind = :kind and expires_at > now() returning *"
     return tx.first(Holder, sql, digest=digest_of(secret), kind=kind)
 
 
 def has_sessions(tx: Tx) -> bool:
-    return bool(tx.value("select exists (select from sign_ins where kind = 'session' and expires_at > now())"))
+    return tx.exists("select from sign_ins where kind = 'session' and expires_at > now()")

@@ -26,7 +26,7 @@ def active_channels(tx: Tx, source: str) -> dict[str, str]:
 
 def live_threads(
     tx: Tx, source: str, channel: str, lane: str, any_age: bool, most: int
-) -> list[tuple[dict[str, Any], bool]]:
+) -> Sequence[tuple[dict[str, Any], bool]]:
     """The addresses of a channel's threads in which a reply may be for us, and whether a Worker follows each."""
     sql = """select address, followed from (
                  select id, key, address,

@@ -68,7 +68,7 @@ def hasten_digests(tx: Tx) -> None:
         tx.wake("chore", job_id)
 
 
-def is_at_hand(tx: Tx, kind: Kind, subjects: Sequence[str]) -> bool:
+def is_imminent(tx: Tx, kind: Kind, subjects: Sequence[str]) -> bool:
     """Whether one of them is due or about to be, or on its first try."""
     sql = """select from chores where kind = :kind and subject = any(:subjects) and not (select paused from workspaces)
                and (not_before <= now() + make_interval(secs => :soon) or attempts = 1)"""

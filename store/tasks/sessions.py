@@ -116,7 +116,7 @@ def _agent_is_full(tx: Tx, worker_id: str, caps: Mapping[str, int]) -> bool:
 
 
 def interrupted_workers(tx: Tx) -> list[str]:
-    """Those whose process died, or lost its lease."""
+    """The Workers whose process died, or lost its lease."""
     return tx.values("select id from sessions where role = 'worker' and state = 'running' and lease_until <= now()")
 
 

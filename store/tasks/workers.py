@@ -32,10 +32,10 @@ class Worker:
     state: sessions.State
     parent: str | None
     root: str  # The top of its tree, which may be itself.
-    quiet: bool  # Spola itself started it, as for a review, and nobody hears its reports.
+    quiet: bool  # Spola itself started it, as for a review, and its reports are not posted.
     priority: int
     asking: bool  # A child that waits for an answer from its parent.
-    orphaned: bool  # A child that was halted with its parent, and goes on when that does.
+    orphaned: bool  # A child that was halted with its parent, and resumes with it.
     start_sha: str | None
     handover_sha: str | None
     held_by: str | None  # The card of the call that it waits to make.
@@ -78,7 +78,7 @@ class Worker:
 
     @property
     def faces_people(self) -> bool:
-        """A child is heard by its parent alone, and a quiet Worker by the code that started it."""
+        """Whether it reports to people. A child reports to its parent, and a quiet Worker to the code that started it."""
         return not (self.parent or self.quiet)
 
     @property
@@ -190,11 +190,10 @@ def in_tree(tx: Tx, root_id: str) -> list[Worker]:
 
 def is_tree_active(tx: Tx, root_id: str) -> bool:
     """Whether a Worker in it runs, is about to, or has something unsent. One statement, so no hand-over is missed."""
-    sql = """select exists (
-                 select from sessions s join workers w using (workspace, id)
-                 where (s.id = :id or s.root = :id) and not w.quiet and (s.state in ('ready', 'running') or exists (
-                     select from outbox where lane = s.id and state in ('held', 'pending', 'sending'))))"""
-    return bool(tx.value(sql, id=root_id))
+    sql = """select from sessions s join workers w using (workspace, id)
+             where (s.id = :id or s.root = :id) and not w.quiet and (s.state in ('ready', 'running') or exists (
+                 select from outbox where lane = s.id and state in ('held', 'pending', 'sending')))"""
+    return tx.exists(sql, id=root_id)
 
 
 def outranking(tx: Tx, worker_id: str) -> list[str]:
@@ -211,17 +210,12 @@ def outranking(tx: Tx, worker_id: str) -> list[str]:
 
 def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
     """The live Workers that an audience may see, then those that ended in the last day."""
-    seen = _SELECT + "where s.role = 'worker' and s.root is null and not quiet and s.audience = any(:audiences)"
-    return tx.all(
-        Worker,
-        f"""select * from (
-                ({seen} and s.state not in ('done', 'failed', 'stopped') order by s.updated_at desc limit {limit:d})
-                union all
-                ({seen} and s.state in ('done', 'failed', 'stopped') and s.updated_at > now() - interval '1 day'
-                 order by s.updated_at desc limit {limit:d})
-            ) board order by state in ('done', 'failed', 'stopped'), updated_at desc limit {limit:d}""",
-        audiences=audience.visible_to(seen_by),
-    )  # fmt: skip
+    seen = "s.role = 'worker' and s.root is null and not quiet and s.audience = any(:audiences)"
+    newest, audiences = f"s.updated_at desc limit {limit:d}", audience.visible_to(seen_by)
+    at_work = _where(tx, f"{seen} and s.state not in {sessions.ENDED}", newest, audiences=audiences)
+    lately = f"s.state in {sessions.ENDED} and s.updated_at > now() - interval '1 day'"
+    found = [*at_work, *_where(tx, f"{seen} and {lately}", newest, audiences=audiences)]
+    return list({worker.id: worker for worker in found}.values())[:limit]  # One may have ended between the two reads.
 
 
 def search(tx: Tx, words: Sequence[str], audiences: Sequence[str]) -> list[Worker]:
@@ -232,12 +226,12 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str]) -> list[Worke
 
 
 def started_by(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
-    """Those that answer these requests."""
+    """The top-level Workers of these requests."""
     return _where(tx, f"{_ASKED_IN} and parent is null and not quiet", ids=trigger_ids)
 
 
 def serving(tx: Tx, trigger_ids: Sequence[str]) -> list[Worker]:
-    """All that work on these requests, children and quiet ones too."""
+    """All Workers of these requests, including children and quiet ones."""
     return _where(tx, f"coalesce(s.root, s.id) in (select id from workers where {_ASKED_IN})", ids=trigger_ids)
 
 
@@ -250,7 +244,7 @@ def on_branch(tx: Tx, repo: str, branch: str) -> list[Worker]:
 
 
 def fixing(tx: Tx, repo: str, branch: str) -> list[Worker]:
-    """Those that a red build of this branch started in the last week."""
+    """The Workers that a failed build of this branch started in the last week."""
     lately = "s.created_at > now() - interval '7 days'"
     return _where(tx, f"repo = :repo and fixes = :branch and {lately}", repo=repo, branch=branch)
 
@@ -260,14 +254,13 @@ def with_open_pulls(tx: Tx, repo: str) -> list[Worker]:
 
 
 def has_closed_pull(tx: Tx, repo: str, number: int) -> bool:
-    sql = "select exists (select from workers where repo = :repo and pull_number = :number and pull_state = 'closed')"
-    return bool(tx.value(sql, repo=repo, number=number))
+    sql = "select from workers where repo = :repo and pull_number = :number and pull_state = 'closed'"
+    return tx.exists(sql, repo=repo, number=number)
 
 
 def update(tx: Tx, worker_id: str, /, **columns: object) -> None:
     """Sets the columns of those names. Text is stored as given, so the caller redacts it."""
-    assignments = ", ".join(f"{column} = :{column}" for column in columns)
-    tx.run(f"update workers set {assignments} where id = :id", id=worker_id, **columns)
+    tx.update("workers", worker_id, **columns)
 
 
 def set_request(tx: Tx, worker_id: str, request: Trigger) -> None:
@@ -287,7 +280,7 @@ def count_red(tx: Tx, worker_id: str, sha: str) -> None:
 
 
 def mark_asked(tx: Tx, worker: Worker) -> None:
-    """A person has taken an interest, so it no longer works in silence."""
+    """A person has written to an unasked Worker, so it now reports like any other."""
     _amend(tx, worker, {"unasked": False})
 
 

@@ -24,11 +24,12 @@ from store.backup import backups
 from store.database import Database
 from store.intake import cursors, schedules, triggers
 from store.knowledge import briefings, initiatives, prompts
-from store.tasks import a2a_tasks, checkpoints, delegations, patrols, spills, workers
+from store.tasks import a2a_tasks, checkpoints, patrols, spills, workers
 from tests.agent_folders import SCRIBE, as_bytes
 from tests.doubles.model import call
 from tests.formats import stored
 from tests.world import DONE, World, until
+from work.tasks import remote_tasks
 
 
 def scripted_worker(prompt):
@@ -81,8 +82,8 @@ def fill(tx):
     checkpoints.put(tx, author.id, checkpoints.Checkpoint("host", "a-digest"), None)
     patrols.claim_reading(tx, author.id, 1, 0)
     patrols.record(tx, author.id, patrols.Verdict("model", "fine", "It is advancing.", 1), 1, None)
-    delegations.start(tx, author, "library", "Find the rule.", [], 60, None)
-    delegations.after_end(tx, author)
+    remote_tasks.start(tx, author, "library", "Find the rule.", [], 60, None)
+    remote_tasks.after_end(tx, author)
     schedules.skip(tx, schedule, {"missed": datetime.now(UTC)}, "Spola was down")
     schedules.set_state(tx, schedule.id, "paused")
 

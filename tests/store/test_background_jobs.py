@@ -34,7 +34,7 @@ def digest_beside(tx, make_trigger, others, ago):
 def test_it_yields_to_a_queue_or_a_burst_but_not_for_long(database, make_trigger, others, ago, runs):
     with database.tx("acme") as tx:
         assert bool(jobs.claim(tx, digest_beside(tx, make_trigger, others, ago))) is runs
-        assert jobs.is_at_hand(tx, "digest", tx.values("select subject from chores"))
+        assert jobs.is_imminent(tx, "digest", tx.values("select subject from chores"))
 
 
 def test_a_new_request_brings_it_back_at_once_so_that_its_task_opens_with_the_facts(database, make_trigger):

@@ -19,10 +19,10 @@ from spola.web.front import Front
 from store import cards, outbox
 from store.access import keys, members
 from store.intake import threads, triggers
-from store.tasks import a2a_tasks, delegation_chains, inbox, workers
+from store.tasks import a2a_tasks, delegations, inbox, workers
 from triggers.direct import DirectSource
 from work.delivery.dispatcher import Dispatcher
-from work.tasks import lifecycle
+from work.tasks import lifecycle, remote_tasks
 
 CARD = "/.well-known/agent-card.json"
 
@@ -158,7 +158,7 @@ def test_another_teams_agent_cannot_have_the_router_reach_further(server, make_t
 
 def test_bad_input_gets_an_error_that_names_its_cause_and_stores_nothing(server, caplog):
     with server.tx() as tx:
-        own = delegation_chains.own_id(tx)
+        own = delegations.own_id(tx)
     png = base64.b64encode(b"\x89PNG\0").decode()
     for message, code, words in [
         ({"parts": [{"text": "see"}, {"raw": png}]}, -32005, "part 2 is not text"),
@@ -200,7 +200,7 @@ def test_a_question_a_follow_up_and_a_repeated_message(server):
         inbox.mark(tx, inbox.open_mail(tx, worker.id), "read")
         inbox.park(tx, worker.id)
         child = workers.create(tx, triggers.get(tx, worker.trigger_id), "Part", "part", None, Mandate(), parent=worker)
-        assert delegation_chains.onward(tx, child.id) == ["caller", delegation_chains.own_id(tx)]
+        assert remote_tasks.onward_chain(tx, child.id) == ["caller", delegations.own_id(tx)]
         lifecycle.stop(tx, child.id, "Not needed.")
         inbox.mark(tx, inbox.open_mail(tx, worker.id), "read")
         inbox.park(tx, worker.id)

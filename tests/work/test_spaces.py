@@ -23,7 +23,7 @@ from store.intake import schedules, triggers
 from store.tasks import workers
 from tests.repos import commit, git, make_repo
 from triggers.scheduler import ScheduleSource
-from work.spaces import automations
+from work.spaces import access, automations
 from work.tasks import events, mandates
 
 OPERATOR = people.operator("operator")
@@ -94,9 +94,9 @@ def test_nobody_but_its_owner_learns_of_a_personal_space(tx, config_of):
     ]  # fmt: skip
     for name, audience, known in places:
         trigger, _ = said(tx, name, audience)
-        assert trigger.mandate.repos == spaces.known_to(tx, SETTINGS, audience) == ((journal.repo,) if known else ())
+        assert trigger.mandate.repos == access.known_to(tx, SETTINGS, audience) == ((journal.repo,) if known else ())
         assert mandates.standing(tx, SETTINGS, trigger).repos == ()
-    assert (spaces.known_to(tx, SETTINGS, owner.home), reading.visible(tx, SETTINGS, admin)) == ((journal.repo,), [])
+    assert (access.known_to(tx, SETTINGS, owner.home), reading.visible(tx, SETTINGS, admin)) == ((journal.repo,), [])
     for look in (reading.history, reading.documents, asking.repo_for):
         with pytest.raises(SpolaError, match="there is no space journal") as refusal:
             look(tx, config, admin, "journal")
@@ -110,10 +110,10 @@ def test_the_settings_give_the_same_terms(tx, tmp_path):
     owner = member(tx, "owner")
     terms = {"personal": True, "owner": "Owner", "agents": ["researcher"]}
     settings = Workspace(spaces={str(tmp_path): terms, str(tmp_path / "left"): terms | {"owner": "one who left"}})
-    assert [spaces.known_to(tx, settings, seen_by) for seen_by in ("team", owner.home)] == [(), (str(tmp_path),)]
-    assert spaces.agent_for(tx, settings, str(tmp_path), None) == "researcher"
+    assert [access.known_to(tx, settings, seen_by) for seen_by in ("team", owner.home)] == [(), (str(tmp_path),)]
+    assert access.agent_for(tx, settings, str(tmp_path), None) == "researcher"
     with pytest.raises(UsageError, match="does not allow the agent coder; it allows: researcher"):
-        spaces.agent_for(tx, settings, str(tmp_path), "Coder")
+        access.agent_for(tx, settings, str(tmp_path), "Coder")
     with pytest.raises(UsageError, match="change it there"):
         space_changes.remove(tx, settings, owner, str(tmp_path))
     with pytest.raises(ValueError, match="a personal space is local"):

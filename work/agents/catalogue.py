@@ -114,7 +114,7 @@ class Catalogue:
         return self._agents[name].folder.path if name in self._agents else None
 
     def manifests(self) -> dict[str, bytes | None]:
-        """By agent. None where agent.toml is no plain file of a likely size."""
+        """Each agent's agent.toml, or None if that is not a plain file or is too large."""
         plain = {
             name: node
             for name, item in self._agents.items()
@@ -204,7 +204,7 @@ def _import_script(parent: str | None, place: str, files: Files, author: str, me
 
 @contextmanager
 def opened(address: Address) -> Iterator[Catalogue]:
-    """As its default branch stands now."""
+    """Clones the tip of its default branch."""
     if address.path and not any(os.path.exists(address.path / name) for name in (".git", "HEAD")):
         raise SpolaError(f"the catalogue {address.path} is not a git repository on this machine; `git init` makes one")
     with tempfile.TemporaryDirectory(prefix="spola-catalogue-") as scratch:

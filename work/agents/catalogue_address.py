@@ -18,7 +18,7 @@ _FORMS = "write https://HOST/PATH, ssh://HOST/PATH, USER@HOST:PATH or the path o
 
 @dataclass(frozen=True)
 class Address:
-    location: str  # Fit to show and to store.
+    location: str  # Without a password, so it can be shown and stored.
     login: str = field(default="", repr=False)  # `USER:PASSWORD@`, of a web address.
 
     @property

@@ -1,4 +1,4 @@
-"""What others do to a card's review: look at it, conclude it or call it off. work.cards.review_rounds moves the card."""
+"""Concludes or cancels the review of a card. work.cards.review_rounds then moves the card."""
 
 from store import cards
 from store.cards import Card
@@ -22,7 +22,7 @@ def conclude(tx: Tx, reviewer_id: str, verdict: Verdict, notes: str) -> None:
 
 
 def call_off(tx: Tx, author_id: str, keep: str | None = None) -> None:
-    """Stops the reviewers of this Worker's cards, except the card to `keep`. The caller holds the Worker's row."""
+    """Stops the reviewers of this Worker's cards, except the card to `keep`. The caller has locked the Worker's row."""
     for review in reviewers.of_author(tx, author_id):
         if review.verdict is None and review.card_id != keep:
             reviewers.record(tx, review.worker_id, "none")

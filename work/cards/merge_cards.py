@@ -52,13 +52,13 @@ def _emit(tx: Tx, kind: events.Kind, author: Worker, card: Card, what: str) -> N
 
 
 def show(tx: Tx, author: Worker, card: Card) -> None:
-    """In the request's thread, where no outcome will speak of it."""
+    """Posts the card in the request's thread. It is for cards that no outcome will mention."""
     about = triggers.get(tx, author.trigger_id)
     text = f"“{card.title}” is ready for a decision. {card.note or ''}".strip()
     if "url" not in card.proposal:
         cards.show(tx, card, about, f"{text}\n\nTo merge it: `spola cards approve {card.id}`")
     else:
-        text = text.replace(card.proposal["url"], "the pull request")  # The link stands in the outcome alone.
+        text = text.replace(card.proposal["url"], "the pull request")  # Only the outcome has the link.
         outcomes.answer(tx, author, about, f"{text}\n\nIt is pull request #{card.proposal['number']}.")
 
 

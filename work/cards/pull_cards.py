@@ -14,7 +14,7 @@ from work.cards import card_reviews, merge_cards
 
 
 def follow(tx: Tx, worker: Worker, change: Trigger) -> None:
-    """A merge, a close or a reopening. The caller holds the Worker's row."""
+    """Follows a merge, a close or a reopening. The caller has locked the Worker's row."""
     triggers.add_data(tx, change.id, Data(worker=worker.id))  # So that an automation knows its own pull request.
     if change.kind == "reopened":
         if closed := merge_cards.latest(tx, worker.id, "rejected"):
@@ -22,13 +22,8 @@ def follow(tx: Tx, worker: Worker, change: Trigger) -> None:
     elif card := cards.open_with(tx, f"merge:{worker.id}"):
         card_reviews.call_off(tx, worker.id)
         state: cards.State = "merged" if change.kind == "merged" else "rejected"
-        cards.settle(
-            tx,
-            card.id,
-            state,
-            change.author_name,
-            f"The pull request was {change.kind} {vendors.of(change.source).where}.",
-        )
+        note = f"The pull request was {change.kind} {vendors.of(change.source).where}."
+        cards.settle(tx, card.id, state, change.author_name, note)
         if state == "merged":
             merge_cards.announce_merge(tx, worker, card)
 

@@ -26,7 +26,7 @@ Fix what is wrong, publish again with open_pull_request, and report. If you disa
 
 
 def may_wake(tx: Tx, author: Worker) -> bool:
-    """Also one that has ended. Not if a person has stopped it or one above it, or it may not publish."""
+    """Whether an author, ended or not, can still work on its card: it may publish, and nobody has stopped it."""
     stopped = any(worker.state == "stopped" for worker in (author, *tree.ancestors(tx, author)))
     return not stopped and author.mandate.write and bool(author.brief)
 

@@ -16,7 +16,7 @@ from ports.channel import Channel, Delivery, Json, Post
 from ports.errors import ServiceError
 from ports.events import Data, Place, Trigger
 from ports.forge import Review
-from store import card_posts, outbox
+from store import cards, outbox
 from store.coordination.renewal import renewing
 from store.database import Database, StoreDown, Tx, shape
 from store.intake import threads, triggers
@@ -26,6 +26,7 @@ from store.tasks import checkpoints, delegations, sessions, workers
 from work.delivery import thread_limit
 from work.services import Services
 from work.spaces import publications
+from work.tasks import remote_tasks
 
 log = structlog.get_logger()
 
@@ -126,7 +127,7 @@ class Dispatcher:
                 channel.reply_privately(delivery, payload["text"])
             case "receipt" if "card" in payload:
                 with self._database.tx(self._workspace) as tx:
-                    decided = card_posts.decided(tx, row)
+                    decided = cards.decided_post(tx, row)
                 if decided:
                     channel.replace_buttons(delivery, *decided)
             case "receipt":
@@ -199,7 +200,7 @@ class Dispatcher:
             if row.kind == "publish":
                 publications.record(tx, stored, awaited)
             elif row.kind == "delegate":
-                delegations.record(tx, stored)
+                remote_tasks.record(tx, stored)
             return stored
 
 

@@ -48,7 +48,7 @@ def _is_a_reference(tx: Tx, thread_id: str, url: str) -> bool:
 
 
 def with_records(tx: Tx, worker: Worker, text: str) -> str:
-    """An outcome in anyone's words, ending on what was really published. The link stands in it once."""
+    """Checks an outcome's text, and appends what was really published. The pull request is linked only once."""
     speaks_of_a_pull = _SPEAKS_OF_A_PULL.search(text)
     text = backed(tx, worker.thread_id, text).strip()
     if worker.pull_state in ("merged", "closed"):

@@ -18,7 +18,7 @@ def digest_of(call: Call) -> str:
 
 
 def hold(tx: Tx, worker: Worker, call: Call, title: str, content: str, policy: Approvals) -> Card:
-    """The card keeps the terms that it was raised under. The call itself stays in the log, which cannot change."""
+    """The card records the approval policy that applies now. The call itself stays in the log."""
     wanted = Proposal(
         kind="action", title=title, content=content, audience=worker.audience, role=policy.role, worker_id=worker.id,
         proposal={"tool": call.name, "digest": digest_of(call), "not_requester": policy.other_than_requester},
@@ -39,7 +39,7 @@ def release(tx: Tx, worker_id: str) -> None:
 
 
 def park(tx: Tx, worker_id: str) -> bool:
-    """Lets go of a Worker whose card is undecided, until that expires. False if there is nothing to wait for.
+    """Makes a Worker wait until its card is decided or expires. False if there is nothing to wait for.
 
     Its messages stay unread, since a model can be told nothing between a call and its result.
     """
@@ -60,7 +60,7 @@ def park(tx: Tx, worker_id: str) -> bool:
 
 
 def close(tx: Tx, worker: Worker) -> None:
-    """When a Worker ends, what it has asked permission for is void, even with an approval that it had not used yet."""
+    """Voids the requests for permission of a Worker that ends, including approvals that it has not used."""
     held = card_of(tx, worker.id)
     for card in (held, cards.open_for(tx, worker.id, "workflow")):
         if card and card.state in ("proposed", "approved"):

@@ -11,7 +11,7 @@ from store.intake import subscriptions, triggers
 from store.tasks import delegations, inbox, jobs, sessions, workers
 from store.tasks.workers import Worker
 from work.cards import review_rounds
-from work.tasks import claims, events, held_calls, outcomes, tree
+from work.tasks import claims, events, held_calls, outcomes, remote_tasks, tree
 from work.tasks.outcomes import Ending
 
 _LABELS = {"ready": "Working on", "running": "Working on", "waiting": "Waiting on", "suspended": "Suspended"}
@@ -44,15 +44,15 @@ def report(tx: Tx, worker_id: str, status: Ending, text: str, caveat: str = "") 
         show_progress(tx, worker_id, text)
         return
     worker = workers.get(tx, worker_id)
-    # Nobody would hear the question of a silent Worker, so it ends, unless it waits for an event.
-    # A quiet one may not: a card waits for its end.
+    # The question of a silent Worker would reach nobody, so it ends, unless it waits for an event.
+    # A quiet one always ends, because a card waits for that.
     listens = not worker.quiet and any(wanted.pattern for wanted in subscriptions.of_worker(tx, worker_id))
     if status == "waiting" and (listens or worker.is_child or not outcomes.is_silent(worker, status)):
         workers.update(tx, worker_id, asking=worker.is_child and not listens)
         inbox.park(tx, worker_id)
     else:
         _end(tx, worker, "done" if status == "done" else "failed")
-        # What it did not read goes back to the policy, and so to the Router. Its own request gets the outcome.
+        # Unread messages go back to the policy, and so to the Router. Its own request is answered by the outcome.
         for item in _drop_unread(tx, worker_id):
             if item.trigger_id and item.trigger_id != worker.trigger_id and item.kind == "message":
                 inbox.hand_back(tx, item.trigger_id, f"{worker_id} ended before it read this")
@@ -72,11 +72,11 @@ def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
     ended = workers.get(tx, worker.id)
     if sent_back := review_rounds.after_end(tx, ended):
         wake(tx, *sent_back)
-    delegations.after_end(tx, ended)
+    remote_tasks.after_end(tx, ended)
 
 
 def _halt_below(tx: Tx, worker: Worker, state: sessions.State, why: str) -> bool:
-    """No child outlives its parent. Only a stop also reaches quiet Workers, and what is at work under an ended child."""
+    """Stops the children of a Worker that ends. A stop also reaches quiet Workers, and those under an ended child."""
     halted = False
     for below in workers.under(tx, worker.id):
         if below.ended:
@@ -89,7 +89,7 @@ def _halt_below(tx: Tx, worker: Worker, state: sessions.State, why: str) -> bool
 
 
 def _drop_unread(tx: Tx, worker_id: str) -> list[inbox.Mail]:
-    """Its children's reports stay, for when it is reopened."""
+    """Keeps its children's reports, which it reads if it is reopened."""
     unread = [item for item in inbox.open_mail(tx, worker_id) if item.kind != "report"]
     inbox.mark(tx, unread, "read")
     return unread
@@ -127,10 +127,7 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
 
 
 def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
-    """An instruction that always arrives: a Worker that has ended is reopened for it.
-
-    One about a child goes to the Worker that answers for it.
-    """
+    """Like `instruct`, but reopens a Worker that has ended. An instruction about a child goes to its parent."""
     if not worker.faces_people:
         if worker.quiet:
             raise SpolaError(f"{worker.id} was started by Spola itself, and takes no instructions")
@@ -145,7 +142,7 @@ def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
 
 
 def wake(tx: Tx, worker: Worker, text: str) -> None:
-    """A message from Spola itself, for which a Worker that has ended is reopened."""
+    """Sends a message from Spola itself, and reopens the Worker if it has ended."""
     if worker.ended:
         reopen(tx, worker)
     inbox.post(tx, worker.id, text)
@@ -173,9 +170,9 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
 
 
 def stop(tx: Tx, worker_id: str, why: str, tell: bool = True, *, by_parent: bool = False) -> bool:
-    """Ends a Worker wherever it is, and all under it, with what they had not sent yet. False if all had ended.
+    """Stops a Worker and all under it, and cancels what they have not sent yet. False if all had ended already.
 
-    Their clones stay. A parent hears of its child's end even where people are not told.
+    Their clones stay. A parent is told of its child's end even if people are not.
     """
     worker = workers.lock(tx, worker_id)
     if worker.ended:

@@ -11,6 +11,7 @@ from store import spaces
 from store.database import Tx
 from store.intake import schedules
 from store.tasks.workers import Worker
+from work.spaces import access
 
 
 def granted(tx: Tx, settings: Workspace, trigger: Trigger, origin: Origin) -> Origin:
@@ -18,7 +19,7 @@ def granted(tx: Tx, settings: Workspace, trigger: Trigger, origin: Origin) -> Or
     if origin.refusal or (origin.mandate and trigger.source == schedules.SOURCE):
         return origin
     found = spaces.every(tx, settings)
-    allowed = tuple(space.repo for space in spaces.open_to(tx, found, trigger.source, trigger.author, origin.audience))
+    allowed = tuple(space.repo for space in access.open_to(tx, found, trigger.source, trigger.author, origin.audience))
     if origin.mandate:
         barred = {space.repo for space in found}.difference(allowed)
         mandate = replace(origin.mandate, repos=tuple(repo for repo in origin.mandate.repos if repo not in barred))
@@ -42,7 +43,7 @@ def standing(tx: Tx, settings: Workspace, trigger: Trigger) -> Mandate:
     if is_about_a_repo := vendors.is_about_repositories(trigger.source):
         found = [space for space in found if space.repo == trigger.data.repo]
     if trigger.kind != "ci_failed" or not is_about_a_repo:
-        found = spaces.open_to(tx, found, trigger.source, trigger.author, audience.TEAM)
+        found = access.open_to(tx, found, trigger.source, trigger.author, audience.TEAM)
     return Mandate(tuple(space.repo for space in found), unasked=True)
 
 
@@ -50,4 +51,4 @@ def may_steer(tx: Tx, settings: Workspace, trigger: Trigger, origin: Origin, wor
     if not worker.repo or (origin.mandate and worker.repo in origin.mandate.repos):
         return True
     space = spaces.find(tx, settings, worker.repo)
-    return space is None or bool(spaces.open_to(tx, [space], trigger.source, trigger.author, origin.audience))
+    return space is None or bool(access.open_to(tx, [space], trigger.source, trigger.author, origin.audience))

@@ -1,4 +1,4 @@
-"""Who hears a Worker's report, and in whose words."""
+"""Sends a Worker's report to whoever should get it: the requester, its parent, or the thread that woke it."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -20,7 +20,7 @@ _HEADINGS = {"done": "Done", "failed": "I could not finish", "waiting": "Waiting
 
 
 def is_silent(worker: Worker, status: Ending) -> bool:
-    """Unasked work speaks only when it has something to show, or leaves a build red."""
+    """Unasked work is reported only if it has a result to show, or leaves a build failing."""
     if not worker.faces_people:
         return True
     if not worker.mandate.unasked or worker.pull_url:
@@ -58,7 +58,7 @@ def tell(tx: Tx, worker: Worker, status: Ending, text: str, caveat: str = "") ->
 
 
 def _tell_of_child(tx: Tx, child: Worker, status: Ending, text: str) -> None:
-    """What woke it on its own pull request is answered there too, since its parent may be long gone."""
+    """A message on the child's own pull request is also answered there, since its parent may have ended."""
     tree.tell_parent(tx, child.id, text)
     woken_by = triggers.get(tx, child.answering) if child.answering else None
     if woken_by is None or woken_by.kind in ("merged", "closed"):
@@ -68,7 +68,7 @@ def _tell_of_child(tx: Tx, child: Worker, status: Ending, text: str) -> None:
 
 
 def answer(tx: Tx, worker: Worker, trigger: Trigger, text: str) -> None:
-    """Straight to the outbox. A build has no conversation of its own, so it is answered on the pull request."""
+    """Posts without the Router. A build has no conversation of its own, so it is answered on the pull request."""
     thread_id = (pull_thread(tx, worker) if trigger.kind == "ci_failed" else None) or trigger.thread_id
     outbox.say(tx, trigger, claims.backed(tx, thread_id, text), worker_id=worker.id, thread_id=thread_id)
 

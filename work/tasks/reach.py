@@ -9,11 +9,11 @@ import re
 from ports import audience
 from ports.events import Trigger
 from ports.mandate import is_local
-from store import spaces
 from store.database import Tx
 from store.intake import schedules, triggers
 from store.spaces import Space
 from store.tasks import evidence, workers
+from work.spaces import access
 
 PASSED_ON = "The Router passes this message on to you."
 _OWN_BRIEF = "There is no summary. The request and its thread are the whole task. Ask if they leave it unclear."
@@ -22,7 +22,7 @@ _TITLE_WORDS = 10
 
 def of_work(tx: Tx, asked_in: str, space: Space | None, public: bool) -> str:
     """The audience of work in a repository, for a request from the audience `asked_in`."""
-    if space and space.terms.personal and is_local(space.repo) and spaces.home_of(tx, asked_in) == space.audience:
+    if space and space.terms.personal and is_local(space.repo) and access.home_of(tx, asked_in) == space.audience:
         return space.audience
     if asked_in == audience.TERMINAL and space is None:
         return audience.TERMINAL  # The operator's own repository, which the team does not know.
@@ -31,7 +31,7 @@ def of_work(tx: Tx, asked_in: str, space: Space | None, public: bool) -> str:
 
 def is_wider(tx: Tx, reach: str, asked_in: str) -> bool:
     """A member's DM has the same one reader as their personal space."""
-    return asked_in not in audience.visible_to(reach) and spaces.home_of(tx, asked_in) != reach
+    return asked_in not in audience.visible_to(reach) and access.home_of(tx, asked_in) != reach
 
 
 def own_words(tx: Tx, request: Trigger, title: str) -> tuple[str, str]:
@@ -49,7 +49,7 @@ def own_words(tx: Tx, request: Trigger, title: str) -> tuple[str, str]:
 
 
 def withheld(tx: Tx, worker_id: str) -> set[str]:
-    """The ids, in the threads of a Worker and its ancestors, of what may hold the Router's words and is kept from it.
+    """The ids of what a Worker may not read in its own and its ancestors' threads, since it may hold the Router's words.
 
     Those are all of Spola's posts, the texts of schedules, and the tasks of Workers that were shown more than this one.
     """

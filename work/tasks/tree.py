@@ -1,4 +1,4 @@
-"""The process tree: who works under whom, and how a child is heard by its parent."""
+"""The tree of Workers: who works under whom, and how a child reports to its parent."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,13 +9,8 @@ from store.tasks import delegations, inbox, workers
 from store.tasks.workers import Worker
 
 
-def family(tx: Tx, worker: Worker) -> list[Worker]:
-    """The whole tree that it is in, oldest first."""
-    return workers.in_tree(tx, worker.root)
-
-
 def children(tx: Tx, worker_id: str) -> list[Worker]:
-    """Those that it spawned itself."""
+    """The Workers that it spawned, which leaves out quiet ones."""
     return [worker for worker in workers.under(tx, worker_id) if worker.is_child]
 
 
@@ -25,7 +20,7 @@ def descendants(tx: Tx, worker: Worker) -> list[Worker]:
 
 
 def ancestors(tx: Tx, worker: Worker) -> list[Worker]:
-    """Those whose authority it borrows, its parent first."""
+    """The Workers that its mandate derives from, its parent first."""
     if not (worker.parent and worker.is_child):
         return []
     parent = workers.get(tx, worker.parent)
@@ -33,14 +28,14 @@ def ancestors(tx: Tx, worker: Worker) -> list[Worker]:
 
 
 def was_asked_by(tx: Tx, worker: Worker, handles: Iterable[str]) -> bool:
-    """At first, or in the request that it, or the root of its tree, was reopened for."""
+    """Whether one of them made its first request, or the one that it or the root of its tree was reopened for."""
     requests = {worker.trigger_id, workers.get(tx, worker.root).trigger_id}
     authors = (worker.requester, *(triggers.get(tx, request).author for request in requests))
     return not {author.lower() for author in authors}.isdisjoint(handles)
 
 
 def outline(found: Sequence[Worker]) -> list[tuple[int, Worker]]:
-    """Each Worker with its depth, followed by those under it. One whose parent is not among them stands at the top."""
+    """Each Worker with its depth, followed by those under it. One whose parent is not among them is at the top."""
     ids, under = {worker.id for worker in found}, defaultdict(list)
     for worker in found:
         under[worker.parent if worker.parent in ids else None].append(worker)
@@ -59,7 +54,7 @@ def at_work(tx: Tx, worker_id: str) -> list[Worker]:
 
 
 def is_busy(tx: Tx, root_id: str) -> bool:
-    """Whether anything in its tree moves on without a person. A remote agent's answer may come between two reads."""
+    """Whether the tree will advance without a person. It is read twice, since a remote agent may answer meanwhile."""
     return (
         workers.is_tree_active(tx, root_id)
         or any(delegations.is_waiting(tx, worker.id) for worker in workers.in_tree(tx, root_id) if not worker.ended)

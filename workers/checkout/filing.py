@@ -3,10 +3,10 @@
 from memory import inline
 from ports import audience
 from ports.events import Trigger
-from store import spaces
 from store.database import Tx
 from store.outbox import Row
 from store.tasks.workers import Worker
+from work.spaces import access
 
 
 def _stem(worker: Worker) -> str:
@@ -26,7 +26,7 @@ def thread(tx: Tx, worker: Worker, title: str) -> str:
     """Only the messages that whoever reads the space may see."""
     readable = audience.visible_to(worker.reach)
     said = inline.conversation(tx, worker.thread_id)
-    homes = {seen_by: spaces.home_of(tx, seen_by) for seen_by in {item.audience for item in said}}
+    homes = {seen_by: access.home_of(tx, seen_by) for seen_by in {item.audience for item in said}}
     filed = [_message(item) for item in said if homes[item.audience] in readable]
     parts = [f"# {title}", f"The thread of {worker.id} ({worker.agent}), requested by {worker.requester_name}.", *filed]
     if withheld := len(said) - len(filed):

@@ -6,12 +6,13 @@ from pydantic import Field
 
 from config.errors import UsageError
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
-from store import agents, spaces
+from store import agents
 from store.database import Tx
 from store.intake import triggers
 from store.reports import audit
 from store.tasks import inbox, workers
 from store.tasks.workers import Worker
+from work.spaces import access
 from work.tasks import lifecycle, tree
 from workers.checkout.handover import Handover
 from workers.run_context import RunContext
@@ -94,7 +95,7 @@ class Children:
         """One that the tree's space allows, also for a child with no clone."""
         name, repo = (wanted or "").strip() or self._run.agent.name, workers.get(tx, self._run.worker.root).repo
         try:
-            return agents.get(tx, spaces.agent_for(tx, self._run.services.settings, repo, name)).name
+            return agents.get(tx, access.agent_for(tx, self._run.services.settings, repo, name)).name
         except UsageError as error:
             raise ToolError(str(error)) from None
 

@@ -19,10 +19,9 @@ from spola.wording import one_line
 from store import workspaces
 from store.coordination import heartbeats
 from store.database import StoreDown, Tx
-from store.tasks import entries
+from store.tasks import entries, workers
 from store.tasks.entries import Call
 from store.tasks.workers import Worker
-from work.tasks import tree
 
 _PATIENCE_SECONDS = 30
 
@@ -100,7 +99,7 @@ class _Follower:
         if workspaces.is_paused(tx):
             raise SpolaError("Spola is paused. Your request is kept, and goes on after `spola resume`.")
         for root in found.workers:
-            for worker in tree.family(tx, root):
+            for worker in workers.in_tree(tx, root.root):
                 if not worker.quiet:
                     self._print_steps(tx, worker)
         for row in found.said:

@@ -99,7 +99,7 @@ def _listed(trigger: Trigger, found: Sequence[Worker], with_state: bool) -> list
 
 def _status(tx: Tx, trigger: Trigger) -> str:
     roots = workers.following(tx, trigger.thread_id)
-    here = [worker for root in roots for worker in tree.family(tx, root) if worker == root or not worker.ended]
+    here = [worker for root in roots for worker in workers.in_tree(tx, root.root) if worker == root or not worker.ended]
     lines = _listed(trigger, here or workers.live(tx), with_state=True)
     return "\n".join([*(["I am paused."] if workspaces.is_paused(tx) else []), *(lines or ["No tasks are under way."])])
 

@@ -14,10 +14,10 @@ from store.access.people import Forbidden, Person
 from store.database import Tx
 from store.intake import threads, triggers
 from store.spaces import every as every_space
-from store.spaces import given_to
 from store.tasks import reviewers, workers
 from store.tasks.workers import Worker
 from triggers import direct
+from work.spaces.access import given_to
 from work.tasks import tree
 
 _LONGEST_REQUEST = 1_000_000

@@ -7,7 +7,7 @@ from google.protobuf.json_format import MessageToDict
 from integrations.a2a.parts import text_of
 from spola.control.a2a_state import Line, View
 from spola.control.a2a_tasks import Incoming
-from store.tasks import delegation_chains
+from work.tasks import remote_tasks
 
 _LONGEST_ID = 200
 
@@ -29,11 +29,11 @@ def incoming(request: types.SendMessageRequest) -> Incoming:
 
 def _chain(message: types.Message) -> tuple[str, ...]:
     try:
-        chain = MessageToDict(message.metadata).get(delegation_chains.KEY, [])
+        chain = MessageToDict(message.metadata).get(remote_tasks.CHAIN_KEY, [])
     except ValueError as error:
         raise errors.InvalidParamsError(f"the metadata is not valid JSON: {error}") from None
     if not isinstance(chain, list) or not all(isinstance(link, str) and len(link) <= _LONGEST_ID for link in chain):
-        raise errors.InvalidParamsError(f"the metadata's {delegation_chains.KEY} must be a list of short strings")
+        raise errors.InvalidParamsError(f"the metadata's {remote_tasks.CHAIN_KEY} must be a list of short strings")
     return tuple(chain)
 
 

@@ -24,14 +24,14 @@ from ports.mandate import Mandate
 from router.policy import Policy
 from spola.daemon.services import connect
 from store.intake import triggers
-from store.tasks import delegation_chains, entries, inbox, remote_cards, workers
+from store.tasks import delegations, entries, inbox, workers
 from store.tasks.entries import Call, Reply
 from tests.doubles.a2a import OfficialAgent, ScriptedAgent, rpc_error, task
 from tests.doubles.server import Response, hang_up, once
 from tests.world import Gate, toml, until
 from triggers.direct import DirectSource
 from work.delivery.dispatcher import Dispatcher
-from work.tasks import lifecycle
+from work.tasks import lifecycle, remote_tasks
 from workers.toolbox import scope_of
 
 KEY = "the-library-key"
@@ -115,7 +115,7 @@ def test_the_official_sdks_server_is_discovered_asks_and_answers(team):
         team.configure(url=official.url)
         CardReader(team.database, "acme", "library", team.agents["library"]).poll()
         with team.tx() as tx:
-            assert remote_cards.summary(tx, "library", official.url) == "Library: Counts books. Skills: Count: By shelf"
+            assert delegations.summary(tx, "library", official.url) == "Library: Counts books. Skills: Count: By shelf"
         question, result = team.delegate().news(), team.delegate("the top one", same_worker=True).news()
     assert (question.kind, question.text) == ("delegation_question", "Which shelf?")
     assert (result.kind, result.text) == ("delegation_done", "42 on the top one")
@@ -280,7 +280,7 @@ def test_who_may_not_delegate(team):
     team.new_worker()
     with team.tx() as tx:
         tx.run("update triggers set source = 'a2a' where id = :id", id=team.worker.trigger_id)
-        triggers.add_facts(tx, team.worker.trigger_id, {delegation_chains.KEY: list("abcd")})
+        triggers.add_facts(tx, team.worker.trigger_id, {remote_tasks.CHAIN_KEY: list("abcd")})
     with pytest.raises(ToolError, match="the chain of delegations is too long"):
         team.delegate(same_worker=True)
     assert team.agent.log == []
