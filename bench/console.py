@@ -18,11 +18,12 @@ from psycopg import sql
 from config.load import load
 from spola.control import experiences
 from spola.daemon.stores import open_stores
-from store.access import members, people
+from store.access import members
 from store.knowledge import facts
 from store.knowledge.facts import Statement
 from tests.console import scenery
 from tests.world import SPOLA, World
+from work import people
 
 TRIGGERS, WORKERS, FACTS = 1_000_000, 10_000, 500
 ROUNDS, TARGET = 20, 200

@@ -37,7 +37,7 @@ class LeaseWatch:
         while not self._over.wait(_BEAT_SECONDS):
             try:
                 with self._lease.tx() as tx:
-                    paused, self.has_messages = workspaces.is_paused(tx), inbox.has_mail(tx, self._lease.session.id)
+                    paused, self.has_messages = workspaces.is_paused(tx), inbox.has_due(tx, self._lease.session.id)
                 renewed = time.monotonic()
             except LeaseLost:
                 break

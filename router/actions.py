@@ -23,6 +23,7 @@ from store.tasks import workers
 from store.tasks.workers import Worker
 from work.spaces import access
 from work.tasks import claims, events, lifecycle, reach
+from work.tasks.creation import create_worker
 
 REPLIED = Action("replied", is_reply=True)
 _MOST_WORKERS_A_TRIGGER = 5
@@ -175,7 +176,7 @@ class Actions:
         if trigger.kind == "ci_failed" and (fixer := builds.fixer_of(tx, trigger)):
             return _record(tx, trigger, Action(f"left to {fixer.id}, which is mending that build", fixer.id))
         agent = access.agent_for(tx, self._settings, repo, trigger.schedule_run.agent or call.agent)
-        worker = workers.create(
+        worker = create_worker(
             tx,
             trigger,
             title,

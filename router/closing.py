@@ -12,7 +12,7 @@ from store.database import Tx
 from store.intake import triggers
 from store.tasks import inbox, sessions, workers
 from store.tasks.entries import Message, Reply
-from store.tasks.inbox import Mail
+from store.tasks.inbox import Item
 from store.tasks.sessions import Session
 from work.outages import Outage
 from work.tasks import lifecycle
@@ -21,7 +21,7 @@ SET_ASIDE = "I could not handle this, and have set it aside. `spola why {id}` sh
 _TRIES = 2
 
 
-def _triggers_of(tx: Tx, mail: Sequence[Mail]) -> list[tuple[Mail, Trigger]]:
+def _triggers_of(tx: Tx, mail: Sequence[Item]) -> list[tuple[Item, Trigger]]:
     found = ((item, triggers.get(tx, item.trigger_id)) for item in mail if item.trigger_id and not item.quiet)
     return [(item, trigger) for item, trigger in found if trigger.state == "queued"]
 
@@ -32,7 +32,7 @@ def needs_an_answer(trigger: Trigger) -> bool:
 
 
 def close_batch(
-    tx: Tx, router: Session, mail: Sequence[Mail], unbacked: Mapping[str, str], messages: Sequence[Message],
+    tx: Tx, router: Session, mail: Sequence[Item], unbacked: Mapping[str, str], messages: Sequence[Message],
     tools: Sequence[ToolSpec],
 ) -> None:  # fmt: skip
     """`unbacked` are the replies that were held back because they promise work which nobody does."""
@@ -140,7 +140,7 @@ def _needs_telling(tx: Tx, trigger: Trigger, actions: Sequence[Action]) -> bool:
 
 def wait_out(tx: Tx, router: Session, outage: Outage) -> None:
     """Requests stay in the inbox. Outcomes do not wait for a model."""
-    for _, trigger in _triggers_of(tx, inbox.open_mail(tx, router.id)):
+    for _, trigger in _triggers_of(tx, inbox.pending(tx, router.id)):
         if trigger.source == "worker":
             outbox.release(tx, trigger.key)
         else:
@@ -151,7 +151,7 @@ def wait_out(tx: Tx, router: Session, outage: Outage) -> None:
 
 def set_aside(tx: Tx, router: Session, error: Exception) -> None:
     """The batch cannot be taken as it is. Each Trigger gets a turn of its own, and then is set aside."""
-    mail = [item for item in inbox.open_mail(tx, router.id) if not item.quiet]
+    mail = [item for item in inbox.pending(tx, router.id) if not item.quiet]
     # An unusable model is not the fault of one Trigger, so all waiting Triggers end together.
     model_failed = isinstance(error, ModelError) and error.kind not in ("overflow", "rejected")
     taken = [item for item in mail if item.state == "taken"] or mail[:1]

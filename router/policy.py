@@ -19,11 +19,11 @@ from router.closing import SET_ASIDE
 from router.commands import Command
 from router.routes import Route, route
 from store import outbox
-from store.access import people
 from store.access.members import Member
 from store.database import Database, StoreDown, Tx
 from store.intake import schedules, threads, triggers
 from store.tasks import inbox, sessions, workers
+from work import people
 from work.cards import pull_cards
 from work.erasure import erasure
 from work.tasks import mandates, outcomes

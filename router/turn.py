@@ -36,7 +36,7 @@ from store.intake import triggers
 from store.knowledge import prompts
 from store.tasks import inbox, jobs, workers
 from store.tasks.entries import Message, Note
-from store.tasks.inbox import Mail
+from store.tasks.inbox import Item
 from store.tasks.sessions import Lease, LeaseLost
 from work.outages import outage_of
 from work.spaces import access
@@ -101,7 +101,7 @@ class Turn:
         self._settings, self._search, self._memory = settings, search, memory
         self._queries: dict[str, Query] | None = None  # None while the workspace remembers nothing.
         self._lease, self._caller, self._session = lease, caller, lease.session
-        self._mail: list[Mail] = []
+        self._mail: list[Item] = []
         self._batch: dict[str, Trigger] = {}
         self._actions = Actions(self._batch, settings, cache(partial(is_public, forges)))
         self._calls, self._reminded = 0, False
@@ -143,7 +143,7 @@ class Turn:
         if self._session.crashes >= _MOST_CRASHES:
             raise RuntimeError("the Router's process kept dying on it")
         with self._lease.database.tx(self._lease.workspace) as tx:
-            mail = inbox.open_mail(tx, self._session.id)
+            mail = inbox.pending(tx, self._session.id)
             self._adopt(tx, [item for item in mail if item.state == "taken"])
             self.system = system_prompt(tx, self._settings, self._session.audience)
             loop = Loop(tx, self._lease, self._caller, watch, self)
@@ -171,7 +171,7 @@ class Turn:
             for thread_id in sorted({item.thread_id for item in self._batch.values() if item.source != "worker"}):
                 jobs.put(tx, "digest", thread_id, self._memory.quiet_after)
 
-    def _adopt(self, tx: Tx, mail: Sequence[Mail]) -> None:
+    def _adopt(self, tx: Tx, mail: Sequence[Item]) -> None:
         self._mail += mail
         self._batch.update((item.trigger_id, triggers.get(tx, item.trigger_id)) for item in mail if item.trigger_id)
 
@@ -179,7 +179,7 @@ class Turn:
         """What arrives during a turn waits for the next one."""
         if self._batch:
             return Note(self._correction, is_correction=True) if self._correction else None
-        mail = inbox.open_mail(tx, self._session.id)
+        mail = inbox.pending(tx, self._session.id)
         asides = [item for item in mail if item.quiet]
         waiting = [(triggers.get(tx, item.trigger_id), item) for item in mail if item.trigger_id and not item.quiet][
             :200

@@ -11,8 +11,6 @@ from config.agent_files import Files
 from config.agent_folders import Agent, shipped, shipped_files
 from config.errors import UsageError
 from store.database import NOW, Tx, shape
-from store.intake import subscriptions
-from store.intake.subscriptions import Subscription
 
 _INSTALLED = "select name, origin, digest, installed_by, installed_at from agents"
 
@@ -57,19 +55,13 @@ def files(tx: Tx, name: str) -> dict[str, bytes]:
     return unpack(packed) if packed else shipped_files(name) if name in shipped() else {}
 
 
-def subscribe(tx: Tx, worker_id: str, name: str) -> None:
-    """Gives a new Worker the subscriptions of its agent."""
-    for pattern in get(tx, name).subscriptions:
-        subscriptions.put(tx, Subscription(worker_id, None, pattern))
-
-
 def installed(tx: Tx) -> dict[str, Installed]:
     return {row.name: row for row in tx.all(Installed, f"{_INSTALLED} order by name")}
 
 
-def take_turn(tx: Tx, name: str) -> None:
+def lock_name(tx: Tx, name: str) -> None:
     """Serialises the proposals for one name, which may have no row to lock yet."""
-    tx.take_turn(f"install {name}")
+    tx.lock(f"install {name}")
 
 
 def lock(tx: Tx, name: str) -> Installed | None:

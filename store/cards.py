@@ -11,8 +11,7 @@ from ports.audience import SEEN
 from ports.events import Trigger
 from store import outbox
 from store.access.members import Role
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import triggers
 from store.tasks.workers import Worker
 

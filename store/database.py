@@ -1,6 +1,7 @@
-"""Connections and transactions. Each transaction belongs to one workspace, which row-level security enforces."""
+"""Connections, transactions and ids. Each transaction belongs to one workspace, which row-level security enforces."""
 
 import json
+import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, is_dataclass
@@ -22,15 +23,22 @@ from store import connections
 
 T = TypeVar("T")
 Work = Literal["policy", "triage", "router", "worker", "outbox", "chore", "sweep"]
+Prefix = Literal["trg", "thr", "wrk", "rtr", "spl", "crd", "out", "sch", "key", "fct", "ini", "mbr", "job", "ses"]
 
 WAKE_CHANNEL = "spola"
 NOW = timedelta()  # As a column's value in `insert`, `upsert` and `update`.
+_ID_ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # No two of these look alike.
 # A server that vanishes sends no reset, and TCP alone would wait a quarter of an hour. The URL may set other values.
 _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 
 
 class StoreDown(SpolaError):
     """PostgreSQL cannot be reached, or aborted the transaction. Trying again later may work."""
+
+
+def new_id(prefix: Prefix) -> str:
+    """The prefix says what kind of thing the id names."""
+    return f"{prefix}_{''.join(secrets.choice(_ID_ALPHABET) for _ in range(12))}"
 
 
 def clean(value: str) -> str:
@@ -140,7 +148,7 @@ class Tx:
         """Replaces the ten seconds that a transaction may idle. The `limit` is as PostgreSQL reads it; "0" is none."""
         self.run("select set_config('idle_in_transaction_session_timeout', :limit, true)", limit=limit)
 
-    def take_turn(self, name: str) -> None:
+    def lock(self, name: str) -> None:
         """Takes a lock of that name within the workspace, and holds it until the transaction ends."""
         self.run("select pg_advisory_xact_lock(hashtextextended(:name, 0))", name=f"{self.workspace} {name}")
 

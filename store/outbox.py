@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from config.redact import map_strings
 from ports.events import Trigger
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.tasks.sessions import LEASE_SECONDS
 
 Kind = Literal["say", "aside", "receipt", "progress", "publish", "review", "rerun", "delegate", "undelegate"]
@@ -136,7 +135,7 @@ def release(tx: Tx, key: str, text: str | None = None) -> bool:
 
 def claim(tx: Tx, lane: str, owner: str) -> Row | None:
     """The lane's first row, if it is due. Nothing overtakes a row that is being sent or waits for a retry."""
-    tx.take_turn(lane)
+    tx.lock(lane)
     return tx.first(
         Row,
         """update outbox set state = 'sending', attempts = attempts + 1, owner = :owner,

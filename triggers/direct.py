@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from ports.events import Arrival, Event, Message, Place, Trigger
 from ports.source import Origin, Source
-from store.access.people import Person
-from store.ids import new_id
+from store.access.members import Person
+from store.database import new_id
 
 
 def arrival(

@@ -70,7 +70,7 @@ class Scheduler:
 def _settle(tx: Tx, schedule_id: str, now: datetime) -> None:
     """Of the slots that have passed, the latest runs and the others are skipped."""
     # Schedulers take turns, because a catch-up moves other schedules' rows too.
-    tx.take_turn("scheduler")
+    tx.lock("scheduler")
     schedule = schedules.lock_if_due(tx, schedule_id, now)
     if schedule is None or schedule.next_at is None:
         return

@@ -12,7 +12,7 @@ from store.intake import triggers
 from store.knowledge import prompts
 from store.tasks import inbox, sessions, workers
 from store.tasks.entries import Message, Note
-from store.tasks.inbox import Mail
+from store.tasks.inbox import Item
 from store.tasks.workers import Worker
 from work.tasks import reach, tree
 from workers.allowance import Allowance
@@ -66,7 +66,7 @@ class Briefing:
         """Counts the step or raises LimitReached, and returns what is new since `messages`. It marks the inbox read."""
         run, room, working_copy = self._run, self._room, self._run.working_copy
         warnings = self._allowance.take_step(tx, working_copy.checkpoints.fullest)
-        unread = inbox.open_mail(tx, run.worker.id)
+        unread = inbox.pending(tx, run.worker.id)
         notes: list[Note] = []
         if not messages:
             worker = workers.get(tx, run.worker.id)
@@ -165,7 +165,7 @@ def _last_outcome(tx: Tx, worker: Worker, room: int) -> str:
     return ""
 
 
-def _messages(tx: Tx, worker_id: str, unread: Sequence[Mail], seen: set[str], room: int) -> Note:
+def _messages(tx: Tx, worker_id: str, unread: Sequence[Item], seen: set[str], room: int) -> Note:
     sent = {item.trigger_id: triggers.get(tx, item.trigger_id) for item in unread if item.trigger_id}
     share = max(room // len(unread), 500)
     conversations = {sent[item.trigger_id].thread_id for item in unread if item.trigger_id and item.kind != "news"}

@@ -63,7 +63,7 @@ def delegate(tx: Tx, agents: Mapping[str, RemoteAgent], worker_id: str, call: De
         raise ToolError(f"not delegated: {why}")
     if worker.audience.startswith("outside:") and not agents[name].allow_outside:
         raise ToolError("not delegated: an outside party reads this task, and that agent's settings lack allow_outside")
-    if inbox.has_mail(tx, worker_id):
+    if inbox.has_due(tx, worker_id):
         raise ToolError("not delegated: a new message has come for you. Read it, then call again")
     still_open = delegations.open_of(tx, worker_id)
     asking = [item for item in still_open if (item.agent, item.state) == (name, "asking") and not call.new_task]

@@ -19,9 +19,10 @@ from spola.cli.app import ConfigFile
 from spola.control.client import Client
 from spola.control.operator import operator
 from spola.daemon.stores import open_stores
-from store.access import members, people
-from store.access.people import Person
+from store.access import members
+from store.access.members import Person
 from store.database import Database
+from work import people
 
 Command = Callable[..., None]
 

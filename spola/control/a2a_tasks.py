@@ -7,14 +7,14 @@ from config.errors import SpolaError, UsageError
 from ports.events import Data
 from spola.control import a2a_state
 from spola.control.tasks import asking
-from store.access import people
 from store.access.keys import Key
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.intake import triggers
 from store.reports import audit
 from store.tasks import a2a_tasks, inbox, sessions, workers
 from store.tasks.a2a_tasks import Task
+from work import people
 from work.tasks import lifecycle, remote_tasks
 
 
@@ -42,7 +42,7 @@ def caller(tx: Tx, key: Key) -> Person:
 def send(tx: Tx, key: Key, message: Incoming) -> Task:
     """A message that was sent before changes nothing, and gives the task that it went to."""
     once = f"{key.id}:{hashlib.sha256(message.message_id.encode()).hexdigest()[:32]}"
-    tx.take_turn(f"a2a {once}")
+    tx.lock(f"a2a {once}")
     if earlier := triggers.versions(tx, f"a2a:{once}"):
         return look(tx, key, earlier[0].thread_id)
     if why := remote_tasks.refusal(tx, message.chain):

@@ -12,7 +12,7 @@ from spola.control.cards.decision import Decision, Result
 from spola.control.catalogues import Offer
 from spola.control.client import Client
 from store import agents, cards
-from store.access.people import Person
+from store.access.members import Person
 from store.agents import Installed, Origin
 from store.cards import Card, Proposal
 from store.database import Tx
@@ -94,7 +94,7 @@ def _key(name: str) -> str:
 
 def _propose(tx: Tx, person: Person, offer: Offer, replacing: bool) -> Card | None:
     name = offer.agent.name
-    agents.take_turn(tx, name)
+    agents.lock_name(tx, name)
     cards.open_with(tx, _key(name))  # A decision takes the card before the agent.
     old, current = agents.find(tx, name), agents.installed(tx).get(name)
     if current and _is_same_place(current.origin, offer.origin):

@@ -14,7 +14,7 @@ from config.errors import SpolaError, UsageError
 from config.load import Config
 from spola.control.client import Client
 from store import agents
-from store.access.people import Forbidden, Person
+from store.access.members import Forbidden, Person
 from store.agents import Origin
 from store.knowledge import prompts
 from store.reports import audit

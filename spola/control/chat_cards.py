@@ -11,7 +11,7 @@ from ports import audience, vendors
 from ports.events import Arrival, Event, Trigger
 from spola.control.cards import decisions
 from store import cards, outbox
-from store.access.people import Person
+from store.access.members import Person
 from store.cards import Card
 from store.database import Tx
 from store.intake import triggers

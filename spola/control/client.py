@@ -6,7 +6,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from config.load import Config
 from config.settings import Workspace
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Database, Tx
 
 P = ParamSpec("P")

@@ -3,7 +3,7 @@
 from config.settings import Workspace
 from spola.control import spaces
 from store.access import experience_choices
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.reports import audit
 

@@ -8,7 +8,7 @@ from spola.control.spaces import named
 from store import spaces
 from store.access import keys, members
 from store.access.keys import Key
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.reports import audit
 from work.spaces import access

@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from config.errors import SpolaError
-from store.access import keys, mcp_sessions, members, people
+from store.access import keys, mcp_sessions, members
 from store.access.mcp_sessions import McpSession
-from store.access.people import Forbidden, Person, shared
+from store.access.members import Forbidden, Person
 from store.database import Database, Tx
 from store.reports import audit
+from work import people
+from work.people import shared
 
 
 @dataclass(frozen=True)

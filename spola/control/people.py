@@ -1,8 +1,9 @@
 """Finding the person whose data is to be erased."""
 
 from config.errors import SpolaError, UsageError
-from store.access import members, people
+from store.access import members
 from store.database import Tx
+from work import people
 from work.erasure import erasure
 
 

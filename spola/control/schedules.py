@@ -20,7 +20,7 @@ from spola.control.client import Client
 from spola.control.tasks import asking
 from spola.wording import no_such
 from store import spaces
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.intake import filters, patterns, schedules
 from store.intake.patterns import Pattern

@@ -8,12 +8,12 @@ from config.load import Config
 from ports import audience, vendors
 from ports.errors import ServiceError
 from ports.source import Source
-from store.access import members, people, sign_ins
-from store.access.members import Member
-from store.access.people import Forbidden, Person
+from store.access import members, sign_ins
+from store.access.members import Forbidden, Member, Person
 from store.access.sign_ins import Holder
 from store.database import Database, Tx
 from store.reports import audit
+from work import people
 
 LINK_MINUTES = 15
 

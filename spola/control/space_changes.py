@@ -17,7 +17,7 @@ from ports.mandate import is_local
 from spola.control.spaces import find, names_of
 from store import agents, spaces
 from store.access import members
-from store.access.people import Forbidden, Person
+from store.access.members import Forbidden, Person
 from store.database import Tx
 from store.intake import schedules
 from store.reports import audit

@@ -9,7 +9,7 @@ from ports import audience
 from ports.mandate import is_local
 from store import spaces
 from store.access import members
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.reports import space_history
 from store.reports.space_history import Change

@@ -12,12 +12,12 @@ from store.outbox import Row
 from store.spend import Total
 from store.tasks import entries
 from store.tasks.checkpoints import Checkpoint
-from store.tasks.inbox import Mail
+from store.tasks.inbox import Item
 from store.tasks.sessions import Flags, Session
 from store.tasks.workers import Worker
 
 # What a request's way reads from the store.
-_ROWS = (Checkpoint, Flags, Mail, Member, Row, Schedule, Session, Subscription, Thread, Total, Trigger, Version, Worker)
+_ROWS = (Checkpoint, Flags, Item, Member, Row, Schedule, Session, Subscription, Thread, Total, Trigger, Version, Worker)
 
 
 def build_caches() -> None:

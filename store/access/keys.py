@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 
 
 @dataclass(frozen=True)

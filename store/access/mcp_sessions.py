@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ports import audience
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 
 _DAYS, _MOST_A_CREDENTIAL = 30, 1000
 _EXPIRED = f"created_at < now() - interval '{_DAYS} days'"

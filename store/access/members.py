@@ -7,8 +7,9 @@ from typing import Literal
 
 from config.errors import SpolaError, UsageError
 from ports import vendors
-from store.database import Tx
-from store.ids import new_id
+from ports.events import Trigger
+from store.access.keys import Key
+from store.database import Tx, new_id
 
 Role = Literal["viewer", "member", "admin", "owner"]
 ROLES: tuple[Role, ...] = ("viewer", "member", "admin", "owner")
@@ -24,6 +25,44 @@ class Member:
     name: str
     role: Role
     identities: tuple[str, ...]
+
+
+class Forbidden(SpolaError):
+    pass
+
+
+@dataclass(frozen=True)
+class Person:
+    """Whoever is acting, member or not. work.people makes one."""
+
+    name: str
+    role: Role
+    home: str  # The audience of what they ask for.
+    audiences: tuple[str, ...] | None  # What they may see. None is everything, which only the terminal may.
+    handles: tuple[str, ...]  # The authors, in lower case, under which their Triggers are stored.
+    member_id: str | None = None
+    trigger: Trigger | None = None  # The message through which they act.
+    human: bool = True  # False for a key that belongs to no member.
+    confined_by: Key | None = None  # Their key, if it reaches only the spaces that it was given.
+
+    @property
+    def author(self) -> str:
+        return self.trigger.author if self.trigger else self.member_id or self.handles[0]
+
+    @property
+    def actor(self) -> str | Trigger:
+        """In the form that the audit trail takes."""
+        return self.trigger or self.name
+
+    def sees(self, seen_by: str) -> bool:
+        return self.audiences is None or seen_by in self.audiences
+
+    def has(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def require(self, role: Role, what: str) -> None:
+        if not self.has(role):
+            raise Forbidden(f"it takes the role {role} to {what}, and {self.name} has the role {self.role}")
 
 
 def identity(source: str, handle: str) -> str:

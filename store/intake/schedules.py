@@ -11,8 +11,7 @@ from ports import audience
 from ports.events import Arrival, Event, Place, ScheduleRun, Trigger
 from ports.mandate import Mandate
 from store import agents
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import filters, patterns, threads, triggers
 from store.intake.patterns import Pattern
 from store.tasks.workers import Worker

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ports.events import Place
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 
 # Fronts of Spola's own. Each reads its answers from the outbox, so nothing is sent anywhere.
 DIRECT = ("cli", "console", "mcp", "a2a")

@@ -9,8 +9,7 @@ from config.redact import map_strings
 from ports.events import Arrival, Attachment, Data, Event, Marks, State, Trigger, Verdict
 from ports.mandate import Mandate
 from ports.source import Origin
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import threads
 
 IgnoredBy = Literal["model_policy", "router"]

@@ -50,7 +50,7 @@ def enable(database: Database) -> bool:
 
 
 def _ensure_table(tx: Tx) -> None:
-    tx.take_turn(TABLE)
+    tx.lock(TABLE)
     sql = "select column_name from information_schema.columns where table_schema = current_schema() and table_name = :name"
     columns = tx.values(sql, name=TABLE)
     if "signs" in columns:  # A table from schema 0016. The indexes on that column are dropped with it.
@@ -73,7 +73,7 @@ def exist(tx: Tx, model: str) -> bool:
 
 def put(tx: Tx, model: str, vectors: Mapping[int, Sequence[float]]) -> None:
     """The first vectors of a new model discard all older ones. A fact that was removed meanwhile is skipped."""
-    tx.take_turn(TABLE)
+    tx.lock(TABLE)
     if not exist(tx, model):
         tx.run("update fact_index set embedded = false where embedded")
         tx.run("delete from fact_vectors")

@@ -11,8 +11,7 @@ from typing import Literal
 from config.errors import UsageError
 from ports import audience
 from store import cards
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.knowledge import fact_index
 from store.tasks import jobs, sessions
 
@@ -55,7 +54,7 @@ def digest_of(text: str) -> str:
 
 def lock(tx: Tx) -> None:
     """Whoever retires a fact or ends a card about the memory takes this first: both reach cards, messages and Routers."""
-    tx.take_turn("memory")
+    tx.lock("memory")
     sessions.lock_routers(tx)
 
 

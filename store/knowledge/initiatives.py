@@ -7,8 +7,7 @@ from typing import Literal
 
 from config.errors import SpolaError, UsageError
 from ports.audience import SEEN
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 
 _LONGEST_STATUS = 2000
 _MOST_LOOPS = 50

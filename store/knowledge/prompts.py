@@ -59,7 +59,7 @@ def in_force(tx: Tx, name: str, base: str = "") -> str:
 
 
 def lock(tx: Tx, name: str) -> None:
-    tx.take_turn(f"prompt {name}")
+    tx.lock(f"prompt {name}")
 
 
 def add(tx: Tx, name: str, text: str, base: str, by: str, note: str) -> Version:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from ports.audience import SEEN
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.outbox import Row
 

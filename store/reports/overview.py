@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ports.audience import SEEN
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.tasks.entries import Reply
 from store.tasks.sessions import State

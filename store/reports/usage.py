@@ -5,7 +5,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from ports.audience import SEEN
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 
 Grouping = Literal["task", "person", "model", "role", "day"]

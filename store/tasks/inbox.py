@@ -15,7 +15,7 @@ WATCHDOG = "watchdog"  # The sender of nudges and hand-over notes.
 
 
 @dataclass(frozen=True)
-class Mail:
+class Item:
     seq: int
     trigger_id: str | None
     text: str
@@ -60,10 +60,10 @@ def mention(
     )  # fmt: skip
 
 
-def open_mail(tx: Tx, session_id: str) -> list[Mail]:
+def pending(tx: Tx, session_id: str) -> list[Item]:
     """Includes those that are not due yet: a session that is awake anyway gains nothing by waiting."""
     sql = "select * from inbox where session_id = :id and state <> 'read' order by priority desc, seq"
-    return tx.all(Mail, sql, id=session_id)
+    return tx.all(Item, sql, id=session_id)
 
 
 def _next_due(tx: Tx, session_id: str) -> float | None:
@@ -75,13 +75,13 @@ def _next_due(tx: Tx, session_id: str) -> float | None:
     return None if seconds is None else max(float(seconds), 0)
 
 
-def has_mail(tx: Tx, session_id: str) -> bool:
+def has_due(tx: Tx, session_id: str) -> bool:
     return _next_due(tx, session_id) == 0
 
 
-def mark(tx: Tx, mail: Sequence[Mail], state: Literal["unread", "taken", "read"]) -> None:
-    if mail:
-        tx.run("update inbox set state = :state where seq = any(:seqs)", state=state, seqs=[item.seq for item in mail])
+def mark(tx: Tx, items: Sequence[Item], state: Literal["unread", "taken", "read"]) -> None:
+    if items:
+        tx.run("update inbox set state = :state where seq = any(:seqs)", state=state, seqs=[item.seq for item in items])
 
 
 def withdraw(tx: Tx, trigger_id: str, even_if_taken: bool = False) -> bool:

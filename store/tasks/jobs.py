@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.tasks.sessions import LEASE_SECONDS
 
 Kind = Literal["digest", "embed", "replay", "coherence"]

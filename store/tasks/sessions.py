@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from config.backoff import retry_delay
-from store.database import Database, Tx
-from store.ids import new_id
+from store.database import Database, Tx, new_id
 
 Role = Literal["router", "worker"]
 State = Literal["ready", "running", "waiting", "suspended", "done", "failed", "stopped"]
@@ -106,7 +105,7 @@ def _agent_is_full(tx: Tx, worker_id: str, caps: Mapping[str, int]) -> bool:
     agent = tx.value("select agent from workers where id = :id", id=worker_id)
     if agent not in caps:
         return False
-    tx.take_turn(f"agent {agent}")
+    tx.lock(f"agent {agent}")
     running = tx.value(
         """select count(*) from sessions s join workers w using (workspace, id)
            where s.state = 'running' and s.lease_until > now() and w.agent = :agent""",

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from store.database import Tx, clean
-from store.ids import new_id
+from store.database import Tx, clean, new_id
 
 TEXT = "text/plain"
 

@@ -1,7 +1,5 @@
 """What each Worker was asked to do, and which threads it follows. work.tasks.lifecycle changes its state."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,10 +9,7 @@ from typing import Literal
 from ports import audience
 from ports.events import OthersPull, Trigger
 from ports.mandate import Mandate
-from store import agents
 from store.database import Tx
-from store.ids import new_id
-from store.intake import subscriptions
 from store.tasks import sessions
 
 _SELECT = """select w.*, s.state, s.audience, coalesce(s.root, s.id) as root, s.created_at, s.updated_at
@@ -91,68 +86,9 @@ def folder_of(home: Path, workspace: str, worker_id: str) -> Path:
     return home / "workers" / workspace / worker_id
 
 
-def create(
-    tx: Tx,
-    request: Trigger,
-    title: str,
-    brief: str,
-    repo: str | None,
-    mandate: Mandate,
-    *,
-    agent: str = "coder",
-    initiative_id: str | None = None,
-    priority: int | None = None,
-    parent: Worker | None = None,
-    quiet: bool = False,
-    reach: str = audience.PUBLIC,
-) -> Worker:
-    """Under a `parent` it shares that one's lock, budget and audience, and by default its priority.
-
-    `reach` is who can read its repository. Until that is known, it is treated as one that publishes to the world.
-    """
-    worker_id, title = new_id("wrk"), tx.redact(title)
-    reach = request.audience if repo is None else reach
-    requester, name = request.author, request.author_name
-    if parent:
-        sessions.lock(tx, parent.id)
-        reach, requester, name = parent.reach, parent.requester, parent.requester_name
-    above = parent.id if parent else None
-    sessions.create(tx, worker_id, "worker", parent.audience if parent else request.audience, above)
-    tx.run(
-        """insert into workers (id, trigger_id, thread_id, requester, requester_name, title, brief, repo, mandate,
-                                reach, branch, agent, initiative_id, parent, quiet, priority)
-           values (:id, :trigger, :thread, :requester, :name, :title, :brief, :repo, :mandate, :reach, :branch, :agent,
-                   :initiative, :parent, :quiet, :priority)""",
-        id=worker_id, trigger=request.id, thread=request.thread_id, requester=requester, name=name,
-        title=title, brief=tx.redact(brief), repo=repo, mandate=mandate, reach=reach, branch=_branch(title, worker_id),
-        agent=agent, initiative=initiative_id, parent=above, quiet=quiet,
-        priority=priority if priority is not None else parent.priority if parent else 0,
-    )  # fmt: skip
-    if not (parent or quiet):
-        subscriptions.follow(tx, worker_id, request.thread_id)
-        agents.subscribe(tx, worker_id, agent)
-        if repo and repo == request.data.repo:
-            _attach(tx, worker_id, request)
-    return get(tx, worker_id)
-
-
-def _attach(tx: Tx, worker_id: str, request: Trigger) -> None:
-    """A request on a pull request is about that one's branch. One about a red build is a first attempt at it."""
-    if request.kind == "ci_failed":
-        sql = "update workers set fixes = :branch, red_commits = :commits where id = :id"
-        tx.run(sql, id=worker_id, branch=request.build.branch, commits=[request.build.sha])
-    elif pull := request.message.pull:
-        tx.run(
-            """update workers set guest_of = :pull, base = :base, pull_url = :url, pull_number = :number,
-                                  branch = case when :fork then branch else :branch end where id = :id""",
-            id=worker_id, pull=pull, base=pull.base, url=pull.url, number=pull.number, fork=pull.fork, branch=pull.branch,
-        )  # fmt: skip
-
-
-def _branch(title: str, worker_id: str) -> str:
-    plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
-    words = "-".join(re.findall(r"[a-z0-9]+", plain)[:5])[:40].strip("-")
-    return f"spola/{words or 'task'}-{worker_id[-6:]}"
+def insert(tx: Tx, **columns: object) -> None:
+    """Its session must exist. work.tasks.creation decides the values."""
+    tx.insert("workers", **columns)
 
 
 def find(tx: Tx, worker_id: str) -> Worker | None:

@@ -9,12 +9,12 @@ from ports.mandate import Mandate
 from spola.control.cards import decisions
 from spola.control.operator import operator
 from store import cards
-from store.access import people
 from store.reports import audit
-from store.tasks import workers
 from tests.doubles.github import REPO
 from tests.doubles.model import steps
 from tests.world import DONE, FIX, PUBLISH, WAIT, until
+from work import people
+from work.tasks.creation import create_worker
 
 
 def test_it_shows_who_asked_under_what_mandate_and_what_came_of_it(world):
@@ -55,7 +55,7 @@ def test_it_shows_who_asked_under_what_mandate_and_what_came_of_it(world):
 def test_a_cards_decision_is_recorded(database, make_trigger):
 
     with database.tx("acme") as tx:
-        worker = workers.create(tx, make_trigger(tx), "a task", "a brief", None, Mandate())
+        worker = create_worker(tx, make_trigger(tx), "a task", "a brief", None, Mandate())
         card = cards.propose(tx, worker, "workflow", "a change", "a diff", {})
         decisions.decide(tx, None, people.operator("reviewer"), card.id, "reject")
         assert [(deed.action, deed.target) for deed in audit.trail(tx, person="reviewer")] == [("card.reject", card.id)]

@@ -13,10 +13,11 @@ from spola.control.tasks import asking
 from store import cards, outbox
 from store.cards import Proposal
 from store.intake import schedules, triggers
-from store.tasks import entries, workers
+from store.tasks import entries
 from store.tasks.entries import Call, Note, Reply, Result
 from tests.command_reference import every_command
 from work.tasks import lifecycle
+from work.tasks.creation import create_worker
 
 WORKER = """id title state parent agent initiative trigger thread audience requester requester_name repo branch base
     pushed_sha pull_url pull_number pull_state priority steps held_by read_only unasked brief progress outcome
@@ -40,7 +41,7 @@ LISTS = {
 
 
 def task(tx, request):
-    return workers.create(tx, request, "Fix", "Fix it.", None, Mandate()).id
+    return create_worker(tx, request, "Fix", "Fix it.", None, Mandate()).id
 
 
 def test_each_kind_of_record_has_the_same_fields_wherever_it_is_printed(terminal, database, make_trigger):

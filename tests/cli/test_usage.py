@@ -1,7 +1,7 @@
 """`spola usage`."""
 
 from ports.mandate import Mandate
-from store.tasks import workers
+from work.tasks.creation import create_worker
 
 CALL = """insert into model_calls (session_id, role, model, person, input_tokens, cached_tokens, cache_write_tokens,
                                    output_tokens, cost, seconds, at)
@@ -12,7 +12,7 @@ def test_each_grouping_adds_up_to_the_month_and_unknown_prices_stay_apart(termin
     assert (terminal.json("usage")["total"]["calls"], terminal.json("usage", "--by", "task")) == (0, [])
     assert "0 model calls" in terminal.run("usage")
     with database.tx("acme") as tx:
-        task = workers.create(tx, make_trigger(tx), "Fix the total", "a brief", None, Mandate()).id
+        task = create_worker(tx, make_trigger(tx), "Fix the total", "a brief", None, Mandate()).id
         for session, role, model, person, cost, at in [
             (task, "worker", "large", None, 2.0, None),
             (task, "worker", "large", None, 1.0, None),

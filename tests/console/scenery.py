@@ -12,13 +12,15 @@ from ports.source import Origin
 from spola.control import schedules
 from spola.control.tasks import asking
 from store import cards, outbox, spend
-from store.access import members, people
+from store.access import members
 from store.intake import patterns, subscriptions, threads, triggers
 from store.intake import schedules as stored_schedules
 from store.knowledge import briefings, facts, initiatives, prompts
 from store.knowledge.facts import Statement
 from store.tasks import entries, patrols, workers
 from store.tasks.entries import Call, Note, Reply, Result
+from work import people
+from work.tasks.creation import create_worker
 
 DIFF = """diff --git a/checkout.py b/checkout.py
 index 1111111..2222222 100644
@@ -59,7 +61,7 @@ def hear(
 
 
 def start(tx, request, title, state="waiting", repo=None, parent=None, priority=None, agent="coder", **columns):
-    worker = workers.create(
+    worker = create_worker(
         tx, request, title, request.text, repo, Mandate(), parent=parent, priority=priority, agent=agent
     )
     lease = datetime.now(UTC) + timedelta(days=1) if state == "running" else None

@@ -9,11 +9,12 @@ from joserfc.jwk import ECKey
 from spola.control import sign_in
 from spola.control.why import explain
 from store import outbox
-from store.access import members, people
-from store.access.people import Forbidden
+from store.access import members
+from store.access.members import Forbidden
 from tests.console.scenery import hear, start
 from tests.doubles.oidc import CLIENT, SECRET, Provider
 from tests.doubles.slack import SlackDouble
+from work import people
 
 
 def who(browser):

@@ -16,14 +16,15 @@ from spola.control import agents as control
 from spola.control.cards import decisions
 from spola.control.client import Client
 from store import agents, cards
-from store.access import people
-from store.access.people import Forbidden
+from store.access.members import Forbidden
 from store.intake import patterns, schedules, subscriptions
-from store.tasks import sessions, workers
+from store.tasks import sessions
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, as_bytes, write
 from tests.doubles.server import Double, Response
 from tests.repos import commit, git, make_repo
+from work import people
 from work.agents import catalogue, catalogue_address, definitions
+from work.tasks.creation import create_worker
 
 OPERATOR = people.operator("operator")
 MEMBER = replace(OPERATOR, name="member", role="member", audiences=("team", "public"))
@@ -173,7 +174,7 @@ def test_a_worker_starts_with_its_agents_subscriptions_and_keeps_it_from_being_r
     team.install()
     pending = team.update({"prompt.md": "Newer."})
     with team.database.tx("acme") as tx:
-        worker = workers.create(tx, make_trigger(tx), "Notes", "", None, Mandate(), agent="scribe")
+        worker = create_worker(tx, make_trigger(tx), "Notes", "", None, Mandate(), agent="scribe")
         assert [item.pattern for item in subscriptions.to_events(tx)] == ["github.merged repo:acme/shop"]
         plan = schedules.Plan(
             action="task", pattern=patterns.parse("every 1h", "UTC", datetime.now(UTC)), text="Notes", agent="scribe",

@@ -22,6 +22,7 @@ from tests.web.test_a2a_server import Server, gist
 from work.cards import merge_cards
 from work.spaces.remotes import Spaces
 from work.tasks import lifecycle
+from work.tasks.creation import create_worker
 from workers.checkout.clone import Clone
 from workers.checkout.old_clones import OldClones
 from workers.sandbox.host import Host
@@ -76,7 +77,7 @@ def test_d14_a_replay_that_crashes_is_lost_or_hangs_leaves_its_card_to_people(se
 
 def test_d14_a_review_and_then_a_decision_have_a_deadline_and_the_requester_is_told(server, make_trigger):
     with server.tx() as tx:
-        author = workers.create(tx, make_trigger(tx), "Fix", "Fix.", "/shop", Mandate(("/shop",)))
+        author = create_worker(tx, make_trigger(tx), "Fix", "Fix.", "/shop", Mandate(("/shop",)))
         workers.set_published(tx, author.id, "a" * 40)
         pushed = {"repo": "/shop", "branch": author.branch, "base": "main", "sha": "a" * 40, "reviewer": "reviewer"}
         merge_cards.publish(tx, author, pushed | {"rounds": 2, "title": "Fix", "body": "", "diff": ""}, {})
@@ -99,7 +100,7 @@ def test_d14_a_task_that_nobody_answers_ends_visibly_but_not_during_a_pause(serv
     with server.tx() as tx:
         tx.run("update triggers set state = 'done'")
         threads.set_awaits(tx, by_router["id"], "partner")
-        tending, timed = (workers.create(tx, make_trigger(tx), "Fix", "Fix.", None, Mandate()) for _ in range(2))
+        tending, timed = (create_worker(tx, make_trigger(tx), "Fix", "Fix.", None, Mandate()) for _ in range(2))
         sessions.set_state(tx, tending.id, "waiting")
         workers.set_pull_state(tx, tending.id, "open")
         sessions.set_state(tx, timed.id, "waiting", after=3600)
@@ -149,7 +150,7 @@ def test_d14_an_ended_workers_clone_goes_unless_it_holds_unpublished_work(server
 
     def ended(command, days, repo=repo):
         with server.tx() as tx:
-            worker = workers.create(tx, make_trigger(tx), "Fix", "Fix.", repo, Mandate())
+            worker = create_worker(tx, make_trigger(tx), "Fix", "Fix.", repo, Mandate())
             lifecycle.stop(tx, worker.id, "Stopped.")
             tx.run(
                 "update sessions set updated_at = now() - :days * interval '1 day' where id = :id",

@@ -30,6 +30,7 @@ from tests.doubles.model import call
 from tests.formats import stored
 from tests.world import DONE, World, until
 from work.tasks import remote_tasks
+from work.tasks.creation import create_worker
 
 
 def scripted_worker(prompt):
@@ -87,7 +88,7 @@ def fill(tx):
     schedules.skip(tx, schedule, {"missed": datetime.now(UTC)}, "Spola was down")
     schedules.set_state(tx, schedule.id, "paused")
 
-    workers.create(tx, request, "Sweep", "Sweep the floor.", None, Mandate())
+    create_worker(tx, request, "Sweep", "Sweep the floor.", None, Mandate())
     outbox.add(tx, "say", "unsent", request, {"text": stored.UNSENT}, urgent=True)
     tx.run("update workspaces set paused = false")
     tx.run("insert into parts (node, role, backend) values ('host', 'router', 0) on conflict do nothing")

@@ -19,6 +19,7 @@ from tests.doubles.server import Response, hang_up, once
 from work.delivery import thread_limit
 from work.delivery.dispatcher import Dispatcher
 from work.tasks import lifecycle, outcomes
+from work.tasks.creation import create_worker
 
 LINK = "Pull request: https://example.com/pull/7"
 
@@ -141,7 +142,7 @@ def test_d15_nothing_is_cut_on_github(world, database, terminal):
 
 def test_d15_replies_in_a_loop_are_held_back_but_no_outcome_and_no_answer(world, thread, database, terminal):
     with database.tx("acme") as tx:
-        worker = workers.get(tx, workers.create(tx, thread.request, "Fix", "Fix it.", None, Mandate()).id)
+        worker = workers.get(tx, create_worker(tx, thread.request, "Fix", "Fix it.", None, Mandate()).id)
         for number in range(40):
             outcomes.answer(tx, worker, thread.request, f"Worker {number}")
             lifecycle.show_progress(tx, worker.id, f"Step {number}")
@@ -167,7 +168,7 @@ def test_d15_a_worker_that_keeps_waking_and_a_busy_schedule_are_held_back(thread
         outbox.say(tx, triggers.get(tx, triggers.record_in(tx, thread.request.thread_id, "team", event)), key)
 
     with database.tx("acme") as tx:
-        worker = workers.create(tx, thread.request, "Fix", "Fix it.", None, Mandate())
+        worker = create_worker(tx, thread.request, "Fix", "Fix it.", None, Mandate())
         for number in range(12):
             lifecycle.report(tx, worker.id, "waiting", f"Still waiting {number}")
         for number in range(35):
@@ -180,7 +181,7 @@ def test_d15_a_worker_that_keeps_waking_and_a_busy_schedule_are_held_back(thread
 
 def test_d15_a_worker_is_told_which_of_its_replies_are_held_back(thread, database):
     with database.tx("acme") as tx:
-        worker = workers.get(tx, workers.create(tx, thread.request, "Fix", "Fix it.", None, Mandate()).id)
+        worker = workers.get(tx, create_worker(tx, thread.request, "Fix", "Fix it.", None, Mandate()).id)
     foreseen = []
     for numbers in (range(3), range(3, 9)):
         with database.tx("acme") as tx:

@@ -11,11 +11,11 @@ from memory import findings
 from memory.coherence import Coherence
 from spola.control.cards import decisions
 from store import cards
-from store.access import people
 from store.knowledge import briefings, facts
 from store.knowledge.facts import Statement
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
+from work import people
 from work.budget import caller_for
 
 DM = "private:slack:D1"

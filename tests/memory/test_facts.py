@@ -12,11 +12,11 @@ from spola.control.cards import decisions
 from spola.control.knowledge import memory, prompts
 from spola.control.replays import prompt_replay
 from store import cards
-from store.access import people
 from store.knowledge import facts, initiatives
 from store.knowledge import prompts as stored_prompts
 from store.knowledge.facts import Statement
 from tests.world import until
+from work import people
 from work.erasure import erasure
 
 OPERATOR = people.operator("operator")

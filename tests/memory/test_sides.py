@@ -18,10 +18,11 @@ from router.turn import system_prompt
 from spola.control.cards import decisions
 from spola.control.knowledge import initiatives, memory
 from store import cards, workspaces
-from store.access import members, people
+from store.access import members
 from store.knowledge import facts
 from store.knowledge import initiatives as stored_initiatives
 from store.knowledge.facts import Statement
+from work import people
 
 NAMES = ("ann", "bob")
 PLACES = ("public", "team", "private:slack:D1", "private:slack:G2", "outside:mail:3", "ann", "bob")

@@ -14,16 +14,17 @@ from spola.control.chat import commands
 from spola.control.knowledge import memory
 from spola.control.tasks import steering
 from store import cards
-from store.access import people
 from store.intake import triggers
 from store.knowledge import facts
 from store.knowledge.facts import Statement
-from store.tasks import entries, inbox, workers
+from store.tasks import entries, inbox
 from store.tasks.entries import Note, Reply
 from tests.doubles.model import ScriptedModel, call
 from tests.world import toml
+from work import people
 from work.budget import caller_for
 from work.erasure import erasure
+from work.tasks.creation import create_worker
 
 ROOM = 10_000
 REPLY = Reply(text="Done.")
@@ -49,7 +50,7 @@ def digest(tmp_path, database, search):
 
 
 def worked(tx, request, *read):
-    worker = workers.create(tx, request, "Fix", "Fix it.", None, Mandate())
+    worker = create_worker(tx, request, "Fix", "Fix it.", None, Mandate())
     entries.append(tx, worker.id, Note("\n".join(f'<trigger id="{item.id}">' for item in read)))
     entries.append(tx, worker.id, REPLY)
     return worker

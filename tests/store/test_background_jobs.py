@@ -4,13 +4,14 @@ import pytest
 
 from ports.mandate import Mandate
 from router import handing
-from store.tasks import jobs, workers
+from store.tasks import jobs
 from work.tasks import lifecycle
+from work.tasks.creation import create_worker
 
 
 def digest_beside(tx, make_trigger, others, ago):
     """Of a Worker that ended so many seconds ago, while the others are in these states."""
-    first, *rest = (workers.create(tx, make_trigger(tx), "Fix", "Fix.", None, Mandate()) for _ in (0, *others))
+    first, *rest = (create_worker(tx, make_trigger(tx), "Fix", "Fix.", None, Mandate()) for _ in (0, *others))
     for worker, state in zip(rest, others, strict=True):
         sql = "update sessions set state = :state, lease_until = case when :leased then now() end where id = :id"
         tx.run(sql, id=worker.id, state=state, leased=state == "running")

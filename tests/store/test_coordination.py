@@ -10,12 +10,13 @@ from store.tasks import entries, inbox, sessions, workers
 from store.tasks.entries import Note
 from store.tasks.sessions import LeaseLost
 from work.tasks import lifecycle
+from work.tasks.creation import create_worker
 
 
 @pytest.fixture
 def worker(database, make_trigger):
     with database.tx("acme") as tx:
-        return workers.create(tx, make_trigger(tx), "Fix the total", "A brief", None, Mandate())
+        return create_worker(tx, make_trigger(tx), "Fix the total", "A brief", None, Mandate())
 
 
 def test_only_one_of_many_claims_wins(database, worker):
@@ -52,7 +53,7 @@ def test_mail_that_races_with_parking_is_never_left_unread(database, worker):
                 future.result()
             with database.tx("acme") as tx:
                 assert workers.get(tx, worker.id).state == "ready"
-                inbox.mark(tx, inbox.open_mail(tx, worker.id), "read")
+                inbox.mark(tx, inbox.pending(tx, worker.id), "read")
 
 
 def test_an_outcome_commits_with_the_state_and_leaves_without_the_router(database, worker):

@@ -1,10 +1,10 @@
 from datetime import UTC, datetime
 
 from router import missteps
-from store.access import people
 from store.intake import triggers
 from store.reports import funnel
 from store.tasks.entries import Note, Reply
+from work import people
 
 
 def test_the_routers_silence_is_counted_as_that_in_each_of_its_wordings(database, make_trigger):

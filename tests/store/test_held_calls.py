@@ -10,11 +10,13 @@ from ports.mandate import Mandate
 from spola.control.cards import decisions
 from spola.control.tasks import steering
 from store import cards
-from store.access import members, people
-from store.access.people import Forbidden
+from store.access import members
+from store.access.members import Forbidden
 from store.tasks import sessions, workers
 from store.tasks.entries import Call
+from work import people
 from work.tasks import held_calls, lifecycle, tree
+from work.tasks.creation import create_worker
 
 ADA = people.operator("ada")
 
@@ -23,7 +25,7 @@ ADA = people.operator("ada")
 def hold(database, make_trigger):
     def held(**policy):
         with database.tx("acme") as tx:
-            worker = workers.create(tx, make_trigger(tx), "Ship it", "Now.", None, Mandate())
+            worker = create_worker(tx, make_trigger(tx), "Ship it", "Now.", None, Mandate())
             card = held_calls.hold(tx, worker, Call("1", "shell", "{}"), "Allow", "shell", Approvals(**policy))
             assert held_calls.park(tx, worker.id)
             return card
@@ -70,8 +72,8 @@ def test_a_stop_voids_a_card_even_if_it_was_just_approved(database, hold):
 
 def test_whoever_reopened_a_parent_is_a_requester_of_its_children(database, make_trigger):
     with database.tx("acme") as tx:
-        root = workers.create(tx, first := make_trigger(tx), "Ship it", "Now.", None, Mandate())
-        child = workers.create(tx, first, "A part", "Now.", None, Mandate(), parent=root)
+        root = create_worker(tx, first := make_trigger(tx), "Ship it", "Now.", None, Mandate())
+        child = create_worker(tx, first, "A part", "Now.", None, Mandate(), parent=root)
         again = make_trigger(tx, author="Bo")
         lifecycle.reopen(tx, root, again)
         assert [tree.was_asked_by(tx, child, [who]) for who in ("member", "bo", "ada")] == [True, True, False]

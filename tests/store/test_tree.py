@@ -10,15 +10,16 @@ from config.errors import SpolaError
 from ports.mandate import Mandate
 from spola.control.tasks import steering
 from store import outbox
-from store.access import people
-from store.access.people import Forbidden
+from store.access.members import Forbidden
 from store.intake import triggers
 from store.tasks import inbox, sessions, workers
 from store.tasks.sessions import LeaseLost
 from tests.world import until
 from watchdog import checks
+from work import people
 from work.erasure import erasure
 from work.tasks import lifecycle, tree
+from work.tasks.creation import create_worker
 
 ADA = people.operator("ada")
 
@@ -32,12 +33,12 @@ def tx(database):
 @pytest.fixture
 def root(database, make_trigger):
     with database.tx("acme") as tx:
-        return workers.create(tx, make_trigger(tx), "Port it", "All of it.", "acme/shop", Mandate(), priority=3)
+        return create_worker(tx, make_trigger(tx), "Port it", "All of it.", "acme/shop", Mandate(), priority=3)
 
 
 def spawn(tx, parent, title="a part", **more):
     request = triggers.get(tx, parent.trigger_id)
-    return workers.create(tx, request, title, "Do it.", parent.repo, parent.mandate, parent=parent, **more)
+    return create_worker(tx, request, title, "Do it.", parent.repo, parent.mandate, parent=parent, **more)
 
 
 def states(tx, *found):
@@ -45,7 +46,7 @@ def states(tx, *found):
 
 
 def mail(tx, worker):
-    return [item.text for item in inbox.open_mail(tx, worker.id)]
+    return [item.text for item in inbox.pending(tx, worker.id)]
 
 
 def said(tx, root):
@@ -80,7 +81,7 @@ def test_a_question_a_failure_or_a_stop_wakes_the_parent_at_once(root, tx):
         (lambda: lifecycle.report(tx, fails.id, "failed", "No disk."), "failed: No disk."),
         (lambda: steering.stop(tx, ADA, stopped.id), "stopped: ada asked for that."),
     ]:
-        inbox.mark(tx, inbox.open_mail(tx, root.id), "read")
+        inbox.mark(tx, inbox.pending(tx, root.id), "read")
         lifecycle.report(tx, root.id, "waiting", "Waiting.")
         assert states(tx, root) == ["waiting"]
         happen()
@@ -90,13 +91,13 @@ def test_a_question_a_failure_or_a_stop_wakes_the_parent_at_once(root, tx):
 def test_a_parent_whose_children_all_wait_for_it_is_asking_the_requester(root, tx):
     child = spawn(tx, root)
     lifecycle.report(tx, child.id, "waiting", "Which?")
-    inbox.mark(tx, inbox.open_mail(tx, root.id), "read")
+    inbox.mark(tx, inbox.pending(tx, root.id), "read")
     lifecycle.report(tx, root.id, "waiting", "Red or blue?")
     assert (said(tx, root), tree.is_busy(tx, root.id)) == (["Waiting on: Port it\n\nRed or blue?"], False)
 
 
 def test_unasked_work_outlives_its_wait_for_a_child(tx, make_trigger):
-    root = workers.create(tx, make_trigger(tx), "Look", "Look.", None, Mandate(unasked=True))
+    root = create_worker(tx, make_trigger(tx), "Look", "Look.", None, Mandate(unasked=True))
     child = spawn(tx, root)
     lifecycle.report(tx, root.id, "waiting", "Waiting.")
     assert (states(tx, root, child), outbox.of_thread(tx, root.thread_id)) == (["waiting", "ready"], [])

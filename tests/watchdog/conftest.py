@@ -7,6 +7,7 @@ from bench.watchdog_traces import has_failed
 from ports.mandate import Mandate
 from store.tasks import entries, workers
 from store.tasks.entries import Call, Reply, Result
+from work.tasks.creation import create_worker
 
 
 class Watched:
@@ -15,7 +16,7 @@ class Watched:
     def __init__(self, database, make_trigger):
         self.database = database
         with database.tx("acme") as tx:
-            self.id = workers.create(tx, make_trigger(tx), "Fix the total", "It is wrong.", "acme/shop", Mandate()).id
+            self.id = create_worker(tx, make_trigger(tx), "Fix the total", "It is wrong.", "acme/shop", Mandate()).id
 
     def runs(self, command="make", result="no makefile\n[exit code 2]", times=1):
         """Returns the last entry's number. With no result, the command is still running."""

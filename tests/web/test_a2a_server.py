@@ -23,6 +23,7 @@ from store.tasks import a2a_tasks, delegations, inbox, workers
 from triggers.direct import DirectSource
 from work.delivery.dispatcher import Dispatcher
 from work.tasks import lifecycle, remote_tasks
+from work.tasks.creation import create_worker
 
 CARD = "/.well-known/agent-card.json"
 
@@ -82,11 +83,11 @@ class Server:
         request = self.request(task)
         with self.tx() as tx:
             triggers.close(tx, request.id, "started")
-            return workers.create(tx, request, "Count", "count", None, Mandate())
+            return create_worker(tx, request, "Count", "count", None, Mandate())
 
     def report(self, worker, status, text, wording=None):
         with self.tx() as tx:
-            inbox.mark(tx, inbox.open_mail(tx, worker.id), "read")
+            inbox.mark(tx, inbox.pending(tx, worker.id), "read")
             lifecycle.report(tx, worker.id, status, text)
             outbox.release(tx, tx.value("select key from outbox where state = 'held'"), wording)
 
@@ -150,7 +151,7 @@ def test_another_teams_agent_cannot_have_the_router_reach_further(server, make_t
     theirs = server.request(server.send())
     tools = {tool.name: tool for tool in Actions({theirs.id: theirs}, server.services["acme"].settings).tools}
     with server.tx() as tx:
-        public = workers.create(tx, make_trigger(tx, audience="public"), "Ours", "ours", None, Mandate())
+        public = create_worker(tx, make_trigger(tx, audience="public"), "Ours", "ours", None, Mandate())
         for name, given in [("stop_worker", {"worker": public.id}), ("schedule", {"action": "list"})]:
             with pytest.raises(ToolError, match="another team's agent"):
                 tools[name].call(json.dumps({"trigger": theirs.id} | given))(tx)
@@ -197,12 +198,12 @@ def test_a_question_a_follow_up_and_a_repeated_message(server):
     assert gist(server.send("The top one", messageId="second", taskId=task["id"]))[0] == "WORKING"
     assert server.request(task).reason.endswith(f"passed through to {worker.id}")
     with server.tx() as tx:
-        inbox.mark(tx, inbox.open_mail(tx, worker.id), "read")
+        inbox.mark(tx, inbox.pending(tx, worker.id), "read")
         inbox.park(tx, worker.id)
-        child = workers.create(tx, triggers.get(tx, worker.trigger_id), "Part", "part", None, Mandate(), parent=worker)
+        child = create_worker(tx, triggers.get(tx, worker.trigger_id), "Part", "part", None, Mandate(), parent=worker)
         assert remote_tasks.onward_chain(tx, child.id) == ["caller", delegations.own_id(tx)]
         lifecycle.stop(tx, child.id, "Not needed.")
-        inbox.mark(tx, inbox.open_mail(tx, worker.id), "read")
+        inbox.mark(tx, inbox.pending(tx, worker.id), "read")
         inbox.park(tx, worker.id)
     assert gist(server.get(task))[0] == "WORKING"  # Parked, but with no new question.
 

@@ -17,11 +17,11 @@ from spola.web.mcp.server import create_server
 from store import cards
 from store.access import grants, keys, members
 from store.intake import triggers
-from store.tasks import workers
 from tests.mcp_user import McpUser
 from tests.web.test_a2a_server import Server
 from triggers.direct import DirectSource
 from work.tasks import lifecycle
+from work.tasks.creation import create_worker
 
 SETTINGS = """
 [memory]
@@ -54,7 +54,7 @@ def test_d9_an_a2a_key_asks_for_work_only_where_it_was_given_that(server):
     with server.tx() as tx:
         assert "acme/" not in system_prompt(tx, server.services["acme"].settings, request.audience)
         # As the last release left it: a Worker of this key's, in a repository that the key was never given.
-        earlier = workers.create(tx, request, "Look", "look", "acme/shop", Mandate(("acme/shop",)))
+        earlier = create_worker(tx, request, "Look", "look", "acme/shop", Mandate(("acme/shop",)))
     with pytest.raises(ToolError, match="no right to work on"):
         act(server, request, "message_worker", worker=earlier.id, text="go on")
     server.send("go on", taskId=task["id"])
@@ -80,7 +80,7 @@ def test_d9_an_mcp_key_shares_the_memory_and_reads_no_other_work(server, databas
     policy = Policy(database, "acme", server.services["acme"].settings, {"mcp": DirectSource()}, None, True)
     with server.tx() as tx:
         asked = make_trigger(tx, "audit the CANARY ledger")
-        worker = workers.create(tx, asked, "Audit", "CANARY", "acme/vault", Mandate(("acme/vault",)))
+        worker = create_worker(tx, asked, "Audit", "CANARY", "acme/vault", Mandate(("acme/vault",)))
         card = cards.propose(tx, worker, "merge", "CANARY", "+CANARY", {"sha": "0" * 40})
         lifecycle.report(tx, worker.id, "done", "The CANARY ledger balances.")
         bare, _ = keys.create(tx, "", ["mcp"])

@@ -26,6 +26,7 @@ from tests.repos import make_repo
 from tests.world import DONE, Gate, until
 from watchdog.perimeter import breaches
 from work.restore import restore
+from work.tasks.creation import create_worker
 
 BOTH = ["acme", "rival"]
 AWKWARD = "a tab\t, a line\r\n\\.\nend\n, a \\N and é 🧵"
@@ -46,7 +47,7 @@ def filled(database, make_trigger):
     for name in BOTH:
         with database.tx(name) as tx:
             request = make_trigger(tx, f"{name}: {AWKWARD}")
-            parent, child = (workers.create(tx, request, AWKWARD, "", None, Mandate()) for _ in range(2))
+            parent, child = (create_worker(tx, request, AWKWARD, "", None, Mandate()) for _ in range(2))
             tx.run("update workers set parent = :child where id = :id", id=parent.id, child=child.id)
             tx.run("update sessions set state = 'done'")
             spills.put(tx, bytes(range(256)) * 4000, "team", trigger_id=request.id)

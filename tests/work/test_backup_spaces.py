@@ -15,6 +15,7 @@ from store.backup import backups
 from store.tasks import workers
 from tests.repos import commit, git, make_repo
 from work.restore import restore
+from work.tasks.creation import create_worker
 
 
 def state(repo):
@@ -34,7 +35,7 @@ def handbook(database, tmp_path, make_trigger):
     with database.tx("acme") as tx:
         for path in (repo, "/srv/their-own"):
             spaces.put(tx, Workspace(), str(path), Terms())
-        workers.create(tx, make_trigger(tx), "Write", "", str(repo), Mandate((str(repo),)))
+        create_worker(tx, make_trigger(tx), "Write", "", str(repo), Mandate((str(repo),)))
     return repo
 
 

@@ -13,7 +13,6 @@ from kernel import context
 from ports.mandate import Mandate
 from spola.control.knowledge import memory
 from store import cards, outbox
-from store.access import people
 from store.backup import backups
 from store.intake import triggers
 from store.knowledge import facts
@@ -23,8 +22,10 @@ from store.tasks.entries import Call, Compaction, Note, Reasoning, Reply, Result
 from tests.doubles.model import call
 from tests.repos import git
 from tests.world import DONE, FIX, PUBLISH, WAIT, until
+from work import people
 from work.erasure import erasure
 from work.tasks import held_calls
+from work.tasks.creation import create_worker
 
 CANARY = "CANARY-6"
 
@@ -75,9 +76,9 @@ def spread(database, make_trigger):
     with database.tx("acme") as tx:
         request = make_trigger(tx, "fix the total", thread="one")
         message = make_trigger(tx, f"the staging login is {CANARY} for quagga", thread="one")
-        worker = workers.create(tx, request, f"Use {CANARY}", f"Fix the total with {CANARY}", None, Mandate())
-        child = workers.create(tx, request, "Log in", f"Log in with {CANARY}", None, Mandate(), parent=worker)
-        other = workers.create(tx, make_trigger(tx, "update the docs"), "Docs", "Mind the login", None, Mandate())
+        worker = create_worker(tx, request, f"Use {CANARY}", f"Fix the total with {CANARY}", None, Mandate())
+        child = create_worker(tx, request, "Log in", f"Log in with {CANARY}", None, Mandate(), parent=worker)
+        other = create_worker(tx, make_trigger(tx, "update the docs"), "Docs", "Mind the login", None, Mandate())
         router = sessions.router_for(tx, "team")
         entries.append(tx, worker.id, shown(request))
         step(tx, worker, "shell", "def total(): pass", command="cat checkout.py")
@@ -131,7 +132,7 @@ def test_d8_no_table_holds_a_message_that_models_repeated(database, spread, how)
 def test_d8_an_edit_that_adds_words_or_mends_a_typo_disturbs_nothing(database, make_trigger):
     with database.tx("acme") as tx:
         request = make_trigger(tx, "fix teh chekout total for release 2031b")
-        worker = workers.create(tx, request, "Fix", request.text, None, Mandate())
+        worker = create_worker(tx, request, "Fix", request.text, None, Mandate())
         entries.append(tx, worker.id, shown(request))
     lease = sessions.claim(database, "acme", worker.id, "a test")
     with database.tx("acme") as tx:
@@ -158,7 +159,7 @@ def test_d8_a_forgotten_fact_leaves_with_its_versions_and_the_logs_keep_the_rest
         said = Statement(text=f"The door code is {CANARY}", audience="team", author="a", source=message.thread_id)
         old = facts.add(tx, replace(said, trigger_ids=(message.id,)))
         new = facts.add(tx, replace(said, text="Ask quagga"), [old])
-        worker = workers.create(tx, make_trigger(tx), "Fix", "Fix it.", None, Mandate())
+        worker = create_worker(tx, make_trigger(tx), "Fix", "Fix it.", None, Mandate())
         entries.append(tx, worker.id, Note(f"<memory>\n- {old.id}: {old.text}\n- {new.id}: {new.text}\n</memory>"))
         step(tx, worker, "shell", "the door opened", command=f"open {CANARY}")
         memory.forget(tx, people.operator("operator"), new.id)
@@ -238,7 +239,7 @@ def test_d8_a_worker_that_has_the_same_words_by_chance_keeps_its_log_and_files(
             entries.append(tx, sessions.router_for(tx, "team").id, shown(message))
         else:
             tx.run("update triggers set verdict = 'dropped' where id = :id", id=message.id)
-        worker = workers.create(tx, make_trigger(tx), "Decode", brief, None, Mandate())
+        worker = create_worker(tx, make_trigger(tx), "Decode", brief, None, Mandate())
         entries.append(tx, worker.id, Note(f"<brief>{brief}</brief>"))
         step(tx, worker, "write_file", "Written.", path="header.py", content="import base64")
         (folder := workers.folder_of(tmp_path, "acme", worker.id)).mkdir(parents=True)
@@ -251,7 +252,7 @@ def test_d8_a_worker_that_has_the_same_words_by_chance_keeps_its_log_and_files(
 @pytest.mark.parametrize("how", ["deleted", "edited"])
 def test_d8_a_name_that_the_worker_had_before_the_message_stays_in_its_work(database, make_trigger, tmp_path, how):
     with database.tx("acme") as tx:
-        worker = workers.create(tx, make_trigger(tx, thread="one"), "Fix", "Fix it.", None, Mandate())
+        worker = create_worker(tx, make_trigger(tx, thread="one"), "Fix", "Fix it.", None, Mandate())
         tx.run(
             "insert into entries (session_id, seq, kind, body, at) values (:id, 1, 'note', :body, now() - interval '1 min')",
             id=worker.id, body={"kind": "note", "text": "The code has\nparse_v2_header."},

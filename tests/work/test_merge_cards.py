@@ -13,14 +13,16 @@ from config.settings import Settings, Workspace
 from ports.mandate import Mandate
 from spola.control.cards import decisions
 from store import cards, outbox
-from store.access import members, people
-from store.access.people import Forbidden
+from store.access import members
+from store.access.members import Forbidden
 from store.intake import subscriptions, triggers
 from store.tasks import inbox, workers
 from tests.repos import commit, git, make_repo
+from work import people
 from work.cards import card_reviews, pull_cards
 from work.spaces import publications
 from work.tasks import lifecycle
+from work.tasks.creation import create_worker
 from workers.checkout import filing
 
 OPERATOR = people.operator("operator")
@@ -33,7 +35,7 @@ class Shop:
 
     def start(self, tx, **request):
         repo = str(self.repo)
-        return workers.create(tx, self.make_trigger(tx, **request), "a task", "a brief", repo, Mandate((repo,)))
+        return create_worker(tx, self.make_trigger(tx, **request), "a task", "a brief", repo, Mandate((repo,)))
 
     def publish(self, tx, worker, files, pull=None, **review):
         """Pushes a commit, and records it as the dispatcher would."""
@@ -103,7 +105,7 @@ def test_rounds_are_capped_and_an_author_may_stand_by_its_work(shop, tx):
             shop.decide(tx, card)
         card_reviews.conclude(tx, reviewer.id, "send_back", f"Do not push. Fault {version}.")
         if version == "1":
-            assert "Fault 1." in inbox.open_mail(tx, author.id)[0].text
+            assert "Fault 1." in inbox.pending(tx, author.id)[0].text
             assert (workers.get(tx, author.id).state, workers.get(tx, author.id).mandate.write) == ("ready", True)
     assert "Fault 1." in reviewer.brief
     assert (cards.find(tx, card.id).state, workers.get(tx, author.id).state) == ("proposed", "done")
@@ -187,7 +189,7 @@ def test_a_conflict_wakes_its_worker_once_and_never_one_that_was_stopped(shop, t
     shop.finish(tx, ended), lifecycle.stop(tx, stopped.id, "Enough.")
     commit(shop.repo, {"checkout.py": "ours"})
     assert [shop.decide(tx, card).state for card in (first, first, second)] == ["conflicted"] * 3
-    assert [(workers.get(tx, w.id).state, len(inbox.open_mail(tx, w.id))) for w in (ended, stopped)] == [
+    assert [(workers.get(tx, w.id).state, len(inbox.pending(tx, w.id))) for w in (ended, stopped)] == [
         ("ready", 1),
         ("stopped", 0),
     ]
@@ -215,7 +217,7 @@ def test_a_stop_reaches_a_reviewer_under_an_ended_worker_and_nothing_wakes_its_a
     assert (workers.get(tx, reviewer.id).state, cards.find(tx, card.id).state) == ("stopped", "proposed")
 
     root = shop.start(tx)
-    child = workers.create(tx, triggers.get(tx, root.trigger_id), "a part", "Do.", root.repo, root.mandate, parent=root)
+    child = create_worker(tx, triggers.get(tx, root.trigger_id), "a part", "Do.", root.repo, root.mandate, parent=root)
     shop.publish(tx, child, {"b": "1"}, reviewer="reviewer", rounds=3)
     reviewer = shop.finish(tx, child)
     lifecycle.stop(tx, root.id, "Enough.")

@@ -21,6 +21,7 @@ from tests.doubles.model import call, echo, steps
 from tests.world import until
 from work.erasure import erasure
 from work.erasure.retention import Housekeeping, Unattended
+from work.tasks.creation import create_worker
 
 DAY = 86_400
 
@@ -87,7 +88,7 @@ def test_a_routers_log_is_cut_once_the_turn_that_acted_has_ended(database, make_
     with database.tx("acme") as tx:
         request, router = make_trigger(tx, "zebra crossing"), sessions.router_for(tx, "team")
         inbox.post(tx, router.id, "", make_trigger(tx, author="someone").id)
-        inbox.mark(tx, inbox.open_mail(tx, router.id), "taken")
+        inbox.mark(tx, inbox.pending(tx, router.id), "taken")
         entries.append(tx, router.id, Note(f"{request.id} zebra crossing"))
         entries.append(tx, router.id, Reply("the striped one", (Call("1", "reply", "{}"),)))
     lease = sessions.claim(database, "acme", router.id, "a test")
@@ -120,7 +121,7 @@ def test_old_content_expires_unless_work_still_needs_it(database, make_trigger, 
     with database.tx("acme") as tx:
         for word, state, pull in (("zebra", "done", None), ("okapi", "waiting", None), ("tapir", "done", "open")):
             request = make_trigger(tx, word)
-            worker = workers.create(tx, request, "a task", word, None, Mandate())
+            worker = create_worker(tx, request, "a task", word, None, Mandate())
             entries.append(tx, worker.id, Note(word))
             spills.put(tx, word, "team", session_id=worker.id)
             sessions.set_state(tx, worker.id, state)
@@ -178,7 +179,7 @@ def test_a_persons_name_leaves_the_facts_and_cards_drawn_from_their_tasks(databa
     with database.tx("acme") as tx:
         for person in ("dana", "kim"):
             request = make_trigger(tx, author=person)
-            worker = workers.create(tx, request, "Fix", "", None, Mandate())
+            worker = create_worker(tx, request, "Fix", "", None, Mandate())
             said = Statement(
                 text=f"Shelf {len(person)} is full", audience="team", author=f"work of {person.title()}",
                 source=worker.id, trigger_ids=(request.id,),

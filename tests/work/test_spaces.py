@@ -17,14 +17,15 @@ from spola.control import space_changes
 from spola.control import spaces as reading
 from spola.control.tasks import asking
 from store import spaces
-from store.access import members, people
-from store.access.people import Forbidden
+from store.access import members
+from store.access.members import Forbidden
 from store.intake import schedules, triggers
-from store.tasks import workers
 from tests.repos import commit, git, make_repo
 from triggers.scheduler import ScheduleSource
+from work import people
 from work.spaces import access, automations
 from work.tasks import events, mandates
+from work.tasks.creation import create_worker
 
 OPERATOR = people.operator("operator")
 SETTINGS = Workspace()
@@ -81,7 +82,7 @@ def test_contributors_bound_requests_unasked_work_and_follow_ups(tx, config_of):
     with pytest.raises(Forbidden, match="contributors of closed"):
         asking.repo_for(tx, config, outsider, "closed")
 
-    workers.create(tx, said(tx, "insider")[0], "a task", "a brief", closed, Mandate((closed,)))
+    create_worker(tx, said(tx, "insider")[0], "a task", "a brief", closed, Mandate((closed,)))
     assert [route(tx, *said(tx, name), SETTINGS).to for name in ("plain", "outsider")] == ["workers", "nowhere"]
 
 
@@ -183,10 +184,10 @@ def test_an_automation_follows_the_settings_and_never_sets_itself_off(database, 
         kept = next(schedule for schedule in schedules.live(tx) if schedule.text == "index it")
         automations.apply_all(tx, settings("index it"))
         assert schedules.live(tx) == [kept]
-        assert runs_after(tx, workers.create(tx, make_trigger(tx), "t", "b", "/spaces/other", Mandate())) == []
-        (run,) = runs_after(tx, workers.create(tx, make_trigger(tx), "t", "b", "/spaces/my docs", Mandate()))
+        assert runs_after(tx, create_worker(tx, make_trigger(tx), "t", "b", "/spaces/other", Mandate())) == []
+        (run,) = runs_after(tx, create_worker(tx, make_trigger(tx), "t", "b", "/spaces/my docs", Mandate()))
         assert run.data.agent == "researcher"
-        assert runs_after(tx, workers.create(tx, run, "t", "b", "/spaces/my docs", Mandate())) == [run]
+        assert runs_after(tx, create_worker(tx, run, "t", "b", "/spaces/my docs", Mandate())) == [run]
     assert ScheduleSource(database, "acme", settings(), {}).identify(run).mandate == Mandate(("/spaces/my docs",))
     with database.tx("acme") as tx:
         wrong = Workspace(spaces={"/spaces/other": {"automations": [{"on": "nothing", "task": "x"}]}})

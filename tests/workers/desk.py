@@ -15,6 +15,7 @@ from store.tasks import sessions, workers
 from tests.repos import git, make_repo
 from tests.world import toml
 from work.delivery.dispatcher import Dispatcher
+from work.tasks.creation import create_worker
 from workers.checkout.working_copy import WorkingCopy
 from workers.sandbox.host import Host
 from workers.tools.files import Files
@@ -33,7 +34,7 @@ class Desk:
         (folder / "spola.toml").write_text(f"workspaces = {toml({'acme': {'spaces': {repo: space}}})}")
         config = load(home=folder, environ={})
         with database.tx("acme") as tx:
-            self.worker = workers.create(tx, make_trigger(tx), "Fix it", "It is wrong.", repo, Mandate(repos=(repo,)))
+            self.worker = create_worker(tx, make_trigger(tx), "Fix it", "It is wrong.", repo, Mandate(repos=(repo,)))
         self._lease, services = (
             sessions.claim(database, "acme", self.worker.id, "here/1"),
             connect(config, database, "acme"),

@@ -11,9 +11,10 @@ from integrations.web.tools import PROVIDER
 from kernel.spill import spill
 from ports.forge import Remote
 from ports.mandate import Mandate
-from store.tasks import entries, workers
+from store.tasks import entries
 from store.tasks.entries import Call, Reply, Result
 from work.tasks import held_calls
+from work.tasks.creation import create_worker
 from workers.approvals import Approvals
 
 COMPOSED = "https://site.example/?q=discount-rules"
@@ -31,7 +32,7 @@ def is_held(database, make_trigger):
     def held(url, *earlier, public=False, repo="acme/shop"):
         with database.tx("acme") as tx:
             request = make_trigger(tx, "compare ours with <https://named.example/a?b=1&amp;c=2>")
-            worker = workers.create(tx, request, "Compare", "Now.", repo, Mandate())
+            worker = create_worker(tx, request, "Compare", "Now.", repo, Mandate())
             for call, text in earlier:
                 entries.append(tx, worker.id, Reply("", (call,)))
                 entries.append(tx, worker.id, Result(call.id, spill(tx, worker, text, 1000)))

@@ -9,6 +9,7 @@ from store.tasks import reviewers, workers
 from store.tasks.workers import Worker
 from work.cards import merge_cards
 from work.tasks import outcomes, tree
+from work.tasks.creation import create_worker
 
 SentBack = tuple[Worker, str]  # An author for the caller to wake, and what to tell it.
 
@@ -58,7 +59,7 @@ def _submit(tx: Tx, author: Worker, card: Card) -> Card:
     elif (agent := agents.find(tx, name)) is None:
         note = f"It was not reviewed, because there is no agent {name}."
     else:
-        reviewer = workers.create(
+        reviewer = create_worker(
             tx, triggers.get(tx, author.trigger_id), f"Review: {card.title}"[:120], _brief(tx, author, card),
             author.repo, author.mandate.narrowed(author.repo, read_only=True), agent=agent.name, parent=author, quiet=True,
         )  # fmt: skip

@@ -105,7 +105,7 @@ def _is_acting(tx: Tx, session: Session) -> bool:
     if session.role == "worker":
         return isinstance(log[-1], Reply) and bool(log[-1].calls)
     step = next((entry for entry in reversed(log) if not isinstance(entry, Result)), None)
-    has_batch = any(item.state == "taken" for item in inbox.open_mail(tx, session.id))
+    has_batch = any(item.state == "taken" for item in inbox.pending(tx, session.id))
     return has_batch and isinstance(step, Reply) and any(call.name != "recall" for call in step.calls)
 
 

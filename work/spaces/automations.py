@@ -34,7 +34,7 @@ def apply(tx: Tx, settings: Workspace, space: Space) -> None:
 
 def apply_all(tx: Tx, settings: Workspace) -> list[str]:
     """After the settings may have changed. Returns what is wrong; one space's fault costs no other its automations."""
-    tx.take_turn("automations")
+    tx.lock("automations")
     found, problems = spaces.every(tx, settings), []
     for schedule in schedules.live(tx):
         if schedule.via == VIA and all(space.repo != schedule.repo for space in found):

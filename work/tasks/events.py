@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from ports.events import Arrival, Data, Event, Place
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import filters, schedules, subscriptions, triggers
 from store.tasks.workers import Worker
 

@@ -51,7 +51,7 @@ def park(tx: Tx, worker_id: str) -> bool:
     if left <= 0:
         cards.settle(tx, card.id, "expired", None, "Nobody decided in time, so the call was not run.")
         return False
-    for item in inbox.open_mail(tx, worker_id):
+    for item in inbox.pending(tx, worker_id):
         sent = triggers.get(tx, item.trigger_id) if item.trigger_id and item.kind == "message" else None
         if sent and not sent.automated:
             outbox.notice(tx, sent, f"held-{card.id}", f"I will read this once `{card.id}` is approved or rejected.")

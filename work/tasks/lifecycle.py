@@ -5,8 +5,7 @@ from ports import vendors
 from ports.events import Trigger
 from ports.mandate import forbids_publishing
 from store import outbox
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import subscriptions, triggers
 from store.tasks import delegations, inbox, jobs, sessions, workers
 from store.tasks.workers import Worker
@@ -88,9 +87,9 @@ def _halt_below(tx: Tx, worker: Worker, state: sessions.State, why: str) -> bool
     return halted
 
 
-def _drop_unread(tx: Tx, worker_id: str) -> list[inbox.Mail]:
+def _drop_unread(tx: Tx, worker_id: str) -> list[inbox.Item]:
     """Keeps its children's reports, which it reads if it is reopened."""
-    unread = [item for item in inbox.open_mail(tx, worker_id) if item.kind != "report"]
+    unread = [item for item in inbox.pending(tx, worker_id) if item.kind != "report"]
     inbox.mark(tx, unread, "read")
     return unread
 
@@ -160,7 +159,7 @@ def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
     sessions.set_state(tx, worker.id, "ready")
     workers.update(tx, worker.id, steps=0, asking=False, orphaned=False)
     if not worker.brief:  # Its request was erased, and its children's reports may retell that.
-        inbox.mark(tx, [item for item in inbox.open_mail(tx, worker.id) if item.kind == "report"], "read")
+        inbox.mark(tx, [item for item in inbox.pending(tx, worker.id) if item.kind == "report"], "read")
     show_progress(tx, worker.id)
     for child in tree.children(tx, worker.id):
         if child.orphaned and child.brief:

@@ -6,8 +6,7 @@ from typing import Literal
 from ports import vendors
 from ports.events import Event, Place, Report, Trigger
 from store import outbox
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import threads, triggers
 from store.tasks.workers import Worker
 from work.tasks import claims, tree

@@ -10,8 +10,7 @@ from typing import Literal
 
 from ports.events import Event, Place
 from store import outbox
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import threads, triggers
 from store.outbox import Row
 from store.tasks import delegations, inbox, workers

@@ -77,4 +77,4 @@ def tell_parent(tx: Tx, child_id: str, text: str) -> None:
 
 def has_reports_due(tx: Tx, worker_id: str) -> bool:
     """Reports that it has not read, and that no later one would wake it for."""
-    return any(item.kind == "report" for item in inbox.open_mail(tx, worker_id)) and not at_work(tx, worker_id)
+    return any(item.kind == "report" for item in inbox.pending(tx, worker_id)) and not at_work(tx, worker_id)

@@ -14,6 +14,7 @@ from store.tasks import inbox, workers
 from store.tasks.workers import Worker
 from work.spaces import access
 from work.tasks import lifecycle, tree
+from work.tasks.creation import create_worker
 from workers.checkout.handover import Handover
 from workers.run_context import RunContext
 
@@ -71,7 +72,7 @@ class Children:
                 raise ToolError(
                     f"a Worker can have {most} children (workers.children); do this yourself, or message one that is done"
                 )
-            child = workers.create(
+            child = create_worker(
                 tx, triggers.get(tx, parent.trigger_id), " ".join(call.title.split())[:120] or "Untitled task",
                 call.brief, repo, parent.mandate.narrowed(repo, call.read_only),
                 agent=self._agent(tx, call.agent), initiative_id=parent.initiative_id, parent=parent,

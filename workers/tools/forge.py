@@ -6,8 +6,7 @@ from pydantic import BaseModel, Field
 
 from kernel.tools import Parameters, Tool, ToolError, in_store
 from store import outbox
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import subscriptions, triggers
 from store.tasks import workers
 from store.tasks.sessions import Lease

@@ -12,8 +12,7 @@ from ports import vendors
 from ports.errors import ServiceError
 from ports.mandate import is_local
 from store import cards, outbox
-from store.database import Tx
-from store.ids import new_id
+from store.database import Tx, new_id
 from store.intake import builds, triggers
 from store.tasks import inbox, workers
 from store.tasks.sessions import Lease

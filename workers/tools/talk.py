@@ -76,7 +76,7 @@ class Talk:
         return effect
 
     def _require_no_mail(self, tx: Tx) -> None:
-        if inbox.has_mail(tx, self._id) or tree.has_reports_due(tx, self._id):
+        if inbox.has_due(tx, self._id) or tree.has_reports_due(tx, self._id):
             raise ToolError("not reported: a new message has come for you. Act on it, then report")
 
     def _tidy(self, text: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from config.load import Config
 from config.settings import Workspace
-from store.access.people import Person
+from store.access.members import Person
 from store.cards import Card, State
 from store.database import Tx
 

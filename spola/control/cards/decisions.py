@@ -10,7 +10,7 @@ from spola.control.cards import merges
 from spola.control.cards.decision import Decision, Result
 from spola.wording import no_such
 from store import cards
-from store.access.people import Forbidden, Person
+from store.access.members import Forbidden, Person
 from store.cards import Card, Kind, State
 from store.database import Tx
 from store.intake import subscriptions

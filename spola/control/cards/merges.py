@@ -7,7 +7,7 @@ from integrations.localgit import merge
 from spola.control.cards.decision import Decision, Result
 from spola.control.spaces import names_of, shown
 from store import cards, outbox, spaces
-from store.access.people import Forbidden, Person
+from store.access.members import Forbidden, Person
 from store.cards import Card
 from store.database import Tx
 from store.intake import threads, triggers

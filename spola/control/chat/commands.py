@@ -13,13 +13,13 @@ from spola.control import chat_cards, sign_in, why
 from spola.control.chat import memory_commands
 from spola.control.tasks import steering
 from store import outbox, workspaces
-from store.access import people
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.intake import threads, triggers
 from store.reports import audit
 from store.tasks import inbox, sessions, workers
 from store.tasks.workers import Worker
+from work import people
 from work.tasks import lifecycle, tree
 
 

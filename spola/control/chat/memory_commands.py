@@ -9,7 +9,7 @@ from ports import audience, vendors
 from ports.events import Trigger
 from spola.control.chat_cards import require_a_person
 from spola.control.knowledge import memory
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.intake import triggers
 from store.knowledge import facts

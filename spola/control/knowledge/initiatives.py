@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from config.errors import SpolaError
 from ports import audience
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.knowledge import initiatives
 from store.knowledge.initiatives import Initiative

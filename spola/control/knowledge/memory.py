@@ -9,13 +9,13 @@ from memory import learning
 from memory.search import Search
 from ports import audience
 from spola.wording import no_such
-from store.access import members, people
-from store.access.members import ROLES, Member, Role
-from store.access.people import Person
+from store.access import members
+from store.access.members import ROLES, Member, Person, Role
 from store.database import Database, Tx
 from store.knowledge import facts, initiatives
 from store.knowledge.facts import Fact, Statement
 from store.reports import audit
+from work import people
 from work.erasure import erasure
 
 _LONGEST_QUERY = 10_000

@@ -7,7 +7,7 @@ from config.errors import SpolaError, UsageError
 from kernel.spill import clip
 from memory import evolve
 from spola.wording import no_such
-from store.access.people import Person
+from store.access.members import Person
 from store.cards import Card
 from store.database import Tx
 from store.intake import triggers

@@ -10,7 +10,7 @@ from integrations.localgit import repos
 from ports.events import Trigger
 from spola.control import spaces
 from store import outbox
-from store.access.people import Forbidden, Person
+from store.access.members import Forbidden, Person
 from store.database import Tx
 from store.intake import threads, triggers
 from store.spaces import every as every_space

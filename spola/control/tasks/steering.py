@@ -3,7 +3,7 @@
 from config.errors import SpolaError, UsageError
 from spola.wording import no_such
 from store import workspaces
-from store.access.people import Person
+from store.access.members import Person
 from store.database import Tx
 from store.reports import audit
 from store.tasks import inbox, sessions, workers

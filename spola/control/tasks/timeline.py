@@ -7,7 +7,7 @@ from typing import Literal
 
 from ports import vendors
 from store import cards, outbox
-from store.access.people import Person
+from store.access.members import Person
 from store.cards import Card
 from store.database import Tx
 from store.intake import subscriptions, threads, triggers

@@ -23,7 +23,7 @@ from spola.web.console.pages import agents, chat, experiences, memory, schedules
 from spola.web.console.rendering import refusal
 from spola.web.console.visitors import visitor
 from spola.web.front import Front
-from store.access.people import Forbidden
+from store.access.members import Forbidden
 from store.database import StoreDown, clean
 
 _HEADERS = {

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from spola.control import sign_in
 from spola.web.front import Front
-from store.access.people import Person
+from store.access.members import Person
 
 
 @dataclass(frozen=True)

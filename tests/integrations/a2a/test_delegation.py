@@ -32,6 +32,7 @@ from tests.world import Gate, toml, until
 from triggers.direct import DirectSource
 from work.delivery.dispatcher import Dispatcher
 from work.tasks import lifecycle, remote_tasks
+from work.tasks.creation import create_worker
 from workers.toolbox import scope_of
 
 KEY = "the-library-key"
@@ -54,7 +55,7 @@ class Team:
 
     def new_worker(self, **mandate):
         with self.tx() as tx:
-            self.worker = workers.create(tx, self._make_trigger(tx), "Stock", "stock", None, Mandate(**mandate))
+            self.worker = create_worker(tx, self._make_trigger(tx), "Stock", "stock", None, Mandate(**mandate))
 
     def delegate(self, text="count the books", same_worker=False):
         if not same_worker:
@@ -81,11 +82,11 @@ class Team:
 
     def news(self):
         """The one Trigger that wakes the Worker."""
-        (mail,) = self.until(lambda tx: inbox.open_mail(tx, self.worker.id))
+        (mail,) = self.until(lambda tx: inbox.pending(tx, self.worker.id))
         self.deliver()
         self.watcher.poll()
         with self.tx() as tx:
-            assert (inbox.open_mail(tx, self.worker.id), workers.get(tx, self.worker.id).state) == ([mail], "ready")
+            assert (inbox.pending(tx, self.worker.id), workers.get(tx, self.worker.id).state) == ([mail], "ready")
             inbox.mark(tx, [mail], "read")
             return triggers.get(tx, mail.trigger_id)
 
@@ -253,7 +254,7 @@ def test_a_result_that_its_worker_never_read_commands_nothing(team):
 
 def test_d9_an_outside_partys_task_uses_a_remote_agent_only_where_the_settings_allow_that(team, make_trigger):
     with team.tx() as tx:
-        team.worker = workers.create(tx, make_trigger(tx, audience="outside:key_1"), "Ask", "ask", None, Mandate())
+        team.worker = create_worker(tx, make_trigger(tx, audience="outside:key_1"), "Ask", "ask", None, Mandate())
     with pytest.raises(ToolError, match="allow_outside"):
         team.delegate(same_worker=True)
     team.configure(allow_outside=True)
@@ -311,8 +312,8 @@ def test_the_sdk_is_not_loaded_before_it_is_needed():
 def test_a_child_recalls_a_long_result_and_what_its_parent_learns_is_in_doubt(team, make_trigger):
     with team.tx() as tx:
         request = make_trigger(tx, audience="private:slack:D1")
-        root = workers.create(tx, request, "Stock", "stock", "acme/shop", Mandate())
-        team.worker = workers.create(tx, request, "A part", "count", "acme/shop", Mandate(), parent=root)
+        root = create_worker(tx, request, "Stock", "stock", "acme/shop", Mandate())
+        team.worker = create_worker(tx, request, "A part", "count", "acme/shop", Mandate(), parent=root)
         entries.append(tx, root.id, Reply("Over to my child."))
         assert material.of_worker(tx, root.id, {}, 8000).doubt is None
         entries.append(tx, team.worker.id, Reply("", (Call("1", "delegate", "{}"),)))

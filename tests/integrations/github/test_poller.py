@@ -14,13 +14,13 @@ from integrations.github.poller import GitHubPoller
 from integrations.github.service import INTEGRATION
 from ports.errors import ServiceError
 from spola.control import space_changes
-from store.access.people import operator
 from tests.doubles.github import REPO
 from tests.doubles.github_people import People
 from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Response, once
 from tests.setup.findings import found
 from tests.world import DONE, FIX, PUBLISH, until
+from work.people import operator
 
 LONG_AGO = "2020-01-01T00:00:00Z"
 

@@ -19,10 +19,11 @@ from spola.web.front import Front
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import clients
 from spola.web.mcp.oauth.provider import CONSENT_PATH, check_request
-from store.access import grants, keys, people
-from store.access.people import Person
+from store.access import grants, keys
+from store.access.members import Person
 from store.database import Tx
 from store.reports import audit
+from work import people
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, auto_reload=False

@@ -14,8 +14,9 @@ from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession
 from store import agents
-from store.access import mcp_sessions, members, people
+from store.access import mcp_sessions, members
 from store.knowledge import initiatives
+from work import people
 
 _PATIENCE = 5
 _PAGE = 12_000

@@ -9,9 +9,9 @@ from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
 from store import cards
-from store.access import people
-from store.access.people import Forbidden, Person
+from store.access.members import Forbidden, Person
 from store.cards import Card
+from work import people
 
 # The caller is a model, whoever's key it holds.
 _DECIDABLE = ("fact", "finding")

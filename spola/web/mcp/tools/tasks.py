@@ -11,10 +11,10 @@ from spola.control.tasks import asking
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
 from store import workspaces
-from store.access import people
 from store.coordination import heartbeats
 from store.database import Tx
 from store.intake import threads
+from work import people
 
 _SOURCE = "mcp"
 

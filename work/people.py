@@ -1,50 +1,13 @@
-"""Whoever acts through a front (the terminal, chat, the console, MCP or A2A), and what they may see and do."""
+"""Decides the role and the audiences of whoever acts through the terminal, a chat, the console, MCP or A2A."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from config.errors import SpolaError
 from ports import audience, vendors
 from ports.events import Trigger
 from store.access import members
 from store.access.keys import Key
-from store.access.members import ROLES, Member, Role
+from store.access.members import ROLES, Member, Person, Role
 from store.database import Tx
-
-
-class Forbidden(SpolaError):
-    pass
-
-
-@dataclass(frozen=True)
-class Person:
-    name: str
-    role: Role
-    home: str  # The audience of what they ask for.
-    audiences: tuple[str, ...] | None  # What they may see. None is everything, which only the terminal may.
-    handles: tuple[str, ...]  # The authors, in lower case, under which their Triggers are stored.
-    member_id: str | None = None
-    trigger: Trigger | None = None  # The message through which they act.
-    human: bool = True  # False for a key that belongs to no member.
-    confined_by: Key | None = None  # Their key, if it reaches only the spaces that it was given.
-
-    @property
-    def author(self) -> str:
-        return self.trigger.author if self.trigger else self.member_id or self.handles[0]
-
-    @property
-    def actor(self) -> str | Trigger:
-        """As the audit trail takes it."""
-        return self.trigger or self.name
-
-    def sees(self, seen_by: str) -> bool:
-        return self.audiences is None or seen_by in self.audiences
-
-    def has(self, role: Role) -> bool:
-        return ROLES.index(self.role) >= ROLES.index(role)
-
-    def require(self, role: Role, what: str) -> None:
-        if not self.has(role):
-            raise Forbidden(f"it takes the role {role} to {what}, and {self.name} has the role {self.role}")
 
 
 def operator(name: str) -> Person:
@@ -70,8 +33,8 @@ def of_key(tx: Tx, key: Key) -> Person:
 
 
 def confined(person: Person) -> Person:
-    """As they ask for work and read of it. The team's threads and tasks tell of every space, so a confined key is an
-    outside party, with a Router context of its own."""
+    """The person as they ask for work and read about it. The team's threads and tasks mention every space, so a
+    confined key is treated as an outside party, with a Router context of its own."""
     if person.confined_by is None:
         return person
     home = audience.outside(person.confined_by.id)
@@ -79,7 +42,7 @@ def confined(person: Person) -> Person:
 
 
 def shared(person: Person) -> Person:
-    """Without anything private: what they read may be told to the team, and what they write is for it."""
+    """The person without their private audiences: what they read may be told to the team, and what they write is for it."""
     return replace(person, home=audience.TEAM, audiences=tuple(audience.visible_to(audience.TEAM)))
 
 
