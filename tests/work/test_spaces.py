@@ -131,7 +131,7 @@ def test_bad_terms_are_refused_by_name_and_leave_nothing(database, config_of, tm
         ("docs", {"approval": {"reviewer": "nobody"}}, "there is no agent 'nobody'"),
         ("docs", {"approval": {"rounds": 0}}, "approval.rounds"),
         ("docs", {"automations": [{"on": "system.nothing", "task": "x"}]}, "system has no kind 'nothing'"),
-        ("acme/shop", {}, r"no \[github\] settings"),
+        ("acme/shop", {}, "would be on a forge"),
         (str(tmp_path / "missing"), {}, "there is no folder"),
         (str(tree), {}, "a Worker's own tree"),
     ]:
