@@ -38,11 +38,16 @@ def configure(config: Config) -> None:
     _provider.cache_clear()
 
 
+def is_on(settings: Telemetry) -> bool:
+    standard = os.getenv("OTEL_EXPORTER_OTLP_ENDPOINT") or os.getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    return bool(settings.endpoint or standard)
+
+
 @cache
 def _provider(pid: int) -> "TracerProvider | None":
     """Each process makes its own, and so shares no thread or socket with another."""
     given = _settings.endpoint
-    if not (given or os.getenv("OTEL_EXPORTER_OTLP_ENDPOINT") or os.getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
+    if not is_on(_settings):
         return None
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource

@@ -15,8 +15,8 @@ RUN apt-get update \
 
 FROM system AS build
 WORKDIR /source
-COPY requirements.lock .
-RUN python3 -m venv /opt/spola && /opt/spola/bin/pip install --no-cache-dir --no-deps -r requirements.lock
+COPY requirements-extras.lock .
+RUN python3 -m venv /opt/spola && /opt/spola/bin/pip install --no-cache-dir --no-deps -r requirements-extras.lock
 COPY . .
 RUN /opt/spola/bin/pip install --no-cache-dir --no-deps .
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import structlog
 
-from config import tracing
+from config import extras, tracing
 from config.errors import SpolaError
 from config.models import NoModel
 from config.settings import ModelRole
@@ -31,6 +31,8 @@ log = structlog.get_logger()
 class Wiring:
     def __init__(self, stores: Stores) -> None:
         self.config, self.database, self.redis_url = stores.config, stores.database, stores.redis_url
+        for extra in extras.needed_by(self.config.settings):
+            extras.require(extra)
         tracing.configure(self.config)
         self.workspaces = list(self.config.settings.workspaces)
         self.services = {name: connect(self.config, self.database, name) for name in self.workspaces}

@@ -12,8 +12,9 @@ from packaging.requirements import Requirement
 ROOT = Path(__file__).parents[2]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PACKAGES = PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["only-include"]
-RUNTIME = PYPROJECT["project"]["dependencies"]
-TEST = PYPROJECT["project"]["optional-dependencies"]["test"]
+EXTRAS = PYPROJECT["project"]["optional-dependencies"]
+RUNTIME = [*PYPROJECT["project"]["dependencies"], *EXTRAS["a2a"], *EXTRAS["oidc"], *EXTRAS["tracing"]]
+TEST = [requirement for requirement in EXTRAS["test"] if Requirement(requirement).name != "spola"]
 
 
 @cache

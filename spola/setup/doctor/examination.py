@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from config import paths
+from config import extras, paths
 from config.errors import SettingsError, SpolaError
 from config.load import Config, load
 from config.redact import Redactor
@@ -84,6 +84,11 @@ def _settings(config: Config) -> Iterator[Finding]:
         )  # fmt: skip
     for sentence in config.warnings:
         yield warning("settings", sentence, "Mend that when you can; Spola starts all the same.")
+    for extra in () if extras.installs_itself() else extras.needed_by(config.settings):
+        try:
+            extras.require(extra)
+        except extras.MissingExtra as error:
+            yield failed("settings", error, "Run that command, then start Spola.")
 
 
 def in_force(home: Path, seconds: float) -> Iterator[Finding]:

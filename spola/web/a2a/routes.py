@@ -1,0 +1,86 @@
+"""The A2A server's routes, and the key that each request must bring."""
+
+import json
+import logging
+
+from a2a.server.jsonrpc_models import JSONParseError
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
+from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
+from anyio import CapacityLimiter
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from spola.web.a2a.calls import Call, CallContexts, admit
+from spola.web.a2a.card import card_of
+from spola.web.a2a.handler import Handler
+from spola.web.front import Front
+from store import agents
+from store.database import StoreDown
+
+# Time for a stream to notice a SIGTERM, and end whole.
+_GRACE_SECONDS = 4
+_THREADS = 4
+
+
+def create_app(front: Front) -> Starlette:
+    logging.getLogger(JsonRpcDispatcher.__module__).addFilter(_without_callers_tracebacks)
+    dispatcher = JsonRpcDispatcher(Handler(), CallContexts(), shutdown_grace_period=_GRACE_SECONDS)
+    workspaces, threads = list(front.services), CapacityLimiter(_THREADS)
+
+    def admitted(request: Request) -> Call | None:
+        """Where the path names no workspace, the key picks its own."""
+        named = request.path_params.get("workspace")
+        return admit(front, [name for name in workspaces if named in (None, name)], request, threads)
+
+    def card(request: Request) -> Response:
+        named = request.path_params.get("workspace")
+        if named is not None and named not in workspaces:
+            return JSONResponse({"error": "there is no workspace of that name"}, 404)
+        skills = []
+        if call := admitted(request):
+            with front.database.tx(call.workspace) as tx:
+                named, skills = call.workspace, agents.every(tx)
+        base = (front.config.settings.server.public_url or str(request.base_url)).rstrip("/")
+        address = f"{base}/a2a/{named or ''}"
+        return JSONResponse(agent_card_to_dict(card_of(address, skills)), headers={"Cache-Control": "private"})
+
+    async def rpc(request: Request) -> Response:
+        request.state.call = await run_in_threadpool(admitted, request)
+        if request.state.call is None:
+            why = "send `Authorization: Bearer KEY`, with a key of this workspace that has the scope a2a"
+            return JSONResponse({"error": why}, 401, {"WWW-Authenticate": "Bearer"})
+        if problem := await _unreadable(request):
+            return JSONResponse(
+                build_error_response(None, JSONParseError(message=f"the body is not valid JSON: {problem}"))
+            )
+        return await dispatcher.handle_requests(request)
+
+    cards = (f"{prefix}{AGENT_CARD_WELL_KNOWN_PATH}" for prefix in ("", "/a2a", "/a2a/{workspace}"))
+    return Starlette(
+        routes=[
+            *(Route(path, card) for path in cards),
+            *(Route(path, rpc, methods=["POST"]) for path in ("/a2a/", "/a2a/{workspace}", "/a2a/{workspace}/")),
+        ],
+        exception_handlers={
+            ClientDisconnect: lambda *_: JSONResponse({"error": "the body was cut short"}, 400),
+            StoreDown: lambda *_: JSONResponse({"error": "PostgreSQL is not available; send it again"}, 503),
+        },
+    )
+
+
+async def _unreadable(request: Request) -> str | None:
+    """Read here, half a surrogate pair is not echoed into the SDK's answer."""
+    try:
+        json.dumps(await request.json(), ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return None
+
+
+def _without_callers_tracebacks(record: logging.LogRecord) -> bool:
+    """The SDK logs a malformed request as a fault of ours, and then again as the warning that it is."""
+    return not str(record.msg).startswith(("Failed to validate base", "Failed to parse request"))

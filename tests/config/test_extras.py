@@ -1,0 +1,82 @@
+"""Extras, in environments of these tests' own. pip reaches no index: its only package is an empty wheel made here."""
+
+import os
+import shutil
+import subprocess
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from config import extras
+from config.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+ROUTE = """
+from starlette.testclient import TestClient
+from config.load import load
+from spola.web.app import create_app
+from spola.web.front import Front
+front = Front(load(environ={}, home=__import__("pathlib").Path()), *[None] * 4)
+answer = TestClient(create_app(front, {})).get("/.well-known/agent-card.json")
+print(answer.status_code, answer.text)
+"""
+
+
+def environment_without_a2a(folder):
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for entry in Path(pytest.__file__).parents[1].iterdir():
+        if not entry.name.startswith("a2a") and entry.suffix != ".pth":
+            (packages / entry.name).symlink_to(entry)
+    return folder / "bin" / "python"
+
+
+def run(python, code, folder, *more_code):
+    pip = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(folder), "PIP_CONFIG_FILE": os.devnull}
+    env = {"PYTHONPATH": os.pathsep.join(map(str, (folder, *more_code)))} | pip
+    done = subprocess.run([python, "-c", code], cwd=folder, env=env, capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "needed"),
+    [
+        ({}, []),
+        ({"workspaces": {"acme": {"a2a": {"partner": {"url": "http://127.0.0.1:1"}}}}}, ["a2a"]),
+        ({"console": {"oidc": {"issuer": "http://127.0.0.1:1", "client_id": "spola"}}}, ["oidc"]),
+        ({"telemetry": {"endpoint": "http://127.0.0.1:1"}}, ["tracing"]),
+    ],
+)
+def test_the_settings_say_which_extras_they_need(settings, needed):
+    assert extras.needed_by(Settings(**settings)) == needed
+    for extra in needed:
+        extras.require(extra)
+
+
+def test_after_pip_a_missing_extra_names_its_command_and_its_routes_answer_501(tmp_path):
+    python = environment_without_a2a(tmp_path / "elsewhere")
+    output = run(python, ROUTE, tmp_path, ROOT)
+    assert f"Install it with: {python} -m pip install" in output
+    (answer,) = [line for line in output.splitlines() if line.startswith("501")]
+    assert "pip install 'spola[a2a]'" in answer and str(python) not in answer
+
+
+def test_in_the_private_environment_an_extra_installs_at_its_locked_version_once_pip_can(tmp_path):
+    python = environment_without_a2a(tmp_path / ".venv")
+    shutil.copytree(ROOT / "config", tmp_path / "config")
+    (tmp_path / "pyproject.toml").write_text('[project.optional-dependencies]\na2a = ["a2a-sdk"]')
+    (tmp_path / "requirements-extras.lock").write_text("a2a-sdk==1")
+    code = "from config import extras; extras.require('a2a'); import made_up; print('version', made_up.VERSION)"
+    assert "pip failed" in run(python, code, tmp_path, ROOT)
+
+    for version in (1, 2):
+        with zipfile.ZipFile(tmp_path / f"a2a_sdk-{version}-py3-none-any.whl", "w") as wheel:
+            about = f"a2a_sdk-{version}.dist-info"
+            wheel.writestr("made_up.py", f"VERSION = {version}")
+            wheel.writestr(f"{about}/METADATA", f"Metadata-Version: 2.1\nName: a2a-sdk\nVersion: {version}\n")
+            wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{about}/RECORD", "")
+    assert "version 1" in run(python, code, tmp_path, ROOT)
+    assert run(python, code, tmp_path, ROOT) == "version 1\n"
