@@ -20,7 +20,7 @@ ASSERTION = "AssertionError: the total is 41, not 42"
 # VmHWM is the child's own peak. getrusage would report its parent's, if that were higher.
 CHILD = """
 import sys
-from kernel import excerpt
+from triggers.logs import excerpt
 with open(sys.argv[1], "rb") as log:
     print(excerpt.excerpt(log) if sys.argv[2] == "excerpt" else excerpt.cleaned(log, 1_000_000))
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))

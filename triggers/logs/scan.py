@@ -1,9 +1,10 @@
 """Finds the stretches of a log that deserve to be read line by line, in one pass and with bounded work."""
 
+import re
 import string
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, compress, count, filterfalse, islice
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import BinaryIO
 
 from triggers.logs import text as log_text
@@ -17,8 +18,7 @@ _WHOLE_LINES = 20_000
 _PLACES = 40
 _PER_NEEDLE = 6  # In each block, so that a flood of one word cannot hide another.
 _DIGITS = string.digits.encode()
-_LOWER = bytes.maketrans(string.ascii_uppercase.encode() + b"\r", string.ascii_lowercase.encode() + b"\n")
-_BREAKS = bytes.maketrans(b"\r", b"\n")
+_LINE = re.compile(rb"[^\r\n]+")
 
 
 def stretches(source: BinaryIO) -> list[Span]:
@@ -55,31 +55,17 @@ def _strongest(source: BinaryIO) -> list[int]:
 
 
 def _suspects(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Lines that hold a needle, less those that repeat a recent line in all but their figures.
-
-    Whatever touches every line here runs inside one call of a built-in, which is what makes the pass quick.
-    """
-    recent: dict[bytes, None] = {}
+    """Lines that hold a needle, less those that repeat a recent line in all but their figures."""
+    recent: dict[bytes, re.Match[bytes]] = {}
     for offset, block in log_text.blocks(source):
-        shapes = block.translate(_LOWER, _DIGITS).split(b"\n")
-        distinct = dict.fromkeys(shapes)
-        fresh = b"\n".join([b"", *_oddest_first(list(filterfalse(recent.__contains__, distinct))), b""])
-        recent = distinct
-        wanted = {shape for needle in NEEDLES for shape in islice(_holding(fresh, needle), _PER_NEEDLE)}
-        if not wanted:
-            continue
-        lines = block.translate(_BREAKS).split(b"\n")
-        lengths = [0, *accumulate(map(len, lines))]
-        numbers = list(compress(count(), map(wanted.__contains__, shapes)))
-        for number in sorted({shapes[number]: number for number in reversed(numbers)}.values()):
-            start, end = focus(lines[number], LINE_BYTES)
-            yield offset + lengths[number] + number + start, lines[number][start:end]
-
-
-def _oddest_first(shapes: Sequence[bytes]) -> list[bytes]:
-    skeletons = skeleton(b"\n".join(shapes)).split(b"\n")
-    counts = list(map(Counter(skeletons).__getitem__, skeletons))
-    return list(map(shapes.__getitem__, sorted(range(len(shapes)), key=counts.__getitem__)))
+        first = {line[0].translate(None, _DIGITS).lower(): line for line in reversed(list(_LINE.finditer(block)))}
+        fresh = {shape: skeleton(shape) for shape in reversed(first) if shape not in recent}
+        recent, counts = first, Counter(fresh.values())
+        oddest_first = b"\n".join([b"", *sorted(fresh, key=lambda shape: counts[fresh[shape]]), b""])
+        wanted = {first[shape] for needle in NEEDLES for shape in islice(_holding(oddest_first, needle), _PER_NEEDLE)}
+        for line in sorted(wanted, key=re.Match.start):
+            start, end = focus(line[0], LINE_BYTES)
+            yield offset + line.start() + start, line[0][start:end]
 
 
 def _holding(text: bytes, needle: bytes) -> Iterator[bytes]:
