@@ -14,9 +14,6 @@ from integrations.calendar.zones import Zones
 from ports.errors import BadPayload
 from ports.events import Data, Event
 
-_STEPS_A_SERIES = 4_000_000
-_FEWEST_STEPS = 40_000
-_MOST_OCCURRENCES = 50_000
 _MOST_SECONDS = 30
 # Far enough inside what a datetime holds that offsets and alarms cannot overflow.
 _EARLIEST, _LATEST = datetime(1000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
@@ -69,23 +66,19 @@ def occurrences_in(
     calendars, problems = calendars_in(content)
     start, end = (min(max(at, _EARLIEST), _LATEST).astimezone(UTC) for at in (start, end))
     found: list[Occurrence] = []
-    steps = _STEPS_A_SERIES
     for calendar in calendars if start < end else ():
         check_time()
         zones = Zones(calendar, ZoneInfo(zone))
         for members in _series_in(calendar, zones, problems, check_time):
             check_time()
             try:
-                pairs = series.starts(members, zones, start, end, steps)
-                if len(found) + len(pairs) > _MOST_OCCURRENCES:
-                    raise series.TooMuchWork(
-                        f"the calendar has more than {_MOST_OCCURRENCES:,} occurrences in the range"
-                    )
+                pairs = series.starts(members, zones, start, end, check_time)
+                if len(found) + len(pairs) > series.MOST_OCCURRENCES:
+                    raise ValueError(f"the calendar has more than {series.MOST_OCCURRENCES:,} occurrences in the range")
                 found += [_occurrence(*pair) for pair in pairs]
             except Exception as error:  # noqa: BLE001 - the libraries raise many kinds, and one series must cost no other
                 problems.append(f"{members[0].title or members[0].uid!r} cannot be read: {error}")
-                if isinstance(error, series.TooMuchWork):
-                    steps = max(steps // 2, _FEWEST_STEPS)  # Or a few of them would use up the time.
+                check_time()
         problems += zones.problems
     return sorted(found, key=lambda item: (item.start.astimezone(UTC), item.entry.title)), problems
 

@@ -4,18 +4,21 @@ recurring-ical-events gets each series alone, with every time on the wall clock 
 would take an exception at 09:00 UTC to mean 09:00 local time as well.
 """
 
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import calendar
+import math
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, time, timedelta
-from itertools import count
+from itertools import islice, takewhile
 
 import icalendar
+from dateutil.rrule import rrulestr  # type: ignore[import-untyped]
 from recurring_ical_events import EventAdapter, Series
 
 from integrations.calendar.entries import Entry, Moment, moment
 from integrations.calendar.zones import Zones
 
+MOST_OCCURRENCES = 50_000
+_MOST_TIMES_A_DAY = 300
 _DAY = timedelta(days=1)
 _PERIODS = {
     "SECONDLY": timedelta(seconds=1),
@@ -26,14 +29,10 @@ _PERIODS = {
 }
 
 
-class TooMuchWork(Exception):
-    pass
-
-
 def starts(
-    entries: Sequence[Entry], zones: Zones, since: datetime, until: datetime, steps: int
+    entries: Sequence[Entry], zones: Zones, since: datetime, until: datetime, check_time: Callable[[], None]
 ) -> list[tuple[Entry, datetime]]:
-    """Each start from `since` up to `until`, with the entry that describes it. Raises TooMuchWork after `steps`."""
+    """Each start from `since` up to `until`, with the entry that describes it. Raises ValueError."""
     entries = sorted(entries, key=lambda entry: -entry.sequence)
     master = next((entry for entry in entries if entry.replaces is None), None)
     if master and master.cancelled:
@@ -47,8 +46,11 @@ def starts(
         moves = [abs(clock.at(item.start) - clock.at(item.replaces)) for item in entries if item.replaces]
         earliest = first - max(moves, default=timedelta())
         components = [_component(index, entry, clock, earliest) for index, entry in enumerate(entries)]
-        with _at_most(steps):
-            walls = [(entries[int(item.uid)], item.start) for item in Series(components).between(first, last)]
+        for component in components:
+            for rule in component.rrules:
+                check_time()
+                _check_cost(rule, clock.at(component.start), last)
+        walls = [(entries[int(item.uid)], item.start) for item in Series(components).between(first, last)]
         found = [(entry, clock.aware(wall, entry)) for entry, wall in walls]
     return [(entry, at) for entry, at in found if not entry.cancelled and since <= at.astimezone(UTC) < until]
 
@@ -114,26 +116,28 @@ def _rule(text: str, clock: _WallClock) -> dict[str, str]:
         raise ValueError(f"the rule {text} needs a FREQ, and an INTERVAL of at least 1")
     if rule.get("RSCALE") == "GREGORIAN" and rule.get("SKIP", "OMIT") == "OMIT":
         rule = {name: value for name, value in rule.items() if name not in ("RSCALE", "SKIP")}
+    if rule.get("COUNT", "").startswith("-"):  # Some producers write -1 for no end.
+        del rule["COUNT"]
     if "UNTIL" in rule:
         rule["UNTIL"] = f"{clock.last(moment(rule['UNTIL'])):%Y%m%dT%H%M%S}"
     return rule
 
 
-@contextmanager
-def _at_most(steps: int) -> Iterator[None]:
-    """Raises TooMuchWork after `steps` function calls on this thread.
+def _check_cost(text: str, start: datetime, last: datetime) -> None:
+    """dateutil cannot be interrupted, and it searches a rule that never matches up to the year 9999.
 
-    dateutil searches a rule that never matches up to the year 9999, which can take hours. It checks UNTIL and COUNT only
-    when it finds a match, and has no timeout, so a profile function is the only way to interrupt it within the process.
+    So the rule is first tried shortly before then, in a year with the same calendar as that of its start.
     """
-    taken, before = count(), sys.getprofile()
-
-    def step(*_: object) -> None:
-        if next(taken) > steps:
-            raise TooMuchWork("its rule repeats too often, or never matches")
-
-    sys.setprofile(step)
-    try:
-        yield
-    finally:
-        sys.setprofile(before)
+    parts = {name: value for name, _, value in (part.partition("=") for part in text.split(";"))}
+    if any(name.startswith("BY") for name in parts):
+        periods = _DAY / _PERIODS.get(parts["FREQ"], _DAY) / int(parts.get("INTERVAL", 1))
+        times = math.prod(parts.get(name, "").count(",") + 1 for name in ("BYHOUR", "BYMINUTE", "BYSECOND"))
+        if max(periods, times) * (parts.get("BYSETPOS", "").count(",") + 1) > _MOST_TIMES_A_DAY:
+            raise ValueError("its rule repeats too often")
+        year = next(y for y in range(9970, 9900, -1) if calendar.monthrange(y, 2) == calendar.monthrange(start.year, 2))
+        endless = ";".join(f"{name}={value}" for name, value in parts.items() if name not in ("COUNT", "UNTIL"))
+        if not any(rrulestr(endless, dtstart=start.replace(year=year))):
+            raise ValueError("its rule never matches")
+    up_to_last = takewhile(lambda at: at <= last, rrulestr(text, dtstart=start))
+    if any(islice(up_to_last, MOST_OCCURRENCES, None)):
+        raise ValueError("its rule repeats too often")

@@ -32,6 +32,9 @@ def starts(*parts, zone="UTC"):
         (["DTSTART;VALUE=DATE:20270301", "RRULE:FREQ=DAILY;UNTIL=20270302T235959Z"], ["01T00:00+00:00", "02T00:00+00:00"]),
         (["DTSTART:16010101T100000Z", "RRULE:FREQ=DAILY;BYMONTHDAY=5"], ["05T10:00+00:00"]),
         (["DTSTART:20270401T000000Z"], []),
+        (["DTSTART:20270330T100000Z", "RRULE:FREQ=DAILY;COUNT=-1"], ["30T10:00+00:00", "31T10:00+00:00"]),
+        (["DTSTART:20240229T100000Z", "RRULE:FREQ=YEARLY;BYMONTH=2;BYMONTHDAY=29"], []),
+        (["DTSTART:20270331T100000Z", "RRULE:FREQ=MINUTELY;INTERVAL=30;BYHOUR=10"], ["31T10:00+00:00", "31T10:30+00:00"]),
     ],
 )  # fmt: skip
 def test_a_rule_and_its_exceptions_are_expanded_in_the_events_own_zone(lines, expected):
@@ -112,7 +115,10 @@ def test_alarms_count_from_the_start_the_end_or_a_fixed_time():
         ([ROME, "RRULE:FREQ=DAILY;INTERVAL=0"], "INTERVAL of at least 1"),
         ([ROME, "RRULE:FREQ=WEEKLY;BYDAY=XX"], "XX"),
         ([ROME, "RRULE:FREQ=SECONDLY"], "too often"),
-        ([ROME, "RRULE:FREQ=SECONDLY;BYSECOND=1;BYSETPOS=2"], "never matches"),
+        ([ROME, "RRULE:FREQ=SECONDLY;BYSECOND=1;BYSETPOS=2"], "too often"),
+        ([ROME, "RRULE:FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30"], "never matches"),
+        ([ROME, "RRULE:FREQ=DAILY;INTERVAL=7;BYDAY=MO"], "never matches"),
+        ([ROME, "RRULE:FREQ=DAILY;BYHOUR=9;BYSETPOS=2"], "never matches"),
     ],
 )
 def test_a_broken_entry_is_named_and_costs_no_other(lines, cause):
