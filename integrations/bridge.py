@@ -10,19 +10,17 @@ from typing import Any, Self, TypeVar
 import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
+from kernel.caller import Halted
+
 T = TypeVar("T")
 
-_GLANCE_SECONDS = 0.1
-
-
-class Interrupted(Exception):
-    """The halt event was set, and the work was cancelled."""
+_CHECK_HALT_SECONDS = 0.1
 
 
 class Bridge:
     """An event loop in a thread of its own, from the first call until `close`. So no loop is there to be forked.
 
-    A wait raises what the work raised, TimeoutError at its deadline, or Interrupted. The last two cancel the work.
+    A wait raises what the work raised, TimeoutError at its deadline, or Halted. The last two cancel the work.
     """
 
     def __init__(self, halt: threading.Event | None = None) -> None:
@@ -74,10 +72,10 @@ class Bridge:
 
     def _wait(self, result: Future[Any], task: Future[Any], seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while not wait([result], max(0, min(_GLANCE_SECONDS, deadline - time.monotonic()))).done:
+        while not wait([result], max(0, min(_CHECK_HALT_SECONDS, deadline - time.monotonic()))).done:
             if self._halt.is_set() or time.monotonic() >= deadline:
                 task.cancel()
-                raise Interrupted if self._halt.is_set() else TimeoutError(f"no answer within {seconds:g} s")
+                raise Halted if self._halt.is_set() else TimeoutError(f"no answer within {seconds:g} s")
 
 
 def cause_of(error: BaseException) -> BaseException:

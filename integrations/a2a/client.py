@@ -14,7 +14,8 @@ from a2a.utils import errors
 
 from config.remote_agents import RemoteAgent
 from integrations.a2a import http, updates
-from integrations.bridge import Bridge, Interrupted, cause_of
+from integrations.bridge import Bridge, cause_of
+from kernel.caller import Halted
 from ports.errors import ServiceError
 from work.tasks import remote_tasks
 from work.tasks.remote_tasks import News
@@ -31,7 +32,7 @@ _LONGEST_WAIT = 60
 
 
 class Remote:
-    """Every method raises a ServiceError that names the cause, or Interrupted once `halt` is set."""
+    """Every method raises a ServiceError that names the cause, or Halted once `halt` is set."""
 
     def __init__(self, name: str, settings: RemoteAgent, halt: threading.Event | None = None) -> None:
         self._name, self._settings, self._bridge = name, settings, Bridge(halt)
@@ -42,7 +43,7 @@ class Remote:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._bridge, contextlib.suppress(Interrupted):
+        with self._bridge, contextlib.suppress(Halted):
             self._bridge.call(self._close, _CALL_SECONDS)
 
     async def _close(self) -> None:
@@ -148,7 +149,7 @@ class Remote:
     def _call(self, work: Callable[[], Awaitable[T]], seconds: float = _CALL_SECONDS) -> T:
         try:
             return self._bridge.call(work, min(seconds, self._settings.timeout))
-        except Interrupted:
+        except Halted:
             raise
         except Exception as error:  # noqa: BLE001 - on junk, the SDK raises whatever its parser met
             known = _ours(cause_of(error))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from config.remote_agents import RemoteAgent
+from kernel.caller import Halted
 from ports.errors import ServiceError
 from store.tasks.delegations import Delegation
 from work.tasks.remote_tasks import News
@@ -35,10 +36,9 @@ class Follower:
 
     def _run(self) -> None:
         from integrations.a2a.client import Remote
-        from integrations.bridge import Interrupted
 
         try:
-            with contextlib.suppress(Interrupted), Remote(self._delegation.agent, self._settings, self.halt) as remote:
+            with contextlib.suppress(Halted), Remote(self._delegation.agent, self._settings, self.halt) as remote:
                 while not self.halt.is_set():
                     self.ending = self._look(remote)
                     self.has_looked = True

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bs4 import Tag
 from tinycss2 import color4, parse_component_value_list  # type: ignore[import-untyped]
 
-from integrations.html.css import Sheets, Style
+from integrations.html.css import Style
 
 Colour = tuple[float, float, float, float]  # Red, green, blue and opacity, each from 0 to 1.
 
@@ -44,9 +44,9 @@ class Look:
         return difference * self.colour[3] >= _FAINTEST
 
 
-def first_look(sheets: Sheets) -> Look:
-    """Black on white. A rule that is not understood may change the first, and a sheet elsewhere both."""
-    return Look(_BLACK if sheets.is_whole and sheets.is_empty else None, _WHITE if sheets.is_whole else None)
+def first_look(has_sheets: bool, has_unread_sheets: bool) -> Look:
+    """Black on white. A rule for some screens may change the first, and a sheet that is not read both."""
+    return Look(None if has_sheets or has_unread_sheets else _BLACK, None if has_unread_sheets else _WHITE)
 
 
 def is_gone(tag: Tag, style: Style) -> bool:
@@ -65,8 +65,8 @@ def is_gone(tag: Tag, style: Style) -> bool:
         or style.get("visibility") in ("hidden", "collapse")
         or style.get("mso-hide") == "all"
         or bool(opacity and float(opacity[1]) / (100 if opacity[2] == "%" else 1) < _FAINTEST)
-        or (clips and any(_pixels(style.get(name), 2) <= 1 for name in ("height", "max-height", "width", "max-width")))
-        or any(_pixels(value, 0) <= -_OFF_SCREEN_PIXELS for value in (*map(style.get, shifts), *moves))
+        or (clips and any(pixels(style.get(name), 2) <= 1 for name in ("height", "max-height", "width", "max-width")))
+        or any(pixels(value, 0) <= -_OFF_SCREEN_PIXELS for value in (*map(style.get, shifts), *moves))
         or any(_VANISHES.search(style.get(name, "")) for name in ("transform", "clip", "clip-path"))
     )
 
@@ -114,7 +114,7 @@ def _colour(value: str) -> Colour | None:
     return None
 
 
-def _pixels(value: str | None, otherwise: float) -> float:
+def pixels(value: str | None, otherwise: float) -> float:
     found = _LENGTH.match(value or "")
     return float(found[1]) * _PIXELS.get(found[2], 1) if found else otherwise
 

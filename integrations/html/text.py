@@ -2,36 +2,31 @@
 
 import contextlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from html import escape
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, Tag
-from bs4.element import NavigableString, PageElement, PreformattedString
+from bs4.element import PageElement, PreformattedString
+from markdownify import MarkdownConverter
 
-from integrations.html import css
-from integrations.html import hidden as hidden_text
+from integrations.html import css, hidden
 from integrations.html.hidden import INVISIBLE, Look
 
-_PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "pre"}
-_BLOCKS = _PARAGRAPHS | {
-    "div", "blockquote", "table", "tr", "ul", "ol", "li", "dl", "dt", "dd", "hr", "section", "article", "header",
-    "footer", "center", "address",
-}  # fmt: skip
-# At these the parser raises, or gives up and passes the rest on as text, hidden parts and all.
-_NO_CHARACTER = re.compile(r"&#(?!(?:[0-9]{1,99}|[xX][0-9a-fA-F]{1,99})[^0-9a-fA-F])")
-_CUT = "[The rest is too long to read.]"
-_DEEPEST = 8
 MOST_TAGS = 20_000
 _MOST_LINES = 100_000
-
-
-@dataclass(frozen=True)
-class _Context:
-    """What an element inherits."""
-
-    look: Look
-    depth: int = 0
-    preformatted: bool = False
+_MOST_STYLE = 1_000_000  # Characters of different `style` attributes.
+_MOST_BYTES = 16 * 2**20  # With the sheets inlined.
+_DEEPEST = 50  # The converter recurses, so blocks below this depth become line breaks.
+_CUT = "[The rest is too long to read.]"
+# The element that the converter gets in place of each. Mail uses tables for layout, so a row is only a line.
+_PLAIN = {
+    **{name: name for name in ("a", "br", "hr", "li", "pre", "blockquote")},
+    **dict.fromkeys(("p", "h1", "h2", "h3", "h4", "h5", "h6"), "p"),
+    **dict.fromkeys(("ul", "ol"), "ul"),
+    **dict.fromkeys(("div", "table", "tr", "dl", "dt", "dd", "section", "article"), "div"),
+    **dict.fromkeys(("header", "footer", "center", "address"), "div"),
+}
 
 
 @dataclass(frozen=True)
@@ -40,106 +35,108 @@ class Reading:
     hidden: list[str]  # The pieces of text that its styles keep from the reader.
 
 
-class _Page:
-    def __init__(self, address: str) -> None:
-        self.address = address
-        self.lines: list[str] = []
-        self.hidden: list[str] = []
-        self._pieces: list[str] = []
+class _Converter(MarkdownConverter):
+    """Markdown with no marks that the author did not write."""
 
-    def write(self, text: str, context: _Context) -> None:
-        if not context.look.is_readable:
-            self.hidden.append(text)
-            return
-        if context.preformatted:
-            *whole, text = text.split("\n")
-            for line in whole:
-                self._pieces.append(line)
-                self.end_line(context, even_if_empty=True)
-        else:
-            text = re.sub(r"[ \t\r\n]+", " ", text)
-            text = text.lstrip(" ") if not self._pieces or self._pieces[-1].endswith(" ") else text
-        if text:
-            self._pieces.append(text)
+    def convert_a(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        target = str(el["href"])
+        is_worth_showing = re.match(r"(?i)https?://", target) and not text.rstrip("/ ").endswith(target.rstrip("/"))
+        return f"{text} ({target})" if is_worth_showing else text
 
-    def ends_with(self, link: str) -> bool:
-        return bool(self._pieces) and self._pieces[-1].rstrip("/ ").endswith(link.rstrip("/"))
+    def convert_div(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """A line, and no paragraph. Outlook fills an empty one with a no-break space."""
+        return "\n" + (text.strip("\n") or " ") + "\n" if text or "\xa0" in el.text else ""
 
-    def end_line(self, context: _Context, even_if_empty: bool = False) -> None:
-        if self._pieces or even_if_empty:
-            self.lines.append(("> " * context.depth + "".join(self._pieces).replace("\xa0", " ")).rstrip())
-        self._pieces = []
-
-
-def to_text(html: str, address: str = "") -> str:
-    return read(html, address).text
+    convert_pre = convert_div
 
 
 def read(html: str, address: str = "") -> Reading:
     """Relative links are shown only where the page has an `address`."""
-    soup = BeautifulSoup(_tamed(html), "html.parser")
-    sheets, page = css.Sheets(soup, loads_others=bool(address)), _Page(address)
-    outermost = _Context(hidden_text.first_look(sheets))
-    # A stack, because unclosed tags nest deeper than Python recurses.
-    stack: list[tuple[PageElement, _Context, bool]] = [(soup, outermost, False)]
-    while stack and not sheets.is_spent:
-        node, context, leaving = stack.pop()
-        if isinstance(node, NavigableString) and not isinstance(node, PreformattedString):
-            page.write(INVISIBLE.sub("", node), context)
-        elif isinstance(node, Tag) and leaving:
-            _leave(node, context, page)
-        elif isinstance(node, Tag):
-            if hidden_text.is_gone(node, style := sheets.style_of(node)):
-                page.hidden += [] if node.name in ("style", "script", "title") else node.strings
+    markup, is_cut = _bounded(css.inlined(html, _MOST_BYTES))
+    # A browser loads the sheets that a page links to, and a mail client does not.
+    has_unread_sheets = bool(address and re.search(r"(?i)rel=\W?stylesheet|@import", html))
+    look = hidden.first_look(has_sheets="<style" in html.lower(), has_unread_sheets=has_unread_sheets)
+    shown, unseen = _visible(BeautifulSoup(markup, "html.parser"), look, address)
+    converter = _Converter(bullets="-", escape_asterisks=False, escape_underscores=False, wrap=True, wrap_width=None)
+    text = converter.convert(shown + (f"<p>{_CUT}" if is_cut else ""))
+    text = re.sub(r"  \n (?! )", "\n", text)  # The converter keeps a space that follows a <br>.
+    lines = "\n".join(line.rstrip() for line in text.replace("\xa0", " ").split("\n"))
+    return Reading(re.sub(r"\n{3,}", "\n\n", lines).strip(), unseen)
+
+
+def _bounded(inlined: bytes | None) -> tuple[str, bool]:
+    """The markup up to the first limit that it reaches, and whether it reaches one."""
+    if inlined is None:
+        return "", True
+    kept = inlined.rpartition(b"<")[0] if len(inlined) == _MOST_BYTES else inlined
+    for mark, most in ((b"<", MOST_TAGS), (b"\n", _MOST_LINES)):
+        kept = mark.join(kept.split(mark, most)[:most])
+    # Inside an element such as <iframe>, these would make Python's parser raise, or pass the rest on as text.
+    return re.sub(r"<!\[|&#", "", kept.decode()), len(kept) < len(inlined)
+
+
+def _visible(soup: BeautifulSoup, first: Look, address: str) -> tuple[str, list[str]]:
+    """Plain HTML that holds only what the reader sees, and the pieces of text that were left out."""
+    shown: list[str] = []
+    unseen: list[str] = []
+    styles: dict[str, css.Style] = {}
+    room = _MOST_STYLE
+    # A stack, because unclosed tags nest deeper than Python recurses. A plain string on it is markup to write.
+    stack: list[tuple[PageElement | str, Look, int]] = [(soup, first, 0)]
+    while stack:
+        node, look, depth = stack.pop()
+        if isinstance(node, Tag):
+            if (attribute := str(node.get("style", ""))) not in styles:
+                if (room := room - len(attribute)) < 0:
+                    return "".join([*shown, f"<p>{_CUT}"]), unseen
+                styles[attribute] = css.style_of(attribute)
+            if hidden.is_gone(node, style := styles[attribute]):
+                unseen += [] if node.name in ("script", "title") else node.strings
                 continue
-            inner = _enter(node, replace(context, look=hidden_text.look_inside(node, style, context.look)), page)
-            stack += [(node, inner, True), *((child, inner, False) for child in reversed(node.contents))]
-    page.end_line(outermost)
-    page.lines += ["", _CUT] if sheets.is_spent else []
-    return Reading(re.sub(r"\n{3,}", "\n\n", "\n".join(page.lines)).strip(), page.hidden)
+            start, end = _markup(node, style, address, depth)
+            look, depth = hidden.look_inside(node, style, look), depth + end.startswith("</")
+            shown.append(start)
+            stack += [(end, look, depth), *((child, look, depth) for child in reversed(node.contents))]
+        elif not isinstance(node, PageElement):
+            shown.append(node)
+        elif not isinstance(node, PreformattedString):
+            text = INVISIBLE.sub("", str(node))
+            if look.is_readable:
+                shown.append(escape(text))
+            else:
+                unseen.append(text)
+    return "".join(shown), unseen
 
 
-def _tamed(html: str) -> str:
-    """Less what the parser rejects, such as Word's `<![if]>`, or would spend quadratic time on."""
-    for mark, most in (("<", MOST_TAGS), ("\n", _MOST_LINES)):
-        *pieces, rest = html.split(mark, most)
-        if mark in rest:
-            html = f"{mark.join(pieces)}<p>{_CUT}"
-    if (unclosed := html.find("<!--", html.rfind("-->") + 1)) >= 0:
-        html = html[:unclosed]
-    closed, bracket, tail = _NO_CHARACTER.sub("&amp;#", html).rpartition(">")
-    return f"<html>{closed.replace('<![', '<!x[')}{bracket}{tail.replace('<', '&lt;')}"
+def _markup(tag: Tag, style: css.Style, address: str, depth: int) -> tuple[str, str]:
+    """What stands before and after an element's content in the plain HTML."""
+    name = _PLAIN.get(tag.name)
+    if name == "a" and depth <= _DEEPEST:
+        return f'<a href="{escape(_target(tag, address))}">', "</a>"
+    if name in ("br", "hr"):
+        return "<br>" if name == "br" else f"<div>{'_' * 32}</div>", ""
+    # Outlook makes each line a paragraph with no margin. Webmail's "indent" button makes a blockquote with no border.
+    is_line = name == "p" and ("Mso" in str(tag.get("class")) or hidden.pixels(_bottom_margin(style), 1) == 0)
+    indents = name == "blockquote" and style.get("border") == "none" and "border-left" not in style
+    if is_line or (indents and tag.get("type") != "cite"):
+        name = "div"
+    if style.get("white-space", "").startswith("pre") and (name in ("div", "p") or (not name and _has_lines(tag))):
+        name = "pre"
+    if name is None:
+        return "", " " if tag.name in ("td", "th") else ""
+    return (f"<{name}>", f"</{name}>") if depth < _DEEPEST else ("<br>", "<br>")
 
 
-def _style(tag: Tag) -> str:
-    return "".join(str(tag.get("style") or "").split()).lower()
+def _has_lines(tag: Tag) -> bool:
+    return any("\n" in child for child in tag.children if isinstance(child, str))
 
 
-def _enter(tag: Tag, context: _Context, page: _Page) -> _Context:
-    style = _style(tag)
-    if tag.name in _BLOCKS or tag.name == "br":
-        page.end_line(context, even_if_empty=tag.name == "br")
-    if mark := {"li": "- ", "hr": "_" * 32}.get(tag.name):
-        page.write(mark, context)
-    # The "indent" button of webmail makes a blockquote with no border.
-    indents = "border:none" in style and "border-left" not in style and tag.get("type") != "cite"
-    if tag.name == "blockquote" and not indents:
-        context = replace(context, depth=min(context.depth + 1, _DEEPEST))
-    return replace(context, preformatted=True) if tag.name == "pre" or "white-space:pre" in style else context
+def _bottom_margin(style: css.Style) -> str | None:
+    return style.get("margin-bottom") or style.get("margin")
 
 
-def _leave(tag: Tag, context: _Context, page: _Page) -> None:
-    if tag.name == "a":
-        target = str(tag.get("href") or "").strip()
-        if page.address and target and not target.startswith("#"):
-            with contextlib.suppress(ValueError):
-                target = urljoin(page.address, target)
-        if re.match(r"(?i)https?://", target) and not page.ends_with(target):
-            page.write(f" ({target})", context)
-    elif tag.name in ("td", "th"):
-        page.write(" ", context)
-    elif tag.name in _BLOCKS:
-        page.end_line(context)
-        # Outlook makes each line a paragraph with no margin.
-        if tag.name in _PARAGRAPHS and not re.search(r"Mso|margin(?:-bottom)?:0", f"{tag.get('class')}{_style(tag)}"):
-            page.end_line(context, even_if_empty=True)
+def _target(link: Tag, address: str) -> str:
+    target = str(link.get("href", "")).strip()
+    with contextlib.suppress(ValueError):
+        return urljoin(address, target) if target and not target.startswith("#") else ""
+    return ""

@@ -11,12 +11,13 @@ from bs4.dammit import EncodingDetector
 from integrations.html import text as html_text
 from integrations.html.hidden import INVISIBLE
 from integrations.mail import mime
-from integrations.mail.charsets import decode, decode_words
+from integrations.mail.mime import decode, decode_words
 
 _SIGNATURES = {"application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature"}
 _LONGEST_PART = 2 * 2**20
 _MOST_TEXT = 2 * _LONGEST_PART  # Each alternative counts.
 _MOST_TAGS = 2 * html_text.MOST_TAGS
+_FEWEST_TAGS = 1000  # What the smallest HTML part counts as, since each starts a process.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class _Room:
         self.reader, self._bytes, self._tags = reader, _MOST_TEXT, _MOST_TAGS
 
     def takes(self, content: bytes, is_html: bool) -> bool:
-        tags = min(content.count(b"<"), html_text.MOST_TAGS) if is_html else 0
+        tags = min(max(content.count(b"<"), _FEWEST_TAGS), html_text.MOST_TAGS) if is_html else 0
         if len(content) > self._bytes or tags > self._tags:
             return False
         self._bytes, self._tags = self._bytes - len(content), self._tags - tags

@@ -1,33 +1,55 @@
 """A mail's bytes as a tree of parts. Anyone can send one, and others wait behind it, so the work on each is bounded."""
 
 import re
+from email.errors import HeaderParseError
+from email.header import decode_header
 from email.message import Message
-from email.parser import BytesFeedParser
+from email.parser import BytesParser
 from email.policy import Compat32
 from typing import Any
 
-from integrations.mail.charsets import decode
+from integrations import charsets
 from ports.errors import BadPayload
+from store.database import clean
 
 MOST_LINES = 1_000_000  # 50 MB of base64 has 680,000.
 _MOST_PARTS = 1000
 _DEEPEST = 30
 _LARGEST_HEADERS = 2**20
 _MOST_PARAMETERS, _LONGEST_PARAMETERS = 100, 10_000  # The library splits them in quadratic time.
-_FEED = 2**16
+_LONGEST_WORDS = 10_000  # And decodes these in quadratic time.
+_ENCODED_WORD = r"=\?[^?\s]+\?[bq]\?[^?]*\?="
+_ENCODED_WORDS = re.compile(rf"{_ENCODED_WORD}(?:\s*{_ENCODED_WORD})*", re.IGNORECASE)
 
 
 def lines_in(content: bytes) -> int:
     return content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
 
 
-def unfolded(raw: str, charset: str | None) -> str:
+def decode(content: bytes, charset: str | None) -> str:
+    """As text that PostgreSQL can store. After a `*`, a label names a language."""
+    return clean(charsets.decode(content, charset and charset.partition("*")[0]).replace("\0", ""))
+
+
+def unfolded(raw: str, charset: str | None = None) -> str:
+    """A header's raw bytes are UTF-8 (RFC 6532), but old clients write them in the body's `charset`."""
     content = raw.encode("utf-8", "surrogateescape")
-    try:
-        text = content.decode("iso2022_jp_ext" if b"\x1b$" in content else "utf-8").replace("\0", "")
-    except UnicodeDecodeError:
-        text = decode(content, charset)
-    return re.sub(r"[\r\n]", "", text).strip()
+    if content.decode(errors="ignore").encode() == content:
+        charset = "iso-2022-jp" if b"\x1b$" in content else "utf-8"
+    return re.sub(r"[\r\n]", "", decode(content, charset)).strip()
+
+
+def decode_words(header: str) -> str:
+    """RFC 2047. Neighbouring words are decoded together, because clients split a character between them."""
+
+    def decoded(words: re.Match[str]) -> str:
+        try:
+            pieces = decode_header(words[0])
+        except HeaderParseError:
+            return words[0]
+        return "".join(decode(piece, charset) if isinstance(piece, bytes) else piece for piece, charset in pieces)
+
+    return " ".join(_ENCODED_WORDS.sub(decoded, header[:_LONGEST_WORDS]).split())
 
 
 class Part(Message):
@@ -71,10 +93,8 @@ class Reader:
         self._lines += lines_in(content)
         if self._lines > MOST_LINES:
             raise BadPayload(f"the mail has more than {MOST_LINES:,} lines, with the mails that it encloses")
-        parser = BytesFeedParser(policy=_Lenient(message_factory=new_part, reader=self))  # type: ignore[call-arg]
-        for start in range(0, len(content), _FEED):
-            parser.feed(content[start : start + _FEED])
-        message = parser.close()
+        policy = _Lenient(message_factory=new_part, reader=self)  # type: ignore[call-arg]
+        message = BytesParser(policy=policy).parsebytes(content)
         assert isinstance(message, Part)
         return message
 
@@ -98,4 +118,4 @@ class _Lenient(Compat32):
     def header_fetch_parse(self, name: str, value: str) -> str:
         if name.lower().startswith("content-"):
             value = ";".join(value[:_LONGEST_PARAMETERS].split(";")[:_MOST_PARAMETERS])
-        return unfolded(value, None)
+        return unfolded(value)

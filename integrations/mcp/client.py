@@ -12,13 +12,18 @@ from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
+from config.bounded_http import AsyncBoundedTransport, ResponseTooLarge
 from config.mcp_servers import McpServer
-from integrations.bridge import Bridge, Interrupted, cause_of
-from integrations.mcp.transports import Meter, ServerProcess, metered_http, over_pipes
+from integrations.bridge import Bridge, cause_of
+from integrations.mcp import stdio
+from kernel.caller import Halted
 from ports.errors import ServiceError
+from workers.sandbox.stdio.server import StdioServer
 
 T = TypeVar("T")
 
+MOST_BYTES = 8 * 2**20
+_TOO_MUCH = f"it sent more than {MOST_BYTES // 2**20} MB for one call, which is the limit; ask it for less"
 _MOST_PAGES = 50
 
 
@@ -37,15 +42,14 @@ class Answer:
 
 
 class McpClient:
-    """Raises ServiceError or Interrupted. After a failure, the next call connects anew."""
+    """Raises ServiceError or Halted. After a failure, the next call connects anew."""
 
-    def __init__(self, settings: McpServer, halt: threading.Event, start: Callable[[], ServerProcess]) -> None:
+    def __init__(self, settings: McpServer, halt: threading.Event, start: Callable[[], StdioServer]) -> None:
         """`start` starts a stdio server. It is called in a thread that lasts until the server is closed."""
         self._settings, self._start, self._bridge = settings, start, Bridge(halt)
         self._client: Client | None = None
-        self._process: ServerProcess | None = None
-        self._meter = Meter()
-        self._refusal = ""
+        self._process: StdioServer | None = None
+        self._fault = ""  # What a transport saw, and the SDK's error does not say.
 
     def close(self) -> None:
         self._client = None
@@ -77,27 +81,28 @@ class McpClient:
         return self._ask(lambda client: client.call_tool(name, arguments), self._settings.timeout)
 
     def _ask(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
-        if self._meter.is_past_limit:  # It went on sending after its last answer.
+        if self._fault == _TOO_MUCH:  # It went on sending after its last answer.
             self.close()
         with self._explained():
-            self._meter.reset()
             client = self._client = self._client or self._bridge.hold(self._open, self._settings.seconds_to_start)
-            return self._bridge.call(lambda: self._meter.watch(work(client)), seconds)
+            return self._bridge.call(lambda: work(client), seconds)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        self._refusal = ""
+        self._fault = ""
         try:
             yield
-        except Interrupted:
+        except Halted:
             raise
-        except Exception as error:  # noqa: BLE001 - another's program can make the SDK raise anything
-            cause = self._meter.excess() if self._meter.is_past_limit else cause_of(error)
+        except Exception as error:  # noqa: BLE001 - a server can make the SDK raise anything
+            cause = cause_of(error)
+            if isinstance(cause.__cause__, ResponseTooLarge):
+                self._note_excess()
             at_start = self._client is None
             lost = isinstance(cause, ConnectionClosedError | SessionNotFoundError) or not isinstance(cause, MCPError)
             if lost or at_start:
                 self.close()
-            why = self._refusal or str(cause)[:1000] or type(cause).__name__
+            why = self._fault or str(cause)[:1000] or type(cause).__name__
             if self._process:
                 if lost and (said := self._process.last_words()[-800:]):
                     why += f"; it last wrote: {said}"
@@ -110,8 +115,12 @@ class McpClient:
         async with AsyncExitStack() as stack:
             if settings.url:
                 # The caller's deadline comes first. This one ends a stream that no call waits for.
-                http = metered_http(
-                    self._meter, settings.timeout + settings.seconds_to_start, settings.headers, self._heed
+                seconds = settings.timeout + settings.seconds_to_start
+                http = httpx2.AsyncClient(
+                    transport=AsyncBoundedTransport(httpx2.AsyncClient(), MOST_BYTES, seconds),
+                    headers=settings.headers,
+                    timeout=None,
+                    event_hooks={"response": [self._note_refusal]},
                 )
                 await stack.enter_async_context(http)
                 transport = streamable_http_client(
@@ -119,13 +128,15 @@ class McpClient:
                 )
             else:
                 self._process = stack.enter_context(closing(self._start()))
-                transport = over_pipes(self._process, self._meter)
+                transport = stdio.transport(self._process.stdin, self._process.stdout, MOST_BYTES, self._note_excess)
             yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
 
-    async def _heed(self, response: httpx2.Response) -> None:
-        """The SDK's error does not name the status."""
+    def _note_excess(self) -> None:
+        self._fault = _TOO_MUCH
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
         if response.status_code in (401, 403) and response.request.method == "POST":
-            self._refusal = f"it refuses the credentials in the settings (HTTP {response.status_code})"
+            self._fault = f"it refuses the credentials in the settings (HTTP {response.status_code})"
 
 
 async def _every_tool(client: Client) -> list[types.Tool]:

@@ -11,7 +11,6 @@ import structlog
 
 from config.mcp_servers import Exposure, McpServer
 from config.workers import names
-from kernel.caller import Halted
 from kernel.models.base import ToolSpec
 from kernel.spill import clip
 from kernel.tools import Outcome, Tool, ToolError, Unchecked
@@ -37,14 +36,14 @@ def tools(run: RunContext) -> list[Tool[Any]]:
     if not (wanted := [name for name in sorted(named) if _may_be_allowed(run, name)]):
         return []
     run.working_copy.checkout.learn_reach()
-    worker = _as_it_stands(run)
-    servers = [_Server(run, name, named[name]) for name in wanted if not barriers(named[name], worker)]
+    worker = _current_worker(run)
+    servers = [_Server(run, name, named[name]) for name in wanted if not exposures_refused(named[name], worker)]
     with ThreadPoolExecutor(len(wanted), "mcp") as pool:
         offered = list(pool.map(lambda server: server.offer(worker), servers))
     return _fitting(run, [tool for found in offered for tool in found])
 
 
-def barriers(settings: McpServer, worker: Worker) -> list[Exposure]:
+def exposures_refused(settings: McpServer, worker: Worker) -> list[Exposure]:
     """What keeps this Worker from the server: strangers can steer it, or read what it learns."""
     exposed: dict[Exposure, bool] = {
         "public": worker.reach == audience.PUBLIC,
@@ -68,7 +67,7 @@ def _may_be_allowed(run: RunContext, server: str) -> bool:
     )
 
 
-def _as_it_stands(run: RunContext) -> Worker:
+def _current_worker(run: RunContext) -> Worker:
     with run.lease.tx() as tx:
         return workers.get(tx, run.worker.id)
 
@@ -101,13 +100,10 @@ class _Server:
 
     def offer(self, worker: Worker) -> list[Tool[Any]]:
         """In the order of their names, so that the prompt cache holds from run to run."""
-        from integrations.bridge import Interrupted
         from integrations.mcp.specs import names_for, portable
 
         try:
             listed = {tool.name: tool for tool in self._client.tools()}
-        except Interrupted:
-            raise Halted from None
         except ServiceError as error:
             _note(self._run, f"The MCP server {self._name} is not available, so you lack its tools: {error}")
             return []
@@ -124,18 +120,14 @@ class _Server:
         return offered
 
     def _tool(self, remote: RemoteTool, spec: ToolSpec) -> Tool[Unchecked]:
-        from integrations.bridge import Interrupted
-
         def call(arguments: Unchecked) -> Outcome:
-            worker = _as_it_stands(self._run)  # A message can narrow the mandate in mid-run.
-            if closed := barriers(self._settings, worker):
+            worker = _current_worker(self._run)  # A message can narrow the mandate in mid-run.
+            if closed := exposures_refused(self._settings, worker):
                 raise ToolError(f"the MCP server {self._name} is not open to this task ({', '.join(closed)})")
             if not is_within_mandate(self._settings, remote, worker):
                 raise ToolError(f"this task may only read, and {spec.name} is not marked read-only")
             try:
                 answer = self._client.call(remote.name, arguments.model_extra or {})
-            except Interrupted:
-                raise Halted from None
             except ServiceError as error:
                 raise ToolError(
                     f"the MCP server {self._name} failed: {quoted(str(error))}. The call may or may not have taken effect"

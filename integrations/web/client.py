@@ -49,7 +49,7 @@ def get(
     url: str, halt: threading.Event | None = None, *, allowed: Allowed = is_public, seconds: float = 30,
     trust: ssl.SSLContext | None = None,
 ) -> Page:  # fmt: skip
-    """Raises ServiceError, or the bridge's Interrupted once `halt` is set."""
+    """Raises ServiceError, or Halted once `halt` is set."""
     try:
         with Bridge(halt) as bridge:
             return bridge.call(lambda: _follow(httpx.URL(url.strip()), allowed, trust or _usual_trust()), seconds)

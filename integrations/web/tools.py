@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
-import contextlib
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from integrations import charsets
 from integrations.web import approval
-from kernel.caller import Halted
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from memory.inline import attribute, quoted
 from ports.errors import ServiceError
@@ -34,7 +32,6 @@ def tools(run: RunContext) -> list[Tool[Any]]:
 
 
 def _fetch(run: RunContext, url: str) -> Outcome:
-    from integrations import bridge
     from integrations.web import client
 
     if any(run.config.redactor(form) != form for form in (url, unquote(url))):
@@ -43,8 +40,6 @@ def _fetch(run: RunContext, url: str) -> Outcome:
         return outcome_of(client.get(url, run.watch.halt))
     except ServiceError as error:
         raise ToolError(f"not fetched: {quoted(str(error)[:500])}") from None
-    except bridge.Interrupted:
-        raise Halted from None
 
 
 def outcome_of(page: Page) -> Outcome:
@@ -67,16 +62,12 @@ def _text(page: Page) -> str | None:
     kind = page.media_type or ("text/html" if page.content.lstrip().startswith(b"<") else "text/plain")
     if not (kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)):
         return None
-    content, marked = EncodingDetector.strip_byte_order_mark(page.content)
-    charset = marked or page.charset or EncodingDetector.find_declared_encoding(content, kind in _HTML) or "utf-8"
-    text = content.decode(errors="replace")
-    with contextlib.suppress(LookupError, ValueError):
-        # Pages that say Latin-1 mean Windows-1252. Punycode is no charset, and takes quadratic time.
-        name = codecs.lookup(charset).name
-        text = content.decode({"iso8859-1": "cp1252", "punycode": "utf-8"}.get(name, name), "replace")
+    text = charsets.decode(
+        page.content, page.charset or EncodingDetector.find_declared_encoding(page.content, kind in _HTML)
+    )
     if "\0" in text[:8000]:
         return None
-    return html_text.to_text(text, page.url) if kind in _HTML else text
+    return html_text.read(text, page.url).text if kind in _HTML else text
 
 
 PROVIDER = ToolProvider(tools, {"fetch": approval.rule})

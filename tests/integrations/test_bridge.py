@@ -4,7 +4,8 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
-from integrations.bridge import Bridge, Interrupted, cause_of
+from integrations.bridge import Bridge, cause_of
+from kernel.caller import Halted
 
 
 def loops():
@@ -45,7 +46,7 @@ def test_a_deadline_and_a_halt_cancel_the_work():
             bridge.call(forever, 0.01)
         assert began.wait(60) and cancelled.wait(60)
         halt.set()
-        with pytest.raises(Interrupted):
+        with pytest.raises(Halted):
             bridge.call(forever, 600)
 
 

@@ -3,9 +3,14 @@
 import pytest
 
 from integrations.github.markdown import visible
-from integrations.html.text import to_text
+from integrations.html.text import read
 from integrations.mail.parse import parse
 from tests.doubles.mail import letter
+
+
+def to_text(html, address=""):
+    return read(html, address).text
+
 
 STYLES = [
     "color:#fff", "color: White", "color:#FEFEFE !important", "color:rgb(255 255 255)", "color:hsl(0,0%,100%)",
@@ -27,8 +32,13 @@ STYLES = [
         "<style>@media screen{div>.a.b{display:none}}</style><div><p class='b a'>CANARY</p></div>",
         "<style>[data-x=y]{color:#fff!important}</style><p data-x=y style='color:red'>CANARY</p>",
         "<link rel=stylesheet href=fonts.css><p style='color:white'>CANARY</p>",
+        "<style>p~p:not(.b){display:none}</style><p data-css-inline=ignore>CANARY</p>",
+        "<style>:root{--ink:#fff} i{color:var(--ink)}</style><i>CANARY</i>",
+        f"<p style='top:{' ' * 20_000}0;display:none'>CANARY</p>",
+        "<iframe><![x &#x;</iframe><p hidden>CANARY",
         "<dialog>CANARY</dialog><noframes>CANARY</noframes>",
     ],
+    ids=lambda html: html[:80],
 )
 def test_text_that_a_style_hides_is_dropped(html):
     assert to_text(f"<p>shown</p>{html}") == "shown"
@@ -40,9 +50,9 @@ def test_text_that_a_style_hides_is_dropped(html):
         "<style>body{visibility:hidden}</style><body>shown",
         '<p style="color:#999">shown</p>',
         '<p style="color:white;background:#06c">shown</p>',
-        '<td background="photo.jpg"><p style="color:white">shown</p></td>',
+        '<table><td background="photo.jpg"><p style="color:white">shown</p></td>',
         '<div style="background:linear-gradient(red,blue)"><p style="color:white">shown</p></div>',
-        '<div style="background:var(--dark)"><p style="color:white">shown</p></div>',
+        '<div style="--dark:#000;background:var(--dark)"><p style="color:white">shown</p></div>',
         '<div style="color:white"><p style="color:black">shown</p></div>',
         '<div style="background:black"><a href="#top">shown</a></div>',
         "<link rel=stylesheet href=dark.css><p style='color:white'>shown</p>",
@@ -58,8 +68,30 @@ def test_text_that_people_can_read_is_kept(html):
 
 
 def test_styles_that_take_too_long_to_read_hide_nothing_behind_them():
-    padding = "".join(f"<i style='width:{number}{'9' * 9000}px'></i>" for number in range(40))
+    padding = "".join(f"<i style='width:{number}{'9' * 9000}px'></i>" for number in range(120))
     assert to_text(f"shown{padding}<p style='color:#fff'>CANARY") == "shown\n\n[The rest is too long to read.]"
+
+
+def test_a_page_that_is_too_much_for_the_inliner_shows_nothing():
+    assert to_text("<style>b{display:none}</style>" + "<b>" * 100_000 + "CANARY") == "[The rest is too long to read.]"
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<div>a</div><div>b<br>\n c</div><div><br></div><div>d_e *f*</div>", "a\nb\nc\n\nd_e *f*"),
+        ("<p class=MsoNormal>a</p><p class=MsoNormal>&nbsp;</p><p style='margin:0'>b<p style='margin:0'>c", "a\n\nb\nc"),
+        ("<blockquote>a<blockquote>b</blockquote></blockquote><blockquote style='border:none'>c", "> a\n> > b\n\nc"),
+        ("<table><tr><th>a</th><td>\n b </td><tr><td><div>c</div><div>d</div></table>", "a b\nc\nd"),
+        ("a <span style='white-space:pre-wrap'>b</span> c<div style='white-space:pre'>d\n  e</div>", "a b c\nd\n  e"),
+        ("<pre>a<br>  b\n  c</pre>", "a\n  b\n  c"),
+        ("<a href='https://a.example/'>https://a.example</a> <a href='mailto:b@c'>b</a> &amp;lt;", "https://a.example b &lt;"),
+        ("<div>" * 400 + "deep", "deep"),
+    ],
+    ids=range(8),
+)  # fmt: skip
+def test_lines_quotes_and_links_read_as_in_a_mail_client(html, text):
+    assert to_text(html) == text
 
 
 def test_a_plain_part_that_repeats_hidden_text_gives_way_to_the_html():

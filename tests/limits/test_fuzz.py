@@ -198,9 +198,9 @@ def test_html_never_shows_what_it_hides():
         "<li>", "word ", "\n", "&amp;", "&#0;", "&#xD800;", "&#99999999;", "&#x;", "&#1a", "&", "<![if x]>", "<!doctype>", "<?x>",
         "<p style='display : NONE'>SECRET</p>", "<i class=h>SECRET</i>", "<script>SECRET</script>", "<!-- SECRET -->",
     ]  # fmt: skip
-    for chance in rounds(150):
-        html = f"<style>.h{{opacity:0}}</style>first {soup(chance, pieces)}"
-        text = html_text.to_text(html, "https://a.example/")
+    for chance in rounds(30):
+        html = f"<style>.h{{opacity:0}}</style>first {soup(chance, pieces, 150)}"
+        text = html_text.read(html, "https://a.example/").text
         assert text.startswith("first")
         assert "SECRET" not in text, html
         assert text.count("word") == html.count("word"), html

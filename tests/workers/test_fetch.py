@@ -10,11 +10,11 @@ from ipaddress import ip_address
 import pytest
 import trustme
 
-from integrations.bridge import Interrupted
 from integrations.web import client
 from integrations.web.client import LARGEST, Page
 from integrations.web.public_addresses import is_public
 from integrations.web.tools import outcome_of
+from kernel.caller import Halted
 from ports.errors import ServiceError
 from tests.doubles.server import Double, Response
 from tests.world import Gate
@@ -138,7 +138,7 @@ def test_a_silent_site_holds_up_neither_the_deadline_nor_a_stop(site):
     with pytest.raises(ServiceError, match=r"did not arrive within 0\.2 s"):
         get(site.url, seconds=0.2)
     halt.set()
-    with pytest.raises(Interrupted):
+    with pytest.raises(Halted):
         get(site.url, halt)
     gate.open()
 

@@ -57,7 +57,7 @@ def test_e5_html_stands_in_for_a_blank_text_part():
         subtype="html",
     )
     assert event_of(message).text == (
-        "Please fix the cart (https://shop.example/cart?a=1&b=2).\n\n- one\n- two\ndef f():\n    pass"
+        "Please fix the cart (https://shop.example/cart?a=1&b=2).\n\n- one\n- two\n\ndef f():\n    pass"
     )
 
 
@@ -68,10 +68,10 @@ def test_unclosed_tags_nest_without_limit():
 @pytest.mark.parametrize(
     ("html", "text"),
     [
-        ("Fix <![what]>it<![x", "Fix it<![x"),
+        ("Fix <![what]>it<![x", "Fix it"),
         ("<!--[if mso]>old<![endif]-->Fix it<!-- never closed", "Fix it"),
-        ("<b>Fix</b> a <b", "Fix a <b"),
-        ("Fix it" + "<i></i>" * 20_000, "Fix it\n[The rest is too long to read.]"),
+        ("<b>Fix</b> a <b", "Fix a"),
+        ("Fix it" + "<i></i>" * 20_000, "Fix it\n\n[The rest is too long to read.]"),
     ],
     ids=range(4),
 )
