@@ -9,7 +9,7 @@ import pytest
 
 from config.mcp_servers import McpServer
 from integrations.mcp.client import RemoteTool
-from integrations.mcp.tools import barriers, is_within_mandate
+from integrations.mcp.tools import exposures_refused, is_within_mandate
 from ports.mandate import Mandate
 from tests.doubles import mcp_tracker
 from tests.doubles.model import call, steps
@@ -73,8 +73,8 @@ def test_d10_a_worker_uses_sandboxed_stdio_servers_and_http_ones_within_the_list
 )
 def test_a_server_is_closed_to_exposed_workers_until_the_settings_open_it(seen_by, reach, fork, needed):
     worker = SimpleNamespace(audience=seen_by, reach=reach, guest_of=SimpleNamespace(fork=fork))
-    assert barriers(McpServer(command="x"), worker) == needed
-    assert barriers(McpServer(command="x", open_to=needed), worker) == []
+    assert exposures_refused(McpServer(command="x"), worker) == needed
+    assert exposures_refused(McpServer(command="x", open_to=needed), worker) == []
 
 
 @pytest.mark.parametrize("mandate", [Mandate(write=False), Mandate(unasked=True)])
