@@ -36,7 +36,8 @@ class Team(Double):
 
     def restart(self, **more):
         feed = {"channel": "C1", **(more if "path" in more else {"url": f"{self.url}/private-token.ics", **more})}
-        settings = Workspace(calendars={"team": feed}, time_zone="Europe/Rome")
+        chat = {"bot_token": "xoxb-unused", "signing_secret": "unused", "api_url": self.url}
+        settings = Workspace(slack=chat, calendars={"team": feed}, time_zone="Europe/Rome")
         self.watcher = CalendarWatcher(self.database, "acme", settings, "team", lambda: self.now)
 
     def poll(self, time, day=4):
@@ -72,7 +73,7 @@ def test_a_reminder_comes_once_at_the_lead_time_in_its_channel(team):
     assert team.poll("09:56") == team.poll("10:30") == []
     with team.database.tx("acme") as tx:
         (reminder,) = triggers.latest(tx, 9)
-        assert threads.get(tx, reminder.thread_id).address == {"channel": "C1", "thread_ts": None}
+        assert threads.get(tx, reminder.thread_id).address == {"channel": "C1"}
     assert "Where: Room 2" in reminder.text
 
 

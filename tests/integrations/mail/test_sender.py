@@ -19,7 +19,8 @@ from tests.doubles.mail import LEAD, PASSWORD, US, Smtp, TokenService, letter
 
 
 def sender(settings):
-    return lambda delivery, text="Done.": MailChannel(settings).post(delivery, Post(text))
+    channel = MailChannel(settings)
+    return lambda delivery, text="Done.": channel.post(delivery, Post(text))
 
 
 @pytest.fixture
