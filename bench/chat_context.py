@@ -13,8 +13,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from memory.addressing import wording
-from memory.relevance import Cues, Said, cues, rank
+from memory.chat.addressing import wording
+from memory.chat.relevance import Cues, Said, cues, rank
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "chat"
 WINDOW = 200

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kernel.context import BYTES_PER_TOKEN, size_of, without_reasoning
-from kernel.models import images
-from kernel.models.base import Prompt
-from kernel.prompt_files import prompt_file
+from kernel.context import BYTES_PER_TOKEN, IMAGES_LOST, size_of, without_reasoning
+from kernel.models.base import Prompt, prompt_file
 from kernel.spill import clip
 from store.tasks.entries import Compaction, Message, Note, Reply, Result
 
@@ -58,7 +56,7 @@ def _characters(room: int, share: float) -> int:
 
 def _shrunk(message: Message, limit: int) -> Message:
     if isinstance(message, Note):
-        lost = images.LOST if message.images else ""
+        lost = IMAGES_LOST if message.images else ""
         return replace(message, text=clip(message.text, limit) + lost, images=())
     if isinstance(message, Reply):
         calls = tuple(call if len(call.arguments) <= limit else replace(call, arguments="{}") for call in message.calls)

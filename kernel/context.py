@@ -1,6 +1,6 @@
 """The messages that a session sends to its model: their size, and whether the APIs would accept them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from kernel.models.base import Prompt
@@ -9,6 +9,7 @@ from store.tasks.entries import Call, Compaction, Entry, Message, Note, Reply, R
 # Code and logs have about three bytes per token, and prose four. It is safer to overestimate the tokens.
 BYTES_PER_TOKEN = 3
 _IMAGE_TOKENS = 1600
+IMAGES_LOST = "\n[Its images could not be passed to this model.]"
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,17 @@ def bound_to(prefix: str, messages: Sequence[Message]) -> list[Message]:
     foreign = [i for i, message in enumerate(messages) if isinstance(message, Reply) and message.prefix != prefix]
     cut = foreign[-1] + 1 if foreign else 0
     return [*map(without_reasoning, messages[:cut]), *messages[cut:]]
+
+
+def image_keys(messages: Sequence[Message]) -> set[int]:
+    return {hash(image) for message in messages if isinstance(message, Note) for image in message.images}
+
+
+def without_images(message: Message, keys: Container[int]) -> Message:
+    if not isinstance(message, Note):
+        return message
+    shown = tuple(image for image in message.images if hash(image) not in keys)
+    return message if shown == message.images else replace(message, text=message.text + IMAGES_LOST, images=shown)
 
 
 def tokens_in(text: str) -> int:

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from types import TracebackType
 from typing import Self
 
 from store import workspaces
@@ -26,9 +25,7 @@ class LeaseWatch:
         threading.Thread(target=self._beat, daemon=True, name="lease").start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_error: object) -> None:
         self._over.set()
 
     def _beat(self) -> None:

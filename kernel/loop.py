@@ -1,4 +1,4 @@
-"""The agent loop, the same for every role: read the news, ask the model, commit its reply, run its tools."""
+"""The agent loop, the same for every role: read what is new, ask the model, commit its reply, run its tools."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,10 +10,10 @@ import structlog
 from config import tracing
 from config.errors import SpolaError
 from kernel import compaction, context
-from kernel.caller import Caller, Halted, Payer
 from kernel.context import Step
 from kernel.lease_watch import LeaseWatch
 from kernel.models.base import ModelError, Prompt
+from kernel.models.caller import Caller, Halted, Payer
 from kernel.spill import spill
 from kernel.tools import Outcome, Tool, ToolError
 from store.database import StoreDown, Tx
@@ -41,7 +41,7 @@ class Role(Protocol):
         """The Trigger that its model calls are booked to."""
 
     def updates(self, tx: Tx, messages: Sequence[Message]) -> Note | None:
-        """What to tell the model before its next step. It commits with `tx`, so mail is read exactly once."""
+        """What to tell the model before its next step. It commits with `tx`, so each message is read exactly once."""
 
     def pinned(self, tx: Tx) -> str:
         """What the model must know when its context starts again, from tables alone."""
@@ -64,7 +64,7 @@ class Gate(Protocol):
 
 
 class Loop:
-    """Raises ModelError, OverBudget, Halted or LeaseLost. Whichever it is, the log stays whole."""
+    """Raises ModelError, OverBudget, Halted or LeaseLost. In each case the log stays consistent."""
 
     def __init__(
         self, tx: Tx, lease: Lease, caller: Caller, watch: LeaseWatch, role: Role, gate: Gate | None = None
@@ -96,7 +96,7 @@ class Loop:
     def run(self) -> None:
         while True:
             self._read_updates()
-            # A turn learns its Trigger from its news, so its span cannot begin any sooner.
+            # A turn learns its Trigger from its updates, so its span cannot begin any sooner.
             name, trigger_id = (
                 ("router.turn", self._role.request) if self._session.role == "router" else ("worker.step", None)
             )
@@ -173,7 +173,7 @@ class Loop:
                 reply = self._caller.call(prompt, self._payer, self._watch.halt)
                 summary = None if reply.ending == "refused" else reply.text.strip()
             except ModelError as error:
-                log.warning("no summary could be had", error=error)
+                log.warning("the model gave no summary", error=error)
         with self._tx() as tx:
             if not summary and not entries.was_rebuilt(tx, self._session.id):
                 log.warning("context rebuilt from tables, without a summary", session=self._session.id)
@@ -199,7 +199,7 @@ class Loop:
                     self._skip(calls[index + 1 :], "Not run: an earlier call was interrupted.")
                     return True
                 if cause := next((other for other in failed if tool.depends_on(call, other)), None):
-                    tool.parse(call.arguments)  # A mistake of its own is worth knowing of too.
+                    tool.parse(call.arguments)  # If its arguments are wrong too, the model is told that.
                     raise ToolError(
                         f"{call.name} was not run, because {cause.name} failed earlier in this reply. "
                         f"Read that result, then call {call.name} again if it is still right"

@@ -52,9 +52,9 @@ class Tool(Generic[P]):
     run: Callable[[P], Outcome | Effect]
     # It acts only through an Effect, so a call with no result has not run, and may run after a crash.
     atomic: bool = False
-    # It runs after the other calls of the same reply, because it speaks of what they did.
+    # It runs after the other calls of the same reply, because it reports what they did.
     last: bool = False
-    # For one that publishes or speaks of the work: whether a failed call of the same reply keeps a call of it from running.
+    # Whether a call of it is skipped after the given call of the same reply has failed.
     depends_on: Callable[[Call, Call], bool] = lambda _call, _failed: False
     # Another program's own description and schema. To that program a null may mean something, so nulls are kept.
     foreign: ToolSpec | None = None
@@ -67,11 +67,23 @@ class Tool(Generic[P]):
         return self.run(self.parse(arguments))
 
     def parse(self, arguments: str) -> P:
-        given = {name: value for name, value in _given(arguments).items() if value is not None or self.foreign}
-        try:
-            return self.parameters.model_validate(given)
-        except ValidationError as error:
-            raise ToolError(f"invalid arguments for {self.name}: {problems_in(error)}") from None
+        return parse(self.name, self.parameters, arguments, keep_nulls=self.foreign is not None)
+
+
+def parse(tool: str, parameters: type[P], arguments: str, keep_nulls: bool = False) -> P:
+    """Raises ToolError. Models write null for a parameter that they mean to leave out."""
+    try:
+        given = json.loads(arguments)
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"the arguments are not valid JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise ToolError("the arguments must be a JSON object")
+    try:
+        return parameters.model_validate(
+            {key: value for key, value in given.items() if value is not None or keep_nulls}
+        )
+    except ValidationError as error:
+        raise ToolError(f"invalid arguments for {tool}: {problems_in(error)}") from None
 
 
 def problems_in(error: ValidationError) -> str:
@@ -81,16 +93,6 @@ def problems_in(error: ValidationError) -> str:
 def in_store(act: Callable[[Tx, P], str]) -> Callable[[P], Effect]:
     """Makes a tool's `run` from a function that needs nothing but the store."""
     return lambda parameters: lambda tx: Outcome(act(tx, parameters))
-
-
-def _given(arguments: str) -> Json:
-    try:
-        given = json.loads(arguments)
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"the arguments are not valid JSON: {error}") from None
-    if not isinstance(given, dict):
-        raise ToolError("the arguments must be a JSON object")
-    return given
 
 
 def spec_of(name: str, parameters: type[Parameters]) -> ToolSpec:

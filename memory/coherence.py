@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from config.memory import Memory
-from kernel.caller import Caller, Payer
-from kernel.models.base import Prompt, as_object
-from kernel.prompt_files import prompt_file
+from kernel.models.base import Prompt, as_object, prompt_file
+from kernel.models.caller import Caller, Payer
 from kernel.spill import clip
 from kernel.tools import Parameters, spec_of
 from memory import findings, inline, invoke
@@ -17,7 +16,6 @@ from ports import audience
 from store import cards
 from store.cards import Card
 from store.database import Database, Tx
-from store.intake import cursors
 from store.knowledge import briefings, facts, initiatives
 from store.knowledge.facts import Fact
 from store.tasks.entries import Note
@@ -25,7 +23,7 @@ from store.tasks.entries import Note
 _BATCH = 25
 _MOST_BATCHES = 8  # In one run. The rest waits for the next.
 _NEIGHBOURS = 4
-_PATIENCE = 20
+_EMBEDDING_SECONDS = 20
 _LISTED = 10
 
 
@@ -43,18 +41,19 @@ class Coherence:
     workspace: str
     settings: Memory
     search: Search
-    caller: Caller | None  # With none, only what code can find is found.
+    caller: Caller | None  # Without one, no facts are compared.
 
     def run(self, halt: threading.Event) -> list[Card]:
         """Returns the new findings. Where no fact is new, no model is called."""
         with self.database.tx(self.workspace) as tx:
-            raised, summary = self._by_code(tx), ""
+            raised, summary = self._find_neglected(tx), ""
             _write_briefing(tx)
         for _ in range(_MOST_BATCHES if self.caller else 0):
             with self.database.tx(self.workspace) as tx:
-                new = _unread(tx)
-            if not new:
+                waiting = facts.unchecked(tx, _BATCH)
+            if not waiting:
                 break
+            new = [fact for fact in waiting if fact.audience == waiting[0].audience]
             found, said = self._compare(new, halt)
             raised += found
             summary = said if new[0].audience in audience.visible_to(audience.TEAM) and said else summary
@@ -62,7 +61,7 @@ class Coherence:
                 _write_briefing(tx, summary)
         return raised
 
-    def _by_code(self, tx: Tx) -> list[Card]:
+    def _find_neglected(self, tx: Tx) -> list[Card]:
         facts.lock(tx)  # Or a finding that is being decided would look stale, and lose its verdict.
         for card in cards.waiting(tx, None):
             if card.kind == "finding" and findings.is_stale(tx, card):
@@ -78,24 +77,16 @@ class Coherence:
         return [card for card in raised if card]
 
     def _compare(self, new: Sequence[Fact], halt: threading.Event) -> tuple[list[Card], str]:
-        """They are all of one audience, and are shown beside only what that audience may see."""
+        """The facts are of one audience, and are compared only with facts that it may see."""
         assert self.caller is not None
         visible, shown, groups = audience.visible_to(new[0].audience), {fact.id for fact in new}, []
         for fact in new:
-            query = self.search.prepare(fact.text, _PATIENCE, self.workspace)
+            query = self.search.prepare(fact.text, _EMBEDDING_SECONDS, self.workspace)
             with self.database.tx(self.workspace) as tx:
-                near = [
-                    other for other in self.search.find(tx, query, visible, _NEIGHBOURS).facts if other.id != fact.id
-                ]
-            shown.update(other.id for other in near)
-            groups.append(
-                "\n".join(
-                    [
-                        f"New {clip(invoke.fact_line(fact), 600)}",
-                        *(clip(invoke.fact_line(other), 400) for other in near),
-                    ]
-                )
-            )
+                found = self.search.find(tx, query, visible, _NEIGHBOURS).facts
+            shown.update(other.id for other in found)
+            neighbours = [clip(invoke.fact_line(other), 400) for other in found if other.id != fact.id]
+            groups.append("\n".join([f"New {clip(invoke.fact_line(fact), 600)}", *neighbours]))
         note = Note("<memory>\n" + inline.quoted("\n\n".join(groups)) + "\n</memory>")
         prompt = Prompt(
             prompt_file(__file__, "coherence.md"), [spec_of("report_finding", ReportFinding)], [note], "coherence"
@@ -105,25 +96,13 @@ class Coherence:
             facts.lock(tx)
             for given in (as_object(call.arguments) for call in reply.calls):
                 pair = facts.in_force(tx, list({str(given.get("first")), str(given.get("second"))} & shown), visible)
-                # Its reason may retell any fact that was shown, so the finding must be for this audience.
+                # Its reason may repeat any fact that was shown, so the finding must be for this audience.
                 if len(pair) == 2 and any(fact.audience == new[0].audience for fact in pair):
-                    raised.append(
-                        findings.disagreement(tx, pair[0], pair[1], str(given.get("why") or "They differ.")[:500])
-                    )
-            cursors.put(tx, f"coherence:{new[0].audience}", {"upto": new[-1].created_at.isoformat()})
+                    why = str(given.get("why") or "They differ.")[:500]
+                    raised.append(findings.disagreement(tx, pair[0], pair[1], why))
+            facts.mark_checked(tx, upto=new[-1])
             unchanged = len(facts.in_force(tx, list(shown), None)) == len(shown)
         return [card for card in raised if card], clip(reply.text.strip(), 1000) if unchanged else ""
-
-
-def _unread(tx: Tx) -> list[Fact]:
-    waiting = tx.all(
-        Fact,
-        """select f.* from facts f left join cursors c on c.name = 'coherence:' || f.audience
-           where state = 'current' and created_at > coalesce(cast(position ->> 'upto' as timestamptz), '-infinity')
-           order by created_at limit :size""",
-        size=_BATCH,
-    )
-    return [fact for fact in waiting if fact.audience == waiting[0].audience]
 
 
 def _write_briefing(tx: Tx, summary: str = "") -> None:
@@ -131,12 +110,7 @@ def _write_briefing(tx: Tx, summary: str = "") -> None:
     summary = summary or (last.summary if (last := briefings.latest(tx)) else "")
     visible = audience.visible_to(audience.TEAM)
     waiting = cards.waiting(tx, visible)
-    ended = tx.run(
-        """select s.state, count(*) from workers w join sessions s using (workspace, id)
-           where s.role = 'worker' and s.audience = any(:audiences) and s.updated_at > now() - interval '1 day'
-             and w.parent is null and s.state in ('done', 'failed', 'stopped') group by 1 order by 1""",
-        audiences=visible,
-    ).all()
+    ended = briefings.tasks_ended(tx, visible).items()
     others = sum(card.kind != "finding" for card in waiting)
     sections = {
         "Findings": [f"- {card.id}: {card.title}" for card in waiting if card.kind == "finding"][:_LISTED],

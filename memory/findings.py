@@ -24,15 +24,8 @@ def disagreement(tx: Tx, one: Fact, other: Fact, why: str) -> Card | None:
     }
     content = "\n".join([why, "", "Older:", fact_line(older), "Newer:", fact_line(newer)])
     narrower = one.audience if other.audience in visible_to(one.audience) else other.audience
-    return _raise(
-        tx,
-        f"{older.id}:{newer.id}",
-        f"Two facts disagree: {why[:200]}",
-        content,
-        {"facts": [older.id, newer.id]},
-        narrower,
-        choices,
-    )
+    title, about = f"Two facts disagree: {why[:200]}", {"facts": [older.id, newer.id]}
+    return _raise(tx, f"{older.id}:{newer.id}", title, content, about, narrower, choices)
 
 
 def old_loop(tx: Tx, initiative: Initiative, loop: str, since: datetime) -> Card | None:
@@ -53,15 +46,8 @@ def untouched(tx: Tx, initiative: Initiative) -> Card | None:
     }
     content = f"Nobody has touched {initiative.name} ({initiative.id}) since {initiative.updated_at:%Y-%m-%d}.\n{initiative.status}"
     about = {"initiative": initiative.id, "since": initiative.updated_at.isoformat()}
-    return _raise(
-        tx,
-        f"{initiative.id}:{about['since']}",
-        f"Untouched: {initiative.name}",
-        content.strip(),
-        about,
-        initiative.audience,
-        choices,
-    )
+    key = f"{initiative.id}:{about['since']}"
+    return _raise(tx, key, f"Untouched: {initiative.name}", content.strip(), about, initiative.audience, choices)
 
 
 def _raise(
@@ -82,21 +68,19 @@ def _raise(
     return cards.put(tx, wanted, "coherence")
 
 
-def is_stale(tx: Tx, card: Card) -> bool:
+def is_stale(tx: Tx, card: Card, lock: bool = False) -> bool:
     """Whether what it is about has changed, so that its previews no longer hold."""
     about = card.proposal
     if "facts" in about:
-        return len(facts.in_force(tx, about["facts"], None)) != 2
-    initiative = initiatives.get(tx, about["initiative"], None)
+        return len(facts.in_force(tx, about["facts"], None, lock)) != 2
+    initiative = initiatives.by_id(tx, about["initiative"], lock)
     since = initiative.open_loops.get(about["loop"]) if "loop" in about else initiative.updated_at
     return initiative.state != "open" or since != datetime.fromisoformat(about["since"])
 
 
 def apply(tx: Tx, card: Card, action: str) -> str:
     about = card.proposal
-    tx.run("select from facts where id = any(:ids) order by id for no key update", ids=about.get("facts", []))
-    tx.run("select from initiatives where id = :id for no key update", id=about.get("initiative", ""))
-    if is_stale(tx, card):
+    if is_stale(tx, card, lock=True):
         raise SpolaError(f"{card.id} is stale: what it is about has changed since. Reject it")
     if "facts" in about:
         older, newer = facts.in_force(tx, about["facts"], None)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from kernel.spill import clip
-from memory import channel
+from memory.chat import channel
 from ports import vendors
 from ports.events import Attachment, Trigger
 from store import outbox

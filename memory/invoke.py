@@ -8,7 +8,7 @@ from kernel.context import tokens_in
 from memory.inline import attribute, quoted
 from memory.search import Query, Search
 from store.database import Tx
-from store.knowledge import facts, initiatives
+from store.knowledge import fact_index, facts, initiatives
 from store.knowledge.facts import Fact
 from store.knowledge.initiatives import Initiative
 from store.tasks.entries import Message, Note
@@ -20,9 +20,7 @@ _SHOWN = re.compile(r"^- (fct_\w+) \(", re.MULTILINE)
 
 
 def has_memory(tx: Tx) -> bool:
-    return bool(
-        tx.value("select exists (select from facts where state = 'current') or exists (select from initiatives)")
-    )
+    return not fact_index.is_empty(tx) or bool(initiatives.every(tx, None, closed=True, limit=1))
 
 
 def shown_in(messages: Sequence[Message]) -> set[str]:
@@ -39,13 +37,9 @@ def page(tx: Tx, initiative: Initiative, audiences: Sequence[str] | None) -> lis
     lines += [f"Where we are: {initiative.status}"] if initiative.status else []
     lines += [f"Open since {since:%Y-%m-%d}: {loop}" for loop, since in initiative.open_loops.items()]
     lines += map(fact_line, facts.of_initiative(tx, initiative.id, audiences))
-    past = tx.run(
-        """select id, s.state, title, outcome from workers join sessions s using (workspace, id)
-           where initiative_id = :id and outcome <> '' and coalesce(audience = any(cast(:audiences as text[])), true)
-           order by s.updated_at desc limit 5""",
-        id=initiative.id, audiences=audiences and list(audiences),
-    )  # fmt: skip
-    return [*lines, *(f"Task {row.id}, {row.state}: {row.title}. {attribute(row.outcome)}" for row in past)]
+    for worker_id, state, title, outcome in initiatives.latest_tasks(tx, initiative.id, audiences):
+        lines.append(f"Task {worker_id}, {state}: {title}. {attribute(outcome)}")
+    return lines
 
 
 def context(
@@ -79,7 +73,7 @@ def _size(lines: Iterable[str]) -> int:
 
 
 def _fitting(lines: Iterable[str], room: int) -> list[str]:
-    """A line that is too long is passed over, not cut: half a fact can say the opposite."""
+    """A line that is too long is skipped, not cut: half a fact can say the opposite."""
     kept = []
     for line in lines:
         if (size := tokens_in(line)) <= room:

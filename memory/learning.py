@@ -1,4 +1,4 @@
-"""The one way from a model's or a client's claim into memory: confident ones are written, the rest wait as cards."""
+"""Stores what a model or a client claims: a confident claim becomes a fact, and any other a card for review."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -56,8 +56,7 @@ def learn(
 
 
 def was_rejected(tx: Tx, text: str, seen_by: str) -> bool:
-    sql = "select exists (select from cards where key = :key and state = 'rejected')"
-    return bool(tx.value(sql, key=_card_key(text, seen_by)))
+    return cards.was_raised(tx, _card_key(text, seen_by), "rejected")
 
 
 def _card_key(text: str, seen_by: str) -> str:

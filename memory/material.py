@@ -1,4 +1,4 @@
-"""What the memory model is shown of a Worker or a conversation, who may know it, and whether outsiders had a voice in it."""
+"""What the memory model is shown of a Worker or a conversation, who may know it, and whether it holds outside text."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from ports.events import Trigger
 from store import outbox
 from store.database import Tx
 from store.intake import threads, triggers
-from store.knowledge import prompts
+from store.knowledge import prompts, provenance
 from store.tasks import entries, inbox, workers
 from store.tasks.entries import Line, Reply, Result
 from store.tasks.workers import Worker
@@ -39,6 +39,10 @@ class Material:
     initiative_id: str | None = None
     read: tuple[str, ...] = ()  # The Triggers that a Worker read, in whichever thread.
 
+    @property
+    def said_ids(self) -> tuple[str, ...]:
+        return tuple(item.id for item in self.said)
+
 
 def of_thread(tx: Tx, thread_id: str, after: Position, room: int) -> Material | None:
     """None where nothing is new, or all that is new was a command or went to a Worker, whose digest covers it."""
@@ -51,7 +55,7 @@ def of_thread(tx: Tx, thread_id: str, after: Position, room: int) -> Material | 
             else not (item.worker_id or item.trigger_id in commands))
     ]  # fmt: skip
     unread = [item for item in shown if isinstance(item, Trigger) and item.seq > after.get("upto", 0)]
-    covered = _with_workers(tx, [item.id for item in unread])
+    covered = provenance.handled_by_workers(tx, [item.id for item in unread])
     if not (fresh := [item for item in unread if item.id not in covered]):
         return None
     first = shown.index(fresh[0])
@@ -73,18 +77,17 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
     if worker.parent or not worker.brief or not any(isinstance(line.body, Reply) for line in log):
         return None
     family = _family(tx, worker)
-    read = _read_by(tx, family)
+    read = provenance.triggers_read(tx, family)
     request = triggers.get(tx, worker.trigger_id)
-    sql = "select seq, trigger_id, text, sender from inbox where session_id = :id and seq > :after order by seq"
-    mail = tx.run(sql, id=worker_id, after=after.get("mail", 0)).all()
+    mail = inbox.since(tx, worker_id, after.get("mail", 0))
     sent = [triggers.get(tx, found) for found in dict.fromkeys(item.trigger_id for item in mail) if found]
-    # Once it has been reopened, its request is news only if that is what reopened it.
+    # Once it has been reopened, its request counts as new only if that is what reopened it.
     told = [item for item in sent if (after or item.id != request.id) and not (item.erased or item.marks.obeyed)]
     steered = [item.text for item in mail if item.sender == inbox.OPERATOR]
     first = [] if request.erased or request in told else [request]
     earlier, new = (first, told) if after else ([], first + told)
     each = max(room // 4 // len([request, *told]), 400)
-    # Its work may retell any message of its thread, so what it teaches goes when one of those is deleted.
+    # Its work may repeat any message of its thread, so its facts are erased when one of those is deleted.
     around = [
         item for item in read if item.thread_id == worker.thread_id and item.source != "worker" and not item.erased
     ]
@@ -106,19 +109,9 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
     return Material(
         worker_id, "\n\n".join(parts), f"{worker.title}\n{worker.outcome}\n{request.text}", upto, log[0].at, seen_by,
         f"a task for {worker.requester_name or worker.requester}", said, [*_quotes(told), *steered],
-        _doubt(read) or _outside_work(tx, worker, family) or _hearsay(tx, family), worker.agent, worker.initiative_id,
+        _doubt(read) or _outside_work(tx, worker, family) or _inherited_doubt(tx, family), worker.agent, worker.initiative_id,
         tuple(item.id for item in read),
     )  # fmt: skip
-
-
-def _with_workers(tx: Tx, trigger_ids: list[str]) -> set[str]:
-    passed = tx.values(
-        """select i.trigger_id from inbox i join workers w on w.id = i.session_id
-           where i.trigger_id = any(:ids) and i.kind = 'message' and w.parent is null and not w.quiet""",
-        ids=trigger_ids,
-    )
-    sql = "select coalesce(first_trigger_id, trigger_id) from workers where coalesce(first_trigger_id, trigger_id) = any(:ids)"
-    return {*passed, *tx.values(sql, ids=trigger_ids)}
 
 
 def _as_earlier(tx: Tx, items: Sequence[Trigger | outbox.Row], each: int) -> list[str]:
@@ -139,45 +132,20 @@ def _family(tx: Tx, worker: Worker) -> list[str]:
     return [worker.id, *(below.id for below in tree.descendants(tx, worker))]
 
 
-def _read_by(tx: Tx, session_ids: list[str]) -> list[Trigger]:
-    """Whatever shows a Trigger to a model writes its id in this way."""
-    return tx.all(
-        Trigger,
-        r"""select * from triggers where id in (
-                select found[1] from entries, regexp_matches(body ->> 'text', '<trigger id="(\w+)"', 'g') found
-                where session_id = any(:ids)
-                union select trigger_id from workers where id = any(:ids))""",
-        ids=session_ids,
-    )
-
-
 def _outside_work(tx: Tx, worker: Worker, family: list[str]) -> str | None:
     if worker.guest_of and worker.guest_of.fork:
         return "The task read the code of a fork."
-    sql = "select exists (select from entries where session_id = any(:ids) group by session_id having count(*) < max(seq))"
-    if tx.value(sql, ids=family):
+    if provenance.has_erased_entries(tx, family):
         return "A part of the task's log was erased, so what it read is not known."
-    used = tx.values(
-        """select distinct call ->> 'name' from entries, json_array_elements(body -> 'calls') call
-           where session_id = any(:ids) and kind = 'reply' order by 1""",
-        ids=family,
-    )
-    return next(
-        (f"The task read outside text, through {name}." for name in used if _OUTSIDE_TOOL.fullmatch(name)), None
-    )
+    tool = next(filter(_OUTSIDE_TOOL.fullmatch, provenance.tools_used(tx, family)), None)
+    return tool and f"The task read outside text, through {tool}."
 
 
-def _hearsay(tx: Tx, family: list[str]) -> str | None:
+def _inherited_doubt(tx: Tx, family: list[str]) -> str | None:
     """Another task's outcome, read on an initiative's page or through `recall`, carries that task's doubt."""
-    others = tx.values(
-        r"""select id from workers where id <> all(:ids) and id in (
-                select found[1] from entries, regexp_matches(body ->> 'text', '(wrk_\w+)', 'g') found
-                where session_id = any(:ids)) order by id limit 50""",
-        ids=family,
-    )
-    for other in (workers.get(tx, worker_id) for worker_id in others):
+    for other in (workers.get(tx, worker_id) for worker_id in provenance.other_workers_read(tx, family)):
         theirs = _family(tx, other)
-        if _doubt(_read_by(tx, theirs)) or _outside_work(tx, other, theirs):
+        if _doubt(provenance.triggers_read(tx, theirs)) or _outside_work(tx, other, theirs):
             return f"The task read the outcome of {other.id}, which had read outside text."
     return None
 

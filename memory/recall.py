@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
-from memory import channel, inline, invoke
+from memory import inline, invoke
+from memory.chat import channel
 from memory.search import Query, Search
 from store.database import Tx
 from store.intake import threads, triggers
@@ -14,7 +15,7 @@ from store.knowledge import facts, initiatives
 from store.tasks import spills, workers
 
 _WHOLE = 10**9
-_PATIENCE = 3
+_EMBEDDING_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Recall(Parameters):
 
 def recall_tool(search: Search, workspace: str, scope_of: Callable[[Tx], Scope], page_size: int) -> Tool[Recall]:
     def run(call: Recall) -> Effect:
-        query = None if call.id else search.prepare(call.query or "", _PATIENCE, workspace)
+        query = None if call.id else search.prepare(call.query or "", _EMBEDDING_SECONDS, workspace)
         return lambda tx: Outcome(
             look_for(tx, search, scope_of(tx), query) if query else recall(tx, scope_of(tx), call, page_size)
         )

@@ -80,8 +80,8 @@ class Search:
             if isinstance(embedder, Local):
                 embedder.close()
 
-    def prepare(self, text: str, patience: float, payer: str) -> Query:
-        """Embeds the text, so call it outside any transaction. It never raises, and waits `patience` seconds at most.
+    def prepare(self, text: str, timeout: float, payer: str) -> Query:
+        """Embeds the text, so call it outside any transaction. It never raises, and waits `timeout` seconds at most.
 
         `payer` is the workspace whose budget an endpoint's call counts against.
         """
@@ -90,9 +90,9 @@ class Search:
         if not text.strip():
             return Query(text)
         try:
-            if patience <= 0:
+            if timeout <= 0:
                 raise TimeoutError
-            return background.start(lambda: self._embed_question(text, payer)).result(patience)
+            return background.start(lambda: self._embed_question(text, payer)).result(timeout)
         except TimeoutError:
             return _by_words(text, "the embedding model was not ready in time")
         except Exception as error:  # Whatever has failed, words can still be searched.

@@ -3,19 +3,17 @@
 import threading
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 
 import structlog
 from pydantic import Field
 
 from config.errors import SpolaError
 from config.memory import Memory
-from kernel.caller import Caller, Payer
 from kernel.context import BYTES_PER_TOKEN
-from kernel.models.base import Prompt
-from kernel.prompt_files import prompt_file
+from kernel.models.base import Prompt, prompt_file
+from kernel.models.caller import Caller, Payer
 from kernel.spill import clip
-from kernel.tools import Outcome, Parameters, Tool, ToolError, in_store
+from kernel.tools import Parameters, ToolError, parse, spec_of
 from memory import evolve, inline, invoke, learning, material
 from memory.material import Material
 from memory.search import Search
@@ -23,15 +21,15 @@ from ports import audience
 from store.cards import Card
 from store.database import Database, Tx
 from store.intake import cursors
-from store.knowledge import facts, initiatives, lexemes
+from store.knowledge import facts, initiatives, lexemes, provenance
 from store.knowledge.facts import Fact, Statement
 from store.tasks import jobs
-from store.tasks.entries import Note
+from store.tasks.entries import Call, Note
 
 log = structlog.get_logger()
 
 _MOST_CALLS = 20
-_PATIENCE = 20
+_EMBEDDING_SECONDS = 20
 
 
 class RecordFact(Parameters):
@@ -62,6 +60,13 @@ class ProposePromptEdit(Parameters):
     replaces: str | None = Field(None, description="The exact passage of the prompt that it takes the place of")
 
 
+_TOOLS: dict[str, type[Parameters]] = {
+    "record_fact": RecordFact,
+    "update_initiative": UpdateInitiative,
+    "propose_prompt_edit": ProposePromptEdit,
+}
+
+
 @dataclass(frozen=True)
 class Writeback:
     database: Database
@@ -79,53 +84,51 @@ class Writeback:
             remembers = invoke.has_memory(tx)
         if shown is None:
             return []
-        queries = [self.search.prepare(shown.topic[:2000], _PATIENCE, self.workspace)] if remembers else []
+        queries = [self.search.prepare(shown.topic[:2000], _EMBEDDING_SECONDS, self.workspace)] if remembers else []
         with self.database.tx(self.workspace) as tx:
             known = invoke.context(
                 tx, self.search, queries, audience.visible_to(shown.audience), room // 12, shown.initiative_id
             )
             own = evolve.current(tx, shown.agent) if shown.corrections and shown.agent in evolve.names(tx) else ""
         own = own and f'<instructions of="{shown.agent}">\n{inline.quoted(clip(own, room // 4))}\n</instructions>'
-        raised: list[Card] = []
-        tools = {
-            tool.name: tool
-            for tool in (
-                Tool("record_fact", RecordFact, in_store(partial(self._record, shown, raised))),
-                Tool("update_initiative", UpdateInitiative, in_store(partial(self._update, shown, raised))),
-                Tool("propose_prompt_edit", ProposePromptEdit, in_store(partial(self._propose, shown, raised))),
-            )
-        }
         note = Note(self.database.redact("\n\n".join(filter(None, [inline.now_line(), known, own, shown.text]))))
-        prompt = Prompt(
-            prompt_file(__file__, "writeback.md"), [tool.spec for tool in tools.values()], [note], "writeback"
-        )
+        tools = [spec_of(name, parameters) for name, parameters in _TOOLS.items()]
+        prompt = Prompt(prompt_file(__file__, "writeback.md"), tools, [note], "writeback")
         reply = self.caller.call(prompt, Payer(self.database, self.workspace), halt)
         with self.database.tx(self.workspace) as tx:
             tx.name = "a digest"
             facts.lock(tx)  # It keeps out an erasure, and another digest of the same subject, until this has committed.
             if (cursors.get(tx, cursor) or {}) != after:
                 return []
-            if any(tx.values("select erased from triggers where id = any(:ids)", ids=[item.id for item in shown.said])):
+            if provenance.is_any_erased(tx, shown.said_ids):
                 jobs.put(tx, "digest", subject)  # The rest of it is still worth reading.
                 return []
             cursors.put(tx, cursor, shown.upto)
-            for call in reply.calls[:_MOST_CALLS]:
-                try:
-                    if call.name not in tools:
-                        raise ToolError(f"there is no tool {call.name!r}")
-                    with tx.savepoint():
-                        if not isinstance(effect := tools[call.name].call(call.arguments), Outcome):
-                            effect(tx)
-                except (ToolError, SpolaError):  # Its text may quote a message, and a log cannot be erased.
-                    log.warning("a call of the memory model was refused", subject=subject, tool=call.name[:40])
-        return raised
+            results = [self._apply(tx, shown, call) for call in reply.calls[:_MOST_CALLS]]
+        return [result for result in results if isinstance(result, Card)]
 
-    def _record(self, shown: Material, raised: list[Card], tx: Tx, call: RecordFact) -> str:
+    def _apply(self, tx: Tx, shown: Material, call: Call) -> Fact | Card | None:
+        try:
+            with tx.savepoint():
+                match call.name in _TOOLS and parse(call.name, _TOOLS[call.name], call.arguments):
+                    case RecordFact() as fact:
+                        return self._record(tx, shown, fact)
+                    case UpdateInitiative() as update:
+                        return self._update(tx, shown, update)
+                    case ProposePromptEdit() as edit:
+                        return _propose(tx, shown, edit)
+        except (ToolError, SpolaError):
+            pass  # The error is not logged: it may quote a message, and a log cannot be erased.
+        log.warning("a call of the memory model was refused", subject=shown.subject, tool=call.name[:40])
+        return None
+
+    def _record(self, tx: Tx, shown: Material, call: RecordFact) -> Fact | Card | None:
+        """Skips what is known or was rejected, and what was forgotten or corrected and has not been said anew."""
         if _may_be_forgotten(tx, shown, call.text):
-            return "It may be what someone had forgotten, and nobody has said it anew."
+            return None
         is_anew = _is_said_anew(tx, shown, call.text)
         if facts.was_retired(tx, call.text, shown.audience, shown.began) and not is_anew:
-            return "It was forgotten, or has been corrected since."
+            return None
         older = []
         if call.supersedes:
             try:
@@ -135,52 +138,47 @@ class Writeback:
         if not older and (
             facts.is_known(tx, call.text, shown.audience) or learning.was_rejected(tx, call.text, shown.audience)
         ):
-            return "It is known, or was rejected."
+            return None
         said = Statement(
             text=call.text, audience=shown.audience, author=shown.author, source=shown.subject, confidence=call.confidence,
-            initiative_id=shown.initiative_id if call.decision else None, trigger_ids=tuple(item.id for item in shown.said),
+            initiative_id=shown.initiative_id if call.decision else None, trigger_ids=shown.said_ids,
         )  # fmt: skip
         older = older or learning.revised(tx, self.search, said)
         doubt = shown.doubt or _outdated(tx, shown, call.text, older, is_anew)
-        learned = learning.learn(tx, self.search, said, self.settings.confidence, older, doubt)
-        raised += [learned] if isinstance(learned, Card) else []
-        return learned.id
+        return learning.learn(tx, self.search, said, self.settings.confidence, older, doubt)
 
-    def _update(self, shown: Material, raised: list[Card], tx: Tx, call: UpdateInitiative) -> str:
+    def _update(self, tx: Tx, shown: Material, call: UpdateInitiative) -> Fact | Card | None:
         initiative = initiatives.find(tx, shown.initiative_id or "", audience.visible_to(shown.audience))
         if initiative is None:
             raise ToolError("this session belongs to no initiative")
         if shown.doubt or initiative.audience != shown.audience:
             # As a fact it keeps its own audience, and can be reviewed.
             text = f"{initiative.name}: {call.status}" if call.status else ""
-            return self._record(shown, raised, tx, RecordFact(text=text, confidence=1, supersedes=None, decision=True))
+            return self._record(tx, shown, RecordFact(text=text, confidence=1, supersedes=None, decision=True))
         if any(_may_be_forgotten(tx, shown, text) for text in (call.status, *call.opened) if text):
             raise ToolError("it may say what someone had forgotten")
         still_open = {loop.lower() for loop in initiative.open_loops}
         closed = [loop for loop in call.closed if " ".join(loop.lower().split()) in still_open]
-        return initiatives.update(
-            tx, initiative.id, call.status, call.opened, closed, [item.id for item in shown.said]
-        ).id
+        initiatives.update(tx, initiative.id, call.status, call.opened, closed, shown.said_ids)
+        return None
 
-    def _propose(self, shown: Material, raised: list[Card], tx: Tx, call: ProposePromptEdit) -> str:
-        if _may_be_forgotten(tx, shown, call.text):
-            raise ToolError("it may say what someone had forgotten")
-        quotes = (f"> {' '.join(quote.split())}" for quote in shown.corrections[-3:])
-        evidence = "\n".join(filter(None, [f"From {shown.subject}: {call.reason}".strip(": "), *quotes, shown.doubt]))
-        ids = [item.id for item in shown.said]
-        card = evolve.propose(
-            tx, call.prompt or shown.agent, call.text, call.replaces, evidence, shown.audience, "spola", ids
-        )
-        raised.append(card)
-        return card.id
+
+def _propose(tx: Tx, shown: Material, call: ProposePromptEdit) -> Card:
+    if _may_be_forgotten(tx, shown, call.text):
+        raise ToolError("it may say what someone had forgotten")
+    quotes = (f"> {' '.join(quote.split())}" for quote in shown.corrections[-3:])
+    evidence = "\n".join(filter(None, [f"From {shown.subject}: {call.reason}".strip(": "), *quotes, shown.doubt]))
+    return evolve.propose(
+        tx, call.prompt or shown.agent, call.text, call.replaces, evidence, shown.audience, "spola", shown.said_ids
+    )
 
 
 def _forgotten_at(tx: Tx, shown: Material, text: str) -> datetime | None:
-    return facts.forgotten_at(tx, text, [shown.subject, *shown.read, *(item.id for item in shown.said)])
+    return facts.forgotten_at(tx, text, [shown.subject, *shown.read, *shown.said_ids])
 
 
 def _may_be_forgotten(tx: Tx, shown: Material, text: str) -> bool:
-    """A forgotten fact's words are gone, so nothing can be compared with them. Its sources teach only what is said anew."""
+    """A forgotten fact's words are gone, so nothing can be compared with them. From its sources, only what is said anew is learned."""
     return _forgotten_at(tx, shown, text) is not None and not _is_said_anew(tx, shown, text)
 
 

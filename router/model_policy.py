@@ -6,8 +6,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from config.settings import Workspace
-from kernel.models.base import Prompt, as_object
-from kernel.prompt_files import prompt_file
+from kernel.models.base import Prompt, as_object, prompt_file
 from kernel.tools import Parameters, spec_of
 from ports.events import Data
 from router import arguments

@@ -9,9 +9,9 @@ import structlog
 
 from config.backoff import retry_delay
 from config.settings import Workspace
-from kernel.caller import Caller, Halted, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt
-from memory import inline
+from kernel.models.caller import Caller, Halted, OverBudget, Payer
+from memory import evolve, inline
 from ports.events import Marks, Trigger
 from ports.mandate import Mandate
 from ports.source import Source
@@ -95,7 +95,7 @@ class ModelPolicy:
             inline.trigger(tx, replace(trigger, mandate=Mandate(), verdict=None), _CHARACTERS) for trigger in batch
         ]
         return model_policy.question(
-            model_policy.taught(self._settings, prompts.in_force(tx, prompts.POLICY)),
+            model_policy.taught(self._settings, evolve.in_force(tx, prompts.POLICY)),
             (t.data for t in batch),
             context,
             shown,

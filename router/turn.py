@@ -12,15 +12,14 @@ import structlog
 from config.memory import Memory
 from config.settings import Workspace
 from kernel import context
-from kernel.caller import Caller, Halted, OverBudget
 from kernel.context import Step
 from kernel.lease_watch import LeaseWatch
 from kernel.loop import Loop
 from kernel.models import written_calls
-from kernel.models.base import ModelError
-from kernel.prompt_files import prompt_file
+from kernel.models.base import ModelError, prompt_file
+from kernel.models.caller import Caller, Halted, OverBudget
 from kernel.tools import Tool
-from memory import inline, invoke
+from memory import evolve, inline, invoke
 from memory.recall import Scope, recall_tool
 from memory.search import Query, Search
 from ports import audience, vendors
@@ -62,7 +61,7 @@ def system_prompt(tx: Tx, settings: Workspace, seen_by: str, learned: str | None
             parts.append(f"The team's repositories: {', '.join(repos)}.")
         if settings.rules:
             parts.append("The team's rules:\n" + "\n".join(f"- {rule}" for rule in settings.rules))
-    if learned := prompts.in_force(tx, prompts.ROUTER) if learned is None else learned:
+    if learned := evolve.in_force(tx, prompts.ROUTER) if learned is None else learned:
         parts.append(f"What the team has taught you:\n{learned}")
     return "\n\n".join(parts)
 

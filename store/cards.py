@@ -105,8 +105,8 @@ def latest(tx: Tx, worker_id: str, kind: Kind) -> Card | None:
     return tx.first(Card, f"{_OF_WORKER} order by created_at desc limit 1", id=worker_id, kind=kind)
 
 
-def was_raised(tx: Tx, key: str) -> bool:
-    return tx.exists("select from cards where key = :key", key=key)
+def was_raised(tx: Tx, key: str, state: State | None = None) -> bool:
+    return tx.exists("select from cards where key = :key and state = coalesce(:state, state)", key=key, state=state)
 
 
 def decided(tx: Tx, worker_id: str, kind: Kind, proposal: dict[str, Any]) -> State | None:

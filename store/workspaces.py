@@ -22,6 +22,11 @@ def set_paused(tx: Tx, paused: bool) -> None:
     tx.run("update workspaces set paused = :paused", paused=paused)
 
 
+def breaches(tx: Tx) -> list[str]:
+    """Where the database fails to keep workspaces apart."""
+    return [f"{name}: {problem}" for name, problem in tx.run("select * from spola_perimeter()")]
+
+
 def stored(database: Database) -> list[str]:
     """The names of all workspaces in the database, including those that the settings do not name."""
     with database.unscoped() as tx:

@@ -1,4 +1,4 @@
-"""The Watchdog's own way out: direct requests, with no model, no outbox and no workspace's data."""
+"""The Watchdog's alarm and heartbeat: direct requests, with no model, no outbox and no workspace's data."""
 
 import json
 import time
@@ -19,44 +19,50 @@ _TIMEOUT_SECONDS = 5
 
 
 class Alarm:
-    """Tells of each problem once, and once of its end. What it has told is kept in a file, which needs no database."""
+    """Reports each problem once, and its end once. Open alarms are kept in a file, so this needs no database."""
 
     def __init__(self, settings: Watchdog, file: Path, clock: Callable[[], float] = time.monotonic) -> None:
         self._settings, self._file, self._clock = settings, file, clock
         self._since: dict[str, float] = {}
         self._failing: set[str] = set()
         try:
-            self._told: dict[str, str] = dict(json.loads(file.read_text()))
+            self._reported: dict[str, str] = dict(json.loads(file.read_text()))
         except (OSError, ValueError, TypeError):
-            self._told = {}
+            self._reported = {}
         self.active_problems: list[str] = []
 
     def update(self, problems: Iterable[Problem], complete: bool = True) -> None:
         """After a patrol that was not `complete`, a problem that is missing may only have gone unseen."""
         now, found = self._clock(), {problem.key: problem for problem in problems}
         self._since = {key: self._since.get(key, now) for key in found}
-        permanent = {
-            key: p.text for key, p in found.items() if key in self._told or now - self._since[key] >= p.patience
+        confirmed = {
+            key: p.text
+            for key, p in found.items()
+            if key in self._reported or now - self._since[key] >= p.grace_seconds
         }
-        told = dict(self._told)
-        for key, text in permanent.items():
-            if key not in told and self._tell(key, "alarm", f"Spola needs attention. {text}"):
-                told[key] = text
-        for key, text in self._told.items():
-            if complete and key not in found and self._tell(key, "recovered", f"Spola has recovered from this: {text}"):
-                del told[key]
-        if told != self._told:
-            self._told = told
+        reported = dict(self._reported)
+        for key, text in confirmed.items():
+            if key not in reported and self._report(key, "alarm", f"Spola needs attention. {text}"):
+                reported[key] = text
+        for key, text in self._reported.items():
+            if (
+                complete
+                and key not in found
+                and self._report(key, "recovered", f"Spola has recovered from this: {text}")
+            ):
+                del reported[key]
+        if reported != self._reported:
+            self._reported = reported
             self._save()
         self.active_problems = [
-            *permanent.values(),
+            *confirmed.values(),
             *(f"watchdog.{name} cannot be reached." for name in sorted(self._failing)),
         ]
 
     def beat(self) -> None:
         self._send("heartbeat_url", "GET", self._settings.heartbeat_url)
 
-    def _tell(self, key: str, state: str, text: str) -> bool:
+    def _report(self, key: str, state: str, text: str) -> bool:
         """False if it must be tried again after the next patrol."""
         sent = self._send("alarm_url", "POST", self._settings.alarm_url, {"text": text, "problem": key, "state": state})
         if sent:
@@ -82,7 +88,7 @@ class Alarm:
     def _save(self) -> None:
         try:
             draft = self._file.with_suffix(".new")
-            draft.write_text(json.dumps(self._told))
+            draft.write_text(json.dumps(self._reported))
             draft.replace(self._file)
         except OSError as error:
             log.warning("the alarms could not be saved, so a restart may repeat them", error=error)

@@ -8,9 +8,9 @@ import structlog
 
 from config.backoff import retry_delay
 from config.settings import Settings
-from kernel.caller import Caller, Halted, OverBudget, Payer
 from kernel.context import BYTES_PER_TOKEN
 from kernel.models.base import ModelError, Prompt
+from kernel.models.caller import Caller, Halted, OverBudget, Payer
 from store.database import Database, StoreDown
 from store.tasks import patrols, workers
 from store.tasks.patrols import Verdict

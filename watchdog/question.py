@@ -1,13 +1,13 @@
 """The question to the Watchdog's model, and its answer. It needs no store, so the benchmark can use it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated
 
-from pydantic import ValidationError
-
-from kernel.models.base import Prompt, as_object
-from kernel.prompt_files import prompt_file
+from config.values import Folded
+from kernel.models.base import Prompt, prompt_file
 from kernel.spill import clip
-from kernel.tools import Parameters, spec_of
+from kernel.tools import Parameters, ToolError, parse, spec_of
 from store.tasks.entries import Note, Reply
 from store.tasks.patrols import Action, Verdict
 from watchdog import signals
@@ -20,7 +20,7 @@ _MOVES = 20
 class Answer(Parameters):
     """Say whether the Worker is advancing, and what to do if it is not."""
 
-    action: Action
+    action: Annotated[Action, Folded]
     reason: str = "It gave no reason."
 
 
@@ -59,13 +59,10 @@ def _shown(move: Move, share: int) -> str:
 
 
 def verdict_in(reply: Reply, judged: int) -> Verdict | None:
-    """Whatever is not a valid verdict is no verdict."""
-    for call in reply.calls if reply.ending == "complete" else ():
-        given = {name: value for name, value in as_object(call.arguments).items() if value is not None}
-        try:
-            answer = Answer.model_validate(given | {"action": str(given.get("action")).strip().lower()})
-        except ValidationError:
-            continue
-        if call.name == "verdict":
-            return Verdict("model", answer.action, brief(answer.reason, 600), judged)
+    """The first valid verdict, if there is one."""
+    for call in reply.calls:
+        if call.name == "verdict" and reply.ending == "complete":
+            with suppress(ToolError):
+                answer = parse(call.name, Answer, call.arguments)
+                return Verdict("model", answer.action, brief(answer.reason, 600), judged)
     return None

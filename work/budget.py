@@ -4,7 +4,7 @@ import structlog
 
 from config.models import ModelChoice
 from config.settings import Budget
-from kernel.caller import Caller, OverBudget, Payer, Reservation
+from kernel.models.caller import Caller, OverBudget, Payer, Reservation
 from kernel.models.prices import Pricing
 from ports import audience
 from store import outbox, spend

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kernel.caller import OverBudget, Payer
 from kernel.models.base import ErrorKind, ModelError
+from kernel.models.caller import OverBudget, Payer
 from store import outbox
 from store.intake import triggers
 

@@ -4,12 +4,11 @@ from collections.abc import Collection, Sequence
 
 from kernel import context
 from kernel.spill import clip, spill
-from memory import inline, invoke
+from memory import evolve, inline, invoke
 from memory.search import Query
 from ports import audience
 from store.database import Tx
 from store.intake import triggers
-from store.knowledge import prompts
 from store.tasks import inbox, sessions, workers
 from store.tasks.entries import Message, Note
 from store.tasks.inbox import Item
@@ -47,7 +46,7 @@ class Briefing:
         worker, texts = run.worker, list[str]()
         with run.lease.tx() as tx:
             if (system := sessions.prompt_of(tx, worker.id)) is None:
-                system = prompts.in_force(tx, run.agent.name, run.agent.prompt)
+                system = evolve.in_force(tx, run.agent.name, run.agent.prompt)
                 sessions.set_prompt(tx, worker.id, system)
             if invoke.has_memory(tx):
                 texts = [triggers.get(tx, worker.trigger_id).text, f"{worker.title}\n{worker.brief}"]

@@ -11,9 +11,9 @@ from config import tracing
 from config.errors import SpolaError
 from config.load import Config
 from config.settings import ModelRole
-from kernel.caller import Caller, Halted, OverBudget
 from kernel.lease_watch import LeaseWatch
 from kernel.models.base import ModelError
+from kernel.models.caller import Caller, Halted, OverBudget
 from kernel.tools import ToolError
 from memory.search import Search
 from ports.errors import ServiceError

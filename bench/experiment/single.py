@@ -15,11 +15,11 @@ from bench.experiment import workload
 from bench.experiment.arm import Score, Thread, play
 from bench.experiment.workload import Message
 from config.load import load
-from kernel.caller import Caller, Halted
 from kernel.context import Step
 from kernel.lease_watch import LeaseWatch
 from kernel.loop import Loop
-from kernel.prompt_files import prompt_file
+from kernel.models.base import prompt_file
+from kernel.models.caller import Caller, Halted
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from spola.daemon.stores import open_stores
 from store import agents

@@ -6,17 +6,20 @@ import re
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from config.models import ModelChoice
 from store.spend import Usage
-from store.tasks.entries import Message, Reply
+from store.tasks.entries import Image, Message, Reply
 
 Json = dict[str, Any]
 
 # Replaces an empty reply in the history, because the APIs reject one.
 SILENCE = "(no action)"
 CACHE = {"type": "ephemeral"}  # Claude caches a prompt only if it has this marker.
+FILTERED = "The provider's content filter stopped the reply."
 _LONGEST_REASON = 500
 _PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -34,6 +37,12 @@ class Prompt:
     tools: Sequence[ToolSpec]
     messages: Sequence[Message]
     cache_key: str
+
+
+@cache
+def prompt_file(module_file: str, name: str) -> str:
+    """Reads a prompt from the folder of the module that uses it."""
+    return (Path(module_file).parent / name).read_text(encoding="utf-8").strip()
 
 
 class Model(Protocol):
@@ -109,3 +118,7 @@ def as_object(arguments: str) -> Json:
     except (ValueError, RecursionError):
         return {}
     return parsed if isinstance(parsed, dict) else {}
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.base64}"

@@ -10,9 +10,9 @@ import httpx2
 
 from config.bounded_http import BoundedTransport, ResponseCutShort, ResponseTooLarge, ResponseTooSlow
 from config.models import ModelChoice
+from kernel.models.api_errors import CHECK_THE_ADDRESS, error_for, error_in
 from kernel.models.base import Json, ModelError, Prompt
 from kernel.models.reasoning import answer_of
-from kernel.models.refusals import CHECK_THE_ADDRESS, error_for, error_in
 from kernel.models.truncation import require_whole
 from store.spend import Usage
 from store.tasks.entries import Reply

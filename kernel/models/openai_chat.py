@@ -8,8 +8,10 @@ from typing import assert_never
 import openai
 
 from config.models import ModelChoice
+from kernel.models.api_errors import error_in
 from kernel.models.base import (
     CACHE,
+    FILTERED,
     SILENCE,
     Json,
     ModelError,
@@ -17,12 +19,11 @@ from kernel.models.base import (
     ToolSpec,
     as_object,
     call_ids,
+    data_url,
     portable,
     refused,
 )
 from kernel.models.endpoint import Endpoint, client_for
-from kernel.models.openai_shapes import FILTERED, data_url
-from kernel.models.refusals import error_in
 from kernel.models.usage import chat_usage
 from store.spend import Usage
 from store.tasks.entries import Call, Message, Note, Reasoning, Reply, Result

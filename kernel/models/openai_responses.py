@@ -5,9 +5,8 @@ from typing import assert_never
 import openai
 
 from config.models import ModelChoice
-from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, call_ids, portable, refused
+from kernel.models.base import CACHE, FILTERED, SILENCE, Json, Prompt, ToolSpec, call_ids, data_url, portable, refused
 from kernel.models.endpoint import Endpoint, client_for
-from kernel.models.openai_shapes import FILTERED, data_url
 from kernel.models.usage import responses_usage
 from store.spend import Usage
 from store.tasks.entries import Call, Message, Note, Reply, Result

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from config.models import ModelChoice
 from config.settings import Price, Settings
-from kernel.caller import OverBudget, Payer
 from kernel.context import tokens_in
 from kernel.models.base import ModelError
+from kernel.models.caller import OverBudget, Payer
 from kernel.models.openai_embeddings import OpenAIEmbeddings
 from kernel.models.prices import cost_of, pricing_for
 from memory.embeddings.base import Unavailable, Vectors, checked

@@ -49,7 +49,7 @@ def show(tx: Tx, person: Person, name: str) -> Shown:
     person.require("viewer", "see an agent")
     agent = _named(tx, name)
     sizes = {path: len(content) for path, content in agents.files(tx, agent.name).items()}
-    return Shown(agent, agents.installed(tx).get(agent.name), prompts.in_force(tx, agent.name, agent.prompt), sizes)
+    return Shown(agent, agents.installed(tx).get(agent.name), evolve.in_force(tx, agent.name, agent.prompt), sizes)
 
 
 def propose_install(
@@ -162,7 +162,7 @@ def _carry_edits(tx: Tx, old: Agent | None, new: Agent) -> str:
         return ""
     last = prompts.latest(tx, new.name)
     evolve.outdate_others(tx, new.name)
-    in_force = prompts.in_force(tx, new.name, new.prompt)
+    in_force = evolve.in_force(tx, new.name, new.prompt)
     if last is None or last.text == last.base:
         return ""
     if in_force != new.prompt:

@@ -13,10 +13,12 @@ from config.credentials import Scanner, is_credential_file
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from spola.control.client import Client
+from memory import evolve
 from store import agents
 from store.access.members import Forbidden, Person
 from store.agents import Origin
 from store.knowledge import prompts
+from store.database import Database
 from store.reports import audit
 from work.agents import catalogue, catalogue_address, definitions
 from work.agents.catalogue_address import Address
@@ -213,7 +215,7 @@ def _to_publish(client: Client, target: str, name: str | None, with_edits: bool)
         if not (_is_path(target) or (os.path.isdir(target) and agents.find(tx, target) is None)):
             agent = agents.get(tx, target)
             files, place = agents.files(tx, agent.name), f"the agent {agent.name} of workspace {client.workspace}"
-            if with_edits and (edited := prompts.in_force(tx, agent.name, agent.prompt)) != agent.prompt:
+            if with_edits and (edited := evolve.in_force(tx, agent.name, agent.prompt)) != agent.prompt:
                 files[PROMPT] = f"{edited}\n".encode()
             with _about(place):
                 return _checked(client.config, name or agent.name, files, Origin(place))

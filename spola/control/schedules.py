@@ -10,9 +10,8 @@ from pydantic import Field
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.models import NO_MODEL
-from kernel.caller import Caller, OverBudget, Payer
-from kernel.models.base import ModelError, Prompt, as_object
-from kernel.prompt_files import prompt_file
+from kernel.models.base import ModelError, Prompt, as_object, prompt_file
+from kernel.models.caller import Caller, OverBudget, Payer
 from kernel.tools import Outcome, Parameters, Tool
 from ports import audience
 from ports.mandate import Mandate

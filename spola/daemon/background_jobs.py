@@ -7,8 +7,8 @@ import structlog
 
 from config.backoff import retry_delay
 from config.errors import SpolaError
-from kernel.caller import Halted, OverBudget, Payer
 from kernel.models.base import ModelError
+from kernel.models.caller import Halted, OverBudget, Payer
 from memory.coherence import Coherence
 from memory.writeback import Writeback
 from spola.control import chat_cards

@@ -13,8 +13,8 @@ from spola.daemon.preload import build_caches
 from spola.daemon.stores import Stores
 from spola.daemon.supervisor import Pool, Target
 from spola.daemon.wiring import Wiring
+from store import workspaces
 from store.database import Database
-from watchdog import perimeter
 
 
 def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, Target], Pool | None]:
@@ -58,7 +58,7 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, 
 
 def _require_perimeter(database: Database) -> None:
     with database.unscoped() as tx:
-        if breaches := perimeter.breaches(tx):
+        if breaches := workspaces.breaches(tx):
             raise SpolaError(
                 "the database does not keep workspaces apart; give Spola one of its own:\n  " + "\n  ".join(breaches)
             )

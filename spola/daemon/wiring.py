@@ -13,7 +13,7 @@ from config import extras, tracing
 from config.errors import SpolaError
 from config.models import NoModel
 from config.settings import ModelRole
-from kernel.caller import Caller
+from kernel.models.caller import Caller
 from memory.search import Search
 from spola.daemon.lifecycle import Lifecycle, in_background
 from spola.daemon.services import connect

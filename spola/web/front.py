@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from config.load import Config
 from config.settings import ModelRole
-from kernel.caller import Caller
+from kernel.models.caller import Caller
 from memory.search import Search
 from store.database import Database
 from work.services import Services

@@ -43,16 +43,16 @@ def remove(tx: Tx, fact_id: str) -> None:
 
 
 def is_empty(tx: Tx) -> bool:
-    return not tx.value("select exists (select from fact_index)")
+    return not tx.exists("select from fact_index")
 
 
 def lacks_vectors(tx: Tx, audiences: Sequence[str] | None) -> bool:
-    return bool(tx.value(f"select exists (select from fact_index where not embedded and {SEEN})", audiences=audiences))
+    return tx.exists(f"select from fact_index where not embedded and {SEEN}", audiences=audiences)
 
 
 def request_vectors(tx: Tx) -> None:
     """Adds the job that embeds facts, unless it exists already or there are no facts."""
-    if not (is_empty(tx) or tx.value("select exists (select from chores where kind = 'embed')")):
+    if not (is_empty(tx) or tx.exists("select from chores where kind = 'embed'")):
         jobs.put(tx, "embed")
 
 

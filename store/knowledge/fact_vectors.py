@@ -68,7 +68,7 @@ def _ensure_table(tx: Tx) -> None:
 
 
 def exist(tx: Tx, model: str) -> bool:
-    return bool(tx.value("select exists (select from fact_vectors where space = :space)", space=_space(model)))
+    return tx.exists("select from fact_vectors where space = :space", space=_space(model))
 
 
 def put(tx: Tx, model: str, vectors: Mapping[int, Sequence[float]]) -> None:

@@ -12,10 +12,13 @@ from config.errors import UsageError
 from ports import audience
 from store import cards
 from store.database import Tx, new_id
+from store.intake import cursors
 from store.knowledge import fact_index
 from store.tasks import jobs, sessions
 
 LONGEST = 2000
+_IN_FORCE = f"select * from facts where state = 'current' and {audience.SEEN}"
+_FORGOTTEN = "facts f join audit a on a.target = f.id and a.action = 'fact.forget' where f.state = 'forgotten'"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,13 +56,13 @@ def digest_of(text: str) -> str:
 
 
 def lock(tx: Tx) -> None:
-    """Whoever retires a fact or ends a card about the memory takes this first: both reach cards, messages and Routers."""
+    """Take this before retiring a fact or ending a card about the memory, since both update cards, messages and Routers."""
     tx.lock("memory")
     sessions.lock_routers(tx)
 
 
 def add(tx: Tx, said: Statement, supersedes: Sequence[Fact] = ()) -> Fact:
-    """A fact that is in force already for this audience is returned as it stands."""
+    """A fact that is in force already for this audience is returned unchanged."""
     if supersedes:
         lock(tx)
     text = tx.redact(checked(said.text))
@@ -90,7 +93,7 @@ def may_replace(newer: str, older: str) -> bool:
 
 def supersede(tx: Tx, older: Fact, newer: Fact) -> None:
     sql = "update facts set state = 'superseded', superseded_by = :newer where id = :id and state = 'current'"
-    if tx.run(sql, id=older.id, newer=newer.id).rowcount:
+    if tx.changes(sql, id=older.id, newer=newer.id):
         fact_index.remove(tx, older.id)
         tx.run("delete from briefings")
         tx.run(
@@ -101,7 +104,7 @@ def supersede(tx: Tx, older: Fact, newer: Fact) -> None:
 
 
 def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
-    """Their words go: from here, and from the cards and answers that name them. `erasure.forget` does the rest."""
+    """Erases their text here, and in the cards and answers that name them. `erasure.forget` does the rest."""
     lock(tx)
     ids = tx.values(
         "update facts set state = 'forgotten', text = '' where id = any(:ids) and state <> 'forgotten' returning id",
@@ -124,27 +127,21 @@ def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
 
 def was_retired(tx: Tx, text: str, seen_by: str, since: datetime) -> bool:
     """Whether these words were forgotten, or superseded, although something said at `since` still holds them."""
-    return bool(
-        tx.value(
-            """select exists (select from facts f where digest = :digest and state <> 'current' and audience = any(:audiences)
-                   and (state = 'forgotten' or (select created_at from facts where id = f.superseded_by) > :since))""",
-            digest=digest_of(text), audiences=audience.visible_to(seen_by), since=since,
-        )
-    )  # fmt: skip
+    sql = """select from facts f where digest = :digest and state <> 'current' and audience = any(:audiences)
+               and (state = 'forgotten' or (select created_at from facts where id = f.superseded_by) > :since)"""
+    return tx.exists(sql, digest=digest_of(text), audiences=audience.visible_to(seen_by), since=since)
 
 
 def was_any_forgotten(tx: Tx, seen_by: str, since: datetime) -> bool:
-    """At a person's wish. One that went with a deleted message has left nothing behind that could bring it back."""
-    sql = """select exists (select from facts f join audit a on a.target = f.id and a.action = 'fact.forget'
-                            where f.state = 'forgotten' and f.audience = any(:audiences) and a.at > :since)"""
-    return bool(tx.value(sql, audiences=audience.visible_to(seen_by), since=since))
+    """Only at a person's request. A fact that was erased with its message cannot be learned from that message again."""
+    sql = f"select from {_FORGOTTEN} and f.audience = any(:audiences) and a.at > :since"
+    return tx.exists(sql, audiences=audience.visible_to(seen_by), since=since)
 
 
 def forgotten_at(tx: Tx, text: str, sources: Sequence[str]) -> datetime | None:
     """When a person last had a fact forgotten that had these words, or was drawn from one of these ids."""
     at: datetime | None = tx.value(
-        """select max(a.at) from facts f join audit a on a.target = f.id and a.action = 'fact.forget'
-           where f.state = 'forgotten'
+        f"""select max(a.at) from {_FORGOTTEN}
              and (f.digest = :digest or f.source = any(:sources) or f.trigger_ids && cast(:sources as text[]))""",
         digest=digest_of(text), sources=list(sources),
     )  # fmt: skip
@@ -159,10 +156,9 @@ def said_at(tx: Tx, fact: Fact) -> datetime:
 
 
 def is_known(tx: Tx, text: str, seen_by: str) -> bool:
-    sql = (
-        "select exists (select from facts where digest = :digest and state = 'current' and audience = any(:audiences))"
+    return tx.exists(
+        f"{_IN_FORCE} and digest = :digest", digest=digest_of(text), audiences=audience.visible_to(seen_by)
     )
-    return bool(tx.value(sql, digest=digest_of(text), audiences=audience.visible_to(seen_by)))
 
 
 def find(tx: Tx, fact_id: str) -> Fact | None:
@@ -173,33 +169,33 @@ def among(tx: Tx, fact_ids: Sequence[str]) -> list[Fact]:
     return tx.all(Fact, "select * from facts where id = any(:ids)", ids=list(fact_ids))
 
 
-def in_force(tx: Tx, fact_ids: Sequence[str], audiences: Sequence[str] | None) -> list[Fact]:
+def in_force(tx: Tx, fact_ids: Sequence[str], audiences: Sequence[str] | None, lock: bool = False) -> list[Fact]:
     """In the order given. With no `audiences`, of every audience."""
-    found = tx.all(
-        Fact,
-        f"""select * from facts where id = any(:ids) and state = 'current'
-             and {audience.SEEN}""",
-        ids=list(fact_ids), audiences=audiences,
-    )  # fmt: skip
+    sql = f"{_IN_FORCE} and id = any(:ids) order by id {'for no key update' if lock else ''}"
+    found = tx.all(Fact, sql, ids=list(fact_ids), audiences=audiences)
     return sorted(found, key=lambda fact: fact_ids.index(fact.id))
 
 
 def latest(tx: Tx, audiences: Sequence[str] | None, limit: int, offset: int = 0) -> list[Fact]:
-    return tx.all(
-        Fact,
-        f"""select * from facts where state = 'current' and {audience.SEEN}
-           order by created_at desc limit :limit offset :offset""",
-        audiences=audiences, limit=limit, offset=offset,
-    )  # fmt: skip
+    sql = f"{_IN_FORCE} order by created_at desc limit :limit offset :offset"
+    return tx.all(Fact, sql, audiences=audiences, limit=limit, offset=offset)
 
 
 def of_initiative(tx: Tx, initiative_id: str, audiences: Sequence[str] | None, limit: int = 50) -> list[Fact]:
-    return tx.all(
-        Fact,
-        f"""select * from facts where initiative_id = :id and state = 'current'
-             and {audience.SEEN} order by created_at desc limit :limit""",
-        id=initiative_id, audiences=audiences, limit=limit,
-    )  # fmt: skip
+    sql = f"{_IN_FORCE} and initiative_id = :id order by created_at desc limit :limit"
+    return tx.all(Fact, sql, id=initiative_id, audiences=audiences, limit=limit)
+
+
+def unchecked(tx: Tx, limit: int) -> list[Fact]:
+    """The oldest facts that the coherence agent has not compared with others yet."""
+    sql = """select f.* from facts f left join cursors c on c.name = 'coherence:' || f.audience
+             where state = 'current' and created_at > coalesce(cast(position ->> 'upto' as timestamptz), '-infinity')
+             order by created_at limit :limit"""
+    return tx.all(Fact, sql, limit=limit)
+
+
+def mark_checked(tx: Tx, upto: Fact) -> None:
+    cursors.put(tx, f"coherence:{upto.audience}", {"upto": upto.created_at.isoformat()})
 
 
 def replaced_by(tx: Tx, fact_id: str) -> list[Fact]:

@@ -27,7 +27,7 @@ class Initiative:
 
 
 def open_(tx: Tx, name: str, audience: str, by: str) -> Initiative:
-    """One of that name is opened again, or returned as it stands."""
+    """If one of that name exists, it is reopened."""
     name = " ".join(tx.redact(name).split())
     if not 0 < len(name) <= 120 or name.startswith("ini_"):
         raise UsageError("an initiative's name takes 1 to 120 characters, and is not an id")
@@ -53,7 +53,7 @@ def update(
     trigger_ids: Sequence[str] = (),
 ) -> Initiative:
     """With nothing else given, it only counts as touched. What it writes is erased with any of `trigger_ids`."""
-    now = tx.one(Initiative, "select * from initiatives where id = :id for update", id=initiative_id)
+    now = by_id(tx, initiative_id, lock=True)
     gone = {_plain(loop).lower() for loop in closed}
     if unknown := gone - {loop.lower() for loop in now.open_loops}:
         raise UsageError(f"{now.name} has no open loop {min(unknown)!r}")
@@ -90,8 +90,13 @@ def _plain(loop: str) -> str:
     return " ".join(loop.split())
 
 
+def by_id(tx: Tx, initiative_id: str, lock: bool = False) -> Initiative:
+    sql = f"select * from initiatives where id = :id {'for no key update' if lock else ''}"
+    return tx.one(Initiative, sql, id=initiative_id)
+
+
 def find(tx: Tx, named: str, audiences: Sequence[str] | None) -> Initiative | None:
-    """By id or name. Among namesakes an open one comes first, then the order of `audiences`."""
+    """By id or name. Among several of one name, an open one comes first, then the order of `audiences`."""
     return tx.first(
         Initiative,
         f"""select * from initiatives where (id = :named or lower(name) = lower(:named))
@@ -116,3 +121,10 @@ def every(tx: Tx, audiences: Sequence[str] | None, closed: bool = False, limit: 
            order by state = 'open' desc, updated_at desc limit :limit""",
         audiences=audiences, closed=closed, limit=limit,
     )  # fmt: skip
+
+
+def latest_tasks(tx: Tx, initiative_id: str, audiences: Sequence[str] | None) -> Sequence[Sequence[str]]:
+    """The id, state, title and outcome of each."""
+    sql = f"""select id, s.state, title, outcome from workers join sessions s using (workspace, id)
+              where initiative_id = :id and outcome <> '' and {SEEN} order by s.updated_at desc limit 5"""
+    return tx.run(sql, id=initiative_id, audiences=audiences).all()

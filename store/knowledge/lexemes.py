@@ -46,7 +46,7 @@ class Word:
 @dataclass(frozen=True)
 class Question:
     words: list[Word]
-    english: bool  # For all that its script and its stop words tell.
+    english: bool  # As far as its script and its stop words show.
 
 
 def of_fact(tx: Tx, text: str) -> list[str]:
@@ -68,9 +68,8 @@ def of_question(tx: Tx, text: str) -> Question:
     stems = _stems(tx, plain)
     likely, sure = _languages(stems)
     words = [Word(frozenset({f"={word}"}), bool(_IDENTIFIER.search(word))) for word in literal]
-    capitals = (
-        re.findall(r"(?<=[^\W_] )[^\W\d_]{2,}", text) if "english" in likely else []
-    )  # German has them on any noun.
+    # Only in English does a capital mark a name. German has one on every noun.
+    capitals = re.findall(r"(?<=[^\W_] )[^\W\d_]{2,}", text) if "english" in likely else []
     names = {word.lower() for word in capitals if word[0].isupper()}
     words += (
         Word(_tagged(by_language, by_language), name=word in names)
@@ -92,7 +91,7 @@ def _unaccented(word: str) -> str:
 
 
 def _split(text: str) -> tuple[list[str], list[str]]:
-    """Words to stem, and what is taken as it stands: identifiers, numbers and the pairs of signs of unspaced scripts."""
+    """Words to stem, and literal terms: identifiers, numbers, and pairs of characters of scripts without spaces."""
     text = re.sub(r"(?i)\b\w+n['’]t\b|['’](?:s|ll|re|ve|d|m)\b", " ", unicodedata.normalize("NFKC", text))
     plain, literal = list[str](), list[str]()
     for run in _UNSPACED.findall(_PARTICLES.sub(" ", text)):

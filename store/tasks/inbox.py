@@ -108,3 +108,9 @@ def park(tx: Tx, session_id: str) -> None:
     """Makes a running session wait for its next message. The caller has locked its row."""
     due = _next_due(tx, session_id)
     sessions.set_state(tx, session_id, "waiting" if due is None else "ready", due or 0)
+
+
+def since(tx: Tx, session_id: str, seq: int) -> list[Item]:
+    return tx.all(
+        Item, "select * from inbox where session_id = :id and seq > :seq order by seq", id=session_id, seq=seq
+    )

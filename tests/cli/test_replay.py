@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from config.settings import Workspace
-from memory import channel
+from memory.chat import channel
 from spola.control.replays import export as replay_export
 from tests.doubles.model import call, error
 

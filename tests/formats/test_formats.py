@@ -14,11 +14,11 @@ from store.backup import file_format
 from store.database import Database
 from store.intake import schedules, triggers
 from store.tasks import entries, workers
+from store.workspaces import breaches
 from tests.doubles.model import echo
 from tests.formats import stored
 from tests.repos import git
 from tests.world import until
-from watchdog.perimeter import breaches
 from work.restore import restore
 
 pytestmark = pytest.mark.parametrize("folder", [stored.FOLDER / name for name in stored.VERSIONS], ids=stored.VERSIONS)

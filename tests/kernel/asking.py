@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from config.models import ModelChoice
 from config.settings import Budget, Price
-from kernel.caller import Payer
 from kernel.models.base import Prompt, ToolSpec
+from kernel.models.caller import Payer
 from store import spend
 from store.tasks.entries import Note
 from tests.doubles.server import Response

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from config.settings import Budget
-from kernel.caller import Halted, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt
+from kernel.models.caller import Halted, OverBudget, Payer
 from store import spend
 from store.tasks.entries import Note
 from tests.doubles.flood import Flood

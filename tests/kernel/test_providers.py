@@ -8,8 +8,8 @@ import pytest
 from config.settings import Budget
 from kernel import compaction, context
 from kernel.models.adapters import adapter_for
+from kernel.models.api_errors import error_for
 from kernel.models.base import ModelError, Prompt
-from kernel.models.refusals import error_for
 from store import outbox
 from store.tasks import entries, sessions
 from store.tasks.entries import Call, Image, Note, Reasoning, Reply, Result

@@ -226,8 +226,8 @@ def test_an_edit_is_bound_to_its_version_and_can_be_rolled_back(database, config
 def test_edits_are_carried_over_a_new_base_or_come_back_as_a_card(database):
     with database.tx("acme") as tx:
         stored_prompts.add(tx, "scribe", "One.\n\nTwo, edited.\n\nThree.", "One.\n\nTwo.\n\nThree.", "Admin", "")
-        assert stored_prompts.in_force(tx, "scribe", "One.\n\nTwo.\n\nThree!") == "One.\n\nTwo, edited.\n\nThree!"
-        assert stored_prompts.in_force(tx, "scribe", "One.\n\nDeux.\n\nThree!") == "One.\n\nDeux.\n\nThree!"
+        assert evolve.in_force(tx, "scribe", "One.\n\nTwo.\n\nThree!") == "One.\n\nTwo, edited.\n\nThree!"
+        assert evolve.in_force(tx, "scribe", "One.\n\nDeux.\n\nThree!") == "One.\n\nDeux.\n\nThree!"
         (card,) = cards.waiting(tx, None)
         assert "+Two, edited." in card.content
 

@@ -17,13 +17,12 @@ from config.load import load
 from spola.daemon import processes
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import stores as doctor
-from store import migrate
+from store import migrate, workspaces
 from store.coordination import heartbeats, queue
 from store.coordination.queue import QueueDown, WorkQueue
 from tests.ports import free_port
 from tests.programs import require
 from tests.world import until
-from watchdog import perimeter
 
 
 @contextlib.contextmanager
@@ -69,7 +68,7 @@ def test_v6_an_owner_that_bypasses_row_level_security_works_as_a_plain_role(owne
         with stores_at(tmp_path, owned("bypassrls createrole createdb")) as stores:
             stores.prepare()
             with stores.database.unscoped() as tx:
-                assert (perimeter.breaches(tx), tx.values("select workspace from workspaces")) == ([], [])
+                assert (workspaces.breaches(tx), tx.values("select workspace from workspaces")) == ([], [])
             with stores.database.tx("acme") as tx:
                 assert tx.values("select workspace from workspaces") == ["acme"]
 

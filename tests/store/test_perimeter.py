@@ -9,7 +9,7 @@ from store.coordination import sweep
 from store.database import Database
 from store.intake import triggers
 from store.migrate import migrate
-from watchdog.perimeter import breaches
+from store.workspaces import breaches
 
 ENCLOSED = "create table extra (workspace text not null, id text); call spola_enclose('extra');"
 

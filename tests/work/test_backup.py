@@ -21,10 +21,10 @@ from store.backup import backups
 from store.database import Database
 from store.intake import triggers
 from store.tasks import spills, workers
+from store.workspaces import breaches
 from tests.doubles.model import dispatch, echo, steps
 from tests.repos import make_repo
 from tests.world import DONE, Gate, until
-from watchdog.perimeter import breaches
 from work.restore import restore
 from work.tasks.creation import create_worker
 

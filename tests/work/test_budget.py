@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from config.settings import Budget
-from kernel.caller import OverBudget, Payer
+from kernel.models.caller import OverBudget, Payer
 from store import spend
 from store.spend import ModelCall, Usage
 from work.budget import Ledger

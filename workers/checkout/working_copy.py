@@ -13,7 +13,7 @@ import structlog
 
 from config.errors import SpolaError
 from config.load import Config
-from kernel.caller import Halted
+from kernel.models.caller import Halted
 from ports.sandbox import Sandbox
 from store.tasks import workers
 from store.tasks.sessions import Lease

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 
 from kernel import context
-from kernel.caller import Caller, Halted
 from kernel.context import Step
 from kernel.loop import Loop
+from kernel.models.caller import Caller, Halted
 from store.coordination import sweep
 from store.database import Tx
 from store.tasks.entries import Message, Note

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from kernel.caller import Halted
+from kernel.models.caller import Halted
 from ports.sandbox import FileError, Sandbox, SandboxError, Status
 from workers.sandbox.advice import advice_on
 from workers.sandbox.channel import Channel

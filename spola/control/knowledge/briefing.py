@@ -4,8 +4,8 @@ import threading
 
 from config.errors import SettingsError, SpolaError
 from config.models import NO_MODEL
-from kernel.caller import OverBudget
 from kernel.models.base import ModelError
+from kernel.models.caller import OverBudget
 from memory.coherence import Coherence
 from memory.search import Search
 from spola.control.client import Client

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from config.settings import Workspace
 from integrations import registry
-from memory import channel
-from memory.relevance import Said, rank
+from memory.chat import channel
+from memory.chat.relevance import Said, rank
 from ports import audience
 from spola.control.replays.policy_replay import Line, rated
 

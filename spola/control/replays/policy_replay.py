@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from config.errors import SpolaError
 from config.load import Config
 from config.settings import Workspace
-from kernel.caller import Caller, OverBudget, Payer
 from kernel.context import size_of_prompt
 from kernel.models.base import ModelError, Prompt
+from kernel.models.caller import Caller, OverBudget, Payer
 from kernel.models.prices import pricing_for
 from kernel.spill import clip
-from memory import channel, inline
+from memory import inline
+from memory.chat import channel
 from ports.events import Event
 from ports.source import Origin
 from router import model_policy

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from config.errors import SpolaError
 from config.models import NO_MODEL
 from config.settings import ModelRole, Workspace
-from kernel.caller import Caller, OverBudget, Payer
 from kernel.models.base import ModelError, Prompt, as_object
-from memory import evolve, inline
+from kernel.models.caller import Caller, OverBudget, Payer
+from memory import inline
 from ports import audience
 from ports.events import Trigger
 from router import model_policy
@@ -74,7 +74,7 @@ def _hand_over(tx: Tx, card_id: str, summary: str, changes: Sequence[Trial]) -> 
     if card is None or card.state != "reviewing":
         return None
     lines = [f"* {trigger_id} “{one_line(text)}”: {before} → {after}" for trigger_id, text, before, after in changes]
-    cards.extend(tx, card_id, evolve.REPLAYED + "\n".join([summary, *lines]), [change.trigger_id for change in changes])
+    cards.extend(tx, card_id, "\n\nReplay: " + "\n".join([summary, *lines]), [change.trigger_id for change in changes])
     return cards.move(tx, card_id, "proposed", "replay")
 
 

@@ -11,11 +11,11 @@ from typing import get_args
 from config.load import Config
 from config.models import NO_MODEL, ModelChoice
 from config.settings import ModelRole
-from kernel.caller import OverBudget
 from kernel.models.adapters import adapter_for
+from kernel.models.api_errors import CALL_TOOLS
 from kernel.models.base import ModelError, Prompt, ToolSpec, as_object
+from kernel.models.caller import OverBudget
 from kernel.models.prices import pricing_for
-from kernel.models.refusals import CALL_TOOLS
 from ports.checks import Check, Finding, failed, ok, warning
 from spola.setup.doctor.paying import payer_for
 from store.database import Database

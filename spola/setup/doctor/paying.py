@@ -1,7 +1,7 @@
 """Who pays for the calls that a check makes."""
 
 from config.load import Config
-from kernel.caller import Payer
+from kernel.models.caller import Payer
 from store import migrate, workspaces
 from store.database import Database, StoreDown
 

@@ -18,7 +18,6 @@ from spola.daemon.stores import Stores
 from store import migrate, migrations, workspaces
 from store.coordination import heartbeats, queue
 from store.database import Database, Tx
-from watchdog import perimeter
 
 _OLDEST_REDIS = (6, 2)
 _EMBEDDED_REMEDY = "Mend what it names, or set [store] to servers of your own."
@@ -133,7 +132,7 @@ def _summary(revision: str) -> str:
 
 
 def _perimeter(tx: Tx) -> Finding:
-    if breaches := perimeter.breaches(tx):
+    if breaches := workspaces.breaches(tx):
         return failed(
             "perimeter", "the database does not keep workspaces apart:" + "".join(f"\n  {line}" for line in breaches),
             "Undo those changes, and move tables that are not Spola's to another database. `spola up` refuses until then.",

@@ -1,4 +1,4 @@
-"""Sorts an API's errors by what would mend them. The status alone misleads, so the vendors' words count too."""
+"""Turns an API's error into a typed ModelError. Servers use one status for many causes, so their messages count too."""
 
 import json
 import re

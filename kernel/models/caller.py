@@ -13,8 +13,7 @@ import tenacity
 
 from config import background, tracing
 from config.models import ModelChoice
-from kernel.context import bound_to, size_of, size_of_prompt
-from kernel.models import images
+from kernel.context import bound_to, image_keys, size_of, size_of_prompt, without_images
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, prefix_of, refused
 from kernel.models.prices import Pricing, cost_of, pricing_for
@@ -87,7 +86,8 @@ class _Candidate:
     def complete(self, prompt: Prompt, max_output: int, hidden_images: set[int]) -> tuple[Reply, Usage]:
         prefix, messages = prefix_of(self.choice, prompt), prompt.messages
         if hidden_images:  # Reasoning is also bound to the images before it, so hiding some makes another prefix.
-            prefix, messages = f"{prefix}-{len(hidden_images)}", images.without(hidden_images, messages)
+            prefix += f"-{len(hidden_images)}"
+            messages = [without_images(message, hidden_images) for message in messages]
         reply, usage = self.model.complete(replace(prompt, messages=bound_to(prefix, messages)), max_output)
         return replace(reply, prefix=prefix), usage
 
@@ -184,7 +184,7 @@ class Caller:
 
     def _complete(self, candidate: _Candidate, prompt: Prompt, payer: Payer, max_output: int) -> tuple[Reply, Usage]:
         """A model that refuses the prompt's images is asked again without them."""
-        shown = images.keys_of(prompt.messages)
+        shown = image_keys(prompt.messages)
         known = candidate.refused_images.get(prompt.cache_key, set())
         try:
             return candidate.complete(prompt, max_output, shown & known)

@@ -11,7 +11,7 @@ from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
-from memory.addressing import Directory, Wording, stem, wording
+from memory.chat.addressing import Directory, Wording, stem, wording
 
 Cues = dict[str, float]
 
@@ -79,7 +79,7 @@ def cues(message: Said, earlier: Sequence[Said], near: int = _NEAR) -> Iterator[
     me, ours = message.author, wording(message.text[:_READ_CHARACTERS])
     history, directory = _history(message, earlier)
     addressed = directory.named(ours) - {me} or directory.guessed(ours) - {me}
-    partners, acquaintances = _company(me, history)
+    partners, acquaintances = _partners(me, history)
     topic = ours.stems - {stem(word) for word in ours.words if word in directory.authors}
     overlaps, author_overlaps = _overlaps(topic, history)
     totals = Counter(turn.said.author for turn in history)
@@ -131,8 +131,8 @@ def _history(message: Said, earlier: Sequence[Said]) -> tuple[list[_Turn], Direc
     return [_Turn(said, text, directory.named(text) - {said.author}) for said, text in reversed(spoken)], directory
 
 
-def _company(me: str, history: Sequence[_Turn]) -> tuple[set[str], set[str]]:
-    """Whom `me` last spoke to or was last spoken to by, and everyone of either kind lately."""
+def _partners(me: str, history: Sequence[_Turn]) -> tuple[set[str], set[str]]:
+    """The people in `me`'s latest exchange, and all with whom `me` has recently spoken."""
     spoken_to = [turn.named for turn in history[:_LATELY] if turn.said.author == me and turn.named]
     callers = [turn.said.author for turn in history[:_LATELY] if me in turn.named]
     return set(callers[:1]).union(*spoken_to[:1]), set(callers).union(*spoken_to)

@@ -1,6 +1,6 @@
 """A channel's recent messages, ranked for one of them."""
 
-from memory.relevance import Said, rank
+from memory.chat.relevance import Said, rank
 from ports import vendors
 from ports.events import Event, Trigger
 from store.database import Tx
