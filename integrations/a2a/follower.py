@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from config.backoff import retry_delay
 from config.remote_agents import RemoteAgent
 from kernel.caller import Halted
 from ports.errors import ServiceError
@@ -27,7 +28,7 @@ class Follower:
     def __init__(self, delegation: Delegation, settings: RemoteAgent) -> None:
         self._delegation, self._settings, self._task_id = delegation, settings, delegation.task_id or ""
         self._answered, self._broken_streams = delegation.question, 0
-        self._pause, self._failing_since = _QUICKEST, 0.0
+        self._waits, self._retry_after, self._failing_since = 0, 0.0, 0.0
         self.halt = threading.Event()
         self.progress = self.problem = ""
         self.has_looked = False
@@ -54,7 +55,7 @@ class Follower:
             news = remote.get(self._task_id)
         except ServiceError as error:
             self.problem, self._failing_since = str(error), self._failing_since or time.monotonic()
-            self._pause = max(self._pause, error.retry_after)
+            self._retry_after = error.retry_after
             hopeless = error.permanent or time.monotonic() - self._failing_since > self._settings.patience
             return News("failed", f"The task was given up: {error}") if hopeless else None
         self.problem, self._failing_since = "", 0
@@ -72,8 +73,10 @@ class Follower:
                 remote.stream(self._task_id, self._hear)
             except ServiceError as error:
                 self._broken_streams += _BROKEN_STREAMS if error.permanent else error.code != "unreachable"
-        self.halt.wait(max(began + self._pause - time.monotonic(), 0))
-        self._pause = min(self._pause * 1.3, _SLOWEST)
+        self._waits += 1
+        pause = retry_delay(self._waits, first=_QUICKEST, factor=1.3, longest=_SLOWEST, at_least=self._retry_after)
+        self._retry_after = 0
+        self.halt.wait(max(began + pause - time.monotonic(), 0))
 
     def _hear(self, text: str) -> None:
         self.progress = " ".join(text[:_LONGEST_PROGRESS].split()) or self.progress

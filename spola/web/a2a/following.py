@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 from a2a.server.events import Event
 
+from config.backoff import retry_delay
 from spola.control import a2a_state, a2a_tasks
 from spola.control.a2a_state import View
 from spola.web.a2a import shapes
@@ -26,11 +27,11 @@ def at_rest(view: View) -> bool:
 
 async def changes(call: Call, view: View) -> AsyncIterator[View]:
     """Until the task ends or asks, or the daemon is told to stop."""
-    task_id, pulse, pause, read_at = view.task.id, "", _QUICKEST, 0.0
+    task_id, pulse, unchanged, read_at = view.task.id, "", 0, 0.0
     while not at_rest(view) and not call.closing.is_set():
-        await asyncio.sleep(pause)
+        await asyncio.sleep(retry_delay(unchanged + 1, first=_QUICKEST, factor=1.3, longest=_SLOWEST))
         before, pulse = pulse, await call.run(lambda tx, _: pulse_of(tx, task_id))
-        pause = min(pause * 1.3, _SLOWEST) if pulse == before else _QUICKEST
+        unchanged = unchanged + 1 if pulse == before else 0
         if pulse != before or time.monotonic() - read_at > _WHOLE_LOOK_SECONDS:
             view, read_at = await look(call, task_id), time.monotonic()
         yield view
