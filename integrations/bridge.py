@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from kernel.caller import Halted
+from kernel.models.caller import Halted
 
 T = TypeVar("T")
 

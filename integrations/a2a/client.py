@@ -15,7 +15,7 @@ from a2a.utils import errors
 from config.remote_agents import RemoteAgent
 from integrations.a2a import http, updates
 from integrations.bridge import Bridge, cause_of
-from kernel.caller import Halted
+from kernel.models.caller import Halted
 from ports.errors import ServiceError
 from work.tasks import remote_tasks
 from work.tasks.remote_tasks import News

@@ -9,7 +9,7 @@ import structlog
 
 from config.backoff import retry_delay
 from config.remote_agents import RemoteAgent
-from kernel.caller import Halted
+from kernel.models.caller import Halted
 from ports.errors import ServiceError
 from store.tasks.delegations import Delegation
 from work.tasks.remote_tasks import News

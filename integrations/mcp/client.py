@@ -16,7 +16,7 @@ from config.bounded_http import AsyncBoundedTransport, ResponseTooLarge
 from config.mcp_servers import McpServer
 from integrations.bridge import Bridge, cause_of
 from integrations.mcp import stdio
-from kernel.caller import Halted
+from kernel.models.caller import Halted
 from ports.errors import ServiceError
 from workers.sandbox.stdio.server import StdioServer
 

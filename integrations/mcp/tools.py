@@ -12,7 +12,6 @@ import structlog
 from config.mcp_servers import Exposure, McpServer
 from config.workers import names
 from kernel.models.base import ToolSpec
-from kernel.models.caller import Halted
 from kernel.spill import clip
 from kernel.tools import Outcome, Tool, ToolError, Unchecked
 from memory.inline import quoted

@@ -7,7 +7,6 @@ from urllib.parse import unquote
 
 from integrations import charsets
 from integrations.web import approval
-from kernel.models.caller import Halted
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from memory.inline import attribute, quoted
 from ports.errors import ServiceError

@@ -12,13 +12,11 @@ from config.agent_folders import Agent, valid_name
 from config.credentials import Scanner, is_credential_file
 from config.errors import SpolaError, UsageError
 from config.load import Config
-from spola.control.client import Client
 from memory import evolve
+from spola.control.client import Client
 from store import agents
 from store.access.members import Forbidden, Person
 from store.agents import Origin
-from store.knowledge import prompts
-from store.database import Database
 from store.reports import audit
 from work.agents import catalogue, catalogue_address, definitions
 from work.agents.catalogue_address import Address

@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from integrations.bridge import Bridge, cause_of
-from kernel.caller import Halted
+from kernel.models.caller import Halted
 
 
 def loops():

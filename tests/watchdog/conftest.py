@@ -31,7 +31,8 @@ class Watched:
 
     def sql(self, statement):
         with self.database.tx("acme") as tx:
-            return tx.values(statement)
+            result = tx.run(statement)
+            return list(result.scalars()) if result.returns_rows else []
 
     @property
     def remedies(self):

@@ -144,7 +144,7 @@ HOUR_AGO = "now() - interval '1 hour'"
             "insert into parts (node, role, backend, problem, warnings) "
             "values ('n', 'edge', pg_backend_pid(), 'acme/shop is gone', "
             """'[{"text": "acme: acme/shop: 404", "workspace": "acme", "source": "github"}]')""",
-            "source A GitHub poller",
+            "source The GitHub connector",
         ),
     ],
 )

@@ -14,7 +14,7 @@ from integrations.web import client
 from integrations.web.client import LARGEST, Page
 from integrations.web.public_addresses import is_public
 from integrations.web.tools import outcome_of
-from kernel.caller import Halted
+from kernel.models.caller import Halted
 from ports.errors import ServiceError
 from tests.doubles.server import Double, Response
 from tests.world import Gate

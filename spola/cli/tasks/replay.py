@@ -11,7 +11,7 @@ from config import logs
 from config.errors import SettingsError, SpolaError
 from config.models import NO_MODEL
 from config.progress import progress
-from kernel.caller import Payer
+from kernel.models.caller import Payer
 from spola.cli import output
 from spola.cli.options import Cli, command
 from spola.control.replays import policy_replay
