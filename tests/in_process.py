@@ -50,7 +50,7 @@ class Roles:
         self.direct_logs()
         stores = self._stack.enter_context(open_stores(self._config, lazily=True))
         self._stack.callback(_end_as_a_process_would, stores.database)
-        stores.launch()
+        stores.start_servers()
         targets, pool = processes.build(stores, roles, first=True)
         self._threads = []
         for name, target in targets.items():
@@ -65,7 +65,7 @@ class Roles:
 
     def _start(self, name, job):
         def run():
-            structlog.contextvars.bind_contextvars(part=name)
+            structlog.contextvars.bind_contextvars(process=name)
             try:
                 job()
             except Exception:  # noqa: BLE001 - the test fails on a traceback in the log

@@ -67,7 +67,7 @@ class Approvals:
         cards.show(tx, card, triggers.get(tx, worker.trigger_id), _post(card, worker.title, rule))
         held_calls.park(tx, worker.id)
         waiting = f"Waiting for a decision on `{card.id}`."
-        tx.run("update workers set outcome = :text where id = :id", id=worker.id, text=waiting)
+        workers.update(tx, worker.id, outcome=waiting)
         lifecycle.show_progress(tx, worker.id, waiting)
 
     def _use(self, card: Card, call: Call, atomic: bool) -> None:

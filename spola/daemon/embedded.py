@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import psutil
+import psycopg
 
 from config.errors import SpolaError
 from config.paths import is_root
@@ -21,44 +22,44 @@ from config.programs import server
 from config.progress import progress
 
 _START_SECONDS, _TRIES = 120, 10
-# A run holds two connections at most; the edge and the Router a few dozen between them. A reload may add some slots.
-_CONNECTIONS, _CONNECTIONS_A_SLOT, _SPARE_SLOTS = 60, 3, 15
+# A run holds two connections at most, and the edge and the Router a few dozen between them.
+_CONNECTIONS, _CONNECTIONS_PER_RUN = 60, 3
+_SPARE_RUNS = 15  # A reload may raise workers.concurrency by this much.
 
 
 class Embedded:
-    def __init__(self, home: Path, slots: int = 0) -> None:
+    def __init__(self, home: Path, concurrency: int = 0) -> None:
         self._folder, self._data = home / "servers", home / "servers" / "postgresql"
-        self.most_slots = slots + _SPARE_SLOTS
-        # A socket's path holds 107 bytes, which a data folder's may not leave. Neither server opens a TCP port.
+        self.max_concurrency = concurrency + _SPARE_RUNS
+        # A socket's path is limited to 107 bytes, so it cannot be in the data folder. Neither server opens a TCP port.
         self._sockets = Path(f"/tmp/spola-{os.geteuid()}-{hashlib.sha256(bytes(home)).hexdigest()[:12]}")
-        self._postgres_socket = self._sockets / "pg" / ".s.PGSQL.5432"
+        self._postgres_socket, self._redis_socket = self._sockets / "pg" / ".s.PGSQL.5432", self._sockets / "redis.sock"
         self._started: list[subprocess.Popen[bytes]] = []
         self.database_url = f"postgresql://spola@/spola?host={self._sockets}/pg&port=5432"
         self.admin_url = f"postgresql://postgres@/postgres?host={self._sockets}/pg&port=5432"
-        self.redis_url = f"unix://{self._sockets}/redis.sock"
+        self.redis_url = f"unix://{self._redis_socket}"
 
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._use = (self._folder / "users.lock").open("w")
-        with self._alone():
+        with self._exclusive():
             fcntl.flock(self._use, fcntl.LOCK_SH)
         return self
 
     def __exit__(self, *_error: object) -> None:
-        with self._alone(), self._use:
+        with self._exclusive(), self._use:
             try:
                 fcntl.flock(self._use, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 fcntl.flock(self._use, fcntl.LOCK_UN)
                 return
-            _stop(self._postgres(), signal.SIGINT)
+            self._stop_postgres()
             _kill_all(self._folder, "valkey-server")
-            _kill_all(self._data, "postgres")
             self._reap()
             shutil.rmtree(self._sockets, ignore_errors=True)
 
     @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
         with (self._folder / "start.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
@@ -69,89 +70,66 @@ class Embedded:
     def _postgres(self) -> psutil.Process | None:
         return _running(self._data / "postmaster.pid", "postgres")
 
-    def _redis(self) -> psutil.Process | None:
-        return _running(self._folder / "redis.pid", "valkey")
+    @property
+    def postgres_is_up(self) -> bool:
+        return bool(self._postgres()) and self._postgres_socket.exists()
 
     def ensure_redis(self) -> None:
-        self._reap()
-        socket = self._sockets / "redis.sock"
-        if self._redis() and socket.exists():
-            return
-        with self._alone():
-            if self._redis() and socket.exists():
+        with self._exclusive():
+            if _running(self._folder / "redis.pid", "valkey") and self._redis_socket.exists():
                 return
             _kill_all(self._folder, "valkey-server")
             self._make_socket_folder()
-            socket.unlink(missing_ok=True)
-            options = ["--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "700", "--save", "", "--hz", "1"]
-            process = self._spawn("redis", [server("valkey-server"), *options], cwd=self._folder)
+            self._redis_socket.unlink(missing_ok=True)
+            listen = ["--port", "0", "--unixsocket", self._redis_socket, "--unixsocketperm", "700"]
+            process = self._spawn(
+                "redis", [server("valkey-server"), *listen, "--save", "", "--hz", "1"], cwd=self._folder
+            )
             (self._folder / "redis.pid").write_text(str(process.pid))
             deadline = time.monotonic() + _START_SECONDS
-            while not socket.exists():
+            while not self._redis_socket.exists():
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise self._failure("redis")
                 time.sleep(0.01)
 
-    def launch_postgres(self) -> None:
-        """Returns as soon as others can see that it runs, which is long before it has recovered from a crash."""
-        with self._alone():
-            self._launch()
-
-    def ensure_postgres(self, check: bool = True) -> None:
-        """With `check`, also waits until the server takes connections."""
-        self._reap()
-        if not check and self._postgres() and self._postgres_socket.exists():
-            return None
-        import psycopg
-
-        deadline, launches = time.monotonic() + _START_SECONDS, 0
-        with self._alone():
-            while True:
-                launches += self._launch()
-                try:
-                    return _make_database(self.admin_url)
-                except psycopg.OperationalError:
-                    if time.monotonic() > deadline or launches == _TRIES:
-                        raise self._failure("postgresql") from None
+    def ensure_postgres(self) -> None:
+        """Starts the server if it is not running, and waits until it takes connections."""
+        with self._exclusive():
+            for _ in range(_TRIES):
+                started = None if self.postgres_is_up else self._start_postgres()
+                deadline = time.monotonic() + _START_SECONDS
+                while started.poll() is None if started else self.postgres_is_up:
+                    with contextlib.suppress(psycopg.OperationalError):
+                        return _make_database(self.admin_url)
+                    if time.monotonic() > deadline:
+                        raise self._failure("postgresql")
                     time.sleep(0.015)
-
-    def _launch(self) -> bool:
-        """False if it was running."""
-        if self._postgres() and self._postgres_socket.exists():
-            return False
-        _stop(self._postgres(), signal.SIGINT)
-        self._make_socket_folder()
-        if not self._data.exists():
-            self._initialise()
-        deadline = time.monotonic() + _START_SECONDS
-        for _ in range(_TRIES):
-            process = self._start_postgres()
-            while process.poll() is None:
-                if self._postgres_socket.exists():
-                    return True
-                if time.monotonic() > deadline:
-                    raise self._failure("postgresql")
-                time.sleep(0.003)
-            # A killed server's backends keep its shared memory. One that waits for a lock of a dead one never notices.
-            _kill_all(self._data, "postgres")
-            time.sleep(0.1)
+                time.sleep(0.1)
         raise self._failure("postgresql")
 
     def _start_postgres(self) -> subprocess.Popen[bytes]:
-        # It would take a killed server that nobody has reaped, or a reused process id, for a live one.
+        self._stop_postgres()
+        self._make_socket_folder()
+        if not self._data.exists():
+            self._initialise()
+        # PostgreSQL would take a killed server that nobody has reaped, or a reused process id, for a live one.
         for stale in (self._data / "postmaster.pid", self._postgres_socket, Path(f"{self._postgres_socket}.lock")):
             stale.unlink(missing_ok=True)
         settings = {
             "listen_addresses": "", "unix_socket_directories": self._sockets / "pg",
-            "max_connections": _CONNECTIONS + _CONNECTIONS_A_SLOT * self.most_slots,
+            "max_connections": _CONNECTIONS + _CONNECTIONS_PER_RUN * self.max_concurrency,
             "shared_buffers": "64MB", "dynamic_shared_memory_type": "mmap", "io_method": "sync", "log_checkpoints": "off",
             "max_logical_replication_workers": 0, "log_min_error_statement": "panic", "log_error_verbosity": "terse",
         }  # fmt: skip
         options = [f"--{name}={value}" for name, value in settings.items()]
-        return self._as_its_user(self._data, "postgres", *options)
+        return self._run_postgres_program(self._data, "postgres", *options)
+
+    def _stop_postgres(self) -> None:
+        _stop(self._postgres(), signal.SIGINT)
+        _kill_all(self._data, "postgres")  # The backends of a killed server may live on, and keep its shared memory.
 
     def _initialise(self) -> None:
-        """Into a folder of another name first, so that an interrupted start leaves no half-made database."""
+        """Works in a temporary folder, so that an interrupted start leaves no half-made database."""
         try:
             pwd.getpwuid(os.geteuid())
         except KeyError:
@@ -160,22 +138,13 @@ class Embedded:
         fresh = self._data.with_name("postgresql.new")
         shutil.rmtree(fresh, ignore_errors=True)
         fresh.mkdir(mode=0o700)
-        options = (
-            "-U",
-            "postgres",
-            "--auth=trust",
-            "-E",
-            "UTF8",
-            "--locale=C",
-            "--locale-provider=builtin",
-            "--builtin-locale=C.UTF-8",
-        )
+        locale = ("--encoding=UTF8", "--locale=C", "--locale-provider=builtin", "--builtin-locale=C.UTF-8")
         with progress("Making the database"):
-            if self._as_its_user(fresh, "initdb", *options, "--no-instructions").wait():
+            if self._run_postgres_program(fresh, "initdb", "--username=postgres", "--auth=trust", *locale).wait():
                 raise self._failure("postgresql")
         fresh.rename(self._data)
 
-    def _as_its_user(self, data: Path, name: str, *options: str) -> subprocess.Popen[bytes]:
+    def _run_postgres_program(self, data: Path, name: str, *options: str) -> subprocess.Popen[bytes]:
         if not is_root():
             return self._spawn("postgresql", [server(name), "-D", data, *options], cwd=data)
         # PostgreSQL refuses root. Its user may be unable to enter the data folder's parents, so it starts inside.
@@ -197,6 +166,7 @@ class Embedded:
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True,
                 env={"PATH": "/usr/bin:/bin", "LC_ALL": "C", "TZ": "UTC"}, **options,
             )  # fmt: skip
+        self._reap()
         self._started.append(process)
         return process
 
@@ -223,8 +193,6 @@ def _server_user() -> pwd.struct_passwd:
 
 
 def _make_database(admin_url: str) -> None:
-    import psycopg
-
     with psycopg.connect(admin_url, autocommit=True, connect_timeout=5) as admin:
         if not admin.execute("select from pg_database where datname = 'spola'").rowcount:
             with contextlib.suppress(psycopg.errors.DuplicateObject):
@@ -246,7 +214,7 @@ def _running(pid_file: Path, name: str) -> psutil.Process | None:
 
 
 def _kill_all(folder: Path, name: str) -> None:
-    """Every process of that server in that folder, also one whose starter died before it had noted the id."""
+    """Kills every process of that server in that folder, including one whose id was never recorded."""
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if name in process.name() and Path(process.cwd()) == folder.resolve():

@@ -25,17 +25,16 @@ class Lanes:
         self._lock = threading.Lock()
         self._finished = False
         self._again: dict[Hashable, bool] = {}
-        self._pool.submit(int)  # So that the first job finds a thread waiting.
 
-    def poke(self, key: Hashable, job: Job) -> None:
+    def submit(self, key: Hashable, job: Job) -> None:
         """If the key's job is running, it runs once more afterwards, so that no work is missed."""
         with self._lock:
             if key in self._again:
                 self._again[key] = True
             else:
-                self._submit(self._pool, key, job)
+                self._start(self._pool, key, job)
 
-    def _submit(self, pool: ThreadPoolExecutor, key: Hashable, job: Job) -> None:
+    def _start(self, pool: ThreadPoolExecutor, key: Hashable, job: Job) -> None:
         if not self._finished:
             self._again[key] = False
             pool.submit(self._run_in_turn if pool is self._backlog else self._run, key, job)
@@ -58,7 +57,7 @@ class Lanes:
             log.exception("a job failed; the sweep will find it again", job=str(key))
         with self._lock:
             if self._again.pop(key) or behind:
-                self._submit(self._backlog if behind else self._pool, key, job)
+                self._start(self._backlog if behind else self._pool, key, job)
 
     def finish(self) -> None:
         """Waits for the jobs that have begun."""

@@ -3,7 +3,6 @@
 import contextvars
 import ctypes
 import os
-import queue
 import select
 import signal
 import sys
@@ -42,19 +41,19 @@ class Lifecycle:
 
     def run_until_stopping(self, job: Callable[[], None]) -> None:
         """Runs a job that may block for ever, and returns without it once `stopping` is set. Raises the job's error."""
-        results: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        errors: list[BaseException] = []
 
-        def run(task: Callable[[], object]) -> None:
+        def run() -> None:
             try:
-                task()
-                results.put(None)
+                job()
             except BaseException as error:  # noqa: BLE001 - raised again in the thread that waits
-                results.put(error)
+                errors.append(error)
+                self.stopping.set()
 
-        in_background("main job", lambda: run(job))
-        in_background("wait for stop", lambda: run(self.stopping.wait))
-        if error := results.get():
-            raise error
+        in_background("main job", run)
+        self.stopping.wait()
+        if errors:
+            raise errors[0]
 
 
 def signal_pipe() -> int:

@@ -14,6 +14,7 @@ from spola.daemon.stores import Stores
 from spola.daemon.supervisor import Pool, Target
 from spola.daemon.wiring import Wiring
 from store import workspaces
+from store.coordination import queue
 from store.database import Database
 
 
@@ -23,7 +24,7 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, 
     targets: dict[str, Target] = {}
     pool = None
     if first and {"router", "worker"} & set(roles):
-        stores.require_queue()
+        _require_queue(stores)
     if "worker" in roles:
         from spola.daemon.worker_process import WorkerProcess
 
@@ -54,6 +55,17 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, 
         targets["watchdog"] = WatchdogProcess(wiring)
     build_caches()
     return targets, pool
+
+
+def _require_queue(stores: Stores) -> None:
+    """Refuses a Redis that answers but cannot carry the queue. One that is only out of reach may come back."""
+    if stores.config.settings.store.redis_url:
+        with queue.connect(stores.redis_url) as connection:
+            try:
+                queue.WorkQueue(connection).check()
+            except queue.QueueDown as error:
+                if error.refused:
+                    raise SpolaError(stores.config.redactor(str(error))) from None
 
 
 def _require_perimeter(database: Database) -> None:

@@ -8,16 +8,15 @@ from config.load import Config
 _FIXED = (("store", "database_url"), ("store", "redis_url"), ("server", "host"), ("server", "port"))
 
 
-def reconcile(running: Config, read: Config, most_slots: int | None) -> tuple[Config, list[str]]:
-    """The new settings, but with the running value of each key that needs a restart; and those keys.
+def reconcile(running: Config, read: Config, max_concurrency: int | None) -> tuple[Config, list[str]]:
+    """Returns the new settings and the changed keys that need a restart. Those keys keep their running values.
 
-    `most_slots` is how many the embedded PostgreSQL has connections for.
+    `max_concurrency` is the number of runs that the embedded PostgreSQL has connections for.
     """
     _require_whole(running, read)
     settings, kept = read.settings, []
-    too_many = most_slots is not None and settings.workers.concurrency > max(
-        most_slots, running.settings.workers.concurrency
-    )
+    wanted, current = settings.workers.concurrency, running.settings.workers.concurrency
+    too_many = max_concurrency is not None and wanted > max(max_concurrency, current)
     for table, key in (*_FIXED, ("workers", "concurrency")) if too_many else _FIXED:
         value = getattr(getattr(running.settings, table), key)
         if getattr(getattr(settings, table), key) != value:

@@ -81,9 +81,9 @@ class RouterProcess:
         }
         for due in work:
             if due.kind in jobs:
-                self._lanes[due.kind].poke(due, partial(jobs[due.kind], due))
+                self._lanes[due.kind].submit(due, partial(jobs[due.kind], due))
         if ready := tuple((due.space, due.id) for due in work if due.kind in ("worker", "chore")):
-            self._lanes["worker"].poke(ready, partial(self._offer, ready))
+            self._lanes["worker"].submit(ready, partial(self._offer, ready))
 
     def _judge(self, due: Due) -> bool:
         return self._policies[due.space].drain(due.id, _VERDICTS_A_TURN)

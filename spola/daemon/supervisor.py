@@ -122,7 +122,7 @@ class Supervisor:
                     child.idle_since = now if report == Report.IDLE else None
             child.silent = 0 if reports or child.pid is None else child.silent + passed
             if child.silent > self._silence:
-                log.warning("a process is frozen, and is killed", part=child.name, seconds=round(child.silent))
+                log.warning("a process is frozen, and is killed", process=child.name, seconds=round(child.silent))
                 _signal(child, signal.SIGKILL)
                 child.silent = 0
 
@@ -150,7 +150,7 @@ class Supervisor:
         try:
             child.pid, child.since = os.fork() or self._run_child(child), time.monotonic()
         except OSError as error:
-            log.error("a process cannot be started yet", part=child.name, error=error)
+            log.error("a process cannot be started yet", process=child.name, error=error)
             child.since = time.monotonic() + 5
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -158,7 +158,7 @@ class Supervisor:
     def _run_child(self, child: Child) -> NoReturn:
         try:
             os.close(self._lifeline_writer)
-            structlog.contextvars.bind_contextvars(part=child.name)
+            structlog.contextvars.bind_contextvars(process=child.name)
             child.target(lifecycle.begin(child.name, self._lifeline, self._reporter, self._beat))
             tracing.flush()
             os._exit(0)
@@ -175,7 +175,7 @@ class Supervisor:
         child.pid = None
         child.since = child.idle_since = time.monotonic() + min(0.5 * child.failures, 5)
         if not (self.stops or child.retiring):
-            log.warning("a process ended, and starts again", part=child.name, exit=os.waitstatus_to_exitcode(status))
+            log.warning("a process ended, and starts again", process=child.name, exit=os.waitstatus_to_exitcode(status))
 
     def drain(self) -> None:
         """Stops every child. A second signal cuts the wait short."""

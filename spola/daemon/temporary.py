@@ -39,11 +39,13 @@ class TemporaryDaemon:
         return self._process is not None and self._process.poll() is None
 
     def ensure(self) -> list[str]:
-        """Call it again and again: another command's daemon may end first. Returns the running processes' problems."""
+        """Starts the roles that are missing, and returns the running ones' problems. Call it repeatedly, since a
+        daemon that another command started may end first.
+        """
         with self._database.unscoped() as tx:
-            alive = [part for part in heartbeats.alive(tx) if part.role in self._roles]
+            alive = [process for process in heartbeats.alive(tx) if process.role in self._roles]
         self.lacks_model = any(process.lacks_model for process in alive)
-        missing = [role for role in self._roles if role not in {part.role for part in alive}]
+        missing = [role for role in self._roles if role not in {process.role for process in alive}]
         if not missing:
             self._failing_since = None
         elif not self.is_ours:
@@ -52,10 +54,10 @@ class TemporaryDaemon:
                 if time.monotonic() - self._failing_since > _PATIENCE_SECONDS:
                     raise SpolaError(f"the daemon did not start: {self._log.read_text().strip()[-600:]}")
             self._start(missing)
-        return list(dict.fromkeys(part.problem for part in alive if part.problem))
+        return list(dict.fromkeys(process.problem for process in alive if process.problem))
 
     def digest(self, workspace: str, thread_id: str) -> None:
-        """Lets the memory read a conversation and its tasks before the daemon goes. What is cut short waits for the next."""
+        """Waits while the memory reads a thread and its tasks. What is not done in time waits for the next daemon."""
         if not (self.is_ours and self._config.settings.memory.writeback):
             return
         deadline = time.monotonic() + _DIGEST_SECONDS

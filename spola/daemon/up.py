@@ -1,42 +1,161 @@
-"""`spola up`: runs every role, or the named ones, in the foreground."""
+"""`spola up`: the parent process, which keeps the roles running and replaces them when the settings are reloaded.
+
+A reload starts new processes, then retires the old ones. Both may run side by side, as they may on two hosts.
+"""
 
 import fcntl
 import os
 import signal
-import sys
+import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from config.errors import SpolaError
+import structlog
+
+from config import logs
+from config.errors import SettingsError, SpolaError
 from config.load import Config
-from spola.daemon.control_socket import ControlSocket
-from spola.daemon.stores import open_stores
+from spola.daemon import control_socket, processes, reloading
+from spola.daemon.control_socket import ControlSocket, DaemonStatus
+from spola.daemon.stores import Stores, open_stores
+from spola.daemon.supervisor import Child, Supervisor
+
+log = structlog.get_logger()
+
+_CHECK_SECONDS = 2  # The end of a server that this process started is noticed at once, through SIGCHLD.
+_READY_SECONDS = 60
+# An edge's idle connections last 5 s, and a Router's turn has as long to end.
+_HANDOVER_SECONDS = 8
 
 
-def up(read: Callable[[], Config], roles: Sequence[str], parent: int | None = None) -> None:
-    """`read` loads the current settings. With `parent`, the daemon also stops when that process has ended."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    hangups: list[int] = []
-    signal.signal(signal.SIGHUP, lambda number, _: hangups.append(number))
-    config, terminal = read(), os.isatty(2)
-
-    def is_abandoned() -> bool:
-        """A terminal that closes also sends SIGHUP, and leaves the log nowhere to go."""
-        return (terminal and not os.isatty(2)) or (parent is not None and os.getppid() != parent)
-
+def up(read: Callable[[], Config], roles: Sequence[str], while_alive: int | None = None) -> None:
+    """`read` loads the current settings. The daemon also stops when the process `while_alive` has ended."""
     with ExitStack() as stack:
-        stores = stack.enter_context(open_stores(config, lazily=True))
+        _Daemon(stack, read, roles, while_alive).run()
+
+
+class _Daemon:
+    def __init__(
+        self, stack: ExitStack, read: Callable[[], Config], roles: Sequence[str], while_alive: int | None
+    ) -> None:
+        self._reload_wanted = False
+        signal.signal(signal.SIGHUP, self._ask_to_reload)
+        self._read, self._roles = read, list(roles)
+        self._while_alive, self._had_terminal = while_alive, os.isatty(2)
+        config = read()
+        self._stores = stack.enter_context(open_stores(config, lazily=True))
         for role in roles:
             stack.enter_context(_role_lock(config.home, role))
-        control = stack.enter_context(ControlSocket(config.home, roles[0]))
-        if list(roles) != ["watchdog"]:
-            stores.launch()
+        self._control = stack.enter_context(ControlSocket(config.home, roles[0]))
+        self._reload_clients: list[socket.socket] = []
+        self._status = self._current_status([])
+        self._supervisor = Supervisor()
+        self._children: list[Child] = []
 
-        from spola.daemon.parent import Parent  # Slow to import, so the signal handlers are installed first.
+    def _ask_to_reload(self, *_: object) -> None:
+        self._reload_wanted = True
 
-        Parent(stores, roles, read, control, hangups, is_abandoned).run()
+    def _is_abandoned(self) -> bool:
+        """A terminal that closes also sends SIGHUP, and leaves the log nowhere to go."""
+        return (self._had_terminal and not os.isatty(2)) or self._while_alive not in (None, os.getppid())
+
+    def run(self) -> None:
+        try:
+            self._start()
+            while not self._supervisor.stops:
+                if self._reload_wanted or self._reload_clients:
+                    # A client that asks from now on may have changed the file since, so it gets a reload of its own.
+                    clients, self._reload_clients = self._reload_clients, []
+                    self._reload_wanted = False
+                    self._reload()
+                    for client in clients:
+                        control_socket.answer(client, self._status)
+                else:
+                    self._step(_CHECK_SECONDS)
+        finally:
+            self._supervisor.drain()
+
+    def _start(self) -> None:
+        config = self._stores.config
+        logs.configure(config.redactor)
+        if self._roles == ["watchdog"]:
+            with suppress(SpolaError):  # The next step tries again, and logs why.
+                self._stores.start_servers(redis=False)
+        else:
+            self._stores.start_servers()
+        targets, pool = processes.build(self._stores, self._roles, first=True)
+        self._children = self._supervisor.start(targets)
+        self._supervisor.replace_pool(pool)
+        server = config.settings.server
+        address = f"http://{server.host}:{server.port}" if "edge" in self._roles else None
+        log.info(
+            "Spola is starting", roles=self._roles, address=address, data=str(config.home), settings=str(config.file)
+        )
+        for warning in config.warnings:
+            log.warning(warning)
+
+    def _step(self, seconds: float) -> None:
+        self._supervisor.watch(seconds, [self._control.fileno()])
+        for client, command in self._control.requests():
+            if command == "reload":
+                self._reload_clients.append(client)
+            else:
+                control_socket.answer(client, self._status)
+        if not self._supervisor.stops and self._is_abandoned():
+            self._supervisor.ask_to_stop()
+        try:
+            if not self._supervisor.stops:
+                self._stores.start_servers(redis=self._roles != ["watchdog"])
+        except SpolaError as error:
+            log.error("an embedded server is down", error=error)
+
+    def _await(self, condition: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not (condition() or self._supervisor.stops or time.monotonic() > deadline):
+            self._step(0.5)
+
+    def _reload(self) -> None:
+        try:
+            config, needs_restart = reloading.reconcile(self._stores.config, self._read(), self._stores.max_concurrency)
+            logs.configure(config.redactor)
+            stores = Stores(config, self._stores.embedded)
+            targets, pool = processes.build(stores, self._roles, first=False)
+            started = self._supervisor.start(targets)
+            self._require_ready(started)
+        except Exception as error:
+            why = self._stores.config.redactor(str(error) or repr(error))
+            unexpected = not isinstance(error, SpolaError)
+            log.error("the reload was refused, and the running settings stay", error=why, exc_info=unexpected)
+            self._status = replace(self._status, refused=why, wrong_settings=isinstance(error, SettingsError))
+            return
+        retiring, self._children, self._stores = self._children, started, stores
+        self._status = self._current_status(needs_restart)
+        self._supervisor.retire(retiring)
+        self._supervisor.replace_pool(pool)
+        # The old pool may be in a long command. Once the other processes have ended, no new work uses the old settings.
+        self._await(lambda: not any(child.pid for child in retiring), _HANDOVER_SECONDS)
+        for warning in config.warnings:
+            log.warning(warning)
+        log.info("the settings were reloaded", needs_restart=needs_restart)
+
+    def _require_ready(self, children: list[Child]) -> None:
+        self._await(
+            lambda: all(child.ready for child in children) or any(child.failures for child in children), _READY_SECONDS
+        )
+        if missing := [child.name for child in children if child.failures] or [c.name for c in children if not c.ready]:
+            self._supervisor.retire(children)
+            raise SpolaError(f"{', '.join(missing)} did not start with the new settings; the daemon's log says why")
+
+    def _current_status(self, needs_restart: list[str]) -> DaemonStatus:
+        config = self._stores.config
+        budget = config.settings.budget
+        return DaemonStatus(
+            self._roles, str(config.file) if config.file else None, self._stores.database_url, list(config.settings.workspaces),
+            [budget.day, budget.month], needs_restart=needs_restart, warnings=list(config.warnings),
+        )  # fmt: skip
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from spola.daemon.lanes import Lanes
 from tests.world import Gate, until
 
 
-def test_a_key_that_is_poked_while_its_job_runs_gets_one_more_run():
+def test_a_key_that_is_submitted_while_its_job_runs_gets_one_more_run():
     lanes, gate, runs = Lanes("test", 4), Gate(), []
 
     def job():
@@ -13,10 +13,10 @@ def test_a_key_that_is_poked_while_its_job_runs_gets_one_more_run():
         gate.hold()
         runs.append("ended")
 
-    lanes.poke("key", job)
+    lanes.submit("key", job)
     gate.reached()
     for _ in range(3):
-        lanes.poke("key", job)
+        lanes.submit("key", job)
     gate.open()
     until(lambda: len(runs) >= 4)
     lanes.finish()
@@ -32,10 +32,10 @@ def test_a_backlog_that_hangs_holds_up_no_other_backlog_and_no_new_key():
             gate.hold()
         return len(runs[key]) < 4
 
-    lanes.poke("slow", partial(job, "slow"))
+    lanes.submit("slow", partial(job, "slow"))
     gate.reached()
-    lanes.poke("quick", partial(job, "quick"))
-    lanes.poke("new", new.set)
+    lanes.submit("quick", partial(job, "quick"))
+    lanes.submit("new", new.set)
     until(lambda: new.is_set() and len(runs["quick"]) == 4)
     assert len(runs["slow"]) == 2
     gate.open()

@@ -87,7 +87,7 @@ def test_keys_that_need_a_restart_keep_their_values_and_their_secrets_stay_hidde
     running = read(tmp_path, 'store.redis_url = "redis://:the-old-password@127.0.0.1"')
     changed = read(tmp_path, "server.port = 9\nworkers.concurrency = 21\nworkers.iterations = 7")
 
-    config, keys = reconcile(running, changed, most_slots=20)
+    config, keys = reconcile(running, changed, max_concurrency=20)
     assert keys == ["store.redis_url", "server.port", "workers.concurrency"]
     assert (config.settings.store, config.settings.server) == (running.settings.store, running.settings.server)
     assert (config.settings.workers.concurrency, config.settings.workers.iterations) == (5, 7)

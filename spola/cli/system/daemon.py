@@ -1,5 +1,7 @@
 """`spola up` and `spola demo`. They import the daemon late, so that `up` can handle signals from the start."""
 
+import signal
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -19,11 +21,15 @@ class Role(StrEnum):
 
 
 def up(
-    role: Annotated[list[Role] | None, Option(help="Run only this part. Repeatable.", case_sensitive=False)] = None,
+    role: Annotated[list[Role] | None, Option(help="Run only this role. Repeatable.", case_sensitive=False)] = None,
     while_alive: Annotated[int | None, Option(hidden=True)] = None,
     config: ConfigFile = None,
 ) -> None:
     """Run Spola in the foreground, until Ctrl-C or SIGTERM. SIGHUP reloads the settings."""
+    # Importing the daemon takes a second, and a signal may come meanwhile. The settings have not been read yet.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGHUP, lambda *_: None)
+
     from config.load import load
     from spola.daemon.up import up as run
 
