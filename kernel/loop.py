@@ -72,6 +72,7 @@ class Loop:
         self._gate = gate
         self._lease, self._caller, self._watch, self._role = lease, caller, watch, role
         self._session = lease.session
+        self._had_setbacks = bool(lease.session.crashes or lease.session.delays)
         self._tools = {tool.name: tool for tool in role.tools}
         self._blank = Prompt(role.system, [tool.spec for tool in role.tools], (), lease.session.id)
         self._blank_size = context.size_of_prompt(self._blank)
@@ -108,7 +109,7 @@ class Loop:
         reply = self._ask()
         with self._tx(f"{self._session.role}'s reply") as tx:
             self._append(tx, reply)
-            if not reply.calls:
+            if not reply.calls and self._had_setbacks:
                 sessions.advanced(tx, self._session.id)
         return self._act(self._step()) and self._role.goes_on(self._step())
 
@@ -223,7 +224,7 @@ class Loop:
             with self._tx(f"result of {tool.name}") as tx:
                 outcome = action if isinstance(action, Outcome) else action(tx)
                 self._record(tx, call, outcome)
-                if not later:
+                if not later and self._had_setbacks:
                     sessions.advanced(tx, self._session.id)
                 for skipped in later if outcome.ends_run else ():
                     self._record(tx, skipped, Outcome(f"Not run: {call.name} ended this run first.", failed=True))

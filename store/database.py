@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, is_dataclass
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import starmap
 from typing import Any, Literal, TypeVar, cast
 
@@ -61,6 +61,9 @@ def _parameter(value: object) -> object:
     return json.dumps(map_strings(value, clean)) if isinstance(value, dict) else value
 
 
+_statement = lru_cache(maxsize=1000)(text)
+
+
 def _placeholder(name: str, value: object) -> str:
     return f"now() + :{name}" if isinstance(value, timedelta) else f":{name}"
 
@@ -92,7 +95,7 @@ class Tx:
         self.run("select set_config('spola.workspace', :name, true)", name=workspace)
 
     def run(self, sql: str, /, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
-        return self.connection.execute(text(sql), {name: _parameter(value) for name, value in parameters.items()})
+        return self.connection.execute(_statement(sql), {name: _parameter(value) for name, value in parameters.items()})
 
     def insert(self, table: str, on_conflict: str = "", /, **columns: object) -> bool:
         """Returns whether a row was written. `on_conflict` is the rest of that clause, such as "do nothing"."""
@@ -162,8 +165,9 @@ class Tx:
         self.wakes[f"{work} {self.workspace} {key}"] = None
 
     def commit(self) -> None:
-        for wake in self.wakes:
-            self.run("select pg_notify(:channel, :wake)", channel=WAKE_CHANNEL, wake=wake)
+        if self.wakes:
+            sql = "select pg_notify(:channel, unnest(cast(:wakes as text[])))"
+            self.run(sql, channel=WAKE_CHANNEL, wakes=list(self.wakes))
         self.connection.commit()
 
 
@@ -180,7 +184,6 @@ class Database:
             pool_size=pool,
             max_overflow=24,
             pool_use_lifo=True,  # A quiet process then keeps using one connection.
-            pool_pre_ping=True,
             hide_parameters=True,
             execution_options={"preserve_rowcount": True},
         )
@@ -213,7 +216,7 @@ class Database:
         """Commits when the block ends, and rolls back if it raises."""
         try:
             with self._engine.connect() as connection:
-                tx = Tx(connection, workspace, self.redact)
+                tx = self._begin(connection, workspace)
                 yield tx
                 with crash_points.around(f"commit of {tx.name}") if tx.name else nullcontext():
                     tx.commit()
@@ -225,6 +228,16 @@ class Database:
             raise self._unavailable("the connection is lost") from error
         except psycopg.OperationalError as error:  # From a statement on `Tx.driver`.
             raise self._unavailable(error) from error
+
+    def _begin(self, connection: Connection, workspace: str) -> Tx:
+        """The first statement also tests a pooled connection, which the server may have closed, so no ping is needed."""
+        try:
+            return Tx(connection, workspace, self.redact)
+        except exc.DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+        connection.rollback()  # SQLAlchemy then connects again.
+        return Tx(connection, workspace, self.redact)
 
     def unscoped(self) -> AbstractContextManager[Tx]:
         """A transaction for the system catalogue and the daemon's own tables. It sees no workspace's rows."""

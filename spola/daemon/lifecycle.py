@@ -8,7 +8,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import as_completed
 from enum import StrEnum
+
+from config import background
 
 RETIRE = signal.SIGUSR1
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
@@ -41,19 +44,7 @@ class Lifecycle:
 
     def run_until_stopping(self, job: Callable[[], None]) -> None:
         """Runs a job that may block for ever, and returns without it once `stopping` is set. Raises the job's error."""
-        errors: list[BaseException] = []
-
-        def run() -> None:
-            try:
-                job()
-            except BaseException as error:  # noqa: BLE001 - raised again in the thread that waits
-                errors.append(error)
-                self.stopping.set()
-
-        in_background("main job", run)
-        self.stopping.wait()
-        if errors:
-            raise errors[0]
+        next(as_completed([background.start(job), background.start(self.stopping.wait)])).result()
 
 
 def signal_pipe() -> int:

@@ -130,9 +130,11 @@ class Supervisor:
         members = [child for child in self._children if child.pooled]
         answering = [child for child in members if not child.retiring and child.silent < 2 * self._beat]
         idle = {child: child.idle_since for child in answering if child.idle_since is not None}
-        if not idle and len(members) < pool.size:
-            names = (f"worker-{number}" for number in itertools.count())
-            name = next(name for name in names if name not in {child.name for child in members})
+        # It doubles, so that a burst of jobs does not wait for one process after another to start.
+        wanted = 0 if idle else min(max(len(answering), 1), pool.size - len(members))
+        taken = {child.name for child in members}
+        names = (name for number in itertools.count() if (name := f"worker-{number}") not in taken)
+        for name in itertools.islice(names, max(wanted, 0)):
             self._children.append(Child(name, pool.target, pooled=True, idle_since=time.monotonic()))
         spare = sorted(idle, key=idle.__getitem__)[:-1]  # The one that worked last is warm, and stays.
         self.retire(child for child in spare if time.monotonic() - idle[child] > pool.idle_seconds)
