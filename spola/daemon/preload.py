@@ -1,5 +1,8 @@
-"""Builds in the parent what each part would otherwise build on first use, while people wait, and keep a copy of."""
+"""Fills caches before the fork, so that the processes share them and none builds its own while people wait."""
 
+import platform
+
+from config.agent_folders import Agent, shipped
 from kernel import tools
 from ports.events import Trigger
 from store import database
@@ -16,12 +19,14 @@ from store.tasks.inbox import Item
 from store.tasks.sessions import Flags, Session
 from store.tasks.workers import Worker
 
-# What a request's way reads from the store.
+# The rows that are read between a request and its outcome.
 _ROWS = (Checkpoint, Flags, Item, Member, Row, Schedule, Session, Subscription, Thread, Total, Trigger, Version, Worker)
 
 
 def build_caches() -> None:
     tools.describe_all()
     entries.adapter()
-    for kind in _ROWS:
+    shipped()
+    platform.platform()  # The model SDKs send it in a header, and its first call runs a program.
+    for kind in (Agent, *_ROWS):
         database.shape(kind)
