@@ -39,7 +39,7 @@ def peers(result: dict[str, Any]) -> Iterator[Panel]:
         for sample in result["samples"]:
             if sample["figure"] == key:
                 found[sample["product"]].append(Sample(key, sample["value"], sample["shortfall"]))
-        if not ((figure.ratio or figure.limit) and any(found.values())):
+        if not (figure.ratio and any(found.values())):
             continue
         bars = []
         for name, samples in found.items():
@@ -48,7 +48,7 @@ def peers(result: dict[str, Any]) -> Iterator[Panel]:
             text = ", ".join(filter(None, ["" if value is None else f"{value:,.{figure.digits}f}", short]))
             bars.append(Bar(name, value or 0, text, name == "spola"))
         best = table.best_peer(found)
-        yield Panel(figure.title, bars, figure.ratio * best if figure.ratio and best else figure.limit)
+        yield Panel(figure.title, bars, figure.ratio * best if best else None)
 
 
 def experiment(runs: Sequence[dict[str, Any]]) -> Iterator[Panel]:

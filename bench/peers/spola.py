@@ -1,4 +1,4 @@
-"""Spola as users run it, on its defaults and 20 slots. Slack and GitHub are the tests' loopback doubles."""
+"""Spola as users run it, on its defaults but for 20 Workers at once. Slack and GitHub are the tests' loopback doubles."""
 
 import contextlib
 from pathlib import Path
