@@ -72,18 +72,21 @@ class Tool(Generic[P]):
 
 def parse(tool: str, parameters: type[P], arguments: str, keep_nulls: bool = False) -> P:
     """Raises ToolError. Models write null for a parameter that they mean to leave out."""
+    given = {key: value for key, value in arguments_of(arguments).items() if value is not None or keep_nulls}
     try:
-        given = json.loads(arguments)
+        return parameters.model_validate(given)
+    except ValidationError as error:
+        raise ToolError(f"invalid arguments for {tool}: {problems_in(error)}") from None
+
+
+def arguments_of(text: str) -> Json:
+    try:
+        given = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ToolError(f"the arguments are not valid JSON: {error}") from None
     if not isinstance(given, dict):
         raise ToolError("the arguments must be a JSON object")
-    try:
-        return parameters.model_validate(
-            {key: value for key, value in given.items() if value is not None or keep_nulls}
-        )
-    except ValidationError as error:
-        raise ToolError(f"invalid arguments for {tool}: {problems_in(error)}") from None
+    return given
 
 
 def problems_in(error: ValidationError) -> str:

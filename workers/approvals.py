@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kernel.spill import clip
-from kernel.tools import ToolError
+from kernel.tools import ToolError, arguments_of
 from store import cards
 from store.cards import Card
 from store.database import Tx
@@ -56,13 +56,15 @@ class Approvals:
             return f"the tool {call.name}"
         for provider in self._run.providers:
             if rule := provider.approval_rules.get(call.name):
-                return rule(self._run, _arguments(call))
-        command = _arguments(call).get("command") if call.name == "shell" and self._policy.commands else None
+                return rule(self._run, arguments_of(call.arguments))
+        command = (
+            arguments_of(call.arguments).get("command") if call.name == "shell" and self._policy.commands else None
+        )
         pattern = command_patterns.first_match(self._policy.commands, command) if isinstance(command, str) else None
         return pattern and f"the command `{pattern}`"
 
     def _ask(self, tx: Tx, call: Call, rule: str) -> None:
-        worker, content = workers.get(tx, self._id), described(call.name, _arguments(call))
+        worker, content = workers.get(tx, self._id), described(call.name, arguments_of(call.arguments))
         card = held_calls.hold(tx, worker, call, f"Allow {rule}: {worker.title}", content, self._policy)
         cards.show(tx, card, triggers.get(tx, worker.trigger_id), _post(card, worker.title, rule))
         held_calls.park(tx, worker.id)
@@ -97,18 +99,8 @@ def _refusal(card: Card, restored: bool) -> str | None:
     return f"not run: {card.id} was withdrawn when you were halted. If you still need this call, make it again."
 
 
-def _arguments(call: Call) -> dict[str, Any]:
-    try:
-        given = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        given = None
-    if not isinstance(given, dict):
-        raise ToolError("the arguments are not valid JSON, or not a JSON object")
-    return given
-
-
 def described(tool: str, arguments: dict[str, Any]) -> str:
-    """Text stands as it is. A line of it cannot pass for another argument, and no character is invisible."""
+    """Shows a call to a person. No line of text can pass for another argument, and no character is invisible."""
     lines = [tool]
     for name, value in arguments.items():
         first, *more = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n")

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-from kernel import context
 from kernel.spill import clip, spill
 from memory import evolve, inline, invoke
 from memory.search import Query
@@ -24,13 +23,6 @@ _EMBEDDING_SECONDS = 5
 _STEPS_TO_LEARN_REACH = 3
 
 
-def room_of(run: RunContext) -> int:
-    """How many characters one note to the model may take."""
-    model = run.config.model(run.agent.model)
-    assert model is not None
-    return min(model.context * context.BYTES_PER_TOKEN // 5, 40_000)
-
-
 def joined(notes: Sequence[Note]) -> Note:
     text = "\n\n".join(note.text for note in notes if note.text)
     return Note(text, tuple(image for note in notes for image in note.images))
@@ -40,7 +32,7 @@ class Briefing:
     """A session keeps the system prompt that it began with, so that its prompt cache holds."""
 
     def __init__(self, run: RunContext, commands: Commands) -> None:
-        self._run, self._commands, self._room = run, commands, room_of(run)
+        self._run, self._commands, self._room = run, commands, run.note_size
         self._allowance = Allowance(run.worker, run.limits, run.config.settings.budget)
         self._tries_for_channel = 0
         worker, texts = run.worker, list[str]()

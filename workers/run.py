@@ -36,11 +36,11 @@ from workers.run_context import RunContext, ToolProvider, hosts_of
 from workers.sandbox.host import Host
 from workers.toolbox import Toolbox
 from workers.tools.publish import Publisher
-from workers.tools.talk import Report
+from workers.tools.reports import Report
 
 log = structlog.get_logger()
 
-_MOST_CRASHES = 5
+_MAX_CRASHES = 5
 
 
 @dataclass(frozen=True)
@@ -102,11 +102,11 @@ class Runner:
             if worker.held_by and held_calls.park(tx, worker.id):
                 return
             agent = agents.get(tx, worker.agent)
-            above = tuple(agents.get(tx, ancestor.agent) for ancestor in tree.ancestors(tx, worker))
+            ancestors = tuple(agents.get(tx, ancestor.agent) for ancestor in tree.ancestors(tx, worker))
         if (caller := self.caller(agent.model)) is None:
             raise SpolaError(f"the agent {agent.name} needs the model of the role {agent.model}, and none is set")
-        if lease.session.crashes >= _MOST_CRASHES:
-            raise SpolaError(f"its process died {_MOST_CRASHES} times in a row at the same step")
+        if lease.session.crashes >= _MAX_CRASHES:
+            raise SpolaError(f"its process died {_MAX_CRASHES} times in a row at the same step")
         if self.problem and services.settings.space(worker.repo).environment in (None, "bubblewrap"):
             raise SpolaError(self.problem)
         if lease.session.fence > 1:
@@ -118,7 +118,7 @@ class Runner:
                     return
                 worker = workers.get(tx, worker.id)
         node = self.owner.partition("/")[0]
-        hosts = hosts_of(agent, above)
+        hosts = hosts_of(agent, ancestors)
         with contextlib.ExitStack() as closing:
             working_copy = WorkingCopy(self.config, self.host, services.spaces, lease, worker, watch.halt, node, hosts)
             closing.callback(working_copy.close)
@@ -133,7 +133,7 @@ class Runner:
                 worker,
                 agent,
                 closing,
-                above,
+                ancestors,
                 self.tool_providers,
             )
             toolbox = Toolbox(run, Publisher(lease, working_copy, services.spaces, dispatcher))
@@ -155,14 +155,14 @@ def _advance(run: RunContext, toolbox: Toolbox, harness: Harness) -> None:
                 lifecycle.report(tx, run.worker.id, "failed", f"The model declined this task. {ending.reason}".strip())
             return
         with contextlib.suppress(ToolError):  # A message has come for the Worker, so it goes on.
-            effect = toolbox.talk.report(_report_for(run, toolbox, ending))
+            effect = toolbox.reports.report(_report_for(run, toolbox, ending))
             with run.lease.tx() as tx:
                 effect(tx)
             return
 
 
 def _report_for(run: RunContext, toolbox: Toolbox, ending: NoReport) -> Report:
-    """Words count as a report only if they are an answer and no work is left unfinished."""
+    """The model's last text counts as a report only if it is an answer and no work is left unfinished."""
     if toolbox.commands.background:
         return Report(status="failed", text=ending.failure("A command of its was still running."))
     with run.lease.tx() as tx:

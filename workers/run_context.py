@@ -8,6 +8,7 @@ from typing import Any
 from config.agent_folders import Agent
 from config.load import Config
 from config.workers import Workers, names
+from kernel.context import BYTES_PER_TOKEN
 from kernel.lease_watch import LeaseWatch
 from kernel.tools import Tool
 from memory.search import Search
@@ -28,27 +29,34 @@ class RunContext:
     worker: Worker  # As it stood when the run began.
     agent: Agent
     cleanup: ExitStack  # Closed when the run ends.
-    above: tuple[Agent, ...] = ()  # The agents of its ancestors. It may do only what they all may.
+    ancestors: tuple[Agent, ...] = ()  # The agents of the Workers above it. It may do only what they all may.
     providers: Sequence["ToolProvider"] = ()
 
     @property
     def limits(self) -> Workers:
         """The limits in the settings, lowered where an agent asks for less."""
         given = self.config.settings.workers
-        for agent in (self.agent, *self.above):
+        for agent in (self.agent, *self.ancestors):
             given = given.model_copy(update={key: min(n, getattr(given, key)) for key, n in agent.limits.items()})
         return given
+
+    @property
+    def note_size(self) -> int:
+        """How many characters one note to the model may take."""
+        model = self.config.model(self.agent.model)
+        assert model is not None
+        return min(model.context * BYTES_PER_TOKEN // 5, 40_000)
 
     def allows(self, tool: str) -> bool:
         """A task ends by `report`, or by `review` where that is offered, so no agent need ask for those."""
         wanted = self.agent.tools is None or tool in ("report", "review") or names(self.agent.tools, tool)
         return (
             wanted
-            and all(_passes_on(agent, tool) for agent in self.above)
+            and all(_passes_on(agent, tool) for agent in self.ancestors)
             and self.config.settings.workers.allows(tool)
         )
 
-    def is_free(self, tool: str) -> bool:
+    def allows_without_approval(self, tool: str) -> bool:
         """Whether Spola may do what this tool does on the Worker's behalf, without a call or an approval."""
         return self.allows(tool) and not self.services.settings.approvals.marks(tool)
 
@@ -65,10 +73,10 @@ class ToolProvider:
     approval_rules: Mapping[str, ApprovalRule] = field(default_factory=dict)  # By the tool's name.
 
 
-def hosts_of(agent: Agent, above: tuple[Agent, ...]) -> tuple[str, ...]:
-    return tuple(host for host in agent.hosts if all(host in theirs.hosts for theirs in above))
+def hosts_of(agent: Agent, ancestors: tuple[Agent, ...]) -> tuple[str, ...]:
+    return tuple(host for host in agent.hosts if all(host in theirs.hosts for theirs in ancestors))
 
 
 def _passes_on(agent: Agent, tool: str) -> bool:
-    """Skills are an agent's own reading, and reach nothing. `fetch` is for agents that ask for it by name."""
+    """Whether an agent's children may use the tool. `skill` only reads their own files; `fetch` must be named."""
     return tool in ("report", "skill") or (tool != "fetch" if agent.tools is None else names(agent.tools, tool))

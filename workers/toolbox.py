@@ -12,16 +12,15 @@ from store.intake import subscriptions
 from store.tasks import workers
 from work.tasks import reach, tree
 from workers.approvals import Approvals
-from workers.briefing import room_of
 from workers.checkout.handover import Handover
 from workers.run_context import RunContext
 from workers.tools import children, review, skills
 from workers.tools.files import Files
 from workers.tools.forge import ForgeTools
 from workers.tools.publish import Publisher
+from workers.tools.reports import Reports
 from workers.tools.shell import Commands
 from workers.tools.subscribe import subscribe_tool
-from workers.tools.talk import Talk
 
 _CHANGING = ("shell", "wait_command", "write_file", "edit_file")
 _IN_THE_CLONE = (*_CHANGING, "read_file", "open_pull_request")
@@ -41,14 +40,14 @@ class Toolbox:
     def __init__(self, run: RunContext, publisher: Publisher) -> None:
         worker, self._working_copy, self._handover = run.worker, run.working_copy, Handover(run)
         self.commands = Commands(run.working_copy, run.watch, run.limits.command_timeout)
-        self.talk = Talk(run, publisher, self._handover)
+        self.reports = Reports(run, publisher, self._handover)
         on_a_forge = worker.repo is not None and not is_local(worker.repo)
-        page = min(12_000, room_of(run) // 3)
+        page = min(12_000, run.note_size // 3)
         tools: list[Tool[Any]] = [
             *self.commands.tools,
-            *Files(run.working_copy, run.is_free("shell")).tools,
+            *Files(run.working_copy, run.allows_without_approval("shell")).tools,
             *publisher.tools,
-            *self.talk.tools,
+            *self.reports.tools,
             *(ForgeTools(run.lease).tools if on_a_forge else ()),
             subscribe_tool(worker.id),
             recall_tool(run.search, run.lease.workspace, lambda tx: scope_of(tx, worker.id), page),
@@ -59,7 +58,7 @@ class Toolbox:
         self.gate = Approvals(run, self._prepare_for)
 
     def _with_checkpoints(self, tool: Tool[Any]) -> Tool[Any]:
-        """No tool starts before the last change is checkpointed, and each that can change the tree is followed by one."""
+        """Waits for the last checkpoint before the tool runs, and takes a new one if it can change the tree."""
 
         def run(parameters: Any) -> Outcome | Effect:
             self._working_copy.settle()

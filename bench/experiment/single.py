@@ -28,8 +28,8 @@ from store.tasks import entries, sessions
 from store.tasks.entries import Note
 from tests.world import toml
 from work.budget import caller_for
+from workers.tools.reports import Reply, Report
 from workers.tools.shell import Shell
-from workers.tools.talk import Reply, Report
 
 _DELEGATE = "Never do a task yourself: give each to a subagent at once, so that you stay free for the next message."
 

@@ -66,7 +66,7 @@ def _is_harmless(run: RunContext, url: str) -> bool:
     if not parts.scheme or is_loopback(host) or _is_private_address(host):
         return True
     space = run.services.settings.space(run.worker.repo)
-    own = (*run.config.settings.workers.allow_hosts, *space.allow_hosts, *hosts_of(run.agent, run.above))
+    own = (*run.config.settings.workers.allow_hosts, *space.allow_hosts, *hosts_of(run.agent, run.ancestors))
     return allows((*REFERENCES, *PUBLIC, *own), host, port)
 
 

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import as_completed
+from concurrent.futures import Future, as_completed
 from enum import StrEnum
 
 from config import background
@@ -44,7 +44,8 @@ class Lifecycle:
 
     def run_until_stopping(self, job: Callable[[], None]) -> None:
         """Runs a job that may block for ever, and returns without it once `stopping` is set. Raises the job's error."""
-        next(as_completed([background.start(job), background.start(self.stopping.wait)])).result()
+        either: list[Future[object]] = [background.start(job), background.start(self.stopping.wait)]
+        next(as_completed(either)).result()
 
 
 def signal_pipe() -> int:

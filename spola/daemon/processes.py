@@ -26,9 +26,9 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, 
     if first and {"router", "worker"} & set(roles):
         _require_queue(stores)
     if "worker" in roles:
-        from spola.daemon.worker_process import WorkerProcess
+        from spola.daemon.roles.worker import WorkerRole
 
-        targets["worker"] = worker = WorkerProcess(wiring)
+        targets["worker"] = worker = WorkerRole(wiring)
         pool = worker.pool
     # A Watchdog on its own stays up, to report whatever keeps the others from starting.
     if list(roles) != ["watchdog"]:
@@ -41,18 +41,18 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, 
             if first and "worker" in roles:
                 wiring.end_leases(f"{wiring.node}/worker")
     if "router" in roles:
-        from spola.daemon.router_process import RouterProcess
+        from spola.daemon.roles.router import RouterRole
 
-        targets["router"] = RouterProcess(wiring)
+        targets["router"] = RouterRole(wiring)
     if "edge" in roles:
-        from spola.daemon.edge_process import EdgeProcess
+        from spola.daemon.roles.edge import EdgeRole
 
         server = stores.config.settings.server
-        targets["edge"] = EdgeProcess(wiring, _listen(server.host, server.port))
+        targets["edge"] = EdgeRole(wiring, _listen(server.host, server.port))
     if "watchdog" in roles:
-        from spola.daemon.watchdog_process import WatchdogProcess
+        from spola.daemon.roles.watchdog import WatchdogRole
 
-        targets["watchdog"] = WatchdogProcess(wiring)
+        targets["watchdog"] = WatchdogRole(wiring)
     build_caches()
     return targets, pool
 

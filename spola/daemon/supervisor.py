@@ -36,7 +36,7 @@ _BEATS_MISSED = 9
 class Pool:
     """Up to `size` processes that each take one job at a time. One is always kept idle, if there is room for it.
 
-    A process that has run a Worker holds some 35 MB, so the other idle ones end after `idle_seconds`.
+    A process that has run a Worker holds some 35 MB, so any other idle one ends after `idle_seconds`.
     """
 
     target: Target

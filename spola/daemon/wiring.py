@@ -74,16 +74,16 @@ class Wiring:
         heartbeat = heartbeats.Heartbeat(self.database, self.node, role)
 
         def keep_beating() -> None:
-            told, ready, pause = None, False, 0.0
+            logged, ready, pause = None, False, 0.0
             while not lifecycle.stopping.wait(pause):
                 try:
                     check()
                     problem, lacks_model = None, False
                 except SpolaError as error:
                     problem, lacks_model = self.config.redactor(str(error)), isinstance(error, NoModel)
-                if problem != told:
-                    log.warning(problem or "the problem has passed", part=role)
-                    told = problem
+                if problem != logged:
+                    log.warning(problem or "the problem has passed")
+                    logged = problem
                 redacted = [replace(warning, text=self.config.redactor(warning.text)) for warning in warnings()]
                 try:
                     heartbeat.beat(problem, redacted, lacks_model)

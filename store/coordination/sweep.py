@@ -13,13 +13,13 @@ from store.database import WAKE_CHANNEL, Database, StoreDown, Work
 @dataclass(frozen=True)
 class Due:
     kind: Work
-    space: str
+    workspace: str
     id: str
 
 
 def due(database: Database, workspaces: Sequence[str]) -> list[Due]:
     with database.unscoped() as tx:
-        return tx.all(Due, "select * from spola_due(:names)", names=list(workspaces))
+        return tx.all(Due, "select * from spola_due(:names) as due (kind, workspace, id)", names=list(workspaces))
 
 
 def watch(database: Database, workspaces: Sequence[str], interval: float) -> Iterator[list[Due]]:

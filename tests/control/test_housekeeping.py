@@ -11,7 +11,7 @@ from config.settings import Workspace
 from integrations import registry
 from ports.mandate import Mandate
 from spola.control.housekeeping import Deadlines
-from spola.daemon.background_jobs import BackgroundJobs
+from spola.daemon.roles.background_jobs import BackgroundJobs
 from store import cards, workspaces
 from store.access import grants, keys, mcp_sessions, sign_ins
 from store.intake import threads

@@ -1,7 +1,7 @@
 import threading
 from functools import partial
 
-from spola.daemon.lanes import Lanes
+from spola.daemon.roles.lanes import Lanes
 from tests.world import Gate, until
 
 

@@ -63,17 +63,17 @@ reloads = []
 signal.signal(signal.SIGHUP, lambda *_: reloads.append(1))
 supervisor = Supervisor()
 supervisor.start({})
-supervisor.replace_pool(Pool(partial(take_jobs, "old"), 3, idle_seconds=600))
+supervisor.replace_pool(Pool(partial(take_jobs, "old"), 4, idle_seconds=600))
 while not supervisor.stops:
     supervisor.watch(0.1)
     if reloads and reloads.pop():
-        supervisor.replace_pool(Pool(partial(take_jobs, "new"), 3, idle_seconds=0.3))
+        supervisor.replace_pool(Pool(partial(take_jobs, "new"), 4, idle_seconds=0.3))
         print("reloaded", flush=True)
 supervisor.drain()
 """
 
 
-def test_a_pool_grows_to_its_size_keeps_that_limit_across_a_reload_and_shrinks_to_one():
+def test_a_pool_doubles_up_to_its_size_keeps_that_limit_across_a_reload_and_shrinks_to_one():
     """A connection stands for a job, which lasts until it is closed."""
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -83,16 +83,22 @@ def test_a_pool_grows_to_its_size_keeps_that_limit_across_a_reload_and_shrinks_t
         )
         stack.callback(supervisor.terminate)
         members = psutil.Process(supervisor.pid).children
-        jobs = [stack.enter_context(socket.create_connection(listener.getsockname(), 40)) for _ in range(5)]
-        takers = {job.recv(64) for job in jobs[:3]}
-        assert len(takers) == 3
+
+        def offer(count):
+            return [stack.enter_context(socket.create_connection(listener.getsockname(), 40)) for _ in range(count)]
+
+        jobs = offer(2)
+        until(lambda: len(members()) == 4)
+        jobs += offer(4)
+        takers = {job.recv(64) for job in jobs[:4]}
+        assert len(takers) == 4
 
         supervisor.send_signal(signal.SIGHUP)
         assert supervisor.stdout.readline() == "reloaded\n"
         assert {f"old {member.pid}".encode() for member in members()} == takers
-        for ending, waiting in zip(jobs[:2], jobs[3:], strict=True):
+        for ending, waiting in zip(jobs[:2], jobs[4:], strict=True):
             ending.close()
-            assert (waiting.recv(64).split()[0], len(members())) == (b"new", 3)
+            assert (waiting.recv(64).split()[0], len(members())) == (b"new", 4)
 
         for job in jobs:
             job.close()

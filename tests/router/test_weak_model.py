@@ -11,9 +11,9 @@ from router import arguments, missteps, model_policy
 from router.actions import Actions
 from store.tasks.entries import Call, Note, Reply, Result
 from tests.doubles.model import call
-from workers.harness.remarks import Remarks
+from workers.harness.text_replies import TextReplies
+from workers.tools.reports import Report
 from workers.tools.shell import Shell
-from workers.tools.talk import Report
 
 ID, OTHER = "trg_abcdefgh2345", "trg_zzzzzzzz2345"
 TOOLS = [*(tool.spec for tool in Actions({}, Workspace()).tools), spec_of("shell", Shell), spec_of("report", Report)]
@@ -130,7 +130,7 @@ def test_w2_a_call_written_as_text_is_told_from_words(text, is_call):
     ],
 )  # fmt: skip
 def test_w2_only_an_answer_stands_in_for_a_report(said, answer):
-    remarks = Remarks(TOOLS)
+    remarks = TextReplies(TOOLS)
     for text in said:
         assert not remarks.are_final
         remarks.add(Reply(text))

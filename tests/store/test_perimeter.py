@@ -55,7 +55,7 @@ def test_the_sweep_sees_due_work_in_every_named_workspace(database, make_trigger
         with database.tx(name) as tx:
             make_trigger(tx)
             tx.run("update triggers set state = 'new'")
-    assert [(due.kind, due.space) for due in sweep.due(database, ["acme", "rival"])] == [
+    assert [(due.kind, due.workspace) for due in sweep.due(database, ["acme", "rival"])] == [
         ("policy", "acme"),
         ("policy", "rival"),
     ]

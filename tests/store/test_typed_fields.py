@@ -10,7 +10,7 @@ from config.errors import SpolaError
 from config.redact import Redactor
 from ports.events import Marks
 from spola.control import health
-from spola.daemon.watching import WatcherId, Watching
+from spola.daemon.roles.watching import WatcherId, Watching
 from store import migrate, outbox, workspaces
 from store.backup import backups
 from store.coordination import heartbeats

@@ -13,7 +13,7 @@ from store.database import Tx
 from store.tasks.entries import Message, Note
 from workers.briefing import Briefing, joined
 from workers.harness.base import NoReport, Refusal
-from workers.harness.remarks import Remarks
+from workers.harness.text_replies import TextReplies
 from workers.run_context import RunContext
 from workers.toolbox import Toolbox
 
@@ -27,13 +27,13 @@ class BuiltinHarness:
         self.system, self.tools, self.request = briefing.system, toolbox.tools, run.worker.trigger_id
         self._run, self._toolbox, self._briefing = run, toolbox, briefing
         self._caller, self._retiring = caller, retiring
-        self._remarks = Remarks([tool.spec for tool in self.tools])
+        self._text_replies = TextReplies([tool.spec for tool in self.tools])
         self._yield_at = time.monotonic() + run.limits.yield_after
         self._ending: Refusal | NoReport | None = None
 
     def advance(self) -> Refusal | NoReport | None:
         lease, self._ending = self._run.lease, None
-        self._remarks.clear()
+        self._text_replies.clear()
         with lease.database.tx(lease.workspace) as tx:
             loop = Loop(tx, lease, self._caller, self._run.watch, self, self._toolbox.gate)
         if loop.recover():
@@ -47,7 +47,7 @@ class BuiltinHarness:
         notes = self._briefing.before_step(tx, messages)
         step = context.last_step(messages)
         if step and not step.reply.calls:
-            notes.append(Note(self._remarks.reminder(step.reply)))
+            notes.append(Note(self._text_replies.reminder(step.reply)))
             if self._toolbox.commands.background:
                 notes.append(Note("A command is still running: use wait_command."))
         self._run.working_copy.prepare()
@@ -60,14 +60,14 @@ class BuiltinHarness:
         if step.reply.ending == "refused":
             self._ending = Refusal(step.reply.refusal)
         elif step.reply.calls:
-            self._remarks.clear()
-            self._give_way()
+            self._text_replies.clear()
+            self._yield_process()
         else:
-            self._remarks.add(step.reply)
-            self._ending = self._remarks.no_report() if self._remarks.are_final else None
+            self._text_replies.add(step.reply)
+            self._ending = self._text_replies.no_report() if self._text_replies.are_final else None
         return self._ending is None
 
-    def _give_way(self) -> None:
+    def _yield_process(self) -> None:
         """A long run leaves its process to a waiting Worker, and a run on old settings moves to a new process.
 
         Neither happens while one of its commands is running.

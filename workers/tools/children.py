@@ -45,7 +45,7 @@ class StopWorker(Parameters):
 
 
 def tools(run: RunContext) -> list[Tool[Any]]:
-    if run.worker.quiet or len(run.above) >= run.config.settings.workers.depth or not run.allows("spawn"):
+    if run.worker.quiet or len(run.ancestors) >= run.config.settings.workers.depth or not run.allows("spawn"):
         return []
     return Children(run).tools
 
@@ -85,15 +85,13 @@ class Children:
         return effect
 
     def _confining_repo(self) -> str | None:
-        """A fork's walls and a space's own environment go with the repository, so no child leaves such a one."""
+        """A fork's restrictions and a space's own sandbox depend on the repository, so a child must keep it."""
         parent = self._run.worker
-        walled = (parent.guest_of and parent.guest_of.fork) or self._run.services.settings.space(
-            parent.repo
-        ).environment
-        return parent.repo if walled else None
+        is_fork = parent.guest_of and parent.guest_of.fork
+        return parent.repo if is_fork or self._run.services.settings.space(parent.repo).environment else None
 
     def _agent(self, tx: Tx, wanted: str | None) -> str:
-        """One that the tree's space allows, also for a child with no clone."""
+        """The child's agent, which the root Worker's space must allow even if the child has no clone."""
         name, repo = (wanted or "").strip() or self._run.agent.name, workers.get(tx, self._run.worker.root).repo
         try:
             return agents.get(tx, access.agent_for(tx, self._run.services.settings, repo, name)).name
@@ -125,7 +123,7 @@ class Children:
 
 
 def _repo(parent: Worker, named: str | None) -> str | None:
-    """Its parent's own, or none: a mandate covers one repository."""
+    """A child works in its parent's repository or in none, because a mandate covers one repository."""
     wanted, own = (named or "").strip().lower(), (parent.repo or "").lower()
     if wanted == "none":
         return None

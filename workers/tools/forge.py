@@ -55,11 +55,8 @@ class ForgeTools:
 
     def _rerun(self, tx: Tx, call: RerunCi) -> str:
         worker, failure = workers.get(tx, self._id), triggers.find(tx, call.trigger.strip())
-        if (
-            failure is None
-            or failure.kind != "ci_failed"
-            or failure.thread_id not in subscriptions.threads_of(tx, self._id)
-        ):
+        followed = subscriptions.threads_of(tx, self._id)
+        if failure is None or failure.kind != "ci_failed" or failure.thread_id not in followed:
             raise ToolError(f"{call.trigger} is not a failed build that you were given")
         if not worker.mandate.write or failure.data.repo not in worker.mandate.repos:
             raise ToolError("this task is read-only, so it may not start builds")
@@ -68,7 +65,6 @@ class ForgeTools:
         if failure.build.attempt >= _MOST_RUNS:
             raise ToolError(f"it has failed {_MOST_RUNS} times, so it is no flake; find the cause")
         payload = failure.build.model_dump(include={"repo", "run", "attempt"})
-        outbox.add(
-            tx, "rerun", f"rerun:{failure.key}", failure, payload, worker_id=worker.id, lane=f"rerun:{failure.key}"
-        )
+        key = f"rerun:{failure.key}"
+        outbox.add(tx, "rerun", key, failure, payload, worker_id=worker.id, lane=key)
         return "The failed jobs will run again. If they fail again, that comes as a new Trigger."

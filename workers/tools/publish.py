@@ -60,10 +60,11 @@ class Publisher:
             raise ToolError(str(error)) from None
 
     def _publish(self, call: OpenPullRequest) -> Outcome | Effect:
-        self._worker()
+        self._worker()  # Refuses before a sandbox is started. That takes time, so the mandate is read again below.
         clone = self._working_copy.clone
-        if self._working_copy.checkpoints.fullest[1] > 1:
-            raise ToolError(f"the tree is over its limit, workers.{self._working_copy.checkpoints.fullest[0]}")
+        limit, share_used = self._working_copy.checkpoints.fullest
+        if share_used > 1:
+            raise ToolError(f"the tree is over its limit, workers.{limit}")
         worker = self._worker()
         assert worker.repo is not None
         if not is_local(worker.repo) and (len(call.title) > _LONGEST_TITLE or len(call.body) > _LONGEST_BODY):
@@ -75,7 +76,7 @@ class Publisher:
         try:
             self._spaces.sync(worker.repo)
         except ServiceError as error:
-            if error.permanent:  # An outage is the outbox's to sit out.
+            if error.permanent:  # During an outage the outbox retries the push.
                 raise ToolError(str(error)) from None
         base = (None if worker.guest_of else call.base) or worker.base or mirror.default_branch
         if mirror.head(base) is None:
@@ -94,23 +95,17 @@ class Publisher:
         if not diff and mirror.head(worker.branch) is None:
             raise _nothing_to_publish(base, notes)
         if not is_local(worker.repo) and (
-            gate := self._gate(worker, mirror, worker.branch if worker.guest_of else base, sha)
+            ask := self._ci_approval(worker, mirror, worker.branch if worker.guest_of else base, sha)
         ):
-            return gate
+            return ask
         # If delivery is delayed, another host may be the one to push, and it takes the commits from the checkpoint.
         self._working_copy.changed()
         self._working_copy.settle()
-        payload: dict[str, Any] = {
-            "repo": worker.repo,
-            "branch": worker.branch,
-            "base": base,
-            "sha": sha,
-            "title": title,
-        }
+        payload = {"repo": worker.repo, "branch": worker.branch, "base": base, "sha": sha, "title": title}
         sent = publications.listing(mirror, worker.branch, base, sha) | {"notes": notes}
-        payload |= self._terms(worker) | {"diff": clip(diff, 200_000), "sent": sent}
+        for_card = self._terms(worker) | {"diff": clip(diff, 200_000), "sent": sent}
         self._working_copy.checkout.has_card = True
-        return self._send(clone, payload, scanner.redact(call.body))
+        return self._send(clone, payload | for_card, scanner.redact(call.body))
 
     def _commit(self, worker: Worker, clone: Clone, scanner: Scanner, base: str, title: str) -> tuple[str, list[str]]:
         """Commits what is pending only once it has passed the checks, so that mending a file is enough after a refusal.
@@ -142,7 +137,7 @@ class Publisher:
         return {"audience": space.audience, **review}
 
     def _file_thread(self, worker: Worker, clone: Clone, scanner: Scanner, title: str) -> bool:
-        """Only beside a change, so that it never makes a card by itself."""
+        """In a space of documents, commits the request's thread. Only beside a change, so it never makes a card alone."""
         if not self._working_copy.checkout.holds_documents or worker.guest_of or not clone.has_unpublished():
             return False
         with self._lease.tx() as tx:
@@ -162,8 +157,8 @@ class Publisher:
         if mirror.fork_point(base, sha) == mirror.fork_point(base, card.proposal["sha"]):
             raise ToolError(f"your branch still conflicts with {base}; run `git merge origin/{base}`, and resolve it")
 
-    def _gate(self, worker: Worker, mirror: Mirror, base: str, sha: str) -> Effect | None:
-        """An approval covers exactly the change to CI that its card showed."""
+    def _ci_approval(self, worker: Worker, mirror: Mirror, base: str, sha: str) -> Effect | None:
+        """Asks for a card if the commits change CI. An approval covers exactly the change that its card showed."""
         diff = mirror.diff(base, sha, *_CI_PATHS)
         if not diff:
             return None

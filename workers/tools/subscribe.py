@@ -38,7 +38,7 @@ def _subscribe(tx: Tx, worker_id: str, call: Subscribe) -> str:
     if len(subscriptions.of_worker(tx, worker_id)) >= _MOST:
         raise ToolError(f"a Worker can have {_MOST} subscriptions")
     if call.thread and call.thread not in subscriptions.threads_of(tx, worker_id):
-        # Following a thread lets a Worker post there, so another's thread comes as news alone.
+        # Following a thread lets a Worker post there, so any other thread only sends it news.
         thread, reach = threads.find(tx, call.thread), workers.get(tx, worker_id).reach
         if thread is None or thread.audience not in audience.visible_to(reach):
             raise ToolError(f"there is no thread {call.thread} that you may read")

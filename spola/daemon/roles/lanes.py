@@ -11,8 +11,8 @@ from store.tasks.sessions import LeaseLost
 
 log = structlog.get_logger()
 
-Job = Callable[[], bool | None]  # True if it has done its share, and more is left.
-# A job that keeps its turn for longer waits on a service, and must hold up no other.
+Job = Callable[[], bool | None]  # Returns True if its key has more work waiting.
+# A job that takes longer is probably waiting for a service, so the next one starts beside it.
 _TURN_SECONDS = 0.2
 
 

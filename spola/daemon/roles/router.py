@@ -9,8 +9,8 @@ from router.policy import Policy
 from router.triage import ModelPolicy
 from router.turn import Turn
 from spola.control.chat import commands
-from spola.daemon.lanes import Lanes
 from spola.daemon.lifecycle import Lifecycle
+from spola.daemon.roles.lanes import Lanes
 from spola.daemon.wiring import Wiring
 from store.coordination import queue, sweep
 from store.coordination.queue import QueueDown, WorkQueue
@@ -20,52 +20,45 @@ from store.tasks import sessions
 from work.delivery.dispatcher import Dispatcher
 
 _SWEEP_SECONDS = 1
-_VERDICTS_A_TURN = 8
-_RECEIPT_YIELDS_SECONDS = 0.03
+_VERDICTS_PER_JOB = 8
+_RECEIPT_DELAY_SECONDS = 0.03
 
 
-class RouterProcess:
+class RouterRole:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._caller = wiring.caller("router")
         self._policies: dict[str, Policy] = {}
         self._triage: dict[str, ModelPolicy] = {}
         judge = wiring.caller("policy")
+        obey, has_model = partial(commands.obey, wiring.config, wiring.search), self._caller is not None
         for name, services in wiring.services.items():
-            sources = services.sources
-            self._policies[name] = Policy(
-                wiring.database,
-                name,
-                services.settings,
-                sources,
-                partial(commands.obey, wiring.config, wiring.search),
-                self._caller is not None,
-                wiring.config.home,
-            )
+            settings, sources = services.settings, services.sources
+            self._policies[name] = Policy(wiring.database, name, settings, sources, obey, has_model, wiring.config.home)
             if judge:
-                self._triage[name] = ModelPolicy(wiring.database, name, services.settings, sources, judge)
+                self._triage[name] = ModelPolicy(wiring.database, name, settings, sources, judge)
 
     def __call__(self, lifecycle: Lifecycle) -> None:
         # A turn ends at its next step on a shutdown and on a reload alike: another Router continues from the log.
-        self._draining = lifecycle.stopping
+        self._stopping = lifecycle.stopping
         self._owner = self._wiring.take_over("router")
         self._queue = WorkQueue(queue.connect(self._wiring.redis_url))
-        # Apart, so that a slow model, chat or Redis holds up only its own kind of work.
+        # Each has its own threads, so that a slow model, chat or Redis holds up only its own kind of work.
         self._lanes = {kind: Lanes(kind, 8) for kind in ("policy", "triage", "router", "outbox", "worker")}
         self._wiring.beat("router", lifecycle, self._check)
-        lifecycle.run_until_stopping(self._follow)
+        lifecycle.run_until_stopping(self._keep_dispatching)
         for lanes in self._lanes.values():
             lanes.finish()
 
-    def _follow(self) -> None:
-        while not self._draining.is_set():
+    def _keep_dispatching(self) -> None:
+        while not self._stopping.is_set():
             try:
                 for work in sweep.watch(self._wiring.database, self._wiring.workspaces, _SWEEP_SECONDS):
-                    if self._draining.is_set():
+                    if self._stopping.is_set():
                         break
                     self._dispatch(work)
             except StoreDown:
-                self._draining.wait(0.5)
+                self._stopping.wait(0.5)
 
     def _check(self) -> None:
         if self._caller is None:
@@ -75,34 +68,36 @@ class RouterProcess:
     def _dispatch(self, work: Sequence[Due]) -> None:
         jobs: dict[str, Callable[[Due], bool | None]] = {
             "policy": self._judge,
-            "triage": self._screen,
+            "triage": self._run_triage,
             "router": self._take_turn,
             "outbox": self._deliver,
         }
         for due in work:
             if due.kind in jobs:
                 self._lanes[due.kind].submit(due, partial(jobs[due.kind], due))
-        if ready := tuple((due.space, due.id) for due in work if due.kind in ("worker", "chore")):
+        if ready := tuple((due.workspace, due.id) for due in work if due.kind in ("worker", "chore")):
             self._lanes["worker"].submit(ready, partial(self._offer, ready))
 
     def _judge(self, due: Due) -> bool:
-        return self._policies[due.space].drain(due.id, _VERDICTS_A_TURN)
+        return self._policies[due.workspace].drain(due.id, _VERDICTS_PER_JOB)
 
-    def _screen(self, due: Due) -> None:
-        if due.space in self._triage:
-            self._triage[due.space].drain(due.id, self._draining)
+    def _run_triage(self, due: Due) -> None:
+        if due.workspace in self._triage:
+            self._triage[due.workspace].drain(due.id, self._stopping)
 
     def _take_turn(self, due: Due) -> None:
-        if self._caller and (lease := sessions.claim(self._wiring.database, due.space, due.id, self._owner)):
-            services, memory = self._wiring.services[due.space], self._wiring.config.settings.memory
+        if self._caller and (lease := sessions.claim(self._wiring.database, due.workspace, due.id, self._owner)):
+            services, memory = self._wiring.services[due.workspace], self._wiring.config.settings.memory
             turn = Turn(lease, self._caller, services.settings, self._wiring.search, memory, services.spaces)
-            turn.run(self._draining)
+            turn.run(self._stopping)
 
     def _deliver(self, due: Due) -> None:
         if due.id.startswith("receipt:"):
-            # Its Trigger's turn starts at this same moment, in this process, and people wait on that.
-            self._draining.wait(_RECEIPT_YIELDS_SECONDS)
-        Dispatcher(self._wiring.database, due.space, self._wiring.services[due.space], self._owner).drain(due.id)
+            # The Router's turn for the same Trigger starts now, in this process, and matters more.
+            self._stopping.wait(_RECEIPT_DELAY_SECONDS)
+        Dispatcher(self._wiring.database, due.workspace, self._wiring.services[due.workspace], self._owner).drain(
+            due.id
+        )
 
     def _offer(self, ready: Sequence[tuple[str, str]]) -> None:
         with contextlib.suppress(QueueDown):  # The heartbeat reports it, and the next sweep offers them again.

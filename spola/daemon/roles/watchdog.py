@@ -1,4 +1,4 @@
-"""The watchdog role. Patrols run on one thread and the alarm on another, so that a hung database is heard of too."""
+"""The watchdog role. Patrols run on one thread and the alarm on another, so that a hung database raises the alarm too."""
 
 import queue
 
@@ -23,7 +23,7 @@ _STORE_HUNG = Problem("postgresql", "PostgreSQL does not answer.", 0)
 _BROKEN = Problem("patrol", "The Watchdog cannot patrol; its log says why.", 3)
 
 
-class WatchdogProcess:
+class WatchdogRole:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring, self._settings = wiring, wiring.config.settings
         self._caller = wiring.caller("watchdog")
@@ -48,7 +48,7 @@ class WatchdogProcess:
                     return
                 alarm.update([_STORE_HUNG], complete=False)
                 continue
-            while not reports.empty():  # A slow alarm address must not leave the alarm behind the times.
+            while not reports.empty():  # If the alarm address was slow, only the newest findings count.
                 findings = reports.get()
             own = [Problem("judge", judge.problem, 0)] if judge and judge.problem else []
             alarm.update([*findings.problems, *own], findings.complete)

@@ -80,7 +80,7 @@ class BackgroundJobs:
             jobs.postpone(tx, job, seconds, counts)
 
     def _do(self, workspace: str, job: BackgroundJob) -> bool:
-        """True if more of it is left."""
+        """Returns True if the job has more to do."""
         wiring, memory, raised = self._wiring, self._wiring.config.settings.memory, list[Card]()
         settings = wiring.services[workspace].settings
         match job.kind:

@@ -8,10 +8,10 @@ from config import programs
 from config.errors import SpolaError
 from config.models import NoModel
 from integrations import registry
-from spola.daemon.background_jobs import BackgroundJobs
 from spola.daemon.lifecycle import Lifecycle, Report, in_background
+from spola.daemon.roles.background_jobs import BackgroundJobs
+from spola.daemon.roles.watching import WatcherId, Watching
 from spola.daemon.supervisor import Pool
-from spola.daemon.watching import WatcherId, Watching
 from spola.daemon.wiring import Wiring
 from store.coordination import queue
 from workers.checkout.old_clones import OldClones
@@ -23,12 +23,12 @@ log = structlog.get_logger()
 _RETRY_SECONDS = 10
 
 
-class WorkerProcess:
+class WorkerRole:
     def __init__(self, wiring: Wiring) -> None:
         self.wiring = wiring
         settings = wiring.config.settings
         self.pool = Pool(self._take_jobs, settings.workers.concurrency) if wiring.caller("worker") else None
-        # A far machine or a container engine that is down may come back, and each run then finds out for itself.
+        # A remote machine or a container engine that is down may come back, and each run then finds out for itself.
         self._may_recover = settings.workers.environment in ("ssh", "container")
         workspaces = settings.workspaces.values()
         offered = (

@@ -1,4 +1,4 @@
-"""A Worker's replies that make no call. It is told once to go on or report; what it does next decides its end."""
+"""A model's replies that call no tool. It is reminded once to go on or report, and after that its run ends."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _ANNOUNCEMENT = re.compile(
 )
 
 
-class Remarks:
+class TextReplies:
     """The replies since the last call."""
 
     def __init__(self, tools: Sequence[ToolSpec]) -> None:
@@ -44,7 +44,7 @@ class Remarks:
         return list(dict.fromkeys(filter(None, (written_calls.words_of(r, self._tools) for r in self._replies))))
 
     def no_report(self) -> NoReport:
-        """Its words are an answer unless it ended on something that it still meant to do."""
+        """The text counts as an answer unless it ends by announcing a next step."""
         last, words = self._replies[-1], self._words
         wrote_a_call = written_calls.holds_one(last.text, self._tools)
         answers = [text for text in words if not _ANNOUNCEMENT.search(text[-400:])]

@@ -1,4 +1,4 @@
-"""How a Worker speaks: reports, answers to messages that were passed through, and handing those back."""
+"""`report`, and `reply` and `hand_back` for the messages that were passed through to a Worker."""
 
 from typing import Any, Literal
 
@@ -43,11 +43,11 @@ class HandBack(Parameters):
     reason: str = "it is not about this task"
 
 
-class Talk:
+class Reports:
     def __init__(self, run: RunContext, publisher: Publisher, handover: Handover) -> None:
         self._lease, self._working_copy, self._id = run.lease, run.working_copy, run.worker.id
         self._publisher, self._handover = publisher, handover
-        self._publishes_unbidden = run.is_free("open_pull_request")
+        self._may_publish = run.allows_without_approval("open_pull_request")
         self.tools: list[Tool[Any]] = [
             Tool("report", Report, self.report, atomic=True, last=True),
             Tool("reply", Reply, in_store(self._reply), atomic=True),
@@ -56,13 +56,13 @@ class Talk:
 
     def report(self, call: Report) -> Effect:
         text = call.text.strip()
-        caveat = self._tidy(text).strip() if call.status == "done" else ""
+        caveat = self._finish_clone(text).strip() if call.status == "done" else ""
 
         def effect(tx: Tx) -> Outcome:
             if call.status == "progress":
                 lifecycle.show_progress(tx, self._id, text)
                 return Outcome("Shown.")
-            self._require_no_mail(tx)
+            self._require_inbox_read(tx)
             if call.status != "failed" and (awaited := tree.at_work(tx, self._id)):
                 lifecycle.report(tx, self._id, "waiting", text if call.status == "waiting" else "Waiting for children.")
                 return Outcome(
@@ -75,14 +75,14 @@ class Talk:
 
         return effect
 
-    def _require_no_mail(self, tx: Tx) -> None:
+    def _require_inbox_read(self, tx: Tx) -> None:
         if inbox.has_due(tx, self._id) or tree.has_reports_due(tx, self._id):
             raise ToolError("not reported: a new message has come for you. Act on it, then report")
 
-    def _tidy(self, text: str) -> str:
-        """A clone is removed only when all of its work is published. Returns what the requester should know."""
+    def _finish_clone(self, text: str) -> str:
+        """Removes the clone if all of its work is published. Returns a caveat for the requester, if there is one."""
         with self._lease.tx() as tx:
-            self._require_no_mail(tx)
+            self._require_inbox_read(tx)
             worker, awaited = workers.get(tx, self._id), tree.at_work(tx, self._id)
         if worker.repo is None or awaited:
             return ""
@@ -93,7 +93,7 @@ class Talk:
                 clone.note_pushed(worker.branch, worker.pushed_sha)
             if worker.is_child and clone.has_unpublished():
                 return self._handover.leave(worker) + _not_merged(worker, unmerged)
-            if self._publishes_unbidden and is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
+            if self._may_publish and is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
                 why = self._publish(worker, text)
                 if not why and (paths := [path for path in clone.left_out() if not is_litter(path)]):
                     return f"Left out, as ignored or empty: {named(paths)}. {_kept(worker)}"
@@ -124,14 +124,14 @@ class Talk:
             return f" ({error})"
         return ""
 
-    def _mine(self, tx: Tx, trigger_id: str) -> Trigger:
+    def _own_trigger(self, tx: Tx, trigger_id: str) -> Trigger:
         trigger = triggers.find(tx, trigger_id.strip())
         if trigger is None or trigger.erased or trigger.thread_id not in subscriptions.threads_of(tx, self._id):
             raise ToolError(f"{trigger_id} is not a message in your threads")
         return trigger
 
     def _reply(self, tx: Tx, call: Reply) -> str:
-        trigger = self._mine(tx, call.trigger)
+        trigger = self._own_trigger(tx, call.trigger)
         worker = workers.get(tx, self._id)
         if outcomes.is_silent(worker, "waiting") and not worker.pull_url:
             raise ToolError("nobody asked for this task, so stay silent until you have a pull request to show")
@@ -141,7 +141,7 @@ class Talk:
         return "Sent."
 
     def _hand_back(self, tx: Tx, call: HandBack) -> str:
-        trigger = self._mine(tx, call.trigger)
+        trigger = self._own_trigger(tx, call.trigger)
         if trigger.marks.handed_back or trigger.mandate is None or not inbox.was_sent_to(tx, self._id, trigger.id):
             raise ToolError(f"{trigger.id} cannot be handed back; if you cannot do it, say so in your report")
         inbox.hand_back(tx, trigger.id, f"{self._id} says {call.reason}")

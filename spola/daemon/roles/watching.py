@@ -27,15 +27,15 @@ class WatcherId:
 
 
 class Watching:
-    def __init__(self, watchers: Mapping[WatcherId, Watcher], over: threading.Event) -> None:
-        self._over = over
+    def __init__(self, watchers: Mapping[WatcherId, Watcher], stopping: threading.Event) -> None:
+        self._stopping = stopping
         self._problems: dict[WatcherId, ProcessWarning] = {}
         for source, watcher in watchers.items():
             in_background(str(source), partial(self._watch, source, watcher))
 
     def _watch(self, source: WatcherId, watcher: Watcher) -> None:
         failures, wait = 0, 0.0
-        while not self._over.wait(wait):
+        while not self._stopping.wait(wait):
             try:
                 watcher.poll()
                 self._problems.pop(source, None)
@@ -49,7 +49,7 @@ class Watching:
                 failures += 1
                 wait = retry_delay(failures, at_least=getattr(error, "retry_after", 0))
                 if getattr(error, "permanent", False):
-                    wait = watcher.interval  # Neither sooner nor later would help, and the rest of it may work.
+                    wait = watcher.interval  # Backing off would not help, and the rest of the source may still work.
 
     def problems(self) -> list[ProcessWarning]:
         return list(self._problems.values())

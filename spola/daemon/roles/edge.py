@@ -8,9 +8,9 @@ from integrations import registry
 from integrations.base import Context
 from ports.source import Stream, Watcher, Webhook
 from spola.control.housekeeping import Deadlines
-from spola.daemon.http_server import HttpServer
 from spola.daemon.lifecycle import Lifecycle, in_background
-from spola.daemon.watching import WatcherId, Watching
+from spola.daemon.roles.http_server import HttpServer
+from spola.daemon.roles.watching import WatcherId, Watching
 from spola.daemon.wiring import Wiring
 from spola.web.app import create_app
 from spola.web.front import Front
@@ -21,7 +21,7 @@ from work.erasure.retention import Housekeeping, Unattended
 _OPEN_FILES = 8192  # A burst of connections is accepted before any is closed, and the usual limit is 1,024.
 
 
-class EdgeProcess:
+class EdgeRole:
     def __init__(self, wiring: Wiring, listener: socket.socket) -> None:
         self._wiring, self._listener = wiring, listener
         self._hooks: dict[tuple[str, str], Webhook] = {}

@@ -1,0 +1,1 @@
+"""The daemon's four roles, and the threads and servers that run inside them."""
