@@ -152,14 +152,14 @@ class Remote:
         except Halted:
             raise
         except Exception as error:  # noqa: BLE001 - on junk, the SDK raises whatever its parser met
-            known = _ours(cause_of(error))
+            known = _translated(cause_of(error))
             text = f"the remote agent {self._name}: {str(known)[:600]}"
             raise ServiceError(
                 text, permanent=known.permanent, retry_after=known.retry_after, code=known.code
             ) from None
 
 
-def _ours(error: BaseException) -> ServiceError:
+def _translated(error: BaseException) -> ServiceError:
     cause = error.__cause__
     if isinstance(error, ServiceError):
         return error

@@ -1,4 +1,4 @@
-"""Follows one remote task on a thread of its own. It writes nothing: the watcher reads what it has heard."""
+"""Follows one remote task on a thread of its own. It writes nothing: the watcher reads its attributes."""
 
 import contextlib
 import threading
@@ -31,6 +31,7 @@ class Follower:
         self._waits, self._retry_after, self._failing_since = 0, 0.0, 0.0
         self.halt = threading.Event()
         self.progress = self.problem = ""
+        self.shown, self.edits, self.next_edit = "", 0, 0.0  # The watcher's record of the progress line in chat.
         self.has_looked = False
         self.ending: News | None = None
         threading.Thread(target=self._run, daemon=True, name=f"delegation {delegation.id}").start()
@@ -61,16 +62,16 @@ class Follower:
         self.problem, self._failing_since = "", 0
         if news.status == "working":
             self._answered = None
-            self._hear(news.text)
+            self._note_progress(news.text)
             return None
         return None if news.status == "question" and news.digest == self._answered else news
 
     def _wait(self, remote: "Remote") -> None:
-        """On the stream while it works, and else by the clock."""
+        """Listens to the task's stream if it has one that works, and waits out the rest of the pause."""
         began = time.monotonic()
         if not self.problem and self._broken_streams < _BROKEN_STREAMS and remote.discover().capabilities.streaming:
             try:
-                remote.stream(self._task_id, self._hear)
+                remote.stream(self._task_id, self._note_progress)
             except ServiceError as error:
                 self._broken_streams += _BROKEN_STREAMS if error.permanent else error.code != "unreachable"
         self._waits += 1
@@ -78,5 +79,5 @@ class Follower:
         self._retry_after = 0
         self.halt.wait(max(began + pause - time.monotonic(), 0))
 
-    def _hear(self, text: str) -> None:
+    def _note_progress(self, text: str) -> None:
         self.progress = " ".join(text[:_LONGEST_PROGRESS].split()) or self.progress

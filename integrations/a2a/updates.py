@@ -1,11 +1,12 @@
 """What a remote agent says, as bounded text."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 
 from a2a import types
+from google.protobuf.json_format import MessageToDict
 
-from integrations.a2a.parts import text_of
 from ports.errors import ServiceError
 from work.tasks.remote_tasks import News
 
@@ -58,6 +59,24 @@ def words(parts: Iterable[types.Part]) -> str:
         f"[A part that is not text was left out: {part.filename} {part.media_type}]" if text is None else text
         for part, text in texts
     )
+
+
+def text_of(part: types.Part) -> str | None:
+    """None if it cannot be read as text. A link stays a link: it is never fetched."""
+    name = f"File {part.filename}" if part.filename else "A file"
+    try:
+        match part.WhichOneof("content"):
+            case "text":
+                return part.text
+            case "data":
+                return json.dumps(MessageToDict(part.data), ensure_ascii=False, sort_keys=True)
+            case "url":
+                return f"{name}, which was not fetched: {part.url}"
+            case "raw" if b"\0" not in part.raw:
+                return f"{name}:\n{part.raw.decode()}"
+    except ValueError:
+        pass
+    return None
 
 
 def _bounded(text: str) -> str:

@@ -32,45 +32,37 @@ class CardReader:
             delegations.put_summary(tx, self.name, self.settings.url, summary)
 
 
-@dataclass
-class _Line:
-    follower: Follower
-    shown: str = ""
-    edits: int = 0
-    next_edit: float = 0
-
-
 class DelegationWatcher:
     """Several edges may follow one task. The first to conclude it wakes the Worker, and the others find it changed."""
 
     def __init__(self, database: Database, workspace: str, agents: Mapping[str, RemoteAgent]) -> None:
         self._database, self._workspace, self._agents = database, workspace, agents
-        self._lines: dict[tuple[str, int], _Line] = {}
+        self._followers: dict[tuple[str, int], Follower] = {}
 
     @property
     def interval(self) -> float:
         """With no agent set, all that is left is to end what earlier settings began."""
-        return 0.25 if self._lines else 1 if self._agents else 3600
+        return 0.25 if self._followers else 1 if self._agents else 3600
 
     def poll(self) -> None:
         with self._database.tx(self._workspace) as tx:
             watched = delegations.watched(tx)
-        for gone in self._lines.keys() - {(item.id, item.turn) for item in watched}:
-            self._lines.pop(gone).follower.halt.set()
+        for gone in self._followers.keys() - {(item.id, item.turn) for item in watched}:
+            self._followers.pop(gone).halt.set()
         for item in watched:
-            line = self._line(item)
-            if news := self._ending(item, line.follower if line else None):
+            follower = self._follower_of(item)
+            if news := self._ending(item, follower):
                 with self._database.tx(self._workspace) as tx:
                     tx.name = "a delegation's news"
                     if delegations.lock_if_current(tx, item):
                         remote_tasks.conclude(tx, item, news)
-            elif line:
-                self._show(item, line)
+            elif follower:
+                self._show(item, follower)
 
-    def _line(self, item: Watched) -> _Line | None:
-        if item.state == "working" and item.agent in self._agents and (item.id, item.turn) not in self._lines:
-            self._lines[item.id, item.turn] = _Line(Follower(item, self._agents[item.agent]))
-        return self._lines.get((item.id, item.turn))
+    def _follower_of(self, item: Watched) -> Follower | None:
+        if item.state == "working" and item.agent in self._agents and (item.id, item.turn) not in self._followers:
+            self._followers[item.id, item.turn] = Follower(item, self._agents[item.agent])
+        return self._followers.get((item.id, item.turn))
 
     def _ending(self, item: Watched, follower: Follower | None) -> News | None:
         if follower and follower.ending:
@@ -85,14 +77,14 @@ class DelegationWatcher:
             return News("failed", f"It timed out: there was no result within {item.seconds:g} s.{problem}")
         return None
 
-    def _show(self, item: Watched, line: _Line) -> None:
-        """Each line is an edit in chat, so a talkative agent is heard less and less often."""
-        text = line.follower.problem or line.follower.progress
-        if text == line.shown or time.monotonic() < line.next_edit:
+    def _show(self, item: Watched, follower: Follower) -> None:
+        """Each update is an edit in chat, so those of a talkative agent are shown less and less often."""
+        text = follower.problem or follower.progress
+        if text == follower.shown or time.monotonic() < follower.next_edit:
             return
         with self._database.tx(self._workspace) as tx:
             shown = f"{item.agent}: {text}"
             if text and delegations.lock_if_current(tx, item) and workers.get(tx, item.worker_id).progress != shown:
                 lifecycle.show_progress(tx, item.worker_id, shown)
-        line.shown, line.edits = text, line.edits + 1
-        line.next_edit = time.monotonic() + min(line.edits / 5, _SLOWEST_PROGRESS)
+        follower.shown, follower.edits = text, follower.edits + 1
+        follower.next_edit = time.monotonic() + min(follower.edits / 5, _SLOWEST_PROGRESS)

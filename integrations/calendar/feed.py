@@ -37,9 +37,12 @@ class Feed:
         assert self._settings.path is not None
         try:
             with self._settings.path.open("rb") as file:
-                return _bounded(file.read(_LARGEST + 1))
+                content = file.read(_LARGEST + 1)
         except OSError as error:
             raise SpolaError(f"cannot read {self._settings.path}: {error.strerror}") from None
+        if len(content) > _LARGEST:
+            raise SpolaError(_TOO_LARGE)
+        return content
 
     def _download(self, url: str) -> bytes:
         deadline = time.monotonic() + self._seconds
@@ -60,9 +63,3 @@ class Feed:
         self._content = response.content
         self._conditions = {"If-None-Match": response.headers["ETag"]} if "ETag" in response.headers else {}
         return self._content
-
-
-def _bounded(content: bytes) -> bytes:
-    if len(content) > _LARGEST:
-        raise SpolaError(_TOO_LARGE)
-    return content

@@ -58,8 +58,8 @@ def read(html: str, address: str = "") -> Reading:
     look = hidden.first_look(has_sheets="<style" in html.lower(), has_unread_sheets=has_unread_sheets)
     shown, unseen = _visible(BeautifulSoup(markup, "html.parser"), look, address)
     converter = _Converter(bullets="-", escape_asterisks=False, escape_underscores=False, wrap=True, wrap_width=None)
+    shown = re.sub(r"(?s)(<pre>.*?</pre>)|(<br>)[ \t\r\n]+", r"\1\2", shown)  # The converter would keep that space.
     text = converter.convert(shown + (f"<p>{_CUT}" if is_cut else ""))
-    text = re.sub(r"  \n (?! )", "\n", text)  # The converter keeps a space that follows a <br>.
     lines = "\n".join(line.rstrip() for line in text.replace("\xa0", " ").split("\n"))
     return Reading(re.sub(r"\n{3,}", "\n\n", lines).strip(), unseen)
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from integrations.mail.parse import Letter, MailData, alone, digest
-from integrations.mail.permissions import permissions_of
+from integrations.mail.parsing.parse import Letter, MailData, alone, digest
 from integrations.mail.reply import row_named_by
 from integrations.mail.settings import Mail
+from integrations.mail.source import permissions_of
 from ports import audience
 from ports.events import Arrival, Attachment, Event, Place
 from store.database import Tx
@@ -43,7 +43,7 @@ def _join(tx: Tx, mail: Event) -> str | None:
             "message_id": message_id,
             "references": references,
         }
-        tx.run("update threads set address = :address where id = :id", id=thread.id, address=address)
+        threads.settle(tx, thread.id, key, address)
     return trigger_id
 
 
@@ -54,19 +54,8 @@ def _known_chain(tx: Tx, author: str, references: list[str]) -> str | None:
     """
     if not references:
         return None
-    key: str | None = tx.value(
-        """select threads.key from outbox join threads on threads.id = outbox.thread_id
-           where outbox.id = any(:rows) and threads.source = 'email' order by outbox.seq desc limit 1""",
-        rows=[row for row in map(row_named_by, references) if row],
-    ) or tx.value(
-        """select threads.key from threads join triggers on triggers.thread_id = threads.id
-           where threads.source = 'email'
-             and (detail ->> 'message_id' = any(:ids)
-                  or (lower(author) = lower(:author) and detail -> 'references' ->> 0 = any(:ids)))
-           order by seq desc limit 1""",
-        ids=references, author=author,
-    )  # fmt: skip
-    return key
+    replies = [row for row in map(row_named_by, references) if row]
+    return threads.key_of_posts(tx, "email", replies) or threads.key_of_referenced(tx, "email", references, author)
 
 
 def _attach(tx: Tx, trigger_id: str, letter: Letter) -> None:

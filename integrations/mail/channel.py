@@ -11,7 +11,7 @@ from typing import Any
 
 from integrations import long_posts
 from integrations.mail.credentials import TIMEOUT, Credentials, unreachable
-from integrations.mail.parse import MailData
+from integrations.mail.parsing.parse import MailData
 from integrations.mail.reply import attach, compose
 from integrations.mail.settings import Mail, listed
 from ports.channel import Channel, Delivery, Post
@@ -20,7 +20,7 @@ from ports.errors import ServiceError
 LONGEST_TEXT = 40_000
 _PORTS = {"tls": 465, "starttls": 587, "none": 25}
 _SIGN_IN_FIRST = 530
-_DAILY_LIMIT = "5.4.5"  # Gmail says it with a 550, although it passes.
+_DAILY_LIMIT = "5.4.5"  # Gmail sends this with a 550, although the refusal is temporary.
 
 
 class MailChannel(Channel):
@@ -51,7 +51,7 @@ class MailChannel(Channel):
 
     def _send(self, message: EmailMessage, recipients: list[str]) -> dict[str, Any]:
         with self._session() as smtp:
-            refused = self._hand_over(smtp, message, recipients)
+            refused = self._transmit(smtp, message, recipients)
         return {"message_id": str(message["Message-ID"]), "to": [to for to in recipients if to not in refused]}
 
     def check(self) -> None:
@@ -65,7 +65,7 @@ class MailChannel(Channel):
             with contextlib.closing(self._connect()) as smtp:
                 self._sign_in(smtp)
                 yield smtp
-                with contextlib.suppress(OSError):  # The mail has gone, however the farewell ends.
+                with contextlib.suppress(OSError):  # The mail has gone, even if QUIT fails.
                     smtp.quit()
         except smtplib.SMTPAuthenticationError as error:
             raise self._credentials.refused("SMTP", error) from None
@@ -87,7 +87,7 @@ class MailChannel(Channel):
             return
         login, secret = self._settings.login, self._credentials.secret()
         if self._settings.oauth2:
-            # A challenge can only be the server's account of a failure, and wants an empty answer.
+            # A challenge can only be the server's description of a failure, and needs an empty answer.
             proof = f"user={login}\x01auth=Bearer {secret}\x01\x01"
             smtp.auth("XOAUTH2", lambda challenge=None: proof if challenge is None else "")
         elif (login + secret).isascii():
@@ -97,7 +97,7 @@ class MailChannel(Channel):
             if code != 235:
                 raise smtplib.SMTPAuthenticationError(code, answer)
 
-    def _hand_over(self, smtp: smtplib.SMTP, message: EmailMessage, recipients: list[str]) -> list[str]:
+    def _transmit(self, smtp: smtplib.SMTP, message: EmailMessage, recipients: list[str]) -> list[str]:
         """Returns the recipients that the server refused, if it took any."""
         try:
             return list(smtp.send_message(message, self._settings.address, recipients))

@@ -59,7 +59,7 @@ class Credentials:
             return self._token
 
     def refused(self, server: str, answer: object) -> ServiceError:
-        """Not permanent: what waits to be sent is kept while someone mends the settings."""
+        """Not permanent: what waits to be sent is kept while someone corrects the settings."""
         self._expires = 0
         key = "oauth2" if self._settings.oauth2 else "password"
         return ServiceError(
@@ -73,7 +73,7 @@ class Credentials:
         name = hashlib.sha256(f"{oauth2.token_url} {given}".encode()).hexdigest()[:32]
         file = self._home / "mail-tokens" / f"{name}.env" if self._home else None
         kept = secrets_file.read(file).get(_KEPT_AS) if file else None
-        grant = self._trade(oauth2, self._rotated or kept or given)
+        grant = self._request_token(oauth2, self._rotated or kept or given)
         if grant.refresh_token:
             self._rotated = grant.refresh_token
             try:
@@ -84,7 +84,7 @@ class Credentials:
                 log.warning("a replacement refresh token is kept in memory only", error=error)
         return grant
 
-    def _trade(self, oauth2: OAuth2, refresh_token: str) -> _Grant:
+    def _request_token(self, oauth2: OAuth2, refresh_token: str) -> _Grant:
         form = {
             "grant_type": "refresh_token",
             "refresh_token": refresh_token,

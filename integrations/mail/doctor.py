@@ -22,7 +22,7 @@ def checks(settings: Mail, home: Path | None = None) -> list[Check]:
 
 def _imap(settings: Mail, home: Path | None) -> Iterator[Finding]:
     with closing(Mailbox(settings, home)) as mailbox:
-        mailbox.look()
+        mailbox.snapshot()
     yield ok("imap", f"signed in as {settings.login}, and opened {settings.folder}")
     if not (settings.allow or settings.alerts):
         yield warning(

@@ -43,7 +43,7 @@ class Mailbox:
     def connected(self) -> bool:
         return self._client is not None
 
-    def look(self) -> Snapshot:
+    def snapshot(self) -> Snapshot:
         """Whatever arrives after this snapshot ends a `wait` that follows it directly."""
         with self._session() as client:
             folder = client.select_folder(self._settings.folder, readonly=True)
@@ -70,15 +70,15 @@ class Mailbox:
     def wait(self, seconds: float) -> None:
         """Servers drop idle clients as a matter of course, so that only ends the wait.
 
-        News that comes with the answer to IDLE lies in the library's buffer, unseen until IDLE ends. So it waits in
-        stretches, the first of them short.
+        A notification that comes with the answer to IDLE stays in the library's buffer until IDLE ends. So IDLE is
+        begun again now and then, soonest at the start.
         """
         left, stretch = min(seconds, _LONGEST_IDLE), 0.5
         with contextlib.suppress(ServiceError), self._session() as client:
             while left > 0:
                 client.idle()
-                heard = client.idle_check(min(stretch, left))
-                if client.idle_done()[1] or heard:
+                notified = client.idle_check(min(stretch, left))
+                if client.idle_done()[1] or notified:
                     return
                 left, stretch = left - stretch, stretch * 3
 

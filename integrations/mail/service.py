@@ -6,7 +6,7 @@ from config.load import Config
 from integrations.base import Context, Integration, Receivers, SavedFile
 from integrations.mail import doctor
 from integrations.mail.channel import MailChannel
-from integrations.mail.parse import parse
+from integrations.mail.parsing.parse import parse
 from integrations.mail.settings import Mail
 from integrations.mail.source import MailSource
 from integrations.mail.watcher import MailWatcher

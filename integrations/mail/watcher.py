@@ -9,7 +9,7 @@ import structlog
 
 from integrations.mail import chains
 from integrations.mail.mailbox import Entry, Mailbox
-from integrations.mail.parse import Letter, only_its_start, read, unreadable
+from integrations.mail.parsing.parse import Letter, only_its_start, read, unreadable
 from integrations.mail.settings import Mail
 from ports.errors import ServiceError
 from store.database import Database, StoreDown
@@ -59,7 +59,7 @@ class MailWatcher:
 
     def _catch_up(self) -> bool:
         """False if there was nothing new."""
-        now = self._mailbox.look()
+        now = self._mailbox.snapshot()
         with self._database.tx(self._workspace) as tx:
             position = cursors.get(tx, self._name)
         if position is None:
@@ -94,7 +94,7 @@ class MailWatcher:
             name, why = f"{self._name}:{cursor.validity}:{entry.uid}", f"UID {entry.uid}: {error}"
             self._move(cursor, unreadable(name, why, entry.received))
             if not self._mailbox.connected:
-                self._mailbox.look()
+                self._mailbox.snapshot()
         self._failures.pop((cursor.validity, entry.uid), None)
 
     def _read(self, entry: Entry) -> Letter | None:

@@ -47,7 +47,7 @@ def _needs_approval(run: RunContext, url: str) -> bool:
         # A child's brief was written by a Worker that may have read the code.
         if run.worker.parent is None and all(call.name in _SHOWS_NO_CODE for call, _ in exchanges):
             return False
-        given = [*_said(tx, run), *_pages(tx, exchanges, url)]
+        given = [*_messages_of_people(tx, run), *_pages(tx, exchanges, url)]
     if any(url.removesuffix("/") in form for text in given for form in (text, html.unescape(text))):
         return False
     try:
@@ -87,8 +87,8 @@ def _exchanges(log: Sequence[Entry]) -> Iterator[tuple[Call, Result]]:
             yield waiting.pop(0), entry
 
 
-def _said(tx: Tx, run: RunContext) -> list[str]:
-    """A Worker's own reports are Triggers too, and give it no leave."""
+def _messages_of_people(tx: Tx, run: RunContext) -> list[str]:
+    """A Worker's own reports are Triggers too, and allow it nothing."""
     threads = {run.worker.thread_id, *subscriptions.threads_of(tx, run.worker.id)}
     return [item.text for thread in threads for item in triggers.of_thread(tx, thread) if not item.automated]
 

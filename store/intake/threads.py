@@ -42,6 +42,25 @@ def get(tx: Tx, thread_id: str) -> Thread:
     return tx.one(Thread, "select * from threads where id = :id", id=thread_id)
 
 
+def key_of_posts(tx: Tx, source: str, outbox_ids: Sequence[str]) -> str | None:
+    """The key of the thread that holds the latest of these outbox rows."""
+    sql = """select threads.key from outbox join threads on threads.id = outbox.thread_id
+             where outbox.id = any(:ids) and threads.source = :source order by outbox.seq desc limit 1"""
+    key: str | None = tx.value(sql, ids=outbox_ids, source=source)
+    return key
+
+
+def key_of_referenced(tx: Tx, source: str, message_ids: Sequence[str], author: str) -> str | None:
+    """Likewise for the latest message that has one of these ids, or that is this author's and descends from one."""
+    sql = """select threads.key from threads join triggers on triggers.thread_id = threads.id
+             where threads.source = :source
+               and (detail ->> 'message_id' = any(:ids)
+                    or (lower(author) = lower(:author) and detail -> 'references' ->> 0 = any(:ids)))
+             order by seq desc limit 1"""
+    key: str | None = tx.value(sql, ids=message_ids, source=source, author=author)
+    return key
+
+
 def set_audience(tx: Tx, thread_id: str, audience: str) -> None:
     tx.run("update threads set audience = :audience where id = :id", id=thread_id, audience=audience)
 

@@ -18,7 +18,7 @@ from integrations.github.settings import GitHub
 from integrations.localgit.service import LocalForge
 from integrations.mail import chains
 from integrations.mail.channel import MailChannel
-from integrations.mail.parse import read
+from integrations.mail.parsing.parse import read
 from integrations.mail.settings import Mail
 from integrations.slack.api import SlackApi
 from integrations.slack.channel import SlackChannel

@@ -4,7 +4,7 @@ import pytest
 
 from integrations.github.markdown import visible
 from integrations.html.text import read
-from integrations.mail.parse import parse
+from integrations.mail.parsing.parse import parse
 from tests.doubles.mail import letter
 
 
@@ -81,7 +81,7 @@ def test_a_page_that_is_too_much_for_the_inliner_shows_nothing():
     [
         ("<div>a</div><div>b<br>\n c</div><div><br></div><div>d_e *f*</div>", "a\nb\nc\n\nd_e *f*"),
         ("<p class=MsoNormal>a</p><p class=MsoNormal>&nbsp;</p><p style='margin:0'>b<p style='margin:0'>c", "a\n\nb\nc"),
-        ("<blockquote>a<blockquote>b</blockquote></blockquote><blockquote style='border:none'>c", "> a\n> > b\n\nc"),
+        ("<blockquote>z<br>\n a<blockquote>b</blockquote></blockquote><blockquote style='border:none'>c", "> z\n> a\n> > b\n\nc"),
         ("<table><tr><th>a</th><td>\n b </td><tr><td><div>c</div><div>d</div></table>", "a b\nc\nd"),
         ("a <span style='white-space:pre-wrap'>b</span> c<div style='white-space:pre'>d\n  e</div>", "a b c\nd\n  e"),
         ("<pre>a<br>  b\n  c</pre>", "a\n  b\n  c"),

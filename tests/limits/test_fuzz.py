@@ -18,9 +18,9 @@ from integrations.calendar.parse import events_in
 from integrations.github import markdown
 from integrations.github import parse as github
 from integrations.html import text as html_text
-from integrations.mail import parse as mail
-from integrations.mail import quotes
-from integrations.mail.authentication import doubt
+from integrations.mail.authentication import why_unproven
+from integrations.mail.parsing import parse as mail
+from integrations.mail.parsing import quotes
 from integrations.slack import markup
 from integrations.slack import parse as slack
 from integrations.slack import text as slack_text
@@ -162,8 +162,10 @@ def test_what_a_sender_may_write_into_the_servers_verdict_proves_nothing():
         theirs = soup(chance, pieces, 8)
         remark, quoted = re.sub(r"([\\()])", r"\\\1", theirs), re.sub(r'([\\"])', r"\\\1", theirs)
         header = f'mx.example; spf=pass (sender {remark}) smtp.mailfrom="{quoted}"@evil.example'
-        assert doubt(header, "mx.example", "ann@example.com"), header
-        assert doubt(f"{header}; dmarc=pass header.from=example.com", "mx.example", "ann@example.com") is None, header
+        assert why_unproven(header, "mx.example", "ann@example.com"), header
+        assert why_unproven(f"{header}; dmarc=pass header.from=example.com", "mx.example", "ann@example.com") is None, (
+            header
+        )
 
 
 def test_no_from_header_passes_as_sole_unless_it_holds_the_address():

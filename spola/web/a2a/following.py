@@ -1,4 +1,4 @@
-"""Follows a task by looking at the store. Between two looks it holds no connection and no thread."""
+"""Follows a task by polling the store. Between two polls it holds no connection and no thread."""
 
 import asyncio
 import time
@@ -6,14 +6,13 @@ from collections.abc import AsyncIterator
 
 from a2a.server.events import Event
 
-from config.backoff import retry_delay
 from spola.control import a2a_state, a2a_tasks
 from spola.control.a2a_state import View
 from spola.web.a2a import shapes
 from spola.web.a2a.calls import Call
 from store.tasks.a2a_tasks import pulse as pulse_of
 
-_QUICKEST, _SLOWEST = 0.1, 0.8
+_POLL_SECONDS = 0.25
 _WHOLE_LOOK_SECONDS = 10
 
 
@@ -27,11 +26,10 @@ def at_rest(view: View) -> bool:
 
 async def changes(call: Call, view: View) -> AsyncIterator[View]:
     """Until the task ends or asks, or the daemon is told to stop."""
-    task_id, pulse, unchanged, read_at = view.task.id, "", 0, 0.0
+    task_id, pulse, read_at = view.task.id, "", 0.0
     while not at_rest(view) and not call.closing.is_set():
-        await asyncio.sleep(retry_delay(unchanged + 1, first=_QUICKEST, factor=1.3, longest=_SLOWEST))
+        await asyncio.sleep(_POLL_SECONDS)
         before, pulse = pulse, await call.run(lambda tx, _: pulse_of(tx, task_id))
-        unchanged = unchanged + 1 if pulse == before else 0
         if pulse != before or time.monotonic() - read_at > _WHOLE_LOOK_SECONDS:
             view, read_at = await look(call, task_id), time.monotonic()
         yield view

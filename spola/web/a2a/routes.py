@@ -1,12 +1,15 @@
-"""The A2A server's routes, and the key that each request must bring."""
+"""The A2A server's routes and its agent card."""
 
 import json
 import logging
+from collections.abc import Sequence
+from importlib.metadata import version
 
+from a2a import types
 from a2a.server.jsonrpc_models import JSONParseError
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
-from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, PROTOCOL_VERSION_1_0
 from anyio import CapacityLimiter
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -14,14 +17,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from config.agent_folders import Agent
 from spola.web.a2a.calls import Call, CallContexts, admit
-from spola.web.a2a.card import card_of
 from spola.web.a2a.handler import Handler
 from spola.web.front import Front
 from store import agents
 from store.database import StoreDown
 
-# Time for a stream to notice a SIGTERM, and end whole.
+# Time for a stream to notice a SIGTERM, and end cleanly.
 _GRACE_SECONDS = 4
 _THREADS = 4
 
@@ -46,7 +49,7 @@ def create_app(front: Front) -> Starlette:
                 named, skills = call.workspace, agents.every(tx)
         base = (front.config.settings.server.public_url or str(request.base_url)).rstrip("/")
         address = f"{base}/a2a/{named or ''}"
-        return JSONResponse(agent_card_to_dict(card_of(address, skills)), headers={"Cache-Control": "private"})
+        return JSONResponse(agent_card_to_dict(_card(address, skills)), headers={"Cache-Control": "private"})
 
     async def rpc(request: Request) -> Response:
         request.state.call = await run_in_threadpool(admitted, request)
@@ -72,8 +75,35 @@ def create_app(front: Front) -> Starlette:
     )
 
 
+def _card(address: str, offered: Sequence[Agent]) -> types.AgentCard:
+    """Only a caller with a key is told the workspace's agents."""
+    bearer = types.HTTPAuthSecurityScheme(scheme="bearer", description="A key from `spola keys create --scope a2a`")
+    general = types.AgentSkill(
+        id="request", name="Request", tags=["software"],
+        description="Takes a question or a task in plain words, and picks the agent that does it.",
+    )  # fmt: skip
+    skills = (
+        types.AgentSkill(id=f"agent:{agent.name}", name=agent.name, description=agent.description, tags=["agent"])
+        for agent in offered
+    )
+    return types.AgentCard(
+        name="Spola",
+        description="A software team's agent. It answers questions, investigates, and changes the team's repositories.",
+        version=version("spola"),
+        supported_interfaces=[
+            types.AgentInterface(url=address, protocol_binding="JSONRPC", protocol_version=PROTOCOL_VERSION_1_0)
+        ],
+        capabilities=types.AgentCapabilities(streaming=True, push_notifications=False),
+        security_schemes={"bearer": types.SecurityScheme(http_auth_security_scheme=bearer)},
+        security_requirements=[types.SecurityRequirement(schemes={"bearer": types.StringList()})],
+        default_input_modes=["text/plain", "application/json"],
+        default_output_modes=["text/plain"],
+        skills=[general, *skills],
+    )
+
+
 async def _unreadable(request: Request) -> str | None:
-    """Read here, half a surrogate pair is not echoed into the SDK's answer."""
+    """The SDK would copy half a surrogate pair into its answer, and fail to encode it."""
     try:
         json.dumps(await request.json(), ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError) as error:

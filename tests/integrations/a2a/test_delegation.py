@@ -280,8 +280,8 @@ def test_who_may_not_delegate(team):
 
     team.new_worker()
     with team.tx() as tx:
-        tx.run("update triggers set source = 'a2a' where id = :id", id=team.worker.trigger_id)
-        triggers.add_facts(tx, team.worker.trigger_id, {remote_tasks.CHAIN_KEY: list("abcd")})
+        sql = "update triggers set source = 'a2a', detail = :detail where id = :id"
+        tx.run(sql, id=team.worker.trigger_id, detail={remote_tasks.CHAIN_KEY: list("abcd")})
     with pytest.raises(ToolError, match="the chain of delegations is too long"):
         team.delegate(same_worker=True)
     assert team.agent.log == []

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from integrations.mail.parse import parse, read
+from integrations.mail.parsing.parse import parse, read
 from ports.errors import BadPayload
 from tests.doubles.mail import letter
 

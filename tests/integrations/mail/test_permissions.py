@@ -3,9 +3,9 @@
 import pytest
 from pydantic import ValidationError
 
-from integrations.mail.parse import parse
-from integrations.mail.permissions import permissions_of
+from integrations.mail.parsing.parse import parse
 from integrations.mail.settings import Mail
+from integrations.mail.source import permissions_of
 from tests.doubles.mail import LEAD, SERVER_ID, US, letter
 
 SERVER = {"host": "127.0.0.1"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from integrations.mail.parse import parse
-from integrations.mail.quotes import FORWARDED
+from integrations.mail.parsing.parse import parse
+from integrations.mail.parsing.quotes import FORWARDED
 from tests.doubles.mail import letter
 
 OLD = "release 2.0 now"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from integrations.mail.parse import parse
+from integrations.mail.parsing.parse import parse
 
 PDF = "Just attaching another PDF, here, to see what the message looks like,\nand to see if I can figure out what is going wrong here."
 

@@ -9,7 +9,7 @@ import pytest
 
 from integrations.mail import chains
 from integrations.mail.channel import MailChannel
-from integrations.mail.parse import read
+from integrations.mail.parsing.parse import read
 from integrations.mail.settings import Mail
 from ports.channel import Post
 from ports.errors import ServiceError

@@ -219,10 +219,10 @@ def test_oauth2_signs_in_again_with_a_rotated_refresh_token(watch, account, stor
 
 
 def test_a_mail_that_came_just_before_the_wait_ends_it(table, account):
-    """The server tells of it in one breath with its answer to IDLE."""
+    """The server reports it together with its answer to IDLE."""
     with contextlib.closing(Mailbox(Mail(**table))) as mailbox:
         for count in range(1, 4):
-            mailbox.look()
+            mailbox.snapshot()
             account.put(letter("Just in time."))
             mailbox.wait(1200)
-            assert mailbox.look().last_uid == count
+            assert mailbox.snapshot().last_uid == count

@@ -7,7 +7,7 @@ languages that `phrases` does not list. What is not new is kept as quoted; nothi
 import re
 from dataclasses import dataclass
 
-from integrations.mail import phrases
+from integrations.mail.parsing import phrases
 
 FORWARDED = "[Forwarded message: material from someone else, not the sender's own words]"
 

@@ -10,8 +10,8 @@ from bs4.dammit import EncodingDetector
 
 from integrations.html import text as html_text
 from integrations.html.hidden import INVISIBLE
-from integrations.mail import mime
-from integrations.mail.mime import decode, decode_words
+from integrations.mail.parsing import mime
+from integrations.mail.parsing.mime import decode, decode_words
 
 _SIGNATURES = {"application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature"}
 _LONGEST_PART = 2 * 2**20
@@ -38,13 +38,13 @@ class Body:
         return "\n\n".join(text for text in self.texts if text.strip())
 
 
-class _Room:
+class _Budget:
     """What is left of one mail's limits. A part that does not fit is kept as a file."""
 
     def __init__(self, reader: mime.Reader) -> None:
         self.reader, self._bytes, self._tags = reader, _MOST_TEXT, _MOST_TAGS
 
-    def takes(self, content: bytes, is_html: bool) -> bool:
+    def admits(self, content: bytes, is_html: bool) -> bool:
         tags = min(max(content.count(b"<"), _FEWEST_TAGS), html_text.MOST_TAGS) if is_html else 0
         if len(content) > self._bytes or tags > self._tags:
             return False
@@ -53,25 +53,25 @@ class _Room:
 
 
 def read(message: mime.Part, reader: mime.Reader) -> Body:
-    return _read(message, _Room(reader))
+    return _read(message, _Budget(reader))
 
 
-def _read(message: mime.Part, room: _Room) -> Body:
+def _read(message: mime.Part, budget: _Budget) -> Body:
     body = Body()
-    _sort(message, body, room)
+    _add(message, body, budget)
     return body
 
 
-def _sort(part: mime.Part, body: Body, room: _Room) -> None:
+def _add(part: mime.Part, body: Body, budget: _Budget) -> None:
     kind = part.get_content_type()
     children = [child for child in part.get_payload() if isinstance(child, mime.Part)] if part.is_multipart() else []
     if kind in ("message/rfc822", "message/global"):
         for child in children:
-            _enclose(_unwrapped(part, child, room.reader), body, room)
+            _enclose(_unwrapped(part, child, budget.reader), body, budget)
     elif kind == "multipart/alternative" and children:
-        # Plain text first, unless it is blank. A file may hang from any of the alternatives.
+        # Plain text first, unless it is blank. A file may be attached to any of the alternatives.
         children.sort(key=lambda child: child.get_content_type() != "text/plain")
-        choices = [_read(child, room) for child in children]
+        choices = [_read(child, budget) for child in children]
         if any(_repeats_hidden_text(choices[0], other) for other in choices[1:]):
             choices[0].texts.clear()
         body.texts.append(next((choice.text for choice in choices if choice.text), ""))
@@ -79,9 +79,9 @@ def _sort(part: mime.Part, body: Body, room: _Room) -> None:
         body.files.extend(file for choice in choices for file in choice.files)
     elif part.get_content_maintype() == "multipart" and children:
         for child in children:
-            _sort(child, body, room)
+            _add(child, body, budget)
     elif not children and kind not in _SIGNATURES:
-        _sort_leaf(part, body, room)
+        _add_leaf(part, body, budget)
 
 
 def _repeats_hidden_text(plain: Body, html: Body) -> bool:
@@ -93,12 +93,12 @@ def _repeats_hidden_text(plain: Body, html: Body) -> bool:
     return bool(html.hidden) and not (words(" ".join(html.hidden)) - words(html.text)).isdisjoint(words(plain.text))
 
 
-def _sort_leaf(part: Message, body: Body, room: _Room) -> None:
+def _add_leaf(part: Message, body: Body, budget: _Budget) -> None:
     kind, name, content = part.get_content_type(), decode_words(part.get_filename() or ""), _content(part)
     attached = name or part.get_content_disposition() == "attachment"
     # A multipart whose boundary never comes is all text.
     is_text = not attached and (kind in ("text/plain", "text/html") or kind.startswith("multipart/"))
-    if is_text and room.takes(content[:_LONGEST_PART], kind == "text/html"):
+    if is_text and budget.admits(content[:_LONGEST_PART], kind == "text/html"):
         reading = _text(part, content[:_LONGEST_PART])
         body.texts.append(reading.text)
         body.hidden.extend(reading.hidden)
@@ -148,8 +148,8 @@ def _unwrapped(part: Message, child: mime.Part, reader: mime.Reader) -> mime.Par
     return child
 
 
-def _enclose(message: mime.Part, body: Body, room: _Room) -> None:
-    inner = _read(message, room)
+def _enclose(message: mime.Part, body: Body, budget: _Budget) -> None:
+    inner = _read(message, budget)
     facts = [f"{name}: {decode_words(message[name])}" for name in ("From", "Date", "Subject", "To") if message[name]]
     body.enclosed.append("\n\n".join(["\n".join(facts), inner.text, *inner.enclosed]).strip())
     body.files.extend(inner.files)

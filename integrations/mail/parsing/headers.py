@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from email.message import Message
 from email.utils import parseaddr, parsedate_to_datetime
 
-from integrations.mail.mime import decode_words, unfolded
+from integrations.mail.parsing.mime import decode_words, unfolded
 
 _ADDRESS = r"[^\s<>@,;:()\[\]\"\\]{1,128}@[^\s<>@,;:()\[\]\"\\]{1,255}"
 _ONE_MAILBOX = re.compile(rf"({_ADDRESS})(?:\s*<\1>)?|[^<>@]*<\s*{_ADDRESS}\s*>", re.IGNORECASE)

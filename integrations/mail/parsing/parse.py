@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.message import Message
 
-from integrations.mail import automation, body, headers, microsoft, mime, quotes
+from integrations.mail import authentication
+from integrations.mail.parsing import automation, body, headers, mime, quotes
 from ports import audience, events
 from ports.errors import BadPayload
 from ports.events import Arrival, Event, Place
@@ -102,7 +103,7 @@ def _letter(message: Message, parts: body.Body, received: datetime | None) -> Le
         quoted=capped(quoted, _LONGEST_QUOTE),
         files=tuple(events.File(name=name) for name in names[:100]),
         authentication=message.get("authentication-results"),
-        internal=microsoft.is_marked_internal(message),
+        internal=authentication.is_marked_internal(message),
         recipients=tuple(headers.signed_recipients(message)),
         sole_author=author.sole,
         automated_by=sign,
