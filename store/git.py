@@ -23,6 +23,8 @@ IDENTITY = {
     "GIT_COMMITTER_NAME": "Spola",
     "GIT_COMMITTER_EMAIL": "spola@localhost",
 }
+# With this configuration, git starts no hook and no background work.
+INERT = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "false"}
 _KEPT = ("GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
 
 
@@ -51,13 +53,21 @@ _FAILURES = {
 
 
 class GitError(SpolaError):
-    def __init__(self, message: str, kind: GitFailure = GitFailure.OTHER) -> None:
+    def __init__(self, message: str, kind: GitFailure | None = None) -> None:
         super().__init__(message)
-        self.kind = kind
+        matching = (failure for failure, pattern in _FAILURES.items() if re.search(pattern, message))
+        self.kind = kind or next(matching, GitFailure.OTHER)
 
 
-def git(folder: Path, *arguments: str | Path, config: Mapping[str, str] | None = None, timeout: float = 900) -> str:
-    return git_bytes(folder, *arguments, config=config, timeout=timeout).decode(errors="replace").rstrip("\n")
+def git(
+    folder: Path,
+    *arguments: str | Path,
+    config: Mapping[str, str] | None = None,
+    timeout: float = 900,
+    stdin: bytes = b"",
+) -> str:
+    output = git_bytes(folder, *arguments, config=config, timeout=timeout, stdin=stdin)
+    return output.decode(errors="replace").rstrip("\n")
 
 
 def git_bytes(
@@ -100,8 +110,7 @@ def git_bytes(
         said = (errors + output).decode(errors="replace").strip()[:1000]
         if most_bytes and re.search(r"[Oo]ut of memory|File too large|index-pack died|invalid index-pack output", said):
             said = f"what it was sent is damaged, or larger than the limit of {most_bytes // 2**20} MB ({said})"
-        kind = next((kind for kind, pattern in _FAILURES.items() if re.search(pattern, said)), GitFailure.OTHER)
-        raise GitError(f"git {arguments[0]} failed: {said}", kind)
+        raise GitError(f"git {arguments[0]} failed: {said}")
     return output
 
 
@@ -115,6 +124,6 @@ def kill_with_children(pid: int) -> None:
 def attempt(folder: Path, *arguments: str, stdin: bytes = b"") -> str | None:
     """For questions that git answers with its exit code."""
     try:
-        return git_bytes(folder, *arguments, stdin=stdin).decode(errors="replace").rstrip("\n")
+        return git(folder, *arguments, stdin=stdin)
     except GitError:
         return None

@@ -13,10 +13,9 @@ from config.errors import SpolaError
 from store import spaces
 from store.backup.file_format import Manifest, Repository, Writer
 from store.database import Database
-from store.git import GitError, attempt, git
+from store.git import INERT, GitError, attempt, git
 
 _FILES = "refs/spola-backup/files"  # A commit of the working tree as it stood, committed or not.
-INERT = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "false"}  # git starts nothing by itself.
 _VERBATIM = INERT | {"core.autocrlf": "false"}
 
 

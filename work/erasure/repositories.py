@@ -12,10 +12,10 @@ import structlog
 
 from ports.mandate import is_local
 from store import spaces
-from store.backup.repositories import INERT, folder_in, shared_clone
+from store.backup.repositories import folder_in, shared_clone
 from store.database import Tx
 from store.erasure import rows
-from store.git import GitError, attempt, git
+from store.git import INERT, GitError, attempt, git
 from store.tasks import checkpoints, inbox, sessions, workers
 from work.erasure.logs import Erased
 from work.erasure.rewrite import Change, Rewrite

@@ -1,4 +1,4 @@
-"""Makes commits anew with some text taken out. All other commits, trees and files keep their ids."""
+"""Rewrites commits to take some text out. All other commits, trees and files keep their ids."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -46,9 +46,8 @@ class Rewrite:
         new: dict[str, str] = {}
         if not self._touched:
             return new
-        for line in git(
-            self._repo, "rev-list", "--topo-order", "--reverse", "--parents", *revisions, "--"
-        ).splitlines():
+        history = git(self._repo, "rev-list", "--topo-order", "--reverse", "--parents", *revisions, "--")
+        for line in history.splitlines():
             commit, *parents = line.split()
             if commit in self._touched or not new.keys().isdisjoint(parents):
                 head, _, message = git_bytes(self._repo, "cat-file", "commit", commit).partition(b"\n\n")
@@ -70,16 +69,14 @@ class Rewrite:
                 self._tree(old, folder + name + b"/") if kind == "tree" else self._blobs.get((folder + name, old), old)
             )
             listing += f"{mode} {kind} {new}\t".encode() + name + b"\0"
-        return git_bytes(self._repo, "mktree", "-z", stdin=listing).decode().strip()
+        return git(self._repo, "mktree", "-z", stdin=listing)
 
     def _write(self, kind: str, content: bytes) -> str:
-        return git_bytes(self._repo, "hash-object", "-w", "-t", kind, "--stdin", stdin=content).decode().strip()
+        return git(self._repo, "hash-object", "-w", "-t", kind, "--stdin", stdin=content)
 
 
 def _changed(content: bytes, change: Change) -> bytes:
     """A binary file would be damaged, and is left as it is."""
-    return (
-        content
-        if b"\0" in content
-        else change(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    )
+    if b"\0" in content:
+        return content
+    return change(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from config.errors import SpolaError
-from store.git import Commit, attempt, git
+from store.git import Commit, git
 
 LARGEST_DOCUMENT = 2 * 2**20
 
@@ -17,8 +17,8 @@ class Document:
 
 
 def _is_empty(folder: Path) -> bool:
-    git(folder, "rev-parse", "--git-dir")
-    return attempt(folder, "rev-parse", "--verify", "HEAD") is None
+    """A folder that is no repository is an error."""
+    return not git(folder, "rev-list", "-1", "--ignore-missing", "HEAD", "--")
 
 
 def _blobs(folder: Path) -> dict[str, tuple[str, int]]:

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ports.forge import Remote
-from store.git import GitError, attempt, git, git_bytes
+from store.git import INERT, GitError, GitFailure, attempt, git
 
 CHECKPOINT_REF = "refs/spola/checkpoint"
 OUTGOING_REF = "refs/spola/outgoing"
-_SAFE = {"core.hooksPath": "/dev/null", "gc.auto": "0", "maintenance.auto": "false", "credential.helper": ""}
+_SAFE = INERT | {"credential.helper": ""}
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,17 @@ class Mirror:
                 leftover.unlink(missing_ok=True)
             yield
 
+    def _git(self, *arguments: str, config: Mapping[str, str] | None = None) -> str:
+        return git(self.path, *arguments, config={**_SAFE, **(config or {})})
+
+    def _fetch_ref(self, source: str, theirs: str, ours: str, config: Mapping[str, str] | None = None) -> str:
+        """From a remote or a bundle. Returns the commit."""
+        with self._locked():
+            self._git("fetch", "--quiet", "--no-tags", "--", source, f"+{theirs}:{ours}", config=config)
+            return self._git("rev-parse", f"{ours}^{{commit}}")
+
     def fetch(self, remote: Remote) -> None:
-        """Those who wait for the same fetch share the next one."""
+        """Callers that wait for the lock at the same time share one fetch."""
         asked, filled = time.time(), self.path / "spola-filled"
         with self._locked():
             began = time.time()
@@ -59,38 +68,17 @@ class Mirror:
                 if asked <= float(filled.read_text()) <= began:
                     return
             if not self.filled:
-                git(self.path, "init", "--quiet", "--bare", "--template=")
+                self._git("init", "--quiet", "--bare", "--template=")
             refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-            git(
-                self.path,
-                "fetch",
-                "--quiet",
-                "--prune",
-                "--update-shallow",
-                "--",
-                remote.url,
-                *refs,
-                config={**_SAFE, **remote.config},
-            )
+            self._git("fetch", "--quiet", "--prune", "--update-shallow", "--", remote.url, *refs, config=remote.config)
             if self.default_branch != remote.default_branch:
-                git(self.path, "symbolic-ref", "HEAD", f"refs/heads/{remote.default_branch}")
+                self._git("symbolic-ref", "HEAD", f"refs/heads/{remote.default_branch}")
             filled.write_text(repr(began))
 
     def fetch_pull(self, remote: Remote, number: int) -> str:
         """A fork's commits, under a name that no branch can have. Returns their head."""
         ref = f"refs/pull/{number}/head"
-        with self._locked():
-            git(
-                self.path,
-                "fetch",
-                "--quiet",
-                "--no-tags",
-                "--",
-                remote.url,
-                f"+{ref}:{ref}",
-                config={**_SAFE, **remote.config},
-            )
-            return git(self.path, "rev-parse", ref)
+        return self._fetch_ref(remote.url, ref, ref, remote.config)
 
     def head(self, branch: str) -> str | None:
         return attempt(self.path, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}^{{commit}}")
@@ -105,14 +93,10 @@ class Mirror:
     def fork_point(self, branch: str, commit: str) -> str | None:
         return attempt(self.path, "merge-base", f"refs/heads/{branch}", commit)
 
-    def export(self, bundle: Path) -> None:
-        """Bundles the branches and tags; never another Worker's unpublished commits."""
-        git(self.path, "bundle", "create", "--quiet", bundle, "--branches", "--tags")
-
     @contextmanager
     def packed(self, *more: str) -> Iterator[Pack]:
-        """The branches, the tags and `more`, in the form that a repository keeps them in. Clones of the same state share it."""
-        listed = git(self.path, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", *more)
+        """The branches, the tags and `more`, never a Worker's unpublished commits. One pack serves many clones."""
+        listed = self._git("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", *more)
         refs = {name: sha for sha, _, name in (line.partition(" ") for line in listed.split("\n")) if name}
         shallow = self.path / "shallow"
         state = repr((sorted(set(refs.values())), shallow.exists() and shallow.read_text()))
@@ -130,49 +114,38 @@ class Mirror:
                 shutil.rmtree(older)
         (fresh := folder.with_name("new")).mkdir(parents=True)
         wanted = "".join(f"{sha}\n" for sha in tips).encode()
-        git_bytes(self.path, "pack-objects", "--quiet", "--revs", "--delta-base-offset", fresh / "pack", stdin=wanted)
+        git(self.path, "pack-objects", "--quiet", "--revs", "--delta-base-offset", fresh / "pack", stdin=wanted)
         fresh.rename(folder)
 
     @property
     def default_branch(self) -> str:
         """Read without git where its layout is the usual one, since each clone asks."""
         named = (self.path / "HEAD").read_text(errors="replace").strip().removeprefix("ref: refs/heads/")
-        return git(self.path, "symbolic-ref", "--short", "HEAD") if named == ".invalid" else named
+        return self._git("symbolic-ref", "--short", "HEAD") if named == ".invalid" else named
 
     def receive(self, bundle: Path, worker_id: str) -> str:
-        """Takes in a Worker's bundle, under a ref that is never exported. Returns its commit."""
-        ref = f"refs/spola/{worker_id}"
-        with self._locked():
-            git(self.path, "fetch", "--quiet", "--no-tags", bundle, f"+{OUTGOING_REF}:{ref}", config=_SAFE)
-            return git(self.path, "rev-parse", f"{ref}^{{commit}}")
+        """Takes in a Worker's bundle, under a ref that no clone gets. Returns its commit."""
+        return self._fetch_ref(str(bundle), OUTGOING_REF, f"refs/spola/{worker_id}")
 
     def receive_checkpoint(self, content: bytes, name: str) -> None:
-        with tempfile.NamedTemporaryFile(dir=self.path) as bundle, self._locked():
+        with tempfile.NamedTemporaryFile(dir=self.path) as bundle:
             Path(bundle.name).write_bytes(content)
-            git(
-                self.path,
-                "fetch",
-                "--quiet",
-                "--no-tags",
-                bundle.name,
-                f"+{CHECKPOINT_REF}:refs/spola/{name}",
-                config=_SAFE,
-            )
+            self._fetch_ref(bundle.name, CHECKPOINT_REF, f"refs/spola/{name}")
 
     def diff(self, since: str, commit: str, *paths: str) -> str:
         """What `commit` changes since it forked from `since`."""
         options = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--full-index")
-        return git(self.path, "diff", *options, f"{since}...{commit}", "--", *paths)
+        return self._git("diff", *options, f"{since}...{commit}", "--", *paths)
 
     def changes(self, since: str, commit: str) -> dict[str, str]:
         """The paths that `commit` changes since it forked from `since`, each with git's letter: A, D, M or T."""
-        fields = git(self.path, "diff", "--name-status", "--no-renames", "-z", f"{since}...{commit}", "--").split("\0")
+        fields = self._git("diff", "--name-status", "--no-renames", "-z", f"{since}...{commit}", "--").split("\0")
         return dict(zip(fields[1::2], fields[::2], strict=False))
 
     def subjects(self, commit: str, *since: str) -> list[str]:
         """The short id and the subject of each commit that none of `since` has, oldest first."""
         options = ("--reverse", "--topo-order", "--no-show-signature", "--abbrev=10", "--format=%h %s")
-        return [line for line in git(self.path, "log", *options, commit, "--not", *since, "--").split("\n") if line]
+        return [line for line in self._git("log", *options, commit, "--not", *since, "--").split("\n") if line]
 
     def push(self, remote: Remote, commit: str, branch: str, invited: bool = False) -> None:
         """Never forced, so the remote takes it only if it extends what is there.
@@ -181,9 +154,9 @@ class Mirror:
         """
         if not (invited or branch.startswith("spola/")) or branch == remote.default_branch:
             raise GitError(
-                f"Spola pushes only to spola/… branches and to pull requests that ask for it, not to {branch}"
+                f"Spola pushes only to spola/… branches and to pull requests that ask for it, not to {branch}",
+                GitFailure.REFUSED,
             )
-        refspec = f"{commit}:refs/heads/{branch}"
-        git(self.path, "push", "--quiet", "--", remote.url, refspec, config={**_SAFE, **remote.config})
+        self._git("push", "--quiet", "--", remote.url, f"{commit}:refs/heads/{branch}", config=remote.config)
         with self._locked():
-            git(self.path, "update-ref", f"refs/heads/{branch}", commit, config=_SAFE)
+            self._git("update-ref", f"refs/heads/{branch}", commit)

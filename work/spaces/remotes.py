@@ -1,6 +1,5 @@
-"""The far end of a space: a repository on a forge, or one on this machine."""
+"""A space's remote: a repository on a forge, or one on this machine."""
 
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -9,14 +8,8 @@ from ports.channel import Delivery, Json
 from ports.errors import ServiceError
 from ports.forge import Forge, Remote
 from ports.mandate import is_local
-from store.git import GitError
+from store.git import GitError, GitFailure
 from work.spaces.mirrors import Mirror
-
-_REFUSED = re.compile(
-    r"\[(remote )?rejected\]|not a git repository|pushes only to|bad object|dubious ownership|error: 403"
-)
-# A forge may word its own passing faults as a rejection too.
-_THEIR_FAULT = re.compile(r"\[remote rejected\].*\((Internal Server Error|failure|failed)\)")
 
 
 class Spaces:
@@ -69,7 +62,7 @@ class Spaces:
         try:
             mirror.push(self.remote(repo), sha, branch, invited)
         except GitError as error:
-            if "rejected]" not in str(error):
+            if error.kind not in (GitFailure.REJECTED, GitFailure.REMOTE_FAULT):
                 raise
             self.sync(repo)
             if not mirror.contains(f"refs/heads/{branch}", sha):
@@ -77,5 +70,5 @@ class Spaces:
 
 
 def _translated(repo: str, error: GitError) -> ServiceError:
-    refused = bool(_REFUSED.search(str(error)) and not _THEIR_FAULT.search(str(error)))
+    refused = error.kind in (GitFailure.REJECTED, GitFailure.REFUSED)
     return ServiceError(str(error), permanent=is_local(repo) or refused)

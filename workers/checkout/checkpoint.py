@@ -1,5 +1,6 @@
 """After each change, measures a Worker's tree and stores what is unpublished in it, so that another host can go on."""
 
+import re
 import time
 
 from config.workers import Workers
@@ -8,6 +9,7 @@ from store.tasks import checkpoints
 from store.tasks.checkpoints import Checkpoint
 from store.tasks.sessions import Lease
 from work.spaces.mirrors import CHECKPOINT_REF
+from workers.checkout.tree_state import WRITE_TREE
 
 _BUNDLE = "~/.spola/checkpoint"
 _LARGEST = 50 * 2**20
@@ -22,23 +24,19 @@ for file in */pyvenv.cfg .[!.]*/pyvenv.cfg */*/pyvenv.cfg; do
 done 2>/dev/null
 git --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind --untracked-files=normal
 """
-# Prints the kilobytes that git would commit, then the digest of HEAD and the tree, and bundles them if that is new.
-# It ends on "clean" if the tree is HEAD's.
-# The snapshot is a commit on top of HEAD, made through an index of its own, so the Worker's git state is untouched.
-_SNAPSHOT = """
-size=$(git ls-files -zmo --exclude-standard | xargs -0r du -k --apparent-size -- 2>/dev/null | awk '{{n += $1}} END {{printf "%d", n}}')
-echo "$size"
-test "$size" -lt {largest} || exit 0
-cp .git/index ~/.spola/index; export GIT_INDEX_FILE=~/.spola/index; rm -f "$GIT_INDEX_FILE.lock"
-git add -A 2>/dev/null && tree=$(git write-tree) && digest=$(git rev-parse HEAD)-$tree || exit 0
-if test "$digest" != '{known}'; then
-    git update-ref {ref} "$(git commit-tree --no-gpg-sign -p HEAD -m checkpoint "$tree")" &&
-        git bundle create -q {bundle} {ref} --not --remotes=origin || digest=
-    git update-ref -d {ref}
-fi
-echo "$digest"
-if test "$tree" = "$(git rev-parse 'HEAD^{{tree}}')"; then echo clean; fi
+# Prints the kilobytes that git would commit, and then the tree's id unless that is too much for a checkpoint.
+_MEASURE = f"""set -e; exec 2>/dev/null
+size=$(git ls-files -zmo --exclude-standard | du -ck --apparent-size --files0-from=- | tail -1); size=${{size%%[!0-9]*}}
+echo "${{size:=0}}"; test "$size" -lt {_LARGEST // 1024}
+{WRITE_TREE}
+echo "$tree"
 """
+# A checkpoint is a commit of the whole tree on top of HEAD, in a bundle with the commits that origin lacks.
+_MAKE_BUNDLE = f"""set -e; trap 'git update-ref -d {CHECKPOINT_REF}' EXIT
+commit=$(git commit-tree --no-gpg-sign -p "$head" -m checkpoint "$tree"); git update-ref {CHECKPOINT_REF} "$commit"
+git bundle create -q {_BUNDLE} {CHECKPOINT_REF} --not --remotes=origin
+"""
+_OBJECT_ID = "[0-9a-f]{40,64}"
 _RESTORE = f"""set -e
 git fetch -q {_BUNDLE} {CHECKPOINT_REF}
 if git diff --quiet FETCH_HEAD^ FETCH_HEAD && test -z "$(git rev-list -1 FETCH_HEAD^ --not --remotes=origin)"; then exit; fi
@@ -52,13 +50,12 @@ class Checkpointer:
         self._id = lease.session.id
         self._measured = -float("inf")
         self._shares: dict[str, float] = {}
-        self._clean: tuple[str, Checkpoint] | None = None  # Git's status when a tree with no changes was last stored.
         with lease.database.tx(lease.workspace) as tx:
             self._latest = checkpoints.latest(tx, self._id)
 
     @property
     def is_elsewhere(self) -> bool:
-        """Another host has worked on it last, so a clone that is still here is behind."""
+        """Whether another host ran the Worker last, so that a clone on this one is out of date."""
         return self._latest is not None and self._latest.node != self._node
 
     @property
@@ -68,31 +65,32 @@ class Checkpointer:
 
     def take(self, sandbox: Sandbox) -> None:
         if time.monotonic() - self._measured > _MEASURE_ALL_SECONDS or self._shares["ignored_size"] >= _WARN_AT:
-            whole = sandbox.run("du -sck . ~ 2>/dev/null | tail -1", timeout=60).output.split()
-            self._shares["ignored_size"] = _bytes(whole) / self._limits.ignored_size
+            total = sandbox.run("du -sck . ~", timeout=60).output.split()[-2:]
+            self._shares["ignored_size"] = _bytes(total) / self._limits.ignored_size
             self._measured = time.monotonic()
         if not self._has_repo:
             return
         status = sandbox.run(_STATUS, 120).output
-        is_clean = status.startswith("# branch.oid") and all(line[0] == "#" for line in status.split("\n") if line)
-        if is_clean and self._latest and self._clean == (status, self._latest):
-            self._shares["tree_size"] = 0
+        is_clean = all(line.startswith("#") for line in status.splitlines())
+        measured = [] if is_clean else sandbox.run(_MEASURE, 120).output.split()
+        self._shares["tree_size"] = _bytes(measured) / self._limits.tree_size
+        if head := re.search(f"^# branch.oid ({_OBJECT_ID})$", status, re.MULTILINE):
+            if is_clean:
+                self._save(sandbox, head[1], None)
+            elif len(measured) == 2 and re.fullmatch(_OBJECT_ID, measured[1]):
+                self._save(sandbox, head[1], measured[1])
+
+    def _save(self, sandbox: Sandbox, head: str, tree: str | None) -> None:
+        """`tree` is None where it is HEAD's own. Nothing runs if the latest checkpoint is of the same state."""
+        digest = f"{head}-{tree}" if tree else head
+        if self._latest and self._latest.digest == digest:
             return
-        known = self._latest.digest if self._latest else ""
-        said = sandbox.run(
-            _SNAPSHOT.format(largest=_LARGEST // 1024, known=known, ref=CHECKPOINT_REF, bundle=_BUNDLE), 120
-        ).output.split()
-        is_clean = is_clean and said[-1:] == ["clean"]  # A background command may have written since.
-        said = [word for word in said if word != "clean"]
-        self._shares["tree_size"] = _bytes(said) / self._limits.tree_size
-        if len(said) == 2 and said[1] != known and said[1].replace("-", "").isalnum():
+        if sandbox.run(f"head={head} tree={tree or head + '^{tree}'}\n{_MAKE_BUNDLE}", 120).exit == 0:
             try:
                 bundle = b"".join(sandbox.read(_BUNDLE, _LARGEST))
             except FileError:
                 bundle = None
-            self._store(Checkpoint(self._node, said[1]), bundle)
-        if is_clean and self._latest and said[1:] == [self._latest.digest]:
-            self._clean = (status, self._latest)
+            self._store(Checkpoint(self._node, digest), bundle)
 
     def _store(self, checkpoint: Checkpoint, bundle: bytes | None) -> None:
         with self._lease.tx() as tx:
@@ -102,12 +100,9 @@ class Checkpointer:
     def restore(self, sandbox: Sandbox) -> str | None:
         """Into a fresh clone. Returns what the model should know, if there was anything to bring back."""
         if self._latest is None:
-            died = self._lease.session.crashes > 0  # Perhaps between its first change and the checkpoint of that.
-            return (
-                "You are in a new clone. If you had changed any file, check it, and redo what is missing."
-                if died
-                else None
-            )
+            # A crash may have come between its first change and the checkpoint of that.
+            unsure = "You are in a new clone. If you had changed any file, check it, and redo what is missing."
+            return unsure if self._lease.session.crashes else None
         with self._lease.tx() as tx:
             bundle = checkpoints.bundle(tx, self._id)
         if bundle:

@@ -10,22 +10,22 @@ from shlex import quote
 
 from config.errors import SpolaError
 from ports.sandbox import Sandbox
-from work.spaces.mirrors import OUTGOING_REF, Mirror
-from workers.checkout.tree_state import TreeError, TreeState, named
+from work.spaces.mirrors import OUTGOING_REF, Mirror, Pack
+from workers.checkout.tree_state import WRITE_TREE, TreeError, TreeState, named
 
 _BUNDLE = "~/.spola/bundle"
 _LARGEST_BUNDLE = 2**30
 _SPARE_DISK = 200 * 2**20
+_QUIET_SECONDS = 1
 # What running a project leaves behind, in repositories that forgot to ignore it.
-_LITTER = (
+_BY_PRODUCTS = (
     "__pycache__/", "*.pyc", "*.egg-info/", ".eggs/", "/build/lib/", "/build/lib.*/", "/build/temp.*/", ".venv/", ".tox/",
     ".nox/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage", ".coverage.*", "htmlcov/",
     "node_modules/", ".nyc_output/", "lcov-report/", "lcov.info", ".eslintcache", "*.tsbuildinfo", ".pnpm-store/",
     "/venv/", "nohup.out",
 )  # fmt: skip
 # Where a repository tracks build/lib, that is where it keeps sources.
-_KEEP_SOURCES = """test -z "$(git ls-files build/lib/)" || echo '!/build/lib/' >>.git/info/exclude"""
-_QUIET_SECONDS = 1
+_KEEP_SOURCES = "test ! -d build/lib || echo '!/build/lib/' >>.git/info/exclude"
 # A file that was committed with CRLF against its attributes would be converted, in every line, by the next `git add`.
 _KEEP_LINE_ENDS = r"""
 if test -n "$(git ls-files -- .gitattributes '*/.gitattributes')"; then
@@ -36,16 +36,12 @@ if test -n "$(git ls-files -- .gitattributes '*/.gitattributes')"; then
     fi
 fi
 """
-# Through an index of its own, so that a refusal leaves the Worker's git state as it was.
-_WRITE_TREE = """
-cp -p .git/index ~/.spola/pending; export GIT_INDEX_FILE=~/.spola/pending; rm -f "$GIT_INDEX_FILE.lock"
-git add -A; git write-tree
-"""
+_UPDATE_REFS = "git update-ref --stdin <~/.spola/refs"
 _COMMIT_TREE = """
-head=$(git rev-parse HEAD); echo "$head"
-if test -e .git/MERGE_HEAD || test {tree} != "$(git rev-parse 'HEAD^{{tree}}')"; then
-    git commit-tree --no-gpg-sign -F ~/.spola/message -p "$head" $(sed 's/^/-p /' .git/MERGE_HEAD 2>/dev/null) {tree}
-else echo "$head"; fi
+set -- $(git rev-parse HEAD 'HEAD^{tree}'); echo "$1"
+if test -e .git/MERGE_HEAD || test "$tree" != "$2"; then
+    git commit-tree --no-gpg-sign -F ~/.spola/message -p "$1" $(sed 's/^/-p /' .git/MERGE_HEAD 2>/dev/null) "$tree"
+else echo "$1"; fi
 """
 
 
@@ -89,17 +85,12 @@ class Clone:
         with self._mirror.packed(*([f"refs/pull/{pull}/head"] if pull else [])) as pack:
             if f"refs/heads/{start}" not in pack.refs:
                 raise CloneError(f"the repository has no commit on {start} to start from")
-            self._require_disk(sum(file.stat().st_size for file in pack.files))
-            self._sh("rm -f ~/.spola/cloned ~/.spola/set-up; find . -mindepth 1 -delete; git init -q --template=")
-            for file in pack.files:
-                self._sandbox.write(f".git/objects/pack/{file.name}", file)
-        self.write(".git/info/exclude", "".join(f"{pattern}\n" for pattern in _LITTER))
-        if (shallow := self._mirror.path / "shallow").exists():
-            self._sandbox.write(".git/shallow", shallow)
-        self.write("~/.spola/refs", "".join(f"create {_as_cloned(name)} {sha}\n" for name, sha in pack.refs.items()))
+            self._sh("rm -rf ~/.spola/cloned ~/.spola/set-up ./* ./.[!.]* ./..?*; git init -q --template=")
+            self._copy_in(pack, ".git/objects/pack")
+        self.write(".git/info/exclude", "".join(f"{pattern}\n" for pattern in _BY_PRODUCTS))
         start = f"refs/remotes/origin/pull/{pull}/head" if pull else f"refs/remotes/origin/{start}"
         self._sh(
-            f"""git update-ref --stdin <~/.spola/refs
+            f"""{_UPDATE_REFS}
                 git checkout -q --no-track -B {quote(branch)} {quote(start)}
                 {_KEEP_LINE_ENDS}
                 {_KEEP_SOURCES}
@@ -107,26 +98,29 @@ class Clone:
         )
 
     def move_to(self, commit: str) -> None:
-        """A clone that cannot is no clone, and is made anew."""
-        self._sh(f"rm ~/.spola/cloned; git reset -q --hard {quote(commit)}; touch ~/.spola/cloned")
+        """If this fails, `exists` is false, so the next run clones again."""
+        self._sh(f"rm ~/.spola/cloned; git reset -q --hard {quote(commit)}; : >~/.spola/cloned")
 
     def write(self, path: str, text: str) -> None:
         self._sandbox.write(path, text.encode(errors="replace"))
 
     def fetch(self) -> None:
         """Brings the mirror's branches in as origin/…"""
-        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-            bundle = Path(scratch, "bundle")
-            self._mirror.export(bundle)
-            self._require_disk(bundle.stat().st_size)
-            self._sandbox.write(_BUNDLE, bundle)
-        refs = "'+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'"
-        self._sh(f"git fetch -q {_BUNDLE} {refs}; rm {_BUNDLE}")
+        with self._mirror.packed() as pack:
+            self._copy_in(pack, ".git/incoming")  # A running git may be reading a pack of the same name.
+        names = " ".join(file.name for file in pack.files)
+        self._sh(f"cd .git/incoming; mv -f {names} ../objects/pack; cd ../..; {_UPDATE_REFS}")
 
-    def _require_disk(self, packed: int) -> None:
-        needed, free = packed * 5 + _SPARE_DISK, shutil.disk_usage(self._folder).free
-        if free < needed:
+    def _copy_in(self, pack: Pack, folder: str) -> None:
+        """Also writes the list that _UPDATE_REFS reads."""
+        needed = sum(file.stat().st_size for file in pack.files) * 5 + _SPARE_DISK
+        if (free := shutil.disk_usage(self._folder).free) < needed:
             raise CloneError(f"the clone needs about {needed // 2**20} MB of disk, and {free // 2**20} MB are free")
+        for file in pack.files:
+            self._sandbox.write(f"{folder}/{file.name}", file)
+        if (shallow := self._mirror.path / "shallow").exists():
+            self._sandbox.write(".git/shallow", shallow)
+        self.write("~/.spola/refs", "".join(f"update {_as_cloned(name)} {sha}\n" for name, sha in pack.refs.items()))
 
     def commit_pending(self, message: str) -> None:
         self.state.require_finished()
@@ -135,10 +129,7 @@ class Clone:
     def draft(self, message: str) -> Draft:
         """It concludes a merge whose conflicts are resolved."""
         self.write("~/.spola/message", message)
-        return Draft(*self._sh(_COMMIT_TREE.format(tree=quote(self._write_tree()))).split()[-2:])
-
-    def _write_tree(self) -> str:
-        return self._sh(_WRITE_TREE).split()[-1]
+        return Draft(*self._sh(WRITE_TREE + _COMMIT_TREE).split()[-2:])
 
     def adopt(self, draft: Draft) -> None:
         if draft.commit != draft.head:
@@ -152,7 +143,9 @@ class Clone:
         writing = self.state.open_for_writing() & changed
         if not writing:
             time.sleep(_QUIET_SECONDS)
-            moved = self._sh(f"git diff-tree -r -z --name-only {quote(draft.commit)} {quote(self._write_tree())}")
+            moved = self._sh(
+                f'{{ {WRITE_TREE} }} 2>/dev/null; git diff-tree -r -z --name-only {quote(draft.commit)} "$tree"'
+            )
             writing = set(filter(None, moved.split("\0")))
         if writing:
             raise TreeError(
@@ -162,7 +155,7 @@ class Clone:
 
     def left_out(self) -> list[str]:
         """What a commit of everything leaves in the tree. What tools leave behind comes last."""
-        return sorted(self.state.uncommitted(), key=is_litter)
+        return sorted(self.state.uncommitted(), key=is_by_product)
 
     def send(self, worker_id: str, base: str, commit: str = "HEAD") -> str | None:
         """Carries a commit into the mirror, and returns its id. None if it adds nothing to `base`."""
@@ -173,10 +166,10 @@ class Clone:
             f"""git update-ref {OUTGOING_REF} {quote(commit)}; trap 'git update-ref -d {OUTGOING_REF}' EXIT
                 git bundle create -q {_BUNDLE} {OUTGOING_REF} ^{since}"""
         )
-        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-            with Path(scratch, "bundle").open("wb") as bundle:
-                bundle.writelines(self._sandbox.read(_BUNDLE, _LARGEST_BUNDLE))
-            return self._mirror.receive(Path(scratch, "bundle"), worker_id)
+        with tempfile.NamedTemporaryFile(dir=self._folder) as bundle:
+            bundle.writelines(self._sandbox.read(_BUNDLE, _LARGEST_BUNDLE))
+            bundle.flush()
+            return self._mirror.receive(Path(bundle.name), worker_id)
 
     def replay(self, since: str, onto: str) -> bool:
         """Moves the commits after `since` on top of `onto`. False, with nothing changed, if they conflict."""
@@ -187,11 +180,8 @@ class Clone:
 
     def has_unpublished(self, anywhere: bool = False) -> bool:
         """`anywhere` also counts stashes and other branches. If git cannot tell, there may be."""
-        commits = f"git rev-list -1 {'--all' if anywhere else 'HEAD'} --not --remotes=origin"
-        status = "git status --porcelain --untracked-files=normal"
-        is_clean = self._holds(f'found=$({status} && {commits} {"--tags" if anywhere else ""}) && test -z "$found"')
-        return not is_clean or self.state.hides_changes()
+        return self.state.differs_from_origin(anywhere)
 
 
-def is_litter(path: str) -> bool:
-    return any(fnmatch(f"/{path}", f"*/{name.lstrip('/')}*") for name in _LITTER)
+def is_by_product(path: str) -> bool:
+    return any(fnmatch(f"/{path}", f"*/{name.lstrip('/')}*") for name in _BY_PRODUCTS)

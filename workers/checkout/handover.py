@@ -16,7 +16,7 @@ _BUNDLE = "~/.spola/handover"
 
 
 def ref_of(child: Worker) -> str:
-    """Under this name its parent's clone knows its work."""
+    """The name of a child's work in its parent's clone."""
     return f"children/{child.id}"
 
 
@@ -25,7 +25,7 @@ class Handover:
         self._run, self._working_copy, self._lease, self._id = run, run.working_copy, run.lease, run.worker.id
         self._committed: Checkpoint | None = None
         self._collected: set[tuple[str, str | None, str | None]] = set()
-        self._may_have_heirs = True  # Children with a clone. Only this run can add one.
+        self._may_have_children = True  # Saves a query at each step. Only this run can add a child.
 
     def commit(self, message: str) -> str | None:
         """Commits what is pending, and returns the commit that the checkpoint then holds, if there is one."""
@@ -41,19 +41,19 @@ class Handover:
         with self._lease.tx() as tx:
             return checkpoints.latest(tx, self._id)
 
-    def bequeath(self, tx: Tx, parent: Worker, child: Worker, sha: str | None) -> None:
+    def pass_to_child(self, tx: Tx, parent: Worker, child: Worker, sha: str | None) -> None:
         """The child's clone will begin as the parent's stands: on its base or pull request, with its commits."""
-        self._may_have_heirs = True
+        self._may_have_children = True
         fork = parent.guest_of if parent.guest_of and parent.guest_of.fork else None
         base = parent.branch if parent.pushed_sha else parent.base
         workers.update(tx, child.id, base=base, guest_of=fork, start_sha=sha)
         if latest := checkpoints.latest(tx, parent.id):
             checkpoints.put(tx, child.id, latest, checkpoints.bundle(tx, parent.id))
 
-    def leave(self, child: Worker) -> str:
-        """For a child that is done, with unpublished work. Returns what its parent should know besides.
+    def pass_to_parent(self, child: Worker) -> str:
+        """For a finished child with unpublished work. Returns a note for its parent, if one is needed.
 
-        Its clone goes if its checkpoint holds all that the clone did.
+        The clone is removed if the checkpoint holds all of its work.
         """
         sha, sandbox = self.commit(f"{child.title}\n"), self._working_copy.sandbox
         is_whole = sha == sandbox.run("git rev-parse HEAD").output.strip()
@@ -67,12 +67,12 @@ class Handover:
         return ""
 
     def collect(self) -> None:
-        """Brings what its children have left or published into its own clone, before it can look for that."""
-        if not self._may_have_heirs:
+        """Fetches the commits that its children have handed over or published."""
+        if not self._may_have_children:
             return
         with self._lease.tx() as tx:
             found = tree.children(tx, self._id)
-        self._may_have_heirs = bool(found)
+        self._may_have_children = bool(found)
         for child in found:
             key = (child.id, child.handover_sha, child.pushed_sha)
             if child.repo and (child.handover_sha or child.pushed_sha) and key not in self._collected:

@@ -4,7 +4,6 @@ A clone that holds anything unpublished stays. Only its own sandbox can tell, si
 """
 
 import contextlib
-import secrets
 import threading
 import time
 from datetime import UTC, datetime, timedelta
@@ -20,43 +19,41 @@ from store.tasks import checkpoints, sessions, workers
 from store.tasks.workers import Worker
 from work.spaces.remotes import Spaces
 from workers.checkout.clone import Clone
-from workers.checkout.working_copy import remove_folder
+from workers.checkout.working_copy import move_to_trash, remove_folder, runs_a_fork
 from workers.sandbox.host import Host
 
 log = structlog.get_logger()
 
 _KEPT = timedelta(days=7)
-_SCRAPS_KEPT = timedelta(days=1)
-_HOLDS_WORK = "holds-work"  # A file beside the tree, so that a clone is looked into once for each end.
+_BUNDLES_KEPT = timedelta(days=1)
+_HOLDS_WORK = "holds-work"  # A file beside the tree, so that a clone is checked only once after its Worker has ended.
 
 
 class OldClones:
     interval = 3600.0
 
-    def __init__(self, home: Path, database: Database, workspace: str, host: Host, far: Spaces, node: str) -> None:
+    def __init__(self, home: Path, database: Database, workspace: str, host: Host, remotes: Spaces, node: str) -> None:
         self._home, self._database, self._workspace = home, database, workspace
-        self._host, self._far, self._node = host, far, node
+        self._host, self._remotes, self._node = host, remotes, node
 
     def poll(self) -> None:
         folders = self._home / "workers" / self._workspace
         for folder in sorted(folders.glob("wrk_*")):
             try:
-                self._retire(folder)
+                self._remove_if_due(folder)
             except StoreDown:
                 raise
             except (SpolaError, OSError) as error:
-                log.warning(
-                    "an ended Worker's clone could not be looked into, and is kept", worker=folder.name, error=error
-                )
+                log.warning("an old clone could not be checked, and is kept", worker=folder.name, error=error)
         for folder in folders.glob("trash-*"):
             remove_folder(folder)
         # The bundles that a mirror was receiving when its process died.
         for file in (self._home / "mirrors" / self._workspace).glob("*.git/tmp????????"):
             with contextlib.suppress(OSError):
-                if time.time() - file.stat().st_mtime > _SCRAPS_KEPT.total_seconds():
+                if time.time() - file.stat().st_mtime > _BUNDLES_KEPT.total_seconds():
                     file.unlink()
 
-    def _retire(self, folder: Path) -> None:
+    def _remove_if_due(self, folder: Path) -> None:
         with self._database.tx(self._workspace) as tx:
             if not ((worker := workers.find(tx, folder.name)) and _is_due(worker, folder)):
                 return
@@ -65,20 +62,19 @@ class OldClones:
             if not _is_due(worker := workers.get(tx, worker.id), folder):
                 return
             latest = checkpoints.latest(tx, worker.id)
-            foreign = bool(worker.guest_of and worker.guest_of.fork)
-            opened = self._host.open(folder, self._workspace, worker.repo, threading.Event(), foreign)
+            opened = self._host.open(folder, self._workspace, worker.repo, threading.Event(), runs_a_fork(worker))
             with contextlib.closing(opened):
                 if self._holds_work(worker, opened, folder, latest is not None):
                     (folder / _HOLDS_WORK).touch()
                     return
                 opened.discard()
-            folder.rename(folder.with_name(f"trash-{secrets.token_hex(6)}"))
-            # One that another host took is of that host's clone, which may be further on.
+            move_to_trash(folder)
+            # A checkpoint from another host is of that host's clone, which may hold later work.
             if latest and latest.node == self._node:
                 checkpoints.drop(tx, worker.id)
 
     def _holds_work(self, worker: Worker, sandbox: Sandbox, folder: Path, has_checkpoint: bool) -> bool:
-        clone = Clone(sandbox, self._far.mirror(worker.repo), folder) if worker.repo else None
+        clone = Clone(sandbox, self._remotes.mirror(worker.repo), folder) if worker.repo else None
         if clone is None or not clone.exists():
             # The settings may name another sandbox by now, so a tree that it lacks may be here or elsewhere.
             return has_checkpoint or any(folder.glob("tree/*")) or sandbox.run('test -z "$(ls -A)"').exit != 0

@@ -1,4 +1,4 @@
-"""What a push from a mirror would add to its remote. It is read from git objects alone, so no clone has a say."""
+"""What a push from a mirror would add to its remote. It is read from git objects alone, so a clone cannot influence it."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -62,19 +62,9 @@ class Outgoing:
     @cached_property
     def versions(self) -> list[Version]:
         """Also those that a later commit replaces or removes. Of a merge, what differs from all of its parents."""
-        options = (
-            "--stdin",
-            "-r",
-            "-c",
-            "-z",
-            "--raw",
-            "--root",
-            "--no-renames",
-            "--no-abbrev",
-            "--ignore-submodules=none",
-        )
-        said = git_bytes(self._path, "diff-tree", *options, stdin=_one_a_line(self.commits))
-        fields, commit, found = iter(said.decode(errors="replace").split("\0")), "", []
+        options = ("-r", "-c", "-z", "--raw", "--root", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
+        listed = git(self._path, "diff-tree", "--stdin", *options, stdin=_one_a_line(self.commits))
+        fields, commit, found = iter(listed.split("\0")), "", []
         for field in fields:
             if field.startswith(":"):
                 parents, facts = field.count(":"), field.split()
@@ -91,8 +81,8 @@ class Outgoing:
         return [version for version in last.values() if version.object not in self.published_at(version.path)]
 
     def sizes(self, objects: Collection[str]) -> dict[str, int]:
-        said = git_bytes(self._path, "cat-file", "--batch-check", stdin=_one_a_line(objects)).decode()
-        return {name: int(size) for name, _, size in map(str.split, said.splitlines())}
+        output = git(self._path, "cat-file", "--batch-check", stdin=_one_a_line(objects))
+        return {name: int(size) for name, _, size in map(str.split, output.splitlines())}
 
     def read(self, objects: Sequence[str]) -> Iterator[bytes]:
         """The content of each, in order, with only a few in memory at a time."""
@@ -101,10 +91,10 @@ class Outgoing:
             batch.append(name)
             total += sizes[name]
             if total >= _READ_AT_ONCE or index == len(objects):
-                said, at = git_bytes(self._path, "cat-file", "--batch", stdin=_one_a_line(batch)), 0
+                output, at = git_bytes(self._path, "cat-file", "--batch", stdin=_one_a_line(batch)), 0
                 for size in (sizes[item] for item in batch):
-                    at = said.index(b"\n", at) + 1
-                    yield said[at : at + size]
+                    at = output.index(b"\n", at) + 1
+                    yield output[at : at + size]
                     at += size + 1
                 batch, total = [], 0
 
@@ -128,8 +118,8 @@ class Outgoing:
 
     def submodules(self) -> dict[str, str]:
         """The address that .gitmodules gives for each path."""
-        said = attempt(self._path, "config", "-z", "--blob", f"{self.sha}:.gitmodules", "--list") or ""
-        keys = {key: value for key, _, value in (entry.partition("\n") for entry in said.split("\0"))}
+        output = attempt(self._path, "config", "-z", "--blob", f"{self.sha}:.gitmodules", "--list") or ""
+        keys = {key: value for key, _, value in (entry.partition("\n") for entry in output.split("\0"))}
         names = [key.removesuffix(".path") for key in keys if key.endswith(".path")]
         return {keys[f"{name}.path"]: keys[f"{name}.url"] for name in names if f"{name}.url" in keys}
 

@@ -26,9 +26,9 @@ _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 class Checkout:
     def __init__(
-        self, config: Config, far: Spaces, lease: Lease, worker: Worker, checkpoints: Checkpointer, notes: list[str]
+        self, config: Config, remotes: Spaces, lease: Lease, worker: Worker, checkpoints: Checkpointer, notes: list[str]
     ) -> None:
-        self._config, self._spaces, self._lease, self._worker = config, far, lease, worker
+        self._config, self._spaces, self._lease, self._worker = config, remotes, lease, worker
         self._checkpoints, self._notes = checkpoints, notes
         self._folder = workers.folder_of(config.home, lease.workspace, worker.id)
         self.redact = lease.database.redact
@@ -88,7 +88,7 @@ class Checkout:
         return Clone(sandbox, self._spaces.mirror(self._worker.repo), self._folder)
 
     def fill(self, sandbox: Sandbox) -> None:
-        """Leaves the Worker's clone in a new sandbox, as far on as any host has brought it."""
+        """Leaves the Worker's clone in a new sandbox, with the latest work from any host."""
         if not self._worker.repo:
             return
         if self._checkpoints.is_elsewhere or not self.clone_in(sandbox).exists():
@@ -123,12 +123,12 @@ class Checkout:
             if published:
                 with self._lease.tx() as tx:
                     workers.set_published(tx, self._worker.id, published)
-            self._notes.append(f"Your clone was made anew, from origin/{start}.")
+            self._notes.append(f"Your clone was made again, from origin/{start}.")
 
     def _restore(self, sandbox: Sandbox) -> None:
         if note := self._checkpoints.restore(sandbox):
             self._notes.append(note)
-            if self._worker.pushed_sha:  # What came back stands on this, whatever people have pushed since.
+            if self._worker.pushed_sha:  # The restored work builds on this commit, whatever people have pushed since.
                 with self._lease.tx() as tx:
                     workers.set_published(tx, self._worker.id, self._worker.pushed_sha)
 
@@ -158,7 +158,7 @@ class Checkout:
             )
 
     def _set_up(self, sandbox: Sandbox) -> None:
-        """Runs once for each clone. A failure is the model's to look into."""
+        """Runs once for each clone. If it fails, the model is told and the run goes on."""
         command = self._config.settings.workspaces[self._lease.workspace].space(self._worker.repo).setup
         if command and sandbox.run("test -e ~/.spola/set-up").exit:
             done = sandbox.run(command, self._config.settings.workers.command_timeout)

@@ -1,5 +1,6 @@
 """What only a Worker's clone knows: whether its work is finished, and what a commit of its tree would leave out."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from shlex import quote
 
@@ -10,6 +11,11 @@ NESTED = (
     "{} is a git repository of its own, and would be published as a pointer that nobody can check out. "
     "Move it out of the tree, name it in .gitignore, or delete its .git to publish its files"
 )
+# Sets $tree to the id of the whole working tree. It uses an index of its own, so the Worker's git state is untouched.
+WRITE_TREE = """
+export GIT_INDEX_FILE=~/.spola/index; test ! -e "$GIT_INDEX_FILE.lock" || rm "$GIT_INDEX_FILE.lock"
+cp -p .git/index "$GIT_INDEX_FILE"; git add -A; tree=$(git write-tree)
+"""
 _MOST_NAMED = 20
 _REBASING = "a merge or rebase is unfinished; run `git rebase --continue` or `git rebase --abort`"
 _UNDER_WAY = {
@@ -73,9 +79,7 @@ def named(items: Sequence[str]) -> str:
     return ", ".join(items[:_MOST_NAMED]) + more
 
 
-class _Answer(dict[str, list[str]]):
-    def __missing__(self, word: str) -> list[str]:
-        return []
+_Answer = defaultdict[str, list[str]]  # The lines that a script printed, by their first word.
 
 
 class TreeState:
@@ -86,9 +90,9 @@ class TreeState:
         done = self._sandbox.run(f'git() {{ command git -c core.quotePath=false "$@"; }}\n{script}\ntrue')
         if done.exit:
             raise TreeError(f"git failed in the clone: {done.output.strip()[-2000:]}")
-        answer = _Answer()
+        answer = _Answer(list)
         for word, _, rest in (line.partition(" ") for line in done.output.split("\n")):
-            answer.setdefault(word, []).append(rest)
+            answer[word].append(rest)
         return answer
 
     def require_finished(self) -> None:
@@ -96,25 +100,25 @@ class TreeState:
 
     def require_publishable(self, branch: str) -> list[str]:
         """Returns the work that publishing HEAD and the pending changes leaves out."""
-        said = self._ask(_UNFINISHED + _HIDDEN + _ELSEWHERE)
-        _require_finished(said)
-        if said["hidden"]:
+        answer = self._ask(_UNFINISHED + _HIDDEN + _ELSEWHERE)
+        _require_finished(answer)
+        if answer["hidden"]:
             raise TreeError(
-                f"git is told to overlook your changes to {named(said['hidden'])}. Run `git update-index "
+                f"git is told to overlook your changes to {named(answer['hidden'])}. Run `git update-index "
                 "--no-assume-unchanged` and then `git update-index --no-skip-worktree` on that, and undo what is not to go"
             )
-        if said["submodule"]:
+        if answer["submodule"]:
             raise TreeError(
-                f"the submodule {named(said['submodule'])} has changes, which belong to another repository and cannot be "
+                f"the submodule {named(answer['submodule'])} has changes, which belong to another repository and cannot be "
                 "published from here. Undo them, and say in your report what must change there"
             )
-        if said["stash"]:
+        if answer["stash"]:
             raise TreeError(
-                f"stashed work would be left out ({named(said['stash'])}). Run `git stash pop`, or `git stash drop` if "
+                f"stashed work would be left out ({named(answer['stash'])}). Run `git stash pop`, or `git stash drop` if "
                 "it is not to go"
             )
         others: dict[str, list[str]] = {}
-        for name, _, commit in (line.partition(" ") for line in said["branch"]):
+        for name, _, commit in (line.partition(" ") for line in answer["branch"]):
             others.setdefault(name, []).append(commit)
         if branch in others:
             raise TreeError(
@@ -123,13 +127,15 @@ class TreeState:
             )
         return [
             *(f"{len(commits)} commit(s) on the branch {name}" for name, commits in others.items()),
-            *(f"{path} (in a submodule)" for path in said["within"]),
+            *(f"{path} (in a submodule)" for path in answer["within"]),
         ]
 
-    def hides_changes(self) -> bool:
-        """Whether the tree has changes that `git status` does not show."""
-        said = self._ask(_HIDDEN)
-        return bool(said["hidden"] or said["submodule"])
+    def differs_from_origin(self, anywhere: bool) -> bool:
+        """Changes that `git status` does not show count too."""
+        commits = "--all --not --remotes=origin --tags" if anywhere else "HEAD --not --remotes=origin"
+        found = f"found=$(git status --porcelain --untracked-files=normal && git rev-list -1 {commits})"
+        answer = self._ask(f'{found} && test -z "$found" || {{ echo differs; exit; }}{_HIDDEN}')
+        return bool(answer["differs"] or answer["hidden"] or answer["submodule"])
 
     def require_fetchable(self, submodules: Sequence[str]) -> None:
         script = """for path in {}; do
@@ -161,14 +167,14 @@ class TreeState:
         return self._ask(_UNCOMMITTED)["other"]
 
 
-def _require_finished(said: _Answer) -> None:
-    if said["unmerged"]:
+def _require_finished(answer: _Answer) -> None:
+    if answer["unmerged"]:
         raise TreeError(
-            f"a merge or rebase is unfinished; resolve the conflicts in {named(said['unmerged'])}, and `git add` them"
+            f"a merge or rebase is unfinished; resolve the conflicts in {named(answer['unmerged'])}, and `git add` them"
         )
-    if said["under-way"]:
-        raise TreeError(_UNDER_WAY[said["under-way"][0]])
-    if said["unborn"]:
+    if answer["under-way"]:
+        raise TreeError(_UNDER_WAY[answer["under-way"][0]])
+    if answer["unborn"]:
         raise TreeError("you are on a branch with no history; go back to your own branch")
-    if said["nested"]:
-        raise TreeError(NESTED.format(named(said["nested"])))
+    if answer["nested"]:
+        raise TreeError(NESTED.format(named(answer["nested"])))

@@ -27,7 +27,7 @@ from workers.sandbox.stdio.server import StdioServer
 
 log = structlog.get_logger()
 
-# The first request goes out before the clone takes the processor. In a burst, so do those of the other Workers.
+# The sandbox and the clone wait this long unless a tool needs them, so that the first model request gets the CPU.
 _HEAD_START_SECONDS = 0.3
 
 
@@ -36,7 +36,7 @@ class WorkingCopy:
         self,
         config: Config,
         host: Host,
-        far: Spaces,
+        spaces: Spaces,
         lease: Lease,
         worker: Worker,
         halt: threading.Event,
@@ -47,7 +47,7 @@ class WorkingCopy:
         self._host, self._lease, self._worker = host, lease, worker
         self._halt, self._hosts = halt, hosts
         self.checkpoints = Checkpointer(lease, node, config.settings.workers, worker.repo is not None)
-        self.checkout = Checkout(config, far, lease, worker, self.checkpoints, self.notes)
+        self.checkout = Checkout(config, spaces, lease, worker, self.checkpoints, self.notes)
         self._saving: Future[None] | None = None
         self._folder = workers.folder_of(config.home, lease.workspace, worker.id)
         self._thread = ThreadPoolExecutor(1, "working_copy")
@@ -62,7 +62,7 @@ class WorkingCopy:
 
     @property
     def sandbox(self) -> Sandbox:
-        """If the sandbox has died, or never came up, it is started anew."""
+        """If the sandbox has died, or never came up, it is started again."""
         if self._ready and self._ready.done() and (self._ready.exception() or not self._ready.result().alive):
             self._ready = None
         self._wanted.set()
@@ -108,15 +108,15 @@ class WorkingCopy:
         self._wanted.wait(_HEAD_START_SECONDS)
         if self._halt.is_set():
             raise Halted
-        self._shut()
-        foreign = bool(self._worker.guest_of and self._worker.guest_of.fork)
+        self._close_sandbox()
+        workspace, worker = self._lease.workspace, self._worker
         self._opened = self._host.open(
-            self._folder, self._lease.workspace, self._worker.repo, self._halt, foreign, self._hosts
+            self._folder, workspace, worker.repo, self._halt, runs_a_fork(worker), self._hosts
         )
         self.checkout.fill(self._opened)
         return self._opened
 
-    def _shut(self) -> None:
+    def _close_sandbox(self) -> None:
         if self._opened:
             self._opened.close()
 
@@ -128,17 +128,25 @@ class WorkingCopy:
             self.checkpoints.drop()
         if self._opened:
             self._opened.discard()
-        self._shut()
-        self._trash.append(self._folder.rename(self._folder.with_name(f"trash-{secrets.token_hex(6)}")))
+        self._close_sandbox()
+        self._trash.append(move_to_trash(self._folder))
 
     def close(self) -> None:
         self._halt.set()
         self._wanted.set()
-        self._thread.submit(self._shut)
+        self._thread.submit(self._close_sandbox)
         # A fetch that is under way must not hold the slot. The thread closes the sandbox after it.
         self._thread.shutdown(wait=self._ready is None or self._ready.done())
         for folder in self._trash:
             remove_folder(folder)
+
+
+def runs_a_fork(worker: Worker) -> bool:
+    return bool(worker.guest_of and worker.guest_of.fork)
+
+
+def move_to_trash(folder: Path) -> Path:
+    return folder.rename(folder.with_name(f"trash-{secrets.token_hex(6)}"))
 
 
 def remove_folder(folder: Path) -> None:

@@ -79,7 +79,7 @@ class Children:
                 priority=None if call.priority is None else min(call.priority, parent.priority),
             )  # fmt: skip
             if repo:
-                self._handover.bequeath(tx, parent, child, sha)
+                self._handover.pass_to_child(tx, parent, child, sha)
             return Outcome(f"Started {child.id}: {child.title}")
 
         return effect

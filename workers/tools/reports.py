@@ -14,7 +14,7 @@ from store.tasks import inbox, workers
 from store.tasks.workers import Worker
 from work.delivery import thread_limit
 from work.tasks import lifecycle, outcomes, tree
-from workers.checkout.clone import is_litter
+from workers.checkout.clone import is_by_product
 from workers.checkout.handover import Handover
 from workers.checkout.tree_state import named
 from workers.run_context import RunContext
@@ -92,10 +92,10 @@ class Reports:
             if worker.pushed_sha:
                 clone.note_pushed(worker.branch, worker.pushed_sha)
             if worker.is_child and clone.has_unpublished():
-                return self._handover.leave(worker) + _not_merged(worker, unmerged)
+                return self._handover.pass_to_parent(worker) + _not_merged(worker, unmerged)
             if self._may_publish and is_local(worker.repo) and worker.mandate.write and clone.has_unpublished():
                 why = self._publish(worker, text)
-                if not why and (paths := [path for path in clone.left_out() if not is_litter(path)]):
+                if not why and (paths := [path for path in clone.left_out() if not is_by_product(path)]):
                     return f"Left out, as ignored or empty: {named(paths)}. {_kept(worker)}"
             if not clone.has_unpublished(anywhere=True):
                 self._working_copy.discard()
