@@ -1,21 +1,24 @@
 """Follows the daemon while a story runs: prints what happens, waits for it to end, and states what came of it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from config.errors import SpolaError
 from kernel.models.base import as_object
+from ports.events import Trigger
 from spola.cli import output
 from spola.control import health
 from spola.daemon.temporary import TemporaryDaemon
-from spola.demo import records
 from spola.demo.fakes.github import Pull
+from spola.demo.fakes.slack import Message
 from spola.demo.repository import TESTS, WORKSPACE
 from spola.demo.stage import Stage
 from spola.demo.transcript import tell
 from spola.wording import one_line
 from store.database import Database, Tx
+from store.intake import triggers
+from store.reports import workload
 from store.tasks import entries, workers
 from store.tasks.entries import Call
 from store.tasks.workers import Worker
@@ -23,6 +26,7 @@ from store.tasks.workers import Worker
 _SCRIPTED_SECONDS, _REAL_SECONDS = 200, 1200
 _START_SECONDS = 60
 _MOST_DELAYS = 3
+_MOST_TRIGGERS = 1000
 # The other tools show by their effect, in Slack or on GitHub.
 _STEPS = {
     "shell": "runs {command}",
@@ -68,7 +72,7 @@ class Narrator:
         while True:
             problems = self._daemon.ensure()
             with self.tx() as tx:
-                reached, at_rest, delays = until(tx), records.at_rest(tx), records.most_delays(tx)
+                reached, at_rest, delays = until(tx), workload.at_rest(tx), workload.most_delays(tx)
             built = self.stage.actions.work()
             self._catch_up()
             if reached or (at_rest and not built):
@@ -80,11 +84,16 @@ class Narrator:
             )
             time.sleep(0.1)
 
+    def triggers_of(self, messages: Sequence[Message]) -> list[Trigger]:
+        with self.tx() as tx:
+            stored = triggers.latest(tx, _MOST_TRIGGERS)
+        return [trigger for trigger in stored if trigger.key.endswith(tuple(message.ts for message in messages))]
+
     def name_of(self, worker: Worker) -> str:
         return f"worker {list(self._read_up_to).index(worker.id) + 1}"
 
     def require(self, holds: object, otherwise: str) -> None:
-        """The store is about to be removed, so the error carries the last words of each Worker that gave up."""
+        """The store is about to be removed, so the error carries the outcome of each Worker that gave up."""
         if holds:
             return
         with self.tx() as tx:

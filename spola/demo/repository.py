@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from contextlib import closing
 from pathlib import Path
 
 from store.git import git
@@ -48,15 +49,12 @@ class Repository:
         self._git("push", "--quiet", self.bare, f"HEAD:refs/heads/{MAIN}")
 
     def run(self, revision: str, command: str) -> tuple[bool, str]:
-        """On a fresh copy, in the sandbox: the demo takes no Worker's word for it."""
+        """On a fresh copy in a sandbox, so that the result does not depend on what a Worker reports."""
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
             git(self.bare, "archive", "-o", archive := Path(folder, "copy.tar"), revision)
-            sandbox = self._host.open(Path(folder, "check"), WORKSPACE, None, threading.Event())
-            try:
+            with closing(self._host.open(Path(folder, "check"), WORKSPACE, None, threading.Event())) as sandbox:
                 sandbox.write("copy.tar", archive)
                 done = sandbox.run(f"tar xf copy.tar && {command}", timeout=60)
-            finally:
-                sandbox.close()
         return done.exit == 0, done.output.strip()
 
     def _check_out(self, branch: str) -> None:

@@ -31,7 +31,7 @@ def run(scripted: bool) -> None:
             continuity.play(narrator, *productivity.play(narrator))
             proactivity.play(narrator)
             red_builds.play(narrator)
-            _take_leave(narrator)
+            _say_what_next(narrator)
             tour.linger(stage, database)
         finally:
             _ignore_signals()
@@ -64,7 +64,7 @@ def _introduce(stage: Stage) -> None:
         tell(f"There is NO SANDBOX here, so the script's commands run unconfined. {stage.sandbox_problem}", "yellow")
 
 
-def _take_leave(narrator: Narrator) -> None:
+def _say_what_next(narrator: Narrator) -> None:
     output.say()
     with narrator.tx() as tx:
         spent = spend.total(tx, spend.periods()[0]).dollars

@@ -11,12 +11,10 @@ Move = tuple[str, Json]
 Plan = tuple[list[Move], str]
 
 _TRIGGER = re.compile(r'<trigger id="(\w+)"([^>]*)>\n(.*?)\n</trigger>', re.DOTALL)
-_TOTAL, _RULE, _COUPON, _BUILD = (
-    "Fix the checkout total",
-    "Find the shipping rule",
-    "Check the coupon",
-    "Mend the build",
-)
+_TOTAL = "Fix the checkout total"
+_RULE = "Find the shipping rule"
+_COUPON = "Check the coupon"
+_BUILD = "Mend the build"
 _TASKS = {"total is wrong": _TOTAL, "shipping free": _RULE, "coupon": _COUPON, "Tests failed": _BUILD}
 _ANSWERS = {
     "for one item": "Done.",

@@ -1,10 +1,10 @@
 """The task that began in Slack goes on in its pull request, with the same Worker."""
 
-from spola.demo import records
 from spola.demo.fakes.github import Pull
 from spola.demo.fakes.slack import Message
 from spola.demo.narrator import Narrator
 from spola.demo.transcript import counted
+from store.reports import workload
 from store.tasks import workers
 
 # What each note stands beside in checkout.py, and its words.
@@ -29,7 +29,7 @@ def play(narrator: Narrator, request: Message, pull: Pull) -> None:
     stage = narrator.stage
     narrator.begin("2. Continuity", "The same task goes on in its pull request: a review, a red build, the merge.")
     with narrator.tx() as tx:
-        calls_before = records.model_calls(tx, "router")
+        calls_before = workload.model_calls(tx, "router")
         worker = next(worker for worker in workers.every(tx) if worker.branch == pull.branch)
 
     unreviewed = stage.repository.heads()[pull.branch]
@@ -57,7 +57,7 @@ def play(narrator: Narrator, request: Message, pull: Pull) -> None:
     narrator.wait()
 
     with narrator.tx() as tx:
-        calls, handed = records.model_calls(tx, "router") - calls_before, records.kinds_handed_to(tx, worker.id)
+        calls, handed = workload.model_calls(tx, "router") - calls_before, workload.kinds_handed_to(tx, worker.id)
     reached = [name for kind, name in (("review", "the review"), ("ci_failed", "the red build")) if kind in handed]
     answered = [note for note in notes if any(other.get("in_reply_to_id") == note["id"] for other in pull.notes)]
     told = [post for post in stage.slack.posts(request)[said_before:] if "merged" in post.text.lower()]

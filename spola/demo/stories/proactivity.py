@@ -3,11 +3,11 @@
 from itertools import cycle
 from pathlib import Path
 
-from spola.demo import records
 from spola.demo.fakes.slack import Message
 from spola.demo.narrator import Narrator
 from spola.demo.repository import WORKSPACE
 from spola.demo.transcript import counted
+from store.reports import workload
 
 _CHANNEL = "feedback"
 _BUG = "odd: the 10% coupon WELCOME took only ten cents off a customer's 40.00 order"
@@ -19,7 +19,7 @@ def play(narrator: Narrator) -> None:
     narrator.begin("3. Proactivity", f'Nobody mentions Spola in #{_CHANNEL}. The rule there: "{rule}"')
     pulls_before, posts_before = len(stage.github.pulls), len(slack.posts())
     with narrator.tx() as tx:
-        calls_before = records.model_calls(tx, "policy")
+        calls_before = workload.model_calls(tx, "policy")
 
     talk = list(
         zip(cycle(("support", "dev", "reviewer")), (Path(__file__).parent / "talk.txt").read_text().splitlines())
@@ -38,9 +38,9 @@ def play(narrator: Narrator) -> None:
     pull = narrator.only_pull(since=pulls_before)
     narrator.show_fix(pull)
     with narrator.tx() as tx:
-        calls = records.model_calls(tx, "policy") - calls_before
-        judged = records.of_messages(tx, others)
-        routed = records.handed_to_router(tx, judged)
+        calls = workload.model_calls(tx, "policy") - calls_before
+        judged = narrator.triggers_of(others)
+        routed = workload.handed_to_router(tx, [trigger.id for trigger in judged])
     posts = slack.posts()[posts_before:]
     linked = [post for post in slack.posts(bug) if pull.url in post.text]
     answered = [message for message in others if slack.posts(message) or message.ts in slack.reacted_to]

@@ -1,12 +1,12 @@
 """Several requests at once, among chatter, and an addition to one that is under way."""
 
 from spola.control.tasks import asking
-from spola.demo import records
 from spola.demo.fakes.github import Pull
 from spola.demo.fakes.slack import Message
 from spola.demo.narrator import Narrator
 from spola.demo.repository import MAIN
 from spola.demo.transcript import counted
+from store.reports import workload
 from store.tasks import workers
 
 _THREE_MUGS = """python3 -c 'from checkout import subtotal; print(f"{subtotal([(1200, 3)]) / 100:.2f}")'"""
@@ -33,9 +33,9 @@ def play(narrator: Narrator) -> tuple[Message, Pull]:
     narrator.show_fix(pull)
     requests = [fix, rule, question]
     with narrator.tx() as tx:
-        answered = [item for item in records.of_messages(tx, requests) if asking.thread_status(tx, item.thread_id).said]
-        calls = records.model_calls(tx, "router")
-        dropped = [item for item in records.of_messages(tx, chatter) if item.verdict == "dropped"]
+        answered = [item for item in narrator.triggers_of(requests) if asking.thread_status(tx, item.thread_id).said]
+        calls = workload.model_calls(tx, "router")
+        dropped = [item for item in narrator.triggers_of(chatter) if item.verdict == "dropped"]
         started = workers.every(tx)
     after = repository.run(pull.branch, _THREE_MUGS)[1]
     narrator.conclude(

@@ -1,14 +1,12 @@
-"""What the store says about the demo's stories. Every figure in the narration comes from here or from a stand-in."""
+"""How much work a workspace has under way or has done. The demo checks its stories against these."""
 
 from collections.abc import Sequence
 
-from ports.events import Trigger
-from spola.demo.fakes.slack import Message
 from store.database import Tx
 
 
 def at_rest(tx: Tx) -> bool:
-    """Nothing more happens until a person or CI acts. One statement, so that no hand-over slips between two reads."""
+    """Whether nothing is queued or running. It is one statement, so work that moves between tables is not missed."""
     return not tx.value(
         """select exists (select from triggers where state in ('new', 'triage', 'queued'))
                or exists (select from sessions where state in ('ready', 'running'))
@@ -17,7 +15,7 @@ def at_rest(tx: Tx) -> bool:
 
 
 def most_delays(tx: Tx) -> int:
-    """How many times running a session has had to wait for its model."""
+    """The most times in a row that a session has had to wait for its model."""
     return int(tx.value("select coalesce(max(delays), 0) from sessions"))
 
 
@@ -25,15 +23,10 @@ def model_calls(tx: Tx, role: str) -> int:
     return int(tx.value("select count(*) from model_calls where role = :role", role=role))
 
 
-def of_messages(tx: Tx, messages: Sequence[Message]) -> list[Trigger]:
-    sql = "select * from triggers where source = 'slack' and detail ->> 'ts' = any(:stamps) order by seq"
-    return tx.all(Trigger, sql, stamps=[message.ts for message in messages])
-
-
-def handed_to_router(tx: Tx, triggers: Sequence[Trigger]) -> int:
+def handed_to_router(tx: Tx, trigger_ids: Sequence[str]) -> int:
     sql = """select count(distinct trigger_id) from inbox join sessions s on s.id = session_id
              where s.role = 'router' and not quiet and trigger_id = any(:ids)"""
-    return int(tx.value(sql, ids=[trigger.id for trigger in triggers]))
+    return int(tx.value(sql, ids=list(trigger_ids)))
 
 
 def kinds_handed_to(tx: Tx, worker_id: str) -> set[str]:
