@@ -34,6 +34,6 @@ spec:
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: settings, configMap: {name: settings}}
-        # The state is in PostgreSQL and the trees are on the far machine. This holds git mirrors, fetched on demand.
+        # The state is in PostgreSQL and the trees are on the remote machine. This holds git mirrors, fetched on demand.
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {}}

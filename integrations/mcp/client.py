@@ -104,7 +104,7 @@ class McpClient:
                 self.close()
             why = self._fault or str(cause)[:1000] or type(cause).__name__
             if self._process:
-                if lost and (said := self._process.last_words()[-800:]):
+                if lost and (said := self._process.error_output()[-800:]):
                     why += f"; it last wrote: {said}"
                 why = "\n".join([why, *self._process.advice(why, at_start)])
             raise ServiceError(why, code=type(cause).__name__) from None

@@ -41,7 +41,7 @@ class Sshd:
             "PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nKexAlgorithms curve25519-sha256\n"
             f"SetEnv PATH={bwrap.parent}:/usr/bin:/bin HOME={folder}/home FAR_SECRET=far-secret\n"
             # As many a login shell does, this one prints something first.
-            'ForceCommand echo Welcome; printf "to the far machine"; eval "$SSH_ORIGINAL_COMMAND"\n'
+            'ForceCommand echo Welcome; printf "to the remote machine"; eval "$SSH_ORIGINAL_COMMAND"\n'
         )
         user, prefix = getpass.getuser(), []
         if os.geteuid() == 0:

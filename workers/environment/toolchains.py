@@ -1,6 +1,6 @@
 """The compilers and interpreters on the host's PATH, as folders that a sandbox can be given read-only.
 
-It also runs on the far machine of ssh, so it needs only Python 3.9 and its standard library.
+It also runs on the remote machine of ssh, so it needs only Python 3.9 and its standard library.
 """
 
 import contextlib

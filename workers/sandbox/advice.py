@@ -1,4 +1,4 @@
-"""What to do about a sandbox's walls, for the errors of programs that have run into one."""
+"""Advice for the model when a command fails on one of the sandbox's restrictions."""
 
 import re
 

@@ -1,6 +1,6 @@
 """A bubblewrap sandbox: own namespaces, read-only system folders, one writable tree, and no network but the proxy.
 
-It also runs on the far machine of ssh, so it needs only Python 3.9, its standard library and layout.py.
+It also runs on the remote machine of ssh, so it needs only Python 3.9, its standard library and layout.py.
 """
 
 import os
@@ -22,11 +22,11 @@ _ETC = (
 
 
 @dataclass(frozen=True)
-class Walls:
+class Spec:
     bwrap: Path
     python: str
     mounts: Sequence[str]
-    hidden: Sequence[Path]  # Covered, in case a mount holds them.
+    hidden: Sequence[Path]  # They stay hidden even inside a mount.
     memory: int
     writable: Sequence[str] = ()
     home: Path | None = None  # In place of the one in its folder.
@@ -35,24 +35,24 @@ class Walls:
 Step = tuple[str, str, str]  # An option, its source if it has one, and the place inside.
 
 
-def command(walls: Walls, folder: Path, proxy_socket: Path) -> list[str]:
-    """Ends in the sandbox's Python."""
+def command(spec: Spec, folder: Path, proxy_socket: Path) -> list[str]:
+    """The bwrap command line. Its last word is the sandbox's Python."""
     steps = [
-        *_shown(walls),
-        *(("--ro-bind", str(file), place) for file, place in prepare_folder(folder, _UID, _UID, walls.home)),
+        *_mount_steps(spec),
+        *(("--ro-bind", str(file), place) for file, place in prepare_folder(folder, _UID, _UID, spec.home)),
         ("--ro-bind", str(proxy_socket), PROXY_SOCKET),
         ("--bind", str(folder / "tree"), TREE),
-        ("--bind", str(walls.home or folder / "home"), HOME),
+        ("--bind", str(spec.home or folder / "home"), HOME),
     ]
-    prefix, steps = _leave_root(walls.bwrap, steps) if os.geteuid() == 0 else ([], steps)
+    prefix, steps = _leave_root(spec.bwrap, steps) if os.geteuid() == 0 else ([], steps)
     return [
-        *prefix, str(walls.bwrap), "--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent",
+        *prefix, str(spec.bwrap), "--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent",
         "--new-session", "--as-pid-1", "--cap-drop", "ALL", "--clearenv", "--hostname", "sandbox",
         "--uid", str(_UID), "--gid", str(_UID), "--proc", "/proc", "--dev", "/dev",
-        "--perms", "1777", "--size", str(walls.memory), "--tmpfs", "/dev/shm", "--remount-ro", "/dev",
-        "--perms", "1777", "--size", str(min(TMP_BYTES, walls.memory)), "--tmpfs", "/tmp", *_system(),
+        "--perms", "1777", "--size", str(spec.memory), "--tmpfs", "/dev/shm", "--remount-ro", "/dev",
+        "--perms", "1777", "--size", str(min(TMP_BYTES, spec.memory)), "--tmpfs", "/tmp", *_system(),
         *(word for step in steps for word in step if word),
-        "--remount-ro", "/", "--chdir", TREE, walls.python,
+        "--remount-ro", "/", "--chdir", TREE, spec.python,
     ]  # fmt: skip
 
 
@@ -68,23 +68,23 @@ def _system() -> list[str]:
     ]
 
 
-def _shown(walls: Walls) -> list[Step]:
+def _mount_steps(spec: Spec) -> list[Step]:
     """Outer folders come first. One that another already shows is left out: no mount can be made on a link in it."""
-    steps = _covers("/usr", walls.hidden)
+    steps = _hiding("/usr", spec.hidden)
     made: dict[Path, str] = {}
-    wanted = {**dict.fromkeys(walls.mounts, "--ro-bind"), **dict.fromkeys(walls.writable, "--bind")}
+    wanted = {**dict.fromkeys(spec.mounts, "--ro-bind"), **dict.fromkeys(spec.writable, "--bind")}
     for mount, option in sorted(wanted.items(), key=lambda item: Path(item[0]).parts):
         source = Path(mount).resolve()
         outer = next((made[parent] for parent in Path(mount).parents if parent in made), None)
-        was_covered = any(map(source.is_relative_to, walls.hidden))
-        if source not in walls.hidden and (was_covered or outer != option):
-            steps += [(option, str(source), mount), *_covers(mount, walls.hidden)]
+        was_hidden = any(map(source.is_relative_to, spec.hidden))
+        if source not in spec.hidden and (was_hidden or outer != option):
+            steps += [(option, str(source), mount), *_hiding(mount, spec.hidden)]
             made[Path(mount)] = option
     return steps
 
 
-def _covers(mount: str, hidden: Sequence[Path]) -> list[Step]:
-    """A cover on a file would fall off when an editor replaces the file, so its folder is built anew without it."""
+def _hiding(mount: str, hidden: Sequence[Path]) -> list[Step]:
+    """Hides paths. A mount over a file is lost when an editor replaces the file, so its folder is rebuilt without it."""
     source = Path(mount).resolve()
     held = [path for path in hidden if path.is_relative_to(source) and path.exists()]
     folders = [path for path in held if path.is_dir()]

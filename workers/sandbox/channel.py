@@ -58,13 +58,13 @@ class Channel:
             self._errors = self._errors or b"it stopped answering"
             self.kill()
 
-    def last_words(self) -> str:
+    def error_output(self) -> str:
         if not self.alive:
             self._watcher.join(2)
         return self._errors.decode(errors="replace").strip()
 
     def exchange(self, request: bytes) -> tuple[dict[str, Any], bytes]:
-        """After a failure the sandbox is ended, and the error holds its last words."""
+        """After a failure the sandbox is ended, and the error holds the end of its error output."""
         try:
             with self._turn:
                 self._deadline = time.monotonic() + _ANSWER_SECONDS
@@ -75,7 +75,7 @@ class Channel:
                 return answer
         except (OSError, ValueError, TypeError, RecursionError) as error:
             self.kill()
-            raise OSError(self.last_words().rstrip(".") or str(error)) from None
+            raise OSError(self.error_output().rstrip(".") or str(error)) from None
 
     def _receive(self) -> tuple[dict[str, Any], bytes]:
         while line := self.answers.readline(_LONGEST_ANSWER):

@@ -65,7 +65,8 @@ def launch(
     engine, (uid, gid) = _Engine(settings), owner()
     worker = f"spola.worker={hashlib.sha256(bytes(folder)).hexdigest()[:24]}"
     run = f"spola.run={secrets.token_hex(12)}"
-    engine.remove(worker)
+    if (folder / "passwd").exists():  # prepare_folder writes it before any container starts.
+        engine.remove(worker)
     for mount in mounts:
         if held := next((path for path in hidden if path.is_relative_to(Path(mount).resolve())), None):
             raise SandboxError(f"the mounts setting names {mount}, which holds Spola's own {held}; name less")

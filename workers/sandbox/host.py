@@ -43,7 +43,7 @@ _INHERITED_WHEN_UNCONFINED = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"
 
 
 class Host:
-    """Looks at the machine once, before the fork."""
+    """Opens sandboxes. It inspects the machine once, so worker processes that are forked later need not."""
 
     def __init__(self, config: Config, bwrap: Path | None) -> None:
         self._config, self._bwrap = config, bwrap
@@ -52,7 +52,7 @@ class Host:
         certificates = [file for file in self._registries.files if not file.startswith("/etc/ssl/certs/")]
         self._shown = [*self._tools.mounts, *certificates]
         self._memory = config.settings.workers.memory or default_memory()
-        # One name for every try, so that failed ones do not pile up on a far machine.
+        # One name for every try, so that failed ones do not pile up on a remote machine.
         self._probe = f"probe-{secrets.token_hex(6)}"
 
     def open(
@@ -61,17 +61,17 @@ class Host:
         workspace: str,
         repo: str | None,
         halt: threading.Event,
-        foreign: bool = False,
+        untrusted: bool = False,
         hosts: tuple[str, ...] = (),
     ) -> Sandbox:
-        """`foreign` code, a fork's, gets none of the space's variables or hosts, and never runs unconfined."""
+        """`untrusted` code, such as a fork's, gets none of the space's variables or hosts, and never runs unconfined."""
         folder = take_over(folder)
         settings = self._config.settings
         space = settings.workspaces[workspace].space(repo)
         kind = space.environment or settings.workers.environment
-        if foreign:
-            space, kind, hosts = Space(mounts=space.mounts), self._for_foreign(kind), ()
-        confined = foreign or self._confines(kind)
+        if untrusted:
+            space, kind, hosts = Space(mounts=space.mounts), self._kind_for_untrusted(kind), ()
+        confined = untrusted or self._confines(kind)
         mounts = [*settings.workers.mounts, *space.mounts]
         try:
             match kind:
@@ -95,7 +95,7 @@ class Host:
         return SandboxClient(replace(launch, memory=self._memory, disk=settings.workers.ignored_size), folder, halt)
 
     def start_server(self, folder: Path, workspace: str, name: str) -> StdioServer:
-        """Its program is on this machine, so its sandbox is too. Its home lasts, for what npx or uvx downloads."""
+        """Always on this machine, where its program is. Its home is kept, for what npx or uvx downloads."""
         settings, key = self._config.settings.workspaces[workspace].mcp[name], f"workspaces.{workspace}.mcp.{name}"
         try:
             folder = take_over(folder)
@@ -126,10 +126,10 @@ class Host:
         return confine(launch, folder, hosts, f"{key}.allow_hosts"), plan.argv
 
     def _confines(self, kind: EnvironmentName) -> bool:
-        far = self._config.settings.environments.ssh
-        return kind != "unconfined" and not (kind == "ssh" and far and far.sandbox == "unconfined")
+        remote = self._config.settings.environments.ssh
+        return kind != "unconfined" and not (kind == "ssh" and remote and remote.sandbox == "unconfined")
 
-    def _for_foreign(self, chosen: EnvironmentName) -> EnvironmentName:
+    def _kind_for_untrusted(self, chosen: EnvironmentName) -> EnvironmentName:
         """A sandbox that the settings already use; failing that, bubblewrap on the machine that they name."""
         settings = self._config.settings
         for kind in (chosen, settings.workers.environment):
@@ -156,8 +156,8 @@ class Host:
         if self._bwrap is None:
             raise SandboxError(f"there is no sandbox here: bubblewrap needs Linux. {_REMEDY}")
         shown, hidden = [*self._shown, *mounts], self._config.private_paths
-        walls = bubblewrap.Walls(self._bwrap, self._tools.python, shown, hidden, self._memory, writable, home)
-        return [*bubblewrap.command(walls, folder, folder / SOCKET), *LOADER]
+        spec = bubblewrap.Spec(self._bwrap, self._tools.python, shown, hidden, self._memory, writable, home)
+        return [*bubblewrap.command(spec, folder, folder / SOCKET), *LOADER]
 
     def _container(self, folder: Path, mounts: list[str], space: Space) -> Launch:
         if (settings := self._config.settings.environments.container) is None:

@@ -1,4 +1,4 @@
-"""What every sandbox looks like from within. It also runs on the far machine of ssh: standard library only."""
+"""What every sandbox looks like from within. It also runs on the remote machine of ssh: standard library only."""
 
 import contextlib
 import os

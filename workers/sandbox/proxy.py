@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import http.client
 import os
 import re
 import socket
@@ -105,7 +106,7 @@ class Proxy:
             return
         try:
             server = _connect(host, port, "https" if tunnel else "http")
-        except OSError as error:
+        except (OSError, http.client.HTTPException) as error:
             _answer(client, "502 Bad Gateway", f"{host}:{port} cannot be reached: {error}")
             return
         with server:
@@ -138,15 +139,11 @@ def _connect(host: str, port: int, scheme: str) -> socket.socket:
     if not upstream or is_loopback(host) or urllib.request.proxy_bypass(host):
         return socket.create_connection((host, port), timeout=20)
     via = split_address(upstream)
-    server = socket.create_connection((via.hostname, via.port or 80), timeout=20)
     login = base64.b64encode(unquote(f"{via.username}:{via.password}").encode()).decode()
-    credentials = f"Proxy-Authorization: Basic {login}\r\n" if via.username else ""
-    server.sendall(f"CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n{credentials}\r\n".encode())
-    status = _read_head(server)[0][0]
-    if status.split(" ")[1:2] != ["200"]:
-        server.close()
-        raise OSError(f"this machine's proxy answered {status}")
-    return server
+    tunnel = http.client.HTTPConnection(via.hostname or "", via.port or 80, timeout=20)
+    tunnel.set_tunnel(host, port, {"Proxy-Authorization": f"Basic {login}"} if via.username else {})
+    tunnel.connect()
+    return tunnel.sock
 
 
 def _answer(client: socket.socket, status: str, text: str) -> None:

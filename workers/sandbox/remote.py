@@ -1,11 +1,10 @@
-"""The program that ssh runs on the far machine: it ends the Worker's earlier run, starts the sandbox, and outlives it.
+"""The program that ssh runs on the remote machine: it ends the Worker's earlier run, starts the sandbox, and outlives it.
 
 It holds the Worker's lock until every process below it is gone, so whoever gets the lock has the tree alone.
-It needs only Python 3.9 and its standard library.
+It needs only Python 3.9 and its standard library, besides the modules that ssh.py sends with it.
 """
 
 import contextlib
-import ctypes
 import fcntl
 import json
 import os
@@ -18,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from workers.environment.toolchains import toolchains
-from workers.sandbox.bubblewrap import Walls, command
+from workers.sandbox.bubblewrap import Spec, command
+from workers.sandbox.inside.processes import adopt_orphans, descendants
 from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in
 
-_PR_SET_CHILD_SUBREAPER = 36
 _TAKE_OVER_SECONDS = 20
 _ENDINGS = {signal.SIGTERM, signal.SIGHUP}
 
@@ -43,7 +42,7 @@ def main() -> None:
         else:
             _serve(request, root.resolve(), folder)
     except OSError as error:
-        sys.exit(f"on the far machine, {error}")
+        sys.exit(f"on the remote machine, {error}")
     finally:
         if request.get("socket"):
             Path(request["socket"]).unlink(missing_ok=True)
@@ -77,15 +76,14 @@ def _serve(request: dict[str, Any], root: Path, folder: Path) -> None:
         if bwrap is None:
             raise OSError('bubblewrap is not installed; install it, or set environments.ssh.sandbox = "unconfined"')
         hidden = [root, Path.home().resolve() / ".ssh"]
-        walls = Walls(Path(bwrap), tools.python, [*tools.mounts, *mounts], hidden, memory)
-        argv, tree = command(walls, folder, Path(request["socket"])), TREE
+        spec = Spec(Path(bwrap), tools.python, [*tools.mounts, *mounts], hidden, memory)
+        argv, tree = command(spec, folder, Path(request["socket"])), TREE
     else:
         for name in ("tree", "home"):
             (folder / name).mkdir(exist_ok=True)
         argv, tree = [sys.executable], str(folder / "tree")
         path, env["HOME"] = [*os.get_exec_path(), *path], str(folder / "home")
-    # Orphans then become its children, so that none escapes `_end_children`.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     print("\n" + json.dumps({"tree": tree, "env": env, "path": path, "memory": memory}), flush=True)
     awaited = {*_ENDINGS, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
@@ -104,8 +102,7 @@ def _serve(request: dict[str, Any], root: Path, folder: Path) -> None:
 def _end_children() -> None:
     with contextlib.suppress(ChildProcessError):
         while True:
-            for process in Path("/proc").glob("[0-9]*"):
-                with contextlib.suppress(OSError, IndexError):
-                    if int((process / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                        os.kill(int(process.name), signal.SIGKILL)
+            for process in descendants():
+                with contextlib.suppress(OSError):
+                    os.kill(process.pid, signal.SIGKILL)
             os.wait()

@@ -18,7 +18,7 @@ from workers.sandbox.layout import TREE
 
 log = structlog.get_logger()
 
-_REMEDY = "Check [environments.ssh]; docs/sandbox.md lists what the far machine needs."
+_REMEDY = "Check [environments.ssh]; docs/sandbox.md lists what the remote machine needs."
 # On the command line, these win over any configuration file.
 _OPTIONS = (
     "BatchMode=yes", "StrictHostKeyChecking=yes", "UpdateHostKeys=no", "NoHostAuthenticationForLocalhost=no",
@@ -26,7 +26,13 @@ _OPTIONS = (
     "ExitOnForwardFailure=yes", "ConnectTimeout=15", "ServerAliveInterval=5", "ServerAliveCountMax=3", "LogLevel=ERROR",
 )  # fmt: skip
 _DISCARD_SECONDS = 120
-_MODULES = ("sandbox.layout", "environment.toolchains", "sandbox.bubblewrap", "sandbox.remote")
+_MODULES = (
+    "sandbox.layout",
+    "sandbox.inside.processes",
+    "environment.toolchains",
+    "sandbox.bubblewrap",
+    "sandbox.remote",
+)
 
 
 def _file(key: str, named: str) -> str:
@@ -69,7 +75,7 @@ def launch(
             )  # fmt: skip
         except (OSError, subprocess.SubprocessError, SandboxError) as error:
             cause = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip() or type(error).__name__
-            log.warning("a tree is left on the far machine", folder=f"{settings.folder}/{name}", error=cause)
+            log.warning("a tree is left on the remote machine", folder=f"{settings.folder}/{name}", error=cause)
 
     prelude = remote_program(socket=socket, mounts=mounts, memory=memory, loader=LOADER)
     return Launch(argv, TREE, env, client_env=client_env, prelude=prelude, discard=discard, remedy=_REMEDY)

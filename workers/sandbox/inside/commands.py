@@ -59,7 +59,7 @@ class Command:
 
 
 def _spawn(line: str, env: dict[str, str], output: int, attached: bool) -> int:
-    """In a process group of its own. `nice` goes first, so that not even its first instruction outranks the daemon."""
+    """In a process group of its own. `nice` goes first, so that it never runs at the daemon's priority."""
     argv = ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", line]
     if nice := next(filter(os.path.exists, ("/usr/bin/nice", "/bin/nice")), None):
         argv = [nice, "-n", str(NICENESS), *argv]

@@ -1,4 +1,4 @@
-"""Holds a sandbox's commands to their share of the machine.
+"""Enforces a sandbox's limits on memory, disk, processes and CPU.
 
 It needs no cgroup: it looks at the processes several times a second, and ends the command that has gone past a limit.
 """
@@ -13,14 +13,14 @@ from contextlib import suppress
 
 from workers.sandbox.inside.disk import DiskUse
 from workers.sandbox.inside.memory import NO_PROCESS, MemoryUse
-from workers.sandbox.inside.processes import Process, call_libc, commands_of, descendants, read
+from workers.sandbox.inside.processes import Process, adopt_orphans, call_libc, commands_of, descendants, read
 
 MOST_PROCESSES = 1024
 # A command starts below the daemon, with room to go lower than the commands of other Workers.
 NICENESS, _NICENESS_WHEN_BUSY = 10, 19
 _SHORTEST_PAUSE, _USUAL_PAUSE, _LONGEST_PAUSE = 0.025, 0.2, 1.0
 _FASTEST_GROWTH = 8 * 2**30  # Bytes a second.
-_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
+_PR_SET_DUMPABLE = 4
 _MOST_ROUNDS = 20
 
 
@@ -34,7 +34,7 @@ class Guard:
         if sys.platform == "linux":
             # Commands inherit it. If the whole machine runs out of memory, the kernel ends them before anything else.
             _write("/proc/self/oom_score_adj", "1000")
-            call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1)  # A process that leaves its parent stays below this one.
+            adopt_orphans()
             call_libc("prctl", _PR_SET_DUMPABLE, 0)  # No command can trace this process, or write to its memory.
 
     def started(self, number: int, group: int) -> None:

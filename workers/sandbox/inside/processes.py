@@ -14,6 +14,7 @@ from contextlib import suppress
 
 COMMAND_VARIABLE = "SPOLA_COMMAND"  # Holds a command's number, for its processes that have left their parent.
 _FORKED_WITHOUT_EXEC = 0x40
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def call_libc(function: str, *arguments: int) -> None:
@@ -22,6 +23,11 @@ def call_libc(function: str, *arguments: int) -> None:
         import ctypes
 
         getattr(ctypes.CDLL(None), function)(*map(ctypes.c_long, arguments))
+
+
+def adopt_orphans() -> None:
+    """A process that leaves its parent then stays among this one's descendants."""
+    call_libc("prctl", _PR_SET_CHILD_SUBREAPER, 1)
 
 
 def read(path: str) -> bytes:

@@ -113,7 +113,7 @@ class Server:
         spare = os.path.join(os.path.dirname(real), f".spola-{os.urandom(6).hex()}")
         try:
             self.write(spare, data, append=False)
-            if before and before.st_nlink > 1:  # A rename would part it from its other names.
+            if before and before.st_nlink > 1:  # A rename would break its hard links.
                 os.unlink(spare)
                 with open(real, "r+b") as linked:
                     linked.write(data)

@@ -21,7 +21,7 @@ from workers.sandbox.layout import owner
 from workers.sandbox.proxy import split_address
 
 _FIRST_ADDRESS = IPv4Address("127.0.1.1")
-_SIGNS_OF_A_WALL = re.compile(
+_SIGNS_OF_A_RESTRICTION = re.compile(
     r"No such file|ENOENT|Read-only file system|EROFS|Permission denied|EACCES|getaddrinfo|name resolution|fetch failed"
     r"|unreachable|ENETUNREACH|ECONNREFUSED|Connection refused|unable to open database"
 )
@@ -72,14 +72,14 @@ class StdioServer:
         for route in routes:
             self._sandbox.listen(*route)
 
-    def last_words(self) -> str:
-        return self._sandbox.channel.last_words()
+    def error_output(self) -> str:
+        return self._sandbox.channel.error_output()
 
     def advice(self, error: str | None, at_start: bool = False) -> list[str]:
         """Which setting to add, after what the proxy has refused or what the server has said went wrong."""
         if self._proxy is None:
             return []
-        if (refused := self._proxy.take_refusals()) or not (at_start or _SIGNS_OF_A_WALL.search(error or "")):
+        if (refused := self._proxy.take_refusals()) or not (at_start or _SIGNS_OF_A_RESTRICTION.search(error or "")):
             return refused
         user = f" as uid {owner()[0]}" if os.geteuid() == 0 else ""
         return [

@@ -26,7 +26,7 @@ def test_work_goes_on_over_a_dropped_connection(world, sshd):
     assert "outcome of what it was doing is unknown" in world.model.asked("worker")[2].text
 
 
-def test_a_far_machine_that_is_down_at_the_start_is_used_once_it_is_back(world, sshd):
+def test_a_remote_machine_that_is_down_at_the_start_is_used_once_it_is_back(world, sshd):
     world.settings["workers"] |= {"environment": "ssh", "concurrency": 1}
     world.settings["environments"] = {"ssh": sshd.settings}
     world.model.router, world.model.worker = dispatch, steps(FIX, PUBLISH, DONE)

@@ -9,13 +9,11 @@ import pytest
 from pydantic import ValidationError
 
 from config.workers import Workers
+from tests.workers.sandbox.kinds import every_kind, only
 from tests.world import until
 from workers.sandbox import layout
 
-LIMIT = "64MB"
 TOO_MUCH = "more than the 64 MB of memory"
-local = pytest.mark.parametrize("kind", ["bubblewrap"])
-every_kind = pytest.mark.parametrize("kind", ["bubblewrap", "ssh", "container", "unconfined"])
 
 
 def python(script):
@@ -37,8 +35,7 @@ def assert_ended(inside, command, words=TOO_MUCH):
 
 
 @every_kind
-def test_d5_processes_that_outgrow_the_memory_together_are_ended_and_the_sandbox_goes_on(sandbox):
-    inside = sandbox(memory=LIMIT)
+def test_d5_processes_that_outgrow_the_memory_together_are_ended_and_the_sandbox_goes_on(inside):
     output = assert_ended(inside, f"echo began; for n in 1 2 3 4; do setsid {holding(20)} & done; sleep 600")
     assert output.startswith("began\n") and "workers.memory" in output
 
@@ -56,29 +53,28 @@ HOLDERS = {
 }
 
 
-@pytest.mark.parametrize("kind", ["bubblewrap", "container"])
-def test_d5_memory_counts_however_it_is_held_and_is_free_afterwards(sandbox):
-    inside = sandbox(memory=LIMIT)
+@only("bubblewrap", "container")
+def test_d5_memory_counts_however_it_is_held_and_is_free_afterwards(inside):
     inside.run("echo notes >/tmp/small")
     for command in HOLDERS.values():
         assert_ended(inside, command)
     assert inside.run("cat /tmp/small; tail -n+2 /proc/sysvipc/shm").output == "notes\n"
     assert TOO_MUCH in inside.run("head -c 90M /dev/zero >/tmp/quick").output
+    inside.run("rm -f /tmp/a /tmp/quick /dev/shm/b")
 
 
-@pytest.mark.parametrize("kind", ["bubblewrap", "unconfined"])
-def test_d5_a_process_left_behind_is_ended_and_named_and_a_small_server_stays(sandbox):
-    inside = sandbox(memory=LIMIT)
+@only("bubblewrap", "unconfined")
+def test_d5_a_process_left_behind_is_ended_and_named_and_a_small_server_stays(inside):
     server = inside.start("sleep 600", 600)
     assert inside.run(f"echo daemon; (setsid sh -c {shlex.quote('sleep 0.2; ' + holding(90))} &)").exit == 0
     (notice,) = until(lambda: inside.run("true").exit == 0 and inside.refusals(), 20)
     assert TOO_MUCH in notice and "echo daemon" in notice
     assert inside.peek(server) is None
+    inside.wait(server, kill=True)
 
 
-@local
-def test_d5_shared_pages_count_once_and_untouched_ones_not_at_all(sandbox):
-    inside = sandbox(memory=LIMIT)
+@only("bubblewrap")
+def test_d5_shared_pages_count_once_and_untouched_ones_not_at_all(inside):
     forks = "for _ in range(3): os.fork()\ntime.sleep(0.4)"
     for command in (
         python(f"held = b'x' * 30 * MB\n{forks}"),
@@ -116,12 +112,12 @@ def test_d5_the_default_is_half_of_the_machine_or_of_its_container(tmp_path):
 
 
 @every_kind
-def test_d5_commands_yield_the_processor_and_are_the_kernels_first_choice_when_memory_runs_out(sandbox):
+def test_d5_commands_yield_the_processor_and_are_the_kernels_first_choice_when_memory_runs_out(inside):
     own = min(os.nice(0) + 10, 19)
-    assert sandbox().run("nice; cat /proc/self/oom_score_adj").output == f"{own}\n1000\n"
+    assert inside.run("nice; cat /proc/self/oom_score_adj").output == f"{own}\n1000\n"
 
 
-@local
+@only("bubblewrap")
 def test_d5_busy_loops_get_the_least_share_even_in_sessions_of_their_own(sandbox):
     inside = sandbox()
     processors = os.sched_getaffinity(0)
@@ -139,7 +135,7 @@ def test_d5_busy_loops_get_the_least_share_even_in_sessions_of_their_own(sandbox
         until(lambda: of_each("cut -d' ' -f3 /proc/$pid/autogroup") == {"19"}, 20)
 
 
-@local
+@only("bubblewrap")
 def test_d5_a_command_that_forks_or_writes_without_end_is_ended(sandbox):
     inside = sandbox(ignored_size="20MB")
     assert_ended(inside, "perl -e 'fork or last for 1..1100; sleep 600'", "more than 1,024 processes")

@@ -35,4 +35,4 @@ def test_a_mount_may_not_hold_the_data_folder(sandbox, tmp_path):
 
 
 def test_a_fork_gets_the_container_where_the_default_is_unconfined(sandbox):
-    assert sandbox(environment="unconfined", foreign=True).run("echo $FROM_THE_IMAGE").output == "yes\n"
+    assert sandbox(environment="unconfined", untrusted=True).run("echo $FROM_THE_IMAGE").output == "yes\n"

@@ -1,4 +1,4 @@
-"""What only a far machine can do wrong, against a real sshd."""
+"""What only a remote machine can do wrong, against a real sshd."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import pytest
 from config.errors import SettingsError
 from ports.sandbox import SandboxError
 from tests.doubles.sshd import make_key
-from tests.workers.strays import FREE, HOLD
+from tests.workers.sandbox.strays import FREE, HOLD
 
 
 @pytest.fixture
@@ -15,9 +15,9 @@ def kind():
     return "ssh"
 
 
-@pytest.mark.parametrize("walls", ["bubblewrap", "unconfined"])
-def test_after_a_dropped_connection_the_outcome_is_unknown_and_the_tree_is_the_same(sandbox, sshd, environments, walls):
-    environments["ssh"]["sandbox"] = walls
+@pytest.mark.parametrize("there", ["bubblewrap", "unconfined"])
+def test_after_a_dropped_connection_the_outcome_is_unknown_and_the_tree_is_the_same(sandbox, sshd, environments, there):
+    environments["ssh"]["sandbox"] = there
     inside = sandbox()
     inside.run(f"echo kept >file; {HOLD}")
     number = inside.start("sleep 600", 600)
@@ -28,7 +28,7 @@ def test_after_a_dropped_connection_the_outcome_is_unknown_and_the_tree_is_the_s
     assert sandbox().run(f"{FREE} && cat file").output == "kept\n"
 
 
-def test_discard_removes_the_far_tree_even_with_the_connection_gone(sandbox, sshd, folder):
+def test_discard_removes_the_remote_tree_even_with_the_connection_gone(sandbox, sshd, folder):
     inside = sandbox()
     inside.run(f"mkdir -p locked/in; chmod 500 locked; {HOLD}")
     there = sshd.workers / "default" / folder.name
@@ -51,12 +51,12 @@ def test_a_host_key_that_is_unknown_or_changed_is_refused(host, sshd, environmen
     assert list(sshd.workers.glob("default/probe-*")) == []
 
 
-def test_without_walls_the_environment_is_still_cleared_and_a_fork_still_confined(sandbox, sshd, environments):
+def test_without_bubblewrap_the_environment_is_still_cleared_and_a_fork_still_confined(sandbox, sshd, environments):
     environments["ssh"]["sandbox"] = "unconfined"
     output = sandbox().run("pwd; env").output
     assert output.startswith(str(sshd.workers))
     assert "far-secret" not in output
-    assert sandbox(foreign=True).run("pwd").output == "/workspace\n"
+    assert sandbox(untrusted=True).run("pwd").output == "/workspace\n"
 
 
 def test_a_host_cannot_be_taken_for_an_option(host, environments):
