@@ -90,8 +90,8 @@ def _require_usable(outgoing: Outgoing, tree: TreeState, marked: list[str]) -> N
     """Only the last commit counts here: an earlier one may be unfinished."""
     final = outgoing.final_versions
     if pointers := [version.path for version in final if version.mode == SUBMODULE]:
-        far = {path for path, url in outgoing.submodules().items() if not url.startswith(("/", "./", "~", "file:"))}
-        if nested := [path for path in pointers if path not in far and not outgoing.published_at(path)]:
+        hosted = {path for path, url in outgoing.submodules().items() if not url.startswith(("/", "./", "~", "file:"))}
+        if nested := [path for path in pointers if path not in hosted and not outgoing.published_at(path)]:
             raise ToolError(f"{NESTED.format(named(nested))}. First run `git rm --cached -f` on it")
         tree.require_fetchable(pointers)
     files = [version for version in final if version.mode not in (LINK, SUBMODULE)]

@@ -14,7 +14,7 @@ _TRIGGER = re.compile(r'<trigger id="(\w+)"([^>]*)>\n(.*?)\n</trigger>', re.DOTA
 _TOTAL = "Fix the checkout total"
 _RULE = "Find the shipping rule"
 _COUPON = "Check the coupon"
-_BUILD = "Mend the build"
+_BUILD = "Fix the build"
 _TASKS = {"total is wrong": _TOTAL, "shipping free": _RULE, "coupon": _COUPON, "Tests failed": _BUILD}
 _ANSWERS = {
     "for one item": "Done.",
