@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from kernel.caller import Halted
 
+from kernel.models.caller import Halted
 from ports.sandbox import FileError, SandboxError
 from tests.workers.sandbox.kinds import every_kind, only
 from tests.workers.sandbox.strays import FREE, HOLD
