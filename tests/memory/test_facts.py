@@ -238,3 +238,13 @@ def test_an_edit_whose_replay_is_given_up_can_be_decided(database, config):
         assert "Replay: it could not be done" in prompt_replay.give_up(tx, card.id).content
         assert decisions.decide(tx, config, OPERATOR, card.id, "approve").state == "approved"
         assert prompt_replay.give_up(tx, card.id) is None
+
+
+def test_a_renewed_prompt_card_keeps_its_whole_evidence_and_the_same_edit_is_one_card(database):
+    evidence = "Ada asked for it.\n\nReplay: is a word that she used."
+    with database.tx("acme") as tx:
+        card = evolve.propose(tx, "router", "Answer briefly.", None, evidence, "team", "ada")
+        assert evolve.propose(tx, "router", "Answer briefly.", None, "Bob too.", "team", "bob").id == card.id
+        stored_prompts.add(tx, "router", "Be kind.", "", "ada", "approved")
+        renewed = evolve.renew(tx, card)
+    assert renewed.proposal["text"] == "Be kind.\nAnswer briefly." and renewed.content.endswith(evidence)
