@@ -1,6 +1,7 @@
 """Writeback: the memory model reads a Worker that has ended, or a conversation that has gone quiet, once."""
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -60,13 +61,6 @@ class ProposePromptEdit(Parameters):
     replaces: str | None = Field(None, description="The exact passage of the prompt that it takes the place of")
 
 
-_TOOLS: dict[str, type[Parameters]] = {
-    "record_fact": RecordFact,
-    "update_initiative": UpdateInitiative,
-    "propose_prompt_edit": ProposePromptEdit,
-}
-
-
 @dataclass(frozen=True)
 class Writeback:
     database: Database
@@ -92,7 +86,11 @@ class Writeback:
             own = evolve.current(tx, shown.agent) if shown.corrections and shown.agent in evolve.names(tx) else ""
         own = own and f'<instructions of="{shown.agent}">\n{inline.quoted(clip(own, room // 4))}\n</instructions>'
         note = Note(self.database.redact("\n\n".join(filter(None, [inline.now_line(), known, own, shown.text]))))
-        tools = [spec_of(name, parameters) for name, parameters in _TOOLS.items()]
+        tools = [
+            spec_of("record_fact", RecordFact),
+            spec_of("update_initiative", UpdateInitiative),
+            spec_of("propose_prompt_edit", ProposePromptEdit),
+        ]
         prompt = Prompt(prompt_file(__file__, "writeback.md"), tools, [note], "writeback")
         reply = self.caller.call(prompt, Payer(self.database, self.workspace), halt)
         with self.database.tx(self.workspace) as tx:
@@ -108,17 +106,15 @@ class Writeback:
         return [result for result in results if isinstance(result, Card)]
 
     def _apply(self, tx: Tx, shown: Material, call: Call) -> Fact | Card | None:
-        try:
-            with tx.savepoint():
-                match call.name in _TOOLS and parse(call.name, _TOOLS[call.name], call.arguments):
-                    case RecordFact() as fact:
-                        return self._record(tx, shown, fact)
-                    case UpdateInitiative() as update:
-                        return self._update(tx, shown, update)
-                    case ProposePromptEdit() as edit:
-                        return _propose(tx, shown, edit)
-        except (ToolError, SpolaError):
-            pass  # The error is not logged: it may quote a message, and a log cannot be erased.
+        # The error is not logged: it may quote a message, and a log cannot be erased.
+        with suppress(ToolError, SpolaError), tx.savepoint():
+            match call.name:
+                case "record_fact":
+                    return self._record(tx, shown, parse(call.name, RecordFact, call.arguments))
+                case "update_initiative":
+                    return self._update(tx, shown, parse(call.name, UpdateInitiative, call.arguments))
+                case "propose_prompt_edit":
+                    return _propose(tx, shown, parse(call.name, ProposePromptEdit, call.arguments))
         log.warning("a call of the memory model was refused", subject=shown.subject, tool=call.name[:40])
         return None
 
