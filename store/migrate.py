@@ -1,15 +1,23 @@
 """Brings a database to the current schema, but never under a daemon that still runs on the old one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from sqlalchemy import exc
+
 from config.errors import SpolaError
+from store import workspaces
 from store.database import Database, Tx
 
 _FOLDER = Path(__file__).parent / "migrations"
 _LOCK = 0x53504F4C41  # Any number that all of Spola's processes agree on.
 _EXIT_SECONDS = 1  # PostgreSQL takes a moment to notice that a process has gone.
+
+
+class Refused(SpolaError):
+    """The database does not let Spola make its tables."""
 
 
 def revisions() -> list[str]:
@@ -23,6 +31,32 @@ def revision_of(tx: Tx) -> str | None:
         "select count(*) from pg_tables where schemaname = current_schema() and tablename = 'alembic_version'"
     )
     return tx.value("select version_num from alembic_version") if exists else None
+
+
+def make_tables(database: Database, names: Iterable[str]) -> None:
+    """Brings the schema up to date, and gives each of these workspaces its row."""
+    try:
+        migrate(database)
+        for name in names:
+            with database.tx(name) as tx:
+                workspaces.ensure(tx)
+    except exc.DBAPIError as error:
+        raise Refused(
+            f"cannot set up the tables; store.database_url needs a role that owns its database: {error.orig}"
+        ) from None
+
+
+@contextmanager
+def rehearsal(database: Database) -> Iterator[Tx]:
+    """Makes the tables of an empty database, and rolls that back when the block ends."""
+    try:
+        with database.unscoped() as tx:
+            lock_schema(tx)
+            upgrade(tx, "head")
+            yield tx
+            tx.connection.rollback()
+    except exc.ProgrammingError as error:
+        raise Refused(f"the tables cannot be made: {error.orig}") from None
 
 
 def migrate(database: Database) -> None:

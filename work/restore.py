@@ -10,13 +10,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import psycopg
-
 from config.errors import SpolaError
 from store import migrate, workspaces
 from store.access import keys
 from store.backup import load, repositories
-from store.backup.backups import use_portable_text
 from store.backup.file_format import Heading, Manifest, Reader, reading
 from store.database import Database, Tx
 from store.knowledge import fact_index
@@ -120,16 +117,12 @@ def _load_rows(tx: Tx, reader: Reader, folder: Path, discard: Collection[str], t
             yield heading, map(relocated, lines)
         tell("checking the rows")
 
-    try:
-        use_portable_text(tx.driver)
+    with load.loading(tx):
         if kept := [loss.workspace for loss in _losses(tx, reader.manifest) if loss.workspace not in discard]:
             raise SpolaError(f"the database already holds data, of: {', '.join(kept)}; nothing was changed")
         load.drop_schema(tx)
         migrate.upgrade(tx, reader.manifest.revision)
         return load.copy_rows(tx, tables())
-    except psycopg.Error as error:
-        cause = error.diag.message_primary or error
-        raise SpolaError(f"cannot restore the backup, and nothing was changed: {cause}") from None
 
 
 def _halt(tx: Tx, manifest: Manifest, by: str) -> Halted:

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import psutil
-import psycopg
 
 from config.errors import SpolaError
 from config.paths import is_root
 from config.programs import server
 from config.progress import progress
+from store.server import make_database
 
 _START_SECONDS, _TRIES = 120, 10
 # A run holds two connections at most, and the edge and the Router a few dozen between them.
@@ -99,8 +99,8 @@ class Embedded:
                 started = None if self.postgres_is_up else self._start_postgres()
                 deadline = time.monotonic() + _START_SECONDS
                 while started.poll() is None if started else self.postgres_is_up:
-                    with contextlib.suppress(psycopg.OperationalError):
-                        return _make_database(self.admin_url)
+                    if make_database(self.admin_url):
+                        return
                     if time.monotonic() > deadline:
                         raise self._failure("postgresql")
                     time.sleep(0.015)
@@ -190,16 +190,6 @@ def _server_user() -> pwd.struct_passwd:
         return pwd.getpwnam("spola")
     except KeyError:
         return pwd.getpwnam("nobody")
-
-
-def _make_database(admin_url: str) -> None:
-    with psycopg.connect(admin_url, autocommit=True, connect_timeout=5) as admin:
-        if not admin.execute("select from pg_database where datname = 'spola'").rowcount:
-            with contextlib.suppress(psycopg.errors.DuplicateObject):
-                admin.execute("create role spola login")
-            admin.execute("create database spola owner spola")
-    with psycopg.connect(admin_url, dbname="spola", autocommit=True, connect_timeout=5) as admin:
-        admin.execute("create extension if not exists vector")  # Only a superuser may.
 
 
 def _running(pid_file: Path, name: str) -> psutil.Process | None:

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import sqlalchemy.exc
-
 from config import paths
 from config.errors import SpolaError
 from config.load import Config
 from config.progress import progress
 from spola.daemon.embedded import Embedded
-from store import workspaces
 from store.database import Database
-from store.migrate import migrate
+from store.migrate import make_tables
 
 
 class Stores:
@@ -36,7 +33,7 @@ class Stores:
         if not self._given.database_url:
             self.embedded.ensure_postgres()
         with progress("Bringing the tables up to date"):
-            make_tables(self.config, self.database)
+            make_tables(self.database, self.config.settings.workspaces)
 
 
 @contextmanager
@@ -53,16 +50,3 @@ def open_stores(config: Config, lazily: bool = False) -> Iterator[Stores]:
         if not lazily:
             stores.prepare()
         yield stores
-
-
-def make_tables(config: Config, database: Database) -> None:
-    """Brings the schema up to date, and gives each workspace its row."""
-    try:
-        migrate(database)
-        for name in config.settings.workspaces:
-            with database.tx(name) as tx:
-                workspaces.ensure(tx)
-    except sqlalchemy.exc.DBAPIError as error:
-        raise SpolaError(
-            f"cannot set up the tables; store.database_url needs a role that owns its database: {error.orig}"
-        ) from None

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import psycopg
+
 from config.errors import SpolaError
-from store.backup.backups import ENCLOSED, copy_statement, enclosed_tables
+from store.backup.backups import ENCLOSED, copy_statement, enclosed_tables, use_portable_text
 from store.backup.file_format import Heading
 from store.database import Tx
 
@@ -37,6 +39,17 @@ def _row_security_off(tx: Tx) -> Iterator[None]:
     _execute(tx, _for_each_table(tx, "alter table %I disable row level security, disable trigger user"))
     yield
     _execute(tx, _for_each_table(tx, "alter table %I enable row level security, enable trigger user"))
+
+
+@contextmanager
+def loading(tx: Tx) -> Iterator[None]:
+    """Prepares the transaction for a backup's rows, and turns the database's refusal of them into a clear error."""
+    try:
+        use_portable_text(tx.driver)
+        yield
+    except psycopg.Error as error:
+        cause = error.diag.message_primary or error
+        raise SpolaError(f"cannot restore the backup, and nothing was changed: {cause}") from None
 
 
 def count_rows(tx: Tx) -> Counter[str]:

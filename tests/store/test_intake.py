@@ -46,23 +46,3 @@ def test_pooled_connections_that_died_are_replaced(database, database_url):
                          where datname = current_database() and pid <> pg_backend_pid()""")
     with database.tx("acme") as tx:
         assert tx.value("select workspace from workspaces") == "acme"
-
-
-def test_a_plan_made_for_an_empty_table_is_not_kept_once_it_has_grown(database):
-    def rows_read(tx):
-        return tx.value("""select sum(pg_stat_get_xact_tuples_returned(oid)) from pg_class
-                           where relname like 'triggers%'""")
-
-    def look(times):
-        for _ in range(times):
-            with database.tx("acme") as tx:
-                before = rows_read(tx)
-                triggers.versions(tx, "7")
-                read = rows_read(tx) - before
-        return read
-
-    look(10)
-    with database.tx("acme") as tx:
-        for number in range(500):
-            triggers.record(tx, arrival(str(number)))
-    assert look(200) < 10

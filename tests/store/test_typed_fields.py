@@ -8,7 +8,7 @@ import pytest
 
 from config.errors import SpolaError
 from config.redact import Redactor
-from ports.events import Marks
+from ports.events import Action, Marks
 from spola.control import health
 from spola.daemon.roles.watching import WatcherId, Watching
 from store import migrate, outbox, workspaces
@@ -17,7 +17,6 @@ from store.coordination import heartbeats
 from store.database import Database
 from store.intake import triggers
 from store.tasks import patrols
-from store.tasks.patrols import Action
 from tests.formats import stored
 from tests.world import until
 from watchdog import checks
@@ -134,5 +133,5 @@ def test_a_failing_source_is_shown_to_its_workspace_and_named_by_its_kind(databa
         with database.tx(workspace) as tx:
             assert health.status(tx)["warnings"] == shown
     with database.unscoped() as tx:
-        assert "source A calendar" in {problem.key for problem in checks.of_system(tx)}
+        assert "source The calendar connector" in {problem.key for problem in checks.of_system(tx)}
     heartbeat._connection.close()

@@ -197,7 +197,12 @@ def test_a_conflict_wakes_its_worker_once_and_never_one_that_was_stopped(shop, t
 
 
 def test_a_closed_pull_request_rejects_its_card_and_reopening_proposes_it_again(shop, tx):
-    shop.publish(tx, author := shop.start(tx), {"a": "1"}, pull={"url": "http://127.0.0.1/pull/1", "number": 1})
+    shop.publish(
+        tx,
+        author := shop.start(tx),
+        {"a": "1"},
+        pull={"url": "http://127.0.0.1/pull/1", "number": 1, "forge": "github"},
+    )
     for kind in ("closed", "reopened"):
         pull_cards.follow(tx, author, replace(shop.make_trigger(tx), kind=kind))
     assert sorted(card.state for card in cards.every(tx)) == ["proposed", "rejected"]

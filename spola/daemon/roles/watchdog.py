@@ -6,10 +6,10 @@ import structlog
 
 from config.errors import SpolaError
 from spola.daemon.lifecycle import Lifecycle, in_background
-from spola.daemon.stores import make_tables
 from spola.daemon.wiring import Wiring
 from store.coordination.heartbeats import ProcessWarning
 from store.database import StoreDown
+from store.migrate import make_tables
 from watchdog.alarm import Alarm
 from watchdog.checks import Problem
 from watchdog.judge import Judge
@@ -69,7 +69,7 @@ class WatchdogRole:
         wiring = self._wiring
         try:
             if not self._prepared:
-                make_tables(wiring.config, wiring.database)
+                make_tables(wiring.database, wiring.config.settings.workspaces)
                 wiring.beat("watchdog", self._lifecycle, lambda: None, self._warnings)
                 self._prepared = True
             return patrol(wiring.database, self._settings, judge)

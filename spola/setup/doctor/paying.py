@@ -16,8 +16,6 @@ def payer_for(config: Config, database: Database | None) -> Payer | None:
             if migrate.revision_of(tx) != migrate.revisions()[-1]:
                 return None
         with database.tx(name) as tx:
-            if tx.value("show transaction_read_only") == "on":
-                return None
             workspaces.ensure(tx)
     except StoreDown:  # The store's own check tells of that.
         return None

@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path
 
 import redis
-import sqlalchemy.exc
 
 from config.errors import SpolaError
 from integrations import clock
 from ports.checks import Check, Finding, failed, ok, skipped, warning
 from spola.control import health
 from spola.daemon.stores import Stores
-from store import migrate, migrations, workspaces
+from store import migrate, migrations, server, workspaces
 from store.coordination import heartbeats, queue
 from store.database import Database, Tx
 
@@ -70,13 +69,15 @@ def _redis(url: str) -> Iterator[Finding]:
 
 def postgresql(database: Database, names: list[str], is_embedded: bool = False) -> Iterator[Finding]:
     with database.unscoped() as tx:
+        asked, about = time.time(), server.describe(tx)
         if not is_embedded:  # That one has this machine's clock.
-            asked = time.time()
-            yield clock.compare("PostgreSQL", tx.value("select clock_timestamp()").timestamp(), asked)
-        yield (server := _server(tx))
-        current, known = migrate.revision_of(tx), migrate.revisions()
-        if server.state == "failed":
+            yield clock.compare("PostgreSQL", about.time.timestamp(), asked)
+        name = f"PostgreSQL {about.version}, database {about.database}"
+        if not about.may_create_tables:
+            yield failed("store", f"{name}: this role may not create tables", _OWNER_REMEDY)
             return
+        yield ok("store", name)
+        current, known = migrate.revision_of(tx), migrate.revisions()
         if current is not None:
             yield _schema(tx, current, known)
             yield _perimeter(tx)
@@ -87,25 +88,14 @@ def postgresql(database: Database, names: list[str], is_embedded: bool = False) 
         yield skipped("daemon", "it has never run here; `spola up` starts it")
 
 
-def _server(tx: Tx) -> Finding:
-    name = f"PostgreSQL {tx.value('show server_version').split()[0]}, database {tx.value('select current_database()')}"
-    if not tx.value("select has_schema_privilege(current_schema(), 'create')"):
-        return failed("store", f"{name}: this role may not create tables", _OWNER_REMEDY)
-    return ok("store", name)
-
-
 def _rehearsal(database: Database, latest: str) -> list[Finding]:
     """Makes the tables of an empty database and takes them back, to learn whether a first start would work."""
     try:
-        with database.unscoped() as tx:
-            migrate.lock_schema(tx)
-            migrate.upgrade(tx, latest)
-            found = [ok("schema", f"no tables yet; the first start makes them, at schema {latest}"), _perimeter(tx)]
-            tx.run("rollback")
-    except sqlalchemy.exc.ProgrammingError as error:
+        with migrate.rehearsal(database) as tx:
+            return [ok("schema", f"no tables yet; the first start makes them, at schema {latest}"), _perimeter(tx)]
+    except migrate.Refused as error:
         remedy = "Give Spola an empty database of its own, and a role that owns it."
-        return [failed("schema", f"the tables cannot be made: {error.orig}", remedy)]
-    return found
+        return [failed("schema", error, remedy)]
 
 
 def _schema(tx: Tx, current: str, known: list[str]) -> Finding:
