@@ -73,7 +73,7 @@ def run(command, folder):
     ):
         with stores.database.tx("default") as tx:
             _, secret = keys.create(tx, "conformance", ["mcp"])
-        app = create_app(Front(config, stores.database, {}, Search(config, stores.database), lambda role: None), {})
+        app = create_app(Front(config, stores.database, {}, Search(config, stores.database)), {})
         server = uvicorn.Server(uvicorn.Config(with_key(app, secret), port=8420, lifespan="off", log_level="error"))
         threading.Thread(target=server.run, daemon=True).start()
         until(lambda: server.started)

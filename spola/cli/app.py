@@ -44,7 +44,7 @@ COMMANDS = {
     "memory": ("knowledge.memory:app", "Search and change what Spola knows."),
     "initiatives": ("knowledge.initiatives:app", "Follow the efforts that span several tasks."),
     "prompts": ("knowledge.prompts:app", "See and roll back what Spola has been taught."),
-    "members": ("members:app", "Give people roles, and link their identities."),
+    "members": ("system.members:app", "Give people roles, and link their identities."),
     "schedules": ("tasks.schedules:app", "Run tasks and reminders later, repeatedly, or on an event."),
     "spaces": ("tasks.spaces:app", "Create spaces, and read their history."),
     "agents": ("knowledge.agents:app", "List, install and publish agents."),

@@ -16,8 +16,7 @@ from config.errors import UsageError
 from config.load import Config, load
 from spola.cli import output
 from spola.cli.app import ConfigFile
-from spola.control.client import Client
-from spola.control.operator import operator
+from spola.control.client import Client, operator
 from spola.daemon.stores import open_stores
 from store.access import members
 from store.access.members import Person

@@ -1,5 +1,7 @@
 """The base of a CLI call and of a console request."""
 
+import getpass
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Concatenate, ParamSpec, TypeVar
@@ -35,3 +37,11 @@ class Client:
     def run(self, use_case: Callable[Concatenate[Tx, Person, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs a use case as this person, in a transaction of its own."""
         return self.read(use_case, self.person, *args, **kwargs)
+
+
+def operator() -> str:
+    """The name of whoever runs a command."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"

@@ -20,6 +20,6 @@ def choose_for_space(tx: Tx, person: Person, settings: Workspace, space: str, ex
 
 
 def in_force(tx: Tx, person: Person, space: str | None) -> str | None:
-    """A person's own choice comes before a space's."""
+    """A person's own choice takes precedence over the space's."""
     own = experience_choices.chosen(tx, "person", person.author)
     return own or (experience_choices.chosen(tx, "space", space) if space else None)

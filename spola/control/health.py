@@ -22,7 +22,7 @@ def problems(tx: Tx) -> list[str]:
 
 
 def public_problems(tx: Tx, sandbox: str) -> list[str]:
-    """For a caller with no key. A process's own message may name workspaces, hosts and paths, so only their kind is told."""
+    """For a caller with no key. A process's message may name workspaces, hosts and paths, so a generic one replaces it."""
     kinds = {
         "edge": "a connection to a chat is down",
         "router": "Redis is not available",

@@ -3,9 +3,10 @@
 from datetime import timedelta
 
 from config.settings import Workspace
-from spola.control import a2a_state, chat_cards
 from spola.control.cards import decisions
+from spola.control.chat import chat_cards
 from spola.control.replays import prompt_replay
+from spola.control.tasks import a2a_state
 from store import cards, outbox, workspaces
 from store.access import grants, mcp_sessions, sign_ins
 from store.cards import Card
@@ -24,7 +25,7 @@ _DECISION = timedelta(days=90)
 
 
 class Deadlines:
-    """Any number of edges may do this at once: each change checks again under its lock."""
+    """Several edge processes may run this at once, because each change checks again under its lock."""
 
     interval = 300.0
 
@@ -97,7 +98,7 @@ def _stop_idle(tx: Tx, worker_id: str) -> None:
 
 
 def _end_a2a_tasks(tx: Tx) -> None:
-    """One with a Worker ends when that does. This ends those that wait for an answer to the Router's question."""
+    """Ends the tasks whose caller never answered the Router. A task with a Worker ends when the Worker does."""
     for task in overdue.a2a_tasks(tx, _ANSWER):
         state = a2a_state.state_of(tx, task)
         if state == task.state == "input_required" and all(worker.ended for worker in workers.following(tx, task.id)):

@@ -77,7 +77,7 @@ def add(
     remind: bool = False, repo: str | None = None, agent: str | None = None, channel: str | None = None,
     read_only: bool = False,
 ) -> Schedule:  # fmt: skip
-    """It speaks to the team, unless it is about a personal space."""
+    """The schedule's audience is the team, unless it belongs to a personal space."""
     person.require("member", "add a schedule")
     settings = config.settings.workspaces[tx.workspace]
     if channel and not settings.chat_channel(channel):
@@ -126,7 +126,7 @@ def set_state(tx: Tx, person: Person, schedule_id: str, state: State) -> Schedul
 def edit(
     tx: Tx, person: Person, via: str, schedule_id: str, pattern: Pattern | None, text: str | None, now: datetime
 ) -> Schedule:
-    """A run speaks as its creator. So an admin who rewords someone else's schedule becomes its creator."""
+    """A schedule runs with its creator's authority, so an admin who changes its text becomes its creator."""
     schedule = _live(tx, person, schedule_id)
     if schedule.action == "deadline":
         raise SpolaError(f"{schedule.id} is the deadline of {schedule.worker_id}; ask the Router for another")

@@ -53,7 +53,7 @@ def create(tx: Tx, config: Config, person: Person, given: str, wanted: Mapping[s
 
 
 def _new(folder: Path, name: str, terms: Terms) -> str:
-    """Each person has a folder of their own, so a name that is taken tells nothing of anyone else's."""
+    """Each person has their own folder, so a name clash cannot reveal someone else's personal space."""
     if not _NAME.fullmatch(name := name.lower()):
         raise UsageError(f"{name[:80]!r} is no name for a space: use up to 63 letters, digits, dots and dashes")
     return str(folder.resolve() / (terms.owner if terms.personal and terms.owner else "team") / name)
@@ -89,14 +89,7 @@ def change(tx: Tx, settings: Workspace, person: Person, name: str, wanted: Mappi
 def remove(tx: Tx, settings: Workspace, person: Person, name: str) -> Space:
     """The repository stays. Work under way would lose the space's policy, so there must be none."""
     space = _managed(tx, settings, person, name)
-    busy = tx.values(
-        """select id from workers join sessions using (workspace, id)
-           where repo = :repo and state not in ('done', 'failed', 'stopped')
-           union all select id from cards where kind = 'merge' and proposal ->> 'repo' = :repo
-             and proposal ->> 'url' is null and state in ('draft', 'proposed', 'reviewing', 'conflicted')""",
-        repo=space.repo,
-    )
-    if busy:
+    if busy := spaces.work_under_way(tx, space.repo):
         raise SpolaError(f"{space.name} has work under way; first stop or decide {', '.join(busy)}")
     for schedule in automations.of_space(tx, space.repo):
         schedules.set_state(tx, schedule.id, "removed")
@@ -128,7 +121,7 @@ def _record(tx: Tx, person: Person, action: str, space: Space) -> None:
 
 
 def _checked(tx: Tx, wanted: Mapping[str, Any], before: Mapping[str, Any] | None = None) -> Terms:
-    """Members go by their ids, which nobody can take over. One who has left may stay in a list."""
+    """Validates the terms, and stores members by id, which nobody can take over. A removed member may stay listed."""
 
     def who(someone: str) -> str:
         if before and someone.startswith("mbr_") and someone in repr(before):

@@ -5,7 +5,9 @@ from pathlib import Path
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.settings import Workspace
+from integrations import registry
 from ports import audience
+from ports.errors import ServiceError
 from ports.mandate import is_local
 from store import spaces
 from store.access import members
@@ -16,6 +18,7 @@ from store.reports.space_history import Change
 from store.spaces import Space
 from work.spaces import access, automations, contents
 from work.spaces.contents import Document
+from work.spaces.remotes import Spaces
 
 
 def visible(tx: Tx, settings: Workspace, person: Person) -> list[Space]:
@@ -23,7 +26,7 @@ def visible(tx: Tx, settings: Workspace, person: Person) -> list[Space]:
 
 
 def named(found: list[Space], name: str) -> Space | None:
-    """By its repository, or by the last part of that where only one has it."""
+    """Finds a space by its repository, or by the last part of that if it is unique."""
     wanted = name.strip().lower()
     matches = [space for space in found if space.repo.lower() == wanted]
     matches = matches or [space for space in found if space.name.lower() == wanted]
@@ -33,14 +36,14 @@ def named(found: list[Space], name: str) -> Space | None:
 
 
 def find(tx: Tx, settings: Workspace, person: Person, name: str) -> Space:
-    """One that they may not see is one that does not exist."""
+    """A space that the person may not see is reported as missing."""
     if space := named(visible(tx, settings, person), name):
         return space
     raise SpolaError(f"there is no space {name[:200]} in workspace {tx.workspace}; `spola spaces list` shows them")
 
 
 def names_of(tx: Tx, person: Person) -> set[str]:
-    """What a space's lists may call them."""
+    """The ids and identities by which a space's terms can name this person."""
     member = members.with_id(tx, person.member_id) if person.member_id else None
     spoken = {members.identity(person.trigger.source, person.trigger.author)} if person.trigger else set()
     return spoken | (access.names_of(member) if member else set())
@@ -100,15 +103,11 @@ def _opened(tx: Tx, config: Config, person: Person, name: str, fresh: bool) -> t
     if is_local(space.repo):
         return space, Path(space.repo)
 
-    from integrations import registry
-    from ports.errors import ServiceError
-    from work.spaces.remotes import Spaces
-
-    far = Spaces(config.home, tx.workspace, settings, registry.forges(settings))
+    remotes = Spaces(config.home, tx.workspace, settings, registry.forges(settings))
     try:
-        if fresh or not far.mirror(space.repo).filled:
-            far.sync(space.repo)
+        if fresh or not remotes.mirror(space.repo).filled:
+            remotes.sync(space.repo)
     except ServiceError as error:
-        if error.permanent or not far.mirror(space.repo).filled:
+        if error.permanent or not remotes.mirror(space.repo).filled:
             raise
-    return space, far.mirror(space.repo).path
+    return space, remotes.mirror(space.repo).path

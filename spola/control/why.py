@@ -10,9 +10,11 @@ from ports.events import Trigger
 from store import outbox
 from store.database import Tx
 from store.intake import triggers
+from store.reports import activity
 from store.tasks import workers
+from store.tasks.workers import Worker
 
-_ROWS = {
+_OUTBOX_KINDS = {
     "say": "a post",
     "aside": "a private answer",
     "receipt": "a receipt",
@@ -63,7 +65,7 @@ def explain(tx: Tx, what: str) -> Story:
 
 
 def story(tx: Tx, trigger: Trigger, seen_by: str | None) -> Story:
-    """With `seen_by`, Workers that this audience may not see go by their ids alone."""
+    """With `seen_by`, a Worker that this audience may not see is shown by its id only."""
     steps = [f"Received from {trigger.source} at {trigger.received_at:%Y-%m-%d %H:%M:%S} UTC, as a {trigger.kind}."]
     if trigger.verdict:
         steps.append(f"Verdict: {trigger.verdict}, because {trigger.reason}.")
@@ -74,53 +76,42 @@ def story(tx: Tx, trigger: Trigger, seen_by: str | None) -> Story:
     if whole := trigger.message.part_of:
         steps += story(tx, triggers.get(tx, whole), seen_by).steps[1:]
     if seen_by is None:  # A schedule's audience may be narrower than the event's.
-        steps += _set_off(tx, trigger)
-    reached = tx.values(
-        "select distinct session_id from inbox where trigger_id = :id and starts_with(session_id, 'wrk_')",
-        id=trigger.id,
-    )
+        steps += _schedule_steps(tx, trigger)
     started = workers.started_by(tx, [trigger.id])
-    for worker in (*started, *(workers.get(tx, found) for found in reached if found not in {w.id for w in started})):
-        verb = "It started" if worker in started else "It reached"
-        open_ = seen_by is None or worker.audience in audience.visible_to(seen_by)
-        more = (
-            f" ({worker.title}), which is {worker.state}. {worker.outcome[:300]} {worker.pull_url or ''}"
-            if open_
-            else "."
-        )
-        steps.append(f"{verb} {worker.id}{more}".strip())
-    rows = tx.all(
-        outbox.Row, "select * from outbox where trigger_id = :id and kind <> 'progress' order by seq", id=trigger.id
-    )
+    steps += [f"It started {_described(worker, seen_by)}" for worker in started]
+    reached = (workers.get(tx, worker_id) for worker_id in activity.workers_reached(tx, trigger.id))
+    started_ids = {worker.id for worker in started}
+    steps += [f"It reached {_described(worker, seen_by)}" for worker in reached if worker.id not in started_ids]
+    rows = [row for row in outbox.about(tx, trigger.id) if row.kind != "progress"]
     for row in rows:
         shown = seen_by is None and "text" in row.payload and not row.payload.get("secret")
         words = f" “{' '.join(row.payload['text'].split())[:200]}”" if shown else ""
-        steps.append(f"{_ROWS[row.kind].capitalize()}: {row.state}{f' ({row.error})' if row.error else ''}.{words}")
+        steps.append(
+            f"{_OUTBOX_KINDS[row.kind].capitalize()}: {row.state}{f' ({row.error})' if row.error else ''}.{words}"
+        )
     if not any(row.kind == "say" and row.state == "sent" for row in rows) and not trigger.message.part_of:
         steps.append("Spola has posted nothing in answer to it.")
-    return Story(
-        trigger.id,
-        trigger.source,
-        trigger.author_name or trigger.author,
-        trigger.text,
-        trigger.at,
-        trigger.verdict,
-        trigger.reason,
-        steps,
-    )
+    author = trigger.author_name or trigger.author
+    return Story(trigger.id, trigger.source, author, trigger.text, trigger.at, trigger.verdict, trigger.reason, steps)
 
 
-def _set_off(tx: Tx, trigger: Trigger) -> list[str]:
-    sql = "select schedule_id, trigger_id, note from schedule_slots where key = :id order by schedule_id"
+def _described(worker: Worker, seen_by: str | None) -> str:
+    if seen_by is not None and worker.audience not in audience.visible_to(seen_by):
+        return f"{worker.id}."
+    result = f"{worker.outcome[:300]} {worker.pull_url or ''}"
+    return f"{worker.id} ({worker.title}), which is {worker.state}. {result}".strip()
+
+
+def _schedule_steps(tx: Tx, trigger: Trigger) -> list[str]:
     steps = []
-    for schedule_id, run, note in tx.run(sql, id=trigger.id):
+    for schedule_id, run, note in activity.schedules_matched(tx, trigger.id):
         steps.append(f"It set off {schedule_id}, as {run}." if run else f"It did not set off {schedule_id}: {note}.")
         steps += story(tx, triggers.get(tx, run), None).steps[1:] if run else []
     return steps
 
 
 def in_chat(tx: Tx, asking: Trigger, what: str | None) -> str:
-    """With nothing named, it is about the asker's message before this one."""
+    """Answers the chat command `why`. By default it explains the asker's previous message."""
     trigger = find(tx, what) if what else triggers.before(tx, asking)
     if trigger is None or trigger.audience not in audience.visible_to(asking.audience):
         return "I have no record of that which I may show here. If it is a message, I may not be in its channel."

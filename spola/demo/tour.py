@@ -5,8 +5,8 @@ import sys
 import time
 
 from spola.cli import output
-from spola.control import sign_in
-from spola.control.operator import operator
+from spola.control.access import sign_in
+from spola.control.client import operator
 from spola.demo.repository import WORKSPACE
 from spola.demo.stage import Stage
 from spola.demo.transcript import tell

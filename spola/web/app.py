@@ -17,8 +17,7 @@ from ports import vendors
 from ports.errors import BadPayload, BadSignature
 from ports.source import Webhook
 from spola.control import health
-from spola.web.bearer import in_any_workspace, secret_in
-from spola.web.front import Front, OnDemand
+from spola.web.front import Front, OnDemand, in_any_workspace, secret_in
 from spola.web.metrics import StoreCollector
 from spola.web.sizes import Bodies
 from spola.web.throttle import Throttle

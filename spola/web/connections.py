@@ -1,4 +1,4 @@
-"""Holds each connection to its limits, so that idle and slow ones keep no request out."""
+"""Limits on HTTP connections, so that idle and slow ones cannot block other requests."""
 
 import asyncio
 import socket
@@ -11,7 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 _LARGEST_HEAD = 2**16
 _MOST_CONNECTIONS = 512
 _UNREAD_SECONDS = 60
-_NEW_SECONDS = 0.25  # Time for a request that came whole to be read, however many connections came with it.
+_NEW_SECONDS = 0.25  # A new connection is not closed before its request can have been read.
 
 
 class Connection(HttpToolsProtocol):

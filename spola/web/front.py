@@ -1,21 +1,22 @@
-"""What the console, MCP and A2A share: the daemon's services, and loading on the first request."""
+"""What the console, MCP and A2A share: the daemon's services, loading on the first request, and bearer tokens."""
 
 import asyncio
 import importlib
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from config.load import Config
-from config.settings import ModelRole
-from kernel.models.caller import Caller
 from memory.search import Search
-from store.database import Database
+from store.database import Database, Tx
 from work.services import Services
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,11 @@ class Front:
     database: Database
     services: Mapping[str, Services]  # By workspace.
     search: Search
-    caller: Callable[[ModelRole], Caller | None]
     closing: threading.Event = field(default_factory=threading.Event)  # Set when open streams must end.
 
 
 class OnDemand:
-    """Imports a front when it is first asked for. Their SDKs take seconds and tens of megabytes, and most teams use few."""
+    """Imports an app on its first request. The SDKs take seconds and tens of megabytes, and most teams use few."""
 
     def __init__(self, module: str, front: Front) -> None:
         self._module, self._front = module, front
@@ -51,3 +51,17 @@ class OnDemand:
             self._app = None
             if not ready.done():
                 ready.set_exception(error)
+
+
+def secret_in(headers: Mapping[str, str]) -> str:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def in_any_workspace(front: Front, look: Callable[[Tx], T | None]) -> T | None:
+    """Tries each workspace in turn, because a secret does not name its workspace and no query can span them."""
+    for workspace in front.config.settings.workspaces:
+        with front.database.tx(workspace) as tx:
+            if found := look(tx):
+                return found
+    return None

@@ -1,4 +1,4 @@
-"""Holds every HTTP body to its limits before a route sees it, and so before anyone has shown a key."""
+"""Limits on the size and speed of request bodies. They apply before any route or authentication runs."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _BODY_SECONDS, _PAUSE_SECONDS = 120, 15
 _SLOWEST = 8 * 2**10  # Bytes a second.
-_SMALL = 2**18  # So much of each body is always taken, so that large ones cannot keep a chat's events out.
+_SMALL = 2**18  # This much of each body is always accepted, so that large bodies cannot block a chat's events.
 _LARGEST_TOGETHER = 128 * 2**20
 _DRAINED = 64 * 2**20
 
@@ -43,7 +43,7 @@ class Bodies:
             self._held.pop(id(scope), None)
 
     async def _read(self, scope: Scope, receive: Receive) -> Message:
-        """Past a limit some more is read and dropped, because a client that is still sending reads no answer."""
+        """Past the limit it discards some more input, because a client that is still sending would miss the refusal."""
         limit, headers = self._largest(scope["path"]), Headers(scope=scope)
         declared = int(headers.get("content-length", 0))
         refusal = _too_large(limit) if declared > limit else None
@@ -53,15 +53,15 @@ class Bodies:
         clock = asyncio.get_running_loop().time
         began = clock()
         try:
-            async with asyncio.timeout(_PAUSE_SECONDS) as patience:
+            async with asyncio.timeout(_PAUSE_SECONDS) as timeout:
                 while more and size <= limit + _DRAINED:
                     message = await receive()
                     if message["type"] != "http.request":
                         return message
                     body += (chunk := message.get("body", b""))
                     size, more = size + len(chunk), message.get("more_body", False)
-                    earned = min(clock(), began + size / _SLOWEST) + _PAUSE_SECONDS
-                    patience.reschedule(min(earned, began + _BODY_SECONDS))
+                    allowed = min(clock(), began + size / _SLOWEST) + _PAUSE_SECONDS
+                    timeout.reschedule(min(allowed, began + _BODY_SECONDS))
                     if refusal := refusal or self._hold(scope, size, limit):
                         body.clear()
         except TimeoutError:

@@ -1,4 +1,4 @@
-"""Limits what callers with no valid credential can cost, and never refuses a valid one for their sake.
+"""Rate limits for callers with no valid credential. They never cause a valid credential to be refused.
 
 Refusals are counted for each group of routes, and not by address: behind a proxy every caller has the same one.
 """
@@ -14,7 +14,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spola.web.bearer import secret_in
+from spola.web.front import secret_in
 
 _MOST_REFUSALS, _WINDOW_SECONDS = 60, 60
 _MOST_AT_ONCE = 200
@@ -52,7 +52,7 @@ class Throttle:
         path = scope["path"]
         name = next(name for name in (path, path.removeprefix("/").partition("/")[0], "") if name in self._groups)
         group = self._groups[name]
-        # A hook is brief, and only its check can tell whether it is one that must pass.
+        # Hooks are exempt: they are brief, and only their signature check can tell a real event from a flood.
         if name != "hooks" and group.under_way >= _MOST_AT_ONCE:
             return await _too_many(f"{_MOST_AT_ONCE} requests are under way here", 1)(scope, receive, send)
         group.under_way += 1
@@ -87,7 +87,7 @@ class Throttle:
 
 
 def _takes_a_key(name: str, path: str) -> bool:
-    """A vendor's hook is proved by its signature, whatever token a proxy has added."""
+    """A vendor's hook is authenticated by its signature, so a token that a proxy added is ignored."""
     return path.endswith(("/ci", "/event")) if name == "hooks" else name in _KEYED
 
 

@@ -107,6 +107,10 @@ def recent_in_channel(tx: Tx, trigger: Trigger, window: int) -> list[Trigger]:
     )  # fmt: skip
 
 
+def lock_new(tx: Tx, thread_id: str) -> None:
+    tx.run("select from triggers where thread_id = :id and state = 'new' order by seq for no key update", id=thread_id)
+
+
 def due_for_triage(tx: Tx, audience: str, window: float, size: int) -> list[Trigger]:
     """Locks a batch. Once one is due, those that would wait up to `window` seconds longer come along."""
     sql = """select * from triggers

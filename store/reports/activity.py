@@ -72,3 +72,14 @@ def log_before(tx: Tx, session_id: str, seq: int | None, limit: int) -> list[Lin
 def count_unread(tx: Tx, session_id: str) -> int:
     sql = "select count(*) from inbox where session_id = :id and state <> 'read' and not quiet"
     return int(tx.value(sql, id=session_id))
+
+
+def workers_reached(tx: Tx, trigger_id: str) -> list[str]:
+    sql = "select distinct session_id from inbox where trigger_id = :id and starts_with(session_id, 'wrk_')"
+    return tx.values(sql, id=trigger_id)
+
+
+def schedules_matched(tx: Tx, trigger_id: str) -> Sequence[tuple[str, str | None, str]]:
+    """Each schedule that listens for this event, with the Trigger of its run, or else why it did not run."""
+    sql = "select schedule_id, trigger_id, note from schedule_slots where key = :id order by schedule_id"
+    return tx.run(sql, id=trigger_id).all()

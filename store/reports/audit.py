@@ -80,7 +80,7 @@ def record(tx: Tx, by: Actor, action: str, target: str | None = None, **detail: 
 def trail(
     tx: Tx, start: datetime | None = None, end: datetime | None = None, person: str | None = None, limit: int = 1000
 ) -> list[AuditEntry]:
-    """The latest that match, oldest first. A person goes by id or by name."""
+    """The latest entries that match, oldest first. `person` is an id or a name."""
     found = tx.all(
         AuditEntry,
         f"""select at, actor, person, person_name, action, target, trigger, jsonb_strip_nulls(detail) as detail

@@ -25,7 +25,7 @@ def reviews(tx: Tx, age: timedelta) -> list[str]:
 
 
 def undecided(tx: Tx, age: timedelta) -> list[str]:
-    """Not a pull request's card, which ends with that, nor one that a Worker waits for, which ends with the Worker."""
+    """Leaves out cards that end by themselves: with their pull request, or with the Worker that waits for them."""
     return tx.values(
         f"""select id from cards c where state in ('proposed', 'conflicted') and kind not in ('action', 'workflow')
               and proposal ->> 'url' is null and {_SINCE_LAST_STEP} limit {_BATCH}""",
@@ -34,7 +34,7 @@ def undecided(tx: Tx, age: timedelta) -> list[str]:
 
 
 def idle_workers(tx: Tx, age: timedelta, only: str | None = None) -> list[str]:
-    """Those in whose whole tree nothing has moved. Not one with a time to wake, or with an open pull request."""
+    """Root Workers whose whole tree has been idle, unless they have a wake-up time or an open pull request."""
     return tx.values(
         f"""select id from sessions s join workers w using (workspace, id)
             where s.state in ('waiting', 'suspended') and not w.quiet and w.parent is null and id = coalesce(:only, id)

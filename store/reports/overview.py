@@ -12,7 +12,7 @@ from store.tasks.sessions import State
 
 _LIVE = "s.state in ('ready', 'running', 'waiting', 'suspended')"
 _ENDED = "s.state in ('done', 'failed', 'stopped')"
-# One that waits for a card, a time or its children has asked nobody.
+# A Worker that waits for a card, a time or its children has not asked a question.
 _WAITS_FOR_AN_ANSWER = """s.state = 'waiting' and w.outcome <> '' and not w.concluded and w.held_by is null and s.wake_at is null
            and not exists (select from workers child join sessions c using (workspace, id)
                            where child.parent = w.id and c.state in ('ready', 'running', 'waiting'))"""
@@ -91,7 +91,7 @@ def children(tx: Tx, person: Person, parents: Sequence[str], limit: int) -> list
 
 
 def needing_attention(tx: Tx, person: Person, limit: int) -> list[WorkerSummary]:
-    """The person's own that have asked them something, or that failed in the last day."""
+    """The person's own Workers that wait for their answer, or that failed in the last day."""
     where = (
         f"""{_OWN} and (({_WAITS_FOR_AN_ANSWER}) or (s.state = 'failed' and s.updated_at > now() - interval '1 day'))"""
     )

@@ -51,7 +51,7 @@ def _worker_label(tx: Tx, worker_id: str) -> str:
 
 
 def cards_behind(tx: Tx, card: Card) -> list[str]:
-    """It and those that it replaced: the Worker's cards since its last that was merged or rejected."""
+    """The card and those that it replaced: the Worker's cards since the last one that was merged or rejected."""
     return tx.values(
         """select id from cards where key = :key and created_at <= :at and created_at > coalesce((
                select max(created_at) from cards

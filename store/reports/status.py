@@ -51,20 +51,6 @@ def workers_by_state(tx: Tx) -> dict[str, int]:
     return dict(rows.all())
 
 
-def is_idle(tx: Tx) -> bool:
-    """Nothing more happens until an event arrives. One statement, so that no hand-over slips between two reads."""
-    return not tx.value(
-        f"""select exists (select from triggers where state in {_WAITING})
-                or exists (select from sessions where state in ('ready', 'running'))
-                or exists (select from outbox where state in {_UNSENT})"""
-    )
-
-
-def most_delays(tx: Tx) -> int:
-    """The most times in a row that any session has had to wait for its model."""
-    return int(tx.value("select coalesce(max(delays), 0) from sessions"))
-
-
 def recent_failed_posts(tx: Tx) -> int:
     posts = f"select state, kind from outbox where thread_id in (select thread_id from {_RECENT} about)"
     return int(tx.value(f"select count(*) from ({posts}) posts where state = 'failed' and kind = 'say'"))

@@ -7,7 +7,7 @@ import sqlalchemy.exc
 
 from ports.mandate import Mandate
 from spola.control.cards import decisions
-from spola.control.operator import operator
+from spola.control.client import operator
 from store import cards
 from store.reports import audit
 from tests.doubles.github import REPO

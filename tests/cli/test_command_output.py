@@ -119,11 +119,11 @@ def test_an_identity_is_linked_to_one_member_until_it_is_unlinked(terminal):
     assert linked["identities"] == ["github:dana-k", "slack:u012ab3cd"]
     assert "belongs to Dana" in terminal.run("members", "link", "lin", "--slack", "U0LIN", "--github", "dana-k", code=1)
     assert "is not a mail address" in terminal.run("members", "link", "lin", "--email", "lin", code=2)
-    assert "give --slack" in terminal.run("members", "unlink", "dana", code=2)
+    assert "give one of --slack" in terminal.run("members", "unlink", "dana", code=2)
     assert "not linked to" in terminal.run("members", "unlink", "lin", "--github", "dana-k", code=1)
     assert terminal.json("members", "unlink", "dana-k", "--github", "dana-k")["identities"] == ["slack:u012ab3cd"]
     assert terminal.json("members", "link", "lin", "--github", "dana-k")["identities"] == ["github:dana-k"]
-    assert [deed["action"] for deed in terminal.json("audit")][2:] == ["member.link", "member.unlink", "member.link"]
+    assert [entry["action"] for entry in terminal.json("audit")][2:] == ["member.link", "member.unlink", "member.link"]
 
 
 def test_status_counts_what_is_current(terminal, database, make_trigger):

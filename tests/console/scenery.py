@@ -13,7 +13,7 @@ from spola.control import schedules
 from spola.control.tasks import asking
 from store import cards, outbox, spend
 from store.access import members
-from store.intake import patterns, subscriptions, threads, triggers
+from store.intake import patterns, subscriptions, triggers
 from store.intake import schedules as stored_schedules
 from store.knowledge import briefings, facts, initiatives, prompts
 from store.knowledge.facts import Statement
@@ -113,7 +113,7 @@ def fill(tx, config, repo, mark="", audience="team"):
     )  # fmt: skip
     stored_schedules.set_deadline(tx, worker, seen.request, "2h")
     said(tx, seen.request, f"On it. I opened a draft: {url}{mark}")
-    pull = threads.on_github("acme/shop", 12, audience)
+    pull = Place("github", "github:acme/shop#12", {"repo": "acme/shop", "number": 12}, audience)
     subscriptions.follow(tx, worker.id, heard("Please add a test for a quantity of zero.", "Lin", place=pull).thread_id)
     entries.append(tx, worker.id, Note(f"Fix the total in checkout.py, and add a test.{mark}"))
     step(

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from joserfc.jwk import ECKey
 
-from spola.control import sign_in
+from spola.control.access import sign_in
 from spola.control.why import explain
 from store import outbox
 from store.access import members
@@ -63,21 +63,29 @@ def test_links_and_sessions_expire_and_follow_the_members_role(site):
     assert browser.open().words("h1") == "Sign in"
 
 
-def test_the_operator_and_someone_from_slack_see_the_teams_and_their_own(site):
+@pytest.fixture
+def slack(site, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with contextlib.closing(SlackDouble()) as double:
+        site.restart(workspaces={"acme": {"slack": double.settings}, "rival": {}})
+        yield double
+
+
+def test_the_operator_and_someone_from_slack_see_the_teams_and_their_own(site, slack):
     with site.tx() as tx:
-        asked = hear(tx, "console", "Kim", "UKIM", "private:slack:DKIM", channel_type="im")
-        in_channel = hear(tx, "console", "Kim", "UKIM")
+        asked = hear(tx, "console", "Kim", "U0MEMBER", "private:slack:DKIM")
+        in_channel = hear(tx, "console", "Kim", "U0MEMBER")
         for request, title in (
             (asked, "own"),
             (in_channel, "team"),
             (hear(tx, "x", audience="private:cli"), "terminal"),
         ):
             start(tx, request, title)
-        link = sign_in.link_for_slack(tx, site.config, people.of_trigger(tx, asked, admin=True))
+        link = sign_in.link_for_chat(tx, site.config, people.of_trigger(tx, asked, admin=True))
         outbox.add(tx, "say", "link", asked, {"text": link, "secret": True})
         assert link not in str(explain(tx, asked.id))
         with pytest.raises(Forbidden, match="direct message"):
-            sign_in.link_for_slack(tx, site.config, people.of_trigger(tx, in_channel))
+            sign_in.link_for_chat(tx, site.config, people.of_trigger(tx, in_channel))
     kim, operator = site.stranger(), site.stranger()
     assert sorted(kim.open(link).words("#live .name").split()) == ["own", "team"]
     dm = kim.open(f"triggers/{asked.id}")
@@ -88,20 +96,17 @@ def test_the_operator_and_someone_from_slack_see_the_teams_and_their_own(site):
     assert now.follow("rival").words(".me p") == "root owner"
 
 
-def test_someone_known_only_from_slack_is_signed_out_when_they_leave_it(site, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with contextlib.closing(SlackDouble()) as slack:
-        with site.tx() as tx:
-            asked = hear(tx, "console", "Kim", "U0MEMBER", "private:slack:DKIM", channel_type="im")
-            link = sign_in.link_for_slack(tx, site.config, people.of_trigger(tx, asked))
-        site.restart(workspaces={"acme": {"slack": slack.settings}})
-        kim = site.stranger()
-        assert kim.open(link).words(".me p") == "Kim member"
-        for has_left, path in ((False, "/w/acme/"), (True, "/sign-in")):
-            slack.users["U0MEMBER"]["deleted"] = has_left
-            site.restart()  # Slack's answers are kept for two minutes.
-            (browser := site.stranger()).cookies.update(kim.cookies)
-            assert browser.get("/").url.path == path
+def test_someone_known_only_from_slack_is_signed_out_when_they_leave_it(site, slack):
+    with site.tx() as tx:
+        asked = hear(tx, "console", "Kim", "U0MEMBER", "private:slack:DKIM")
+        link = sign_in.link_for_chat(tx, site.config, people.of_trigger(tx, asked))
+    kim = site.stranger()
+    assert kim.open(link).words(".me p") == "Kim member"
+    for has_left, path in ((False, "/w/acme/"), (True, "/sign-in")):
+        slack.users["U0MEMBER"]["deleted"] = has_left
+        site.restart()  # Slack's answers are kept for two minutes.
+        (browser := site.stranger()).cookies.update(kim.cookies)
+        assert browser.get("/").url.path == path
 
 
 @pytest.fixture

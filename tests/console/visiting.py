@@ -7,24 +7,22 @@ from starlette.testclient import TestClient
 
 from config.load import load
 from memory.search import Search
-from spola.control import sign_in
+from spola.control.access import sign_in
 from spola.daemon.services import connect
 from spola.web.console.app import create_app
 from spola.web.front import Front
 from store.access import members
 from tests.world import toml
-from work.budget import caller_for
 
 
 def front_of(home, database, settings):
     (home / "spola.toml").write_text("\n".join(f"{key} = {toml(value)}" for key, value in settings.items()))
-    config = load(home=home, environ={})
+    return front_for(load(home=home, environ={}), database)
 
-    def caller(role):
-        return config.model(role) and caller_for(config.model(role), config.settings.budget)
 
+def front_for(config, database):
     services = {name: connect(config, database, name) for name in config.settings.workspaces}
-    return Front(config, database, services, Search(config, database), caller)
+    return Front(config, database, services, Search(config, database))
 
 
 class Seen:

@@ -11,10 +11,10 @@ from config.load import load
 from memory import evolve
 from ports.events import Place
 from ports.mandate import Mandate
-from spola.control import agent_cards, catalogues
-from spola.control import agents as control
 from spola.control.cards import decisions
 from spola.control.client import Client
+from spola.control.knowledge import agent_cards, catalogues
+from spola.control.knowledge import agents as control
 from store import agents, cards
 from store.access.members import Forbidden
 from store.intake import patterns, schedules, subscriptions

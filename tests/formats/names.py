@@ -39,7 +39,7 @@ def keys_of(kind, prefix=""):
 
 
 def routes():
-    front = Front(load(FOLDER / "spola.toml", FOLDER, {"SECRET": "a-made-up-secret"}), None, {}, None, None)
+    front = Front(load(FOLDER / "spola.toml", FOLDER, {"SECRET": "a-made-up-secret"}), None, {}, None)
     fronts = [importlib.import_module(f"spola.web.{name}.app").create_app(front) for name in ("mcp", "a2a", "console")]
     for route in (route for served in (create_app(front, {}), *fronts) for route in served.routes):
         if "{rest:path}" not in route.path:  # Those only pass requests on to a front.

@@ -12,7 +12,7 @@ from starlette.testclient import TestClient
 
 from config.load import load
 from config.models import NO_MODEL
-from spola.control import sign_in
+from spola.control.access import sign_in
 from spola.web.app import create_app
 from spola.web.connections import Connection
 from spola.web.front import Front
@@ -29,7 +29,7 @@ def edge(database, tmp_path):
     (tmp_path / "spola.toml").write_text('[memory]\nembeddings = "none"\n[workspaces.acme]\n[workspaces.rival]')
     config = load(home=tmp_path, environ={})
     receiver = HookReceiver(database, "acme", config.settings.workspaces["acme"])
-    front = Front(config, database, dict.fromkeys(config.settings.workspaces), None, None)
+    front = Front(config, database, dict.fromkeys(config.settings.workspaces), None)
     with TestClient(create_app(front, {("acme", "event"): receiver.event}), config.settings.server.url) as client:
         client.config = config
         yield client

@@ -12,7 +12,7 @@ from kernel.tools import ToolError
 from ports.mandate import Mandate
 from router.actions import Actions
 from router.policy import Policy
-from spola.control import a2a_state
+from spola.control.tasks import a2a_state
 from spola.daemon.services import connect
 from spola.web.a2a.app import create_app
 from spola.web.front import Front
@@ -36,7 +36,7 @@ class Server:
             database,
             {name: connect(config, database, name) for name in config.settings.workspaces},
         )
-        self.http = TestClient(create_app(Front(config, database, self.services, None, None)))
+        self.http = TestClient(create_app(Front(config, database, self.services, None)))
         self.key = self.new_key()
 
     def tx(self):

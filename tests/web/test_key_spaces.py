@@ -11,7 +11,7 @@ from ports.mandate import Mandate
 from router.actions import Actions
 from router.policy import Policy
 from router.turn import system_prompt
-from spola.control import mcp_access
+from spola.control.access import mcp_access
 from spola.web.front import Front
 from spola.web.mcp.server import create_server
 from store import cards
@@ -76,7 +76,7 @@ def test_d9_an_a2a_key_asks_for_work_only_where_it_was_given_that(server):
 
 def test_d9_an_mcp_key_shares_the_memory_and_reads_no_other_work(server, database, tmp_path, make_trigger):
     config = load(home=tmp_path, environ={})
-    front = Front(config, database, {}, Search(config, database), lambda role: None)
+    front = Front(config, database, {}, Search(config, database))
     policy = Policy(database, "acme", server.services["acme"].settings, {"mcp": DirectSource()}, None, True)
     with server.tx() as tx:
         asked = make_trigger(tx, "audit the CANARY ledger")

@@ -10,12 +10,11 @@ import pytest
 from starlette.testclient import TestClient
 
 from config.load import load
-from memory.search import Search
-from spola.control import sign_in
+from spola.control.access import sign_in
 from spola.web.console.visitors import cookie_name
-from spola.web.front import Front
 from spola.web.mcp.app import create_app
 from store.access import keys, members
+from tests.console.visiting import front_for
 
 URL, BACK, VERIFIER = "https://spola.test", "http://127.0.0.1:5000/back", "v" * 50
 CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).decode().rstrip("=")
@@ -29,8 +28,7 @@ class Site(TestClient):
             f'[server]\npublic_url = "{url}"\n[memory]\nembeddings = "none"\n[workspaces.rival]\n[workspaces.acme]'
         )
         (folder / "spola.toml").write_text(settings)
-        config = load(home=folder, environ={})
-        self.front = Front(config, database, {}, Search(config, database), lambda role: None)
+        self.front = front_for(load(home=folder, environ={}), database)
         super().__init__(create_app(self.front), url, follow_redirects=False)
         with database.tx("acme") as tx:
             self.member = members.add(tx, "ann", "member")

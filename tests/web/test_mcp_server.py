@@ -11,7 +11,7 @@ from mcp import StdioServerParameters
 from mcp.client.oauth import BearerAuth, BrowserAuth
 
 from config.load import load
-from spola.control import sign_in
+from spola.control.access import sign_in
 from store.access import keys, members
 from store.knowledge import initiatives
 from tests.doubles.model import steps

@@ -8,7 +8,7 @@ import pytest
 from config.load import load
 from memory import findings
 from memory.search import Search
-from spola.control import mcp_access
+from spola.control.access import mcp_access
 from spola.web.front import Front
 from spola.web.mcp.server import create_server
 from store import cards
@@ -24,7 +24,7 @@ def connect(database, tmp_path):
     workspaces = "".join(f"[workspaces.{name}]\n" for name in ("acme", "rival"))
     (tmp_path / "spola.toml").write_text(f'[memory]\nembeddings = "none"\n{workspaces}')
     config = load(home=tmp_path, environ={})
-    front = Front(config, database, {}, Search(config, database), lambda role: None)
+    front = Front(config, database, {}, Search(config, database))
 
     def connect(name, role="member", workspace="acme"):
         with database.tx(workspace) as tx:

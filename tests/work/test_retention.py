@@ -8,7 +8,7 @@ import pytest
 from config.errors import SettingsError, UsageError
 from config.load import load
 from ports.mandate import Mandate
-from spola.control.people import identities
+from spola.control.access.erasing import identities
 from store import cards
 from store.access import members
 from store.backup import backups

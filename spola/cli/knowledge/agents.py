@@ -8,8 +8,8 @@ from typer import Argument, Option
 from config.errors import SpolaError
 from spola.cli import output, shapes
 from spola.cli.options import Cli, Group
-from spola.control import agent_cards, agents, catalogues
-from spola.control.agents import Listed
+from spola.control.knowledge import agent_cards, agents, catalogues
+from spola.control.knowledge.agents import Listed
 from store.agents import Installed
 from store.cards import Card
 
@@ -36,7 +36,7 @@ def show(cli: Cli, name: Name) -> None:
     shown = cli.run(agents.show, name)
     edited = shown.prompt != shown.agent.prompt
     source = agent_cards.source(shown.installed.origin) if shown.installed else "Spola itself"
-    about = {"name": shown.agent.name, "from": source} | agent_cards.asks(shown.agent)
+    about = {"name": shown.agent.name, "from": source} | agent_cards.permissions(shown.agent)
     cli.show(
         _row(shown) | {"prompt": shown.prompt, "edited": edited, "files": shown.files},
         about | {"files": ", ".join(shown.files), "prompt": "has approved edits" if edited else ""},

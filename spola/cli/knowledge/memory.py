@@ -12,6 +12,7 @@ from config.progress import progress
 from memory.search import Search
 from spola.cli import output
 from spola.cli.options import Cli, Group, Limit, MemberCli, command
+from spola.control.access.members import member_in
 from spola.control.knowledge import memory
 from spola.control.knowledge.briefing import current_briefing
 from spola.control.knowledge.memory import Row
@@ -45,7 +46,7 @@ def search(
                 while engine.catch_up(name) and time.monotonic() < deadline:
                     tell("embedding the facts")
         if all_workspaces and cli.member is not None:
-            home, member = memory.member_in(cli.database, homes, cli.member)
+            home, member = member_in(cli.database, homes, cli.member)
             answer = memory.search_across(cli.database, engine, searched, home, member, query, limit)
         else:
             answer = memory.search(cli.database, engine, dict.fromkeys(searched, cli.person), query, limit)

@@ -11,8 +11,8 @@ from memory.search import Search
 from spola.cli import shapes
 from spola.cli.app import ConfigFile
 from spola.cli.options import AsMember, Cli, Group, MemberCli, WorkspaceName, command
-from spola.control import keys, mcp_access, sign_in
-from spola.control.operator import operator
+from spola.control.access import keys, mcp_access, sign_in
+from spola.control.client import operator
 from store.access import members
 from store.access.keys import every as every_key
 from store.coordination import heartbeats
@@ -91,6 +91,6 @@ def mcp(context: Context, member: AsMember = None, config: ConfigFile = None, wo
         credential = mcp_access.of_operator(cli.workspace, operator())
     else:
         credential = mcp_access.of_member(cli.workspace, cli.read(members.get, member).id)
-    front = Front(cli.config, cli.database, {}, Search(cli.config, cli.database), lambda _role: None)
+    front = Front(cli.config, cli.database, {}, Search(cli.config, cli.database))
     logs.configure(cli.config.redactor)
     stdio.serve(front, credential)

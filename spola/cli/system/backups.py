@@ -11,7 +11,7 @@ from typer import Argument, Option, confirm
 from config.errors import SpolaError, UsageError
 from config.progress import progress
 from spola.cli.options import Cli, GlobalCli, command
-from spola.control import erasing
+from spola.control.access import erasing
 from store.backup import backups
 from store.reports import audit
 from work.erasure import erasure

@@ -19,11 +19,12 @@ from spola.wording import one_line
 from store import workspaces
 from store.coordination import heartbeats
 from store.database import StoreDown, Tx
+from store.intake import threads
 from store.tasks import entries, workers
 from store.tasks.entries import Call
 from store.tasks.workers import Worker
 
-_PATIENCE_SECONDS = 30
+_UNHEALTHY_SECONDS = 30
 
 Repo = Annotated[str | None, typer.Option(help="A space, or a local path.")]
 
@@ -40,7 +41,7 @@ def ask(cli: MemberCli, text: Annotated[str, typer.Argument(help="What you want.
         follower = _Follower(cli, daemon, thread_id)
         try:
             found = follower.follow()
-            while not cli.json and _wants_an_answer(found) and (answer := input("you (Enter to leave): ").strip()):
+            while _wants_an_answer(cli, found) and (answer := input("you (Enter to leave): ").strip()):
                 cli.read(asking.ask, "cli", cli.person, answer, repo, thread_id, addressed=False)
                 found = follower.follow()
         except (KeyboardInterrupt, EOFError):
@@ -51,9 +52,11 @@ def ask(cli: MemberCli, text: Annotated[str, typer.Argument(help="What you want.
     _conclude(cli, found)
 
 
-def _wants_an_answer(found: ThreadStatus) -> bool:
-    asked = bool(found.answers) and found.answers[-1].rstrip().endswith("?") and not found.workers
-    return sys.stdin.isatty() and (asked or any(worker.state == "waiting" for worker in found.workers))
+def _wants_an_answer(cli: Cli, found: ThreadStatus) -> bool:
+    if cli.json or not sys.stdin.isatty():
+        return False
+    asked = not found.workers and cli.read(threads.get, found.requests[0].thread_id).awaits is not None
+    return asked or any(worker.state == "waiting" for worker in found.workers)
 
 
 def _conclude(cli: Cli, found: ThreadStatus) -> None:
@@ -90,7 +93,7 @@ class _Follower:
                 problems = [str(error)]
             if not problems:
                 healthy_at = time.monotonic()
-            elif time.monotonic() - healthy_at > (0 if self._daemon.lacks_model else _PATIENCE_SECONDS):
+            elif time.monotonic() - healthy_at > (0 if self._daemon.lacks_model else _UNHEALTHY_SECONDS):
                 raise SpolaError(f"your request is kept, but cannot go on: {'; '.join(problems)}")
             time.sleep(0.1)
 

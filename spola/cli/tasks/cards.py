@@ -6,8 +6,8 @@ from typer import Argument, Exit, Option
 
 from spola.cli import output, shapes
 from spola.cli.options import Cli, Group, MemberCli
-from spola.control import agent_cards
 from spola.control.cards import decisions
+from spola.control.knowledge import agent_cards
 from spola.wording import one_line
 from store import cards
 

@@ -17,7 +17,7 @@ class Decision:
     tx: Tx
     config: Config
     card: Card
-    action: str  # One of the card's own.
+    action: str  # One of the card's actions.
     by: Person
 
     @property

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from memory import evolve, findings
-from spola.control import agents
 from spola.control.cards import merges
 from spola.control.cards.decision import Decision, Result
+from spola.control.knowledge import agents
 from spola.wording import no_such
 from store import cards
 from store.access.members import Forbidden, Person

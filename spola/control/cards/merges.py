@@ -54,7 +54,7 @@ def decide(decision: Decision) -> Result:
 
 
 def _require_authority(tx: Tx, space: Space, person: Person, author: Worker, approving: bool) -> None:
-    """Whoever asked may always withdraw their own request, and an admin may reject any."""
+    """The requester may always reject their own card, and an admin may reject any card."""
     policy, names, asked = space.terms.approval, names_of(tx, person), tree.was_asked_by(tx, author, person.handles)
     if not approving and (asked or person.has("admin")):
         return
@@ -97,7 +97,7 @@ def _conclude(decision: Decision, author: Worker, text: str) -> None:
 
 
 def _tell(decision: Decision, author: Worker, topic: str, text: str) -> None:
-    """In the request's thread, unless the answer to this decision reaches the requester anyway."""
+    """Posts in the request's thread, unless the requester already sees the answer to this decision."""
     tx, card, person = decision.tx, decision.card, decision.by
     request = triggers.get(tx, author.trigger_id)
     answered_there = person.trigger and person.trigger.thread_id == request.thread_id

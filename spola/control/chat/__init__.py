@@ -1,1 +1,1 @@
-"""The commands that people type in a chat."""
+"""The commands that people type in a chat, and cards shown there."""

@@ -9,8 +9,9 @@ from ports import audience, vendors
 from ports.events import Marks, Trigger
 from ports.source import Origin
 from router.commands import Command
-from spola.control import chat_cards, sign_in, why
-from spola.control.chat import memory_commands
+from spola.control import why
+from spola.control.access import sign_in
+from spola.control.chat import chat_cards, memory_commands
 from spola.control.tasks import steering
 from store import outbox, workspaces
 from store.access.members import Person
@@ -24,7 +25,7 @@ from work.tasks import lifecycle, tree
 
 
 def obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> bool:
-    """False if the words turn out to be no command, and are the Router's."""
+    """Returns False if the message is not a command after all, and should go to the Router."""
     try:
         with tx.savepoint():
             obeyed = _obey(config, search, tx, trigger, origin, command)

@@ -7,7 +7,7 @@ from memory import learning
 from memory.search import Query, Search
 from ports import audience, vendors
 from ports.events import Trigger
-from spola.control.chat_cards import require_a_person
+from spola.control.chat.chat_cards import require_a_person
 from spola.control.knowledge import memory
 from store.access.members import Person
 from store.database import Tx
@@ -39,7 +39,7 @@ def remember(tx: Tx, search: Search, person: Person, trigger: Trigger, text: str
     supersedes = older[0].id if older else None
     fact = memory.remember(tx, search, person, text, trigger.id, trigger.audience, supersedes=supersedes)
     for worker in workers.following(tx, trigger.thread_id):
-        if not worker.ended:  # Its share of the memory was chosen when it began.
+        if not worker.ended:  # A Worker gets its facts when it starts, so it must be told of new ones.
             inbox.mention(tx, worker.id, "", trigger.id, kind="news")
     scope = "" if fact.audience in (audience.TEAM, audience.PUBLIC) else ", for this conversation alone"
     replaced = [old.id for old in facts.replaced_by(tx, fact.id)]
@@ -52,7 +52,7 @@ def look_up(tx: Tx, search: Search, person: Person, topic: str) -> str | None:
 
 
 def forget(tx: Tx, search: Search, person: Person, trigger: Trigger, named: str | None) -> str | None:
-    """By its id, by its words, or else the one that was last spoken of. Where that is unclear, it asks."""
+    """Finds the fact by its id or its text, or takes the last one mentioned. Asks if several match."""
     require_a_person(trigger, "make Spola forget")
     if named and named.startswith("fct_"):
         meant = [memory.find(tx, person, named)]
@@ -69,7 +69,7 @@ def forget(tx: Tx, search: Search, person: Person, trigger: Trigger, named: str 
 
 
 def _last_spoken_of(tx: Tx, person: Person, trigger: Trigger) -> list[Fact]:
-    """In Spola's last answer in this thread; for a message outside any thread, its last to this person in the channel."""
+    """The facts in Spola's last answer in this thread or, outside a thread, its last answer to this person."""
     loose = len(triggers.of_thread(tx, trigger.thread_id, 1)) == 1 and not vendors.of(trigger.source).is_forge
     named = list(dict.fromkeys(re.findall(r"fct_\w+", activity.last_answer(tx, trigger, in_any_thread=loose))))
     return facts.in_force(tx, named or facts.resting_on(tx, [], [trigger.thread_id]), person.audiences)

@@ -1,1 +1,1 @@
-"""The memory: facts, initiatives and prompts."""
+"""Facts, initiatives, prompts and agents."""

@@ -1,4 +1,4 @@
-"""The briefing, as of now."""
+"""Checking the memory on request, for an up-to-date briefing."""
 
 import threading
 
@@ -14,7 +14,7 @@ from work.budget import caller_for
 
 
 def current_briefing(client: Client, with_model: bool) -> briefings.Briefing:
-    """Without the model it costs nothing: what code can find is found anew, under the model's last summary."""
+    """Without the model, the checks in code run again, and the model's last summary is reused."""
     config, database, workspace = client.config, client.database, client.workspace
     if with_model and config.memory_model is None:
         raise SettingsError(NO_MODEL)

@@ -8,9 +8,9 @@ from config.errors import SpolaError, UsageError
 from memory import learning
 from memory.search import Search
 from ports import audience
+from spola.control.access.members import memberships
 from spola.wording import no_such
-from store.access import members
-from store.access.members import ROLES, Member, Person, Role
+from store.access.members import Member, Person, Role
 from store.database import Database, Tx
 from store.knowledge import facts, initiatives
 from store.knowledge.facts import Fact, Statement
@@ -37,7 +37,7 @@ class Row:
 @dataclass(frozen=True)
 class Answer:
     rows: list[Row]
-    shortfall: str | None = None  # Why it was searched by words alone.
+    shortfall: str | None = None  # Why the search used no embeddings.
     left_out: dict[str, Role] = field(default_factory=dict)  # Workspaces where the person has a lesser role than owner.
 
 
@@ -57,7 +57,7 @@ def search(database: Database, engine: Search, readers: dict[str, Person], text:
         raise UsageError(f"a query takes 1 to {_LONGEST_QUERY:,} characters")
     if not readers:
         return Answer([], None)
-    query = engine.prepare(text, _EMBEDDING_SECONDS, next(iter(readers)))  # It is embedded once, and the first pays.
+    query = engine.prepare(text, _EMBEDDING_SECONDS, next(iter(readers)))  # The first workspace pays for it.
     ranked, shortfall = list[tuple[int, Row]](), None
     for workspace, person in readers.items():
         with database.tx(workspace) as tx:
@@ -67,40 +67,11 @@ def search(database: Database, engine: Search, readers: dict[str, Person], text:
     return Answer([item for _, item in sorted(ranked, key=lambda pair: pair[0])][:limit], shortfall)
 
 
-def member_in(database: Database, workspaces: Sequence[str], named: str) -> tuple[str, Member]:
-    """For an operator, who names a member. Namesakes in two workspaces are one person only if an identity links them."""
-    found = {}
-    for workspace in workspaces:
-        with database.tx(workspace) as tx:
-            if member := members.find(tx, named):
-                found[workspace] = member
-    if not found:
-        raise SpolaError(f"there is no member {named}; `spola members list` shows them")
-    home, first = next(iter(found.items()))
-    if any(set(first.identities).isdisjoint(other.identities) for other in list(found.values())[1:]):
-        raise UsageError(f"{named} names different people in {' and '.join(found)}; pass --workspace to say whose")
-    return home, first
-
-
-def memberships(database: Database, workspaces: Sequence[str], home: str, member: Member) -> dict[str, Person]:
-    """The same person in each workspace, by the identities that the operator has linked. In doubt, the lesser role."""
-    found = {}
-    for workspace in workspaces:
-        with database.tx(workspace) as tx:
-            if workspace == home:
-                same = [members.with_id(tx, member.id)]
-            else:
-                same = [members.with_identity(tx, linked) for linked in member.identities]
-            if least := min(filter(None, same), key=lambda other: ROLES.index(other.role), default=None):
-                found[workspace] = people.of_member(tx, least)
-    return found
-
-
 def search_across(
     database: Database, engine: Search, workspaces: Sequence[str], home: str, member: Member, text: str, limit: int = 10,
     private: bool = True,
 ) -> Answer:  # fmt: skip
-    """Over the workspaces that the member owns. One where they have no role is not even named."""
+    """Searches the workspaces that the member owns. Those where they have no role are not mentioned."""
     theirs = memberships(database, workspaces, home, member)
     theirs = theirs if private else {name: people.shared(person) for name, person in theirs.items()}
     owned = {name: person for name, person in theirs.items() if person.has("owner")}
@@ -116,7 +87,7 @@ def find(tx: Tx, person: Person, fact_id: str) -> Fact:
 
 
 def history(tx: Tx, person: Person, fact: Fact) -> list[Fact]:
-    """What it replaced, and what that replaced, the newest first."""
+    """The fact's earlier versions, the newest first."""
     older = [item for item in facts.replaced_by(tx, fact.id) if person.sees(item.audience)]
     return [found for item in reversed(older) for found in (item, *history(tx, person, item))]
 
@@ -125,7 +96,7 @@ def remember(
     tx: Tx, engine: Search, person: Person, text: str, source: str, seen_by: str = audience.TEAM,
     initiative: str | None = None, supersedes: str | None = None,
 ) -> Fact:  # fmt: skip
-    """A person's own word needs no review."""
+    """A fact that a person states is stored without review."""
     person.require("member", "add to the memory")
     if not person.sees(seen_by):
         raise SpolaError(f"{person.name} cannot write for the audience {seen_by}")
@@ -141,7 +112,7 @@ def remember(
 
 
 def forget(tx: Tx, person: Person, fact_id: str) -> Fact:
-    """Its earlier versions go with it."""
+    """Also forgets the fact's earlier versions."""
     person.require("member", "make Spola forget")
     facts.lock(tx)
     fact = find(tx, person, fact_id)

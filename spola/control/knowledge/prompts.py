@@ -46,7 +46,7 @@ def version(tx: Tx, name: str, number: int | None) -> PromptVersion:
 
 
 def roll_back(tx: Tx, person: Person, name: str, number: int) -> PromptVersion:
-    """It becomes the newest version. Sessions that have begun keep theirs."""
+    """Adds the old text as a new version. Sessions that have started keep their prompt."""
     person.require("admin", "roll a prompt back")
     facts.lock(tx)
     wanted = version(tx, name, number)

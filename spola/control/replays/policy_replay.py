@@ -37,7 +37,7 @@ class Line:
     verdict: str
     reason: str
     context: list["Line"] = field(default_factory=list)
-    before: str | None = None  # The verdict that it really got.
+    before: str | None = None  # The verdict that it got when it arrived.
     watched: bool = False  # The team's rules can change its verdict.
     by_model: bool = False
 
@@ -58,7 +58,7 @@ class Estimate:
 
 
 def as_draft(settings: Workspace, rules: Sequence[str]) -> Workspace:
-    """A replay asks what watching would do, so `mention` holds only where a channel or repository says so itself."""
+    """A replay shows what watching would do, so `mention` applies only where a channel or repository sets it."""
     return settings.model_copy(update={"mode": "shadow", "rules": tuple(rules) or settings.rules})
 
 
@@ -72,7 +72,7 @@ def rated(event: Event, origin: Origin, settings: Workspace) -> tuple[str, str]:
 
 
 def of_store(tx: Tx, settings: Workspace, limit: int) -> list[Line]:
-    """What was explicit stays so. Only what a policy could judge otherwise is judged again."""
+    """The latest stored Triggers. Only those that the team's rules can affect are judged again."""
     lines: dict[str, Line] = {}
     for item in reversed(triggers.latest(tx, limit)):
         if item.source in ("worker", "system") or item.erased or item.message.context:
@@ -86,7 +86,7 @@ def of_store(tx: Tx, settings: Workspace, limit: int) -> list[Line]:
 
 
 def _batches(lines: Sequence[Line], settings: Workspace) -> Iterator[list[Line]]:
-    """As they would have formed live: by audience, within the batch window."""
+    """Batches them as the model policy would: by audience, within the batch window."""
     waiting = [line for line in lines if line.verdict == "inferred"]
     waiting.sort(key=lambda line: (line.audience, line.event.at))
     for _, group in itertools.groupby(waiting, lambda line: line.audience):
@@ -131,7 +131,7 @@ def ask_the_model(
     lines: Sequence[Line], settings: Workspace, caller: Caller, payer: Payer, halt: threading.Event,
     tell: Callable[[str], None] = lambda _: None,
 ) -> None:  # fmt: skip
-    """In full batches, which costs less than the live ones did. It is paid from the workspace's budget.
+    """Judges the lines in full batches, which is cheaper than live batches. The workspace's budget pays for it.
 
     If it fails, the lines keep the verdicts that they have got so far.
     """

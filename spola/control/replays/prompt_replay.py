@@ -44,7 +44,7 @@ def run(
     card_id: str,
     halt: threading.Event,
 ) -> Card | None:
-    """Whether it works or not, the card then waits for a person: an approval must not depend on a model."""
+    """The card goes to a person even if the replay fails, because an approval must not depend on a model."""
     with payer.database.tx(payer.workspace) as tx:
         card = cards.find(tx, card_id)
     if card is None or card.state != "reviewing":
@@ -62,14 +62,14 @@ def run(
     except (SpolaError, ModelError, OverBudget) as error:
         summary = f"it could not be done: {error}"
     with payer.database.tx(payer.workspace) as tx:
-        return _hand_over(tx, card_id, summary, changes[:_LISTED])
+        return _record_result(tx, card_id, summary, changes[:_LISTED])
 
 
 def give_up(tx: Tx, card_id: str) -> Card | None:
-    return _hand_over(tx, card_id, "it could not be done: it failed again and again, and the log says why.", [])
+    return _record_result(tx, card_id, "it could not be done: it failed again and again, and the log says why.", [])
 
 
-def _hand_over(tx: Tx, card_id: str, summary: str, changes: Sequence[Trial]) -> Card | None:
+def _record_result(tx: Tx, card_id: str, summary: str, changes: Sequence[Trial]) -> Card | None:
     card = cards.lock(tx, card_id)
     if card is None or card.state != "reviewing":
         return None
@@ -79,7 +79,7 @@ def _hand_over(tx: Tx, card_id: str, summary: str, changes: Sequence[Trial]) -> 
 
 
 def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt: threading.Event) -> list[Trial]:
-    """Against the verdicts that they really got. Only Triggers that the card's audience may see are used."""
+    """Compares with the stored verdicts. Uses only the Triggers that the card's audience may see."""
     draft, visible = model_policy.taught(settings, card.proposal["text"]), audience.visible_to(card.audience)
     with payer.database.tx(payer.workspace) as tx:
         lines = [line for line in policy_replay.of_store(tx, draft, _POLICY_TRIGGERS) if line.audience in visible]
@@ -94,7 +94,7 @@ def _policy(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt:
 
 
 def _router(payer: Payer, settings: Workspace, caller: Caller, card: Card, halt: threading.Event) -> list[Trial]:
-    """The board of that time is gone, so both prompts are asked, on the same input. No call is carried out."""
+    """The Router's context of that time is gone, so both prompts run on the same input. No tool is executed."""
     with payer.database.tx(payer.workspace) as tx:
         asked = activity.sent_to_router(tx, audience.visible_to(card.audience), _ROUTER_TRIGGERS)
         systems = [system_prompt(tx, settings, card.audience, learned) for learned in (None, card.proposal["text"])]

@@ -33,7 +33,7 @@ class ThreadStatus:
 
     @property
     def answers(self) -> list[str]:
-        """Without those whose text was erased, along with a forgotten fact or a deleted message."""
+        """Leaves out answers whose text was erased with a forgotten fact or a deleted message."""
         return [row.payload["text"] for row in self.said if "text" in row.payload]
 
 
@@ -89,7 +89,7 @@ def own_thread(tx: Tx, source: str, person: Person, thread_id: str) -> threads.T
 
 
 def thread_status(tx: Tx, thread_id: str) -> ThreadStatus:
-    """Read in the order in which things happen, so that nothing slips between two reads."""
+    """Reads the tables in the order in which work moves through them, so that no step is missed between two reads."""
     requests = triggers.of_thread(tx, thread_id)
     working = any(
         tree.is_busy(tx, worker.id) or reviewers.is_under_way(tx, worker.id)

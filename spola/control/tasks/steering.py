@@ -12,7 +12,7 @@ from work.tasks import lifecycle, tree
 
 
 def find(tx: Tx, person: Person, worker_id: str) -> Worker:
-    """A Worker outside the person's audiences does not exist for them."""
+    """A Worker that the person may not see is reported as missing."""
     if (worker := workers.find(tx, worker_id.strip())) and person.sees(worker.audience):
         return worker
     raise SpolaError(no_such("Worker", worker_id, tx.workspace, "workers list"))
@@ -57,7 +57,7 @@ def suspend(tx: Tx, person: Person, worker_id: str) -> Worker:
 
 
 def resume(tx: Tx, person: Person, worker_id: str) -> Worker:
-    """Lets a suspended Worker go on, and reopens one that failed or was stopped. So too for those under it."""
+    """Resumes a suspended, failed or stopped Worker, and its suspended descendants."""
     worker = _locked(tx, person, worker_id, "resume")
     if worker.state not in ("suspended", "failed", "stopped"):
         raise SpolaError(f"{worker.id} is {worker.state}; only a suspended, failed or stopped Worker can be resumed")

@@ -107,7 +107,7 @@ def cards_of(tx: Tx, person: Person, worker: Worker) -> list[Card]:
 
 
 def transcript(tx: Tx, person: Person, worker: Worker, before: int | None, limit: int) -> Transcript:
-    """A Worker of the team can be instructed from a DM, and its log then quotes that."""
+    """A team's Worker can be instructed from a DM, so lines that quote a hidden message are marked as hidden."""
     if not worker.brief:  # Its request was erased, and its log waits to be cut.
         return Transcript([], set(), earlier=False)
     found = activity.log_before(tx, worker.id, before, limit + 1)

@@ -54,7 +54,7 @@ class EdgeRole:
         sockets = {named: watcher for named, watcher in self._watchers.items() if isinstance(watcher, Stream)}
         pollers = {named: watcher for named, watcher in self._watchers.items() if named not in sockets}
         _allow_open_files()
-        front = Front(wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller)
+        front = Front(wiring.config, wiring.database, wiring.services, wiring.search)
         server = HttpServer(create_app(front, self._hooks), self._listener, lifecycle, front.closing)
         # A broken socket loses requests, so it is a problem. A failing poller catches up later, so it is a warning.
         wiring.beat(

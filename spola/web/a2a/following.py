@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 
 from a2a.server.events import Event
 
-from spola.control import a2a_state, a2a_tasks
-from spola.control.a2a_state import View
+from spola.control.tasks import a2a_state, a2a_tasks
+from spola.control.tasks.a2a_state import View
 from spola.web.a2a import shapes
 from spola.web.a2a.calls import Call
 from store.tasks.a2a_tasks import pulse as pulse_of

@@ -13,8 +13,8 @@ from a2a.utils import errors
 from a2a.utils import task as sdk
 from a2a.utils.proto_utils import validate_proto_required_fields
 
-from spola.control import a2a_state, a2a_tasks
-from spola.control.a2a_state import View
+from spola.control.tasks import a2a_state, a2a_tasks
+from spola.control.tasks.a2a_state import View
 from spola.web.a2a import following, shapes
 from spola.web.a2a.calls import Call, call_in
 from store.access.keys import Key

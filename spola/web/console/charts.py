@@ -1,4 +1,4 @@
-"""The geometry of the charts. Places are percentages, so a chart fits any width while its text keeps its size."""
+"""The geometry of the charts. Positions are percentages, so a chart fits any width while its text keeps its size."""
 
 import math
 import zlib
@@ -59,7 +59,7 @@ def chart(
 
 
 @dataclass(frozen=True)
-class World:
+class Planet:
     task: Outcome
     x: float
     y: float
@@ -68,8 +68,8 @@ class World:
 ORBITS = ((46, 6), (76, 10), (106, 14), (136, 18))  # Each one's radius, and its places.
 
 
-def star_system(name: str, tasks: Sequence[Outcome]) -> list[World]:
-    """The newest are nearest to the star. What finds no place is left off."""
+def star_system(name: str, tasks: Sequence[Outcome]) -> list[Planet]:
+    """The newest tasks get the innermost orbits. Tasks that do not fit are left out."""
     turn = zlib.crc32(name.encode()) % 360
     places = [
         (radius, math.radians(turn + radius * 7 + 360 * place / count))
@@ -78,6 +78,6 @@ def star_system(name: str, tasks: Sequence[Outcome]) -> list[World]:
     ]
     stride = max(1, min(5, len(places) // max(len(tasks), 1)))
     return [
-        World(task, radius * math.cos(angle), radius * math.sin(angle))
+        Planet(task, radius * math.cos(angle), radius * math.sin(angle))
         for task, (radius, angle) in zip(tasks, places[::stride], strict=False)
     ]

@@ -55,7 +55,7 @@ async def _client(settings: Oidc) -> Any:
 
 
 async def address(settings: Oidc, callback: str, attempt: str) -> str:
-    """Anyone may begin to sign in, so this asks the provider only now and then."""
+    """The provider's sign-in URL. Anyone can request it, so the provider's metadata is cached."""
     with _translated(settings):
         until, client = _clients.get(settings, (0, None))
         if until < time.monotonic():

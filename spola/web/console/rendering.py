@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse
 from kernel.models.base import as_object
 from kernel.spill import clip
 from ports import audience, vendors
-from spola.control.agent_cards import visible
+from spola.control.knowledge.agent_cards import visible
 from spola.web.console import diffs, markup
 from spola.wording import counted, one_line
 from store.intake import filters
@@ -68,7 +68,7 @@ def step(reply: Reply) -> str:
 
 
 def code(text: str) -> str:
-    """A line of a diff. What a screen would drop, or let reorder the line, is spelled out."""
+    """A line of a diff, with invisible and reordering characters spelled out."""
     return visible(text.removesuffix("\r"))
 
 

@@ -12,7 +12,7 @@ from config.console import Oidc
 from config.errors import SpolaError
 from config.section import ChatTable
 from ports import vendors
-from spola.control import sign_in
+from spola.control.access import sign_in
 from spola.web.console.page_request import PageRequest
 from spola.web.console.rendering import render
 from spola.web.console.visitors import cookie_name, set_cookie, visitor
@@ -47,7 +47,7 @@ def link(request: Request) -> Response:
     front: Front = request.app.state.front
     previewers = tuple(vendor.link_previewer for vendor in vendors.every() if vendor.link_previewer)
     if request.method == "HEAD" or request.headers.get("user-agent", "").startswith(previewers):
-        return sign_in_page(front)  # A preview must not spend it.
+        return sign_in_page(front)  # A link preview must not use up the link.
     if secret := sign_in.with_link(front.database, front.config, request.path_params["secret"]):
         return _enter(front, request, secret)
     return sign_in_page(front, "That link has been used, or has expired. Ask for a new one.", 403)

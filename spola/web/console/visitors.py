@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 from starlette.responses import Response
 
-from spola.control import sign_in
+from spola.control.access import sign_in
 from spola.web.front import Front
 from store.access.members import Person
 

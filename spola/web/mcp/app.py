@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from spola.control.mcp_access import Credential
+from spola.control.access.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import routes
@@ -44,7 +44,7 @@ def _bearer(context: Context) -> Credential:
 
 
 def _unavailable(_request: Request, _error: Exception) -> Response:
-    """Not 401, at which a client would throw its tokens away."""
+    """Answers 503, because after a 401 a client would discard its tokens."""
     return JSONResponse({"error": "temporarily_unavailable"}, 503, {"Retry-After": "5"})
 
 

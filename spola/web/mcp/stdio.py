@@ -9,7 +9,7 @@ from mcp import stdio_server, types
 from mcp.shared.message import SessionMessage
 from pydantic_core import from_json
 
-from spola.control.mcp_access import Credential
+from spola.control.access.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.server import create_server
 

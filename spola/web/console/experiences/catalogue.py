@@ -24,7 +24,7 @@ class Catalogue:
 
 
 def load(config: Config) -> Catalogue:
-    """One of the team's takes the place of a shipped one of its name."""
+    """A team's experience overrides a shipped one of the same name."""
     found, folder = Catalogue(dict(_shipped()), []), config.home / config.settings.console.experiences
     for file in sorted([*folder.glob(_ANY_YAML), *folder.glob(f"*/{_ANY_YAML}")]):
         if file.name.lower() != _FILE or file.parent == folder:

@@ -99,7 +99,7 @@ class Experience(Section):
         return levels
 
     def item_for(self, task: Traits) -> Item:
-        """The first that fits, so a task is one item and earns once."""
+        """The first item that matches, so that a task scores only once."""
         return next((item for item in self.items if item.fits(task)), None) or Item(name=self.words.worker)
 
 

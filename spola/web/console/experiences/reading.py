@@ -70,7 +70,7 @@ def _malformed(file: Path, error: yaml.MarkedYAMLError) -> BadExperience:
 
 
 def _check_size_and_keys(file: Path, root: yaml.Node) -> None:
-    """A few aliases can stand for billions of values. And of a key that is given twice, YAML would drop one unseen."""
+    """A few aliases can expand to billions of values, and PyYAML silently drops a duplicate key."""
     waiting, seen = [(root, 0)], 0
     while waiting:
         node, depth = waiting.pop()
@@ -110,7 +110,7 @@ def _explain(root: yaml.Node, problem: ErrorDetails) -> tuple[int, str]:
 
 
 def _line_of(node: yaml.Node, path: Sequence[str | int]) -> int:
-    """Of the last key on the path that the file holds."""
+    """The line of the deepest key on the path that exists in the file."""
     line = node.start_mark.line
     for part in path:
         if isinstance(node, yaml.SequenceNode) and isinstance(part, int):

@@ -66,14 +66,14 @@ class Palette(Section):
         return _luminance(self.background) < 0.18 if self.background else by_default
 
     def colours(self, dark: bool) -> dict[str, str]:
-        """Those left out are Work's, light or dark as the background asks."""
+        """Missing colours come from the default light or dark palette, whichever suits the background."""
         return (_DARK if self.is_dark(dark) else _LIGHT) | self.model_dump(exclude_none=True)
 
 
 class Illegible(ValueError):
-    def __init__(self, mode: str, ink: str, paper: str, ratio: float) -> None:
-        super().__init__(f"{ink} on {paper} has a contrast of {ratio:.2f}, and text needs {_LEGIBLE}")
-        self.keys = (mode, ink)
+    def __init__(self, mode: str, foreground: str, background: str, ratio: float) -> None:
+        super().__init__(f"{foreground} on {background} has a contrast of {ratio:.2f}, and text needs {_LEGIBLE}")
+        self.keys = (mode, foreground)
 
 
 class Theme(Section):
@@ -86,10 +86,10 @@ class Theme(Section):
     @model_validator(mode="after")
     def _is_legible(self) -> Self:
         for mode, colours in (("light", self.light.colours(False)), ("dark", self.dark.colours(True))):
-            for ink in ("text", "muted", "accent", "good", "warning", "bad"):
-                for paper in ("background", "surface"):
-                    if (ratio := contrast(colours[ink], colours[paper])) < _LEGIBLE:
-                        raise Illegible(mode, ink, paper, ratio)
+            for foreground in ("text", "muted", "accent", "good", "warning", "bad"):
+                for background in ("background", "surface"):
+                    if (ratio := contrast(colours[foreground], colours[background])) < _LEGIBLE:
+                        raise Illegible(mode, foreground, background, ratio)
         return self
 
     def stylesheet(self) -> str:

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from spola.control import agent_cards, agents, catalogues
+from spola.control.knowledge import agent_cards, agents, catalogues
 from spola.web.console.page_request import Page, PageRequest
 from store.cards import Card
 
@@ -19,7 +19,7 @@ def listing(request: PageRequest) -> Response:
 def show(request: PageRequest) -> Response:
     shown = request.run(agents.show, request.id)
     prompt = agent_cards.visible(shown.prompt)
-    return request.render("agent.html", shown=shown, asks=agent_cards.asks(shown.agent), prompt=prompt)
+    return request.render("agent.html", shown=shown, permissions=agent_cards.permissions(shown.agent), prompt=prompt)
 
 
 def _proposed(request: PageRequest, card: Card | None) -> Response:

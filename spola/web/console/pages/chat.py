@@ -34,7 +34,7 @@ def show(request: PageRequest) -> Response:
 
 
 def ask(request: PageRequest) -> Response:
-    """The form's `once` makes a second click, or a reload, the same request. Other words from that form are another."""
+    """The form's `once` token deduplicates a second click or a reload. A different text is a new request."""
     person, text, repo, once = request.person, request.typed("text"), request.typed("repo"), request.typed("once")
     digest = hashlib.sha256(repr((once, repo, text)).encode()).hexdigest()[:32]
     key = f"{person.author}:{digest}" if once else None

@@ -43,7 +43,7 @@ def show_outcomes(request: PageRequest) -> Response:
         days[task.at.astimezone(request.zone).date()].insert(0, task)
         spaces[task.repo or ""].append(task)
     return request.render(
-        f"record_{experience.view}.html", experience=experience, tasks=latest[:most], days=days, repos=request.repos(),
+        f"outcomes_{experience.view}.html", experience=experience, tasks=latest[:most], days=days, repos=request.repos(),
         team=score(experience, tallies), mine=score(experience, [tally for tally in tallies if tally.mine]),
         systems={name: charts.star_system(name, found) for name, found in sorted(spaces.items())}, orbits=charts.ORBITS,
         older=latest[most - 1].at.isoformat() if len(latest) > most else None,

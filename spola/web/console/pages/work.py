@@ -23,7 +23,7 @@ _ENTRIES_PER_PAGE = 80
 
 
 def _by_parent(found: Sequence[WorkerSummary]) -> dict[str | None, list[WorkerSummary]]:
-    """Each one's children. Under None stand those whose parent is not among them."""
+    """Groups the Workers by parent. The key None holds those whose parent is not in the list."""
     known = {worker.id: worker for worker in found}
     children = defaultdict(list)
     for worker in known.values():
@@ -62,7 +62,7 @@ def list_workers(request: PageRequest) -> Response:
 
 
 def _results(lines: list[Line]) -> dict[tuple[int, str], Line]:
-    """By the reply's place and the call's id. After a compaction, a model may use an id again."""
+    """Tool results by their reply's position and call id, since a model may reuse an id after a compaction."""
     asked, found = dict[str, int](), {}
     for line in lines:
         if line.body.kind == "reply":

@@ -19,7 +19,7 @@ SCOPE = "mcp"
 _LONGEST_ID = 1200
 _LONGEST_NAME = 80
 _CONTENT = TypeAdapter(tuple[str, list[AnyUrl], str])
-_BROWSERS_OWN = ("javascript", "vbscript", "data", "file", "blob", "about", "ftp", "ws", "wss", "view-source")
+_UNSAFE_SCHEMES = ("javascript", "vbscript", "data", "file", "blob", "about", "ftp", "ws", "wss", "view-source")
 
 
 class Client(OAuthClientInformationFull):
@@ -42,7 +42,7 @@ def is_local(uri: str) -> bool:
 
 
 def _is_safe(uri: AnyUrl) -> bool:
-    if uri.fragment is not None or uri.username or uri.password or uri.scheme in _BROWSERS_OWN:
+    if uri.fragment is not None or uri.username or uri.password or uri.scheme in _UNSAFE_SCHEMES:
         return False
     return uri.scheme != "http" or is_local(str(uri))
 

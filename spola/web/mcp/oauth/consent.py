@@ -13,9 +13,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from spola.web.bearer import in_any_workspace
 from spola.web.console.visitors import Visitor, visitor
-from spola.web.front import Front
+from spola.web.front import Front, in_any_workspace
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import clients
 from spola.web.mcp.oauth.provider import CONSENT_PATH, check_request
@@ -39,7 +38,7 @@ _HEADERS = {
 
 
 @dataclass(frozen=True)
-class Wish:
+class AuthRequest:
     client_id: str
     client_name: str
     redirect_uri: AnyUrl
@@ -49,7 +48,7 @@ class Wish:
 
 
 def refusal(problem: str, status: int = 400) -> Response:
-    return _render(status, wish=None, problem=problem)
+    return _render(status, asked=None, problem=problem)
 
 
 def _render(status: int, **values: object) -> Response:
@@ -57,7 +56,7 @@ def _render(status: int, **values: object) -> Response:
     return HTMLResponse(page.encode(errors="replace"), status, _HEADERS)
 
 
-def _wish_in(query: Mapping[str, str]) -> Wish | None:
+def _parsed(query: Mapping[str, str]) -> AuthRequest | None:
     client, given = clients.find(query.get("client_id", "")), query.get("redirect_uri")
     if client is None:
         return None
@@ -66,12 +65,14 @@ def _wish_in(query: Mapping[str, str]) -> Wish | None:
         uri = client.validate_redirect_uri(AnyUrl(given) if given else None)
     except (AuthorizeError, InvalidRedirectUriError, ValidationError):
         return None
-    return Wish(client.client_id, client.client_name or "", uri, bool(given), challenge, state)
+    return AuthRequest(client.client_id, client.client_name or "", uri, bool(given), challenge, state)
 
 
-def _granters(known: Visitor | None) -> dict[str, Person]:
+def _who_may_grant(signed_in: Visitor | None) -> dict[str, Person]:
     """Members and the operator. A grant of someone whom only a chat knows would outlive their leaving."""
-    return {name: who for name, who in (known.people if known else {}).items() if who.member_id or who.has("owner")}
+    return {
+        name: who for name, who in (signed_in.people if signed_in else {}).items() if who.member_id or who.has("owner")
+    }
 
 
 @dataclass(frozen=True)
@@ -85,51 +86,53 @@ class Consent:
         return await run_in_threadpool(self._respond, request, fields)
 
     def _respond(self, request: Request, form: dict[str, str] | None) -> Response:
-        if not (wish := _wish_in(request.query_params)):
+        if not (asked := _parsed(request.query_params)):
             return refusal("This request is not valid. Connect again from your MCP client.")
-        known = visitor(self.front, request)
+        signed_in = visitor(self.front, request)
         if form is None:
-            return self._page(request, wish, known)
+            return self._page(request, asked, signed_in)
         site, origin = request.headers.get("sec-fetch-site", "none"), request.headers.get("origin")
         if site not in ("same-origin", "none") or origin not in (None, *self.addresses.origins):
             return refusal("That form came from another site.", 403)
         if "deny" in form:
-            return self._back(wish, error="access_denied")
+            return self._redirect(asked, error="access_denied")
         if "workspace" in form:
-            person = _granters(known).get(form["workspace"])
-            if not (known and person and known.is_own_form(request, form.get("token"))):
-                return self._page(request, wish, known, "Your sign-in does not allow that, or has ended.")
+            person = _who_may_grant(signed_in).get(form["workspace"])
+            if not (signed_in and person and signed_in.is_own_form(request, form.get("token"))):
+                return self._page(request, asked, signed_in, "Your sign-in does not allow that, or has ended.")
             with self.front.database.tx(form["workspace"]) as tx:
-                code = _grant(tx, wish, person, None)
-            return self._back(wish, code=code)
+                code = _grant(tx, asked, person, None)
+            return self._redirect(asked, code=code)
 
         def by_key(tx: Tx) -> str | None:
             key = keys.check(tx, form.get("key", "").strip(), clients.SCOPE)
-            return _grant(tx, wish, people.of_key(tx, key), key.id) if key else None
+            return _grant(tx, asked, people.of_key(tx, key), key.id) if key else None
 
         if granted := in_any_workspace(self.front, by_key):
-            return self._back(wish, code=granted)
-        return self._page(request, wish, known, "That is not a key with the scope mcp, or it has been revoked.")
+            return self._redirect(asked, code=granted)
+        return self._page(request, asked, signed_in, "That is not a key with the scope mcp, or it has been revoked.")
 
-    def _page(self, request: Request, wish: Wish, known: Visitor | None, problem: str | None = None) -> Response:
-        uri, here = wish.redirect_uri, f"{CONSENT_PATH}?{request.url.query}"
+    def _page(
+        self, request: Request, asked: AuthRequest, signed_in: Visitor | None, problem: str | None = None
+    ) -> Response:
+        uri, here = asked.redirect_uri, f"{CONSENT_PATH}?{request.url.query}"
         return _render(
-            403 if problem else 200, wish=wish, problem=problem, people=_granters(known), known=known,
+            403 if problem else 200, asked=asked, problem=problem, people=_who_may_grant(signed_in), signed_in=signed_in,
             destination=uri.host if uri.scheme in ("http", "https") else f"the app that opens {uri.scheme}: links",
             is_local=clients.is_local(str(uri)), sign_in=f"{self.addresses.issuer}/sign-in?{urlencode({'next': here})}",
         )  # fmt: skip
 
-    def _back(self, wish: Wish, **answer: str) -> Response:
-        target = construct_redirect_uri(str(wish.redirect_uri), **answer, state=wish.state, iss=self.addresses.issuer)
+    def _redirect(self, asked: AuthRequest, **answer: str) -> Response:
+        target = construct_redirect_uri(str(asked.redirect_uri), **answer, state=asked.state, iss=self.addresses.issuer)
         return RedirectResponse(target, 303, _HEADERS)
 
 
-def _grant(tx: Tx, wish: Wish, person: Person, parent_id: str | None) -> str:
-    key = grants.create(tx, wish.client_id, wish.client_name, person.member_id, parent_id)
-    audit.record(tx, person.actor, "key.create", key.id, scopes=key.scopes, oauth=wish.redirect_uri.host)
+def _grant(tx: Tx, asked: AuthRequest, person: Person, parent_id: str | None) -> str:
+    key = grants.create(tx, asked.client_id, asked.client_name, person.member_id, parent_id)
+    audit.record(tx, person.actor, "key.create", key.id, scopes=key.scopes, oauth=asked.redirect_uri.host)
     terms = {
-        "code_challenge": wish.challenge,
-        "redirect_uri": str(wish.redirect_uri),
-        "redirect_uri_provided_explicitly": wish.explicit,
+        "code_challenge": asked.challenge,
+        "redirect_uri": str(asked.redirect_uri),
+        "redirect_uri_provided_explicitly": asked.explicit,
     }
     return grants.issue(tx, key.id, "code", terms)

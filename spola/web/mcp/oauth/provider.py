@@ -17,10 +17,9 @@ from mcp.server.auth.provider import (
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 from starlette.concurrency import run_in_threadpool
 
-from spola.control import mcp_access
-from spola.control.mcp_access import Credential
-from spola.web.bearer import in_any_workspace
-from spola.web.front import Front
+from spola.control.access import mcp_access
+from spola.control.access.mcp_access import Credential
+from spola.web.front import Front, in_any_workspace
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import clients
 from spola.web.mcp.oauth.clients import SCOPE
@@ -107,7 +106,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             if not (found := grants.find(tx, kind, secret)):
                 return None
             if not grants.spend(tx, secret):
-                # Two parties hold it, and nothing says which of them is the thief.
+                # A reused token may have been stolen, so the whole grant is revoked.
                 _revoke(tx, found.key_id, f"its {kind} token was used again")
                 return None
             return OAuthToken(

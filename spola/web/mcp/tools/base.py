@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from spola.control.mcp_access import Credential
+from spola.control.access.mcp_access import Credential
 from spola.web.front import Front
 
 Json = dict[str, Any]
@@ -17,7 +17,7 @@ ReadingSession = Annotated[
 
 
 class Call(BaseModel):
-    # A misspelt `private` must not be passed over.
+    # A misspelt argument, such as `private`, must not be ignored.
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: ClassVar[str]
@@ -27,6 +27,6 @@ class Call(BaseModel):
     def run(self, front: Front, credential: Credential) -> Json:
         """Raises a SpolaError that the caller may read, and then has changed nothing."""
 
-    def patience(self, answer: Json) -> float:
-        """For how many seconds, from its start, the call is repeated for a better answer than this."""
+    def wait_seconds(self, answer: Json) -> float:
+        """For how many seconds after its start the call is polled, given this answer."""
         return 0

@@ -8,9 +8,9 @@ from config.agent_folders import DEFAULT
 from config.errors import UsageError
 from memory import evolve, invoke, recall
 from ports import audience
-from spola.control import mcp_access
+from spola.control.access import mcp_access
+from spola.control.access.mcp_access import Credential
 from spola.control.knowledge import memory
-from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession
 from store import agents
@@ -18,8 +18,8 @@ from store.access import mcp_sessions, members
 from store.knowledge import initiatives
 from work import people
 
-_PATIENCE = 5
-_PAGE = 12_000
+_EMBEDDING_SECONDS = 5
+_PAGE_CHARACTERS = 12_000
 _IN_THE_MEMORY = ("fct_", "ini_")
 
 
@@ -38,7 +38,7 @@ class OpenSession(Call):
     )
 
     def run(self, front: Front, credential: Credential) -> Json:
-        query = front.search.prepare(self.task[:2000], _PATIENCE, credential.workspace)
+        query = front.search.prepare(self.task[:2000], _EMBEDDING_SECONDS, credential.workspace)
         with front.database.tx(credential.workspace) as tx:
             person = credential.person(tx)
             if self.private and person.home == audience.TEAM:
@@ -108,10 +108,10 @@ class Recall(Call):
     session: ReadingSession = None
 
     def run(self, front: Front, credential: Credential) -> Json:
-        query = None if self.id else front.search.prepare(self.query or "", _PATIENCE, credential.workspace)
+        query = None if self.id else front.search.prepare(self.query or "", _EMBEDDING_SECONDS, credential.workspace)
         with mcp_access.reading(front.database, credential, self.session) as (tx, person):
             reader = person if (self.id or "").strip().startswith(_IN_THE_MEMORY) else people.confined(person)
             scope = recall.Scope(credential.id, reader.audiences or ())
             if query:
                 return {"text": recall.look_for(tx, front.search, scope, query)}
-            return {"text": recall.recall(tx, scope, recall.Recall(id=self.id, page=self.page), _PAGE)}
+            return {"text": recall.recall(tx, scope, recall.Recall(id=self.id, page=self.page), _PAGE_CHARACTERS)}

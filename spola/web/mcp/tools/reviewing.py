@@ -3,9 +3,9 @@
 from pydantic import Field
 
 from kernel.spill import clip
-from spola.control import mcp_access
+from spola.control.access import mcp_access
+from spola.control.access.mcp_access import Credential
 from spola.control.cards import decisions
-from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
 from store import cards
@@ -13,7 +13,7 @@ from store.access.members import Forbidden, Person
 from store.cards import Card
 from work import people
 
-# The caller is a model, whoever's key it holds.
+# The caller is a model, even with a member's key, so it may decide only these kinds.
 _DECIDABLE = ("fact", "finding")
 _LONGEST_CONTENT = 40_000
 
@@ -76,5 +76,5 @@ class DecideCard(Call):
                     f"only a person can decide a card of the kind {card.kind}: in chat, the console or with `spola cards`"
                 )
             decided = decisions.decide(write.tx, front.config, write.person, card.id, self.action)
-            write.did(self.name, card.id)
+            write.audit(self.name, card.id)
         return _line(decided)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pydantic import Field
 
 from config.errors import SpolaError
-from spola.control import mcp_access
-from spola.control.mcp_access import Credential
+from spola.control.access import mcp_access
+from spola.control.access.mcp_access import Credential
 from spola.control.tasks import asking
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession, Session
@@ -19,7 +19,7 @@ from work import people
 _SOURCE = "mcp"
 
 
-def _hindrance(tx: Tx) -> Json:
+def _note_if_halted(tx: Tx) -> Json:
     if workspaces.is_paused(tx):
         return {"note": "Spola is paused. The request is kept, and goes on after `spola resume`."}
     if not any(part.role == "router" for part in heartbeats.alive(tx)):
@@ -42,11 +42,11 @@ class StartTask(Call):
     def run(self, front: Front, credential: Credential) -> Json:
         with mcp_access.writing(front.database, credential, self.session) as write:
             repo = asking.repo_for(write.tx, front.config, write.person, self.repo) if self.repo else None
-            # The text may be a command, such as `pause`, and a model gives none as an admin.
+            # The text may be a command, such as `pause`, and a model must not give one with an admin's role.
             person = replace(people.confined(write.person), role="member")
             request = asking.ask(write.tx, _SOURCE, person, self.text, repo, self.task)
-            write.did(self.name, request.id)
-            return {"task": request.thread_id} | _hindrance(write.tx)
+            write.audit(self.name, request.id)
+            return {"task": request.thread_id} | _note_if_halted(write.tx)
 
 
 class FollowTask(Call):
@@ -78,7 +78,7 @@ class FollowTask(Call):
                     if person.sees(worker.audience)
                 ],
                 "failures": [request.reason for request in found.requests if request.state == "failed"],
-            } | ({} if found.settled else _hindrance(tx))
+            } | ({} if found.settled else _note_if_halted(tx))
 
-    def patience(self, answer: Json) -> float:
+    def wait_seconds(self, answer: Json) -> float:
         return 0 if answer["settled"] else self.wait

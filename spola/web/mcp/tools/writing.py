@@ -4,10 +4,10 @@ from pydantic import Field
 
 from config.errors import UsageError
 from memory import invoke, learning
-from spola.control import mcp_access
+from spola.control.access import mcp_access
+from spola.control.access.mcp_access import Credential
 from spola.control.knowledge import initiatives as control
 from spola.control.knowledge import memory, prompts
-from spola.control.mcp_access import Credential
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, Session
 from store.knowledge import initiatives
@@ -37,7 +37,7 @@ class Remember(Call):
             )  # fmt: skip
             older = [learning.replaceable(write.tx, self.supersedes, session.audience)] if self.supersedes else None
             made = learning.learn(write.tx, front.search, said, front.config.settings.memory.confidence, older)
-            write.did(self.name, made.id)
+            write.audit(self.name, made.id)
         state = "remembered" if isinstance(made, Fact) else "waiting for review"
         return {"id": made.id, "state": state, "workspace": credential.workspace, "audience": made.audience}
 
@@ -54,7 +54,7 @@ class Forget(Call):
     def run(self, front: Front, credential: Credential) -> Json:
         with mcp_access.writing(front.database, credential, self.session) as write:
             fact = memory.forget(write.tx, write.person, self.id)
-            write.did(self.name, fact.id)
+            write.audit(self.name, fact.id)
         return {"id": fact.id, "state": "forgotten"}
 
 
@@ -81,7 +81,7 @@ class UpdateInitiative(Call):
                     f"{found.name} is for the audience {found.audience}, and this session writes only for {write.session.audience}"
                 )
             updated = control.update(tx, person, found.id, self.status, self.opened, self.closed)
-            write.did(self.name, found.id)
+            write.audit(self.name, found.id)
             return {"id": found.id, "page": "\n".join(invoke.page(tx, updated, person.audiences))}
 
 
@@ -104,5 +104,5 @@ class ProposePromptEdit(Call):
             card = prompts.propose(
                 write.tx, write.person, session.agent, self.text, self.replaces, reason, session.audience
             )
-            write.did(self.name, card.id)
+            write.audit(self.name, card.id)
         return {"id": card.id, "state": "waiting for review", "content": card.content}

@@ -70,7 +70,7 @@ def decide(tx: Tx, config: Config, person: Person, trigger: Trigger, card_id: st
 
 
 def announce(tx: Tx, settings: Workspace, raised: Sequence[Card]) -> None:
-    """A few a day, and only those that the whole team may see. The others wait in the queue, in silence."""
+    """Posts a few cards a day, and only those that the whole team may see. The others just wait in the queue."""
     for card in raised if settings.chat_channel() else ():
         if (
             card.state != "proposed"

@@ -5,22 +5,23 @@ from collections import Counter
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from spola.control.client import Client
-from spola.control.people import identities
 from store import workspaces
-from store.database import Database
+from store.access import members
+from store.database import Database, Tx
 from store.reports import audit
+from work import people
 from work.erasure import erasure
 
 
-def find_people(config: Config, database: Database, workspace: str | None, people: list[str]) -> dict[str, list[str]]:
-    """Their ids, by workspace. Unless one is named, the workspaces that the settings do not name are searched too."""
+def find_people(config: Config, database: Database, workspace: str | None, named: list[str]) -> dict[str, list[str]]:
+    """Returns their ids by workspace. With no workspace given, it also searches those that left the settings."""
     unserved = [name for name in workspaces.stored(database) if name not in config.settings.workspaces]
     if workspace:
         names = [workspace if workspace in unserved else config.workspace_named(workspace)]
     else:
         names = [config.workspace_named(None), *unserved]
     found: dict[str, list[str]] = {}
-    for person in people:
+    for person in named:
         unknown = []
         for name in names:
             with database.tx(name) as tx:
@@ -48,3 +49,27 @@ def erase(client: Client, found: dict[str, list[str]], dry_run: bool) -> tuple[C
                     audit.record(tx, client.person.actor, "erase", erased, **counts)
             logs_in_use += 0 if dry_run else erasure.cut_logs(tx)
     return total, logs_in_use
+
+
+def identities(tx: Tx, person: str) -> list[str]:
+    """The person's id in each stored letter case, and a member's other ids. A unique name is accepted too."""
+    wanted = person.strip().removeprefix("@")
+    if not wanted:
+        raise UsageError("name a person: a member, or their id in a chat, on a forge or by mail")
+    found = members.authors_on_record(tx, "id", [wanted]) or _by_name(tx, wanted)
+    member = erasure.member_behind(tx, found[0])
+    linked = members.authors_on_record(tx, "id", people.of_member(tx, member).handles) if member else []
+    return list(dict.fromkeys([*found, *linked]))
+
+
+def _by_name(tx: Tx, name: str) -> list[str]:
+    named, member = members.authors_on_record(tx, "name", [name]), members.find(tx, name)
+    if member and all(erasure.member_behind(tx, found) == member for found in named):
+        return [member.id]  # They may have written to the memory, and sent no message.
+    if not named:
+        raise SpolaError(
+            f"nothing is on record for {name} in workspace {tx.workspace}; `spola audit` shows people's ids"
+        )
+    if len({found.lower() for found in named}) > 1:
+        raise UsageError(f"several ids go by the name {name}; give each one that you mean: {', '.join(named)}")
+    return members.authors_on_record(tx, "id", named)

@@ -7,10 +7,10 @@ from config.agent_folders import Agent, shipped
 from config.errors import SpolaError, UsageError
 from memory import evolve
 from ports import audience
-from spola.control import agent_cards, catalogues
 from spola.control.cards.decision import Decision, Result
-from spola.control.catalogues import Offer
 from spola.control.client import Client
+from spola.control.knowledge import agent_cards, catalogues
+from spola.control.knowledge.catalogues import Candidate
 from store import agents, cards
 from store.access.members import Person
 from store.agents import Installed, Origin
@@ -56,15 +56,15 @@ def propose_install(
     client: Client, target: str, catalogue: str | None = None,
     *, name: str | None = None, replacing: bool = False,
 ) -> Card | None:  # fmt: skip
-    """None if exactly these files are installed from there already."""
+    """Returns None if the same files are already installed from the same source."""
     client.person.require("member", "propose an agent")
-    offer = catalogues.offer(client, target, catalogue, name)
+    candidate = catalogues.fetch(client, target, catalogue, name)
     with client.tx() as tx:
-        return _propose(tx, client.person, offer, replacing)
+        return _propose(tx, client.person, candidate, replacing)
 
 
 def propose_update(client: Client, name: str) -> Card | None:
-    """From where it was installed. None if it has not changed there."""
+    """Fetches the agent from where it was installed. Returns None if it has not changed."""
     client.person.require("member", "propose an update")
     with client.tx() as tx:
         current = _installed(tx, name, "it is updated with Spola itself")
@@ -92,13 +92,13 @@ def _key(name: str) -> str:
     return f"agent:{name}"
 
 
-def _propose(tx: Tx, person: Person, offer: Offer, replacing: bool) -> Card | None:
-    name = offer.agent.name
+def _propose(tx: Tx, person: Person, candidate: Candidate, replacing: bool) -> Card | None:
+    name = candidate.agent.name
     agents.lock_name(tx, name)
-    cards.open_with(tx, _key(name))  # A decision takes the card before the agent.
+    cards.open_with(tx, _key(name))  # Lock the card before the agent, in the same order as a decision does.
     old, current = agents.find(tx, name), agents.installed(tx).get(name)
-    if current and _is_same_place(current.origin, offer.origin):
-        if current.digest == agents.digest(offer.files):
+    if current and _is_same_place(current.origin, candidate.origin):
+        if current.digest == agents.digest(candidate.files):
             return None
         title = f"Update the agent {name}"
     elif old is None:
@@ -110,10 +110,15 @@ def _propose(tx: Tx, person: Person, offer: Offer, replacing: bool) -> Card | No
         holder = f"one from {current.origin.location}" if current else "an agent that Spola ships"
         raise UsageError(f"{name} is the name of {holder}; pass --name with another, or --replace to take its place")
     content = agent_cards.content(
-        offer.agent, offer.files, offer.origin, old, agents.files(tx, name), prompts.latest(tx, name) is not None
+        candidate.agent,
+        candidate.files,
+        candidate.origin,
+        old,
+        agents.files(tx, name),
+        prompts.latest(tx, name) is not None,
     )
     proposal = {
-        "name": name, "origin": asdict(offer.origin), "files": agents.pack(offer.files),
+        "name": name, "origin": asdict(candidate.origin), "files": agents.pack(candidate.files),
         "replaces": current and current.digest,
     }  # fmt: skip
     wanted = Proposal(
@@ -129,7 +134,7 @@ def _propose(tx: Tx, person: Person, offer: Offer, replacing: bool) -> Card | No
 
 
 def _is_same_place(one: Origin, other: Origin) -> bool:
-    """A catalogue of the settings stays the same one when the operator moves it."""
+    """A catalogue in the settings is identified by its name, even if its address changes."""
     same_catalogue = one.catalogue is not None and one.catalogue == other.catalogue
     return one.name == other.name and (same_catalogue or one.location == other.location)
 
@@ -171,7 +176,7 @@ def _carry_edits(tx: Tx, old: Agent | None, new: Agent) -> str:
 
 
 def remove(tx: Tx, person: Person, name: str) -> Installed:
-    """Its approved edits are kept, and apply to the next agent with its name."""
+    """The prompt's approved edits are kept, and apply to the next agent of the same name."""
     person.require("admin", "remove an agent")
     name = name.strip().lower()
     card, current = cards.open_with(tx, _key(name)), agents.lock(tx, name)

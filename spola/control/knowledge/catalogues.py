@@ -24,7 +24,7 @@ from work.agents.catalogue_address import Address
 
 @dataclass(frozen=True)
 class Source:
-    name: str | None  # None for one that the settings do not have.
+    name: str | None  # None if the catalogue is not in the settings.
     address: Address
 
     @property
@@ -33,8 +33,8 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Offer:
-    """A valid folder, and where it was read."""
+class Candidate:
+    """An agent's validated files, and where they came from."""
 
     agent: Agent
     files: Files
@@ -53,7 +53,7 @@ class Found:
 @dataclass(frozen=True)
 class Results:
     found: list[Found]
-    problems: list[str]  # Of catalogues that could not be read.
+    problems: list[str]  # One for each catalogue that could not be read.
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class Published:
 
 
 def configured(client: Client) -> dict[str, str]:
-    """Their locations by name, with no password."""
+    """The catalogues' locations by name, without passwords."""
     client.person.require("viewer", "see the catalogues")
     return {source.label: source.address.location for source in sources(client, None)}
 
 
 def sources(client: Client, wanted: str | None) -> list[Source]:
-    """The one that `wanted` names or locates, or else all those of the settings."""
+    """The catalogue with the name or address `wanted`. By default, all the catalogues in the settings."""
     known, config, person = client.settings.catalogues, client.config, client.person
     beside = config.file.parent if config.file else config.home
     if wanted is not None and wanted.strip().lower() not in known:
@@ -96,7 +96,7 @@ def _required_sources(client: Client, wanted: str | None) -> list[Source]:
 
 
 def _require_terminal(person: Person, what: str) -> None:
-    """Nobody else may point this host at an address or a path of their own choosing."""
+    """Only the operator may make this host read an arbitrary address or path."""
     if person.audiences is not None:
         raise Forbidden(f"only the terminal can use {what}")
 
@@ -128,60 +128,60 @@ def _found(name: str, manifest: bytes | None, source: Source, commit: str | None
         return Found(name, "", source.label, commit, str(error))
 
 
-def offer(client: Client, target: str, wanted: str | None, name: str | None) -> Offer:
+def fetch(client: Client, target: str, wanted: str | None, name: str | None) -> Candidate:
     """`target` is a name in a catalogue, or a folder. `name` is what it will be called here."""
     has_catalogue = wanted is not None or client.settings.catalogues
     if wanted is None and (_is_path(target) or (not has_catalogue and os.path.isdir(target))):
         return _from_folder(client, target, name)
-    theirs, offers = target.strip().lower(), list[Offer]()
+    theirs, candidates = target.strip().lower(), list[Candidate]()
     chosen = _required_sources(client, wanted)
     for source in chosen:
         with catalogue.opened(source.address) as opened:
             if opened.folder_of(theirs):
-                with _about(f"{theirs} in the catalogue {source.label}"):
+                with _errors_naming(f"{theirs} in the catalogue {source.label}"):
                     origin = Origin(source.address.location, source.name, theirs, opened.commit)
-                    offers.append(_checked(client.config, name or theirs, opened.files(theirs), origin))
-    if len(offers) > 1:
-        holders = " and ".join(str(item.origin.catalogue) for item in offers)
+                    candidates.append(_checked(client.config, name or theirs, opened.files(theirs), origin))
+    if len(candidates) > 1:
+        holders = " and ".join(str(item.origin.catalogue) for item in candidates)
         raise UsageError(f"{holders} each have an agent {theirs}; choose with --catalogue")
-    if not offers:
+    if not candidates:
         raise UsageError(
             f"there is no agent {target[:80]!r} in {' or '.join(source.label for source in chosen)}; "
             "`spola agents search` shows what there is. A folder is written as a path, like ./NAME"
         )
-    return offers[0]
+    return candidates[0]
 
 
 def _is_path(target: str) -> bool:
     return "/" in target or target.strip().startswith((".", "~"))
 
 
-def _from_folder(client: Client, target: str, name: str | None) -> Offer:
+def _from_folder(client: Client, target: str, name: str | None) -> Candidate:
     _require_terminal(client.person, "a folder")
     folder = catalogue_address.local_path(target.strip(), Path.cwd())
-    with _about(str(folder)):
+    with _errors_naming(str(folder)):
         if not os.path.isdir(folder):
             raise BadFolder("this is not a folder. A catalogue's address goes after --catalogue")
         return _checked(client.config, name or folder.name, agent_files.read(folder), Origin(str(folder)))
 
 
 @contextmanager
-def _about(place: str) -> Iterator[None]:
+def _errors_naming(place: str) -> Iterator[None]:
     try:
         yield
     except BadFolder as error:
         raise BadFolder(f"{place}: {error}") from None
 
 
-def _checked(config: Config, name: str, files: Files, origin: Origin) -> Offer:
-    """A secret is refused on the way in too: the card would hide what the agent then gets."""
+def _checked(config: Config, name: str, files: Files, origin: Origin) -> Candidate:
+    """Refuses files that hold a secret, because the card would show it redacted while the agent gets it whole."""
     for path, content in files.items():
         text = f"{path}\n{as_text(content) or content.decode('latin-1')}"
         if (redacted := config.redactor(text)) != text:
             pairs = enumerate(zip(text.split("\n"), redacted.split("\n"), strict=False))
             line = next((number for number, (ours, shown) in pairs if ours != shown), 1)
             raise BadFolder(f"{config.redactor(path)}, line {line}: this looks like a secret; take it out")
-    return Offer(definitions.parse(name, files), files, origin)
+    return Candidate(definitions.parse(name, files), files, origin)
 
 
 def publish(
@@ -208,14 +208,14 @@ def publish(
     return Published(name, item.origin.location, label, commit or opened.commit, bool(commit))
 
 
-def _to_publish(client: Client, target: str, name: str | None, with_edits: bool) -> Offer:
+def _to_publish(client: Client, target: str, name: str | None, with_edits: bool) -> Candidate:
     with client.tx() as tx:
         if not (_is_path(target) or (os.path.isdir(target) and agents.find(tx, target) is None)):
             agent = agents.get(tx, target)
             files, place = agents.files(tx, agent.name), f"the agent {agent.name} of workspace {client.workspace}"
             if with_edits and (edited := evolve.in_force(tx, agent.name, agent.prompt)) != agent.prompt:
                 files[PROMPT] = f"{edited}\n".encode()
-            with _about(place):
+            with _errors_naming(place):
                 return _checked(client.config, name or agent.name, files, Origin(place))
     if with_edits:
         raise UsageError("a folder has no approved edits; --with-edits goes with the name of an agent")

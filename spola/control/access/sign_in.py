@@ -8,6 +8,7 @@ from config.load import Config
 from ports import audience, vendors
 from ports.errors import ServiceError
 from ports.source import Source
+from spola.control.access.members import memberships
 from store.access import members, sign_ins
 from store.access.members import Forbidden, Member, Person
 from store.access.sign_ins import Holder
@@ -23,9 +24,7 @@ def link_for_operator(database: Database, config: Config, name: str) -> str:
 
 
 def link_for_member(database: Database, config: Config, workspace: str, named: str, by: str) -> str:
-    """It also opens the other workspaces in which one of their identities is a member's."""
-    from spola.control.knowledge.memory import memberships
-
+    """The link also signs in to other workspaces that have a member with one of the same identities."""
     with database.tx(workspace) as tx:
         member = members.get(tx, named)
     theirs = memberships(database, list(config.settings.workspaces), workspace, member)
@@ -57,7 +56,7 @@ def _issue(tx: Tx, config: Config, secret: str, holder: Holder, by: audit.Actor)
 
 
 def with_link(database: Database, config: Config, link: str) -> str | None:
-    """Spends the link. Returns the new session's secret."""
+    """Uses up the link, and returns the new session's secret."""
     secret, opened = sign_ins.new_secret(), False
     for workspace in config.settings.workspaces:
         with database.tx(workspace) as tx:
@@ -104,7 +103,7 @@ def _person(tx: Tx, holder: Holder) -> Person | None:
         return people.of_member(tx, member) if member else None
     assert holder.name is not None
     if holder.identity is None:
-        # A browser is shared and looked over more readily than a shell, so other people's DMs stay out of it.
+        # Others see a browser more easily than a shell, so the operator's session leaves out other people's DMs.
         return replace(people.operator(holder.name), audiences=tuple(audience.visible_to(audience.TERMINAL)))
     if member := members.with_identity(tx, holder.identity):
         return people.of_member(tx, member)

@@ -1,4 +1,4 @@
-"""What a person reads before an agent is installed: all that it asks for, and every line that it brings."""
+"""The text of the card that installs an agent: its permissions, and every line of its files."""
 
 import difflib
 import hashlib
@@ -10,7 +10,7 @@ from config.workers import names
 from store.agents import Origin
 
 _EVERY_TOOL = "all but fetch, those of MCP servers included"
-# A model reads these, and a screen drops them, or lets them reorder or break a line.
+# Characters that a model reads but a screen hides, or that reorder or break a line.
 _UNSEEN = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u00ad\u200b\u2028-\u202e\u2060-\u206f\ufeff\U000e0000-\U000e01ef]"
     "|[\u200c-\u200f\ufe00-\ufe0f]{3,}"
@@ -26,7 +26,7 @@ def source(origin: Origin) -> str:
     return f"{origin.location} at {origin.commit}" if origin.commit else f"the folder {origin.location}"
 
 
-def asks(agent: Agent) -> dict[str, str]:
+def permissions(agent: Agent) -> dict[str, str]:
     return {
         "description": agent.description,
         "model role": agent.model,
@@ -39,7 +39,7 @@ def asks(agent: Agent) -> dict[str, str]:
 
 
 def widening(old: Agent, new: Agent) -> list[str]:
-    """What the new one may do that the old one might not."""
+    """The permissions that the new version has and the old one lacked."""
     if new.tools is None:
         tools = [] if old.tools is None else [_EVERY_TOOL]
     else:
@@ -59,8 +59,8 @@ def widening(old: Agent, new: Agent) -> list[str]:
 
 
 def content(agent: Agent, files: Files, origin: Origin, old: Agent | None, old_files: Files, edited: bool) -> str:
-    """The folder's own lines each carry a mark, so that none can pass for a line of the card."""
-    parts = ["\n".join(f"{key}: {value}" for key, value in ({"from": source(origin)} | asks(agent)).items())]
+    """Each line from the agent's files gets a diff prefix, so that it cannot be mistaken for the card's own text."""
+    parts = ["\n".join(f"{key}: {value}" for key, value in ({"from": source(origin)} | permissions(agent)).items())]
     if old:
         wider = "".join(f"\n  {line}" for line in widening(old, agent))
         parts.append(f"It asks for MORE than before:{wider}" if wider else "It asks for nothing more than before.")
@@ -77,7 +77,7 @@ def _change(path: str, old: bytes | None, new: bytes | None) -> str:
     if new is None:
         return f"@@ {path} is removed"
     if (text := as_text(new)) is None:
-        # A script with one stray byte still runs, so it must not pass for a picture.
+        # A script with one invalid byte still runs, so the card must warn that the file was not shown.
         sha = hashlib.sha256(new).hexdigest()
         return f"@@ {path} is NOT TEXT, and cannot be shown: {len(new):,} bytes, SHA-256 {sha}"
     before, after = _lines(as_text(old or b"") or ""), _lines(text)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from config.errors import SpolaError, UsageError
 from ports.events import Data
-from spola.control import a2a_state
-from spola.control.tasks import asking
+from spola.control.tasks import a2a_state, asking
 from store.access.keys import Key
 from store.access.members import Person
 from store.database import Tx
@@ -40,7 +39,7 @@ def caller(tx: Tx, key: Key) -> Person:
 
 
 def send(tx: Tx, key: Key, message: Incoming) -> Task:
-    """A message that was sent before changes nothing, and gives the task that it went to."""
+    """Sending a message again changes nothing, and returns the task that it went to."""
     once = f"{key.id}:{hashlib.sha256(message.message_id.encode()).hexdigest()[:32]}"
     tx.lock(f"a2a {once}")
     if earlier := triggers.versions(tx, f"a2a:{once}"):
@@ -80,8 +79,8 @@ def cancel(tx: Tx, key: Key, task_id: str) -> Task:
         return task
     if task.ended:
         raise TaskEnded(f"task {task.id} has already ended ({task.state})")
-    # In the order in which the policy and the Router lock, so that neither starts a Worker behind our back.
-    tx.run("select from triggers where thread_id = :id and state = 'new' order by seq for no key update", id=task.id)
+    # Lock in the same order as the policy and the Router, so that neither starts a Worker during the cancel.
+    triggers.lock_new(tx, task.id)
     sessions.lock(tx, sessions.router_for(tx, person.home).id)
     found = asking.thread_status(tx, task.id)
     for request in found.requests:

@@ -27,8 +27,8 @@ class View:
     task: Task
     history: list[Line]
     updates: list[Line]  # Every progress line and notice so far, so that a stream misses none between two polls.
-    answer: Line | None  # Its outcome, or its question.
-    reports: list[Line]  # The Workers' own words, where the Router's wording of the outcome leaves them out.
+    answer: Line | None  # The task's outcome, or its question to the caller.
+    reports: list[Line]  # The Workers' reports that the Router's answer does not quote.
 
 
 def own_workers(found: asking.ThreadStatus, task: Task) -> list[Worker]:
@@ -93,22 +93,22 @@ def view(tx: Tx, task: Task) -> View:
 
 
 def _updates(rows: list[outbox.Row], has_workers: bool) -> list[Line]:
-    """Never an outcome or a question, which may be seen a moment before the state that goes with it."""
-    in_passing = ("notice:", "say:") if has_workers else ("notice:",)
-    lines = (_line(row) for row in rows if row.kind == "progress" or row.key.startswith(in_passing))
+    """Leaves out outcomes and questions, because a client could see one before the state that goes with it."""
+    interim = ("notice:", "say:") if has_workers else ("notice:",)
+    lines = (_line(row) for row in rows if row.kind == "progress" or row.key.startswith(interim))
     return [next(same) for _, same in groupby(lines, key=lambda line: line.text)]
 
 
 def _final(said: list[outbox.Row], since: datetime, ended: bool) -> list[outbox.Row]:
-    """Each Worker's last report, and the Router's words where none has come since the caller. A notice is no answer."""
+    """Each Worker's last report, plus the Router's replies if no Worker has reported since the caller's last message."""
     answers = [row for row in said if not row.key.startswith("notice:")]
     fresh = [row for row in answers if row.created_at >= since]
-    last_words = {row.worker_id: row for row in (answers if ended else fresh) if _is_report(row)}
-    return [*last_words.values(), *([] if any(map(_is_report, fresh)) else fresh)]
+    last_reports = {row.worker_id: row for row in (answers if ended else fresh) if _is_report(row)}
+    return [*last_reports.values(), *([] if any(map(_is_report, fresh)) else fresh)]
 
 
 def _is_report(row: outbox.Row) -> bool:
-    """A card's post and a reply also bear a Worker's id, and may come after its outcome."""
+    """Posts about cards and plain replies also carry a Worker's id, but are not its report."""
     return row.worker_id is not None and not row.key.startswith(("card:", "say:"))
 
 

@@ -17,12 +17,12 @@ from work.people import shared
 @dataclass(frozen=True)
 class Credential:
     workspace: str
-    id: str  # Its sessions belong to this.
+    id: str  # The owner of its MCP sessions.
     person: Callable[[Tx], Person]
 
 
 def of_key(workspace: str, key_id: str) -> Credential:
-    """For an OAuth grant too."""
+    """For a key, or for an OAuth grant."""
 
     def person(tx: Tx) -> Person:
         key = keys.in_force(tx, key_id)
@@ -34,7 +34,7 @@ def of_key(workspace: str, key_id: str) -> Credential:
 
 
 def of_operator(workspace: str, name: str) -> Credential:
-    """A model reads what it is given, so it gets the team's share, and not all that the terminal may see."""
+    """The client is a model, so it sees only what the team may see, unlike the terminal."""
     return Credential(workspace, f"stdio:{name}", lambda _tx: shared(people.operator(name)))
 
 
@@ -61,7 +61,7 @@ class Writing:
     session: McpSession
     credential: Credential
 
-    def did(self, action: str, target: str) -> None:
+    def audit(self, action: str, target: str) -> None:
         audit.record(
             self.tx, self.person.actor, f"mcp.{action}", target, session=self.session.id, key=self.credential.id
         )

@@ -1,0 +1,1 @@
+"""Who may do what: members, keys, sign-ins and MCP sessions, and erasing a person."""
