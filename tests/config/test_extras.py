@@ -18,7 +18,7 @@ from starlette.testclient import TestClient
 from config.load import load
 from spola.web.app import create_app
 from spola.web.front import Front
-front = Front(load(environ={}, home=__import__("pathlib").Path()), *[None] * 4)
+front = Front(load(environ={}, home=__import__("pathlib").Path()), *[None] * 3)
 answer = TestClient(create_app(front, {})).get("/.well-known/agent-card.json")
 print(answer.status_code, answer.text)
 """

@@ -22,7 +22,7 @@ SECTIONS = (
 def test_links_reach_every_page_outside_text_stays_text_and_nothing_private_shows(site):
     with site.tx() as tx:
         ours = scenery.fill(tx, site.config, site.repo, HOSTILE)
-        private = scenery.fill(tx, site.config, site.repo, " CONFIDENTIAL", "private:slack:DLIN")
+        private = scenery.fill(tx, site.config, site.repo, " CONFIDENTIAL", "private:slack:GSECRET")
     with site.tx("rival") as tx:
         theirs = start(tx, hear(tx, "CONFIDENTIAL"), "CONFIDENTIAL")
     browser = site.browser()
