@@ -41,7 +41,7 @@ class _Row:
 
 
 def every(tx: Tx, settings: Workspace) -> list[Space]:
-    """In a stable order. If a repository is both in the settings and stored, the settings apply."""
+    """The order is stable. If a repository is both in the settings and stored, the settings apply."""
     named = {repo.lower() for repo in settings.repos}
     rows = tx.all(_Row, "select repo, terms from spaces order by created_at, repo")
     return [
@@ -61,12 +61,12 @@ def _space(tx: Tx, settings: Workspace, repo: str, terms: Terms, stored: bool) -
 
 
 def find(tx: Tx, settings: Workspace, repo: str | None) -> Space | None:
-    """None for a repository that only the terminal knows."""
+    """None if the repository is no space, as when it was only given at the terminal."""
     return next((space for space in every(tx, settings) if space.repo.lower() == repo.lower()), None) if repo else None
 
 
 def stored_as(tx: Tx, repo: str) -> str | None:
-    """How a stored space spells its repository."""
+    """The repository's name in the letter case in which it is stored."""
     spelt: str | None = tx.value("select repo from spaces where lower(repo) = lower(:repo)", repo=repo)
     return spelt
 

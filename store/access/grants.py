@@ -47,7 +47,7 @@ def find(tx: Tx, kind: Kind, secret: str) -> Token | None:
 
 
 def spend(tx: Tx, secret: str) -> bool:
-    """True for the first caller, and for a refresh token also for those who follow soon after."""
+    """Marks a token as used. False if it was used before, except for a refresh token used moments ago."""
     sql = """update oauth_tokens set spent = true, spent_at = coalesce(spent_at, now()) where digest = :digest
                and (not spent or kind = 'refresh' and spent_at > now() - make_interval(secs => :seconds))"""
     return tx.changes(sql, digest=keys.digest_of(secret), seconds=_REUSE_SECONDS)

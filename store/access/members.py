@@ -119,7 +119,7 @@ def with_identity(tx: Tx, linked: str) -> Member | None:
 
 
 def find(tx: Tx, named: str) -> Member | None:
-    """By id, by name, or by an identity with or without its source. For what an operator types, never for signing in."""
+    """Looks up what an operator typed: an id, a name, or an identity with or without its source. Not for signing in."""
     wanted = named.strip().removeprefix("@").lower()
     matches = (
         member

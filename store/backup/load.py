@@ -53,7 +53,7 @@ def loading(tx: Tx) -> Iterator[None]:
 
 
 def count_rows(tx: Tx) -> Counter[str]:
-    """By workspace. Every command makes a workspace's own row, so that one does not count."""
+    """Counts each workspace's rows. Its row in `workspaces` is left out, because any command makes that."""
     rows = Counter[str]()
     with tx.driver.transaction(force_rollback=True), _row_security_off(tx):
         for query in _for_each_table(tx, "select workspace, count(*) from %1$I where %1$L <> 'workspaces' group by 1"):

@@ -113,7 +113,7 @@ def discard_work(tx: Tx, worker_ids: list[str]) -> None:
 
 
 def rename_person(tx: Tx, person: str, names: Collection[str], alias: str) -> None:
-    """Puts the alias wherever their id or a name of theirs stands, also on what was learned from their tasks."""
+    """Replaces their id and their names with the alias, also as the author of facts learned from their tasks."""
     tasks = "(select id from workers where requester = :person)"
     for statement in (
         f"update facts set author = :alias where author = any(:names) or source in {tasks}",

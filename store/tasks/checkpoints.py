@@ -1,4 +1,4 @@
-"""A Worker's unpublished commits and pending changes, kept so that any host can go on with them."""
+"""A Worker's unpublished commits and pending changes, kept so that any host can continue the task."""
 
 from dataclasses import dataclass
 

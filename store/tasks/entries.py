@@ -36,7 +36,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Reasoning:
-    """What DeepSeek and Gemini must get back with a reply of theirs, in whatever context it then stands."""
+    """The reasoning that DeepSeek and Gemini must get back with their reply, even after the context has changed."""
 
     model: str
     text: str = ""
@@ -46,7 +46,7 @@ class Reasoning:
 
 @dataclass(frozen=True)
 class Reply:
-    """What the model said. `native` is the vendor's own form, reasoning included; it fits only `prefix`."""
+    """What the model said. `native` is the vendor's own form, reasoning included; it is valid only after `prefix`."""
 
     text: str
     calls: tuple[Call, ...] = ()

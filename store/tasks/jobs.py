@@ -87,7 +87,7 @@ def claim(tx: Tx, job_id: str) -> BackgroundJob | None:
 
 
 def postpone(tx: Tx, job: BackgroundJob, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
-    """By default this renews the lease. Unless it `counts`, the attempt is given back."""
+    """By default this renews the lease. If `counts` is false, the attempt does not count as one."""
     tx.run(
         """update chores set not_before = now() + make_interval(secs => :seconds), attempts = attempts - :refund
            where id = :id and turn = :turn""",

@@ -93,12 +93,12 @@ def end_reading(tx: Tx, worker_id: str, judged: int, pause: float) -> None:
 
 
 def record(tx: Tx, worker_id: str, verdict: Verdict, landed: int, void: str | None) -> bool:
-    """False if these steps have had this judge's verdict already."""
+    """False if this judge has already given a verdict on these steps."""
     return tx.insert("verdicts", "do nothing", worker_id=worker_id, landed=landed, void=void, **asdict(verdict))
 
 
 def remedies(tx: Tx, worker_id: str, after: int) -> list[RecordedVerdict]:
-    """Those that were carried out, over entries later than `after`."""
+    """The remedies that were carried out for log entries later than `after`."""
     sql = """select * from verdicts where worker_id = :id and judged > :after and action <> 'fine' and void is null
              order by seq"""
     return tx.all(RecordedVerdict, sql, id=worker_id, after=after)

@@ -85,7 +85,7 @@ class Catalogue:
         return self.git("rev-parse", "FETCH_HEAD").decode().strip()
 
     def listing(self, tree: str, *paths: str) -> list[Node]:
-        """One level only: a few small trees that name each other can stand for billions of files."""
+        """Lists one level only, because a few small trees that refer to each other can expand to billions of files."""
         lines = self.git("ls-tree", "-l", "-z", tree, "--", *paths).decode(errors="surrogateescape").split("\0")[:-1]
         rows = ((*about.split(), path) for about, _, path in (line.partition("\t") for line in lines))
         return [Node(mode, sha, int(size) if size.isdigit() else 0, path) for mode, _, sha, size, path in rows]
@@ -185,7 +185,7 @@ class Catalogue:
 
 
 def _import_script(parent: str | None, place: str, files: Files, author: str, message: str) -> bytes:
-    """In the language of git fast-import, which needs neither a working tree nor an index."""
+    """The commit as input for git fast-import, which needs neither a working tree nor an index."""
 
     def data(content: bytes) -> bytes:
         return b"data %d\n%s\n" % (len(content), content)

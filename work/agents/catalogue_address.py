@@ -27,7 +27,7 @@ class Address:
 
     @property
     def config(self) -> dict[str, str]:
-        """For git, which adds the login itself, so that it shows in no process list."""
+        """Settings that make git add the login itself, so that it shows in no process list."""
         if not self.login:
             return {}
         signed_in = self.location.replace("://", f"://{self.login}", 1)

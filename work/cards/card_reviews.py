@@ -30,7 +30,7 @@ def call_off(tx: Tx, author_id: str, keep: str | None = None) -> None:
 
 
 def wake_author(tx: Tx, author: Worker, text: str) -> bool:
-    """False if it can no longer publish."""
+    """Wakes the author of a card. False if it can no longer publish."""
     if able := review_rounds.may_wake(tx, author):
         lifecycle.wake(tx, author, text)
     return able

@@ -13,7 +13,7 @@ _TERMS = ("repo", "branch", "base", "sha", "reviewer", "rounds")
 
 
 def publish(tx: Tx, worker: Worker, pushed: dict[str, Any], pull: dict[str, Any]) -> Card:
-    """With a reviewer it is a draft until its Worker has finished, so that only finished work is reviewed."""
+    """Makes the card for a push. If it has a reviewer, it is a draft until its Worker has finished."""
     proposal = {key: pushed[key] for key in _TERMS if pushed.get(key)} | pull
     wanted = Proposal(
         kind="merge", title=pushed["title"], content=f"{pushed['body']}\n\n{pushed['diff']}", proposal=proposal,

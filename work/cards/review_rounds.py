@@ -1,4 +1,4 @@
-"""A reviewer agent's review of a card. However it ends, the card goes on: to a person, or back to its author."""
+"""A reviewer agent's review of a card. However it ends, the card then goes to a person or back to its author."""
 
 from store import agents, cards
 from store.cards import Card

@@ -45,7 +45,7 @@ def remove(
     followers = record_text.workers_of_threads(tx, threads)
     earlier = log_text.matching_before(tx, followers, own.only_codes.pattern, since)
     own = replace(own, codes=own.only_codes.except_in(text for body in earlier for text in logs.texts(body)).codes)
-    # The model policy keeps no log, and may speak of one message in its reason for another.
+    # The model policy keeps no log, and may mention one message in its reason for another.
     clear(tx, record_text.POLICY_REASONS, own.quotes, since=since)
 
     erased = Erased(ids=frozenset(ids), since=since, words=words, own=own, cuts=cuts)
@@ -106,7 +106,7 @@ def _clear_worker(tx: Tx, erased: Erased, worker_id: str, words: Words) -> None:
     """Text that is older than the message, or is still to be sent, loses only quotes, and no single words."""
     worker = workers.get(tx, worker_id)
     in_brief = words if worker.created_at >= erased.since else words.quotes
-    # People go on reading the title, and an edit often just corrects a word.
+    # People still read the title, and an edit often only corrects a word.
     in_title = in_brief if erased.cuts else words.quotes
     clear(tx, record_text.WORKER_BRIEF, in_brief, worker=worker_id)
     clear(tx, record_text.WORKER_TITLE, in_title, worker=worker_id)

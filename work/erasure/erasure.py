@@ -89,7 +89,7 @@ def forget(tx: Tx, versions: Sequence[Fact], command: Trigger | None = None) -> 
 
 
 def member_behind(tx: Tx, person: str) -> Member | None:
-    """By id or by a linked identity. Never by name, which may be a stranger's login too."""
+    """Finds a member by id or by a linked identity. Not by name, which may also be a stranger's login."""
     linked = (members.with_identity(tx, members.identity(source, person)) for source in members.LINKABLE)
     return members.with_id(tx, person) or next(filter(None, linked), None)
 

@@ -32,7 +32,7 @@ _WRITING_TOOLS = ("shell", "write_file", "edit_file", "open_pull_request")
 class Erased:
     """What is to be erased, and how to recognise it."""
 
-    ids: frozenset[str]  # In a prompt, a Trigger's, a Worker's or a fact's id stands beside its text.
+    ids: frozenset[str]  # In a prompt, a Trigger's, a Worker's or a fact's id is next to its text.
     since: datetime
     words: Words  # All of its words.
     own: Words  # Those that nobody else has written.
@@ -125,7 +125,7 @@ def _withdraw_held_call(tx: Tx, session: Session) -> None:
 
 
 def _rewrite(tx: Tx, session: Session, log: list[Line], erased: Erased) -> bool:
-    """False if no entry held the words. Single words stay in commands and results, where they may be a file's."""
+    """Removes the words, and returns whether any entry held them. Single words stay in commands and their results."""
 
     def beside_its_id(shown: re.Match[str]) -> str:
         return shown[1] + erased.words.removed_from(shown[3]) if shown[2] in erased.ids else shown[0]

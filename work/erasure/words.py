@@ -72,7 +72,7 @@ class Words:
         return any(self._find(text))
 
     def except_in(self, texts: Iterable[str]) -> "Words":
-        """Without those that these texts hold too."""
+        """A copy without the words that these texts also hold."""
         shared = {run for text in texts for run, _ in self._find(text)}
         return Words(self.codes - shared, self.phrases - shared, self.plain - shared)
 
@@ -90,7 +90,7 @@ class Words:
 
 
 def words_of(tx: Tx, texts: Iterable[str], edited: str | None = None) -> Words:
-    """Given the `edited` wording, only the words that the edit took out. A corrected typo takes out nothing."""
+    """The words of the texts. With `edited`, only those that the edit removed; a corrected typo removes none."""
     passages = [part for text in texts for part in text.split(MARK)]
     lines = [run for part in passages if (run := _run(part))]
     distinct = {word for run in lines for word in run}

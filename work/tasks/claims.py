@@ -71,6 +71,6 @@ def with_records(tx: Tx, worker: Worker, text: str) -> str:
 
 
 def buttons(tx: Tx, worker: Worker) -> dict[str, object]:
-    """For an outcome's payload, if it leaves a card that a person can decide here."""
+    """The buttons for an outcome's payload, if the Worker leaves a card that can be decided in the thread."""
     card = cards.open_for(tx, worker.id, "merge") if worker.pushed_sha and not worker.pull_url else None
     return {"card": card.id, "actions": card.actions} if card and card.state == "proposed" else {}

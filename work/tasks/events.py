@@ -12,7 +12,7 @@ Kind = Literal["worker_started", "worker_ended", "card_proposed", "card_decided"
 
 
 def emit(tx: Tx, kind: Kind, worker: Worker, text: str, seen_by: str | None = None) -> None:
-    """For the Worker's audience. What is published in a space is for that space's, `seen_by`."""
+    """Records an event for the Worker's audience, or for `seen_by` if it is about something published in a space."""
     wanted = (filters.parse(item.pattern) for item in subscriptions.to_events(tx))
     has_subscriber = any(item.source == "system" and item.kind in ("", kind) for item in wanted)
     if has_subscriber or schedules.listens_for(tx, "system", kind):

@@ -148,9 +148,9 @@ def wake(tx: Tx, worker: Worker, text: str) -> None:
 
 
 def reopen(tx: Tx, worker: Worker, request: Trigger | None = None) -> None:
-    """Lets an ended Worker go on, with its log and branch. Its next outcome answers `request`.
+    """Resumes an ended Worker, with its log and branch. Its next outcome answers `request`.
 
-    The children that were stopped with it go on too.
+    The children that were stopped with it resume too.
     """
     if request:
         workers.set_request(tx, worker.id, request)

@@ -15,7 +15,7 @@ from work.spaces import access
 
 
 def granted(tx: Tx, settings: Workspace, trigger: Trigger, origin: Origin) -> Origin:
-    """With its author's mandate, or with a refusal if it is about a space in which they may not ask."""
+    """Adds the author's mandate to the origin, or a refusal if they may not ask for work in the Trigger's space."""
     if origin.refusal or (origin.mandate and trigger.source == schedules.SOURCE):
         return origin
     found = spaces.every(tx, settings)
