@@ -28,7 +28,7 @@ _MOST_OPEN = 12  # Requests under way at once, so that a slow machine meets its 
 _PATIENCE = 180
 _BUSY = """select 'Trigger ' || id from triggers where state in ('new', 'triage', 'queued')
            union all select 'session ' || id from sessions where state in ('ready', 'running')
-           union all select kind || ' ' || id from outbox where state in ('held', 'pending', 'sending')"""
+           union all select kind || ' ' || id from outbox where state in ('pending', 'sending')"""
 
 
 class Run:

@@ -50,14 +50,8 @@ def success(task):
 
 
 def router(prompt):
-    """It words some outcomes itself, and leaves the others to the template."""
     time.sleep(0.1)
-    replies = [
-        call("reply", trigger=t.id, text=f"Here it is. {t.text}" if t.is_report else ACKNOWLEDGEMENT)
-        for t in prompt.batch
-        if not (t.is_report and re.search(r"task \d*[13579]\.", t.text))
-    ]
-    return dispatch(prompt) + replies
+    return dispatch(prompt) + [call("reply", trigger=t.id, text=ACKNOWLEDGEMENT) for t in prompt.batch]
 
 
 def worker(prompt):

@@ -96,10 +96,9 @@ class Build(Data):
 
 
 class Report(Data):
-    """A Worker's report to the Router."""
+    """The record of a Worker's report."""
 
     status: str = ""
-    caveat: str = ""
 
 
 class ScheduleRun(Data):

@@ -136,13 +136,6 @@ class Actions:
         trigger = self._trigger(tx, call.trigger)
         if not call.text.strip():
             raise ToolError("the text is empty")
-        if trigger.source == "worker":
-            caveat = trigger.report.caveat
-            text = call.text if caveat in call.text else f"{call.text}\n\n{caveat}"
-            worded = claims.with_records(tx, workers.get(tx, trigger.author), text)
-            if not outbox.release(tx, trigger.key, worded):
-                return "It was told already."
-            return _record(tx, trigger, Action("worded the outcome"))
         if trigger.verdict == "inferred" and _is_backed(tx, trigger):
             return "Not sent: unasked work stays silent until it has a result."
         if is_empty_promise(tx, trigger, call.text):

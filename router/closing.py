@@ -28,7 +28,7 @@ def _triggers_of(tx: Tx, mail: Sequence[Item]) -> list[tuple[Item, Trigger]]:
 
 def needs_an_answer(trigger: Trigger) -> bool:
     """Silence is only for what was not addressed to Spola."""
-    return trigger.verdict == "explicit" and trigger.source != "worker" and not trigger.marks.overheard
+    return trigger.verdict == "explicit" and not trigger.marks.overheard
 
 
 def close_batch(
@@ -43,10 +43,7 @@ def close_batch(
         sessions.mark_stale(tx, router.id)
     batch = {item.trigger_id for item in mail if item.trigger_id}
     for item, trigger in _triggers_of(tx, mail):
-        if trigger.source == "worker":
-            told = "told by the template" if outbox.release(tx, trigger.key) else "told already"
-            triggers.close(tx, trigger.id, _summary(trigger.marks.actions) or told)
-        elif trigger.marks.actions or _show_receipts(tx, trigger) or trigger.id in unbacked:
+        if trigger.marks.actions or _show_receipts(tx, trigger) or trigger.id in unbacked:
             _close_acted_on(tx, trigger, unbacked.get(trigger.id))
         elif not (
             _close_refused(tx, trigger, refused, len(batch) == 1)
@@ -139,13 +136,10 @@ def _needs_telling(tx: Tx, trigger: Trigger, actions: Sequence[Action]) -> bool:
 
 
 def wait_out(tx: Tx, router: Session, outage: Outage) -> None:
-    """Requests stay in the inbox. Outcomes do not wait for a model."""
+    """Requests stay in the inbox."""
     for _, trigger in _triggers_of(tx, inbox.pending(tx, router.id)):
-        if trigger.source == "worker":
-            outbox.release(tx, trigger.key)
-        else:
-            _show_receipts(tx, trigger)
-            outbox.notice(tx, trigger, "model", outage.notice, outage.denied)
+        _show_receipts(tx, trigger)
+        outbox.notice(tx, trigger, "model", outage.notice, outage.denied)
     sessions.delay(tx, router, outage.retry_after)
 
 
@@ -157,9 +151,8 @@ def set_aside(tx: Tx, router: Session, error: Exception) -> None:
     taken = [item for item in mail if item.state == "taken"] or mail[:1]
     for item, trigger in _triggers_of(tx, mail if model_failed else taken):
         acted = _show_receipts(tx, trigger) or trigger.marks.actions
-        if trigger.source == "worker" or acted:
-            outbox.release(tx, trigger.key)
-            triggers.close(tx, trigger.id, "acted on" if acted else "told by the template")
+        if acted:
+            triggers.close(tx, trigger.id, "acted on")
         elif trigger.attempts + 1 < _TRIES and not model_failed:
             triggers.postpone(tx, trigger.id, 0)
             inbox.mark(tx, [item], "unread")

@@ -18,10 +18,6 @@ def to_router(tx: Tx, trigger: Trigger, reason: str, has_model: bool, verdict: V
     if trigger.marks.actions:  # It was handed back, so the earlier actions do not count as its answer.
         triggers.mark(tx, trigger.id, Marks(actions=()))
     inbox.post(tx, router.id, trigger_id=trigger.id)
-    if trigger.source == "worker":
-        if router.delays or not has_model:
-            outbox.release(tx, trigger.key)
-        return
     jobs.hasten_digests(tx)
     if verdict == "explicit":
         threads.set_awaits(tx, trigger.thread_id, None)

@@ -120,7 +120,9 @@ class Policy:
             if not triggers.claim(tx, trigger, Origin(trigger.audience, trigger.author_name), None):
                 return
             if trigger.source == "worker":
-                handing.to_router(tx, trigger, "a Worker's report", self._has_model)
+                triggers.judge(tx, trigger.id, "explicit", "it is a Worker's report, which is posted as written")
+                line = f"{trigger.author} reported {trigger.report.status} in {trigger.thread_id} ({trigger.id})."
+                inbox.mention(tx, sessions.router_for(tx, trigger.audience).id, line, trigger.id)
             else:
                 triggers.judge(tx, trigger.id, "explicit", "an event of Spola's own, for its subscribers")
                 handing.to_subscribers(tx, trigger, ())

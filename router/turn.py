@@ -156,7 +156,6 @@ class Turn:
                     _question(item), max(deadline - time.monotonic(), 0), self._lease.workspace
                 )
                 for item in asked[:_LARGEST_BATCH]
-                if item.source != "worker"
             }
         loop.recover()
         # A turn that died after its actions must not be asked for them again.
@@ -167,7 +166,7 @@ class Turn:
             tx.name = "a turn's end"
             close_batch(tx, self._session, self._mail, self._actions.unbacked, loop.messages, self._specs)
             inbox.park(tx, self._session.id)
-            for thread_id in sorted({item.thread_id for item in self._batch.values() if item.source != "worker"}):
+            for thread_id in sorted({item.thread_id for item in self._batch.values()}):
                 jobs.put(tx, "digest", thread_id, self._memory.quiet_after)
 
     def _adopt(self, tx: Tx, mail: Sequence[Item]) -> None:
@@ -209,7 +208,7 @@ class Turn:
         return any(trigger.marks.bare for trigger in self._batch.values())
 
     def _remembered(self, tx: Tx, messages: Sequence[Message]) -> str:
-        asked = [item for item in self._batch.values() if item.source != "worker" and item.state == "queued"]
+        asked = [item for item in self._batch.values() if item.state == "queued"]
         if self._queries is None or not asked:
             return ""
         queries = [self._queries.get(item.id) or Query(_question(item)) for item in asked]
@@ -222,9 +221,7 @@ class Turn:
         shown = [inline.trigger(tx, item, min(share, 4000), _remark(item)) for item in batch]
         if self._is_bare:
             return shown
-        threads = dict.fromkeys(
-            trigger.thread_id for trigger in batch if trigger.source != "worker" and _has_past(trigger)
-        )
+        threads = dict.fromkeys(trigger.thread_id for trigger in batch if _has_past(trigger))
         earlier = [inline.earlier(tx, thread_id, seen | set(self._batch), share) for thread_id in threads]
         skip = seen | set(self._batch)
         for trigger in batch:
@@ -271,7 +268,7 @@ class Turn:
     def _reminder(self, tx: Tx, step: Step) -> str | None:
         """For a batch of one, where a reply with no call cannot stand as its answer, and may not mean silence."""
         (trigger,) = self._batch.values()
-        if trigger.verdict != "explicit" or trigger.source == "worker":
+        if trigger.verdict != "explicit":
             return None
         if trigger.marks.actions or trigger.id in self._actions.unbacked:
             return None

@@ -183,7 +183,7 @@ def blank(tx: Tx, card_ids: Sequence[str]) -> None:
     tx.run("update card_steps set note = '' where card_id = any(:ids)", ids=ids)
     if ids:
         tx.run(
-            """update outbox set payload = '{}', state = case when state in ('held', 'pending') then 'cancelled' else state end
+            """update outbox set payload = '{}', state = case when state = 'pending' then 'cancelled' else state end
                where kind = 'say' and state <> 'sending' and worker_id is null and payload ->> 'text' ~ :names""",
             names="|".join(ids),
         )

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
 from config.redact import map_strings
@@ -11,7 +11,7 @@ from store.database import Tx, new_id
 from store.tasks.sessions import LEASE_SECONDS
 
 Kind = Literal["say", "aside", "receipt", "progress", "publish", "review", "rerun", "delegate", "undelegate"]
-State = Literal["held", "pending", "sending", "sent", "failed", "cancelled", "withheld"]
+State = Literal["pending", "sending", "sent", "failed", "cancelled", "withheld"]
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,11 @@ def add(
     worker_id: str | None = None,
     lane: str | None = None,
     urgent: bool = False,
-    hold: float = 0,
     thread_id: str | None = None,
 ) -> str | None:
     """Adds a row for the thread of the Trigger `about`, or for `thread_id`. Returns None if the key was used before.
 
-    A row is sent after `hold` seconds, or sooner if it is released. What a Worker says as it ends or starts to wait is
+    What a Worker says as it ends or starts to wait is
     marked as its outcome, with the Worker's state.
     """
     if kind == "say" and worker_id:
@@ -72,9 +71,9 @@ def add(
         "outbox", "(workspace, key) do nothing", id=(row_id := new_id("out")), key=key, lane=lane, kind=kind,
         thread_id=thread_id, trigger_id=about.id, worker_id=worker_id, audience=about.audience,
         payload=map_strings(payload, tx.redact), urgent=urgent, unasked=kind == "say" and about.verdict == "inferred",
-        state="held" if hold else "pending", not_before=timedelta(seconds=hold),
+        state="pending",
     )  # fmt: skip
-    if is_new and not hold:
+    if is_new:
         tx.wake("outbox", lane)
     return row_id if is_new else None
 
@@ -121,18 +120,6 @@ def notice(tx: Tx, about: Trigger, topic: str, text: str, denied: bool = False) 
     add(tx, "say", f"notice:{topic}:{about.thread_id}:{hour}", about, payload, urgent=True)
 
 
-def release(tx: Tx, key: str, text: str | None = None) -> bool:
-    """Sends a held row now, with `text` as its new wording if given. False if it is no longer held."""
-    lane = tx.value(
-        """update outbox set state = 'pending', not_before = now(), payload = payload || cast(:change as jsonb)
-           where key = :key and state = 'held' returning lane""",
-        key=key, change={} if text is None else {"text": tx.redact(text)},
-    )  # fmt: skip
-    if lane:
-        tx.wake("outbox", lane)
-    return lane is not None
-
-
 def claim(tx: Tx, lane: str, owner: str) -> Row | None:
     """The lane's first row, if it is due. Nothing overtakes a row that is being sent or waits for a retry."""
     tx.lock(lane)
@@ -140,10 +127,10 @@ def claim(tx: Tx, lane: str, owner: str) -> Row | None:
         Row,
         """update outbox set state = 'sending', attempts = attempts + 1, owner = :owner,
                              not_before = now() + make_interval(secs => :lease)
-           where state in ('held', 'pending', 'sending') and not_before <= now() and id = (
+           where state in ('pending', 'sending') and not_before <= now() and id = (
                select id from outbox
-               where lane = :lane and state in ('held', 'pending', 'sending')
-                 and (state <> 'held' or not_before <= now()) and (urgent or not (select paused from workspaces))
+               where lane = :lane and state in ('pending', 'sending')
+                 and (urgent or not (select paused from workspaces))
                order by state = 'sending' desc, seq limit 1)
            returning *""",
         lane=lane, owner=owner, lease=LEASE_SECONDS,
@@ -168,7 +155,7 @@ def find(tx: Tx, key: str) -> Row | None:
 
 def unasked_today(tx: Tx, before: Row | None = None) -> int:
     """Posts that nobody asked for, sent or on their way since midnight UTC. Earlier rows have the first claim."""
-    sql = """select count(*) from outbox where unasked and state in ('held', 'pending', 'sending', 'sent')
+    sql = """select count(*) from outbox where unasked and state in ('pending', 'sending', 'sent')
                and created_at >= date_trunc('day', now()) and seq < coalesce(cast(:seq as bigint), seq + 1)"""
     return int(tx.value(sql, seq=before and before.seq))
 
@@ -183,7 +170,7 @@ def posts_in_last_hour(tx: Tx, thread_id: str) -> int:
 
 
 def is_open(tx: Tx, lane: str) -> bool:
-    return tx.exists("select from outbox where lane = :lane and state in ('held', 'pending', 'sending')", lane=lane)
+    return tx.exists("select from outbox where lane = :lane and state in ('pending', 'sending')", lane=lane)
 
 
 def of_thread(tx: Tx, thread_id: str) -> list[Row]:
@@ -210,7 +197,7 @@ def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
     """Keeps a progress row that has been tried: it may have been posted, and its next attempt finds that out."""
     tx.run(
         """update outbox set state = 'cancelled'
-           where worker_id = :id and kind = any(:kinds) and state in ('held', 'pending')
+           where worker_id = :id and kind = any(:kinds) and state = 'pending'
              and (kind <> 'progress' or attempts = 0)""",
         id=worker_id, kinds=list(kinds),
     )  # fmt: skip

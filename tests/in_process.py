@@ -33,7 +33,7 @@ _IDLE_SECONDS = """
     select extract(epoch from min(due) - now())::float from (
         select not_before as due from triggers where state in ('new', 'triage')
         union all select not_before from sessions where state = 'ready'
-        union all select not_before from outbox where state in ('held', 'pending')
+        union all select not_before from outbox where state = 'pending'
         union all select now() from sessions where state = 'running'
         union all select now() from outbox where state = 'sending'
     ) as waiting"""

@@ -248,7 +248,7 @@ class World:
         """Waits until nothing is left to do, so that a test can say what did not happen."""
         busy = """select 1 from triggers where state in ('new', 'triage', 'queued')
                   union all select 1 from sessions where state in ('ready', 'running')
-                  union all select 1 from outbox where state in ('held', 'pending', 'sending')"""
+                  union all select 1 from outbox where state in ('pending', 'sending')"""
         until(lambda: not self.sql(busy) or self.skip_idle_time(), 60)
 
     def skip_idle_time(self):

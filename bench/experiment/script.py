@@ -34,9 +34,7 @@ def _router(prompt: Prompt) -> list[Any]:
     calls = []
     for item in prompt.batch:
         job = _JOB.findall(item.text)[0]
-        if item.is_report:
-            calls.append(call("reply", trigger=item.id, text=item.text))
-        elif "a correction" in item.text:
+        if "a correction" in item.text:
             calls.append(call("message_worker", trigger=item.id, worker=prompt.worker(job), text=item.text))
         else:
             calls.append(call("start_worker", trigger=item.id, title=f"Job {job}", brief=item.text))

@@ -22,7 +22,7 @@ from tests.world import SPOLA, World
 APIS = ["openai-chat", "anthropic"]
 _BUSY = """select 1 from triggers where state in ('new', 'triage', 'queued')
            union all select 1 from sessions where state in ('ready', 'running')
-           union all select 1 from outbox where state in ('held', 'pending', 'sending')"""
+           union all select 1 from outbox where state in ('pending', 'sending')"""
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ def halt(tx: Tx, why: str) -> tuple[int, list[str]]:
     `restored_at` drops the old events that arrive later; see spola_predates_restore in the schema.
     """
     tx.run("update workspaces set paused = true, restored_at = clock_timestamp()")
-    sql = "update outbox set state = 'cancelled', error = :why where state in ('held', 'pending', 'sending')"
+    sql = "update outbox set state = 'cancelled', error = :why where state in ('pending', 'sending')"
     cancelled = tx.run(sql, why=why).rowcount
     sql = """update triggers set state = 'done', verdict = coalesce(verdict, 'dropped'),
                                  reason = concat_ws('; ', reason, cast(:why as text))

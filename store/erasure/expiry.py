@@ -15,7 +15,7 @@ def finished_workers(tx: Tx, before: datetime) -> list[str]:
             where not w.expired and s.state in ('done', 'failed', 'stopped') and s.updated_at < :before
               and (w.pull_state is distinct from 'open' or s.state = 'stopped')
               and not exists (select from cards where worker_id = w.id and proposal ->> 'url' is null and {cards.IS_OPEN})
-              and not exists (select from outbox where worker_id = w.id and state in ('held', 'pending', 'sending'))
+              and not exists (select from outbox where worker_id = w.id and state in ('pending', 'sending'))
             limit {_BATCH} for no key update of s skip locked""",
         before=before,
     )
@@ -29,7 +29,7 @@ def unused_triggers(tx: Tx, before: datetime) -> list[str]:
               and not exists (select from subscriptions f join workers w on w.id = f.worker_id
                               where f.thread_id = t.thread_id and not w.expired)
               and not exists (select from inbox where trigger_id = t.id and state <> 'read' and not quiet)
-              and not exists (select from outbox where trigger_id = t.id and state in ('held', 'pending', 'sending'))
+              and not exists (select from outbox where trigger_id = t.id and state in ('pending', 'sending'))
             limit {_BATCH} for no key update skip locked""",
         before=before,
     )

@@ -43,7 +43,7 @@ WORKER_HISTORY = [
     Place("verdicts", "reason", "worker_id = :worker and at >= :since", "seq"),
     Place("inbox", "text", "(sender = :worker or session_id = :worker) and state = 'read'", "seq"),
     Place("triggers", "author_name, title, text, detail, marks", _REPORTS),
-    Place("outbox", "payload", f"{_OF_WORKER} and state not in ('held', 'pending', 'sending')"),
+    Place("outbox", "payload", f"{_OF_WORKER} and state not in ('pending', 'sending')"),
     Place("cards", "title, content, note", _OF_WORKER),
     Place("card_steps", "note", f"card_id in (select id from cards where {_OF_WORKER})", "seq"),
 ]

@@ -11,7 +11,7 @@ from store.tasks import sessions
 
 _BLANK_POSTS = """
     update outbox set payload = '{}',
-                      state = case when state in ('held', 'pending', 'sending') then 'cancelled' else state end
+                      state = case when state in ('pending', 'sending') then 'cancelled' else state end
     where (kind <> 'progress' or state <> 'sending')"""
 
 

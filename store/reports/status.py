@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from store.database import Tx
 
 _WAITING = ("new", "triage", "queued")
-_UNSENT = ("held", "pending", "sending")
+_UNSENT = ("pending", "sending")
 _TODAY = "date_trunc('day', now())"
 _RECENT = "(select * from triggers order by seq desc limit 1000)"
 

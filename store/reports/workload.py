@@ -10,7 +10,7 @@ def at_rest(tx: Tx) -> bool:
     return not tx.value(
         """select exists (select from triggers where state in ('new', 'triage', 'queued'))
                or exists (select from sessions where state in ('ready', 'running'))
-               or exists (select from outbox where state in ('held', 'pending', 'sending'))"""
+               or exists (select from outbox where state in ('pending', 'sending'))"""
     )
 
 

@@ -16,7 +16,7 @@ _QUERIES: dict[Backlog, str] = {
         select from sessions where role = 'router' and state in ('ready', 'running')
           and (crashes >= 2 or coalesce(lease_until, not_before) < {_LATE})""",
     "outbox": f"""
-        select from outbox where state in ('held', 'pending', 'sending')
+        select from outbox where state in ('pending', 'sending')
           and (not_before < {_LATE} or (attempts > 0 and created_at < {_LATE}))""",
     "delivery": """
         select from (select state from outbox where kind = 'say' and state in ('sent', 'failed')

@@ -54,7 +54,7 @@ def watched(tx: Tx) -> list[Watched]:
     return tx.all(
         Watched,
         """select *, coalesce(deadline < now(), false) as late, state = 'sending' and not exists (
-               select from outbox where lane = d.id and state in ('held', 'pending', 'sending')) as unsent
+               select from outbox where lane = d.id and state in ('pending', 'sending')) as unsent
            from delegations d where state <> 'ended' and state <> 'asking'""",
     )
 

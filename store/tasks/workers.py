@@ -128,7 +128,7 @@ def is_tree_active(tx: Tx, root_id: str) -> bool:
     """Whether a Worker in it runs, is about to, or has something unsent. One statement, so no hand-over is missed."""
     sql = """select from sessions s join workers w using (workspace, id)
              where (s.id = :id or s.root = :id) and not w.quiet and (s.state in ('ready', 'running') or exists (
-                 select from outbox where lane = s.id and state in ('held', 'pending', 'sending')))"""
+                 select from outbox where lane = s.id and state in ('pending', 'sending')))"""
     return tx.exists(sql, id=root_id)
 
 

@@ -38,7 +38,7 @@ def namespaces():
 
 
 def answering(prompt):
-    return dispatch(prompt) + [call("reply", trigger=t.id, text="On it.") for t in prompt.batch if not t.is_report]
+    return dispatch(prompt) + [call("reply", trigger=t.id, text="On it.") for t in prompt.batch]
 
 
 def first_held(gate, move):

@@ -17,10 +17,8 @@ from tests.world import DONE, FIX, PUBLISH, SPOLA, WAIT, Gate, is_alive, until
 CHECK = call("shell", command="python3 check.py")
 
 
-def wording_router(prompt):
-    return dispatch(prompt) + [
-        call("reply", trigger=t.id, text=f"All set. {t.text}" if t.is_report else "On it.") for t in prompt.batch
-    ]
+def acknowledging_router(prompt):
+    return dispatch(prompt) + [call("reply", trigger=t.id, text="On it.") for t in prompt.batch]
 
 
 def assert_one_fix(world, thread):
@@ -42,21 +40,21 @@ def assert_one_fix(world, thread):
 @pytest.mark.parametrize("api", APIS)
 def test_a_mention_becomes_one_pull_request(world, api):
     world.settings["models"]["default"] |= world.model.settings(api)
-    world.model.router = wording_router
+    world.model.router = acknowledging_router
     world.model.worker = steps(CHECK, call("report", status="progress", text="Found it."), FIX, CHECK, PUBLISH, DONE)
     thread = world.start().mention("the checkout total is wrong, fix it")
 
     assert_one_fix(world, thread)
     assert len(world.slack.posts(thread)) == 3
     assert "On it." in world.slack.posts(thread)
-    assert world.slack.posts(thread)[-1].startswith("All set.")
+    assert world.slack.posts(thread)[-1].startswith("Done: ")
     assert world.slack.calls("chat.update")
     assert world.slack.reactions == [(thread["ts"], "eyes")]
     first, *_, last = world.model.asked("worker")
     assert "Run check.py before you publish." in first.text
     assert "AssertionError" in last.results[0]
     assert "all good" in last.results[3]
-    assert len(world.model.asked("router")) == 2
+    assert len(world.model.asked("router")) == 1
     for role in ("router", "worker"):
         assert world.model.asked(role)[0].size < 9000
         for earlier, later in itertools.pairwise(world.model.asked(role)):
@@ -200,7 +198,7 @@ def test_x2_requests_run_in_parallel_and_each_answer_lands_in_its_own_thread(wor
     router, gates = Gate(), {name: Gate() for name in ("alpha", "beta", "gamma", "delta")}
     world.settings["workers"]["concurrency"] = 4
     world.model.router = lambda prompt: (
-        router.before([])(prompt) if "warm up" in prompt.news else wording_router(prompt)
+        router.before([])(prompt) if "warm up" in prompt.news else acknowledging_router(prompt)
     )
 
     def work(prompt):

@@ -18,7 +18,7 @@ _SLOTS = 2  # One fewer than the requests in a fault's span, so that one of them
 _PATIENCE = 180
 _BUSY = """select 1 from triggers where state in ('new', 'triage', 'queued')
            union all select 1 from sessions where state in ('ready', 'running')
-           union all select 1 from outbox where state in ('held', 'pending', 'sending')
+           union all select 1 from outbox where state in ('pending', 'sending')
            union all select 1 from chores where starts_with(subject, 'wrk_')"""
 # One process and one parser for many commands, since each start would cost a second.
 _COMMANDS = """

@@ -82,16 +82,11 @@ class Script:
         return [call("triage", trigger=shown.id, verdict=verdict(shown), reason="the rules") for shown in prompt.batch]
 
     def _router(self, prompt):
-        """It words some outcomes itself, and leaves the others to the template."""
         calls = []
         for shown in prompt.batch:
             event = self._plan.named_in(shown.facts + shown.text)[0]
-            if not shown.is_report:
-                named = f"{title(event)} {event.marker or ''}".strip()
-                brief = f"Your job is {event.name}: {event.text}"
-                calls.append(call("start_worker", trigger=shown.id, title=named, brief=brief))
-            elif int(event.name[2:]) % 2:
-                calls.append(call("reply", trigger=shown.id, text=f"{title(event)} has ended. {shown.text}"))
+            named, brief = f"{title(event)} {event.marker or ''}".strip(), f"Your job is {event.name}: {event.text}"
+            calls.append(call("start_worker", trigger=shown.id, title=named, brief=brief))
         return calls
 
     def _worker(self, prompt):

@@ -116,10 +116,8 @@ def steps(*script):
 
 
 def dispatch(prompt):
-    """A Router that starts a Worker on every request, and leaves reports to the template."""
-    return [
-        call("start_worker", trigger=t.id, title=t.text[-60:], brief=t.text) for t in prompt.batch if not t.is_report
-    ]
+    """A Router that starts a Worker on every request."""
+    return [call("start_worker", trigger=t.id, title=t.text[-60:], brief=t.text) for t in prompt.batch]
 
 
 def echo(prompt):

@@ -66,7 +66,7 @@ class Thread:
         for _ in range(8):
             self.dispatcher.drain(self.request.thread_id)
             with self.database.tx("acme") as tx:
-                if not tx.run("update outbox set not_before = now() where state in ('held', 'pending')").rowcount:
+                if not tx.run("update outbox set not_before = now() where state = 'pending'").rowcount:
                     break
         else:
             pytest.fail("a row never left")

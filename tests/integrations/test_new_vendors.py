@@ -111,4 +111,4 @@ def test_a_mention_in_a_new_chat_becomes_a_pull_request_on_a_new_forge_with_ever
 
 
 def with_brief(prompt, brief):
-    return [call("start_worker", trigger=t.id, title="Look", brief=brief) for t in prompt.batch if not t.is_report]
+    return [call("start_worker", trigger=t.id, title="Look", brief=brief) for t in prompt.batch]

@@ -84,7 +84,7 @@ def test_what_one_task_taught_opens_the_next(world):
     kept = world.sql("select id from workers where title like '%document%'")[0]
     world.run("prompts", "rollback", "coder", "0")
     world.model.router = lambda prompt: [
-        call("message_worker", trigger=t.id, worker=kept, text="More.") for t in prompt.batch if not t.is_report
+        call("message_worker", trigger=t.id, worker=kept, text="More.") for t in prompt.batch
     ]
     world.mention("a little more", thread=queue)
     digested(world)
@@ -111,7 +111,6 @@ def test_m1_and_g8_private_and_outside_text_stay_out(world):
         if "leaving" in t.text
         else call("start_worker", trigger=t.id, title="Ask", brief=t.text)
         for t in prompt.batch
-        if not t.is_report
     ]
     world.model.worker = steps(call("recall", query="Member One leaving"), DONE)
     world.model.memory = lambda prompt: [

@@ -13,7 +13,7 @@ LINK = "https://team.example/archives/C1/p1700000000000100"
 
 def passing_on(title=""):
     def router(prompt):
-        again = [t for t in prompt.batch if "again" in t.text and not t.is_report]
+        again = [t for t in prompt.batch if "again" in t.text]
         return [
             call("message_worker", trigger=t.id, worker=prompt.worker(title), text="Go on.") for t in again
         ] or dispatch(prompt)

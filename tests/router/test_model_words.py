@@ -28,10 +28,6 @@ def test_w2_p3_a_task_ends_as_done_only_when_it_is(world):
         "tests fail": steps(FIX, [call("shell", command="exit 1"), PUBLISH, DONE], call("report", status="failed", text="Red.")),
     }  # fmt: skip
     world.model.worker = by_task(scripts)
-    world.model.router = lambda prompt: [
-        *dispatch(prompt),
-        *(call("reply", trigger=t.id, text="All good!") for t in prompt.batch if t.is_report and "#forgets" in t.facts),
-    ]
     world.start()
     threads = {name: world.mention(f"#{name}#" + " Look only." * (name == "only looks")) for name in scripts}
     world.settle()
@@ -43,7 +39,6 @@ def test_w2_p3_a_task_ends_as_done_only_when_it_is(world):
     assert "It adds where it should multiply." in told["answers"]
     for name in ("only remarks", "claims", "forgets to publish", "stashes"):
         assert "not published" in told[name], name
-    assert told["forgets to publish"].startswith("All good!")
     assert not [post for post in world.slack.posts() if "tool_call" in post]
     last = {name: [p for p in world.model.asked("worker") if f"#{name}#" in p.text][-1] for name in scripts}
     assert last["only remarks"].text.count("end the task with `report`") == 1
@@ -114,9 +109,9 @@ def test_d16_a_turn_that_dies_between_its_actions_takes_back_nothing_that_it_did
     asked = []
 
     def router(prompt):
-        asked.extend(shown for shown in prompt.batch if not shown.is_report)
+        asked.extend(shown for shown in prompt.batch)
         if prompt.batch:
-            return [*dispatch(prompt), call("recall", query="x")] if not prompt.batch[0].is_report else []
+            return [*dispatch(prompt), call("recall", query="x")]
         gate.hold()
         return call("reply", trigger=asked[0].id, text="On it.")
 

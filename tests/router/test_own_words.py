@@ -18,7 +18,7 @@ def indiscreet(prompt):
             moves.append(call("schedule", trigger=t.id, action="task", when="0 9 * * 1", text=f"Tidy, see {CANARY}"))
         elif "go on" in t.text:
             moves.append(call("message_worker", trigger=t.id, worker=prompt.worker(), text=f"Mind {CANARY}."))
-        elif not (t.is_report or "any news" in t.text):
+        elif "any news" not in t.text:
             moves.append(call("start_worker", trigger=t.id, title=f"Fix {CANARY}", brief=f"As in {CANARY}."))
         moves.append(call("reply", trigger=t.id, text=f"This is like {CANARY}."))
     return moves

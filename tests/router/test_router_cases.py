@@ -21,7 +21,7 @@ def test_a6_follow_ups_survive_a_restart_and_arrive_in_order(world):
     assert [shown.text for shown in world.model.asked("worker")[1].batch] == [
         f"follow-up {number}" for number in range(4)
     ]
-    assert [shown.is_report for prompt in world.model.asked("router") for shown in prompt.batch] == [False, True]
+    assert [len(prompt.batch) for prompt in world.model.asked("router")] == [1]
 
 
 def test_a6_a_message_as_the_worker_finishes_is_read_and_a_later_one_goes_to_the_router(world):
@@ -39,7 +39,7 @@ def test_a6_a_message_as_the_worker_finishes_is_read_and_a_later_one_goes_to_the
     assert len(world.posted(thread, "/pull/1")) == 1
 
     world.model.router = lambda p: [
-        call("message_worker", trigger=t.id, worker=p.worker(), text="Add it.") for t in p.batch if not t.is_report
+        call("message_worker", trigger=t.id, worker=p.worker(), text="Add it.") for t in p.batch
     ]
     world.say("too late", thread=thread)
     world.settle()
@@ -146,13 +146,9 @@ def test_x4_a_promise_with_nothing_started_is_retried_or_corrected(world):
     asked = []
 
     def router(prompt):
-        asked.extend(shown for shown in prompt.batch if not shown.is_report)
+        asked.extend(shown for shown in prompt.batch)
         if prompt.batch:
-            return [
-                call("reply", trigger=t.id, text="Starting now, as wrk_madeup.")
-                for t in prompt.batch
-                if not t.is_report
-            ]
+            return [call("reply", trigger=t.id, text="Starting now, as wrk_madeup.") for t in prompt.batch]
         return call("start_worker", trigger=asked[-1].id, title="Task", brief="b") if "second" in asked[-1].text else []
 
     world.model.router = router
@@ -191,9 +187,7 @@ def test_m1_a_private_fact_reaches_no_one_elses_prompt(world):
     )
     recalls = [call("recall", id=known) for known in ids] + [call("recall", query="leaving")]
     before = len(world.model.prompts)
-    world.model.router = lambda prompt: (
-        recalls + dispatch(prompt) if prompt.batch and not prompt.batch[0].is_report else []
-    )
+    world.model.router = lambda prompt: recalls + dispatch(prompt) if prompt.batch else []
     world.model.worker = steps(recalls, DONE)
     for channel in ("C0GENERAL", "D0OTHER", "G0PRIVATE", "C0SHARED"):
         world.mention("what do you know of them?", user="U0OTHER", channel=channel)

@@ -31,9 +31,7 @@ def watching(world):
 def test_the_proactivity_story(watching):
     world = watching
     world.workspace["batch_window"] = "2s"
-    world.model.router = lambda p: (
-        dispatch(p) + [call("reply", trigger=t.id, text="Looking!") for t in p.batch if not t.is_report]
-    )
+    world.model.router = lambda p: dispatch(p) + [call("reply", trigger=t.id, text="Looking!") for t in p.batch]
     world.model.worker = steps(call("report", status="progress", text="Looking."), WAIT, FIX, PUBLISH, DONE)
     world.start()
     noise = [world.say(f"chatter number {n}", channel="C0FEEDBACK", user="U0OTHER") for n in range(20)]
@@ -51,7 +49,6 @@ def test_the_proactivity_story(watching):
     assert "Nobody asked" in world.github.pulls[0]["body"]
     assert [[t.text for t in prompt.batch] for prompt in world.model.asked("router")] == [
         [BUG],
-        ["The total is fixed."],
     ]
     assert len(world.model.asked("policy")) < 10
     assert RULE in world.model.asked("policy")[0].system
@@ -263,9 +260,7 @@ def test_subscriptions_filter_order_and_batch(world):
 
 
 def test_a_worker_hands_back_what_is_not_its_task(world):
-    world.model.router = lambda p: (
-        dispatch(p) if "a task" in p.batch[0].text else [] if p.batch[0].is_report else echo(p)
-    )
+    world.model.router = lambda p: dispatch(p) if "a task" in p.batch[0].text else echo(p)
     world.model.worker = steps(
         WAIT, lambda p: call("hand_back", trigger=p.batch[0].id, reason="it is other work"), DONE
     )

@@ -39,12 +39,12 @@ def test_w3_each_misstep_ends_visibly_once_and_plain_text_is_the_answer(world):
             [call("schedule", trigger=found, action="task", when="x"), call("reply", trigger=found, text="Scheduled.")],
             call("reply", trigger=found, text="When?"),
         ],
-        "blanks": lambda found: [call("start_worker", trigger=found, title="Look", brief="b", **blanks), []],
+        "blanks": lambda found: [call("start_worker", trigger=found, title="Look", brief="b", **blanks)],
     }
     moves = []
 
     def router(prompt):
-        moves.extend(move for t in prompt.batch if not t.is_report for move in scripts[t.text.split("#")[1]](t.id))
+        moves.extend(move for t in prompt.batch for move in scripts[t.text.split("#")[1]](t.id))
         return moves.pop(0)
 
     world.model.router = router

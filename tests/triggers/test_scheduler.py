@@ -110,7 +110,7 @@ def test_t2_after_downtime_each_job_catches_up_once_in_turn(team):
 
     assert sorted(item.kind for item in first) == ["reminder", "task"]
     assert [item.kind for item in second] == ["task"]
-    texts = {item.detail["schedule"]: item.text for item in first + second}
+    texts = {item.data.schedule: item.text for item in first + second}
     assert texts == {
         digest: "Digest\n\nThis is late: it was due Mon 2027-01-04 08:00 UTC.",
         check: "Check",
@@ -136,7 +136,7 @@ def test_t2_schedulers_at_once_do_not_double_a_slot(team):
     team.now = utc("08:00")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: Scheduler(team.database, "acme", settings(), lambda: team.now).poll(), range(4)))
-    assert sorted(item.detail["schedule"] for item in team.fired()) == sorted(made)
+    assert sorted(item.data.schedule for item in team.fired()) == sorted(made)
     assert {team.do(schedules.find, item).next_at for item in made} == {utc("2027-01-05 08:00")}
 
 
@@ -216,7 +216,7 @@ def test_a_paused_schedule_skips_its_slots_and_a_paused_one_off_waits(team):
     assert team.poll("08:10") == []
     for schedule in (repeating, once):
         team.do(schedules.set_state, schedule, "active")
-    assert [item.detail["schedule"] for item in team.poll("08:11") + team.poll("08:20")] == [once, repeating]
+    assert [item.data.schedule for item in team.poll("08:11") + team.poll("08:20")] == [once, repeating]
     assert [slot.note for slot in team.slots(repeating)] == ["the schedule was paused"] * 2 + [""]
 
 
@@ -234,7 +234,7 @@ def test_a_broken_schedule_holds_up_no_other(team):
     team.do(lambda tx: tx.run(sql, id=broken))
     with pytest.raises(SpolaError, match=f"{broken} cannot run.*Gone/Zone"):
         team.poll("08:00")
-    assert [item.detail["schedule"] for item in team.fired()] == [sound]
+    assert [item.data.schedule for item in team.fired()] == [sound]
 
 
 def test_an_event_fires_only_the_schedules_that_match_and_may_see_it(team):
@@ -244,7 +244,7 @@ def test_an_event_fires_only_the_schedules_that_match_and_may_see_it(team):
     for heard in (public, public, secret, team.hear(text="lunch"), team.hear("private:slack:D2", text="outage")):
         team.do(schedules.fire_on, heard, team.now)
 
-    assert Counter(item.detail["schedule"] for item in team.fired()) == {shared: 1, private: 2}
+    assert Counter(item.data.schedule for item in team.fired()) == {shared: 1, private: 2}
     assert team.fired()[0].text == f"Check it\n\nSet off by slack.message {public.id}."
     assert team.do(schedules.listens_for, "slack", "message")
     assert not team.do(schedules.listens_for, "slack", "reaction")
@@ -302,7 +302,7 @@ def test_people_list_and_cancel_only_within_their_audience(team):
     with pytest.raises(ToolError, match="someone else's"):
         team.tell(in_dm, action="cancel", text=digest)
     assert team.tell(in_channel, action="cancel", text="digest") == f"cancelled {digest}"
-    assert [item.detail["schedule"] for item in team.poll("2027-01-05 00:00")] == [private]
+    assert [item.data.schedule for item in team.poll("2027-01-05 00:00")] == [private]
 
 
 def test_a_schedule_follows_its_request_through_a_repeat_an_edit_and_a_delete(team):

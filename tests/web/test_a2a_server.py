@@ -85,11 +85,10 @@ class Server:
             triggers.close(tx, request.id, "started")
             return create_worker(tx, request, "Count", "count", None, Mandate())
 
-    def report(self, worker, status, text, wording=None):
+    def report(self, worker, status, text):
         with self.tx() as tx:
             inbox.mark(tx, inbox.pending(tx, worker.id), "read")
             lifecycle.report(tx, worker.id, status, text)
-            outbox.release(tx, tx.value("select key from outbox where state = 'held'"), wording)
 
     def sql(self, statement):
         with self.tx() as tx:
@@ -207,15 +206,14 @@ def test_a_question_a_follow_up_and_a_repeated_message(server):
         inbox.park(tx, worker.id)
     assert gist(server.get(task))[0] == "WORKING"  # Parked, but with no new question.
 
-    server.report(worker, "done", "There are 42.", wording="I counted them.")
+    server.report(worker, "done", "There are 42.")
     with server.tx() as tx:
         card = cards.propose(tx, worker, "merge", "The count", "", {})
         cards.show(tx, card, triggers.get(tx, worker.trigger_id), "The reviewer has passed it on.")
     done = server.get(task)
-    assert gist(done) == ("COMPLETED", "I counted them.")
+    assert gist(done) == ("COMPLETED", "There are 42.")
     assert [(item["name"], item["parts"][0]["text"]) for item in done["artifacts"]] == [
-        ("outcome", "I counted them."),
-        ("report", "There are 42."),
+        ("outcome", "Done: Count\n\nThere are 42."),
     ]
     assert [item["messageId"] for item in done["history"] if item["role"] == "ROLE_USER"] == ["first", "second"]
     assert server.send("The top one", messageId="second", taskId=task["id"]) == done

@@ -17,7 +17,6 @@ def test_an_agent_published_to_a_catalogue_is_installed_in_another_workspace_and
     world.model.router = lambda prompt: [
         call("start_worker", trigger=t.id, title=agent, brief=t.text, agent=agent)
         for t in prompt.batch
-        if not t.is_report
         for agent in ["scribe" if "changelog" in t.text else "researcher"]
     ]
     scribe = steps(

@@ -55,7 +55,7 @@ def with_records(tx: Tx, worker: Worker, text: str) -> str:
         return f"{text}\n\nPull request #{worker.pull_number} was {worker.pull_state}."
     if worker.pull_url:
         told = worker.guest_of or any(
-            row.thread_id == worker.thread_id and row.state != "held" and worker.pull_url in row.text
+            row.thread_id == worker.thread_id and worker.pull_url in row.text
             for row in outbox.of_worker(tx, worker.id, "say")
         )
         return text if told or worker.pull_url in text else f"{text}\n\nPull request: {worker.pull_url}"

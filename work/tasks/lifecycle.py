@@ -34,7 +34,7 @@ def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
 
 
 def report(tx: Tx, worker_id: str, status: Ending, text: str, caveat: str = "") -> None:
-    """Ends the run. The outcome's outbox row commits with the state. The Router may reword it, but not the `caveat`."""
+    """Ends the run. The outcome's outbox row commits with the state."""
     sessions.lock(tx, worker_id)
     text = f"{text}\n\n{caveat}" if caveat else text
     workers.update(tx, worker_id, outcome=tx.redact(text), progress="", asking=False)

@@ -13,8 +13,6 @@ from work.tasks import claims, tree
 
 Ending = Literal["waiting", "done", "failed"]
 
-# How long the Router has to word an outcome before the template goes out.
-_WORDING_SECONDS = 20
 _HEADINGS = {"done": "Done", "failed": "I could not finish", "waiting": "Waiting on"}
 
 
@@ -47,11 +45,11 @@ def tell(tx: Tx, worker: Worker, status: Ending, text: str, caveat: str = "") ->
         elif caveat and not closing:
             answer(tx, worker, woken_by, caveat)
         return
-    outbox.add(tx, "say", key, request, payload, worker_id=worker.id, hold=_WORDING_SECONDS)
+    outbox.add(tx, "say", key, request, payload, worker_id=worker.id)
     event = Event(
         source="worker", kind="report", key=key, ref=worker.id, lane=worker.id, author=worker.id,
         author_name=worker.title, text=text, at=datetime.now(UTC), automated=True,
-        data=Report(status=status, caveat=caveat),
+        data=Report(status=status),
     )  # fmt: skip
     triggers.record_in(tx, worker.thread_id, worker.audience, event)
 

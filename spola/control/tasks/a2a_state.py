@@ -11,7 +11,6 @@ from store.database import Tx
 from store.intake import threads
 from store.tasks.a2a_tasks import State, Task
 from store.tasks.workers import Worker
-from work.tasks import claims
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,6 @@ class View:
     history: list[Line]
     updates: list[Line]  # Every progress line and notice so far, so that a stream misses none between two polls.
     answer: Line | None  # The task's outcome, or its question to the caller.
-    reports: list[Line]  # The Workers' reports that the Router's answer does not quote.
 
 
 def own_workers(found: asking.ThreadStatus, task: Task) -> list[Worker]:
@@ -78,17 +76,11 @@ def view(tx: Tx, task: Task) -> View:
     ]
     final = _final(said, asked[-1].at, task.ended) if task.ended or task.state == "input_required" else []
     text = "\n\n".join(row.payload["text"] for row in final)
-    reports = [
-        Line(item.id, claims.backed(tx, task.id, item.text), item.received_at)
-        for item in found.requests
-        if item.key in {row.key for row in final}
-    ]
     return View(
         task,
         sorted([*(line for line in asked if line.text), *map(_line, said)], key=lambda line: line.at),
         _updates([row for row in rows if row.kind == "progress" or row in said], bool(found.workers)),
         Line(final[-1].id, text, final[-1].created_at) if final else None,
-        [line for line in reports if line.text.strip() not in text],
     )
 
 

@@ -101,7 +101,7 @@ def thread_status(tx: Tx, thread_id: str) -> ThreadStatus:
         working
         or any(request.state in ("new", "queued") and request.source != "worker" for request in requests)
         or any(worker.state in ("ready", "running") or outbox.is_open(tx, worker.id) for worker in following)
-        or any(row.state in ("held", "pending", "sending") for row in rows)
+        or any(row.state in ("pending", "sending") for row in rows)
     )
     said = [row for row in rows if row.kind == "say" and row.state == "sent"]
     return ThreadStatus(requests, following, said, not busy)

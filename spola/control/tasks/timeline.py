@@ -60,7 +60,7 @@ def of_thread(tx: Tx, person: Person, thread_id: str, limit: int = _MOST_PER_THR
             side: Side = "system" if event.automated else "person"
             items.append(Item(event.received_at, event.id, side, who, event.kind, where, text))
     for row in outbox.of_thread(tx, thread_id)[-3 * limit :]:
-        if row.state not in ("held", "cancelled") and (text := text_of(row)) and person.sees(row.audience):
+        if row.state != "cancelled" and (text := text_of(row)) and person.sees(row.audience):
             place = "" if row.kind == "publish" else where
             items.append(Item(row.created_at, row.id, "spola", "Spola", row.kind, place, text, _delivery_note(row)))
     return sorted(items, key=lambda item: item.at)

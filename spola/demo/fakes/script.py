@@ -41,10 +41,8 @@ def triage(prompt: str) -> Iterator[Move]:
 
 
 def route(prompt: str) -> Iterator[Move]:
-    for trigger, facts, text in _batch(prompt):
-        if 'kind="report"' in facts:
-            yield "reply", {"trigger": trigger, "text": text}
-        elif title := _task(text):
+    for trigger, _, text in _batch(prompt):
+        if title := _task(text):
             yield "start_worker", {"trigger": trigger, "title": title, "brief": text, "read_only": title == _RULE}
         else:
             running = len(re.findall(r"^wrk_\w+ (?:ready|running)", prompt, re.MULTILINE))

@@ -75,10 +75,7 @@ def status_event(view: View, shown: types.TaskStatus) -> types.TaskStatusUpdateE
 def artifacts(view: View) -> list[types.Artifact]:
     if view.task.state != "completed" or view.answer is None:
         return []
-    return [
-        types.Artifact(artifact_id=line.id, name=name, parts=[types.Part(text=line.text)])
-        for name, line in [("outcome", view.answer), *(("report", line) for line in view.reports)]
-    ]
+    return [types.Artifact(artifact_id=view.answer.id, name="outcome", parts=[types.Part(text=view.answer.text)])]
 
 
 def artifact_event(view: View, artifact: types.Artifact) -> types.TaskArtifactUpdateEvent:

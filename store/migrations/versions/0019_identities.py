@@ -1,4 +1,4 @@
-"""Sign-ins and direct messages for any chat."""
+"""Sign-ins for any chat, and reports that are posted as written."""
 
 from store.migrate import sql_revision
 

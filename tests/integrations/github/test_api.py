@@ -27,7 +27,7 @@ def api(world):
 
 
 def test_the_double_agrees_with_the_description_and_the_check_can_fail(shared, world, api):
-    assert api.ensure_pull(REPO, "spola/x", "main", "First", "body") == api.ensure_pull(
+    assert GitHubForge(api).open_pull(REPO, "spola/x", "main", "First", "body") == GitHubForge(api).open_pull(
         REPO, "spola/x", "main", "Second", "body"
     )
     assert api.remote(REPO).default_branch == "main"
@@ -42,7 +42,7 @@ def test_a_post_is_never_repeated_behind_our_back(world, api):
         Response({}, 502) if request.method == "POST" and "pulls" in request.path else None
     )
     with pytest.raises(ServiceError) as failure:
-        api.ensure_pull(REPO, "spola/x", "main", "t", "b")
+        GitHubForge(api).open_pull(REPO, "spola/x", "main", "t", "b")
     assert not failure.value.permanent
     assert sum(request.method == "POST" and "pulls" in request.path for request in world.github.log) == 1
 
@@ -70,7 +70,7 @@ def test_limits_pass_and_refusals_last(world, api, status, message, headers, per
 def test_a_repository_without_drafts_gets_a_plain_pull_request(world, api):
     refusal = Response({"message": "Draft pull requests are not supported in this repository."}, 422)
     world.github.before = lambda request: refusal if b'"draft"' in request.body else None
-    api.ensure_pull(REPO, "spola/x", "main", "t", "b")
+    GitHubForge(api).open_pull(REPO, "spola/x", "main", "t", "b")
     assert [pull["draft"] for pull in world.github.pulls] == [False]
 
 

@@ -21,9 +21,7 @@ def people(world):
         for t in prompt.batch
     ]
     world.model.router = lambda prompt: [
-        call("start_worker", trigger=t.id, title="Mend main", brief="It is red.")
-        for t in prompt.batch
-        if not t.is_report
+        call("start_worker", trigger=t.id, title="Mend main", brief="It is red.") for t in prompt.batch
     ]
     return People(world)
 

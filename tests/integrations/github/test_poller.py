@@ -161,7 +161,7 @@ def test_d8_a_poll_finds_that_a_comment_or_a_note_was_deleted(world, database, p
 
 def test_approvers_of_a_space_on_github_are_not_ignored_in_silence(world, database):
     settings = Workspace(github=world.workspace["github"], spaces={REPO: {"approval": {"approvers": ["github:lead"]}}})
-    with pytest.raises(ServiceError, match="cannot hold for a space on GitHub"):
+    with pytest.raises(ServiceError, match="cannot hold for a space on a forge"):
         GitHubPoller(database, "acme", settings, GitHubApi(settings.github), REPO).poll()
     world.workspace["spaces"] = {REPO: {"approval": {"other_than_requester": True}}}
     assert "do not bind a merge" in found(*doctor.approval_checks(Workspace(**world.workspace)))["repository"].detail

@@ -1,6 +1,5 @@
 """Slack's adapters against the double, with no daemon: what is read, how often, and what a limit does to it."""
 
-import threading
 import time
 from dataclasses import replace
 
@@ -117,17 +116,6 @@ def test_a_thread_is_read_once_until_the_next_gap_and_a_limit_is_waited_out(team
     slack.log.clear()
     team.source.gather(second, whole_thread=True)
     assert team.threads_read() == [root["ts"]]
-
-
-def test_the_lookups_for_a_mention_go_out_together(team, slack):
-    together = threading.Barrier(3, timeout=8)
-
-    def meet(request):
-        together.wait()
-
-    slack.before = meet
-    assert team.source.identify(team.hear(slack.write(f"{MENTION} hello"))).author_name == "Member One"
-    assert len(slack.log) == 3
 
 
 def test_a_page_in_the_place_of_an_answer_passes(team, slack):

@@ -62,7 +62,7 @@ def test_s3_a_preview_costs_nothing_and_an_edit_corrects_the_same_worker(world):
     world.settle()
     assert world.states() == ["done"]
     assert world.model.asked("worker")[1].news.count("backport to 1.5") == 1
-    assert [shown.is_report for prompt in world.model.asked("router") for shown in prompt.batch] == [False, True]
+    assert [len(prompt.batch) for prompt in world.model.asked("router")] == [1]
 
 
 def test_an_edit_replaces_a_request_that_was_not_read_and_can_add_the_mention(world):
