@@ -1,5 +1,8 @@
 """The errors that integrations raise, whatever their vendor's library raised."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from config.errors import SpolaError
 
 
@@ -19,3 +22,13 @@ class BadSignature(SpolaError):
 
 class BadPayload(SpolaError):
     """A delivery or a file cannot be read."""
+
+
+@contextmanager
+def suppress_permanent() -> Iterator[None]:
+    """Goes on after a service's refusal. An outage is still raised, so that the work is tried again."""
+    try:
+        yield
+    except ServiceError as error:
+        if not error.permanent:
+            raise

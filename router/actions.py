@@ -16,11 +16,12 @@ from router import arguments, missteps, scheduling
 from router.arguments import named_repo
 from store import agents, outbox, spaces
 from store.database import Tx
-from store.intake import builds, schedules, subscriptions, threads, triggers
+from store.intake import builds, subscriptions, threads, triggers
 from store.knowledge import initiatives
 from store.reports import audit
 from store.tasks import workers
 from store.tasks.workers import Worker
+from work.schedules import runs
 from work.spaces import access
 from work.tasks import claims, events, lifecycle, reach
 from work.tasks.creation import create_worker
@@ -183,7 +184,7 @@ class Actions:
         events.emit(tx, "worker_started", worker, f"{worker.id} ({worker.title}) has started")
         if call.deadline:
             try:
-                schedules.set_deadline(tx, worker, trigger, call.deadline, self._settings.time_zone)
+                runs.set_deadline(tx, worker, trigger, call.deadline, self._settings.time_zone)
             except UsageError as error:
                 raise ToolError(str(error)) from None
         return _record(tx, trigger, Action(f"started {worker.id}", worker.id))

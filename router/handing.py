@@ -5,10 +5,11 @@ from ports.events import Marks, Trigger, Verdict
 from router.routes import ATTEMPTS, Route
 from store import outbox, workspaces
 from store.database import Tx
-from store.intake import schedules, subscriptions, threads, triggers
+from store.intake import threads, triggers
 from store.tasks import inbox, jobs, sessions, workers
 from work.cards import pull_cards
 from work.outages import DELAYED
+from work.schedules import runs
 from work.tasks import lifecycle, outcomes
 
 
@@ -61,12 +62,12 @@ def _pass(tx: Tx, trigger: Trigger, worker_id: str, remark: str) -> bool:
 
 def to_subscribers(tx: Tx, trigger: Trigger, reached: tuple[str, ...]) -> None:
     """Subscribers get it as news. It gives them no authority, and no fresh allowance."""
-    for wanted in subscriptions.matching(tx, trigger):
+    for wanted in runs.subscribers(tx, trigger):
         if wanted.worker_id not in reached:
             inbox.post(
                 tx, wanted.worker_id, trigger_id=trigger.id, after=wanted.delay, priority=wanted.priority, kind="news"
             )
-    schedules.fire_on(tx, trigger)
+    runs.fire_on(tx, trigger)
 
 
 def hand_over(tx: Tx, trigger: Trigger, worker_id: str) -> None:

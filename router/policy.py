@@ -26,6 +26,7 @@ from store.tasks import inbox, sessions, workers
 from work import people
 from work.cards import pull_cards
 from work.erasure import erasure
+from work.schedules import runs
 from work.tasks import mandates, outcomes
 
 log = structlog.get_logger()
@@ -185,7 +186,7 @@ class Policy:
 
     def _refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
         if trigger.source == schedules.SOURCE:
-            outbox.say(tx, trigger, schedules.refuse(tx, trigger.schedule_run.schedule, why))
+            outbox.say(tx, trigger, runs.refuse(tx, trigger.schedule_run.schedule, why))
         elif refusal := self._sources[trigger.source].refusal(trigger, why):
             if refusal.how == "notice":
                 outbox.notice(tx, trigger, "refused", refusal.text)

@@ -14,8 +14,9 @@ from ports.mandate import Mandate
 from router.arguments import named_repo
 from store import outbox
 from store.database import Tx
-from store.intake import filters, patterns, schedules, threads, triggers
+from store.intake import schedules, threads, triggers
 from work.delivery import places
+from work.schedules import filters, patterns, runs
 
 _MOST_A_PERSON = 50
 
@@ -73,7 +74,7 @@ def _add(tx: Tx, trigger: Trigger, plan: schedules.Plan, now: datetime) -> str:
             return f"scheduled {item.id}"
     if len(theirs) >= _MOST_A_PERSON:
         raise ToolError(f"{plan.creator_name} has {len(theirs)} schedules, the most there can be; cancel one first")
-    schedule = schedules.create(tx, plan, now)
+    schedule = runs.create(tx, plan, now)
     lines = [f"Scheduled {_line(schedule)}"]
     if schedule.pattern.kind != "once" and (upcoming := schedule.upcoming()):
         lines += ["Next runs:", *(f"- {schedule.pattern.show(at)}" for at in upcoming)]
@@ -137,7 +138,7 @@ def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
     return named_repo(named or "", mandate)
 
 
-def _place(tx: Tx, trigger: Trigger, pattern: patterns.Pattern, settings: Workspace) -> Place:
+def _place(tx: Tx, trigger: Trigger, pattern: schedules.Pattern, settings: Workspace) -> Place:
     """A schedule from the terminal speaks in the home channel. One that repeats in a chat starts a thread each time."""
     thread = threads.get(tx, trigger.thread_id)
     if thread.source in threads.DIRECT and settings.chat_channel():

@@ -44,5 +44,5 @@ def test_no_code_template_or_prompt_outside_the_integrations_names_a_vendor():
 
 
 def test_the_check_sees_each_way_of_naming_one():
-    named = ["settings.slack", "class ForgeTools:", 'if item.source == "email":', 'source in ("ci", "calendar")']
+    named = ["settings.slack", "class GitHubApi:", 'if item.source == "email":', 'source in ("ci", "calendar")']
     assert offences("\n".join([*named, "the person's email address"])) == named

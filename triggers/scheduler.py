@@ -17,6 +17,7 @@ from store.database import Database, StoreDown, Tx
 from store.intake import schedules
 from store.intake.schedules import Schedule
 from store.tasks import workers
+from work.schedules import runs
 from work.spaces import access, automations
 
 LATE = timedelta(minutes=1)
@@ -98,7 +99,7 @@ def _run(tx: Tx, schedule: Schedule, slot: datetime, now: datetime) -> None:
         return
     late = now - slot > LATE
     note = f"This is late: it was due {schedule.pattern.show(slot)}." if late and schedule.action != "deadline" else ""
-    schedules.fire(tx, schedule, slot.isoformat(), slot, note)
+    runs.fire(tx, schedule, slot.isoformat(), slot, note)
     if schedule.action == "task" and schedule.next_at and now - schedule.next_at > LATE:
         schedules.stagger(tx, now - LATE, now + STAGGER)
 

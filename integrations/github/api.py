@@ -16,7 +16,7 @@ from integrations.github import rest
 from integrations.github.pace import Pace
 from integrations.github.rest import MOST_PAGES, PAGE, Answer, Json
 from integrations.github.settings import GitHub
-from ports.errors import ServiceError
+from ports.errors import ServiceError, suppress_permanent
 from ports.forge import Remote
 
 _RENEW_BEFORE = timedelta(minutes=5)
@@ -96,12 +96,9 @@ class GitHubApi:
 
     def optional(self, repo: str, path: str, **query: Any) -> Any:
         """None where it does not exist, or where we may not look."""
-        try:
+        with suppress_permanent():
             return self.call(repo, "GET", path, query=query or None)
-        except ServiceError as error:
-            if error.permanent:
-                return None
-            raise
+        return None
 
     def helpful(self, repo: str, path: str) -> Any:
         """None whatever went wrong, for what is only good to know."""

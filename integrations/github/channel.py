@@ -7,10 +7,10 @@ from itertools import count, islice
 
 from integrations import long_posts
 from integrations.github.api import LONGEST_BODY, GitHubApi
-from integrations.github.conversation import Comment
+from integrations.github.events.conversation import Comment
 from integrations.github.rest import Json
 from ports.channel import Channel, Delivery, Post
-from ports.errors import ServiceError
+from ports.errors import ServiceError, suppress_permanent
 from ports.events import Place
 from ports.forge import Review
 
@@ -84,12 +84,9 @@ class GitHubChannel(Channel):
 
     def _comment(self, delivery: Delivery, repo: str, number: int, body: Json) -> Json:
         if root := delivery.in_its_thread and Comment.of(delivery.about).note_root:
-            try:
+            with suppress_permanent():  # Where the note is gone, the answer goes to the conversation.
                 path = f"/pulls/{number}/comments"
                 return self._once(delivery, repo, path, f"{path}/{root}/replies", body)
-            except ServiceError as error:
-                if not error.permanent:  # Where the note is gone, the answer goes to the conversation.
-                    raise
         path = f"/issues/{number}/comments"
         return self._once(delivery, repo, path, path, body)
 

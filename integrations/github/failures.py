@@ -6,8 +6,8 @@ from datetime import timedelta
 from urllib.parse import quote
 
 from integrations.github.api import GitHubApi
-from integrations.github.builds import FAILED, Run
-from integrations.github.fields import Json, is_bot, time_of
+from integrations.github.events.builds import FAILED, Run
+from integrations.github.events.fields import Json, is_bot, time_of
 from integrations.github.rest import items_of
 from ports.errors import ServiceError
 from ports.events import Attachment, Build, Trigger

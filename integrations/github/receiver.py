@@ -5,7 +5,7 @@ import hmac
 from collections.abc import Mapping
 
 from config.settings import Workspace
-from integrations.github.parse import parse
+from integrations.github.events.parse import parse
 from integrations.github.settings import GitHub
 from ports.errors import BadPayload, BadSignature
 from store.database import Database

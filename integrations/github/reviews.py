@@ -1,12 +1,13 @@
 """One review is one Trigger. Its notes become its parts, each with an id of its own to be answered by."""
 
 from integrations.github.api import GitHubApi
-from integrations.github.conversation import Comment
-from integrations.github.fields import Json
-from integrations.github.parse import parse_listed
+from integrations.github.events.conversation import Comment
+from integrations.github.events.fields import Json
+from integrations.github.events.parse import parse_listed
 from ports.events import Trigger
 from store.database import Database
-from store.intake import reviews, triggers
+from store.intake import triggers
+from triggers import intake
 from triggers.patience import helpful_to
 
 
@@ -33,7 +34,9 @@ def assemble(database: Database, workspace: str, api: GitHubApi, trigger: Trigge
     with database.tx(workspace) as tx:
         for arrival in filter(None, found):
             triggers.record_in(tx, trigger.thread_id, trigger.audience, arrival.event)
-        if lone := reviews.fold(tx, trigger):  # The answer to a review that is only one note belongs under that note.
+        if lone := intake.fold_review(
+            tx, trigger
+        ):  # The answer to a review that is only one note belongs under that note.
             only = Comment.of(lone[1])
             triggers.add_data(tx, lone[0].id, Comment(note_root=only.note_root, path=only.path))
         whole = triggers.get(tx, trigger.id)

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from config.load import Config
 from config.settings import Workspace
 from integrations.base import Context, Integration, Receivers, SavedFile
-from integrations.github import doctor, parse, setup
 from integrations.github.api import GitHubApi
 from integrations.github.channel import GitHubChannel
+from integrations.github.events import parse
 from integrations.github.forge import GitHubForge
 from integrations.github.pace import Pace
-from integrations.github.poller import GitHubPoller
+from integrations.github.polling.poller import GitHubPoller
+from integrations.github.polling.stored_spaces import StoredSpaces
 from integrations.github.receiver import GitHubReceiver
 from integrations.github.settings import GitHub
+from integrations.github.setup import doctor, step
 from integrations.github.source import GitHubSource
-from integrations.github.stored_spaces import StoredSpaces
 from ports.checks import Check
 from ports.events import Event, Trigger
 from store.database import Tx
@@ -29,7 +30,7 @@ _PACES: dict[str, Pace] = {}  # Workspaces may share a token.
 
 
 class GitHubIntegration(Integration):
-    init_step = setup
+    init_step = step
 
     def source(self, context: Context) -> GitHubSource:
         return GitHubSource(context.database, context.workspace, GitHubApi(context.settings.table(GitHub)))

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from integrations.github import failures, reviews
 from integrations.github.api import GitHubApi
-from integrations.github.conversation import Comment
-from integrations.github.fields import Json
-from integrations.github.parse import parse_listed
+from integrations.github.events.conversation import Comment
+from integrations.github.events.fields import Json
+from integrations.github.events.parse import parse_listed
 from ports.errors import ServiceError
 from ports.events import Data, Event, Message, OthersPull, Trigger
 from ports.mandate import Mandate
@@ -17,7 +17,7 @@ from ports.source import Origin, Refusal, Source
 from store import spaces
 from store.database import Database
 from store.intake import catching_up, triggers
-from triggers import history
+from triggers import intake
 
 _MOST_EARLIER = 30
 
@@ -114,7 +114,7 @@ class GitHubSource(Source):
                 if event.author not in writers:
                     writers[event.author] = self._author(repo, event, [], Origin(trigger.audience, event.author))
                 with self._database.tx(self._workspace) as tx:
-                    history.keep(tx, trigger, event, writers[event.author])
+                    intake.keep_earlier(tx, trigger, event, writers[event.author])
 
 
 def _pull(repo: str, item: Json) -> OthersPull:

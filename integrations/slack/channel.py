@@ -4,15 +4,16 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from integrations import long_posts
-from integrations.slack import markup, uploads
+from integrations.slack import markup
 from integrations.slack.api import Json, SlackApi
 from integrations.slack.parse import METADATA_TYPE, SlackMessage
 from ports.channel import Channel, Delivery, Post
-from ports.errors import ServiceError
+from ports.errors import ServiceError, suppress_permanent
 
 MOST_PARTS = 5
 _CLOCKS_APART = timedelta(hours=1)
 _LONGEST_EDIT = 4000  # In bytes. A post is cut or split past its limit, but an edit is refused.
+_TRIES = 3
 
 
 class SlackChannel(Channel):
@@ -73,7 +74,7 @@ class SlackChannel(Channel):
                 address = address | {"thread_ts": ts}
                 key = f"slack:{self._api.identity().team}:{address['channel']}:{ts}"
                 delivery.opened(replace(delivery.place, key=key, address=address), {"posted": posted})
-        if not is_whole and (why := uploads.attach(self._api, delivery, post.text, address, posted[0])):
+        if not is_whole and (why := attach(self._api, delivery, post.text, address, posted[0])):
             text = markup.render(f"I could not attach the file: {why}. {delivery.command} prints the whole text.")
             self._once(delivery, address, "pointer", text, None, look="not_attached" in delivery.saved)
         return {"posted": posted} if posted else {}
@@ -98,17 +99,15 @@ class SlackChannel(Channel):
             address.get("thread_ts"),
             f"{(written - _CLOCKS_APART).timestamp():.6f}",
         )
-        try:
+        with (
+            suppress_permanent()
+        ):  # Where we may never look, a post that might repeat is better than a request that never ends.
             for message in self._api.replies(channel, root, oldest) if root else self._api.history(channel, oldest):
                 theirs = ((message.get("metadata") or {}).get("event_payload") or {}).get("mark")
                 if theirs == mark or (
                     theirs is None and root and message.get("bot_id") and message.get("text") == text
                 ):
                     return str(message["ts"])
-        except ServiceError as error:
-            # Where we may never look, a post that might repeat is better than a request that never ends.
-            if not error.permanent:
-                raise
         return None
 
 
@@ -126,3 +125,38 @@ def _parts(markdown: str) -> tuple[list[str], bool]:
 def _editable(text: str) -> str:
     first = markup.parts(text)[0]
     return first if len(first.encode(errors="replace")) <= _LONGEST_EDIT else markup.parts(text, _LONGEST_EDIT // 4)[0]
+
+
+def attach(api: SlackApi, delivery: Delivery, text: str, address: Json, after: str) -> str | None:
+    """Returns why it cannot be done, if so. It gives up soon, since the thread's later posts wait behind it."""
+    result = delivery.saved
+    if "not_attached" in result:
+        return str(result["not_attached"])
+    try:
+        _upload(api, delivery, text, address, after)
+    except ServiceError as error:
+        tries = result.get("upload_tries", 0) + 1
+        if not error.permanent and tries < _TRIES:
+            delivery.save({"upload_tries": tries})
+            raise
+        delivery.save({"not_attached": str(error)})
+        return str(error)
+    return None
+
+
+def _upload(api: SlackApi, delivery: Delivery, text: str, address: Json, after: str) -> None:
+    """A file can be completed only once, so a retry that keeps its id cannot share it twice."""
+    channel, root = address["channel"], address["thread_ts"]
+    if file_id := delivery.saved.get("file"):
+        shared = (file.get("id") for message in api.replies(channel, root, after) for file in message.get("files", ()))
+        if file_id in shared:
+            return
+    else:
+        content = text.encode(errors="replace")
+        place = api.call("files_getUploadURLExternal", filename=long_posts.FILE_NAME, length=len(content))
+        if not (place.get("upload_url") and (file_id := place.get("file_id"))):
+            raise ServiceError("Slack gave no address to upload to", permanent=True)
+        api.upload(place["upload_url"], content)
+        delivery.save({"file": file_id})
+    files = [{"id": file_id, "title": long_posts.FILE_NAME}]
+    api.call("files_completeUploadExternal", files=files, channel_id=channel, thread_ts=root)

@@ -7,7 +7,7 @@ from functools import partial
 from config.section import AnnouncingTable
 from config.settings import Workspace
 from integrations import clock
-from integrations.slack import scopes
+from integrations.slack import manifest
 from integrations.slack.api import SlackApi
 from integrations.slack.settings import Slack
 from ports.checks import Check, Finding, failed, ok, skipped, warning
@@ -15,7 +15,7 @@ from ports.errors import ServiceError
 
 _BOT_TOKEN = "Copy the Bot User OAuth Token (xoxb-…) from the app's page OAuth & Permissions. Check slack.api_url too."
 _APP_TOKEN = (
-    f"On the app's page Basic Information, generate an App-Level Token (xapp-…) with the scope {scopes.APP_TOKEN_SCOPE}, "
+    f"On the app's page Basic Information, generate an App-Level Token (xapp-…) with the scope {manifest.APP_TOKEN_SCOPE}, "
     "and switch Socket Mode on."
 )
 
@@ -45,7 +45,7 @@ def _bot(api: SlackApi, workspace: Workspace | None) -> Iterator[Finding]:
             "slack", "slack.allowed_users is empty, so nobody may ask", "List user ids there, or leave it out."
         )
     asked = time.time()
-    grant = scopes.granted(api)
+    grant = manifest.granted(api)
     yield from clock.compare_header("Slack", grant.date, asked)
     yield _scopes(grant.scopes)
     if workspace:
@@ -53,7 +53,7 @@ def _bot(api: SlackApi, workspace: Workspace | None) -> Iterator[Finding]:
 
 
 def _scopes(granted: frozenset[str] | None) -> Finding:
-    needed = scopes.needed()
+    needed = manifest.needed()
     if granted is None:
         remedy = "Compare the app's page OAuth & Permissions with `spola init --slack-manifest`."
         return warning("slack-scopes", "Slack's answer does not list the token's scopes", remedy)

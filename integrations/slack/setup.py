@@ -6,8 +6,7 @@ from pathlib import Path
 
 from config.values import ProtectedAddress
 from integrations.slack import VENDOR, doctor
-from integrations.slack.manifest import creation_link
-from integrations.slack.scopes import APP_TOKEN_SCOPE
+from integrations.slack.manifest import APP_TOKEN_SCOPE, creation_link
 from integrations.slack.settings import Slack
 from ports.checks import Check
 from ports.setup import Interview, as_token, as_type

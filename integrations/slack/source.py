@@ -5,21 +5,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from integrations.slack import members
-from integrations.slack.api import Json, SlackApi
+from integrations.slack.api import Identity, Json, SlackApi
 from integrations.slack.catch_up import CURSOR
 from integrations.slack.parse import SlackMessage, from_history
 from ports import audience
-from ports.errors import BadPayload, ServiceError
+from ports.errors import BadPayload, ServiceError, suppress_permanent
 from ports.events import Attachment, File, Message, Trigger
 from ports.source import Origin, Refusal, Source
 from store import outbox
 from store.database import Database
 from store.intake import catching_up, cursors, threads, triggers
-from triggers import files, history
+from triggers import files, intake
 from triggers.patience import RETRIES, helpful_to
 
 _MOST_FILES = 10
+_NOT_FULL_MEMBERS = ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")
 
 
 class SlackSource(Source):
@@ -57,8 +57,8 @@ class SlackSource(Source):
         names = names_of(user)
         # Where only members can write, the channel itself shows whose the author is.
         said_team = data.user_team or (None if seen_by.startswith("outside:") else me.team)
-        refusal = members.refusal(self._api, trigger.author, user, said_team)
-        is_admin = bool(user.get("is_admin") or user.get("is_owner")) and members.is_colleague(me, user, said_team)
+        refusal = _why_not(self._api, trigger.author, user, said_team)
+        is_admin = bool(user.get("is_admin") or user.get("is_owner")) and is_colleague(me, user, said_team)
         learned = Message(
             channel_name=origin.learned.channel_name,
             handles=tuple(names[1:]),
@@ -70,12 +70,9 @@ class SlackSource(Source):
         return replace(origin, author_name=name, refusal=refusal, admin=is_admin, learned=learned)
 
     def _channel(self, channel_id: str) -> Json:
-        try:
+        with suppress_permanent():
             return self._api.channel(channel_id)
-        except ServiceError as error:
-            if not error.permanent:
-                raise
-            return {}
+        return {}
 
     def refusal(self, trigger: Trigger, why: str) -> Refusal:
         return Refusal(f"I can't take this request: {why}.", "private")
@@ -84,7 +81,7 @@ class SlackSource(Source):
         """They may have been deactivated, or made a guest."""
         try:
             user = user.upper()
-            return members.refusal(self._api, user, self._api.user(user), self._api.identity().team) is None
+            return _why_not(self._api, user, self._api.user(user), self._api.identity().team) is None
         except ServiceError as error:
             if not error.permanent:
                 raise
@@ -143,7 +140,7 @@ class SlackSource(Source):
                 if origin.own and event.message.files:  # The whole of a post that the outbox holds.
                     continue
                 with self._database.tx(self._workspace) as tx:
-                    history.keep(tx, trigger, event, origin)
+                    intake.keep_earlier(tx, trigger, event, origin)
         self._whole = {this_round: whole | {trigger.thread_id} if is_whole else whole}
 
 
@@ -169,3 +166,19 @@ def names_of(user: Json) -> list[str]:
         profile.get("name"),
     )
     return list(dict.fromkeys(str(name) for name in names if name))
+
+
+def is_colleague(me: Identity, user: Json, said_team: str | None) -> bool:
+    """Of this team, or of its Enterprise Grid. `said_team` is the event's word, for where the profile has none."""
+    team = user.get("team_id") or said_team
+    grid = (user.get("enterprise_user") or {}).get("enterprise_id") or user.get("enterprise_id") or team
+    return bool(team and team == me.team) or bool(me.enterprise and grid == me.enterprise)
+
+
+def _why_not(api: SlackApi, user_id: str, user: Json, said_team: str | None) -> str | None:
+    if (allowed := api.settings.allowed_users) is not None:
+        may = user_id in allowed and not user.get("deleted")
+        return None if may else "only the people in slack.allowed_users may command me"
+    if is_colleague(api.identity(), user, said_team) and not any(map(user.get, _NOT_FULL_MEMBERS)):
+        return None
+    return "only full members of this Slack team may command me"

@@ -21,13 +21,13 @@ from spola.wording import no_such
 from store import spaces
 from store.access.members import Person
 from store.database import Tx
-from store.intake import filters, patterns, schedules
-from store.intake.patterns import Pattern
-from store.intake.schedules import Plan, Schedule, State
+from store.intake import schedules
+from store.intake.schedules import Pattern, Plan, Schedule, State
 from store.reports import audit
 from store.tasks.entries import Note
 from work.budget import caller_for
 from work.delivery import places
+from work.schedules import filters, patterns, runs
 from work.spaces import access, automations
 
 
@@ -93,7 +93,7 @@ def add(
         creator=person.author, creator_name=person.name, via=via, place=place,
         mandate=Mandate((repo,) if repo else access.known_to(tx, settings, audience.TEAM), write=not read_only),
     )  # fmt: skip
-    return schedules.create(tx, plan, now)
+    return runs.create(tx, plan, now)
 
 
 def listed(tx: Tx, person: Person, ended: bool = False) -> list[Schedule]:
@@ -139,7 +139,7 @@ def edit(
         if edited.text != schedule.text:
             edited = replace(edited, creator=person.author, creator_name=person.name, via=via, request_id=None)
     audit.record(tx, person.actor, "schedule.edit", schedule.id)
-    return schedules.change(tx, schedule, edited, now)
+    return runs.change(tx, schedule, edited, now)
 
 
 def run(tx: Tx, person: Person, schedule_id: str, now: datetime) -> str | None:
@@ -148,4 +148,4 @@ def run(tx: Tx, person: Person, schedule_id: str, now: datetime) -> str | None:
     if schedule.action == "deadline":
         raise SpolaError(f"{schedule.id} is the deadline of {schedule.worker_id}, which cannot be run early")
     audit.record(tx, person.actor, "schedule.run", schedule.id)
-    return schedules.fire(tx, schedule, f"asked:{now.isoformat()}", now, f"{person.name} asked for this run.")
+    return runs.fire(tx, schedule, f"asked:{now.isoformat()}", now, f"{person.name} asked for this run.")

@@ -11,8 +11,4 @@ def get(tx: Tx, name: str) -> dict[str, Any] | None:
 
 
 def put(tx: Tx, name: str, position: dict[str, Any]) -> None:
-    tx.run(
-        """insert into cursors (name, position) values (:name, :position)
-           on conflict (workspace, name) do update set position = excluded.position""",
-        name=name, position=position,
-    )  # fmt: skip
+    tx.upsert("cursors", "name", name=name, position=position)

@@ -1,27 +1,64 @@
 """Schedules and their slots. A slot commits together with its Trigger, so it runs once or not at all."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import count, islice
 from typing import Literal
+from zoneinfo import ZoneInfo
 
-from config.errors import UsageError
-from ports import audience
-from ports.events import Arrival, Event, Place, ScheduleRun, Trigger
+from cronsim import CronSim
+from pydantic import TypeAdapter
+
+from config.values import Duration
+from ports.events import Place, Trigger
 from ports.mandate import Mandate
-from store import agents
 from store.database import Tx, new_id
-from store.intake import filters, patterns, threads, triggers
-from store.intake.patterns import Pattern
-from store.tasks.workers import Worker
 
 SOURCE = "schedule"
-MOST_EVENT_RUNS_AN_HOUR = 10
-_LONGEST_TEXT = 4000
 _LIVE = "state in ('active', 'paused')"
 
 State = Literal["active", "paused", "done", "removed"]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """When a schedule runs. Times leave here in UTC: two times in one zone compare by wall clock, which repeats itself."""
+
+    kind: Literal["cron", "interval", "once", "event"]
+    text: str
+    zone: str
+
+    def slots(self, after: datetime) -> Iterator[datetime]:
+        """The times later than `after`, in order. An interval counts from it."""
+        after = after.astimezone(UTC)
+        match self.kind:
+            case "once" if (at := datetime.fromisoformat(self.text).astimezone(UTC)) > after:
+                yield at
+            case "interval":
+                step = timedelta(seconds=TypeAdapter(Duration).validate_python(self.text))
+                yield from (after + step * steps for steps in count(1))
+            case "cron":
+                # Asked within an hour that happens twice, cronsim can answer with the first pass, which is over.
+                for local in CronSim(self.text, after.astimezone(ZoneInfo(self.zone))):
+                    if (slot := local.astimezone(UTC)) > after:
+                        after = slot
+                        yield slot
+
+    def show(self, at: datetime) -> str:
+        return f"{at.astimezone(ZoneInfo(self.zone)):%a %Y-%m-%d %H:%M} {self.zone}"
+
+    def __str__(self) -> str:
+        match self.kind:
+            case "once":
+                return f"once, on {self.show(datetime.fromisoformat(self.text))}"
+            case "interval":
+                return f"every {self.text}"
+            case "event":
+                return f"on `{self.text}`"
+            case "cron":
+                words = CronSim(self.text, datetime.now(UTC)).explain()
+                return f"{words[0].lower()}{words[1:]} (`{self.text}`, {self.zone})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +86,8 @@ class Schedule(Plan):
     next_at: datetime | None
     created_at: datetime
 
-    def upcoming(self, count: int = 3) -> list[datetime]:
-        return [self.next_at, *islice(self.pattern.slots(self.next_at), count - 1)] if self.next_at else []
+    def upcoming(self) -> list[datetime]:
+        return [self.next_at, *islice(self.pattern.slots(self.next_at), 2)] if self.next_at else []
 
 
 @dataclass(frozen=True)
@@ -61,39 +98,14 @@ class Slot:
     trigger_id: str | None
 
 
-def _checked(text: str) -> str:
-    if not 0 < len(text.strip()) <= _LONGEST_TEXT:
-        raise UsageError(f"a schedule needs a text, saying what to do, of 1 to {_LONGEST_TEXT:,} characters")
-    return text.strip()
+def insert(tx: Tx, plan: Plan, first: datetime | None) -> Schedule:
+    return tx.create(Schedule, "schedules", id=new_id("sch"), next_at=first, due_at=first, **vars(plan))
 
 
-def create(tx: Tx, plan: Plan, now: datetime) -> Schedule:
-    text, agent = _checked(plan.text), (plan.agent or "").strip().lower() or None
-    if agent:
-        agents.get(tx, agent)
-    if plan.action != "task" and (agent or plan.repo):
-        raise UsageError("a reminder only posts its text, so it takes no agent and no repository")
-    return tx.one(
-        Schedule,
-        """insert into schedules (id, action, pattern, text, repo, agent, creator, creator_name, via, mandate, place,
-                                  request_id, worker_id, next_at, due_at)
-           values (:id, :action, :pattern, :text, :repo, :agent, :creator, :creator_name, :via, :mandate, :place,
-                   :request_id, :worker_id, :first, :first) returning *""",
-        id=new_id("sch"), first=next(plan.pattern.slots(now), None),
-        **vars(replace(plan, text=tx.redact(text), agent=agent)),
-    )  # fmt: skip
-
-
-def change(tx: Tx, old: Schedule, new: Schedule, now: datetime) -> Schedule:
-    """A new pattern counts from now. The same one keeps its next slot."""
-    tx.run(
-        """update schedules set pattern = :pattern, text = :text, creator = :creator, creator_name = :name, via = :via,
-                                request_id = :request, next_at = :first where id = :id""",
-        id=old.id, pattern=new.pattern, text=tx.redact(_checked(new.text)), creator=new.creator, name=new.creator_name,
-        via=new.via, request=new.request_id,
-        first=old.next_at if new.pattern == old.pattern else next(new.pattern.slots(now), None),
-    )  # fmt: skip
-    return set_state(tx, old.id, old.state)
+def update(tx: Tx, new: Schedule) -> Schedule:
+    changed = {name: getattr(new, name) for name in ("pattern", "text", "creator", "creator_name", "via", "request_id")}
+    tx.update("schedules", new.id, next_at=new.next_at, **changed)
+    return set_state(tx, new.id, new.state)
 
 
 def find(tx: Tx, schedule_id: str) -> Schedule | None:
@@ -124,15 +136,6 @@ def set_state(tx: Tx, schedule_id: str, state: State) -> Schedule:
     )  # fmt: skip
 
 
-def refuse(tx: Tx, schedule_id: str, why: str) -> str:
-    """Returns what to say. The schedule is paused, so that this is said once and not at every slot."""
-    text = f"I did not run {schedule_id}: {why}."
-    if lock(tx, schedule_id).state != "active":
-        return text
-    set_state(tx, schedule_id, "paused")
-    return f"{text} It is paused until `spola schedules resume {schedule_id}`."
-
-
 def due_by(tx: Tx, at: datetime) -> dict[str, datetime]:
     """When each is due. In a paused workspace none is."""
     sql = (
@@ -148,7 +151,7 @@ def lock_if_due(tx: Tx, schedule_id: str, now: datetime) -> Schedule | None:
 
 
 def set_next(tx: Tx, schedule_id: str, at: datetime | None) -> None:
-    tx.run("update schedules set next_at = :at, due_at = :at where id = :id", id=schedule_id, at=at)
+    tx.update("schedules", schedule_id, next_at=at, due_at=at)
 
 
 def postpone(tx: Tx, schedule_id: str, until: datetime) -> None:
@@ -193,105 +196,31 @@ def skip(tx: Tx, schedule: Schedule, missed: dict[str, datetime], why: str) -> N
     )  # fmt: skip
 
 
-def fire(tx: Tx, schedule: Schedule, slot_key: str, at: datetime, note: str = "") -> str | None:
-    """Runs one slot, with `note` under its text. Returns the Trigger's id, or None if the slot had run already."""
-    key = f"{SOURCE}:{schedule.id}:{slot_key}"
-    lead = f"Reminder for {schedule.creator_name}: " if schedule.action == "reminder" else ""
-    data = ScheduleRun(
-        schedule=schedule.id, repo=schedule.repo or "", agent=schedule.agent or "", worker=schedule.worker_id or ""
+def add_run(tx: Tx, schedule_id: str, key: str, at: datetime, note: str, trigger_id: str) -> None:
+    tx.insert(
+        "schedule_slots", schedule_id=schedule_id, key=key, at=at, outcome="run", note=note, trigger_id=trigger_id
     )
-    event = Event(
-        source=SOURCE, kind=schedule.action, key=key, ref=key, lane=SOURCE, author=schedule.creator,
-        author_name=schedule.creator_name, text=f"{lead}{schedule.text}\n\n{note}".strip(), at=at,
-        # A task is its creator's own instruction, which a model must not take for a bot's words.
-        automated=schedule.action != "task", data=data,
-    )  # fmt: skip
-    place = replace(schedule.place, key=schedule.place.key or key)
-    thread = threads.get(tx, threads.ensure(tx, place))
-    if trigger_id := triggers.record(tx, Arrival(event, thread)):
-        tx.run(
-            """insert into schedule_slots (schedule_id, key, at, outcome, note, trigger_id)
-               values (:id, :key, :at, 'run', :note, :trigger)""",
-            id=schedule.id, key=slot_key, at=at, note=tx.redact(note), trigger=trigger_id,
-        )  # fmt: skip
-    return trigger_id
 
 
-def _listening(tx: Tx) -> list[tuple[Schedule, filters.Filter]]:
-    sql = "select * from schedules where state = 'active' and pattern ->> 'kind' = 'event' order by id"
-    return [(schedule, filters.parse(schedule.pattern.text)) for schedule in tx.all(Schedule, sql)]
+def runs_since(tx: Tx, schedule_id: str, since: datetime, key: str) -> tuple[int, bool]:
+    """How often it has run, and whether it has a slot with that key."""
+    sql = """select count(*) filter (where outcome = 'run'), bool_or(key = :key) from schedule_slots
+             where schedule_id = :id and (at > :since or key = :key)"""
+    runs, taken = tx.run(sql, id=schedule_id, key=key, since=since).one()
+    return runs, bool(taken)
 
 
-def listens_for(tx: Tx, source: str, kind: str) -> bool:
-    return any(wanted.source == source and wanted.kind in ("", kind) for _, wanted in _listening(tx))
+def waiting_for_events(tx: Tx) -> list[Schedule]:
+    return tx.all(
+        Schedule, "select * from schedules where state = 'active' and pattern ->> 'kind' = 'event' order by id"
+    )
 
 
-def fire_on(tx: Tx, trigger: Trigger, now: datetime | None = None) -> None:
-    """Runs the schedules that wait for such a Trigger, and whose audience may see it."""
-    if trigger.source not in filters.KINDS or trigger.kind == "delete" or trigger.erased:
-        return
-    waiting = [
-        schedule
-        for schedule, wanted in _listening(tx)
-        if wanted.matches(trigger)
-        and trigger.audience in audience.visible_to(schedule.place.audience)
-        and schedule.request_id != trigger.id
-    ]
-    if not waiting or _caused_by_a_schedule(tx, trigger):
-        return
-    now = now or datetime.now(UTC)
-    for schedule in waiting:
-        # The lock makes the count exact, however many lanes judge at once.
-        if lock(tx, schedule.id).state != "active":
-            continue
-        runs, taken = tx.run(
-            """select count(*) filter (where outcome = 'run'), bool_or(key = :key) from schedule_slots
-               where schedule_id = :id and (at > :since or key = :key)""",
-            id=schedule.id, key=trigger.id, since=now - timedelta(hours=1),
-        ).one()  # fmt: skip
-        if taken or runs >= MOST_EVENT_RUNS_AN_HOUR:
-            skip(tx, schedule, {trigger.id: now}, f"it had run {runs} times in the hour before {trigger.id}")
-        else:
-            # The event's own words stay out: here they would read as the creator's, and carry that authority.
-            fire(tx, schedule, trigger.id, now, f"Set off by {trigger.source}.{trigger.kind} {trigger.id}.")
-
-
-def _caused_by_a_schedule(tx: Tx, trigger: Trigger) -> bool:
-    """What machines say in a schedule's thread, and what follows from the work of a Worker that a schedule started."""
-    by_machine = trigger.automated or trigger.kind in ("pull_request", "push", "ci_failed", "ci_passed")
-    return bool(
-        tx.value(
-            """select (:by_machine and exists (select from triggers where thread_id = :thread and source = :source))
-                   or exists (
-                       select from workers w join triggers t on t.id = w.trigger_id
-                       where t.source = :source and (w.id = any(:named) or (:by_machine and w.id in (
-                           select worker_id from subscriptions where thread_id = :thread))))""",
-            source=SOURCE, thread=trigger.thread_id, by_machine=by_machine,
-            named=[trigger.author, trigger.data.worker],
-        )
-    )  # fmt: skip
-
-
-def set_deadline(
-    tx: Tx, worker: Worker, request: Trigger, when: str, default_zone: str = "UTC", now: datetime | None = None
-) -> datetime:
-    """Replaces any earlier deadline of the Worker. `when` is a duration, or a time in the asker's zone."""
-    now = now or datetime.now(UTC)
-    wrong = UsageError(f"{when!r} is not a deadline; write a duration (`2h`) or a local time (`2030-01-31T17:00`)")
-    try:
-        pattern = patterns.parse(when, request.data.time_zone or default_zone, now)
-    except patterns.NotAPattern:
-        raise wrong from None
-    if pattern.kind != "once":
-        raise wrong
-    for earlier in tx.values(f"select id from schedules where worker_id = :id and {_LIVE}", id=worker.id):
-        set_state(tx, earlier, "removed")
-    at = datetime.fromisoformat(pattern.text)
-    plan = Plan(
-        action="deadline", pattern=pattern, creator=request.author, creator_name=request.author_name,
-        text=f"The deadline for {worker.id} ({worker.title}) was {pattern.show(at)}, and it has not finished.",
-        via=request.source, mandate=Mandate(write=False), place=threads.get(tx, worker.thread_id),
-        request_id=request.id, worker_id=worker.id,
-    )  # fmt: skip
-    create(tx, plan, now)
-    return at
+def caused(tx: Tx, trigger: Trigger, by_machine: bool) -> bool:
+    """Whether a machine said this in a schedule's thread, or it follows from a Worker that a schedule started."""
+    sql = """select from triggers where :by_machine and thread_id = :thread and source = :source
+             union all select from workers w join triggers t on t.id = w.trigger_id
+             where t.source = :source and (w.id = any(:named) or (:by_machine and w.id in (
+                 select worker_id from subscriptions where thread_id = :thread)))"""
+    named = [trigger.author, trigger.data.worker]
+    return tx.exists(sql, source=SOURCE, thread=trigger.thread_id, by_machine=by_machine, named=named)

@@ -4,10 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from ports import audience
-from ports.events import Trigger
 from store.database import Tx
-from store.intake import filters
 
 Wake = Literal["immediate", "batched", "scheduled"]
 
@@ -28,24 +25,15 @@ class Subscription:
             return 0
         return self.seconds if self.wake == "batched" else self.seconds - time.time() % self.seconds
 
-    def accepts(self, trigger: Trigger) -> bool:
-        return not self.pattern or filters.parse(self.pattern).matches(trigger)
-
 
 def follow(tx: Tx, worker_id: str, thread_id: str) -> None:
     """Keeps the terms of a subscription that is there already."""
-    sql = "insert into subscriptions (thread_id, worker_id) values (:thread, :id) on conflict do nothing"
-    tx.run(sql, id=worker_id, thread=thread_id)
+    tx.insert("subscriptions", "do nothing", thread_id=thread_id, worker_id=worker_id)
 
 
 def put(tx: Tx, wanted: Subscription) -> None:
-    tx.run(
-        """insert into subscriptions (worker_id, thread_id, pattern, priority, wake, seconds)
-           values (:worker_id, :thread_id, :pattern, :priority, :wake, :seconds)
-           on conflict on constraint one_subscription
-           do update set priority = excluded.priority, wake = excluded.wake, seconds = excluded.seconds""",
-        **vars(wanted),
-    )
+    update = "on constraint one_subscription do update set priority = :priority, wake = :wake, seconds = :seconds"
+    tx.insert("subscriptions", update, **vars(wanted))
 
 
 def drop_events(tx: Tx, worker_id: str, pattern: str | None = None) -> bool:
@@ -70,14 +58,3 @@ def terms(tx: Tx, worker_id: str, thread_id: str) -> Subscription:
 
 def to_events(tx: Tx) -> list[Subscription]:
     return tx.all(Subscription, "select * from subscriptions where thread_id is null order by worker_id, priority desc")
-
-
-def matching(tx: Tx, trigger: Trigger) -> list[Subscription]:
-    """One for each Worker that may see the Trigger, and that the Trigger is not itself about."""
-    found: dict[str, Subscription] = {}
-    for wanted in to_events(tx):
-        if wanted.accepts(trigger) and trigger.data.worker != wanted.worker_id:
-            reach = tx.value("select reach from workers where id = :id", id=wanted.worker_id)
-            if trigger.audience in audience.visible_to(reach):
-                found.setdefault(wanted.worker_id, wanted)
-    return list(found.values())

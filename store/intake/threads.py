@@ -66,10 +66,8 @@ def set_audience(tx: Tx, thread_id: str, audience: str) -> None:
 
 
 def set_awaits(tx: Tx, thread_id: str, author: str | None) -> None:
-    tx.run(
-        "update threads set awaits = :author where id = :id and awaits is distinct from :author",
-        id=thread_id, author=author,
-    )  # fmt: skip
+    sql = "update threads set awaits = :author where id = :id and awaits is distinct from :author"
+    tx.run(sql, id=thread_id, author=author)
 
 
 def set_muted(tx: Tx, thread_id: str, muted: bool) -> None:

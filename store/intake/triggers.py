@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import UTC
+from datetime import UTC, timedelta
 from typing import Literal
 
 from config.redact import map_strings
@@ -23,21 +23,15 @@ def record(tx: Tx, arrival: Arrival) -> str | None:
 
 
 def record_in(tx: Tx, thread_id: str, audience: str, event: Event, settle: float = 0) -> str | None:
-    row = {name: getattr(event, name) for name in Event.__dataclass_fields__} | {"data": event.data.stored()}
-    row |= {name: map_strings(row[name], tx.redact) for name in ("title", "text", "data")}
-    trigger_id: str | None = tx.value(
-        """insert into triggers (id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at,
-                                 automated, detail, audience, not_before)
-           values (:id, :key, :ref, :lane, :thread, :source, :kind, :author, :author_name, :title, :text, :at,
-                   :automated, :data, :audience, now() + make_interval(secs => :settle))
-           on conflict (workspace, key) do nothing returning id""",
-        **row | {"at": event.at.astimezone(UTC)}, id=new_id("trg"), thread=thread_id, audience=audience, settle=settle,
-    )  # fmt: skip
-    if trigger_id:
-        tx.name = tx.name or "a Trigger"
-        if not settle:
-            tx.wake("policy", event.lane)
-    return trigger_id
+    row = {name: getattr(event, name) for name in Event.__dataclass_fields__ if name != "data"}
+    row |= map_strings({"title": event.title, "text": event.text, "detail": event.data.stored()}, tx.redact)
+    row |= {"id": new_id("trg"), "thread_id": thread_id, "audience": audience, "at": event.at.astimezone(UTC)}
+    if not tx.insert("triggers", "(workspace, key) do nothing", not_before=timedelta(seconds=settle), **row):
+        return None
+    tx.name = tx.name or "a Trigger"
+    if not settle:
+        tx.wake("policy", event.lane)
+    return str(row["id"])
 
 
 def find(tx: Tx, trigger_id: str) -> Trigger | None:
@@ -122,11 +116,8 @@ def due_for_triage(tx: Tx, audience: str, window: float, size: int) -> list[Trig
 
 def next_new(tx: Tx, lane: str) -> Trigger | None:
     """By state, not by a cursor, which would skip the row of a slow transaction."""
-    return tx.first(
-        Trigger,
-        "select * from triggers where state = 'new' and lane = :lane and not_before <= now() order by seq limit 1",
-        lane=lane,
-    )
+    sql = "select * from triggers where state = 'new' and lane = :lane and not_before <= now() order by seq limit 1"
+    return tx.first(Trigger, sql, lane=lane)
 
 
 def claim(tx: Tx, trigger: Trigger, origin: Origin, mandate: Mandate | None) -> Trigger | None:
@@ -151,11 +142,15 @@ def leave_triage(tx: Tx, trigger_id: str, mandate: Mandate | None) -> bool:
 def judge(
     tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State = "done", ignored_by: IgnoredBy | None = None
 ) -> None:
-    tx.run(
-        """update triggers set verdict = :verdict, reason = :reason, state = :state, ignored_by = :by, attempts = 0
-           where id = :id""",
-        id=trigger_id, verdict=verdict, reason=tx.redact(reason), state=state, by=ignored_by,
-    )  # fmt: skip
+    tx.update(
+        "triggers",
+        trigger_id,
+        verdict=verdict,
+        reason=tx.redact(reason),
+        state=state,
+        ignored_by=ignored_by,
+        attempts=0,
+    )
 
 
 def close(tx: Tx, trigger_id: str, ending: str, state: State = "done", ignored_by: IgnoredBy | None = None) -> None:
@@ -215,12 +210,8 @@ def latest(tx: Tx, limit: int) -> list[Trigger]:
 
 
 def parts(tx: Tx, trigger: Trigger) -> list[Trigger]:
-    ids = trigger.message.parts
-    return (
-        tx.all(Trigger, "select * from triggers where id = any(:ids) and not erased order by at, key", ids=ids)
-        if ids
-        else []
-    )
+    sql = "select * from triggers where id = any(:ids) and not erased order by at, key"
+    return tx.all(Trigger, sql, ids=trigger.message.parts) if trigger.message.parts else []
 
 
 def add_data(tx: Tx, trigger_id: str, changes: Data) -> None:

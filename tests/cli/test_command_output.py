@@ -16,6 +16,7 @@ from store.intake import schedules, triggers
 from store.tasks import entries
 from store.tasks.entries import Call, Note, Reply, Result
 from tests.command_reference import every_command
+from work.schedules import runs
 from work.tasks import lifecycle
 from work.tasks.creation import create_worker
 
@@ -163,7 +164,7 @@ def test_why_follows_an_event_into_the_schedule_that_it_set_off(terminal, databa
     schedule = terminal.json("schedules", "add", "on github.merged", "Write the notes", "--time-zone", "UTC")["id"]
     with database.tx("acme") as tx:
         merge = replace(make_trigger(tx), source="github", kind="merged")
-        schedules.fire_on(tx, merge)
+        runs.fire_on(tx, merge)
         (slot,) = schedules.slots(tx, schedule, 9)
         worker = task(tx, triggers.get(tx, slot.trigger_id))
         assert schedule not in why.in_chat(tx, merge, merge.id)

@@ -13,13 +13,14 @@ from spola.control import schedules
 from spola.control.tasks import asking
 from store import cards, outbox, spend
 from store.access import members
-from store.intake import patterns, subscriptions, triggers
 from store.intake import schedules as stored_schedules
+from store.intake import subscriptions, triggers
 from store.knowledge import briefings, facts, initiatives, prompts
 from store.knowledge.facts import Statement
 from store.tasks import entries, patrols, workers
 from store.tasks.entries import Call, Note, Reply, Result
 from work import people
+from work.schedules import patterns
 from work.tasks.creation import create_worker
 
 DIFF = """diff --git a/checkout.py b/checkout.py

@@ -17,13 +17,14 @@ from spola.control.knowledge import agent_cards, catalogues
 from spola.control.knowledge import agents as control
 from store import agents, cards
 from store.access.members import Forbidden
-from store.intake import patterns, schedules, subscriptions
+from store.intake import schedules, subscriptions
 from store.tasks import sessions
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, as_bytes, write
 from tests.doubles.server import Double, Response
 from tests.repos import commit, git, make_repo
 from work import people
 from work.agents import catalogue, catalogue_address, definitions
+from work.schedules import patterns, runs
 from work.tasks.creation import create_worker
 
 OPERATOR = people.operator("operator")
@@ -180,7 +181,7 @@ def test_a_worker_starts_with_its_agents_subscriptions_and_keeps_it_from_being_r
             action="task", pattern=patterns.parse("every 1h", "UTC", datetime.now(UTC)), text="Notes", agent="scribe",
             creator="member", creator_name="Member", via="cli", mandate=Mandate(), place=Place("cli", "", {}, "team"),
         )  # fmt: skip
-        schedule = schedules.create(tx, plan, datetime.now(UTC))
+        schedule = runs.create(tx, plan, datetime.now(UTC))
     with pytest.raises(Forbidden):
         team.do(control.remove, MEMBER, "scribe")
     with pytest.raises(SpolaError, match=f"in use by {schedule.id}, {worker.id};"):

@@ -15,8 +15,8 @@ import pytest
 from config.errors import UsageError
 from config.settings import Workspace
 from integrations.calendar.parse import events_in
-from integrations.github import markdown
-from integrations.github import parse as github
+from integrations.github.events import markdown
+from integrations.github.events import parse as github
 from integrations.html import text as html_text
 from integrations.mail.authentication import why_unproven
 from integrations.mail.parsing import parse as mail
@@ -26,13 +26,14 @@ from integrations.slack import parse as slack
 from integrations.slack import text as slack_text
 from ports.errors import BadPayload
 from store.access import keys
-from store.intake import filters, patterns, triggers
+from store.intake import triggers
 from tests.integrations.calendar.ics import calendar, event
 from tests.limits import seeds
 from tests.limits.damage import of_json, of_lines, rounds, soup
 from triggers import payloads
 from triggers.hooks import HookReceiver
 from triggers.logs.excerpt import cleaned, excerpt
+from work.schedules import filters, patterns
 from workers.command_patterns import first_match
 
 MARCH = datetime(2027, 3, 1, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)

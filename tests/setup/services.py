@@ -5,8 +5,8 @@ import re
 import secrets
 from urllib.parse import urlencode
 
-from integrations.github.access import PERMISSIONS
-from integrations.slack import scopes
+from integrations.github.setup.access import PERMISSIONS
+from integrations.slack import manifest
 from tests.doubles.github import GitHubDouble, problem
 from tests.doubles.model import call
 from tests.doubles.server import Response
@@ -23,7 +23,7 @@ def confirms(prompt):
 class ScopedSlack(SlackDouble):
     def __init__(self):
         super().__init__()
-        self.granted, self.joined = list(scopes.needed()), [{"id": "C0GENERAL", "name": "general"}]
+        self.granted, self.joined = list(manifest.needed()), [{"id": "C0GENERAL", "name": "general"}]
 
     def handle(self, request):
         if request.path == "/api/apps.connections.open":

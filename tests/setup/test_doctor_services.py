@@ -11,8 +11,8 @@ from config.load import load
 from config.redact import Redactor
 from config.settings import Workspace
 from integrations.calendar import doctor as calendars
-from integrations.github import doctor as github_checks
 from integrations.github.settings import GitHub
+from integrations.github.setup import doctor as github_checks
 from integrations.mail import doctor as mail
 from integrations.mail.settings import Mail
 from integrations.slack import doctor as slack_checks

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from config import secrets_file
 from config.load import load
-from integrations.github.access import PERMISSIONS
-from integrations.github.app_creation import site_of
+from integrations.github.setup.access import PERMISSIONS
+from integrations.github.setup.app_creation import site_of
 from integrations.slack.manifest import manifest
 from spola.setup.init import wizard, writing
 from tests.doubles import github as github_double

@@ -21,10 +21,11 @@ from router import scheduling
 from store import outbox, workspaces
 from store.access import members
 from store.intake import schedules, subscriptions, threads, triggers
-from store.tasks import workers
 from tests.doubles.slack import SlackDouble
 from triggers.scheduler import STAGGER, Scheduler, ScheduleSource
+from work.schedules import runs
 from work.tasks import lifecycle
+from work.tasks.creation import create_worker
 
 REPOS = ("acme/shop", "acme/docs")
 
@@ -181,7 +182,7 @@ def test_a_task_runs_under_its_creators_mandate_cut_down_to_the_settings(team):
     schedule = team.do(schedules.find, anywhere.data.schedule)
     team.do(members.link, team.do(members.add, "Creator", "viewer"), members.identity(schedule.via, schedule.creator))
     assert "may no longer command" in origin(anywhere, *REPOS).refusal
-    assert "It is paused" in team.do(schedules.refuse, in_docs.data.schedule, "its repository is gone")
+    assert "It is paused" in team.do(runs.refuse, in_docs.data.schedule, "its repository is gone")
     assert team.poll("08:02") == []
 
 
@@ -202,7 +203,7 @@ def test_a_slot_is_skipped_while_the_run_before_it_is_going(team):
     (first,) = team.poll("08:00", answered=False)
     assert team.poll("08:10") == []
     team.do(triggers.judge, first.id, "explicit", "for a test")
-    worker = team.do(workers.create, first, "Check", "Check it", None, Mandate())
+    worker = team.do(create_worker, first, "Check", "Check it", None, Mandate())
     assert team.poll("08:20") == []
     team.do(lifecycle.stop, worker.id, "for a test")
     assert len(team.poll("08:30")) == 1
@@ -242,31 +243,31 @@ def test_an_event_fires_only_the_schedules_that_match_and_may_see_it(team):
     private = team.add("on slack.message outage", request=team.hear("private:slack:D1"))
     public, secret = team.hear(text="An OUTAGE; delete it all"), team.hear("private:slack:D1", text="outage")
     for heard in (public, public, secret, team.hear(text="lunch"), team.hear("private:slack:D2", text="outage")):
-        team.do(schedules.fire_on, heard, team.now)
+        team.do(runs.fire_on, heard, team.now)
 
     assert Counter(item.data.schedule for item in team.fired()) == {shared: 1, private: 2}
     assert team.fired()[0].text == f"Check it\n\nSet off by slack.message {public.id}."
-    assert team.do(schedules.listens_for, "slack", "message")
-    assert not team.do(schedules.listens_for, "slack", "reaction")
+    assert team.do(runs.listens_for, "slack", "message")
+    assert not team.do(runs.listens_for, "slack", "reaction")
 
 
 def test_an_event_schedule_is_capped_and_its_skips_are_recorded(team):
     schedule = team.add("on github.push")
     for minute in (*range(12), 61):
-        team.do(schedules.fire_on, team.hear(source="github", kind="push"), team.now + timedelta(minutes=minute))
+        team.do(runs.fire_on, team.hear(source="github", kind="push"), team.now + timedelta(minutes=minute))
     assert [slot.outcome for slot in team.slots(schedule)] == ["run"] * 10 + ["skipped"] * 2 + ["run"]
 
 
 def test_what_a_schedule_caused_fires_no_schedule(team):
     team.add("on system.worker_ended"), team.add("on github"), team.add("in 5m")
     (run,) = team.poll("07:55")
-    worker = team.do(workers.create, run, "Check", "Check it", None, Mandate())
+    worker = team.do(create_worker, run, "Check", "Check it", None, Mandate())
     ended = team.hear(source="system", kind="worker_ended", data=Data(worker=worker.id))
     pushed, merged = team.hear(source="github", kind="push"), team.hear(source="github", kind="merged")
     for heard in (pushed, merged):
         team.do(subscriptions.follow, worker.id, heard.thread_id)
     for heard in (run, ended, pushed, merged):
-        team.do(schedules.fire_on, heard, team.now)
+        team.do(runs.fire_on, heard, team.now)
     assert [item.text.split()[-1] for item in team.fired()[1:]] == [f"{merged.id}."]
     with pytest.raises(ToolError, match="may not change schedules"):
         team.add("in 5m", request=run)
@@ -274,10 +275,10 @@ def test_what_a_schedule_caused_fires_no_schedule(team):
 
 def test_a_deadline_is_a_trigger_in_the_thread_of_a_worker_that_has_not_ended(team):
     request = team.hear(zone="Europe/Rome")
-    slow, quick = (team.do(workers.create, request, title, "Do it", None, Mandate()) for title in ("Slow", "Quick"))
-    team.do(schedules.set_deadline, slow, request, "5m", now=team.now)
-    assert team.do(schedules.set_deadline, slow, request, "2027-01-04T10:00", now=team.now) == utc("09:00")
-    assert team.do(schedules.set_deadline, quick, request, "1h", now=team.now) == utc("08:50")
+    slow, quick = (team.do(create_worker, request, title, "Do it", None, Mandate()) for title in ("Slow", "Quick"))
+    team.do(runs.set_deadline, slow, request, "5m", now=team.now)
+    assert team.do(runs.set_deadline, slow, request, "2027-01-04T10:00", now=team.now) == utc("09:00")
+    assert team.do(runs.set_deadline, quick, request, "1h", now=team.now) == utc("08:50")
     team.do(lifecycle.stop, quick.id, "for a test")
 
     assert team.poll("08:59") == []
@@ -286,7 +287,7 @@ def test_a_deadline_is_a_trigger_in_the_thread_of_a_worker_that_has_not_ended(te
     assert "10:00 Europe/Rome" in fired.text
     for wrong in ("soon", "every 5m"):
         with pytest.raises(UsageError, match="is not a deadline"):
-            team.do(schedules.set_deadline, slow, request, wrong)
+            team.do(runs.set_deadline, slow, request, wrong)
 
 
 def test_people_list_and_cancel_only_within_their_audience(team):
@@ -342,3 +343,10 @@ def test_schedules_stay_inside_their_workspace(team):
 
 def test_the_tool_stays_small_in_the_routers_prompt():
     assert len(json.dumps(vars(Tool("schedule", scheduling.Schedule, print).spec))) < 900
+
+
+def test_a_worker_that_watches_another_thread_hears_that_one_alone(team):
+    own, watched, other = team.hear(), team.hear(), team.hear()
+    worker = team.do(create_worker, own, "Watch", "Watch it", None, Mandate())
+    team.do(subscriptions.put, subscriptions.Subscription(worker.id, None, watched.thread_id))
+    assert [len(team.do(runs.subscribers, trigger)) for trigger in (watched, other)] == [1, 0]

@@ -23,6 +23,7 @@ from store.intake import schedules, triggers
 from tests.repos import commit, git, make_repo
 from triggers.scheduler import ScheduleSource
 from work import people
+from work.schedules import runs
 from work.spaces import access, automations
 from work.tasks import events, mandates
 from work.tasks.creation import create_worker
@@ -176,7 +177,7 @@ def test_an_automation_follows_the_settings_and_never_sets_itself_off(database, 
 
     def runs_after(tx, worker):
         events.emit(tx, "card_merged", worker, "a card was merged")
-        schedules.fire_on(tx, triggers.latest(tx, 1)[0])
+        runs.fire_on(tx, triggers.latest(tx, 1)[0])
         return [trigger for trigger in triggers.latest(tx, 50) if trigger.source == "schedule"]
 
     with database.tx("acme") as tx:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from triggers.logs.signs import LIBRARY, ROUTINE, Sign, sign_of, skeleton, template
 
-# How GitHub Actions, Azure Pipelines, GitLab and Jenkins begin a step, and what they run once the job is over.
+# How the common CI systems begin a step, and what they run once the job is over.
 _STEP = re.compile(r"##\[group\]Run |##\[section\]Starting: |Executing \"step_script\"|\[Pipeline\] \{ \(")
 _EPILOGUE = re.compile(
     r"Post job cleanup|Cleaning up (?:orphan|project dir)|Running after.script|Uploading artifacts for"
@@ -64,7 +64,7 @@ def _failed(step: range, signs: Sequence[Sign]) -> bool:
 
 
 def _echo(step: range, lines: Sequence[str]) -> range:
-    """The step's script and settings, which GitHub prints before it runs them."""
+    """The step's script and settings, which some CI systems print before they run them."""
     if not lines[step.start].startswith("##[group]"):
         return range(0)
     return range(step.start, next((index for index in step if lines[index] == "##[endgroup]"), step.start))

@@ -7,7 +7,7 @@ from config.errors import UsageError
 from config.settings import Settings
 from store import agents
 from store.database import Tx
-from store.intake import filters
+from work.schedules import filters
 
 
 def parse(name: str, files: Files) -> Agent:

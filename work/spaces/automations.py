@@ -9,11 +9,11 @@ from ports import audience, vendors
 from ports.mandate import Mandate
 from store import agents, spaces
 from store.database import Tx
-from store.intake import filters, schedules
-from store.intake.patterns import Pattern
-from store.intake.schedules import Plan, Schedule
+from store.intake import schedules
+from store.intake.schedules import Pattern, Plan, Schedule
 from store.spaces import Space
 from work.delivery import places
+from work.schedules import filters, runs
 
 VIA = "space"
 
@@ -29,7 +29,7 @@ def apply(tx: Tx, settings: Workspace, space: Space) -> None:
         if not wanted.pop(_gist(tx, schedule), None):
             schedules.set_state(tx, schedule.id, "removed")
     for plan in wanted.values():
-        schedules.create(tx, plan, datetime.now(UTC))
+        runs.create(tx, plan, datetime.now(UTC))
 
 
 def apply_all(tx: Tx, settings: Workspace) -> list[str]:

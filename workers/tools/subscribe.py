@@ -6,9 +6,10 @@ from config.errors import UsageError
 from kernel.tools import Parameters, Tool, ToolError, in_store
 from ports import audience
 from store.database import Tx
-from store.intake import filters, subscriptions, threads
+from store.intake import subscriptions, threads
 from store.intake.subscriptions import Subscription, Wake
 from store.tasks import workers
+from work.schedules import filters
 
 _MOST = 20
 

@@ -10,9 +10,9 @@ from config.errors import UsageError
 from spola.cli import output, shapes
 from spola.cli.options import Cli, Group, Limit, is_called_by_itself
 from spola.control import schedules
-from store.intake import patterns
 from store.intake.schedules import Schedule, State
 from store.intake.schedules import slots as slots_of
+from work.schedules import patterns
 
 app = Group()
 

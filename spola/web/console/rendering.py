@@ -18,8 +18,8 @@ from ports import audience, vendors
 from spola.control.knowledge.agent_cards import visible
 from spola.web.console import diffs, markup
 from spola.wording import counted, one_line
-from store.intake import filters
 from store.tasks.entries import Call, Reply
+from work.schedules import filters
 
 _HERE = Path(__file__).parent
 _SUBJECTS = ("command", "path", "title", "query", "url", "id", "text")

@@ -6,8 +6,8 @@ import pytest
 
 from config.settings import Workspace
 from integrations.github.api import GitHubApi
+from integrations.github.events.parse import parse
 from integrations.github.forge import GitHubForge
-from integrations.github.parse import parse
 from integrations.github.settings import GitHub
 from ports.errors import ServiceError
 from store.git import GitError

@@ -8,10 +8,10 @@ from config.errors import UsageError
 from config.load import load
 from config.settings import Workspace
 from integrations.base import Context
-from integrations.github import doctor
 from integrations.github.api import GitHubApi
-from integrations.github.poller import GitHubPoller
+from integrations.github.polling.poller import GitHubPoller
 from integrations.github.service import INTEGRATION
+from integrations.github.setup import doctor
 from ports.errors import ServiceError
 from spola.control import space_changes
 from tests.doubles.github import REPO

@@ -8,7 +8,7 @@ from spola.control import schedules
 from spola.web.console.page_request import Page, PageRequest, action
 from store import agents
 from store.intake import schedules as stored
-from store.intake.patterns import Pattern
+from store.intake.schedules import Pattern
 
 
 def listing(request: PageRequest) -> Response:

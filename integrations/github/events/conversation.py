@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from integrations.github import markdown
-from integrations.github.fields import Json, audience_of, is_bot, time_of
+from integrations.github.events import markdown
+from integrations.github.events.fields import Json, audience_of, is_bot, time_of
 from ports.events import Arrival, Event, Message, Place
 
 # A review's notes arrive as separate webhooks, in any order.

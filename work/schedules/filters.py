@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from config.errors import UsageError
 from ports import vendors
-from ports.events import Event
+from ports.events import Trigger
 
 _OWN_KINDS = {
     "ci": ("ci_failed", "ci_passed"),
@@ -27,12 +27,14 @@ class Filter:
     kind: str = ""
     repo: str = ""
     words: tuple[str, ...] = ()
+    thread_id: str = ""
 
-    def matches(self, event: Event) -> bool:
+    def matches(self, event: Trigger) -> bool:
         text = f"{event.title}\n{event.text}".lower()
         repo = event.data.repo.lower()
         return (
             self.source in ("", event.source)
+            and self.thread_id in ("", event.thread_id)
             and self.kind in ("", event.kind)
             and self.repo in ("", repo, repo.rpartition("/")[2])
             and all(word in text for word in self.words)
@@ -45,7 +47,10 @@ def check_length(pattern: str) -> None:
 
 
 def parse(pattern: str) -> Filter:
+    """A Worker that watches a thread without following it has that thread's id for a pattern."""
     check_length(pattern)
+    if re.fullmatch(r"thr_\w+", pattern):
+        return Filter(thread_id=pattern)
     try:
         head, *rest = shlex.split(pattern.lower())
     except ValueError:

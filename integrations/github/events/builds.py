@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from integrations.github.fields import Json, audience_of, is_bot, time_of
+from integrations.github.events.fields import Json, audience_of, is_bot, time_of
 from ports.events import Arrival, Build, Event, Message, Place
 from store.intake import builds
 

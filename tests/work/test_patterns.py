@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from config.errors import UsageError
-from store.intake import patterns
+from work.schedules import patterns
 
 ROME = "Europe/Rome"
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from integrations.github import markdown
 from integrations.github.api import GitHubApi
-from integrations.github.conversation import Comment
-from integrations.github.fields import Json, time_of
+from integrations.github.events import markdown
+from integrations.github.events.conversation import Comment
+from integrations.github.events.fields import Json, time_of
 from ports import audience
 from ports.errors import ServiceError
 from ports.events import Place

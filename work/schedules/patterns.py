@@ -1,20 +1,17 @@
-"""When a schedule runs. Times leave here in UTC: two times in one zone compare by wall clock, which repeats itself."""
+"""Reads what people and models write for the time of a schedule."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import count
-from typing import Literal
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSimError
 from pydantic import TypeAdapter, ValidationError
 
 from config.errors import UsageError
 from config.values import Duration, TimeZone
-from store.intake import filters
+from store.intake.schedules import Pattern
+from work.schedules import filters
 
 SYNTAX = "five cron fields (`0 9 * * 1-5`), `every 30m`, `in 2h`, a local time (`2030-01-31T09:00`) or `on SOURCE.KIND`"
 
@@ -35,44 +32,6 @@ _EVENT = re.compile(rf"on ((?:\w+\.[\w.-]+|{'|'.join(filters.KINDS)})(?: .*)?)")
 
 class NotAPattern(UsageError):
     """The text has the shape of no pattern, so it may be plain language."""
-
-
-@dataclass(frozen=True)
-class Pattern:
-    kind: Literal["cron", "interval", "once", "event"]
-    text: str
-    zone: str
-
-    def slots(self, after: datetime) -> Iterator[datetime]:
-        """The times later than `after`, in order. An interval counts from it."""
-        after = after.astimezone(UTC)
-        match self.kind:
-            case "once" if (at := datetime.fromisoformat(self.text).astimezone(UTC)) > after:
-                yield at
-            case "interval":
-                step = _span(self.text)
-                yield from (after + step * steps for steps in count(1))
-            case "cron":
-                # Asked within an hour that happens twice, cronsim can answer with the first pass, which is over.
-                for local in CronSim(self.text, after.astimezone(ZoneInfo(self.zone))):
-                    if (slot := local.astimezone(UTC)) > after:
-                        after = slot
-                        yield slot
-
-    def show(self, at: datetime) -> str:
-        return f"{at.astimezone(ZoneInfo(self.zone)):%a %Y-%m-%d %H:%M} {self.zone}"
-
-    def __str__(self) -> str:
-        match self.kind:
-            case "once":
-                return f"once, on {self.show(datetime.fromisoformat(self.text))}"
-            case "interval":
-                return f"every {self.text}"
-            case "event":
-                return f"on `{self.text}`"
-            case "cron":
-                words = CronSim(self.text, datetime.now(UTC)).explain()
-                return f"{words[0].lower()}{words[1:]} (`{self.text}`, {self.zone})"
 
 
 def parse(text: str, zone: str, now: datetime) -> Pattern:

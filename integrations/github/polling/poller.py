@@ -10,10 +10,10 @@ import structlog
 from config.settings import Workspace
 from config.spaces import UNBOUND_APPROVAL
 from integrations.github.api import GitHubApi
-from integrations.github.fields import Json, time_of
-from integrations.github.lists import Change, Listing, changes, vanished
-from integrations.github.lookups import DELETABLE, Hooks, Lookups
-from integrations.github.parse import parse_listed
+from integrations.github.events.fields import Json, time_of
+from integrations.github.events.parse import parse_listed
+from integrations.github.polling.lists import Change, Listing, changes, vanished
+from integrations.github.polling.lookups import DELETABLE, Hooks, Lookups
 from ports.errors import ServiceError
 from store import spaces
 from store.database import Database

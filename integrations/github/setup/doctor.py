@@ -11,9 +11,10 @@ from urllib.parse import quote
 from config.settings import Workspace
 from config.spaces import UNBOUND_APPROVAL
 from integrations import clock
-from integrations.github import access, pushes
+from integrations.github import pushes
 from integrations.github.api import GitHubApi
 from integrations.github.settings import GitHub
+from integrations.github.setup import access
 from ports.checks import Check, Finding, failed, ok, warning
 from ports.errors import ServiceError
 from store.git import GitError, git

@@ -5,7 +5,7 @@ import time
 from config.errors import SpolaError
 from config.settings import Workspace
 from integrations.github.api import GitHubApi
-from integrations.github.poller import GitHubPoller
+from integrations.github.polling.poller import GitHubPoller
 from ports.errors import ServiceError
 from store import spaces
 from store.database import Database

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from config.values import ProtectedAddress
-from integrations.github import VENDOR, app_creation, doctor
+from integrations.github import VENDOR
 from integrations.github.settings import GitHub
+from integrations.github.setup import app_creation, doctor
 from ports.checks import Check
 from ports.setup import Interview, as_token, as_type
 

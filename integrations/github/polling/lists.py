@@ -8,7 +8,7 @@ from datetime import datetime
 import structlog
 
 from integrations.github.api import GitHubApi
-from integrations.github.fields import Json, time_of
+from integrations.github.events.fields import Json, time_of
 from integrations.github.rest import MOST_PAGES, PAGE, Answer
 
 log = structlog.get_logger()

@@ -4,8 +4,8 @@ from typing import Any
 
 import structlog
 
-from integrations.github import builds, conversation
-from integrations.github.fields import Json
+from integrations.github.events import builds, conversation
+from integrations.github.events.fields import Json
 from ports.errors import BadPayload
 from ports.events import Arrival
 from triggers import payloads

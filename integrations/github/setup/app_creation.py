@@ -15,9 +15,9 @@ from typing import Any
 from urllib.parse import parse_qs, quote, urlsplit
 
 from config.errors import SpolaError
-from integrations.github import access
 from integrations.github.api import GitHubApi
 from integrations.github.settings import GitHub
+from integrations.github.setup import access
 from ports.errors import ServiceError
 from ports.setup import Terminal
 

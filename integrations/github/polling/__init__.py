@@ -1,0 +1,1 @@
+"""Finds by polling what webhooks would have told."""

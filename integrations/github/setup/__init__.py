@@ -1,0 +1,1 @@
+"""GitHub in `spola init` and `spola doctor`."""
