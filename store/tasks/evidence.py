@@ -22,12 +22,6 @@ def is_a_workers_pull(tx: Tx, url: str) -> bool:
     return bool(tx.value("select exists (select from workers where pull_url = :url)", url=url))
 
 
-def request_for_pull(tx: Tx, url: str) -> str | None:
-    """The Trigger that led to a pull request of Spola's."""
-    found: str | None = tx.value("select trigger_id from workers where pull_url = :url and guest_of is null", url=url)
-    return found
-
-
 def repos_allowed_in(tx: Tx, thread_id: str) -> list[str]:
     sql = "select distinct jsonb_array_elements_text(mandate -> 'repos') from triggers where thread_id = :id"
     return tx.values(sql, id=thread_id)
@@ -37,11 +31,6 @@ def pulls_of_tree(tx: Tx, root_id: str) -> list[str]:
     sql = """select pull_url from workers join sessions using (workspace, id)
              where root = :id and pull_url is not null order by created_at"""
     return tx.values(sql, id=root_id)
-
-
-def workers_reached_by(tx: Tx, trigger_id: str) -> list[str]:
-    sql = "select distinct session_id from inbox where trigger_id = :id and starts_with(session_id, 'wrk_')"
-    return tx.values(sql, id=trigger_id)
 
 
 def routers_words(tx: Tx, worker_id: str, audiences: Sequence[str]) -> list[str]:
