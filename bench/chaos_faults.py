@@ -52,7 +52,7 @@ class Faults:
         self.struck = Counter()
         self._world, self._armed, self._lock = world, [], threading.Lock()
         self._over, self._ambushes, self._pool = threading.Event(), [], ThreadPoolExecutor(64)
-        self._freezers = threading.Semaphore(1)  # Of the two processes of slots, one must be left to take over.
+        self._freezers = threading.Semaphore(1)  # One at a time, so that a process is left to take over.
         model, slack, github = world.model, world.slack, world.github
         for double in (model, slack, github):
             double.before, double.after = partial(self._hook, double, "before"), partial(self._hook, double, "after")
@@ -170,11 +170,11 @@ class Faults:
             )
             if runs:
                 worker, fence, name = runs[int(chance * len(runs))]
-                slot = part_of(self._world.daemon, name)
+                process = part_of(self._world.daemon, name)
                 time.sleep(chance / 4)
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    awake = slot and slot.status() != psutil.STATUS_STOPPED
-                    if awake and self._on_workers[kind](slot, partial(self._standing, worker, fence), chance):
+                    awake = process and process.status() != psutil.STATUS_STOPPED
+                    if awake and self._on_workers[kind](process, partial(self._standing, worker, fence), chance):
                         self._count(kind)
                         return
 
@@ -182,20 +182,20 @@ class Faults:
         sql = "select case when fence > :fence then 'taken over' else state end from sessions where id = :id"
         return ask(self._world, sql, id=worker, fence=fence)[0]
 
-    def _kill_worker(self, slot, standing, _chance):
-        return standing() == "running" and _send(slot, signal.SIGKILL)
+    def _kill_worker(self, process, standing, _chance):
+        return standing() == "running" and _send(process, signal.SIGKILL)
 
-    def _freeze_worker(self, slot, standing, chance):
+    def _freeze_worker(self, process, standing, chance):
         if not self._freezers.acquire(blocking=False):
             return False
         try:
-            if not (_send(slot, signal.SIGSTOP) and standing() == "running"):
+            if not (_send(process, signal.SIGSTOP) and standing() == "running"):
                 return False
-            until(lambda: self._over.wait(0.2) or not is_alive(slot) or standing() != "running", _PATIENCE)
+            until(lambda: self._over.wait(0.2) or not is_alive(process) or standing() != "running", _PATIENCE)
             self._over.wait(2 * chance)  # It wakes beside its successor, or after that one has ended.
-            return is_alive(slot) and standing() == "taken over"
+            return is_alive(process) and standing() == "taken over"
         finally:
-            _send(slot, signal.SIGCONT)
+            _send(process, signal.SIGCONT)
             self._freezers.release()
 
 

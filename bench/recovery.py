@@ -31,15 +31,15 @@ def worker_killed(world):
     world.start()
     for _ in range(ROUNDS):
         world.mention("fix the total")
-        slot = next(parent for parent in await_sleep(world).parents() if parent.ppid() == world.daemon.pid)
+        process = next(parent for parent in await_sleep(world).parents() if parent.ppid() == world.daemon.pid)
         died = time.monotonic()
-        slot.kill()
+        process.kill()
         yield next_request(world, "worker", died) - died
         world.settle()
 
 
 def worker_killed_with_a_backlog(world):
-    """The one slot is wanted by tasks that take eight seconds each."""
+    """The one process is wanted by tasks that take eight seconds each."""
     world.settings["workers"]["concurrency"] = 1
     other = steps(call("shell", command="sleep 8"), DONE)
     world.model.worker = lambda prompt: (LONG_TASK if "the total" in prompt.text else other)(prompt)
@@ -108,7 +108,7 @@ def router_lost(world):
 
 CASES = [
     ("a Worker's process is killed", worker_killed, 15),
-    ("the same, while other tasks wait for its slot", worker_killed_with_a_backlog, 15),
+    ("the same, while other tasks wait for its process", worker_killed_with_a_backlog, 15),
     ("a Worker's host is lost, and another goes on", host_lost, 15),
     ("everything is killed; counted from ready", full_restart, 5),
     ("a Router's host is lost in mid-turn", router_lost, 15),

@@ -11,7 +11,7 @@ from tests.world import World
 
 def _kind(name: str) -> str:
     if name.startswith("spola"):
-        return "slots" if "worker" in name else name.partition("-")[2] or "parent"
+        return "Worker processes" if "worker" in name else name.partition("-")[2] or "parent"
     return {"postgres": "PostgreSQL", "valkey-server": "Redis"}.get(name, "sandboxes and helpers")
 
 

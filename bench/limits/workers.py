@@ -21,28 +21,28 @@ _SCRIPT = steps(
 
 
 def measure() -> list[Figure]:
-    return [*(_added(slots) for slots in _FEW), *_running(), *_waiting()]
+    return [*(_added(count) for count in _FEW), *_running(), *_waiting()]
 
 
-def _fill(world: World, slots: int) -> None:
+def _fill(world: World, count: int) -> None:
     world.model.worker = _SCRIPT
-    for first in range(0, slots, _AT_ONCE):
-        started = min(first + _AT_ONCE, slots)
+    for first in range(0, count, _AT_ONCE):
+        started = min(first + _AT_ONCE, count)
         for number in range(first, started):
             world.mention(f"task {number}")
         until(lambda steps=3 * started: len(world.model.asked("worker")) >= steps, 300)
-    until(lambda: len(world.sleepers()) == slots, 300)
+    until(lambda: len(world.sleepers()) == count, 300)
 
 
-def _added(slots: int) -> Figure:
+def _added(count: int) -> Figure:
     """With few Workers the edge, the Router and the servers would be most of each one's share, so they are taken off."""
-    with stage.daemon(concurrency=slots) as world:
+    with stage.daemon(concurrency=count) as world:
         idle = usage.megabytes(world)
-        del idle["slots"]
-        _fill(world, slots)
+        del idle["Worker processes"]
+        _fill(world, count)
         added = usage.megabytes(world) - idle
-    name = f"Memory (PSS) of each of {slots} running Workers, its slot included"
-    return Figure(name, added.total() / slots, " MB", ("under", 25), usage.shares(added, 1 / slots))
+    name = f"Memory (PSS) of each of {count} running Workers, its process included"
+    return Figure(name, added.total() / count, " MB", ("under", 25), usage.shares(added, 1 / count))
 
 
 def _running() -> list[Figure]:
