@@ -40,6 +40,7 @@ def needed_by(settings: Settings) -> list[Extra]:
 
 
 def installs_itself() -> bool:
+    """Whether this is the environment that ./run made, which no other program shares."""
     return Path(sys.prefix).resolve() == _PRIVATE.resolve()
 
 

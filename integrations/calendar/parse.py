@@ -119,10 +119,10 @@ def _occurrence(entry: Entry, start: datetime) -> Occurrence:
     start = start.astimezone(UTC).astimezone(start.tzinfo)
     end = entry.length.after(start)
     alarms = {at for alarm in entry.alarms for at in alarm.times(start, end)}
-    return Occurrence(entry, _portable(start), _portable(end), tuple(sorted(alarms)))
+    return Occurrence(entry, _with_fixed_offset(start), _with_fixed_offset(end), tuple(sorted(alarms)))
 
 
-def _portable(at: datetime) -> datetime:
+def _with_fixed_offset(at: datetime) -> datetime:
     """A zone that only this calendar defines becomes its offset."""
     offset = at.utcoffset()
     return at if isinstance(at.tzinfo, ZoneInfo) or offset is None else at.replace(tzinfo=timezone(offset))

@@ -1,4 +1,4 @@
-"""The common ways in which HTML keeps text from its reader's eyes."""
+"""The common ways in which HTML hides text from its reader."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ Colour = tuple[float, float, float, float]  # Red, green, blue and opacity, each
 
 # Zero-width and direction marks, tag letters, and the variation selectors that no emoji needs.
 INVISIBLE = re.compile("[\u200b\u2060-\u2064\ufeff\u034f\u00ad\u202a-\u202e\u2066-\u2069\U000e0000-\U000e01ef]")
-_UNSEEN = {
+_NOT_DISPLAYED = {
     "style", "script", "title", "template", "xml", "object", "svg", "iframe", "noembed", "noframes", "datalist",
     "video", "audio", "canvas", "rp",
 }  # fmt: skip
@@ -28,7 +28,7 @@ _VANISHES = re.compile(
 
 
 @dataclass(frozen=True)
-class Look:
+class Appearance:
     """What an element inherits. A colour is None where it cannot be told."""
 
     colour: Colour | None
@@ -44,16 +44,16 @@ class Look:
         return difference * self.colour[3] >= _FAINTEST
 
 
-def first_look(has_sheets: bool, has_unread_sheets: bool) -> Look:
+def default_appearance(has_sheets: bool, has_unread_sheets: bool) -> Appearance:
     """Black on white. A rule for some screens may change the first, and a sheet that is not read both."""
-    return Look(None if has_sheets or has_unread_sheets else _BLACK, None if has_unread_sheets else _WHITE)
+    return Appearance(None if has_sheets or has_unread_sheets else _BLACK, None if has_unread_sheets else _WHITE)
 
 
-def is_gone(tag: Tag, style: Style) -> bool:
+def is_hidden(tag: Tag, style: Style) -> bool:
     """Whether nothing inside it shows. A page that hides all of itself does so only until its script has run."""
     if tag.name in ("html", "body"):
         return False
-    if tag.name in _UNSEEN or tag.has_attr("hidden") or (tag.name == "dialog" and not tag.has_attr("open")):
+    if tag.name in _NOT_DISPLAYED or tag.has_attr("hidden") or (tag.name == "dialog" and not tag.has_attr("open")):
         return True
     opacity = _LENGTH.fullmatch(style.get("opacity", ""))
     clips = any(style.get(name) in ("hidden", "clip") for name in ("overflow", "overflow-x", "overflow-y"))
@@ -71,33 +71,33 @@ def is_gone(tag: Tag, style: Style) -> bool:
     )
 
 
-def look_inside(tag: Tag, style: Style, look: Look) -> Look:
+def appearance_of(tag: Tag, style: Style, appearance: Appearance) -> Appearance:
     """Old attributes count first, and then the style's declarations in their order."""
     old = {"color": tag.get("text" if tag.name == "body" else "color"), "background": tag.get("bgcolor")}
     declared = [(name, _with_hash(str(value).strip().lower())) for name, value in old.items() if value]
     declared += [("background-image", "url()")] if tag.get("background") else []
-    outer, fill, has_image = look, "", False
-    look = replace(look, colour=None) if tag.name == "a" and tag.has_attr("href") else look
+    outer, fill, has_image = appearance, "", False
+    appearance = replace(appearance, colour=None) if tag.name == "a" and tag.has_attr("href") else appearance
     for name, value in (*declared, *style.items()):
         if name in ("color", "-webkit-text-fill-color"):
             inherits = value in ("inherit", "unset", "currentcolor")
-            look = replace(look, colour=outer.colour if inherits else _colour(value))
+            appearance = replace(appearance, colour=outer.colour if inherits else _colour(value))
         elif name in ("background", "background-color", "background-image"):
             has_image = has_image if name == "background-color" else bool(re.search(r"(?:url|gradient)\(", value))
             fill = fill if name == "background-image" else value
         elif name in ("font-size", "font"):
-            look = replace(look, pixels=_font_pixels(value, outer.pixels))
+            appearance = replace(appearance, pixels=_font_pixels(value, outer.pixels))
     if "text" in (style.get("background-clip"), style.get("-webkit-background-clip")):  # It is drawn in its background.
-        return replace(look, colour=None)
+        return replace(appearance, colour=None)
     if has_image or "dark" in style.get("color-scheme", "") or style.get("position") in ("absolute", "fixed"):
-        look = replace(look, background=None)
-    return look if has_image else replace(look, background=_behind(fill, look))
+        appearance = replace(appearance, background=None)
+    return appearance if has_image else replace(appearance, background=_background_colour(fill, appearance))
 
 
-def _behind(fill: str, look: Look) -> Colour | None:
-    colour = look.colour if fill == "currentcolor" else _colour(fill)
+def _background_colour(fill: str, appearance: Appearance) -> Colour | None:
+    colour = appearance.colour if fill == "currentcolor" else _colour(fill)
     if fill in ("", "none", "inherit", "initial", "unset") or (colour and colour[3] == 0):
-        return look.background
+        return appearance.background
     return colour if colour and colour[3] == 1 else None
 
 

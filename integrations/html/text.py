@@ -11,7 +11,7 @@ from bs4.element import PageElement, PreformattedString
 from markdownify import MarkdownConverter
 
 from integrations.html import css, hidden
-from integrations.html.hidden import INVISIBLE, Look
+from integrations.html.hidden import INVISIBLE, Appearance
 
 MOST_TAGS = 20_000
 _MOST_LINES = 100_000
@@ -55,8 +55,8 @@ def read(html: str, address: str = "") -> Reading:
     markup, is_cut = _bounded(css.inlined(html, _MOST_BYTES))
     # A browser loads the sheets that a page links to, and a mail client does not.
     has_unread_sheets = bool(address and re.search(r"(?i)rel=\W?stylesheet|@import", html))
-    look = hidden.first_look(has_sheets="<style" in html.lower(), has_unread_sheets=has_unread_sheets)
-    shown, unseen = _visible(BeautifulSoup(markup, "html.parser"), look, address)
+    appearance = hidden.default_appearance(has_sheets="<style" in html.lower(), has_unread_sheets=has_unread_sheets)
+    shown, unseen = _visible(BeautifulSoup(markup, "html.parser"), appearance, address)
     converter = _Converter(bullets="-", escape_asterisks=False, escape_underscores=False, wrap=True, wrap_width=None)
     shown = re.sub(r"(?s)(<pre>.*?</pre>)|(<br>)[ \t\r\n]+", r"\1\2", shown)  # The converter would keep that space.
     text = converter.convert(shown + (f"<p>{_CUT}" if is_cut else ""))
@@ -75,33 +75,33 @@ def _bounded(inlined: bytes | None) -> tuple[str, bool]:
     return re.sub(r"<!\[|&#", "", kept.decode()), len(kept) < len(inlined)
 
 
-def _visible(soup: BeautifulSoup, first: Look, address: str) -> tuple[str, list[str]]:
+def _visible(soup: BeautifulSoup, first: Appearance, address: str) -> tuple[str, list[str]]:
     """Plain HTML that holds only what the reader sees, and the pieces of text that were left out."""
     shown: list[str] = []
     unseen: list[str] = []
     styles: dict[str, css.Style] = {}
     room = _MOST_STYLE
     # A stack, because unclosed tags nest deeper than Python recurses. A plain string on it is markup to write.
-    stack: list[tuple[PageElement | str, Look, int]] = [(soup, first, 0)]
+    stack: list[tuple[PageElement | str, Appearance, int]] = [(soup, first, 0)]
     while stack:
-        node, look, depth = stack.pop()
+        node, appearance, depth = stack.pop()
         if isinstance(node, Tag):
             if (attribute := str(node.get("style", ""))) not in styles:
                 if (room := room - len(attribute)) < 0:
                     return "".join([*shown, f"<p>{_CUT}"]), unseen
                 styles[attribute] = css.style_of(attribute)
-            if hidden.is_gone(node, style := styles[attribute]):
+            if hidden.is_hidden(node, style := styles[attribute]):
                 unseen += [] if node.name in ("script", "title") else node.strings
                 continue
             start, end = _markup(node, style, address, depth)
-            look, depth = hidden.look_inside(node, style, look), depth + end.startswith("</")
+            appearance, depth = hidden.appearance_of(node, style, appearance), depth + end.startswith("</")
             shown.append(start)
-            stack += [(end, look, depth), *((child, look, depth) for child in reversed(node.contents))]
+            stack += [(end, appearance, depth), *((child, appearance, depth) for child in reversed(node.contents))]
         elif not isinstance(node, PageElement):
             shown.append(node)
         elif not isinstance(node, PreformattedString):
             text = INVISIBLE.sub("", str(node))
-            if look.is_readable:
+            if appearance.is_readable:
                 shown.append(escape(text))
             else:
                 unseen.append(text)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from email.message import Message
 
-from integrations.mail.parsing.headers import without_remarks
+from integrations.mail.parsing.headers import without_comments
 from integrations.mail.settings import Mail
 
 _MICROSOFT_IDS = ("", "mx.microsoft.com")  # One server writes either.
@@ -42,7 +42,7 @@ class Result:
 
 def read(header: str) -> tuple[str, list[Result]]:
     """The name of the server that wrote it, and its results."""
-    clauses = without_remarks(_PLAIN_QUOTED.sub(r"=\1", header)).lower().split(";")
+    clauses = without_comments(_PLAIN_QUOTED.sub(r"=\1", header)).lower().split(";")
     # Microsoft 365 may start with a result, where others name themselves.
     server = "" if "=" in clauses[0] else next(iter(clauses[0].split()), "")
     found = filter(None, map(_PAIR.findall, clauses))

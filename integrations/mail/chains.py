@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from integrations.mail.parsing.parse import Letter, MailData, alone, digest
+from integrations.mail.parsing.parse import MailData, ParsedMail, digest, in_own_thread
 from integrations.mail.reply import row_named_by
 from integrations.mail.settings import Mail
 from integrations.mail.source import permissions_of
@@ -15,16 +15,16 @@ from triggers import files
 _MOST_FILES = 10
 
 
-def record(tx: Tx, settings: Mail, letter: Letter) -> None:
-    event, permissions = letter.event, permissions_of(settings, letter.event)
+def record(tx: Tx, settings: Mail, parsed: ParsedMail) -> None:
+    event, permissions = parsed.event, permissions_of(settings, parsed.event)
     if permissions.refusal is None:
         trigger_id = _join(tx, event)
     else:
         # Under a key of its own, or a forged copy that came first would pass the real mail off as a repeat.
         key = f"{event.key}:{'alert' if permissions.watched else 'refused'}"
-        trigger_id = triggers.record(tx, alone(replace(event, key=key, ref=key)))
-    if trigger_id and permissions.heard and letter.files:
-        _attach(tx, trigger_id, letter)
+        trigger_id = triggers.record(tx, in_own_thread(replace(event, key=key, ref=key)))
+    if trigger_id and permissions.heard and parsed.files:
+        _attach(tx, trigger_id, parsed)
 
 
 def _join(tx: Tx, mail: Event) -> str | None:
@@ -58,14 +58,14 @@ def _known_chain(tx: Tx, author: str, references: list[str]) -> str | None:
     return threads.key_of_posts(tx, "email", replies) or threads.key_of_referenced(tx, "email", references, author)
 
 
-def _attach(tx: Tx, trigger_id: str, letter: Letter) -> None:
+def _attach(tx: Tx, trigger_id: str, parsed: ParsedMail) -> None:
     trigger = triggers.get(tx, trigger_id)
     attached = [
         files.attach(tx, trigger, file.name, file.content)
         if len(file.content) <= files.LARGEST
         else Attachment(file.name, problem=f"it is larger than {files.LARGEST // 2**20} MB.")
-        for file in letter.files[:_MOST_FILES]
+        for file in parsed.files[:_MOST_FILES]
     ]
-    if more := len(letter.files[_MOST_FILES:]):
+    if more := len(parsed.files[_MOST_FILES:]):
         attached.append(Attachment(f"{more} more file(s)", problem=f"only a mail's first {_MOST_FILES} are read."))
     triggers.set_attachments(tx, trigger_id, attached)

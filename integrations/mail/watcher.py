@@ -9,7 +9,7 @@ import structlog
 
 from integrations.mail import chains
 from integrations.mail.mailbox import Entry, Mailbox
-from integrations.mail.parsing.parse import Letter, only_its_start, read, unreadable
+from integrations.mail.parsing.parse import ParsedMail, read, truncated, unreadable
 from integrations.mail.settings import Mail
 from ports.errors import ServiceError
 from store.database import Database, StoreDown
@@ -80,10 +80,10 @@ class MailWatcher:
 
     def _take(self, entry: Entry, cursor: _Cursor) -> None:
         try:
-            letter = self._read(entry)
+            parsed = self._read(entry)
             # A restored mailbox may date its old mail anew.
-            old = letter and cursor.was_reset and cursor.predates(letter.event.at, _SENDER_CLOCK)
-            self._move(cursor, None if old else letter)
+            old = parsed and cursor.was_reset and cursor.predates(parsed.event.at, _SENDER_CLOCK)
+            self._move(cursor, None if old else parsed)
         except StoreDown:
             raise
         except Exception as error:  # One mail, whatever is wrong with it, must not hold up those behind it.
@@ -97,16 +97,16 @@ class MailWatcher:
                 self._mailbox.snapshot()
         self._failures.pop((cursor.validity, entry.uid), None)
 
-    def _read(self, entry: Entry) -> Letter | None:
+    def _read(self, entry: Entry) -> ParsedMail | None:
         too_large = entry.size > _LARGEST
         content = self._mailbox.read(entry.uid, _HEAD if too_large else _LARGEST)
         if content is None:
             return None
-        letter = read(content, entry.received)
-        return only_its_start(letter, f"is larger than {_LARGEST // 2**20} MB") if too_large else letter
+        parsed = read(content, entry.received)
+        return truncated(parsed, f"is larger than {_LARGEST // 2**20} MB") if too_large else parsed
 
-    def _move(self, cursor: _Cursor, letter: Letter | None = None) -> None:
+    def _move(self, cursor: _Cursor, parsed: ParsedMail | None = None) -> None:
         with self._database.tx(self._workspace) as tx:
-            if letter:
-                chains.record(tx, self._settings, letter)
+            if parsed:
+                chains.record(tx, self._settings, parsed)
             cursors.put(tx, self._name, asdict(cursor))

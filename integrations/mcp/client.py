@@ -83,12 +83,12 @@ class McpClient:
     def _ask(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
         if self._fault == _TOO_MUCH:  # It went on sending after its last answer.
             self.close()
-        with self._explained():
+        with self._translating_errors():
             client = self._client = self._client or self._bridge.hold(self._open, self._settings.seconds_to_start)
             return self._bridge.call(lambda: work(client), seconds)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         self._fault = ""
         try:
             yield

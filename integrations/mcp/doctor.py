@@ -17,7 +17,7 @@ from workers.sandbox.host import Host
 
 def checks(config: Config, workspace: str) -> list[Check]:
     return [
-        Check("mcp", partial(_listed, config, workspace, name), _remedy(workspace, name), name, workspace)
+        Check("mcp", partial(_list_tools, config, workspace, name), _remedy(workspace, name), name, workspace)
         for name in config.settings.workspaces[workspace].mcp
     ]
 
@@ -26,7 +26,7 @@ def _remedy(workspace: str, name: str) -> str:
     return f"Check [workspaces.{workspace}.mcp.{name}]; docs/mcp.md says what a server is given."
 
 
-def _listed(config: Config, workspace: str, name: str) -> Iterator[Finding]:
+def _list_tools(config: Config, workspace: str, name: str) -> Iterator[Finding]:
     settings = config.settings.workspaces[workspace].mcp[name]
     host = Host(config, programs.bubblewrap() if settings.is_sandboxed else None)
     with tempfile.TemporaryDirectory(dir=config.home) as scratch:

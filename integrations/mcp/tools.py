@@ -40,7 +40,7 @@ def tools(run: RunContext) -> list[Tool[Any]]:
     servers = [_Server(run, name, named[name]) for name in wanted if not exposures_refused(named[name], worker)]
     with ThreadPoolExecutor(len(wanted), "mcp") as pool:
         offered = list(pool.map(lambda server: server.offer(worker), servers))
-    return _fitting(run, [tool for found in offered for tool in found])
+    return _within_context(run, [tool for found in offered for tool in found])
 
 
 def exposures_refused(settings: McpServer, worker: Worker) -> list[Exposure]:
@@ -72,7 +72,7 @@ def _current_worker(run: RunContext) -> Worker:
         return workers.get(tx, run.worker.id)
 
 
-def _fitting(run: RunContext, offered: list[Tool[Any]]) -> list[Tool[Any]]:
+def _within_context(run: RunContext, offered: list[Tool[Any]]) -> list[Tool[Any]]:
     """They may take about a quarter of the model's context."""
     model = run.config.model(run.agent.model)
     room, kept = model.context if model else 0, list[Tool[Any]]()

@@ -7,14 +7,14 @@ from typing import BinaryIO
 
 from triggers.logs import scan
 from triggers.logs import text as log_text
-from triggers.logs.ranking import worths
+from triggers.logs.ranking import scores
 from triggers.logs.scan import LINE_BYTES, Span
 from triggers.logs.signs import focus
 
 LIMIT = 4000
 GAP = "[…]"
 _GAP_COST = len(GAP) + 1
-_WORTH_SHOWING = 0.2
+_LOWEST_SCORE = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,12 +105,12 @@ def _read(log: BinaryIO, limit: int) -> Iterator[_Line]:
 
 
 def _choose(lines: Sequence[_Line], limit: int) -> list[int]:
-    """The indexes of the lines that fit, the most telling first."""
+    """The indexes of the lines that fit, the most useful first."""
     if not lines:
         return []
-    worth = worths([line.text for line in lines])
-    telling = [index for index, line in enumerate(lines) if line.text and worth[index] >= _WORTH_SHOWING]
-    order = sorted(telling, key=lambda index: -worth[index] / (1 + len(lines[index].text) / 1500))
+    score = scores([line.text for line in lines])
+    useful = [index for index, line in enumerate(lines) if line.text and score[index] >= _LOWEST_SCORE]
+    order = sorted(useful, key=lambda index: -score[index] / (1 + len(lines[index].text) / 1500))
     chosen: dict[int, None] = {}
     room = limit + 1 - _GAP_COST
     for index in order:

@@ -1,4 +1,4 @@
-"""What each line of a log is worth to someone looking for the cause of its failure."""
+"""Scores each line of a log by how much it helps to find the cause of the failure."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
-from triggers.logs.signs import LIBRARY, ROUTINE, Sign, sign_of, skeleton, template
+from triggers.logs.signs import LIBRARY, ROUTINE, Sign, punctuation_of, sign_of, wording_of
 
 # How the common CI systems begin a step, and what they run once the job is over.
 _STEP = re.compile(r"##\[group\]Run |##\[section\]Starting: |Executing \"step_script\"|\[Pipeline\] \{ \(")
@@ -21,14 +21,14 @@ _STRONG = 6
 _REACH = 14
 
 
-def worths(lines: Sequence[str]) -> list[float]:
+def scores(lines: Sequence[str]) -> list[float]:
     """Takes the lines that are not blank. An empty string stands for a stretch that was not read."""
     signs = list(map(cache(sign_of), lines))
     steps = _steps(lines)
     weights = _weights(lines, signs, steps)
     novelty = _novelty(lines, signs, weights)
     own = [sign.strength * weight * new for sign, weight, new in zip(signs, weights, novelty, strict=True)]
-    _temper(own, signs)
+    _discount_repeated_kinds(own, signs)
     near = [0.0] * len(lines)
     for index, sign in enumerate(signs):
         if sign.strength >= _STRONG and own[index] > 2:
@@ -44,8 +44,8 @@ def worths(lines: Sequence[str]) -> list[float]:
             beside *= 0.6 if sign is not ROUTINE and near[index] > 5 else 0.25
         found.append(max(own[index], beside) + 0.25 * min(own[index], beside))
     last = [(index, 1.0) for index in range(max(0, end - 2), end + 1)]
-    for index, worth in [*_headings(lines, signs, steps), *last]:
-        found[index] = max(found[index], worth)
+    for index, score in [*_headings(lines, signs, steps), *last]:
+        found[index] = max(found[index], score)
     return found
 
 
@@ -63,8 +63,8 @@ def _failed(step: range, signs: Sequence[Sign]) -> bool:
     return any(signs[index].kind in ("exit", "annotation") for index in step)
 
 
-def _echo(step: range, lines: Sequence[str]) -> range:
-    """The step's script and settings, which some CI systems print before they run them."""
+def _printed_script(step: range, lines: Sequence[str]) -> range:
+    """The step's script and settings, which a `##[group]` log prints before it runs them."""
     if not lines[step.start].startswith("##[group]"):
         return range(0)
     return range(step.start, next((index for index in step if lines[index] == "##[endgroup]"), step.start))
@@ -82,7 +82,7 @@ def _weights(lines: Sequence[str], signs: Sequence[Sign], steps: Sequence[range]
             weights[step.start : step.stop] = [1.0 if signs[i].kind in ("exit", "annotation") else 0.2 for i in step]
         elif marked and not bad and read_to_its_end:
             weights[step.start : step.stop] = [0.4] * len(step)
-        for index in _echo(step, lines):
+        for index in _printed_script(step, lines):
             weights[index] *= 0.3
     return weights
 
@@ -96,17 +96,17 @@ def _novelty(lines: Sequence[str], signs: Sequence[Sign], weights: Sequence[floa
     for line, sign, (weight, shape) in zip(lines, signs, shapes, strict=True):
         costs: dict[tuple[str, float, str | bytes], float] = {("shape", weight, shape): 0.5}
         if sign.strength:
-            costs["wording", weight, template(line)] = 0.02 if sign.kind in ("failed test", "frame") else 0.1
+            costs["wording", weight, wording_of(line)] = 0.02 if sign.kind in ("failed test", "frame") else 0.1
         if sign.kind in _VAGUE:
-            costs["punctuation", weight, skeleton(line.encode())] = 0.1
-        # What a log says again and again is its background, even the first time.
+            costs["punctuation", weight, punctuation_of(line.encode())] = 0.1
+        # A line that a log repeats very often is noise, even the first time.
         background = 0.6 if totals[weight, shape] > 20 else 1.0
         found.append(background / (1 + sum(cost * seen[key] for key, cost in costs.items())))
         seen.update(costs.keys())
     return found
 
 
-def _temper(own: list[float], signs: Sequence[Sign]) -> None:
+def _discount_repeated_kinds(own: list[float], signs: Sequence[Sign]) -> None:
     """Of many failures of one kind, the first few and the last say the most."""
     kinds: dict[str, list[int]] = {}
     for index, sign in enumerate(signs):
@@ -117,12 +117,12 @@ def _temper(own: list[float], signs: Sequence[Sign]) -> None:
             own[index] *= 0.6 + 0.4 * 0.9 ** min(place, 2 * (len(indexes) - 1 - place) + 1)
 
 
-def _spread(near: list[float], lines: Sequence[str], index: int, direction: int, worth: float, decay: float) -> None:
+def _spread(near: list[float], lines: Sequence[str], index: int, direction: int, score: float, decay: float) -> None:
     for other in range(index + direction, index + direction * (_REACH + 1), direction):
         if not 0 <= other < len(lines) or _begins_step(lines[other]):
             return
-        near[other] = max(near[other], worth)
-        worth *= decay
+        near[other] = max(near[other], score)
+        score *= decay
 
 
 def _headings(lines: Sequence[str], signs: Sequence[Sign], steps: Sequence[range]) -> list[tuple[int, float]]:
@@ -131,10 +131,10 @@ def _headings(lines: Sequence[str], signs: Sequence[Sign], steps: Sequence[range
     failed = [step for step in steps if _STEP.match(lines[step.start]) and _failed(step, signs)]
     for step in failed[:4]:
         found.append((step.start, 9.0))
-        script = _echo(step, lines)[2:10]
+        script = _printed_script(step, lines)[2:10]
         end = next((index for index in script if lines[index].startswith(("shell: ", "env:", "with:"))), script.stop)
         found += [(index, 4.0) for index in range(script.start, end)]
-        output = step[len(_echo(step, lines)) + 1 :][:6]
+        output = step[len(_printed_script(step, lines)) + 1 :][:6]
         found += [(index, 2.5) for index in output if signs[index] is not ROUTINE]
     searched = failed[0] if failed else range(len(lines))
     first = max(searched, key=lambda index: signs[index].strength)

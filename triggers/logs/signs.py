@@ -4,8 +4,8 @@ import re
 import string
 from dataclasses import dataclass
 
-# A long log is searched for these alone, and a failure nearly always has one nearby. The surest come first.
-NEEDLES = (
+# A long log is searched for these alone, and a failure nearly always has one nearby. The most reliable come first.
+FAILURE_WORDS = (
     b"##[error", b"assert", b"traceback", b"panic", b"fatal", b"expect", b"exception", b"fail", b"error", b"err!",
     b"not ok", b"***", b"fault", b"killed", b"timed out", b"denied", b"undefined", b"not found", b"no such", b"cannot",
     "●".encode(), "✕".encode(), "✖".encode(), "✗".encode(), "✘".encode(), "×".encode(), "❌".encode(),
@@ -101,21 +101,21 @@ def sign_of(line: str) -> Sign:
     return next((sign for sign, pattern in _SIGNS if pattern.search(line)), PLAIN)
 
 
-def template(line: str) -> str:
+def wording_of(line: str) -> str:
     """What lines have in common that one statement printed: their first words, less names, paths and numbers."""
     return " ".join(_VARYING.sub("", line[:200]).split()[:6])
 
 
-def skeleton(text: bytes) -> bytes:
+def punctuation_of(text: bytes) -> bytes:
     """Lines that one statement printed share their punctuation, whatever words it filled in."""
     return text.translate(None, _ALPHANUMERIC)
 
 
 def focus(line: bytes, width: int) -> tuple[int, int]:
-    """Where to cut a line that is longer than `width`: from its start, or else around its surest word."""
+    """Where to cut a line that is longer than `width`: from its start, or else around its most reliable word of failure."""
     if len(line) <= width:
         return 0, len(line)
     lowered = line.lower()
-    found = next((at for needle in NEEDLES if (at := lowered.find(needle)) >= 0), 0)
+    found = next((at for word in FAILURE_WORDS if (at := lowered.find(word)) >= 0), 0)
     start = 0 if found < width * 2 // 3 else found - width // 4
     return start, min(start + width, len(line))

@@ -31,7 +31,7 @@ class Author:
 def author(message: Message) -> Author:
     """Names are decoded last, so that no name can pass for an address."""
     values = message.get_all("from") or [""]
-    bare = without_remarks(values[0][:_LONGEST]).strip()
+    bare = without_comments(values[0][:_LONGEST]).strip()
     found = re.findall(rf"<\s*({_ADDRESS})\s*>", bare) or re.findall(_ADDRESS, bare)
     name, loose = parseaddr(values[0][:400])
     sole = len(values) == 1 and len(values[0]) < _LONGEST and bool(_ONE_MAILBOX.fullmatch(bare))
@@ -46,10 +46,10 @@ def signed_recipients(message: Message) -> list[str]:
     ]
     names = [name for name in ("to", "cc") if all(found and name in found[1].split(":") for found in lists)]
     last = [message.get_all(name, [""])[-1][:_LONGEST] for name in names]
-    return [address.lower() for value in last for address in re.findall(_ADDRESS, without_remarks(value))]
+    return [address.lower() for value in last for address in re.findall(_ADDRESS, without_comments(value))]
 
 
-def without_remarks(header: str) -> str:
+def without_comments(header: str) -> str:
     """Less its (comments) and "quoted strings", where a sender can write anything."""
     kept, depth, in_quotes = [], 0, False
     for token in re.findall(r'\\.?|[()"]|[^\\()"]+', header):
@@ -86,7 +86,7 @@ def date(message: Message) -> datetime | None:
 
 def _moment(stamp: str) -> datetime | None:
     # The library reads neither "+01:00" nor "GMT+0100", and would silently take both for UTC.
-    usual = re.sub(r"(?:\s|GMT|UTC){1,3}([+-]\d\d):?(\d\d)\b", r" \1\2", without_remarks(stamp[:200]))
+    usual = re.sub(r"(?:\s|GMT|UTC){1,3}([+-]\d\d):?(\d\d)\b", r" \1\2", without_comments(stamp[:200]))
     for parser, text in ((datetime.fromisoformat, stamp.strip()), (parsedate_to_datetime, usual)):
         try:
             at = parser(text)

@@ -33,17 +33,17 @@ class MailData(events.Message):
 
 
 @dataclass(frozen=True)
-class Letter:
+class ParsedMail:
     event: Event
     files: list[body.File]
 
 
 def parse(content: bytes, received: datetime | None = None) -> Arrival:
     """`received` dates a mail that holds no usable date; without it, such a mail is dated now."""
-    return alone(read(content, received).event)
+    return in_own_thread(read(content, received).event)
 
 
-def alone(event: Event) -> Arrival:
+def in_own_thread(event: Event) -> Arrival:
     return Arrival(event, Place("nowhere", event.key, {}, audience.outside(event.key)))
 
 
@@ -51,27 +51,27 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 
-def read(content: bytes, received: datetime | None = None) -> Letter:
+def read(content: bytes, received: datetime | None = None) -> ParsedMail:
     """Raises BadPayload."""
     content, reader = _as_sent(content), mime.Reader()
     too_long = mime.lines_in(content) > mime.MOST_LINES
     message = reader.read(content[:_START] if too_long else content)
     if not any(name in message for name in _SIGNS_OF_MAIL):
         raise BadPayload("this is not a mail: it starts with no header such as From or Subject")
-    letter = _letter(message, body.read(message, reader), received)
-    return only_its_start(letter, f"has more than {mime.MOST_LINES:,} lines") if too_long else letter
+    parsed = _parsed(message, body.read(message, reader), received)
+    return truncated(parsed, f"has more than {mime.MOST_LINES:,} lines") if too_long else parsed
 
 
-def only_its_start(letter: Letter, why: str) -> Letter:
+def truncated(parsed: ParsedMail, why: str) -> ParsedMail:
     note = f"[This mail {why}. Only its start was read, and none of its files.]"
-    return Letter(replace(letter.event, text=f"{letter.event.text}\n\n{note}".lstrip()), [])
+    return ParsedMail(replace(parsed.event, text=f"{parsed.event.text}\n\n{note}".lstrip()), [])
 
 
-def unreadable(name: str, why: str, received: datetime | None) -> Letter:
+def unreadable(name: str, why: str, received: datetime | None) -> ParsedMail:
     """Stands in for a mail that could not be read, so that it is on record."""
-    event = _letter(Message(), body.Body(), received).event
+    event = _parsed(Message(), body.Body(), received).event
     key = f"email:{digest(name)}"
-    return Letter(replace(event, key=key, ref=key).with_data(MailData(unreadable=why)), [])
+    return ParsedMail(replace(event, key=key, ref=key).with_data(MailData(unreadable=why)), [])
 
 
 def _as_sent(content: bytes) -> bytes:
@@ -81,7 +81,7 @@ def _as_sent(content: bytes) -> bytes:
     return content.removeprefix(codecs.BOM_UTF8).lstrip()
 
 
-def _letter(message: Message, parts: body.Body, received: datetime | None) -> Letter:
+def _parsed(message: Message, parts: body.Body, received: datetime | None) -> ParsedMail:
     author, subject = headers.author(message), headers.subject(message)[:_LONGEST_TITLE]
     message_id, references = headers.message_id(message), headers.references(message)
     split = quotes.split(parts.text, subject, answers=bool(references))
@@ -114,4 +114,4 @@ def _letter(message: Message, parts: body.Body, received: datetime | None) -> Le
         author_name=author.name, title=subject, text=capped(text, _LONGEST_TEXT),
         at=headers.date(message) or received or datetime.now(UTC), automated=sign is not None, data=data,
     )  # fmt: skip
-    return Letter(event, files)
+    return ParsedMail(event, files)

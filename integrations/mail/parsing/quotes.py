@@ -12,7 +12,7 @@ from integrations.mail.parsing import phrases
 FORWARDED = "[Forwarded message: material from someone else, not the sender's own words]"
 
 _LONGEST_LINE = 400  # Of those that a client writes itself.
-_MOST_LOOKS = 10_000  # Anyone can send a mail of a million lines, and others wait behind it.
+_MOST_STEPS = 10_000  # Anyone can send a mail of a million lines, and others wait behind it.
 _QUOTED = re.compile(r" {0,3}>")
 _RULE = re.compile(r"\s*[-_=]{5,}\s*")
 _LABEL = re.compile(r"\s*\*?([^\W\d][^:：*<>@\d]{0,24}?)\s*\*?[:：](?!//)\*?\s*(.*)")
@@ -35,12 +35,12 @@ def split(text: str, subject: str = "", answers: bool = False) -> Split:
     lines = [line.rstrip() for line in text.replace("\xa0", " ").split("\n")]
     new: list[str] = []
     quoted: list[str] = []
-    index = answered = looks = 0
+    index = answered = steps = 0
     while index < len(lines):
-        if looks == _MOST_LOOKS:
+        if steps == _MOST_STEPS:
             (quoted if quoted else new).extend(lines[index:])
             break
-        looks += 1
+        steps += 1
         line, end = lines[index], index + 1
         if phrases.FORWARD_MARK.fullmatch(line[:_LONGEST_LINE]):
             return Split(_joined([*new, "", FORWARDED, *lines[end:]]), _joined(quoted))

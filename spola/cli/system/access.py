@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from config import logs
+from config import extras, logs
 from memory.search import Search
 from spola.cli import shapes
 from spola.cli.app import ConfigFile
@@ -36,6 +36,8 @@ def create(
     member: Annotated[str | None, Option(help="Whose role it has; without --space, their spaces too.")] = None,
 ) -> None:
     """Make a key, and show it once."""
+    if Scope.a2a in scope and extras.installs_itself():
+        extras.require("a2a")  # So that the first request does not wait for it.
     key, secret = cli.run(keys.create, cli.settings, name, [item.value for item in scope], member, space or ())
     cli.show(shapes.key(key) | {"key": secret}, {"id": key.id, "scopes": key.scopes, "key": secret})
     cli.say("Keep it now: it is not stored, and cannot be shown again.")

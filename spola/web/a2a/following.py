@@ -13,24 +13,24 @@ from spola.web.a2a.calls import Call
 from store.tasks.a2a_tasks import pulse as pulse_of
 
 _POLL_SECONDS = 0.25
-_WHOLE_LOOK_SECONDS = 10
+_FULL_READ_SECONDS = 10
 
 
 async def look(call: Call, task_id: str) -> View:
     return await call.run(lambda tx, key: a2a_state.view(tx, a2a_tasks.look(tx, key, task_id)))
 
 
-def at_rest(view: View) -> bool:
+def has_ended_or_asks(view: View) -> bool:
     return view.task.ended or view.task.state == "input_required"
 
 
 async def changes(call: Call, view: View) -> AsyncIterator[View]:
     """Until the task ends or asks, or the daemon is told to stop."""
     task_id, pulse, read_at = view.task.id, "", 0.0
-    while not at_rest(view) and not call.closing.is_set():
+    while not has_ended_or_asks(view) and not call.closing.is_set():
         await asyncio.sleep(_POLL_SECONDS)
         before, pulse = pulse, await call.run(lambda tx, _: pulse_of(tx, task_id))
-        if pulse != before or time.monotonic() - read_at > _WHOLE_LOOK_SECONDS:
+        if pulse != before or time.monotonic() - read_at > _FULL_READ_SECONDS:
             view, read_at = await look(call, task_id), time.monotonic()
         yield view
 
@@ -45,6 +45,6 @@ async def events(call: Call, first: View) -> AsyncIterator[Event]:
             yield shapes.progress(view, line)
         for artifact in shapes.artifacts(view):
             yield shapes.artifact_event(view, artifact)
-        if at_rest(view) or (view.task.state != state and not news):
+        if has_ended_or_asks(view) or (view.task.state != state and not news):
             yield shapes.status_event(view, shapes.status(view))
         state = view.task.state
