@@ -1,5 +1,6 @@
 import io
 import random
+from functools import cache
 
 import pytest
 from hypothesis import given
@@ -20,6 +21,7 @@ CHATTER = (
 )
 
 
+@cache
 def chatter(count, seed=0):
     chance = random.Random(seed)
     return "\n".join(chance.choice(CHATTER).format(ci_logs.words(chance, 1), number) for number in range(count))
@@ -60,10 +62,15 @@ def test_a_failure_is_found_amid_chatter(tool, system, lines):
     assert [signal for signal in signals if signal not in found] == []
 
 
+@pytest.fixture(scope="module")
+def flood():
+    chance = random.Random(0)
+    return [ci_logs.NOISES["every line another error"](chance, number) for number in range(12_000)]
+
+
 @pytest.mark.parametrize("tool", FAILURES)
-def test_a_failure_is_found_where_every_line_is_another_error(tool):
-    chance, (failure, signals) = random.Random(0), FAILURES[tool]
-    flood = [ci_logs.NOISES["every line another error"](chance, number) for number in range(12_000)]
+def test_a_failure_is_found_where_every_line_is_another_error(tool, flood):
+    failure, signals = FAILURES[tool]
     found = excerpt(log(*flood[:6000], failure, *flood[6000:]))
     assert [signal for signal in signals if signal not in found] == []
 
