@@ -1,4 +1,5 @@
 import contextlib
+import os
 import secrets
 import shutil
 import tempfile
@@ -25,6 +26,7 @@ from tests.doubles.descriptions import github_mismatches, slack_mismatches
 from tests.in_process import InProcessWorld
 from tests.terminal import terminal  # noqa: F401
 from tests.world import SHARED, World, is_alive
+from workers.environment.toolchains import behind_shims
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -45,6 +47,12 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.line(f"{count:4}  {reason}")
     if not reasons:
         terminalreporter.line("No test was skipped.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _path_without_shims():
+    """Otherwise each sandbox would ask pyenv again, which takes longer than starting it."""
+    os.environ["PATH"] = os.pathsep.join(str(behind_shims(Path(folder))) for folder in os.get_exec_path() if folder)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -26,8 +26,10 @@ from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.stores import open_stores
 from tests.clock import Clock
 from tests.world import World, until
+from workers.sandbox.host import Host
 
 _ROLES = ("edge", "router", "worker", "watchdog")
+_sandbox_problem = []
 # Seconds until the first of the things that `settle` waits for is due. Whatever is being worked on counts as due.
 _IDLE_SECONDS = """
     select extract(epoch from min(due) - now())::float from (
@@ -43,15 +45,18 @@ class Roles:
     """What `spola up` builds, with a thread where it would fork. It offers the part of Popen that the tests use."""
 
     def __init__(self, roles, log, clock):
-        self._log, self._clock, self._stack = log, clock, contextlib.ExitStack()
+        self._log, self._clock = log, clock
         self._others = set(psutil.Process().children())
         self._lifecycle, self._code = Lifecycle(), None
         self._config = load()
         self.direct_logs()
-        stores = self._stack.enter_context(open_stores(self._config, lazily=True))
-        self._stack.callback(_end_as_a_process_would, stores.database)
-        stores.start_servers()
-        targets, pool = processes.build(stores, roles, first=True)
+        with contextlib.ExitStack() as stack:
+            stores = stack.enter_context(open_stores(self._config, lazily=True))
+            stack.callback(_end_as_a_process_would, stores.database)
+            stores.start_servers()
+            with _default_sandbox_tried_once(self._config.settings):
+                targets, pool = processes.build(stores, roles, first=True)
+            self._stack = stack.pop_all()
         self._threads = []
         for name, target in targets.items():
             self._start(name, partial(target, self._lifecycle))
@@ -188,9 +193,29 @@ class InProcessWorld(World):
         self.daemon.terminate()
         self.daemon.wait(40)
 
+    def stop_servers(self):
+        """The roles and the commands have stopped their own."""
+
     def close(self):
         with self._stack:
             super().close()
+
+
+@contextlib.contextmanager
+def _default_sandbox_tried_once(settings):
+    """Each start of the daemon tries its sandbox. With the default settings, the first answer holds for all tests."""
+    if settings.workers.model_fields_set - {"concurrency"}:
+        yield
+        return
+    try_it = Host.problem
+
+    def problem(host):
+        if not _sandbox_problem:
+            _sandbox_problem.append(try_it(host))
+        return _sandbox_problem[0]
+
+    with mock.patch.object(Host, "problem", problem):
+        yield
 
 
 def _end_as_a_process_would(database):

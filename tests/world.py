@@ -188,12 +188,15 @@ class World:
             self._database.close()
         if self.is_running:
             self.end_daemon()
-        until(self._servers_are_free)
-        with Embedded(self.home):  # The last one out stops them.
-            pass
+        self.stop_servers()
         self.http.close()
         for double in self.doubles:
             double.close()
+
+    def stop_servers(self):
+        until(self._servers_are_free)
+        with Embedded(self.home):  # The last one out stops them.
+            pass
 
     def _servers_are_free(self):
         """A killed process holds its lock until its last thread has ended, which is after it shows as dead."""

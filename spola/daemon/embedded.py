@@ -126,7 +126,8 @@ class Embedded:
 
     def _stop_postgres(self) -> None:
         _stop(self._postgres(), signal.SIGINT)
-        _kill_all(self._data, "postgres")  # The backends of a killed server may live on, and keep its shared memory.
+        if self._data.exists():  # The backends of a killed server may live on, and keep its shared memory.
+            _kill_all(self._data, "postgres")
 
     def _initialise(self) -> None:
         """Works in a temporary folder, so that an interrupted start leaves no half-made database."""
