@@ -1,5 +1,6 @@
 """Makes the private environment for ./run, with nothing but the standard library."""
 
+import ast
 import fcntl
 import hashlib
 import importlib.util
@@ -11,11 +12,18 @@ import tempfile
 import urllib.parse
 import urllib.request
 import venv
-from collections.abc import Callable
 from pathlib import Path
 
 PIP_WHEEL = "pip-25.2-py3-none-any.whl"
 PIP_SHA256 = "6d67a2b4e7f14d8b31b8b52648866fa717f45a1eb70e83002f4331d07e953717"
+UV = "uv==0.13.15"  # It installs the packages in an eighth of the time that pip takes.
+UV_VARIABLES = {
+    "index-url": "UV_DEFAULT_INDEX",
+    "trusted-host": "UV_INSECURE_HOST",
+    "proxy": "HTTPS_PROXY",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+}
 
 
 def install_pip(python: Path) -> None:
@@ -39,20 +47,22 @@ def install_pip(python: Path) -> None:
         subprocess.run([python, wheel / "pip", "install", "-q", "--no-index", wheel], check=True)
 
 
-def pip_install(python: Path, wanted: list[str], tell: Callable[[str], None]) -> None:
-    command = [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", "--no-compile", *wanted]
-    with (
-        tempfile.TemporaryFile("w+") as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace") as pip,
-    ):
-        for line in pip.stdout or ():
-            if package := re.match(r"Collecting ([\w.-]+)", line):
-                tell(f"fetching {package[1]}")
-            elif line.startswith("Installing collected"):
-                tell("unpacking")
-        if pip.wait():
-            errors.seek(0)
-            raise OSError(f"pip failed:\n{errors.read()[-3000:]}")
+def settings_for_uv(python: Path) -> dict[str, str]:
+    """uv reads none of pip's settings, and must use the same mirror. pip's variables come before its files."""
+    listed = subprocess.run([python, "-m", "pip", "config", "list"], capture_output=True, text=True, check=True).stdout
+    settings = dict(line.split("=", 1) for line in listed.splitlines())
+    return {
+        variable: ast.literal_eval(settings[key])
+        for section in ("global", "install", ":env:")
+        for option, variable in UV_VARIABLES.items()
+        if (key := f"{section}.{option}") in settings
+    }
+
+
+def install(command: list[str | Path], env: dict[str, str] | None = None) -> None:
+    done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise OSError(f"the installer failed:\n{done.stderr[-3000:]}")
 
 
 def main(folder: Path, lock: Path) -> None:
@@ -61,7 +71,7 @@ def main(folder: Path, lock: Path) -> None:
     from config.progress import progress
 
     folder.mkdir(exist_ok=True)
-    print(f"Installing Spola's packages into {folder} (about a minute, once)...", flush=True)
+    print(f"Installing Spola's packages into {folder} (once)...", flush=True)
     with (folder / "bootstrap.lock").open("w") as guard, progress("Installing") as tell:
         fcntl.flock(guard, fcntl.LOCK_EX)
         if not python.exists():
@@ -69,11 +79,16 @@ def main(folder: Path, lock: Path) -> None:
         if subprocess.run([python, "-m", "pip", "--version"], capture_output=True).returncode:
             tell("pip")
             install_pip(python)
-        for wanted in (["-r", str(lock)], ["-e", str(project)]):
-            pip_install(python, wanted, tell)
-        packages = [init.parent for init in project.glob("*/__init__.py")]
-        tell("compiling")  # On every core, where pip would use one.
-        subprocess.run([python, "-m", "compileall", "-qq", "-j0", folder / "lib", *packages], capture_output=True)
+        tell("uv")
+        install([python, "-m", "pip", "install", "--disable-pip-version-check", UV])
+        tell("the packages")
+        uv: list[str | Path] = [folder / "bin" / "uv", "--system-certs", "--no-cache", "pip", "install", "--no-deps"]
+        install([*uv, "--python", python, "-r", lock, "-e", project], os.environ | settings_for_uv(python))
+        # Otherwise the daemon would, while its first request waits. The tests compile only what they import.
+        if lock.name == "requirements.lock":
+            tell("compiling")
+            packages = [init.parent for init in project.glob("*/__init__.py")]
+            subprocess.run([python, "-m", "compileall", "-qq", "-j0", folder / "lib", *packages], capture_output=True)
 
 
 if __name__ == "__main__":
