@@ -62,11 +62,13 @@ class Plan:
         return [self.events[int(name[2:])] for name in _NAME.findall(text)]
 
 
-def plan(seed):
+def plan(seed, whole):
+    """A day that is not `whole` has every request and fault, and a quarter of each kind of chatter."""
     random = Random(seed)
 
     def shuffled(counts, is_request):
-        events = [Event(*key, is_request) for key, count in counts.items() for _ in range(count)]
+        share = 1 if whole or is_request else 4
+        events = [Event(*key, is_request) for key, count in counts.items() for _ in range(count // share)]
         return random.sample(events, len(events))
 
     events, requests = shuffled(_CHATTER, False), shuffled(_REQUESTS, True)

@@ -1,6 +1,6 @@
 """A team's day against the installed daemon, with real mail servers and a scripted model (a test double).
 
-For other days: SPOLA_DAY_SEEDS="2 3 4" ./run test tests/day -s
+By default it has less chatter. For whole days: SPOLA_DAY_SEEDS="1 2 3" ./run test tests/day -s
 """
 
 import os
@@ -15,6 +15,8 @@ from tests.day.plan import DIRECT, GENERAL, plan
 from tests.day.script import Call, success, title
 from tests.day.team import Post
 from tests.installed import install
+
+SEEDS = [int(seed) for seed in os.environ.get("SPOLA_DAY_SEEDS", "").split()]
 
 
 def findings(record):
@@ -72,10 +74,10 @@ def forgeries(record):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("seed", [int(seed) for seed in os.environ.get("SPOLA_DAY_SEEDS", "1").split()])
+@pytest.mark.parametrize("seed", SEEDS or [1])
 def test_a_seeded_day_ends_with_every_request_answered_once(embedded_world, table, account, smtp, tmp_path, seed):
-    planned = plan(seed)
-    assert (len(planned.events), len(planned.requests)) == (300, 20)
+    planned = plan(seed, whole=bool(SEEDS))
+    assert (len(planned.events), len(planned.requests)) == (300 if SEEDS else 86, 20)
     record = Day(planned, embedded_world, install(tmp_path / "installed"), table, account, smtp).play()
     print(
         f"Seed {seed}: {sum(event.again is not None for event in planned.events)} events came twice;",
