@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 from config.load import Config
 from config.settings import Workspace
 from ports.channel import Channel
-from ports.checks import Check
 from ports.events import Event, Trigger
 from ports.forge import Forge
-from ports.setup import Step
+from ports.setup import Check, Step
 from ports.source import Origin, Source, Watcher, Webhook
 from store import outbox
 from store.database import Database, Tx

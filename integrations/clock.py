@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 
-from ports.checks import Finding, failed, ok, warning
+from ports.setup import Finding, failed, ok, warning
 
 # A GitHub App's signature is dated a minute back, and Slack's are refused at five minutes.
 _NOTICED_SECONDS, _HARMFUL_SECONDS = 10, 60

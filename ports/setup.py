@@ -1,19 +1,56 @@
-"""What an integration adds to `spola init`.
+"""What an integration adds to `spola init` and `spola doctor`.
 
 An answer is named after its flag (`--repo`), or, if it is a secret, after its environment variable.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from pydantic import TypeAdapter, ValidationError
 
-from ports.checks import Check
-
 Question = Callable[[str], str]  # Given what Enter should mean.
 Reading = Callable[[str], str]  # Tidies an answer, or raises a ValueError that says what is wrong with it.
+State = Literal["ok", "skipped", "warning", "failed"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    state: State
+    detail: str
+    remedy: str | None = None
+    subject: str | None = None  # Which repository, model or calendar.
+    workspace: str | None = None
+
+
+def ok(check: str, detail: str) -> Finding:
+    return Finding(check, "ok", detail)
+
+
+def skipped(check: str, why: str) -> Finding:
+    return Finding(check, "skipped", why)
+
+
+def warning(check: str, detail: str, remedy: str) -> Finding:
+    return Finding(check, "warning", detail, remedy)
+
+
+def failed(check: str, detail: object, remedy: str) -> Finding:
+    return Finding(check, "failed", str(detail), remedy)
+
+
+@dataclass(frozen=True)
+class Check:
+    """`remedy` is for when `run` raises. What it had yielded by then, or by its deadline, still counts."""
+
+    name: str
+    run: Callable[[], Iterable[Finding]]
+    remedy: str
+    subject: str | None = None
+    workspace: str | None = None
 
 
 class Terminal(Protocol):

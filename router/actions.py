@@ -12,8 +12,8 @@ from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError, in_store
 from ports import audience
 from ports.events import Action, Marks, Trigger
 from ports.mandate import Mandate, forbids_publishing
-from router import arguments, missteps, scheduling
-from router.arguments import named_repo
+from router import missteps, scheduling
+from router.missteps import named_repo
 from store import agents, outbox, spaces
 from store.database import Tx
 from store.intake import builds, subscriptions, threads, triggers
@@ -56,7 +56,7 @@ class StartWorker(Parameters):
     read_only: bool = False
     deadline: str | None = Field(None, description="If they give one: `2h`, or their local `2030-01-31T17:00`")
 
-    _blanks = field_validator("agent", "initiative", "deadline", mode="before")(arguments.unless_blank)
+    _blanks = field_validator("agent", "initiative", "deadline", mode="before")(missteps.unless_blank)
 
 
 class MessageWorker(Parameters):
@@ -102,7 +102,7 @@ class Actions:
         ]
 
     def _of_batch(self, trigger_id: str) -> Trigger:
-        trigger_id = arguments.trigger_id(trigger_id)
+        trigger_id = missteps.trigger_id(trigger_id)
         wholes = (whole.id for whole in self._batch.values() if trigger_id in whole.message.parts)
         trigger_id = next(wholes, trigger_id)
         if trigger_id not in self._batch:
@@ -280,7 +280,7 @@ def _follows(tx: Tx, worker: Worker, trigger: Trigger) -> bool:
 
 def _repo(named: str | None, trigger: Trigger, mandate: Mandate) -> str | None:
     wanted = (named or "").strip().lower()
-    if arguments.unless_blank(wanted) is None:
+    if missteps.unless_blank(wanted) is None:
         only = mandate.repos[0] if len(mandate.repos) == 1 and wanted != "none" else None
         return trigger.data.repo or only
     return named_repo(named or "", mandate)

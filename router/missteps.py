@@ -1,12 +1,15 @@
-"""What a model gets wrong in a turn, read from the turn's messages, and what it is told about that."""
+"""What a model gets wrong in a turn: what it is told about that, and which malformed arguments are forgiven."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from kernel.context import Step
 from kernel.models import written_calls
 from kernel.models.base import ToolSpec, as_object
+from kernel.tools import ToolError
 from ports.events import Marks, Trigger
-from router.arguments import trigger_id
+from ports.mandate import Mandate
 from store.database import Tx
 from store.intake import triggers
 from store.tasks.entries import Call, Message, Note, Reply, Result
@@ -16,6 +19,7 @@ NOT_A_CALL = "You wrote a call as text, so nothing was done. Make it as a real t
 NO_ANSWER = "That Trigger is addressed to you, and has no answer yet. Call `reply` or act on it now."
 NOT_STARTED = "Not sent: it promises work, and no Worker has it. Call start_worker, or reply without the promise."
 NOT_SENT = "Nobody has seen that text. If they need an answer, call `reply`. Otherwise make no call."
+_TRIGGER = re.compile(r"\W*(?:trigger\W+)?(?:id\W+)?(?:trg[_ -]?)?([a-z0-9]{12})(?:['\"] \w+=.*|\W*)", re.DOTALL)
 
 
 def correction(step: Step, tools: Sequence[ToolSpec]) -> str | None:
@@ -105,3 +109,25 @@ def caused_refusal(tx: Tx, trigger: Trigger, alone: bool) -> bool:
     if alone:
         triggers.mark(tx, trigger.id, Marks(declined=True) if trigger.marks.bare else Marks(bare=True))
     return alone and trigger.marks.bare
+
+
+def trigger_id(given: str) -> str:
+    """In any letter case, in quotes or its tag, or without its prefix."""
+    found = _TRIGGER.fullmatch(given[:100].lower())
+    return f"trg_{found[1]}" if found else given.strip()
+
+
+def unless_blank(given: object) -> object:
+    """None for the words that stand in for a parameter which should have been left out."""
+    return None if isinstance(given, str) and given.strip().lower() in ("", "null", "none", "n/a") else given
+
+
+def named_repo(named: str, mandate: Mandate) -> str:
+    """By its full name, or by its last part where only one has that."""
+    wanted = named.strip().lower()
+    exact = {repo for repo in mandate.repos if repo.lower() == wanted}
+    matches = exact or {repo for repo in mandate.repos if Path(repo).name.lower() == wanted}
+    if len(matches) != 1:
+        known = ", ".join(mandate.repos) or "none"
+        raise ToolError(f"{named} is not a repository that you may use here; those are: {known}")
+    return matches.pop()

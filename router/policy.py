@@ -9,25 +9,26 @@ import structlog
 
 from config import tracing
 from config.backoff import retry_delay
+from config.models import NO_MODEL
 from config.settings import Workspace
 from ports import vendors
 from ports.errors import ServiceError
-from ports.events import Marks, Trigger
+from ports.events import Marks, Trigger, Verdict
 from ports.source import Origin, Source
-from router import handing
 from router.closing import SET_ASIDE
 from router.commands import Command
-from router.routes import Route, route
-from store import outbox
+from router.routes import ATTEMPTS, Route, route
+from store import outbox, workspaces
 from store.access.members import Member
 from store.database import Database, StoreDown, Tx
 from store.intake import schedules, threads, triggers
-from store.tasks import inbox, sessions, workers
+from store.tasks import inbox, jobs, sessions, workers
 from work import people
 from work.cards import pull_cards
 from work.erasure import erasure
+from work.outages import DELAYED
 from work.schedules import runs
-from work.tasks import mandates, outcomes
+from work.tasks import lifecycle, mandates, outcomes
 
 log = structlog.get_logger()
 
@@ -110,7 +111,7 @@ class Policy:
                     erasure.revise(tx, claimed.ref, self._home)
                 fresh = decided.to not in ("later", "erasure") and claimed.marks.handed_back is None
                 if fresh and not (origin.own or origin.ignore):
-                    handing.to_subscribers(tx, triggers.get(tx, claimed.id), decided.workers)
+                    _to_subscribers(tx, triggers.get(tx, claimed.id), decided.workers)
 
     def _authorised(self, tx: Tx, trigger: Trigger, origin: Origin) -> Origin:
         origin = _with_role(origin, None if origin.refusal else people.member_behind(tx, trigger))
@@ -126,7 +127,7 @@ class Policy:
                 inbox.mention(tx, sessions.router_for(tx, trigger.audience).id, line, trigger.id)
             else:
                 triggers.judge(tx, trigger.id, "explicit", "an event of Spola's own, for its subscribers")
-                handing.to_subscribers(tx, trigger, ())
+                _to_subscribers(tx, trigger, ())
 
     def _apply(self, tx: Tx, trigger: Trigger, origin: Origin, decided: Route) -> None:
         match decided.to:
@@ -144,7 +145,7 @@ class Policy:
                 for worker_id in decided.workers:
                     inbox.post(tx, worker_id, "Your deadline has passed. Publish what is sound, and report.")
             case "hand-over":
-                handing.hand_over(tx, trigger, decided.workers[0])
+                _hand_over(tx, trigger, decided.workers[0])
                 triggers.judge(tx, trigger.id, "dropped", decided.reason)
             case "command":
                 assert decided.command is not None
@@ -159,11 +160,11 @@ class Policy:
         log.info("trigger judged", workspace=self._workspace, trigger=trigger.id, to=decided.to, reason=decided.reason)
 
     def _hand_on(self, tx: Tx, trigger: Trigger, origin: Origin, decided: Route) -> None:
-        if decided.to == "router" or not handing.to_workers(tx, trigger, decided):
+        if decided.to == "router" or not _to_workers(tx, trigger, decided):
             if trigger.automated:
                 triggers.judge(tx, trigger.id, "dropped", f"{decided.reason}, which has ended")
                 return
-            handing.to_router(tx, trigger, decided.reason, self._has_model)
+            to_router(tx, trigger, decided.reason, self._has_model)
             if not (origin.addressed or decided.awaited):  # It may be meant for someone else.
                 triggers.mark(tx, trigger.id, Marks(overheard=True))
         silent = any(outcomes.is_silent(workers.get(tx, worker_id), "waiting") for worker_id in decided.workers)
@@ -201,7 +202,7 @@ class Policy:
         if len(waiting) != 1 or not inbox.withdraw(tx, waiting[0].id):
             return False
         triggers.close(tx, waiting[0].id, f"replaced by its edit {edit.id}")
-        handing.to_router(tx, edit, "it replaces a request that had not been read yet", self._has_model)
+        to_router(tx, edit, "it replaces a request that had not been read yet", self._has_model)
         return True
 
     def _name_unread_files(self, tx: Tx, trigger: Trigger) -> None:
@@ -215,3 +216,72 @@ def _with_role(origin: Origin, member: Member | None) -> Origin:
         return origin
     refusal = "your role here is viewer, which may not command me" if member.role == "viewer" else None
     return replace(origin, admin=member.role in ("admin", "owner"), refusal=refusal)
+
+
+def to_router(tx: Tx, trigger: Trigger, reason: str, has_model: bool, verdict: Verdict = "explicit") -> None:
+    router = sessions.router_for(tx, trigger.audience)
+    triggers.judge(tx, trigger.id, verdict, reason, "queued")
+    if trigger.marks.actions:  # It was handed back, so the earlier actions do not count as its answer.
+        triggers.mark(tx, trigger.id, Marks(actions=()))
+    inbox.post(tx, router.id, trigger_id=trigger.id)
+    jobs.hasten_digests(tx)
+    if verdict == "explicit":
+        threads.set_awaits(tx, trigger.thread_id, None)
+        if workspaces.is_paused(tx):
+            outbox.notice(tx, trigger, "paused", "I am paused. I have kept this, and will get to it when I am resumed.")
+        elif not has_model:
+            outbox.notice(tx, trigger, "model", f"I have kept this, but cannot work on it yet, because {NO_MODEL}.")
+        elif router.delays:
+            outbox.notice(tx, trigger, "model", DELAYED)
+
+
+def _to_workers(tx: Tx, trigger: Trigger, decided: Route) -> bool:
+    """Pass-through. False if every one of them has ended meanwhile."""
+    reached = [worker_id for worker_id in decided.workers if _pass(tx, trigger, worker_id, decided.remark)]
+    if reached:
+        names = ", ".join(reached)
+        triggers.judge(tx, trigger.id, "explicit", f"{decided.reason}; passed through to {names}")
+        line = f"A {trigger.kind} in {trigger.thread_id} went straight to {names} ({trigger.id})."
+        inbox.mention(tx, sessions.router_for(tx, trigger.audience).id, line, trigger.id)
+    return bool(reached)
+
+
+def _pass(tx: Tx, trigger: Trigger, worker_id: str, remark: str) -> bool:
+    if trigger.kind == "ci_failed":
+        workers.lock(tx, worker_id)
+        workers.count_red(tx, worker_id, trigger.build.sha)
+    elif trigger.kind == "reopened":
+        pull_cards.follow(tx, workers.lock(tx, worker_id), trigger)
+        workers.set_pull_state(tx, worker_id, "open")
+        return True
+    elif trigger.kind in ("merged", "closed"):
+        worker = workers.lock(tx, worker_id)
+        workers.set_pull_state(tx, worker_id, trigger.kind)
+        pull_cards.follow(tx, worker, trigger)
+        if worker.ended:
+            text = f"Pull request #{worker.pull_number} ({worker.title}) was {trigger.kind} by {trigger.author_name}."
+            outbox.add(tx, "say", f"{trigger.key}:{worker_id}", triggers.get(tx, worker.trigger_id), {"text": text})
+            return True
+    return lifecycle.instruct(tx, worker_id, remark, trigger)
+
+
+def _to_subscribers(tx: Tx, trigger: Trigger, reached: tuple[str, ...]) -> None:
+    """Subscribers get it as news. It gives them no authority, and no fresh allowance."""
+    for wanted in runs.subscribers(tx, trigger):
+        if wanted.worker_id not in reached:
+            inbox.post(
+                tx, wanted.worker_id, trigger_id=trigger.id, after=wanted.delay, priority=wanted.priority, kind="news"
+            )
+    runs.fire_on(tx, trigger)
+
+
+def _hand_over(tx: Tx, trigger: Trigger, worker_id: str) -> None:
+    """Said once, where the people who care will see it."""
+    worker, build = workers.get(tx, worker_id), trigger.build
+    own_branch = worker.branch == build.branch
+    title = f"{build.workflow} is still red on {build.branch}"
+    text = f"{title} after {ATTEMPTS} attempts of mine, so I am leaving it to a person. {build.url}"
+    payload, key = {"text": text.strip(), "issue": title}, f"hand-over:{worker_id}:{build.branch}"
+    outbox.add(tx, "say", key, trigger, payload, thread_id=outcomes.pull_thread(tx, worker) if own_branch else None)
+    if own_branch and not worker.mandate.unasked and worker.thread_id != outcomes.pull_thread(tx, worker):
+        outbox.add(tx, "say", f"{key}:requester", triggers.get(tx, worker.trigger_id), payload)

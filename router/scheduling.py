@@ -11,7 +11,7 @@ from kernel.tools import Parameters, ToolError
 from ports import audience, vendors
 from ports.events import Place, Trigger
 from ports.mandate import Mandate
-from router.arguments import named_repo
+from router.missteps import named_repo
 from store import outbox
 from store.database import Tx
 from store.intake import schedules, threads, triggers

@@ -3,12 +3,12 @@
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
 import structlog
 
+from config import background
 from config.memory import Memory
 from config.settings import Workspace
 from kernel import context
@@ -70,13 +70,10 @@ def is_public(forges: Spaces, repo: str) -> bool:
     """True also where its forge does not say in time."""
     if is_local(repo):
         return False
-    thread = ThreadPoolExecutor(1, "repository lookup")
     try:
-        return thread.submit(forges.remote, repo).result(_LOOKUP_SECONDS).public
+        return background.start(partial(forges.remote, repo)).result(_LOOKUP_SECONDS).public
     except (ServiceError, TimeoutError):
         return True
-    finally:
-        thread.shutdown(wait=False)
 
 
 def _question(trigger: Trigger) -> str:

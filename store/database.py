@@ -54,8 +54,8 @@ def shape(kind: type[T]) -> TypeAdapter[T]:
 def _parameter(value: object) -> object:
     if isinstance(value, str):
         return clean(value)
-    if isinstance(value, tuple):
-        return list(value)
+    if isinstance(value, list | tuple):
+        return [clean(item) if isinstance(item, str) else item for item in value]
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     return json.dumps(map_strings(value, clean)) if isinstance(value, dict) else value

@@ -1,8 +1,13 @@
-"""The one way in for every source's events."""
+"""The one way in for every source's events, and for what a source then gathers about them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
+import structlog
+
 from config.settings import Workspace
+from ports.errors import ServiceError
 from ports.events import Arrival, Event, Message, Trigger
 from ports.mandate import Mandate
 from ports.source import Origin
@@ -10,6 +15,10 @@ from store.database import Tx
 from store.intake import reviews, triggers
 from triggers import payloads
 from work.delivery import places
+
+log = structlog.get_logger()
+
+RETRIES = 2
 
 
 def record(tx: Tx, settings: Workspace, arrival: Arrival) -> str | None:
@@ -51,3 +60,14 @@ def keep_earlier(tx: Tx, request: Trigger, event: Event, origin: Origin) -> None
         verified = replace(origin, audience=request.audience)
         triggers.claim(tx, triggers.get(tx, trigger_id), verified, None if origin.refusal else Mandate())
         triggers.judge(tx, trigger_id, "dropped", f"read from the thread's history, as context for {request.id}")
+
+
+@contextmanager
+def helpful_to(trigger: Trigger) -> Iterator[None]:
+    """A rate limit is waited out, since it has a known end. Any other fault is retried twice, and then passed over."""
+    try:
+        yield
+    except ServiceError as error:
+        if error.retry_after or (not error.permanent and trigger.attempts < RETRIES):
+            raise
+        log.warning("a lookup was passed over", trigger=trigger.id, error=error)

@@ -24,7 +24,7 @@ def read(body: bytes) -> Any:
         raise BadPayload(f"the JSON holds more than {_MOST_VALUES:,} values")
     try:
         payload = json.loads(body.decode("utf-8-sig", "surrogatepass"))
-        too_deep = body.count(b"[") + body.count(b"{") > _DEEPEST and _is_too_deep(payload)
+        too_deep = body.count(b"[") + body.count(b"{") > _DEEPEST and is_deeper(payload, _DEEPEST)
     except RecursionError:
         too_deep = True
     except ValueError as error:
@@ -46,9 +46,9 @@ def _marks(text: bytes) -> int:
     return text.count(b",") + text.count(b"[") + text.count(b"{")
 
 
-def _is_too_deep(payload: Any) -> bool:
+def is_deeper(payload: Any, depth: int) -> bool:
     level = [payload]
-    for _ in range(_DEEPEST + 1):
+    for _ in range(depth + 1):
         level = [node for node in level if isinstance(node, dict | list)]
         if not level:
             return False

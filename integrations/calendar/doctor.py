@@ -8,7 +8,7 @@ from config.settings import Workspace
 from integrations.calendar.feed import Feed
 from integrations.calendar.parse import occurrences_in
 from integrations.calendar.settings import Calendar, calendars_of
-from ports.checks import Check, Finding, ok, warning
+from ports.setup import Check, Finding, ok, warning
 
 _DAYS = 30
 

@@ -8,8 +8,8 @@ from integrations.calendar import doctor
 from integrations.calendar.parse import events_in
 from integrations.calendar.settings import calendars_of
 from integrations.calendar.watcher import CalendarWatcher
-from ports.checks import Check
 from ports.events import Event, Trigger
+from ports.setup import Check
 from ports.source import Origin, Source
 
 

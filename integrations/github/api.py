@@ -1,30 +1,53 @@
-"""What Spola asks of GitHub, as an App or with a token."""
+"""What Spola asks of GitHub, as an App or with a token. PyGithub's errors end here."""
 
 import base64
+import json
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import quote
 
 import github
 import httpx
 import jwt
+import requests
 
-from integrations.github import rest
-from integrations.github.pace import Pace
-from integrations.github.rest import MOST_PAGES, PAGE, Answer, Json
 from integrations.github.settings import GitHub
+from ports.channel import Json
 from ports.errors import ServiceError, suppress_permanent
 from ports.forge import Remote
+
+if TYPE_CHECKING:
+    from integrations.github.pace import Pace
 
 _RENEW_BEFORE = timedelta(minutes=5)
 LONGEST_BODY = 65_000
 
+PAGE = 100
+MOST_PAGES = 300
+
+
+@dataclass(frozen=True)
+class Answer:
+    data: Any  # None after a 304.
+    headers: Mapping[str, str]
+
+    def items(self, key: str | None) -> list[Json]:
+        return items_of(self.data, key)
+
+    def goes_on(self, key: str | None) -> bool:
+        """GitHub takes hidden items out after it has cut the page, so a short page is not the end."""
+        if "link" in self.headers:
+            return 'rel="next"' in self.headers["link"]
+        return len(self.items(key)) >= PAGE
+
 
 class GitHubApi:
-    def __init__(self, settings: GitHub, pace_of: Callable[[str], Pace] | None = None) -> None:
+    def __init__(self, settings: GitHub, pace_of: Callable[[str], "Pace"] | None = None) -> None:
         """Pollers give `pace_of`, which returns the one Pace for each name of a rate limit."""
         self.settings, self._pace_of = settings, pace_of
         self._tokens: dict[str, tuple[str, datetime]] = {}
@@ -51,7 +74,7 @@ class GitHubApi:
         assert self.settings.private_key and self.settings.app_id
         auth = github.Auth.AppAuth(str(self.settings.app_id), self.settings.private_key.get_secret_value())
         try:
-            return rest.request(rest.client_for(self.settings.api_url, auth), verb, path, body=body).data
+            return _send(_client_for(self.settings.api_url, auth), verb, path, body=body).data
         except jwt.PyJWTError:
             raise ServiceError("github.private_key is not a valid RSA key", code="401") from None
 
@@ -80,16 +103,16 @@ class GitHubApi:
         """After a 401 an App's token is renewed, once."""
         asked = (verb, f"/repos/{repo}{path}", query, body, etag)
         try:
-            return rest.request(self._session(self.token(repo)), *asked)
+            return _send(self._session(self.token(repo)), *asked)
         except ServiceError as error:
             if error.code != "401" or self.settings.token:
                 raise
-        return rest.request(self._session(self.token(repo, fresh=True)), *asked)
+        return _send(self._session(self.token(repo, fresh=True)), *asked)
 
     def _session(self, token: str) -> github.Github:
         """Each thread keeps its connection for as long as its token lasts."""
         if getattr(self._local, "token", None) != token:
-            self._local.client = rest.client_for(self.settings.api_url, github.Auth.Token(token))
+            self._local.client = _client_for(self.settings.api_url, github.Auth.Token(token))
             self._local.token = token
         client: github.Github = self._local.client
         return client
@@ -125,7 +148,7 @@ class GitHubApi:
         if self._login is None:
             try:
                 if self.settings.token:
-                    self._login = rest.request(self._session(self.token("")), "GET", "/user").data["login"]
+                    self._login = _send(self._session(self.token("")), "GET", "/user").data["login"]
                 else:
                     self._login = f"{self.as_app('GET', '/app')['slug']}[bot]"
             except ServiceError as error:
@@ -151,7 +174,7 @@ class GitHubApi:
                 "GET", url, headers={"Authorization": f"Bearer {self.token(repo)}"}, follow_redirects=True, timeout=30
             ) as response:
                 if not response.is_success:
-                    refused = rest.refusal("the log", response.status_code, None, response.headers)
+                    refused = _refusal("the log", response.status_code, None, response.headers)
                     # A job that has just ended may not have its log on the other host yet.
                     permanent = refused.permanent and not (response.history and response.status_code == 404)
                     raise ServiceError(
@@ -172,3 +195,74 @@ class GitHubApi:
         credentials = base64.b64encode(f"x-access-token:{self.token(repo)}".encode()).decode()
         config = {"http.extraHeader": f"Authorization: Basic {credentials}"}
         return Remote(about["clone_url"], about["default_branch"], not about.get("private", False), config)
+
+
+def items_of(answer: Any, key: str | None) -> list[Json]:
+    items = answer.get(key) if key and isinstance(answer, dict) else answer
+    return [item for item in items if isinstance(item, dict) and "id" in item] if isinstance(items, list) else []
+
+
+def _client_for(api_url: str, auth: github.Auth.Auth) -> github.Github:
+    # PyGithub would repeat a POST after a 5xx, and sleep between calls. The outbox does both, more carefully.
+    return github.Github(
+        auth=auth, base_url=api_url.rstrip("/"), retry=None, seconds_between_requests=None,
+        seconds_between_writes=None, user_agent="spola",
+    )  # fmt: skip
+
+
+def _send(
+    client: github.Github, verb: str, path: str, query: Json | None = None, body: Json | None = None,
+    etag: str | None = None,
+) -> Answer:  # fmt: skip
+    what = f"{verb} {path}"
+    try:
+        status, headers, text = client.requester.requestJson(
+            verb, path, query, {"If-None-Match": etag} if etag else {}, body
+        )
+    except (requests.RequestException, ValueError) as error:
+        raise ServiceError(f"GitHub cannot be reached for {what}: {error}") from None
+    except (RuntimeError, AssertionError) as error:  # How PyGithub refuses a redirect to another address.
+        raise ServiceError(f"{what} is redirected; check github.api_url: {error}") from None
+    try:
+        data = json.loads(text) if text else None
+    except (ValueError, RecursionError):
+        if status < 300:
+            raise ServiceError(f"the answer to {what} is not JSON; check github.api_url") from None
+        data = None  # An error page of a proxy, or of GitHub's own front.
+    if status >= 300 and status != 304:
+        raise _refusal(what, status, data, headers)
+    return Answer(data, headers)
+
+
+def _refusal(what: str, status: int, answer: Any, headers: Mapping[str, str]) -> ServiceError:
+    data = answer if isinstance(answer, dict) else {}
+    details = (
+        item.get("message") or str(item) if isinstance(item, dict) else str(item) for item in data.get("errors") or []
+    )
+    message = " ".join([f"GitHub answered {status} to {what}:", str(data.get("message", "")), *details])[:600]
+    wait = _wait(status, message, headers)
+    permanent = status < 500 and status not in (401, 408) and not wait
+    remedy = "" if wait else _remedy(status, headers)
+    return ServiceError(message + remedy, permanent=permanent, retry_after=wait, code=str(status))
+
+
+def _wait(status: int, message: str, headers: Mapping[str, str]) -> float:
+    if headers.get("retry-after", "").isdecimal():
+        return int(headers["retry-after"])
+    reset = headers.get("x-ratelimit-reset", "")
+    if status in (403, 429) and headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        return min(max(int(reset) - time.time(), 1), 3600)
+    # The limit on new comments and pull requests can also come as a failed validation.
+    return 60 if status == 429 or "rate limit" in message.lower() or "submitted too quickly" in message else 0
+
+
+def _remedy(status: int, headers: Mapping[str, str]) -> str:
+    if status == 403 and (needed := headers.get("x-accepted-github-permissions")):
+        return f"; it takes the permission {needed}"
+    if status == 403 and "x-github-sso" in headers:
+        return "; authorise the token for the organisation's single sign-on"
+    return {
+        307: "; the repository has moved, so put its new name in github.repos",
+        401: "; check the GitHub credentials",
+        404: "; check the name, and that the token or App may see it",
+    }.get(status, "")

@@ -7,9 +7,8 @@ from itertools import count, islice
 
 from integrations import long_posts
 from integrations.github.api import LONGEST_BODY, GitHubApi
-from integrations.github.events.conversation import Comment
-from integrations.github.rest import Json
-from ports.channel import Channel, Delivery, Post
+from integrations.github.conversation import Comment
+from ports.channel import Channel, Delivery, Json, Post
 from ports.errors import ServiceError, suppress_permanent
 from ports.events import Place
 from ports.forge import Review

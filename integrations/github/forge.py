@@ -1,12 +1,21 @@
-"""GitHub as a Forge."""
+"""GitHub as a Forge, and what people can do when it refuses a push or a merge that git itself would take."""
 
-from integrations.github import failures, pushes
+import re
+from urllib.parse import quote
+
+from integrations.github import builds
 from integrations.github.api import LONGEST_BODY, GitHubApi
 from integrations.github.channel import GitHubChannel, unpinging
+from integrations.github.settings import GitHub
 from ports.channel import Delivery, Json
 from ports.errors import ServiceError
 from ports.events import Trigger
 from ports.forge import Forge, Pull, Remote, Review
+
+_WORKFLOW = re.compile(r"refusing to allow an? [\w ]+ to create or update workflow")
+_UNSIGNED = re.compile(r"must have (?:verified|valid) signatures", re.IGNORECASE)
+_RULE = re.compile(r"\bGH0(?:06|13)\b")
+_TELL = "Until then, publishing again will not help; tell the requester."
 
 
 class GitHubForge(Forge):
@@ -20,7 +29,7 @@ class GitHubForge(Forge):
         return str(self._api.call(repo, "GET", "")["full_name"])
 
     def open_pull(self, repo: str, branch: str, base: str, title: str, body: str) -> Pull:
-        body = unpinging(body) + pushes.merge_note(self._api, repo, base)
+        body = unpinging(body) + _merge_note(self._api, repo, base)
         words = {"title": unpinging(title)[:250], "body": body[:LONGEST_BODY]}
         query = {"state": "open", "head": f"{repo.partition('/')[0]}:{branch}", "per_page": 100}
         for pull in self._api.call(repo, "GET", "/pulls", query=query):
@@ -39,12 +48,12 @@ class GitHubForge(Forge):
         return Pull(made["number"], made["html_url"])
 
     def explain_push(self, repo: str, base: str, said: str) -> str | None:
-        if why := pushes.refusal(self._api.settings, said, base):
+        if why := _refusal(self._api.settings, said, base):
             self._api.forget_token(repo)
         return why
 
     def why_ignore(self, failure: Trigger) -> str | None:
-        return failures.why_not(self._api, failure)
+        return builds.why_not(self._api, failure)
 
     def review(self, delivery: Delivery, review: Review) -> Json:
         return GitHubChannel(self._api).review(delivery, review)
@@ -53,3 +62,56 @@ class GitHubForge(Forge):
         now = self._api.optional(repo, f"/actions/runs/{run}") if delivery.uncertain else None
         if not (now and now.get("run_attempt", 1) > attempt):
             self._api.call(repo, "POST", f"/actions/runs/{run}/rerun-failed-jobs")
+
+
+def is_fine_grained(settings: GitHub) -> bool:
+    return settings.token is not None and settings.token.get_secret_value().startswith("github_pat_")
+
+
+def workflows_remedy(settings: GitHub) -> str:
+    if settings.token is None:
+        return (
+            "On the App's page Permissions & events, set the repository permission Workflows (`workflows`) to "
+            "Read and write. An owner then accepts that on the installation's page."
+        )
+    if is_fine_grained(settings):
+        return "On the token's page, set the repository permission Workflows (`workflows`) to Read and write."
+    return "On the token's page, add the scope `workflow`."
+
+
+def signing_remedy(base: str) -> str:
+    """Exempting Spola's branches is not enough: GitHub merges no unsigned commit into a branch that has the rule."""
+    return (
+        "To merge into a branch that requires signed commits, a person signs them with `git rebase --force-rebase "
+        f"--gpg-sign origin/{base}` and force-pushes, or someone who may bypass the rule merges."
+    )
+
+
+def _refusal(settings: GitHub, said: str, base: str) -> str | None:
+    """The cause and the remedy, if git's error `said` is one of GitHub's own refusals."""
+    if _WORKFLOW.search(said):
+        cause = "GitHub refused the push, because Spola's credentials may not change files in .github/workflows."
+        return f"{cause} {workflows_remedy(settings)} {_TELL}"
+    if _UNSIGNED.search(said):
+        who = "the token's account (through a team or role)" if settings.token else "the App"
+        return (
+            "GitHub refused the push, because that branch requires signed commits and Spola cannot sign. An admin can "
+            f"add {who} to the ruleset's bypass list, or take the branch out of the rule (Spola's own are `spola/**`). "
+            f"{_TELL} {signing_remedy(base)}"
+        )
+    if _RULE.search(said):
+        return "GitHub refused the push, because it breaks a rule of the repository (Settings, then Rules or Branches)."
+    return None
+
+
+def requires_signatures(api: GitHubApi, repo: str, branch: str) -> bool:
+    """By the rulesets. Only an admin may read classic branch protection."""
+    rules: list[Json] | None = api.helpful(repo, f"/rules/branches/{quote(branch)}")
+    return isinstance(rules, list) and any(rule.get("type") == "required_signatures" for rule in rules)
+
+
+def _merge_note(api: GitHubApi, repo: str, base: str) -> str:
+    """For the end of a pull request's body. Empty if nothing is known to stand in its way."""
+    if not requires_signatures(api, repo, base):
+        return ""
+    return f"\n\n`{base}` requires signed commits, and Spola's are not signed. {signing_remedy(base)}"

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from integrations.github.rest import Answer
+from integrations.github.api import Answer
 from ports.errors import ServiceError
 
 # GitHub takes 900 reads a minute, and counts those that it answers with 304.

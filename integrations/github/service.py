@@ -6,19 +6,18 @@ from collections.abc import Sequence
 from config.load import Config
 from config.settings import Workspace
 from integrations.base import Context, Integration, Receivers, SavedFile
+from integrations.github import webhooks
 from integrations.github.api import GitHubApi
 from integrations.github.channel import GitHubChannel
-from integrations.github.events import parse
 from integrations.github.forge import GitHubForge
 from integrations.github.pace import Pace
-from integrations.github.polling.poller import GitHubPoller
-from integrations.github.polling.stored_spaces import StoredSpaces
-from integrations.github.receiver import GitHubReceiver
+from integrations.github.poller import GitHubPoller, StoredSpaces
 from integrations.github.settings import GitHub
 from integrations.github.setup import doctor, step
 from integrations.github.source import GitHubSource
-from ports.checks import Check
+from integrations.github.webhooks import GitHubReceiver
 from ports.events import Event, Trigger
+from ports.setup import Check
 from store.database import Tx
 from store.intake import triggers
 
@@ -62,10 +61,10 @@ class GitHubIntegration(Integration):
         return triggers.first_of(tx, "lane", f"github:{repo.lower()}#{number}")
 
     def inspect(self, saved: SavedFile) -> list[Event] | None:
-        name = saved.event_name or (isinstance(saved.content, dict) and parse.guess_event(saved.content))
+        name = saved.event_name or (isinstance(saved.content, dict) and webhooks.guess_event(saved.content))
         if not name:
             return None
-        arrival = parse.parse(name.strip().lower(), saved.content)
+        arrival = webhooks.parse(name.strip().lower(), saved.content)
         return [arrival.event] if arrival else []
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from integrations.github import failures, reviews
+from integrations.github import builds
 from integrations.github.api import GitHubApi
-from integrations.github.events.conversation import Comment
-from integrations.github.events.fields import Json
-from integrations.github.events.parse import parse_listed
+from integrations.github.conversation import Comment
+from integrations.github.webhooks import parse_listed
+from ports.channel import Json
 from ports.errors import ServiceError
 from ports.events import Data, Event, Message, OthersPull, Trigger
 from ports.mandate import Mandate
@@ -18,6 +18,7 @@ from store import spaces
 from store.database import Database
 from store.intake import catching_up, triggers
 from triggers import intake
+from triggers.intake import helpful_to
 
 _MOST_EARLIER = 30
 
@@ -38,8 +39,8 @@ class GitHubSource(Source):
         if repo is None:
             return replace(origin, ignore=f"{named} is not in github.repos")
         if trigger.kind == "ci_failed":
-            learned = failures.with_its_run(self._api, repo, trigger)
-            ignore = failures.why_not(self._api, trigger.with_data(learned))
+            learned = builds.with_its_run(self._api, repo, trigger)
+            ignore = builds.why_not(self._api, trigger.with_data(learned))
             return replace(origin, watched=True, ignore=ignore, learned=learned)
         if trigger.kind in ("ci_passed", "push", "merged", "closed", "reopened", "delete"):
             return origin
@@ -47,7 +48,7 @@ class GitHubSource(Source):
             return replace(origin, author_name="Spola", own=True)
         said = [trigger]
         if trigger.kind in ("review", "note") and trigger.message.review:
-            said = reviews.assemble(self._database, self._workspace, self._api, trigger)
+            said = _assemble_review(self._database, self._workspace, self._api, trigger)
         if trigger.kind == "review" and not any(item.text for item in said):
             return replace(origin, ignore="the review has no words and no notes")
         return self._author(repo, trigger, said, origin)
@@ -87,7 +88,7 @@ class GitHubSource(Source):
 
     def gather(self, trigger: Trigger, whole_thread: bool) -> None:
         if trigger.kind == "ci_failed":
-            failures.fetch_logs(self._database, self._workspace, self._api, trigger)
+            builds.fetch_logs(self._database, self._workspace, self._api, trigger)
         elif whole_thread and trigger.data.number:
             repo, number = trigger.data.repo, trigger.data.number
             if not Comment.of(trigger).is_pull:
@@ -100,7 +101,7 @@ class GitHubSource(Source):
                 self._backfill(trigger, item)
 
     def _backfill(self, trigger: Trigger, item: Json | None) -> None:
-        repo, number, around = trigger.data.repo, trigger.data.number, reviews.context_of(trigger)
+        repo, number, around = trigger.data.repo, trigger.data.number, _context_of(trigger)
         opened = {"repository": around["repository"], "action": "opened", "issue": item}
         found = [parse_listed("issues", opened)] if item else []
         with contextlib.suppress(ServiceError):
@@ -122,3 +123,35 @@ def _pull(repo: str, item: Json) -> OthersPull:
     head = item["head"]
     fork = ((head.get("repo") or {}).get("full_name") or "").lower() != repo.lower()
     return OthersPull(item["number"], item.get("html_url") or "", head["ref"], head["sha"], item["base"]["ref"], fork)
+
+
+def _context_of(trigger: Trigger) -> Json:
+    """What a webhook would say around a comment in this Trigger's thread."""
+    item = {"number": trigger.data.number, "title": trigger.title}
+    around = {"repository": {"full_name": trigger.data.repo}, "issue": item}
+    return around | ({"pull_request": item} if Comment.of(trigger).is_pull else {})
+
+
+def _assemble_review(database: Database, workspace: str, api: GitHubApi, trigger: Trigger) -> list[Trigger]:
+    """Returns the Trigger and its notes. What no webhook has brought is fetched, so their order does not matter."""
+    repo, number, review = trigger.data.repo, trigger.data.number, trigger.message.review
+    around, found = _context_of(trigger), []
+    with helpful_to(trigger):
+        for note in api.listed(repo, f"/pulls/{number}/comments"):
+            if note.get("pull_request_review_id") == review:
+                found.append(
+                    parse_listed("pull_request_review_comment", around | {"action": "created", "comment": note})
+                )
+        for item in api.listed(repo, f"/pulls/{number}/reviews") if trigger.kind == "note" else ():
+            if item["id"] == review:
+                found.append(parse_listed("pull_request_review", around | {"action": "submitted", "review": item}))
+    with database.tx(workspace) as tx:
+        for arrival in filter(None, found):
+            triggers.record_in(tx, trigger.thread_id, trigger.audience, arrival.event)
+        if lone := intake.fold_review(
+            tx, trigger
+        ):  # The answer to a review that is only one note belongs under that note.
+            only = Comment.of(lone[1])
+            triggers.add_data(tx, lone[0].id, Comment(note_root=only.note_root, path=only.path))
+        whole = triggers.get(tx, trigger.id)
+        return [whole, *triggers.parts(tx, whole)]

@@ -1,9 +1,14 @@
-"""Finds and makes repositories on this machine."""
+"""Finds, makes and merges into repositories on this machine. It never touches uncommitted work."""
 
+import tempfile
 from pathlib import Path
+from shlex import quote
 
 from config.errors import SpolaError, UsageError
-from store.git import attempt, git
+from store.git import GitError, attempt, git
+
+# A repository may take its hooks from its own tree, and so from the commit that a Worker wrote.
+_NO_HOOKS = {"core.hooksPath": "/dev/null"}
 
 
 def root_of(path: Path, given: str) -> Path:
@@ -43,3 +48,54 @@ def begin(root: Path) -> None:
     if is_empty(root):
         commit = git(root, "commit-tree", "--no-gpg-sign", "-m", "Begin the space", git(root, "mktree"))
         attempt(root, "update-ref", "HEAD", commit, "")  # Refused if someone else was first.
+
+
+def merge(repo: str, base: str, sha: str, message: str, always_commit: bool = False) -> bool:
+    """False if the two conflict. The merge is made in a scratch clone, so the user's tree only ever fast-forwards."""
+    folder, ref = Path(repo), f"refs/heads/{base}"
+    head = git(folder, "rev-parse", "--verify", ref)
+    if attempt(folder, "merge-base", "--is-ancestor", sha, head) is not None:
+        return True
+    forward = not always_commit and attempt(folder, "merge-base", "--is-ancestor", head, sha) is not None
+    merged = sha if forward else _commit(folder, head, sha, message)
+    if merged is None:
+        return False
+    try:
+        if attempt(folder, "symbolic-ref", "HEAD") == ref:
+            git(
+                folder,
+                "merge",
+                "--quiet",
+                "--ff-only",
+                "--no-autostash",
+                "--no-overwrite-ignore",
+                merged,
+                config=_NO_HOOKS,
+            )
+        else:
+            git(folder, "fetch", "--quiet", ".", f"{merged}:{ref}", config=_NO_HOOKS)
+    except GitError as error:
+        raise SpolaError(
+            f"nothing was merged, because it would touch work in progress in {repo}. Commit or stash that and approve again, "
+            f"or run this on {base}: git -C {quote(repo)} merge {sha[:12]}\n{error}"
+        ) from None
+    return True
+
+
+def is_ahead(repo: str, branch: str, base: str) -> bool:
+    return bool(attempt(Path(repo), "rev-list", "-1", f"refs/heads/{base}..refs/heads/{branch}"))
+
+
+def _commit(folder: Path, head: str, sha: str, message: str) -> str | None:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        git(scratch, "clone", "--quiet", "--shared", "--no-checkout", folder, ".")
+        git(scratch, "checkout", "--quiet", "--detach", head, config=_NO_HOOKS)
+        try:
+            git(scratch, "merge", "--quiet", "--no-ff", "--no-gpg-sign", "-m", message, sha, config=_NO_HOOKS)
+        except GitError:
+            if git(scratch, "ls-files", "--unmerged"):
+                return None
+            raise
+        git(folder, "fetch", "--quiet", "--no-tags", scratch, "HEAD")
+        return git(scratch, "rev-parse", "HEAD")

@@ -8,7 +8,7 @@ from pathlib import Path
 from integrations.mail.channel import MailChannel
 from integrations.mail.mailbox import Mailbox
 from integrations.mail.settings import Mail
-from ports.checks import Check, Finding, ok, warning
+from ports.setup import Check, Finding, ok, warning
 
 _REMEDY = "Check {}, and the password. Gmail needs an app password, and Microsoft 365 needs email.oauth2."
 

@@ -10,8 +10,8 @@ from integrations.mail.parsing.parse import parse
 from integrations.mail.settings import Mail
 from integrations.mail.source import MailSource
 from integrations.mail.watcher import MailWatcher
-from ports.checks import Check
 from ports.events import Event
+from ports.setup import Check
 
 
 class MailIntegration(Integration):

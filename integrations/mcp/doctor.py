@@ -10,8 +10,8 @@ from pathlib import Path
 from config import programs
 from config.load import Config
 from integrations.mcp.client import McpClient
-from ports.checks import Check, Finding, failed, ok, warning
 from ports.errors import ServiceError
+from ports.setup import Check, Finding, failed, ok, warning
 from workers.sandbox.host import Host
 
 

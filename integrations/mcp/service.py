@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from config.load import Config
 from integrations.base import Integration
 from integrations.mcp import tools
-from ports.checks import Check
+from ports.setup import Check
 from workers.run_context import ToolProvider
 
 

@@ -50,9 +50,13 @@ class SlackApi:
 
     def call(self, method: str, **arguments: Any) -> Json:
         """`method` is the SDK's name, such as chat_postMessage."""
+        return self.call_with_headers(method, **arguments)[0]
+
+    def call_with_headers(self, method: str, **arguments: Any) -> tuple[Json, httpx.Headers]:
         name = method.replace("_", ".")
         try:
-            return dict(getattr(self.client, method)(**arguments).data)
+            response = getattr(self.client, method)(**arguments)
+            return dict(response.data), httpx.Headers(response.headers)
         except SlackApiError as error:
             raise _translated(name, error.response) from None
         except (OSError, http.client.HTTPException, SlackClientError, ValueError) as error:
@@ -153,8 +157,8 @@ def _translated(method: str, response: Any) -> ServiceError:
     status = getattr(response, "status_code", None) or 502
     code = str(data.get("error") or status)[:200]
     if status == 429 or code in _LIMITED:
-        headers = {name.lower(): str(value) for name, value in getattr(response, "headers", {}).items()}
-        wait = int(headers["retry-after"]) if headers.get("retry-after", "").isdigit() else 5
+        asked = httpx.Headers(response.headers).get("retry-after", "")
+        wait = int(asked) if asked.isdigit() else 5
         return ServiceError(f"Slack answered {code} to {method}", retry_after=max(wait, 1), code=code)
     # The SDK puts a sentence in the code's place where the answer is no JSON, such as a proxy's page.
     if status >= 500 or code in _PASSING or (" " in code and status != 404):

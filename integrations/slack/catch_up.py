@@ -4,9 +4,8 @@ import contextlib
 import time
 from dataclasses import replace
 
-from integrations.slack import text
 from integrations.slack.api import Identity, Json, SlackApi
-from integrations.slack.parse import SlackMessage, parse
+from integrations.slack.parse import SlackMessage, mentions, parse
 from ports.errors import BadPayload, ServiceError, suppress_permanent
 from ports.events import Arrival
 from store.database import Database, Tx
@@ -77,7 +76,7 @@ class ChannelReading:
 
     def _is_for_us(self, message: Json) -> bool:
         followed = self._threads.get(message.get("thread_ts", ""), False)
-        return followed or self._channel.startswith("D") or self._me.user in text.mentions(message)
+        return followed or self._channel.startswith("D") or self._me.user in mentions(message)
 
     def _record(self, tx: Tx, message: Json) -> None:
         arrival = self._parsed(message | {"type": "message"})

@@ -13,7 +13,7 @@ from ports.errors import ServiceError, suppress_permanent
 MOST_PARTS = 5
 _CLOCKS_APART = timedelta(hours=1)
 _LONGEST_EDIT = 4000  # In bytes. A post is cut or split past its limit, but an edit is refused.
-_TRIES = 3
+_UPLOAD_TRIES = 3
 
 
 class SlackChannel(Channel):
@@ -30,13 +30,8 @@ class SlackChannel(Channel):
             return
         address, about = delivery.place.address, delivery.about
         root = address["thread_ts"] if about.message.in_thread else None
-        self._api.call(
-            "chat_postEphemeral",
-            channel=address["channel"],
-            user=about.author,
-            text=markup.render(text),
-            thread_ts=root,
-        )
+        where = {"channel": address["channel"], "user": about.author, "thread_ts": root}
+        self._api.call("chat_postEphemeral", text=markup.render(text), **where)
 
     def edit(self, delivery: Delivery, message_id: str, text: str) -> None:
         self._update(delivery, message_id, text=_editable(markup.render(text)))
@@ -74,7 +69,7 @@ class SlackChannel(Channel):
                 address = address | {"thread_ts": ts}
                 key = f"slack:{self._api.identity().team}:{address['channel']}:{ts}"
                 delivery.opened(replace(delivery.place, key=key, address=address), {"posted": posted})
-        if not is_whole and (why := attach(self._api, delivery, post.text, address, posted[0])):
+        if not is_whole and (why := _attach(self._api, delivery, post.text, address, posted[0])):
             text = markup.render(f"I could not attach the file: {why}. {delivery.command} prints the whole text.")
             self._once(delivery, address, "pointer", text, None, look="not_attached" in delivery.saved)
         return {"posted": posted} if posted else {}
@@ -127,8 +122,11 @@ def _editable(text: str) -> str:
     return first if len(first.encode(errors="replace")) <= _LONGEST_EDIT else markup.parts(text, _LONGEST_EDIT // 4)[0]
 
 
-def attach(api: SlackApi, delivery: Delivery, text: str, address: Json, after: str) -> str | None:
-    """Returns why it cannot be done, if so. It gives up soon, since the thread's later posts wait behind it."""
+def _attach(api: SlackApi, delivery: Delivery, text: str, address: Json, after: str) -> str | None:
+    """Attaches the whole of a long post as a file. Returns why that cannot be done, if so.
+
+    It gives up soon, since the thread's later posts wait behind it.
+    """
     result = delivery.saved
     if "not_attached" in result:
         return str(result["not_attached"])
@@ -136,7 +134,7 @@ def attach(api: SlackApi, delivery: Delivery, text: str, address: Json, after: s
         _upload(api, delivery, text, address, after)
     except ServiceError as error:
         tries = result.get("upload_tries", 0) + 1
-        if not error.permanent and tries < _TRIES:
+        if not error.permanent and tries < _UPLOAD_TRIES:
             delivery.save({"upload_tries": tries})
             raise
         delivery.save({"not_attached": str(error)})

@@ -7,7 +7,8 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
 from itertools import islice
@@ -15,7 +16,14 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeVar
 
 from config.text import NotText, plain
+from integrations.base import Exported
+from integrations.slack.parse import SlackMessage, from_history
+from integrations.slack.source import names_of
+from ports import audience
 from ports.errors import BadPayload
+from ports.events import Event, Message
+from ports.source import Origin
+from triggers.payloads import is_deeper
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -87,15 +95,6 @@ def _open(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
 def _folded(name: str) -> str:
     """macOS spells an accent in a file's name as a character of its own."""
     return unicodedata.normalize("NFC", name).strip().lower()
-
-
-def _is_deep(entry: Json) -> bool:
-    level: list[Any] = [entry]
-    for _ in range(DEEPEST):
-        held = (value.values() if isinstance(value, dict) else value for value in level)
-        if not (level := [item for items in held for item in items if isinstance(item, dict | list)]):
-            return False
-    return True
 
 
 def _member_path(member: zipfile.ZipInfo) -> PurePosixPath:
@@ -170,7 +169,7 @@ class _Reader:
             for number, entry in enumerate(entries, 1):
                 if not (isinstance(entry, dict) and isinstance(entry.get(key), str) and entry[key].strip()):
                     self._skip(f'{name}: entry {number} is not an object with a string "{key}"')
-                elif _is_deep(entry):
+                elif is_deeper(entry, DEEPEST):
                     self._skip(f"{name}: entry {number} is nested more than {DEEPEST} deep")
                 else:
                     yield entry
@@ -191,3 +190,39 @@ class _Reader:
         if not isinstance(entries, list):
             raise ValueError("it is not a JSON array")
         return entries
+
+
+def messages(path: Path, bot: str | None, problems: list[str]) -> Iterator[Exported]:
+    found = read(path)
+    problems += found.problems
+    named_so = {user_id for user_id, user in found.users.items() if "spola" in map(str.lower, names_of(user))}
+    ours = {bot} if bot else named_so
+    for channel_id, message in found.messages:
+        channel, ts = found.channels[channel_id], message["ts"]
+        user = found.users.get(message.get("user", "")) or {"profile": message.get("user_profile")}
+        names = names_of(user)
+        where = Message(channel=channel_id, channel_name=channel["name"], handles=tuple(names), message_id=ts)
+        try:
+            event = from_history("export", "export", message)
+        except BadPayload as error:
+            problems.append(f"{channel['name']}: {error}")
+            continue
+        if event is None:
+            at, kind = datetime.fromtimestamp(float(ts), UTC), str(message.get("subtype"))
+            notice = Event(
+                source="slack", kind="notice", key="", ref="", lane="", author="", text=kind, at=at, data=where
+            )
+            yield Exported(notice, None, ts)
+            continue
+        event = replace(event, author_name=next(iter(names), event.author_name)).with_data(where)
+        is_closed = any(channel.get(flag) for flag in ("is_private", "is_im", "is_mpim"))
+        is_guest = user.get("is_restricted") or user.get("is_ultra_restricted")
+        origin = Origin(
+            audience.private(channel_id) if is_closed else audience.TEAM,
+            event.author_name,
+            own=event.author in ours,
+            watched=True,
+            addressed=bool(channel.get("is_im")) or not ours.isdisjoint(SlackMessage.of(event).mentions),
+            refusal="guests may not command Spola" if is_guest else None,
+        )
+        yield Exported(event, origin, message.get("thread_ts") or ts)

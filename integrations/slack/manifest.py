@@ -1,16 +1,9 @@
 """The Slack app's manifest, from the methods and events that the code uses."""
 
-import http.client
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
-
-from slack_sdk.errors import SlackClientError
-
-from integrations.slack.api import SlackApi
-from ports.errors import ServiceError
 
 _READ = ("channels:read", "groups:read", "im:read", "mpim:read")
 _HISTORY = ("channels:history", "groups:history", "im:history", "mpim:history")
@@ -70,19 +63,3 @@ def needed() -> dict[str, list[str]]:
     uses = {**METHODS, **EVENTS}
     scopes = sorted({scope for theirs in uses.values() for scope in theirs})
     return {scope: [use for use, theirs in uses.items() if scope in theirs] for scope in scopes}
-
-
-@dataclass(frozen=True)
-class Grant:
-    scopes: frozenset[str] | None  # None where the answer does not list them.
-    date: str | None  # The answer's Date header.
-
-
-def granted(api: SlackApi) -> Grant:
-    """Slack lists a token's scopes only in a header, which `SlackApi.call` does not keep."""
-    try:
-        headers = {name.lower(): str(value) for name, value in api.client.auth_test().headers.items()}
-    except (OSError, http.client.HTTPException, SlackClientError, ValueError) as error:
-        raise ServiceError(f"Slack did not answer auth.test: {error}") from None
-    listed = headers.get("x-oauth-scopes")
-    return Grant(None if listed is None else frozenset(listed.replace(",", " ").split()), headers.get("date"))

@@ -1,13 +1,14 @@
-"""An Events API envelope into a Trigger. It needs no network, so the edge can commit and answer at once."""
+"""Slack's payloads as events with plain text. It needs no network, so the edge can commit and answer at once."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from integrations.slack import text
 from integrations.slack.markup import CARD_ACTION
-from integrations.slack.text import Json
 from ports import audience
+from ports.channel import Json
 from ports.errors import BadPayload
 from ports.events import Arrival, Event, File, Message, Place
 from triggers import payloads
@@ -15,6 +16,9 @@ from triggers import payloads
 # Subtypes that carry something that somebody said. The rest are housekeeping: joins, topics, pins.
 _SPOKEN = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
 METADATA_TYPE = "spola_post"  # Each post of ours carries it.
+
+_TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+_MENTION = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
 
 
 class SlackMessage(Message):
@@ -139,7 +143,7 @@ def _arrival(envelope: Json, event: Json, message: Json) -> Arrival:
     shared = bool(envelope.get("is_ext_shared_channel"))
     channel_type = event.get("channel_type") or ("im" if channel.startswith("D") else None)
     ours = tuple(item.get("user_id") for item in envelope.get("authorizations") or [] if item.get("is_bot"))
-    mentions, is_app_mention = tuple(text.mentions(message)), event["type"] == "app_mention"
+    mentioned, is_app_mention = tuple(mentions(message)), event["type"] == "app_mention"
     data = SlackMessage(
         team=team,
         channel=channel,
@@ -148,10 +152,10 @@ def _arrival(envelope: Json, event: Json, message: Json) -> Arrival:
         ts=ts,
         message_id=ts,
         in_thread=root != ts,
-        words=text.own_words(message),
-        mentions=mentions,
+        words=own_words(message),
+        mentions=mentioned,
         app_mention=is_app_mention,
-        addressed=is_app_mention or channel_type == "im" or any(user in ours for user in mentions),
+        addressed=is_app_mention or channel_type == "im" or any(user in ours for user in mentioned),
         our_users=ours,
         user_team=message.get("user_team") or message.get("team"),
         bot_id=message.get("bot_id") or "",
@@ -165,7 +169,7 @@ def _arrival(envelope: Json, event: Json, message: Json) -> Arrival:
             source="slack", kind="message", key=ref, ref=ref, lane=f"slack:{channel}",
             author=_name(message.get("user") or message.get("bot_id") or "unknown"),
             author_name=str(message.get("username") or (message.get("bot_profile") or {}).get("name") or ""),
-            text=text.flatten(message), at=_time(ts), automated=automated, data=data,
+            text=flatten(message), at=_time(ts), automated=automated, data=data,
         ),
         Place(
             "slack", f"slack:{team}:{channel}:{root}", {"channel": channel, "thread_ts": root},
@@ -181,3 +185,84 @@ def _file(file: Json) -> File:
         type=str(file.get("mimetype") or ""),
         url=str(file.get("url_private_download") or file.get("url_private") or ""),
     )
+
+
+def plain(mrkdwn: str) -> str:
+    def token(match: re.Match[str]) -> str:
+        target, label = match[1], match[2]
+        if target[0] in "@#":
+            return target[0] + (label if label and target[0] == "#" else target[1:])
+        if target[0] == "!":
+            return label or f"@{target[1:]}"
+        return target if not label or label == target else f"{label} ({target})"
+
+    return _TOKEN.sub(token, mrkdwn).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def mentions(message: Json) -> list[str]:
+    """Whom the author addresses. A name in code, or in a message that they forward, does not count."""
+    return _MENTION.findall(re.sub(r"```.*?```|`[^`\n]*`", "", message.get("text") or "", flags=re.DOTALL))
+
+
+def own_words(message: Json) -> str:
+    return plain(message.get("text") or "").strip()
+
+
+def flatten(message: Json) -> str:
+    lines = [own_words(message)]
+    # Rich text only restates `text`. Other blocks are the message, and `text` is its notification.
+    lines += _block_texts([b for b in message.get("blocks") or [] if b.get("type") != "rich_text" or not lines[0]])
+    for attachment in message.get("attachments") or []:
+        lines += _attachment(attachment)
+    for file in message.get("files") or []:
+        if file.get("filetype") == "email":
+            lines += [f"Subject: {file.get('subject', '')}", file.get("plain_text") or ""]
+    return "\n".join(dict.fromkeys(line.strip() for line in lines if line.strip()))
+
+
+def _attachment(attachment: Json) -> list[str]:
+    lines = [plain(str(attachment.get(key) or "")) for key in ("pretext", "title", "text")]
+    lines += [plain(f"{item.get('title') or ''}: {item.get('value') or ''}") for item in attachment.get("fields") or []]
+    lines += _block_texts(attachment.get("blocks"))
+    if not any(lines):
+        lines += _block_texts(
+            [item.get("message", {}).get("blocks") for item in attachment.get("message_blocks") or []]
+        )
+    if not any(lines):
+        lines = [plain(attachment.get("fallback") or "")]
+    if attachment.get("is_share") or attachment.get("is_msg_unfurl"):
+        return [f"[forwarded from {attachment.get('author_name') or 'someone'}] " + "\n".join(filter(None, lines))]
+    return [*lines, attachment.get("title_link") or ""]
+
+
+def _block_texts(node: Any) -> Iterator[str]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _block_texts(item)
+    elif isinstance(node, dict):
+        kind = node.get("type")
+        if kind in ("rich_text_section", "rich_text_preformatted", "rich_text_quote"):
+            yield "".join(map(_rich, node.get("elements") or []))
+        elif kind == "button":
+            if node.get("url"):
+                yield f"{''.join(_block_texts(node.get('text')))} ({node['url']})"
+        elif isinstance(node.get("text"), str):
+            yield plain(node["text"]) if kind == "mrkdwn" else node["text"]
+        else:
+            yield from _block_texts(
+                [node.get(key) for key in ("title", "text", "fields", "elements", "rows", "accessory")]
+            )
+
+
+def _rich(element: Json) -> str:
+    match element.get("type"):
+        case "user":
+            return f"@{element.get('user_id')}"
+        case "channel":
+            return f"#{element.get('channel_id')}"
+        case "emoji":
+            return f":{element.get('name')}:"
+        case "link":
+            return f"{element['text']} ({element.get('url')})" if element.get("text") else str(element.get("url"))
+        case _:
+            return str(element.get("text") or "")

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from config.load import Config
 from integrations.base import Context, Exported, Integration, Receivers, SavedFile
-from integrations.slack import VENDOR, doctor, parse, replay, setup
+from integrations.slack import VENDOR, export, parse, setup
 from integrations.slack.api import SlackApi
 from integrations.slack.catch_up import SlackCatchUp
 from integrations.slack.channel import SlackChannel
 from integrations.slack.receiver import SlackReceiver
 from integrations.slack.settings import Slack
 from integrations.slack.source import SlackSource
-from ports.checks import Check
 from ports.events import Event, Trigger
+from ports.setup import Check
 from ports.source import Watcher
 from store.database import Tx
 from store.intake import triggers
@@ -41,7 +41,7 @@ class SlackIntegration(Integration):
         return receiver, watchers
 
     def checks(self, config: Config, workspace: str) -> Sequence[Check]:
-        return doctor.checks(config.settings.workspaces[workspace])
+        return setup.checks(config.settings.workspaces[workspace])
 
     def find(self, tx: Tx, link: str) -> Trigger | None:
         """A link leaves out the team, so that part of the ref comes from another message of the channel."""
@@ -60,7 +60,7 @@ class SlackIntegration(Integration):
         return [arrival.event] if arrival else []
 
     def read_export(self, path: Path, bot: str | None, problems: list[str]) -> Iterator[Exported]:
-        return replay.messages(path, bot, problems)
+        return export.messages(path, bot, problems)
 
 
 INTEGRATION = SlackIntegration()

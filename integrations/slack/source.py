@@ -16,7 +16,7 @@ from store import outbox
 from store.database import Database
 from store.intake import catching_up, cursors, threads, triggers
 from triggers import files, intake
-from triggers.patience import RETRIES, helpful_to
+from triggers.intake import RETRIES, helpful_to
 
 _MOST_FILES = 10
 _NOT_FULL_MEMBERS = ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")
@@ -58,7 +58,7 @@ class SlackSource(Source):
         # Where only members can write, the channel itself shows whose the author is.
         said_team = data.user_team or (None if seen_by.startswith("outside:") else me.team)
         refusal = _why_not(self._api, trigger.author, user, said_team)
-        is_admin = bool(user.get("is_admin") or user.get("is_owner")) and is_colleague(me, user, said_team)
+        is_admin = bool(user.get("is_admin") or user.get("is_owner")) and _is_colleague(me, user, said_team)
         learned = Message(
             channel_name=origin.learned.channel_name,
             handles=tuple(names[1:]),
@@ -160,15 +160,14 @@ def names_of(user: Json) -> list[str]:
     profile = user.get("profile") or {}
     names = (
         user.get("real_name"),
-        profile.get("real_name"),
-        profile.get("display_name"),
+        *map(profile.get, ("real_name", "display_name")),
         user.get("name"),
         profile.get("name"),
     )
     return list(dict.fromkeys(str(name) for name in names if name))
 
 
-def is_colleague(me: Identity, user: Json, said_team: str | None) -> bool:
+def _is_colleague(me: Identity, user: Json, said_team: str | None) -> bool:
     """Of this team, or of its Enterprise Grid. `said_team` is the event's word, for where the profile has none."""
     team = user.get("team_id") or said_team
     grid = (user.get("enterprise_user") or {}).get("enterprise_id") or user.get("enterprise_id") or team
@@ -179,6 +178,6 @@ def _why_not(api: SlackApi, user_id: str, user: Json, said_team: str | None) -> 
     if (allowed := api.settings.allowed_users) is not None:
         may = user_id in allowed and not user.get("deleted")
         return None if may else "only the people in slack.allowed_users may command me"
-    if is_colleague(api.identity(), user, said_team) and not any(map(user.get, _NOT_FULL_MEMBERS)):
+    if _is_colleague(api.identity(), user, said_team) and not any(map(user.get, _NOT_FULL_MEMBERS)):
         return None
     return "only full members of this Slack team may command me"

@@ -14,8 +14,8 @@ from config import paths, programs
 from config.settings import Workspace
 from integrations.github.api import GitHubApi
 from integrations.github.channel import GitHubChannel
-from integrations.github.events.conversation import Comment
-from integrations.github.polling.poller import GitHubPoller
+from integrations.github.conversation import Comment
+from integrations.github.poller import GitHubPoller
 from integrations.github.settings import GitHub
 from integrations.slack.api import SlackApi
 from integrations.slack.settings import Slack

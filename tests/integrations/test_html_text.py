@@ -2,7 +2,7 @@
 
 import pytest
 
-from integrations.github.events.markdown import visible
+from integrations.github.markdown import visible
 from integrations.html.text import read
 from integrations.mail.parsing.parse import parse
 from tests.doubles.mail import letter

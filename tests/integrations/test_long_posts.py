@@ -5,7 +5,7 @@ import re
 import pytest
 
 from config.load import load
-from integrations.github.events.parse import parse as parse_github
+from integrations.github.webhooks import parse as parse_github
 from integrations.slack.parse import parse as parse_slack
 from ports.events import Event, ScheduleRun
 from ports.mandate import Mandate

@@ -15,15 +15,15 @@ import pytest
 from config.errors import UsageError
 from config.settings import Workspace
 from integrations.calendar.parse import events_in
-from integrations.github.events import markdown
-from integrations.github.events import parse as github
+from integrations.github import markdown
+from integrations.github import webhooks as github
 from integrations.html import text as html_text
 from integrations.mail.authentication import why_unproven
 from integrations.mail.parsing import parse as mail
 from integrations.mail.parsing import quotes
 from integrations.slack import markup
 from integrations.slack import parse as slack
-from integrations.slack import text as slack_text
+from integrations.slack import parse as slack_text
 from ports.errors import BadPayload
 from store.access import keys
 from store.intake import triggers

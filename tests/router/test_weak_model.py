@@ -7,7 +7,7 @@ import pytest
 from config.settings import Workspace
 from kernel.models import written_calls
 from kernel.tools import spec_of
-from router import arguments, missteps, model_policy
+from router import missteps, model_policy
 from router.actions import Actions
 from store.tasks.entries import Call, Note, Reply, Result
 from tests.doubles.model import call
@@ -148,9 +148,9 @@ def test_a_failure_counts_only_for_its_own_trigger_and_turn():
 def test_the_form_of_an_id_is_forgiven_and_its_letters_are_not():
     forms = [f" {ID}\n", ID.upper(), ID[4:], f'"{ID}"', f'<trigger id="{ID}">', ID.replace("_", "-")]
     forms.append(f"<trigger id='{ID}' from='Member One' via='slack' thread='thr_6mgd94qfvnhw' channel='general'>")
-    assert {arguments.trigger_id(form) for form in forms} == {ID}
+    assert {missteps.trigger_id(form) for form in forms} == {ID}
     wrong = [ID[:-1], f"{ID}6", f"thr_{ID[4:]}", f"{ID}, {OTHER}"]
-    assert [arguments.trigger_id(form) for form in wrong] == wrong
+    assert [missteps.trigger_id(form) for form in wrong] == wrong
 
 
 def test_a_verdict_stands_with_a_garbled_id_and_a_null_reason():

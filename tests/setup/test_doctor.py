@@ -17,7 +17,7 @@ from config.load import load
 from config.paths import cache_folder
 from config.redact import Redactor
 from integrations import clock
-from ports.checks import Check, ok
+from ports.setup import Check, ok
 from spola.setup.doctor import examination, machine, sandbox, stores
 from spola.setup.doctor.findings import run_all
 from store import migrate, workspaces

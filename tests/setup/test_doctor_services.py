@@ -15,7 +15,7 @@ from integrations.github.settings import GitHub
 from integrations.github.setup import doctor as github_checks
 from integrations.mail import doctor as mail
 from integrations.mail.settings import Mail
-from integrations.slack import doctor as slack_checks
+from integrations.slack import setup as slack_checks
 from spola.setup.doctor import embeddings, models
 from spola.setup.doctor.findings import run_all
 from store.database import Database

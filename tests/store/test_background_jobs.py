@@ -3,7 +3,7 @@
 import pytest
 
 from ports.mandate import Mandate
-from router import handing
+from router import policy
 from store.tasks import jobs
 from work.tasks import lifecycle
 from work.tasks.creation import create_worker
@@ -43,6 +43,6 @@ def test_a_new_request_brings_it_back_at_once_so_that_its_task_opens_with_the_fa
         digest = digest_beside(tx, make_trigger, ["ready"] * 5, 1)
         assert jobs.claim(tx, digest) is None
         tx.wakes.clear()
-        handing.to_router(tx, make_trigger(tx), "it is addressed to Spola", has_model=True)
+        policy.to_router(tx, make_trigger(tx), "it is addressed to Spola", has_model=True)
         assert f"chore acme {digest}" in tx.wakes
         assert jobs.claim(tx, digest).attempts == 1

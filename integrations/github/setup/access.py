@@ -1,13 +1,11 @@
-"""What Spola needs of GitHub, and the calls that set-up makes: they need headers, or have no credentials yet."""
+"""What Spola needs of GitHub, and the calls of set-up that take no API credentials."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from urllib.parse import quote
 
 import httpx
 
-from integrations.github.api import GitHubApi
 from ports.errors import ServiceError
 from ports.forge import Remote
 
@@ -15,14 +13,6 @@ PERMISSIONS: Mapping[str, str] = {
     "metadata": "read", "contents": "write", "pull_requests": "write", "issues": "write", "actions": "write",
     "checks": "read", "statuses": "read", "workflows": "write",
 }  # fmt: skip
-_TIMEOUT = 15
-
-
-@dataclass(frozen=True)
-class Grant:
-    scopes: frozenset[str] | None  # Only a classic token has them.
-    expires: str | None
-    date: str | None  # The answer's Date header.
 
 
 @dataclass(frozen=True)
@@ -30,14 +20,6 @@ class NewApp:
     id: str
     page: str
     private_key: str = field(repr=False)
-
-
-def granted(api: GitHubApi, repo: str) -> Grant:
-    url, credential = f"{api.settings.api_url.rstrip('/')}/repos/{repo}", f"Bearer {api.token(repo)}"
-    headers = _send("GET", url, {"Authorization": credential}).headers
-    listed = headers.get("x-oauth-scopes")
-    scopes = None if listed is None else frozenset(listed.replace(",", " ").split())
-    return Grant(scopes, headers.get("github-authentication-token-expiration"), headers.get("date"))
 
 
 def refuses_pushes(remote: Remote) -> bool:
@@ -71,14 +53,8 @@ def redeem(api_url: str, code: str) -> NewApp:
         raise ServiceError(f"the answer of {api_url} holds no App; check that it is GitHub's API") from None
 
 
-@cache
-def _client() -> httpx.Client:
-    """Each new one reads every CA certificate."""
-    return httpx.Client(headers={"User-Agent": "spola"}, timeout=_TIMEOUT)
-
-
 def _send(verb: str, url: str, headers: Mapping[str, str] | None = None) -> httpx.Response:
     try:
-        return _client().request(verb, url, headers=headers)
+        return httpx.request(verb, url, headers={"User-Agent": "spola", **(headers or {})}, timeout=15)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ServiceError(f"GitHub cannot be reached: {error}") from None

@@ -11,12 +11,12 @@ from urllib.parse import quote
 from config.settings import Workspace
 from config.spaces import UNBOUND_APPROVAL
 from integrations import clock
-from integrations.github import pushes
+from integrations.github import forge
 from integrations.github.api import GitHubApi
 from integrations.github.settings import GitHub
 from integrations.github.setup import access
-from ports.checks import Check, Finding, failed, ok, warning
 from ports.errors import ServiceError
+from ports.setup import Check, Finding, failed, ok, warning
 from store.git import GitError, git
 
 _TOKEN = "Make a new token, on an account that only Spola uses, for github.token. Check github.api_url too."
@@ -71,10 +71,12 @@ def _identity(api: GitHubApi) -> Iterator[Finding]:
         return
     asked = time.time()
     with suppress(ServiceError):  # That repository's own check says why.
-        grant = access.granted(api, settings.repos[0])
-        yield from clock.compare_header("GitHub", grant.date, asked)
+        headers = api.page(settings.repos[0], "", {}).headers
+        yield from clock.compare_header("GitHub", headers.get("date"), asked)
         with suppress(ValueError):
-            ends = datetime.fromisoformat((grant.expires or "")[:10]).replace(tzinfo=UTC)
+            ends = datetime.fromisoformat(headers.get("github-authentication-token-expiration", "")[:10]).replace(
+                tzinfo=UTC
+            )
             if settings.token and ends - datetime.now(UTC) < _SOON:
                 yield warning("github", f"the token expires on {ends:%Y-%m-%d}", "Renew it, or use an App.")
 
@@ -100,9 +102,9 @@ def _repository(api: GitHubApi, repo: str) -> Iterator[Finding]:
         yield failed("repository", error, "Let git reach that address from here: check the proxy and the certificates.")
         return
     yield ok("repository", "Spola may fetch and push, and read its issues, pull requests and builds")
-    if pushes.requires_signatures(api, repo, base := remote.default_branch):
+    if forge.requires_signatures(api, repo, base := remote.default_branch):
         detail = f"{base} requires signed commits, and Spola's are not signed"
-        yield warning("signed-commits", detail, pushes.signing_remedy(base))
+        yield warning("signed-commits", detail, forge.signing_remedy(base))
 
 
 def _as_app(api: GitHubApi, repo: str) -> Iterator[Finding]:
@@ -130,11 +132,14 @@ def _as_app(api: GitHubApi, repo: str) -> Iterator[Finding]:
 
 def _no_workflows(api: GitHubApi, what: str) -> Finding:
     detail = f"{what}, so an approved change to .github/workflows cannot be pushed"
-    return warning("workflows", detail, pushes.workflows_remedy(api.settings))
+    return warning("workflows", detail, forge.workflows_remedy(api.settings))
 
 
 def _with_token(api: GitHubApi, repo: str, about: Mapping[str, object]) -> Iterator[Finding]:
-    scopes = None if pushes.is_fine_grained(api.settings) else access.granted(api, repo).scopes
+    listed = api.page(repo, "", {}).headers.get("x-oauth-scopes")  # Only a classic token has scopes.
+    scopes = (
+        None if listed is None or forge.is_fine_grained(api.settings) else frozenset(listed.replace(",", " ").split())
+    )
     lacks = _token_lacks(api, repo, about, scopes)
     if scopes is None and "checks" in lacks:
         lacks.remove("checks")

@@ -9,8 +9,7 @@ from config.values import ProtectedAddress
 from integrations.github import VENDOR
 from integrations.github.settings import GitHub
 from integrations.github.setup import app_creation, doctor
-from ports.checks import Check
-from ports.setup import Interview, as_token, as_type
+from ports.setup import Check, Interview, as_token, as_type
 
 TEMPLATE = Path(__file__).with_name("table.toml.jinja")
 TOKEN, KEY = VENDOR.init_secrets

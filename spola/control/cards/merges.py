@@ -3,7 +3,7 @@
 from shlex import quote
 
 from config.errors import SpolaError
-from integrations.localgit import merge
+from integrations.localgit import repos
 from spola.control.cards.decision import Decision, Result
 from spola.control.spaces import names_of, shown
 from store import cards, outbox, spaces
@@ -43,13 +43,13 @@ def decide(decision: Decision) -> Result:
     approver = shown(tx, person.member_id) if person.member_id else person.name
     spaces.hold(tx, repo)
     # In a space git is the record, so even a fast-forward gets a commit that says who decided.
-    merged = merge.merge(repo, base, sha, _message(tx, card, approver), always_commit=space is not None)
+    merged = repos.merge(repo, base, sha, _message(tx, card, approver), always_commit=space is not None)
     cards.move(tx, card.id, "approved", approver)
     if not merged:
         return "conflicted", _after_conflict(decision, author)
     merge_cards.announce_merge(tx, author, card)
     _conclude(decision, author, f"was approved by {person.name}, and is merged into {base}.")
-    left = merge.is_ahead(repo, branch, base)
+    left = repos.is_ahead(repo, branch, base)
     return "merged", f"{branch} has later commits, which nobody approved. They were not merged." if left else None
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from config.models import NoModel
+from router.model_policy import ModelPolicy
 from router.policy import Policy
-from router.triage import ModelPolicy
 from router.turn import Turn
 from spola.control.chat import commands
 from spola.daemon.lifecycle import Lifecycle

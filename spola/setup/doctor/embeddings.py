@@ -9,7 +9,7 @@ from config.load import Config
 from memory.embeddings.base import Embedder, Unavailable, joined
 from memory.embeddings.local import Local
 from memory.search import Search
-from ports.checks import Check, Finding, ok, skipped, warning
+from ports.setup import Check, Finding, ok, skipped, warning
 from spola.setup.doctor.paying import payer_for
 from store.database import Database, StoreDown
 from store.knowledge import fact_vectors

@@ -14,7 +14,7 @@ from config.redact import Redactor
 from config.settings import Settings
 from integrations import registry
 from ports import vendors
-from ports.checks import Check, Finding, failed, ok, skipped, warning
+from ports.setup import Check, Finding, failed, ok, skipped, warning
 from spola.daemon import control_socket
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import embeddings, machine, models, sandbox, stores

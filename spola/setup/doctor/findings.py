@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from config.errors import SpolaError
-from ports.checks import Check, Finding, failed
 from ports.errors import ServiceError
+from ports.setup import Check, Finding, failed
 
 _ON_THIS_MACHINE = ("git", "disk", "port", "space", "sandbox", "daemon")
 _OUT_OF_REACH = "Check its address in the settings, that it is up, and the firewall or proxy on the way."

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from config.load import Config
-from ports.checks import Check, Finding, failed, ok, warning
+from ports.setup import Check, Finding, failed, ok, warning
 from store.git import git
 
 _OLDEST_GIT = (2, 31)  # The first that takes its settings from the environment, where a token shows in no process list.

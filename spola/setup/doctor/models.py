@@ -16,7 +16,7 @@ from kernel.models.api_errors import CALL_TOOLS
 from kernel.models.base import ModelError, Prompt, ToolSpec, as_object
 from kernel.models.caller import OverBudget
 from kernel.models.prices import pricing_for
-from ports.checks import Check, Finding, failed, ok, warning
+from ports.setup import Check, Finding, failed, ok, warning
 from spola.setup.doctor.paying import payer_for
 from store.database import Database
 from store.tasks.entries import Note, Reply

@@ -9,7 +9,7 @@ from pathlib import Path
 from config import programs
 from config.load import Config
 from config.workers import EnvironmentName
-from ports.checks import Check, Finding, failed, ok, warning
+from ports.setup import Check, Finding, failed, ok, warning
 from workers.sandbox.host import Host
 
 _REMEDIES: Mapping[EnvironmentName, str] = {

@@ -11,7 +11,7 @@ import redis
 
 from config.errors import SpolaError
 from integrations import clock
-from ports.checks import Check, Finding, failed, ok, skipped, warning
+from ports.setup import Check, Finding, failed, ok, skipped, warning
 from spola.control import health
 from spola.daemon.stores import Stores
 from store import migrate, migrations, server, workspaces

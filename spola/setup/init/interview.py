@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from config.errors import SpolaError, UsageError
 from config.progress import progress
 from config.redact import Redactor
-from ports.checks import Check
-from ports.setup import Question, Reading, Terminal
+from ports.setup import Check, Question, Reading, Terminal
 from spola.setup.doctor.findings import run_all
 from spola.setup.init import terminal
 from spola.setup.init.draft import Draft

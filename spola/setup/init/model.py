@@ -8,8 +8,7 @@ from pydantic import SecretStr
 from config.models import choose
 from config.settings import Models, RoleKeys
 from config.values import WebAddress
-from ports.checks import Check
-from ports.setup import as_token, as_type
+from ports.setup import Check, as_token, as_type
 from spola.setup.doctor import models
 from spola.setup.init import terminal
 from spola.setup.init.draft import Draft

@@ -6,9 +6,9 @@ import pytest
 
 from config.settings import Workspace
 from integrations.github.api import GitHubApi
-from integrations.github.events.parse import parse
 from integrations.github.forge import GitHubForge
 from integrations.github.settings import GitHub
+from integrations.github.webhooks import parse
 from ports.errors import ServiceError
 from store.git import GitError
 from tests.deliveries import delivery

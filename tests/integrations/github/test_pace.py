@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
+from integrations.github.api import Answer
 from integrations.github.pace import Pace
-from integrations.github.rest import Answer
 
 
 class Hour:

@@ -9,7 +9,7 @@ from config.load import load
 from config.settings import Workspace
 from integrations.base import Context
 from integrations.github.api import GitHubApi
-from integrations.github.polling.poller import GitHubPoller
+from integrations.github.poller import GitHubPoller
 from integrations.github.service import INTEGRATION
 from integrations.github.setup import doctor
 from ports.errors import ServiceError

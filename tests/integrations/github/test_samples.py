@@ -6,7 +6,7 @@ from functools import reduce
 
 import pytest
 
-from integrations.github.events.parse import guess_event, parse
+from integrations.github.webhooks import guess_event, parse
 
 ISSUE = ("issue.user", "issue.body", "issue.created_at")
 COMMENT = ("comment.user", "comment.body", "comment.created_at")

@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
-from integrations.github.events import markdown
-from integrations.github.events.fields import Json, audience_of, is_bot, time_of
+from integrations.github import markdown
+from ports import audience
+from ports.channel import Json
 from ports.events import Arrival, Event, Message, Place
 
 # A review's notes arrive as separate webhooks, in any order.
@@ -134,3 +136,17 @@ READERS: dict[str, Callable[[Json], Arrival | None]] = {
     "pull_request_review": _review,
     "pull_request_review_comment": _note,
 }
+
+
+def time_of(text: str | None) -> datetime:
+    at = datetime.fromisoformat(text) if text else datetime.now(UTC)
+    return at if at.tzinfo else at.replace(tzinfo=UTC)
+
+
+def is_bot(user: Json) -> bool:
+    return user.get("type") == "Bot" or str(user.get("login")).endswith("[bot]")
+
+
+def audience_of(payload: Json) -> str:
+    """A repository is public only where its payload says so."""
+    return audience.PUBLIC if payload["repository"].get("private") is False else audience.TEAM

@@ -1,14 +1,20 @@
-"""A GitHub webhook into a Trigger. The poller hands its findings in here too, so both give the same keys."""
+"""Verifies GitHub's webhooks and turns them into events. The poller hands in its findings too, so both give the same keys."""
 
+import hashlib
+import hmac
+from collections.abc import Mapping
 from typing import Any
 
 import structlog
 
-from integrations.github.events import builds, conversation
-from integrations.github.events.fields import Json
-from ports.errors import BadPayload
+from config.settings import Workspace
+from integrations.github import builds, conversation
+from integrations.github.settings import GitHub
+from ports.channel import Json
+from ports.errors import BadPayload, BadSignature
 from ports.events import Arrival
-from triggers import payloads
+from store.database import Database
+from triggers import intake, payloads
 
 log = structlog.get_logger()
 
@@ -45,3 +51,22 @@ def guess_event(payload: Json) -> str | None:
         return "pull_request_review_comment" if "pull_request" in payload else "issue_comment"
     marks |= {"pull_request": "pull_request", "issue": "issues", "zen": "ping", "installation": "installation"}
     return next((event for key, event in marks.items() if key in payload), None)
+
+
+class GitHubReceiver:
+    def __init__(self, database: Database, workspace: str, settings: Workspace) -> None:
+        self._database, self._workspace, self._settings = database, workspace, settings
+
+    def __call__(self, body: bytes, headers: Mapping[str, str]) -> Mapping[str, object]:
+        secret = self._settings.table(GitHub).webhook_secret
+        if not secret:
+            raise BadSignature("this workspace has no github.webhook_secret, so it polls and takes no webhooks")
+        expected = "sha256=" + hmac.new(secret.get_secret_value().encode(), body, hashlib.sha256).hexdigest()
+        if not hmac.compare_digest(expected.encode(), headers.get("x-hub-signature-256", "").encode(errors="replace")):
+            raise BadSignature("the signature is wrong; check github.webhook_secret")
+        if "x-github-event" not in headers:
+            raise BadPayload("the X-GitHub-Event header is missing")
+        if arrival := parse(headers["x-github-event"], payloads.read(body)):
+            with self._database.tx(self._workspace) as tx:
+                intake.record(tx, self._settings, arrival)
+        return {"ok": True}

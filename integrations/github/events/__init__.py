@@ -1,1 +1,0 @@
-"""GitHub's payloads as events."""

@@ -1,1 +1,0 @@
-"""Finds by polling what webhooks would have told."""
