@@ -1,9 +1,13 @@
 """`spola ask` on a local repository, with no Slack and no GitHub, and a scripted model."""
 
+import io
 import re
+import signal
+import sys
 
 import pytest
 
+from spola.cli.app import run
 from spola.daemon.embedded import Embedded
 from tests.doubles.model import call, echo, error, steps
 from tests.repos import BUGGY, FIXED, commit, git, make_repo
@@ -85,6 +89,26 @@ def test_exit_codes(local):
     local.stop()
     local.settings["models"] = {}
     assert "no model is configured" in local.run("ask", "fix it", code=2)
+
+
+class Keyboard(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_at_a_terminal_a_question_can_be_answered_and_a_statement_ends_the_conversation(local, monkeypatch, capsys):
+    replies = iter(["Which shop? Name one.", "It is open."])
+    local.model.router = lambda prompt: next(replies)
+    local.start()
+    monkeypatch.setattr(sys, "stdin", keyboard := Keyboard("the big one\nnever read\n"))
+    monkeypatch.setattr(sys, "argv", ["spola", "ask", "is the shop open"])
+    handler = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(SystemExit, match="0"):
+        run()
+    signal.signal(signal.SIGTERM, handler)
+    assert "spola: It is open." in capsys.readouterr().out
+    assert "the big one" in local.model.asked("router")[-1].news
+    assert keyboard.read() == "never read\n"
 
 
 @pytest.mark.processes

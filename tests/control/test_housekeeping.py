@@ -9,6 +9,7 @@ from config import programs
 from config.load import load
 from config.settings import Workspace
 from integrations import registry
+from memory import evolve
 from ports.mandate import Mandate
 from spola.control.housekeeping import Deadlines
 from spola.daemon.roles.background_jobs import BackgroundJobs
@@ -46,7 +47,7 @@ def days_later(server, days):
 
 
 def replaying(tx, text):
-    card = prompts.propose(tx, prompts.ROUTER, "", text, "", "", "team", "ann")
+    card = evolve.propose(tx, prompts.ROUTER, text, None, "", "team", "ann")
     jobs.put(tx, "replay", card.id)
     return card
 

@@ -21,8 +21,9 @@ def lines_of(
     lines: dict[str, Line] = {}
     histories = defaultdict[str, _History](_History)
     exports = (registry.load(vendor).read_export(path, bot, problems) for vendor in registry.VENDORS if vendor.is_chat)
-    for number, message in enumerate(next(filter(None, exports))):
-        tell(f"message {number + 1:,}")
+    messages = list(next(filter(None, exports)))
+    for number, message in enumerate(messages):
+        tell(f"message {number + 1:,} of {len(messages):,}")
         event, origin, line_id = message.event, message.origin, f"trg_{number}"
         if origin is None:
             lines[line_id] = Line(
