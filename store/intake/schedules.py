@@ -86,8 +86,8 @@ class Schedule(Plan):
     next_at: datetime | None
     created_at: datetime
 
-    def upcoming(self) -> list[datetime]:
-        return [self.next_at, *islice(self.pattern.slots(self.next_at), 2)] if self.next_at else []
+    def upcoming(self, count: int = 3) -> list[datetime]:
+        return [self.next_at, *islice(self.pattern.slots(self.next_at), count - 1)] if self.next_at else []
 
 
 @dataclass(frozen=True)
