@@ -13,7 +13,6 @@ from spola.control import schedules
 from spola.control.tasks import asking
 from store import cards, outbox, spend
 from store.access import members
-from store.intake import schedules as stored_schedules
 from store.intake import subscriptions, triggers
 from store.knowledge import briefings, facts, initiatives, prompts
 from store.knowledge.facts import Statement
@@ -21,6 +20,7 @@ from store.tasks import entries, patrols, workers
 from store.tasks.entries import Call, Note, Reply, Result
 from work import people
 from work.schedules import patterns
+from work.schedules.runs import set_deadline
 from work.tasks.creation import create_worker
 
 DIFF = """diff --git a/checkout.py b/checkout.py
@@ -112,7 +112,7 @@ def fill(tx, config, repo, mark="", audience="team"):
         tx, seen.request, f"Fix the checkout total{mark}", "running", repo, priority=1, pull_url=url, pull_number=12,
         progress=f"The fix is in. Running the whole suite.{mark}",
     )  # fmt: skip
-    stored_schedules.set_deadline(tx, worker, seen.request, "2h")
+    set_deadline(tx, worker, seen.request, "2h")
     said(tx, seen.request, f"On it. I opened a draft: {url}{mark}")
     pull = Place("github", "github:acme/shop#12", {"repo": "acme/shop", "number": 12}, audience)
     subscriptions.follow(tx, worker.id, heard("Please add a test for a quantity of zero.", "Lin", place=pull).thread_id)
