@@ -101,7 +101,7 @@ def manifest(files: Files) -> Manifest:
 
 
 def parse(name: str, files: Files) -> Agent:
-    """`work.agents.definitions.parse` also checks the subscriptions."""
+    """`work.definitions.parse` also checks the subscriptions."""
     given, found = manifest(files), skills.every(files)
     if not (prompt := text_of(files, PROMPT, LONGEST_PROMPT).strip()):
         raise BadFolder(f"{PROMPT} is empty")

@@ -21,10 +21,10 @@ from store.knowledge import initiatives
 from store.reports import audit
 from store.tasks import workers
 from store.tasks.workers import Worker
-from work.schedules import runs
+from work.schedules import events, runs
 from work.spaces import access
-from work.tasks import claims, events, lifecycle, reach
-from work.tasks.creation import create_worker
+from work.tasks import lifecycle, outcomes
+from work.tasks.tree import create_worker
 
 REPLIED = Action("replied", is_reply=True)
 _MOST_WORKERS_A_TRIGGER = 5
@@ -156,9 +156,9 @@ class Actions:
     def _create(self, tx: Tx, call: StartWorker, repo: str | None, public: bool) -> str:
         trigger, mandate = self._request(tx, call.trigger)
         title, brief = " ".join(call.title.split())[:120] or "Untitled task", call.brief
-        seen_by = reach.of_work(tx, trigger.audience, spaces.find(tx, self._settings, repo), public)
-        if repo and reach.is_wider(tx, seen_by, trigger.audience):
-            title, brief = reach.own_words(tx, trigger, title)
+        seen_by = access.reach_of(tx, trigger.audience, spaces.find(tx, self._settings, repo), public)
+        if repo and access.is_wider(tx, seen_by, trigger.audience):
+            title, brief = access.own_words(tx, trigger, title)
         started = workers.started_by(tx, [item.id for item in triggers.versions(tx, trigger.ref)])
         for worker in started:
             if worker.trigger_id != trigger.id:
@@ -218,8 +218,8 @@ class Actions:
             workers.mark_asked(tx, worker)
         if call.read_only:
             workers.forbid_writing(tx, workers.get(tx, worker.id))
-        wider = reach.is_wider(tx, worker.reach, trigger.audience)
-        text = reach.PASSED_ON if wider else f"The Router adds: {call.text}"
+        wider = access.is_wider(tx, worker.reach, trigger.audience)
+        text = access.PASSED_ON if wider else f"The Router adds: {call.text}"
         lifecycle.take_up(tx, worker, text, trigger)
         return _record(tx, trigger, Action(f"passed to {worker.id}", worker.id))
 
@@ -240,7 +240,7 @@ def _record(tx: Tx, trigger: Trigger, action: Action) -> str:
 
 
 def answer(tx: Tx, trigger: Trigger, text: str) -> None:
-    text = claims.backed(tx, trigger.thread_id, text)
+    text = outcomes.backed(tx, trigger.thread_id, text)
     outbox.say(tx, trigger, text)
     if "?" in text[-200:]:
         threads.set_awaits(tx, trigger.thread_id, trigger.author)

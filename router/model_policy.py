@@ -30,7 +30,7 @@ from store.knowledge import prompts
 from store.tasks.entries import Note, Reply
 from store.tasks.sessions import LEASE_SECONDS
 from work.outages import outage_of
-from work.tasks import mandates
+from work.spaces import access
 
 BATCH = 20
 _JUDGE = "All above is context. Give a verdict on each of the following alone."  # Small models judged the context.
@@ -163,7 +163,7 @@ class ModelPolicy:
         if verdict.verdict == "act":
             self._sources[trigger.source].gather(trigger, whole_thread=True)
         with self._database.tx(self._workspace) as tx:
-            mandate = mandates.standing(tx, self._settings, trigger) if verdict.verdict == "act" else None
+            mandate = access.standing_mandate(tx, self._settings, trigger) if verdict.verdict == "act" else None
             if not triggers.leave_triage(tx, trigger.id, mandate):
                 return
             reason = f"the model policy says {verdict.verdict}: {verdict.reason[:300]}"

@@ -24,11 +24,12 @@ from store.database import Database, StoreDown, Tx
 from store.intake import schedules, threads, triggers
 from store.tasks import inbox, jobs, sessions, workers
 from work import people
-from work.cards import pull_cards
+from work.cards import card_reviews
 from work.erasure import erasure
 from work.outages import DELAYED
 from work.schedules import runs
-from work.tasks import lifecycle, mandates, outcomes
+from work.spaces import access
+from work.tasks import lifecycle, outcomes
 
 log = structlog.get_logger()
 
@@ -103,7 +104,7 @@ class Policy:
                     threads.set_audience(tx, trigger.thread_id, origin.audience)
                 tx.name = "a verdict"
                 if claimed.kind == "push" and vendors.of(claimed.source).is_forge and not origin.ignore:
-                    pull_cards.follow_push(tx, claimed)
+                    card_reviews.follow_push(tx, claimed)
                 decided = route(tx, claimed, origin, self._settings)
                 self._apply(tx, claimed, origin, decided)
                 # An edit can overtake its message, which is then dropped.
@@ -115,7 +116,7 @@ class Policy:
 
     def _authorised(self, tx: Tx, trigger: Trigger, origin: Origin) -> Origin:
         origin = _with_role(origin, None if origin.refusal else people.member_behind(tx, trigger))
-        return mandates.granted(tx, self._settings, trigger, origin)
+        return access.granted(tx, self._settings, trigger, origin)
 
     def _admit_own(self, trigger: Trigger) -> None:
         with self._database.tx(self._workspace) as tx:
@@ -251,13 +252,13 @@ def _pass(tx: Tx, trigger: Trigger, worker_id: str, remark: str) -> bool:
         workers.lock(tx, worker_id)
         workers.count_red(tx, worker_id, trigger.build.sha)
     elif trigger.kind == "reopened":
-        pull_cards.follow(tx, workers.lock(tx, worker_id), trigger)
+        card_reviews.follow_pull(tx, workers.lock(tx, worker_id), trigger)
         workers.set_pull_state(tx, worker_id, "open")
         return True
     elif trigger.kind in ("merged", "closed"):
         worker = workers.lock(tx, worker_id)
         workers.set_pull_state(tx, worker_id, trigger.kind)
-        pull_cards.follow(tx, worker, trigger)
+        card_reviews.follow_pull(tx, worker, trigger)
         if worker.ended:
             text = f"Pull request #{worker.pull_number} ({worker.title}) was {trigger.kind} by {trigger.author_name}."
             outbox.add(tx, "say", f"{trigger.key}:{worker_id}", triggers.get(tx, worker.trigger_id), {"text": text})

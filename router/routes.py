@@ -15,7 +15,7 @@ from store.database import Tx
 from store.intake import builds, threads, triggers
 from store.tasks import workers
 from store.tasks.workers import Worker
-from work.tasks import mandates
+from work.spaces import access
 
 _FOLLOW_UPS = timedelta(days=1)
 MOST_POSTS_AN_HOUR = 30
@@ -114,9 +114,7 @@ def _spoken(tx: Tx, trigger: Trigger, origin: Origin, settings: Workspace) -> Ro
     if thread.muted or trigger.kind not in _SPOKEN:
         return None
     if live:
-        steered = tuple(
-            w.id for w in following if w.id in live and mandates.may_steer(tx, settings, trigger, origin, w)
-        )
+        steered = tuple(w.id for w in following if w.id in live and access.may_steer(tx, settings, trigger, origin, w))
         if not steered:
             return Route("nowhere", "only the contributors of its space may instruct the Worker in this thread")
         return Route("workers", "a Worker follows its thread", steered)

@@ -15,8 +15,8 @@ from router.missteps import named_repo
 from store import outbox
 from store.database import Tx
 from store.intake import schedules, threads, triggers
-from work.delivery import places
-from work.schedules import filters, patterns, runs
+from work import places
+from work.schedules import patterns, runs
 
 _MOST_A_PERSON = 50
 
@@ -29,7 +29,7 @@ class Schedule(Parameters):
     when: str = Field(
         "",
         description="In the asker's local time: cron `0 9 * * 1-5`, `every 30m`, `in 2h`, `2030-01-31T09:00`, "
-        f"or `on {filters.MERGED} [repo:o/n] [words]`",
+        f"or `on {patterns.MERGED} [repo:o/n] [words]`",
     )
     text: str = Field(
         "", description="What to do or say each time, complete, without the timing. To cancel: id or words"

@@ -39,7 +39,7 @@ from store.tasks.inbox import Item
 from store.tasks.sessions import Lease, LeaseLost
 from work.outages import outage_of
 from work.spaces import access
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Spaces
 
 log = structlog.get_logger()
 

@@ -22,8 +22,8 @@ from store.database import Database, Tx, clean
 from store.intake import builds, triggers
 from store.spaces import find as find_space
 from triggers import files, payloads
-from work.delivery import places
-from work.spaces.remotes import Spaces
+from work import places
+from work.spaces.mirrors import Spaces
 
 _LONGEST_NAME, _LONGEST_URL, _LONGEST_TEXT = 300, 2000, 100_000
 Short = Annotated[str, Field(max_length=_LONGEST_NAME)]

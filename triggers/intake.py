@@ -12,9 +12,9 @@ from ports.events import Arrival, Event, Message, Trigger
 from ports.mandate import Mandate
 from ports.source import Origin
 from store.database import Tx
-from store.intake import reviews, triggers
+from store.intake import triggers
 from triggers import payloads
-from work.delivery import places
+from work import places
 
 log = structlog.get_logger()
 
@@ -29,7 +29,7 @@ def record(tx: Tx, settings: Workspace, arrival: Arrival) -> str | None:
         arrival = replace(arrival, place=places.home(settings, arrival.place.key))
     trigger_id = triggers.record(tx, arrival)
     if trigger_id and arrival.settle:
-        for piece in reviews.waiting(tx, arrival.event, skip_locked=True):  # Each keeps the others waiting.
+        for piece in triggers.review_pieces(tx, arrival.event, skip_locked=True):  # Each keeps the others waiting.
             triggers.postpone(tx, piece.id, arrival.settle, failed=False)
     return trigger_id
 
@@ -39,7 +39,7 @@ def fold_review(tx: Tx, piece: Trigger) -> tuple[Trigger, Trigger] | None:
 
     Returns the review and its note, if that one note is all that it says.
     """
-    waiting = reviews.waiting(tx, piece)
+    waiting = triggers.review_pieces(tx, piece)
     if len(waiting) < 2:
         return None
     whole, *parts = waiting

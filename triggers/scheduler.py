@@ -18,7 +18,7 @@ from store.intake import schedules
 from store.intake.schedules import Schedule
 from store.tasks import workers
 from work.schedules import runs
-from work.spaces import access, automations
+from work.spaces import access
 
 LATE = timedelta(minutes=1)
 STAGGER = timedelta(seconds=20)
@@ -63,7 +63,7 @@ class Scheduler:
         if self._automated:
             return []
         with self._database.tx(self._workspace) as tx:
-            problems = automations.apply_all(tx, self._settings)
+            problems = runs.apply_all_automations(tx, self._settings)
         self._automated = not problems
         return problems
 
@@ -149,7 +149,7 @@ class ScheduleSource(Source):
         """Those of its mandate in which its creator may still ask, from where it speaks."""
         found, seen_by = spaces.every(tx, self._settings), schedule.place.audience
         by_operator = schedule.via == "cli" and not schedule.creator.startswith("mbr_")
-        if by_operator or schedule.via == automations.VIA:
+        if by_operator or schedule.via == runs.VIA_SPACE:
             allowed = [space for space in found if space.audience in (audience.TEAM, seen_by)]
         else:
             allowed = access.open_to(tx, found, schedule.via, schedule.creator, seen_by)

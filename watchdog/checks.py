@@ -7,7 +7,7 @@ from ports import vendors
 from store import workspaces
 from store.coordination import heartbeats
 from store.database import Tx
-from store.tasks import backlogs
+from store.tasks import patrols
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Problem:
 _ROLES = {"edge": "The edge", "router": "The Router", "worker": "The worker role"}
 _SOURCES = {vendor.name: f"The {vendor.label} connector" for vendor in vendors.every() if vendor.table}
 _SOURCES |= {"scheduler": "The scheduler", "retention": "The removal of old data"}
-_BACKLOGS: dict[backlogs.Backlog, str] = {
+_BACKLOGS: dict[patrols.Backlog, str] = {
     "inbox": "A Trigger has waited more than five minutes for the policy or the Router.",
     "turns": "The Router's turns keep dying, or do not start.",
     "outbox": "A message has waited more than five minutes in the outbox.",
@@ -54,11 +54,11 @@ def of_workspace(tx: Tx) -> Iterator[Problem]:
     """In a paused workspace everything is meant to wait."""
     if workspaces.is_paused(tx):
         return
-    delays = backlogs.most_delays(tx)
-    if delays and backlogs.was_denied(tx):
+    delays = patrols.most_delays(tx)
+    if delays and patrols.was_denied(tx):
         yield Problem(
             "model", "Work is held up: a model's provider refuses the key, the model's name or the account.", 0
         )
     elif delays >= 4:
         yield Problem("model", "Work is held up: a model or a service keeps failing, or the budget is spent.", 0)
-    yield from (Problem(backlog, _BACKLOGS[backlog]) for backlog in backlogs.found(tx))
+    yield from (Problem(backlog, _BACKLOGS[backlog]) for backlog in patrols.backlogs(tx))

@@ -7,7 +7,7 @@ from config.settings import Workspace
 from ports.channel import Channel, Delivery, Json
 from ports.source import Source
 from store import outbox
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Spaces
 
 Sender = Callable[[Delivery, outbox.Row], Json]
 

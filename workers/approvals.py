@@ -12,7 +12,8 @@ from store.database import Tx
 from store.intake import triggers
 from store.tasks import workers
 from store.tasks.entries import Call
-from work.tasks import held_calls, lifecycle
+from work.cards import held_calls
+from work.tasks import lifecycle
 from workers import command_patterns
 from workers.run_context import RunContext
 

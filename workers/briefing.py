@@ -12,7 +12,8 @@ from store.tasks import inbox, sessions, workers
 from store.tasks.entries import Message, Note
 from store.tasks.inbox import Item
 from store.tasks.workers import Worker
-from work.tasks import reach, tree
+from work.spaces import access
+from work.tasks import tree
 from workers.allowance import Allowance
 from workers.checkout.handover import ref_of
 from workers.run_context import RunContext
@@ -137,7 +138,7 @@ def _task(tx: Tx, worker: Worker, room: int, skip: Collection[str] = ()) -> Note
     ]
     if worker.is_child:
         return Note("\n\n".join(parts))
-    withheld = reach.withheld(tx, worker.id)
+    withheld = access.withheld(tx, worker.id)
     skip = {*skip, *withheld}
     parts += [
         inline.earlier(tx, worker.thread_id, {request.id, *skip}, room // 3),
@@ -160,7 +161,7 @@ def _messages(tx: Tx, worker_id: str, unread: Sequence[Item], seen: set[str], ro
     sent = {item.trigger_id: triggers.get(tx, item.trigger_id) for item in unread if item.trigger_id}
     share = max(room // len(unread), 500)
     conversations = {sent[item.trigger_id].thread_id for item in unread if item.trigger_id and item.kind != "news"}
-    withheld = reach.withheld(tx, worker_id) if sent else set()
+    withheld = access.withheld(tx, worker_id) if sent else set()
     parts = [inline.earlier(tx, thread_id, seen | withheld | set(sent), room // 3) for thread_id in conversations]
     for item in unread:
         if item.trigger_id and item.trigger_id not in withheld:

@@ -22,11 +22,12 @@ from store.database import Database, StoreDown
 from store.intake import triggers
 from store.tasks import sessions, workers
 from store.tasks.sessions import Lease, LeaseLost
-from work.agents import definitions
-from work.delivery.dispatcher import Dispatcher
+from work import definitions
+from work.cards import held_calls
+from work.delivery import Dispatcher
 from work.outages import Outage, outage_of
 from work.services import Services
-from work.tasks import held_calls, lifecycle, tree
+from work.tasks import lifecycle, tree
 from workers.allowance import LimitReached
 from workers.briefing import Briefing
 from workers.checkout.working_copy import WorkingCopy

@@ -10,7 +10,8 @@ from ports.mandate import is_local
 from store.database import Tx
 from store.intake import subscriptions
 from store.tasks import workers
-from work.tasks import reach, tree
+from work.spaces import access
+from work.tasks import tree
 from workers.approvals import Approvals
 from workers.checkout.handover import Handover
 from workers.run_context import RunContext
@@ -33,7 +34,7 @@ def scope_of(tx: Tx, worker_id: str) -> Scope:
     worker = workers.get(tx, worker_id)
     line = (worker, *tree.ancestors(tx, worker))
     threads = [thread_id for member in line for thread_id in subscriptions.threads_of(tx, member.id)]
-    return Scope(worker_id, audience.visible_to(worker.reach), threads, reach.withheld(tx, worker_id))
+    return Scope(worker_id, audience.visible_to(worker.reach), threads, access.withheld(tx, worker_id))
 
 
 class Toolbox:

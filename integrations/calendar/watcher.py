@@ -15,7 +15,7 @@ from ports.errors import ServiceError
 from ports.events import Arrival
 from store.database import Database
 from store.intake import cursors, triggers
-from work.delivery import places
+from work import places
 
 log = structlog.get_logger()
 

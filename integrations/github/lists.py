@@ -16,7 +16,7 @@ from ports.channel import Json
 from ports.errors import ServiceError
 from ports.events import Place
 from store.database import Database
-from store.intake import catching_up, reviews, triggers
+from store.intake import cursors, triggers
 
 log = structlog.get_logger()
 
@@ -130,7 +130,7 @@ class Lookups:
             if not self._is_us(login := str(assignee.get("login"))):
                 continue
             with self._database.tx(self._workspace) as tx:
-                known = catching_up.was_assigned(tx, self._lane(item["number"]), login)
+                known = cursors.was_assigned(tx, self._lane(item["number"]), login)
             event = {} if known else self.last_event(item["number"], "assigned", "assignee")
             if event and time_of(event.get("created_at")) >= began:
                 yield {
@@ -144,7 +144,7 @@ class Lookups:
         if not self._is_us(reviewer):
             return False
         with self._database.tx(self._workspace) as tx:
-            return not reviews.is_owed(tx, self._lane(number), reviewer)
+            return not triggers.is_review_owed(tx, self._lane(number), reviewer)
 
     def last_event(self, number: int, kind: str, whom: str) -> Json:
         """Of that kind, with Spola as its `whom`. Only an issue's events say who assigned it or asked for a review."""

@@ -16,7 +16,7 @@ from ports.mandate import Mandate
 from ports.source import Origin, Refusal, Source
 from store import spaces
 from store.database import Database
-from store.intake import catching_up, triggers
+from store.intake import cursors, triggers
 from triggers import intake
 from triggers.intake import helpful_to
 
@@ -108,7 +108,7 @@ class GitHubSource(Source):
             for comment in list(self._api.listed(repo, f"/issues/{number}/comments"))[-_MOST_EARLIER:]:
                 found.append(parse_listed("issue_comment", around | {"action": "created", "comment": comment}))
         with self._database.tx(self._workspace) as tx:
-            known = catching_up.refs_of_thread(tx, trigger.thread_id)
+            known = cursors.refs_of_thread(tx, trigger.thread_id)
         writers: dict[str, Origin] = {}
         for event in (arrival.event for arrival in found if arrival):
             if event.ref not in known and event.at <= trigger.at and not self._is_ours(event):

@@ -9,7 +9,7 @@ from integrations.slack.parse import SlackMessage, mentions, parse
 from ports.errors import BadPayload, ServiceError, suppress_permanent
 from ports.events import Arrival
 from store.database import Database, Tx
-from store.intake import catching_up, cursors, triggers
+from store.intake import cursors, triggers
 
 CURSOR = "slack"
 _EVERY_SECONDS = 600
@@ -56,7 +56,7 @@ class ChannelReading:
         since, messages = float(self._since), sorted(self._messages.values(), key=lambda message: float(message["ts"]))
         changed = [item for item in messages if float(_changed_at(item)) > since or item.get("subtype") == "tombstone"]
         refs = {message["ts"]: f"slack:{self._me.team}:{self._channel}:{message['ts']}" for message in changed}
-        known = catching_up.were_heard(tx, list(refs.values()))
+        known = cursors.were_heard(tx, list(refs.values()))
         newest = max([since, *(float(_changed_at(message)) for message in changed)])
         for message in changed:
             ref = refs[message["ts"]]
@@ -147,9 +147,7 @@ class SlackCatchUp:
             cursors.put(tx, CURSOR, (start or {"began": now}) | {"round": now})
             if start is None:  # A first start answers nothing old.
                 return []
-            heard = {
-                channel: ref.rpartition(":")[2] for channel, ref in catching_up.active_channels(tx, "slack").items()
-            }
+            heard = {channel: ref.rpartition(":")[2] for channel, ref in cursors.active_channels(tx, "slack").items()}
         # A channel that no earlier round listed was joined since. What was said there before is none of our business.
         listed = start.get("listed", start["began"])
         firsts = dict.fromkeys((channel for channel in self._joined() if channel not in heard), listed)
@@ -186,5 +184,5 @@ def _changed_at(message: Json) -> str:
 
 def _threads(tx: Tx, channel: str, after_gap: bool) -> dict[str, bool]:
     """The roots of the threads where a reply may be for us, and whether a Worker follows each."""
-    found = catching_up.live_threads(tx, "slack", channel, f"slack:{channel}", after_gap, _MOST_THREADS)
+    found = cursors.live_threads(tx, "slack", channel, f"slack:{channel}", after_gap, _MOST_THREADS)
     return {address["thread_ts"]: followed for address, followed in found if address.get("thread_ts")}

@@ -14,7 +14,7 @@ from ports.events import Attachment, File, Message, Trigger
 from ports.source import Origin, Refusal, Source
 from store import outbox
 from store.database import Database
-from store.intake import catching_up, cursors, threads, triggers
+from store.intake import cursors, threads, triggers
 from triggers import files, intake
 from triggers.intake import RETRIES, helpful_to
 
@@ -125,7 +125,7 @@ class SlackSource(Source):
             if this_round and trigger.thread_id in whole:
                 return
             address = threads.get(tx, trigger.thread_id).address
-            known = catching_up.refs_of_thread(tx, trigger.thread_id)
+            known = cursors.refs_of_thread(tx, trigger.thread_id)
             posted = {ts for row in outbox.of_thread(tx, trigger.thread_id) for ts in row.result.get("posted", [])}
         is_whole, team = True, self._api.identity().team or SlackMessage.of(trigger).team
         for message in self._api.replies(address["channel"], address["thread_ts"]):

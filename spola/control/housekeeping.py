@@ -8,7 +8,7 @@ from spola.control.chat import chat_cards
 from spola.control.replays import prompt_replay
 from spola.control.tasks import a2a_state
 from store import cards, outbox, workspaces
-from store.access import grants, mcp_sessions, sign_ins
+from store.access import keys, sign_ins
 from store.cards import Card
 from store.coordination import heartbeats
 from store.database import Database, Tx
@@ -35,9 +35,9 @@ class Deadlines:
 
     def poll(self) -> None:
         with self._database.tx(self._workspace) as tx:
-            grants.clear_expired(tx)
+            keys.clear_expired_grants(tx)
             sign_ins.clear_expired(tx)
-            mcp_sessions.clear_expired(tx)
+            sign_ins.clear_expired_mcp(tx)
             heartbeats.clear_gone(tx)
             is_paused = workspaces.is_paused(tx)
         # After a start, an answer that came while Spola was down must be read first.

@@ -25,10 +25,10 @@ from store.intake import schedules
 from store.intake.schedules import Pattern, Plan, Schedule, State
 from store.reports import audit
 from store.tasks.entries import Note
+from work import places
 from work.budget import caller_for
-from work.delivery import places
-from work.schedules import filters, patterns, runs
-from work.spaces import access, automations
+from work.schedules import patterns, runs
+from work.spaces import access
 
 
 class _Answer(Parameters):
@@ -54,7 +54,7 @@ def read_pattern(client: Client, when: str, zone: str, now: datetime) -> Pattern
 
 def _ask_the_model(words: str, zone: str, now: datetime, caller: Caller, payer: Payer) -> Pattern:
     """Code checks the model's answer as it would a typed pattern."""
-    kinds = "; ".join(f"{source}: {', '.join(names) or 'any'}" for source, names in filters.KINDS.items())
+    kinds = "; ".join(f"{source}: {', '.join(names) or 'any'}" for source, names in patterns.KINDS.items())
     note = Note(f"It is {now.astimezone(ZoneInfo(zone)):%A %Y-%m-%d %H:%M} in {zone}.\nEvents: {kinds}\n\n{words}")
     tool = Tool("pattern", _Answer, lambda answer: Outcome(answer.when))
     prompt = Prompt(prompt_file(__file__, "schedules.md"), [tool.spec], [note], "schedules")
@@ -130,7 +130,7 @@ def edit(
     schedule = _live(tx, person, schedule_id)
     if schedule.action == "deadline":
         raise SpolaError(f"{schedule.id} is the deadline of {schedule.worker_id}; ask the Router for another")
-    if schedule.via == automations.VIA:
+    if schedule.via == runs.VIA_SPACE:
         raise SpolaError(f"{schedule.id} is an automation of {schedule.repo}; change it in that space's terms")
     text = schedule.text if text is None else text.strip()
     edited = replace(schedule, pattern=pattern or schedule.pattern, text=text)

@@ -22,7 +22,7 @@ from store.database import Tx
 from store.intake import schedules
 from store.reports import audit
 from store.spaces import Space
-from work.spaces import automations
+from work.schedules import runs
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,62}")
 _ON_A_FORGE = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -91,7 +91,7 @@ def remove(tx: Tx, settings: Workspace, person: Person, name: str) -> Space:
     space = _managed(tx, settings, person, name)
     if busy := spaces.work_under_way(tx, space.repo):
         raise SpolaError(f"{space.name} has work under way; first stop or decide {', '.join(busy)}")
-    for schedule in automations.of_space(tx, space.repo):
+    for schedule in runs.automations_of(tx, space.repo):
         schedules.set_state(tx, schedule.id, "removed")
     spaces.remove(tx, space.repo)
     _record(tx, person, "space.remove", space)
@@ -111,7 +111,7 @@ def _save(tx: Tx, settings: Workspace, person: Person, repo: str, terms: Terms, 
     if terms.approval.names_people and not is_local(repo):
         raise UsageError(UNBOUND_APPROVAL)
     space = spaces.put(tx, settings, repo, terms)
-    automations.apply(tx, settings, space)
+    runs.apply_automations(tx, settings, space)
     _record(tx, person, action, space)
     return space
 

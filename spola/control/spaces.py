@@ -16,9 +16,10 @@ from store.database import Tx
 from store.reports import space_history
 from store.reports.space_history import Change
 from store.spaces import Space
-from work.spaces import access, automations, contents
+from work.schedules import runs
+from work.spaces import access, contents
 from work.spaces.contents import Document
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Spaces
 
 
 def visible(tx: Tx, settings: Workspace, person: Person) -> list[Space]:
@@ -74,7 +75,7 @@ def summary(tx: Tx, space: Space) -> dict[str, object]:
         "approvers": approval.approvers and [shown(tx, one) for one in approval.approvers],
         "other_than_requester": approval.other_than_requester,
         "automations": [item.model_dump() for item in terms.automations],
-        "schedules": [schedule.id for schedule in automations.of_space(tx, space.repo)] if terms.automations else [],
+        "schedules": [schedule.id for schedule in runs.automations_of(tx, space.repo)] if terms.automations else [],
         "made_by": "command" if space.stored else "settings",
     }
 

@@ -14,10 +14,9 @@ from store.knowledge.prompts import Version
 from store.outbox import Row
 from store.spend import Total
 from store.tasks import entries
-from store.tasks.checkpoints import Checkpoint
 from store.tasks.inbox import Item
 from store.tasks.sessions import Flags, Session
-from store.tasks.workers import Worker
+from store.tasks.workers import Checkpoint, Worker
 
 # The rows that are read between a request and its outcome.
 _ROWS = (Checkpoint, Flags, Item, Member, Row, Schedule, Session, Subscription, Thread, Total, Trigger, Version, Worker)

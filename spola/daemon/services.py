@@ -10,7 +10,7 @@ from triggers.direct import DirectSource
 from triggers.hooks import HookSource
 from triggers.scheduler import ScheduleSource
 from work.services import Services
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Spaces
 
 
 def connect(config: Config, database: Database, workspace: str) -> Services:

@@ -21,7 +21,7 @@ from spola.web.front import Front, OnDemand, in_any_workspace, secret_in
 from spola.web.metrics import StoreCollector
 from spola.web.sizes import Bodies
 from spola.web.throttle import Throttle
-from store.access import grants, keys
+from store.access import keys
 from store.database import StoreDown, Tx
 
 _HOOK_THREADS = 16  # Hooks have their own threads, so that a flood of other requests cannot delay an event.
@@ -61,7 +61,9 @@ def create_app(front: Front, hooks: Mapping[tuple[str, str], Webhook]) -> Starle
     def may_be_valid(secret: str) -> bool:
         try:
             return bool(
-                in_any_workspace(front, lambda tx: keys.with_secret(tx, secret) or grants.find(tx, "access", secret))
+                in_any_workspace(
+                    front, lambda tx: keys.with_secret(tx, secret) or keys.find_token(tx, "access", secret)
+                )
             )
         except StoreDown:
             return True

@@ -17,6 +17,7 @@ ROLES: tuple[Role, ...] = ("viewer", "member", "admin", "owner")
 LINKABLE = {vendor.name: vendor for vendor in vendors.every() if vendor.user_pattern}
 _SELECT = """select *, array(select identity from identities where member_id = members.id order by 1) as identities
              from members """
+Scope = Literal["person", "space"]
 
 
 @dataclass(frozen=True)
@@ -167,3 +168,17 @@ def last_to_command(tx: Tx, source: str, seen_by: str) -> str | None:
         audience=seen_by, source=source,
     )  # fmt: skip
     return member_id
+
+
+def choose_experience(tx: Tx, scope: Scope, subject: str, experience: str | None) -> None:
+    if experience is None:
+        sql = "delete from experience_choices where scope = :scope and subject = :subject"
+        tx.run(sql, scope=scope, subject=subject)
+    else:
+        tx.upsert("experience_choices", "scope, subject", scope=scope, subject=subject, experience=experience)
+
+
+def chosen_experience(tx: Tx, scope: Scope, subject: str) -> str | None:
+    sql = "select experience from experience_choices where scope = :scope and subject = :subject"
+    found: str | None = tx.value(sql, scope=scope, subject=subject)
+    return found

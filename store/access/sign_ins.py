@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
+from ports import audience
 from store.access.keys import digest_of
-from store.database import Tx
+from store.database import Tx, new_id
 
 Kind = Literal["link", "session"]
+_DAYS, _MOST_A_CREDENTIAL = 30, 1000
+_EXPIRED = f"created_at < now() - interval '{_DAYS} days'"
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,37 @@ def take(tx: Tx, kind: Kind, secret: str) -> Holder | None:
 
 def has_sessions(tx: Tx) -> bool:
     return tx.exists("select from sign_ins where kind = 'session' and expires_at > now()")
+
+
+@dataclass(frozen=True)
+class McpSession:
+    id: str
+    agent: str
+    initiative_id: str | None
+    audience: str
+
+    @property
+    def private(self) -> bool:
+        return self.audience != audience.TEAM
+
+
+def open_mcp_session(
+    tx: Tx, credential: str, member_id: str | None, agent: str, initiative_id: str | None, seen_by: str
+) -> McpSession:
+    """Clients never close a session, so the oldest sessions of a credential are deleted to make room."""
+    sql = """delete from mcp_sessions where id in (
+                 select id from mcp_sessions where credential = :credential order by created_at desc offset :kept)"""
+    tx.run(sql, credential=credential, kept=_MOST_A_CREDENTIAL - 1)
+    return tx.create(
+        McpSession, "mcp_sessions", id=new_id("ses"), credential=credential, member_id=member_id, agent=agent,
+        initiative_id=initiative_id, audience=seen_by,
+    )  # fmt: skip
+
+
+def clear_expired_mcp(tx: Tx) -> None:
+    tx.run(f"delete from mcp_sessions where {_EXPIRED}")
+
+
+def mcp_session(tx: Tx, credential: str, session_id: str) -> McpSession | None:
+    sql = f"select * from mcp_sessions where id = :id and credential = :credential and not {_EXPIRED}"
+    return tx.first(McpSession, sql, id=session_id, credential=credential)

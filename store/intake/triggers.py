@@ -15,6 +15,10 @@ from store.intake import threads
 IgnoredBy = Literal["model_policy", "router"]
 # A message that was heard comes before a copy that was read as another's context.
 _HEARD_FIRST = "order by detail ->> 'context' is not null, seq limit 1"
+_WAITING = """select * from triggers
+              where state = 'new' and lane = :lane and kind in ('review', 'note') and author = :author
+                and detail -> 'review' = to_jsonb(cast(:review as bigint)) and marks -> 'handed_back' is null
+              order by kind = 'review' desc, seq for no key update"""
 
 
 def record(tx: Tx, arrival: Arrival) -> str | None:
@@ -236,3 +240,19 @@ def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: S
 def blank(tx: Tx, trigger_id: str) -> None:
     """Clears the echo of our own post. The outbox already holds its text."""
     tx.run("update triggers set text = '', detail = '{}' where id = :id", id=trigger_id)
+
+
+def review_pieces(tx: Tx, piece: Event, skip_locked: bool = False) -> list[Trigger]:
+    """Locks the pieces of its review that have not been judged, with the review itself first."""
+    sql = _WAITING + " skip locked" * skip_locked
+    return tx.all(Trigger, sql, lane=piece.lane, author=piece.author, review=piece.message.review)
+
+
+def is_review_owed(tx: Tx, lane: str, reviewer: str) -> bool:
+    """Whether a request for our review is on record here, with no review of ours since."""
+    sql = """select exists (
+                 select from triggers t
+                 where lane = :lane and kind = 'review_requested' and detail ->> 'given_to' = :reviewer
+                   and not exists (select from outbox o where o.thread_id = t.thread_id and o.kind = 'review'
+                                     and o.state = 'sent' and o.created_at > t.received_at))"""
+    return bool(tx.value(sql, lane=lane, reviewer=reviewer))

@@ -9,7 +9,7 @@ from typing import Literal
 from ports import audience
 from ports.events import OthersPull, Trigger
 from ports.mandate import Mandate
-from store.database import Tx
+from store.database import NOW, Tx
 from store.tasks import sessions
 
 _SELECT = """select w.*, s.state, s.audience, coalesce(s.root, s.id) as root, s.created_at, s.updated_at
@@ -87,7 +87,7 @@ def folder_of(home: Path, workspace: str, worker_id: str) -> Path:
 
 
 def insert(tx: Tx, **columns: object) -> None:
-    """Its session must exist. work.tasks.creation decides the values."""
+    """Its session must exist. work.tasks.tree decides the values."""
     tx.insert("workers", **columns)
 
 
@@ -248,3 +248,27 @@ def set_published(tx: Tx, worker_id: str, sha: str, url: str | None = None, numb
 def count_step(tx: Tx, worker_id: str, by: int = 1) -> int:
     sql = "update workers set steps = greatest(steps + :by, 0) where id = :id returning steps"
     return int(tx.value(sql, id=worker_id, by=by))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    node: str  # The host whose clone it was taken from.
+    digest: str
+
+
+def checkpoint_of(tx: Tx, worker_id: str) -> Checkpoint | None:
+    return tx.first(Checkpoint, "select node, digest from checkpoints where worker_id = :id", id=worker_id)
+
+
+def checkpoint_bundle(tx: Tx, worker_id: str) -> bytes | None:
+    content: bytes | None = tx.value("select bundle from checkpoints where worker_id = :id", id=worker_id)
+    return content
+
+
+def put_checkpoint(tx: Tx, worker_id: str, checkpoint: Checkpoint, content: bytes | None) -> None:
+    tx.upsert("checkpoints", "worker_id", worker_id=worker_id, bundle=content, at=NOW, **vars(checkpoint))
+    tx.update("workers", worker_id, unchanged_steps=0)
+
+
+def drop_checkpoint(tx: Tx, worker_id: str) -> None:
+    tx.run("delete from checkpoints where worker_id = :id", id=worker_id)

@@ -14,7 +14,7 @@ from tests.doubles.github import REPO
 from tests.doubles.model import steps
 from tests.world import DONE, FIX, PUBLISH, WAIT, until
 from work import people
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 
 def test_it_shows_who_asked_under_what_mandate_and_what_came_of_it(world):

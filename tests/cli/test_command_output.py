@@ -18,7 +18,7 @@ from store.tasks.entries import Call, Note, Reply, Result
 from tests.command_reference import every_command
 from work.schedules import runs
 from work.tasks import lifecycle
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 WORKER = """id title state parent agent initiative trigger thread audience requester requester_name repo branch base
     pushed_sha pull_url pull_number pull_state priority steps held_by read_only unasked brief progress outcome

@@ -1,7 +1,7 @@
 """`spola usage`."""
 
 from ports.mandate import Mandate
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 CALL = """insert into model_calls (session_id, role, model, person, input_tokens, cached_tokens, cache_write_tokens,
                                    output_tokens, cost, seconds, at)

@@ -9,7 +9,7 @@ from config.agent_files import BadFolder, Entry
 from config.agent_folders import Agent, shipped, shipped_files
 from config.skills import Skill
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, SKILL, as_bytes, write
-from work.agents.definitions import parse
+from work.definitions import parse
 
 NOTES = "skills/release-notes/SKILL.md"
 READ = Agent(

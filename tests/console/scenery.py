@@ -21,7 +21,7 @@ from store.tasks.entries import Call, Note, Reply, Result
 from work import people
 from work.schedules import patterns
 from work.schedules.runs import set_deadline
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 DIFF = """diff --git a/checkout.py b/checkout.py
 index 1111111..2222222 100644

@@ -22,10 +22,9 @@ from store.tasks import sessions
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, as_bytes, write
 from tests.doubles.server import Double, Response
 from tests.repos import commit, git, make_repo
-from work import people
-from work.agents import catalogue, catalogue_address, definitions
+from work import catalogue, definitions, people
 from work.schedules import patterns, runs
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 OPERATOR = people.operator("operator")
 MEMBER = replace(OPERATOR, name="member", role="member", audiences=("team", "public"))
@@ -266,14 +265,14 @@ def _tree(repo, listing):
 )  # fmt: skip
 def test_an_address_that_could_be_an_option_or_a_command_never_reaches_git(given, tmp_path):
     with pytest.raises(UsageError, match="is not the address of a catalogue") as raised:
-        catalogue_address.parse(given, tmp_path)
+        catalogue.parse_address(given, tmp_path)
     assert "hunter2" not in str(raised.value)
 
 
 def test_the_usual_addresses_are_taken(tmp_path):
     remote = ["https://example.com/a.git", "git@example.com:acme/agents.git", "ssh://git@example.com:22/a"]
     given = [*remote, " my agents ", (tmp_path / "a b").as_uri()]
-    assert [catalogue_address.parse(text, tmp_path).location for text in given] == [
+    assert [catalogue.parse_address(text, tmp_path).location for text in given] == [
         *remote,
         f"{tmp_path}/my agents",
         f"{tmp_path}/a b",
@@ -286,7 +285,7 @@ def test_a_password_reaches_the_server_and_no_message(monkeypatch, tmp_path):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
     server = Double()
     server.handle = lambda request: Response(b"", 401, {"WWW-Authenticate": 'Basic realm="git"'})
-    address = catalogue_address.parse(server.url.replace("//", "//me:hunter2@") + "/agents.git", None)
+    address = catalogue.parse_address(server.url.replace("//", "//me:hunter2@") + "/agents.git", None)
     with pytest.raises(SpolaError, match="Authentication failed") as raised, catalogue.opened(address):
         pass
     server.close()
@@ -353,7 +352,7 @@ def test_a_catalogue_that_has_moved_on_is_never_forced(tmp_path):
     source, bare = make_repo(tmp_path / "source", {"agents/notes/a.md": "No agent."}), tmp_path / "bare"
     git(tmp_path, "init", "-q", "--bare", "--initial-branch=unused", bare)
     git(source, "push", "-q", bare, "main")
-    with catalogue.opened(catalogue_address.parse("bare", tmp_path)) as opened:
+    with catalogue.opened(catalogue.parse_address("bare", tmp_path)) as opened:
         with pytest.raises(SpolaError, match="something at agents/notes that is no agent's folder"):
             opened.publish("notes", as_bytes(SCRIBE), "operator", "Add it")
         theirs = commit(source, {"other.txt": "Someone else's."})

@@ -14,16 +14,16 @@ from ports.mandate import Mandate
 from spola.control.housekeeping import Deadlines
 from spola.daemon.roles.background_jobs import BackgroundJobs
 from store import cards, workspaces
-from store.access import grants, keys, mcp_sessions, sign_ins
+from store.access import keys, sign_ins
 from store.intake import threads
 from store.knowledge import prompts
 from store.tasks import jobs, sessions, workers
 from tests.repos import make_repo
 from tests.web.test_a2a_server import Server, gist
 from work.cards import merge_cards
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Spaces
 from work.tasks import lifecycle
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 from workers.checkout.clone import Clone
 from workers.checkout.old_clones import OldClones
 from workers.sandbox.host import Host
@@ -124,11 +124,11 @@ def test_d14_abandoned_sessions_grants_and_links_are_capped_and_then_removed(ser
     with server.tx() as tx:
         tx.run("""insert into mcp_sessions (id, credential, agent, audience, created_at)
                   select 'ses_' || n, 'busy', 'coder', 'team', now() - n * interval '1 s' from generate_series(1, 1500) n""")
-        newest = [mcp_sessions.create(tx, name, None, "coder", None, "team").id for name in ("calm", "busy")]
+        newest = [sign_ins.open_mcp_session(tx, name, None, "coder", None, "team").id for name in ("calm", "busy")]
         kept = tx.values("select id from mcp_sessions")
         assert (len(kept), {*newest, "ses_1"} <= set(kept), "ses_1500" in kept) == (1001, True, False)
         for kind in ("code", "refresh"):
-            grants.issue(tx, grants.create(tx, "client", kind, None, None).id, kind)
+            keys.issue_token(tx, keys.create_grant(tx, "client", kind, None, None).id, kind)
         sign_ins.add(tx, "link", "secret", sign_ins.Holder(name="ann"), 900)
         tx.run("insert into parts (node, role, backend) values ('a pod that is gone', 'edge', 0)")
     days_later(server, 1)

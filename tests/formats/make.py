@@ -19,18 +19,18 @@ from config.redact import Redactor
 from ports.mandate import Mandate
 from spola.daemon.embedded import Embedded
 from store import agents, outbox
-from store.access import experience_choices, grants, keys, mcp_sessions, members, sign_ins
+from store.access import keys, members, sign_ins
 from store.backup import backups
 from store.database import Database
 from store.intake import cursors, schedules, triggers
 from store.knowledge import briefings, initiatives, prompts
-from store.tasks import a2a_tasks, checkpoints, patrols, spills, workers
+from store.tasks import a2a_tasks, patrols, spills, workers
 from tests.agent_folders import SCRIBE, as_bytes
 from tests.doubles.model import call
 from tests.formats import stored
 from tests.world import DONE, World, until
 from work.tasks import remote_tasks
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 
 def scripted_worker(prompt):
@@ -67,10 +67,10 @@ def fill(tx):
     member = members.add(tx, "Tester", "admin")
     members.link(tx, member, "github:tester")
     key, _ = keys.create(tx, "editor", ["mcp", "a2a"], member.id)
-    grants.issue(tx, key.id, "refresh")
+    keys.issue_token(tx, key.id, "refresh")
     sign_ins.add(tx, "session", "long expired", sign_ins.Holder(member.id), 3600)
     initiative = initiatives.open_(tx, "Spring cleaning", "team", member.id)
-    mcp_sessions.create(tx, key.id, member.id, "coder", initiative.id, "team")
+    sign_ins.open_mcp_session(tx, key.id, member.id, "coder", initiative.id, "team")
     a2a_tasks.ensure(tx, author.thread_id, key.id, "a-context")
     tx.run("update a2a_tasks set state = 'completed'")
     files = as_bytes(SCRIBE | {"agent.toml": 'description = "Writes the changelog."'})
@@ -78,9 +78,9 @@ def fill(tx):
     prompts.add(tx, "scribe", "You write short changelogs.", SCRIBE["prompt.md"].strip(), "operator", "Shorter.")
     briefings.put(tx, "All is quiet.", "Quiet.")
     cursors.put(tx, "email:INBOX", {"validity": 1, "uid": 7})
-    experience_choices.choose(tx, "person", member.id, "quest")
+    members.choose_experience(tx, "person", member.id, "quest")
     spills.put(tx, "A long output.\n" * 20, "team", session_id=author.id)
-    checkpoints.put(tx, author.id, checkpoints.Checkpoint("host", "a-digest"), None)
+    workers.put_checkpoint(tx, author.id, workers.Checkpoint("host", "a-digest"), None)
     patrols.claim_reading(tx, author.id, 1, 0)
     patrols.record(tx, author.id, patrols.Verdict("model", "fine", "It is advancing.", 1), 1, None)
     remote_tasks.start(tx, author, "library", "Find the rule.", [], 60, None)

@@ -42,7 +42,7 @@ from tests.integrations.made_up.parley import service as parley_service
 from tests.integrations.made_up.parley.settings import Parley
 from tests.integrations.mail.conftest import account, dovecot, smtp, table  # noqa: F401
 from tests.repos import commit, git
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Spaces
 
 
 @dataclass

@@ -16,10 +16,9 @@ from store.intake import triggers
 from store.tasks import workers
 from tests.doubles.github_people import People, unmarked
 from tests.doubles.server import Response, hang_up, once
-from work.delivery import thread_limit
-from work.delivery.dispatcher import Dispatcher
+from work.delivery import Dispatcher, holds_back_latest
 from work.tasks import lifecycle, outcomes
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 LINK = "Pull request: https://example.com/pull/7"
 
@@ -187,6 +186,6 @@ def test_d15_a_worker_is_told_which_of_its_replies_are_held_back(thread, databas
         with database.tx("acme") as tx:
             for number in numbers:
                 outcomes.answer(tx, worker, thread.request, f"Reply {number}")
-                foreseen.append(thread_limit.holds_back_latest(tx, worker.id, thread.request))
+                foreseen.append(holds_back_latest(tx, worker.id, thread.request))
         posts = thread.deliver()
     assert foreseen == [f"Reply {number}" not in posts for number in range(9)] == [False] * 6 + [True] * 3

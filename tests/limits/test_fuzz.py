@@ -33,7 +33,7 @@ from tests.limits.damage import of_json, of_lines, rounds, soup
 from triggers import payloads
 from triggers.hooks import HookReceiver
 from triggers.logs.excerpt import cleaned, excerpt
-from work.schedules import filters, patterns
+from work.schedules import patterns
 from workers.command_patterns import first_match
 
 MARCH = datetime(2027, 3, 1, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)
@@ -290,7 +290,7 @@ def test_a_pattern_is_refused_or_runs_later_and_later():
             pattern = patterns.parse(chance.choice(forms)(chance), chance.choice(["UTC", "Pacific/Apia"]), MARCH[0])
             times = [MARCH[0], *islice(pattern.slots(MARCH[0]), 3)]
             assert times == sorted(set(times))
-            assert len(times) > 1 or filters.parse(pattern.text).source
+            assert len(times) > 1 or patterns.parse_filter(pattern.text).source
             assert str(pattern)
 
 

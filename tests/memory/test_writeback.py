@@ -24,7 +24,7 @@ from tests.world import toml
 from work import people
 from work.budget import caller_for
 from work.erasure import erasure
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 ROOM = 10_000
 REPLY = Reply(text="Done.")

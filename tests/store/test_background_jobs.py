@@ -6,7 +6,7 @@ from ports.mandate import Mandate
 from router import policy
 from store.tasks import jobs
 from work.tasks import lifecycle
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 
 def digest_beside(tx, make_trigger, others, ago):

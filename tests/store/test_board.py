@@ -1,7 +1,7 @@
 from ports import audience
 from ports.mandate import Mandate
 from store.tasks import workers
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 
 def test_the_board_holds_the_newest_live_workers_then_those_that_ended_today(database, make_trigger):

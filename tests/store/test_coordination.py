@@ -10,7 +10,7 @@ from store.tasks import entries, inbox, sessions, workers
 from store.tasks.entries import Note
 from store.tasks.sessions import LeaseLost
 from work.tasks import lifecycle
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 
 @pytest.fixture

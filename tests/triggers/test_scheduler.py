@@ -25,7 +25,7 @@ from tests.doubles.slack import SlackDouble
 from triggers.scheduler import STAGGER, Scheduler, ScheduleSource
 from work.schedules import runs
 from work.tasks import lifecycle
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 REPOS = ("acme/shop", "acme/docs")
 

@@ -7,7 +7,7 @@ from bench.watchdog_traces import has_failed
 from ports.mandate import Mandate
 from store.tasks import entries, workers
 from store.tasks.entries import Call, Reply, Result
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 
 class Watched:

@@ -21,9 +21,9 @@ from store.access import keys, members
 from store.intake import threads, triggers
 from store.tasks import a2a_tasks, delegations, inbox, workers
 from triggers.direct import DirectSource
-from work.delivery.dispatcher import Dispatcher
+from work.delivery import Dispatcher
 from work.tasks import lifecycle, remote_tasks
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 CARD = "/.well-known/agent-card.json"
 

@@ -15,13 +15,13 @@ from spola.control.access import mcp_access
 from spola.web.front import Front
 from spola.web.mcp.server import create_server
 from store import cards
-from store.access import grants, keys, members
+from store.access import keys, members
 from store.intake import triggers
 from tests.mcp_user import McpUser
 from tests.web.test_a2a_server import Server
 from triggers.direct import DirectSource
 from work.tasks import lifecycle
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 SETTINGS = """
 [memory]
@@ -84,7 +84,7 @@ def test_d9_an_mcp_key_shares_the_memory_and_reads_no_other_work(server, databas
         card = cards.propose(tx, worker, "merge", "CANARY", "+CANARY", {"sha": "0" * 40})
         lifecycle.report(tx, worker.id, "done", "The CANARY ledger balances.")
         bare, _ = keys.create(tx, "", ["mcp"])
-        pasted, operators = (grants.create(tx, "client", "Editor", None, parent) for parent in (bare.id, None))
+        pasted, operators = (keys.create_grant(tx, "client", "Editor", None, parent) for parent in (bare.id, None))
 
     def connected(key):
         return McpUser(create_server(front, lambda _: mcp_access.of_key("acme", key.id)))

@@ -26,7 +26,7 @@ from tests.doubles.model import dispatch, echo, steps
 from tests.repos import make_repo
 from tests.world import DONE, Gate, until
 from work.restore import restore
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 BOTH = ["acme", "rival"]
 AWKWARD = "a tab\t, a line\r\n\\.\nend\n, a \\N and é 🧵"

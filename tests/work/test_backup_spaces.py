@@ -15,7 +15,7 @@ from store.backup import backups
 from store.tasks import workers
 from tests.repos import commit, git, make_repo
 from work.restore import restore
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 
 def state(repo):

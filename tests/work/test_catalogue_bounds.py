@@ -8,8 +8,8 @@ import pytest
 from store.git import GitError, git
 from tests.doubles.flood import Flood
 from tests.world import until
-from work.agents import catalogue
-from work.agents.catalogue_address import Address
+from work import catalogue
+from work.catalogue import Address
 
 
 @pytest.fixture

@@ -23,9 +23,9 @@ from tests.doubles.model import call
 from tests.repos import git
 from tests.world import DONE, FIX, PUBLISH, WAIT, until
 from work import people
+from work.cards import held_calls
 from work.erasure import erasure
-from work.tasks import held_calls
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 CANARY = "CANARY-6"
 

@@ -15,8 +15,9 @@ from store.access.members import Forbidden
 from store.tasks import sessions, workers
 from store.tasks.entries import Call
 from work import people
-from work.tasks import held_calls, lifecycle, tree
-from work.tasks.creation import create_worker
+from work.cards import held_calls
+from work.tasks import lifecycle, tree
+from work.tasks.tree import create_worker
 
 ADA = people.operator("ada")
 

@@ -19,10 +19,10 @@ from store.intake import subscriptions, triggers
 from store.tasks import inbox, workers
 from tests.repos import commit, git, make_repo
 from work import people
-from work.cards import card_reviews, pull_cards
+from work.cards import card_reviews
 from work.spaces import publications
 from work.tasks import lifecycle
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 from workers.checkout import filing
 
 OPERATOR = people.operator("operator")
@@ -204,7 +204,7 @@ def test_a_closed_pull_request_rejects_its_card_and_reopening_proposes_it_again(
         pull={"url": "http://127.0.0.1/pull/1", "number": 1, "forge": "github"},
     )
     for kind in ("closed", "reopened"):
-        pull_cards.follow(tx, author, replace(shop.make_trigger(tx), kind=kind))
+        card_reviews.follow_pull(tx, author, replace(shop.make_trigger(tx), kind=kind))
     assert sorted(card.state for card in cards.every(tx)) == ["proposed", "rejected"]
 
 

@@ -21,7 +21,7 @@ from tests.doubles.model import call, echo, steps
 from tests.world import until
 from work.erasure import erasure
 from work.erasure.retention import Housekeeping, Unattended
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 DAY = 86_400
 

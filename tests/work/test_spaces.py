@@ -23,10 +23,9 @@ from store.intake import schedules, triggers
 from tests.repos import commit, git, make_repo
 from triggers.scheduler import ScheduleSource
 from work import people
-from work.schedules import runs
-from work.spaces import access, automations
-from work.tasks import events, mandates
-from work.tasks.creation import create_worker
+from work.schedules import events, runs
+from work.spaces import access
+from work.tasks.tree import create_worker
 
 OPERATOR = people.operator("operator")
 SETTINGS = Workspace()
@@ -62,7 +61,7 @@ def said(tx, name, audience="team", settings=SETTINGS, **data):
         at=datetime.now(UTC), data=Message(**data),
     )  # fmt: skip
     trigger = triggers.get(tx, triggers.record(tx, Arrival(event, Place("slack", audience, {}, audience))))
-    origin = mandates.granted(tx, settings, trigger, Origin(audience, "owner"))
+    origin = access.granted(tx, settings, trigger, Origin(audience, "owner"))
     return triggers.claim(tx, trigger, origin, origin.mandate), origin
 
 
@@ -77,7 +76,7 @@ def test_contributors_bound_requests_unasked_work_and_follow_ups(tx, config_of):
     for name, allowed in [("insider", ["open", "closed"]), ("plain", ["open", "closed"]), ("outsider", ["open"])]:
         trigger, _ = said(tx, name)
         assert sorted(names(trigger.mandate.repos)) == sorted(allowed)
-        assert sorted(names(mandates.standing(tx, SETTINGS, trigger).repos)) == sorted(allowed)
+        assert sorted(names(access.standing_mandate(tx, SETTINGS, trigger).repos)) == sorted(allowed)
     assert "only the contributors" in said(tx, "outsider", repo=closed)[1].refusal
     assert asking.repo_for(tx, config, insider, "CLOSED") == closed
     with pytest.raises(Forbidden, match="contributors of closed"):
@@ -97,7 +96,7 @@ def test_nobody_but_its_owner_learns_of_a_personal_space(tx, config_of):
     for name, audience, known in places:
         trigger, _ = said(tx, name, audience)
         assert trigger.mandate.repos == access.known_to(tx, SETTINGS, audience) == ((journal.repo,) if known else ())
-        assert mandates.standing(tx, SETTINGS, trigger).repos == ()
+        assert access.standing_mandate(tx, SETTINGS, trigger).repos == ()
     assert (access.known_to(tx, SETTINGS, owner.home), reading.visible(tx, SETTINGS, admin)) == ((journal.repo,), [])
     for look in (reading.history, reading.documents, asking.repo_for):
         with pytest.raises(SpolaError, match="there is no space journal") as refusal:
@@ -181,9 +180,9 @@ def test_an_automation_follows_the_settings_and_never_sets_itself_off(database, 
         return [trigger for trigger in triggers.latest(tx, 50) if trigger.source == "schedule"]
 
     with database.tx("acme") as tx:
-        assert automations.apply_all(tx, settings("index it", "old")) == []
+        assert runs.apply_all_automations(tx, settings("index it", "old")) == []
         kept = next(schedule for schedule in schedules.live(tx) if schedule.text == "index it")
-        automations.apply_all(tx, settings("index it"))
+        runs.apply_all_automations(tx, settings("index it"))
         assert schedules.live(tx) == [kept]
         assert runs_after(tx, create_worker(tx, make_trigger(tx), "t", "b", "/spaces/other", Mandate())) == []
         (run,) = runs_after(tx, create_worker(tx, make_trigger(tx), "t", "b", "/spaces/my docs", Mandate()))
@@ -192,5 +191,5 @@ def test_an_automation_follows_the_settings_and_never_sets_itself_off(database, 
     assert ScheduleSource(database, "acme", settings(), {}).identify(run).mandate == Mandate(("/spaces/my docs",))
     with database.tx("acme") as tx:
         wrong = Workspace(spaces={"/spaces/other": {"automations": [{"on": "nothing", "task": "x"}]}})
-        (problem,) = automations.apply_all(tx, wrong)
+        (problem,) = runs.apply_all_automations(tx, wrong)
         assert ("/spaces/other" in problem, "no source 'nothing'" in problem, schedules.live(tx)) == (True, True, [])

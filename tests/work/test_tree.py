@@ -19,7 +19,7 @@ from watchdog import checks
 from work import people
 from work.erasure import erasure
 from work.tasks import lifecycle, tree
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 
 ADA = people.operator("ada")
 

@@ -14,8 +14,8 @@ from spola.daemon.services import connect
 from store.tasks import sessions, workers
 from tests.repos import git, make_repo
 from tests.world import toml
-from work.delivery.dispatcher import Dispatcher
-from work.tasks.creation import create_worker
+from work.delivery import Dispatcher
+from work.tasks.tree import create_worker
 from workers.checkout.working_copy import WorkingCopy
 from workers.sandbox.host import Host
 from workers.tools.files import Files

@@ -1,6 +1,6 @@
 """What a checkpoint holds, and what a clone gets from its mirror. Real sandbox and git, with no model."""
 
-from store.tasks import checkpoints
+from store.tasks import workers
 from tests.repos import commit, git
 from tests.workers.desk import desk  # noqa: F401
 
@@ -12,7 +12,7 @@ def checkpoint(at):
     at.working_copy.changed()
     at.working_copy.settle()
     with at.database.tx("acme") as tx:
-        return checkpoints.bundle(tx, at.worker.id)
+        return workers.checkpoint_bundle(tx, at.worker.id)
 
 
 def stored(at, path):

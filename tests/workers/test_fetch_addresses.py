@@ -13,8 +13,8 @@ from ports.forge import Remote
 from ports.mandate import Mandate
 from store.tasks import entries
 from store.tasks.entries import Call, Reply, Result
-from work.tasks import held_calls
-from work.tasks.creation import create_worker
+from work.cards import held_calls
+from work.tasks.tree import create_worker
 from workers.approvals import Approvals
 
 COMPOSED = "https://site.example/?q=discount-rules"

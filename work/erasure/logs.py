@@ -13,8 +13,8 @@ from store.erasure.log_text import Body, Line
 from store.tasks import entries, inbox, sessions, workers
 from store.tasks.entries import Reply, Result
 from store.tasks.sessions import Session
+from work.cards import held_calls
 from work.erasure.words import Words
-from work.tasks import held_calls
 
 _MOST_IN_A_PATTERN = 300
 _ID = re.compile(r"(?:trg|wrk|fct)_[a-z0-9]+")

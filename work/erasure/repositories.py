@@ -16,7 +16,7 @@ from store.backup.repositories import folder_in, shared_clone
 from store.database import Tx
 from store.erasure import rows
 from store.git import INERT, GitError, attempt, git
-from store.tasks import checkpoints, inbox, sessions, workers
+from store.tasks import inbox, sessions, workers
 from work.erasure.logs import Erased
 from work.erasure.rewrite import Change, Rewrite
 from work.erasure.words import MARK, Words
@@ -97,7 +97,7 @@ class _Repository:
             return
         for worker_id in here:
             has_clone = workers.folder_of(self._home, tx.workspace, worker_id).exists()
-            if has_clone and checkpoints.latest(tx, worker_id) is None:
+            if has_clone and workers.checkpoint_of(tx, worker_id) is None:
                 _discard_clone(tx, self._home, worker_id)
         if self._is_ours:
             attempt(Path(self._repo), "reflog", "expire", "--expire=now", "HEAD")
@@ -134,7 +134,7 @@ class _Repository:
         return rewrite.commits(everything)
 
     def _load_checkpoint(self, worker_id: str) -> bool:
-        if not (content := checkpoints.bundle(self._tx, worker_id)):
+        if not (content := workers.checkpoint_bundle(self._tx, worker_id)):
             return False
         self._bundle.write_bytes(content)
         refspec = f"{CHECKPOINT_REF}:{_WORK}{worker_id}"
@@ -147,7 +147,7 @@ class _Repository:
         git(self._scratch, "update-ref", CHECKPOINT_REF, commit)
         git(self._scratch, "bundle", "create", "--quiet", self._bundle, CHECKPOINT_REF, "--not", "--branches")
         digest = "-".join(git(self._scratch, "rev-parse", f"{commit}^", f"{commit}^{{tree}}").split())
-        checkpoints.put(self._tx, worker_id, checkpoints.Checkpoint("", digest), self._bundle.read_bytes())
+        workers.put_checkpoint(self._tx, worker_id, workers.Checkpoint("", digest), self._bundle.read_bytes())
 
     def _move(self, ref: str, old: str, new: str) -> None:
         """Moves a ref in the real repository. Uncommitted work in its tree stays as it is."""

@@ -1,6 +1,8 @@
 """Reads what people and models write for the time of a schedule."""
 
 import re
+import shlex
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -10,8 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from config.errors import UsageError
 from config.values import Duration, TimeZone
+from ports import vendors
+from ports.events import Trigger
 from store.intake.schedules import Pattern
-from work.schedules import filters
 
 SYNTAX = "five cron fields (`0 9 * * 1-5`), `every 30m`, `in 2h`, a local time (`2030-01-31T09:00`) or `on SOURCE.KIND`"
 
@@ -27,7 +30,16 @@ _SHORTHANDS = {
 _SPAN = re.compile(r"(?:(every|in) )?((?:\d+(?:\.\d+)? ?[smhd] ?)+)")
 _DATE = re.compile(r"(?:at )?(\d{4}-\d\d-\d\d)([t ]\d\d:\d\d\S*)?")
 _CRON = re.compile(r"[\d*][\d*,/-]* [\d*][\d*,/-]*(?: \S+)+")
-_EVENT = re.compile(rf"on ((?:\w+\.[\w.-]+|{'|'.join(filters.KINDS)})(?: .*)?)")
+_OWN_KINDS = {
+    "ci": ("ci_failed", "ci_passed"),
+    "event": (),  # The sender names the kind.
+    "system": ("worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"),
+}
+KINDS = {vendor.name: vendor.kinds for vendor in vendors.every() if vendor.kinds} | _OWN_KINDS
+MERGED = next(f"{source}.merged" for source, kinds in KINDS.items() if "merged" in kinds)  # For examples.
+LONGEST = 1000
+FILTER_SYNTAX = f"SOURCE[.KIND] [repo:OWNER/NAME] [words that must occur], such as `{MERGED} repo:acme/shop`"
+_EVENT = re.compile(rf"on ((?:\w+\.[\w.-]+|{'|'.join(KINDS)})(?: .*)?)")
 
 
 class NotAPattern(UsageError):
@@ -36,11 +48,11 @@ class NotAPattern(UsageError):
 
 def parse(text: str, zone: str, now: datetime) -> Pattern:
     """Raises UsageError, unless the pattern has a run in the future or waits for an event."""
-    filters.check_length(text)
+    check_length(text)
     words, zone = " ".join(text.lower().split()).strip("`"), zone_named(zone)
     words = _SHORTHANDS.get(words, words)
     if found := _EVENT.fullmatch(words):
-        filters.parse(found[1])
+        parse_filter(found[1])
         return Pattern("event", found[1], zone)
     if found := _SPAN.fullmatch(words):
         span = _span(found[2])
@@ -98,3 +110,50 @@ def _cron(words: str, zone: str, now: datetime) -> Pattern:
     if first is None:
         raise UsageError(f"`{words}` never comes round")
     return pattern
+
+
+@dataclass(frozen=True)
+class Filter:
+    """An empty part matches anything."""
+
+    source: str = ""
+    kind: str = ""
+    repo: str = ""
+    words: tuple[str, ...] = ()
+    thread_id: str = ""
+
+    def matches(self, event: Trigger) -> bool:
+        text = f"{event.title}\n{event.text}".lower()
+        repo = event.data.repo.lower()
+        return (
+            self.source in ("", event.source)
+            and self.thread_id in ("", event.thread_id)
+            and self.kind in ("", event.kind)
+            and self.repo in ("", repo, repo.rpartition("/")[2])
+            and all(word in text for word in self.words)
+        )
+
+
+def check_length(pattern: str) -> None:
+    if len(pattern) > LONGEST:
+        raise UsageError(f"a pattern takes at most {LONGEST:,} characters, and this one has {len(pattern):,}")
+
+
+def parse_filter(pattern: str) -> Filter:
+    """A Worker that watches a thread without following it has that thread's id for a pattern."""
+    check_length(pattern)
+    if re.fullmatch(r"thr_\w+", pattern):
+        return Filter(thread_id=pattern)
+    try:
+        head, *rest = shlex.split(pattern.lower())
+    except ValueError:
+        raise UsageError(f"write an event as {FILTER_SYNTAX}") from None
+    source, _, kind = head.partition(".")
+    if source not in KINDS:
+        raise UsageError(
+            f"there is no source {source!r}; the sources are {', '.join(KINDS)}. Write an event as {FILTER_SYNTAX}"
+        )
+    if kind and not (kind in KINDS[source] if KINDS[source] else re.fullmatch(r"[\w.-]+", kind)):
+        raise UsageError(f"{source} has no kind {kind!r}; its kinds are {', '.join(KINDS[source]) or 'single words'}")
+    repos = [word.removeprefix("repo:") for word in rest if word.startswith("repo:")]
+    return Filter(source, kind, repos[0] if repos else "", tuple(word for word in rest if not word.startswith("repo:")))

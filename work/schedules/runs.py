@@ -1,22 +1,27 @@
 """Making schedules and running their slots, on the clock or on an event."""
 
+import shlex
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from config.errors import UsageError
-from ports import audience
+from config.settings import Workspace
+from ports import audience, vendors
 from ports.events import Arrival, Event, ScheduleRun, Trigger
 from ports.mandate import Mandate
-from store import agents
+from store import agents, spaces
 from store.database import Tx
 from store.intake import schedules, subscriptions, threads, triggers
-from store.intake.schedules import SOURCE, Plan, Schedule
+from store.intake.schedules import SOURCE, Pattern, Plan, Schedule
+from store.spaces import Space
 from store.tasks import workers
 from store.tasks.workers import Worker
-from work.schedules import filters, patterns
+from work import places
+from work.schedules import patterns
 
 MOST_EVENT_RUNS_AN_HOUR = 10
 _LONGEST_TEXT = 4000
+VIA_SPACE = "space"
 
 
 def _checked(text: str) -> str:
@@ -69,8 +74,8 @@ def fire(tx: Tx, schedule: Schedule, slot_key: str, at: datetime, note: str = ""
     return trigger_id
 
 
-def _listening(tx: Tx) -> list[tuple[Schedule, filters.Filter]]:
-    return [(schedule, filters.parse(schedule.pattern.text)) for schedule in schedules.waiting_for_events(tx)]
+def _listening(tx: Tx) -> list[tuple[Schedule, patterns.Filter]]:
+    return [(schedule, patterns.parse_filter(schedule.pattern.text)) for schedule in schedules.waiting_for_events(tx)]
 
 
 def listens_for(tx: Tx, source: str, kind: str) -> bool:
@@ -79,7 +84,7 @@ def listens_for(tx: Tx, source: str, kind: str) -> bool:
 
 def fire_on(tx: Tx, trigger: Trigger, now: datetime | None = None) -> None:
     """Runs the schedules that wait for such a Trigger, and whose audience may see it."""
-    if trigger.source not in filters.KINDS or trigger.kind == "delete" or trigger.erased:
+    if trigger.source not in patterns.KINDS or trigger.kind == "delete" or trigger.erased:
         return
     waiting = [
         schedule
@@ -108,7 +113,7 @@ def subscribers(tx: Tx, trigger: Trigger) -> list[subscriptions.Subscription]:
     """One for each Worker that may see the Trigger, and that the Trigger is not itself about."""
     found: dict[str, subscriptions.Subscription] = {}
     for wanted in subscriptions.to_events(tx):
-        is_wanted = filters.parse(wanted.pattern).matches(trigger) and trigger.data.worker != wanted.worker_id
+        is_wanted = patterns.parse_filter(wanted.pattern).matches(trigger) and trigger.data.worker != wanted.worker_id
         if is_wanted and trigger.audience in audience.visible_to(workers.get(tx, wanted.worker_id).reach):
             found.setdefault(wanted.worker_id, wanted)
     return list(found.values())
@@ -138,3 +143,57 @@ def set_deadline(
     )  # fmt: skip
     create(tx, plan, now)
     return at
+
+
+def automations_of(tx: Tx, repo: str) -> list[Schedule]:
+    return [schedule for schedule in schedules.live(tx) if (schedule.via, schedule.repo) == (VIA_SPACE, repo)]
+
+
+def apply_automations(tx: Tx, settings: Workspace, space: Space) -> None:
+    """Makes its schedules those of its terms. One that has not changed keeps its runs, and stays paused if it was."""
+    wanted = {_gist(tx, plan): plan for plan in _plans(tx, settings, space)}
+    for schedule in automations_of(tx, space.repo):
+        if not wanted.pop(_gist(tx, schedule), None):
+            schedules.set_state(tx, schedule.id, "removed")
+    for plan in wanted.values():
+        create(tx, plan, datetime.now(UTC))
+
+
+def apply_all_automations(tx: Tx, settings: Workspace) -> list[str]:
+    """After the settings may have changed. Returns what is wrong; one space's fault costs no other its automations."""
+    tx.lock("automations")
+    found, problems = spaces.every(tx, settings), []
+    for schedule in schedules.live(tx):
+        if schedule.via == VIA_SPACE and all(space.repo != schedule.repo for space in found):
+            schedules.set_state(tx, schedule.id, "removed")
+    for space in (space for space in found if not space.stored):
+        try:
+            apply_automations(tx, settings, space)
+        except UsageError as error:
+            problems.append(f'spaces."{space.repo}".automations: {error}')
+    return problems
+
+
+def _plans(tx: Tx, settings: Workspace, space: Space) -> list[Plan]:
+    place = places.home(settings) if space.audience == audience.TEAM else places.nowhere(space.audience)
+    return [
+        Plan(
+            action="task", pattern=Pattern("event", _event(item.on, space.repo), settings.time_zone), text=item.task,
+            repo=space.repo, agent=item.agent and agents.get(tx, item.agent).name, creator=VIA_SPACE,
+            creator_name=f"an automation of {space.name}", via=VIA_SPACE,
+            mandate=Mandate((space.repo,), write=not item.read_only), place=place,
+        )
+        for item in space.terms.automations
+    ]  # fmt: skip
+
+
+def _event(on: str, repo: str) -> str:
+    """An event that is about a repository means this one, unless it names another."""
+    wanted = patterns.parse_filter(on)
+    is_about_one = wanted.source == "system" or vendors.is_about_repositories(wanted.source)
+    return f"{on} {shlex.quote(f'repo:{repo}')}" if is_about_one and not wanted.repo else on
+
+
+def _gist(tx: Tx, plan: Plan) -> tuple[object, ...]:
+    where = (plan.place.source, plan.place.address.get("channel"), plan.place.audience)
+    return plan.pattern.text, tx.redact(plan.text), plan.agent, plan.mandate, where

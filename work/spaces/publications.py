@@ -9,9 +9,9 @@ from store.database import Tx
 from store.intake import subscriptions, threads, triggers
 from store.outbox import Row
 from store.tasks import inbox, workers
-from work.cards import card_reviews, merge_cards, review_rounds
+from work.cards import card_reviews, merge_cards
+from work.schedules import events
 from work.spaces.mirrors import Mirror
-from work.tasks import events
 
 _MOST_LISTED = 60
 _MARKS = {"A": " (new)", "D": " (deleted)"}
@@ -38,7 +38,7 @@ def record(tx: Tx, row: Row, awaited: bool) -> None:
         pull: dict[str, object] = {key: row.result[key] for key in ("url", "number") if key in row.result}
         card_reviews.call_off(tx, worker.id, keep=merge_cards.publish(tx, worker, row.payload, pull).id)
         if worker.ended:  # The push was delayed, and no end is to come that would send the card on.
-            review_rounds.send_on(tx, workers.get(tx, worker.id))
+            merge_cards.send_on(tx, workers.get(tx, worker.id))
     if not awaited:
         inbox.post(tx, worker.id, describe(row))
 

@@ -9,8 +9,9 @@ from store.database import Tx, new_id
 from store.intake import subscriptions, triggers
 from store.tasks import delegations, inbox, jobs, sessions, workers
 from store.tasks.workers import Worker
-from work.cards import review_rounds
-from work.tasks import claims, events, held_calls, outcomes, remote_tasks, tree
+from work.cards import held_calls, merge_cards
+from work.schedules import events
+from work.tasks import outcomes, remote_tasks, tree
 from work.tasks.outcomes import Ending
 
 _LABELS = {"ready": "Working on", "running": "Working on", "waiting": "Waiting on", "suspended": "Suspended"}
@@ -26,7 +27,7 @@ def show_progress(tx: Tx, worker_id: str, text: str | None = None) -> None:
     line = f"{_LABELS.get(worker.state, 'Ended')}: {worker.title} (`{worker.id}`)"
     if worker.progress and not worker.ended:
         # An edit notifies nobody, so the link is kept for the outcome.
-        said = claims.backed(tx, worker.thread_id, worker.progress)
+        said = outcomes.backed(tx, worker.thread_id, worker.progress)
         line += "\n" + (said.replace(worker.pull_url, "the pull request") if worker.pull_url else said)
     outbox.cancel_unsent(tx, worker_id, ("progress",))
     payload = {"text": line, "edit_only": worker.ended}
@@ -69,7 +70,7 @@ def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
         jobs.put(tx, "digest", worker.id)
         events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")
     ended = workers.get(tx, worker.id)
-    if sent_back := review_rounds.after_end(tx, ended):
+    if sent_back := merge_cards.after_end(tx, ended):
         wake(tx, *sent_back)
     remote_tasks.after_end(tx, ended)
 

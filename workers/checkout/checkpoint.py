@@ -5,9 +5,9 @@ import time
 
 from config.workers import Workers
 from ports.sandbox import FileError, Sandbox
-from store.tasks import checkpoints
-from store.tasks.checkpoints import Checkpoint
+from store.tasks import workers
 from store.tasks.sessions import Lease
+from store.tasks.workers import Checkpoint
 from work.spaces.mirrors import CHECKPOINT_REF
 from workers.checkout.tree_state import WRITE_TREE
 
@@ -51,7 +51,7 @@ class Checkpointer:
         self._measured = -float("inf")
         self._shares: dict[str, float] = {}
         with lease.database.tx(lease.workspace) as tx:
-            self._latest = checkpoints.latest(tx, self._id)
+            self._latest = workers.checkpoint_of(tx, self._id)
 
     @property
     def is_elsewhere(self) -> bool:
@@ -94,7 +94,7 @@ class Checkpointer:
 
     def _store(self, checkpoint: Checkpoint, bundle: bytes | None) -> None:
         with self._lease.tx() as tx:
-            checkpoints.put(tx, self._id, checkpoint, bundle)
+            workers.put_checkpoint(tx, self._id, checkpoint, bundle)
         self._latest = checkpoint
 
     def restore(self, sandbox: Sandbox) -> str | None:
@@ -104,7 +104,7 @@ class Checkpointer:
             unsure = "You are in a new clone. If you had changed any file, check it, and redo what is missing."
             return unsure if self._lease.session.crashes else None
         with self._lease.tx() as tx:
-            bundle = checkpoints.bundle(tx, self._id)
+            bundle = workers.checkpoint_bundle(tx, self._id)
         if bundle:
             sandbox.write(_BUNDLE, bundle)
         done = sandbox.run(_RESTORE) if bundle else None
@@ -117,7 +117,7 @@ class Checkpointer:
 
     def drop(self) -> None:
         with self._lease.tx() as tx:
-            checkpoints.drop(tx, self._id)
+            workers.drop_checkpoint(tx, self._id)
         self._latest = None
 
 

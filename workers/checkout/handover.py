@@ -5,9 +5,8 @@ from shlex import quote
 
 from config.errors import SpolaError
 from store.database import StoreDown, Tx
-from store.tasks import checkpoints, workers
-from store.tasks.checkpoints import Checkpoint
-from store.tasks.workers import Worker
+from store.tasks import workers
+from store.tasks.workers import Checkpoint, Worker
 from work.spaces.mirrors import CHECKPOINT_REF
 from work.tasks import tree
 from workers.run_context import RunContext
@@ -39,7 +38,7 @@ class Handover:
     def _latest(self) -> Checkpoint | None:
         self._working_copy.settle()
         with self._lease.tx() as tx:
-            return checkpoints.latest(tx, self._id)
+            return workers.checkpoint_of(tx, self._id)
 
     def pass_to_child(self, tx: Tx, parent: Worker, child: Worker, sha: str | None) -> None:
         """The child's clone will begin as the parent's stands: on its base or pull request, with its commits."""
@@ -47,8 +46,8 @@ class Handover:
         fork = parent.guest_of if parent.guest_of and parent.guest_of.fork else None
         base = parent.branch if parent.pushed_sha else parent.base
         workers.update(tx, child.id, base=base, guest_of=fork, start_sha=sha)
-        if latest := checkpoints.latest(tx, parent.id):
-            checkpoints.put(tx, child.id, latest, checkpoints.bundle(tx, parent.id))
+        if latest := workers.checkpoint_of(tx, parent.id):
+            workers.put_checkpoint(tx, child.id, latest, workers.checkpoint_bundle(tx, parent.id))
 
     def pass_to_parent(self, child: Worker) -> str:
         """For a finished child with unpublished work. Returns a note for its parent, if one is needed.
@@ -58,7 +57,7 @@ class Handover:
         sha, sandbox = self.commit(f"{child.title}\n"), self._working_copy.sandbox
         is_whole = sha == sandbox.run("git rev-parse HEAD").output.strip()
         with self._lease.tx() as tx:
-            if not (is_whole and checkpoints.bundle(tx, child.id)):
+            if not (is_whole and workers.checkpoint_bundle(tx, child.id)):
                 return "\n\nIts changes are too large to hand over, and are kept in its clone."
             if child.mandate.write and sha != child.start_sha:
                 workers.update(tx, child.id, handover_sha=sha)
@@ -102,7 +101,7 @@ class Handover:
 
         def unbundle() -> None:
             with self._lease.tx() as tx:
-                bundle = checkpoints.bundle(tx, child.id)
+                bundle = workers.checkpoint_bundle(tx, child.id)
             sandbox.write(_BUNDLE, bundle or b"")
             sandbox.run(f"git fetch -q {_BUNDLE} {CHECKPOINT_REF}; rm -f {_BUNDLE}")
 

@@ -15,9 +15,9 @@ from config.errors import SpolaError
 from ports.sandbox import Sandbox
 from store import spaces
 from store.database import Database, StoreDown
-from store.tasks import checkpoints, sessions, workers
+from store.tasks import sessions, workers
 from store.tasks.workers import Worker
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Spaces
 from workers.checkout.clone import Clone
 from workers.checkout.working_copy import move_to_trash, remove_folder, runs_a_fork
 from workers.sandbox.host import Host
@@ -61,7 +61,7 @@ class OldClones:
             sessions.lock(tx, worker.id)  # Nobody can resume it meanwhile.
             if not _is_due(worker := workers.get(tx, worker.id), folder):
                 return
-            latest = checkpoints.latest(tx, worker.id)
+            latest = workers.checkpoint_of(tx, worker.id)
             opened = self._host.open(folder, self._workspace, worker.repo, threading.Event(), runs_a_fork(worker))
             with contextlib.closing(opened):
                 if self._holds_work(worker, opened, folder, latest is not None):
@@ -71,7 +71,7 @@ class OldClones:
             move_to_trash(folder)
             # A checkpoint from another host is of that host's clone, which may hold later work.
             if latest and latest.node == self._node:
-                checkpoints.drop(tx, worker.id)
+                workers.drop_checkpoint(tx, worker.id)
 
     def _holds_work(self, worker: Worker, sandbox: Sandbox, folder: Path, has_checkpoint: bool) -> bool:
         clone = Clone(sandbox, self._remotes.mirror(worker.repo), folder) if worker.repo else None

@@ -16,8 +16,8 @@ from store.tasks import workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
 from work.cards import card_reviews, merge_cards
-from work.spaces.remotes import Spaces
-from work.tasks import reach
+from work.spaces import access
+from work.spaces.mirrors import Spaces
 from workers.checkout.checkpoint import Checkpointer
 from workers.checkout.clone import Clone, CloneError
 
@@ -68,7 +68,7 @@ class Checkout:
 
     def _note(self, remote: Remote) -> None:
         with self._lease.tx() as tx:
-            seen_by = reach.of_work(tx, self._worker.audience, self.space, remote.public)
+            seen_by = access.reach_of(tx, self._worker.audience, self.space, remote.public)
             workers.set_space(tx, self._worker.id, remote.default_branch, seen_by)
 
     def instructions(self, limit: int = 12_000) -> str:

@@ -18,7 +18,7 @@ from ports.sandbox import Sandbox
 from store.tasks import workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Spaces
 from workers.checkout.checkpoint import Checkpointer
 from workers.checkout.clone import Clone
 from workers.checkout.repository import Checkout

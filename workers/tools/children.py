@@ -14,7 +14,7 @@ from store.tasks import inbox, workers
 from store.tasks.workers import Worker
 from work.spaces import access
 from work.tasks import lifecycle, tree
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 from workers.checkout.handover import Handover
 from workers.run_context import RunContext
 

@@ -18,10 +18,9 @@ from store.tasks import inbox, workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
 from work.cards import merge_cards
-from work.delivery.dispatcher import Dispatcher
+from work.delivery import Dispatcher
 from work.spaces import publications
-from work.spaces.mirrors import Mirror
-from work.spaces.remotes import Spaces
+from work.spaces.mirrors import Mirror, Spaces
 from work.tasks import lifecycle
 from workers.checkout import filing, push_checks
 from workers.checkout.clone import Clone

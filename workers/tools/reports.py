@@ -12,7 +12,7 @@ from store.database import StoreDown, Tx
 from store.intake import subscriptions, triggers
 from store.tasks import inbox, workers
 from store.tasks.workers import Worker
-from work.delivery import thread_limit
+from work.delivery import holds_back_latest
 from work.tasks import lifecycle, outcomes, tree
 from workers.checkout.clone import is_by_product
 from workers.checkout.handover import Handover
@@ -136,7 +136,7 @@ class Reports:
         if outcomes.is_silent(worker, "waiting") and not worker.pull_url:
             raise ToolError("nobody asked for this task, so stay silent until you have a pull request to show")
         outcomes.answer(tx, worker, trigger, call.text)
-        if thread_limit.holds_back_latest(tx, self._id, trigger):
+        if holds_back_latest(tx, self._id, trigger):
             return "Not posted: you have replied too often in this thread. Put what matters in your report."
         return "Sent."
 

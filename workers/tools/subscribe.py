@@ -9,7 +9,7 @@ from store.database import Tx
 from store.intake import subscriptions, threads
 from store.intake.subscriptions import Subscription, Wake
 from store.tasks import workers
-from work.schedules import filters
+from work.schedules import patterns
 
 _MOST = 20
 
@@ -18,7 +18,7 @@ class Subscribe(Parameters):
     """Be woken by a thread, or by events. Then report `waiting`."""
 
     thread: str | None = None
-    event: str | None = Field(None, description=f"Such as `{filters.MERGED} repo:o/n words`, or `system.worker_ended`")
+    event: str | None = Field(None, description=f"Such as `{patterns.MERGED} repo:o/n words`, or `system.worker_ended`")
     wake: Wake = "immediate"
     seconds: int = Field(60, ge=1, le=7 * 86400, description="The period, unless immediate")
     priority: int = Field(0, ge=-100, le=100)
@@ -48,7 +48,7 @@ def _subscribe(tx: Tx, worker_id: str, call: Subscribe) -> str:
         wanted = Subscription(worker_id, call.thread, call.event or "", call.priority, call.wake, call.seconds)
     try:
         if call.event:
-            filters.parse(call.event)
+            patterns.parse_filter(call.event)
     except UsageError as error:
         raise ToolError(str(error)) from None
     subscriptions.put(tx, wanted)

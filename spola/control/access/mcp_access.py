@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from config.errors import SpolaError
-from store.access import keys, mcp_sessions, members
-from store.access.mcp_sessions import McpSession
+from store.access import keys, members, sign_ins
 from store.access.members import Forbidden, Person
+from store.access.sign_ins import McpSession
 from store.database import Database, Tx
 from store.reports import audit
 from work import people
@@ -76,7 +76,7 @@ def writing(database: Database, credential: Credential, session_id: str) -> Iter
 
 
 def _session(tx: Tx, credential: Credential, session_id: str) -> McpSession:
-    if session := mcp_sessions.find(tx, credential.id, session_id.strip()):
+    if session := sign_ins.mcp_session(tx, credential.id, session_id.strip()):
         return session
     raise SpolaError(
         f"there is no session {session_id[:40]} of yours in workspace {tx.workspace}; open_session gives you one"

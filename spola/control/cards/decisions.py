@@ -18,7 +18,8 @@ from store.knowledge import facts, prompts
 from store.knowledge.facts import Statement
 from store.reports import audit
 from store.tasks import inbox, sessions, workers
-from work.tasks import events, tree
+from work.schedules import events
+from work.tasks import tree
 
 
 def find(tx: Tx, person: Person, card_id: str) -> Card:

@@ -15,7 +15,7 @@ from store.access.members import Person
 from store.cards import Card
 from store.database import Tx
 from store.intake import triggers
-from work.delivery import places
+from work import places
 
 _SHOWN = 2000
 _ANNOUNCED_A_DAY = 5

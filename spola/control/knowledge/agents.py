@@ -18,7 +18,7 @@ from store.cards import Card, Proposal
 from store.database import Tx
 from store.knowledge import prompts
 from store.reports import audit
-from work.agents import definitions
+from work import definitions
 
 MOST_INSTALLED = 50  # Each has a line in the Router's prompt.
 

@@ -18,8 +18,8 @@ from store import agents
 from store.access.members import Forbidden, Person
 from store.agents import Origin
 from store.reports import audit
-from work.agents import catalogue, catalogue_address, definitions
-from work.agents.catalogue_address import Address
+from work import catalogue, definitions
+from work.catalogue import Address
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,11 @@ def sources(client: Client, wanted: str | None) -> list[Source]:
     beside = config.file.parent if config.file else config.home
     if wanted is not None and wanted.strip().lower() not in known:
         _require_terminal(person, f"a catalogue that the settings do not have ({', '.join(known) or 'they have none'})")
-        return [Source(None, catalogue_address.parse(wanted, Path.cwd()))]
+        return [Source(None, catalogue.parse_address(wanted, Path.cwd()))]
     chosen = []
     for name in known if wanted is None else [wanted.strip().lower()]:
         try:
-            chosen.append(Source(name, catalogue_address.parse(known[name], beside)))
+            chosen.append(Source(name, catalogue.parse_address(known[name], beside)))
         except UsageError as error:
             raise UsageError(f"workspaces.{client.workspace}.catalogues.{name}: {error}") from None
     return chosen
@@ -158,7 +158,7 @@ def _is_path(target: str) -> bool:
 
 def _from_folder(client: Client, target: str, name: str | None) -> Candidate:
     _require_terminal(client.person, "a folder")
-    folder = catalogue_address.local_path(target.strip(), Path.cwd())
+    folder = catalogue.local_path(target.strip(), Path.cwd())
     with _errors_naming(str(folder)):
         if not os.path.isdir(folder):
             raise BadFolder("this is not a folder. A catalogue's address goes after --catalogue")

@@ -9,12 +9,12 @@ from config.load import Config
 from integrations.localgit import repos
 from ports.events import Trigger
 from spola.control import spaces
-from store import outbox
+from store import cards, outbox
 from store.access.members import Forbidden, Person
 from store.database import Tx
 from store.intake import threads, triggers
 from store.spaces import every as every_space
-from store.tasks import reviewers, workers
+from store.tasks import workers
 from store.tasks.workers import Worker
 from triggers import direct
 from work.spaces.access import given_to
@@ -92,7 +92,7 @@ def thread_status(tx: Tx, thread_id: str) -> ThreadStatus:
     """Reads the tables in the order in which work moves through them, so that no step is missed between two reads."""
     requests = triggers.of_thread(tx, thread_id)
     working = any(
-        tree.is_busy(tx, worker.id) or reviewers.is_under_way(tx, worker.id)
+        tree.is_busy(tx, worker.id) or cards.is_work_under_way(tx, worker.id)
         for worker in workers.following(tx, thread_id)
     )
     following = workers.following(tx, thread_id)

@@ -7,7 +7,7 @@ from pathlib import Path
 from store.database import Database
 from store.git import GitError, git
 from store.reports import activity
-from store.tasks import checkpoints
+from store.tasks import workers
 from store.tasks.workers import Worker
 from work.spaces.mirrors import Mirror
 
@@ -22,7 +22,7 @@ def of_worker(database: Database, home: Path, workspace: str, worker: Worker) ->
     if worker.repo is None or not worker.brief:
         return Change("", "This task has no repository." if worker.brief else "Its request was erased.")
     with database.tx(workspace) as tx:
-        bundle = None if worker.ended and worker.pushed_sha else checkpoints.bundle(tx, worker.id)
+        bundle = None if worker.ended and worker.pushed_sha else workers.checkpoint_bundle(tx, worker.id)
         proposed = next((card.content for card in activity.cards_of(tx, worker.id, 1, "merge")), "")
     mirror = Mirror(home, workspace, worker.repo)
     try:

@@ -17,7 +17,7 @@ from store.coordination.queue import QueueDown, WorkQueue
 from store.coordination.sweep import Due
 from store.database import StoreDown
 from store.tasks import sessions
-from work.delivery.dispatcher import Dispatcher
+from work.delivery import Dispatcher
 
 _SWEEP_SECONDS = 1
 _VERDICTS_PER_JOB = 8

@@ -19,7 +19,7 @@ from spola.control.knowledge.agent_cards import visible
 from spola.web.console import diffs, markup
 from spola.wording import counted, one_line
 from store.tasks.entries import Call, Reply
-from work.schedules import filters
+from work.schedules import patterns
 
 _HERE = Path(__file__).parent
 _SUBJECTS = ("command", "path", "title", "query", "url", "id", "text")
@@ -89,7 +89,7 @@ _TEMPLATES = Environment(
     loader=FileSystemLoader(_HERE / "templates"), autoescape=True, undefined=StrictUndefined, trim_blocks=True,
     lstrip_blocks=True, auto_reload=False, finalize=lambda value: "" if value is None else value,
 )  # fmt: skip
-_TEMPLATES.globals.update(static=_static, vendor=vendors.of, sources=list(filters.KINDS), merged_event=filters.MERGED)
+_TEMPLATES.globals.update(static=_static, vendor=vendors.of, sources=list(patterns.KINDS), merged_event=patterns.MERGED)
 _TEMPLATES.filters |= {function.__name__: function for function in _FILTERS}
 _TEMPLATES.filters |= {"line": lambda text, limit=140: one_line(text, limit), "thousands": "{:,}".format}
 

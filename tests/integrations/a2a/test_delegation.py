@@ -30,9 +30,9 @@ from tests.doubles.a2a import OfficialAgent, ScriptedAgent, rpc_error, task
 from tests.doubles.server import Response, hang_up, once
 from tests.world import Gate, toml, until
 from triggers.direct import DirectSource
-from work.delivery.dispatcher import Dispatcher
+from work.delivery import Dispatcher
 from work.tasks import lifecycle, remote_tasks
-from work.tasks.creation import create_worker
+from work.tasks.tree import create_worker
 from workers.toolbox import scope_of
 
 KEY = "the-library-key"
@@ -304,7 +304,7 @@ def test_a_wrong_address_in_the_settings_names_its_key(team, url):
 
 
 def test_the_sdk_is_not_loaded_before_it_is_needed():
-    modules = "integrations.a2a.watchers, integrations.a2a.tools, work.delivery.dispatcher"
+    modules = "integrations.a2a.watchers, integrations.a2a.tools, work.delivery"
     check = f"import sys, {modules}; print('a2a' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "False\n"
 

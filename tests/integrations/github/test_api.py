@@ -16,7 +16,7 @@ from tests.doubles.descriptions import github_mismatches
 from tests.doubles.github import FINE_GRAINED, REPO
 from tests.doubles.server import Response, once
 from tests.repos import commit, git
-from work.spaces.remotes import Spaces, _translated
+from work.spaces.mirrors import Spaces, _translated
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from tests.doubles.server import Response, once
 from tests.doubles.slack import ELSEWHERE, GRID, MENTION, SlackDouble
 from tests.world import toml, until
 from triggers import payloads
-from work.delivery.dispatcher import Dispatcher
+from work.delivery import Dispatcher
 
 LIMITED = Response({"ok": False, "error": "ratelimited"}, 429, {"Retry-After": "1"})
 

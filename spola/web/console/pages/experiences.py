@@ -10,14 +10,14 @@ from spola.control import experiences
 from spola.web.console import charts
 from spola.web.console.experiences.definition import score
 from spola.web.console.page_request import Page, PageRequest
-from store.access import experience_choices
+from store.access import members
 from store.reports import outcomes
 
 _TASKS_PER_PAGE = {"ledger": 30, "quests": 24, "journal": 60, "map": 150}
 
 
 def choices(request: PageRequest) -> Response:
-    spaces = {repo: request.read(experience_choices.chosen, "space", repo) for repo in request.repos()}
+    spaces = {repo: request.read(members.chosen_experience, "space", repo) for repo in request.repos()}
     return request.render("experiences.html", own=request.run(experiences.in_force, None), spaces=spaces)
 
 

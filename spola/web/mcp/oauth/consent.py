@@ -18,7 +18,7 @@ from spola.web.front import Front, in_any_workspace
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import clients
 from spola.web.mcp.oauth.provider import CONSENT_PATH, check_request
-from store.access import grants, keys
+from store.access import keys
 from store.access.members import Person
 from store.database import Tx
 from store.reports import audit
@@ -128,11 +128,11 @@ class Consent:
 
 
 def _grant(tx: Tx, asked: AuthRequest, person: Person, parent_id: str | None) -> str:
-    key = grants.create(tx, asked.client_id, asked.client_name, person.member_id, parent_id)
+    key = keys.create_grant(tx, asked.client_id, asked.client_name, person.member_id, parent_id)
     audit.record(tx, person.actor, "key.create", key.id, scopes=key.scopes, oauth=asked.redirect_uri.host)
     terms = {
         "code_challenge": asked.challenge,
         "redirect_uri": str(asked.redirect_uri),
         "redirect_uri_provided_explicitly": asked.explicit,
     }
-    return grants.issue(tx, key.id, "code", terms)
+    return keys.issue_token(tx, key.id, "code", terms)

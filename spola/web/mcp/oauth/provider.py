@@ -23,7 +23,7 @@ from spola.web.front import Front, in_any_workspace
 from spola.web.mcp.addresses import Addresses
 from spola.web.mcp.oauth import clients
 from spola.web.mcp.oauth.clients import SCOPE
-from store.access import grants, keys
+from store.access import keys
 from store.database import Tx
 from store.reports import audit
 
@@ -77,7 +77,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def load_authorization_code(
         self, client: OAuthClientInformationFull, authorization_code: str
     ) -> AuthorizationCode | None:
-        if not (found := await self._find(lambda tx: grants.find(tx, "code", authorization_code))):
+        if not (found := await self._find(lambda tx: keys.find_token(tx, "code", authorization_code))):
             return None
         return AuthorizationCode(
             code=authorization_code, client_id=found.client_id, scopes=[SCOPE], expires_at=found.expires_at.timestamp(),
@@ -90,7 +90,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return await self._exchange("code", authorization_code.code)
 
     async def load_refresh_token(self, client: OAuthClientInformationFull, refresh_token: str) -> RefreshToken | None:
-        if not (found := await self._find(lambda tx: grants.find(tx, "refresh", refresh_token))):
+        if not (found := await self._find(lambda tx: keys.find_token(tx, "refresh", refresh_token))):
             return None
         return RefreshToken(
             token=refresh_token, client_id=found.client_id, scopes=[SCOPE], subject=f"{found.workspace}/{found.key_id}"
@@ -101,17 +101,17 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     ) -> OAuthToken:
         return await self._exchange("refresh", refresh_token.token)
 
-    async def _exchange(self, kind: grants.Kind, secret: str) -> OAuthToken:
+    async def _exchange(self, kind: keys.TokenKind, secret: str) -> OAuthToken:
         def exchange(tx: Tx) -> OAuthToken | None:
-            if not (found := grants.find(tx, kind, secret)):
+            if not (found := keys.find_token(tx, kind, secret)):
                 return None
-            if not grants.spend(tx, secret):
+            if not keys.spend_token(tx, secret):
                 # A reused token may have been stolen, so the whole grant is revoked.
                 _revoke(tx, found.key_id, f"its {kind} token was used again")
                 return None
             return OAuthToken(
-                access_token=grants.issue(tx, found.key_id, "access"), expires_in=grants.SECONDS["access"],
-                refresh_token=grants.issue(tx, found.key_id, "refresh"), scope=SCOPE,
+                access_token=keys.issue_token(tx, found.key_id, "access"), expires_in=keys.TOKEN_SECONDS["access"],
+                refresh_token=keys.issue_token(tx, found.key_id, "refresh"), scope=SCOPE,
             )  # fmt: skip
 
         if tokens := await self._find(exchange):
@@ -122,7 +122,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         def look(tx: Tx) -> AccessToken | None:
             if key := keys.with_secret(tx, token):
                 client_id, key_id, scopes = key.id, key.id, list(key.scopes)
-            elif found := grants.find(tx, "access", token):
+            elif found := keys.find_token(tx, "access", token):
                 client_id, key_id, scopes = found.client_id, found.key_id, [SCOPE]
             else:
                 return None

@@ -14,7 +14,7 @@ from spola.control.knowledge import memory
 from spola.web.front import Front
 from spola.web.mcp.tools.base import Call, Id, Json, ReadingSession
 from store import agents
-from store.access import mcp_sessions, members
+from store.access import members, sign_ins
 from store.knowledge import initiatives
 from work import people
 
@@ -46,7 +46,7 @@ class OpenSession(Call):
             person = person if self.private else people.shared(person)
             agent = agents.get(tx, self.agent).name
             initiative_id = initiatives.get(tx, self.initiative, person.audiences).id if self.initiative else None
-            session = mcp_sessions.create(tx, credential.id, person.member_id, agent, initiative_id, person.home)
+            session = sign_ins.open_mcp_session(tx, credential.id, person.member_id, agent, initiative_id, person.home)
             tokens = front.config.settings.memory.tokens
             return {
                 "session": session.id,

@@ -7,14 +7,14 @@ from config.errors import UsageError
 from config.settings import Settings
 from store import agents
 from store.database import Tx
-from work.schedules import filters
+from work.schedules import patterns
 
 
 def parse(name: str, files: Files) -> Agent:
     agent = agent_folders.parse(name, files)
     for pattern in agent.subscriptions:
         try:
-            filters.parse(pattern)
+            patterns.parse_filter(pattern)
         except UsageError as error:
             raise BadFolder(f"{MANIFEST}: subscriptions: {error}") from None
     return agent

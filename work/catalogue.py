@@ -9,15 +9,16 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from config.agent_files import LARGEST, MANIFEST, MOST_FILES, BadFolder, Entry, Files, Kind, admit, is_script
 from config.agent_folders import NAME
-from config.errors import SpolaError
+from config.errors import SpolaError, UsageError
+from config.values import is_loopback
 from store.git import IDENTITY, GitError, attempt, git, git_bytes
-from work.agents.catalogue_address import Address
 
 _FOLDER = "agents"
 _DRAFT = "refs/spola/draft"
@@ -30,6 +31,58 @@ _INERT = {
     "core.hooksPath": os.devnull, "submodule.recurse": "false", "gc.auto": "0", "maintenance.auto": "false",
     "protocol.allow": "never", **{f"protocol.{name}.allow": "always" for name in ("https", "http", "ssh", "file")},
 }  # fmt: skip
+_HOST = r"(?P<host>[a-z0-9][\w.-]*|\[[0-9a-f:]+\])"
+_WEB = re.compile(rf"(?P<scheme>https?)://(?P<login>[^/\s]*@)?(?P<rest>{_HOST}(?::\d+)?(?:/\S*)?)", re.IGNORECASE)
+_SSH = re.compile(rf"ssh://(?:\w[\w.-]*@)?{_HOST}(?::\d+)?/(?!-)\S+", re.IGNORECASE)
+_SCP = re.compile(rf"(?:\w[\w.-]*@)?{_HOST}:(?![-:]|//)\S+", re.IGNORECASE)
+_LOGIN = re.compile(r"(?<=//)[^/\s]*@")
+_FORMS = "write https://HOST/PATH, ssh://HOST/PATH, USER@HOST:PATH or the path of a repository"
+
+
+@dataclass(frozen=True)
+class Address:
+    location: str  # Without a password, so it can be shown and stored.
+    login: str = field(default="", repr=False)  # `USER:PASSWORD@`, of a web address.
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.location) if self.location.startswith("/") else None
+
+    @property
+    def config(self) -> dict[str, str]:
+        """Settings that make git add the login itself, so that it shows in no process list."""
+        if not self.login:
+            return {}
+        signed_in = self.location.replace("://", f"://{self.login}", 1)
+        # A credential helper of the user's would be handed the password, to keep.
+        unkept = {"credential.helper": ""} if ":" in self.login else {}
+        return {f"url.{signed_in}.insteadOf": self.location, **unkept}
+
+
+def parse_address(given: str, beside: Path) -> Address:
+    """A relative path starts at `beside`."""
+    text = given.strip()
+    wrong = f"{_LOGIN.sub('', text)[:200]!r} is not the address of a catalogue"
+    if not text or text.startswith("-") or not text.isprintable():
+        raise UsageError(f"{wrong}; {_FORMS}")
+    if web := _WEB.fullmatch(text):
+        if web["scheme"].lower() == "http" and not is_loopback(web["host"].strip("[]").lower()):
+            raise UsageError(f"{wrong}: over plain http anyone on the way could change an agent; use https://")
+        return Address(f"{web['scheme'].lower()}://{web['rest']}", web["login"] or "")
+    if _SSH.fullmatch(text) or _SCP.fullmatch(text):
+        return Address(text)
+    if text.lower().startswith("file:///"):
+        text = unquote(text[len("file://") :])
+    if ":" in text.partition("/")[0]:
+        raise UsageError(f"{wrong}; {_FORMS}")
+    return Address(str(local_path(text, beside)))
+
+
+def local_path(text: str, beside: Path) -> Path:
+    try:
+        return (beside / Path(text).expanduser()).resolve()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise UsageError(f"{text[:200]!r} is not a usable path: {error}") from None
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from ports.events import Arrival, Data, Event, Place
 from store.database import Tx, new_id
 from store.intake import subscriptions, triggers
 from store.tasks.workers import Worker
-from work.schedules import filters, runs
+from work.schedules import patterns, runs
 
 Kind = Literal["worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"]
 
 
 def emit(tx: Tx, kind: Kind, worker: Worker, text: str, seen_by: str | None = None) -> None:
     """Records an event for the Worker's audience, or for `seen_by` if it is about something published in a space."""
-    wanted = (filters.parse(item.pattern) for item in subscriptions.to_events(tx))
+    wanted = (patterns.parse_filter(item.pattern) for item in subscriptions.to_events(tx))
     has_subscriber = any(item.source == "system" and item.kind in ("", kind) for item in wanted)
     if has_subscriber or runs.listens_for(tx, "system", kind):
         key = f"system:{new_id('trg')}"

@@ -3,7 +3,7 @@
 Shadow mode, mutes and the caps on posts are applied here, so they hold for every vendor and every writer.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -22,8 +22,7 @@ from store.database import Database, StoreDown, Tx, shape
 from store.intake import threads, triggers
 from store.intake.threads import Thread
 from store.outbox import Row, State
-from store.tasks import checkpoints, delegations, sessions, workers
-from work.delivery import thread_limit
+from store.tasks import delegations, sessions, workers
 from work.services import Services
 from work.spaces import publications
 from work.tasks import remote_tasks
@@ -33,6 +32,8 @@ log = structlog.get_logger()
 _GIVE_UP_AFTER = timedelta(days=3)
 _FEW_TRIES = 5
 _HELD_BACK = "I have posted a lot here, so I am holding back further messages for now. {} prints them all."
+MOST_FURTHER_POSTS = 5
+MOST_POSTS_FOR_MACHINES = 30
 
 
 class _Overtaken(Exception):
@@ -60,13 +61,13 @@ class Dispatcher:
         with self._database.tx(self._workspace) as tx:
             thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
             withheld = self._why_withheld(tx, row, thread, about)
-            allowance = None if withheld else thread_limit.allowance_of(tx, row, thread, about)
+            allowance = None if withheld else allowance_of(tx, row, thread, about)
             # This process may have been frozen since its claim.
             if not outbox.update(tx, row, "sending", {"allowance": allowance.name} if allowance else {}):
                 return row
-            if allowance and thread_limit.is_spent(tx, row, allowance):
+            if allowance and is_spent(tx, row, allowance):
                 withheld = "too many posts in this thread"
-                thread_limit.tell(tx, row, _HELD_BACK.format(self._show_command(thread.id)))
+                tell(tx, row, _HELD_BACK.format(self._show_command(thread.id)))
         if withheld:
             return self._settle(row, "withheld", {}, ServiceError(withheld), awaited)
         try:
@@ -174,7 +175,7 @@ class Dispatcher:
 
     def _checkpoint(self, row: Row) -> bytes | None:
         with self._database.tx(self._workspace) as tx:
-            return checkpoints.bundle(tx, row.worker_id or "")
+            return workers.checkpoint_bundle(tx, row.worker_id or "")
 
     def _renew(self, row: Row) -> None:
         with self._database.tx(self._workspace) as tx:
@@ -209,3 +210,65 @@ def _hopeless(row: Row, error: ServiceError) -> bool:
     if row.kind in ("receipt", "aside", "progress", "delegate") and row.attempts >= _FEW_TRIES:
         return True
     return error.permanent or datetime.now(UTC) - row.created_at > _GIVE_UP_AFTER
+
+
+@dataclass(frozen=True)
+class Allowance:
+    name: str  # Each row that draws on it keeps this in its result.
+    posts: int
+
+
+def allowance_of(tx: Tx, row: Row, thread: Thread, about: Trigger) -> Allowance | None:
+    """None if the row always goes. A notice is already held to one an hour for each topic."""
+    if thread.source in (*threads.DIRECT, "nowhere"):
+        return None
+    if row.kind not in ("say", "review") or "card" in row.payload or _topic(row) == "notice":
+        return None
+    if row.payload.get("outcome") == "waiting" and _has_answered(tx, row):
+        return Allowance(f"waiting {row.worker_id}", MOST_FURTHER_POSTS)
+    if "outcome" not in row.payload and _has_answered(tx, row):
+        return Allowance(f"{_topic(row)} {row.worker_id or ''}", MOST_FURTHER_POSTS)
+    if about.automated or about.source == "schedule":
+        return Allowance(about.schedule_run.schedule or about.source, MOST_POSTS_FOR_MACHINES)
+    return None
+
+
+def is_spent(tx: Tx, row: Row, allowance: Allowance, unsent: int = 0) -> bool:
+    """It looks only at what came before the row, so each try of a row gets the same answer."""
+    return outbox.drawn_on(tx, allowance.name, row) + unsent >= allowance.posts
+
+
+def holds_back_latest(tx: Tx, worker_id: str, about: Trigger) -> bool:
+    """Whether the Worker's latest answer to that Trigger will be held back when its turn comes."""
+    posts = outbox.of_worker(tx, worker_id, "say")
+    row = next((post for post in reversed(posts) if post.trigger_id == about.id), None)
+    if row is None or not (allowance := allowance_of(tx, row, thread := threads.get(tx, row.thread_id), about)):
+        return False
+    ahead = [p for p in posts if p.thread_id == thread.id and p.seq < row.seq and p.state in ("pending", "sending")][
+        :50
+    ]
+    unsent = sum(allowance_of(tx, item, thread, triggers.get(tx, item.trigger_id)) == allowance for item in ahead)
+    return is_spent(tx, row, allowance, unsent)
+
+
+def tell(tx: Tx, row: Row, text: str) -> None:
+    """In the place of a row that is held back: once an hour, and again after a person has written."""
+    key = f"notice:held-back:{row.thread_id}:{row.created_at:%F %H}:{outbox.last_heard(tx, row)}"
+    outbox.add_in_place_of(tx, row, key, text)
+
+
+def _has_answered(tx: Tx, row: Row) -> bool:
+    """Whether the same writer has already posted or queued such a row about the same Trigger in this thread."""
+    return any(
+        earlier.seq < row.seq
+        and earlier.state in ("pending", "sending", "sent")
+        and (earlier.thread_id, earlier.kind, earlier.worker_id) == (row.thread_id, row.kind, row.worker_id)
+        and _topic(earlier) == _topic(row)
+        for earlier in outbox.about(tx, row.trigger_id)
+    )
+
+
+def _topic(row: Row) -> str:
+    """A key begins with its topic, so that a model's replies cannot use up what code has to say."""
+    topic, colon, _ = row.key.partition(":")
+    return topic if colon else f"own {row.kind}"

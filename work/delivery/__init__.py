@@ -1,1 +1,0 @@
-"""Delivery of the outbox, with the guards that hold for every vendor."""
