@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from bench.recall.stage import WORKSPACE, questions, staged
-from config.memory import Memory
+from config.settings import Memory
 from memory import invoke
 from memory.search import Search
 from ports import audience

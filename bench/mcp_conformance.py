@@ -18,8 +18,8 @@ from pathlib import Path
 import httpx
 import uvicorn
 
-from config import paths, programs
 from config.load import load
+from config.process import paths, programs
 from memory.search import Search
 from spola.daemon.stores import open_stores
 from spola.web.app import create_app

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from config import programs
 from config.load import load
+from config.process import programs
 from workers.sandbox.host import Host
 
 

@@ -10,8 +10,8 @@ from datetime import datetime, timedelta
 
 from bench.watchdog_traces import START, Trace, load
 from config.load import load as load_settings
-from config.models import ModelChoice
-from config.workers import Workers
+from config.tables.models import ModelChoice
+from config.tables.workers import Workers
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError
 from store.tasks.entries import Line

@@ -1,6 +1,10 @@
-"""The files of an agent's folder: which paths it may hold, how many and how large, and their text."""
+"""The files of an agent's folder: which paths it may hold, how many and how large, their text, and its skills.
+
+A skill is in the Agent Skills form: skills/NAME/SKILL.md, with YAML front matter, and any files beside it.
+"""
 
 import os
+import re
 import stat
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from config.errors import UsageError
-from config.text import NotText, plain
+from config.parsing import BadFile, plain_text
 
 MANIFEST, PROMPT, SKILLS, SKILL = "agent.toml", "prompt.md", "skills", "SKILL.md"
 MOST_FILES = 200
@@ -18,8 +22,14 @@ _LONGEST_PATH = 200
 _LITTER = ("__pycache__", "__macosx", "thumbs.db", "desktop.ini")
 
 Kind = Literal["file", "symbolic link", "submodule", "special file"]
-# By path inside the folder.
-Files = Mapping[str, bytes]
+Files = Mapping[str, bytes]  # By path inside the folder.
+MOST_SKILLS = 30
+_LONGEST_SKILL = 100_000
+_LONGEST_HEAD = 8000
+_LONGEST_DESCRIPTION = 1024
+_LONGEST_NAME = 64
+_DEEPEST = 10
+_FRONT_MATTER = re.compile(r"(\s*)---[^\S\n]*(\n.*?)^(?:---|\.\.\.)[^\S\n]*$(.*)", re.DOTALL | re.MULTILINE)
 
 
 class BadFolder(UsageError):
@@ -51,7 +61,7 @@ def admit(entries: Iterable[Entry]) -> dict[str, Entry]:
             )
         if entry.kind != "file":
             raise BadFolder(f"{entry.path} is a {entry.kind}, which could lead out of the folder; copy the files in")
-        path = _usual(parts)
+        path = _usual_spelling(parts)
         if (other := taken.setdefault(path.lower(), entry.path)) != entry.path or path in kept:
             raise BadFolder(f"{other} and {entry.path} are one name in two spellings; keep one")
         kept[path] = entry
@@ -69,7 +79,7 @@ def _is_litter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _LITTER
 
 
-def _usual(parts: list[str]) -> str:
+def _usual_spelling(parts: list[str]) -> str:
     """The names that Spola looks for, in any letter case."""
     folded = [part.strip().lower() for part in parts]
     if folded in ([MANIFEST], [PROMPT]):
@@ -103,8 +113,8 @@ def _entries(folder: Path, prefix: str) -> Iterator[Entry]:
 def as_text(content: bytes) -> str | None:
     """With plain line ends. None for a binary file."""
     try:
-        return plain(content)
-    except NotText:
+        return plain_text(content)
+    except BadFile:
         return None
 
 
@@ -112,8 +122,8 @@ def text_of(files: Files, path: str, longest: int) -> str:
     if path not in files:
         raise BadFolder(f"{path} is missing")
     try:
-        text = plain(files[path])
-    except NotText as error:
+        text = plain_text(files[path])
+    except BadFile as error:
         raise BadFolder(error.about(path)) from None
     if len(text) > longest:
         raise BadFolder(f"{path} has {len(text):,} characters, and may have {longest:,}")
@@ -122,3 +132,98 @@ def text_of(files: Files, path: str, longest: int) -> str:
 
 def is_script(content: bytes) -> bool:
     return (as_text(content) or "").startswith("#!")
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+
+
+def skills_in(files: Files) -> tuple[Skill, ...]:
+    if any(path.lower() == f"{SKILLS}/{SKILL}".lower() for path in files):
+        raise BadFolder(f"{SKILLS}/{SKILL} needs a folder of its own: {SKILLS}/NAME/{SKILL}")
+    names = sorted({path.split("/")[1] for path in files if path.startswith(f"{SKILLS}/") and path.count("/") > 1})
+    if len(names) > MOST_SKILLS:
+        raise BadFolder(f"{SKILLS}/ holds {len(names)} skills, and may hold {MOST_SKILLS}")
+    return tuple(_skill(files, name) for name in names)
+
+
+def skill_files(files: Files, name: str) -> dict[str, bytes]:
+    """By path inside the skill's own folder."""
+    folder = f"{SKILLS}/{name}/"
+    return {path.removeprefix(folder): content for path, content in files.items() if path.startswith(folder)}
+
+
+def skill_instructions(files: Files, name: str) -> str:
+    return _split(files, f"{SKILLS}/{name}/{SKILL}")[1]
+
+
+def _split(files: Files, path: str) -> tuple[str, str]:
+    """The front matter keeps its place, so that YAML's line numbers are the file's."""
+    found = _FRONT_MATTER.fullmatch(text_of(files, path, _LONGEST_SKILL))
+    if found is None:
+        raise BadFolder(f"{path}, line 1: it must begin with `name:` and `description:` between two lines of ---")
+    if len(found[2]) > _LONGEST_HEAD:
+        raise BadFolder(f"{path}: the front matter may have {_LONGEST_HEAD:,} characters")
+    head = found[2].replace("\xa0", " ")  # As in text copied from a web page.
+    return "\n" * found[1].count("\n") + head, found[3].strip()
+
+
+def _skill(files: Files, folder: str) -> Skill:
+    path = f"{SKILLS}/{folder}/{SKILL}"
+    if len(folder) > _LONGEST_NAME or not re.fullmatch(r"[^\W_]+(?:-[^\W_]+)*", folder):
+        raise BadFolder(
+            f"{SKILLS}/{folder}: a skill's name is up to {_LONGEST_NAME} letters, digits and single hyphens"
+        )
+    head, instructions = _split(files, path)
+    keys = _front_matter_keys(head, path)
+    name, description = (_line(keys, key, path) for key in ("name", "description"))
+    if name.lower() != folder:
+        raise BadFolder(f"{path}: name is {name[:80]!r}, and must be that of its folder, {folder}")
+    if len(description) > _LONGEST_DESCRIPTION:
+        raise BadFolder(
+            f"{path}: description has {len(description):,} characters, and may have {_LONGEST_DESCRIPTION:,}"
+        )
+    if not instructions:
+        raise BadFolder(f"{path}: there are no instructions below the front matter")
+    return Skill(folder, description)
+
+
+def _line(keys: dict[str, object], key: str, path: str) -> str:
+    value = keys.get(key, "")
+    if not isinstance(value, str):
+        raise BadFolder(f"{path}: {key} must be text; put it in quotes")
+    if not value.strip():
+        raise BadFolder(f"{path}: {key} is missing")
+    return " ".join(value.split())
+
+
+def _front_matter_keys(head: str, path: str) -> dict[str, object]:
+    """Read as nodes: nothing is constructed, no alias is expanded, and `name: 2030` stays text."""
+    import yaml
+
+    try:
+        depth = 0
+        for event in yaml.parse(head, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > _DEEPEST:
+                raise BadFolder(f"{path}: the front matter is nested more than {_DEEPEST} deep")
+        root = yaml.compose(head, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadFolder(
+            f"{path}, line {line}: this is not valid YAML ({error.problem}); a value with `: ` in it needs quotes"
+        ) from None
+    except (ValueError, OverflowError):  # PyYAML lets these through, as for "\UFFFFFFFF".
+        raise BadFolder(f"{path}: the front matter is not valid YAML: a code or number is out of range") from None
+    except yaml.reader.ReaderError as error:
+        line = head.count("\n", 0, error.position) + 1
+        raise BadFolder(f"{path}, line {line}: YAML does not allow the character U+{error.character:04X}") from None
+    keys: dict[str, object] = {}
+    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
+        if isinstance(key, yaml.ScalarNode):
+            if (name := key.value.strip().lower()) in keys:
+                raise BadFolder(f"{path}, line {key.start_mark.line + 1}: {name} is given twice")
+            keys[name] = value.value
+    return keys

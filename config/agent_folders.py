@@ -8,15 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from config import skills, toml_tables
-from config.agent_files import MANIFEST, PROMPT, BadFolder, Files, text_of
-from config.keys import GivenTwice, explain, normalize
-from config.section import Section
-from config.settings import ModelRole
-from config.skills import Skill
-from config.text import NotText
-from config.values import Count, Duration, Folded
-from config.workers import WorkerTool
+from config.agent_files import MANIFEST, PROMPT, BadFolder, Files, Skill, skills_in, text_of
+from config.parsing import BadFile, explain, normalize, parse_toml
+from config.tables.models import ModelRole
+from config.tables.values import Count, Duration, Folded, Section
+from config.tables.workers import WorkerTool
 
 DEFAULT = "coder"
 NAME = r"[a-z0-9][a-z0-9-]{0,39}"
@@ -90,19 +86,17 @@ def valid_name(given: str) -> str:
 def manifest(files: Files) -> Manifest:
     text = text_of(files, MANIFEST, LONGEST_MANIFEST)
     try:
-        return Manifest.model_validate(normalize(toml_tables.parse(text), Manifest))
+        return Manifest.model_validate(normalize(parse_toml(text), Manifest))
     except ValidationError as error:
         problems = "; ".join(explain(item, Manifest) for item in error.errors()[:5])
         raise BadFolder(f"{MANIFEST}: {problems}") from None
-    except NotText as error:
+    except BadFile as error:
         raise BadFolder(error.about(MANIFEST)) from None
-    except GivenTwice as error:
-        raise BadFolder(f"{MANIFEST}: {error}") from None
 
 
 def parse(name: str, files: Files) -> Agent:
     """`work.definitions.parse` also checks the subscriptions."""
-    given, found = manifest(files), skills.every(files)
+    given, found = manifest(files), skills_in(files)
     if not (prompt := text_of(files, PROMPT, LONGEST_PROMPT).strip()):
         raise BadFolder(f"{PROMPT} is empty")
     tools = given.tools

@@ -9,16 +9,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from config import paths, secrets_file, text, toml_tables
 from config.errors import SettingsError, UsageError
-from config.keys import GivenTwice, KeyPath, dotted, explain, normalize
-from config.models import ModelChoice, choose
-from config.redact import Redactor
-from config.settings import ModelRole, Settings
+from config.parsing import BadFile, KeyPath, dotted, explain, normalize, parse_toml, read_text
+from config.process import paths
+from config.secrets import secrets_file
+from config.secrets.redact import Redactor
+from config.settings import Settings
+from config.tables.models import ModelChoice, ModelRole, Models, choose
 
 LARGEST = 2**20
 _MOST_EXPANDED = 8 * LARGEST
 _MOST_PROBLEMS = 20
+_LIGHT_ROLES: tuple[ModelRole, ...] = ("policy", "watchdog", "memory")
 _EMPTY = "it is empty, or holds only comments. Put the settings back; for the defaults, write [workspaces.default]"
 _VARIABLE = re.compile(rf"\$(\$)?\{{ *({secrets_file.VARIABLE}) *\}}")
 
@@ -82,24 +84,22 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     environ = {**secrets, **{name: value for name, value in environ.items() if value or name not in secrets}}
     variables = _Variables(environ)
     try:
-        written = text.read(file, LARGEST) if file else ""
-        tables = normalize(toml_tables.parse(written), Settings)
+        written = read_text(file, LARGEST) if file else ""
+        tables = normalize(parse_toml(written), Settings)
         if file and not tables:
-            raise text.NotText(_EMPTY)
+            raise BadFile(_EMPTY)
         settings = Settings.model_validate(variables.expand(tables), context={"folder": folder})
         router, worker = (choose(settings.models, role, environ) for role in ("router", "worker"))
         if worker and "context" in settings.workers.model_fields_set:
             limit = settings.workers.context
             worker = replace(worker, context=limit, max_output=min(worker.max_output, limit // 5))
-        policy, watchdog, memory = (
-            _light(settings, role, router, environ) for role in ("policy", "watchdog", "memory")
-        )
-    except text.NotText as error:
+        policy, watchdog, memory = (_light(settings.models, role, router, environ) for role in _LIGHT_ROLES)
+    except BadFile as error:
         raise SettingsError(error.about(file)) from None
     except ValidationError as error:
         problems = "\n".join(f"  {explain(problem, Settings)}" for problem in error.errors()[:_MOST_PROBLEMS])
         raise SettingsError(f"{file} has wrong settings:\n{problems}") from None
-    except (SettingsError, GivenTwice) as error:
+    except SettingsError as error:
         raise SettingsError(f"{file}: {error}") from None
     redactor = Redactor.of(settings, environ, secrets.values())
     about_variables = (f"{file}: {warning}" for warning in variables.warnings)
@@ -107,12 +107,10 @@ def load(file: Path | None = None, home: Path | None = None, environ: Mapping[st
     return Config(settings, home, file, router, worker, policy, watchdog, memory, redactor, warnings, written, secrets)
 
 
-def _light(
-    settings: Settings, role: ModelRole, router: ModelChoice | None, environ: Mapping[str, str]
-) -> ModelChoice | None:
+def _light(models: Models, role: ModelRole, router: ModelChoice | None, env: Mapping[str, str]) -> ModelChoice | None:
     """With only the Router and Workers named, the other roles share the Router's light model."""
-    if router is None or getattr(settings.models, role).model_fields_set or settings.models.default.name:
-        return choose(settings.models, role, environ)
+    if router is None or getattr(models, role).model_fields_set or models.default.name:
+        return choose(models, role, env)
     return replace(router, role=role, fallbacks=tuple(replace(other, role=role) for other in router.fallbacks))
 
 

@@ -1,55 +1,54 @@
-"""Every setting, with its type and default. docs/settings.md explains them."""
+"""The settings, with their types and defaults. The larger tables are in config.tables; docs/settings.md explains all."""
 
+import re
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Protocol, Self, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SecretStr,
-    create_model,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, StringConstraints, create_model, field_validator, model_validator
 
-from config.approvals import Approvals
-from config.console import Console
-from config.environments import Environments
-from config.mcp_servers import McpServer
-from config.memory import Memory
-from config.model_clouds import supported_address, supported_api
-from config.model_headers import Headers
-from config.operations import Retention, Telemetry
-from config.remote_agents import RemoteAgent
-from config.section import ChatTable, ForgeTable, Section
-from config.spaces import Mode, Space
-from config.values import (
+from config.tables.mcp_and_a2a import McpServer, RemoteAgent
+from config.tables.models import Models
+from config.tables.spaces import Mode, Space
+from config.tables.values import (
+    ChatTable,
     Count,
     Dollars,
     Duration,
+    Filled,
     Folded,
+    ForgeTable,
     PlainName,
+    Port,
+    ProtectedAddress,
     Secret,
+    Section,
     TimeZone,
     WebAddress,
     Whole,
     expanded,
+    requires,
     shaped,
 )
-from config.workers import Workers
+from config.tables.workers import Approvals, Environments, Workers
 
-Api = Literal["anthropic", "openai", "openai-chat"]
-ModelRole = Literal["router", "policy", "worker", "watchdog", "memory"]
 WorkspaceName = Annotated[
     str, shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", "a name of up to 63 letters, digits, hyphens and underscores")
 ]
 T = TypeVar("T", bound=Section)
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"  # For embeddings.
+_Prefix = Annotated[str, StringConstraints(strip_whitespace=False)]
+# A bare 90 is seconds, and whoever wrote it meant days.
+_AtLeastADay = requires(lambda seconds: seconds >= 86400, 'must be at least a day; write it like "90d"')
+
+
+def _scheme(pattern: str, wanted: str) -> AfterValidator:
+    return requires(lambda url: re.match(f"({pattern})://", url.get_secret_value()), f"must start with {wanted}")
 
 
 class Server(Section):
     host: str = "127.0.0.1"
-    port: Annotated[Count, Field(le=65535)] = 8420
+    port: Port = 8420
     public_url: WebAddress | None = None  # How people and other programs reach it, where a proxy stands in front.
 
     @property
@@ -59,57 +58,8 @@ class Server(Section):
 
 
 class Store(Section):
-    database_url: Secret | None = None
-    redis_url: Secret | None = None
-
-    @field_validator("database_url")
-    @classmethod
-    def _postgresql(cls, url: SecretStr) -> SecretStr:
-        if not url.get_secret_value().startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-            raise ValueError("must start with postgresql://")
-        return url
-
-    @field_validator("redis_url")
-    @classmethod
-    def _redis(cls, url: SecretStr) -> SecretStr:
-        if not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("must start with redis://, rediss:// or unix://")
-        return url
-
-
-class Price(Section):
-    """Dollars per million tokens."""
-
-    input: Dollars
-    output: Dollars
-    cached: Dollars | None = None
-
-
-class ModelKeys(Section):
-    api: Annotated[Api, Folded, BeforeValidator(supported_api)] | None = None
-    base_url: Annotated[WebAddress, AfterValidator(supported_address)] | None = None
-    api_key: Secret | None = None
-    headers: Headers = Field(default_factory=dict, repr=False)
-    name: str | None = None
-    price: Price | None = None
-    context: Annotated[Count, Field(ge=4000)] | None = None
-    max_output: Count | None = None
-    effort: Annotated[Literal["none", "low", "medium", "high", "xhigh", "max"], Folded] | None = None
-    timeout: Duration | None = None
-
-
-class RoleKeys(ModelKeys):
-    # Tried in order when the model is down. Each stands by itself, and inherits nothing.
-    fallbacks: tuple[ModelKeys, ...] = ()
-
-
-class Models(Section):
-    default: RoleKeys = RoleKeys()
-    router: RoleKeys = RoleKeys()
-    policy: RoleKeys = RoleKeys()
-    worker: RoleKeys = RoleKeys()
-    watchdog: RoleKeys = RoleKeys()
-    memory: RoleKeys = RoleKeys()
+    database_url: Annotated[Secret, _scheme(r"postgres(ql|ql\+psycopg)?", "postgresql://")] | None = None
+    redis_url: Annotated[Secret, _scheme("rediss?|unix", "redis://, rediss:// or unix://")] | None = None
 
 
 class Agent(Section):
@@ -127,6 +77,67 @@ class Budget(Section):
     day: Dollars = 50
     month: Dollars = 500
     unasked: Dollars = 10
+
+
+class Retention(Section):
+    keep: Annotated[Duration, _AtLeastADay] | None = None  # Unset keeps everything.
+
+
+class Telemetry(Section):
+    endpoint: WebAddress | None = None  # An OTLP/HTTP collector, with or without /v1/traces.
+    headers: dict[str, Secret] = Field(default_factory=dict)
+
+
+class Oidc(Section):
+    issuer: ProtectedAddress
+    client_id: Filled
+    client_secret: Secret | None = None  # A public client has none, and relies on PKCE.
+    name: str = "single sign-on"  # On the button.
+
+
+class Console(Section):
+    session: Annotated[Duration, Field(le=366 * 86400)] = 12 * 3600
+    experiences: Annotated[Path, AfterValidator(expanded)] = Path("experiences")  # From the data folder.
+    banner: Annotated[str, Field(max_length=300)] = ""  # On every page.
+    oidc: Oidc | None = None
+
+
+class Embeddings(Section):
+    """The keys that say where embeddings come from."""
+
+    embeddings: Annotated[Literal["local", "endpoint", "none"], Folded] = "local"
+    embeddings_model: Filled | tuple[Filled, Filled] = DEFAULT_MODEL  # Of a pair, each gives half of the cosine.
+    embeddings_url: ProtectedAddress | None = None
+    embeddings_key: Secret | None = None
+    embeddings_price: Dollars | None = None  # For a million tokens.
+    embeddings_floor: Annotated[float, Field(gt=0, lt=1)] = 0.3  # The cosine below which two texts are unrelated.
+    embeddings_query_prefix: _Prefix = ""
+    embeddings_fact_prefix: _Prefix = ""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.embeddings == "endpoint" and not {"embeddings_url", "embeddings_model"} <= self.model_fields_set:
+            raise ValueError('embeddings = "endpoint" needs embeddings_url and embeddings_model')
+        if self.embeddings == "local" and self.embeddings_url:
+            raise ValueError('embeddings_url is used only with embeddings = "endpoint"; set that too')
+        if self.embeddings == "endpoint" and len(self.embeddings_models) > 1:
+            raise ValueError('embeddings = "endpoint" takes one embeddings_model, not a pair')
+        return self
+
+    @property
+    def embeddings_models(self) -> tuple[str, ...]:
+        return (self.embeddings_model,) if isinstance(self.embeddings_model, str) else self.embeddings_model
+
+
+class Memory(Embeddings):
+    tokens: Annotated[Count, Field(ge=200)] = 1500  # What Invoke may put in a prompt.
+    writeback: bool = True
+    confidence: Annotated[float, Field(ge=0, le=1)] = 0.8
+    quiet_after: Duration = 120
+    coherence: bool = True
+    coherence_every: Duration = 86400
+    loop_age: Duration = 14 * 86400
+    initiative_age: Duration = 30 * 86400
 
 
 class Channel(Section):
@@ -196,10 +207,8 @@ class Workspace(_IntegrationTables):
 
     def tables(self, kind: type[T]) -> dict[str, T]:
         """The tables of that type by their keys, such as `calendars.team`."""
-        found = dict(self)
-        found |= {
-            f"{key}.{name}": table for key, value in self if isinstance(value, dict) for name, table in value.items()
-        }
+        groups = {key: value for key, value in self if isinstance(value, dict)}
+        found = dict(self) | {f"{key}.{name}": table for key, group in groups.items() for name, table in group.items()}
         return {key: table for key, table in found.items() if isinstance(table, kind)}
 
     def table(self, kind: type[T]) -> T:
@@ -221,9 +230,7 @@ class Workspace(_IntegrationTables):
     def channel(self, *names: str | None) -> Channel:
         """By its id or its name, with or without the #."""
         wanted = {name.lower() for name in names if name}
-        return next(
-            (channel for name, channel in self.channels.items() if name.lower().lstrip("#") in wanted), Channel()
-        )
+        return next((table for name, table in self.channels.items() if name.lower().lstrip("#") in wanted), Channel())
 
     def local(self, where: Location) -> Channel | Space:
         """The settings of the channel or repository where something happened."""

@@ -68,7 +68,7 @@ def install(command: list[str | Path], env: dict[str, str] | None = None) -> Non
 def main(folder: Path, lock: Path) -> None:
     project, python = lock.parent, folder / "bin" / "python"
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-    from config.progress import progress
+    from config.process.progress import progress
 
     folder.mkdir(exist_ok=True)
     print(f"Installing Spola's packages into {folder} (once)...", flush=True)

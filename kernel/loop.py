@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import structlog
 
-from config import tracing
 from config.errors import SpolaError
+from config.process import tracing
 from kernel import compaction, context
 from kernel.context import Step
 from kernel.lease_watch import LeaseWatch

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from config.memory import Memory
+from config.settings import Memory
 from kernel.models.base import Prompt, as_object, prompt_file
 from kernel.models.caller import Caller, Payer
 from kernel.spill import clip

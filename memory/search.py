@@ -7,10 +7,10 @@ from functools import cached_property
 
 import structlog
 
-from config import background
 from config.errors import SpolaError
 from config.load import Config
-from config.memory import DEFAULT_MODEL
+from config.process import background
+from config.settings import DEFAULT_MODEL
 from memory.embeddings.base import Embedder, Unavailable, Vectors, joined
 from memory.embeddings.last_failure import LastFailure
 from memory.embeddings.local import Local

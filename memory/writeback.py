@@ -9,7 +9,7 @@ import structlog
 from pydantic import Field
 
 from config.errors import SpolaError
-from config.memory import Memory
+from config.settings import Memory
 from kernel.context import BYTES_PER_TOKEN
 from kernel.models.base import Prompt, prompt_file
 from kernel.models.caller import Caller, Payer

@@ -12,7 +12,7 @@ from typing import Literal
 import structlog
 from pydantic import ValidationError
 
-from config.backoff import retry_delay
+from config.process.backoff import retry_delay
 from config.settings import Workspace
 from kernel.models.base import ModelError, Prompt, as_object, prompt_file
 from kernel.models.caller import Caller, Halted, OverBudget, Payer

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import structlog
 
-from config import tracing
-from config.backoff import retry_delay
-from config.models import NO_MODEL
+from config.process import tracing
+from config.process.backoff import retry_delay
 from config.settings import Workspace
+from config.tables.models import NO_MODEL
 from ports import vendors
 from ports.errors import ServiceError
 from ports.events import Marks, Trigger, Verdict

@@ -8,9 +8,8 @@ from typing import Any
 
 import structlog
 
-from config import background
-from config.memory import Memory
-from config.settings import Workspace
+from config.process import background
+from config.settings import Memory, Workspace
 from kernel import context
 from kernel.context import Step
 from kernel.lease_watch import LeaseWatch

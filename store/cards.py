@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from config.redact import map_strings
+from config.secrets.redact import map_strings
 from ports import vendors
 from ports.audience import SEEN
 from ports.events import Trigger

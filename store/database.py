@@ -16,9 +16,9 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, CursorResult, create_engine, event, exc, text
 from sqlalchemy.engine import ExceptionContext
 
-from config import crash_points
 from config.errors import SpolaError
-from config.redact import Redactor, map_strings
+from config.process import crash_points
+from config.secrets.redact import Redactor, map_strings
 from store import connections
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from config.redact import map_strings
+from config.secrets.redact import map_strings
 from ports.events import Trigger
 from store.database import Tx, new_id
 from store.tasks.sessions import LEASE_SECONDS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from config.settings import Workspace
-from config.spaces import Terms
+from config.tables.spaces import Terms
 from ports import audience
 from store.access import members
 from store.database import Tx

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 from hypothesis import settings
 
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from ports.events import Arrival, Event, Place
 from ports.mandate import Mandate
 from ports.source import Origin

@@ -18,8 +18,8 @@ import redis
 import rq
 import structlog
 
-from config import logs, tracing
 from config.load import load
+from config.process import logs, tracing
 from spola.cli import app
 from spola.daemon import processes
 from spola.daemon.lifecycle import Lifecycle

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from config.errors import SpolaError
-from config.programs import installed
+from config.process.programs import installed
 
 _CONDA_FORGE = {
     "docker-compose": ["docker-compose"],

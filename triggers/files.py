@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from config.text import decode
+from config.parsing import decode
 from ports.events import Attachment, Trigger
 from store.database import Tx
 from store.tasks import spills

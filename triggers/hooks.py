@@ -10,9 +10,9 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from config.redact import map_strings
+from config.secrets.redact import map_strings
 from config.settings import Workspace
-from config.values import Folded
+from config.tables.values import Folded
 from ports.errors import BadPayload, BadSignature
 from ports.events import Arrival, Build, Data, Event, Trigger
 from ports.source import Origin, Source

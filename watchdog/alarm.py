@@ -10,7 +10,7 @@ import httpx
 import structlog
 
 from config.settings import Watchdog
-from config.values import is_loopback
+from config.tables.values import is_loopback
 from watchdog.checks import Problem
 
 log = structlog.get_logger()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
-from config.backoff import retry_delay
+from config.process.backoff import retry_delay
 from config.settings import Settings
 from kernel.context import BYTES_PER_TOKEN
 from kernel.models.base import ModelError, Prompt

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated
 
-from config.values import Folded
+from config.tables.values import Folded
 from kernel.models.base import Prompt, prompt_file
 from kernel.spill import clip
 from kernel.tools import Parameters, ToolError, parse, spec_of

@@ -2,8 +2,8 @@
 
 import structlog
 
-from config.models import ModelChoice
 from config.settings import Budget
+from config.tables.models import ModelChoice
 from kernel.models.caller import Caller, OverBudget, Payer, Reservation
 from kernel.models.prices import Pricing
 from ports import audience

@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from config.agent_files import LARGEST, MANIFEST, MOST_FILES, BadFolder, Entry, Files, Kind, admit, is_script
 from config.agent_folders import NAME
 from config.errors import SpolaError, UsageError
-from config.values import is_loopback
+from config.tables.values import is_loopback
 from store.git import IDENTITY, GitError, attempt, git, git_bytes
 
 _FOLDER = "agents"

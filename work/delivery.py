@@ -9,8 +9,8 @@ from functools import partial
 
 import structlog
 
-from config import crash_points, tracing
-from config.backoff import retry_delay
+from config.process import crash_points, tracing
+from config.process.backoff import retry_delay
 from ports import vendors
 from ports.channel import Channel, Delivery, Json, Post
 from ports.errors import ServiceError

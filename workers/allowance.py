@@ -3,7 +3,7 @@
 import time
 
 from config.settings import Budget
-from config.workers import Workers
+from config.tables.workers import Workers
 from store.database import Tx
 from store.tasks import sessions
 from store.tasks.workers import Worker

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import structlog
 
-from config import tracing
 from config.errors import SpolaError
 from config.load import Config
-from config.settings import ModelRole
+from config.process import tracing
+from config.tables.models import ModelRole
 from kernel.lease_watch import LeaseWatch
 from kernel.models.base import ModelError
 from kernel.models.caller import Caller, Halted, OverBudget

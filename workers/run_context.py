@@ -7,7 +7,7 @@ from typing import Any
 
 from config.agent_folders import Agent
 from config.load import Config
-from config.workers import Workers, names
+from config.tables.workers import Workers, names
 from kernel.context import BYTES_PER_TOKEN
 from kernel.lease_watch import LeaseWatch
 from kernel.tools import Tool

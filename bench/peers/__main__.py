@@ -10,8 +10,8 @@ from pathlib import Path
 from bench.peers import install, isolation, table
 from bench.peers.rounds import PRODUCTS, Plan, Record, measure, save
 from bench.peers.rows import ROWS
-from config import paths, programs
 from config.errors import SpolaError
+from config.process import paths, programs
 
 
 def count(text: str) -> int:

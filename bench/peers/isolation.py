@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import psutil
 
 from config.errors import SpolaError
-from config.paths import is_root
+from config.process.paths import is_root
 
 
 def run_isolated(command: Sequence[str]) -> int:

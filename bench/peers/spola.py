@@ -8,7 +8,7 @@ import httpx
 
 from bench.peers.product import SLOTS, Product
 from bench.peers.stub import FILES, Stub
-from config import paths
+from config.process import paths
 from tests.doubles.server import Request
 from tests.doubles.slack import MENTION
 from tests.repos import commit, git

@@ -11,8 +11,8 @@ import httpx
 import psutil
 from huggingface_hub import snapshot_download
 
-from config import paths
-from config.programs import installed
+from config.process import paths
+from config.process.programs import installed
 from tests.ports import free_port
 from tests.world import until
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.recall.stage import WORKSPACE, questions, staged
-from config.memory import DEFAULT_MODEL
+from config.settings import DEFAULT_MODEL
 from memory.ranking import QuestionWords
 from memory.search import NOT_ENGLISH, Query
 from store.knowledge import fact_index, facts

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from config.load import load
-from config.memory import DEFAULT_MODEL
+from config.settings import DEFAULT_MODEL
 from memory.search import Search
 from spola.daemon.stores import open_stores
 from store.database import Database

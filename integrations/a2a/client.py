@@ -12,7 +12,7 @@ from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
 from a2a.client.errors import A2AClientError
 from a2a.utils import errors
 
-from config.remote_agents import RemoteAgent
+from config.tables.mcp_and_a2a import RemoteAgent
 from integrations.a2a import http, updates
 from integrations.bridge import Bridge, cause_of
 from kernel.models.caller import Halted

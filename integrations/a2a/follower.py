@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from config.backoff import retry_delay
-from config.remote_agents import RemoteAgent
+from config.process.backoff import retry_delay
+from config.tables.mcp_and_a2a import RemoteAgent
 from kernel.models.caller import Halted
 from ports.errors import ServiceError
 from store.tasks.delegations import Delegation

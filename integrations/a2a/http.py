@@ -5,7 +5,7 @@ from functools import cache
 
 import httpx
 
-from config.remote_agents import RemoteAgent
+from config.tables.mcp_and_a2a import RemoteAgent
 from ports.errors import ServiceError
 
 LARGEST_ANSWER = 4 * 2**20

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from config.remote_agents import RemoteAgent
+from config.tables.mcp_and_a2a import RemoteAgent
 from integrations.a2a.client import Remote
 from ports.channel import Delivery
 from ports.errors import ServiceError

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from config.remote_agents import RemoteAgent
+from config.tables.mcp_and_a2a import RemoteAgent
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
 from store.database import Tx
 from store.tasks import delegations, inbox, workers

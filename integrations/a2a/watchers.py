@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from config.remote_agents import RemoteAgent
+from config.tables.mcp_and_a2a import RemoteAgent
 from integrations.a2a.follower import Follower
 from store.database import Database
 from store.tasks import delegations, workers

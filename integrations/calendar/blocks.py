@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from icalendar.parser import Contentline, Contentlines
 
-from config.text import decode
+from config.parsing import decode
 from ports.errors import BadPayload
 
 _FOLD = re.compile(rb"\r?\n[ \t]")

@@ -4,8 +4,8 @@ import time
 
 import httpx2
 
-from config.bounded_http import BoundedTransport, ResponseTooLarge, ResponseTooSlow
 from config.errors import SpolaError
+from config.process.bounded_http import BoundedTransport, ResponseTooLarge, ResponseTooSlow
 from integrations.calendar.settings import Calendar
 
 _LARGEST = 25 * 2**20

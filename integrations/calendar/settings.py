@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, SecretStr, TypeAdapter, ValidationError, field_validator, model_validator
 
-from config.section import AnnouncingTable
-from config.values import Duration, ProtectedAddress, Secret, TimeOfDay, expanded
+from config.tables.values import AnnouncingTable, Duration, ProtectedAddress, Secret, TimeOfDay, expanded
 
 if TYPE_CHECKING:
     from config.settings import Workspace

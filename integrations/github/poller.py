@@ -10,7 +10,7 @@ import structlog
 
 from config.errors import SpolaError
 from config.settings import Workspace
-from config.spaces import UNBOUND_APPROVAL
+from config.tables.spaces import UNBOUND_APPROVAL
 from integrations.github.api import GitHubApi
 from integrations.github.conversation import time_of
 from integrations.github.lists import DELETABLE, Change, Hooks, Listing, Lookups, changes, vanished

@@ -4,9 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import SecretStr, ValidationInfo, field_validator, model_validator
 
-from config import text
-from config.section import ForgeTable
-from config.values import Duration, ProtectedAddress, Secret, beside_settings, shaped
+from config import parsing
+from config.tables.values import Duration, ForgeTable, ProtectedAddress, Secret, beside_settings, shaped
 
 RepoName = Annotated[str, shaped(r"[\w.-]+/[\w.-]+", 'an owner and a name, like "acme/shop"')]
 _LARGEST_KEY = 64 * 1024
@@ -36,7 +35,7 @@ class GitHub(ForgeTable):
         if "-----BEGIN" in given:
             return SecretStr(given.replace("\\n", "\n"))
         try:
-            return SecretStr(text.read(beside_settings(given, info), _LARGEST_KEY))
+            return SecretStr(parsing.read_text(beside_settings(given, info), _LARGEST_KEY))
         except ValueError:
             raise ValueError("is neither a PEM key nor the path of a readable one") from None
 

@@ -10,8 +10,8 @@ import httpx
 import structlog
 from pydantic import BaseModel, ValidationError
 
-from config import secrets_file
 from config.errors import SettingsError
+from config.secrets import secrets_file
 from integrations.mail.settings import Mail, OAuth2
 from ports.errors import ServiceError
 

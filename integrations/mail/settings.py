@@ -7,8 +7,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from config.section import Section
-from config.values import Count, Duration, Folded, ProtectedAddress, Secret, beside_settings, is_loopback, shaped
+from config.tables.values import (
+    Count,
+    Duration,
+    Folded,
+    ProtectedAddress,
+    Secret,
+    Section,
+    beside_settings,
+    is_loopback,
+    shaped,
+)
 
 
 def _address(value: str) -> str:

@@ -12,8 +12,8 @@ from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from config.bounded_http import AsyncBoundedTransport, ResponseTooLarge
-from config.mcp_servers import McpServer
+from config.process.bounded_http import AsyncBoundedTransport, ResponseTooLarge
+from config.tables.mcp_and_a2a import McpServer
 from integrations.bridge import Bridge, cause_of
 from integrations.mcp import stdio
 from kernel.models.caller import Halted

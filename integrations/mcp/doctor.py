@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from config import programs
 from config.load import Config
+from config.process import programs
 from integrations.mcp.client import McpClient
 from ports.errors import ServiceError
 from ports.setup import Check, Finding, failed, ok, warning

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from config.mcp_servers import Exposure, McpServer
-from config.workers import names
+from config.tables.mcp_and_a2a import Exposure, McpServer
+from config.tables.workers import names
 from kernel.models.base import ToolSpec
 from kernel.spill import clip
 from kernel.tools import Outcome, Tool, ToolError, Unchecked

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeVar
 
-from config.text import NotText, plain
+from config.parsing import BadFile, plain_text
 from integrations.base import Exported
 from integrations.slack.parse import SlackMessage, from_history
 from integrations.slack.source import names_of
@@ -159,7 +159,7 @@ class _Reader:
         """The objects of a file's array that have a text under `key`."""
         try:
             entries = self._array(name)
-        except NotText as error:
+        except BadFile as error:
             self._skip(error.about(name))
         except (json.JSONDecodeError, RecursionError) as error:
             self._skip(f"{name}: not valid JSON: {error}")
@@ -186,7 +186,7 @@ class _Reader:
         self.values += sum(map(content.count, (b",", b"{", b"[")))
         if self.values > MOST_VALUES:
             raise BadPayload(f"{self.path} holds more than {MOST_VALUES:,} JSON values; export fewer days")
-        entries = json.loads(plain(content))
+        entries = json.loads(plain_text(content))
         if not isinstance(entries, list):
             raise ValueError("it is not a JSON array")
         return entries

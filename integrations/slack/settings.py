@@ -4,8 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from config.section import ChatTable
-from config.values import Folded, ProtectedAddress, Secret
+from config.tables.values import ChatTable, Folded, ProtectedAddress, Secret
 
 SlackUser = Annotated[str, AfterValidator(str.upper)]
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from config.section import AnnouncingTable
 from config.settings import Workspace
-from config.values import ProtectedAddress
+from config.tables.values import AnnouncingTable, ProtectedAddress
 from integrations import clock
 from integrations.slack import VENDOR, manifest
 from integrations.slack.api import SlackApi

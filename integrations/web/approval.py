@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from config.values import is_loopback
+from config.tables.values import is_loopback
 from integrations.web.public_addresses import is_public
 from ports.errors import ServiceError
 from store.database import Tx

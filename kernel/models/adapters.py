@@ -1,6 +1,6 @@
 """Picks the adapter. Each SDK takes a second or two to import, so only the one in use is."""
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from kernel.models.base import Model
 
 

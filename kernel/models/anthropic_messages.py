@@ -7,7 +7,7 @@ from typing import assert_never
 
 import anthropic
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable, refused
 from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.usage import anthropic_usage

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from store.spend import Usage
 from store.tasks.entries import Image, Message, Reply
 

@@ -11,8 +11,8 @@ from typing import Protocol
 import structlog
 import tenacity
 
-from config import background, tracing
-from config.models import ModelChoice
+from config.process import background, tracing
+from config.tables.models import ModelChoice
 from kernel.context import bound_to, image_keys, size_of, size_of_prompt, without_images
 from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError, Prompt, prefix_of, refused

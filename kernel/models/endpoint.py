@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import httpx2
 
-from config.bounded_http import BoundedTransport, ResponseCutShort, ResponseTooLarge, ResponseTooSlow
-from config.models import ModelChoice
+from config.process.bounded_http import BoundedTransport, ResponseCutShort, ResponseTooLarge, ResponseTooSlow
+from config.tables.models import ModelChoice
 from kernel.models.api_errors import CHECK_THE_ADDRESS, error_for, error_in
 from kernel.models.base import Json, ModelError, Prompt
 from kernel.models.reasoning import answer_of

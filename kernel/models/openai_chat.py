@@ -7,7 +7,7 @@ from typing import assert_never
 
 import openai
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from kernel.models.api_errors import error_in
 from kernel.models.base import (
     CACHE,

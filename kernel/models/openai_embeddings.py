@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import openai
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from kernel.models.base import Json
 from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.usage import chat_usage

@@ -4,7 +4,7 @@ from typing import assert_never
 
 import openai
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from kernel.models.base import CACHE, FILTERED, SILENCE, Json, Prompt, ToolSpec, call_ids, data_url, portable, refused
 from kernel.models.endpoint import Endpoint, client_for
 from kernel.models.usage import responses_usage

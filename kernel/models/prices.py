@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from urllib.parse import urlsplit
 
-from config.models import ModelChoice
-from config.settings import Price
+from config.tables.models import ModelChoice, Price
 from store.spend import Usage
 
 Pricing = Callable[[Usage], float]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from kernel.models.base import Json, ModelError, Prompt
 from store.tasks.entries import Reply
 

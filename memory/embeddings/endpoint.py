@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from config.models import ModelChoice
-from config.settings import Price, Settings
+from config.settings import Settings
+from config.tables.models import ModelChoice, Price
 from kernel.context import tokens_in
 from kernel.models.base import ModelError
 from kernel.models.caller import OverBudget, Payer

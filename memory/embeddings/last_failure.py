@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 
 from config.load import Config
-from config.memory import Embeddings
+from config.settings import Embeddings
 
 
 class LastFailure:

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from config import paths
+from config.process import paths
 from memory.embeddings import server
 from memory.embeddings.base import Unavailable, Vectors, checked
 

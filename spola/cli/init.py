@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from config.progress import progress
+from config.process.progress import progress
 from ports import vendors
 from spola.cli import output
 from spola.cli.app import ConfigFile
@@ -73,7 +73,7 @@ def init(
         given[_FLAGS[name].name] = {True: "yes", False: "no"}[value] if isinstance(value, bool) else value
 
     with progress("Starting"):
-        from config import paths
+        from config.process import paths
         from spola.setup.init import wizard
         from spola.setup.init.draft import Draft
 

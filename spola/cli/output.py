@@ -11,7 +11,7 @@ from dataclasses import asdict, is_dataclass
 from datetime import datetime
 from typing import Any
 
-from config.progress import aside
+from config.process.progress import aside
 from spola.wording import one_line
 
 # Makes a table's cell from its row.

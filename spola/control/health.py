@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from config.models import NO_MODEL
+from config.tables.models import NO_MODEL
 from ports import vendors
 from store import cards, spend, workspaces
 from store.coordination import heartbeats

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from config.errors import SpolaError, UsageError
-from config.text import decode
+from config.parsing import decode
 from integrations import registry
 from integrations.base import SavedFile
 from ports import vendors

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from config.errors import SpolaError, UsageError
 from config.load import Config
-from config.models import NO_MODEL
+from config.tables.models import NO_MODEL
 from kernel.models.base import ModelError, Prompt, as_object, prompt_file
 from kernel.models.caller import Caller, OverBudget, Payer
 from kernel.tools import Outcome, Parameters, Tool

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.settings import Workspace
-from config.spaces import UNBOUND_APPROVAL, Terms
+from config.tables.spaces import UNBOUND_APPROVAL, Terms
 from integrations import registry
 from integrations.localgit import repos
 from ports.mandate import is_local

@@ -16,9 +16,9 @@ from typing import Any, Self
 import psutil
 
 from config.errors import SpolaError
-from config.paths import is_root
-from config.programs import server
-from config.progress import progress
+from config.process.paths import is_root
+from config.process.programs import server
+from config.process.progress import progress
 from store.server import make_database
 
 _START_SECONDS, _TRIES = 120, 10

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, as_completed
 from enum import StrEnum
 
-from config import background
+from config.process import background
 
 RETIRE = signal.SIGUSR1
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from config import paths
 from config.errors import SpolaError
 from config.load import Config
-from config.progress import progress
+from config.process import paths
+from config.process.progress import progress
 from spola.daemon.embedded import Embedded
 from store.database import Database
 from store.migrate import make_tables

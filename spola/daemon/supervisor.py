@@ -16,8 +16,8 @@ from typing import NoReturn
 
 import structlog
 
-from config import tracing
 from config.errors import SpolaError
+from config.process import tracing
 from spola.daemon import lifecycle
 from spola.daemon.lifecycle import Lifecycle, Report
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from config.errors import SpolaError
 from config.load import Config
-from config.programs import own_command
+from config.process.programs import own_command
 from store.coordination import heartbeats
 from store.database import Database, StoreDown
 from store.tasks import jobs, workers

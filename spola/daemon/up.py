@@ -15,9 +15,9 @@ from pathlib import Path
 
 import structlog
 
-from config import logs
 from config.errors import SettingsError, SpolaError
 from config.load import Config
+from config.process import logs
 from spola.daemon import control_socket, processes, reloading
 from spola.daemon.control_socket import ControlSocket, DaemonStatus
 from spola.daemon.stores import Stores, open_stores

@@ -9,10 +9,9 @@ from functools import cached_property
 
 import structlog
 
-from config import extras, tracing
 from config.errors import SpolaError
-from config.models import NoModel
-from config.settings import ModelRole
+from config.process import extras, tracing
+from config.tables.models import ModelRole, NoModel
 from kernel.models.caller import Caller
 from memory.search import Search
 from spola.daemon.lifecycle import Lifecycle, in_background

@@ -12,8 +12,8 @@ from string import Template
 
 import httpx
 
-from config import programs
 from config.load import Config, load
+from config.process import programs
 from spola.demo.fakes import scripted_model
 from spola.demo.fakes.actions import ActionsStandIn
 from spola.demo.fakes.github import GitHubStandIn

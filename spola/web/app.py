@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from config.extras import MissingExtra
+from config.process.extras import MissingExtra
 from ports import vendors
 from ports.errors import BadPayload, BadSignature
 from ports.source import Webhook

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 from pydantic import TypeAdapter
 
-from config.values import Duration
+from config.tables.values import Duration
 from ports.events import Place, Trigger
 from ports.mandate import Mandate
 from store.database import Tx, new_id

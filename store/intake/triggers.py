@@ -5,7 +5,7 @@ from dataclasses import asdict
 from datetime import UTC, timedelta
 from typing import Literal
 
-from config.redact import map_strings
+from config.secrets.redact import map_strings
 from ports.events import Arrival, Attachment, Data, Event, Marks, State, Trigger, Verdict
 from ports.mandate import Mandate
 from ports.source import Origin

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from config.redact import map_strings
+from config.secrets.redact import map_strings
 from store.database import Tx, clean
 
 

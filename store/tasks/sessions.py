@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from config.backoff import retry_delay
+from config.process.backoff import retry_delay
 from store.database import Database, Tx, new_id
 
 Role = Literal["router", "worker"]

@@ -4,10 +4,9 @@ import os
 
 import pytest
 
-from config import agent_files, skills
-from config.agent_files import BadFolder, Entry
+from config import agent_files
+from config.agent_files import BadFolder, Entry, Skill
 from config.agent_folders import Agent, shipped, shipped_files
-from config.skills import Skill
 from tests.agent_folders import MANIFEST, PROMPT, SCRIBE, SKILL, as_bytes, write
 from work.definitions import parse
 
@@ -44,7 +43,10 @@ def test_only_the_coder_can_change_a_repository_and_only_the_researcher_can_fetc
 def test_every_way_of_saving_gives_the_same_agent(save):
     files = {path: save(text) for path, text in SCRIBE.items()}
     assert parse("scribe", files) == READ
-    assert skills.body(files, "release-notes") == "Group the changes by what users notice. See references/tone.md."
+    assert (
+        agent_files.skill_instructions(files, "release-notes")
+        == "Group the changes by what users notice. See references/tone.md."
+    )
 
 
 def test_letter_case_stray_spaces_and_litter_do_not_matter(tmp_path):

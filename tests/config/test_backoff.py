@@ -1,4 +1,4 @@
-from config.backoff import retry_delay
+from config.process.backoff import retry_delay
 
 
 def test_the_delay_doubles_up_to_its_limit():

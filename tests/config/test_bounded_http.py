@@ -3,7 +3,7 @@ import asyncio
 import httpx2
 import pytest
 
-from config.bounded_http import AsyncBoundedTransport, BoundedTransport, ResponseTooLarge, ResponseTooSlow
+from config.process.bounded_http import AsyncBoundedTransport, BoundedTransport, ResponseTooLarge, ResponseTooSlow
 from tests.doubles.flood import TOO_LARGE, TOO_SLOW, Flood
 
 

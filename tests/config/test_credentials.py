@@ -6,8 +6,8 @@ import string
 
 import pytest
 
-from config.credentials import Scanner, is_credential_file
-from config.redact import Redactor
+from config.secrets.redact import Redactor
+from config.secrets.scanner import Scanner, is_credential_file
 
 
 def made_up(length, letters=string.ascii_letters + string.digits, seed=0):

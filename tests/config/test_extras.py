@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from config import extras
+from config.process import extras
 from config.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -68,7 +68,7 @@ def test_in_the_private_environment_an_extra_installs_at_its_locked_version_once
     shutil.copytree(ROOT / "config", tmp_path / "config")
     (tmp_path / "pyproject.toml").write_text('[project.optional-dependencies]\na2a = ["a2a-sdk"]')
     (tmp_path / "requirements-extras.lock").write_text("a2a-sdk==1")
-    code = "from config import extras; extras.require('a2a'); import made_up; print('version', made_up.VERSION)"
+    code = "from config.process import extras; extras.require('a2a'); import made_up; print('version', made_up.VERSION)"
     assert "pip failed" in run(python, code, tmp_path, ROOT)
 
     for version in (1, 2):

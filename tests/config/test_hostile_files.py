@@ -130,7 +130,7 @@ from pathlib import Path
 from config import agent_files, agent_folders, load
 from config.errors import UsageError
 from spola.web.console.experiences import reading
-from triggers.errors import BadPayload
+from ports.errors import BadPayload
 from integrations.slack import export
 
 readers = {

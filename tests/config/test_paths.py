@@ -1,6 +1,6 @@
 import pytest
 
-from config import paths
+from config.process import paths
 
 
 @pytest.mark.parametrize(("before", "after"), [(0o755, 0o700), (0o1777, 0o1777)])

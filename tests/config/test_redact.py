@@ -6,7 +6,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 
 SECRET = 'tr0ub/4dor?~ "é">>>' + "x7Yq" * 15
 RAW = SECRET.encode()

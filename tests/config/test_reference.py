@@ -8,7 +8,7 @@ from typing import Annotated
 import pytest
 from pydantic import TypeAdapter
 
-from config import agent_folders, keys
+from config import agent_folders, parsing
 from config.load import load
 from config.settings import Settings
 from tests.formats.names import keys_of
@@ -16,7 +16,7 @@ from tests.world import toml
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/settings.md").read_text()
-MODELS = {path: keys.entry_of(kind) or kind for path, kind in keys_of(Settings)}
+MODELS = {path: parsing.entry_of(kind) or kind for path, kind in keys_of(Settings)}
 EXAMPLES = {
     f"{file.name}-{number}": text
     for file in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
@@ -36,11 +36,13 @@ def documented():
 
 def test_the_reference_has_every_key_with_its_default():
     tables = documented()
-    for model in {Settings, *filter(keys.fields_of, MODELS.values())}:
+    for model in {Settings, *filter(parsing.fields_of, MODELS.values())}:
         if model not in tables and any(issubclass(other, model) for other in tables):
             continue  # A fallback has the keys of a role.
         stated = tables.get(model, {})
-        inner = {name for name, kind in keys.fields_of(model).items() if keys.fields_of(keys.entry_of(kind) or kind)}
+        inner = {
+            name for name, kind in parsing.fields_of(model).items() if parsing.fields_of(parsing.entry_of(kind) or kind)
+        }
         assert set(stated) | inner == set(model.model_fields), f"docs/settings.md is out of step with {model.__name__}"
         for name, said in stated.items():
             field = model.model_fields[name]

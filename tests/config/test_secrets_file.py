@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from config import programs, secrets_file
 from config.errors import SettingsError
 from config.load import load
+from config.process import programs
+from config.secrets import secrets_file
 from workers.sandbox.host import Host
 
 PEM = "-----BEGIN PRIVATE KEY-----\nQUJD\nREVG\n-----END PRIVATE KEY-----"

@@ -6,7 +6,7 @@ import pytest
 
 from config.errors import SettingsError
 from config.load import load
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 
 SLACK = '[workspaces.acme.slack]\nbot_token = "t"\nsigning_secret = "s"\n'
 
@@ -32,7 +32,7 @@ def read(tmp_path):
         (SLACK + 'allowed_users = "U1"', "allowed_users: must be a list"),
         (SLACK + 'api_url = "http://slack.example/api/"', "api_url: would send a token unencrypted"),
         ('[workspaces.acme]\nmode = "loud"', "workspaces.acme.mode: must be 'shadow', 'mention' or 'proactive'"),
-        ('[workspaces.acme.spaces."acme/shop"]\nsetup = "x"', 'spaces."acme/shop" is neither in github.repos'),
+        ('[workspaces.acme.spaces."acme/shop"]\nsetup = "x"', 'spaces."acme/shop" is neither in the repos of a forge'),
         ('[workspaces.acme.spaces."/srv/a"]\nsetpu = "x"', 'spaces."/srv/a".setpu: unknown key; did you mean setup?'),
         ("[workspaces.acme.github]\nrepos = []", "needs token, or both app_id and private_key"),
         ('[server]\nport = "high"', "server.port"),
@@ -116,7 +116,7 @@ def test_a_keys_file_is_found_beside_the_settings_and_read_as_text(read, tmp_pat
 
 
 def test_a_logger_in_use_learns_the_secrets_of_reloaded_settings():
-    script = """import structlog; from config import logs; from config.redact import Redactor
+    script = """import structlog; from config.process import logs; from config.secrets.redact import Redactor
 log = structlog.get_logger()
 for secrets in ([], ["a-later-secret"]):
     logs.configure(Redactor(secrets))

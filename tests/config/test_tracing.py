@@ -40,7 +40,7 @@ def attributes(span):
 
 def run(home, script, settings="[workspaces.default]", **variables):
     (home / "spola.toml").write_text(settings)
-    head = "import os, sys, threading\nfrom config.load import load\nfrom config.tracing import *\nconfigure(load())\n"
+    head = "import os, sys, threading\nfrom config.load import load\nfrom config.process.tracing import *\nconfigure(load())\n"
     env = {name: value for name, value in clean_environ(SPOLA_HOME=str(home)).items() if not name.startswith("OTEL_")}
     done = subprocess.run(
         [sys.executable, "-c", head + textwrap.dedent(script)], env=env | variables, capture_output=True, text=True

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from config import programs
 from config.load import load
+from config.process import programs
 from config.settings import Workspace
 from integrations import registry
 from memory import evolve

@@ -7,7 +7,7 @@ import threading
 import pytest
 import redis
 
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from store.database import Database, StoreDown
 from tests.doubles.model import call, dispatch, steps
 from tests.doubles.server import Response

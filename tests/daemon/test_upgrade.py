@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from store import migrate, workspaces
 from store.database import Database
 from tests.world import until

@@ -14,8 +14,9 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from config import agent_folders, programs
-from config.redact import Redactor
+from config import agent_folders
+from config.process import programs
+from config.secrets.redact import Redactor
 from ports.mandate import Mandate
 from spola.daemon.embedded import Embedded
 from store import agents, outbox

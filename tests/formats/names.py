@@ -4,7 +4,7 @@ import ast
 import importlib
 from typing import get_origin
 
-from config import keys
+from config import parsing
 from config.agent_folders import Manifest
 from config.load import load
 from config.settings import Settings
@@ -31,9 +31,9 @@ def commands(command, words="spola"):
 
 def keys_of(kind, prefix=""):
     """Each key's pattern, with its type."""
-    if entry := keys.entry_of(kind):
+    if entry := parsing.entry_of(kind):
         yield from keys_of(entry, f"{prefix}*." if get_origin(kind) is dict else prefix)
-    for name, inner in keys.fields_of(kind).items():
+    for name, inner in parsing.fields_of(kind).items():
         yield prefix + name, inner
         yield from keys_of(inner, f"{prefix}{name}.")
 
@@ -61,7 +61,7 @@ def model_tools():
                     kind = importlib.import_module(".".join(parts))
                     for attribute in ast.unparse(parameters).split("."):
                         kind = getattr(kind, attribute, None)
-                    yield from (f"tool {roles[parts[0]]} {name} {argument}" for argument in keys.fields_of(kind))
+                    yield from (f"tool {roles[parts[0]]} {name} {argument}" for argument in parsing.fields_of(kind))
 
 
 def today():

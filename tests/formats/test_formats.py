@@ -7,7 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from config.settings import Workspace
 from store import agents, cards, migrate, spaces
 from store.backup import file_format

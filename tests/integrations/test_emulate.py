@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from config import paths, programs
+from config.process import paths, programs
 from config.settings import Workspace
 from integrations.github.api import GitHubApi
 from integrations.github.channel import GitHubChannel

@@ -3,8 +3,8 @@
 import threading
 from dataclasses import replace
 
-from config.models import ModelChoice
-from config.settings import Budget, Price
+from config.settings import Budget
+from config.tables.models import ModelChoice, Price
 from kernel.models.base import Prompt, ToolSpec
 from kernel.models.caller import Payer
 from store import spend

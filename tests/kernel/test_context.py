@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from config.models import choose
-from config.settings import Models
+from config.tables.models import Models, choose
 from kernel import compaction, context
 from kernel.models.base import Prompt
 from kernel.models.prices import pricing_for

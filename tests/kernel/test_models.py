@@ -2,7 +2,7 @@
 
 import pytest
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from kernel.models.adapters import adapter_for
 from kernel.models.api_errors import error_for
 from kernel.models.base import ModelError, Prompt, ToolSpec, portable, prefix_of

@@ -1,6 +1,6 @@
 import pytest
 
-from config.models import ModelChoice
+from config.tables.models import ModelChoice
 from kernel.models.prices import pricing_for
 from store.spend import Usage
 

@@ -11,7 +11,7 @@ import uvicorn
 from starlette.testclient import TestClient
 
 from config.load import load
-from config.models import NO_MODEL
+from config.tables.models import NO_MODEL
 from spola.control.access import sign_in
 from spola.web.app import create_app
 from spola.web.connections import Connection

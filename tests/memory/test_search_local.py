@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from config.load import load
-from config.memory import DEFAULT_MODEL
+from config.settings import DEFAULT_MODEL
 from memory.embeddings.base import Unavailable, Vectors, joined
 from memory.embeddings.local import Local
 from memory.search import NOT_ENGLISH, Search

@@ -5,7 +5,7 @@ import pytest
 
 from config.errors import SettingsError, SpolaError
 from config.load import load
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from memory.search import NOT_EMBEDDED, Search
 from store import spend, workspaces
 from store.backup import backups

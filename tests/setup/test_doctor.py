@@ -11,11 +11,11 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from config import programs
 from config.errors import SpolaError
 from config.load import load
-from config.paths import cache_folder
-from config.redact import Redactor
+from config.process import programs
+from config.process.paths import cache_folder
+from config.secrets.redact import Redactor
 from integrations import clock
 from ports.setup import Check, ok
 from spola.setup.doctor import examination, machine, sandbox, stores

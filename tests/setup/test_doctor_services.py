@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from config.load import load
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from config.settings import Workspace
 from integrations.calendar import doctor as calendars
 from integrations.github.settings import GitHub

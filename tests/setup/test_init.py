@@ -13,8 +13,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from config import secrets_file
 from config.load import load
+from config.secrets import secrets_file
 from integrations.github.setup.access import PERMISSIONS
 from integrations.github.setup.app_creation import site_of
 from integrations.slack.manifest import manifest

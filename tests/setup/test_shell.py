@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from config.progress import progress
+from config.process.progress import progress
 from tests import command_reference
 from tests.world import SPOLA, clean_environ, until
 

@@ -11,9 +11,9 @@ import psycopg
 import pytest
 import redis
 
-from config import programs
 from config.errors import SpolaError
 from config.load import load
+from config.process import programs
 from spola.daemon import processes
 from spola.daemon.stores import open_stores
 from spola.setup.doctor import stores as doctor

@@ -3,7 +3,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from config.errors import SpolaError
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from store import workspaces
 from store.coordination import sweep
 from store.database import Database

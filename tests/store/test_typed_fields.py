@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from config.errors import SpolaError
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from ports.events import Action, Marks
 from spola.control import health
 from spola.daemon.roles.watching import WatcherId, Watching

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from spola.web.metrics import StoreCollector
 from store.database import Database
 from tests.doubles.model import call, steps

@@ -11,9 +11,9 @@ import psycopg
 import pytest
 
 from config.errors import SpolaError
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from config.settings import Workspace
-from config.spaces import Terms
+from config.tables.spaces import Terms
 from ports.events import Arrival, Event, Place
 from ports.mandate import Mandate
 from store import migrate, outbox, spaces, workspaces

@@ -8,7 +8,7 @@ import pytest
 
 from config.errors import SpolaError
 from config.settings import Workspace
-from config.spaces import Terms
+from config.tables.spaces import Terms
 from ports.mandate import Mandate
 from store import spaces
 from store.backup import backups

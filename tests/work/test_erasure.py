@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from config.approvals import Approvals
+from config.tables.workers import Approvals
 from kernel import context
 from ports.mandate import Mandate
 from spola.control.knowledge import memory

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from config.approvals import Approvals
 from config.errors import SpolaError
+from config.tables.workers import Approvals
 from ports.mandate import Mandate
 from spola.control.cards import decisions
 from spola.control.tasks import steering

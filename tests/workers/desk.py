@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from config import programs
 from config.load import load
+from config.process import programs
 from kernel.tools import Outcome, ToolError
 from ports.mandate import Mandate
 from spola.daemon.services import connect

@@ -3,8 +3,8 @@
 import contextlib
 import threading
 
-from config import programs
 from config.load import load
+from config.process import programs
 from integrations.mcp.client import McpClient
 from tests.world import toml
 from workers.sandbox.host import Host

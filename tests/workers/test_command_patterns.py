@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from config.approvals import Approvals
+from config.tables.workers import Approvals
 from workers.approvals import described
 from workers.command_patterns import UNCHECKED, first_match
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from config.mcp_servers import McpServer
+from config.tables.mcp_and_a2a import McpServer
 from integrations.mcp.client import RemoteTool
 from integrations.mcp.tools import exposures_refused, is_within_mandate
 from ports.mandate import Mandate

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from config import agent_folders
 from config.settings import Settings
-from config.workers import TOOLS
+from config.tables.workers import TOOLS
 from workers.run_context import RunContext, hosts_of
 
 

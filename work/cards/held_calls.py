@@ -3,7 +3,7 @@
 import hashlib
 from datetime import timedelta
 
-from config.approvals import Approvals
+from config.tables.workers import Approvals
 from store import cards, outbox
 from store.cards import Card, Proposal
 from store.database import Tx

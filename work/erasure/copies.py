@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from config.redact import map_strings
+from config.secrets.redact import map_strings
 from ports.events import Trigger
 from store import cards
 from store.database import Tx

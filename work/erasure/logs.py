@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from config.redact import map_strings
+from config.secrets.redact import map_strings
 from store.database import Tx
 from store.erasure import log_text
 from store.erasure.log_text import Body, Line

@@ -11,7 +11,7 @@ from cronsim import CronSimError
 from pydantic import TypeAdapter, ValidationError
 
 from config.errors import UsageError
-from config.values import Duration, TimeZone
+from config.tables.values import Duration, TimeZone
 from ports import vendors
 from ports.events import Trigger
 from store.intake.schedules import Pattern

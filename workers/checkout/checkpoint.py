@@ -3,7 +3,7 @@
 import re
 import time
 
-from config.workers import Workers
+from config.tables.workers import Workers
 from ports.sandbox import FileError, Sandbox
 from store.tasks import workers
 from store.tasks.sessions import Lease

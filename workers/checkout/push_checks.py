@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from config.credentials import Scanner, Secret, is_credential_file
+from config.secrets.scanner import Scanner, Secret, is_credential_file
 from kernel.tools import ToolError
 from workers.checkout.outgoing import LINK, SUBMODULE, Outgoing, Version
 from workers.checkout.tree_state import NESTED, TreeState, named

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import structlog
 
-from config.environments import Container
-from config.paths import is_root
+from config.process.paths import is_root
+from config.tables.workers import Container
 from ports.sandbox import SandboxError
 from workers.sandbox.launch import LOADER, SOCKET, Launch
 from workers.sandbox.layout import HOME, PROCESSES, PROXY_SOCKET, TMP_BYTES, TREE, owner, prepare_folder

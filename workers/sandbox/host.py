@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from config.load import Config
-from config.mcp_servers import McpServer
-from config.spaces import Space
-from config.workers import EnvironmentName
+from config.tables.mcp_and_a2a import McpServer
+from config.tables.spaces import Space
+from config.tables.workers import EnvironmentName
 from ports.sandbox import FileError, Sandbox, SandboxError
 from store.git import IDENTITY
 from workers.environment.registries import registries

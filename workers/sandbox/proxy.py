@@ -14,7 +14,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import structlog
 
-from config.values import is_loopback
+from config.tables.values import is_loopback
 from workers.sandbox.inside.ports import TUNNEL_OPEN, join
 
 log = structlog.get_logger()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import structlog
 
-from config.environments import Ssh
+from config.tables.workers import Ssh
 from ports.sandbox import SandboxError
 from workers.sandbox.launch import LOADER, SOCKET, Launch, program
 from workers.sandbox.layout import TREE

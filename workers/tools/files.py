@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
-from config.redact import MARK
+from config.secrets.redact import MARK
 from kernel.spill import clip
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from ports.sandbox import FileError

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from config.credentials import Scanner
+from config.secrets.scanner import Scanner
 from kernel.spill import clip
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
 from ports import vendors

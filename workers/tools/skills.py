@@ -6,9 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from config import skills
-from config.agent_files import SKILL, Files, as_text, is_script
-from config.skills import Skill
+from config.agent_files import SKILL, Files, Skill, as_text, is_script, skill_files, skill_instructions, skills_in
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from ports.sandbox import FileError, Sandbox
 from store import agents
@@ -37,14 +35,16 @@ def _load(run: RunContext, call: LoadSkill) -> Outcome:
     with run.lease.tx() as tx:
         folder = agents.files(tx, run.agent.name)
     name = call.name.strip().lower()
-    if SKILL not in (files := skills.files_of(folder, name)):
-        known = ", ".join(skill.name for skill in skills.every(folder))
+    if SKILL not in (files := skill_files(folder, name)):
+        known = ", ".join(skill.name for skill in skills_in(folder))
         raise ToolError(f"there is no skill {call.name[:80]!r}; the skills are: {known}")
     if call.file:
         text = _file(files, call.file)
     else:
         others = ", ".join(path for path in files if path != SKILL)
-        text = skills.body(folder, name) + (f"\n\n[Its other files, for `file` or `place`: {others}]" if others else "")
+        text = skill_instructions(folder, name) + (
+            f"\n\n[Its other files, for `file` or `place`: {others}]" if others else ""
+        )
     if call.place:
         text += f"\n\n[Its files are now in {_place(run.working_copy.sandbox, name, files)}.]"
     return Outcome(text)

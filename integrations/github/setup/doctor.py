@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from config.settings import Workspace
-from config.spaces import UNBOUND_APPROVAL
+from config.tables.spaces import UNBOUND_APPROVAL
 from integrations import clock
 from integrations.github import forge
 from integrations.github.api import GitHubApi

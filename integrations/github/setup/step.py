@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from config.values import ProtectedAddress
+from config.tables.values import ProtectedAddress
 from integrations.github import VENDOR
 from integrations.github.settings import GitHub
 from integrations.github.setup import app_creation, doctor

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from config.errors import SpolaError
-from config.progress import progress
+from config.process.progress import progress
 from memory.search import Search
 from spola.cli import output
 from spola.cli.options import Cli, Group, Limit, MemberCli, command

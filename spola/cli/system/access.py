@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from config import extras, logs
+from config.process import extras, logs
 from memory.search import Search
 from spola.cli import shapes
 from spola.cli.app import ConfigFile

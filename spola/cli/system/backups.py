@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option, confirm
 
 from config.errors import SpolaError, UsageError
-from config.progress import progress
+from config.process.progress import progress
 from spola.cli.options import Cli, GlobalCli, command
 from spola.control.access import erasing
 from store.backup import backups

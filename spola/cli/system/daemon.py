@@ -44,6 +44,6 @@ def demo(scripted: Scripted = False) -> None:
 
 
 def download(prefix: Path, packages: list[str]) -> None:
-    from config import programs
+    from config.process import programs
 
     programs.download(packages, prefix)

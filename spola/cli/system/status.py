@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from config import paths
 from config.errors import SpolaError, UsageError
 from config.load import choose_workspace
-from config.models import NO_MODEL
-from config.progress import progress
-from config.redact import Redactor
+from config.process import paths
+from config.process.progress import progress
+from config.secrets.redact import Redactor
+from config.tables.models import NO_MODEL
 from memory.embeddings.last_failure import LastFailure
 from spola.cli import output
 from spola.cli.options import Cli, GlobalCli, command

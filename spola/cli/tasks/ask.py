@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from config.errors import SettingsError, SpolaError
-from config.models import NO_MODEL
+from config.tables.models import NO_MODEL
 from kernel.models.base import as_object
 from spola.cli import output, shapes
 from spola.cli.options import Cli, MemberCli, command

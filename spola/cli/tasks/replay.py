@@ -7,10 +7,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from config import logs
 from config.errors import SettingsError, SpolaError
-from config.models import NO_MODEL
-from config.progress import progress
+from config.process import logs
+from config.process.progress import progress
+from config.tables.models import NO_MODEL
 from kernel.models.caller import Payer
 from spola.cli import output
 from spola.cli.options import Cli, command

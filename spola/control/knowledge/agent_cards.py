@@ -6,7 +6,7 @@ import re
 
 from config.agent_files import MANIFEST, PROMPT, Files, as_text
 from config.agent_folders import Agent
-from config.workers import names
+from config.tables.workers import names
 from store.agents import Origin
 
 _EVERY_TOOL = "all but fetch, those of MCP servers included"

@@ -3,7 +3,7 @@
 import threading
 
 from config.errors import SettingsError, SpolaError
-from config.models import NO_MODEL
+from config.tables.models import NO_MODEL
 from kernel.models.base import ModelError
 from kernel.models.caller import OverBudget
 from memory.coherence import Coherence

@@ -9,9 +9,9 @@ from pathlib import Path
 from config import agent_files, agent_folders
 from config.agent_files import MANIFEST, PROMPT, BadFolder, Files, as_text
 from config.agent_folders import Agent, valid_name
-from config.credentials import Scanner, is_credential_file
 from config.errors import SpolaError, UsageError
 from config.load import Config
+from config.secrets.scanner import Scanner, is_credential_file
 from memory import evolve
 from spola.control.client import Client
 from store import agents

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from config.errors import SpolaError
-from config.models import NO_MODEL
-from config.settings import ModelRole, Workspace
+from config.settings import Workspace
+from config.tables.models import NO_MODEL, ModelRole
 from kernel.models.base import ModelError, Prompt, as_object
 from kernel.models.caller import Caller, OverBudget, Payer
 from memory import inline

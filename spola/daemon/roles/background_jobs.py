@@ -5,8 +5,8 @@ import threading
 
 import structlog
 
-from config.backoff import retry_delay
 from config.errors import SpolaError
+from config.process.backoff import retry_delay
 from kernel.models.base import ModelError
 from kernel.models.caller import Halted, OverBudget, Payer
 from memory.coherence import Coherence

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from config.models import NoModel
+from config.tables.models import NoModel
 from router.model_policy import ModelPolicy
 from router.policy import Policy
 from router.turn import Turn

@@ -7,8 +7,8 @@ from functools import partial
 
 import structlog
 
-from config.backoff import retry_delay
 from config.errors import SpolaError
+from config.process.backoff import retry_delay
 from ports.source import Watcher
 from spola.daemon.lifecycle import in_background
 from store.coordination.heartbeats import ProcessWarning

@@ -4,9 +4,9 @@ from functools import partial
 
 import structlog
 
-from config import programs
 from config.errors import SpolaError
-from config.models import NoModel
+from config.process import programs
+from config.tables.models import NoModel
 from integrations import registry
 from spola.daemon.lifecycle import Lifecycle, Report, in_background
 from spola.daemon.roles.background_jobs import BackgroundJobs

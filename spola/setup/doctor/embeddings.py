@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from config import background
 from config.load import Config
+from config.process import background
 from memory.embeddings.base import Embedder, Unavailable, joined
 from memory.embeddings.local import Local
 from memory.search import Search

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from config import extras, paths
 from config.errors import SettingsError, SpolaError
 from config.load import Config, load
-from config.redact import Redactor
+from config.process import extras, paths
+from config.secrets.redact import Redactor
 from config.settings import Settings
 from integrations import registry
 from ports import vendors

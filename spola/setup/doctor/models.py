@@ -9,8 +9,7 @@ from threading import Lock
 from typing import get_args
 
 from config.load import Config
-from config.models import NO_MODEL, ModelChoice
-from config.settings import ModelRole
+from config.tables.models import NO_MODEL, ModelChoice, ModelRole
 from kernel.models.adapters import adapter_for
 from kernel.models.api_errors import CALL_TOOLS
 from kernel.models.base import ModelError, Prompt, ToolSpec, as_object

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from config import programs
 from config.load import Config
-from config.workers import EnvironmentName
+from config.process import programs
+from config.tables.workers import EnvironmentName
 from ports.setup import Check, Finding, failed, ok, warning
 from workers.sandbox.host import Host
 

@@ -6,8 +6,8 @@ An answer is named after its flag (`--repo`), or, if it is a secret, after its v
 from collections.abc import Callable, Mapping, Sequence
 
 from config.errors import SpolaError, UsageError
-from config.progress import progress
-from config.redact import Redactor
+from config.process.progress import progress
+from config.secrets.redact import Redactor
 from ports.setup import Check, Question, Reading, Terminal
 from spola.setup.doctor.findings import run_all
 from spola.setup.init import terminal

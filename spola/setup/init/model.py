@@ -5,9 +5,8 @@ from functools import partial
 
 from pydantic import SecretStr
 
-from config.models import choose
-from config.settings import Models, RoleKeys
-from config.values import WebAddress
+from config.tables.models import Models, RoleKeys, choose
+from config.tables.values import WebAddress
 from ports.setup import Check, as_token, as_type
 from spola.setup.doctor import models
 from spola.setup.init import terminal

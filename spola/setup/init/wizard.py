@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from config import paths, secrets_file
 from config.errors import UsageError
+from config.process import paths
+from config.secrets import secrets_file
 from config.settings import Store, WorkspaceName
 from integrations import registry
 from ports.setup import as_type

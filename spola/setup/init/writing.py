@@ -12,9 +12,9 @@ from pathlib import Path
 
 import jinja2
 
-from config import secrets_file
 from config.errors import SpolaError
 from config.load import load
+from config.secrets import secrets_file
 from config.settings import Budget, Server
 from ports.setup import Step
 from spola.setup.init import model

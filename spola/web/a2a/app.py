@@ -2,7 +2,7 @@
 
 from starlette.applications import Starlette
 
-from config import extras
+from config.process import extras
 from spola.web.front import Front
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 from authlib.integrations.starlette_client import OAuth
 
-from config.console import Oidc
 from config.errors import SpolaError
+from config.settings import Oidc
 
 _KEPT_SECONDS = 300
 _clients: dict[Oidc, tuple[float, Any]] = {}  # The client for each provider, and when it expires.

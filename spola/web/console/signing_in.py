@@ -8,9 +8,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from config.console import Oidc
 from config.errors import SpolaError
-from config.section import ChatTable
+from config.settings import Oidc
+from config.tables.values import ChatTable
 from ports import vendors
 from spola.control.access import sign_in
 from spola.web.console.page_request import PageRequest

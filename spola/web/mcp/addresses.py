@@ -7,7 +7,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.requests import HTTPConnection
 
 from config.settings import Server
-from config.values import is_loopback
+from config.tables.values import is_loopback
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 

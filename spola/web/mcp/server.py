@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from config.errors import SpolaError
-from config.redact import map_strings
+from config.secrets.redact import map_strings
 from kernel.tools import ToolError, problems_in
 from spola.control.access.mcp_access import Credential
 from spola.web.front import Front

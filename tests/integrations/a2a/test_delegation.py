@@ -10,7 +10,7 @@ import pytest
 
 from config.errors import SpolaError
 from config.load import load
-from config.remote_agents import RemoteAgent
+from config.tables.mcp_and_a2a import RemoteAgent
 from integrations.a2a.client import Remote
 from integrations.a2a.http import LARGEST_ANSWER
 from integrations.a2a.tools import Delegate, delegate

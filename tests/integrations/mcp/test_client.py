@@ -8,9 +8,9 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from config.mcp_servers import McpServer
-from config.redact import Redactor
+from config.secrets.redact import Redactor
 from config.settings import Settings
+from config.tables.mcp_and_a2a import McpServer
 from integrations.mcp.specs import names_for, portable
 from ports.errors import ServiceError
 from tests.doubles import mcp_tracker

@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from config import programs
 from config.load import load
+from config.process import programs
 from tests.doubles.podman import Podman
 from tests.doubles.sshd import Sshd
 from tests.programs import require

@@ -78,7 +78,7 @@ DAEMON = """
 import sys, threading
 from pathlib import Path
 from config.load import load
-from config import programs
+from config.process import programs
 from workers.sandbox.host import Host
 folder = Path(sys.argv[1])
 host = Host(load(home=folder.parent, environ={}), programs.bubblewrap())

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from config.workers import Workers
+from config.tables.workers import Workers
 from tests.workers.sandbox.kinds import every_kind, only
 from tests.world import until
 from workers.sandbox import layout

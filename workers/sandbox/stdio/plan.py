@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from config.load import Config
-from config.mcp_servers import McpServer
+from config.tables.mcp_and_a2a import McpServer
 from workers.environment.toolchains import behind_shims
 from workers.sandbox.layout import HOME, TREE
 from workers.sandbox.stdio import program_files

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from config.values import is_loopback
+from config.tables.values import is_loopback
 from ports.sandbox import SandboxError
 from workers.sandbox.client import SandboxClient
 from workers.sandbox.launch import Launch

@@ -8,8 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator
 
-from config.section import Section
-from config.values import Folded
+from config.tables.values import Folded, Section
 from spola.web.console.experiences.theme import Theme, Whole
 from store.reports.outcomes import Kind, Tally, Traits
 

@@ -7,10 +7,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from config import keys
 from config.errors import UsageError
-from config.text import NotText
-from config.text import read as read_text
+from config.parsing import BadFile, complaint, normalize, read_text
 from spola.web.console.experiences.definition import Experience
 from spola.web.console.experiences.theme import Illegible
 
@@ -32,12 +30,12 @@ def read(file: Path) -> Experience:
             line = root.start_mark.line + 1 if root else 1
             raise BadExperience(file, line, "it must hold keys, such as `name: Mine`")
         _check_size_and_keys(file, root)
-        return Experience.model_validate(keys.normalize(yaml.safe_load(text), Experience))
+        return Experience.model_validate(normalize(yaml.safe_load(text), Experience))
     except yaml.MarkedYAMLError as error:
         raise _malformed(file, error) from None
     except yaml.reader.ReaderError as error:
         raise BadExperience(file, text.count("\n", 0, error.position) + 1, "it holds a control character") from None
-    except keys.GivenTwice as error:
+    except BadFile as error:
         raise BadExperience(file, None, str(error)) from None
     except RecursionError:
         raise BadExperience(file, None, "it is nested too deeply") from None
@@ -49,7 +47,7 @@ def read(file: Path) -> Experience:
 def _text_of(file: Path) -> str:
     try:
         return read_text(file, _LARGEST).replace("\xa0", " ")  # As in text copied from a web page.
-    except NotText as error:
+    except BadFile as error:
         raise BadExperience(file, error.line, str(error)) from None
 
 
@@ -105,7 +103,7 @@ def _explain(root: yaml.Node, problem: ErrorDetails) -> tuple[int, str]:
         "model_type": "must hold keys",
         "string_type": "must be text; put it in quotes",
     }
-    message = keys.complaint(problem, Experience, wording)
+    message = complaint(problem, Experience, wording)
     return _line_of(root, path), f"{'.'.join(part for part in path if isinstance(part, str))}: {message}"
 
 

@@ -5,8 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from config.section import Section
-from config.values import Folded
+from config.tables.values import Folded, Section
 
 _FONTS = {
     "sans": 'Inter, system-ui, -apple-system, "Segoe UI", Roboto, sans-serif',

@@ -13,7 +13,7 @@ from mcp.server.auth.provider import RegistrationError
 from mcp.shared.auth import OAuthClientInformationFull
 from pydantic import AnyUrl, TypeAdapter
 
-from config.values import is_loopback
+from config.tables.values import is_loopback
 
 SCOPE = "mcp"
 _LONGEST_ID = 1200

@@ -1,4 +1,4 @@
-from config.section import ForgeTable
+from config.tables.values import ForgeTable
 
 
 class Anvil(ForgeTable):

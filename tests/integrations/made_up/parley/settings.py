@@ -1,5 +1,4 @@
-from config.section import ChatTable
-from config.values import Secret
+from config.tables.values import ChatTable, Secret
 
 
 class Parley(ChatTable):

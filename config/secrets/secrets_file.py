@@ -6,13 +6,11 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from config import text
+from dotenv.parser import Binding, parse_stream
+
 from config.errors import SettingsError
-
-if TYPE_CHECKING:
-    from dotenv.parser import Binding
+from config.parsing import BadFile, read_text
 
 NAME = "secrets.env"
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
@@ -58,26 +56,24 @@ def _quoted(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-def _lines(file: Path) -> Iterator["Binding"]:
+def _lines(file: Path) -> Iterator[Binding]:
     if not os.path.lexists(file):
         return
-    from dotenv.parser import parse_stream
-
     try:
-        content = text.read(file, LARGEST)
+        content = read_text(file, LARGEST)
         if gap := _LONG_GAP.search(content):
-            raise text.NotText("it holds 200 spaces in a row", content.count("\n", 0, gap.start()) + 1)
+            raise BadFile("it holds 200 spaces in a row", content.count("\n", 0, gap.start()) + 1)
         for line in parse_stream(io.StringIO(content)):
             if problem := _fault(line):
                 written = line.original.string
                 blank = written.count("\n", 0, len(written) - len(written.lstrip()))
-                raise text.NotText(problem, line.original.line + blank)
+                raise BadFile(problem, line.original.line + blank)
             yield line
-    except text.NotText as error:
+    except BadFile as error:
         raise SettingsError(error.about(file)) from None
 
 
-def _fault(line: "Binding") -> str | None:
+def _fault(line: Binding) -> str | None:
     if line.error or (line.key and (line.value is None or not re.fullmatch(VARIABLE, line.key))):
         return "this is not NAME=value; close every quote, and put a value of several lines in quotes"
     if line.value and re.match(r"[^=]*=\s*[“”„‘’]", line.original.string):

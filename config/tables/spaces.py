@@ -4,9 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from config.section import Section
-from config.values import Count, Folded, PlainName
-from config.workers import EnvironmentName
+from config.tables.values import Count, Filled, Folded, PlainName, Section
+from config.tables.workers import EnvironmentName
 
 Mode = Literal["shadow", "mention", "proactive"]
 AgentName = Annotated[PlainName, Folded]
@@ -30,7 +29,7 @@ class Approval(Section):
 
 
 class Automation(Section):
-    on: Annotated[str, StringConstraints(min_length=1)]
+    on: Filled
     task: Annotated[str, StringConstraints(min_length=1, max_length=4000)]
     agent: AgentName | None = None
     read_only: bool = False
@@ -51,7 +50,7 @@ class Terms(Section):
     def _is_coherent(self) -> Self:
         if self.personal and not self.owner:
             raise ValueError("a personal space needs an owner")
-        if self.personal and (self.contributors or self.approval.approvers or self.approval.other_than_requester):
+        if self.personal and (self.contributors or self.approval.names_people):
             raise ValueError("only its owner sees a personal space, so it takes no contributors and no other approver")
         for automation in self.automations:
             if self.agents and automation.agent and automation.agent not in self.agents:

@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 
-from config.redact import Redactor, map_strings
+from config.secrets.redact import Redactor, map_strings
 
 # A logger keeps the processors of its first use, so these look here for the secrets of the latest settings.
 _redactor = Redactor()

@@ -6,8 +6,8 @@ A trace's id is a hash of its Trigger's id, so processes pass nothing along.
 import hashlib
 import os
 import re
-import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
@@ -17,7 +17,8 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from config.load import Config
-from config.operations import Telemetry
+from config.process import background
+from config.settings import Telemetry
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
@@ -46,7 +47,6 @@ def is_on(settings: Telemetry) -> bool:
 @cache
 def _provider(pid: int) -> "TracerProvider | None":
     """Each process makes its own, and so shares no thread or socket with another."""
-    given = _settings.endpoint
     if not is_on(_settings):
         return None
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -60,7 +60,7 @@ def _provider(pid: int) -> "TracerProvider | None":
             return _next_trace_id.get() or super().generate_trace_id()
 
     exporter = OTLPSpanExporter(
-        endpoint=given and given.rstrip("/").removesuffix(_PATH) + _PATH,
+        endpoint=_settings.endpoint and _settings.endpoint.rstrip("/").removesuffix(_PATH) + _PATH,
         headers={name: value.get_secret_value() for name, value in _settings.headers.items()} or None,
     )
     resource = Resource.create({"service.name": os.getenv("OTEL_SERVICE_NAME") or "spola"})
@@ -102,6 +102,4 @@ def _annotate(started: trace.Span, /, **attributes: Attribute) -> None:
 def flush(seconds: float = 2) -> None:
     """For a process that is about to exit. It waits on a thread, because the SDK's flush ignores its timeout."""
     if provider := _provider(os.getpid()):
-        flushing = threading.Thread(target=provider.force_flush, daemon=True, name="flush")
-        flushing.start()
-        flushing.join(seconds)
+        wait([background.start(provider.force_flush)], seconds)

@@ -6,9 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from config import paths
 from config.errors import SpolaError
-from config.progress import aside, progress
+from config.process import paths
+from config.process.progress import aside, progress
 
 
 def server(name: str) -> Path:

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import httpx2
 
-from config import background
+from config.process import background
 
 
 class ResponseTooLarge(httpx2.TransportError):

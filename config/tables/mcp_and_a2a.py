@@ -1,41 +1,40 @@
-"""An MCP server whose tools Workers may use."""
+"""The MCP servers whose tools Workers may use, and the agents that they may delegate to over A2A."""
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from config.section import Section
-from config.values import Duration, Folded, ProtectedAddress, shaped
+from config.tables.values import Duration, EntryName, Filled, Folded, ProtectedAddress, Secret, Section, check_header
 
 Exposure = Literal["public", "outside", "forks"]
 _INSTALLERS = ("npx", "npm", "pnpm", "pnpx", "yarn", "bunx", "bun", "deno", "uvx", "uv", "pipx", "go")
 _SECONDS_TO_INSTALL = 90
-_Name = Annotated[str, shaped(r"[A-Za-z0-9_.-]+", "a name of letters, digits, dots, hyphens and underscores")]
+
+_Wait = Annotated[Duration, Field(le=30 * 86400)]
 
 
 def _host_pattern(pattern: str) -> str:
-    try:
+    with suppress(ValueError):
         place = urlsplit(pattern if "://" in pattern else f"//{pattern}")
         if place.hostname and place.port != 0:
             return pattern
-    except ValueError:
-        pass
     raise ValueError("must be `host`, `*.domain` or `host:port`")
 
 
 class McpServer(Section):
-    command: Annotated[str, Field(min_length=1)] | None = None
+    command: Filled | None = None
     args: tuple[str, ...] = ()
-    env: dict[_Name, str] = Field(default_factory=dict, repr=False)
+    env: dict[EntryName, str] = Field(default_factory=dict, repr=False)
     environment: Annotated[Literal["bubblewrap", "unconfined"], Folded] = "bubblewrap"
     mounts: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
     allow_hosts: tuple[Annotated[str, AfterValidator(_host_pattern)], ...] = ()
     url: ProtectedAddress | None = Field(None, repr=False)
-    headers: dict[_Name, str] = Field(default_factory=dict, repr=False)
+    headers: dict[EntryName, str] = Field(default_factory=dict, repr=False)
     read_only: tuple[Annotated[str, Folded], ...] = ()  # Patterns of the server's own names for its tools.
     trust_annotations: bool = False
     open_to: tuple[Annotated[Exposure, Folded], ...] = ()
@@ -53,8 +52,7 @@ class McpServer(Section):
         if self.url and (local := self.model_fields_set & {"environment", "mounts", "writable", "allow_hosts"}):
             raise ValueError(f"has {min(local)}, which goes with command; a server with a url runs elsewhere")
         for name, value in self.headers.items():
-            if not (value.isascii() and value.isprintable()):
-                raise ValueError(f"the header {name} may hold only printable ASCII, on one line")
+            check_header(name, value)
         return self
 
     @property
@@ -80,3 +78,30 @@ class McpServer(Section):
         for value in (self.url or "", *self.env.values(), *self.args):
             if password := re.search(r"://[^/\s:@]*:([^/\s@]+)@", value):
                 yield from (("PASSWORD", password[1]), ("PASSWORD", unquote(password[1])))
+
+
+class RemoteAgent(Section):
+    url: ProtectedAddress  # Its card, or the address under which /.well-known/agent-card.json stands.
+    key: Secret | None = None
+    description: str = ""  # What Workers are told it is for. Unset, its card says.
+    timeout: _Wait = 3600
+    patience: _Wait = 300  # How long it may be out of reach while it has a task.
+    allow_read_only: bool = False
+    allow_unasked: bool = False
+    allow_outside: bool = False  # Its answers then reach whoever wrote the mail or holds the key.
+
+    @field_validator("url")
+    @classmethod
+    def _plain(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.username or parts.password or parts.query or parts.fragment or parts.port == 0:
+            raise ValueError("must be a host and a path alone; a credential goes in `key`")
+        return url
+
+    def refusal(self, may_write: bool, unasked: bool) -> str | None:
+        """Why a Worker with this mandate may not send it anything."""
+        if unasked and not self.allow_unasked:
+            return "nobody asked for this task, and that agent's settings lack allow_unasked"
+        if not may_write and not self.allow_read_only:
+            return "this task is read-only, and that agent's settings lack allow_read_only"
+        return None

@@ -10,15 +10,15 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Literal
 
-from config import tracing
 from config.errors import SpolaError
+from config.process import tracing
 from config.settings import Settings
 
 Extra = Literal["a2a", "oidc", "tracing"]
 
 # For each extra in pyproject.toml, the package by which it is known to be installed.
 _PACKAGES: dict[Extra, str] = {"a2a": "a2a-sdk", "oidc": "authlib", "tracing": "opentelemetry-exporter-otlp-proto-http"}
-_PROJECT = Path(__file__).resolve().parents[1]
+_PROJECT = Path(__file__).resolve().parents[2]
 _PRIVATE = _PROJECT / ".venv"
 _LOCK = _PROJECT / "requirements-extras.lock"
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePosixPath
 
-from config.redact import MARK, Redactor
+from config.secrets.redact import MARK, Redactor
 
 _PRINTABLE = re.compile(rb"[\t\x20-\x7e]{8,}")
 # Some of the library's patterns take quadratic time in a line's length.
@@ -112,9 +112,9 @@ def is_credential_file(path: str, content: bytes) -> bool:
     values = [
         *(() if _TRANSLATIONS.search(path) else _SET.findall(text)),
         *(key for key in _SET_KEY.findall(text) if re.search(r"[A-Za-z]\d.*[A-Za-z]", key)),
-        *(url[1] for url in _URL_PASSWORD.finditer(text) if _is_far(url[2]) or not _is_a_word(url[1])),
+        *(url[1] for url in _URL_PASSWORD.finditer(text) if _is_remote(url[2]) or not _is_a_word(url[1])),
     ]
-    return any(not (_stands_in(value) or _NOT_SET.fullmatch(value)) for value in values)
+    return any(not (_is_placeholder(value) or _NOT_SET.fullmatch(value)) for value in values)
 
 
 @cache
@@ -136,7 +136,7 @@ def _rules() -> list[tuple[str, re.Pattern[str]]]:
 
 def _in_lines(text: str) -> Iterator[Secret]:
     for start in range(0, len(text), _PIECE):
-        yield from (secret for secret in _in_piece(text, start) if not _stands_in(secret.text))
+        yield from (secret for secret in _in_piece(text, start) if not _is_placeholder(secret.text))
 
 
 def _in_piece(text: str, start: int) -> Iterator[Secret]:
@@ -155,7 +155,7 @@ def _in_piece(text: str, start: int) -> Iterator[Secret]:
         if _looks_random(match[1]) and not _NO_KEY.match(match[1]):
             yield Secret("random value of a key, token or password", match[1])
     for url in matches(_URL_PASSWORD):
-        if len(url[1]) >= 8 and (_looks_random(url[1]) or (_is_far(url[2]) and not _is_a_word(url[1]))):
+        if len(url[1]) >= 8 and (_looks_random(url[1]) or (_is_remote(url[2]) and not _is_a_word(url[1]))):
             yield Secret("password in a URL", url[1])
 
 
@@ -179,11 +179,11 @@ def _private_keys(text: str) -> Iterator[Secret]:
                 yield from (Secret("private key", line) for line in _KEY_LINE.findall(body) if len(set(line)) > 3)
 
 
-def _stands_in(value: str) -> bool:
+def _is_placeholder(value: str) -> bool:
     return bool(_PLACEHOLDER.search(value) or _TEMPLATE.search(value))
 
 
-def _is_far(host: str) -> bool:
+def _is_remote(host: str) -> bool:
     return "." in host and not host.startswith("127.")
 
 

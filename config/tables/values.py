@@ -1,14 +1,15 @@
-"""Types for values as people write them: `90s`, `Mention`, a URL."""
+"""What the tables of the settings are made of: their base classes, and values as people write them, such as `90s`."""
 
 import ipaddress
 import re
 import zoneinfo
+from collections.abc import Callable
 from datetime import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationInfo
 
 _UNITS = {
     0.001: "ms", 1: "s sec secs second seconds", 60: "m min mins minute minutes", 3600: "h hr hrs hour hours",
@@ -20,6 +21,40 @@ _SPAN = rf"({_NUMBER})\s*([a-z]+)\s*"
 _CENTURY = 36_500 * 86400
 
 
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, defer_build=True)
+
+
+class ChatTable(Section):
+    home_channel: str | None = None
+
+
+class ForgeTable(Section):
+    repos: tuple[str, ...] = ()
+
+
+class AnnouncingTable(Section):
+    """Of a source that has no conversations, and speaks in a chat's channel."""
+
+    channel: str | None = None
+
+
+def requires(holds: Callable[[Any], object], problem: str) -> AfterValidator:
+    """A validator that reports `problem` for a value of which `holds` is false."""
+
+    def check(value: object) -> object:
+        if not holds(value):
+            raise ValueError(problem)
+        return value
+
+    return AfterValidator(check)
+
+
+def shaped(pattern: str, wanted: str) -> AfterValidator:
+    """`wanted` says in words what the pattern asks for."""
+    return requires(re.compile(pattern).fullmatch, f"must be {wanted}")
+
+
 def _seconds(value: object) -> object:
     """A bare number is seconds, also as text, which is all that a variable can be."""
     if not isinstance(value, str) or re.fullmatch(_NUMBER, text := value.strip().lower()):
@@ -28,13 +63,6 @@ def _seconds(value: object) -> object:
     if not spans or any(unit not in _SECONDS for _, unit in spans):
         raise ValueError(f'{value[:80]!r} is not a duration; write it like "90s" or "1h30m"')
     return sum(float(number) * _SECONDS[unit] for number, unit in spans)
-
-
-def _within_reach(seconds: float) -> float:
-    """Clocks and timers overflow further out."""
-    if seconds > _CENTURY:
-        raise ValueError("must be at most 100 years")
-    return seconds
 
 
 def _bytes(value: object) -> object:
@@ -64,17 +92,6 @@ def expanded(path: Path | str) -> Path:
 def beside_settings(path: Path | str, info: ValidationInfo) -> Path:
     """A relative path starts at the settings file, so it means the same wherever a command is run."""
     return Path((info.context or {}).get("folder", ""), expanded(path))
-
-
-def shaped(pattern: str, wanted: str) -> AfterValidator:
-    """Says in words what the pattern asks for."""
-
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"must be {wanted}")
-        return value
-
-    return AfterValidator(check)
 
 
 def _fold(value: object) -> object:
@@ -125,6 +142,11 @@ def _filled(value: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def check_header(name: str, value: str) -> None:
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError(f"the header {name} may hold only printable ASCII, on one line")
+
+
 def _time_zone(value: str) -> str:
     known = {name.lower(): name for name in zoneinfo.available_timezones()}
     if value.lower() not in known:
@@ -139,12 +161,15 @@ Duration = Annotated[
     Field(gt=0, allow_inf_nan=False),
     BeforeValidator(_seconds),
     BeforeValidator(_no_bool),
-    AfterValidator(_within_reach),
+    requires(lambda seconds: seconds <= _CENTURY, "must be at most 100 years"),  # Clocks and timers overflow beyond.
 ]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
 PlainName = Annotated[str, shaped(r"[a-z0-9][a-z0-9-]{0,39}", "a name of up to 40 small letters, digits and hyphens")]
+EntryName = Annotated[str, shaped(r"[A-Za-z0-9_.-]+", "a name of letters, digits, dots, hyphens and underscores")]
+Filled = Annotated[str, Field(min_length=1)]
 Whole = Annotated[int, BeforeValidator(_no_bool), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=1)]
+Port = Annotated[Count, Field(le=65535)]
 Size = Annotated[int, BeforeValidator(_bytes), BeforeValidator(_no_bool), Field(ge=1)]
 Dollars = Annotated[float, BeforeValidator(_no_bool), Field(ge=0, allow_inf_nan=False)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
