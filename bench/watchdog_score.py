@@ -12,8 +12,8 @@ from bench.watchdog_traces import START, Trace, load
 from config.load import load as load_settings
 from config.tables.models import ModelChoice
 from config.tables.workers import Workers
-from kernel.models.adapters import adapter_for
 from kernel.models.base import ModelError
+from kernel.models.caller import adapter_for
 from store.tasks.entries import Line
 from store.tasks.patrols import Counters, RecordedVerdict
 from watchdog import escalation

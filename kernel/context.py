@@ -1,15 +1,18 @@
-"""The messages that a session sends to its model: their size, and whether the APIs would accept them."""
+"""The messages that a session sends to its model: their size, whether the APIs accept them, and their compaction."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
-from kernel.models.base import Prompt
+from kernel.models.base import Prompt, prompt_file
+from kernel.spill import clip
 from store.tasks.entries import Call, Compaction, Entry, Message, Note, Reply, Result
 
 # Code and logs have about three bytes per token, and prose four. It is safer to overestimate the tokens.
 BYTES_PER_TOKEN = 3
 _IMAGE_TOKENS = 1600
-IMAGES_LOST = "\n[Its images could not be passed to this model.]"
+_IMAGES_LOST = "\n[Its images could not be passed to this model.]"
+# A compaction's shares of the room that the system prompt and the reply leave. Together they stay well under it.
+_PINNED, _SUMMARY, _TAIL = 0.25, 0.15, 0.25
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def is_whole(messages: Sequence[Message]) -> bool:
     return not unanswered
 
 
-def without_reasoning(message: Message) -> Message:
+def _without_reasoning(message: Message) -> Message:
     """Drops the fields that are valid only in the original context. `Reply.reasoning` is valid anywhere, and stays."""
     return replace(message, native=[], prefix="", tokens=0) if isinstance(message, Reply) else message
 
@@ -74,18 +77,14 @@ def bound_to(prefix: str, messages: Sequence[Message]) -> list[Message]:
     """Drops reasoning up to the last reply with another prefix. The APIs let only the oldest reasoning be left out."""
     foreign = [i for i, message in enumerate(messages) if isinstance(message, Reply) and message.prefix != prefix]
     cut = foreign[-1] + 1 if foreign else 0
-    return [*map(without_reasoning, messages[:cut]), *messages[cut:]]
-
-
-def image_keys(messages: Sequence[Message]) -> set[int]:
-    return {hash(image) for message in messages if isinstance(message, Note) for image in message.images}
+    return [*map(_without_reasoning, messages[:cut]), *messages[cut:]]
 
 
 def without_images(message: Message, keys: Container[int]) -> Message:
     if not isinstance(message, Note):
         return message
     shown = tuple(image for image in message.images if hash(image) not in keys)
-    return message if shown == message.images else replace(message, text=message.text + IMAGES_LOST, images=shown)
+    return message if shown == message.images else replace(message, text=message.text + _IMAGES_LOST, images=shown)
 
 
 def tokens_in(text: str) -> int:
@@ -110,3 +109,61 @@ def size_of_prompt(prompt: Prompt) -> int:
         if isinstance(message, Reply):
             size = max(size, message.tokens)
     return size
+
+
+def split(messages: Sequence[Message], room: int) -> tuple[list[Message], list[Message]]:
+    """Returns what a compaction replaces, and what it keeps. Results stay with their calls, and unanswered messages are kept."""
+    replies = [index for index, message in enumerate(messages) if isinstance(message, Reply)]
+    cuts = [index for index, message in enumerate(messages) if not isinstance(message, Result)]
+    unanswered = [index for index in cuts if not replies or index > replies[-1]]
+    cut = unanswered[0] if unanswered else replies[-1]
+    size = sum(map(size_of, messages[cut:]))
+    for index in reversed([index for index in cuts if 0 < index < cut]):
+        size += sum(map(size_of, messages[index:cut]))
+        if size > room * _TAIL:
+            break
+        cut = index
+    return list(messages[:cut]), list(messages[cut:])
+
+
+def summary_prompt(old: Sequence[Message], room: int, cache_key: str) -> Prompt:
+    transcript = clip("\n\n".join(map(_as_text, old)), _characters(room, 0.8))
+    note = Note(f"<transcript>\n{transcript}\n</transcript>")
+    return Prompt(prompt_file(__file__, "summary.md"), (), [note], cache_key)
+
+
+def compact(pinned: str, summary: str | None, kept: Sequence[Message], room: int) -> Compaction:
+    """With no summary this is a rebuild from tables. Every section is capped, so the result always fits."""
+    opening = (
+        f"Your earlier context was cleared. This is where things stand.\n\n{clip(pinned, _characters(room, _PINNED))}"
+    )
+    if summary:
+        opening += f"\n\n<summary>\n{clip(summary, _characters(room, _SUMMARY))}\n</summary>"
+    tail = [_without_reasoning(message) for message in kept]
+    if sum(map(size_of, tail)) > room * _TAIL:
+        tail = [_shrunk(message, _characters(room, _TAIL) // len(tail)) for message in tail]
+    if not summary:
+        tail = [_shrunk(message, len(message.text)) if isinstance(message, Note) else message for message in tail]
+    return Compaction((Note(opening), *tail), rebuilt=not summary)
+
+
+def _characters(room: int, share: float) -> int:
+    return int(room * share * BYTES_PER_TOKEN)
+
+
+def _shrunk(message: Message, limit: int) -> Message:
+    if isinstance(message, Note):
+        lost = _IMAGES_LOST if message.images else ""
+        return replace(message, text=clip(message.text, limit) + lost, images=())
+    if isinstance(message, Reply):
+        calls = tuple(call if len(call.arguments) <= limit else replace(call, arguments="{}") for call in message.calls)
+        thought = message.reasoning and replace(message.reasoning, text=clip(message.reasoning.text, limit))
+        return replace(message, text=clip(message.text, limit), calls=calls, reasoning=thought)
+    return replace(message, text=clip(message.text, limit))
+
+
+def _as_text(message: Message) -> str:
+    if isinstance(message, Reply):
+        calls = "".join(f"\n{call.name} {clip(call.arguments, 600)}" for call in message.calls)
+        return f"AGENT: {message.text}{calls}"
+    return f"RESULT: {clip(message.text, 1500)}" if isinstance(message, Result) else f"MESSAGE: {message.text}"

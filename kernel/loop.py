@@ -1,25 +1,27 @@
 """The agent loop, the same for every role: read what is new, ask the model, commit its reply, run its tools."""
 
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import structlog
 
 from config.errors import SpolaError
 from config.process import tracing
-from kernel import compaction, context
+from kernel import context
 from kernel.context import Step
-from kernel.lease_watch import LeaseWatch
 from kernel.models.base import ModelError, Prompt
 from kernel.models.caller import Caller, Halted, Payer
 from kernel.spill import spill
 from kernel.tools import Outcome, Tool, ToolError
+from store import workspaces
 from store.database import StoreDown, Tx
-from store.tasks import entries, sessions
+from store.tasks import entries, inbox, sessions
 from store.tasks.entries import Call, Entry, Message, Note, Reply, Result
-from store.tasks.sessions import Lease, LeaseLost
+from store.tasks.sessions import LEASE_SECONDS, Lease, LeaseLost
 
 log = structlog.get_logger()
 
@@ -27,6 +29,8 @@ INTERRUPTED = (
     "Interrupted, outcome unknown: the run ended during this call. Look at what happened before you repeat it."
 )
 _LONGEST_RESULT = 16_000
+_BEAT_SECONDS = 1
+_DRAIN_SECONDS = 5
 
 
 class Role(Protocol):
@@ -63,6 +67,42 @@ class Gate(Protocol):
         """Commits with each result."""
 
 
+class LeaseWatch:
+    """Keeps a run's lease alive, and tells the run when it must halt."""
+
+    def __init__(self, lease: Lease, draining: threading.Event) -> None:
+        self.halt = threading.Event()
+        self.has_messages = False
+        self.draining = draining
+        self._lease = lease
+        self._over = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._beat, daemon=True, name="lease").start()
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._over.set()
+
+    def _beat(self) -> None:
+        """Halts the run when it is stopped or paused, when its lease cannot be kept, or when a drain has waited enough."""
+        renewed = undrained = time.monotonic()
+        while not self._over.wait(_BEAT_SECONDS):
+            try:
+                with self._lease.tx() as tx:
+                    paused, self.has_messages = workspaces.is_paused(tx), inbox.has_due(tx, self._lease.session.id)
+                renewed = time.monotonic()
+            except LeaseLost:
+                break
+            except StoreDown:
+                paused = False
+            if not self.draining.is_set():
+                undrained = time.monotonic()
+            if paused or time.monotonic() - renewed > LEASE_SECONDS or time.monotonic() - undrained > _DRAIN_SECONDS:
+                break
+        self.halt.set()
+
+
 class Loop:
     """Raises ModelError, OverBudget, Halted or LeaseLost. In each case the log stays consistent."""
 
@@ -75,48 +115,32 @@ class Loop:
         self._had_setbacks = bool(lease.session.crashes or lease.session.delays)
         self._tools = {tool.name: tool for tool in role.tools}
         self._blank = Prompt(role.system, [tool.spec for tool in role.tools], (), lease.session.id)
-        self._blank_size = context.size_of_prompt(self._blank)
         self._window = caller.choice.context - caller.choice.max_output
         self.messages = context.messages_of(entries.since_compaction(tx, lease.session.id))
 
     @property
     def room(self) -> int:
         """The tokens that the messages may take."""
-        return max(self._window - self._blank_size, 1000)
-
-    @property
-    def _payer(self) -> Payer:
-        task = (self._session.root or self._session.id) if self._session.role == "worker" else None
-        return Payer(self._lease.database, self._lease.workspace, self._session.id, task, self._role.request)
+        return max(self._window - context.size_of_prompt(self._blank), 1000)
 
     def recover(self) -> bool:
-        """Closes the calls that an earlier run left open. False if one of them ended the run."""
-        step = context.last_step(self.messages)
-        return self._act(step, after_crash=True) if step else True
+        """Closes the calls that an earlier run left open. False if one of them ended this run."""
+        return self._act(after_crash=True)
 
     def run(self) -> None:
         while True:
             self._read_updates()
             # A turn learns its Trigger from its updates, so its span cannot begin any sooner.
-            name, trigger_id = (
-                ("router.turn", self._role.request) if self._session.role == "router" else ("worker.step", None)
-            )
+            is_turn = self._session.role == "router"
+            name, trigger_id = ("router.turn", self._role.request) if is_turn else ("worker.step", None)
             with tracing.span(name, trigger_id, session=self._session.id):
-                if not self._take_step():
+                reply = self._ask()
+                with self._tx(f"{self._session.role}'s reply") as tx:
+                    self._append(tx, reply)
+                    if not reply.calls and self._had_setbacks:
+                        sessions.advanced(tx, self._session.id)
+                if not (self._act() and (step := context.last_step(self.messages)) and self._role.goes_on(step)):
                     return
-
-    def _take_step(self) -> bool:
-        reply = self._ask()
-        with self._tx(f"{self._session.role}'s reply") as tx:
-            self._append(tx, reply)
-            if not reply.calls and self._had_setbacks:
-                sessions.advanced(tx, self._session.id)
-        return self._act(self._step()) and self._role.goes_on(self._step())
-
-    def _step(self) -> Step:
-        step = context.last_step(self.messages)
-        assert step is not None
-        return step
 
     @contextmanager
     def _tx(self, name: str = "") -> Iterator[Tx]:
@@ -139,7 +163,7 @@ class Loop:
             if self._watch.halt.is_set() or self._watch.draining.is_set() or flags.paused:
                 raise Halted
             if flags.stale:
-                self._append(tx, compaction.compact(self._role.pinned(tx), None, (), self.room))
+                self._append(tx, context.compact(self._role.pinned(tx), None, (), self.room))
             if note := self._role.updates(tx, self.messages):
                 self._append(tx, note)
 
@@ -152,7 +176,7 @@ class Loop:
         remedies = ["summarise", "rebuild"]
         while True:
             try:
-                return self._caller.call(self._prompt(), self._payer, self._watch.halt)
+                return self._call(self._prompt())
             except ModelError as error:
                 if error.kind not in ("overflow", "rejected") or not remedies:
                     raise
@@ -162,25 +186,32 @@ class Loop:
                     remedies = ["rebuild"]
                 self._compact(summarise=remedies.pop(0) == "summarise")
 
+    def _call(self, prompt: Prompt) -> Reply:
+        task = (self._session.root or self._session.id) if self._session.role == "worker" else None
+        payer = Payer(self._lease.database, self._lease.workspace, self._session.id, task, self._role.request)
+        return self._caller.call(prompt, payer, self._watch.halt)
+
     def _prompt(self) -> Prompt:
         return replace(self._blank, messages=self.messages)
 
     def _compact(self, summarise: bool, keep: bool = True) -> None:
-        old, kept = compaction.split(self.messages, self.room) if keep else ([], [])
+        old, kept = context.split(self.messages, self.room) if keep else ([], [])
         summary = None
         if summarise and old:
             try:
-                prompt = compaction.summary_prompt(old, self.room, self._session.id)
-                reply = self._caller.call(prompt, self._payer, self._watch.halt)
-                summary = None if reply.ending == "refused" else reply.text.strip()
+                reply = self._call(context.summary_prompt(old, self.room, self._session.id))
+                summary = reply.text.strip()  # Empty if the model refused.
             except ModelError as error:
                 log.warning("the model gave no summary", error=error)
         with self._tx() as tx:
             if not summary and not entries.was_rebuilt(tx, self._session.id):
                 log.warning("context rebuilt from tables, without a summary", session=self._session.id)
-            self._append(tx, compaction.compact(self._role.pinned(tx), summary, kept, self.room))
+            self._append(tx, context.compact(self._role.pinned(tx), summary, kept, self.room))
 
-    def _act(self, step: Step, after_crash: bool = False) -> bool:
+    def _act(self, after_crash: bool = False) -> bool:
+        """Runs the open calls of the latest reply. False if one of them ended the run."""
+        if (step := context.last_step(self.messages)) is None:
+            return True
         calls = sorted(step.open_calls, key=lambda call: call.name in self._tools and self._tools[call.name].last)
         failures = {result.call_id for result in step.results if result.failed}
         failed = [call for call in step.reply.calls if call.id in failures]

@@ -103,7 +103,7 @@ def spec_of(name: str, parameters: type[Parameters]) -> ToolSpec:
 
 
 def describe_all(kind: type[Parameters] = Parameters) -> None:
-    """Before a fork, so that no session has to."""
+    """Builds every tool's schema before a fork, so that no run has to."""
     for parameters in kind.__subclasses__():
         if parameters.__doc__:
             _described(parameters)

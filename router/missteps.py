@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from kernel.context import Step
-from kernel.models import written_calls
+from kernel.models import reply_text
 from kernel.models.base import ToolSpec, as_object
 from kernel.tools import ToolError
 from ports.events import Marks, Trigger
@@ -32,7 +32,7 @@ def correction(step: Step, tools: Sequence[ToolSpec]) -> str | None:
 def _wrote_call_as_text(reply: Reply, tools: Sequence[ToolSpec]) -> bool:
     if reply.calls or reply.ending in ("refused", "cut"):
         return False
-    return written_calls.holds_one(reply.text, tools)
+    return reply_text.holds_call(reply.text, tools)
 
 
 def speaks_of(reply: Call, failed: Call) -> bool:
@@ -75,7 +75,7 @@ def last_words(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
     """The plain text that the turn ended on. Where a correction got nothing back, it is the text before that."""
     for step in _steps_backwards(messages):
         if step.reply.calls or step.reply.text.strip():
-            return written_calls.words_of(step.reply, tools)
+            return reply_text.words_of(step.reply, tools)
     return ""
 
 

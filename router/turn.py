@@ -12,9 +12,8 @@ from config.process import background
 from config.settings import Memory, Workspace
 from kernel import context
 from kernel.context import Step
-from kernel.lease_watch import LeaseWatch
-from kernel.loop import Loop
-from kernel.models import written_calls
+from kernel.loop import LeaseWatch, Loop
+from kernel.models import reply_text
 from kernel.models.base import ModelError, prompt_file
 from kernel.models.caller import Caller, Halted, OverBudget
 from kernel.tools import Tool
@@ -268,7 +267,7 @@ class Turn:
             return None
         if trigger.marks.actions or trigger.id in self._actions.unbacked:
             return None
-        words = written_calls.words_of(step.reply, self._specs)
+        words = reply_text.words_of(step.reply, self._specs)
         if not needs_an_answer(trigger):
             return missteps.NOT_SENT if words else None
         if not words:

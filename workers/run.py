@@ -11,7 +11,7 @@ from config.errors import SpolaError
 from config.load import Config
 from config.process import tracing
 from config.tables.models import ModelRole
-from kernel.lease_watch import LeaseWatch
+from kernel.loop import LeaseWatch
 from kernel.models.base import ModelError
 from kernel.models.caller import Caller, Halted, OverBudget
 from kernel.tools import ToolError

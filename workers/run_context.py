@@ -9,7 +9,7 @@ from config.agent_folders import Agent
 from config.load import Config
 from config.tables.workers import Workers, names
 from kernel.context import BYTES_PER_TOKEN
-from kernel.lease_watch import LeaseWatch
+from kernel.loop import LeaseWatch
 from kernel.tools import Tool
 from memory.search import Search
 from store.tasks.sessions import Lease

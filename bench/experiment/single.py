@@ -16,8 +16,7 @@ from bench.experiment.arm import Score, Thread, play
 from bench.experiment.workload import Message
 from config.load import load
 from kernel.context import Step
-from kernel.lease_watch import LeaseWatch
-from kernel.loop import Loop
+from kernel.loop import LeaseWatch, Loop
 from kernel.models.base import prompt_file
 from kernel.models.caller import Caller, Halted
 from kernel.tools import Outcome, Parameters, Tool, ToolError

@@ -3,54 +3,42 @@
 import json
 from collections.abc import Sequence
 from itertools import groupby
-from typing import assert_never
 
 import anthropic
 
-from config.tables.models import ModelChoice
-from kernel.models.base import CACHE, SILENCE, Json, Prompt, ToolSpec, as_object, call_ids, portable, refused
-from kernel.models.endpoint import Endpoint, client_for
-from kernel.models.usage import anthropic_usage
+from kernel.models.base import SILENCE, Json, Prompt, as_object, portable, refused
+from kernel.models.endpoint import CACHE, Endpoint, new_calls
 from store.spend import Usage
 from store.tasks.entries import Call, Message, Note, Reply, Result
 
 
-class AnthropicMessages:
-    def __init__(self, choice: ModelChoice) -> None:
-        create = client_for(anthropic, choice).messages.with_raw_response.create
-        self._choice = choice
-        self._endpoint = Endpoint(anthropic, choice, create, anthropic_usage)
+class AnthropicMessages(Endpoint):
+    sdk, resource = anthropic, "messages"
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
         # One cache breakpoint follows the system prompt, which sessions share. The other follows the last block.
         request: Json = {
-            "model": self._choice.name,
             "max_tokens": max_output,
             "system": [{"type": "text", "text": prompt.system, "cache_control": CACHE}],
             "messages": _turns(prompt.messages),
             "cache_control": CACHE,
         }
         if prompt.tools:
-            request["tools"] = [_tool(tool) for tool in prompt.tools]
-        if self._choice.effort not in (None, "none"):
-            request["output_config"] = {"effort": self._choice.effort}
-        return self._endpoint.complete(request, prompt, _read)
-
-
-def _tool(tool: ToolSpec) -> Json:
-    return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+            request["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+                for tool in prompt.tools
+            ]
+        if self.choice.effort not in (None, "none"):
+            request["output_config"] = {"effort": self.choice.effort}
+        return self.ask(request, prompt, _read)
 
 
 def _turns(messages: Sequence[Message]) -> list[Json]:
     """Consecutive messages with the same role form one turn."""
     return [
         {"role": role, "content": [block for message in group for block in _blocks(message)]}
-        for role, group in groupby(messages, _role)
+        for role, group in groupby(messages, lambda message: "assistant" if isinstance(message, Reply) else "user")
     ]
-
-
-def _role(message: Message) -> str:
-    return "assistant" if isinstance(message, Reply) else "user"
 
 
 def _blocks(message: Message) -> list[Json]:
@@ -65,23 +53,16 @@ def _blocks(message: Message) -> list[Json]:
             block = {"type": "tool_result", "tool_use_id": portable(message.call_id), "content": message.text}
             return [{**block, "is_error": True} if message.failed else block]
         case Reply():
-            blocks = message.native or [
-                *([{"type": "text", "text": message.text}] if message.text.strip() else []),
-                *(
-                    {
-                        "type": "tool_use",
-                        "id": portable(c.id),
-                        "name": portable(c.name),
-                        "input": as_object(c.arguments),
-                    }
-                    for c in message.calls
-                ),
-            ]
+            text = [{"type": "text", "text": message.text}] if message.text.strip() else []
+            blocks = message.native or [*text, *map(_tool_use, message.calls)]
             # The API rejects a turn that is empty or ends with thinking, as a truncated reply may.
             is_valid = blocks and not blocks[-1]["type"].endswith("thinking")
             return blocks if is_valid else [*blocks, {"type": "text", "text": SILENCE}]
-        case _:
-            assert_never(message)
+
+
+def _tool_use(call: Call) -> Json:
+    arguments = as_object(call.arguments)
+    return {"type": "tool_use", "id": portable(call.id), "name": portable(call.name), "input": arguments}
 
 
 def _read(body: Json, prompt: Prompt) -> Reply:
@@ -94,10 +75,8 @@ def _read(body: Json, prompt: Prompt) -> Reply:
         return Reply("", ending="cut")
     blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
     uses = [block for block in blocks if block["type"] == "tool_use"]
-    calls = tuple(
-        Call(call_id, use["name"], json.dumps(use.get("input"), ensure_ascii=False))
-        for use, call_id in zip(uses, call_ids((use.get("id") for use in uses), prompt), strict=True)
-    )
+    written = ((use.get("id"), use["name"], json.dumps(use.get("input"), ensure_ascii=False)) for use in uses)
+    calls = new_calls(written, prompt)
     for use, call in zip(uses, calls, strict=True):
         use.update(id=portable(call.id), input=as_object(call.arguments))
     cut = stop in ("max_tokens", "model_context_window_exceeded", "pause_turn")

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from typing import NamedTuple
 
 from kernel.models.base import ErrorKind, ModelError
 
@@ -21,8 +22,7 @@ _ANY = range(300, 600)
 _OURS_OR_500 = (400, 413, 422, 500)
 
 
-@dataclass(frozen=True)
-class _Rule:
+class _Rule(NamedTuple):
     statuses: Container[int]
     words: str
     kind: ErrorKind
@@ -99,7 +99,7 @@ def error_for(status: int, body: str, headers: Mapping[str, str], how: str = "")
     rule, words = next(fitting, _RULES[-1]), _words(body)
     if rule.kind == "refused":
         return ModelError("refused", words)
-    wait = _retry_after(headers.get("retry-after", "")) if rule.kind == "busy" else 0
+    wait = min(_retry_after(headers.get("retry-after", "")), 3600) if rule.kind == "busy" else 0
     error = ModelError(rule.kind, f"the model's API {how or f'answered {status}'}: {words}", wait, rule.remedy)
     error.about_images = status in (400, 404, 413, 415, 422, 500, 501) and bool(_ABOUT_IMAGES.search(read))
     error.may_have_run = status in (504, 524)  # A gateway gave up waiting for the model.
@@ -130,12 +130,8 @@ def _words(body: str) -> str:
 
 
 def _retry_after(header: str) -> float:
-    try:
-        seconds = (
-            float(header)
-            if header[:1].isdigit()
-            else (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-        )
-    except (TypeError, ValueError):
-        return 0
-    return min(max(seconds, 0), 3600)
+    with suppress(TypeError, ValueError):
+        if header[:1].isdigit():
+            return float(header)
+        return max((parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds(), 0)
+    return 0

@@ -3,8 +3,7 @@
 import hashlib
 import json
 import re
-import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,14 +11,12 @@ from typing import Any, Literal, Protocol
 
 from config.tables.models import ModelChoice
 from store.spend import Usage
-from store.tasks.entries import Image, Message, Reply
+from store.tasks.entries import Message, Reply
 
 Json = dict[str, Any]
 
 # Replaces an empty reply in the history, because the APIs reject one.
 SILENCE = "(no action)"
-CACHE = {"type": "ephemeral"}  # Claude caches a prompt only if it has this marker.
-FILTERED = "The provider's content filter stopped the reply."
 _LONGEST_REASON = 500
 _PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -71,10 +68,6 @@ class ModelError(Exception):
         self.may_have_run = False  # The provider may bill the call, although it reported no usage.
         self.about_images = False
 
-    def billed(self, at_most: Usage) -> Usage:
-        """A call that may have run, and gave no count, is charged all that it could have used."""
-        return self.usage or (at_most if self.may_have_run else Usage())
-
 
 def refused(reason: object) -> Reply:
     """Whatever the model wrote before it was stopped is left out."""
@@ -100,17 +93,6 @@ def _digest(value: object) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-def call_ids(given: Iterable[object], prompt: Prompt) -> list[str]:
-    """Local servers leave ids out, or repeat them. Results are matched by id, so each must be new."""
-    used = {call.id for message in prompt.messages if isinstance(message, Reply) for call in message.calls}
-    ids = []
-    for candidate in given:
-        fresh = isinstance(candidate, str) and candidate and candidate not in used
-        ids.append(str(candidate) if fresh else f"call_{secrets.token_hex(8)}")
-        used.add(ids[-1])
-    return ids
-
-
 def as_object(arguments: str) -> Json:
     """A call's arguments as an object, which the APIs require. Anything else becomes an empty one."""
     try:
@@ -118,7 +100,3 @@ def as_object(arguments: str) -> Json:
     except (ValueError, RecursionError):
         return {}
     return parsed if isinstance(parsed, dict) else {}
-
-
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{image.base64}"

@@ -6,22 +6,23 @@ import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeVar
 
 import structlog
 import tenacity
 
 from config.process import background, tracing
 from config.tables.models import ModelChoice
-from kernel.context import bound_to, image_keys, size_of, size_of_prompt, without_images
-from kernel.models.adapters import adapter_for
-from kernel.models.base import ModelError, Prompt, prefix_of, refused
-from kernel.models.prices import Pricing, cost_of, pricing_for
+from kernel.context import bound_to, size_of, size_of_prompt, without_images
+from kernel.models.base import Model, ModelError, Prompt, prefix_of, refused
+from kernel.models.prices import Pricing, pricing_for
 from store.database import Database, StoreDown
 from store.spend import ModelCall, Usage
-from store.tasks.entries import Reply
+from store.tasks.entries import Note, Reply
 
 log = structlog.get_logger()
+T = TypeVar("T")
 
 _ROUNDS = 3
 _PAUSE = tenacity.wait_exponential(multiplier=0.5, exp_base=3)
@@ -73,22 +74,76 @@ class Ledger(Protocol):
         """Records the call, and replaces the reservation with its real cost."""
 
 
-class _Candidate:
+class Meter:
+    """Counts one model's calls against the budgets."""
+
+    def __init__(self, choice: ModelChoice, ledger: Ledger) -> None:
+        self.choice, self.ledger, self.price = choice, ledger, pricing_for(choice)
+
+    def pay_for(
+        self, call: Callable[[int], tuple[T, Usage]], payer: Payer, input_tokens: int, reported_cost: float = 0
+    ) -> tuple[T, Usage]:
+        """`call` is given the longest reply that the budgets cover. Raises OverBudget."""
+        reservation = self.ledger.reserve(payer, self.price, input_tokens, self.choice.max_output, reported_cost)
+        usage, began = Usage(), time.monotonic()
+        try:
+            answer, usage = call(reservation.max_output)
+            usage = replace(usage, input_tokens=usage.input_tokens or input_tokens)
+            return answer, usage
+        except ModelError as error:
+            # A call that may have run, and gave no count, is charged all that it could have used.
+            most = Usage(input_tokens, output_tokens=reservation.max_output)
+            usage = error.usage or (most if error.may_have_run else Usage())
+            raise
+        finally:
+            cost = usage.reported_cost or (self.price(usage) if self.price else None)
+            record = ModelCall(self.choice.role, self.choice.name, usage, cost, time.monotonic() - began)
+            self.ledger.settle(payer, reservation, record)
+
+
+class _Candidate(Meter):
     """The first model or one of its fallbacks, with what this process has learned of it."""
 
-    def __init__(self, choice: ModelChoice) -> None:
-        self.choice = choice
-        self.model = adapter_for(choice)
-        self.price = pricing_for(choice)
+    def __init__(self, choice: ModelChoice, ledger: Ledger, on_refused_image: Callable[[Payer], None]) -> None:
+        super().__init__(choice, ledger)
+        self._model, self._on_refused_image = adapter_for(choice), on_refused_image
+        self._refused_images: dict[str, set[int]] = {}  # By the prompt's cache key.
         self.not_before = self.demoted_until = 0.0
-        self.refused_images: dict[str, set[int]] = {}  # By the prompt's cache key.
 
-    def complete(self, prompt: Prompt, max_output: int, hidden_images: set[int]) -> tuple[Reply, Usage]:
-        prefix, messages = prefix_of(self.choice, prompt), prompt.messages
-        if hidden_images:  # Reasoning is also bound to the images before it, so hiding some makes another prefix.
-            prefix += f"-{len(hidden_images)}"
-            messages = [without_images(message, hidden_images) for message in messages]
-        reply, usage = self.model.complete(replace(prompt, messages=bound_to(prefix, messages)), max_output)
+    def ask(self, prompt: Prompt, payer: Payer) -> Reply:
+        costs = (message.reported_cost for message in reversed(prompt.messages) if isinstance(message, Reply))
+        complete = partial(self._with_accepted_images, prompt, payer)
+        try:
+            reply, usage = self.pay_for(complete, payer, size_of_prompt(prompt), next(costs, 0))
+        except ModelError as error:
+            if error.kind != "refused":
+                raise
+            return refused(error)
+        return replace(reply, tokens=usage.tokens, reported_cost=usage.reported_cost or 0)
+
+    def _with_accepted_images(self, prompt: Prompt, payer: Payer, max_output: int) -> tuple[Reply, Usage]:
+        """A model that refuses the prompt's images is asked again without them."""
+        shown = {hash(image) for message in prompt.messages if isinstance(message, Note) for image in message.images}
+        known = self._refused_images.get(prompt.cache_key, set())
+        try:
+            return self._complete(prompt, max_output, shown & known)
+        except ModelError as error:
+            if not error.about_images or shown <= known:
+                raise
+            log.warning("a model refused an image", model=self.choice.name, error=error)
+        answer = self._complete(prompt, max_output, shown)
+        self._refused_images[prompt.cache_key] = shown
+        with contextlib.suppress(StoreDown):  # The answer is paid for, and matters more than the notice.
+            self._on_refused_image(payer)
+        return answer
+
+    def _complete(self, prompt: Prompt, max_output: int, hidden_images: set[int]) -> tuple[Reply, Usage]:
+        # Reasoning is also bound to the images before it, so hiding some makes another prefix.
+        prefix = prefix_of(self.choice, prompt) + (f"-{len(hidden_images)}" if hidden_images else "")
+        messages = bound_to(prefix, [without_images(message, hidden_images) for message in prompt.messages])
+        reply, usage = self._model.complete(replace(prompt, messages=messages), max_output)
+        if not (usage.input_tokens or usage.output_tokens):  # The server counted nothing, so an estimate stands in.
+            usage = replace(usage, output_tokens=max(size_of(reply), len(str(reply.native)) // 4))
         return replace(reply, prefix=prefix), usage
 
 
@@ -97,9 +152,7 @@ class Caller:
 
     def __init__(self, choice: ModelChoice, ledger: Ledger, on_refused_image: Callable[[Payer], None]) -> None:
         self.choice = choice
-        self._ledger = ledger
-        self._on_refused_image = on_refused_image
-        self._candidates = [_Candidate(item) for item in (choice, *choice.fallbacks)]
+        self._candidates = [_Candidate(each, ledger, on_refused_image) for each in (choice, *choice.fallbacks)]
 
     def call(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """Raises ModelError, OverBudget or Halted. A refusal is a Reply, once no fallback has answered."""
@@ -119,7 +172,7 @@ class Caller:
 
     def try_once(self, prompt: Prompt, payer: Payer) -> Reply:
         """One paid try of the first model, for a check."""
-        return self._try(self._candidates[0], prompt, payer)
+        return self._candidates[0].ask(prompt, payer)
 
     def _try_each(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """Tries each model once, but none before the time that its Retry-After named."""
@@ -154,49 +207,13 @@ class Caller:
     def _try_until_halted(self, candidate: _Candidate, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """A request cannot be cancelled. If it is abandoned, its thread still records what it cost."""
         with tracing.span("model.call", None, role=candidate.choice.role, model=candidate.choice.name) as annotate:
-            answer = background.start(lambda: self._try(candidate, prompt, payer))
+            answer = background.start(lambda: candidate.ask(prompt, payer))
             while not (answer.done() or halt.is_set()):
                 wait([answer], timeout=0.1)
             if halt.is_set():
                 raise Halted
             annotate(tokens=answer.result().tokens)
             return answer.result()
-
-    def _try(self, candidate: _Candidate, prompt: Prompt, payer: Payer) -> Reply:
-        choice, size = candidate.choice, size_of_prompt(prompt)
-        costs = (message.reported_cost for message in reversed(prompt.messages) if isinstance(message, Reply))
-        reservation = self._ledger.reserve(payer, candidate.price, size, choice.max_output, next(costs, 0))
-        usage, began = Usage(), time.monotonic()
-        try:
-            reply, usage = self._complete(candidate, prompt, payer, reservation.max_output)
-            if not usage.input_tokens:  # The server counted nothing, so our estimates stand in.
-                written = usage.output_tokens or max(size_of(reply), len(str(reply.native)) // 4)
-                usage = replace(usage, input_tokens=size, output_tokens=written)
-            return replace(reply, tokens=usage.tokens, reported_cost=usage.reported_cost or 0)
-        except ModelError as error:
-            usage = error.billed(at_most=Usage(size, output_tokens=reservation.max_output))
-            if error.kind != "refused":
-                raise
-            return refused(error)
-        finally:
-            call = ModelCall(choice.role, choice.name, usage, cost_of(usage, candidate.price), time.monotonic() - began)
-            self._ledger.settle(payer, reservation, call)
-
-    def _complete(self, candidate: _Candidate, prompt: Prompt, payer: Payer, max_output: int) -> tuple[Reply, Usage]:
-        """A model that refuses the prompt's images is asked again without them."""
-        shown = image_keys(prompt.messages)
-        known = candidate.refused_images.get(prompt.cache_key, set())
-        try:
-            return candidate.complete(prompt, max_output, shown & known)
-        except ModelError as error:
-            if not error.about_images or shown <= known:
-                raise
-            log.warning("a model refused an image", model=candidate.choice.name, error=error)
-        answer = candidate.complete(prompt, max_output, shown)
-        candidate.refused_images[prompt.cache_key] = shown
-        with contextlib.suppress(StoreDown):  # The answer is paid for, and matters more than the notice.
-            self._on_refused_image(payer)
-        return answer
 
 
 def _may_pass_soon(error: BaseException) -> bool:
@@ -206,3 +223,20 @@ def _may_pass_soon(error: BaseException) -> bool:
 def _pause(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
     return max(_PAUSE(state), error.retry_after if isinstance(error, ModelError) else 0)
+
+
+def adapter_for(choice: ModelChoice) -> Model:
+    """Each SDK takes a second or two to import, so only the one in use is."""
+    match choice.api:
+        case "anthropic":
+            from kernel.models.anthropic_messages import AnthropicMessages
+
+            return AnthropicMessages(choice)
+        case "openai":
+            from kernel.models.openai_responses import OpenAIResponses
+
+            return OpenAIResponses(choice)
+        case "openai-chat":
+            from kernel.models.openai_compatible import OpenAIChat
+
+            return OpenAIChat(choice)

@@ -1,27 +1,19 @@
 """OpenAI's Responses API, with server-side storage turned off."""
 
-from typing import assert_never
-
 import openai
 
-from config.tables.models import ModelChoice
-from kernel.models.base import CACHE, FILTERED, SILENCE, Json, Prompt, ToolSpec, call_ids, data_url, portable, refused
-from kernel.models.endpoint import Endpoint, client_for
-from kernel.models.usage import responses_usage
+from kernel.models.base import SILENCE, Json, Prompt, portable, refused
+from kernel.models.endpoint import CACHE, FILTERED, Endpoint, data_url, function_of, new_calls
 from store.spend import Usage
 from store.tasks.entries import Call, Message, Note, Reply, Result
 
 
-class OpenAIResponses:
-    def __init__(self, choice: ModelChoice) -> None:
-        create = client_for(openai, choice).responses.with_raw_response.create
-        self._choice = choice
-        self._endpoint = Endpoint(openai, choice, create, responses_usage)
+class OpenAIResponses(Endpoint):
+    sdk, resource = openai, "responses"
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
         # Encrypted reasoning is returned by default. Asking for it fails on a model that does not reason.
         request: Json = {
-            "model": self._choice.name,
             "instructions": prompt.system,
             "input": [item for message in prompt.messages for item in _items(message)],
             "max_output_tokens": max_output,
@@ -29,17 +21,12 @@ class OpenAIResponses:
             "prompt_cache_key": prompt.cache_key,
         }
         if prompt.tools:
-            request["tools"] = [_tool(tool) for tool in prompt.tools]
-        if self._choice.effort:
-            request["reasoning"] = {"effort": self._choice.effort}
-        if self._choice.name.lower().startswith("anthropic/"):  # OpenRouter's name for Claude.
+            request["tools"] = [{"type": "function", **function_of(tool), "strict": False} for tool in prompt.tools]
+        if self.choice.effort:
+            request["reasoning"] = {"effort": self.choice.effort}
+        if self.choice.name.lower().startswith("anthropic/"):  # OpenRouter's name for Claude.
             request["extra_body"] = {"cache_control": CACHE}
-        return self._endpoint.complete(request, prompt, _read)
-
-
-def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-    return {"type": "function", **function, "strict": False}
+        return self.ask(request, prompt, _read)
 
 
 def _items(message: Message) -> list[Json]:
@@ -52,21 +39,14 @@ def _items(message: Message) -> list[Json]:
         case Result():
             return [{"type": "function_call_output", "call_id": portable(message.call_id), "output": message.text}]
         case Reply():
-            plain: list[Json] = [
-                *([{"role": "assistant", "content": message.text}] if message.text else []),
-                *(
-                    {
-                        "type": "function_call",
-                        "call_id": portable(c.id),
-                        "name": portable(c.name),
-                        "arguments": c.arguments,
-                    }
-                    for c in message.calls
-                ),
-            ]
-            return message.native or plain or [{"role": "assistant", "content": SILENCE}]
-        case _:
-            assert_never(message)
+            text = message.text if message.text or message.calls else SILENCE
+            said = [{"role": "assistant", "content": text}] if text else []
+            return message.native or [*said, *map(_function_call, message.calls)]
+
+
+def _function_call(call: Call) -> Json:
+    call_id, name = portable(call.id), portable(call.name)
+    return {"type": "function_call", "call_id": call_id, "name": name, "arguments": call.arguments}
 
 
 def _read(body: Json, prompt: Prompt) -> Reply:
@@ -75,10 +55,7 @@ def _read(body: Json, prompt: Prompt) -> Reply:
     while items and items[-1]["type"] == "reasoning":
         items.pop()
     uses = [item for item in items if item["type"] == "function_call"]
-    calls = tuple(
-        Call(call_id, use["name"], use.get("arguments") or "{}")
-        for use, call_id in zip(uses, call_ids((use.get("call_id") for use in uses), prompt), strict=True)
-    )
+    calls = new_calls(((use.get("call_id"), use["name"], use.get("arguments") or "{}") for use in uses), prompt)
     for use, call in zip(uses, calls, strict=True):
         use.update(call_id=portable(call.id), name=portable(call.name))
     # Reasoning with only an id refers to server-side storage, so such a reply is rebuilt from its text and calls.

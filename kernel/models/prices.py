@@ -1,26 +1,24 @@
-"""What a model call costs: what its provider reports, else by the price in the settings, else by genai-prices' list."""
+"""What a model call used and what it cost: as its provider reports, else by the settings' price, else by genai-prices."""
 
 import ipaddress
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from urllib.parse import urlsplit
 
 from config.tables.models import ModelChoice, Price
+from kernel.models.base import Json
 from store.spend import Usage
 
 Pricing = Callable[[Usage], float]
-_Listing = tuple[str, dict[str, str]]  # A name, and how genai-prices is to find its provider.
 
 _CACHE_WRITE = 1.25  # Times the input price, for Claude.
 # Models that only their vendors run, so that a server nearby which offers one is a gateway.
 _HOSTED_ONLY = re.compile(r"claude-|gpt-(?!oss)|o\d\b|gemini-|grok-|deepseek-(chat|reasoner)|text-embedding-(3|ada)")
 _VERSIONED = re.compile(r"(claude-[a-z]+-|gpt-|gemini-)(\d)(?:[.-](\d))?\b(.*)")
-
-
-def cost_of(usage: Usage, price: Pricing | None) -> float | None:
-    """None where it is unknown."""
-    return usage.reported_cost or (price(usage) if price else None)
+_LARGEST = 10**12
+_TICKS_A_DOLLAR = 10**10  # xAI's unit.
 
 
 def pricing_for(choice: ModelChoice) -> Pricing | None:
@@ -29,17 +27,15 @@ def pricing_for(choice: ModelChoice) -> Pricing | None:
         # With no price for cached input all of it counts in full, which more than covers the writing.
         is_claude = choice.api == "anthropic" or "claude" in choice.name.lower()
         return partial(_by_settings, price, _CACHE_WRITE if is_claude and price.cached is not None else 1)
-    for listing in _listings(choice.name.lower(), choice.base_url):
-        try:
-            _listed(listing, Usage(1, 0, 0, 1))
-        except LookupError:
-            continue
-        return partial(_listed, listing)
+    for name, provider in _listings(choice.name.lower(), choice.base_url):
+        with suppress(LookupError):
+            _listed(name, provider, Usage(1, 0, 0, 1))
+            return partial(_listed, name, provider)
     return None
 
 
-def _listings(name: str, base_url: str | None) -> Iterator[_Listing]:
-    """Where the list may have the model, the most exact first."""
+def _listings(name: str, base_url: str | None) -> Iterator[tuple[str, Json]]:
+    """The names and providers under which genai-prices may list the model, the most exact first."""
     own = name.rpartition("/")[2].partition(":")[0]
     is_hosted = bool(_HOSTED_ONLY.match(own))
     if base_url and not is_hosted and _is_nearby(urlsplit(base_url).hostname or ""):
@@ -71,7 +67,7 @@ def _is_nearby(host: str) -> bool:
         return "." not in host or host.endswith((".local", ".internal"))
 
 
-def _listed(listing: _Listing, usage: Usage) -> float:
+def _listed(name: str, provider: Json, usage: Usage) -> float:
     import genai_prices
 
     counted = genai_prices.Usage(
@@ -80,13 +76,51 @@ def _listed(listing: _Listing, usage: Usage) -> float:
         cache_write_tokens=usage.cache_write_tokens,
         output_tokens=usage.output_tokens,
     )
-    name, provider = listing
-    if url := provider.get("provider_api_url"):
-        return float(genai_prices.calc_price(counted, name, provider_api_url=url).total_price)
-    return float(genai_prices.calc_price(counted, name, provider_id=provider.get("provider_id")).total_price)
+    return float(genai_prices.calc_price(counted, name, **provider).total_price)
 
 
 def _by_settings(price: Price, cache_write: float, usage: Usage) -> float:
     cached = price.input if price.cached is None else price.cached
     fresh = usage.input_tokens - usage.cached_tokens + usage.cache_write_tokens * (cache_write - 1)
     return (fresh * price.input + usage.cached_tokens * cached + usage.output_tokens * price.output) / 1e6
+
+
+def usage_in(api: str, body: Json) -> Usage:
+    """A count that makes no sense is taken as missing."""
+    counts = _table(body, "usage")
+    if api == "anthropic":  # Cached tokens are an addition to the input here, and a part of it in the other formats.
+        cached, written = _count(counts, "cache_read_input_tokens"), _count(counts, "cache_creation_input_tokens")
+        read = _count(counts, "input_tokens") + cached + written
+        return Usage(read, cached, written, _count(counts, "output_tokens"), _dollars(counts))
+    inputs, outputs = ("input_tokens", "output_tokens") if api == "openai" else ("prompt_tokens", "completion_tokens")
+    read, details = _count(counts, inputs), _table(counts, f"{inputs}_details")
+    cached = _count(details, "cached_tokens") or _count(counts, "prompt_cache_hit_tokens")
+    # Gemini and xAI leave thinking out of the output's count.
+    said, thought = _count(counts, outputs), _count(_table(counts, f"{outputs}_details"), "reasoning_tokens")
+    written = max(said + thought if thought > said else said, _count(counts, "total_tokens") - read if read else 0)
+    return Usage(read, min(cached, read), min(_count(details, "cache_write_tokens"), read), written, _dollars(counts))
+
+
+def _dollars(counts: Json) -> float | None:
+    """Gateways report 0 for a model whose price they do not know, so 0 is no report."""
+    dollars = (
+        _number(counts, "cost")
+        or _number(_table(counts, "cost"), "total_cost")
+        or _number(counts, "cost_in_usd_ticks") / _TICKS_A_DOLLAR
+    )
+    if counts.get("is_byok"):  # With the team's own key at the provider, `cost` is only OpenRouter's fee.
+        dollars += _number(_table(counts, "cost_details"), "upstream_inference_cost")
+    return dollars or None
+
+
+def _table(fields: Json, name: str) -> Json:
+    return value if isinstance(value := fields.get(name), dict) else {}
+
+
+def _number(fields: Json, name: str) -> float:
+    value = fields.get(name)
+    return float(value) if isinstance(value, int | float) and value is not True and 0 < value < _LARGEST else 0
+
+
+def _count(fields: Json, name: str) -> int:
+    return int(_number(fields, name))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from config.tables.models import Models, choose
-from kernel import compaction, context
+from kernel import context
 from kernel.models.base import Prompt
 from kernel.models.prices import pricing_for
 from store.spend import Usage
@@ -27,9 +27,9 @@ def conversations(draw):
 @given(conversations(), st.integers(2000, 50_000), st.sampled_from([None, "a summary " * 9000]))
 def test_a2_a3_a_compaction_is_whole_fits_and_keeps_the_pending_message(messages, room, summary):
     for _ in range(2):
-        old, kept = compaction.split(messages, room)
+        old, kept = context.split(messages, room)
         assert old + kept == messages
-        messages = list(compaction.compact("pinned " * 9000, summary, kept, room).messages)
+        messages = list(context.compact("pinned " * 9000, summary, kept, room).messages)
         assert context.is_whole(messages)
         assert sum(map(context.size_of, messages)) < room
         assert messages[-1].text == "PENDING"

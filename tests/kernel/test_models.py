@@ -3,9 +3,9 @@
 import pytest
 
 from config.tables.models import ModelChoice
-from kernel.models.adapters import adapter_for
 from kernel.models.api_errors import error_for
 from kernel.models.base import ModelError, Prompt, ToolSpec, portable, prefix_of
+from kernel.models.caller import adapter_for
 from store.tasks.entries import Call, Note, Reply, Result
 from tests.doubles.model import APIS, ScriptedModel, call, error
 from tests.doubles.server import Response, once

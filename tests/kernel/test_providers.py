@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from config.settings import Budget
-from kernel import compaction, context
-from kernel.models.adapters import adapter_for
+from kernel import context
 from kernel.models.api_errors import error_for
 from kernel.models.base import ModelError, Prompt
+from kernel.models.caller import adapter_for
 from store import outbox
 from store.tasks import entries, sessions
 from store.tasks.entries import Call, Image, Note, Reasoning, Reply, Result
@@ -36,7 +36,7 @@ def test_v2_reasoning_goes_back_after_a_compaction_and_a_restart(database, model
     messages = step(alone(model), database, step(alone(model), database, [Note("go")]))
     first = model.prompts[-1].history[2]
     for summary in ("a summary", None):
-        kept = stored(database, compaction.compact("pinned", summary, messages[1:], 10_000)).messages
+        kept = stored(database, context.compact("pinned", summary, messages[1:], 10_000)).messages
         step(alone(model), database, kept)
         assert model.prompts[-1].history[2] == first
     step(alone(model), database, messages, system="A newer prompt.")
@@ -51,7 +51,7 @@ def test_v2_a_provider_takes_calls_that_came_with_no_reasoning_of_its_own(databa
     theirs = Reply("", (Call("c1", "look", "{}"),), native=[{"type": "thinking"}], prefix="other")
     caller = alone(model, name=f"{provider}-9" if name == "by-name" else name)
     messages = step(caller, database, [Note("go"), Reply("Hello."), Note("look"), theirs, Result("c1", "seen")])
-    step(caller, database, compaction.compact("pinned", None, messages[1:], 10_000).messages)
+    step(caller, database, context.compact("pinned", None, messages[1:], 10_000).messages)
     assert len(model.log) == (2 if name == "by-name" else 3)
 
 
@@ -80,7 +80,7 @@ def test_v2_long_reasoning_does_not_overfill_a_compaction(database, model):
     said = {"reasoning_content": "Hm. " * 20_000, "tool_calls": [use]}
     model.other = lambda prompt: Response({"choices": [{"message": said}]})
     messages = step(alone(model), database, [Note("go")])
-    kept = compaction.compact("pinned", "a summary", messages[1:], 4000).messages
+    kept = context.compact("pinned", "a summary", messages[1:], 4000).messages
     ask(alone(model), database, *kept)
     assert model.prompts[-1].size < 4000 * context.BYTES_PER_TOKEN
 

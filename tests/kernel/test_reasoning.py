@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from kernel.models.adapters import adapter_for
 from kernel.models.base import Prompt
+from kernel.models.caller import adapter_for
 from store.tasks.entries import Note
 from tests.doubles.model import APIS, call
 from tests.doubles.server import Response

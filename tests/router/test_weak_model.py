@@ -5,7 +5,7 @@ import json
 import pytest
 
 from config.settings import Workspace
-from kernel.models import written_calls
+from kernel.models import reply_text
 from kernel.tools import spec_of
 from router import missteps, model_policy
 from router.actions import Actions
@@ -112,8 +112,8 @@ def test_w3_each_misstep_ends_visibly_once_and_plain_text_is_the_answer(world):
     ],
 )
 def test_w2_a_call_written_as_text_is_told_from_words(text, is_call):
-    assert written_calls.holds_one(text, TOOLS) == is_call
-    assert not (is_call and written_calls.words_of(Reply(text), TOOLS))
+    assert reply_text.holds_call(text, TOOLS) == is_call
+    assert not (is_call and reply_text.words_of(Reply(text), TOOLS))
 
 
 @pytest.mark.parametrize(

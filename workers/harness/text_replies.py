@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kernel.models import written_calls
+from kernel.models import reply_text
 from kernel.models.base import ToolSpec
 from store.tasks.entries import Reply
 from workers.harness.base import NoReport
@@ -31,7 +31,7 @@ class TextReplies:
         self._replies.clear()
 
     def reminder(self, reply: Reply) -> str:
-        if written_calls.holds_one(reply.text, self._tools):
+        if reply_text.holds_call(reply.text, self._tools):
             return "You wrote a call as text, so nothing was run. Go on with a real tool call, or end the task with `report`."
         return "Nobody sees plain text. Go on with a tool call, or end the task with `report` and your whole answer."
 
@@ -41,12 +41,12 @@ class TextReplies:
 
     @property
     def _words(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (written_calls.words_of(r, self._tools) for r in self._replies))))
+        return list(dict.fromkeys(filter(None, (reply_text.words_of(r, self._tools) for r in self._replies))))
 
     def no_report(self) -> NoReport:
         """The text counts as an answer unless it ends by announcing a next step."""
         last, words = self._replies[-1], self._words
-        wrote_a_call = written_calls.holds_one(last.text, self._tools)
+        wrote_a_call = reply_text.holds_call(last.text, self._tools)
         answers = [text for text in words if not _ANNOUNCEMENT.search(text[-400:])]
         has_answered = last.ending == "complete" and not wrote_a_call and words[-1:] == answers[-1:]
         cause = "it wrote its tool calls as text" if wrote_a_call else "it made no report"

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from kernel.lease_watch import LeaseWatch
+from kernel.loop import LeaseWatch
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from ports.sandbox import Sandbox, Status
 from workers.checkout.working_copy import WorkingCopy

@@ -10,10 +10,9 @@ from typing import get_args
 
 from config.load import Config
 from config.tables.models import NO_MODEL, ModelChoice, ModelRole
-from kernel.models.adapters import adapter_for
 from kernel.models.api_errors import CALL_TOOLS
 from kernel.models.base import ModelError, Prompt, ToolSpec, as_object
-from kernel.models.caller import OverBudget
+from kernel.models.caller import OverBudget, adapter_for
 from kernel.models.prices import pricing_for
 from ports.setup import Check, Finding, failed, ok, warning
 from spola.setup.doctor.paying import payer_for

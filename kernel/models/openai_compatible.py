@@ -1,30 +1,16 @@
-"""Chat Completions, as other vendors and local servers implement it."""
+"""OpenAI's Chat Completions and embeddings APIs, as other vendors and local servers implement them."""
 
 import json
 import re
+from collections.abc import Sequence
 from enum import Enum
-from typing import assert_never
 
 import openai
 
 from config.tables.models import ModelChoice
 from kernel.models.api_errors import error_in
-from kernel.models.base import (
-    CACHE,
-    FILTERED,
-    SILENCE,
-    Json,
-    ModelError,
-    Prompt,
-    ToolSpec,
-    as_object,
-    call_ids,
-    data_url,
-    portable,
-    refused,
-)
-from kernel.models.endpoint import Endpoint, client_for
-from kernel.models.usage import chat_usage
+from kernel.models.base import SILENCE, Json, ModelError, Prompt, as_object, portable, refused
+from kernel.models.endpoint import CACHE, FILTERED, Endpoint, data_url, function_of, new_calls
 from store.spend import Usage
 from store.tasks.entries import Call, Message, Note, Reasoning, Reply, Result
 
@@ -47,11 +33,11 @@ class Quirk(Enum):
 _LIKELY = {Quirk.SIGNATURES: "gemini", Quirk.REASONING: "deepseek|kimi", Quirk.CACHE_MARKS: "claude"}
 
 
-class OpenAIChat:
+class OpenAIChat(Endpoint):
+    sdk, resource = openai, "chat.completions"
+
     def __init__(self, choice: ModelChoice) -> None:
-        create = client_for(openai, choice).chat.completions.with_raw_response.create
-        self._choice = choice
-        self._endpoint = Endpoint(openai, choice, create, chat_usage)
+        super().__init__(choice)
         self._quirks = frozenset(quirk for quirk, name in _LIKELY.items() if re.search(name, choice.name.lower()))
 
     def complete(self, prompt: Prompt, max_output: int) -> tuple[Reply, Usage]:
@@ -59,7 +45,7 @@ class OpenAIChat:
         quirks, untried = self._quirks, set(Quirk)
         while True:
             try:
-                answer = self._endpoint.complete(self._request(prompt, max_output, quirks), prompt, self._read)
+                answer = self.ask(self._request(prompt, max_output, quirks), prompt, self._read)
             except ModelError as error:
                 named = {quirk for quirk in untried if re.search(quirk.value, error.cause, re.IGNORECASE)}
                 if error.kind != "rejected" or not named:
@@ -70,18 +56,18 @@ class OpenAIChat:
                 return answer
 
     def _request(self, prompt: Prompt, max_output: int, quirks: frozenset[Quirk]) -> Json:
-        request: Json = {"model": self._choice.name}
+        request: Json = {"max_tokens" if Quirk.OLDER_LIMIT in quirks else "max_completion_tokens": max_output}
         system: object = prompt.system
         if Quirk.CACHE_MARKS in quirks:
             system = [{"type": "text", "text": prompt.system, "cache_control": CACHE}]
             request["extra_body"] = {"cache_control": CACHE}
-        history = [_message(message, self._choice.name, quirks) for message in prompt.messages]
+        history = [_message(message, self.choice.name, quirks) for message in prompt.messages]
         request["messages"] = [{"role": "system", "content": system}, *history]
         if prompt.tools:
-            request["tools"] = [_tool(tool) for tool in prompt.tools]
-        if self._choice.effort:
-            request["reasoning_effort"] = self._choice.effort
-        return request | {"max_tokens" if Quirk.OLDER_LIMIT in quirks else "max_completion_tokens": max_output}
+            request["tools"] = [{"type": "function", "function": function_of(tool)} for tool in prompt.tools]
+        if self.choice.effort:
+            request["reasoning_effort"] = self.choice.effort
+        return request
 
     def _read(self, body: Json, prompt: Prompt) -> Reply:
         choice = body["choices"][0]
@@ -96,26 +82,18 @@ class OpenAIChat:
             return refused(None)
         message = choice["message"]
         text, uses = _text(message), message.get("tool_calls") or []
-        calls = tuple(
-            Call(call_id, use["function"].get("name") or "unnamed", _arguments(use["function"].get("arguments")))
-            for use, call_id in zip(uses, call_ids((use.get("id") for use in uses), prompt), strict=True)
-        )
+        calls = new_calls(map(_written_call, uses), prompt)
         native = _assistant(text, calls) | {
             key: message[key] for key in ("reasoning", "reasoning_details") if message.get(key)
         }
         reasoning = Reasoning(
-            self._choice.name,
+            self.choice.name,
             str(message.get("reasoning_content") or ""),
             {call.id: use["extra_content"] for call, use in zip(calls, uses, strict=True) if use.get("extra_content")},
             [item for item in message.get("reasoning_details") or [] if str(item.get("format")).startswith("google")],
         )
-        kept = reasoning if reasoning != Reasoning(self._choice.name) else None
+        kept = reasoning if reasoning != Reasoning(self.choice.name) else None
         return Reply(text, calls, "cut" if finish == "length" else "complete", [native], reasoning=kept)
-
-
-def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-    return {"type": "function", "function": function}
 
 
 def _message(message: Message, model: str, quirks: frozenset[Quirk]) -> Json:
@@ -128,8 +106,6 @@ def _message(message: Message, model: str, quirks: frozenset[Quirk]) -> Json:
             return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
         case Reply():
             return _with_reasoning(message, model, quirks)
-        case _:
-            assert_never(message)
 
 
 def _with_reasoning(reply: Reply, model: str, quirks: frozenset[Quirk]) -> Json:
@@ -154,16 +130,13 @@ def _with_reasoning(reply: Reply, model: str, quirks: frozenset[Quirk]) -> Json:
 def _assistant(text: str, calls: tuple[Call, ...]) -> Json:
     if not calls:
         return {"role": "assistant", "content": text or SILENCE}
+    return {"role": "assistant", "content": text or None, "tool_calls": list(map(_tool_call, calls))}
+
+
+def _tool_call(call: Call) -> Json:
     # Servers parse past arguments to fill their chat template, so invalid JSON would fail every later request.
-    uses = [
-        {
-            "id": c.id,
-            "type": "function",
-            "function": {"name": portable(c.name), "arguments": c.arguments if as_object(c.arguments) else "{}"},
-        }
-        for c in calls
-    ]
-    return {"role": "assistant", "content": text or None, "tool_calls": uses}
+    function = {"name": portable(call.name), "arguments": call.arguments if as_object(call.arguments) else "{}"}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _text(message: Json) -> str:
@@ -179,5 +152,16 @@ def _text(message: Json) -> str:
     return content
 
 
-def _arguments(given: object) -> str:
-    return (given or "{}") if isinstance(given, str) else json.dumps(given or {})
+def _written_call(use: Json) -> tuple[object, str, str]:
+    name, arguments = use["function"].get("name") or "unnamed", use["function"].get("arguments") or {}
+    return use.get("id"), name, arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+class OpenAIEmbeddings(Endpoint):
+    sdk, resource = openai, "embeddings"
+
+    def embed(self, texts: Sequence[str]) -> tuple[list[list[float]], Usage]:
+        def in_order(body: Json) -> list[list[float]]:
+            return [item["embedding"] for item in sorted(body["data"], key=lambda item: item.get("index", 0))]
+
+        return self.call({"input": texts, "encoding_format": "float"}, in_order, "holds no embeddings")

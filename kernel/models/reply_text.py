@@ -1,11 +1,15 @@
-"""Takes the reasoning out of what a model wrote. Many servers leave it in the text, between markers."""
+"""Separates what a model says from the reasoning and the tool calls that many servers leave in its text.
+
+A call that was written as text is never run, since it may only be quoted, and it is never posted.
+"""
 
 import json
 import re
 from bisect import bisect
+from collections.abc import Sequence
 from dataclasses import replace
 
-from kernel.models.base import as_object
+from kernel.models.base import SILENCE, ToolSpec, as_object
 from store.tasks.entries import Call, Reply
 
 _NAMES = r"(?:\w{1,20}:)?(?:think|thinking|thoughts?|reasoning|scratchpad)"
@@ -36,10 +40,23 @@ _AFTER_A_MENTION = re.compile(r"""["'”’)`,.]|</code>| (?:tag|block|marker|to
 _GOES_ON = re.compile(r" [a-z]|s\b")
 # The parameters of our own tools whose words people read. Files and commands are taken as they are given.
 _POSTED = {"text", "title", "body", "comments", "brief", "reason", "why", "notes", "status", "opened", "closed"}
+# What the chat templates of open models put around a call, where their server has failed to parse it.
+_CALL_MARKUP = re.compile(
+    r"</?(?:\w+:)?(?:tool_calls?|tool_use|tool_code|use_tool|function_calls?)>|<function=|<(?:\w+:)?invoke name="
+    r"|\[TOOL_(?:CALLS?|REQUEST)]|<\|channel\|>commentary"
+    r"|<[|｜]\s*(?:python_tag|tool[_▁]call|DSML)|\bto=functions\.|```tool_(?:code|call)"
+    r"""|["'](?:name|tool)["']\s*:\s*["'][\w.]+["']\s*,\s*["'](?:(?:arguments|parameters)["']|(?:args|input)["']\s*:\s*\{)"""
+    r"""|["']trigger["']\s*:\s*["']trg_""",
+    re.IGNORECASE,
+)
+_NO_CALLS = re.compile(r"<tool_call>\s*(?:\[\s*]\s*)?(?:</tool_call>|$)")
+# A JSON object that ends a text, on lines of its own.
+_LAST_OBJECT = re.compile(r"(?:^|```\w*\s?)(\{[^{}]*})\s*(?:```\s*)?\Z", re.MULTILINE)
+_FENCE = re.compile(r"^\s*```\w*|```\s*$")
 
 
 def answer_of(reply: Reply) -> Reply:
-    return replace(reply, text=answer_in(reply.text), calls=tuple(map(_posting_the_answer, reply.calls)))
+    return replace(reply, text=answer_in(reply.text), calls=tuple(map(_without_reasoning, reply.calls)))
 
 
 def answer_in(text: str) -> str:
@@ -79,7 +96,7 @@ def _is_mentioned(marker: re.Match[str]) -> bool:
     return bool((before and after) or (spaced and (before or after)) or mid_sentence)
 
 
-def _posting_the_answer(call: Call) -> Call:
+def _without_reasoning(call: Call) -> Call:
     """The tools of MCP servers, named SERVER__TOOL, may mean anything by their parameters."""
     if "__" in call.name:
         return call
@@ -97,3 +114,42 @@ def _posted(value: object, depth: int = 3) -> object:
     if isinstance(value, dict) and depth:
         return {name: _posted(item, depth - 1) if name in _POSTED else item for name, item in value.items()}
     return value
+
+
+def holds_call(text: str, tools: Sequence[ToolSpec]) -> bool:
+    text = _NO_CALLS.sub("", text)
+    whole = set(as_object(_FENCE.sub("", text)))
+    last = set(as_object(found[1])) if (found := _LAST_OBJECT.search(text)) else whole
+    # An answer may well end with an example such as {"id": 1}, which would fit a tool that requires nothing.
+    return bool(_CALL_MARKUP.search(text)) or any(
+        _is_call_of(text, tool) or _are_arguments_of(last if tool.schema.get("required") else whole, tool)
+        for tool in tools
+    )
+
+
+def words_of(reply: Reply, tools: Sequence[ToolSpec]) -> str:
+    """What a reply says to people. Empty if it makes a call, in any form, or is not whole."""
+    if reply.calls or reply.ending != "complete" or holds_call(reply.text, tools):
+        return ""
+    text = _NO_CALLS.sub("", reply.text).strip()
+    return "" if text == SILENCE else text
+
+
+def _is_call_of(text: str, tool: ToolSpec) -> bool:
+    name = re.escape(tool.name)
+    parameter = "|".join(map(re.escape, tool.schema.get("properties", {}))) or "(?!)"
+    forms = (
+        rf"""\b{name}\(\s*\{{?\s*["']?(?:{parameter})["']?\s*[=:]""",  # shell(command="ls")
+        rf"""^[ \t`]*{name}\(\s*["']""",  # shell("ls")
+        rf"""\b{name}\W{{0,20}}\{{\s*["'](?:{parameter})["']\s*:""",  # shell {"command": "ls"}
+        rf"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?{name}["']""",
+        rf"<{name}(?:>\s*<(?:{parameter})>|\s+(?:{parameter})=)",  # <shell><command>ls</command></shell>
+        rf"""<\w+ name=["']{name}["']""",  # <tool name="shell">
+        rf"""\b{name}(?: with)? (?:{parameter})=["']""",  # shell command="ls"
+        rf"^(?i:action|tool): *{name}\s*$",
+    )
+    return bool(re.search("|".join(forms), text, re.MULTILINE))
+
+
+def _are_arguments_of(keys: set[str], tool: ToolSpec) -> bool:
+    return bool(keys) and set(tool.schema.get("required", ())) <= keys <= tool.schema.get("properties", {}).keys()
