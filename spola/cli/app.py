@@ -28,7 +28,7 @@ COMMANDS = {
     "resume": ("tasks.workers:resume_all", "Go on after a pause."),
     "why": ("tasks.triggers:why", "Explain what became of an event."),
     "inspect": ("tasks.triggers:inspect", "Show the Triggers in a saved file."),
-    "replay": ("tasks.replay:replay", "Show what a policy would have done."),
+    "replay": ("tasks.triggers:replay", "Show what a policy would have done."),
     "briefing": ("knowledge.memory:briefing", "Show the findings about the memory, and the initiatives."),
     "usage": ("system.reports:show_usage", "Show what model calls cost."),
     "audit": ("system.reports:show_audit", "Show who did what."),

@@ -3,10 +3,9 @@
 from datetime import timedelta
 
 from config.settings import Workspace
-from spola.control.cards import decisions
-from spola.control.chat import chat_cards
-from spola.control.replays import prompt_replay
-from spola.control.tasks import a2a_state
+from spola.control import chat_cards, decisions
+from spola.control.explain import prompt_replay
+from spola.control.tasks import a2a
 from store import cards, outbox, workspaces
 from store.access import keys, sign_ins
 from store.cards import Card
@@ -100,7 +99,7 @@ def _stop_idle(tx: Tx, worker_id: str) -> None:
 def _end_a2a_tasks(tx: Tx) -> None:
     """Ends the tasks whose caller never answered the Router. A task with a Worker ends when the Worker does."""
     for task in overdue.a2a_tasks(tx, _ANSWER):
-        state = a2a_state.state_of(tx, task)
+        state = a2a.state_of(tx, task)
         if state == task.state == "input_required" and all(worker.ended for worker in workers.following(tx, task.id)):
             state = "canceled"
         if state != task.state:

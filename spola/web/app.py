@@ -18,9 +18,8 @@ from ports.errors import BadPayload, BadSignature
 from ports.source import Webhook
 from spola.control import health
 from spola.web.front import Front, OnDemand, in_any_workspace, secret_in
+from spola.web.limits import Bodies, Throttle
 from spola.web.metrics import StoreCollector
-from spola.web.sizes import Bodies
-from spola.web.throttle import Throttle
 from store.access import keys
 from store.database import StoreDown, Tx
 

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy.exc
 
 from ports.mandate import Mandate
-from spola.control.cards import decisions
+from spola.control import decisions
 from spola.control.client import operator
 from store import cards
 from store.reports import audit

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ports.mandate import Mandate
-from spola.control import why
+from spola.control.explain import why
 from spola.control.tasks import asking
 from store import cards, outbox
 from store.cards import Proposal

@@ -7,7 +7,7 @@ import pytest
 
 from config.settings import Workspace
 from memory.chat import channel
-from spola.control.replays import export as replay_export
+from spola.control.explain import policy_replay
 from tests.doubles.model import call, error
 
 MESSAGES = [
@@ -85,7 +85,7 @@ def test_a_reply_has_its_thread_for_context_however_long_ago_that_began(export):
     day[-1]["thread_ts"] = day[0]["thread_ts"] = stamp(0)
     (export / "feedback/2027-01-15.json").write_text(json.dumps(day))
     told = []
-    lines, _ = replay_export.lines_of(export, Workspace(), None, told.append)
+    lines, _ = policy_replay.lines_of(export, Workspace(), None, told.append)
     assert (lines[-1].context[0].ts, told[-1]) == (stamp(0), "message 205 of 205")
 
 

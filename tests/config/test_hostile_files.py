@@ -15,7 +15,7 @@ from config.errors import UsageError
 from config.load import load
 from integrations.slack import export
 from ports.errors import BadPayload
-from spola.web.console.experiences import reading
+from spola.web.console.experiences import catalogue
 from tests.agent_folders import SCRIBE, as_bytes
 
 quick = settings(max_examples=30)
@@ -99,7 +99,7 @@ levels:
 @given(spoilt(EXPERIENCE))
 def test_experiences(folder, content):
     (folder / "experience.yaml").write_bytes(content)
-    said = refusal(lambda: reading.read(folder / "experience.yaml"))
+    said = refusal(lambda: catalogue.read(folder / "experience.yaml"))
     assert said is None or "experience.yaml" in said
 
 
@@ -129,7 +129,7 @@ import resource, sys
 from pathlib import Path
 from config import agent_files, agent_folders, load
 from config.errors import UsageError
-from spola.web.console.experiences import reading
+from spola.web.console.experiences import catalogue
 from ports.errors import BadPayload
 from integrations.slack import export
 
@@ -137,7 +137,7 @@ readers = {
     "spola.toml": lambda file: load.load(home=file.parent, environ={"BIG": "x" * 100_000}),
     "secrets.env": lambda file: load.load(home=file.parent, environ={}),
     "agent.toml": lambda file: agent_folders.manifest(agent_files.read(file.parent)),
-    "experience.yaml": reading.read,
+    "experience.yaml": catalogue.read,
     "export.zip": lambda file: export.read(file).problems[-1],
 }
 resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from spola.web.console.experiences.reading import BadExperience, read
+from spola.web.console.experiences.catalogue import BadExperience, read
 from store import cards
 from store.tasks import workers
 from work.tasks import lifecycle

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from spola.web.console import diffs
+from spola.web.console import markup
 from store import cards, spend
 from store.reports import funnel
 from store.tasks import entries
@@ -182,7 +182,7 @@ def test_usage_charts_each_days_spend_latency_and_cache_hits(site):
 
 def test_no_line_of_a_change_can_pass_for_a_header():
     head = "diff --git a/q.sql b/q.sql\nnew mode 100755\n--- a/q.sql\n+++ b/q.sql"
-    before, file, after = diffs.files(f"Why.\n\n{head}\n@@ -7,2 +7,2 @@\n--- gone\n+++ come\n same\n\nAfter.")
+    before, file, after = markup.files(f"Why.\n\n{head}\n@@ -7,2 +7,2 @@\n--- gone\n+++ come\n same\n\nAfter.")
     assert (before.text, file.name, after.text) == ("Why.", "q.sql", "After.")
     assert [(line.kind, line.number, line.text) for line in file.lines] == [
         ("hunk", None, "new mode 100755"),
@@ -192,4 +192,4 @@ def test_no_line_of_a_change_can_pass_for_a_header():
         ("same", 8, "same"),
     ]
     long = "diff --git a/a b/a\n@@ -0,0 +1,7000 @@\n" + "+x\n" * 6999 + "+last"
-    assert diffs.files(long)[-1].text.endswith("+last")
+    assert markup.files(long)[-1].text.endswith("+last")

@@ -7,7 +7,7 @@ import pytest
 from joserfc.jwk import ECKey
 
 from spola.control.access import sign_in
-from spola.control.why import explain
+from spola.control.explain.why import explain
 from store import outbox
 from store.access import members
 from store.access.members import Forbidden

@@ -11,10 +11,10 @@ from config.load import load
 from memory import evolve
 from ports.events import Place
 from ports.mandate import Mandate
-from spola.control.cards import decisions
+from spola.control import decisions
 from spola.control.client import Client
-from spola.control.knowledge import agent_cards, catalogues
 from spola.control.knowledge import agents as control
+from spola.control.knowledge import catalogues
 from store import agents, cards
 from store.access.members import Forbidden
 from store.intake import schedules, subscriptions
@@ -127,9 +127,9 @@ def test_an_update_shows_its_diff_and_what_it_widens(team):
 def test_dropping_the_list_of_tools_widens_it():
     listed = definitions.parse("scribe", as_bytes(SCRIBE))
     every = replace(listed, tools=None)
-    assert agent_cards.widening(listed, every) == ["tools: all but fetch, those of MCP servers included"]
-    assert agent_cards.widening(every, listed) == []
-    assert agent_cards.widening(every, replace(listed, tools=("fetch",), model="router")) == [
+    assert control.widening(listed, every) == ["tools: all but fetch, those of MCP servers included"]
+    assert control.widening(every, listed) == []
+    assert control.widening(every, replace(listed, tools=("fetch",), model="router")) == [
         "tools: fetch",
         "model role: router, in place of worker",
     ]

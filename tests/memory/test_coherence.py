@@ -9,7 +9,7 @@ import pytest
 from config.load import load
 from memory import findings
 from memory.coherence import Coherence
-from spola.control.cards import decisions
+from spola.control import decisions
 from store import cards
 from store.knowledge import briefings, facts
 from store.knowledge.facts import Statement

@@ -8,9 +8,9 @@ from memory import evolve, invoke, learning, revisions
 from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
 from router.commands import Command, command_in
-from spola.control.cards import decisions
+from spola.control import decisions
+from spola.control.explain import prompt_replay
 from spola.control.knowledge import memory, prompts
-from spola.control.replays import prompt_replay
 from store import cards
 from store.knowledge import facts, initiatives
 from store.knowledge import prompts as stored_prompts

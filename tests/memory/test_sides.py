@@ -15,7 +15,7 @@ from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
 from ports import audience
 from router.turn import system_prompt
-from spola.control.cards import decisions
+from spola.control import decisions
 from spola.control.knowledge import initiatives, memory
 from store import cards, workspaces
 from store.access import members

@@ -10,7 +10,7 @@ from memory.writeback import Writeback
 from ports.mandate import Mandate
 from ports.source import Origin
 from router.commands import Command
-from spola.control.chat import commands
+from spola.control import chat_commands
 from spola.control.knowledge import memory
 from spola.control.tasks import steering
 from store import cards
@@ -92,7 +92,7 @@ def test_s4_a_fact_goes_with_any_message_that_its_worker_read_in_the_thread(data
 def test_each_message_is_news_to_one_digest(database, config, search, make_trigger):
     with database.tx("acme") as tx:
         request, correction, command = (make_trigger(tx, text, thread="one") for text in ("fix", "lint!", "status"))
-        assert commands.obey(config, search, tx, command, Origin("team", "Member"), Command("status", None))
+        assert chat_commands.obey(config, search, tx, command, Origin("team", "Member"), Command("status", None))
         worker = worked(tx, request)
         inbox.post(tx, worker.id, "", correction.id)
         assert material.of_thread(tx, request.thread_id, {}, ROOM) is None

@@ -12,7 +12,7 @@ from kernel.tools import ToolError
 from ports.mandate import Mandate
 from router.actions import Actions
 from router.policy import Policy
-from spola.control.tasks import a2a_state
+from spola.control.tasks import a2a
 from spola.daemon.services import connect
 from spola.web.a2a.app import create_app
 from spola.web.front import Front
@@ -263,4 +263,4 @@ def test_a_progress_line_streams_once_and_an_outcome_never_as_progress(server):
     server.catch_up()
     with server.tx() as tx:
         not_yet_ended = a2a_tasks.find(tx, worker.requester, task["id"])
-        assert [line.text.split()[-1] for line in a2a_state.view(tx, not_yet_ended).updates] == ["One", "Two"]
+        assert [line.text.split()[-1] for line in a2a.view(tx, not_yet_ended).updates] == ["One", "Two"]

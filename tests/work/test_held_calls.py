@@ -7,7 +7,7 @@ import pytest
 from config.errors import SpolaError
 from config.tables.workers import Approvals
 from ports.mandate import Mandate
-from spola.control.cards import decisions
+from spola.control import decisions
 from spola.control.tasks import steering
 from store import cards
 from store.access import members

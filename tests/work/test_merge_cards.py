@@ -11,7 +11,7 @@ from config.errors import SpolaError
 from config.load import load
 from config.settings import Settings, Workspace
 from ports.mandate import Mandate
-from spola.control.cards import decisions
+from spola.control import decisions
 from store import cards, outbox
 from store.access import members
 from store.access.members import Forbidden

@@ -13,8 +13,7 @@ from ports.events import Arrival, Event, Message, Place
 from ports.mandate import Mandate
 from ports.source import Origin
 from router.routes import route
-from spola.control import space_changes
-from spola.control import spaces as reading
+from spola.control import spaces as control
 from spola.control.tasks import asking
 from store import spaces
 from store.access import members
@@ -71,8 +70,8 @@ def names(repos):
 
 def test_contributors_bound_requests_unasked_work_and_follow_ups(tx, config_of):
     config, insider, outsider = config_of(), member(tx, "insider"), member(tx, "outsider")
-    space_changes.create(tx, config, OPERATOR, "open", {})
-    closed = space_changes.create(tx, config, OPERATOR, "closed", {"contributors": ["insider", "slack:U0PLAIN"]}).repo
+    control.create(tx, config, OPERATOR, "open", {})
+    closed = control.create(tx, config, OPERATOR, "closed", {"contributors": ["insider", "slack:U0PLAIN"]}).repo
     for name, allowed in [("insider", ["open", "closed"]), ("plain", ["open", "closed"]), ("outsider", ["open"])]:
         trigger, _ = said(tx, name)
         assert sorted(names(trigger.mandate.repos)) == sorted(allowed)
@@ -88,7 +87,7 @@ def test_contributors_bound_requests_unasked_work_and_follow_ups(tx, config_of):
 
 def test_nobody_but_its_owner_learns_of_a_personal_space(tx, config_of):
     config, owner, admin = config_of(), member(tx, "owner"), member(tx, "admin", "admin")
-    journal = space_changes.create(tx, config, owner, "journal", {"personal": True})
+    journal = control.create(tx, config, owner, "journal", {"personal": True})
     places = [
         ("owner", "private:slack:D0OWNER", True), ("owner", "team", False), ("owner", "private:slack:G0SECRET", False),
         ("admin", "private:slack:D0ADMIN", False),
@@ -97,14 +96,14 @@ def test_nobody_but_its_owner_learns_of_a_personal_space(tx, config_of):
         trigger, _ = said(tx, name, audience)
         assert trigger.mandate.repos == access.known_to(tx, SETTINGS, audience) == ((journal.repo,) if known else ())
         assert access.standing_mandate(tx, SETTINGS, trigger).repos == ()
-    assert (access.known_to(tx, SETTINGS, owner.home), reading.visible(tx, SETTINGS, admin)) == ((journal.repo,), [])
-    for look in (reading.history, reading.documents, asking.repo_for):
+    assert (access.known_to(tx, SETTINGS, owner.home), control.visible(tx, SETTINGS, admin)) == ((journal.repo,), [])
+    for look in (control.history, control.documents, asking.repo_for):
         with pytest.raises(SpolaError, match="there is no space journal") as refusal:
             look(tx, config, admin, "journal")
         assert journal.repo not in str(refusal.value)
-    assert space_changes.create(tx, config, admin, "journal", {"personal": True}).repo != journal.repo
+    assert control.create(tx, config, admin, "journal", {"personal": True}).repo != journal.repo
     with pytest.raises(UsageError, match="who may see a space cannot change"):
-        space_changes.change(tx, SETTINGS, owner, "journal", {"personal": False})
+        control.change(tx, SETTINGS, owner, "journal", {"personal": False})
 
 
 def test_the_settings_give_the_same_terms(tx, tmp_path):
@@ -116,7 +115,7 @@ def test_the_settings_give_the_same_terms(tx, tmp_path):
     with pytest.raises(UsageError, match="does not allow the agent coder; it allows: researcher"):
         access.agent_for(tx, settings, str(tmp_path), "Coder")
     with pytest.raises(UsageError, match="change it there"):
-        space_changes.remove(tx, settings, owner, str(tmp_path))
+        control.remove(tx, settings, owner, str(tmp_path))
     with pytest.raises(ValueError, match="a personal space is local"):
         Workspace(github={"token": "a token", "repos": ["acme/shop"]}, spaces={"acme/shop": terms})
 
@@ -136,15 +135,15 @@ def test_bad_terms_are_refused_by_name_and_leave_nothing(database, config_of, tm
         (str(tree), {}, "a Worker's own tree"),
     ]:
         with pytest.raises(SpolaError, match=complaint), database.tx("acme") as tx:
-            space_changes.create(tx, config, OPERATOR, given, wanted)
+            control.create(tx, config, OPERATOR, given, wanted)
     with database.tx("acme") as tx:
         assert (spaces.every(tx, SETTINGS), (config.home / "spaces").exists()) == ([], False)
         with pytest.raises(UsageError, match="a Worker's own tree"):
             asking.repo_for(tx, config, OPERATOR, str(tree))
         with pytest.raises(Forbidden, match="takes the role admin"):
-            space_changes.create(tx, config, member(tx, "plain"), "docs", {})
+            control.create(tx, config, member(tx, "plain"), "docs", {})
         with pytest.raises(Forbidden, match="only the terminal"):
-            space_changes.create(tx, config, member(tx, "admin", "admin"), str(tmp_path), {})
+            control.create(tx, config, member(tx, "admin", "admin"), str(tmp_path), {})
 
 
 def test_an_empty_repository_is_adopted_read_and_left_in_place(tx, config_of, tmp_path):
@@ -152,20 +151,20 @@ def test_an_empty_repository_is_adopted_read_and_left_in_place(tx, config_of, tm
     git(tmp_path, "init", "-q", folder)
     (folder / "staged.md").write_text("not committed")
     git(folder, "add", ".")
-    space_changes.create(tx, config, OPERATOR, str(folder), {"holds": "documents"})
-    assert (reading.documents(tx, config, OPERATOR, "notes"), git(folder, "status", "--porcelain")) == (
+    control.create(tx, config, OPERATOR, str(folder), {"holds": "documents"})
+    assert (control.documents(tx, config, OPERATOR, "notes"), git(folder, "status", "--porcelain")) == (
         [],
         "A  staged.md",
     )
     commit(folder, {"a é/b.md": "hello\n", "picture.png": "\0"})
     (folder / "a é/b.md").write_text("uncommitted")
-    assert reading.read(tx, config, OPERATOR, "notes", "a é/b.md") == "hello"
+    assert control.read(tx, config, OPERATOR, "notes", "a é/b.md") == "hello"
     for path, complaint in [("picture.png", "not text"), (".git/config", "no document"), ("../x", "no document")]:
         with pytest.raises(SpolaError, match=complaint):
-            reading.read(tx, config, OPERATOR, "notes", path)
+            control.read(tx, config, OPERATOR, "notes", path)
     with pytest.raises(SpolaError, match="a space already"):
-        space_changes.create(tx, config, OPERATOR, str(folder / "a é"), {})
-    space_changes.remove(tx, SETTINGS, OPERATOR, "notes")
+        control.create(tx, config, OPERATOR, str(folder / "a é"), {})
+    control.remove(tx, SETTINGS, OPERATOR, "notes")
     assert (spaces.every(tx, SETTINGS), (folder / "picture.png").exists()) == ([], True)
 
 

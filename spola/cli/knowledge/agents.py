@@ -8,7 +8,7 @@ from typer import Argument, Option
 from config.errors import SpolaError
 from spola.cli import output, shapes
 from spola.cli.options import Cli, Group
-from spola.control.knowledge import agent_cards, agents, catalogues
+from spola.control.knowledge import agents, catalogues
 from spola.control.knowledge.agents import Listed
 from store.agents import Installed
 from store.cards import Card
@@ -35,13 +35,13 @@ def show(cli: Cli, name: Name) -> None:
     """Show what an agent may do, and its prompt with the approved edits."""
     shown = cli.run(agents.show, name)
     edited = shown.prompt != shown.agent.prompt
-    source = agent_cards.source(shown.installed.origin) if shown.installed else "Spola itself"
-    about = {"name": shown.agent.name, "from": source} | agent_cards.permissions(shown.agent)
+    source = agents.source(shown.installed.origin) if shown.installed else "Spola itself"
+    about = {"name": shown.agent.name, "from": source} | agents.permissions(shown.agent)
     cli.show(
         _row(shown) | {"prompt": shown.prompt, "edited": edited, "files": shown.files},
         about | {"files": ", ".join(shown.files), "prompt": "has approved edits" if edited else ""},
     )
-    cli.say(f"\n{agent_cards.visible(shown.prompt)}")
+    cli.say(f"\n{agents.visible(shown.prompt)}")
 
 
 @app.add()

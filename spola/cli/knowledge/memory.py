@@ -14,8 +14,7 @@ from spola.cli import output
 from spola.cli.options import Cli, Group, Limit, MemberCli, command
 from spola.control.access.members import member_in
 from spola.control.knowledge import memory
-from spola.control.knowledge.briefing import current_briefing
-from spola.control.knowledge.memory import Row
+from spola.control.knowledge.memory import Row, current_briefing
 
 # A search by words alone would miss facts, so a person at a terminal waits for the embeddings.
 _EMBEDDING_SECONDS = 600

@@ -64,7 +64,7 @@ def console(
 ) -> None:
     """Print a one-time link that signs in to the console."""
     if check:
-        from spola.web.console.experiences.reading import read
+        from spola.web.console.experiences.catalogue import read
 
         experience = read(check)
         cli.show(experience.model_dump(), f"{experience.name} is sound.")
@@ -86,7 +86,7 @@ def console(
 def mcp(context: Context, member: AsMember = None, config: ConfigFile = None, workspace: WorkspaceName = None) -> None:
     """Serve the memory over MCP on standard input and output."""
     from spola.web.front import Front
-    from spola.web.mcp import stdio
+    from spola.web.mcp.server import serve_stdio
 
     cli = Cli(context, config, workspace_name=workspace)
     if member is None:
@@ -95,4 +95,4 @@ def mcp(context: Context, member: AsMember = None, config: ConfigFile = None, wo
         credential = mcp_access.of_member(cli.workspace, cli.read(members.get, member).id)
     front = Front(cli.config, cli.database, {}, Search(cli.config, cli.database))
     logs.configure(cli.config.redactor)
-    stdio.serve(front, credential)
+    serve_stdio(front, credential)

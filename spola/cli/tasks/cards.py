@@ -6,8 +6,8 @@ from typer import Argument, Exit, Option
 
 from spola.cli import output, shapes
 from spola.cli.options import Cli, Group, MemberCli
-from spola.control.cards import decisions
-from spola.control.knowledge import agent_cards
+from spola.control import decisions
+from spola.control.knowledge import agents
 from spola.wording import one_line
 from store import cards
 
@@ -33,7 +33,7 @@ def show(cli: Cli, card_id: CardId) -> None:
         return
     output.fields({name: value for name, value in full.items() if name not in ("content", "actions", "previews")})
     output.say()
-    output.say_diff(agent_cards.visible(card.content.replace("\r\n", "\n")))
+    output.say_diff(agents.visible(card.content.replace("\r\n", "\n")))
     for action, preview in card.choices.items():
         output.say(f"\n--action {action}: {preview}")
     output.say()

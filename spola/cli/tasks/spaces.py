@@ -8,7 +8,7 @@ from typer import Argument, Option
 from config.errors import UsageError
 from spola.cli import output, shapes
 from spola.cli.options import Group, Limit, MemberCli
-from spola.control import space_changes, spaces
+from spola.control import spaces
 from spola.wording import one_line
 from store.spaces import Space
 
@@ -52,7 +52,7 @@ def create(
 ) -> None:  # fmt: skip
     """Make a space: a new repository, one on this machine, or one on a forge."""
     wanted = _terms(documents, owner, contributor, agent, reviewer, rounds, approver, other) | {"personal": personal}
-    _show(cli, cli.read(space_changes.create, cli.config, cli.person, name, wanted))
+    _show(cli, cli.read(spaces.create, cli.config, cli.person, name, wanted))
 
 
 @app.add("set")
@@ -63,7 +63,7 @@ def set_terms(
 ) -> None:  # fmt: skip
     """Change a space's terms. A list that is given replaces the old one."""
     wanted = _terms(documents, owner, contributor, agent, reviewer, rounds, approver, other)
-    _show(cli, cli.read(space_changes.change, cli.settings, cli.person, name, wanted))
+    _show(cli, cli.read(spaces.change, cli.settings, cli.person, name, wanted))
 
 
 @app.add()
@@ -87,14 +87,14 @@ def automate(
             del items[remove - 1]
         else:
             raise UsageError(f"{name} has no automation {remove}; it has {len(items)}")
-        space = space_changes.change(tx, cli.settings, cli.person, name, {"automations": items})
+        space = spaces.change(tx, cli.settings, cli.person, name, {"automations": items})
     _show(cli, space)
 
 
 @app.add()
 def remove(cli: MemberCli, name: Name) -> None:
     """Stop working in a space. Its repository stays."""
-    space = cli.read(space_changes.remove, cli.settings, cli.person, name)
+    space = cli.read(spaces.remove, cli.settings, cli.person, name)
     text = f"{space.name} is no longer a space. Its repository is still at {space.repo}."
     cli.show(cli.read(spaces.summary, space), text)
 

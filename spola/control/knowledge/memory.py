@@ -1,21 +1,28 @@
-"""Reading and writing the workspace's memory, as one person may."""
+"""Reading, writing and checking the workspace's memory, as one person may."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from config.errors import SpolaError, UsageError
+from config.errors import SettingsError, SpolaError, UsageError
+from config.tables.models import NO_MODEL
+from kernel.models.base import ModelError
+from kernel.models.caller import OverBudget
 from memory import learning
+from memory.coherence import Coherence
 from memory.search import Search
 from ports import audience
 from spola.control.access.members import memberships
+from spola.control.client import Client
 from spola.wording import no_such
 from store.access.members import Member, Person, Role
 from store.database import Database, Tx
-from store.knowledge import facts, initiatives
+from store.knowledge import briefings, facts, initiatives
 from store.knowledge.facts import Fact, Statement
 from store.reports import audit
 from work import people
+from work.budget import caller_for
 from work.erasure import erasure
 
 _LONGEST_QUERY = 10_000
@@ -123,3 +130,18 @@ def forget(tx: Tx, person: Person, fact_id: str) -> Fact:
     for item in versions:
         audit.record(tx, person.actor, "fact.forget", item.id)
     return fact
+
+
+def current_briefing(client: Client, with_model: bool) -> briefings.Briefing:
+    """Without the model, the checks in code run again, and the model's last summary is reused."""
+    config, database, workspace = client.config, client.database, client.workspace
+    if with_model and config.memory_model is None:
+        raise SettingsError(NO_MODEL)
+    caller = caller_for(config.memory_model, config.settings.budget) if with_model and config.memory_model else None
+    try:
+        Coherence(database, workspace, config.settings.memory, Search(config, database), caller).run(threading.Event())
+    except (ModelError, OverBudget) as error:
+        raise SpolaError(f"the facts could not be compared: {error}") from None
+    latest = client.read(briefings.latest)
+    assert latest is not None
+    return latest

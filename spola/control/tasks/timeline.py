@@ -1,21 +1,25 @@
-"""What was said and done around a Worker or in a conversation, as far as one person may see it."""
+"""What was said in a conversation, and what a Worker did and changed, as far as one person may see it."""
 
 import re
+import tempfile
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from ports import vendors
 from store import cards, outbox
 from store.access.members import Person
 from store.cards import Card
-from store.database import Tx
+from store.database import Database, Tx
+from store.git import GitError, git
 from store.intake import subscriptions, threads, triggers
 from store.intake.threads import Thread
 from store.reports import activity
-from store.tasks import patrols
+from store.tasks import patrols, workers
 from store.tasks.entries import Line
 from store.tasks.workers import Worker
+from work.spaces.mirrors import Mirror
 
 _TRIGGER_ID = re.compile(r"trg_[a-z0-9]+")
 _MOST_PER_THREAD = 60
@@ -119,3 +123,46 @@ def transcript(tx: Tx, person: Person, worker: Worker, before: int | None, limit
     }
     hidden = activity.hidden_triggers(tx, set[str]().union(*quoted.values()), person.audiences)
     return Transcript(lines, {seq for seq, ids in quoted.items() if ids & hidden}, len(found) > limit)
+
+
+@dataclass(frozen=True)
+class Change:
+    diff: str
+    note: str  # Where it was read from, or why there is none.
+
+
+def change_of(database: Database, home: Path, workspace: str, worker: Worker) -> Change:
+    """Read from its checkpoint, its card or the mirror, because the host never runs git in a Worker's tree."""
+    if worker.repo is None or not worker.brief:
+        return Change("", "This task has no repository." if worker.brief else "Its request was erased.")
+    with database.tx(workspace) as tx:
+        bundle = None if worker.ended and worker.pushed_sha else workers.checkpoint_bundle(tx, worker.id)
+        proposed = next((card.content for card in activity.cards_of(tx, worker.id, 1, "merge")), "")
+    mirror = Mirror(home, workspace, worker.repo)
+    try:
+        if bundle and mirror.filled and (diff := _of_checkpoint(mirror, worker, bundle)):
+            return Change(database.redact(diff), f"Its work so far against {worker.base}, published or not.")
+        if (start := proposed.find("\ndiff --git ")) >= 0:
+            return Change(proposed[start + 1 :], "As its card proposed it.")
+        if not (worker.pushed_sha or bundle):
+            return Change("", "It has changed no file.")
+        if not mirror.filled:
+            return Change("", "This host has no copy of the repository; the Workers' hosts do.")
+        diff = mirror.diff(f"refs/heads/{worker.base}", worker.pushed_sha) if worker.pushed_sha else ""
+    except GitError as error:
+        return Change("", f"This host's copy of the repository lacks its commits: {error}")
+    note = f"As pushed to {worker.branch}." if diff else f"It holds nothing that {worker.base} lacks."
+    return Change(database.redact(diff), note)
+
+
+def _of_checkpoint(mirror: Mirror, worker: Worker, bundle: bytes) -> str:
+    """In a scratch repository that borrows the mirror's objects, so that looking changes nothing and waits for no lock."""
+    base = mirror.head(worker.base or mirror.default_branch)
+    if base is None:
+        return ""
+    with tempfile.TemporaryDirectory(prefix="spola-diff-") as folder:
+        scratch = Mirror(Path(folder), "scratch", "scratch")
+        git(Path(folder), "init", "--quiet", "--bare", "--template=", scratch.path)
+        (scratch.path / "objects/info/alternates").write_text(str(mirror.path / "objects"))
+        scratch.receive_checkpoint(bundle, "tree")
+        return scratch.diff(base, "refs/spola/tree")

@@ -11,8 +11,8 @@ from kernel.models.base import ModelError
 from kernel.models.caller import Halted, OverBudget, Payer
 from memory.coherence import Coherence
 from memory.writeback import Writeback
-from spola.control.chat import chat_cards
-from spola.control.replays import prompt_replay
+from spola.control import chat_cards
+from spola.control.explain import prompt_replay
 from spola.daemon.wiring import Wiring
 from store.cards import Card
 from store.coordination.renewal import renewing

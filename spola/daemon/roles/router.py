@@ -8,7 +8,7 @@ from config.tables.models import NoModel
 from router.model_policy import ModelPolicy
 from router.policy import Policy
 from router.turn import Turn
-from spola.control.chat import commands
+from spola.control import chat_commands
 from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.roles.lanes import Lanes
 from spola.daemon.wiring import Wiring
@@ -31,7 +31,7 @@ class RouterRole:
         self._policies: dict[str, Policy] = {}
         self._triage: dict[str, ModelPolicy] = {}
         judge = wiring.caller("policy")
-        obey, has_model = partial(commands.obey, wiring.config, wiring.search), self._caller is not None
+        obey, has_model = partial(chat_commands.obey, wiring.config, wiring.search), self._caller is not None
         for name, services in wiring.services.items():
             settings, sources = services.settings, services.sources
             self._policies[name] = Policy(wiring.database, name, settings, sources, obey, has_model, wiring.config.home)

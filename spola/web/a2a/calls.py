@@ -12,7 +12,7 @@ from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 
 from config.errors import SpolaError, UsageError
-from spola.control.tasks.a2a_tasks import NoSuchTask, TaskEnded
+from spola.control.tasks.a2a import NoSuchTask, TaskEnded
 from spola.web.front import Front, secret_in
 from store.access import keys
 from store.access.keys import Key

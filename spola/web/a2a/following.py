@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 
 from a2a.server.events import Event
 
-from spola.control.tasks import a2a_state, a2a_tasks
-from spola.control.tasks.a2a_state import View
+from spola.control.tasks import a2a
+from spola.control.tasks.a2a import View
 from spola.web.a2a import shapes
 from spola.web.a2a.calls import Call
 from store.tasks.a2a_tasks import pulse as pulse_of
@@ -17,7 +17,7 @@ _FULL_READ_SECONDS = 10
 
 
 async def look(call: Call, task_id: str) -> View:
-    return await call.run(lambda tx, key: a2a_state.view(tx, a2a_tasks.look(tx, key, task_id)))
+    return await call.run(lambda tx, key: a2a.view(tx, a2a.look(tx, key, task_id)))
 
 
 def has_ended_or_asks(view: View) -> bool:

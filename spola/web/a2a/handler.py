@@ -13,8 +13,8 @@ from a2a.utils import errors
 from a2a.utils import task as sdk
 from a2a.utils.proto_utils import validate_proto_required_fields
 
-from spola.control.tasks import a2a_state, a2a_tasks
-from spola.control.tasks.a2a_state import View
+from spola.control.tasks import a2a
+from spola.control.tasks.a2a import View
 from spola.web.a2a import following, shapes
 from spola.web.a2a.calls import Call, call_in
 from store.access.keys import Key
@@ -64,7 +64,7 @@ class Handler(RequestHandler):
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
         validate_proto_required_fields(params)
         view = await call_in(context).run(
-            lambda tx, key: a2a_state.view(tx, a2a_tasks.cancel(tx, key, params.id)), errors.TaskNotCancelableError
+            lambda tx, key: a2a.view(tx, a2a.cancel(tx, key, params.id)), errors.TaskNotCancelableError
         )
         return shapes.task(view)
 
@@ -75,7 +75,7 @@ class Handler(RequestHandler):
         sdk.validate_history_length(params)
         # A transaction for each, so that two lists never wait for each other's tasks.
         for task_id in await call.run(lambda tx, key: open_ids(tx, key.id)):
-            await call.run(partial(a2a_tasks.look, task_id=task_id))
+            await call.run(partial(a2a.look, task_id=task_id))
         return await call.run(partial(_page, params))
 
     async def _no_push(self, params: object, context: ServerCallContext) -> NoReturn:
@@ -92,7 +92,7 @@ async def _send(call: Call, params: types.SendMessageRequest) -> View:
     validate_proto_required_fields(params)
     sdk.validate_history_length(params.configuration)
     message = shapes.incoming(params)
-    return await call.run(lambda tx, key: a2a_state.view(tx, a2a_tasks.send(tx, key, message)))
+    return await call.run(lambda tx, key: a2a.view(tx, a2a.send(tx, key, message)))
 
 
 def _page(params: types.ListTasksRequest, tx: Tx, key: Key) -> types.ListTasksResponse:
@@ -107,7 +107,7 @@ def _page(params: types.ListTasksRequest, tx: Tx, key: Key) -> types.ListTasksRe
         token = sdk.encode_list_tasks_cursor(
             sdk.ListTasksCursor((last.updated_at - _EPOCH) // _MICROSECOND * 1000, last.id)
         )
-    tasks = (shapes.task(a2a_state.view(tx, task), params.include_artifacts) for task in found[:size])
+    tasks = (shapes.task(a2a.view(tx, task), params.include_artifacts) for task in found[:size])
     return types.ListTasksResponse(
         tasks=[sdk.apply_history_length(task, params) for task in tasks], next_page_token=token, page_size=size,
         total_size=total,

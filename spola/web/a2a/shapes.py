@@ -5,8 +5,7 @@ from a2a.utils import errors
 from google.protobuf.json_format import MessageToDict
 
 from integrations.a2a.updates import text_of
-from spola.control.tasks.a2a_state import Line, View
-from spola.control.tasks.a2a_tasks import Incoming
+from spola.control.tasks.a2a import Incoming, Line, View
 from work.tasks import remote_tasks
 
 _LONGEST_ID = 200

@@ -15,8 +15,8 @@ from starlette.responses import HTMLResponse
 from kernel.models.base import as_object
 from kernel.spill import clip
 from ports import audience, vendors
-from spola.control.knowledge.agent_cards import visible
-from spola.web.console import diffs, markup
+from spola.control.knowledge.agents import visible
+from spola.web.console import markup
 from spola.wording import counted, one_line
 from store.tasks.entries import Call, Reply
 from work.schedules import patterns
@@ -83,7 +83,7 @@ def _static(name: str) -> str:
 
 _FILTERS: tuple[Callable[..., Any], ...] = (
     ago, dollars, compact, counted, sentence, seen_by, subject, arguments, step, code, clip, stamp, unquote,
-    diffs.files, diffs.marked, markup.plain, markup.prose, markup.ticked, markup.document, markup.address,
+    markup.files, markup.marked, markup.plain, markup.prose, markup.ticked, markup.document, markup.address,
 )  # fmt: skip
 _TEMPLATES = Environment(
     loader=FileSystemLoader(_HERE / "templates"), autoescape=True, undefined=StrictUndefined, trim_blocks=True,

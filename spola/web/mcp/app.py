@@ -16,10 +16,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spola.control.access.mcp_access import Credential
 from spola.web.front import Front
+from spola.web.mcp import oauth_routes
 from spola.web.mcp.addresses import Addresses
-from spola.web.mcp.oauth import routes
-from spola.web.mcp.oauth.clients import SCOPE
-from spola.web.mcp.oauth.provider import Provider, credential_of
+from spola.web.mcp.oauth_provider import SCOPE, Provider, credential_of
 from spola.web.mcp.server import Context, create_server
 from store.database import StoreDown
 
@@ -31,7 +30,7 @@ def create_app(front: Front) -> Starlette:
     return Starlette(
         routes=[
             Route("/mcp", _Guarded(manager.handle_request, addresses, provider)),
-            *routes.routes(front, addresses, provider),
+            *oauth_routes.routes(front, addresses, provider),
         ],
         exception_handlers={StoreDown: _unavailable},
         lifespan=lambda _app: manager.run(),
@@ -61,7 +60,7 @@ class _Guarded:
         if refused := await TransportSecurityMiddleware(self.addresses.security).validate_request(request):
             why = f"{bytes(refused.body).decode()}: Spola answers at {self.addresses.issuer}; see server.public_url"
             return await JSONResponse({"error": why}, refused.status_code)(scope, receive, send)
-        metadata = AnyHttpUrl(f"{self.addresses.base_of(request)}{routes.RESOURCE_METADATA_PATH}/mcp")
+        metadata = AnyHttpUrl(f"{self.addresses.base_of(request)}{oauth_routes.RESOURCE_METADATA_PATH}/mcp")
         required = RequireAuthMiddleware(
             self.app, [SCOPE], metadata if self.addresses.is_protected else None, scopes_supported=[SCOPE]
         )

@@ -1,24 +1,27 @@
-"""The MCP server, the same over HTTP and stdio."""
+"""The MCP server, which HTTP and stdio share, and its stdio transport."""
 
+import contextlib
 import json
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
 import anyio
 import structlog
-from mcp import MCPError, types
+from mcp import MCPError, stdio_server, types
 from mcp.server import Server, ServerRequestContext
+from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from config.errors import SpolaError
 from config.secrets.redact import map_strings
 from kernel.tools import ToolError, problems_in
 from spola.control.access.mcp_access import Credential
 from spola.web.front import Front
-from spola.web.mcp.tools import reading, reviewing, tasks, writing
+from spola.web.mcp.tools import knowledge, work
 from spola.web.mcp.tools.base import Call, Json
 from store.database import StoreDown
 
@@ -27,9 +30,9 @@ log = structlog.get_logger()
 Context = ServerRequestContext[Any, Any]
 
 _CALLS: tuple[type[Call], ...] = (
-    reading.OpenSession, reading.Search, reading.Recall,
-    writing.Remember, writing.Forget, writing.UpdateInitiative, writing.ProposePromptEdit,
-    reviewing.ListCards, reviewing.ShowCard, reviewing.DecideCard, tasks.StartTask, tasks.FollowTask,
+    knowledge.OpenSession, knowledge.Search, knowledge.Recall,
+    knowledge.Remember, knowledge.Forget, knowledge.UpdateInitiative, knowledge.ProposePromptEdit,
+    work.ListCards, work.ShowCard, work.DecideCard, work.StartTask, work.FollowTask,
 )  # fmt: skip
 _INSTRUCTIONS = (
     "Spola holds this team's shared memory. Begin each task with open_session, and work with the prompt and context "
@@ -38,6 +41,7 @@ _INSTRUCTIONS = (
 )
 _THREADS = 8  # A separate pool, so that busy clients cannot delay a webhook.
 _POLL_SECONDS = 0.5
+_LONGEST_LINE = 4 * 2**20
 
 
 def create_server(front: Front, credential_of: Callable[[Context], Credential]) -> Server[Any]:
@@ -97,7 +101,7 @@ def _described(call: type[Call]) -> types.Tool:
     hints = types.ToolAnnotations(
         read_only_hint=call.effect == "reads",
         destructive_hint=call.effect == "destroys",
-        open_world_hint=call is tasks.StartTask,
+        open_world_hint=call is work.StartTask,
     )
     return types.Tool(
         name=call.name,
@@ -107,3 +111,48 @@ def _described(call: type[Call]) -> types.Tool:
         },
         annotations=hints,
     )  # fmt: skip
+
+
+def serve_stdio(front: Front, credential: Credential) -> None:
+    """Until the input ends. Meanwhile the SDK sends whatever else is printed to standard error."""
+
+    async def run() -> None:
+        async def refuse(start: bytes) -> None:
+            await outgoing.send(SessionMessage(_too_long(start)))
+
+        server = create_server(front, lambda _context: credential)
+        async with stdio_server(_Input(refuse)) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    anyio.run(run)
+
+
+class _Input(anyio.AsyncFile[str]):
+    """Standard input. A line past the limit is read in pieces and dropped, and `refuse` is given its start."""
+
+    def __init__(self, refuse: Callable[[bytes], Awaitable[None]]) -> None:
+        super().__init__(sys.stdin)
+        self._refuse = refuse
+
+    async def readline(self) -> str:
+        while _is_cut(line := await _piece()):
+            await self._refuse(line)
+            while _is_cut(await _piece()):
+                pass
+        return line.decode(errors="replace")
+
+
+async def _piece() -> bytes:
+    return await anyio.to_thread.run_sync(sys.stdin.buffer.readline, _LONGEST_LINE + 1)
+
+
+def _is_cut(piece: bytes) -> bool:
+    return len(piece) > _LONGEST_LINE and not piece.endswith(b"\n")
+
+
+def _too_long(start: bytes) -> types.JSONRPCError:
+    """With the request's id if that stands in its start, so that the client need not wait for a time-out."""
+    error = types.ErrorData(code=types.INVALID_REQUEST, message=f"the line is longer than {_LONGEST_LINE // 2**20} MB")
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        return types.JSONRPCError(jsonrpc="2.0", id=from_json(start, allow_partial=True)["id"], error=error)
+    return types.JSONRPCError(jsonrpc="2.0", id=None, error=error)

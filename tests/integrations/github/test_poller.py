@@ -13,7 +13,7 @@ from integrations.github.poller import GitHubPoller
 from integrations.github.service import INTEGRATION
 from integrations.github.setup import doctor
 from ports.errors import ServiceError
-from spola.control import space_changes
+from spola.control import spaces
 from tests.doubles.github import REPO
 from tests.doubles.github_people import People
 from tests.doubles.model import call, dispatch, steps
@@ -169,7 +169,7 @@ def test_approvers_of_a_space_on_github_are_not_ignored_in_silence(world, databa
     world.save()
     config, terms = load(home=world.home, environ={}), {"approval": {"approvers": ["github:lead"]}}
     with pytest.raises(UsageError, match="cannot hold"), database.tx("acme") as tx:
-        space_changes.create(tx, config, operator("root"), REPO, terms)
+        spaces.create(tx, config, operator("root"), REPO, terms)
 
 
 def test_x9_what_happened_while_the_daemon_was_down_is_done_once(world):

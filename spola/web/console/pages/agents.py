@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from spola.control.knowledge import agent_cards, agents, catalogues
+from spola.control.knowledge import agents, catalogues
 from spola.web.console.page_request import Page, PageRequest
 from store.cards import Card
 
@@ -18,8 +18,8 @@ def listing(request: PageRequest) -> Response:
 
 def show(request: PageRequest) -> Response:
     shown = request.run(agents.show, request.id)
-    prompt = agent_cards.visible(shown.prompt)
-    return request.render("agent.html", shown=shown, permissions=agent_cards.permissions(shown.agent), prompt=prompt)
+    prompt = agents.visible(shown.prompt)
+    return request.render("agent.html", shown=shown, permissions=agents.permissions(shown.agent), prompt=prompt)
 
 
 def _proposed(request: PageRequest, card: Card | None) -> Response:

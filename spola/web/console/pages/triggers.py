@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from starlette.responses import RedirectResponse, Response
 
 from config.errors import SpolaError
-from spola.control import why
+from spola.control.explain import why
 from spola.control.knowledge import prompts
 from spola.control.tasks import timeline
 from spola.web.console.page_request import Page, PageRequest

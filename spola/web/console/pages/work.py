@@ -6,9 +6,8 @@ from functools import partial
 
 from starlette.responses import Response
 
-from spola.control import health
-from spola.control.cards import decisions
-from spola.control.tasks import changes, steering, timeline
+from spola.control import decisions, health
+from spola.control.tasks import steering, timeline
 from spola.web.console import signing_in
 from spola.web.console.experiences.definition import score
 from spola.web.console.page_request import Page, PageRequest, action
@@ -88,7 +87,7 @@ def show_worker(tab: str, request: PageRequest) -> Response:
     elif tab == "story":
         values["timeline"] = request.run(timeline.of_worker, worker)
     else:
-        values["change"] = changes.of_worker(request.database, request.config.home, request.workspace, worker)
+        values["change"] = timeline.change_of(request.database, request.config.home, request.workspace, worker)
     request.space = worker.repo
     return request.render(f"worker_{tab}.html", worker=worker, tab=tab, **values)
 

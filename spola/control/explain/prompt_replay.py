@@ -15,7 +15,7 @@ from ports.events import Trigger
 from router import model_policy
 from router.actions import Actions
 from router.turn import system_prompt
-from spola.control.replays import policy_replay
+from spola.control.explain import policy_replay
 from spola.wording import one_line
 from store import cards
 from store.cards import Card

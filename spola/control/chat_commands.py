@@ -1,27 +1,35 @@
 """Carries out the commands that people type in a chat. No model is involved."""
 
+import re
 from collections.abc import Sequence
 
 from config.errors import SpolaError
 from config.load import Config
-from memory.search import Search
+from memory import learning
+from memory.search import Query, Search
 from ports import audience, vendors
 from ports.events import Marks, Trigger
 from ports.source import Origin
 from router.commands import Command
-from spola.control import why
+from spola.control import chat_cards
 from spola.control.access import sign_in
-from spola.control.chat import chat_cards, memory_commands
+from spola.control.chat_cards import FROM_PEOPLE, require_a_person
+from spola.control.explain import why
+from spola.control.knowledge import memory
 from spola.control.tasks import steering
 from store import outbox, workspaces
 from store.access.members import Person
 from store.database import Tx
 from store.intake import threads, triggers
-from store.reports import audit
+from store.knowledge import facts
+from store.knowledge.facts import Fact, Statement
+from store.reports import activity, audit
 from store.tasks import inbox, sessions, workers
 from store.tasks.workers import Worker
 from work import people
 from work.tasks import lifecycle, tree
+
+_MOST_FACTS = 8
 
 
 def obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Origin, command: Command) -> bool:
@@ -42,11 +50,11 @@ def _obey(config: Config, search: Search, tx: Tx, trigger: Trigger, origin: Orig
     answer: str | None
     match command.name:
         case "remember":
-            answer = memory_commands.remember(tx, search, person, trigger, argument or "")
+            answer = _remember(tx, search, person, trigger, argument or "")
         case "know":
-            answer = memory_commands.look_up(tx, search, person, argument or "")
+            answer = _look_up(tx, search, person, argument or "")
         case "forget":
-            answer = memory_commands.forget(tx, search, person, trigger, argument)
+            answer = _forget(tx, search, person, trigger, argument)
         case "approve" | "reject":
             action = (command.name == "approve" and command.action) or command.name
             chat_cards.decide(tx, config, person, trigger, argument or "", action)
@@ -144,3 +152,60 @@ def _stop(tx: Tx, person: Person, trigger: Trigger, argument: str | None) -> str
         steering.set_paused(tx, person, True)
         lines.append("\nI am paused until an admin says `resume`.")
     return "\n".join(lines)
+
+
+def _fact_line(fact: Fact) -> str:
+    return f"- {fact.text} (`{fact.id}`, from {fact.author}, {fact.created_at:%Y-%m-%d})"
+
+
+def _remember(tx: Tx, search: Search, person: Person, trigger: Trigger, text: str) -> str:
+    if trigger.source not in FROM_PEOPLE:
+        said = Statement(
+            text=text, audience=trigger.audience, author=person.name, source=trigger.id, trigger_ids=(trigger.id,)
+        )
+        card = learning.learn(tx, search, said, 1, doubt=f"It came by {trigger.source}.")
+        return f"I will remember it once someone has approved `{card.id}`."
+    # An edit of the message takes the place of what its earlier wording taught.
+    versions = [item.id for item in triggers.versions(tx, trigger.ref)] if trigger.kind == "edit" else []
+    older = facts.in_force(tx, facts.resting_on(tx, [], versions), None)
+    supersedes = older[0].id if older else None
+    fact = memory.remember(tx, search, person, text, trigger.id, trigger.audience, supersedes=supersedes)
+    for worker in workers.following(tx, trigger.thread_id):
+        if not worker.ended:  # A Worker gets its facts when it starts, so it must be told of new ones.
+            inbox.mention(tx, worker.id, "", trigger.id, kind="news")
+    scope = "" if fact.audience in (audience.TEAM, audience.PUBLIC) else ", for this conversation alone"
+    replaced = [old.id for old in facts.replaced_by(tx, fact.id)]
+    return f"Remembered as `{fact.id}`{scope}." + (f" It replaces `{replaced[-1]}`." if replaced else "")
+
+
+def _look_up(tx: Tx, search: Search, person: Person, topic: str) -> str | None:
+    known = search.find(tx, Query(topic), person.audiences, _MOST_FACTS).facts
+    return "\n".join(map(_fact_line, known)) or None
+
+
+def _forget(tx: Tx, search: Search, person: Person, trigger: Trigger, named: str | None) -> str | None:
+    """Finds the fact by its id or its text, or takes the last one mentioned. Asks if several match."""
+    require_a_person(trigger, "make Spola forget")
+    if named and named.startswith("fct_"):
+        meant = [memory.find(tx, person, named)]
+    elif named:
+        near = search.find(tx, Query(named), person.audiences, _MOST_FACTS).facts
+        meant = [fact for fact in near if facts.digest_of(fact.text) == facts.digest_of(named)]
+        if near and not meant:
+            return _which(near)
+    else:
+        meant = _last_spoken_of(tx, person, trigger)
+    if len(meant) > 1:
+        return _which(meant)
+    return f"I have forgotten `{memory.forget(tx, person, meant[0].id).id}`." if meant else None
+
+
+def _which(found: list[Fact]) -> str:
+    return "\n".join(["Which one? Say `forget` and its id.", *map(_fact_line, found)])
+
+
+def _last_spoken_of(tx: Tx, person: Person, trigger: Trigger) -> list[Fact]:
+    """The facts in Spola's last answer in this thread or, outside a thread, its last answer to this person."""
+    loose = len(triggers.of_thread(tx, trigger.thread_id, 1)) == 1 and not vendors.of(trigger.source).is_forge
+    named = list(dict.fromkeys(re.findall(r"fct_\w+", activity.last_answer(tx, trigger, in_any_thread=loose))))
+    return facts.in_force(tx, named or facts.resting_on(tx, [], [trigger.thread_id]), person.audiences)

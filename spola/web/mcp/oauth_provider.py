@@ -1,9 +1,16 @@
-"""What the SDK's handlers ask of the store: codes, tokens, and the keys that stand in for tokens."""
+"""What the SDK's OAuth handlers ask of us: clients, codes, tokens, and the keys that stand in for tokens.
 
+Anyone may register a client, so nothing is stored: a client's id holds all that it registered. That needs no signature,
+since whoever could forge an id could as well register it. All clients are public, and prove themselves by PKCE.
+"""
+
+import base64
+import json
 import re
+import secrets
 from collections.abc import Callable
 from typing import TypeVar
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from mcp.server.auth.provider import (
     AccessToken,
@@ -12,25 +19,93 @@ from mcp.server.auth.provider import (
     AuthorizeError,
     OAuthAuthorizationServerProvider,
     RefreshToken,
+    RegistrationError,
     TokenError,
 )
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
+from pydantic import AnyUrl, TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
+from config.tables.values import is_loopback
 from spola.control.access import mcp_access
 from spola.control.access.mcp_access import Credential
 from spola.web.front import Front, in_any_workspace
 from spola.web.mcp.addresses import Addresses
-from spola.web.mcp.oauth import clients
-from spola.web.mcp.oauth.clients import SCOPE
 from store.access import keys
 from store.database import Tx
 from store.reports import audit
 
+SCOPE = "mcp"
+_LONGEST_ID = 1200
+_LONGEST_NAME = 80
+_CONTENT = TypeAdapter(tuple[str, list[AnyUrl], str])
+_UNSAFE_SCHEMES = ("javascript", "vbscript", "data", "file", "blob", "about", "ftp", "ws", "wss", "view-source")
 T = TypeVar("T")
 
 CONSENT_PATH = "/oauth/consent"
 _LONGEST_STATE = 1000
+
+
+class Client(OAuthClientInformationFull):
+    def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
+        """On loopback any port will do, since a program there takes whichever is free (RFC 8252)."""
+        if redirect_uri and is_local(str(redirect_uri)) and _is_safe(redirect_uri):
+            parts = {(uri.scheme, uri.host, uri.path or "/", uri.query) for uri in self.redirect_uris or ()}
+            if (redirect_uri.scheme, redirect_uri.host, redirect_uri.path or "/", redirect_uri.query) in parts:
+                return redirect_uri
+        return super().validate_redirect_uri(redirect_uri)
+
+    def validate_scope(self, requested_scope: str | None) -> list[str] | None:
+        """There is one scope, and the token's answer names it. Clients often ask for `offline_access` and the like."""
+        return [SCOPE]
+
+
+def is_local(uri: str) -> bool:
+    parts = urlsplit(uri)
+    return parts.scheme == "http" and is_loopback(parts.hostname or "")
+
+
+def _is_safe(uri: AnyUrl) -> bool:
+    if uri.fragment is not None or uri.username or uri.password or uri.scheme in _UNSAFE_SCHEMES:
+        return False
+    return uri.scheme != "http" or is_local(str(uri))
+
+
+def _printable(name: str) -> str:
+    return " ".join("".join(filter(str.isprintable, name[:1000])).split())[:_LONGEST_NAME] or "An unnamed client"
+
+
+def register(info: OAuthClientInformationFull) -> None:
+    """Changes `info`, which is what the SDK answers with."""
+    uris = info.redirect_uris or []
+    if not all(map(_is_safe, uris)):
+        raise RegistrationError(
+            "invalid_redirect_uri",
+            "a redirect URI takes https, http on loopback or an app's own scheme, and no user or fragment",
+        )
+    content = [_printable(info.client_name or ""), [str(uri) for uri in uris], secrets.token_hex(6)]
+    packed = json.dumps(content, ensure_ascii=False, separators=(",", ":")).encode()
+    info.client_id = base64.urlsafe_b64encode(packed).decode().rstrip("=")
+    if len(info.client_id) > _LONGEST_ID:
+        raise RegistrationError("invalid_client_metadata", "the redirect URIs are too many, or too long")
+    info.token_endpoint_auth_method, info.client_secret, info.client_secret_expires_at = "none", None, None
+    info.grant_types, info.scope = ["authorization_code", "refresh_token"], SCOPE
+
+
+def find_client(client_id: str) -> Client | None:
+    try:
+        name, uris, _ = _CONTENT.validate_json(base64.b64decode(client_id + "=" * (-len(client_id) % 4), "-_", True))
+    except ValueError:
+        return None
+    if len(client_id) > _LONGEST_ID or not all(map(_is_safe, uris)):
+        return None
+    return Client(
+        client_id=client_id,
+        client_name=_printable(name),
+        redirect_uris=uris,
+        token_endpoint_auth_method="none",
+        scope=SCOPE,
+    )
 
 
 def credential_of(token: AccessToken | RefreshToken) -> Credential:
@@ -55,10 +130,10 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return await run_in_threadpool(in_any_workspace, self._front, look)
 
     async def get_client(self, client_id: str) -> OAuthClientInformationFull | None:
-        return clients.find(client_id)
+        return find_client(client_id)
 
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
-        clients.register(client_info)
+        register(client_info)
 
     async def authorize(self, client: OAuthClientInformationFull, params: AuthorizationParams) -> str:
         """Nothing is stored before a person agrees. The consent page checks the request again."""

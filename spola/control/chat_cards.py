@@ -9,7 +9,7 @@ from config.settings import Workspace
 from kernel.spill import clip
 from ports import audience, vendors
 from ports.events import Arrival, Event, Trigger
-from spola.control.cards import decisions
+from spola.control import decisions
 from store import cards, outbox
 from store.access.members import Person
 from store.cards import Card
@@ -20,11 +20,11 @@ from work import places
 _SHOWN = 2000
 _ANNOUNCED_A_DAY = 5
 # Mail can be forged or forwarded, and behind MCP and A2A there is a model.
-_FROM_PEOPLE = ("cli", "console", *(v.name for v in vendors.every() if v.proves_author and (v.is_chat or v.is_forge)))
+FROM_PEOPLE = ("cli", "console", *(v.name for v in vendors.every() if v.proves_author and (v.is_chat or v.is_forge)))
 
 
 def require_a_person(trigger: Trigger, what: str) -> None:
-    if trigger.source not in _FROM_PEOPLE:
+    if trigger.source not in FROM_PEOPLE:
         raise SpolaError(
             f"a message that came by {trigger.source} cannot {what}; use {', '.join(vendors.labels())}, the console or a terminal"
         )

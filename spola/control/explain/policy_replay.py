@@ -1,13 +1,16 @@
-"""What a policy would have done with some messages, and what that would cost. It sends and stores nothing."""
+"""What a policy would have done with stored messages or a chat's export, and its cost. It sends and stores nothing."""
 
 import itertools
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from config.errors import SpolaError
 from config.load import Config
 from config.settings import Workspace
+from integrations import registry
 from kernel.context import size_of_prompt
 from kernel.models.base import ModelError, Prompt
 from kernel.models.caller import Caller, OverBudget, Payer
@@ -15,6 +18,8 @@ from kernel.models.prices import pricing_for
 from kernel.spill import clip
 from memory import inline
 from memory.chat import channel
+from memory.chat.relevance import Said, rank
+from ports import audience
 from ports.events import Event
 from ports.source import Origin
 from router import model_policy
@@ -155,3 +160,43 @@ def _judge(batch: list[Line], settings: Workspace, caller: Caller, payer: Payer,
                 line.reason = "the model policy gave no verdict"
         if not (batch := [line for line in batch if not line.by_model]):
             return
+
+
+def lines_of(
+    path: Path, settings: Workspace, bot: str | None, tell: Callable[[str], None]
+) -> tuple[list[Line], list[str]]:
+    """Also returns what could not be read."""
+    problems: list[str] = []
+    lines: dict[str, Line] = {}
+    histories = defaultdict[str, _History](_History)
+    exports = (registry.load(vendor).read_export(path, bot, problems) for vendor in registry.VENDORS if vendor.is_chat)
+    messages = list(next(filter(None, exports)))
+    for number, message in enumerate(messages):
+        tell(f"message {number + 1:,} of {len(messages):,}")
+        event, origin, line_id = message.event, message.origin, f"trg_{number}"
+        if origin is None:
+            lines[line_id] = Line(
+                replace(event, text=""), audience.TEAM, line_id, "dropped", f"it is a notice ({event.text})"
+            )
+            continue
+        earlier = histories[event.data.channel].add(channel.said(line_id, event, message.thread))
+        context = [lines[found] for found in earlier]
+        lines[line_id] = Line(event, origin.audience, line_id, *rated(event, origin, settings), context)
+    return list(lines.values()), problems
+
+
+class _History:
+    """One channel's recent messages, and by their thread those that are older."""
+
+    def __init__(self) -> None:
+        self._recent: list[Said] = []
+        self._older: dict[str | None, list[Said]] = defaultdict(list)
+
+    def add(self, this: Said) -> list[str]:
+        """Returns the ids of its context."""
+        found = rank(this, self._older.get(this.thread, []) + self._recent)
+        self._recent.append(this)
+        if len(self._recent) > channel.WINDOW:
+            oldest = self._recent.pop(0)
+            self._older[oldest.thread].append(oldest)
+        return found

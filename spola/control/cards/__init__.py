@@ -1,1 +1,0 @@
-"""Deciding cards, with one handler for each kind."""

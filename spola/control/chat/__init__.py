@@ -1,1 +1,0 @@
-"""The commands that people type in a chat, and cards shown there."""

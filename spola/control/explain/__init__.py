@@ -1,0 +1,1 @@
+"""What Spola did with an event, or would do with it."""

@@ -1,1 +1,0 @@
-"""Trying a policy or a prompt on past messages."""

@@ -1,1 +1,0 @@
-"""The OAuth authorization server, on the SDK's handlers."""
