@@ -63,7 +63,7 @@ def question(
 ) -> Prompt:
     """The workspace's rules stand in the system prompt, which the cache holds; a channel's own come with the batch."""
     rules = "\n".join(f"- {rule}" for rule in settings.rules) or "None are written."
-    system = f"{prompt_file(__file__, 'md')}\n\nThe team's rules:\n{rules}"
+    system = f"{prompt_file(__file__, 'triage.md')}\n\nThe team's rules:\n{rules}"
     local = (
         f"- In {place.channel_name or place.channel or place.repo}: {rule}"
         for place in places
