@@ -18,7 +18,7 @@ from integrations.bridge import Bridge, cause_of
 from integrations.mcp import stdio
 from kernel.models.caller import Halted
 from ports.errors import ServiceError
-from workers.sandbox.stdio.server import StdioServer
+from workers.sandbox.stdio_server import StdioServer
 
 T = TypeVar("T")
 

@@ -74,11 +74,10 @@ class Checkpointer:
         is_clean = all(line.startswith("#") for line in status.splitlines())
         measured = [] if is_clean else sandbox.run(_MEASURE, 120).output.split()
         self._shares["tree_size"] = _bytes(measured) / self._limits.tree_size
-        if head := re.search(f"^# branch.oid ({_OBJECT_ID})$", status, re.MULTILINE):
-            if is_clean:
-                self._save(sandbox, head[1], None)
-            elif len(measured) == 2 and re.fullmatch(_OBJECT_ID, measured[1]):
-                self._save(sandbox, head[1], measured[1])
+        head = re.search(f"^# branch.oid ({_OBJECT_ID})$", status, re.MULTILINE)
+        tree = measured[1] if len(measured) == 2 and re.fullmatch(_OBJECT_ID, measured[1]) else None
+        if head and (is_clean or tree):
+            self._save(sandbox, head[1], tree)
 
     def _save(self, sandbox: Sandbox, head: str, tree: str | None) -> None:
         """`tree` is None where it is HEAD's own. Nothing runs if the latest checkpoint is of the same state."""

@@ -2,28 +2,17 @@
 
 import shutil
 import tempfile
-import time
-from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 from shlex import quote
+from typing import NamedTuple
 
-from config.errors import SpolaError
 from ports.sandbox import Sandbox
 from work.spaces.mirrors import OUTGOING_REF, Mirror, Pack
-from workers.checkout.tree_state import WRITE_TREE, TreeError, TreeState, named
+from workers.checkout.tree_state import BY_PRODUCTS, WRITE_TREE, CloneError, TreeState
 
 _BUNDLE = "~/.spola/bundle"
 _LARGEST_BUNDLE = 2**30
 _SPARE_DISK = 200 * 2**20
-_QUIET_SECONDS = 1
-# What running a project leaves behind, in repositories that forgot to ignore it.
-_BY_PRODUCTS = (
-    "__pycache__/", "*.pyc", "*.egg-info/", ".eggs/", "/build/lib/", "/build/lib.*/", "/build/temp.*/", ".venv/", ".tox/",
-    ".nox/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage", ".coverage.*", "htmlcov/",
-    "node_modules/", ".nyc_output/", "lcov-report/", "lcov.info", ".eslintcache", "*.tsbuildinfo", ".pnpm-store/",
-    "/venv/", "nohup.out",
-)  # fmt: skip
 # Where a repository tracks build/lib, that is where it keeps sources.
 _KEEP_SOURCES = "test ! -d build/lib || echo '!/build/lib/' >>.git/info/exclude"
 # A file that was committed with CRLF against its attributes would be converted, in every line, by the next `git add`.
@@ -45,12 +34,7 @@ else echo "$1"; fi
 """
 
 
-class CloneError(SpolaError):
-    pass
-
-
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     """A commit of the whole tree, which the clone's branch does not have yet. With nothing pending, it is `head`."""
 
     head: str
@@ -62,19 +46,13 @@ def _as_cloned(ref: str) -> str:
     return {"heads": f"refs/remotes/origin/{name}", "pull": f"refs/remotes/origin/pull/{name}"}.get(kind, ref)
 
 
-class Clone:
+class Clone(TreeState):
     def __init__(self, sandbox: Sandbox, mirror: Mirror, folder: Path) -> None:
-        self._sandbox, self._mirror, self._folder = sandbox, mirror, folder
-        self.state = TreeState(sandbox)
-
-    def _sh(self, script: str) -> str:
-        done = self._sandbox.run(f"set -e\n{script}")
-        if done.exit:
-            raise CloneError(f"git failed in the clone: {done.output.strip()[-2000:]}")
-        return done.output.strip()
+        super().__init__(sandbox)
+        self._mirror, self._folder = mirror, folder
 
     def _holds(self, test: str) -> bool:
-        return self._sandbox.run(test).exit == 0
+        return self.sandbox.run(test).exit == 0
 
     def exists(self) -> bool:
         """Also clears the lock that git leaves when it is killed."""
@@ -87,22 +65,17 @@ class Clone:
                 raise CloneError(f"the repository has no commit on {start} to start from")
             self._sh("rm -rf ~/.spola/cloned ~/.spola/set-up ./* ./.[!.]* ./..?*; git init -q --template=")
             self._copy_in(pack, ".git/objects/pack")
-        self.write(".git/info/exclude", "".join(f"{pattern}\n" for pattern in _BY_PRODUCTS))
+        self.write(".git/info/exclude", "".join(f"{pattern}\n" for pattern in BY_PRODUCTS))
         start = f"refs/remotes/origin/pull/{pull}/head" if pull else f"refs/remotes/origin/{start}"
-        self._sh(
-            f"""{_UPDATE_REFS}
-                git checkout -q --no-track -B {quote(branch)} {quote(start)}
-                {_KEEP_LINE_ENDS}
-                {_KEEP_SOURCES}
-                : >~/.spola/cloned"""
-        )
+        check_out = f"git checkout -q --no-track -B {quote(branch)} {quote(start)}"
+        self._sh("\n".join([_UPDATE_REFS, check_out, _KEEP_LINE_ENDS, _KEEP_SOURCES, ": >~/.spola/cloned"]))
 
     def move_to(self, commit: str) -> None:
         """If this fails, `exists` is false, so the next run clones again."""
         self._sh(f"rm ~/.spola/cloned; git reset -q --hard {quote(commit)}; : >~/.spola/cloned")
 
     def write(self, path: str, text: str) -> None:
-        self._sandbox.write(path, text.encode(errors="replace"))
+        self.sandbox.write(path, text.encode(errors="replace"))
 
     def fetch(self) -> None:
         """Brings the mirror's branches in as origin/…"""
@@ -117,13 +90,13 @@ class Clone:
         if (free := shutil.disk_usage(self._folder).free) < needed:
             raise CloneError(f"the clone needs about {needed // 2**20} MB of disk, and {free // 2**20} MB are free")
         for file in pack.files:
-            self._sandbox.write(f"{folder}/{file.name}", file)
+            self.sandbox.write(f"{folder}/{file.name}", file)
         if (shallow := self._mirror.path / "shallow").exists():
-            self._sandbox.write(".git/shallow", shallow)
+            self.sandbox.write(".git/shallow", shallow)
         self.write("~/.spola/refs", "".join(f"update {_as_cloned(name)} {sha}\n" for name, sha in pack.refs.items()))
 
     def commit_pending(self, message: str) -> None:
-        self.state.require_finished()
+        self.require_finished()
         self.adopt(self.draft(message))
 
     def draft(self, message: str) -> Draft:
@@ -135,28 +108,6 @@ class Clone:
         if draft.commit != draft.head:
             self._sh(f'test "$(git rev-parse HEAD)" = {quote(draft.head)}; git reset -q {quote(draft.commit)}')
 
-    def is_busy(self) -> bool:
-        return self._sandbox.busy()
-
-    def require_still(self, draft: Draft, changed: set[str]) -> None:
-        """While a command runs, a file may be half written. `changed` are the paths that are to be published."""
-        writing = self.state.open_for_writing() & changed
-        if not writing:
-            time.sleep(_QUIET_SECONDS)
-            moved = self._sh(
-                f'{{ {WRITE_TREE} }} 2>/dev/null; git diff-tree -r -z --name-only {quote(draft.commit)} "$tree"'
-            )
-            writing = set(filter(None, moved.split("\0")))
-        if writing:
-            raise TreeError(
-                f"a command is still writing {named(sorted(writing))}. Wait for it or end it, or name in .gitignore "
-                "what is not to go"
-            )
-
-    def left_out(self) -> list[str]:
-        """What a commit of everything leaves in the tree. What tools leave behind comes last."""
-        return sorted(self.state.uncommitted(), key=is_by_product)
-
     def send(self, worker_id: str, base: str, commit: str = "HEAD") -> str | None:
         """Carries a commit into the mirror, and returns its id. None if it adds nothing to `base`."""
         since = quote(f"origin/{base}")
@@ -167,7 +118,7 @@ class Clone:
                 git bundle create -q {_BUNDLE} {OUTGOING_REF} ^{since}"""
         )
         with tempfile.NamedTemporaryFile(dir=self._folder) as bundle:
-            bundle.writelines(self._sandbox.read(_BUNDLE, _LARGEST_BUNDLE))
+            bundle.writelines(self.sandbox.read(_BUNDLE, _LARGEST_BUNDLE))
             bundle.flush()
             return self._mirror.receive(Path(bundle.name), worker_id)
 
@@ -177,11 +128,3 @@ class Clone:
 
     def note_pushed(self, branch: str, commit: str) -> None:
         self._holds(f"git update-ref {quote(f'refs/remotes/origin/{branch}')} {quote(commit)}")
-
-    def has_unpublished(self, anywhere: bool = False) -> bool:
-        """`anywhere` also counts stashes and other branches. If git cannot tell, there may be."""
-        return self.state.differs_from_origin(anywhere)
-
-
-def is_by_product(path: str) -> bool:
-    return any(fnmatch(f"/{path}", f"*/{name.lstrip('/')}*") for name in _BY_PRODUCTS)

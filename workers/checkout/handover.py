@@ -24,7 +24,6 @@ class Handover:
         self._run, self._working_copy, self._lease, self._id = run, run.working_copy, run.lease, run.worker.id
         self._committed: Checkpoint | None = None
         self._collected: set[tuple[str, str | None, str | None]] = set()
-        self._may_have_children = True  # Saves a query at each step. Only this run can add a child.
 
     def commit(self, message: str) -> str | None:
         """Commits what is pending, and returns the commit that the checkpoint then holds, if there is one."""
@@ -42,7 +41,7 @@ class Handover:
 
     def pass_to_child(self, tx: Tx, parent: Worker, child: Worker, sha: str | None) -> None:
         """The child's clone will begin as the parent's stands: on its base or pull request, with its commits."""
-        self._may_have_children = True
+        self._working_copy.may_have_children = True
         fork = parent.guest_of if parent.guest_of and parent.guest_of.fork else None
         base = parent.branch if parent.pushed_sha else parent.base
         workers.update(tx, child.id, base=base, guest_of=fork, start_sha=sha)
@@ -67,11 +66,11 @@ class Handover:
 
     def collect(self) -> None:
         """Fetches the commits that its children have handed over or published."""
-        if not self._may_have_children:
+        if not self._working_copy.may_have_children:
             return
         with self._lease.tx() as tx:
             found = tree.children(tx, self._id)
-        self._may_have_children = bool(found)
+        self._working_copy.may_have_children = bool(found)
         for child in found:
             key = (child.id, child.handover_sha, child.pushed_sha)
             if child.repo and (child.handover_sha or child.pushed_sha) and key not in self._collected:
@@ -80,9 +79,8 @@ class Handover:
                 except StoreDown:
                     raise
                 except SpolaError as error:
-                    self._working_copy.notes.append(
-                        f"The work of {child.id} could not be brought into your clone: {error}"
-                    )
+                    note = f"The work of {child.id} could not be brought into your clone: {error}"
+                    self._working_copy.notes.append(note)
                 self._collected.add(key)
 
     def unmerged(self) -> list[str]:
@@ -100,19 +98,18 @@ class Handover:
             return bool(sha and sandbox.run(f"git cat-file -e {quote(sha)}").exit)
 
         def unbundle() -> None:
-            with self._lease.tx() as tx:
-                bundle = workers.checkpoint_bundle(tx, child.id)
-            sandbox.write(_BUNDLE, bundle or b"")
-            sandbox.run(f"git fetch -q {_BUNDLE} {CHECKPOINT_REF}; rm -f {_BUNDLE}")
+            if lacks(child.handover_sha):
+                with self._lease.tx() as tx:
+                    bundle = workers.checkpoint_bundle(tx, child.id)
+                sandbox.write(_BUNDLE, bundle or b"")
+                sandbox.run(f"git fetch -q {_BUNDLE} {CHECKPOINT_REF}; rm -f {_BUNDLE}")
 
-        if lacks(child.handover_sha):
-            unbundle()
+        unbundle()
         # The child may have seen a later state of the repository than this clone has.
         if lacks(child.handover_sha) or lacks(child.pushed_sha):
             self._run.services.spaces.sync(repo)
             self._working_copy.clone.fetch()
-            if lacks(child.handover_sha):
-                unbundle()
+            unbundle()
         if child.handover_sha:
             done = sandbox.run(f"git update-ref refs/remotes/{ref_of(child)} {quote(child.handover_sha)}")
             if done.exit:

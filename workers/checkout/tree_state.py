@@ -1,7 +1,9 @@
 """What only a Worker's clone knows: whether its work is finished, and what a commit of its tree would leave out."""
 
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatch
 from shlex import quote
 
 from config.errors import SpolaError
@@ -17,6 +19,7 @@ export GIT_INDEX_FILE=~/.spola/index; test ! -e "$GIT_INDEX_FILE.lock" || rm "$G
 cp -p .git/index "$GIT_INDEX_FILE"; git add -A; tree=$(git write-tree)
 """
 _MOST_NAMED = 20
+_QUIET_SECONDS = 1
 _REBASING = "a merge or rebase is unfinished; run `git rebase --continue` or `git rebase --abort`"
 _UNDER_WAY = {
     "rebase-merge": _REBASING,
@@ -26,9 +29,31 @@ _UNDER_WAY = {
     "sequencer": "a series of cherry-picks or reverts is unfinished; `git status` says how to continue or abort it",
     "BISECT_LOG": "a bisect is unfinished; run `git bisect reset`",
 }
+# By the word that a script below prints. The first that applies is given.
+_REFUSALS = {
+    "unmerged": "a merge or rebase is unfinished; resolve the conflicts in {}, and `git add` them",
+    **_UNDER_WAY,
+    "unborn": "you are on a branch with no history; go back to your own branch",
+    "nested": NESTED,
+    "hidden": "git is told to overlook your changes to {}. Run `git update-index --no-assume-unchanged` and then "
+    "`git update-index --no-skip-worktree` on that, and undo what is not to go",
+    "submodule": "the submodule {} has changes, which belong to another repository and cannot be published from here. "
+    "Undo them, and say in your report what must change there",
+    "stash": "stashed work would be left out ({}). Run `git stash pop`, or `git stash drop` if it is not to go",
+    "local": "the submodule {} is at a commit that only your clone has, so nobody could check it out. "
+    "Put it back on a published commit, and say in your report what must change there",
+    "writing": "a command is still writing {}. Wait for it or end it, or name in .gitignore what is not to go",
+}
+# What running a project leaves behind, in repositories that forgot to ignore it.
+BY_PRODUCTS = (
+    "__pycache__/", "*.pyc", "*.egg-info/", ".eggs/", "/build/lib/", "/build/lib.*/", "/build/temp.*/", ".venv/", ".tox/",
+    ".nox/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage", ".coverage.*", "htmlcov/",
+    "node_modules/", ".nyc_output/", "lcov-report/", "lcov.info", ".eslintcache", "*.tsbuildinfo", ".pnpm-store/",
+    "/venv/", "nohup.out",
+)  # fmt: skip
 # Each of these prints lines that start with a word for what they name.
 _UNFINISHED = f"""
-for name in {" ".join(_UNDER_WAY)}; do if test -e ".git/$name"; then echo "under-way $name"; fi; done
+for name in {" ".join(_UNDER_WAY)}; do if test -e ".git/$name"; then echo "$name"; fi; done
 git rev-parse -q --verify HEAD >/dev/null || echo unborn
 git ls-files -u | cut -f2 | uniq | sed 's/^/unmerged /'
 git ls-files -o --exclude-standard | sed -n 's|^\\(.*\\)/"\\{{0,1\\}}$|nested \\1|p'
@@ -70,6 +95,10 @@ _OPEN_FOR_WRITING = (
 )
 
 
+class CloneError(SpolaError):
+    pass
+
+
 class TreeError(SpolaError):
     """The tree cannot be committed as it stands. The text says why, and what to do."""
 
@@ -79,47 +108,34 @@ def named(items: Sequence[str]) -> str:
     return ", ".join(items[:_MOST_NAMED]) + more
 
 
-_Answer = defaultdict[str, list[str]]  # The lines that a script printed, by their first word.
+def is_by_product(path: str) -> bool:
+    return any(fnmatch(f"/{path}", f"*/{name.lstrip('/')}*") for name in BY_PRODUCTS)
 
 
 class TreeState:
     def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
+        self.sandbox = sandbox
 
-    def _ask(self, script: str) -> _Answer:
-        done = self._sandbox.run(f'git() {{ command git -c core.quotePath=false "$@"; }}\n{script}\ntrue')
+    def _sh(self, script: str, error: type[SpolaError] = CloneError) -> str:
+        done = self.sandbox.run(f"set -e\n{script}")
         if done.exit:
-            raise TreeError(f"git failed in the clone: {done.output.strip()[-2000:]}")
-        answer = _Answer(list)
-        for word, _, rest in (line.partition(" ") for line in done.output.split("\n")):
-            answer[word].append(rest)
-        return answer
+            raise error(f"git failed in the clone: {done.output.strip()[-2000:]}")
+        return done.output
+
+    def _ask(self, script: str) -> defaultdict[str, list[str]]:
+        """The lines that the script prints, by their first word."""
+        # It goes on after a command that fails.
+        output = self._sh(f'set +e; git() {{ command git -c core.quotePath=false "$@"; }}\n{script}\ntrue', TreeError)
+        return _by_first_word(output.split("\n"))
 
     def require_finished(self) -> None:
-        _require_finished(self._ask(_UNFINISHED))
+        _refuse(self._ask(_UNFINISHED))
 
     def require_publishable(self, branch: str) -> list[str]:
         """Returns the work that publishing HEAD and the pending changes leaves out."""
         answer = self._ask(_UNFINISHED + _HIDDEN + _ELSEWHERE)
-        _require_finished(answer)
-        if answer["hidden"]:
-            raise TreeError(
-                f"git is told to overlook your changes to {named(answer['hidden'])}. Run `git update-index "
-                "--no-assume-unchanged` and then `git update-index --no-skip-worktree` on that, and undo what is not to go"
-            )
-        if answer["submodule"]:
-            raise TreeError(
-                f"the submodule {named(answer['submodule'])} has changes, which belong to another repository and cannot be "
-                "published from here. Undo them, and say in your report what must change there"
-            )
-        if answer["stash"]:
-            raise TreeError(
-                f"stashed work would be left out ({named(answer['stash'])}). Run `git stash pop`, or `git stash drop` if "
-                "it is not to go"
-            )
-        others: dict[str, list[str]] = {}
-        for name, _, commit in (line.partition(" ") for line in answer["branch"]):
-            others.setdefault(name, []).append(commit)
+        _refuse(answer)
+        others = _by_first_word(answer["branch"])
         if branch in others:
             raise TreeError(
                 f"you have left your branch {branch}, and its commits would be left out: {named(others[branch])}. Run "
@@ -130,8 +146,8 @@ class TreeState:
             *(f"{path} (in a submodule)" for path in answer["within"]),
         ]
 
-    def differs_from_origin(self, anywhere: bool) -> bool:
-        """Changes that `git status` does not show count too."""
+    def has_unpublished(self, anywhere: bool = False) -> bool:
+        """Changes that `git status` does not show count too, and with `anywhere`, stashes and other branches."""
         commits = "--all --not --remotes=origin --tags" if anywhere else "HEAD --not --remotes=origin"
         found = f"found=$(git status --porcelain --untracked-files=normal && git rev-list -1 {commits})"
         answer = self._ask(f'{found} && test -z "$found" || {{ echo differs; exit; }}{_HIDDEN}')
@@ -141,40 +157,41 @@ class TreeState:
         script = """for path in {}; do
             test -e "$path/.git" && git -C "$path" rev-list -1 HEAD --not --remotes --tags | grep -q . && echo "local $path"
         done"""
-        if paths := self._ask(script.format(" ".join(map(quote, submodules))))["local"]:
-            raise TreeError(
-                f"the submodule {named(paths)} is at a commit that only your clone has, so nobody could check it out. "
-                "Put it back on a published commit, and say in your report what must change there"
-            )
+        _refuse(self._ask(script.format(" ".join(map(quote, submodules)))))
 
     def attributes(self, paths: Sequence[str], *names: str) -> dict[str, dict[str, str]]:
         """For each path, those of `names` that .gitattributes sets."""
         found: dict[str, dict[str, str]] = {path: {} for path in paths}
-        self._sandbox.write("~/.spola/paths", "".join(f"{path}\0" for path in paths).encode())
-        script = f"git check-attr --stdin -z {' '.join(names)} <~/.spola/paths >~/.spola/attributes"
-        self._ask(script)
-        fields = b"".join(self._sandbox.read("~/.spola/attributes", 2**27)).decode(errors="replace").split("\0")
+        self.sandbox.write("~/.spola/paths", "".join(f"{path}\0" for path in paths).encode())
+        self._ask(f"git check-attr --stdin -z {' '.join(names)} <~/.spola/paths >~/.spola/attributes")
+        fields = b"".join(self.sandbox.read("~/.spola/attributes", 2**27)).decode(errors="replace").split("\0")
         for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
             if path in found and value not in ("unspecified", "unset"):
                 found[path][name] = value
         return found
 
-    def open_for_writing(self) -> set[str]:
-        return set(self._ask(_OPEN_FOR_WRITING)["open"])
+    def require_still(self, commit: str, changed: set[str]) -> None:
+        """While a command runs, a file may be half written. `changed` are the paths that `commit` is to publish."""
+        writing = changed.intersection(self._ask(_OPEN_FOR_WRITING)["open"])
+        if not writing:
+            time.sleep(_QUIET_SECONDS)
+            moved = f'{{ {WRITE_TREE} }} 2>/dev/null; git diff-tree -r -z --name-only {quote(commit)} "$tree"'
+            writing = set(filter(None, self._sh(moved).split("\0")))
+        _refuse({"writing": sorted(writing)})
 
-    def uncommitted(self) -> list[str]:
-        """What is in the tree and not in the index. After a commit of everything: ignored files and empty folders."""
-        return self._ask(_UNCOMMITTED)["other"]
+    def left_out(self) -> list[str]:
+        """After a commit of everything: the ignored files and empty folders. What tools leave behind comes last."""
+        return sorted(self._ask(_UNCOMMITTED)["other"], key=is_by_product)
 
 
-def _require_finished(answer: _Answer) -> None:
-    if answer["unmerged"]:
-        raise TreeError(
-            f"a merge or rebase is unfinished; resolve the conflicts in {named(answer['unmerged'])}, and `git add` them"
-        )
-    if answer["under-way"]:
-        raise TreeError(_UNDER_WAY[answer["under-way"][0]])
-    if answer["unborn"]:
-        raise TreeError("you are on a branch with no history; go back to your own branch")
-    if answer["nested"]:
-        raise TreeError(NESTED.format(named(answer["nested"])))
+def _by_first_word(lines: list[str]) -> defaultdict[str, list[str]]:
+    found = defaultdict(list)
+    for word, _, rest in (line.partition(" ") for line in lines):
+        found[word].append(rest)
+    return found
+
+
+def _refuse(answer: Mapping[str, list[str]]) -> None:
+    for word, why in _REFUSALS.items():
+        if answer.get(word):
+            raise TreeError(why.format(named(answer[word])))

@@ -14,21 +14,166 @@ import structlog
 from config.errors import SpolaError
 from config.load import Config
 from kernel.models.caller import Halted
+from kernel.spill import clip
+from memory.inline import quoted
+from ports.errors import ServiceError
+from ports.forge import Remote
+from ports.mandate import is_local
 from ports.sandbox import Sandbox
+from store.spaces import find as find_space
 from store.tasks import workers
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
-from work.spaces.mirrors import Spaces
+from work.cards import card_reviews, merge_cards
+from work.spaces import access
+from work.spaces.mirrors import Mirror, Spaces
 from workers.checkout.checkpoint import Checkpointer
 from workers.checkout.clone import Clone
-from workers.checkout.repository import Checkout
+from workers.checkout.tree_state import CloneError
 from workers.sandbox.host import Host
-from workers.sandbox.stdio.server import StdioServer
+from workers.sandbox.stdio_server import StdioServer
 
 log = structlog.get_logger()
 
 # The sandbox and the clone wait this long unless a tool needs them, so that the first model request gets the CPU.
 _HEAD_START_SECONDS = 0.3
+
+
+class Checkout:
+    """A run's repository: who can read it, what it tells agents, and which commit the clone starts from."""
+
+    def __init__(self, config: Config, spaces: Spaces, lease: Lease, worker: Worker, node: str) -> None:
+        self._spaces, self._lease, self._worker, self._repo = spaces, lease, worker, worker.repo or ""
+        workspace, self._limits = config.settings.workspaces[lease.workspace], config.settings.workers
+        self.folder = workers.folder_of(config.home, lease.workspace, worker.id)
+        self.checkpoints = Checkpointer(lease, node, self._limits, worker.repo is not None)
+        self.notes: list[str] = []  # For the model, with its next step.
+        self.redact = lease.database.redact
+        self.variables, self._setup = workspace.space(worker.repo).env, workspace.space(worker.repo).setup
+        with lease.database.tx(lease.workspace) as tx:
+            self.space = find_space(tx, workspace, worker.repo)
+            self.reviewing = card_reviews.card_of(tx, worker)
+        self.holds_documents = self.space is not None and self.space.terms.holds == "documents"
+        self.has_card = worker.pushed_sha is not None
+        self._synced = False
+        self._shown: str | None = None  # The instructions that the model has.
+        self._fetched_for: str | None = None  # The conflicted card whose base is in the clone.
+
+    @property
+    def _mirror(self) -> Mirror:
+        return self._spaces.mirror(self._repo)
+
+    def ensure_mirror(self) -> None:
+        """Only a repository that was never fetched keeps the first model call waiting."""
+        if self._repo and not self._mirror.filled:
+            self._sync()
+
+    def learn_reach(self) -> None:
+        """Asks who can read the repository, before a prompt shows what only the team may see."""
+        if self._repo and not self._synced:
+            with contextlib.suppress(ServiceError):
+                self._record(self._spaces.remote(self._repo))
+
+    def _sync(self) -> None:
+        if self.holds_documents:
+            self._spaces.forge(self._repo).prepare_empty(self._repo)
+        self._record(self._spaces.sync(self._repo))
+        self._synced = True
+
+    def _record(self, remote: Remote) -> None:
+        with self._lease.tx() as tx:
+            seen_by = access.reach_of(tx, self._worker.audience, self.space, remote.public)
+            workers.set_space(tx, self._worker.id, remote.default_branch, seen_by)
+
+    def _set_published(self, sha: str) -> None:
+        with self._lease.tx() as tx:
+            workers.set_published(tx, self._worker.id, sha)
+
+    def instructions(self, limit: int = 12_000) -> str:
+        """The repository's own AGENTS.md, or else its CLAUDE.md, from the default branch."""
+        self._shown = ""
+        for name in ("AGENTS.md", "CLAUDE.md") if self._repo else ():
+            if text := self._mirror.read(name):
+                # A symbolic link, or a file that only imports another.
+                text = (len(text.split()) == 1 and self._mirror.read(text.strip().lstrip("@"))) or text
+                self._shown = f'<instructions file="{name}">\n{quoted(clip(text, limit))}\n</instructions>'
+                break
+        return self._shown
+
+    def clone_in(self, sandbox: Sandbox) -> Clone:
+        assert self._repo
+        return Clone(sandbox, self._mirror, self.folder)
+
+    def fill(self, clone: Clone) -> None:
+        """Makes the clone in a new sandbox ready, with the latest work from any host."""
+        if self.checkpoints.is_elsewhere or not clone.exists():
+            if not self._synced:
+                self._sync_if_possible()
+            self._create(clone)
+            if note := self.checkpoints.restore(clone.sandbox):
+                self.notes.append(note)
+                if self._worker.pushed_sha:  # The restored work builds on it, whatever people have pushed since.
+                    self._set_published(self._worker.pushed_sha)
+        elif self._worker.answering:  # People may have pushed to its pull request while it waited.
+            with contextlib.suppress(ServiceError):
+                self._sync()
+                if self._mirror.head(branch := self._worker.branch) not in (None, self._worker.pushed_sha):
+                    clone.fetch()
+                    self.notes.append(f"Someone has changed origin/{branch}. What you publish goes on top of it.")
+        self._set_up(clone.sandbox)
+
+    def _sync_if_possible(self) -> None:
+        try:
+            self._sync()
+        except ServiceError as error:
+            if error.permanent:
+                raise
+            self.notes.append(f"The repository could not be fetched just now, so the clone may be behind: {error}")
+        if (shown := self._shown) is not None and self.instructions() not in (shown, ""):
+            self.notes.append(f"The repository's instructions have changed:\n{self._shown}")
+
+    def _create(self, clone: Clone) -> None:
+        worker, mirror = self._worker, self._mirror
+        if card := self.reviewing:
+            clone.create(worker.branch, card.proposal["base"])
+            clone.move_to(card.proposal["sha"])
+        elif not (pull := worker.guest_of):
+            published = worker.pushed_sha and mirror.head(worker.branch)
+            start = worker.branch if published else worker.base or mirror.default_branch
+            clone.create(worker.branch, start)
+            if published:
+                self._set_published(published)
+            if worker.pushed_sha:
+                self.notes.append(f"Your clone was made again, from origin/{start}.")
+        elif not pull.fork and (head := mirror.head(pull.branch)):
+            clone.create(worker.branch, pull.branch)
+            self._set_published(head)
+        else:  # A fork's branch may be named like one of ours, so it is found by the pull request's number alone.
+            head = mirror.fetch_pull(self._spaces.remote(self._repo), pull.number)
+            if head != pull.sha and not worker.concluded:
+                raise CloneError(
+                    f"the pull request's head is {head[:10]}, not {pull.sha[:10]} as when the request came; ask again"
+                )
+            clone.create(worker.branch, pull.base, pull.number)
+
+    def _set_up(self, sandbox: Sandbox) -> None:
+        """Runs once for each clone. If it fails, the model is told and the run goes on."""
+        if self._setup and sandbox.run("test -e ~/.spola/set-up").exit:
+            done = sandbox.run(self._setup, self._limits.command_timeout)
+            sandbox.write("~/.spola/set-up", b"")
+            if done.exit:
+                failure = f"The repository's set-up command `{self._setup}` failed with exit code {done.exit}:"
+                self.notes.append("\n".join([failure, clip(done.output, 4000), *sandbox.refusals()]))
+
+    def fetch_for_conflict(self, sandbox: Sandbox) -> None:
+        """Its card may become conflicted at any time, also in mid-run, and the clone must then hold the new base."""
+        if self.has_card and is_local(self._repo):
+            with self._lease.database.tx(self._lease.workspace) as tx:
+                card = merge_cards.conflict_of(tx, self._worker.id)
+            if card and card.id != self._fetched_for:
+                self._sync()
+                self.clone_in(sandbox).fetch()
+                self._fetched_for = card.id
 
 
 class WorkingCopy:
@@ -43,13 +188,16 @@ class WorkingCopy:
         node: str,
         hosts: tuple[str, ...] = (),
     ) -> None:
-        self.notes: list[str] = []  # For the model, with its next step.
-        self._host, self._lease, self._worker = host, lease, worker
+        self._host, self._workspace, self._worker = host, lease.workspace, worker
         self._halt, self._hosts = halt, hosts
-        self.checkpoints = Checkpointer(lease, node, config.settings.workers, worker.repo is not None)
-        self.checkout = Checkout(config, spaces, lease, worker, self.checkpoints, self.notes)
+        self.checkout = Checkout(config, spaces, lease, worker, node)
+        self.notes, self.checkpoints, self._folder = (
+            self.checkout.notes,
+            self.checkout.checkpoints,
+            self.checkout.folder,
+        )
+        self.may_have_children = True  # Saves a query at each step. Only this run can add a child.
         self._saving: Future[None] | None = None
-        self._folder = workers.folder_of(config.home, lease.workspace, worker.id)
         self._thread = ThreadPoolExecutor(1, "working_copy")
         self._ready: Future[Sandbox] | None = None
         self._opened: Sandbox | None = None
@@ -63,7 +211,7 @@ class WorkingCopy:
     @property
     def sandbox(self) -> Sandbox:
         """If the sandbox has died, or never came up, it is started again."""
-        if self._ready and self._ready.done() and (self._ready.exception() or not self._ready.result().alive):
+        if self._ready and self._ready.done() and not self.running:
             self._ready = None
         self._wanted.set()
         self._await(ready := self.prepare())
@@ -72,7 +220,7 @@ class WorkingCopy:
         return ready.result()
 
     def start_server(self, name: str) -> StdioServer:
-        return self._host.start_server(self._folder / f"mcp-{name}", self._lease.workspace, name)
+        return self._host.start_server(self._folder / f"mcp-{name}", self._workspace, name)
 
     def _await(self, job: Future[Any]) -> None:
         while not wait([job], 0.2).done:
@@ -109,11 +257,10 @@ class WorkingCopy:
         if self._halt.is_set():
             raise Halted
         self._close_sandbox()
-        workspace, worker = self._lease.workspace, self._worker
-        self._opened = self._host.open(
-            self._folder, workspace, worker.repo, self._halt, runs_a_fork(worker), self._hosts
-        )
-        self.checkout.fill(self._opened)
+        repo, untrusted = self._worker.repo, runs_a_fork(self._worker)
+        self._opened = self._host.open(self._folder, self._workspace, repo, self._halt, untrusted, self._hosts)
+        if repo:
+            self.checkout.fill(self.checkout.clone_in(self._opened))
         return self._opened
 
     def _close_sandbox(self) -> None:
@@ -128,7 +275,6 @@ class WorkingCopy:
             self.checkpoints.drop()
         if self._opened:
             self._opened.discard()
-        self._close_sandbox()
         self._trash.append(move_to_trash(self._folder))
 
     def close(self) -> None:

@@ -5,9 +5,9 @@ It also runs on the remote machine of ssh, so it needs only Python 3.9, its stan
 
 import os
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from workers.sandbox.layout import HOME, PROXY_SOCKET, TMP_BYTES, TREE, owner, prepare_folder
 
@@ -21,8 +21,7 @@ _ETC = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Spec:
+class Spec(NamedTuple):
     bwrap: Path
     python: str
     mounts: Sequence[str]
@@ -50,22 +49,22 @@ def command(spec: Spec, folder: Path, proxy_socket: Path) -> list[str]:
         "--new-session", "--as-pid-1", "--cap-drop", "ALL", "--clearenv", "--hostname", "sandbox",
         "--uid", str(_UID), "--gid", str(_UID), "--proc", "/proc", "--dev", "/dev",
         "--perms", "1777", "--size", str(spec.memory), "--tmpfs", "/dev/shm", "--remount-ro", "/dev",
-        "--perms", "1777", "--size", str(min(TMP_BYTES, spec.memory)), "--tmpfs", "/tmp", *_system(),
-        *(word for step in steps for word in step if word),
+        "--perms", "1777", "--size", str(min(TMP_BYTES, spec.memory)), "--tmpfs", "/tmp",
+        *(word for step in (*_system(), *steps) for word in step if word),
         "--remount-ro", "/", "--chdir", TREE, spec.python,
     ]  # fmt: skip
 
 
-def _system() -> list[str]:
-    words: list[str] = []
-    for folder in (Path("/", name) for name in _SYSTEM):
-        if folder.is_symlink():
-            words += ["--symlink", os.readlink(folder), str(folder)]
-        elif folder.is_dir():
-            words += ["--ro-bind", str(folder), str(folder)]
-    return words + [
-        str(word) for name in _ETC for item in Path("/etc").glob(name) for word in ("--ro-bind-try", item, item)
-    ]
+def _system() -> Iterator[Step]:
+    for name in _SYSTEM:
+        if os.path.lexists(folder := Path("/", name)):
+            yield _showing(folder, folder)
+    for name in _ETC:
+        yield from (("--ro-bind-try", str(item), str(item)) for item in Path("/etc").glob(name))
+
+
+def _showing(item: Path, place: Path) -> Step:
+    return ("--symlink", os.readlink(item), str(place)) if item.is_symlink() else ("--ro-bind", str(item), str(place))
 
 
 def _mount_steps(spec: Spec) -> list[Step]:
@@ -94,12 +93,8 @@ def _hiding(mount: str, hidden: Sequence[Path]) -> list[Step]:
         inside = Path(mount, parent.relative_to(source))
         steps.append(("--tmpfs", "", str(inside)))
         for item in parent.iterdir():
-            if any(file.name in item.name for file in files):  # Also its backup, and an editor's swap file.
-                continue
-            if item.is_symlink():
-                steps.append(("--symlink", os.readlink(item), str(inside / item.name)))
-            else:
-                steps.append(("--ro-bind", str(item), str(inside / item.name)))
+            if not any(file.name in item.name for file in files):  # Nor its backup, nor an editor's swap file.
+                steps.append(_showing(item, inside / item.name))
     return steps + [("--tmpfs", "", str(Path(mount, folder.relative_to(source)))) for folder in folders]
 
 

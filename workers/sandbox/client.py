@@ -1,27 +1,135 @@
-"""The Sandbox of every kind: it starts a Launch, and sends requests to the program in inside/."""
+"""The Sandbox of every kind: it starts a Launch, and sends requests to the program in inside/.
 
+A request is a marshalled (operation, arguments). An answer is a line of JSON, then as many bytes as its `length` says.
+The sandbox is not trusted, so an answer is never unmarshalled, and its size and its time are bounded.
+"""
+
+import contextlib
 import io
+import json
 import marshal
+import math
+import os
+import re
+import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from kernel.models.caller import Halted
 from ports.sandbox import FileError, Sandbox, SandboxError, Status
-from workers.sandbox.advice import advice_on
-from workers.sandbox.channel import Channel
+from store.git import kill_with_children
+from workers.sandbox.inside.commands import readable
 from workers.sandbox.launch import MARSHAL_VERSION, Launch, program
 from workers.sandbox.layout import LIMITS, PROXY_SOCKET
 
 _CHUNK = 2**20
-_MODULES = ("processes", "memory", "disk", "guard", "commands", "ports", "server")
+_MODULES = ("processes", "usage", "guard", "commands", "ports", "server")
 _UNKNOWN = "The outcome of what it was doing is unknown. The next call starts it again, with the same files"
+_LONGEST_ANSWER = 16 * 2**20
+_ANSWER_SECONDS = 30
+_KEPT_ERRORS = 2000
+# For the model, when the end of a command's output shows that it failed on one of the sandbox's restrictions.
+_ADVICE = {
+    r"^sudo: |: sudo: command not found|^E: .*(are you root|List directory|lock file)": (
+        "The sandbox has no root and no system package manager. Install into your home or the tree (pip, npm, cargo), or"
+        " report that an admin must install it where Spola runs."
+    ),
+    r"^\S*sh: (line )?\d+: (?!sudo)\S+: (command )?not found": (
+        "If pip, npm or the like cannot install that program, report that an admin must install it where Spola runs, or add"
+        " its folder to workers.mounts."
+    ),
+    r"Read-only file system|EROFS": "In the sandbox, only the repository, your home and /tmp can be written.",
+    r"No space left on device|ENOSPC": "In the sandbox, /tmp is small and counts as memory. Put large files in your home.",
+    r"Temporary failure in name resolution|Could not resolve host|EAI_AGAIN|Network is unreachable|ENETUNREACH": (
+        "The sandbox's only network is the HTTP proxy that $https_proxy names, which that program did not use. Make it use"
+        " the proxy, or skip what needs the network and say so in your report."
+    ),
+}
 
 
 def _request(operation: str, **arguments: Any) -> bytes:
     return marshal.dumps((operation, arguments), MARSHAL_VERSION)
+
+
+class Channel:
+    """The process that holds a sandbox, and the pipes to it."""
+
+    def __init__(self, launch: Launch, folder: Path) -> None:
+        self._turn = threading.Lock()  # A checkpoint is taken on another thread than the run's.
+        self._deadline, self._errors = math.inf, b""
+        self.process = subprocess.Popen(
+            launch.argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            env=launch.client_env, cwd=folder, start_new_session=True,
+        )  # fmt: skip
+        assert self.process.stdin and self.process.stdout
+        self.requests, self.answers = self.process.stdin, self.process.stdout
+        self._watcher = threading.Thread(target=self._watch, daemon=True, name="sandbox watcher")
+        self._watcher.start()
+        with contextlib.suppress(psutil.Error):
+            (folder / "sandbox.pid").write_text(f"{self.process.pid} {psutil.Process(self.process.pid).create_time()}")
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def _watch(self) -> None:
+        """Keeps the last errors, which may hold secrets and are not logged. Ends a sandbox whose answer is overdue."""
+        assert self.process.stderr
+        with self.process.stderr as errors:
+            while time.monotonic() < self._deadline:
+                if readable([errors.fileno()], 1):
+                    if not (chunk := os.read(errors.fileno(), 2**16)):
+                        return
+                    self._errors = (self._errors + chunk)[-_KEPT_ERRORS:]
+            self._errors = self._errors or b"it stopped answering"
+            self.kill()
+
+    def error_output(self) -> str:
+        if not self.alive:
+            self._watcher.join(2)
+        return self._errors.decode(errors="replace").strip()
+
+    def exchange(self, request: bytes, advice: str) -> tuple[dict[str, Any], bytes]:
+        """After a failure the sandbox is ended, and the error holds the end of its error output."""
+        try:
+            with self._turn:
+                self._deadline = time.monotonic() + _ANSWER_SECONDS
+                self.requests.write(request)
+                self.requests.flush()
+                answer = self._receive()
+                self._deadline = math.inf
+                return answer
+        except (OSError, ValueError, TypeError, RecursionError) as error:
+            self.kill()
+            cause = self.error_output().rstrip(".") or error
+            raise SandboxError(f"the sandbox failed: {cause}. {advice}".strip()) from None
+
+    def _receive(self) -> tuple[dict[str, Any], bytes]:
+        while line := self.answers.readline(_LONGEST_ANSWER):
+            if line.startswith(b'{"'):  # A login shell may print something first.
+                facts = json.loads(line)
+                if not 0 <= (length := facts.get("length", 0)) <= _LONGEST_ANSWER:
+                    raise OSError("its answer is too long")
+                if len(body := self.answers.read(length)) == length:
+                    return facts, body
+        raise OSError("it has ended")
+
+    def kill(self) -> None:
+        if self.alive:
+            kill_with_children(self.process.pid)
+        self.process.wait()
+
+    def close(self) -> None:
+        self.kill()
+        self.answers.close()
+        with contextlib.suppress(BrokenPipeError):  # Part of a request may be left unsent.
+            self.requests.close()
 
 
 class SandboxClient(Sandbox):
@@ -29,7 +137,7 @@ class SandboxClient(Sandbox):
 
     def __init__(self, launch: Launch, folder: Path, halt: threading.Event) -> None:
         self._launch, self._halt, self._last_output = launch, halt, ""
-        self._advised: set[str] = set()
+        self._advice = dict(_ADVICE)  # Each is given once.
         with ExitStack() as closing:
             if launch.proxy:
                 closing.callback(launch.proxy.close)
@@ -45,25 +153,20 @@ class SandboxClient(Sandbox):
     def _set_up(self, launch: Launch) -> None:
         tree, env, memory = launch.tree, dict(launch.env), launch.memory
         if launch.prelude:
-            there, _ = self._exchange(launch.prelude, launch.remedy)
+            there, _ = self.channel.exchange(launch.prelude, launch.remedy)
             path = ":".join(filter(None, (env.get("PATH"), *there["path"])))
             tree, env, memory = there["tree"], {**there["env"], **env, "PATH": path}, there["memory"]
         server = program(*(f"workers.sandbox.inside.{name}" for name in _MODULES), oldest_minor=8)
         limits = {"memory": memory, "disk": launch.disk, "confined": launch.proxy is not None}
-        self._exchange(server + _request("set_up", tree=tree, env=env, inherit=launch.inherit, **limits), launch.remedy)
+        request = _request("set_up", tree=tree, env=env, inherit=launch.inherit, **limits)
+        self.channel.exchange(server + request, launch.remedy)
         if launch.proxy:
             self.ask("set_limits", limits=LIMITS)
             for port, target in launch.proxy.loopback_ports().items():
                 self.listen("127.0.0.1", port, target)
 
-    def _exchange(self, request: bytes, advice: str) -> tuple[dict[str, Any], bytes]:
-        try:
-            return self.channel.exchange(request)
-        except OSError as error:
-            raise SandboxError(f"the sandbox failed: {error}. {advice}".strip()) from None
-
     def ask(self, operation: str, **arguments: Any) -> tuple[dict[str, Any], bytes]:
-        facts, body = self._exchange(_request(operation, **arguments), _UNKNOWN)
+        facts, body = self.channel.exchange(_request(operation, **arguments), _UNKNOWN)
         if "error" in facts:
             raise FileError(body.decode(errors="replace"))
         return facts, body
@@ -104,9 +207,9 @@ class SandboxClient(Sandbox):
             return ended
         if refused := [*ended, *self._launch.proxy.take_refusals()]:
             return refused
-        advice = [text for text in advice_on(self._last_output) if text not in self._advised]
-        self._advised.update(advice)
-        return advice
+        tail = self._last_output[-4000:]
+        applies = [pattern for pattern in self._advice if re.search(pattern, tail, re.MULTILINE)]
+        return [self._advice.pop(pattern) for pattern in applies]
 
     def read(self, path: str, limit: int) -> Iterator[bytes]:
         offset = 0
@@ -142,3 +245,13 @@ class SandboxClient(Sandbox):
     def discard(self) -> None:
         self.close()
         self._launch.discard()
+
+
+def take_over(folder: Path) -> Path:
+    """Makes a sandbox's folder. A run that lost its lease may still have a sandbox in it, which is ended."""
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with contextlib.suppress(OSError, ValueError, psutil.Error):
+        pid, started = (folder / "sandbox.pid").read_text().split()
+        if abs(psutil.Process(int(pid)).create_time() - float(started)) < 0.05:
+            kill_with_children(int(pid))
+    return folder.absolute()

@@ -49,6 +49,13 @@ def prepare_folder(folder: Path, uid: int, gid: int, home: Path | None = None) -
     return [(folder / name, f"/etc/{name}") for name in accounts]
 
 
+def unconfined_folders(folder: Path) -> tuple[str, str]:
+    """Makes the tree and the home, and returns them."""
+    for name in ("tree", "home"):
+        (folder / name).mkdir(exist_ok=True)
+    return str(folder / "tree"), str(folder / "home")
+
+
 def checked_mounts(named: list[str]) -> list[str]:
     mounts = [os.path.expanduser(mount) for mount in named]
     if missing := [mount for mount in mounts if not (os.path.isabs(mount) and os.path.exists(mount))]:

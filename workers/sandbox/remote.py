@@ -16,10 +16,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from workers.environment.toolchains import toolchains
+from workers.environment import toolchains
 from workers.sandbox.bubblewrap import Spec, command
-from workers.sandbox.inside.processes import adopt_orphans, descendants
-from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in
+from workers.sandbox.inside.processes import adopt_orphans, descendants, signal_each
+from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in, unconfined_folders
 
 _TAKE_OVER_SECONDS = 20
 _ENDINGS = {signal.SIGTERM, signal.SIGHUP}
@@ -72,17 +72,14 @@ def _serve(request: dict[str, Any], root: Path, folder: Path) -> None:
     path, env = [*programs_in(mounts), *tools.path], dict(tools.env)
     memory = request["memory"] or default_memory()
     if request["socket"]:
-        bwrap = shutil.which("bwrap")
-        if bwrap is None:
+        if not (bwrap := shutil.which("bwrap")):
             raise OSError('bubblewrap is not installed; install it, or set environments.ssh.sandbox = "unconfined"')
         hidden = [root, Path.home().resolve() / ".ssh"]
         spec = Spec(Path(bwrap), tools.python, [*tools.mounts, *mounts], hidden, memory)
         argv, tree = command(spec, folder, Path(request["socket"])), TREE
     else:
-        for name in ("tree", "home"):
-            (folder / name).mkdir(exist_ok=True)
-        argv, tree = [sys.executable], str(folder / "tree")
-        path, env["HOME"] = [*os.get_exec_path(), *path], str(folder / "home")
+        argv, path = [sys.executable], [*os.get_exec_path(), *path]
+        tree, env["HOME"] = unconfined_folders(folder)
     adopt_orphans()
     print("\n" + json.dumps({"tree": tree, "env": env, "path": path, "memory": memory}), flush=True)
     awaited = {*_ENDINGS, signal.SIGCHLD}
@@ -96,13 +93,7 @@ def _serve(request: dict[str, Any], root: Path, folder: Path) -> None:
                 if ended == sandbox:
                     return
     finally:
-        _end_children()
-
-
-def _end_children() -> None:
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            for process in descendants():
-                with contextlib.suppress(OSError):
-                    os.kill(process.pid, signal.SIGKILL)
-            os.wait()
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                signal_each({process.pid for process in descendants()}, signal.SIGKILL)
+                os.wait()

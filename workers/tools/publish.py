@@ -24,7 +24,7 @@ from work.spaces.mirrors import Mirror, Spaces
 from work.tasks import lifecycle
 from workers.checkout import filing, push_checks
 from workers.checkout.clone import Clone
-from workers.checkout.outgoing import Outgoing
+from workers.checkout.push_checks import Outgoing
 from workers.checkout.tree_state import TreeError, named
 from workers.checkout.working_copy import WorkingCopy
 
@@ -86,7 +86,7 @@ class Publisher:
         sha = (filed and clone.send(worker.id, base)) or checked
         sha = _extend_branch(worker, clone, mirror, base, sha)
         if sha != checked:
-            push_checks.check(Outgoing(mirror, sha), scanner, clone.state, None)
+            push_checks.check(Outgoing(mirror, sha), scanner, clone, None)
         notes = _left_out(clone, notes)
         diff = mirror.diff(base, sha)
         if is_local(worker.repo):
@@ -112,8 +112,8 @@ class Publisher:
         Returns the commit, and what the Worker should know besides.
         """
         mirror = self._spaces.mirror(worker.repo or "")
-        notes = [f"Left out: {named(work)}."] if (work := clone.state.require_publishable(worker.branch)) else []
-        is_busy = clone.is_busy()
+        notes = [f"Left out: {named(work)}."] if (work := clone.require_publishable(worker.branch)) else []
+        is_busy = clone.sandbox.busy()
         draft = clone.draft(f"{title}\n\nRequested-by: {worker.requester_name}\n")
         if (sha := clone.send(worker.id, base, draft.commit)) is None:
             raise _nothing_to_publish(base, _left_out(clone, notes))
@@ -121,9 +121,9 @@ class Publisher:
             raise ToolError(f"your commits share no history with {base}; put your change on top of origin/{base}")
         outgoing = Outgoing(mirror, sha)
         if is_busy:
-            clone.require_still(draft, {version.path for version in outgoing.final_versions})
+            clone.require_still(draft.commit, {version.path for version in outgoing.final_versions})
             notes.append("A command was still running. Whatever it writes later is not published.")
-        push_checks.check(outgoing, scanner, clone.state, None if draft.commit == draft.head else sha)
+        push_checks.check(outgoing, scanner, clone, None if draft.commit == draft.head else sha)
         clone.adopt(draft)
         return sha, notes
 

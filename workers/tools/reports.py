@@ -14,9 +14,8 @@ from store.tasks import inbox, workers
 from store.tasks.workers import Worker
 from work.delivery import holds_back_latest
 from work.tasks import lifecycle, outcomes, tree
-from workers.checkout.clone import is_by_product
 from workers.checkout.handover import Handover
-from workers.checkout.tree_state import named
+from workers.checkout.tree_state import is_by_product, named
 from workers.run_context import RunContext
 from workers.tools.publish import OpenPullRequest, Publisher
 

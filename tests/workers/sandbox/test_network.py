@@ -8,7 +8,7 @@ import pytest
 
 from tests.doubles.server import Double, Response
 from tests.workers.sandbox.kinds import only
-from workers.environment.registries import registries
+from workers.environment import registries
 from workers.sandbox.proxy import allows
 
 
@@ -75,7 +75,7 @@ def test_mirrors_are_read_from_the_package_managers_files(tmp_path):
     (tmp_path / ".pip/pip.conf").write_text("[global]\nindex-url = https://a:b@pip.corp.example:8443/simple")
     found = registries({}, tmp_path)
     assert {"npm.corp.example", "pip.corp.example:8443"} <= set(found.hosts)
-    assert found.env["PIP_INDEX_URL"] == "https://pip.corp.example:8443/simple"
+    assert found.mirrors["PIP_INDEX_URL"] == "https://pip.corp.example:8443/simple"
 
 
 @pytest.mark.parametrize(

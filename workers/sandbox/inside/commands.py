@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 from workers.sandbox.inside.guard import NICENESS, Guard
-from workers.sandbox.inside.processes import COMMAND_VARIABLE
+from workers.sandbox.inside.processes import COMMAND_VARIABLE, signal_each
 
 KEPT_OUTPUT = 1_000_000  # From each end of a command's output.
 MOST_OUTPUT = 2**30
@@ -91,8 +91,7 @@ class Commands:
     def kill(self, command: Command) -> None:
         self._guard.end(command.number)
         if command.pid in self.running:  # The guard finds no process on a system without /proc.
-            with suppress(OSError):
-                os.killpg(command.pid, signal.SIGKILL)
+            signal_each({-command.pid}, signal.SIGKILL)
 
     def kill_all(self) -> None:
         for command in self.running.values():

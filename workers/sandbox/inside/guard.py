@@ -11,9 +11,16 @@ import sys
 import time
 from contextlib import suppress
 
-from workers.sandbox.inside.disk import DiskUse
-from workers.sandbox.inside.memory import NO_PROCESS, MemoryUse
-from workers.sandbox.inside.processes import Process, adopt_orphans, call_libc, commands_of, descendants, read
+from workers.sandbox.inside.processes import (
+    Process,
+    adopt_orphans,
+    call_libc,
+    commands_of,
+    descendants,
+    read,
+    signal_each,
+)
+from workers.sandbox.inside.usage import NO_PROCESS, DiskUse, MemoryUse
 
 MOST_PROCESSES = 1024
 # A command starts below the daemon, with room to go lower than the commands of other Workers.
@@ -104,9 +111,9 @@ class Guard:
             if not found:
                 break
             stopped.update(process.pid for process in found)
-            _signal_each({-process.group for process in found if process.group in self._by_group}, signal.SIGSTOP)
-            _signal_each(stopped, signal.SIGSTOP)
-        _signal_each(stopped, signal.SIGKILL)
+            signal_each({-process.group for process in found if process.group in self._by_group}, signal.SIGSTOP)
+            signal_each(stopped, signal.SIGSTOP)
+        signal_each(stopped, signal.SIGKILL)
         self._dying |= stopped
 
 
@@ -126,12 +133,6 @@ def _share_processors(processes: list[Process]) -> None:
     for process in {process.session: process for process in busy if process.session != os.getsid(0)}.values():
         if not read(file := f"/proc/{process.pid}/autogroup").endswith(b" %d\n" % _NICENESS_WHEN_BUSY):
             _write(file, str(_NICENESS_WHEN_BUSY))
-
-
-def _signal_each(targets: set[int], number: int) -> None:
-    for target in targets:
-        with suppress(OSError):
-            os.kill(target, number)
 
 
 def _write(path: str, text: str) -> None:

@@ -126,3 +126,9 @@ def commands_of(processes: list[Process], by_group: dict[int, int]) -> dict[int,
     for process in processes:
         found[process.pid] = by_group.get(process.group) or found.get(process.parent) or process.marked_command()
     return found
+
+
+def signal_each(targets: set[int], number: int) -> None:
+    for target in targets:
+        with suppress(OSError):
+            os.kill(target, number)

@@ -1,4 +1,4 @@
-"""Answers the host's requests, one at a time. workers/sandbox/channel.py describes their form."""
+"""Answers the host's requests, one at a time. workers/sandbox/client.py describes their form."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ class Server:
     """Each public method is a request, and the first is `set_up`. One that returns nothing gets an empty answer."""
 
     successor: str | None = None  # The command that takes over the input and output.
+    listen = staticmethod(forward)
 
     def set_up(self, tree: str, env: dict[str, str], inherit: bool, memory: int, disk: int, confined: bool) -> None:
         self.tree, self.env = tree, env
@@ -41,9 +42,6 @@ class Server:
         for name, limit in limits.items():
             with suppress(ValueError, OSError):
                 resource.setrlimit(getattr(resource, name), (limit, limit))
-
-    def listen(self, address: str, port: int, target: str, proxy: str) -> None:
-        forward(address, port, target, proxy)
 
     def hand_over(self, line: str) -> None:
         self.successor = line
@@ -106,10 +104,9 @@ class Server:
     def replace(self, path: str, data: bytes) -> None:
         """The content is stored beside the file first, so a full disk leaves the file as it was."""
         real = os.path.realpath(self._resolve(path))
-        before = None
-        if os.path.lexists(real):
+        before = os.stat(real) if os.path.lexists(real) else None
+        if before:
             os.close(_open_regular(real, os.O_WRONLY))
-            before = os.stat(real)
         spare = os.path.join(os.path.dirname(real), f".spola-{os.urandom(6).hex()}")
         try:
             self.write(spare, data, append=False)

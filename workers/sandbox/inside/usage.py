@@ -1,22 +1,21 @@
-"""How much memory a sandbox holds.
-
-Pages count once, however many processes share them. Pages that were never touched, and those that the kernel can read
-from disk again, do not count. Files in memory do.
-"""
+"""How much memory and disk a sandbox holds."""
 
 from __future__ import annotations
 
 import os
 import stat
 from contextlib import suppress
+from threading import Thread
 
 from workers.sandbox.inside.processes import Process, call_libc, files_below, read, sizes_in
 
-_BYTES_AN_INODE = 1024
+_INODE_IN_MEMORY, _INODE_ON_DISK = 1024, 4096  # Bytes.
 _IPC_RMID = 0
 _FILES_IN_MEMORY = ("/memfd:", "/dev/shm/")
 _SHARED_MAPPINGS = (b"/memfd:", b"/dev/shm/", b"/dev/zero", b"[anon_shmem")
 NO_PROCESS = 0
+_LARGEST_RESERVE = 2 * 2**30
+_SMALLEST_STEP = 4 * 2**20
 
 
 class Segment:
@@ -28,6 +27,11 @@ class Segment:
 
 
 class MemoryUse:
+    """Pages count once, however many processes share them. Files in memory count too.
+
+    Pages that were never touched, and those that the kernel can read from disk again, do not.
+    """
+
     def __init__(self, confined: bool, on_disk: list[str]) -> None:
         """Only a `confined` sandbox has tmpfs folders and System V segments of its own."""
         self._confined = confined
@@ -59,7 +63,9 @@ class MemoryUse:
             held[segment.creator if segment.creator in held else NO_PROCESS] += segment.size
         for process in processes:
             status = statuses[process.pid]
-            if not (process.only_forked and _same_memory(status, statuses.get(process.parent, {}))):
+            # After vfork a child shows its parent's memory as its own. After fork it has not mapped the same file pages.
+            same = all(status.get(name) == statuses.get(process.parent, {}).get(name) for name in ("VmSize", "RssFile"))
+            if not (process.only_forked and same):
                 held[process.pid] += _private(process, status) + self._mapped(process, status, opened)
         return held
 
@@ -95,7 +101,7 @@ class MemoryUse:
         if self.in_folders() <= room:
             return []
         files = sorted(
-            (file.st_blocks * 512 + _BYTES_AN_INODE, path)
+            (file.st_blocks * 512 + _INODE_IN_MEMORY, path)
             for device, folder in self._folders.items()
             for path, file in files_below(folder, device)
             if file.st_uid == os.getuid() and not stat.S_ISDIR(file.st_mode)
@@ -108,11 +114,6 @@ class MemoryUse:
                 os.unlink(path)
                 removed.append(path)
         return removed
-
-
-def _same_memory(child: dict[str, int], parent: dict[str, int]) -> bool:
-    """After vfork a child shows its parent's memory as its own. After fork it has not mapped the same file pages."""
-    return all(child.get(name) == parent.get(name) for name in ("VmSize", "RssFile"))
 
 
 def _private(process: Process, status: dict[str, int]) -> int:
@@ -142,4 +143,62 @@ def _used(folder: str) -> int:
         facts = os.statvfs(folder)
     except OSError:
         return 0
-    return (facts.f_blocks - facts.f_bfree) * facts.f_frsize + (facts.f_files - facts.f_ffree) * _BYTES_AN_INODE
+    return (facts.f_blocks - facts.f_bfree) * facts.f_frsize + (facts.f_files - facts.f_ffree) * _INODE_IN_MEMORY
+
+
+class DiskUse:
+    """Adding up a tree is slow and free space is quick to read, so the first is done when the second has fallen."""
+
+    def __init__(self, folders: list[str], limit: int) -> None:
+        self._folders, self._limit = folders, limit
+        self._free, self._free_inodes = self._space()
+        self._reserve = min(_LARGEST_RESERVE, self._free // 4)  # For the database and the other Workers.
+        self._size: int | None = None
+        self._taken = 0  # From the disk, by anyone, since the last count began.
+        self._counting = False
+        self._excess: str | None = None
+
+    def _space(self) -> tuple[int, int]:
+        try:
+            facts = os.statvfs(self._folders[0])
+        except OSError:
+            return 0, 0
+        return facts.f_bavail * facts.f_frsize, facts.f_favail
+
+    def excess(self, processes: list[Process]) -> str | None:
+        """What the sandbox has done, if its files have grown past a limit since the last call."""
+        free, inodes = self._space()
+        self._taken += max(self._free - free, (self._free_inodes - inodes) * _INODE_ON_DISK, 0)
+        self._free, self._free_inodes = free, inodes
+        if self._counting:
+            return None
+        found, self._excess = self._excess, None
+        if found:
+            self._size, self._taken = self._size and self._size + self._taken, 0
+        elif self._taken > max(min(self._limit // 8, free // 4), _SMALLEST_STEP):
+            taken, self._taken, self._counting = self._taken, 0, True
+            try:
+                Thread(target=self._count, args=(processes, taken), daemon=True).start()
+            except RuntimeError:  # The commands have used up the threads.
+                self._count(processes, taken)
+        return found
+
+    def _count(self, processes: list[Process], taken: int) -> None:
+        """Others use the same disk, so only a sandbox that has itself grown is to blame."""
+        try:
+            before, self._size = self._size, _size_of(self._folders, processes)
+            if self._size > max(self._limit, before or 0):
+                self._excess = f"the Worker's files grew past {self._limit // 2**20:,} MB (workers.ignored_size)"
+            elif self._free < self._reserve and before is not None and self._size - before > taken // 4:
+                self._excess = f"it was filling the machine's disk, which has {self._free // 2**20:,} MB left"
+        finally:
+            self._counting = False
+
+
+def _size_of(folders: list[str], processes: list[Process]) -> int:
+    """With the files that are deleted but still open."""
+    files = [file for process in processes for name, file in process.open_files() if name.startswith(tuple(folders))]
+    sizes = {file.st_ino: file.st_blocks * 512 for file in files}
+    for folder in folders:
+        sizes.update((file.st_ino, max(file.st_blocks * 512, _INODE_ON_DISK)) for _, file in files_below(folder))
+    return sum(sizes.values())

@@ -1,16 +1,19 @@
-"""The compilers and interpreters on the host's PATH, as folders that a sandbox can be given read-only.
+"""What a space needs from the machine in order to build: the toolchains on its PATH, and the package registries.
 
 It also runs on the remote machine of ssh, so it needs only Python 3.9 and its standard library.
 """
 
+import configparser
 import contextlib
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
@@ -24,11 +27,28 @@ _IN_HOME = (
 _OF_CONDA = ("bin", "sbin", "lib", "libexec", "include", "share", "ssl", "go", "*-conda-*")
 # These are one file each, in a folder such as ~/.local/bin, whose other files may be anything.
 _LONE_PROGRAMS = ("uv", "uvx")
+# The registries that every sandbox may reach, besides the mirrors that this host uses.
+PUBLIC = (
+    "pypi.org", "files.pythonhosted.org",
+    "registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com",
+    "index.crates.io", "static.crates.io",
+    "proxy.golang.org", "sum.golang.org",
+    "repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org", "services.gradle.org",
+    "rubygems.org", "index.rubygems.org",
+    "repo.packagist.org", "api.nuget.org", "repo.hex.pm", "conda.anaconda.org",
+)  # fmt: skip
+
+_MIRROR_VARIABLES = (
+    "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "NPM_CONFIG_REGISTRY",
+    "npm_config_registry", "YARN_REGISTRY", "COREPACK_NPM_REGISTRY", "GOPROXY",
+)  # fmt: skip
+_CERTIFICATE_VARIABLES = (
+    "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",
+)  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Toolchains:
-    mounts: tuple[str, ...]
+class Toolchains(NamedTuple):
+    mounts: tuple[str, ...]  # The folders that a sandbox is given, read-only.
     path: tuple[str, ...]
     env: Mapping[str, str]
     python: str  # Runs the program in workers/sandbox/inside.
@@ -78,3 +98,40 @@ def behind_shims(folder: Path) -> Path:
             prefix = subprocess.run([tool, "prefix"], capture_output=True, text=True, timeout=10, check=True, cwd="/")
             return Path(prefix.stdout.strip().split(":")[0], "bin")
     return folder
+
+
+class Registries(NamedTuple):
+    hosts: tuple[str, ...]
+    mirrors: dict[str, str]  # Addresses, by the variable that names them.
+    certificates: dict[str, str]  # Files, likewise.
+
+
+def registries(environ: Mapping[str, str], home: Path) -> Registries:
+    """A mirror's password stays on the host: only its address goes in."""
+    given = _from_files(environ, home) | {name: environ[name] for name in _MIRROR_VARIABLES if environ.get(name)}
+    env, hosts = {}, list(PUBLIC)
+    for name, value in given.items():
+        value = re.sub(r"(?<=://)[^/\s]*@", "", value)
+        if urls := re.findall(r"https?://[^\s,|]+", value):
+            env[name] = value if name == "GOPROXY" else " ".join(urls)
+            hosts += [urlsplit(url).netloc for url in urls]
+    if "PIP_INDEX_URL" in env:
+        env.setdefault("UV_DEFAULT_INDEX", env["PIP_INDEX_URL"])
+    certificates = {name: environ[name] for name in _CERTIFICATE_VARIABLES if Path(environ.get(name) or "/").is_file()}
+    return Registries(tuple(dict.fromkeys(hosts)), env, certificates)
+
+
+def _from_files(environ: Mapping[str, str], home: Path) -> dict[str, str]:
+    found = {}
+    pip = configparser.ConfigParser(interpolation=None)
+    places = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", home / ".pip/pip.conf", home / ".config/pip/pip.conf"]
+    with contextlib.suppress(configparser.Error, UnicodeError):
+        pip.read([*map(str, places), environ.get("PIP_CONFIG_FILE", "")])
+    for key in ("index-url", "extra-index-url"):
+        if value := pip.get("install", key, fallback=None) or pip.get("global", key, fallback=None):
+            found[f"PIP_{key.replace('-', '_').upper()}"] = value
+    for file in (Path("/etc/npmrc"), home / ".npmrc"):
+        with contextlib.suppress(OSError):
+            if registry := re.search(r"^\s*registry\s*=\s*(\S+)", file.read_text(errors="replace"), re.MULTILINE):
+                found["NPM_CONFIG_REGISTRY"] = registry[1].strip("\"'")
+    return found

@@ -1,1 +1,0 @@
-"""A stdio MCP server in a sandbox of its own."""
