@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, is_dataclass
 from datetime import datetime, timedelta
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from itertools import starmap
 from typing import Any, Literal, TypeVar, cast
 
@@ -61,9 +61,6 @@ def _parameter(value: object) -> object:
     return json.dumps(map_strings(value, clean)) if isinstance(value, dict) else value
 
 
-_statement = lru_cache(maxsize=1000)(text)
-
-
 def _placeholder(name: str, value: object) -> str:
     return f"now() + :{name}" if isinstance(value, timedelta) else f":{name}"
 
@@ -95,7 +92,7 @@ class Tx:
         self.run("select set_config('spola.workspace', :name, true)", name=workspace)
 
     def run(self, sql: str, /, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
-        return self.connection.execute(_statement(sql), {name: _parameter(value) for name, value in parameters.items()})
+        return self.connection.execute(text(sql), {name: _parameter(value) for name, value in parameters.items()})
 
     def insert(self, table: str, on_conflict: str = "", /, **columns: object) -> bool:
         """Returns whether a row was written. `on_conflict` is the rest of that clause, such as "do nothing"."""
@@ -164,12 +161,6 @@ class Tx:
         """Sends a notification of due work with the commit. If it is lost, the next sweep finds the work."""
         self.wakes[f"{work} {self.workspace} {key}"] = None
 
-    def commit(self) -> None:
-        if self.wakes:
-            sql = "select pg_notify(:channel, unnest(cast(:wakes as text[])))"
-            self.run(sql, channel=WAKE_CHANNEL, wakes=list(self.wakes))
-        self.connection.commit()
-
 
 class Database:
     """Opens no connection until it is used, so it can be made before a fork."""
@@ -218,8 +209,11 @@ class Database:
             with self._engine.connect() as connection:
                 tx = self._begin(connection, workspace)
                 yield tx
+                if tx.wakes:
+                    sql = "select pg_notify(:channel, unnest(cast(:wakes as text[])))"
+                    tx.run(sql, channel=WAKE_CHANNEL, wakes=list(tx.wakes))
                 with crash_points.around(f"commit of {tx.name}") if tx.name else nullcontext():
-                    tx.commit()
+                    connection.commit()
         except exc.DBAPIError as error:
             if isinstance(error, exc.OperationalError) or error.connection_invalidated:
                 raise self._unavailable(error.orig) from error

@@ -27,9 +27,7 @@ def revisions() -> list[str]:
 
 def revision_of(tx: Tx) -> str | None:
     # Not to_regclass, whose cache can miss a table that was made while this transaction waited for the lock.
-    exists = tx.value(
-        "select count(*) from pg_tables where schemaname = current_schema() and tablename = 'alembic_version'"
-    )
+    exists = tx.exists("select from pg_tables where schemaname = current_schema() and tablename = 'alembic_version'")
     return tx.value("select version_num from alembic_version") if exists else None
 
 

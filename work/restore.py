@@ -5,7 +5,7 @@ deleted or erased since then is removed again.
 """
 
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -13,8 +13,9 @@ from pathlib import Path
 from config.errors import SpolaError
 from store import migrate, workspaces
 from store.access import keys
-from store.backup import load, repositories
+from store.backup import backups, repositories
 from store.backup.file_format import Heading, Manifest, Reader, reading
+from store.backup.repositories import Tell
 from store.database import Database, Tx
 from store.knowledge import fact_index
 from store.reports import audit
@@ -59,17 +60,9 @@ def losses(database: Database, file: Path) -> list[Loss]:
 
 
 def restore(
-    database: Database,
-    file: Path,
-    home: Path,
-    by: str,
-    discard: Collection[str] = (),
-    tell: Callable[[str], None] = lambda _: None,
+    database: Database, file: Path, home: Path, by: str, discard: Collection[str] = (), tell: Tell = lambda _: None
 ) -> Restored:
-    """`home` is the data folder, which takes the repositories. `tell` is called with the progress.
-
-    Each workspace that has data in the database must be named in `discard`.
-    """
+    """Each workspace that has data must be named in `discard`. The repositories go into the data folder, `home`."""
     folder = repositories.folder_in(home)
     with reading(file) as reader:
         manifest = reader.manifest
@@ -78,7 +71,7 @@ def restore(
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".restoring-") as scratch:
             with database.unscoped() as tx:
-                withdrawn = {name: load.withdrawn(tx) for name in _entering(tx, manifest.workspaces)}
+                withdrawn = {name: backups.withdrawn(tx) for name in _entering(tx, manifest.workspaces)}
                 rows = _load_rows(tx, reader, folder, discard, tell)
                 for heading, chunks in reader.repositories():
                     tell(f"{reader.share_read():.0%}, the space {Path(heading.path).name}")
@@ -105,10 +98,10 @@ def _losses(tx: Tx, manifest: Manifest) -> list[Loss]:
     migrate.lock_schema(tx)
     if running := migrate.running_parts(tx):
         raise SpolaError(f"Spola is running on this database ({running}); stop it on every host, then restore")
-    return [Loss(name, count, name in manifest.workspaces) for name, count in sorted(load.count_rows(tx).items())]
+    return [Loss(name, count, name in manifest.workspaces) for name, count in sorted(backups.count_rows(tx).items())]
 
 
-def _load_rows(tx: Tx, reader: Reader, folder: Path, discard: Collection[str], tell: Callable[[str], None]) -> int:
+def _load_rows(tx: Tx, reader: Reader, folder: Path, discard: Collection[str], tell: Tell) -> int:
     relocated = repositories.relocation(reader.manifest, folder)
 
     def tables() -> Iterator[tuple[Heading, Iterable[bytes]]]:
@@ -117,17 +110,17 @@ def _load_rows(tx: Tx, reader: Reader, folder: Path, discard: Collection[str], t
             yield heading, map(relocated, lines)
         tell("checking the rows")
 
-    with load.loading(tx):
+    with backups.loading(tx):
         if kept := [loss.workspace for loss in _losses(tx, reader.manifest) if loss.workspace not in discard]:
             raise SpolaError(f"the database already holds data, of: {', '.join(kept)}; nothing was changed")
-        load.drop_schema(tx)
+        backups.drop_schema(tx)
         migrate.upgrade(tx, reader.manifest.revision)
-        return load.copy_rows(tx, tables())
+        return backups.load_rows(tx, tables())
 
 
 def _halt(tx: Tx, manifest: Manifest, by: str) -> Halted:
     workspaces.ensure(tx)
-    cancelled, closed = load.halt(tx, "it was under way in a restored backup, and may have been dealt with since")
+    cancelled, closed = backups.halt(tx, "it was under way in a restored backup, and may have been dealt with since")
     suspended = [worker.id for worker in workers.live(tx)]
     for worker_id in suspended:
         inbox.post(tx, worker_id, _TO_A_WORKER)
@@ -136,11 +129,11 @@ def _halt(tx: Tx, manifest: Manifest, by: str) -> Halted:
     return Halted(tx.workspace, cancelled, closed, suspended)
 
 
-def _withdraw_again(tx: Tx, withdrawn: load.Withdrawn, by: str, home: Path) -> None:
+def _withdraw_again(tx: Tx, withdrawn: backups.Withdrawn, by: str, home: Path) -> None:
     for key_id in withdrawn.keys:
         keys.revoke(tx, key_id)
-    for ref in load.unerased_messages(tx, withdrawn.messages):
+    for ref in backups.unerased_messages(tx, withdrawn.messages):
         erasure.erase(tx, ref, home)
-    for person in load.unerased_authors(tx, withdrawn.of_erased_people):
+    for person in backups.unerased_authors(tx, withdrawn.of_erased_people):
         audit.record(tx, by, "erase", erasure.erase_person(tx, person, home))
     erasure.cut_logs(tx)

@@ -1,11 +1,14 @@
-"""Where Spola keeps things."""
+"""Where Spola keeps things, and how it writes them there."""
 
 import os
 import stat
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+from config.errors import SpolaError
 
 
 def is_root() -> bool:
@@ -38,3 +41,19 @@ def make_data_folder(home: Path) -> None:
     for name in ("backups", "mirrors", "servers", "spaces", "workers"):
         (home / name).mkdir(exist_ok=True)
         (home / name).chmod(0o700)
+
+
+def write_whole(file: Path, content: str, mode: int) -> None:
+    """The file holds the old content or the new, whenever the process ends or the power fails."""
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".partial-") as scratch:
+            partial = Path(scratch, file.name)
+            partial.touch(mode)
+            with partial.open("w", encoding="utf-8") as opened:
+                opened.write(content)
+                opened.flush()
+                os.fsync(opened.fileno())
+            partial.replace(file)
+    except OSError as error:
+        raise SpolaError(f"cannot write {file}: {error.strerror}") from None

@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from dotenv.parser import Binding, parse_stream
 
 from config.errors import SettingsError
 from config.parsing import BadFile, read_text
+from config.process.paths import write_whole
 
 NAME = "secrets.env"
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
@@ -31,19 +31,7 @@ def write(file: Path, values: Mapping[str, str]) -> None:
     kept = "".join(line.original.string for line in _lines(file) if line.key not in values)
     if kept and not kept.endswith("\n"):
         kept += "\n"
-    content = kept + "".join(f"{name}={_quoted(value)}\n" for name, value in values.items())
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".secrets-") as scratch:
-            draft = Path(scratch, NAME)
-            draft.touch(0o600)
-            with draft.open("w", encoding="utf-8") as opened:
-                opened.write(content)
-                opened.flush()
-                os.fsync(opened.fileno())
-            draft.replace(file)
-    except OSError as error:
-        raise SettingsError(f"{file} cannot be written: {error.strerror}") from None
+    write_whole(file, kept + "".join(f"{name}={_quoted(value)}\n" for name, value in values.items()), 0o600)
 
 
 def exposure(file: Path) -> list[str]:

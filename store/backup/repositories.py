@@ -15,6 +15,7 @@ from store.backup.file_format import Manifest, Repository, Writer
 from store.database import Database
 from store.git import INERT, GitError, attempt, git
 
+Tell = Callable[[str], None]  # Is called with the progress.
 _FILES = "refs/spola-backup/files"  # A commit of the working tree as it stood, committed or not.
 _VERBATIM = INERT | {"core.autocrlf": "false"}
 
@@ -30,9 +31,7 @@ def folder_in(home: Path) -> Path:
     return (home / "spaces").resolve()
 
 
-def pack(
-    database: Database, workspaces: Sequence[str], folder: Path, writer: Writer, tell: Callable[[str], None]
-) -> Packed:
+def pack(database: Database, workspaces: Sequence[str], folder: Path, writer: Writer, tell: Tell) -> Packed:
     """Includes repositories whose space was removed. One that cannot be read is reported, and the rest are still packed."""
     packed = Packed()
     for workspace in workspaces:

@@ -1,7 +1,11 @@
-"""Finds the rows of a message, a Worker or a person, and empties them. The rows stay, for the audit."""
+"""Finds the rows of a message, a Worker or a person, or those that have expired, and empties them.
+
+The rows themselves stay, for the audit.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from ports.events import Trigger
 from store import cards
@@ -13,6 +17,7 @@ _BLANK_POSTS = """
     update outbox set payload = '{}',
                       state = case when state in ('pending', 'sending') then 'cancelled' else state end
     where (kind <> 'progress' or state <> 'sending')"""
+_BATCH = 500  # Rows that expire in one transaction.
 
 
 @dataclass(frozen=True)
@@ -24,11 +29,9 @@ class Belongings:
 
 def belongings(tx: Tx, person: str) -> Belongings:
     """Includes other people's edits of their messages, which hold their words too."""
-    ids = tx.values(
-        """select id from triggers where source not in ('worker', 'system') and (
-               author = :person or (kind = 'edit' and ref in (select ref from triggers where author = :person)))""",
-        person=person,
-    )
+    sql = """select id from triggers where source not in ('worker', 'system') and (
+                 author = :person or (kind = 'edit' and ref in (select ref from triggers where author = :person)))"""
+    ids = tx.values(sql, person=person)
     return Belongings(
         ids,
         tx.values("select id from workers where requester = :person or trigger_id = any(:ids)", person=person, ids=ids),
@@ -51,11 +54,9 @@ def facts_written_by(tx: Tx, names: list[str]) -> list[Fact]:
 
 def lock_readers(tx: Tx, threads: list[str]) -> None:
     """Locks the active Workers that follow these threads."""
-    for worker_id in tx.values(
-        """select distinct worker_id from subscriptions f join sessions s on s.id = f.worker_id
-           where thread_id = any(:threads) and state in ('ready', 'running') order by 1""",
-        threads=threads,
-    ):
+    sql = """select distinct worker_id from subscriptions f join sessions s on s.id = f.worker_id
+             where thread_id = any(:threads) and state in ('ready', 'running') order by 1"""
+    for worker_id in tx.values(sql, threads=threads):
         sessions.lock(tx, worker_id)
 
 
@@ -93,9 +94,7 @@ def delete_spills(tx: Tx, spill_ids: Sequence[str | None]) -> None:
 def blank_workers(tx: Tx, ids: list[str], title: str, expired: bool = False) -> None:
     for worker_id in ids:
         sessions.lock(tx, worker_id)
-    sql = """update workers set title = :title, brief = '', progress = '', outcome = '', expired = :expired
-             where id = any(:ids)"""
-    tx.run(sql, ids=ids, title=title, expired=expired)
+        tx.update("workers", worker_id, title=title, brief="", progress="", outcome="", expired=expired)
     tx.run("delete from spills where session_id = any(:ids)", ids=ids)
 
 
@@ -147,11 +146,9 @@ def disown_clone(tx: Tx, worker_id: str) -> None:
 
 
 def rename_unpublished_branch(tx: Tx, worker_id: str) -> None:
-    tx.run(
-        """update workers set branch = 'spola/task-' || right(id, 6)
-           where id = :id and not exists (select from outbox where worker_id = :id and kind = 'publish')""",
-        id=worker_id,
-    )
+    sql = """update workers set branch = 'spola/task-' || right(id, 6)
+             where id = :id and not exists (select from outbox where worker_id = :id and kind = 'publish')"""
+    tx.run(sql, id=worker_id)
 
 
 def replace_commits(tx: Tx, repo: str, new_ids: dict[str, str]) -> None:
@@ -164,3 +161,54 @@ def replace_commits(tx: Tx, repo: str, new_ids: dict[str, str]) -> None:
         sql = f"""update {table} set {column} = jsonb_set({column}, '{{sha}}', cast(:new as jsonb) -> ({column} ->> 'sha'))
                   where {column} ->> 'repo' = :repo and jsonb_exists(cast(:new as jsonb), {column} ->> 'sha')"""
         tx.run(sql, repo=repo, new=new_ids)
+
+
+def expiring_workers(tx: Tx, before: datetime) -> list[str]:
+    """Locks one batch. Nothing can wake these Workers, and nothing of theirs waits to be decided or sent."""
+    return tx.values(
+        f"""select id from workers w join sessions s using (workspace, id)
+            where not w.expired and s.state in ('done', 'failed', 'stopped') and s.updated_at < :before
+              and (w.pull_state is distinct from 'open' or s.state = 'stopped')
+              and not exists (select from cards where worker_id = w.id and proposal ->> 'url' is null and {cards.IS_OPEN})
+              and not exists (select from outbox where worker_id = w.id and state in ('pending', 'sending'))
+            limit {_BATCH} for no key update of s skip locked""",
+        before=before,
+    )
+
+
+def expiring_triggers(tx: Tx, before: datetime) -> list[str]:
+    """Locks one batch. No Worker that still has its content works in or follows their threads."""
+    return tx.values(
+        f"""select id from triggers t where not erased and received_at < :before and state in ('done', 'failed')
+              and thread_id not in (select thread_id from workers where not expired)
+              and not exists (select from subscriptions f join workers w on w.id = f.worker_id
+                              where f.thread_id = t.thread_id and not w.expired)
+              and not exists (select from inbox where trigger_id = t.id and state <> 'read' and not quiet)
+              and not exists (select from outbox where trigger_id = t.id and state in ('pending', 'sending'))
+            limit {_BATCH} for no key update skip locked""",
+        before=before,
+    )
+
+
+def expire_the_rest(tx: Tx, before: datetime, expired_triggers: list[str]) -> None:
+    """Decided cards of no Worker, the Routers' logs, ended schedules, and the subjects of emptied mail chains."""
+    decided = f"""select id from cards where worker_id is null and title <> '' and created_at < :before
+                    and state not in ('proposed', 'reviewing') limit {_BATCH}"""
+    cards.blank(tx, tx.values(decided, before=before))
+    for statement in (
+        # A summary carries old text forward, so a Router's context starts afresh when its oldest entry expires.
+        """update sessions s set tainted = true, stale = true where role = 'router' and not tainted
+             and (select at from entries where session_id = s.id order by seq limit 1) < :before""",
+        "delete from spills where session_id in (select id from sessions where role = 'router' and tainted)",
+        "update schedules set text = '' where state in ('done', 'removed') and text <> '' and created_at < :before",
+        """update threads set address = address || '{"subject": ""}'
+           where jsonb_exists(address, 'subject') and id in (select thread_id from triggers where id = any(:ids))
+             and not exists (select from triggers where thread_id = threads.id and not erased)""",
+    ):
+        tx.run(statement, before=before, ids=expired_triggers)
+
+
+def expired_among(tx: Tx, worker_ids: list[str]) -> list[str]:
+    sql = """select id from workers join sessions using (workspace, id)
+             where id = any(:ids) and expired and state in ('done', 'failed', 'stopped')"""
+    return tx.values(sql, ids=worker_ids)

@@ -1,7 +1,7 @@
 """Removes the copies of an erased text from logs, records and git. Words that someone else also wrote are kept."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -29,9 +29,7 @@ _COMMIT_KEYS = {"repo", "branch", "base", "sha", "commit_id"}
 _NOT_IN_PAYLOAD = _COMMIT_KEYS | {"card", "actions", "post", "outcome", "audience", "agent", "reviewer", "chain"}
 
 
-def remove(
-    tx: Tx, messages: Sequence[Trigger], words: Words, ids: Collection[str], home: Path | None, cuts: bool
-) -> None:
+def remove(tx: Tx, messages: Sequence[Trigger], words: Words, ids: list[str], home: Path | None, cuts: bool) -> None:
     """To be called once the messages' own rows have lost the words. `ids` and `cuts` are as in `Erased`."""
     if not ids:
         return

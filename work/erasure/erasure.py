@@ -39,7 +39,7 @@ def erase(tx: Tx, ref: str, home: Path | None = None) -> list[str]:
     schedules.erase(tx, ids)
     ids += rows.reports_of(tx, started)
     rows.blank_triggers(tx, ids, "its author deleted it")
-    _unlearn(tx, ids, started)
+    _remove_from_memory(tx, ids, started)
     for worker_id in started:
         lifecycle.stop(tx, worker_id, "The request was deleted.", tell=False)
         lifecycle.show_progress(tx, worker_id)
@@ -54,13 +54,13 @@ def revise(tx: Tx, ref: str, home: Path | None = None) -> None:
         return
     *earlier, latest = versions
     kept = {file.name for file in latest.message.files if file.url}
-    unfiled = [item for item in earlier if item.message.files and any(file.name not in kept for file in item.files)]
-    if not unfiled and all(item.text in latest.text and item.title == latest.title for item in earlier):
+    lost_a_file = [item for item in earlier if item.message.files and any(file.name not in kept for file in item.files)]
+    if not lost_a_file and all(item.text in latest.text and item.title == latest.title for item in earlier):
         return
     before = [f"{item.title}\n{item.text}" for item in earlier]
-    before += record_text.attached_texts(tx, [item.id for item in unfiled])
+    before += record_text.attached_texts(tx, [item.id for item in lost_a_file])
     words = words_of(tx, before, edited=f"{latest.title}\n{latest.text}")
-    if not (words or unfiled):
+    if not (words or lost_a_file):
         return
     ids = [item.id for item in earlier]
     if earlier[0].automated:  # Bots keep rewriting their status comments, which must not interrupt any work.
@@ -68,22 +68,24 @@ def revise(tx: Tx, ref: str, home: Path | None = None) -> None:
         return
     _lock(tx, earlier)
     copies.clear(tx, record_text.MESSAGES, words, ids=ids)
-    for item in unfiled:
+    for item in lost_a_file:
         triggers.set_attachments(tx, item.id, [file for file in item.files if file.name in kept])
         rows.delete_spills(tx, [file.spill_id for file in item.files if file.name not in kept])
     copies.forget(tx, [fact for fact in facts.among(tx, facts.resting_on(tx, ids)) if words.occur_in(fact.text)])
-    copies.remove(tx, earlier, words, ids, home, cuts=bool(unfiled))
+    copies.remove(tx, earlier, words, ids, home, cuts=bool(lost_a_file))
 
 
 def forget(tx: Tx, versions: Sequence[Fact], command: Trigger | None = None) -> None:
     """Erases these facts, and their words in the messages that they came from and in the `command` to forget them."""
     facts.lock(tx)
-    told = [fact.source for fact in versions if fact.source.startswith("trg_")]
+    dictated = [fact.source for fact in versions if fact.source.startswith("trg_")]
     behind = [*(found for fact in versions for found in fact.trigger_ids), *([command.id] if command else [])]
     quotes = words_of(tx, [fact.text for fact in versions]).quotes
     # A message that said "remember…" holds nothing but the fact.
-    rows.blank_triggers(tx, told, "the fact that it gave was forgotten")
-    sources = [item for item in rows.messages(tx, told + behind) if item.id in told or quotes.occur_in(item.text)]
+    rows.blank_triggers(tx, dictated, "the fact that it gave was forgotten")
+    sources = [
+        item for item in rows.messages(tx, dictated + behind) if item.id in dictated or quotes.occur_in(item.text)
+    ]
     copies.clear(tx, record_text.MESSAGES, quotes, ids=[item.id for item in sources])
     copies.forget(tx, versions, sources)
 
@@ -112,7 +114,7 @@ def erase_person(tx: Tx, person: str, home: Path | None = None) -> str:
         members.remove(tx, member)
     copies.forget(tx, rows.facts_written_by(tx, names))
     rows.rename_person(tx, person, names, alias)
-    _unlearn(tx, ids, theirs.workers)
+    _remove_from_memory(tx, ids, theirs.workers)
     rows.discard_work(tx, theirs.workers)
     for worker_id in live:
         lifecycle.stop(tx, worker_id, "The request was erased.", tell=False)
@@ -148,8 +150,8 @@ def _all_words(tx: Tx, messages: Sequence[Trigger]) -> Words:
     return words_of(tx, [*(item.text for item in messages), *titles, *attached])
 
 
-def _unlearn(tx: Tx, trigger_ids: list[str], worker_ids: list[str]) -> None:
-    """Removes what the memory drew from them. An approved edit to a prompt is the team's own, and stays."""
+def _remove_from_memory(tx: Tx, trigger_ids: list[str], worker_ids: list[str]) -> None:
+    """An approved edit to a prompt is the team's own, and stays."""
     copies.forget(tx, facts.among(tx, facts.resting_on(tx, trigger_ids, worker_ids)))
     initiatives.erase(tx, trigger_ids)
     rows.blank_conclusions(tx, trigger_ids)

@@ -127,12 +127,12 @@ def _withdraw_held_call(tx: Tx, session: Session) -> None:
 def _rewrite(tx: Tx, session: Session, log: list[Line], erased: Erased) -> bool:
     """Removes the words, and returns whether any entry held them. Single words stay in commands and their results."""
 
-    def beside_its_id(shown: re.Match[str]) -> str:
+    def without_shown_text(shown: re.Match[str]) -> str:
         return shown[1] + erased.words.removed_from(shown[3]) if shown[2] in erased.ids else shown[0]
 
     def without(text: str) -> str:
         for form in _SHOWN:
-            text = form.sub(beside_its_id, text)
+            text = form.sub(without_shown_text, text)
         text = _BRIEF.sub(lambda brief: erased.own.removed_from(brief[0]), text)
         return erased.own.quotes.removed_from(text)
 

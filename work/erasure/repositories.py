@@ -5,7 +5,7 @@ The host runs no git in a clone. It rewrites the checkpoint instead, and the clo
 
 import contextlib
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 import structlog
@@ -15,10 +15,9 @@ from store import spaces
 from store.backup.repositories import folder_in, shared_clone
 from store.database import Tx
 from store.erasure import rows
-from store.git import INERT, GitError, attempt, git
+from store.git import INERT, GitError, attempt, git, git_bytes
 from store.tasks import inbox, sessions, workers
 from work.erasure.logs import Erased
-from work.erasure.rewrite import Change, Rewrite
 from work.erasure.words import MARK, Words
 from work.spaces.mirrors import CHECKPOINT_REF, Mirror
 
@@ -28,6 +27,8 @@ _THREADS = "threads/"
 _WORK = "refs/unpublished/"
 _NOTE = f"A message was deleted or edited. Where your files held its words, they read {MARK}; look for that before you publish."
 _NOTE_WITHOUT_REPO = "A message was deleted or edited. Your files held its words, so you have a new, empty folder."
+_LARGEST_FILE = 5 * 2**20
+_Change = Callable[[str], str]
 
 
 def clear(tx: Tx, home: Path, erased: Erased, affected: Mapping[str, Words], writers: Collection[str]) -> None:
@@ -113,13 +114,13 @@ class _Repository:
             held = attempt(self._scratch, "grep", "-hIiE", codes.pattern, "HEAD", "--", f":!{_THREADS}")
             codes = codes.except_in([held or ""])
 
-        def change_for(path: str) -> Change:
+        def change_for(path: str) -> _Change:
             if not path.startswith(_THREADS):
                 return codes.removed_from
             filed_by = (words for worker_id, words in affected.items() if path.endswith(f"{worker_id[-6:]}.md"))
             return next(filed_by, quotes).removed_from
 
-        rewrite = Rewrite(self._scratch)
+        rewrite = _Rewrite(self._scratch)
         tips = [*(f"refs/heads/{name}" for name in branches), *checkpoint_refs]
         unmerged = [*tips, "--not", *(f"--exclude={name}" for name in branches), "--branches", "--tags"]
         if tips:
@@ -160,3 +161,78 @@ class _Repository:
         git(repo, "update-ref", ref, new, old, config=INERT)
         attempt(repo, "reflog", "expire", "--expire=now", ref)
         remove_folder(self._mirror)  # Its next use fetches it anew.
+
+
+class _Rewrite:
+    """Takes text out of commits. All other commits, trees and files keep their ids, and no ref moves.
+
+    `files` and `messages` say what is to change, and then `commits` makes the changes.
+    """
+
+    def __init__(self, repo: Path) -> None:
+        self._repo = repo
+        self._blobs: dict[tuple[bytes, str], str] = {}  # By path and old id.
+        self._messages: dict[str, bytes] = {}
+        self._touched: set[str] = set()
+
+    def files(self, revisions: Sequence[str], change_for: Callable[[str], _Change], *paths: str) -> None:
+        """The versions of files that these commits brought."""
+        options = ("--raw", "-z", "-m", "--root", "--no-abbrev", "--no-renames", "--full-history", "--format=%H")
+        fields = iter(git_bytes(self._repo, "log", *options, *revisions, "--", *paths).split(b"\0"))
+        commit = ""
+        for field in (item.decode().strip() for item in fields):
+            if not field.startswith(":"):
+                commit = field
+                continue
+            (_, mode, _, blob, _), path = field.split(), next(fields)
+            if mode.startswith("100") and int(git(self._repo, "cat-file", "-s", blob)) <= _LARGEST_FILE:
+                content = git_bytes(self._repo, "cat-file", "blob", blob)
+                if (kept := _changed(content, change_for(path.decode(errors="replace")))) != content:
+                    self._blobs[path, blob] = self._write("blob", kept)
+                    self._touched.add(commit)
+
+    def messages(self, revisions: Sequence[str], change: _Change) -> None:
+        for record in filter(None, git_bytes(self._repo, "log", "-z", "--format=%H %B", *revisions, "--").split(b"\0")):
+            name, _, message = record.partition(b" ")
+            if (kept := _changed(message, change)) != message:
+                self._messages[name.decode()] = kept
+                self._touched.add(name.decode())
+
+    def commits(self, revisions: Sequence[str]) -> dict[str, str]:
+        """The new id of each of these that changes, or that follows one that does."""
+        new: dict[str, str] = {}
+        if not self._touched:
+            return new
+        history = git(self._repo, "rev-list", "--topo-order", "--reverse", "--parents", *revisions, "--")
+        for line in history.splitlines():
+            commit, *parents = line.split()
+            if commit in self._touched or not new.keys().isdisjoint(parents):
+                head, _, message = git_bytes(self._repo, "cat-file", "commit", commit).partition(b"\n\n")
+                tree, *rest = head.split(b"\n")
+                lines = [f"tree {self._tree(tree.split()[1].decode(), b'')}".encode()]
+                lines += [f"parent {new.get(parent, parent)}".encode() for parent in parents]
+                lines += [item for item in rest if item.startswith((b"author ", b"committer ", b"encoding "))]
+                new[commit] = self._write("commit", b"\n".join(lines) + b"\n\n" + self._messages.get(commit, message))
+        return new
+
+    def _tree(self, tree: str, folder: bytes) -> str:
+        if not any(path.startswith(folder) for path, _ in self._blobs):
+            return tree
+        listing = b""
+        for entry in filter(None, git_bytes(self._repo, "ls-tree", "-z", tree).split(b"\0")):
+            about, _, name = entry.partition(b"\t")
+            mode, kind, old = about.decode().split()
+            path = folder + name
+            new = self._tree(old, path + b"/") if kind == "tree" else self._blobs.get((path, old), old)
+            listing += f"{mode} {kind} {new}\t".encode() + name + b"\0"
+        return git(self._repo, "mktree", "-z", stdin=listing)
+
+    def _write(self, kind: str, content: bytes) -> str:
+        return git(self._repo, "hash-object", "-w", "-t", kind, "--stdin", stdin=content)
+
+
+def _changed(content: bytes, change: _Change) -> bytes:
+    """A binary file would be damaged, and is left as it is."""
+    if b"\0" in content:
+        return content
+    return change(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")

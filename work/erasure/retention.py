@@ -7,7 +7,7 @@ from pathlib import Path
 
 from store import workspaces
 from store.database import Database, Tx
-from store.erasure import expiry, rows
+from store.erasure import rows
 from store.tasks import workers
 from work.erasure import erasure, repositories
 
@@ -32,7 +32,7 @@ class Housekeeping:
         if self.home and self.keep:
             clones = workers.folder_of(self.home, self.workspace, "")
             with self.database.tx(self.workspace) as tx:
-                expired = expiry.expired_among(tx, [clone.name for clone in clones.glob("wrk_*")])
+                expired = rows.expired_among(tx, [clone.name for clone in clones.glob("wrk_*")])
             for worker_id in expired:
                 repositories.remove_folder(clones / worker_id)
 
@@ -55,10 +55,10 @@ class Unattended:
 
 def _expire_batch(tx: Tx, before: datetime) -> bool:
     """False once no Worker or Trigger is left to expire."""
-    worker_ids = expiry.finished_workers(tx, before)
+    worker_ids = rows.expiring_workers(tx, before)
     rows.blank_workers(tx, worker_ids, "a task whose content has expired", expired=True)
     rows.discard_work(tx, worker_ids)
-    trigger_ids = expiry.unused_triggers(tx, before)
+    trigger_ids = rows.expiring_triggers(tx, before)
     rows.blank_triggers(tx, trigger_ids, "its content has expired", keep_reason=False)
-    expiry.blank_the_rest(tx, before, trigger_ids)
+    rows.expire_the_rest(tx, before, trigger_ids)
     return bool(worker_ids or trigger_ids)

@@ -1,28 +1,11 @@
 """What has been typed so far, kept in the data folder until the settings are written."""
 
 import json
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from config.errors import SpolaError
-
-
-def write_whole(file: Path, content: str, mode: int) -> None:
-    """The file holds the old content or the new, whenever the process ends or the power fails."""
-    partial = file.with_name(f".{file.name}.partial")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        partial.unlink(missing_ok=True)
-        partial.touch(mode)
-        with partial.open("w", encoding="utf-8") as opened:
-            opened.write(content)
-            opened.flush()
-            os.fsync(opened.fileno())
-        partial.replace(file)
-    except OSError as error:
-        raise SpolaError(f"cannot write {file}: {error.strerror}") from None
+from config.process.paths import write_whole
 
 
 class Draft:

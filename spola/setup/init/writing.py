@@ -14,11 +14,11 @@ import jinja2
 
 from config.errors import SpolaError
 from config.load import load
+from config.process.paths import write_whole
 from config.secrets import secrets_file
 from config.settings import Budget, Server
 from ports.setup import Step
 from spola.setup.init import model
-from spola.setup.init.draft import write_whole
 from spola.setup.init.interview import is_secret
 from store.git import attempt
 
