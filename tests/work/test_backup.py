@@ -18,7 +18,7 @@ from ports.events import Arrival, Event, Place
 from ports.mandate import Mandate
 from store import migrate, outbox, spaces, workspaces
 from store.backup import backups
-from store.database import Database
+from store.database import NOW, Database
 from store.intake import triggers
 from store.tasks import spills, workers
 from store.workspaces import breaches
@@ -188,13 +188,15 @@ def test_a_restore_starts_paused_and_says_nothing_twice(world, database):
     routing.reached()
     with database.tx("acme") as tx:
         request = triggers.get(tx, workers.every(tx)[0].trigger_id)
-        outbox.add(tx, "say", "unsent", request, {"text": "Unsent at the backup."}, hold=600, urgent=True)
+        unsent = outbox.add(tx, "say", "unsent", request, {"text": "Unsent at the backup."}, urgent=True)
+        tx.update("outbox", unsent, not_before=timedelta(minutes=10))
     assert world.json("backup", file)["workspaces"] == BOTH
     assert "--overwrite" in world.run("backup", file, code=2)
     assert Path(world.json("backup", f"{world.folder}/nightly/")["file"]).parent == world.folder / "nightly"
 
     with database.tx("acme") as tx:
-        outbox.release(tx, "unsent")
+        tx.update("outbox", unsent, not_before=NOW)
+        tx.wake("outbox", request.thread_id)
     routing.open()
     working.open()
     world.posted(world.mention("after the backup"), "Heard")

@@ -65,6 +65,7 @@ def test_erasing_a_person_leaves_no_word_of_theirs_and_others_go_on(world, store
     world.model.router, world.model.worker = echo, steps(call("report", status="done", text="Fed."))
     world.say("the tall one", thread=others, user="U0ADMIN")
     world.posted(others, "Fed.")
+    world.posted(world.mention("what else?", user="U0ADMIN"), "Heard")
     assert "zebra" not in world.model.asked("router")[-1].text
 
 
