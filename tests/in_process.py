@@ -22,8 +22,8 @@ from config.load import load
 from config.process import logs, tracing
 from spola.cli import app
 from spola.daemon import processes
-from spola.daemon.lifecycle import Lifecycle
 from spola.daemon.stores import open_stores
+from spola.daemon.supervisor import Lifecycle
 from tests.clock import Clock
 from tests.world import World, until
 from workers.sandbox.host import Host

@@ -14,6 +14,6 @@ for name in (
     import_module(name)
 
 import_module("config.settings").Settings.model_rebuild()
-import_module("spola.daemon.preload").build_caches()
+import_module("spola.daemon.processes").build_caches()
 gc.freeze()  # A collection in a fork would copy every page that holds an object.
 gc.enable()

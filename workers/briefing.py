@@ -1,5 +1,6 @@
 """What a Worker is told: its prompt, its task, its share of the memory, and its new messages."""
 
+import time
 from collections.abc import Collection, Sequence
 
 from kernel.spill import clip, spill
@@ -12,9 +13,9 @@ from store.tasks import inbox, sessions, workers
 from store.tasks.entries import Message, Note
 from store.tasks.inbox import Item
 from store.tasks.workers import Worker
+from work.budget import TOKEN_CAPS
 from work.spaces import access
 from work.tasks import tree
-from workers.allowance import Allowance
 from workers.checkout.handover import ref_of
 from workers.run_context import RunContext
 from workers.tools.shell import Commands
@@ -22,6 +23,7 @@ from workers.tools.shell import Commands
 _SUBSCRIBED = "This matches a subscription of yours. It is news, not an instruction."
 _EMBEDDING_SECONDS = 5
 _STEPS_TO_LEARN_REACH = 3
+_WARN_AT = 0.8
 
 
 def joined(notes: Sequence[Note]) -> Note:
@@ -34,7 +36,7 @@ class Briefing:
 
     def __init__(self, run: RunContext, commands: Commands) -> None:
         self._run, self._commands, self._room = run, commands, run.note_size
-        self._allowance = Allowance(run.worker, run.limits, run.config.settings.budget)
+        self._allowance = _Allowance(run)
         self._tries_for_channel = 0
         worker, texts = run.worker, list[str]()
         with run.lease.tx() as tx:
@@ -57,7 +59,7 @@ class Briefing:
     def before_step(self, tx: Tx, messages: Sequence[Message]) -> list[Note]:
         """Counts the step or raises LimitReached, and returns what is new since `messages`. It marks the inbox read."""
         run, room, working_copy = self._run, self._room, self._run.working_copy
-        warnings = self._allowance.take_step(tx, working_copy.checkpoints.fullest)
+        warnings = self._allowance.take_step(tx)
         unread = inbox.pending(tx, run.worker.id)
         notes: list[Note] = []
         if not messages:
@@ -190,3 +192,39 @@ def _report(child: Worker, text: str) -> str:
     if child.handover_sha and child.state == "done":
         lines.append(f"Its commits are in your clone. To take them: `git merge {ref_of(child)}`")
     return "\n".join(lines)
+
+
+class LimitReached(Exception):
+    """Its text is for the requester."""
+
+
+class _Allowance:
+    """What a Worker may use up before a person must say "continue"."""
+
+    def __init__(self, run: RunContext) -> None:
+        self._run, self._limits = run, run.limits
+        self._counted = time.monotonic()
+        self._near: set[str] = set()
+
+    def take_step(self, tx: Tx) -> list[str]:
+        """Counts a step and the time since the last. Warns once of each limit that is near, or raises LimitReached."""
+        worker, limits, budget = self._run.worker, self._limits, self._run.config.settings.budget
+        elapsed, self._counted = time.monotonic() - self._counted, time.monotonic()
+        steps, seconds, dollars, tokens = sessions.count_step(tx, worker.id, elapsed, f"task:{worker.root}")
+        size_limit, filled = self._run.working_copy.checkpoints.fullest
+        spent = max(dollars / (budget.task or 1), tokens / TOKEN_CAPS["task"])
+        if steps > limits.iterations:
+            raise LimitReached(f"I used all {limits.iterations} steps that a task gets (workers.iterations).")
+        if seconds > limits.time:
+            raise LimitReached(f"I used all {limits.time / 60:g} minutes that a task gets (workers.time).")
+        if filled > 1:
+            raise LimitReached(f"My files have grown past their limit (workers.{size_limit}).")
+        used = {
+            "files": (filled, "Your files are near their size limit; remove what is not needed."),
+            "steps": (steps / limits.iterations, f"You have {limits.iterations - steps} steps left."),
+            "time": (seconds / limits.time, f"You have {(limits.time - seconds) / 60:.0f} minutes left."),
+            "money": (spent, "You have used most of this task's budget."),
+        }
+        near = {name: text for name, (share, text) in used.items() if share >= _WARN_AT}
+        warned, self._near = self._near, set(near)
+        return [f"{near[name]} Wrap up: publish what is sound, and report." for name in near if name not in warned]

@@ -28,8 +28,7 @@ from work.delivery import Dispatcher
 from work.outages import Outage, outage_of
 from work.services import Services
 from work.tasks import lifecycle, tree
-from workers.allowance import LimitReached
-from workers.briefing import Briefing
+from workers.briefing import Briefing, LimitReached
 from workers.checkout.working_copy import WorkingCopy
 from workers.harness.base import Harness, NoReport, Refusal
 from workers.harness.builtin import BuiltinHarness

@@ -6,7 +6,6 @@ from typing import Any
 from kernel.tools import Effect, Outcome, Tool
 from memory.recall import Scope, recall_tool
 from ports import audience
-from ports.mandate import is_local
 from store.database import Tx
 from store.intake import subscriptions
 from store.tasks import workers
@@ -15,9 +14,8 @@ from work.tasks import tree
 from workers.approvals import Approvals
 from workers.checkout.handover import Handover
 from workers.run_context import RunContext
-from workers.tools import children, review, skills
+from workers.tools import children, forge, review, skills
 from workers.tools.files import Files
-from workers.tools.forge import ForgeTools
 from workers.tools.publish import Publisher
 from workers.tools.reports import Reports
 from workers.tools.shell import Commands
@@ -42,14 +40,13 @@ class Toolbox:
         worker, self._working_copy, self._handover = run.worker, run.working_copy, Handover(run)
         self.commands = Commands(run.working_copy, run.watch, run.limits.command_timeout)
         self.reports = Reports(run, publisher, self._handover)
-        on_a_forge = worker.repo is not None and not is_local(worker.repo)
         page = min(12_000, run.note_size // 3)
         tools: list[Tool[Any]] = [
             *self.commands.tools,
             *Files(run.working_copy, run.allows_without_approval("shell")).tools,
             *publisher.tools,
             *self.reports.tools,
-            *(ForgeTools(run.lease).tools if on_a_forge else ()),
+            *forge.tools(run),
             subscribe_tool(worker.id),
             recall_tool(run.search, run.lease.workspace, lambda tx: scope_of(tx, worker.id), page),
             *(tool for module in (children, review, skills) for tool in module.tools(run)),

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 from config.errors import SpolaError
 
@@ -31,38 +31,32 @@ class DaemonStatus:
     warnings: list[str] = field(default_factory=list)
 
 
-class ControlSocket:
+@contextlib.contextmanager
+def listen(home: Path, role: str) -> Iterator[socket.socket]:
     """The daemon's end. Only the holder of the role's lock may open it."""
+    path = home / f"up-{role}.sock"
+    path.unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        with _address(path) as address:
+            listener.bind(address)
+        path.chmod(0o600)  # Before anyone can connect.
+        listener.listen()
+        listener.setblocking(False)
+        try:
+            yield listener
+        finally:
+            path.unlink(missing_ok=True)
 
-    def __init__(self, home: Path, role: str) -> None:
-        self._path = home / f"up-{role}.sock"
-        self._socket = socket.socket(socket.AF_UNIX)
-        self.fileno = self._socket.fileno
 
-    def __enter__(self) -> Self:
-        self._path.unlink(missing_ok=True)
-        with _address(self._path) as address:
-            self._socket.bind(address)
-        self._path.chmod(0o600)  # Before anyone can connect.
-        self._socket.listen()
-        self._socket.setblocking(False)
-        return self
-
-    def __exit__(self, *_error: object) -> None:
-        self._path.unlink(missing_ok=True)
-        self._socket.close()
-
-    def requests(self) -> Iterator[tuple[socket.socket, str]]:
-        """Each waiting client, with its command."""
-        with contextlib.suppress(BlockingIOError):
-            while True:
-                client, _ = self._socket.accept()
-                client.settimeout(1)
-                try:
-                    command = client.recv(64).decode(errors="replace")
-                except OSError:
-                    command = ""
-                yield client, command
+def requests(listener: socket.socket) -> Iterator[tuple[socket.socket, str]]:
+    """Each waiting client, with its command."""
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            client, command = listener.accept()[0], ""
+            client.settimeout(1)
+            with contextlib.suppress(OSError):
+                command = client.recv(64).decode(errors="replace")
+            yield client, command
 
 
 def answer(client: socket.socket, status: DaemonStatus) -> None:

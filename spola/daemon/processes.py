@@ -4,18 +4,34 @@ A role is imported only if it is wanted, so that a daemon holds no libraries of 
 """
 
 import contextlib
+import platform
 import socket
 from collections.abc import Sequence
 from functools import cache
 
+from config.agent_folders import Agent, shipped
 from config.errors import SpolaError
-from spola.daemon.preload import build_caches
+from kernel import tools
+from ports.events import Trigger
 from spola.daemon.stores import Stores
 from spola.daemon.supervisor import Pool, Target
 from spola.daemon.wiring import Wiring
-from store import workspaces
+from store import database, workspaces
+from store.access.members import Member
 from store.coordination import queue
-from store.database import Database
+from store.intake.schedules import Schedule
+from store.intake.subscriptions import Subscription
+from store.intake.threads import Thread
+from store.knowledge.prompts import Version
+from store.outbox import Row
+from store.spend import Total
+from store.tasks import entries
+from store.tasks.inbox import Item
+from store.tasks.sessions import Flags, Session
+from store.tasks.workers import Checkpoint, Worker
+
+# The rows that are read between a request and its outcome.
+_ROWS = (Checkpoint, Flags, Item, Member, Row, Schedule, Session, Subscription, Thread, Total, Trigger, Version, Worker)
 
 
 def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, Target], Pool | None]:
@@ -23,7 +39,8 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, 
     wiring = Wiring(stores)
     targets: dict[str, Target] = {}
     pool = None
-    if first and {"router", "worker"} & set(roles):
+    starting = {"router", "worker"} & set(roles) if first else set()  # The roles that hold leases and use the queue.
+    if starting:
         _require_queue(stores)
     if "worker" in roles:
         from spola.daemon.roles.worker import WorkerRole
@@ -34,12 +51,13 @@ def build(stores: Stores, roles: Sequence[str], first: bool) -> tuple[dict[str, 
     if list(roles) != ["watchdog"]:
         with contextlib.closing(stores.database):
             stores.prepare()
-            _require_perimeter(stores.database)
+            with stores.database.unscoped() as tx:
+                if breaches := workspaces.breaches(tx):
+                    problem = "the database does not keep workspaces apart; give Spola one of its own:"
+                    raise SpolaError("\n  ".join([problem, *breaches]))
             wiring.search.resume()
-            if first and "router" in roles:
-                wiring.end_leases(f"{wiring.node}/router")
-            if first and "worker" in roles:
-                wiring.end_leases(f"{wiring.node}/worker")
+            for role in starting:
+                wiring.end_leases(f"{wiring.node}/{role}")
     if "router" in roles:
         from spola.daemon.roles.router import RouterRole
 
@@ -68,14 +86,6 @@ def _require_queue(stores: Stores) -> None:
                     raise SpolaError(stores.config.redactor(str(error))) from None
 
 
-def _require_perimeter(database: Database) -> None:
-    with database.unscoped() as tx:
-        if breaches := workspaces.breaches(tx):
-            raise SpolaError(
-                "the database does not keep workspaces apart; give Spola one of its own:\n  " + "\n  ".join(breaches)
-            )
-
-
 @cache
 def _listen(host: str, port: int) -> socket.socket:
     """The parent keeps the socket open, so a request that arrives while the edge restarts waits and does not fail."""
@@ -86,3 +96,13 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SpolaError(f"cannot listen on {host}:{port}: {error.strerror}; change server.port") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def build_caches() -> None:
+    """Runs before the fork, so that the processes share these and none builds its own while people wait."""
+    tools.describe_all()
+    entries.adapter()
+    shipped()
+    platform.platform()  # The model SDKs send it in a header, and its first call runs a program.
+    for kind in (Agent, *_ROWS):
+        database.shape(kind)

@@ -4,32 +4,69 @@ The parent has no thread and no connection when it forks, so each child starts c
 """
 
 import contextlib
+import contextvars
+import ctypes
 import gc
 import itertools
 import os
 import select
 import signal
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, as_completed
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NoReturn
 
 import structlog
 
 from config.errors import SpolaError
-from config.process import tracing
-from spola.daemon import lifecycle
-from spola.daemon.lifecycle import Lifecycle, Report
+from config.process import background, tracing
 
 log = structlog.get_logger()
-
-Target = Callable[[Lifecycle], None]  # What a child process runs.
 
 _DRAIN_SECONDS = 15
 _STEADY_SECONDS = 10  # A process that ends sooner after its start is restarted with a growing delay.
 # A frozen process keeps its place in the pool and its file locks, so it is killed. Its leases expire well before that.
 _SILENCE_SECONDS = 45
 _BEATS_MISSED = 9
+_RETIRE = signal.SIGUSR1
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+
+
+class Report(StrEnum):
+    """What a child tells the supervisor."""
+
+    READY = "ready"
+    ALIVE = "alive"
+    BUSY = "busy"
+    IDLE = "idle"
+
+
+def in_background(name: str, job: Callable[[], object]) -> None:
+    """Runs `job` on a daemon thread that has the caller's log context."""
+    threading.Thread(target=contextvars.copy_context().run, args=(job,), daemon=True, name=name).start()
+
+
+class Lifecycle:
+    """`stopping` is set when the process must take no new work. If `draining` is set too, its current work has seconds left.
+
+    Otherwise a reload has retired the process, and that work may take as long as it needs.
+    """
+
+    def __init__(self, name: str = "", report: Callable[[Report], object] = lambda _: None) -> None:
+        self.name, self.report = name, report
+        self.stopping, self.draining = threading.Event(), threading.Event()
+
+    def run_until_stopping(self, job: Callable[[], None]) -> None:
+        """Runs a job that may block for ever, and returns without it once `stopping` is set. Raises the job's error."""
+        either: list[Future[object]] = [background.start(job), background.start(self.stopping.wait)]
+        next(as_completed(either)).result()
+
+
+Target = Callable[[Lifecycle], None]  # What a child process runs.
 
 
 @dataclass(frozen=True)
@@ -68,7 +105,7 @@ class Supervisor:
         self.stops = 0
         self._lifeline, self._lifeline_writer = os.pipe()
         self._reports, self._reporter = os.pipe()
-        self._signals = lifecycle.signal_pipe()
+        self._signals = _signal_pipe()
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def ask_to_stop(self, *_: object) -> None:
@@ -94,7 +131,7 @@ class Supervisor:
         """Each finishes its current work, takes no more, and is not restarted."""
         for child in children:
             child.retiring = True
-            _signal(child, lifecycle.RETIRE)
+            _signal(child, _RETIRE)
 
     def watch(self, seconds: float, also: Sequence[int] = ()) -> None:
         """Sleeps until a signal comes, a child reports or one of `also` can be read. Then reaps and starts children."""
@@ -161,7 +198,7 @@ class Supervisor:
         try:
             os.close(self._lifeline_writer)
             structlog.contextvars.bind_contextvars(process=child.name)
-            child.target(lifecycle.begin(child.name, self._lifeline, self._reporter, self._beat))
+            child.target(_begin(child.name, self._lifeline, self._reporter, self._beat))
             tracing.flush()
             os._exit(0)
         except BaseException as error:
@@ -197,3 +234,41 @@ def _signal(child: Child, number: signal.Signals) -> None:
     if child.pid:
         with contextlib.suppress(ProcessLookupError):
             os.kill(child.pid, number)
+
+
+def _signal_pipe() -> int:
+    """A file descriptor from which the number of each signal that has a handler can be read."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    return reader
+
+
+def _begin(name: str, lifeline: int, reports: int, beat: float) -> Lifecycle:
+    """Sets up a new child. The `lifeline` pipe closes when the parent dies. The child reports every `beat` seconds."""
+    lifecycle = Lifecycle(name, lambda report: os.write(reports, f"{os.getpid()} {report}\n".encode()))
+    # A thread reads the signals, since a handler that sets an event can deadlock with the code that it interrupts.
+    signals = _signal_pipe()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # A terminal sends the last two to the whole group, and the parent acts on them.
+    for number in (signal.SIGTERM, _RETIRE, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if sys.platform == "linux":
+        prctl = ctypes.CDLL(None).prctl
+        # A frozen child cannot watch the lifeline, and would keep the locks and the port from the next daemon.
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value)
+        prctl(_PR_SET_NAME, f"spola-{name}".encode())  # So that `top` tells the processes apart.
+
+    def listen() -> None:
+        while lifeline not in (readable := select.select([lifeline, signals], [], [], beat)[0]):
+            lifecycle.report(Report.ALIVE)
+            received = os.read(signals, 256) if readable else b""
+            if signal.SIGTERM in received:
+                lifecycle.draining.set()
+            if signal.SIGTERM in received or _RETIRE in received:
+                lifecycle.stopping.set()
+        os._exit(1)
+
+    in_background("lifeline", listen)
+    return lifecycle

@@ -9,7 +9,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +18,8 @@ import structlog
 from config.errors import SettingsError, SpolaError
 from config.load import Config
 from config.process import logs
-from spola.daemon import control_socket, processes, reloading
-from spola.daemon.control_socket import ControlSocket, DaemonStatus
+from spola.daemon import control_socket, processes
+from spola.daemon.control_socket import DaemonStatus
 from spola.daemon.stores import Stores, open_stores
 from spola.daemon.supervisor import Child, Supervisor
 
@@ -29,6 +29,7 @@ _CHECK_SECONDS = 2  # The end of a server that this process started is noticed a
 _READY_SECONDS = 60
 # An edge's idle connections last 5 s, and a Router's turn has as long to end.
 _HANDOVER_SECONDS = 8
+_NEED_A_RESTART = (("store", "database_url"), ("store", "redis_url"), ("server", "host"), ("server", "port"))
 
 
 def up(read: Callable[[], Config], roles: Sequence[str], while_alive: int | None = None) -> None:
@@ -49,7 +50,7 @@ class _Daemon:
         self._stores = stack.enter_context(open_stores(config, lazily=True))
         for role in roles:
             stack.enter_context(_role_lock(config.home, role))
-        self._control = stack.enter_context(ControlSocket(config.home, roles[0]))
+        self._control = stack.enter_context(control_socket.listen(config.home, roles[0]))
         self._reload_clients: list[socket.socket] = []
         self._status = self._current_status([])
         self._supervisor = Supervisor()
@@ -82,8 +83,7 @@ class _Daemon:
         config = self._stores.config
         logs.configure(config.redactor)
         if self._roles == ["watchdog"]:
-            with suppress(SpolaError):  # The next step tries again, and logs why.
-                self._stores.start_servers(redis=False)
+            self._check_servers()  # It stays up without them, to raise the alarm.
         else:
             self._stores.start_servers()
         targets, pool = processes.build(self._stores, self._roles, first=True)
@@ -99,16 +99,21 @@ class _Daemon:
 
     def _step(self, seconds: float) -> None:
         self._supervisor.watch(seconds, [self._control.fileno()])
-        for client, command in self._control.requests():
+        for client, command in control_socket.requests(self._control):
             if command == "reload":
                 self._reload_clients.append(client)
             else:
                 control_socket.answer(client, self._status)
-        if not self._supervisor.stops and self._is_abandoned():
+        if self._supervisor.stops:
+            return
+        if self._is_abandoned():
             self._supervisor.ask_to_stop()
+        else:
+            self._check_servers()
+
+    def _check_servers(self) -> None:
         try:
-            if not self._supervisor.stops:
-                self._stores.start_servers(redis=self._roles != ["watchdog"])
+            self._stores.start_servers(redis=self._roles != ["watchdog"])
         except SpolaError as error:
             log.error("an embedded server is down", error=error)
 
@@ -119,7 +124,7 @@ class _Daemon:
 
     def _reload(self) -> None:
         try:
-            config, needs_restart = reloading.reconcile(self._stores.config, self._read(), self._stores.max_concurrency)
+            config, needs_restart = reconcile(self._stores.config, self._read(), self._stores.max_concurrency)
             logs.configure(config.redactor)
             stores = Stores(config, self._stores.embedded)
             targets, pool = processes.build(stores, self._roles, first=False)
@@ -171,3 +176,54 @@ def _role_lock(home: Path, role: str) -> Iterator[None]:
                     raise SpolaError(f"Spola's {role} is already running for {home}") from None
                 time.sleep(0.05)
         yield
+
+
+def reconcile(running: Config, read: Config, max_concurrency: int | None) -> tuple[Config, list[str]]:
+    """Returns the new settings and the changed keys that need a restart. Those keys keep their running values.
+
+    `max_concurrency` is the number of runs that the embedded PostgreSQL has connections for.
+    """
+    _require_whole(running, read)
+    settings, kept = read.settings, []
+    wanted, current = settings.workers.concurrency, running.settings.workers.concurrency
+    too_many = max_concurrency is not None and wanted > max(max_concurrency, current)
+    for table, key in (*_NEED_A_RESTART, ("workers", "concurrency")) if too_many else _NEED_A_RESTART:
+        value = getattr(getattr(running.settings, table), key)
+        if getattr(getattr(settings, table), key) != value:
+            settings = settings.model_copy(update={table: getattr(settings, table).model_copy(update={key: value})})
+            kept.append(f"{table}.{key}")
+    # A secret that has left the settings may still be good, and may still be in use.
+    return replace(read, settings=settings, redactor=running.redactor | read.redactor), kept
+
+
+def _require_whole(running: Config, read: Config) -> None:
+    """A file that is half saved, or was saved to a full disk, may still parse."""
+    if running.file and not read.file:
+        raise SettingsError(f"{running.file} is gone; put it back, or restart Spola to run without settings")
+    dropped = [name for name in running.settings.workspaces if name not in read.settings.workspaces]
+    if dropped and "workspaces" in running.settings.model_fields_set - read.settings.model_fields_set:
+        raise SettingsError(
+            f"{read.file} lacks the running workspace(s) {', '.join(dropped)}, and names no other. "
+            "If the file was cut off, put it back"
+        )
+    if _is_cut_off(running.written, read.written):
+        raise SettingsError(
+            f"{read.file} seems cut off: it is only the start of the running settings. Put the rest back, "
+            "or end the file with a comment if you meant this"
+        )
+    had, has = ("\n".join(map("=".join, config.written_secrets.items())) for config in (running, read))
+    if had and (not has or _is_cut_off(had, has)):
+        raise SettingsError(
+            f"{read.secrets_file} {'seems cut off' if has else 'is empty or gone'}; put it back, "
+            "or restart Spola if you meant this"
+        )
+
+
+def _is_cut_off(before: str, after: str) -> bool:
+    """It ends inside a line, or has lost a whole table. People also shorten the last line, or remove the last keys."""
+    if not before.startswith(after):
+        return False
+    rest_of_line, *later = before[len(after) :].split("\n")
+    lost = [line for line in map(str.strip, later) if line and not line.startswith("#")]
+    inside_a_line = bool(rest_of_line.strip()) and not after.endswith("\n")
+    return bool(inside_a_line and lost) or any(line.startswith("[") for line in (rest_of_line.strip(), *lost))

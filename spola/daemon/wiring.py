@@ -10,19 +10,28 @@ from functools import cached_property
 import structlog
 
 from config.errors import SpolaError
+from config.load import Config
 from config.process import extras, tracing
 from config.tables.models import ModelRole, NoModel
+from integrations import registry
+from integrations.base import Context
 from kernel.models.caller import Caller
 from memory.search import Search
-from spola.daemon.lifecycle import Lifecycle, in_background
-from spola.daemon.services import connect
+from ports.source import Source
 from spola.daemon.stores import Stores
+from spola.daemon.supervisor import Lifecycle, Report, in_background
 from store import outbox
 from store.coordination import heartbeats
 from store.coordination.heartbeats import ProcessWarning
-from store.database import StoreDown
+from store.database import Database, StoreDown
+from store.intake import threads
 from store.tasks import sessions
+from triggers.direct import DirectSource
+from triggers.hooks import HookSource
+from triggers.scheduler import ScheduleSource
 from work.budget import caller_for
+from work.services import Services
+from work.spaces.mirrors import Spaces
 
 log = structlog.get_logger()
 
@@ -92,7 +101,21 @@ class Wiring:
                 pause = 1 if problem else heartbeats.BEAT_SECONDS
                 if not ready:
                     ready = True
-                    lifecycle.report_ready()
+                    lifecycle.report(Report.READY)
 
         self._heartbeat = heartbeat  # Its connection shows that the process is alive, also while it drains.
         in_background("heartbeat", keep_beating)
+
+
+def connect(config: Config, database: Database, workspace: str) -> Services:
+    """Builds a workspace's outside services from the registry."""
+    context = Context(config, database, workspace)
+    settings, set_up = context.settings, registry.set_up_in(context.settings)
+    spaces = Spaces(config.home, workspace, settings, registry.forges(settings))
+    sources: dict[str, Source] = {name: made for name, each in set_up.items() if (made := each.source(context))}
+    sources |= dict.fromkeys(threads.DIRECT, DirectSource())
+    sources |= dict.fromkeys(("ci", "event"), HookSource(database, workspace, settings, spaces))
+    sources["schedule"] = ScheduleSource(database, workspace, settings, sources)
+    channels = {name: channel for name, each in set_up.items() if (channel := each.channel(context))}
+    senders = {kind: sender for each in set_up.values() for kind, sender in each.senders(context).items()}
+    return Services(settings, len(config.settings.workspaces) > 1, sources, channels, senders, spaces)

@@ -8,7 +8,7 @@ from starlette.testclient import TestClient
 from config.load import load
 from memory.search import Search
 from spola.control.access import sign_in
-from spola.daemon.services import connect
+from spola.daemon.wiring import connect
 from spola.web.console.app import create_app
 from spola.web.front import Front
 from store.access import members

@@ -12,7 +12,7 @@ from integrations import registry
 from memory import evolve
 from ports.mandate import Mandate
 from spola.control.housekeeping import Deadlines
-from spola.daemon.roles.background_jobs import BackgroundJobs
+from spola.daemon.roles.worker import run_background_job
 from store import cards, workspaces
 from store.access import keys, sign_ins
 from store.intake import threads
@@ -67,7 +67,7 @@ def test_d14_a_replay_that_crashes_is_lost_or_hangs_leaves_its_card_to_people(se
     wiring = SimpleNamespace(
         database=database, config=load(home=tmp_path, environ={}), services=server.services, caller=broken
     )
-    BackgroundJobs(wiring, threading.Event())("acme", job)
+    run_background_job(wiring, threading.Event(), "acme", job)
     assert states() == ["proposed", "reviewing", "reviewing"]
     days_later(server, 0)
     assert states() == ["proposed", "proposed", "reviewing"]

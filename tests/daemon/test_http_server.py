@@ -9,8 +9,8 @@ from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
-from spola.daemon.lifecycle import Lifecycle
-from spola.daemon.roles.http_server import HttpServer
+from spola.daemon.roles.edge import HttpServer
+from spola.daemon.supervisor import Lifecycle
 from tests.world import until
 
 

@@ -1,7 +1,7 @@
 import threading
 from functools import partial
 
-from spola.daemon.roles.lanes import Lanes
+from spola.daemon.roles.router import Lanes
 from tests.world import Gate, until
 
 

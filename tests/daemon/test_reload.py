@@ -9,7 +9,7 @@ import pytest
 
 from config.errors import SettingsError
 from config.load import load
-from spola.daemon.reloading import reconcile
+from spola.daemon.up import reconcile
 from store.coordination import heartbeats
 from tests.doubles.model import steps
 from tests.hosts import part_of

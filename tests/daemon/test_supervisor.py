@@ -42,7 +42,7 @@ def test_d16_a_frozen_process_is_replaced_and_an_idle_one_is_left_alone():
 POOL = """
 import os, signal, socket, sys
 from functools import partial
-from spola.daemon.lifecycle import Report
+from spola.daemon.supervisor import Report
 from spola.daemon.supervisor import Pool, Supervisor
 
 listener = socket.socket(fileno=int(sys.argv[1]))

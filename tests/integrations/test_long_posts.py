@@ -10,7 +10,7 @@ from integrations.slack.parse import parse as parse_slack
 from ports.events import Event, ScheduleRun
 from ports.mandate import Mandate
 from ports.source import Origin
-from spola.daemon.services import connect
+from spola.daemon.wiring import connect
 from store import outbox
 from store.intake import triggers
 from store.tasks import workers

@@ -11,7 +11,7 @@ from router import missteps, model_policy
 from router.actions import Actions
 from store.tasks.entries import Call, Note, Reply, Result
 from tests.doubles.model import call
-from workers.harness.text_replies import TextReplies
+from workers.harness.builtin import TextReplies
 from workers.tools.reports import Report
 from workers.tools.shell import Shell
 
@@ -133,7 +133,7 @@ def test_w2_only_an_answer_stands_in_for_a_report(said, answer):
     remarks = TextReplies(TOOLS)
     for text in said:
         assert not remarks.are_final
-        remarks.add(Reply(text))
+        remarks.replies.append(Reply(text))
     assert (remarks.are_final, remarks.no_report().answer) == (True, answer)
     assert "shell(" not in remarks.no_report().failure()
 

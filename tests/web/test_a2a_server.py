@@ -13,7 +13,7 @@ from ports.mandate import Mandate
 from router.actions import Actions
 from router.policy import Policy
 from spola.control.tasks import a2a
-from spola.daemon.services import connect
+from spola.daemon.wiring import connect
 from spola.web.a2a.app import create_app
 from spola.web.front import Front
 from store import cards, outbox

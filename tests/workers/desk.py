@@ -10,7 +10,7 @@ from config.load import load
 from config.process import programs
 from kernel.tools import Outcome, ToolError
 from ports.mandate import Mandate
-from spola.daemon.services import connect
+from spola.daemon.wiring import connect
 from store.tasks import sessions, workers
 from tests.repos import git, make_repo
 from tests.world import toml

@@ -4,6 +4,8 @@ Each changes only what was asked, or refuses and changes nothing. Text is UTF-8;
 """
 
 import re
+from collections import Counter
+from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -14,8 +16,6 @@ from kernel.spill import clip
 from kernel.tools import Outcome, Parameters, Tool, ToolError
 from ports.sandbox import FileError
 from workers.checkout.working_copy import WorkingCopy
-from workers.tools import line_ends
-from workers.tools.line_ends import lines_of
 
 _LARGEST = 20 * 2**20
 _SHOWN = 16_000  # The agent loop cuts a longer result.
@@ -25,6 +25,8 @@ _CONVERT = (
     "If you know its encoding, convert a copy with `iconv -f ENCODING -t UTF-8`, edit that, and convert it back. "
     "To replace it whole, remove it first"
 )
+_END = re.compile(r"(\r\n|\n|\r)")
+_ANY_END = r"(?:\r\n|(?<!\r)\n|\r(?!\n))"
 
 
 class ReadFile(Parameters):
@@ -114,7 +116,7 @@ class Files:
         if len(chosen) == len(lines) and len(text) <= _SHOWN:
             self._whole.add(real)
         else:
-            self._seen.setdefault(real, set()).update(map(hash, lines_of(clip(text, _SHOWN))))
+            self._seen.setdefault(real, set()).update(map(hash, _lines_of(clip(text, _SHOWN))))
         if len(chosen) < len(lines):
             text += f"\n[lines {call.start_line} to {call.start_line + len(chosen) - 1} of {len(lines)}]"
         if not _is_text(content):
@@ -131,7 +133,7 @@ class Files:
         self._require_no_mark(call.path, old, new)
         self._require_all_seen(call.path, real, old.removeprefix(_BOM), new)
         bom = _BOM if old.startswith(_BOM) or new.startswith(_BOM) else ""
-        text = bom + line_ends.rewritten(old.removeprefix(_BOM), new.removeprefix(_BOM))
+        text = bom + _rewritten(old.removeprefix(_BOM), new.removeprefix(_BOM))
         if old and text == old:
             kept = "" if new == old else " It keeps its line ends and its byte-order mark; a command can change those."
             return Outcome(f"{call.path} has that text already.{kept}")
@@ -142,7 +144,7 @@ class Files:
 
     def _require_no_mark(self, path: str, stored: str, typed: str) -> None:
         """A line that the file itself has with the mark in it may be typed again."""
-        marked = [line for line in lines_of(typed) if MARK in line and line not in stored]
+        marked = [line for line in _lines_of(typed) if MARK in line and line not in stored]
         if marked and self._working_copy.checkout.redact(stored) != stored:
             raise ToolError(
                 f"{path} holds a secret that you are shown as {MARK}, so text with that mark cannot stand for it. "
@@ -152,8 +154,8 @@ class Files:
     def _require_all_seen(self, path: str, real: str, old: str, new: str) -> None:
         """Refuses to write an excerpt back over the whole."""
         seen = None if real in self._whole else self._seen.get(real)
-        unseen = {line for line in lines_of(old) if line and hash(line) not in seen} if seen else set()
-        if 2 * len(unseen.difference(lines_of(new))) > len(unseen) or (
+        unseen = {line for line in _lines_of(old) if line and hash(line) not in seen} if seen else set()
+        if 2 * len(unseen.difference(_lines_of(new))) > len(unseen) or (
             old and len(_GAP.findall(new)) > len(_GAP.findall(old))
         ):
             raise ToolError(
@@ -168,12 +170,12 @@ class Files:
         old, new = call.old_text, call.new_text
         _encoded(old + new)
         self._require_no_mark(call.path, text, f"{old}\n{new}")
-        usual = line_ends.usual_end(text)
+        usual = _usual_end(text)
         if usual == "\r\n" and old.endswith("\r") and old != "\r":  # Half of a line end, copied with the line.
             old, new = old[:-1], new.removesuffix("\r")
         # Where only the line ends differ, they are what is to change.
-        exact = lines_of(old) == lines_of(new)
-        pattern = re.compile(re.escape(old)) if exact else line_ends.pattern_for(old)
+        exact = _lines_of(old) == _lines_of(new)
+        pattern = re.compile(re.escape(old)) if exact else _pattern_for(old)
         starts = [match.start() for match in pattern.finditer(text)]
         if not (_is_text(content) or _is_safe_in_any_encoding(text, starts, old, new)):
             raise ToolError(
@@ -186,7 +188,7 @@ class Files:
             raise ToolError(
                 f"old_text occurs {len(starts)} times in {call.path}; include more around it, or set replace_all"
             )
-        text = pattern.sub(lambda match: new if exact else line_ends.with_ends_of(match[0], new, usual), text)
+        text = pattern.sub(lambda match: new if exact else _with_ends_of(match[0], new, usual), text)
         self._save(call.path, real, text.encode(errors="surrogateescape"))
         return Outcome(f"Edited {call.path} in {len(starts)} place(s).")
 
@@ -195,3 +197,42 @@ def _is_safe_in_any_encoding(text: str, starts: list[int], old: str, new: str) -
     """In encodings such as Shift-JIS, a character's second byte can look like ASCII, from "0" upwards."""
     may_split = old[0] >= "0" and not all(text[start - 1 : start].isascii() for start in starts)
     return old.isascii() and new.isascii() and not may_split
+
+
+def _lines_of(text: str) -> list[str]:
+    """Without their ends. Unlike `str.splitlines`, it takes no form feed or U+2028 for one."""
+    return _END.split(text)[::2]
+
+
+def _usual_end(text: str) -> str | None:
+    return next((end for end, _ in Counter(_END.findall(text)).most_common(1)), None)
+
+
+def _pattern_for(text: str) -> re.Pattern[str]:
+    """Matches `text`, whichever way its lines end."""
+    return re.compile(_ANY_END.join(map(re.escape, re.split(r"\r?\n", text))))
+
+
+def _with_ends_of(old: str, new: str, usual: str | None) -> str:
+    """Each line of `new` ends like the line of `old` that it replaces, and an added line ends in `usual`.
+
+    A model neither sees nor types line ends reliably.
+    """
+    was, parts = _END.split(old), _END.split(new)
+    parts[1::2] = [end if end == "\r" else usual or end for end in parts[1::2]]
+    if set(was[1::2]) - {usual}:
+        for _, start, stop, new_start, new_stop in SequenceMatcher(None, was[::2], parts[::2]).get_opcodes():
+            for before, after in zip(range(start, stop), range(new_start, new_stop), strict=False):
+                if 2 * before + 1 < len(was) and 2 * after + 1 < len(parts):
+                    parts[2 * after + 1] = was[2 * before + 1]
+    return "".join(parts)
+
+
+def _rewritten(old: str, new: str) -> str:
+    """For a whole file. Unless every line is new, it also ends as it did, with or without a line end."""
+    if set(_lines_of(old)) & set(_lines_of(new)) - {""}:
+        if not old.endswith(("\n", "\r")):
+            new = new.removesuffix("\n").removesuffix("\r")
+        elif not new.endswith(("\n", "\r")):
+            new += "\n"
+    return _with_ends_of(old, new, _usual_end(old))

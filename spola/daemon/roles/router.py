@@ -1,23 +1,31 @@
 """The router role: the policy, the Router's turns, the outbox, and the sweep that feeds them and the queue."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+
+import structlog
 
 from config.tables.models import NoModel
 from router.model_policy import ModelPolicy
 from router.policy import Policy
 from router.turn import Turn
 from spola.control import chat_commands
-from spola.daemon.lifecycle import Lifecycle
-from spola.daemon.roles.lanes import Lanes
+from spola.daemon.supervisor import Lifecycle
 from spola.daemon.wiring import Wiring
 from store.coordination import queue, sweep
 from store.coordination.queue import QueueDown, WorkQueue
 from store.coordination.sweep import Due
 from store.database import StoreDown
 from store.tasks import sessions
+from store.tasks.sessions import LeaseLost
 from work.delivery import Dispatcher
+
+log = structlog.get_logger()
+
+Job = Callable[[], bool | None]  # Returns True if its key has more work waiting.
 
 _SWEEP_SECONDS = 1
 _VERDICTS_PER_JOB = 8
@@ -102,3 +110,41 @@ class RouterRole:
     def _offer(self, ready: Sequence[tuple[str, str]]) -> None:
         with contextlib.suppress(QueueDown):  # The heartbeat reports it, and the next sweep offers them again.
             self._queue.offer(ready)
+
+
+class Lanes:
+    """Runs jobs on threads: in parallel across keys, and one at a time for each. Keys with a backlog take turns."""
+
+    def __init__(self, name: str, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, name)
+        self._lock = threading.Lock()
+        self._finished = False
+        self._again: dict[Hashable, bool] = {}
+
+    def submit(self, key: Hashable, job: Job) -> None:
+        """If the key's job is running, it runs once more afterwards, so that no work is missed."""
+        with self._lock:
+            if key in self._again:
+                self._again[key] = True
+            elif not self._finished:
+                self._again[key] = False
+                self._pool.submit(self._run, key, job)
+
+    def _run(self, key: Hashable, job: Job) -> None:
+        has_more = None
+        try:
+            has_more = job()
+        except (StoreDown, LeaseLost) as error:
+            log.warning("a job was cut short; the sweep will find it again", job=str(key), error=error)
+        except Exception:
+            log.exception("a job failed; the sweep will find it again", job=str(key))
+        with self._lock:
+            again = self._again.pop(key)
+        if again or has_more:
+            self.submit(key, job)
+
+    def finish(self) -> None:
+        """Waits for the jobs that have begun."""
+        with self._lock:
+            self._finished = True
+        self._pool.shutdown(cancel_futures=True)

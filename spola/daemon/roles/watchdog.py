@@ -5,7 +5,7 @@ import queue
 import structlog
 
 from config.errors import SpolaError
-from spola.daemon.lifecycle import Lifecycle, in_background
+from spola.daemon.supervisor import Lifecycle, in_background
 from spola.daemon.wiring import Wiring
 from store.coordination.heartbeats import ProcessWarning
 from store.database import StoreDown

@@ -10,7 +10,7 @@ import structlog
 from config.errors import SpolaError
 from config.process.backoff import retry_delay
 from ports.source import Watcher
-from spola.daemon.lifecycle import in_background
+from spola.daemon.supervisor import in_background
 from store.coordination.heartbeats import ProcessWarning
 
 log = structlog.get_logger()

@@ -1,26 +1,41 @@
 """The worker role: one process that reports the role's health and removes old clones, and a pool that takes jobs."""
 
+import contextlib
+import threading
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
 from config.errors import SpolaError
 from config.process import programs
+from config.process.backoff import retry_delay
 from config.tables.models import NoModel
 from integrations import registry
-from spola.daemon.lifecycle import Lifecycle, Report, in_background
-from spola.daemon.roles.background_jobs import BackgroundJobs
+from kernel.models.base import ModelError
+from kernel.models.caller import Halted, OverBudget, Payer
+from memory.coherence import Coherence
+from memory.writeback import Writeback
+from spola.control import chat_cards
+from spola.control.explain import prompt_replay
 from spola.daemon.roles.watching import WatcherId, Watching
-from spola.daemon.supervisor import Pool
+from spola.daemon.supervisor import Lifecycle, Pool, Report, in_background
 from spola.daemon.wiring import Wiring
+from store.cards import Card
 from store.coordination import queue
+from store.coordination.renewal import renewing
+from store.database import StoreDown, Tx
+from store.tasks import jobs
+from store.tasks.jobs import BackgroundJob
+from work.outages import outage_of
 from workers.checkout.old_clones import OldClones
 from workers.run import Runner
 from workers.sandbox.host import Host
 
 log = structlog.get_logger()
 
-_RETRY_SECONDS = 10
+_SANDBOX_RETRY_SECONDS = 10
+_JOB_TRIES = 5
 
 
 class WorkerRole:
@@ -58,7 +73,7 @@ class WorkerRole:
         }
         for workspace in wiring.workspaces if self.pool else ():
             with wiring.database.tx(workspace) as tx:
-                BackgroundJobs(wiring, lifecycle.draining).schedule(tx)
+                _schedule_coherence(tx, wiring)
         check = partial(self._check, queue.WorkQueue(queue.connect(wiring.redis_url)))
         wiring.beat("worker", lifecycle, check, Watching(clones, lifecycle.stopping).problems)
         if self._may_recover:
@@ -66,7 +81,7 @@ class WorkerRole:
         lifecycle.stopping.wait()
 
     def _await_sandbox(self, lifecycle: Lifecycle) -> None:
-        while self._problem and not lifecycle.stopping.wait(_RETRY_SECONDS):
+        while self._problem and not lifecycle.stopping.wait(_SANDBOX_RETRY_SECONDS):
             self._problem = self._host.problem()
 
     def _check(self, work: queue.WorkQueue) -> None:
@@ -84,7 +99,7 @@ class WorkerRole:
     def job_runner(self, owner: str, lifecycle: Lifecycle) -> queue.JobHandler:
         """A function that does one job in the calling thread, and holds its leases under the name `owner`."""
         wiring = self.wiring
-        background_jobs = BackgroundJobs(wiring, lifecycle.draining)
+        run_background = partial(run_background_job, wiring, lifecycle.draining)
         runner = Runner(
             wiring.config, wiring.database, wiring.services, wiring.search, wiring.caller, self._host, owner,
             lifecycle.draining, lifecycle.stopping, None if self._may_recover else self._problem,
@@ -95,9 +110,84 @@ class WorkerRole:
             lifecycle.report(Report.BUSY)
             try:
                 if not lifecycle.stopping.is_set():  # Otherwise the sweep offers it again.
-                    (runner if job_id.startswith("wrk_") else background_jobs)(workspace, job_id)
+                    (runner if job_id.startswith("wrk_") else run_background)(workspace, job_id)
             except Exception:
                 log.exception("a job failed; the sweep will find it again", job=job_id)
             lifecycle.report(Report.IDLE)
 
         return run_job
+
+
+def run_background_job(wiring: Wiring, draining: threading.Event, workspace: str, job_id: str) -> None:
+    """Claims the job, keeps its lease while it runs, and then finishes or postpones it."""
+    with contextlib.suppress(StoreDown):  # Its lease runs out, and the sweep offers it again.
+        with wiring.database.tx(workspace) as tx:
+            job = jobs.claim(tx, job_id)
+        if job is None:
+            return
+
+        def renew() -> None:
+            with wiring.database.tx(workspace) as tx:
+                jobs.postpone(tx, job)
+
+        with renewing(renew):
+            retry = _attempt(wiring, workspace, job, draining)
+        with wiring.database.tx(workspace) as tx:
+            if retry:
+                jobs.postpone(tx, job, retry.seconds, retry.counts)
+                return
+            jobs.finish(tx, job)
+            if job.kind == "replay" and (card := prompt_replay.give_up(tx, job.subject)):
+                chat_cards.announce(tx, wiring.services[workspace].settings, [card])
+            if job.kind == "coherence":
+                _schedule_coherence(tx, wiring)
+
+
+class _Retry(NamedTuple):
+    seconds: float = 0
+    counts: bool = False  # Whether the attempt counts as a failure.
+
+
+def _attempt(wiring: Wiring, workspace: str, job: BackgroundJob, draining: threading.Event) -> _Retry | None:
+    """Returns None if the job is done, or given up."""
+    if job.attempts > _JOB_TRIES:
+        log.warning("a background job was given up", kind=job.kind, subject=job.subject, tries=_JOB_TRIES)
+        return None
+    try:
+        if job.kind == "embed":
+            return _Retry() if wiring.search.catch_up(workspace) else None
+        if cards := _ask_model(wiring, workspace, job, draining):
+            with wiring.database.tx(workspace) as tx:
+                chat_cards.announce(tx, wiring.services[workspace].settings, cards)
+    except StoreDown:
+        raise
+    except Halted:
+        return _Retry()
+    except Exception as error:
+        expected = isinstance(error, SpolaError | ModelError | OverBudget)
+        log.warning("a background job failed", kind=job.kind, subject=job.subject, error=error, exc_info=not expected)
+        if outage := outage_of(error):
+            return _Retry(max(60, outage.retry_after))
+        if job.kind != "replay":  # A person waits for a replay's card.
+            return _Retry(retry_delay(job.attempts, first=4, factor=4, longest=1024), counts=True)
+    return None
+
+
+def _ask_model(wiring: Wiring, workspace: str, job: BackgroundJob, draining: threading.Event) -> list[Card]:
+    """Does a digest, a coherence check or a replay. Returns the cards to announce."""
+    database, memory = wiring.database, wiring.config.settings.memory
+    match job.kind:
+        case "digest" if memory.writeback and (caller := wiring.caller("memory")):
+            return Writeback(database, workspace, memory, wiring.search, caller).digest(job.subject, draining)
+        case "coherence" if memory.coherence:
+            return Coherence(database, workspace, memory, wiring.search, wiring.caller("memory")).run(draining)[:1]
+        case "replay":
+            settings = wiring.services[workspace].settings
+            card = prompt_replay.run(Payer(database, workspace), settings, wiring.caller, job.subject, draining)
+            return [card] if card else []
+    return []
+
+
+def _schedule_coherence(tx: Tx, wiring: Wiring) -> None:
+    if (memory := wiring.config.settings.memory).coherence:
+        jobs.ensure(tx, "coherence", memory.coherence_every)

@@ -22,7 +22,7 @@ from memory.recall import Recall, recall
 from ports.errors import ServiceError
 from ports.mandate import Mandate
 from router.policy import Policy
-from spola.daemon.services import connect
+from spola.daemon.wiring import connect
 from store.intake import triggers
 from store.tasks import delegations, entries, inbox, workers
 from store.tasks.entries import Call, Reply

@@ -14,7 +14,7 @@ from integrations.slack.receiver import SlackReceiver
 from integrations.slack.settings import Slack
 from integrations.slack.source import SlackSource
 from ports.errors import ServiceError
-from spola.daemon.services import connect
+from spola.daemon.wiring import connect
 from store import cards
 from store.cards import Proposal
 from store.intake import triggers
