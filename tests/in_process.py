@@ -17,9 +17,10 @@ import psutil
 import redis
 import rq
 import structlog
+import trustme
 
 from config.load import load
-from config.process import logs, tracing
+from config.process import logs, programs, tracing
 from spola.cli import app
 from spola.daemon import processes
 from spola.daemon.stores import open_stores
@@ -139,6 +140,10 @@ class InProcessWorld(World):
 
     def __init__(self, folder, database_url):
         super().__init__(folder, database_url)
+        # Each model client reads the trusted certificates, and the system's take longer than the rest of its start.
+        programs.bubblewrap()  # Its download needs them.
+        trustme.CA().cert_pem.write_to_path(trusted := folder / "trusted.pem")
+        self.env["SSL_CERT_FILE"] = str(trusted)
         self._stack = contextlib.ExitStack()
         self.clock = self._stack.enter_context(Clock(database_url))
         self._log = (folder / "daemon.log").open("a", buffering=1)

@@ -40,7 +40,7 @@ def until(condition, seconds=40):
     while not (value := condition()):
         waited = time.perf_counter() - began
         assert waited < seconds, "the condition never came true"
-        time.sleep(min(0.015 + waited / 10, 0.2))
+        time.sleep(min(0.02 + waited / 5, 0.2))
     return value
 
 

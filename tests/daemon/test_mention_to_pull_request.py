@@ -12,7 +12,7 @@ from store.coordination.queue import WorkQueue
 from tests.doubles.model import APIS, call, dispatch, steps
 from tests.doubles.server import hang_up, once
 from tests.repos import FIXED, git
-from tests.world import DONE, FIX, PUBLISH, SPOLA, WAIT, Gate, is_alive, until
+from tests.world import DONE, FIX, PUBLISH, WAIT, Gate, is_alive, until
 
 CHECK = call("shell", command="python3 check.py")
 
@@ -74,7 +74,6 @@ def test_a_mention_becomes_one_pull_request(world, api):
 
 def test_it_survives_sigkill_of_every_process(embedded_world):
     world = embedded_world
-    world.command = SPOLA
     world.model.worker = steps(
         FIX, call("shell", command="echo ran >>~/count; sleep 600"), call("shell", command="cat ~/count"), PUBLISH, DONE
     )

@@ -44,11 +44,15 @@ SHOWN = [
 ]
 
 
-@pytest.fixture
-def spola(monkeypatch, tmp_path):
+@pytest.fixture(autouse=True)
+def _no_python_path(monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)  # It could show the checkout.
-    program = install(tmp_path) / "spola"
-    (site,) = tmp_path.glob("env/lib/*/site-packages")
+
+
+@pytest.fixture(scope="module")
+def spola(tmp_path_factory):
+    program = install(folder := tmp_path_factory.mktemp("installed")) / "spola"
+    (site,) = folder.glob("env/lib/*/site-packages")
     (site / "watchdog").mkdir()
     (site / "watchdog/__init__.py").write_text("raise SystemExit('the package of that name from PyPI')")
     return program
@@ -56,7 +60,7 @@ def spola(monkeypatch, tmp_path):
 
 @pytest.mark.long
 def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path, spola):
-    (wheel,) = tmp_path.glob("*.whl")
+    (wheel,) = spola.parents[2].glob("*.whl")
     assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {"spola"}
 
     # Not under tmp_path, which as root the embedded PostgreSQL's own user may not enter.
@@ -78,11 +82,11 @@ def test_the_wheel_has_one_top_level_name_and_runs_the_demo(tmp_path, spola):
 @pytest.mark.processes
 def test_d12_the_wheel_finds_a_fact_in_other_words_and_turns_a_mention_into_a_pull_request(spola, world):
     """The embedding model is the real default one. The Worker's model is scripted."""
-    world.command = str(spola)
     world.settings["memory"] |= {"embeddings": "local"}
     world.model.worker = steps(FIX, PUBLISH, DONE)
     for fact in ("Uploaded files are scanned with ClamAV.", "Sprints last two weeks."):
         world.run("memory", "add", fact)
+    world.command = str(spola)
     found = world.json("memory", "search", "do we check attachments for viruses?")
     assert [fact["text"] for fact in found] == ["Uploaded files are scanned with ClamAV."]
     world.start().posted(world.mention("fix the total"), "/pull/1")
