@@ -13,8 +13,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from memory.chat.addressing import wording
-from memory.chat.relevance import Cues, Said, cues, rank
+from memory.chat import Cues, Said, cues, rank, wording
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "chat"
 WINDOW = 200

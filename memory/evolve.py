@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from config.errors import SpolaError, UsageError
@@ -55,29 +56,20 @@ def names(tx: Tx) -> list[str]:
 
 
 def propose(
-    tx: Tx,
-    name: str,
-    text: str,
-    replaces: str | None,
-    evidence: str,
-    audience: str,
-    by: str,
-    trigger_ids: Sequence[str] = (),
+    tx: Tx, name: str, text: str, replaces: str | None, evidence: str, audience: str, by: str, cites: Sequence[str] = ()
 ) -> Card:
-    """`text` takes the place of the passage `replaces`, or else is added at the end."""
+    """`text` takes the place of the passage `replaces`, or else is added at the end. It `cites` Triggers by id."""
     name, text = name.strip().lower(), text.strip()
     before = current(tx, name)
-    if replaces and before.count(replaces) != 1:
-        raise UsageError(
-            f"the passage to replace stands {before.count(replaces)} times in the prompt of {name}, not once"
-        )
+    if replaces and (count := before.count(replaces)) != 1:
+        raise UsageError(f"the passage to replace stands {count} times in the prompt of {name}, not once")
     if not replaces and (not text or text in before):
         raise UsageError(f"the prompt of {name} says that already" if text else "the edit is empty")
     addition = f"{before}\n{text}" if name in _OWN else f"{before}\n\n{text}"
     after = (before.replace(replaces, text) if replaces else addition).strip()
     if after == before or len(after) > LONGEST:
         raise UsageError(f"an edit must change the prompt, and leave it at {LONGEST:,} characters or fewer")
-    card = _put_card(tx, name, before, after, base_of(tx, name), evidence, audience, by, trigger_ids)
+    card = _put_card(tx, name, before, after, base_of(tx, name), evidence, audience, by, cites)
     if card.state == "reviewing":
         jobs.put(tx, "replay", card.id)
     return card
@@ -85,19 +77,15 @@ def propose(
 
 def renew(tx: Tx, card: Card) -> Card | None:
     """Makes a card again from the version in force, where it only added lines. The new one needs its own approval."""
-    name, version = card.proposal["name"], card.proposal["version"]
-    made_from = next(
-        (item.text for item in prompts.versions(tx, name) if item.version == version), card.proposal["base"]
-    )
-    if not card.proposal["text"].startswith(made_from):
-        return None
-    evidence = card.proposal.get("evidence", f"It repeats {card.id}, which has the evidence.")
-    try:
-        return propose(
-            tx, name, card.proposal["text"][len(made_from) :], None, evidence, card.audience, "spola", card.trigger_ids
-        )
-    except SpolaError:
-        return None
+    edit = card.proposal
+    texts = {item.version: item.text for item in prompts.versions(tx, edit["name"])}
+    made_from = texts.get(edit["version"], edit["base"])
+    if edit["text"].startswith(made_from):
+        added = edit["text"].removeprefix(made_from)
+        evidence = edit.get("evidence", f"It repeats {card.id}, which has the evidence.")
+        with suppress(SpolaError):
+            return propose(tx, edit["name"], added, None, evidence, card.audience, "spola", card.trigger_ids)
+    return None
 
 
 def outdate_others(tx: Tx, name: str, approved: str | None = None) -> None:
@@ -106,9 +94,8 @@ def outdate_others(tx: Tx, name: str, approved: str | None = None) -> None:
         if card_id != approved:
             card = cards.settle(tx, card_id, "superseded", None, "The prompt has changed since it was made.")
             if again := renew(tx, card):
-                cards.move(
-                    tx, card_id, "superseded", "spola", f"The prompt has changed since; {again.id} proposes it again."
-                )
+                note = f"The prompt has changed since; {again.id} proposes it again."
+                cards.move(tx, card_id, "superseded", "spola", note)
 
 
 def _put_card(
@@ -118,10 +105,12 @@ def _put_card(
     """Bound to the version that it was made from. A change to the policy or the Router is replayed before anyone decides."""
     last, after = prompts.latest(tx, name), tx.redact(after)
     version = last.version if last else 0
+    labels = f"{name}, version {version}", f"{name}, proposed"
+    diff = "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), *labels, lineterm="", n=1))
     reach = "" if audience in ("team", "public") else "\n\nApproving it shows these lines to every later session."
     wanted = Proposal(
         kind="prompt", title=f"Edit the {'rules of the policy' if name == prompts.POLICY else f'prompt of the {name}'}",
-        content=f"{_diff(name, version, before, after)}\n\n{evidence}{reach}", audience=audience, role="admin",
+        content=f"{diff}\n\n{evidence}{reach}", audience=audience, role="admin",
         proposal={"name": name, "version": version, "base": base, "text": after, "evidence": tx.redact(evidence)},
         key=f"prompt:{name}:{audience}:{hashlib.sha256(after.encode(errors='replace')).hexdigest()[:16]}",
         state="reviewing" if name in _OWN else "proposed", trigger_ids=tuple(trigger_ids),
@@ -130,13 +119,6 @@ def _put_card(
     if current and (current.proposal["version"], current.proposal["base"]) == (version, base):
         return current  # The same edit, whatever its evidence.
     return cards.put(tx, wanted, by)
-
-
-def _diff(name: str, version: int, before: str, after: str) -> str:
-    lines = difflib.unified_diff(
-        before.splitlines(), after.splitlines(), f"{name}, version {version}", f"{name}, proposed", lineterm="", n=1
-    )
-    return "\n".join(lines)
 
 
 def _merged(old_base: str, ours: str, new_base: str) -> str | None:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from kernel.spill import clip
-from memory.chat import channel
+from memory import chat
 from ports import vendors
 from ports.events import Attachment, Trigger
 from store import outbox
@@ -20,7 +20,7 @@ from store.tasks.workers import Worker
 _OUR_TAGS = re.compile(
     r"<(?=/?(?:trigger|earlier|quoted|spola|workers|task|brief|file|summary|instructions|memory)\b)", re.IGNORECASE
 )
-_SHOWN = re.compile(r'<(?:trigger|spola) id="(\w+)"')
+_SHOWN = re.compile(r'<(?:trigger|spola) id="(\w+)"|^- (fct_\w+) \(', re.MULTILINE)
 _MOST_IMAGES = 5
 
 
@@ -34,7 +34,8 @@ def attribute(text: str) -> str:
 
 
 def shown_in(messages: Sequence[Message]) -> set[str]:
-    return {found for message in messages if isinstance(message, Note) for found in _SHOWN.findall(message.text)}
+    """The ids of the Triggers, posts and facts that the notes hold."""
+    return {found[1] or found[2] for note in messages if isinstance(note, Note) for found in _SHOWN.finditer(note.text)}
 
 
 def now_line() -> str:
@@ -58,12 +59,7 @@ def trigger(tx: Tx, item: Trigger, limit: int, remark: str = "") -> str:
         "note": remark,
     }
     if item.source == "worker":
-        facts |= {
-            "from": item.author,
-            "title": item.author_name,
-            "standing": "",
-            "status": item.report.status,
-        }
+        facts |= {"from": item.author, "title": item.author_name, "standing": "", "status": item.report.status}
     elif item.verdict == "inferred" and item.mandate:
         facts["standing"] = "unasked"
     elif item.mandate is None and not item.automated:
@@ -85,14 +81,9 @@ def _local_time(item: Trigger) -> str:
 
 
 def _file(tx: Tx, file: Attachment, limit: int) -> str:
-    stored = (
-        spills.find(tx, file.spill_id)
-        if file.spill_id and file.media_type == spills.TEXT and file.excerpt is None
-        else None
-    )
     if file.excerpt is not None:
         body = f"{quoted(clip(file.excerpt, max(limit * 2, 600)))}\n[An excerpt; recall {file.spill_id} for the log.]"
-    elif stored:
+    elif file.spill_id and file.media_type == spills.TEXT and (stored := spills.find(tx, file.spill_id)):
         body = quoted(clip(stored.content.decode(), limit, stored.id))
     elif file.problem:
         body = f"Could not be read: {file.problem} Do not guess its contents."
@@ -108,22 +99,15 @@ def conversation(tx: Tx, thread_id: str) -> list[Trigger | outbox.Row]:
     for item in triggers.of_thread(tx, thread_id):
         repeated = wordings.get(item.ref) == item.text
         spoken = item.source != "worker" and item.kind not in ("reaction", "delete") and not item.message.part_of
-        if (
-            spoken
-            and not (repeated or item.marks.declined)
-            and (item.text or (item.title and vendors.of(item.source).subjects) or item.files or item.message.parts)
-        ):
+        has_content = item.text or (item.title and vendors.of(item.source).subjects) or item.files or item.message.parts
+        if spoken and has_content and not (repeated or item.marks.declined):
             wordings[item.ref] = item.text
             said.append(item)
-    ours = [row for row in outbox.of_thread(tx, thread_id) if _is_talk(row)]
+    heard = [item for item in said if isinstance(item, Trigger) and not item.message.context]
     # A source's clock is not ours, so a post of ours goes before the first message that we received after it.
-    for row in ours:
-        later = (
-            i
-            for i, item in enumerate(said)
-            if isinstance(item, Trigger) and not item.message.context and item.received_at > row.created_at
-        )
-        said.insert(next(later, len(said)), row)
+    for row in filter(_is_talk, outbox.of_thread(tx, thread_id)):
+        later = next((item for item in heard if item.received_at > row.created_at), None)
+        said.insert(said.index(later) if later else len(said), row)
     return said
 
 
@@ -155,13 +139,12 @@ def nearby(tx: Tx, item: Trigger, skip: Collection[str], limit: int, requests: b
 
     Other `requests` are left out unless asked for: each has a task of its own, and must not be done twice.
     """
-    chosen = [triggers.get(tx, found) for found in channel.related(tx, item) if found not in skip]
-    chosen = [
-        other
-        for other in chosen
+    related = (triggers.get(tx, found) for found in chat.related(tx, item) if found not in skip)
+    lines = [
+        trigger(tx, other, max(limit // 5, 200))
+        for other in sorted(related, key=lambda other: other.at)
         if other.state != "failed" and (requests or other.verdict == "dropped" or other.state == "triage")
     ]
-    lines = [trigger(tx, other, max(limit // 5, 200)) for other in sorted(chosen, key=lambda other: other.at)]
     return "\n".join(['<earlier in="this channel">', *lines, "</earlier>"]) if lines else ""
 
 

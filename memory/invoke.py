@@ -1,30 +1,24 @@
 """Invoke: what a session is told of the workspace's memory, chosen by code and kept within a budget."""
 
 import itertools
-import re
 from collections.abc import Collection, Iterable, Sequence
 
 from kernel.context import tokens_in
-from memory.inline import attribute, quoted
+from memory.inline import attribute, quoted, shown_in
 from memory.search import Query, Search
 from store.database import Tx
 from store.knowledge import fact_index, facts, initiatives
 from store.knowledge.facts import Fact
 from store.knowledge.initiatives import Initiative
-from store.tasks.entries import Message, Note
+from store.tasks.entries import Note
 
 _HEADING = "From the team's memory. Where it differs from what people say now, they are right."
 _FACTS_A_QUERY = 8
 _LISTED = 12
-_SHOWN = re.compile(r"^- (fct_\w+) \(", re.MULTILINE)
 
 
 def has_memory(tx: Tx) -> bool:
     return not fact_index.is_empty(tx) or bool(initiatives.every(tx, None, closed=True, limit=1))
-
-
-def shown_in(messages: Sequence[Message]) -> set[str]:
-    return {found for message in messages if isinstance(message, Note) for found in _SHOWN.findall(message.text)}
 
 
 def fact_line(fact: Fact) -> str:
@@ -51,16 +45,12 @@ def context(
     own = initiatives.find(tx, initiative_id, audiences) if initiative_id else None
     lines = _fitting(page(tx, own, audiences), room // 2) if own else []
     found = [search.find(tx, query, audiences, _FACTS_A_QUERY).facts for query in queries]
-    seen = {*skip, *_SHOWN.findall("\n".join(lines))}
+    seen = {*skip, *shown_in([Note("\n".join(lines))])}
     # Each question's best comes before any question's second best.
-    relevant = {
-        fact.id: fact for rank in itertools.zip_longest(*found) for fact in rank if fact and fact.id not in seen
-    }
-    others = [
-        f"{other.id} ({attribute(other.name)})"
-        for other in initiatives.every(tx, audiences, limit=_LISTED)
-        if other.id != initiative_id
-    ]
+    ranked = itertools.chain(*itertools.zip_longest(*found))
+    relevant = {fact.id: fact for fact in ranked if fact and fact.id not in seen}
+    current = initiatives.every(tx, audiences, limit=_LISTED)
+    others = [f"{other.id} ({attribute(other.name)})" for other in current if other.id != initiative_id]
     lines += _fitting(map(fact_line, relevant.values()), room * 4 // 5 - _size(lines))
     more = [fact_id for fact_id in relevant if not any(line.startswith(f"- {fact_id} ") for line in lines)]
     if listed := _fitting([*more[:_LISTED], *others], room - _size(lines) - 12):

@@ -1,10 +1,10 @@
 """Stores what a model or a client claims: a confident claim becomes a fact, and any other a card for review."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from config.errors import SpolaError, UsageError
-from memory import revisions
 from memory.invoke import fact_line
 from memory.search import Query, Search
 from ports import audience
@@ -13,6 +13,12 @@ from store.cards import Card, Proposal
 from store.database import Tx
 from store.knowledge import facts
 from store.knowledge.facts import Fact, Statement
+
+_DAYS = r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?"
+_NUMBER = r"v?\d[\d.:,]*\w{0,2}"
+_CHANGE = re.compile(r"\b(?:from now on|these days|nowadays|now|instead|actually|correction|update)\b")
+_ADDITION = re.compile(r"\b(?:also|too|as well)\b")
+_FILLER = {"a", "an", "the", "on", "at", "in", "every", "each", "is", "are"}
 
 
 def replaceable(tx: Tx, fact_id: str, seen_by: str) -> Fact:
@@ -27,32 +33,23 @@ def replaceable(tx: Tx, fact_id: str, seen_by: str) -> Fact:
 
 
 def learn(
-    tx: Tx,
-    search: Search,
-    said: Statement,
-    threshold: float,
-    supersedes: Sequence[Fact] | None = None,
-    doubt: str | None = None,
+    tx: Tx, search: Search, said: Statement, threshold: float, older: Sequence[Fact] | None = None, doubt: str = ""
 ) -> Fact | Card:
-    """`doubt` is a reason to have it reviewed whatever its confidence. With no `supersedes`, they are looked for."""
+    """`older` are the facts that it supersedes; by default they are looked for. A `doubt` always sends it to review."""
     said = replace(said, text=tx.redact(facts.checked(said.text)))
     if not 0 <= said.confidence <= 1:
         raise UsageError("confidence is a number from 0 to 1")
-    older = revised(tx, search, said) if supersedes is None else supersedes
+    older = revised(tx, search, said) if older is None else older
     if said.confidence >= threshold and not doubt:
         return facts.add(tx, said, older)
-    content = [
-        said.text,
-        "",
-        doubt or f"Its confidence is {said.confidence:g}.",
-        f"Source: {said.source} ({said.author})",
-    ]
+    why, key = doubt or f"Its confidence is {said.confidence:g}.", _card_key(said.text, said.audience)
+    replaced = "\n".join(["\nIt would replace:", *map(fact_line, older)]) if older else ""
     wanted = Proposal(
         kind="fact", title=f"Remember: {said.text[:200]}", audience=said.audience, trigger_ids=said.trigger_ids,
-        content="\n".join(content + (["It would replace:", *map(fact_line, older)] if older else [])),
-        proposal={"fact": asdict(said), "supersedes": [fact.id for fact in older]}, key=_card_key(said.text, said.audience),
+        content=f"{said.text}\n\n{why}\nSource: {said.source} ({said.author}){replaced}",
+        proposal={"fact": asdict(said), "supersedes": [fact.id for fact in older]}, key=key,
     )  # fmt: skip
-    return cards.open_with(tx, wanted.key or "") or cards.put(tx, wanted, said.author)
+    return cards.open_with(tx, key) or cards.put(tx, wanted, said.author)
 
 
 def was_rejected(tx: Tx, text: str, seen_by: str) -> bool:
@@ -66,7 +63,20 @@ def _card_key(text: str, seen_by: str) -> str:
 def revised(tx: Tx, search: Search, said: Statement) -> list[Fact]:
     """The one fact that it plainly revises, if there is one."""
     near = search.find(tx, Query(said.text), audience.visible_to(said.audience), 10).facts
-    found = [
-        old for old in near if facts.may_replace(said.audience, old.audience) and revisions.revises(said.text, old.text)
-    ]
+    found = [old for old in near if facts.may_replace(said.audience, old.audience) and revises(said.text, old.text)]
     return found if len(found) == 1 else []
+
+
+def revises(newer: str, older: str) -> bool:
+    """The same words with another weekday, or with another number and a word of change. Subtler cases need a model."""
+    newer, older = newer.lower(), older.lower()
+    ours, theirs = _words(newer), _words(older)
+    if _ADDITION.search(newer) or len(ours) != len(theirs) or len(ours) < 2:
+        return False
+    changed = [pair for pair in zip(ours, theirs, strict=True) if pair[0].rstrip("s") != pair[1].rstrip("s")]
+    forms = [_DAYS, _NUMBER] if _CHANGE.search(newer) else [_DAYS]
+    return len(changed) == 1 and any(all(re.fullmatch(form, word) for word in changed[0]) for form in forms)
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in re.findall(r"\w+(?:[.:,]\d+)*", _CHANGE.sub(" ", text)) if word not in _FILLER]

@@ -48,12 +48,7 @@ def of_thread(tx: Tx, thread_id: str, after: Position, room: int) -> Material | 
     """None where nothing is new, or all that is new was a command or went to a Worker, whose digest covers it."""
     talk = inline.conversation(tx, thread_id)
     commands = {item.id for item in talk if isinstance(item, Trigger) and item.marks.obeyed}
-    shown = [
-        item
-        for item in talk
-        if (not (item.erased or item.state == "new" or item.id in commands) if isinstance(item, Trigger)
-            else not (item.worker_id or item.trigger_id in commands))
-    ]  # fmt: skip
+    shown = [item for item in talk if _teaches(item, commands)]
     unread = [item for item in shown if isinstance(item, Trigger) and item.seq > after.get("upto", 0)]
     covered = provenance.handled_by_workers(tx, [item.id for item in unread])
     if not (fresh := [item for item in unread if item.id not in covered]):
@@ -88,9 +83,8 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
     earlier, new = (first, told) if after else ([], first + told)
     each = max(room // 4 // len([request, *told]), 400)
     # Its work may repeat any message of its thread, so its facts are erased when one of those is deleted.
-    around = [
-        item for item in read if item.thread_id == worker.thread_id and item.source != "worker" and not item.erased
-    ]
+    in_thread = (item for item in read if item.thread_id == worker.thread_id)
+    around = [item for item in in_thread if item.source != "worker" and not item.erased]
     said = list({item.id: item for item in (*earlier, *new, *around)}.values())
     parts = [
         f"A task of the agent {worker.agent}, in {worker.repo or 'no repository'}: {inline.attribute(worker.title)}",
@@ -99,7 +93,7 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
         *(inline.quoted(clip(text, 1000)) for text in steered[-5:]),
         f"The work:\n{inline.quoted(clip(_work(log), room // 2))}",
         f"It ended as {worker.state}: {inline.quoted(clip(worker.outcome, room // 8))}",
-    ]  # fmt: skip
+    ]
     # The operator's task in a space of the team's teaches the team, and an operator's words are never the public's.
     shared = worker.audience == audience.TERMINAL and worker.repo and worker.reach in (audience.TEAM, audience.PUBLIC)
     seen_by = _narrowest(worker.audience, read)
@@ -112,6 +106,12 @@ def of_worker(tx: Tx, worker_id: str, after: Position, room: int) -> Material | 
         _doubt(read) or _outside_work(tx, worker, family) or _inherited_doubt(tx, family), worker.agent, worker.initiative_id,
         tuple(item.id for item in read),
     )  # fmt: skip
+
+
+def _teaches(item: Trigger | outbox.Row, commands: set[str]) -> bool:
+    if isinstance(item, Trigger):
+        return not (item.erased or item.state == "new" or item.id in commands)
+    return not (item.worker_id or item.trigger_id in commands)
 
 
 def _as_earlier(tx: Tx, items: Sequence[Trigger | outbox.Row], each: int) -> list[str]:
@@ -156,10 +156,8 @@ def _doubt(read: Sequence[Trigger]) -> str | None:
         ours = item.source in ("worker", "system") or (item.source == "schedule" and item.mandate)
         if ours or not (item.text or item.title or item.files):
             continue
-        vouched = (
-            item.mandate and not item.mandate.unasked and not item.automated and vendors.proves_author(item.source)
-        )
-        if not vouched or item.files or item.message.quoted:
+        asked = item.mandate and not item.mandate.unasked and not item.automated
+        if not (asked and vendors.proves_author(item.source)) or item.files or item.message.quoted:
             return f"It may rest on outside text: {item.id}, from {item.author_name or item.author} via {item.source}."
     return None
 
@@ -174,8 +172,5 @@ def _narrowest(seen_by: str, read: Sequence[Trigger]) -> str:
 
 
 def _quotes(said: Sequence[Trigger]) -> list[str]:
-    return [
-        f"{item.author_name or item.author} ({item.id}): {clip(item.text, 500)}"
-        for item in said
-        if item.mandate and not item.automated
-    ]
+    by_people = (item for item in said if item.mandate and not item.automated)
+    return [f"{item.author_name or item.author} ({item.id}): {clip(item.text, 500)}" for item in by_people]

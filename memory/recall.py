@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from kernel.tools import Effect, Outcome, Parameters, Tool, ToolError
-from memory import inline, invoke
-from memory.chat import channel
+from memory import chat, inline, invoke
 from memory.search import Query, Search
 from store.database import Tx
 from store.intake import threads, triggers
 from store.knowledge import facts, initiatives
 from store.tasks import spills, workers
+
+Neighbours = list[tuple[str, str | None]]  # Each one's relation and id. One with no id is left out.
+Reading = tuple[str, Neighbours] | None
 
 _WHOLE = 10**9
 _EMBEDDING_SECONDS = 3
@@ -42,10 +44,10 @@ class Recall(Parameters):
 
 def recall_tool(search: Search, workspace: str, scope_of: Callable[[Tx], Scope], page_size: int) -> Tool[Recall]:
     def run(call: Recall) -> Effect:
-        query = None if call.id else search.prepare(call.query or "", _EMBEDDING_SECONDS, workspace)
-        return lambda tx: Outcome(
-            look_for(tx, search, scope_of(tx), query) if query else recall(tx, scope_of(tx), call, page_size)
-        )
+        if call.id:
+            return lambda tx: Outcome(recall(tx, scope_of(tx), call, page_size))
+        query = search.prepare(call.query or "", _EMBEDDING_SECONDS, workspace)
+        return lambda tx: Outcome(look_for(tx, search, scope_of(tx), query))
 
     return Tool("recall", Recall, run, atomic=True)
 
@@ -65,9 +67,9 @@ def look_for(tx: Tx, search: Search, scope: Scope, query: Query) -> str:
 def recall(tx: Tx, scope: Scope, call: Recall, page_size: int) -> str:
     if not call.id:
         raise ToolError("give an id")
-    reader = _READERS.get(call.id.strip()[:4])
-    read = reader(tx, scope, call.id.strip()) if reader and call.id.strip() not in scope.withheld else None
-    if read is None:
+    wanted = call.id.strip()
+    reader = _READERS.get(wanted[:4])
+    if not reader or wanted in scope.withheld or not (read := reader(tx, scope, wanted)):
         # The same words for what is hidden and for what does not exist.
         raise ToolError(f"there is nothing to recall under {call.id}")
     content, neighbours = read
@@ -79,10 +81,7 @@ def recall(tx: Tx, scope: Scope, call: Recall, page_size: int) -> str:
     return content[(call.page - 1) * page_size :][:page_size] + footer + (f"\nNeighbours: {linked}" if linked else "")
 
 
-Reading = tuple[str, list[tuple[str, str | None]]] | None
-
-
-def _workers_in(tx: Tx, scope: Scope, thread_id: str) -> list[tuple[str, str | None]]:
+def _workers_in(tx: Tx, scope: Scope, thread_id: str) -> Neighbours:
     return [("worker", w.id) for w in workers.following(tx, thread_id) if scope.allows(w.audience, w.thread_id)]
 
 
@@ -93,11 +92,11 @@ def _trigger(tx: Tx, scope: Scope, trigger_id: str) -> Reading:
     others = [other for other in triggers.of_thread(tx, item.thread_id) if other.text and other.id != item.id]
     before = [other.id for other in others if (other.at, other.seq) < (item.at, item.seq)]
     after = [other.id for other in others[len(before) :]]
-    neighbours: list[tuple[str, str | None]] = [
+    neighbours: Neighbours = [
         ("thread", item.thread_id),
         ("previous", before[-1] if before else None),
         ("next", after[0] if after else None),
-        *(("related", found) for found in channel.related(tx, item) if item.audience in scope.audiences),
+        *(("related", found) for found in chat.related(tx, item) if item.audience in scope.audiences),
         ("part of", item.message.part_of),
         *(("file", file.spill_id) for file in item.files),
     ]
@@ -117,10 +116,8 @@ def _worker(tx: Tx, scope: Scope, worker_id: str) -> Reading:
     worker = workers.find(tx, worker_id)
     if worker is None or not scope.allows(worker.audience, worker.thread_id):
         return None
-    text = (
-        f"{inline.worker_line(worker)}\nBrief: {worker.brief}\nProgress: {worker.progress}\nOutcome: {worker.outcome}"
-    )
-    return inline.quoted(text), [
+    details = f"Brief: {worker.brief}\nProgress: {worker.progress}\nOutcome: {worker.outcome}"
+    return inline.quoted(f"{inline.worker_line(worker)}\n{details}"), [
         ("request", worker.trigger_id),
         ("thread", worker.thread_id),
         ("parent", worker.parent),
@@ -149,15 +146,12 @@ def _fact(tx: Tx, scope: Scope, fact_id: str) -> Reading:
     if fact is None or fact.state == "forgotten" or fact.audience not in scope.audiences:
         return None
     newer = facts.find(tx, fact.superseded_by or "")
+    older = [old for old in facts.replaced_by(tx, fact.id) if old.state == "superseded"]
     return inline.quoted(invoke.fact_line(fact)) + ("\nIt is no longer in force." if newer else ""), [
         ("source", fact.source if fact.source[:4] in _READERS else None),
         ("initiative", _visible_initiative(tx, scope, fact.initiative_id)),
         ("superseded by", newer.id if newer and newer.audience in scope.audiences else None),
-        *(
-            ("replaces", old.id)
-            for old in facts.replaced_by(tx, fact.id)
-            if old.state == "superseded" and old.audience in scope.audiences
-        ),
+        *(("replaces", old.id) for old in older if old.audience in scope.audiences),
     ]
 
 

@@ -1,9 +1,11 @@
 """Finds the facts that are relevant to a question: by its words, and by its meaning where embeddings are available."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import structlog
 
@@ -11,12 +13,11 @@ from config.errors import SpolaError
 from config.load import Config
 from config.process import background
 from config.settings import DEFAULT_MODEL
-from memory.embeddings.base import Embedder, Unavailable, Vectors, joined
+from memory.embeddings.embedders import Endpoint, Local, Unavailable, Vectors, joined
 from memory.embeddings.last_failure import LastFailure
-from memory.embeddings.local import Local
-from memory.ranking import QuestionWords, ranked
 from store.database import Database, Tx, clean
-from store.knowledge import fact_index, fact_vectors, facts
+from store.knowledge import fact_index, fact_vectors, facts, lexemes
+from store.knowledge.fact_index import EVERY_FACT, Entry
 from store.knowledge.facts import Fact
 
 log = structlog.get_logger()
@@ -27,6 +28,15 @@ _SPARE = 12  # More neighbours than are wanted, since words may change their ord
 _BATCH = 32
 _CATCH_UP_SECONDS = 3
 _LONGEST = 8000  # Characters of a question that are read.
+_MOST_WORDS = 200
+_CANDIDATES = 60
+_USUAL_TERMS = 12
+_FEW_FACTS = 100  # Among fewer, a single shared word is seldom chance.
+# These were chosen on the `tune` questions of bench/recall.
+_RARE, _GOOD_SHARE, _LARGE_SHARE = 0.7, 0.3, 0.6
+_WORD_BONUS = 0.02  # What one rare word adds to a cosine.
+_MOST_BONUS_WORDS = 4
+_IDENTIFIER_BONUS = 0.2  # A model hardly tells `v2.4` from `v2.5`.
 
 
 @dataclass(frozen=True)
@@ -39,10 +49,61 @@ class Query:
     shortfall: str | None = None  # Why it has no vector.
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     facts: list[Fact]
     shortfall: str | None = None  # Why facts may have been missed.
+
+
+class Match(NamedTuple):
+    score: float = 0  # A word that no other fact has gives about 1.
+    share: float = 0  # Of the question's weight.
+    has_identifier: bool = False
+    is_significant: bool = False  # More than chance would give.
+
+
+class QuestionWords:
+    """A question's words, weighted as in BM25 by their rarity among the facts that the asker may see."""
+
+    def __init__(self, tx: Tx, text: str, audiences: Sequence[str] | None) -> None:
+        self._tx, self._audiences = tx, audiences
+        question = lexemes.of_question(tx, text)
+        words, self.is_english = question.words[:_MOST_WORDS], question.english
+        counts = fact_index.counts(tx, {EVERY_FACT}.union(*(word.terms for word in words)), audiences)
+        self.fact_count = counts.get(EVERY_FACT, 0)
+        self._weights = {word: self._weight(max(counts.get(term, 0) for term in word.terms)) for word in words}
+
+    def _weight(self, count: int) -> float:
+        count, facts = max(count, 1), max(self.fact_count, _FEW_FACTS)
+        return math.log(1 + (facts - count + 0.5) / (count + 0.5)) / math.log(1 + (facts - 0.5) / 1.5)
+
+    def candidates(self, at_least: int) -> list[int]:
+        weights = {term: weight for word, weight in self._weights.items() for term in word.terms}
+        return fact_index.best_keys(self._tx, weights, self._audiences, max(at_least, _CANDIDATES))
+
+    def match(self, entry: Entry) -> Match:
+        shared = [word for word in self._weights if not word.terms.isdisjoint(entry.terms)]
+        if not shared:
+            return Match()
+        weight = sum(self._weights[word] for word in shared)
+        share, has_identifier = weight / sum(self._weights.values()), any(word.identifier for word in shared)
+        length = len({term.partition(":")[2] or term for term in entry.terms})
+        score = weight / (0.85 + 0.15 * min(length / _USUAL_TERMS, 4))
+        is_distinctive = has_identifier or any(word.name and self._weights[word] >= _RARE for word in shared)
+        is_significant = is_distinctive or share >= _GOOD_SHARE or weight > 1 or self.fact_count < _FEW_FACTS
+        return Match(score, share, has_identifier, is_significant)
+
+    def rank(self, entries: Iterable[Entry], cosines: Mapping[int, float], floor: float) -> list[str]:
+        """The ids of the relevant facts, the best first."""
+        scores = {}
+        best_cosine = max([floor, *cosines.values()])  # A fact with no vector yet must not rank lower for that.
+        for entry in entries:
+            match = self.match(entry)
+            bonus = _WORD_BONUS * min(match.score, _MOST_BONUS_WORDS) + _IDENTIFIER_BONUS * match.has_identifier
+            score = cosines.get(entry.key, best_cosine) + bonus
+            is_near = score >= floor or match.has_identifier or match.share >= _LARGE_SHARE
+            if is_near if entry.key in cosines else match.is_significant:
+                scores[entry.fact_id] = (score, match.score)
+        return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
 def _by_words(text: str, why: object) -> Query:
@@ -58,10 +119,8 @@ class Search:
         self._has_pgvector = False
 
     @cached_property
-    def embedders(self) -> Sequence[Embedder]:
+    def embedders(self) -> Sequence[Local | Endpoint]:
         if self._settings.embeddings == "endpoint":
-            from memory.embeddings.endpoint import Endpoint
-
             return [Endpoint(self._config.settings, self._database)]
         return [Local(name, self._config.folder, self._config.home) for name in self._settings.embeddings_models]
 
@@ -101,8 +160,8 @@ class Search:
             return _by_words(text, self._config.redactor(str(error)))
 
     def _embed_question(self, text: str, payer: str) -> Query:
-        if not self._has_facts():  # An empty memory must not download, load or pay for a model.
-            return Query(text)
+        if not any(map(self._has_facts, self._config.settings.workspaces)):
+            return Query(text)  # An empty memory must not download, load or pay for a model.
         question = clean(self._config.redactor(text[:_LONGEST]))[: facts.LONGEST]
         vectors = self._embed([self._settings.embeddings_query_prefix + question], payer)
         return Query(text, vectors.rows[0], vectors.model)
@@ -120,7 +179,7 @@ class Search:
             if not fact_vectors.exist(tx, query.model) or fact_index.lacks_vectors(tx, audiences):
                 shortfall = NOT_EMBEDDED
                 fact_index.request_vectors(tx)  # The job may have given up while the model was unavailable.
-        ids = ranked(words, fact_index.entries(tx, keys), cosines, self._settings.embeddings_floor)
+        ids = words.rank(fact_index.entries(tx, keys), cosines, self._settings.embeddings_floor)
         return Found(facts.in_force(tx, ids[:limit], audiences), shortfall)
 
     def catch_up(self, workspace: str) -> bool:
@@ -150,9 +209,6 @@ class Search:
         self.last_failure.clear()
         return Vectors(f"{vectors.model} {self._settings.embeddings_fact_prefix}", vectors.rows)
 
-    def _has_facts(self) -> bool:
-        for workspace in self._config.settings.workspaces:
-            with self._database.tx(workspace) as tx:
-                if not fact_index.is_empty(tx):
-                    return True
-        return False
+    def _has_facts(self, workspace: str) -> bool:
+        with self._database.tx(workspace) as tx:
+            return not fact_index.is_empty(tx)

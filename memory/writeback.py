@@ -3,7 +3,6 @@
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
 import structlog
 from pydantic import Field
@@ -80,9 +79,8 @@ class Writeback:
             return []
         queries = [self.search.prepare(shown.topic[:2000], _EMBEDDING_SECONDS, self.workspace)] if remembers else []
         with self.database.tx(self.workspace) as tx:
-            known = invoke.context(
-                tx, self.search, queries, audience.visible_to(shown.audience), room // 12, shown.initiative_id
-            )
+            visible = audience.visible_to(shown.audience)
+            known = invoke.context(tx, self.search, queries, visible, room // 12, shown.initiative_id)
             own = evolve.current(tx, shown.agent) if shown.corrections and shown.agent in evolve.names(tx) else ""
         own = own and f'<instructions of="{shown.agent}">\n{inline.quoted(clip(own, room // 4))}\n</instructions>'
         note = Note(self.database.redact("\n\n".join(filter(None, [inline.now_line(), known, own, shown.text]))))
@@ -120,10 +118,8 @@ class Writeback:
 
     def _record(self, tx: Tx, shown: Material, call: RecordFact) -> Fact | Card | None:
         """Skips what is known or was rejected, and what was forgotten or corrected and has not been said anew."""
-        if _may_be_forgotten(tx, shown, call.text):
-            return None
         is_anew = _is_said_anew(tx, shown, call.text)
-        if facts.was_retired(tx, call.text, shown.audience, shown.began) and not is_anew:
+        if is_anew is False or (not is_anew and facts.was_retired(tx, call.text, shown.audience, shown.began)):
             return None
         older = []
         if call.supersedes:
@@ -131,17 +127,16 @@ class Writeback:
                 older = [learning.replaceable(tx, call.supersedes, shown.audience)]
             except SpolaError as error:  # The fact itself may still be worth having.
                 log.warning("a fact could not supersede another", subject=shown.subject, error=error)
-        if not older and (
-            facts.is_known(tx, call.text, shown.audience) or learning.was_rejected(tx, call.text, shown.audience)
-        ):
+        is_known = facts.is_known(tx, call.text, shown.audience)
+        if not older and (is_known or learning.was_rejected(tx, call.text, shown.audience)):
             return None
         said = Statement(
             text=call.text, audience=shown.audience, author=shown.author, source=shown.subject, confidence=call.confidence,
             initiative_id=shown.initiative_id if call.decision else None, trigger_ids=shown.said_ids,
         )  # fmt: skip
         older = older or learning.revised(tx, self.search, said)
-        doubt = shown.doubt or _outdated(tx, shown, call.text, older, is_anew)
-        return learning.learn(tx, self.search, said, self.settings.confidence, older, doubt)
+        doubt = shown.doubt or _outdated(tx, shown, call.text, older, bool(is_anew))
+        return learning.learn(tx, self.search, said, self.settings.confidence, older, doubt or "")
 
     def _update(self, tx: Tx, shown: Material, call: UpdateInitiative) -> Fact | Card | None:
         initiative = initiatives.find(tx, shown.initiative_id or "", audience.visible_to(shown.audience))
@@ -164,24 +159,19 @@ def _propose(tx: Tx, shown: Material, call: ProposePromptEdit) -> Card:
         raise ToolError("it may say what someone had forgotten")
     quotes = (f"> {' '.join(quote.split())}" for quote in shown.corrections[-3:])
     evidence = "\n".join(filter(None, [f"From {shown.subject}: {call.reason}".strip(": "), *quotes, shown.doubt]))
-    return evolve.propose(
-        tx, call.prompt or shown.agent, call.text, call.replaces, evidence, shown.audience, "spola", shown.said_ids
-    )
-
-
-def _forgotten_at(tx: Tx, shown: Material, text: str) -> datetime | None:
-    return facts.forgotten_at(tx, text, [shown.subject, *shown.read, *shown.said_ids])
+    name = call.prompt or shown.agent
+    return evolve.propose(tx, name, call.text, call.replaces, evidence, shown.audience, "spola", shown.said_ids)
 
 
 def _may_be_forgotten(tx: Tx, shown: Material, text: str) -> bool:
     """A forgotten fact's words are gone, so nothing can be compared with them. From its sources, only what is said anew is learned."""
-    return _forgotten_at(tx, shown, text) is not None and not _is_said_anew(tx, shown, text)
+    return _is_said_anew(tx, shown, text) is False
 
 
-def _is_said_anew(tx: Tx, shown: Material, text: str) -> bool:
-    """Whether people have stated most of its words, and every identifier in it, since the forgetting."""
-    if (forgotten := _forgotten_at(tx, shown, text)) is None:
-        return False
+def _is_said_anew(tx: Tx, shown: Material, text: str) -> bool | None:
+    """Whether people have stated most of its words, and every identifier, since the forgetting. None if there was none."""
+    if (forgotten := facts.forgotten_at(tx, text, [shown.subject, *shown.read, *shown.said_ids])) is None:
+        return None
     later = (item.text for item in shown.said if item.received_at > forgotten and not item.automated)
     stated = "\n".join(said for said in later if not said.rstrip().endswith("?"))
     terms = {term for word in lexemes.of_question(tx, stated).words for term in word.terms}

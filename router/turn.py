@@ -208,7 +208,7 @@ class Turn:
             return ""
         queries = [self._queries.get(item.id) or Query(_question(item)) for item in asked]
         audiences, tokens = audience.visible_to(self._session.audience), min(self._memory.tokens, self._room // 8)
-        return invoke.context(tx, self._search, queries, audiences, tokens, skip=invoke.shown_in(messages))
+        return invoke.context(tx, self._search, queries, audiences, tokens, skip=inline.shown_in(messages))
 
     def _render(self, tx: Tx, seen: set[str]) -> list[str]:
         batch = [trigger for trigger in self._batch.values() if trigger.state == "queued"]

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from bench.recall.stage import WORKSPACE, questions, staged
 from config.settings import DEFAULT_MODEL
-from memory.ranking import QuestionWords
-from memory.search import NOT_ENGLISH, Query
+from memory.search import NOT_ENGLISH, Query, QuestionWords
 from store.knowledge import fact_index, facts
 
 # Model-written. No fact of the set bears on any of them.

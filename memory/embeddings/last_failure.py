@@ -15,11 +15,9 @@ class LastFailure:
         self._redact = config.redactor
 
     def read(self) -> str | None:
-        try:
-            why = self._file.read_text(errors="replace")
-        except OSError:
-            return None
-        return f"facts are found by their words alone: {why}"
+        with contextlib.suppress(OSError):
+            return f"facts are found by their words alone: {self._file.read_text(errors='replace')}"
+        return None
 
     def write(self, why: Exception) -> None:
         with contextlib.suppress(OSError):  # The caller is told the cause in any case.

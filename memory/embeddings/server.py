@@ -87,17 +87,6 @@ def _exit_when_unused(users: Path) -> None:
     os._exit(0)
 
 
-def _serve(listener: socket.socket, model: Model) -> None:
-    """Raises TimeoutError once the listener has been idle for its timeout."""
-    while True:
-        connection, _ = listener.accept()
-        # A client may leave at any point.
-        with contextlib.suppress(OSError, json.JSONDecodeError), connection, connection.makefile("rb") as stream:
-            connection.settimeout(5)
-            rows = model.embed(json.loads(stream.readline()))
-            connection.sendall(json.dumps([model.identity, rows]).encode() + b"\n")
-
-
 def main(descriptor: str, idle_seconds: str, users: str, failure: str, folder: str, name_on_hub: str) -> None:
     listener = socket.socket(fileno=int(descriptor))
     listener.settimeout(float(idle_seconds))
@@ -109,8 +98,14 @@ def main(descriptor: str, idle_seconds: str, users: str, failure: str, folder: s
     except Exception as error:
         Path(failure).write_text(" ".join(str(error).split())[:300] or type(error).__name__)
         raise
-    with contextlib.suppress(TimeoutError):
-        _serve(listener, model)
+    with contextlib.suppress(TimeoutError):  # The listener has been idle.
+        while True:
+            connection, _ = listener.accept()
+            # A client may leave at any point.
+            with contextlib.suppress(OSError, json.JSONDecodeError), connection, connection.makefile("rb") as stream:
+                connection.settimeout(5)
+                rows = model.embed(json.loads(stream.readline()))
+                connection.sendall(json.dumps([model.identity, rows]).encode() + b"\n")
     os._exit(0)  # At once: a client that connects during the interpreter's shutdown would get no answer.
 
 

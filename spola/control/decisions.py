@@ -7,7 +7,7 @@ from config.errors import SpolaError, UsageError
 from config.load import Config
 from config.settings import Workspace
 from integrations.localgit import repos
-from memory import evolve, findings
+from memory import coherence, evolve
 from spola.control.knowledge import agents
 from spola.control.spaces import names_of, shown
 from spola.wording import no_such
@@ -107,7 +107,7 @@ def _apply(decision: Decision) -> Result:
         case "prompt":
             return _edit_prompt(decision.tx, decision.by, decision.card)
         case "finding":
-            return "approved", findings.apply(decision.tx, decision.card, decision.action)
+            return "approved", coherence.apply_finding(decision.tx, decision.card, decision.action)
         case "agent":
             return agents.install(decision.tx, decision.by, decision.card)
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, cast
 
 from config.errors import UsageError
 from ports import audience
@@ -66,20 +66,12 @@ def add(tx: Tx, said: Statement, supersedes: Sequence[Fact] = ()) -> Fact:
     if supersedes:
         lock(tx)
     text = tx.redact(checked(said.text))
-    fields = vars(said) | {"text": text, "digest": digest_of(text), "trigger_ids": list(said.trigger_ids)}
-    fact = tx.first(
-        Fact,
-        """insert into facts (id, text, digest, audience, initiative_id, confidence, author, source, trigger_ids)
-           values (:id, :text, :digest, :audience, :initiative_id, :confidence, :author, :source, :trigger_ids)
-           on conflict (workspace, digest, audience) where state = 'current' do nothing returning *""",
-        id=new_id("fct"), **fields,
-    )  # fmt: skip
-    if fact:
+    conflict, digest = "(workspace, digest, audience) where state = 'current' do nothing", digest_of(text)
+    is_new = tx.insert("facts", conflict, id=new_id("fct"), digest=digest, **vars(said) | {"text": text})
+    fact = tx.one(Fact, f"{_IN_FORCE} and digest = :digest", digest=digest, audiences=[said.audience])
+    if is_new:
         fact_index.add(tx, fact.id, fact.text, fact.audience)
         jobs.put(tx, "embed")
-    else:
-        sql = "select * from facts where digest = :digest and audience = :audience and state = 'current'"
-        fact = tx.one(Fact, sql, digest=fields["digest"], audience=said.audience)
     for older in supersedes:
         if older.id != fact.id:
             supersede(tx, older, fact)
@@ -96,20 +88,16 @@ def supersede(tx: Tx, older: Fact, newer: Fact) -> None:
     if tx.changes(sql, id=older.id, newer=newer.id):
         fact_index.remove(tx, older.id)
         tx.run("delete from briefings")
-        tx.run(
-            """update sessions s set stale = true where role = 'router' and exists (
-                   select from entries where session_id = s.id and strpos(cast(body as text), :id) > 0)""",
-            id=older.id,
-        )
+        sql = """update sessions s set stale = true where role = 'router' and exists (
+                     select from entries where session_id = s.id and strpos(cast(body as text), :id) > 0)"""
+        tx.run(sql, id=older.id)
 
 
 def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
     """Erases their text here, and in the cards and answers that name them. `erasure.forget` does the rest."""
     lock(tx)
-    ids = tx.values(
-        "update facts set state = 'forgotten', text = '' where id = any(:ids) and state <> 'forgotten' returning id",
-        ids=list(fact_ids),
-    )
+    sql = "update facts set state = 'forgotten', text = '' where id = any(:ids) and state <> 'forgotten' returning id"
+    ids = tx.values(sql, ids=fact_ids)
     if not ids:
         return
     for fact_id in ids:
@@ -117,12 +105,10 @@ def forget(tx: Tx, fact_ids: Sequence[str]) -> None:
     sql = "select id from cards where kind in ('fact', 'finding') and concat(content, note, proposal) ~ :names"
     cards.blank(tx, tx.values(sql, names="|".join(ids)))
     tx.run("delete from briefings")
-    tx.run(
-        """update outbox set payload = '{}' where state = 'sent' and kind = 'say' and worker_id is null
-             and created_at >= (select min(created_at) - interval '1 minute' from facts where id = any(:ids))
-             and payload ->> 'text' ~ :names""",
-        ids=ids, names="|".join(ids),
-    )  # fmt: skip
+    sql = """update outbox set payload = '{}' where state = 'sent' and kind = 'say' and worker_id is null
+               and created_at >= (select min(created_at) - interval '1 minute' from facts where id = any(:ids))
+               and payload ->> 'text' ~ :names"""
+    tx.run(sql, ids=ids, names="|".join(ids))
 
 
 def was_retired(tx: Tx, text: str, seen_by: str, since: datetime) -> bool:
@@ -140,25 +126,20 @@ def was_any_forgotten(tx: Tx, seen_by: str, since: datetime) -> bool:
 
 def forgotten_at(tx: Tx, text: str, sources: Sequence[str]) -> datetime | None:
     """When a person last had a fact forgotten that had these words, or was drawn from one of these ids."""
-    at: datetime | None = tx.value(
-        f"""select max(a.at) from {_FORGOTTEN}
-             and (f.digest = :digest or f.source = any(:sources) or f.trigger_ids && cast(:sources as text[]))""",
-        digest=digest_of(text), sources=list(sources),
-    )  # fmt: skip
-    return at
+    sql = f"""select max(a.at) from {_FORGOTTEN}
+              and (f.digest = :digest or f.source = any(:sources) or f.trigger_ids && cast(:sources as text[]))"""
+    return cast(datetime | None, tx.value(sql, digest=digest_of(text), sources=sources))
 
 
 def said_at(tx: Tx, fact: Fact) -> datetime:
     """A digest writes a fact some time after its last message came."""
     sql = "select max(received_at) from triggers where id = any(:ids)"
-    latest: datetime | None = tx.value(sql, ids=list(fact.trigger_ids))
-    return latest or fact.created_at
+    return tx.value(sql, ids=fact.trigger_ids) or fact.created_at
 
 
 def is_known(tx: Tx, text: str, seen_by: str) -> bool:
-    return tx.exists(
-        f"{_IN_FORCE} and digest = :digest", digest=digest_of(text), audiences=audience.visible_to(seen_by)
-    )
+    sql = f"{_IN_FORCE} and digest = :digest"
+    return tx.exists(sql, digest=digest_of(text), audiences=audience.visible_to(seen_by))
 
 
 def find(tx: Tx, fact_id: str) -> Fact | None:

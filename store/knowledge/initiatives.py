@@ -28,15 +28,12 @@ class Initiative:
 
 def open_(tx: Tx, name: str, audience: str, by: str) -> Initiative:
     """If one of that name exists, it is reopened."""
-    name = " ".join(tx.redact(name).split())
+    name = _plain(tx.redact(name))
     if not 0 < len(name) <= 120 or name.startswith("ini_"):
         raise UsageError("an initiative's name takes 1 to 120 characters, and is not an id")
-    return tx.one(
-        Initiative,
-        """insert into initiatives (id, name, audience, opened_by) values (:id, :name, :audience, :by)
-           on conflict (workspace, audience, lower(name)) do update set state = 'open', updated_at = now() returning *""",
-        id=new_id("ini"), name=name, audience=audience, by=by,
-    )  # fmt: skip
+    sql = """insert into initiatives (id, name, audience, opened_by) values (:id, :name, :audience, :by)
+             on conflict (workspace, audience, lower(name)) do update set state = 'open', updated_at = now() returning *"""
+    return tx.one(Initiative, sql, id=new_id("ini"), name=name, audience=audience, by=by)
 
 
 def close(tx: Tx, initiative_id: str) -> Initiative:
@@ -76,14 +73,12 @@ def update(
 
 def erase(tx: Tx, trigger_ids: Sequence[str]) -> None:
     """Takes out each status and loop that rests on one of these messages."""
-    tx.run(
-        """with hit as (select id, array_agg(key) as keys from initiatives, jsonb_each(sources)
-                        where jsonb_exists_any(value, cast(:ids as text[])) group by id)
-           update initiatives i set status = case when '' = any(keys) then '' else status end,
-                                    open_loops = open_loops - keys, sources = sources - keys
-           from hit where i.id = hit.id""",
-        ids=list(trigger_ids),
-    )
+    sql = """with hit as (select id, array_agg(key) as keys from initiatives, jsonb_each(sources)
+                          where jsonb_exists_any(value, cast(:ids as text[])) group by id)
+             update initiatives i set status = case when '' = any(keys) then '' else status end,
+                                      open_loops = open_loops - keys, sources = sources - keys
+             from hit where i.id = hit.id"""
+    tx.run(sql, ids=trigger_ids)
 
 
 def _plain(loop: str) -> str:
@@ -97,13 +92,9 @@ def by_id(tx: Tx, initiative_id: str, lock: bool = False) -> Initiative:
 
 def find(tx: Tx, named: str, audiences: Sequence[str] | None) -> Initiative | None:
     """By id or name. Among several of one name, an open one comes first, then the order of `audiences`."""
-    return tx.first(
-        Initiative,
-        f"""select * from initiatives where (id = :named or lower(name) = lower(:named))
-             and {SEEN}
-           order by state = 'open' desc, array_position(cast(:audiences as text[]), audience), audience = 'team' desc limit 1""",
-        named=_plain(named), audiences=audiences,
-    )  # fmt: skip
+    sql = f"""select * from initiatives where (id = :named or lower(name) = lower(:named)) and {SEEN}
+              order by state = 'open' desc, array_position(cast(:audiences as text[]), audience), audience = 'team' desc limit 1"""
+    return tx.first(Initiative, sql, named=_plain(named), audiences=audiences)
 
 
 def get(tx: Tx, named: str, audiences: Sequence[str] | None) -> Initiative:
@@ -114,13 +105,9 @@ def get(tx: Tx, named: str, audiences: Sequence[str] | None) -> Initiative:
 
 def every(tx: Tx, audiences: Sequence[str] | None, closed: bool = False, limit: int = 1000) -> list[Initiative]:
     """The latest touched first."""
-    return tx.all(
-        Initiative,
-        f"""select * from initiatives where (state = 'open' or :closed)
-             and {SEEN}
-           order by state = 'open' desc, updated_at desc limit :limit""",
-        audiences=audiences, closed=closed, limit=limit,
-    )  # fmt: skip
+    sql = f"""select * from initiatives where (state = 'open' or :closed) and {SEEN}
+              order by state = 'open' desc, updated_at desc limit :limit"""
+    return tx.all(Initiative, sql, audiences=audiences, closed=closed, limit=limit)
 
 
 def latest_tasks(tx: Tx, initiative_id: str, audiences: Sequence[str] | None) -> Sequence[Sequence[str]]:

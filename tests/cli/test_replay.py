@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from config.settings import Workspace
-from memory.chat import channel
+from memory import chat
 from spola.control.explain import policy_replay
 from tests.doubles.model import call, error
 
@@ -81,7 +81,7 @@ def test_verdicts_that_were_paid_for_are_printed_when_the_model_fails_later(worl
 
 
 def test_a_reply_has_its_thread_for_context_however_long_ago_that_began(export):
-    day = [{"type": "message", "ts": stamp(n), "user": "U1", "text": f"line {n}"} for n in range(channel.WINDOW + 5)]
+    day = [{"type": "message", "ts": stamp(n), "user": "U1", "text": f"line {n}"} for n in range(chat.WINDOW + 5)]
     day[-1]["thread_ts"] = day[0]["thread_ts"] = stamp(0)
     (export / "feedback/2027-01-15.json").write_text(json.dumps(day))
     told = []

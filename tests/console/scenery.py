@@ -5,7 +5,7 @@ import secrets
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
-from memory import evolve, findings
+from memory import coherence, evolve
 from ports.events import Arrival, Event, Message, Place
 from ports.mandate import Mandate
 from ports.source import Origin
@@ -172,7 +172,7 @@ def fill(tx, config, repo, mark="", audience="team"):
         facts.add(tx, Statement(text=text + mark, trigger_ids=(seen.request.id,), **about))
         for text in ("We deploy on Tuesdays.", "We deploy every weekday.")
     )
-    seen.finding = findings.disagreement(tx, seen.fact, other, f"They name different days.{mark}")
+    seen.finding = coherence.disagreement(tx, seen.fact, other, f"They name different days.{mark}")
     seen.edit = evolve.propose(
         tx, "coder", f"Add a test with each fix.{mark}", None, f"Lin asked twice.{mark}", audience, "Ada"
     )

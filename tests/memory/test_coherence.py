@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from config.load import load
-from memory import findings
+from memory import coherence
 from memory.coherence import Coherence
 from spola.control import decisions
 from store import cards
@@ -32,7 +32,7 @@ def test_m1_a_finding_is_for_the_narrower_audience_and_cannot_change_what_others
     with database.tx("acme") as tx:
         for number, (order, swapped) in enumerate(itertools.product([(wider, narrower), (narrower, wider)], (1, -1))):
             pair = [fact(tx, f"Rule {number} of {audience}", audience) for audience in order]
-            card = findings.disagreement(tx, *pair[::swapped], "They differ.")
+            card = coherence.disagreement(tx, *pair[::swapped], "They differ.")
             assert (card.audience, len(card.choices)) == (narrower, 1)
             decisions.decide(tx, config, people.operator("operator"), card.id, "approve")
             assert [kept.audience for kept in facts.in_force(tx, [one.id for one in pair], None)] == [wider]

@@ -4,7 +4,7 @@ import pytest
 
 from config.errors import SpolaError
 from kernel.context import tokens_in
-from memory import evolve, invoke, learning, revisions
+from memory import evolve, invoke, learning
 from memory.recall import Recall, Scope, look_for, recall
 from memory.search import Query
 from router.commands import Command, command_in
@@ -44,7 +44,7 @@ def texts(tx, search, words):
     ],
 )
 def test_code_sees_only_the_plainest_revisions(newer, older, expected):
-    assert revisions.revises(newer, older) is expected
+    assert learning.revises(newer, older) is expected
 
 
 @pytest.mark.parametrize(

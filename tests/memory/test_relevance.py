@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench import chat_context
-from memory.chat.relevance import Said, rank
+from memory.chat import Said, rank
 
 START = datetime(2026, 1, 5, 9, tzinfo=UTC)
 NAMES = {"U1": ("kim.lee", "Kim Lee"), "U2": ("will",), "U3": ("Zoë",)}

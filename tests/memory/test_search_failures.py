@@ -4,8 +4,7 @@ import pytest
 
 from config.errors import SpolaError
 from config.load import load
-from memory.embeddings.base import Unavailable
-from memory.embeddings.local import Local
+from memory.embeddings.embedders import Local, Unavailable
 from memory.search import Search
 from spola.setup.doctor import embeddings
 from store import spend

@@ -7,8 +7,7 @@ import pytest
 
 from config.load import load
 from config.settings import DEFAULT_MODEL
-from memory.embeddings.base import Unavailable, Vectors, joined
-from memory.embeddings.local import Local
+from memory.embeddings.embedders import Local, Unavailable, Vectors, joined
 from memory.search import NOT_ENGLISH, Search
 from tests.doubles.server import Double, Response
 from tests.memory.test_search_meaning import ask, embed_all, remember

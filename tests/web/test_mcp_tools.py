@@ -6,7 +6,7 @@ import json
 import pytest
 
 from config.load import load
-from memory import findings
+from memory import coherence
 from memory.search import Search
 from spola.control.access import mcp_access
 from spola.web.front import Front
@@ -116,7 +116,7 @@ def test_a_model_decides_only_facts_and_findings_and_a_change_of_standing_counts
     session = ann.open()
     with database.tx("acme") as tx:
         said = [Statement(text=text, audience="team", author="ann", source="terminal") for text in ("Tea", "Coffee")]
-        finding = findings.disagreement(tx, *(facts.add(tx, item) for item in said), "Which drink?")
+        finding = coherence.disagreement(tx, *(facts.add(tx, item) for item in said), "Which drink?")
         others = [
             cards.put(tx, Proposal(kind=kind, title=kind, content="", proposal={}, audience="team"), "spola")
             for kind in ("merge", "workflow", "action", "prompt", "agent")

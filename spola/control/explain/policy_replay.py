@@ -16,9 +16,8 @@ from kernel.models.base import ModelError, Prompt
 from kernel.models.caller import Caller, OverBudget, Payer
 from kernel.models.prices import pricing_for
 from kernel.spill import clip
-from memory import inline
-from memory.chat import channel
-from memory.chat.relevance import Said, rank
+from memory import chat, inline
+from memory.chat import Said, rank
 from ports import audience
 from ports.events import Event
 from ports.source import Origin
@@ -85,7 +84,7 @@ def of_store(tx: Tx, settings: Workspace, limit: int) -> list[Line]:
         verdict, reason = str(item.verdict or "dropped"), item.reason or ""
         if item.marks.watched:
             verdict, reason = rated(item, Origin(item.audience, item.author_name, watched=True), settings)
-        context = [lines[found] for found in channel.related(tx, item) if found in lines]
+        context = [lines[found] for found in chat.related(tx, item) if found in lines]
         lines[item.id] = Line(item, item.audience, item.id, verdict, reason, context, item.verdict, item.marks.watched)
     return list(lines.values())
 
@@ -179,7 +178,7 @@ def lines_of(
                 replace(event, text=""), audience.TEAM, line_id, "dropped", f"it is a notice ({event.text})"
             )
             continue
-        earlier = histories[event.data.channel].add(channel.said(line_id, event, message.thread))
+        earlier = histories[event.data.channel].add(chat.said_of(line_id, event, message.thread))
         context = [lines[found] for found in earlier]
         lines[line_id] = Line(event, origin.audience, line_id, *rated(event, origin, settings), context)
     return list(lines.values()), problems
@@ -196,7 +195,7 @@ class _History:
         """Returns the ids of its context."""
         found = rank(this, self._older.get(this.thread, []) + self._recent)
         self._recent.append(this)
-        if len(self._recent) > channel.WINDOW:
+        if len(self._recent) > chat.WINDOW:
             oldest = self._recent.pop(0)
             self._older[oldest.thread].append(oldest)
         return found

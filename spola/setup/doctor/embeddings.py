@@ -6,8 +6,7 @@ from functools import partial
 
 from config.load import Config
 from config.process import background
-from memory.embeddings.base import Embedder, Unavailable, joined
-from memory.embeddings.local import Local
+from memory.embeddings.embedders import Endpoint, Local, Unavailable, joined
 from memory.search import Search
 from ports.setup import Check, Finding, ok, skipped, warning
 from spola.setup.doctor.paying import payer_for
@@ -24,7 +23,7 @@ def check(config: Config, database: Database, seconds: float) -> Check:
 
 
 def _tried(
-    config: Config, database: Database, search: Search, embedders: Sequence[Embedder], patience: float
+    config: Config, database: Database, search: Search, embedders: Sequence[Local | Endpoint], patience: float
 ) -> Iterator[Finding]:
     keys = config.settings.memory
     if keys.embeddings == "none":

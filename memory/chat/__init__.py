@@ -1,1 +1,0 @@
-"""Finds the earlier messages of a channel that a chat message answers or continues."""
