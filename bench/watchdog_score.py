@@ -18,7 +18,7 @@ from store.tasks.entries import Line
 from store.tasks.patrols import Counters, RecordedVerdict
 from watchdog import escalation
 from watchdog.history import ENTRIES, WorkerStatus, history_of
-from watchdog.question import question, verdict_in
+from watchdog.judge import question, verdict_in
 
 INTERVAL = 60
 PHASES = range(0, INTERVAL, 10)  # Where the patrols fall is chance, so a trace must pass at each of these offsets.

@@ -16,7 +16,7 @@ from config.settings import DEFAULT_MODEL
 from memory.embeddings.embedders import Endpoint, Local, Unavailable, Vectors, joined
 from memory.embeddings.last_failure import LastFailure
 from store.database import Database, Tx, clean
-from store.knowledge import fact_index, fact_vectors, facts, lexemes
+from store.knowledge import fact_index, facts, lexemes
 from store.knowledge.fact_index import EVERY_FACT, Entry
 from store.knowledge.facts import Fact
 
@@ -174,9 +174,9 @@ class Search:
             # To an English model, any two texts in another language look alike.
             is_understood = words.is_english or self._settings.embeddings_model != DEFAULT_MODEL
             shortfall, nearest = (None, limit + _SPARE) if is_understood else (NOT_ENGLISH, 0)
-            cosines = fact_vectors.cosines(tx, query.model, query.vector, audiences, keys, nearest)
+            cosines = fact_index.cosines(tx, query.model, query.vector, audiences, keys, nearest)
             keys.update(cosines)
-            if not fact_vectors.exist(tx, query.model) or fact_index.lacks_vectors(tx, audiences):
+            if not fact_index.has_vectors(tx, query.model) or fact_index.lacks_vectors(tx, audiences):
                 shortfall = NOT_EMBEDDED
                 fact_index.request_vectors(tx)  # The job may have given up while the model was unavailable.
         ids = words.rank(fact_index.entries(tx, keys), cosines, self._settings.embeddings_floor)
@@ -193,15 +193,15 @@ class Search:
         while batch and time.monotonic() < deadline:
             vectors = self._embed([self._settings.embeddings_fact_prefix + text for text in batch.values()], workspace)
             with self._database.tx(workspace) as tx:
-                fact_vectors.put(tx, vectors.model, dict(zip(batch, vectors.rows, strict=True)))
+                fact_index.put_vectors(tx, vectors.model, dict(zip(batch, vectors.rows, strict=True)))
                 batch = fact_index.texts(tx, _BATCH, embedded=False)
         return bool(batch)
 
     def _embed(self, texts: Sequence[str], payer: str) -> Vectors:
         try:
-            self._has_pgvector = self._has_pgvector or fact_vectors.enable(self._database)
+            self._has_pgvector = self._has_pgvector or fact_index.enable_vectors(self._database)
             if not self._has_pgvector:
-                raise Unavailable(fact_vectors.MISSING)
+                raise Unavailable(fact_index.NO_PGVECTOR)
             vectors = joined([embedder.embed(texts, payer) for embedder in self.embedders])
         except Unavailable as error:
             self.last_failure.write(error)

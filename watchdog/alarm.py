@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,11 +12,22 @@ import structlog
 
 from config.settings import Watchdog
 from config.tables.values import is_loopback
-from watchdog.checks import Problem
 
 log = structlog.get_logger()
 
 _TIMEOUT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An alarm is raised once it has lasted `grace_seconds`: processes restart, and backlogs clear.
+
+    Its text is fixed in code, so it can hold no workspace's data.
+    """
+
+    key: str
+    text: str
+    grace_seconds: float = 10
 
 
 class Alarm:
@@ -35,29 +47,24 @@ class Alarm:
         """After a patrol that was not `complete`, a problem that is missing may only have gone unseen."""
         now, found = self._clock(), {problem.key: problem for problem in problems}
         self._since = {key: self._since.get(key, now) for key in found}
-        confirmed = {
-            key: p.text
-            for key, p in found.items()
-            if key in self._reported or now - self._since[key] >= p.grace_seconds
-        }
-        reported = dict(self._reported)
+        persistent = {key for key, problem in found.items() if now - self._since[key] >= problem.grace_seconds}
+        confirmed = {key: problem.text for key, problem in found.items() if key in persistent or key in self._reported}
+        before = dict(self._reported)
         for key, text in confirmed.items():
-            if key not in reported and self._report(key, "alarm", f"Spola needs attention. {text}"):
-                reported[key] = text
-        for key, text in self._reported.items():
-            if (
-                complete
-                and key not in found
-                and self._report(key, "recovered", f"Spola has recovered from this: {text}")
-            ):
-                del reported[key]
-        if reported != self._reported:
-            self._reported = reported
-            self._save()
-        self.active_problems = [
-            *confirmed.values(),
-            *(f"watchdog.{name} cannot be reached." for name in sorted(self._failing)),
-        ]
+            if key not in before and self._report(key, "alarm", f"Spola needs attention. {text}"):
+                self._reported[key] = text
+        for key, text in before.items() if complete else ():
+            if key not in found and self._report(key, "recovered", f"Spola has recovered from this: {text}"):
+                del self._reported[key]
+        unreachable = (f"watchdog.{name} cannot be reached." for name in sorted(self._failing))
+        self.active_problems = [*confirmed.values(), *unreachable]
+        if self._reported != before:
+            try:
+                draft = self._file.with_suffix(".new")
+                draft.write_text(json.dumps(self._reported))
+                draft.replace(self._file)
+            except OSError as error:
+                log.warning("the alarms could not be saved, so a restart may repeat them", error=error)
 
     def beat(self) -> None:
         self._send("heartbeat_url", "GET", self._settings.heartbeat_url)
@@ -84,11 +91,3 @@ class Alarm:
             self._failing.add(setting)
             log.error(f"watchdog.{setting} cannot be reached, and will be tried after each patrol", fault=fault)
         return fault is None
-
-    def _save(self) -> None:
-        try:
-            draft = self._file.with_suffix(".new")
-            draft.write_text(json.dumps(self._reported))
-            draft.replace(self._file)
-        except OSError as error:
-            log.warning("the alarms could not be saved, so a restart may repeat them", error=error)

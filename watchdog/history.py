@@ -66,8 +66,8 @@ class WorkerStatus:
     spent: float = 0  # The share of the task's budget.
     interval: float = 60  # Seconds between patrols.
 
-    def count(self, action: patrols.Action) -> int:
-        return sum(remedy.action == action for remedy in self.remedies)
+    def count(self, action: patrols.Action, judge: str | None = None) -> int:
+        return sum(remedy.action == action and judge in (None, remedy.judge) for remedy in self.remedies)
 
 
 def status_of(tx: Tx, worker_id: str, settings: Settings) -> WorkerStatus:

@@ -4,17 +4,15 @@ These are heuristics over the output of any program. They are tuned on bench/tra
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import pairwise
 
 from kernel.models.base import as_object
 from store.tasks.entries import Call
 
 # What differs between two runs of the same thing. Other numbers stay: "3 failed" after "4 failed" is progress.
-NOISE = re.compile(
+_NOISE = re.compile(
     r"""\d\d[:_]\d\d[:_]\d\d(?:[.,_]\d+)?                         # a time of day
       | \b\d+(?:\.\d+)?\ ?(?:[mnµ]?s|secs?|seconds?|m|min)\b      # a duration
       | \b0x[0-9a-f]+ | (?<![0-9a-z])(?=\d*[a-f])[0-9a-f]{8,}(?:-[0-9a-f]{4,})*\b  # an address or an id
@@ -23,7 +21,7 @@ NOISE = re.compile(
       | \b(?:attempt|try|retry|pid|seed)[\ :=\#]{0,3}\d+""",
     re.VERBOSE | re.IGNORECASE,
 )
-WORD = re.compile(r"\w+(?:[./-]\w+)*")  # A path is one word, however deep.
+_WORD = re.compile(r"\w+(?:[./-]\w+)*")  # A path is one word, however deep.
 _FLAG_OR_NUMBER = re.compile(r"(?<!\S)--?[\w=:-]+|\d+")
 _ENDING = re.compile(r"\[(?:exit code|killed after) [^\]\n]*\]\Z")  # Added by the shell tool, so no part of the output.
 _SLEEP = re.compile(r"\bsleep\s")
@@ -50,7 +48,6 @@ _TALLY = re.compile(rf"\b\d+ (?:\w+ )?{_COUNTED}|\b{_COUNTED}[:=] ?\d+|\b\d+(?:/
 # As in "job 7 failed" or "1042 error: …", where the number counts nothing.
 _NO_COUNT = re.compile(r"[a-z][ -]#?\d+ failed|\d+ (?:error|warning):|\d{5,} (?:\w+ )?(?:fail|error|warn)", re.I)
 _REMARK = re.compile(r"""(?:^|(?<=[;&\n]))\s*(?:echo|:) [^;&|>\n]*(?:;|&&|\n|$)|(?:^|\s)#[^\n'"]*$""")
-_NUMBER = re.compile(r"\b\d+(?:\.\d+)?\b")
 _TEMPORARY_PATH = re.compile(r"/(?:tmp|var/folders)/\S+|\btmp\w{6,}")
 _CHANGES = re.compile(
     r"\b(?:sed -i|rm|mv|cp|p?kill|delete|restart|rerun|up|update|upgrade|install|apply|commit|push|docker run)\s"
@@ -60,9 +57,9 @@ READ_ONLY = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Move:
-    """One call and its result. `seq` and `at` are the result's."""
+    """One call and its result. `seq` and `at` are the result's. What is costly to derive is derived on first use."""
 
     seq: int
     at: datetime
@@ -74,13 +71,20 @@ class Move:
     unsuccessful: bool = False  # It ran, and ended with an exit code other than 0.
     said: str = ""
 
-    @cached_property
-    def output(self) -> str:
-        return _ENDING.sub("", self.result).strip()
+    def __post_init__(self) -> None:
+        self.output = _ENDING.sub("", self.result).strip()
+        self.excerpt = _clip(self.output)
+        self.failed = self.refused or self.unsuccessful
+        self.unfinished = not self.refused and bool(_UNFINISHED.search(self.result[-300:]))
+        self.reports_progress = self.tool == "report" and self.given.startswith("progress") and not self.refused
+        self.edits = self.tool in ("edit_file", "write_file") and not self.refused
+        self.changes = self.edits or (self.tool == "shell" and bool(_CHANGES.search(_clip(self.given))))
+        self.only_reads = self.tool in ("read_file", "report") or bool(READ_ONLY.fullmatch(_clip(self.given)))
 
-    @property
-    def failed(self) -> bool:
-        return self.refused or self.unsuccessful
+    @cached_property
+    def command(self) -> str:
+        """The call, without its comment and what it merely echoes."""
+        return _REMARK.sub("", self.given).strip(" ;") if self.tool == "shell" else self.given
 
     @cached_property
     def error(self) -> str | None:
@@ -90,46 +94,34 @@ class Move:
         """
         if not (self.failed and self.output):
             return None
-        own = set(WORD.findall(NOISE.sub("#", self.given)))
-        return WORD.sub(lambda word: "#" if word[0] in own else word[0], NOISE.sub("#", self.output))
+        own = set(_WORD.findall(_NOISE.sub("#", self.given)))
+        return _WORD.sub(lambda word: "#" if word[0] in own else word[0], _NOISE.sub("#", self.output))
 
     @cached_property
     def mark(self) -> tuple[str, ...]:
         """Equal for near-identical moves. Only a call that ends in an error may differ in flags and numbers."""
         if self.error is None:
-            return self.tool, self.given, NOISE.sub("#", self.result)
+            return self.tool, self.given, _NOISE.sub("#", self.result)
         return self.tool, " ".join(_FLAG_OR_NUMBER.sub("", self.given).split()), self.error
 
     @cached_property
     def waits(self) -> bool:
         """Whether it waits for something else to finish, so that an unchanged output is expected."""
-        if self.refused:
-            return False
-        if self.tool == "wait_command":
-            return True
-        if self.tool != "shell":
-            return False
+        if self.refused or self.tool != "shell":
+            return self.tool == "wait_command" and not self.refused
         is_slow = self.seconds >= _SLOW_SECONDS
         if _SLEEP.search(self.given) and (is_slow or not self.failed or _PROBE.search(self.given)):
             return True
         return (is_slow and bool(_WAIT.search(self.given))) or ((is_slow or not self.failed) and self.unfinished)
 
     @cached_property
-    def unfinished(self) -> bool:
-        return not self.refused and bool(_UNFINISHED.search(self.result[-300:]))
-
-    @cached_property
     def numbers(self) -> tuple[str, ...]:
         """The numbers in the call, which may name the item, port or shard that it is about."""
-        return tuple(re.findall(r"\d+", NOISE.sub("#", self.given)))
-
-    @cached_property
-    def excerpt(self) -> str:
-        return _clip(self.output)
+        return tuple(re.findall(r"\d+", _NOISE.sub("#", self.given)))
 
     @cached_property
     def stable_output(self) -> str:
-        return NOISE.sub("#", self.excerpt)
+        return _NOISE.sub("#", self.excerpt)
 
     @cached_property
     def call_words(self) -> tuple[str, ...]:
@@ -149,26 +141,9 @@ class Move:
         return [int(number) for number in re.findall(r"\d+", tallies)]
 
     @cached_property
-    def command(self) -> str:
-        """The call, without its comment and what it merely echoes."""
-        return _REMARK.sub("", self.given).strip(" ;") if self.tool == "shell" else self.given
-
-    @cached_property
     def call(self) -> tuple[str, ...]:
         """Equal for calls that differ only in remarks, numbers and ids."""
         return self.tool, *_words(_TEMPORARY_PATH.sub("0", _clip(self.command)).replace("/", " "))
-
-    @cached_property
-    def edits(self) -> bool:
-        return self.tool in ("edit_file", "write_file") and not self.refused
-
-    @cached_property
-    def changes(self) -> bool:
-        return self.edits or (self.tool == "shell" and bool(_CHANGES.search(_clip(self.given))))
-
-    @cached_property
-    def only_reads(self) -> bool:
-        return self.tool in ("read_file", "report") or bool(READ_ONLY.fullmatch(_clip(self.given)))
 
     @cached_property
     def error_lines(self) -> list[tuple[str, ...]]:
@@ -239,17 +214,11 @@ def outline(tool: str, given: str) -> tuple[str, ...]:
     return tool, *_FLAG_OR_NUMBER.sub("", given).split()
 
 
-def counts_down(moves: Sequence[Move]) -> bool:
-    """Whether some number in the answers to one step falls every time."""
-    columns = zip(*(map(float, _NUMBER.findall(move.stable_output)) for move in moves), strict=False)
-    return any(all(a > b for a, b in pairwise(column)) for column in columns)
-
-
 def _clip(text: str) -> str:
     return text if len(text) <= 2 * _END_CHARACTERS else f"{text[:_END_CHARACTERS]}\n{text[-_END_CHARACTERS:]}"
 
 
 def _words(text: str) -> tuple[str, ...]:
     """A word with a digit in it may be a counter or a made-up name, so all such words count as the same."""
-    words = WORD.findall(NOISE.sub("0", _TEMPORARY_PATH.sub("0", text)).lower())
+    words = _WORD.findall(_NOISE.sub("0", _TEMPORARY_PATH.sub("0", text)).lower())
     return tuple("#" if any(map(str.isdigit, word)) else word for word in words)

@@ -1,12 +1,13 @@
 """Signs that a Worker is not advancing, which code finds without a model."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from store.tasks.patrols import Counters
-from watchdog.moves import Move, brief, counts_down
-from watchdog.repetition import futile_run, idle_run
+from watchdog.moves import READ_ONLY, Move, brief
 
 _LONGEST_PERIOD = 4
 _FAILING_MOVES = 4
@@ -22,6 +23,21 @@ _ALIKE_WINDOW = 36
 _ALIKE_PERIOD = 8
 _ALIKE_MOVES = 6
 _ALIKE_SECONDS = 55  # Slow rounds count sooner, since one more would delay the nudge by a whole patrol.
+_ROUNDS = 3
+_FAILING_WINDOWS = (4, 6, 9, 12, 18, 24, 36)
+_FEWEST_QUICK_MOVES = 6
+_SLOW_SECONDS = 60
+_FEWEST_NUMBERED_MOVES = 12  # A few items in a row may well fail alike.
+_IDLE_MOVES = 20
+_TURNS_OF_NOISE = 3
+_STRAY_WORDS = 4  # An id may be all letters.
+_FRESH_VALUE = re.compile(
+    r"\b(?:date|uuidgen|mktemp|openssl rand)\b|\$(?:RANDOM|SECONDS|\$)|/dev/u?random|/random/uuid"
+)
+_NUMBER = re.compile(r"\b\d+(?:\.\d+)?\b")
+_WRITES = re.compile(r">>?\s*(?!&|/dev/|/tmp/|~/)[^\s>]")
+# These act on something new each time, though the call stays the same.
+_ADVANCES = re.compile(r"\bgit (?:bisect|rebase|cherry-pick|am|stash|checkout)\b")
 
 
 @dataclass(frozen=True)
@@ -42,12 +58,11 @@ def in_moves(moves: Sequence[Move]) -> Signal | None:
 
 def in_counters(counters: Counters, should_write: bool, spent: float) -> Signal | None:
     """`spent` is the share of the task's budget."""
-    if should_write and counters.unchanged_steps >= _UNCHANGED_STEPS:
-        return Signal(f"No file has changed in {counters.unchanged_steps} steps.")
-    if should_write and spent >= 0.5 and counters.unchanged_steps >= _UNCHANGED_STEPS // 2:
-        return Signal(
-            f"{spent:.0%} of the budget is spent, and no file has changed in {counters.unchanged_steps} steps."
-        )
+    steps = counters.unchanged_steps if should_write else 0
+    if steps >= _UNCHANGED_STEPS:
+        return Signal(f"No file has changed in {steps} steps.")
+    if spent >= 0.5 and steps >= _UNCHANGED_STEPS // 2:
+        return Signal(f"{spent:.0%} of the budget is spent, and no file has changed in {steps} steps.")
     return None
 
 
@@ -94,7 +109,8 @@ def _nothing_new(moves: Sequence[Move]) -> Iterator[Signal]:
 
 
 def _repetitions(moves: Sequence[Move]) -> Iterator[Signal]:
-    if run := futile_run(moves) or idle_run(moves):
+    """The same few calls to no effect, whatever times, ids or counters vary in them."""
+    if run := _futile_run(moves) or _idle_run(moves):
         steps = {move.call: move for move in run}.values()
         failure = next((move for move in reversed(run) if move.error_lines), None)
         outcome = f"failure: {brief(failure.excerpt, 160)}" if failure else "result."
@@ -127,7 +143,7 @@ def _is_futile(steps: Sequence[Sequence[Move]], failing: bool) -> bool:
     # A bare sleep takes its meaning from the check that goes with it.
     checks = [move for move in latest if move.excerpt] or latest
     waits = any(move.waits for move in latest) and not any(move.changes and not move.waits for move in latest)
-    if (waits and all(move.may_be_temporary for move in checks)) or any(map(counts_down, steps)):
+    if (waits and all(move.may_be_temporary for move in checks)) or any(map(_counts_down, steps)):
         return False
     varied = [step[-1] for step in steps if len({move.call_words for move in step}) > 1]
     if any(move.edits for move in varied):
@@ -139,3 +155,83 @@ def _is_futile(steps: Sequence[Sequence[Move]], failing: bool) -> bool:
     pace = (steps[-1][-1].at - steps[-1][-2].at).total_seconds()
     many = rounds >= 3 and rounds * len(steps) >= _ALIKE_MOVES
     return rounds >= fewest and (many or (rounds - 1) * pace > _ALIKE_SECONDS)
+
+
+def _futile_run(moves: Sequence[Move]) -> Sequence[Move]:
+    """The latest moves, if each has been made three times or more, one of them fails, and none shows anything new."""
+    moves = [move for move in moves if not move.reports_progress]
+    for size in _FAILING_WINDOWS:
+        run = moves[-size:]
+        is_slow = bool(run) and (run[-1].at - run[0].at).total_seconds() >= _SLOW_SECONDS
+        if (len(run) >= _FEWEST_QUICK_MOVES or is_slow) and _keeps_failing(run):
+            return run
+    return ()
+
+
+def _idle_run(moves: Sequence[Move]) -> Sequence[Move]:
+    """The latest moves, if they only read the same things, and nothing differs but times and random values."""
+    run = moves[-_IDLE_MOVES:]
+    steps = _steps(run) if len(run) == _IDLE_MOVES else []
+    return run if steps and all(map(_idles, steps)) else ()
+
+
+def _steps(run: Sequence[Move]) -> list[list[Move]]:
+    """The rounds of each call, in whatever order they came. Empty if a call is rare, or waits for something."""
+    steps = defaultdict(list)
+    for move in run:
+        steps[move.call].append(move)
+    is_waiting = any(move.unfinished or (move.waits and (move.may_be_temporary or not move.failed)) for move in run)
+    return [] if is_waiting or any(len(rounds) < _ROUNDS for rounds in steps.values()) else list(steps.values())
+
+
+def _keeps_failing(run: Sequence[Move]) -> bool:
+    steps = _steps(run)
+    if not any(rounds[0].error_lines for rounds in steps):
+        return False
+    acts = any(rounds[0].changes or _ADVANCES.search(rounds[0].command) for rounds in steps)
+    for rounds in steps:
+        if not _shows_nothing_new(rounds, 0 if acts else _STRAY_WORDS):
+            return False
+        # Where a call's numbers change, each round may be a new edit or a new item.
+        if len({move.command for move in rounds}) > 1:
+            works = rounds[0].changes or _WRITES.search(rounds[0].command) or not rounds[0].error_lines
+            if len(run) < _FEWEST_NUMBERED_MOVES or (works and not rounds[0].refused):
+                return False
+    return True
+
+
+def _shows_nothing_new(rounds: Sequence[Move], stray_words: int) -> bool:
+    if len({(bool(move.error_lines), move.failed, len(move.counts)) for move in rounds}) > 1:
+        return False
+    if any(map(_has_a_trend, zip(*(move.counts for move in rounds), strict=True))):
+        return False
+    if _FRESH_VALUE.search(rounds[0].command):
+        stray_words = _STRAY_WORDS
+    elif _counts_down(rounds):
+        return False
+    answers = [set(move.output_words) - {"#"} for move in rounds]
+    return all(len(answer - set.intersection(*answers)) <= stray_words for answer in answers)
+
+
+def _counts_down(moves: Sequence[Move]) -> bool:
+    """Whether some number in the answers to one step falls every time."""
+    columns = zip(*(map(float, _NUMBER.findall(move.stable_output)) for move in moves), strict=False)
+    return any(all(a > b for a, b in pairwise(column)) for column in columns)
+
+
+def _has_a_trend(counts: Sequence[int]) -> bool:
+    """A count that keeps turning up and down is noise. One that starts anew for the next stage turns twice."""
+    rises = [after > before for before, after in pairwise(counts) if after != before]
+    turns = sum(a != b for a, b in pairwise(rises))
+    return bool(rises) and (turns < _TURNS_OF_NOISE or turns * 3 < len(rises))
+
+
+def _idles(rounds: Sequence[Move]) -> bool:
+    command = rounds[0].command
+    parts = [part.strip() for part in re.split(r"[;\n]|&&", command) if part.strip()]
+    only_reads = rounds[0].only_reads or all(_FRESH_VALUE.match(part) or READ_ONLY.fullmatch(part) for part in parts)
+    if not only_reads or any(move.command != command for move in rounds):
+        return False
+    answers = [move.excerpt.splitlines() for move in rounds]
+    most = len(_FRESH_VALUE.findall(rounds[0].given))
+    return all(len(a) == len(b) and sum(map(str.__ne__, a, b)) <= most for a, b in pairwise(answers))

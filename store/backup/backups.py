@@ -21,7 +21,7 @@ from store.backup.file_format import Heading, Manifest, Writer, writing
 from store.backup.repositories import Packed, Tell
 from store.connections import Connection
 from store.database import Database, StoreDown, Tx
-from store.knowledge import fact_vectors
+from store.knowledge import fact_index
 
 # The condition that the table `c` of pg_class holds workspaces' rows. A new table is therefore included by itself.
 _PER_WORKSPACE = """relnamespace = cast(current_schema() as regnamespace) and not relispartition
@@ -110,7 +110,7 @@ def _require_readable(connection: Connection) -> None:
 
 def _write_rows(connection: Connection, names: list[str], writer: Writer, tell: Tell) -> int:
     # Vectors are made again after a restore, so a backup fits a server with or without pgvector.
-    tables, rows = [found for found in enclosed_tables(connection) if found.table != fact_vectors.TABLE], 0
+    tables, rows = [found for found in enclosed_tables(connection) if found.table != fact_index.VECTORS_TABLE], 0
     template = "copy (select {columns} from {table} where workspace = spola_workspace()) to stdout"
     with connection.cursor() as cursor:
         for workspace in names:

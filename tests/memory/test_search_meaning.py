@@ -10,7 +10,7 @@ from memory.search import NOT_EMBEDDED, Search
 from store import spend, workspaces
 from store.backup import backups
 from store.database import Database
-from store.knowledge import fact_vectors, facts
+from store.knowledge import fact_index, facts
 from store.knowledge.facts import Statement
 from store.migrate import migrate
 from tests.doubles.embeddings import EmbeddingsDouble
@@ -108,7 +108,7 @@ def test_an_audience_is_not_starved_by_nearer_facts_of_others(database, search_w
 
 def test_vectors_that_the_last_release_stored_are_replaced_and_no_fact_is_lost(database, search_with):
     remember(database, DEPLOYS, INVOICES)
-    assert fact_vectors.enable(database)
+    assert fact_index.enable_vectors(database)
     with database.tx("acme") as tx:  # The table and the index as that release made them.
         tx.run("alter table fact_vectors add column signs varbit not null")
         tx.run(
@@ -180,13 +180,13 @@ def test_without_pgvector_it_migrates_says_so_and_trades_backups(postgres, datab
             workspaces.ensure(tx)
         restore(plain, tmp_path / "with", tmp_path, "operator")
         search = search_with(on=plain)
-        assert ask(search, plain, "frozen") == ([DEPLOYS], f"Searched by words alone: {fact_vectors.MISSING}.")
+        assert ask(search, plain, "frozen") == ([DEPLOYS], f"Searched by words alone: {fact_index.NO_PGVECTOR}.")
         with pytest.raises(SpolaError, match="lacks pgvector"):
             search.catch_up("acme")
         backups.take(plain, tmp_path / "without")
         as_superuser = Database(postgres.admin_url.replace("/postgres?", "/plain?"), Redactor())
-        fact_vectors.install(as_superuser)
-        assert fact_vectors.enable(plain)
+        fact_index.install_pgvector(as_superuser)
+        assert fact_index.enable_vectors(plain)
         as_superuser.close()
         plain.close()
         admin.execute("drop database plain with (force)")

@@ -19,7 +19,7 @@ from store.intake import triggers
 from store.tasks import patrols
 from tests.formats import stored
 from tests.world import until
-from watchdog import checks
+from watchdog import patrol
 from work.erasure import erasure
 from work.restore import restore
 
@@ -133,5 +133,5 @@ def test_a_failing_source_is_shown_to_its_workspace_and_named_by_its_kind(databa
         with database.tx(workspace) as tx:
             assert health.status(tx)["warnings"] == shown
     with database.unscoped() as tx:
-        assert "source The calendar connector" in {problem.key for problem in checks.of_system(tx)}
+        assert "source The calendar connector" in {problem.key for problem in patrol.system_problems(tx)}
     heartbeat._connection.close()

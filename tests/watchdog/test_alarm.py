@@ -3,8 +3,7 @@ import pytest
 from config.settings import Watchdog
 from tests.doubles.server import Response, once
 from tests.watchdog.pager import Pager
-from watchdog.alarm import Alarm
-from watchdog.checks import Problem
+from watchdog.alarm import Alarm, Problem
 
 BREACH = Problem("perimeter", "It is open.", 0)
 

@@ -6,7 +6,7 @@ import pytest
 
 from config.settings import Settings
 from store.tasks.patrols import Verdict
-from watchdog import remedies
+from watchdog import escalation
 from watchdog.patrol import patrol
 from work.tasks import lifecycle
 
@@ -19,7 +19,7 @@ def look(worker):
 
 def rule(worker, action, judged):
     with worker.database.tx("acme") as tx:
-        remedies.from_model(tx, worker.id, SETTINGS, Verdict("model", action, "It circles.", judged))
+        escalation.from_model(tx, worker.id, SETTINGS, Verdict("model", action, "It circles.", judged))
 
 
 def instruct(worker, text="Use the other makefile."):

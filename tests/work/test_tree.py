@@ -15,7 +15,7 @@ from store.intake import triggers
 from store.tasks import inbox, sessions, workers
 from store.tasks.sessions import LeaseLost
 from tests.world import until
-from watchdog import checks
+from watchdog import patrol
 from work import people
 from work.erasure import erasure
 from work.tasks import lifecycle, tree
@@ -108,10 +108,10 @@ def test_a_report_that_nothing_else_would_bring_is_due_and_the_watchdog_sees_it_
     lifecycle.report(tx, root.id, "waiting", "Waiting.")
     lifecycle.report(tx, done.id, "done", "One.")
     tx.run("update inbox set due_at = now() - interval '1 hour'")
-    assert (tree.has_reports_due(tx, root.id), list(checks.of_workspace(tx))) == (False, [])
+    assert (tree.has_reports_due(tx, root.id), list(patrol.workspace_problems(tx))) == (False, [])
     lifecycle.stop(tx, slow.id, "No need.", by_parent=True)
     assert tree.has_reports_due(tx, root.id)
-    assert [problem.key for problem in checks.of_workspace(tx)] == ["waits"]
+    assert [problem.key for problem in patrol.workspace_problems(tx)] == ["waits"]
 
 
 def test_stop_suspend_and_resume_act_on_a_subtree(root, tx):

@@ -10,8 +10,7 @@ from spola.daemon.wiring import Wiring
 from store.coordination.heartbeats import ProcessWarning
 from store.database import StoreDown
 from store.migrate import make_tables
-from watchdog.alarm import Alarm
-from watchdog.checks import Problem
+from watchdog.alarm import Alarm, Problem
 from watchdog.judge import Judge
 from watchdog.patrol import Findings, patrol
 

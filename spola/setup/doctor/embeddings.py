@@ -11,7 +11,7 @@ from memory.search import Search
 from ports.setup import Check, Finding, ok, skipped, warning
 from spola.setup.doctor.paying import payer_for
 from store.database import Database, StoreDown
-from store.knowledge import fact_vectors
+from store.knowledge import fact_index
 
 _REMEDY = 'Check the embeddings keys of [memory], or set memory.embeddings = "none" to search by words alone.'
 
@@ -30,8 +30,8 @@ def _tried(
         yield skipped("embeddings", 'memory.embeddings is "none", so facts are found by their words alone')
         return
     with contextlib.suppress(StoreDown), database.unscoped() as tx:  # The store's own check tells of that.
-        if not (fact_vectors.is_installed(tx) or fact_vectors.can_install(tx)):
-            yield warning("embeddings", "facts are found by their words alone", f"{fact_vectors.MISSING}.")
+        if not (fact_index.has_pgvector(tx) or fact_index.can_install_pgvector(tx)):
+            yield warning("embeddings", "facts are found by their words alone", f"{fact_index.NO_PGVECTOR}.")
     if absent := [each.name for each in embedders if isinstance(each, Local) and each.needs_download]:
         untried = skipped("embeddings", f"not tried: the first fact downloads {' and '.join(absent)}")
         yield warning("embeddings", why, _REMEDY) if (why := search.last_failure.read()) else untried
