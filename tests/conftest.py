@@ -33,9 +33,19 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The files with long tests start first, so that no core is left waiting for one at the end."""
-    long = {item.path for item in items if item.get_closest_marker("long")}
-    items.sort(key=lambda item: item.path not in long)
+    """The slowest files start first, so that no core is left waiting for one at the end."""
+    seconds = Counter()
+    for item in items:
+        seconds[item.path] += _estimated_seconds(item)
+    items.sort(key=lambda item: -seconds[item.path])
+
+
+def _estimated_seconds(item):
+    if item.get_closest_marker("long"):
+        return 60
+    if item.get_closest_marker("processes") or "embedded_world" in item.fixturenames:
+        return 6
+    return 2 if "world" in item.fixturenames else 0.2
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -92,14 +102,19 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def _admin(postgres):
+    with psycopg.connect(postgres.admin_url, autocommit=True) as connection:
+        yield connection
+
+
 @pytest.fixture
-def database_url(postgres):
+def database_url(postgres, _admin):
     """For a role that cannot bypass row-level security."""
     name = f"test_{secrets.token_hex(6)}"
-    with psycopg.connect(postgres.admin_url, autocommit=True) as admin:
-        admin.execute(f"create database {name} template spola owner spola strategy file_copy")
-        yield postgres.database_url.replace("/spola?", f"/{name}?")
-        admin.execute(f"drop database {name} with (force)")
+    _admin.execute(f"create database {name} template spola owner spola strategy file_copy")
+    yield postgres.database_url.replace("/spola?", f"/{name}?")
+    _admin.execute(f"drop database {name} with (force)")
 
 
 @pytest.fixture

@@ -44,6 +44,7 @@ def go(page, key):
         page.keyboard.type(f"g{key}")
 
 
+@pytest.mark.long
 def test_sign_in_ask_watch_steer_approve_schedule_and_switch_skins(world, page):
     world.settings["workspaces"] = {"acme": {"spaces": {str(world.source): {}}}}
     beginning, ending = Gate(), Gate()

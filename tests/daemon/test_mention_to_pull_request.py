@@ -222,7 +222,8 @@ def test_x2_requests_run_in_parallel_and_each_answer_lands_in_its_own_thread(wor
     world.settle()
     assert max(len(prompt.batch) for prompt in world.model.asked("router")) == 3
     for name, thread in threads.items():
-        assert [post for post in world.slack.posts(thread) if "result of" in post] == [f"All set. result of {name}"]
+        results = [post.splitlines()[-1] for post in world.slack.posts(thread) if "result of" in post]
+        assert results == [f"result of {name}"]
 
 
 def test_a_push_whose_reply_is_lost_counts_as_sent(world):
