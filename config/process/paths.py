@@ -1,6 +1,8 @@
-"""Where Spola keeps things, and how it writes them there."""
+"""Where Spola keeps things, and how it safely replaces or removes them."""
 
 import os
+import secrets
+import shutil
 import stat
 import tempfile
 from contextlib import suppress
@@ -57,3 +59,19 @@ def write_whole(file: Path, content: str, mode: int) -> None:
             partial.replace(file)
     except OSError as error:
         raise SpolaError(f"cannot write {file}: {error.strerror}") from None
+
+
+def move_to_trash(folder: Path) -> Path:
+    return folder.rename(folder.with_name(f"trash-{secrets.token_hex(6)}"))
+
+
+def remove_folder(folder: Path) -> None:
+    """Frees its name at once. It also removes what a sandbox left read-only, as Go does, and follows no link there."""
+    with suppress(FileNotFoundError):
+        folder = move_to_trash(folder)
+    for parent, names, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not child.is_symlink():
+                    child.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)

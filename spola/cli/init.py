@@ -75,7 +75,7 @@ def init(
     with progress("Starting"):
         from config.process import paths
         from spola.setup.init import wizard
-        from spola.setup.init.draft import Draft
+        from spola.setup.init.interview import Draft
 
     home = paths.data_folder()
     file = Path(config or os.environ.get("SPOLA_CONFIG") or home / "spola.toml").expanduser().resolve()

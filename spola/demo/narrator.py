@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from config.errors import SpolaError
 from kernel.models.base import as_object
@@ -20,7 +20,6 @@ from store.database import Database, Tx
 from store.intake import triggers
 from store.reports import workload
 from store.tasks import entries, workers
-from store.tasks.entries import Call
 from store.tasks.workers import Worker
 
 _SCRIPTED_SECONDS, _REAL_SECONDS = 200, 1200
@@ -67,21 +66,19 @@ class Narrator:
         tell(premise)
         output.say()
 
-    def wait(self, until: Callable[[Tx], object] = lambda _: False) -> None:
+    def wait(self, until: Callable[[], object] = lambda: False) -> None:
         """Returns once Spola and CI are at rest, or sooner if `until` says so."""
         while True:
             problems = self._daemon.ensure()
             with self.tx() as tx:
-                reached, at_rest, delays = until(tx), workload.at_rest(tx), workload.most_delays(tx)
+                reached, at_rest, delays = until(), workload.at_rest(tx), workload.most_delays(tx)
             built = self.stage.actions.work()
             self._catch_up()
             if reached or (at_rest and not built):
                 return
             self.require(delays < _MOST_DELAYS, "the model keeps failing, or the spend cap is reached")
-            self.require(
-                time.monotonic() < self._began + self._allowed,
-                "; ".join([f"the demo's {self._allowed} s are over", *problems]),
-            )
+            late = "; ".join([f"the demo's {self._allowed} s are over", *problems])
+            self.require(time.monotonic() < self._began + self._allowed, late)
             time.sleep(0.1)
 
     def triggers_of(self, messages: Sequence[Message]) -> list[Trigger]:
@@ -110,15 +107,13 @@ class Narrator:
             tell(found, "green" if holds else "red", "  ✓ " if holds else "  ✗ ")
         self.require(all(holds for holds, _ in findings), "see the lines marked ✗")
 
-    def only_pull(self, since: int) -> Pull:
-        """The one pull request that was opened after the first `since`."""
+    def show_fix(self, since: int) -> Pull:
+        """Prints the change of the one pull request that was opened after the first `since`."""
         opened = self.stage.github.pulls[since:]
         self.require(len(opened) == 1, f"{len(opened)} pull requests were opened, where one was due")
-        return opened[0]
-
-    def show_fix(self, pull: Pull) -> None:
         output.say()
-        output.say_diff(self.stage.repository.diff(pull.branch))
+        output.say_diff(self.stage.repository.diff(opened[0].branch))
+        return opened[0]
 
     def tests_of(self, pull: Pull) -> tuple[bool, str]:
         passed, report = self.stage.repository.run(pull.branch, TESTS)
@@ -134,13 +129,8 @@ class Narrator:
                     self.stage.transcript.add("", self.name_of(worker), starts, "dim", worker.created_at)
                 for line in entries.after(tx, worker.id, self._read_up_to[worker.id]):
                     self._read_up_to[worker.id] = line.seq
-                    for step in filter(None, map(_step, line.body.calls if line.body.kind == "reply" else ())):
-                        self.stage.transcript.add("", self.name_of(worker), step, "dim", line.at)
+                    for call in line.body.calls if line.body.kind == "reply" else ():
+                        with suppress(KeyError):
+                            step = one_line(_STEPS[call.name].format_map(as_object(call.arguments)), 76)
+                            self.stage.transcript.add("", self.name_of(worker), step, "dim", line.at)
         self.stage.transcript.flush()
-
-
-def _step(call: Call) -> str:
-    try:
-        return one_line(_STEPS[call.name].format_map(as_object(call.arguments)), 76)
-    except KeyError:
-        return ""

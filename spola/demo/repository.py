@@ -1,5 +1,6 @@
 """The shop's git repository: the bare one that Spola clones, and the checkout where the people of the stories commit."""
 
+import re
 import tempfile
 import threading
 from contextlib import closing
@@ -33,9 +34,7 @@ class Repository:
 
     def diff(self, branch: str) -> str:
         diff = git(self.bare, "diff", "--no-color", "--no-ext-diff", "--unified=1", f"{MAIN}...{branch}")
-        return "\n".join(
-            line for line in diff.splitlines() if not line.startswith(("diff --git", "index ", "new file"))
-        )
+        return re.sub(r"(?m)^(diff --git|index |new file).*\n?", "", diff)
 
     def push(self, branch: str, author: str, message: str, files: dict[str, str]) -> str:
         """Returns the new commit."""

@@ -6,17 +6,16 @@ import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 import httpx
 
 from config.load import Config, load
 from config.process import programs
 from spola.demo.fakes import scripted_model
-from spola.demo.fakes.actions import ActionsStandIn
-from spola.demo.fakes.github import GitHubStandIn
+from spola.demo.fakes.github import ActionsStandIn, GitHubStandIn
 from spola.demo.fakes.loopback import serve
 from spola.demo.fakes.slack import SlackStandIn, channel_id
 from spola.demo.repository import NAME, WORKSPACE, Repository
@@ -24,8 +23,7 @@ from spola.demo.transcript import Transcript
 from workers.sandbox.host import Host
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     config: Config
     scripted: bool
     sandbox_problem: str | None
@@ -49,31 +47,28 @@ def set_stage(scripted: bool) -> Iterator[Stage]:
         scripted = scripted or bool(problem) or not (plain.router_model and plain.worker_model)
         environment = "unconfined" if problem else "bubblewrap"
         file.write_text(f'workers.environment = "{environment}"')
-        repository, transcript, port = Repository(folder, Host(load(file, home), bwrap)), Transcript(), _free_port()
+        repository, transcript = Repository(folder, Host(load(file, home), bwrap)), Transcript()
 
         _keep_loopback_from_proxies()
-        hooks = stack.enter_context(
-            httpx.Client(base_url=f"http://127.0.0.1:{port}/hooks/{WORKSPACE}/", timeout=30, trust_env=False)
-        )
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        hooks = httpx.Client(base_url=f"http://127.0.0.1:{port}/hooks/{WORKSPACE}/", timeout=30, trust_env=False)
+        stack.enter_context(hooks)
         slack, github = SlackStandIn(hooks, transcript), GitHubStandIn(hooks, transcript, repository)
         actions = ActionsStandIn(github, transcript, repository)
-        github.url = stack.enter_context(serve(github.answer))
+        github.url = stack.enter_context(serve(github.routes, f"/repos/{NAME}"))
+        slack_url = stack.enter_context(serve({r"\w+ /api/(.+)": slack.answer}))
         settings = Template((Path(__file__).parent / "settings.toml").read_text()).substitute(
             port=port, environment=environment, workspace=WORKSPACE, repo=NAME, token=secrets.token_hex(16),
-            slack=stack.enter_context(serve(slack.answer)), signing_secret=slack.signing_secret,
+            slack=slack_url, signing_secret=slack.signing_secret,
             home_channel=channel_id("builds"), github=github.url, webhook_secret=github.webhook_secret,
         )  # fmt: skip
         if scripted:
-            url = stack.enter_context(serve(scripted_model.answer))
+            url = stack.enter_context(serve({"POST /v1/chat/completions": scripted_model.complete}))
             settings += f'[models.default]\napi = "openai-chat"\nname = "scripted"\nbase_url = "{url}/v1"\n'
         model = "The model is SCRIPTED, a test double that plays fixed moves. " if scripted else ""
         file.write_text(f'{settings}[console]\nbanner = "This is the demo. {model}Slack and GitHub are stand-ins."\n')
         yield Stage(load(file, home), scripted, problem, transcript, repository, slack, github, actions)
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def _keep_loopback_from_proxies() -> None:

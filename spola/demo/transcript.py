@@ -2,22 +2,12 @@
 
 import shutil
 import textwrap
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from queue import SimpleQueue
 
 from spola.cli import output
 
 SPOLA = "spola"
-
-
-@dataclass(frozen=True)
-class _Line:
-    at: datetime
-    place: str
-    who: str
-    text: str
-    style: str
 
 
 def tell(text: str, style: str = "", lead: str = "") -> None:
@@ -29,20 +19,17 @@ def tell(text: str, style: str = "", lead: str = "") -> None:
             lead = " " * len(lead)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 class Transcript:
     """Any thread may add a line. Only the story's own prints."""
 
     def __init__(self) -> None:
-        self._waiting: SimpleQueue[_Line] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[datetime, str, str, str]] = SimpleQueue()
 
     def add(self, place: str, who: str, text: str, style: str = "", at: datetime | None = None) -> None:
-        self._waiting.put(_Line(at or datetime.now(UTC), place, who, text, style or ("bold" if who == SPOLA else "")))
+        style = style or ("bold" if who == SPOLA else "")
+        self._waiting.put((at or datetime.now(UTC), text, style, f"  {place:<10} {who:<9} "))
 
     def flush(self) -> None:
         lines = [self._waiting.get() for _ in range(self._waiting.qsize())]
-        for line in sorted(lines, key=lambda line: line.at):
-            tell(line.text, line.style, f"  {line.place:<10} {line.who:<9} ")
+        for _, text, style, lead in sorted(lines, key=lambda line: line[0]):
+            tell(text, style, lead)

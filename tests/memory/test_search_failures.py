@@ -6,7 +6,7 @@ from config.errors import SpolaError
 from config.load import load
 from memory.embeddings.embedders import Local, Unavailable
 from memory.search import Search
-from spola.setup.doctor import embeddings
+from spola.setup.doctor.models import embeddings_check
 from store import spend
 from tests.doubles.server import Double, Response
 from tests.kernel.asking import spent
@@ -51,7 +51,7 @@ def test_d12_a_model_that_cannot_be_had_shows_in_status_and_doctor(world, databa
     with pytest.raises(SpolaError):
         embed_all(Search(config, database))
     (warning,) = world.json("status")["warnings"]
-    finding = found(embeddings.check(config, database, 20))["embeddings"]
+    finding = found(embeddings_check(config, database, 20))["embeddings"]
     assert finding.state == "warning"
     for said in (warning, finding.detail):
         assert "by their words alone" in said and "acme/none cannot be loaded" in said

@@ -18,7 +18,7 @@ from config.process.paths import cache_folder
 from config.secrets.redact import Redactor
 from integrations import clock
 from ports.setup import Check, ok
-from spola.setup.doctor import examination, machine, sandbox, stores
+from spola.setup.doctor import examination, machine, stores
 from spola.setup.doctor.findings import run_all
 from store import migrate, workspaces
 from store.coordination import heartbeats
@@ -231,7 +231,9 @@ def test_a_spaces_own_environment_is_tried_too_and_no_sandbox_is_a_warning(tmp_p
     (tmp_path / "spola.toml").write_text(
         f'workers.environment = "unconfined"\n[workspaces.acme.spaces."{tmp_path}"]\nmounts = ["{tmp_path}/absent"]'
     )
-    default, space = run_all(sandbox.checks(load(home=tmp_path, environ={"PATH": os.environ["PATH"]}), ["acme"]), 60)
+    default, space = run_all(
+        machine.sandbox_checks(load(home=tmp_path, environ={"PATH": os.environ["PATH"]}), ["acme"]), 60
+    )
     assert (default.state, space.state, space.subject) == ("warning", "failed", f"unconfined for {tmp_path}")
 
 
@@ -246,8 +248,8 @@ def test_a_spaces_own_environment_is_tried_too_and_no_sandbox_is_a_warning(tmp_p
     ],
 )
 def test_restricted_user_namespaces_get_the_remedy_of_their_cause(tmp_path, file, content, remedy):
-    assert remedy not in sandbox.namespace_remedy(tmp_path, {})
+    assert remedy not in machine.namespace_remedy(tmp_path, {})
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_text(f"{content}\n")
-    assert remedy in sandbox.namespace_remedy(tmp_path, {})
-    assert '"ssh"' in sandbox.namespace_remedy(tmp_path, {"KUBERNETES_SERVICE_HOST": "127.0.0.1"})
+    assert remedy in machine.namespace_remedy(tmp_path, {})
+    assert '"ssh"' in machine.namespace_remedy(tmp_path, {"KUBERNETES_SERVICE_HOST": "127.0.0.1"})

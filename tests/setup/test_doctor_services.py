@@ -16,7 +16,7 @@ from integrations.github.setup import doctor as github_checks
 from integrations.mail import doctor as mail
 from integrations.mail.settings import Mail
 from integrations.slack import setup as slack_checks
-from spola.setup.doctor import embeddings, models
+from spola.setup.doctor import models
 from spola.setup.doctor.findings import run_all
 from store.database import Database
 from tests.doubles.embeddings import EmbeddingsDouble
@@ -188,7 +188,7 @@ def test_a_calendar_is_fetched_and_read(slack):
 
 def test_embeddings_are_tried_and_never_downloaded(tmp_path, database, monkeypatch):
     def tried(**memory):
-        return found(embeddings.check(configured(tmp_path, memory=memory), database, 60))["embeddings"]
+        return found(models.embeddings_check(configured(tmp_path, memory=memory), database, 60))["embeddings"]
 
     endpoint = EmbeddingsDouble()
     monkeypatch.setenv("SPOLA_CACHE", str(tmp_path / "cache"))
@@ -204,6 +204,6 @@ def test_embeddings_are_tried_and_never_downloaded(tmp_path, database, monkeypat
 
 def test_a_server_without_pgvector_is_a_warning(tmp_path, postgres):
     database = Database(postgres.database_url.replace("/spola?", "/postgres?"), Redactor())
-    check = embeddings.check(configured(tmp_path, memory={"embeddings_model": "nobody/nothing"}), database, 60)
+    check = models.embeddings_check(configured(tmp_path, memory={"embeddings_model": "nobody/nothing"}), database, 60)
     assert "create extension vector" in found(check)["embeddings"].remedy
     database.close()

@@ -18,7 +18,7 @@ from config.secrets import secrets_file
 from integrations.github.setup.access import PERMISSIONS
 from integrations.github.setup.app_creation import site_of
 from integrations.slack.manifest import manifest
-from spola.setup.init import wizard, writing
+from spola.setup.init import wizard
 from tests.doubles import github as github_double
 from tests.doubles import slack as slack_double
 from tests.doubles.model import error
@@ -200,7 +200,6 @@ def test_a_vendors_key_alone_is_enough_and_both_default_models_are_tried(newcome
     assert git(file.parent, "status", "--porcelain").split() == ["M", ".gitignore", "??", "team.toml"]
 
 
-STEPS = wizard.STEPS.values()
 ANSWERS = {
     "--model-api": "openai-chat", "--model-url": "http://127.0.0.1:1/v1", "--model": "scripted", "--workspace": "acme",
     "--mode": "shadow", "--slack": "yes", "--slack-url": "http://127.0.0.1:1/", "--github": "token",
@@ -209,7 +208,7 @@ ANSWERS = {
 
 
 def test_every_example_in_the_comments_is_a_real_setting(tmp_path):
-    (tmp_path / "spola.toml").write_text(re.sub(r"(?m)^# (\w+ = |\[)", r"\1", writing.render(ANSWERS, STEPS)))
+    (tmp_path / "spola.toml").write_text(re.sub(r"(?m)^# (\w+ = |\[)", r"\1", wizard.render(ANSWERS)))
     acme = load(home=tmp_path, environ=SECRETS).settings.workspaces["acme"]
     assert acme.rules and acme.slack.home_channel and acme.space("acme/shop").setup
 
@@ -223,7 +222,7 @@ def test_every_example_in_the_comments_is_a_real_setting(tmp_path):
 @example(rule='$${A} ${B} "\\ \x7f')
 def test_any_rule_is_read_back_as_it_was_typed(tmp_path_factory, rule):
     home, rule = tmp_path_factory.mktemp("home"), f"a{rule}z"
-    writing.write(home / "spola.toml", home, ANSWERS | {"--rule": rule}, STEPS)
+    wizard.write(home / "spola.toml", home, ANSWERS | {"--rule": rule})
     assert load(home=home, environ={}).settings.workspaces["acme"].rules == (rule,)
 
 

@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+from config.process.paths import remove_folder
 from ports import vendors
 from ports.events import Trigger
 from store.access import members
@@ -18,7 +19,7 @@ from store.intake import schedules, triggers
 from store.knowledge import facts, initiatives
 from store.knowledge.facts import Fact
 from store.tasks import workers
-from work.erasure import copies, repositories
+from work.erasure import copies
 from work.erasure.words import Words, words_of
 from work.tasks import lifecycle
 
@@ -121,7 +122,7 @@ def erase_person(tx: Tx, person: str, home: Path | None = None) -> str:
     copies.remove(tx, messages, words, ids + theirs.workers, home, cuts=True)
     if home:
         for worker_id in theirs.workers:
-            repositories.remove_folder(workers.folder_of(home, tx.workspace, worker_id))
+            remove_folder(workers.folder_of(home, tx.workspace, worker_id))
     return alias
 
 

@@ -3,13 +3,13 @@
 The host runs no git in a clone. It rewrites the checkpoint instead, and the clone is made anew from that.
 """
 
-import contextlib
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 import structlog
 
+from config.process.paths import remove_folder
 from ports.mandate import is_local
 from store import spaces
 from store.backup.repositories import folder_in, shared_clone
@@ -54,15 +54,6 @@ def _discard_clone(tx: Tx, home: Path, worker_id: str) -> None:
         sessions.set_state(tx, worker_id, "ready")
     rows.disown_clone(tx, worker_id)
     remove_folder(workers.folder_of(home, tx.workspace, worker_id))
-
-
-def remove_folder(folder: Path) -> None:
-    """Also removes what a sandbox left read-only. It renames the folder first, so that the name is free at once."""
-    with (
-        contextlib.suppress(FileNotFoundError),
-        tempfile.TemporaryDirectory(dir=folder.parent, prefix="trash-", ignore_cleanup_errors=True) as trash,
-    ):
-        folder.rename(Path(trash, folder.name))
 
 
 class _Repository:

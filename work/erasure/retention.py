@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from config.process.paths import remove_folder
 from store import workspaces
 from store.database import Database, Tx
 from store.erasure import rows
 from store.tasks import workers
-from work.erasure import erasure, repositories
+from work.erasure import erasure
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Housekeeping:
             with self.database.tx(self.workspace) as tx:
                 expired = rows.expired_among(tx, [clone.name for clone in clones.glob("wrk_*")])
             for worker_id in expired:
-                repositories.remove_folder(clones / worker_id)
+                remove_folder(clones / worker_id)
 
 
 @dataclass

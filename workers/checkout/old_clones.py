@@ -12,6 +12,7 @@ from pathlib import Path
 import structlog
 
 from config.errors import SpolaError
+from config.process.paths import move_to_trash, remove_folder
 from ports.sandbox import Sandbox
 from store import spaces
 from store.database import Database, StoreDown
@@ -19,7 +20,7 @@ from store.tasks import sessions, workers
 from store.tasks.workers import Worker
 from work.spaces.mirrors import Spaces
 from workers.checkout.clone import Clone
-from workers.checkout.working_copy import move_to_trash, remove_folder, runs_a_fork
+from workers.checkout.working_copy import runs_a_fork
 from workers.sandbox.host import Host
 
 log = structlog.get_logger()

@@ -1,9 +1,6 @@
 """Where one run works: its sandbox and clone, made ready while the model thinks about its first step."""
 
 import contextlib
-import os
-import secrets
-import shutil
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -13,6 +10,7 @@ import structlog
 
 from config.errors import SpolaError
 from config.load import Config
+from config.process.paths import move_to_trash, remove_folder
 from kernel.models.caller import Halted
 from kernel.spill import clip
 from memory.inline import quoted
@@ -289,17 +287,3 @@ class WorkingCopy:
 
 def runs_a_fork(worker: Worker) -> bool:
     return bool(worker.guest_of and worker.guest_of.fork)
-
-
-def move_to_trash(folder: Path) -> Path:
-    return folder.rename(folder.with_name(f"trash-{secrets.token_hex(6)}"))
-
-
-def remove_folder(folder: Path) -> None:
-    """Go, for one, leaves folders that their owner may not write."""
-    for parent, names, _ in os.walk(folder):
-        for child in (Path(parent, name) for name in names):
-            if not child.is_symlink():
-                with contextlib.suppress(OSError):
-                    child.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)

@@ -38,7 +38,7 @@ def up(
 
 def demo(scripted: Scripted = False) -> None:
     """Watch Spola fix a real bug. Needs no account and no input."""
-    from spola.demo.story import run
+    from spola.demo.run import run
 
     run(scripted)
 

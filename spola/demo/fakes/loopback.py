@@ -1,10 +1,10 @@
 """HTTP on loopback, both ways: a stand-in's API, and its events for the daemon."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -14,26 +14,27 @@ import httpx
 from config.errors import SpolaError
 
 Json = dict[str, Any]
-# A status, and a body: text as it is, anything else as JSON.
-Answer = tuple[int, object]
-
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    path: str
-    given: Json  # The query and the body together.
+# By a pattern for the method and path. A handler takes the query and the body together, then the pattern's groups.
+# It returns text, which is sent as it is, or what is to be sent as JSON. A LookupError makes the answer a 404.
+Routes = dict[str, Callable[..., object]]
 
 
 @contextmanager
-def serve(answer: Callable[[Request], Answer]) -> Iterator[str]:
-    """Yields the server's URL."""
+def serve(routes: Routes, prefix: str = "") -> Iterator[str]:
+    """Yields the server's URL. The patterns leave out a path's `prefix`."""
+
+    def answer(wanted: str, given: Json) -> tuple[int, object]:
+        with suppress(LookupError):
+            for pattern, handler in routes.items():
+                if match := re.fullmatch(pattern, wanted):
+                    return 200, handler(given, *match.groups())
+        return 404, {"ok": False, "error": "unknown_method", "message": "Not Found"}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-            fields = json.loads(sent) if sent.startswith("{") else dict(parse_qsl(sent))
-            status, body = answer(Request(self.command, unquote(url.path), dict(parse_qsl(url.query)) | fields))
+            given = dict(parse_qsl(url.query)) | (json.loads(sent) if sent.startswith("{") else dict(parse_qsl(sent)))
+            status, body = answer(f"{self.command} {unquote(url.path).removeprefix(prefix)}", given)
             self.send_response(status)
             self.send_header("Content-Type", "text/plain" if isinstance(body, str) else "application/json")
             with suppress(ConnectionError):  # A daemon that is stopping waits for no answer.

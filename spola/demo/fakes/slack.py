@@ -1,6 +1,7 @@
 """A stand-in for Slack: the few Web API methods that Spola calls in the demo, and signed events."""
 
 import hmac
+import html
 import json
 import secrets
 import threading
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 
 import httpx
 
-from spola.demo.fakes.loopback import Answer, Json, Request, deliver
+from spola.demo.fakes.loopback import Json, deliver
 from spola.demo.transcript import SPOLA, Transcript
 
 _TEAM, _BOT = "T0ACME", "B0SPOLA"
@@ -58,9 +59,9 @@ class SlackStandIn:
         """Spola's, everywhere or in one thread."""
         return [post for post in self.messages if post.author == SPOLA and (under is None or post.root == under.ts)]
 
-    def answer(self, request: Request) -> Answer:
-        given, found = request.given, Json()
-        match request.path.removeprefix("/api/"):
+    def answer(self, given: Json, method: str) -> Json:
+        found = Json()
+        match method:
             case "auth.test":
                 found = {"team_id": _TEAM, "user_id": _user_id(SPOLA), "bot_id": _BOT}
             case "users.info":
@@ -76,20 +77,17 @@ class SlackStandIn:
             case "reactions.add":
                 self.reacted_to.append(given["timestamp"])
             case _:
-                return 404, {"ok": False, "error": "unknown_method"}
-        return 200, {"ok": True, **found}
+                raise LookupError(method)
+        return {"ok": True, **found}
 
     def _add(self, channel: str, author: str, text: str, root: str | None, shown: bool = True) -> Message:
         with self._lock:  # A ts names one message.
             self._clock = max(time.time(), self._clock + 0.001)
             self.messages.append(message := Message(channel, author, text, f"{self._clock:.6f}", root))
         if shown:
-            self._transcript.add(f"#{channel}", author, f"↳ {_as_read(text)}" if root else _as_read(text))
+            as_read = html.unescape(text.replace("<", "").replace(">", ""))
+            self._transcript.add(f"#{channel}", author, f"↳ {as_read}" if root else as_read)
         return message
-
-
-def _as_read(text: str) -> str:
-    return text.replace("<", "").replace(">", "").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def _shaped(message: Message) -> Json:

@@ -1,1 +1,1 @@
-"""`spola doctor`. Each module but `findings` and `examination` checks one part, and changes nothing in it."""
+"""`spola doctor`. `machine`, `stores` and `models` hold its checks, which change nothing."""

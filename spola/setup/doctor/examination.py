@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from config.errors import SettingsError, SpolaError
 from config.load import Config, load
@@ -17,18 +18,17 @@ from ports import vendors
 from ports.setup import Check, Finding, failed, ok, skipped, warning
 from spola.daemon import control_socket
 from spola.daemon.stores import open_stores
-from spola.setup.doctor import embeddings, machine, models, sandbox, stores
+from spola.setup.doctor import machine, models, stores
 from spola.setup.doctor.findings import run_all
 
 # The integrations' checks follow, each in its own order.
-ORDER = (
+_ORDER = (
     "settings", "git", "disk", "port", "clock", "store", "schema", "perimeter", "redis", "daemon", "sandbox", "mcp", "model",
     "embeddings", "space",
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     findings: list[Finding]
     exit_code: int
 
@@ -46,7 +46,10 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
         return Report(_presented(found, Redactor.of(Settings(), os.environ)), 2)
     names = [config.workspace_named(workspace)] if workspace else list(config.settings.workspaces)
     found = list(_settings(config))
-    checks = [*machine.checks(config.home), machine.port_check(config)]
+    checks = [
+        *machine.checks(config.home),
+        Check("port", partial(machine.port, config), "Check server.host and server.port."),
+    ]
     remedy = "Read the daemon's log, and restart it if it is stuck."
     checks.append(Check("daemon", partial(in_force, config.home, seconds), remedy))
     for name in names:
@@ -62,12 +65,15 @@ def examine(file: Path | None, workspace: str | None, seconds: float, tell: Call
             tell("starting the store")
             # Before the clock runs: a first download is slow by nature, and its failure shows again in its check.
             with suppress(SpolaError):
-                sandbox.program(config)
-            started = stores.start(opened)
-            found += started
-            checks += stores.checks(opened, {finding.check for finding in started})
-            checks += models.checks(config, None if any(item.check == "store" for item in started) else opened.database)
-            checks += [*sandbox.checks(config, names), embeddings.check(config, opened.database, seconds)]
+                machine.download_bubblewrap(config)
+            down = stores.start(opened)
+            found += down.values()
+            checks += stores.checks(opened, down)
+            checks += models.checks(config, None if "store" in down else opened.database)
+            checks += [
+                *machine.sandbox_checks(config, names),
+                models.embeddings_check(config, opened.database, seconds),
+            ]
         found += run_all(checks, seconds, tell)
     return Report(_presented(found, config.redactor), int(any(finding.state == "failed" for finding in found)))
 
@@ -78,10 +84,8 @@ def _settings(config: Config) -> Iterator[Finding]:
         modes = ", ".join(f"{name} in {workspace.mode} mode" for name, workspace in workspaces.items())
         yield ok("settings", f"{config.file}, with {modes}")
     else:
-        yield warning(
-            "settings", f"there is no {config.home / 'spola.toml'}, so only the terminal and the console reach Spola",
-            f"Run `spola init` to connect {' and '.join(vendors.labels())}.",
-        )  # fmt: skip
+        lacking = f"there is no {config.home / 'spola.toml'}, so only the terminal and the console reach Spola"
+        yield warning("settings", lacking, f"Run `spola init` to connect {' and '.join(vendors.labels())}.")
     for sentence in config.warnings:
         yield warning("settings", sentence, "Mend that when you can; Spola starts all the same.")
     for extra in () if extras.installs_itself() else extras.needed_by(config.settings):
@@ -95,9 +99,8 @@ def in_force(home: Path, seconds: float) -> Iterator[Finding]:
     """The other checks try the file, which a running daemon may not have taken."""
     for daemon in control_socket.ask(home, "status", seconds):
         if daemon.refused:
-            yield warning(
-                "daemon", f"it runs on earlier settings: {daemon.refused}", "Mend that, then run `spola reload`."
-            )
+            remedy = "Mend that, then run `spola reload`."
+            yield warning("daemon", f"it runs on earlier settings: {daemon.refused}", remedy)
         if daemon.needs_restart:
             yield warning("daemon", f"it runs on the earlier {', '.join(daemon.needs_restart)}", "Restart `spola up`.")
 
@@ -117,5 +120,5 @@ def _presented(found: list[Finding], redact: Redactor) -> list[Finding]:
             item, detail=redact(item.detail), remedy=item.remedy and redact(item.remedy),
             subject=item.subject and redact(item.subject),
         )
-        for item in sorted(found, key=lambda item: (*ORDER, item.check).index(item.check))
+        for item in sorted(found, key=lambda item: (*_ORDER, item.check).index(item.check))
     ]  # fmt: skip

@@ -3,7 +3,6 @@
 import ast
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,9 +24,9 @@ _REDIS_REMEDY = "Check store.redis_url, and that Redis runs and lets this machin
 _OWNER_REMEDY = "Give store.database_url a role that owns its database."
 
 
-def start(stores: Stores) -> list[Finding]:
+def start(stores: Stores) -> dict[str, Finding]:
     """Starts the embedded servers that the settings use. Returns a finding for each that did not start."""
-    given, found = stores.config.settings.store, []
+    given, down = stores.config.settings.store, {}
     for name, url, ensure in (
         ("store", given.database_url, stores.embedded.ensure_postgres),
         ("redis", given.redis_url, stores.embedded.ensure_redis),
@@ -36,19 +35,17 @@ def start(stores: Stores) -> list[Finding]:
             if url is None:
                 ensure()
         except (SpolaError, OSError) as error:
-            found.append(failed(name, error, _EMBEDDED_REMEDY))
-    return found
+            down[name] = failed(name, error, _EMBEDDED_REMEDY)
+    return down
 
 
 def checks(stores: Stores, down: Collection[str]) -> list[Check]:
-    config, given = stores.config, stores.config.settings.store
+    given, names = stores.config.settings.store, list(stores.config.settings.workspaces)
+    store = partial(postgresql, stores.database, names, not given.database_url)
     both = (
-        Check(
-            "store", partial(postgresql, stores.database, list(config.settings.workspaces), not given.database_url),
-            _DATABASE_REMEDY if given.database_url else _EMBEDDED_REMEDY,
-        ),
+        Check("store", store, _DATABASE_REMEDY if given.database_url else _EMBEDDED_REMEDY),
         Check("redis", partial(_redis, stores.redis_url), _REDIS_REMEDY if given.redis_url else _EMBEDDED_REMEDY),
-    )  # fmt: skip
+    )
     return [check for check in both if check.name not in down]
 
 
@@ -94,25 +91,20 @@ def _rehearsal(database: Database, latest: str) -> list[Finding]:
         with migrate.rehearsal(database) as tx:
             return [ok("schema", f"no tables yet; the first start makes them, at schema {latest}"), _perimeter(tx)]
     except migrate.Refused as error:
-        remedy = "Give Spola an empty database of its own, and a role that owns it."
-        return [failed("schema", error, remedy)]
+        return [failed("schema", error, "Give Spola an empty database of its own, and a role that owns it.")]
 
 
 def _schema(tx: Tx, current: str, known: list[str]) -> Finding:
     if current == known[-1]:
         return ok("schema", f"{current}, the latest")
     if current not in known:
-        return failed(
-            "schema", f"the database is at {current}, and this Spola knows only up to {known[-1]}",
-            "Upgrade Spola. To go back instead, restore a backup of this version into an empty database.",
-        )  # fmt: skip
+        remedy = "Upgrade Spola. To go back instead, restore a backup of this version into an empty database."
+        return failed("schema", f"the database is at {current}, and this Spola knows only up to {known[-1]}", remedy)
     steps = "".join(f"\n  {number} {_summary(number)}" for number in known[known.index(current) + 1 :])
     running = migrate.running_parts(tx)
     stop = f", and stop it ({running})" if running else ""
-    return warning(
-        "schema", f"the database is at {current}. Nothing was changed; any other command of this Spola migrates it:{steps}",
-        f"First run `spola backup` with the older Spola{stop}. Then run `spola up`.",
-    )  # fmt: skip
+    behind = f"the database is at {current}. Nothing was changed; any other command of this Spola migrates it:{steps}"
+    return warning("schema", behind, f"First run `spola backup` with the older Spola{stop}. Then run `spola up`.")
 
 
 def _summary(revision: str) -> str:
@@ -145,6 +137,4 @@ def _daemon(database: Database, names: list[str]) -> Iterator[Finding]:
     for name in names:
         with database.tx(name) as tx:
             if workspaces.is_paused(tx):
-                yield replace(
-                    warning("daemon", "it is paused", f"Run `spola resume --workspace {name}`."), subject=name
-                )
+                yield Finding("daemon", "warning", "it is paused", f"Run `spola resume --workspace {name}`.", name)

@@ -3,15 +3,18 @@
 An answer is named after its flag (`--repo`), or, if it is a secret, after its variable (`MODEL_KEY`).
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from config.errors import SpolaError, UsageError
+from config.process.paths import write_whole
 from config.process.progress import progress
 from config.secrets.redact import Redactor
 from ports.setup import Check, Question, Reading, Terminal
 from spola.setup.doctor.findings import run_all
 from spola.setup.init import terminal
-from spola.setup.init.draft import Draft
 
 _AFTER_A_FAILURE = {
     "change": "Enter it again",
@@ -22,6 +25,30 @@ _AFTER_A_FAILURE = {
 
 def is_secret(name: str) -> bool:
     return not name.startswith("--")
+
+
+class Draft:
+    """What has been typed so far, kept in the data folder until the settings are written."""
+
+    def __init__(self, home: Path) -> None:
+        self.file = home / "init-draft.json"
+        self.answers: dict[str, str] = {}
+        with suppress(OSError, ValueError, AttributeError):  # One that cannot be read is as good as none.
+            self.answers = {name: str(value) for name, value in json.loads(self.file.read_bytes()).items()}
+
+    def keep(self, answers: dict[str, str]) -> None:
+        self.answers.update(answers)
+        write_whole(self.file, json.dumps(self.answers), 0o600)
+
+    def forget(self, names: Iterable[str]) -> None:
+        if gone := self.answers.keys() & set(names):
+            self.answers = {name: value for name, value in self.answers.items() if name not in gone}
+            self.keep({})
+
+    def discard(self) -> None:
+        self.answers.clear()
+        with suppress(OSError):
+            self.file.unlink()
 
 
 class Interview:
@@ -99,14 +126,11 @@ class Interview:
                 case "keep":
                     return
                 case "change":
-                    self._reconsider(names())
-
-    def _reconsider(self, names: Sequence[str]) -> None:
-        for name in names:
-            self._origins.pop(name, None)
-            if name in self.answers:
-                self.rejected[name] = self.answers.pop(name)
-                del self._known[name]
+                    for name in names():
+                        self._origins.pop(name, None)
+                        if name in self.answers:
+                            self.rejected[name] = self.answers.pop(name)
+                            del self._known[name]
 
     def _passes(self, checks: Sequence[Check]) -> bool:
         if self._seconds is None:

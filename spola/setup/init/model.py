@@ -10,8 +10,7 @@ from config.tables.values import WebAddress
 from ports.setup import Check, as_token, as_type
 from spola.setup.doctor import models
 from spola.setup.init import terminal
-from spola.setup.init.draft import Draft
-from spola.setup.init.interview import Interview
+from spola.setup.init.interview import Draft, Interview
 
 _APIS = {
     "anthropic": "Claude, with a key from https://platform.claude.com",
@@ -20,14 +19,14 @@ _APIS = {
 }
 _VENDORS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 # A vendor's key goes to that vendor alone, so a server at an address of its own has another variable.
-OWN_KEY = "MODEL_KEY"
-KEYS = (*_VENDORS.values(), OWN_KEY)
+_OWN_KEY = "MODEL_KEY"
+KEYS = (*_VENDORS.values(), _OWN_KEY)
 
 
 def forget_another(draft: Draft, flags: Mapping[str, str]) -> None:
     """A flag that names another API starts the step afresh, or it would inherit the last server's address."""
-    if "--model-api" in flags and flags["--model-api"] != draft.answers.get("--model-api", flags["--model-api"]):
-        draft.forget(("--model-api", "--model-url", "--model", OWN_KEY))
+    if (api := flags.get("--model-api")) and api != draft.answers.get("--model-api", api):
+        draft.forget(("--model-api", "--model-url", "--model", _OWN_KEY))
 
 
 def _implied(interview: Interview) -> str:
@@ -42,11 +41,8 @@ def lacks(interview: Interview) -> list[str]:
         return ["ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment, or --model-url and --model"]
     if api == "openai-chat":
         return [f"{name}, for a compatible server" for name in ("--model-url", "--model") if not interview.known(name)]
-    return (
-        []
-        if interview.known("--model-url") or interview.known(_VENDORS[api])
-        else [f"{_VENDORS[api]} in the environment"]
-    )
+    has_key = interview.known("--model-url") or interview.known(_VENDORS[api])
+    return [] if has_key else [f"{_VENDORS[api]} in the environment"]
 
 
 def settle(interview: Interview) -> None:
@@ -70,7 +66,7 @@ def _gather(interview: Interview) -> list[Check]:
         name = interview.answer("--model", partial(terminal.ask, "The model's name"), read=_filled)
     if url:
         question = partial(terminal.ask_secret, "Its key, if it takes one")
-        key = interview.answer(OWN_KEY, question, read=lambda answer: answer and as_token(answer))
+        key = interview.answer(_OWN_KEY, question, read=lambda answer: answer and as_token(answer))
     else:
         key = interview.answer(_VENDORS[api], partial(terminal.ask_secret, "API key"), read=as_token)
     given = {"api": api, "base_url": url, "name": name, "api_key": key and SecretStr(key)}

@@ -1,24 +1,31 @@
-"""`spola init`, from its first question to what to do next."""
+"""`spola init`, from its first question to the settings file, its secrets.env, and what to do next."""
 
+import contextlib
+import json
 import os
 import re
 import shlex
 import shutil
 import sys
+import tempfile
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from config.errors import UsageError
+import jinja2
+
+from config.errors import SpolaError, UsageError
+from config.load import load
 from config.process import paths
 from config.secrets import secrets_file
-from config.settings import Store, WorkspaceName
+from config.settings import Budget, Server, Store, WorkspaceName
 from integrations import registry
 from ports.setup import as_type
 from spola.cli import output
-from spola.setup.init import model, terminal, writing
-from spola.setup.init.draft import Draft
-from spola.setup.init.interview import Interview
+from spola.setup.init import model, terminal
+from spola.setup.init.interview import Draft, Interview, is_secret
+from store.git import attempt
 
 _MODES = {
     "shadow": "Decides, works and records, but sends nothing. You see what it would have done",
@@ -28,7 +35,7 @@ _MODES = {
 _STORE = {"SPOLA_DATABASE_URL": "database_url", "SPOLA_REDIS_URL": "redis_url"}
 _REPLACE = {"keep": "Leave them as they are", "replace": "Write new ones, and keep a copy of these"}
 _CHECK_SECONDS = 90
-STEPS = {
+_STEPS = {
     vendor.label: step for vendor in registry.VENDORS if vendor.init_flags and (step := registry.load(vendor).init_step)
 }
 
@@ -42,26 +49,23 @@ def run(file: Path, flags: Mapping[str, str], *, interactive: bool, check: bool,
         if terminal.choose(f"There are settings already, in {file}.", _REPLACE) == "keep":
             output.say(f"Nothing was changed. `{_command('doctor', file)}` checks them.")
             return
-    writing.require_writable(file)
+    _require_writable(file)
     saved = secrets_file.read(file.with_name(secrets_file.NAME))
     model.forget_another(draft, flags)
     interview = Interview(flags, os.environ, saved, draft, interactive, _CHECK_SECONDS if check else None)
     if interactive:
-        output.say(f"{len(STEPS) + 2} steps, about ten minutes. Stop with Ctrl-C at any time: your answers are kept.")
-    elif missing := model.lacks(interview) + [what for step in STEPS.values() for what in step.lacks(interview)]:
+        output.say(f"{len(_STEPS) + 2} steps, about ten minutes. Stop with Ctrl-C at any time: your answers are kept.")
+    elif missing := model.lacks(interview) + [what for step in _STEPS.values() for what in step.lacks(interview)]:
         raise UsageError("with no terminal to ask on, init needs:" + "".join(f"\n  {what}" for what in missing))
     if draft.answers:
         output.say("Going on with the answers of an unfinished run. --start-over forgets them.")
     _settle_given(interview)
-    steps = {
-        "The model": model.settle,
-        **{label: step.settle for label, step in STEPS.items()},
-        "Your team": _settle_team,
-    }
+    of_vendors = {label: step.settle for label, step in _STEPS.items()}
+    steps = {"The model": model.settle, **of_vendors, "Your team": _settle_team}
     for number, (title, settle) in enumerate(steps.items(), 1):
         terminal.heading(f"{number}/{len(steps)}  {title}")
         settle(interview)
-    copies = writing.write(file, paths.data_folder(), interview.answers, STEPS.values())
+    copies = write(file, paths.data_folder(), interview.answers)
     draft.discard()
     _say_what_was_written(file, copies, interview)
     _say_what_is_next(file, interview.answers)
@@ -105,7 +109,7 @@ def _settle_team(interview: Interview) -> None:
 def _say_what_was_written(file: Path, copies: Path | None, interview: Interview) -> None:
     terminal.heading("Written")
     output.say(f"  {file}")
-    if writing.secrets_in(interview.answers):
+    if _secrets_in(interview.answers):
         output.say(f"  {file.with_name(secrets_file.NAME)}, which only you may read")
     if copies:
         output.say(f"  What was there before is in {copies}")
@@ -114,12 +118,10 @@ def _say_what_was_written(file: Path, copies: Path | None, interview: Interview)
 
 
 def _say_what_is_next(file: Path, answers: Mapping[str, str]) -> None:
-    uses = [use for step in STEPS.values() if (use := step.first_use(answers))]
+    uses = [use for step in _STEPS.values() if (use := step.first_use(answers))]
     steps = [task for by_hand, _ in uses for task in by_hand]
-    steps += [
-        f"Check everything:\n  {_command('doctor', file)}",
-        f"Start it, and leave it running:\n  {_command('up', file)}",
-    ]
+    steps.append(f"Check everything:\n  {_command('doctor', file)}")
+    steps.append(f"Start it, and leave it running:\n  {_command('up', file)}")
     if uses:
         steps.append(f"Write `@spola what can you do?` {' or '.join(place for _, place in uses)}.")
     else:
@@ -143,3 +145,71 @@ def _command(words: str, file: Path | None = None) -> str:
         name = str(program)
     elsewhere = ["--config", str(file)] if file not in (None, paths.data_folder() / "spola.toml") else []
     return shlex.join([name, *words.split(), *elsewhere])
+
+
+def _secrets_in(answers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in answers.items() if is_secret(name) and value}
+
+
+def render(answers: Mapping[str, str]) -> str:
+    templates = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
+    templates.filters["toml"] = _toml
+    secrets = _secrets_in(answers)
+    files = [Path(__file__).with_name("settings.toml.jinja"), *(step.TEMPLATE for step in _STEPS.values())]
+    return templates.from_string("".join(file.read_text() for file in files)).render(
+        answers=answers,
+        secrets=list(secrets),
+        model_key=next((name for name in model.KEYS if name in secrets), None),
+        rules=[rule for rule in answers.get("--rule", "").split("\n") if rule.strip()],
+        port=answers.get("--port") or Server().port,
+        budget=Budget(),
+    )
+
+
+def _toml(text: str) -> str:
+    """A string that the loader reads back as it is, `${NAME}` included."""
+    literal = re.sub(rf"\$\{{ *{secrets_file.VARIABLE} *\}}", r"$\g<0>", text.encode(errors="replace").decode())
+    return json.dumps(literal, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _require_writable(file: Path) -> None:
+    folder = next(path for path in file.parents if os.path.exists(path))
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SpolaError(f"cannot write in {folder}: {error.strerror}; name another file with --config") from None
+
+
+def write(file: Path, home: Path, answers: Mapping[str, str]) -> Path | None:
+    """Returns the folder that keeps what was replaced, if anything was. Only settings that load are written."""
+    text, secrets, secrets_path = render(answers), _secrets_in(answers), file.with_name(secrets_file.NAME)
+    with tempfile.TemporaryDirectory() as scratch:
+        paths.write_whole(trial := Path(scratch, file.name), text, 0o600)
+        load(trial, home, secrets)
+    saved = secrets_file.read(secrets_path)
+    replaces = file.exists() or any(saved.get(name, value) != value for name, value in secrets.items())
+    copies = _keep_copies(home, file, secrets_path) if replaces else None
+    if secrets:
+        secrets_file.write(secrets_path, secrets)
+        _keep_out_of_git(secrets_path)
+    paths.write_whole(file, text, 0o644)
+    return copies
+
+
+def _keep_out_of_git(file: Path) -> None:
+    folder = file.parent
+    if attempt(folder, "rev-parse", "--show-toplevel") and attempt(folder, "check-ignore", file.name) is None:
+        with contextlib.suppress(OSError), (folder / ".gitignore").open("a") as ignored:
+            ignored.write(("\n" if ignored.tell() else "") + f"/{file.name}\n")
+
+
+def _keep_copies(home: Path, *files: Path) -> Path:
+    """In the data folder, which no sandbox sees."""
+    try:
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder = Path(tempfile.mkdtemp(prefix=f"replaced-{datetime.now(UTC):%Y%m%d}-", dir=home))
+        for file in filter(Path.exists, files):
+            shutil.copy2(file, folder)
+    except OSError as error:
+        raise SpolaError(f"cannot keep a copy of the old settings in {home}: {error.strerror}") from None
+    return folder

@@ -1,24 +1,31 @@
 """The demo from start to end. The daemon, the store, the sandbox and git are the real ones."""
 
+import select
 import signal
+import sys
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from spola.cli import output
+from spola.control.access import sign_in
+from spola.control.client import operator
 from spola.daemon.stores import open_stores
 from spola.daemon.temporary import TemporaryDaemon
-from spola.demo import tour
+from spola.demo import stories
 from spola.demo.narrator import Narrator
+from spola.demo.repository import WORKSPACE
 from spola.demo.stage import Stage, set_stage
-from spola.demo.stories import continuity, proactivity, productivity, red_builds
 from spola.demo.transcript import tell
 from store import spend
+from store.access import sign_ins
+from store.database import Database
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_UNOPENED_SECONDS, _OPENED_MINUTES = 20, 15
 
 
 def run(scripted: bool) -> None:
-    for number in _ENDINGS:
-        signal.signal(number, _interrupt)
+    _handle_endings(_interrupt)
     with ExitStack() as stack:
         try:
             stage = stack.enter_context(set_stage(scripted))
@@ -27,25 +34,24 @@ def run(scripted: bool) -> None:
             daemon = stack.enter_context(TemporaryDaemon(stage.config, database, ("edge", "router", "worker")))
             narrator = Narrator(stage, database, daemon)
             narrator.start()
-            tour.offer(stage, database, "While it runs, you can watch it in the console:")
-            continuity.play(narrator, *productivity.play(narrator))
-            proactivity.play(narrator)
-            red_builds.play(narrator)
+            _offer(stage, database, "While it runs, you can watch it in the console:")
+            stories.continuity(narrator, *stories.productivity(narrator))
+            stories.proactivity(narrator)
+            stories.red_builds(narrator)
             _say_what_next(narrator)
-            tour.linger(stage, database)
+            _linger(stage, database)
         finally:
-            _ignore_signals()
+            _handle_endings(signal.SIG_IGN)  # Tidying up is never cut short, or servers and files would stay.
+
+
+def _handle_endings(handler: Callable[..., None] | signal.Handlers) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, handler)
 
 
 def _interrupt(*_: object) -> None:
-    _ignore_signals()
+    _handle_endings(signal.SIG_IGN)
     raise KeyboardInterrupt
-
-
-def _ignore_signals() -> None:
-    """Tidying up is never cut short, or servers and files would stay behind."""
-    for number in _ENDINGS:
-        signal.signal(number, signal.SIG_IGN)
 
 
 def _introduce(stage: Stage) -> None:
@@ -73,3 +79,35 @@ def _say_what_next(narrator: Narrator) -> None:
     elif spent:
         tell(f"It cost ${spent:.2f}.")
     tell('Next, on a repository of your own: spola ask --repo PATH "what you want done"')
+
+
+def _offer(stage: Stage, database: Database, words: str) -> None:
+    tell(words)
+    output.say(f"  {sign_in.link_for_operator(database, stage.config, operator())}", "cyan")
+
+
+def _linger(stage: Stage, database: Database) -> None:
+    """At a terminal, keeps the demo up for a while, for whoever is looking at the console."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return
+    output.say()
+    if not _was_opened(database):
+        words = f"To look around in the console, open this within {_UNOPENED_SECONDS} s. Enter ends the demo."
+        _offer(stage, database, words)
+        deadline = time.monotonic() + _UNOPENED_SECONDS
+        while not _was_opened(database):
+            if _enter_within(0.5) or time.monotonic() > deadline:
+                return
+    tell(f"The console stays up for {_OPENED_MINUTES} minutes, or until you press Enter.")
+    _enter_within(_OPENED_MINUTES * 60)
+
+
+def _was_opened(database: Database) -> bool:
+    with database.tx(WORKSPACE) as tx:
+        return sign_ins.has_sessions(tx)
+
+
+def _enter_within(seconds: float) -> bool:
+    if pressed := bool(select.select([sys.stdin], [], [], seconds)[0]):
+        sys.stdin.readline()
+    return pressed
