@@ -1,9 +1,12 @@
 """The bytes of a mail or a page as text, by the labels that browsers know (the WHATWG Encoding standard)."""
 
 import codecs
+import re
 
 import webencodings  # type: ignore[import-untyped]
 
+# Zero-width and direction marks, tag letters, and the variation selectors that no emoji needs.
+INVISIBLE = re.compile("[\u200b\u2060-\u2064\ufeff\u034f\u00ad\u202a-\u202e\u2066-\u2069\U000e0000-\U000e01ef]")
 # Labels that mail uses and the standard lacks, or gives a charset that is too narrow for mail.
 _OF_MAIL = {
     "us-ascii": "utf-8", "ascii": "utf-8", "utf-7": "utf-7", "unicode-1-1-utf-7": "utf-7", "cp850": "cp850",

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from markdown_it import MarkdownIt
 
-from integrations.html.hidden import INVISIBLE
+from integrations.charsets import INVISIBLE
 
 _LONGEST = 2**18  # More than GitHub takes.
 _FENCE = r"^ {0,3}(?P<fence>```|~~~).*?(?:^ {0,3}(?P=fence)|\Z)"

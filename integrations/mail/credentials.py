@@ -49,9 +49,9 @@ class Credentials:
 
     def secret(self) -> str:
         """The password, or an access token that is still good."""
-        if self._settings.oauth2 is None:
-            assert self._settings.password is not None
+        if self._settings.password:
             return self._settings.password.get_secret_value()
+        assert self._settings.oauth2
         with self._lock:
             if time.time() >= self._expires:
                 grant = self._refresh(self._settings.oauth2)
@@ -92,11 +92,9 @@ class Credentials:
             "client_secret": oauth2.client_secret.get_secret_value() if oauth2.client_secret else None,
             "scope": oauth2.scope,
         }
+        filled = {name: value for name, value in form.items() if value}
         try:
-            response = httpx.post(
-                oauth2.token_url, data={name: value for name, value in form.items() if value},
-                timeout=TIMEOUT, verify=self.tls(),
-            )  # fmt: skip
+            response = httpx.post(oauth2.token_url, data=filled, timeout=TIMEOUT, verify=self.tls())
         except httpx.HTTPError as error:
             raise ServiceError(f"email.oauth2.token_url cannot be reached: {error}") from None
         try:
@@ -112,11 +110,10 @@ class Credentials:
 
 
 def unreachable(server: str, host: str, error: Exception) -> ServiceError:
+    named, key = f"the {server} server {host}", f"email.{server.lower()}"
     if isinstance(error, ssl.SSLCertVerificationError):
-        return ServiceError(
-            f"the certificate of the {server} server {host} is not trusted ({error.verify_message}); for a private CA, set email.ca_file"
-        )
+        remedy = "for a private CA, set email.ca_file"
+        return ServiceError(f"the certificate of {named} is not trusted ({error.verify_message}); {remedy}")
     if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
-        remedy = f'set email.{server.lower()}.security = "starttls"'
-        return ServiceError(f"the {server} server {host} does not begin with TLS on that port; {remedy}")
-    return ServiceError(f"the {server} server {host} failed; check email.{server.lower()}: {error}")
+        return ServiceError(f'{named} does not begin with TLS on that port; set {key}.security = "starttls"')
+    return ServiceError(f"{named} failed; check {key}: {error}")

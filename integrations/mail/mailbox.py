@@ -19,12 +19,6 @@ _PAGE = 500
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    validity: int
-    last_uid: int
-
-
-@dataclass(frozen=True)
 class Entry:
     uid: int
     size: int
@@ -32,7 +26,7 @@ class Entry:
 
 
 class Mailbox:
-    """Connects when it is first used, and again after any failure."""
+    """One folder, opened read-only, so no mail is ever marked, moved or deleted. It connects whenever it needs to."""
 
     def __init__(self, settings: Mail, home: Path | None = None) -> None:
         self._settings, self._credentials = settings, Credentials(settings, home)
@@ -43,13 +37,12 @@ class Mailbox:
     def connected(self) -> bool:
         return self._client is not None
 
-    def snapshot(self) -> Snapshot:
-        """Whatever arrives after this snapshot ends a `wait` that follows it directly."""
+    def snapshot(self) -> tuple[int, int]:
+        """Its UIDVALIDITY and its last UID. Whatever arrives later ends a `wait` that follows directly."""
         with self._session() as client:
             folder = client.select_folder(self._settings.folder, readonly=True)
-            if b"UIDNEXT" in folder:
-                return Snapshot(folder[b"UIDVALIDITY"], folder[b"UIDNEXT"] - 1)
-            return Snapshot(folder[b"UIDVALIDITY"], max(client.search("ALL"), default=0))
+            last_uid = folder[b"UIDNEXT"] - 1 if b"UIDNEXT" in folder else max(client.search("ALL"), default=0)
+            return folder[b"UIDVALIDITY"], last_uid
 
     def entries(self, first: int, last: int) -> Iterator[Entry]:
         with self._session() as client:
@@ -94,11 +87,10 @@ class Mailbox:
             if self._client is None:
                 self._connect()
             yield self._client
-        except LoginError as error:
-            self.close()
-            raise self._credentials.refused("IMAP", error) from None
         except (IMAPClientError, OSError) as error:
             self.close()
+            if isinstance(error, LoginError):
+                raise self._credentials.refused("IMAP", error) from None
             raise unreachable("IMAP", self._settings.imap.host, error) from None
 
     def _connect(self) -> None:

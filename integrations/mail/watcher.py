@@ -1,4 +1,4 @@
-"""Reads a mailbox from where it was left. Its cursor moves in the transaction that stores each mail."""
+"""Reads a mailbox from where it was left, and files each mail in its chain. The cursor moves in the same transaction."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
@@ -7,13 +7,17 @@ from pathlib import Path
 
 import structlog
 
-from integrations.mail import chains
+from integrations.mail.channel import OUR_MESSAGE_ID
 from integrations.mail.mailbox import Entry, Mailbox
-from integrations.mail.parsing.parse import ParsedMail, read, truncated, unreadable
+from integrations.mail.parsing.parse import MailData, ParsedMail, digest, in_own_thread, read, truncated, unreadable
 from integrations.mail.settings import Mail
+from integrations.mail.source import permissions_of
+from ports import audience
 from ports.errors import ServiceError
-from store.database import Database, StoreDown
-from store.intake import cursors
+from ports.events import Arrival, Attachment, Event, Place
+from store.database import Database, StoreDown, Tx
+from store.intake import cursors, threads, triggers
+from triggers import files
 
 log = structlog.get_logger()
 
@@ -22,6 +26,7 @@ _HEAD = 2**16
 _TRIES = 3
 _SERVER_CLOCK = timedelta(minutes=5)  # How far behind ours each may be.
 _SENDER_CLOCK = timedelta(days=1)
+_MOST_FILES = 10
 
 
 @dataclass(frozen=True)
@@ -59,23 +64,23 @@ class MailWatcher:
 
     def _catch_up(self) -> bool:
         """False if there was nothing new."""
-        now = self._mailbox.snapshot()
+        validity, last_uid = self._mailbox.snapshot()
         with self._database.tx(self._workspace) as tx:
             position = cursors.get(tx, self._name)
         if position is None:
-            self._move(_Cursor(now.validity, now.last_uid, datetime.now(UTC).timestamp()))
+            self._move(_Cursor(validity, last_uid, datetime.now(UTC).timestamp()))
             return True
         cursor = _Cursor(**position)
-        if cursor.validity != now.validity:
+        if cursor.validity != validity:
             log.warning("the mailbox was reset, and is read again", workspace=self._workspace)
-            cursor = replace(cursor, validity=now.validity, uid=0, was_reset=True)
+            cursor = replace(cursor, validity=validity, uid=0, was_reset=True)
             self._move(cursor)
-        if now.last_uid <= cursor.uid:
+        if last_uid <= cursor.uid:
             return False
-        for entry in self._mailbox.entries(cursor.uid + 1, now.last_uid):
+        for entry in self._mailbox.entries(cursor.uid + 1, last_uid):
             if not cursor.predates(entry.received, _SERVER_CLOCK):
                 self._take(entry, replace(cursor, uid=entry.uid))
-        self._move(replace(cursor, uid=now.last_uid))
+        self._move(replace(cursor, uid=last_uid))
         return True
 
     def _take(self, entry: Entry, cursor: _Cursor) -> None:
@@ -108,5 +113,66 @@ class MailWatcher:
     def _move(self, cursor: _Cursor, parsed: ParsedMail | None = None) -> None:
         with self._database.tx(self._workspace) as tx:
             if parsed:
-                chains.record(tx, self._settings, parsed)
+                record(tx, self._settings, parsed, reread=cursor.was_reset)
             cursors.put(tx, self._name, asdict(cursor))
+
+
+def record(tx: Tx, settings: Mail, parsed: ParsedMail, reread: bool = False) -> None:
+    """Anyone can write References, so only those who may command Spola can join a chain."""
+    event, may = parsed.event, permissions_of(settings, parsed.event)
+    if may.refusal:
+        # Under a key of its own, or a forged copy that came first would pass the real mail off as a repeat.
+        key = f"{event.key}:{'alert' if may.watched else 'refused'}"
+        event = replace(event, key=key, ref=key)
+    if triggers.versions(tx, event.ref) or (reread and _was_read_differently(tx, event)):
+        return
+    trigger_id = triggers.record(tx, in_own_thread(event)) if may.refusal else _join(tx, event)
+    if trigger_id and parsed.files and (may.watched or not may.refusal):
+        _attach(tx, trigger_id, parsed)
+
+
+def _was_read_differently(tx: Tx, mail: Event) -> bool:
+    """A key holds the mail's text, which another version of Spola may have made differently from the same bytes."""
+    return any(
+        earlier.key.split(":")[2:] == mail.key.split(":")[2:]  # Both accepted, both alerts or both refused.
+        and (earlier.erased or earlier.message.message_id == mail.message.message_id)
+        and MailData.of(earlier).fingerprint in ("", MailData.of(mail).fingerprint)
+        for earlier in triggers.by_author_at(tx, mail)
+    )
+
+
+def _join(tx: Tx, mail: Event) -> str | None:
+    data = MailData.of(mail)
+    # A mail that answers none starts a chain, even if its Message-ID has been used before.
+    key = _known_chain(tx, mail.author, list(data.references)) or f"email:chain:{digest(mail.key)}"
+    trigger_id = triggers.record(tx, Arrival(mail, Place("email", key, {"to": []}, audience.outside(key))))
+    if trigger_id:
+        thread = threads.get(tx, triggers.get(tx, trigger_id).thread_id)
+        others = [address for address in thread.address["to"] if address.lower() != mail.author.lower()]
+        parent = {"subject": mail.title, "message_id": data.message_id, "references": list(data.references)}
+        threads.settle(tx, thread.id, key, {"to": [*others, mail.author], **parent})
+    return trigger_id
+
+
+def _known_chain(tx: Tx, author: str, references: list[str]) -> str | None:
+    """That of a reply of ours which it names, or else of the latest mail that it names.
+
+    A shared ancestor links only one author's mails: two people who forward the same mail have not seen each other's.
+    """
+    if not references:
+        return None
+    replies = [found[1] for found in map(OUR_MESSAGE_ID.match, references) if found]
+    return threads.key_of_posts(tx, "email", replies) or threads.key_of_referenced(tx, "email", references, author)
+
+
+def _attach(tx: Tx, trigger_id: str, parsed: ParsedMail) -> None:
+    trigger = triggers.get(tx, trigger_id)
+    attached = [
+        files.attach(tx, trigger, file.name, file.content)
+        if len(file.content) <= files.LARGEST
+        else Attachment(file.name, problem=f"it is larger than {files.LARGEST // 2**20} MB.")
+        for file in parsed.files[:_MOST_FILES]
+    ]
+    if more := len(parsed.files[_MOST_FILES:]):
+        attached.append(Attachment(f"{more} more file(s)", problem=f"only a mail's first {_MOST_FILES} are read."))
+    triggers.set_attachments(tx, trigger_id, attached)

@@ -57,7 +57,7 @@ def outcome_of(page: Page) -> Outcome:
 def _text(page: Page) -> str | None:
     from bs4.dammit import EncodingDetector
 
-    from integrations.html import text as html_text
+    from integrations import html_text
 
     kind = page.media_type or ("text/html" if page.content.lstrip().startswith(b"<") else "text/plain")
     if not (kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)):

@@ -192,6 +192,12 @@ def versions(tx: Tx, ref: str) -> list[Trigger]:
     return tx.all(Trigger, "select * from triggers where ref = :ref order by at, seq", ref=ref)
 
 
+def by_author_at(tx: Tx, event: Event) -> list[Trigger]:
+    """Those with the event's source, author and time."""
+    sql = "select * from triggers where source = :source and lower(author) = lower(:author) and at = :at"
+    return tx.all(Trigger, sql, source=event.source, author=event.author, at=event.at)
+
+
 def of_thread(tx: Tx, thread_id: str, limit: int = 200) -> list[Trigger]:
     """The root and the latest others, oldest first."""
     return tx.all(

@@ -16,10 +16,10 @@ from integrations.github.channel import GitHubChannel
 from integrations.github.forge import GitHubForge
 from integrations.github.settings import GitHub
 from integrations.localgit.service import LocalForge
-from integrations.mail import chains
 from integrations.mail.channel import MailChannel
 from integrations.mail.parsing.parse import read
 from integrations.mail.settings import Mail
+from integrations.mail.watcher import record as record_mail
 from integrations.slack.api import SlackApi
 from integrations.slack.channel import SlackChannel
 from integrations.slack.parse import parse
@@ -86,7 +86,7 @@ def on_github(world, request):
 def by_mail(world, request):
     settings, server = Mail(**request.getfixturevalue("table")), request.getfixturevalue("smtp")
     with request.getfixturevalue("database").tx("acme") as tx:
-        chains.record(tx, settings, read(bytes(letter())))
+        record_mail(tx, settings, read(bytes(letter())))
         (about,) = triggers.latest(tx, 1)
         place = threads.get(tx, about.thread_id)
 

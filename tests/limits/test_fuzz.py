@@ -14,13 +14,13 @@ import pytest
 
 from config.errors import UsageError
 from config.settings import Workspace
+from integrations import html_text
 from integrations.calendar.parse import events_in
 from integrations.github import markdown
 from integrations.github import webhooks as github
-from integrations.html import text as html_text
-from integrations.mail.authentication import why_unproven
 from integrations.mail.parsing import parse as mail
 from integrations.mail.parsing import quotes
+from integrations.mail.source import why_unproven
 from integrations.slack import markup
 from integrations.slack import parse as slack
 from integrations.slack import parse as slack_text

@@ -13,7 +13,7 @@ from config.settings import Workspace
 from integrations.calendar import doctor as calendars
 from integrations.github.settings import GitHub
 from integrations.github.setup import doctor as github_checks
-from integrations.mail import doctor as mail
+from integrations.mail import service as mail
 from integrations.mail.settings import Mail
 from integrations.slack import setup as slack_checks
 from spola.setup.doctor import models

@@ -3,13 +3,17 @@
 import re
 
 
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
 def _any(words: str) -> str:
     """From a list with commas between its patterns."""
     return "(?:" + "|".join(word.strip() for word in words.split(",")) + ")"
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
+def _one_of(words: str) -> re.Pattern[str]:
+    return _compiled(_any(words))
 
 
 _REPLY = _any(
@@ -23,27 +27,21 @@ _COLON = r"\s*(?:\[\d+\])?\s*[:：]"
 REPLY_SUBJECT = _compiled(rf"{_TAGS}{_REPLY}{_COLON}")
 FORWARD_SUBJECT = _compiled(rf"{_TAGS}\[?{_FORWARD}{_COLON}|.*\(fwd\)$")
 
-FROM_LABEL = _compiled(
-    _any(
-        """from, von, de, da, van, från, fra, frá, od, от, от кого, від, lähettäjä, feladó, kimden, de la, από, מאת, من,
-        dari, từ, จาก, 发件人, 寄件者, 寄件人, 差出人, 送信者, 보낸 ?사람"""
-    )
+FROM_LABEL = _one_of(
+    """from, von, de, da, van, från, fra, frá, od, от, от кого, від, lähettäjä, feladó, kimden, de la, από, מאת, من,
+    dari, từ, จาก, 发件人, 寄件者, 寄件人, 差出人, 送信者, 보낸 ?사람"""
 )
-OTHER_LABEL = _compiled(
-    _any(
-        """sent, date, to, cc, subject, reply-to, gesendet, datum, an, betreff, envoyé, à, pour, objet, sujet, inviato,
-        data, a, oggetto, enviad[oa](?: el| em)?, fecha, para, asunto, assunto, verzonden, aan, onderwerp, skickat, till,
-        ämne, sendt, dato, til, emne, wysłan[eo], do, temat, odesláno, komu, předmět, отправлено, дата, кому, тема,
-        надіслано, lähetetty, aihe, tárgy, tarih, kime, konu, subiect, θέμα, נשלח, נושא, الموضوع, 发送时间, 时间, 日期,
-        收件人, 主题, 主旨, 寄件日期, 送信日時, 日時, 宛先, 件名, 보낸 ?날짜, 날짜, 받는 ?사람, 제목"""
-    )
+OTHER_LABEL = _one_of(
+    """sent, date, to, cc, subject, reply-to, gesendet, datum, an, betreff, envoyé, à, pour, objet, sujet, inviato,
+    data, a, oggetto, enviad[oa](?: el| em)?, fecha, para, asunto, assunto, verzonden, aan, onderwerp, skickat, till,
+    ämne, sendt, dato, til, emne, wysłan[eo], do, temat, odesláno, komu, předmět, отправлено, дата, кому, тема,
+    надіслано, lähetetty, aihe, tárgy, tarih, kime, konu, subiect, θέμα, נשלח, נושא, الموضوع, 发送时间, 时间, 日期,
+    收件人, 主题, 主旨, 寄件日期, 送信日時, 日時, 宛先, 件名, 보낸 ?날짜, 날짜, 받는 ?사람, 제목"""
 )
-WROTE = _compiled(
-    _any(
-        r"""\bwrote\b, \bwrites\b, \bschrieb, a écrit, escribió, ha scritto, escreveu, \bschreef, \bskrev, kirjoitti,
-        napisał, \bpisze, napsal, napísal, \bírta, yazdı, a scris, написал, пишет, написав, έγραψε, כתב, كتب, menulis,
-        đã viết, เขียนว่า, 写道, 寫道, 書きました, のメッセージ, のメール, 작성"""
-    )
+WROTE = _one_of(
+    r"""\bwrote\b, \bwrites\b, \bschrieb, a écrit, escribió, ha scritto, escreveu, \bschreef, \bskrev, kirjoitti,
+    napisał, \bpisze, napsal, napísal, \bírta, yazdı, a scris, написал, пишет, написав, έγραψε, כתב, كتب, menulis,
+    đã viết, เขียนว่า, 写道, 寫道, 書きました, のメッセージ, のメール, 작성"""
 )
 OPENS_ATTRIBUTION = _compiled(r"[-\s]*(?:On|Am|Le|El|Il|Em|Op|Den|Dne|W dniu|Dnia|Vào|Pada)\s|在|\d")
 

@@ -52,12 +52,14 @@ def split(text: str, subject: str = "", answers: bool = False) -> Split:
             if start is None and not forwards and (replies or not _is_pasted(new, line)):
                 start = len(new)
         elif phrases.ORIGINAL_MARK.match(line) or _opens_headers(lines, index, subject):
-            start, end = _before_rules(new), len(lines)
-            start = min(start, above) if (above := _attribution(new, answered)) is not None else start
+            start, end = len(new), len(lines)
+            while start and (not new[start - 1] or _RULE.fullmatch(new[start - 1])):
+                start -= 1
+            if (above := _attribution(new, answered)) is not None:
+                start = min(start, above)
         elif _introduces_unmarked(lines, index):
             new.append(line)
             start, end, index = _attribution(new, answered), len(lines), index + 1
-            assert start is not None
         if start is None and not (forwards and _QUOTED.match(line)):
             new += lines[index:end]
         else:
@@ -94,13 +96,6 @@ def _is_pasted(above: list[str], line: str) -> bool:
     """In a mail that answers none, `>` after "it prints:" is the author's own material, and so is a prompt."""
     last = _last_written(above)
     return line.lstrip().startswith(">>> ") or (last is not None and above[last].endswith((":", "：", "```")))
-
-
-def _before_rules(lines: list[str]) -> int:
-    start = len(lines)
-    while start and (not lines[start - 1] or _RULE.fullmatch(lines[start - 1])):
-        start -= 1
-    return start
 
 
 def _attribution(lines: list[str], floor: int) -> int | None:
@@ -155,19 +150,11 @@ def _opens_headers(lines: list[str], index: int, subject: str) -> bool:
     labels, values = [label for label, _ in fields], " ".join(value for _, value in fields)
     senders = [value for label, value in fields if phrases.FROM_LABEL.fullmatch(label)]
     others = sum(bool(phrases.OTHER_LABEL.fullmatch(label)) for label in labels)
-    if senders and others:
-        known = phrases.FROM_LABEL.fullmatch(labels[0]) or (
-            phrases.OTHER_LABEL.fullmatch(labels[0]) and lines[index + 1]
-        )
-        # "From: 1.2", "To: 1.3" is someone's own text.
-        person = _ADDRESS.search(senders[0]) or (
-            others >= 2 and re.match(r"\W*[^\W\d]{2}", senders[0]) and _TIME.search(values)
-        )
-        return bool(known and (person or (others >= 2 and _repeats(subject, fields))))
-    from_someone = _ADDRESS.search(fields[0][1]) and len(fields) >= 3 and _TIME.search(values)
-    return bool(from_someone and _repeats(subject, fields))
-
-
-def _repeats(subject: str, fields: list[tuple[str, str]]) -> bool:
     prefix, _, topic = subject.replace("：", ":").rpartition(":")
-    return bool(prefix and topic.strip()) and any(value.endswith(topic.strip()) for _, value in fields)
+    repeats = prefix and topic.strip() and any(value.endswith(topic.strip()) for _, value in fields)
+    timed = _TIME.search(values)
+    if not (senders and others):
+        return bool(_ADDRESS.search(fields[0][1]) and len(fields) >= 3 and timed and repeats)
+    known = phrases.FROM_LABEL.fullmatch(labels[0]) or (phrases.OTHER_LABEL.fullmatch(labels[0]) and lines[index + 1])
+    named = re.match(r"\W*[^\W\d]{2}", senders[0])  # "From: 1.2", "To: 1.3" is someone's own text.
+    return bool(known and (_ADDRESS.search(senders[0]) or (others >= 2 and ((named and timed) or repeats))))

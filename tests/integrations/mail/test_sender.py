@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from integrations.mail import chains
 from integrations.mail.channel import MailChannel
 from integrations.mail.parsing.parse import read
 from integrations.mail.settings import Mail
+from integrations.mail.watcher import record as record_mail
 from ports.channel import Post
 from ports.errors import ServiceError
 from store.intake import threads, triggers
@@ -27,7 +27,7 @@ def sender(settings):
 def delivery_for(database, table):
     def make(message=None):
         with database.tx("acme") as tx:
-            chains.record(tx, Mail(**table), read(bytes(message or letter())))
+            record_mail(tx, Mail(**table), read(bytes(message or letter())))
             (about,) = triggers.latest(tx, 1)
             return deliveries.delivery(threads.get(tx, about.thread_id), about)
 

@@ -2,13 +2,16 @@
 
 import contextlib
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
 
 from integrations.mail.mailbox import Mailbox
+from integrations.mail.parsing.parse import MailData, ParsedMail, read
 from integrations.mail.settings import Mail
+from integrations.mail.watcher import record
 from ports.errors import ServiceError
 from store.intake import threads
 from store.tasks import spills
@@ -89,6 +92,38 @@ def test_e6_after_a_reset_only_the_new_mail_is_handled(watch, account, stored):
     account.put(letter("Old, with no date.", Date=None), LAST_YEAR)
     watcher.poll()
     assert texts(stored) == ["One.", "Two.", "Three."]
+
+
+@pytest.mark.parametrize("sender", [LEAD, "pager@monitor.example"])
+@pytest.mark.parametrize("message_id", ["<html@example.com>", None])
+@pytest.mark.parametrize("has_fingerprint", [False, True])
+def test_e6_after_a_reset_a_mail_that_another_version_read_differently_is_not_new(
+    watch, account, stored, database, table, sender, message_id, has_fingerprint
+):
+    watcher, known = watch(), letter(sender=sender, Message_ID=message_id)
+    known.set_content("<ul><li>Deploy it.</ul>", subtype="html")
+    event = read(bytes(known)).event
+    data = event.data.stored() | ({} if has_fingerprint else {"fingerprint": None})
+    earlier = replace(event, key="email:old", ref="email:old", text="* Deploy it.", data=MailData(**data))
+    with database.tx("acme") as tx:
+        record(tx, Mail(**table), ParsedMail(earlier, []))
+
+    account.reset()
+    account.put(known)
+    account.put(letter("New.", sender=sender, Date=known["Date"]))
+    watcher.poll()
+    assert texts(stored) == ["* Deploy it.", "New."]
+
+
+def test_after_a_reset_mails_that_differ_only_in_their_text_are_all_read(watch, account, stored):
+    watcher, headers = watch(), {"Message_ID": "<same@example.com>", "Date": format_datetime(datetime.now(UTC))}
+    first = account.put(letter("A", **headers))
+    watcher.poll()
+    account.reset()
+    account.put(first)
+    account.put(letter("B", **headers))
+    watcher.poll()
+    assert texts(stored) == ["A", "B"]
 
 
 def test_a_mail_with_no_date_is_dated_by_its_arrival(watch, account, stored):
@@ -225,4 +260,4 @@ def test_a_mail_that_came_just_before_the_wait_ends_it(table, account):
             mailbox.snapshot()
             account.put(letter("Just in time."))
             mailbox.wait(1200)
-            assert mailbox.snapshot().last_uid == count
+            assert mailbox.snapshot()[1] == count

@@ -1,1 +1,0 @@
-"""HTML as the text that its reader sees, for the integrations that meet it."""
