@@ -73,8 +73,7 @@ def read(block: Block, zones: Zones, problems: list[str]) -> Entry:
     """Raises ValueError. Adds to `problems` what it could do without."""
     if sum(map(len, block.all("RRULE"))) > _LONGEST_RULES:
         raise ValueError(f"its rules are longer than {_LONGEST_RULES:,} characters")
-    title, replaces = title_of(block), _moments(block, "RECURRENCE-ID", zones)
-    cancelled = block.text("STATUS").upper() == "CANCELLED"
+    title, replaces = cut(block.text("SUMMARY")), _moments(block, "RECURRENCE-ID", zones)
     starts = _moments(block, "DTSTART", zones) or replaces
     if not starts:
         raise ValueError("it has no DTSTART")
@@ -98,17 +97,18 @@ def read(block: Block, zones: Zones, problems: list[str]) -> Entry:
             problems.append(f"an alarm of {title!r} cannot be read: {error}")
     if block.all("EXRULE"):
         problems.append(f"the EXRULE of {title!r} is not followed; list its exceptions with EXDATE")
-    sequence = block.text("SEQUENCE")
+    uid, sequence = block.text("UID"), block.text("SEQUENCE")
+    if not 0 < len(uid) <= _LONGEST_NAME:
+        uid = digest(uid) if uid else digest(f"{title} {starts[0]}")[:32]
     return Entry(
-        uid=_short_id(block.text("UID"))
-        or hashlib.sha256(f"{title} {starts[0]}".encode(errors="replace")).hexdigest()[:32],
+        uid=uid,
         sequence=int(sequence) if re.fullmatch(r"[0-9]{1,9}", sequence) else 0,
         title=title,
-        organizer=_cut(re.sub(r"(?i)^mailto:", "", block.text("ORGANIZER"))),
-        organizer_name=_cut(_common_name(block)),
-        location=_cut(block.text("LOCATION")),
-        description=_cut(block.text("DESCRIPTION"), _LONGEST_DESCRIPTION),
-        cancelled=cancelled,
+        organizer=cut(re.sub(r"(?i)^mailto:", "", block.text("ORGANIZER"))),
+        organizer_name=cut(_common_name(block)),
+        location=cut(block.text("LOCATION")),
+        description=cut(block.text("DESCRIPTION"), _LONGEST_DESCRIPTION),
+        cancelled=block.text("STATUS").upper() == "CANCELLED",
         private=block.text("CLASS").upper() in ("PRIVATE", "CONFIDENTIAL"),
         all_day=all_day,
         start=start,
@@ -122,17 +122,13 @@ def read(block: Block, zones: Zones, problems: list[str]) -> Entry:
     )
 
 
-def title_of(block: Block) -> str:
-    return _cut(block.text("SUMMARY"))
-
-
-def _cut(text: str, most: int = _LONGEST_NAME) -> str:
+def cut(text: str, most: int = _LONGEST_NAME) -> str:
     """Each occurrence repeats it."""
     return text if len(text) <= most else f"{text[:most]}…"
 
 
-def _short_id(uid: str) -> str:
-    return uid if len(uid) <= _LONGEST_NAME else hashlib.sha256(uid.encode(errors="replace")).hexdigest()
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def moment(text: str) -> Moment:
@@ -181,11 +177,8 @@ def _alarm(block: Block, zones: Zones) -> Alarm:
     trigger = block.text("TRIGGER")
     when = _aware(_moments(block, "TRIGGER", zones)[0], zones) if trigger[:1].isdigit() else _length(trigger)
     repeats = min(int(block.text("REPEAT") or 0), _MOST_REPEATS) if block.text("DURATION") else 0
-    return Alarm(
-        when,
-        from_end="RELATED=END" in block.all("TRIGGER")[0].upper(),
-        repeats=tuple(_length(block.text("DURATION")).span * (count + 1) for count in range(repeats)),
-    )
+    delays = tuple(_length(block.text("DURATION")).span * (count + 1) for count in range(repeats))
+    return Alarm(when, from_end="RELATED=END" in block.all("TRIGGER")[0].upper(), repeats=delays)
 
 
 def _common_name(block: Block) -> str:

@@ -1,16 +1,18 @@
-"""Records a calendar's reminders as their times come."""
+"""Reads a calendar now and then, and records its reminders as their times come."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from time import monotonic
 
+import httpx2
 import structlog
 
 from config.errors import SpolaError
+from config.process.bounded_http import BoundedTransport, ResponseTooLarge, ResponseTooSlow
 from config.settings import Workspace
-from integrations.calendar.feed import Feed
 from integrations.calendar.parse import Occurrence, Reminder, occurrences_in
-from integrations.calendar.settings import calendars_of
+from integrations.calendar.settings import Calendar, calendars_of
 from ports.errors import ServiceError
 from ports.events import Arrival
 from store.database import Database
@@ -23,6 +25,14 @@ _AHEAD = timedelta(days=32)  # The longest warning that an alarm can give.
 _CATCH_UP = timedelta(days=1)
 _LATE = timedelta(minutes=2)
 _RETRY = timedelta(minutes=1)
+_LARGEST = 25 * 2**20
+_TOO_LARGE = f"the calendar is larger than {_LARGEST // 2**20} MB"
+_TIMEOUT = 20
+_LONGEST_DOWNLOAD = 120
+# Microsoft 365 answers 500 for a published calendar unless the name has a browser's form.
+_USER_AGENT = (
+    "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36 Spola"
+)
 
 
 class CalendarWatcher:
@@ -35,7 +45,7 @@ class CalendarWatcher:
         self._feed = Feed(self._calendar)
         self.interval = min(self._calendar.poll_interval, 5.0)
         self._occurrences: list[Occurrence] | None = None
-        self._read_again: datetime | None = None
+        self._read_again = clock()
         self._failure: str | None = None
         self._problems: set[str] = set()
         self._recorded: set[tuple[str, datetime, datetime]] = set()
@@ -43,7 +53,7 @@ class CalendarWatcher:
     def poll(self) -> None:
         """While the feed cannot be read, reminders go on from its last good copy."""
         now = self._clock()
-        reading = self._read_again is None or now >= self._read_again
+        reading = now >= self._read_again
         if reading:
             self._read(now)
         if self._occurrences is not None:
@@ -103,3 +113,54 @@ class CalendarWatcher:
         event = replace(event, key=key, ref=key, text=f"{lead}: {event.text}", automated=True)
         event = event.with_data(Reminder(calendar=self._name))
         return Arrival(event, places.home(self._settings, key, self._calendar.channel))
+
+
+class Feed:
+    """Reads a calendar from its address or its file. No error names the address, which is a secret."""
+
+    def __init__(self, settings: Calendar, seconds: float = _LONGEST_DOWNLOAD) -> None:
+        self._settings, self._seconds = settings, seconds
+        self._content, self._conditions = b"", dict[str, str]()
+
+    def read(self) -> bytes:
+        if self._settings.url:
+            return self._download(self._settings.url.get_secret_value())
+        assert self._settings.path is not None
+        try:
+            with self._settings.path.open("rb") as file:
+                content = file.read(_LARGEST + 1)
+        except OSError as error:
+            raise SpolaError(f"cannot read {self._settings.path}: {error.strerror}") from None
+        if len(content) > _LARGEST:
+            raise SpolaError(_TOO_LARGE)
+        return content
+
+    def _download(self, url: str) -> bytes:
+        deadline = monotonic() + self._seconds
+
+        def set_time_left(request: httpx2.Request) -> None:
+            """Redirects share one deadline."""
+            left = max(deadline - monotonic(), 0.01)
+            request.extensions["timeout"] = httpx2.Timeout(_TIMEOUT, read=left).as_dict()
+
+        transport, headers = (
+            BoundedTransport(httpx2.Client(), _LARGEST),
+            {"User-Agent": _USER_AGENT, **self._conditions},
+        )
+        try:
+            with httpx2.Client(transport=transport, event_hooks={"request": [set_time_left]}) as client:
+                response = client.get(url, headers=headers, follow_redirects=True)
+        except ResponseTooLarge:
+            raise SpolaError(_TOO_LARGE) from None
+        except ResponseTooSlow:
+            raise SpolaError(f"the feed took more than {self._seconds:g} s to arrive") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            cause = error if isinstance(error, httpx2.NetworkError) else type(error).__name__
+            raise SpolaError(f"the feed cannot be fetched ({cause}); check its url") from None
+        if response.status_code == 304 and self._conditions:
+            return self._content
+        if response.status_code != 200:
+            raise SpolaError(f"the feed answered {response.status_code} {response.reason_phrase}; check its url")
+        self._content = response.content
+        self._conditions = {"If-None-Match": response.headers["ETag"]} if "ETag" in response.headers else {}
+        return self._content

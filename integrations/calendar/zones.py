@@ -1,7 +1,6 @@
 """What a calendar's time zone names mean. icalendar keeps one table for the whole process; this is one calendar's."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
@@ -17,6 +16,7 @@ from integrations.calendar.blocks import Block
 _YEARLY_PART = re.compile(
     r"FREQ=YEARLY|INTERVAL=0*1|BY(?:MONTH|YEAR)DAY=[-\d]+(?:,[-\d]+){0,6}|(?:BY[A-Z]+|UNTIL|COUNT|WKST)=[^,]*|"
 )
+_KEPT = ("DTSTART", "TZOFFSETFROM", "TZOFFSETTO", "RRULE", "RDATE")
 _MOST_LINES = 1000
 _MOST_RULES = 20
 _LABEL = re.compile(r"\(?(?:UTC|GMT) ?(?:([+-])(\d\d?)[:.]?(\d\d)?)?\)?(.*)", re.IGNORECASE)
@@ -25,7 +25,7 @@ _LABEL = re.compile(r"\(?(?:UTC|GMT) ?(?:([+-])(\d\d?)[:.]?(\d\d)?)?\)?(.*)", re
 class Zones:
     def __init__(self, calendar: Block, default: tzinfo) -> None:
         self._defined = {block.text("TZID").strip('"'): block for block in calendar.named("VTIMEZONE")}
-        self._found: dict[str, tzinfo | None] = {}
+        self._find = cache(self._look_up)
         self.problems: list[str] = []
         # Of a date, which is the same day everywhere; and of a time that names no zone.
         self.of_dates = default
@@ -36,23 +36,14 @@ class Zones:
             return zone
         raise ValueError(f"the calendar does not define the time zone {name[:100]!r}, and it is no known one")
 
-    def used(self) -> Iterator[tzinfo]:
-        yield from filter(None, map(self._find, self._defined))
-        yield self.floating
+    def used(self) -> list[tzinfo]:
+        return [*filter(None, map(self._find, self._defined)), self.floating]
 
-    def _find(self, name: str) -> tzinfo | None:
-        if name not in self._found:
-            # Producers prefix IANA names, as in /vendor.example/2005/Europe/Rome.
-            tails = ["/".join(name.rsplit("/", count)[-count:]) for count in (3, 2, 1)]
-            self._found[name] = (
-                _iana(name)
-                or self._own(name)
-                or _iana(WINDOWS_TO_OLSON.get(name, ""))
-                or next(filter(None, map(_iana, tails)), None)
-                or _iana(name.replace("-", "/", 1))
-                or self._labelled(name)
-            )
-        return self._found[name]
+    def _look_up(self, name: str) -> tzinfo | None:
+        # Producers prefix IANA names, as in /vendor.example/2005/Europe/Rome.
+        tails = ["/".join(name.rsplit("/", count)[-count:]) for count in (3, 2, 1)]
+        guesses = map(_iana, [WINDOWS_TO_OLSON.get(name, ""), *tails, name.replace("-", "/", 1)])
+        return _iana(name) or self._own(name) or next(filter(None, guesses), None) or self._labelled(name)
 
     def _own(self, name: str) -> tzinfo | None:
         lines = ["BEGIN:VTIMEZONE", "TZID:UTC"]  # A name that icalendar knows, so that it remembers nothing.
@@ -61,10 +52,7 @@ class Zones:
         if len(rules) > _MOST_RULES or not all(map(_is_yearly, rules)):
             return None
         for part in parts:
-            kept = (
-                line for key in ("DTSTART", "TZOFFSETFROM", "TZOFFSETTO", "RRULE", "RDATE") for line in part.all(key)
-            )
-            lines += [f"BEGIN:{part.name}", *kept, f"END:{part.name}"]
+            lines += [f"BEGIN:{part.name}", *(line for key in _KEPT for line in part.all(key)), f"END:{part.name}"]
         if sum(line.count(",") + 1 for line in lines) > _MOST_LINES:
             return None
         with suppress(Exception):  # The libraries raise many kinds, and the name may still be a known one.
@@ -84,7 +72,9 @@ class Zones:
         for place in places:
             region = place.removesuffix(" Time").removesuffix(" Standard")
             windows = WINDOWS_TO_OLSON.get(f"{region} Standard Time")
-            for zone in map(ZoneInfo, [windows] if windows else _cities().get(place.lower(), [])):
+            city = "/" + place.lower().replace(" ", "_")
+            cities = (full for lower, full in _names().items() if f"/{lower}".endswith(city))
+            for zone in map(ZoneInfo, [windows] if windows else cities):
                 year = datetime.now(UTC).year
                 if offset == min(datetime(year, month, 1, tzinfo=zone).utcoffset() or timedelta() for month in (1, 7)):
                     return zone
@@ -105,14 +95,6 @@ def _is_yearly(rule: str) -> bool:
 @cache
 def _names() -> dict[str, str]:
     return {name.lower(): name for name in sorted(available_timezones())}
-
-
-@cache
-def _cities() -> dict[str, list[str]]:
-    cities: dict[str, list[str]] = {}
-    for lower, name in _names().items():
-        cities.setdefault(lower.rpartition("/")[2].replace("_", " "), []).append(name)
-    return cities
 
 
 def _iana(name: str) -> tzinfo | None:

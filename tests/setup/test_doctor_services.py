@@ -10,7 +10,7 @@ import pytest
 from config.load import load
 from config.secrets.redact import Redactor
 from config.settings import Workspace
-from integrations.calendar import doctor as calendars
+from integrations.calendar import service as calendars
 from integrations.github.settings import GitHub
 from integrations.github.setup import doctor as github_checks
 from integrations.mail import service as mail

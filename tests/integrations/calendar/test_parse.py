@@ -173,3 +173,28 @@ def test_damage_to_one_entry_never_costs_the_next(position, length, junk):
 def test_a_calendar_that_takes_too_long_is_refused_whole():
     with pytest.raises(BadPayload, match="more than 0 s of processor time"):
         occurrences_in(calendar(SOUND), *MARCH, "UTC", seconds=0)
+
+
+# It matches once in 289 days, and dateutil takes 299 steps for each day since the year 1.
+SLOW = event(
+    "Slow", "DTSTART:00010103T000000Z", "RRULE:FREQ=SECONDLY;INTERVAL=289;BYHOUR=0;BYMINUTE=0;BYSECOND=0;COUNT=9999"
+)
+
+
+def test_the_calendars_time_limit_interrupts_a_single_rule():
+    with pytest.raises(BadPayload, match=r"more than 0\.3 s of processor time"):
+        occurrences_in(calendar(SLOW), *MARCH, "UTC", seconds=0.3)
+
+
+def test_a_slow_rule_is_named_and_costs_no_other():
+    events, problems = events_in(calendar(SLOW, event("Weekly", ROME, "RRULE:FREQ=WEEKLY")), *MARCH)
+    assert ([item.title for item in events], problems) == (
+        ["Weekly"],
+        ["'Slow' cannot be read: its rule takes too long"],
+    )
+
+
+def test_an_override_from_far_ahead_does_not_expand_all_that_lies_between():
+    override = event("A", "RECURRENCE-ID;RANGE=THISANDFUTURE:30270331T000000Z", "DTSTART:20270331T120000Z")
+    _, problems = events_in(calendar(event("A", "DTSTART:20270331T000000Z", "RRULE:FREQ=MINUTELY"), override), *MARCH)
+    assert problems == ["'A' cannot be read: its rule repeats too often"]

@@ -9,9 +9,8 @@ from pydantic import ValidationError
 
 from config.errors import SpolaError
 from config.settings import Workspace
-from integrations.calendar.feed import Feed
 from integrations.calendar.settings import Calendar
-from integrations.calendar.watcher import CalendarWatcher
+from integrations.calendar.watcher import CalendarWatcher, Feed
 from store.intake import threads, triggers
 from tests.doubles.flood import TOO_LARGE, TOO_SLOW, Flood
 from tests.doubles.server import Double, Response
