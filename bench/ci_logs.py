@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from triggers.logs.excerpt import LIMIT, excerpt
+from triggers.log_excerpt import LIMIT, excerpt
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data" / "ci-logs"
@@ -20,7 +20,7 @@ ASSERTION = "AssertionError: the total is 41, not 42"
 # VmHWM is the child's own peak. getrusage would report its parent's, if that were higher.
 CHILD = """
 import sys
-from triggers.logs import excerpt
+from triggers import log_excerpt as excerpt
 with open(sys.argv[1], "rb") as log:
     print(excerpt.excerpt(log) if sys.argv[2] == "excerpt" else excerpt.cleaned(log, 1_000_000))
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))

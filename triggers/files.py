@@ -6,7 +6,7 @@ from config.parsing import decode
 from ports.events import Attachment, Trigger
 from store.database import Tx
 from store.tasks import spills
-from triggers.logs.excerpt import cleaned, excerpt
+from triggers.log_excerpt import cleaned, excerpt
 
 LARGEST = 20 * 2**20
 _KEPT_OF_A_LOG = 2_000_000

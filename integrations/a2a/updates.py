@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 
 from a2a import types
 from google.protobuf.json_format import MessageToDict
@@ -54,17 +55,14 @@ def summary(card: types.AgentCard) -> str:
 
 
 def words(parts: Iterable[types.Part]) -> str:
-    texts = ((part, text_of(part)) for part in parts)
-    return "\n".join(
-        f"[A part that is not text was left out: {part.filename} {part.media_type}]" if text is None else text
-        for part, text in texts
-    )
+    left_out = "[A part that is not text was left out: {0.filename} {0.media_type}]"
+    return "\n".join(left_out.format(part) if (text := text_of(part)) is None else text for part in parts)
 
 
 def text_of(part: types.Part) -> str | None:
     """None if it cannot be read as text. A link stays a link: it is never fetched."""
     name = f"File {part.filename}" if part.filename else "A file"
-    try:
+    with suppress(ValueError):
         match part.WhichOneof("content"):
             case "text":
                 return part.text
@@ -74,8 +72,6 @@ def text_of(part: types.Part) -> str | None:
                 return f"{name}, which was not fetched: {part.url}"
             case "raw" if b"\0" not in part.raw:
                 return f"{name}:\n{part.raw.decode()}"
-    except ValueError:
-        pass
     return None
 
 

@@ -24,7 +24,8 @@ from ports.events import Data, Event
 
 T = TypeVar("T")
 
-_MOST_SECONDS, _MOST_SERIES_SECONDS = 30, 5
+_MOST_SECONDS = 30
+_SHARE_OF_A_SERIES = 1 / 3
 # Far enough inside what a datetime holds that offsets and alarms cannot overflow.
 _EARLIEST, _LATEST = datetime(1000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 MOST_OCCURRENCES = 50_000
@@ -90,8 +91,9 @@ def occurrences_in(
         zones = _before(deadline, too_slow, partial(Zones, calendar, ZoneInfo(zone)))
         for members in _before(deadline, too_slow, partial(_series_in, calendar, zones, problems)):
             expand = partial(_expand, members, zones, start, end, MOST_OCCURRENCES - len(found))
+            own_deadline = min(deadline, thread_time() + seconds * _SHARE_OF_A_SERIES)
             try:
-                found += _before(min(deadline, thread_time() + _MOST_SERIES_SECONDS), "its rule takes too long", expand)
+                found += _before(own_deadline, "its rule takes too long", expand)
             except Exception as error:  # noqa: BLE001 - the libraries raise many kinds, and one series must cost no other
                 problems.append(f"{members[0].title or members[0].uid!r} cannot be read: {error}")
             if thread_time() >= deadline:

@@ -45,7 +45,7 @@ class CalendarWatcher:
         self._feed = Feed(self._calendar)
         self.interval = min(self._calendar.poll_interval, 5.0)
         self._occurrences: list[Occurrence] | None = None
-        self._read_again = clock()
+        self._read_again = datetime.min.replace(tzinfo=UTC)
         self._failure: str | None = None
         self._problems: set[str] = set()
         self._recorded: set[tuple[str, datetime, datetime]] = set()

@@ -58,7 +58,7 @@ class MailChannel(Channel):
         return self._send(mail_with(shortened(text, where)), recipients)
 
     def _send(self, message: EmailMessage, recipients: list[str]) -> dict[str, Any]:
-        with self.session() as smtp:
+        with self._session() as smtp:
             try:
                 refused = smtp.send_message(message, self._settings.address, recipients)
             except smtplib.SMTPNotSupportedError:
@@ -71,8 +71,13 @@ class MailChannel(Channel):
                 raise _refusal(error.smtp_code, error.smtp_error) from None
         return {"message_id": str(message["Message-ID"]), "to": [to for to in recipients if to not in refused]}
 
+    def check(self) -> None:
+        """Signs in, and sends nothing."""
+        with self._session():
+            pass
+
     @contextlib.contextmanager
-    def session(self) -> Iterator[smtplib.SMTP]:
+    def _session(self) -> Iterator[smtplib.SMTP]:
         try:
             with contextlib.closing(self._connect()) as smtp:
                 self._sign_in(smtp)

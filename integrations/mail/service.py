@@ -55,8 +55,7 @@ def _imap(settings: Mail, home: Path | None) -> Iterator[Finding]:
 
 
 def _smtp(settings: Mail, home: Path | None) -> Iterator[Finding]:
-    with MailChannel(settings, home).session():
-        pass
+    MailChannel(settings, home).check()
     yield ok("smtp", f"it lets {settings.login} in")
 
 

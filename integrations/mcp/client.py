@@ -1,21 +1,24 @@
-"""One connection to an MCP server that the settings name."""
+"""One connection to an MCP server that the settings name, over HTTP or stdio."""
 
+import asyncio
 import json
+import os
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import anyio
 import httpx2
 from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.message import SessionMessage
 
 from config.process.bounded_http import AsyncBoundedTransport, ResponseTooLarge
 from config.tables.mcp_and_a2a import McpServer
 from integrations.bridge import Bridge, cause_of
-from integrations.mcp import stdio
 from kernel.models.caller import Halted
 from ports.errors import ServiceError
 from workers.sandbox.stdio_server import StdioServer
@@ -56,42 +59,31 @@ class McpClient:
         self._bridge.close()
 
     def tools(self) -> list[RemoteTool]:
-        listed = self._ask(_every_tool, self._settings.seconds_to_start)
-        return [
-            RemoteTool(
-                tool.name, tool.description or "", tool.input_schema, bool(tool.annotations and tool.annotations.read_only_hint)
-            )
-            for tool in listed
-        ]  # fmt: skip
+        return self._ask(_every_tool, self._settings.seconds_to_start)
 
     def call(self, name: str, arguments: dict[str, Any]) -> Answer:
+        def call() -> types.CallToolResult:
+            return self._ask(lambda client: client.call_tool(name, arguments), self._settings.timeout)
+
         try:
-            result = self._call(name, arguments)
+            result = call()
         except ServiceError as error:
             if error.code != SessionNotFoundError.__name__:
                 raise
-            result = self._call(name, arguments)  # The server had forgotten the session, so the call did not run.
+            result = call()  # The server had forgotten the session, so the call did not run.
         text = "\n".join(map(_as_text, result.content))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
         advice = self._process.advice(text[-4000:] if result.is_error else None) if self._process else []
         return Answer("\n".join([text, *advice]), result.is_error)
 
-    def _call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        return self._ask(lambda client: client.call_tool(name, arguments), self._settings.timeout)
-
     def _ask(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
         if self._fault == _TOO_MUCH:  # It went on sending after its last answer.
             self.close()
-        with self._translating_errors():
-            client = self._client = self._client or self._bridge.hold(self._open, self._settings.seconds_to_start)
-            return self._bridge.call(lambda: work(client), seconds)
-
-    @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
         self._fault = ""
         try:
-            yield
+            client = self._client = self._client or self._bridge.hold(self._open, self._settings.seconds_to_start)
+            return self._bridge.call(lambda: work(client), seconds)
         except Halted:
             raise
         except Exception as error:  # noqa: BLE001 - a server can make the SDK raise anything
@@ -128,7 +120,7 @@ class McpClient:
                 )
             else:
                 self._process = stack.enter_context(closing(self._start()))
-                transport = stdio.transport(self._process.stdin, self._process.stdout, MOST_BYTES, self._note_excess)
+                transport = _stdio_transport(self._process, self._note_excess)
             yield await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
 
     def _note_excess(self) -> None:
@@ -139,27 +131,70 @@ class McpClient:
             self._fault = f"it refuses the credentials in the settings (HTTP {response.status_code})"
 
 
-async def _every_tool(client: Client) -> list[types.Tool]:
-    found: list[types.Tool] = []
+async def _every_tool(client: Client) -> list[RemoteTool]:
+    found: list[RemoteTool] = []
     cursor = None
     for _ in range(_MOST_PAGES):
         page = await client.list_tools(cursor=cursor)
-        found += page.tools
+        for tool in page.tools:
+            read_only = bool(tool.annotations and tool.annotations.read_only_hint)
+            found.append(RemoteTool(tool.name, tool.description or "", tool.input_schema, read_only))
         if not (cursor := page.next_cursor):
             break
     return found
 
 
 def _as_text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return f"[link: {block.name}, {block.uri}]"
-    if isinstance(block, types.EmbeddedResource):
-        resource = block.resource
-        return (
-            resource.text
-            if isinstance(resource, types.TextResourceContents)
-            else f"[the file {resource.uri} is left out]"
-        )
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.EmbeddedResource():
+            return f"[the file {block.resource.uri} is left out]"
+        case types.ResourceLink():
+            return f"[link: {block.name}, {block.uri}]"
     return f"[{block.mime_type} is left out]"
+
+
+@asynccontextmanager
+async def _stdio_transport(server: StdioServer, on_excess: Callable[[], None]) -> AsyncIterator[tuple[Any, Any]]:
+    """One JSON message on each line. Once the server sends more than MOST_BYTES for one message of ours, it ends.
+
+    The SDK's own transport starts the server outside a sandbox, and reads without a limit.
+    """
+    stdin, stdout = os.fdopen(os.dup(server.stdin), "w"), os.fdopen(os.dup(server.stdout))
+    arrived, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+    loop, lines, received = asyncio.get_running_loop(), asyncio.StreamReader(MOST_BYTES), 0
+    reader, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(lines), stdout)
+    writer, _ = await loop.connect_write_pipe(asyncio.Protocol, stdin)
+
+    async def receive() -> None:
+        nonlocal received
+        with arrived, suppress(anyio.BrokenResourceError):
+            with suppress(ValueError):  # One line is past the limit.
+                while received <= MOST_BYTES:
+                    if not (line := await lines.readline()):
+                        return
+                    received += len(line)
+                    with suppress(ValueError):  # Many servers also print banners and log lines there.
+                        message = types.jsonrpc_message_adapter.validate_json(
+                            line.decode(errors="replace"), by_name=False
+                        )
+                        await arrived.send(SessionMessage(message))
+            on_excess()
+
+    async def send() -> None:
+        """If the server has gone, its output ends too, and that fails the call."""
+        nonlocal received
+        async for item in to_send:
+            received = 0
+            writer.write(f"{item.message.model_dump_json(by_alias=True, exclude_unset=True)}\n".encode())
+
+    with closing(reader), closing(writer), arrived, incoming, outgoing, to_send:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(receive)
+            tasks.start_soon(send)
+            try:
+                yield incoming, outgoing
+            finally:
+                tasks.cancel_scope.cancel()

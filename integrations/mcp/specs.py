@@ -56,10 +56,8 @@ def portable(schema: dict[str, Any]) -> dict[str, Any] | None:
     if not unnamed.isdisjoint(top.get("required", ())):
         return None
     kept = {key: top[key] for key in ("required", "additionalProperties", "$defs") if key in top}
-    return {
-        "type": "object",
-        "properties": {name: properties[name] for name in properties if name not in unnamed},
-    } | kept
+    named = {name: item for name, item in properties.items() if name not in unnamed}
+    return {"type": "object", "properties": named} | kept
 
 
 def _standard(schema: Any, root: dict[str, Any]) -> Any:

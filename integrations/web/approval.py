@@ -7,6 +7,7 @@ an address that it wrote itself goes only to hosts that its commands can reach a
 import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -47,7 +48,10 @@ def _needs_approval(run: RunContext, url: str) -> bool:
         # A child's brief was written by a Worker that may have read the code.
         if run.worker.parent is None and all(call.name in _SHOWS_NO_CODE for call, _ in exchanges):
             return False
-        given = [*_messages_of_people(tx, run), *_pages(tx, exchanges, url)]
+        threads = {run.worker.thread_id, *subscriptions.threads_of(tx, run.worker.id)}
+        # A Worker's own reports are Triggers too, and allow it nothing.
+        given = [item.text for thread in threads for item in triggers.of_thread(tx, thread) if not item.automated]
+        given += _pages(tx, exchanges, url)
     if any(url.removesuffix("/") in form for text in given for form in (text, html.unescape(text))):
         return False
     try:
@@ -63,18 +67,14 @@ def _is_harmless(run: RunContext, url: str) -> bool:
         host, port = parts.hostname or "", parts.port or 443
     except ValueError:
         return False
-    if not parts.scheme or is_loopback(host) or _is_private_address(host):
+    if not parts.scheme or is_loopback(host):
         return True
+    with suppress(ValueError):  # It is a name.
+        if not is_public(ip_address(host)):
+            return True
     space = run.services.settings.space(run.worker.repo)
     own = (*run.config.settings.workers.allow_hosts, *space.allow_hosts, *hosts_of(run.agent, run.ancestors))
     return allows((*REFERENCES, *PUBLIC, *own), host, port)
-
-
-def _is_private_address(host: str) -> bool:
-    try:
-        return not is_public(ip_address(host))
-    except ValueError:
-        return False
 
 
 def _exchanges(log: Sequence[Entry]) -> Iterator[tuple[Call, Result]]:
@@ -85,12 +85,6 @@ def _exchanges(log: Sequence[Entry]) -> Iterator[tuple[Call, Result]]:
             waiting = list(entry.calls)
         elif isinstance(entry, Result) and waiting:
             yield waiting.pop(0), entry
-
-
-def _messages_of_people(tx: Tx, run: RunContext) -> list[str]:
-    """A Worker's own reports are Triggers too, and allow it nothing."""
-    threads = {run.worker.thread_id, *subscriptions.threads_of(tx, run.worker.id)}
-    return [item.text for thread in threads for item in triggers.of_thread(tx, thread) if not item.automated]
 
 
 def _pages(tx: Tx, exchanges: Sequence[tuple[Call, Result]], url: str) -> Iterator[str]:

@@ -27,6 +27,8 @@ _MOST_TRIED = 4
 _CONNECT_SECONDS = 8
 _HEADERS = {"User-Agent": "Spola", "Accept": "text/html, text/*;q=0.9, */*;q=0.5", "Accept-Encoding": "gzip"}
 
+_usual_trust = cache(httpx.create_ssl_context)
+
 Allowed = Callable[[IpAddress], bool]
 
 
@@ -38,11 +40,6 @@ class Page:
     charset: str | None
     content: bytes
     cut: bool
-
-
-@cache
-def _usual_trust() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
 
 
 def get(
@@ -79,9 +76,8 @@ async def _addresses(url: httpx.URL, allowed: Allowed) -> list[IpAddress]:
     if url.scheme not in ("http", "https") or not url.host:
         raise ServiceError("only addresses that start with https:// or http:// can be fetched", permanent=True)
     if url.userinfo or len(str(url)) > LONGEST_URL or (url.port is not None and not 0 < url.port < 2**16):
-        raise ServiceError(
-            f"an address may hold no login, no port above 65535 and {LONGEST_URL:,} characters at most", permanent=True
-        )
+        limits = f"no login, no port above 65535 and {LONGEST_URL:,} characters at most"
+        raise ServiceError(f"an address may hold {limits}", permanent=True)
     try:
         answers = await anyio.to_thread.run_sync(
             lambda: socket.getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM), abandon_on_cancel=True

@@ -32,7 +32,7 @@ from tests.limits import seeds
 from tests.limits.damage import of_json, of_lines, rounds, soup
 from triggers import payloads
 from triggers.hooks import HookReceiver
-from triggers.logs.excerpt import cleaned, excerpt
+from triggers.log_excerpt import cleaned, excerpt
 from work.schedules import patterns
 from workers.command_patterns import first_match
 

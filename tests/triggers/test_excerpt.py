@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bench import ci_logs
 from tests.triggers.failing_logs import FAILURES, SYSTEMS
-from triggers.logs.excerpt import GAP, cleaned, excerpt
+from triggers.log_excerpt import GAP, cleaned, excerpt
 
 CHATTER = (
     "tests/test_errors.py::test_{0}_fails PASSED",

@@ -13,7 +13,7 @@ import trustme
 from integrations.web import client
 from integrations.web.client import LARGEST, Page
 from integrations.web.public_addresses import is_public
-from integrations.web.tools import outcome_of
+from integrations.web.service import outcome_of
 from kernel.models.caller import Halted
 from ports.errors import ServiceError
 from tests.doubles.server import Double, Response

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from config.settings import Settings, Workspace
-from integrations.web.tools import PROVIDER
+from integrations.web.service import INTEGRATION
 from kernel.spill import spill
 from ports.forge import Remote
 from ports.mandate import Mandate
@@ -41,7 +41,7 @@ def is_held(database, make_trigger):
                 worker=worker, lease=SimpleNamespace(tx=lambda: nullcontext(tx)), working_copy=SimpleNamespace(settle=lambda: None),
                 config=SimpleNamespace(settings=Settings(workers={"allow_hosts": ["*.ours.example"]})), above=(),
                 agent=SimpleNamespace(hosts=()), services=SimpleNamespace(settings=Workspace(), spaces=spaces),
-                providers=[PROVIDER],
+                providers=[INTEGRATION.worker_tools()],
             )  # fmt: skip
             if Approvals(run, lambda tool: None).admit(fetch(url), atomic=False):
                 return False

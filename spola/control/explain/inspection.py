@@ -44,7 +44,7 @@ def _read(file: Path, largest: int) -> bytes:
 
 
 def _log(file: Path) -> Event:
-    from triggers.logs.excerpt import excerpt
+    from triggers.log_excerpt import excerpt
 
     with file.open("rb") as source:
         text, at = excerpt(source), datetime.fromtimestamp(file.stat().st_mtime, UTC)

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from a2a import types
+from a2a.server.context import ServerCallContext
 from a2a.server.jsonrpc_models import JSONParseError
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
+from a2a.server.routes import DefaultServerCallContextBuilder
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, PROTOCOL_VERSION_1_0
 from anyio import CapacityLimiter
@@ -18,10 +20,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from config.agent_folders import Agent
-from spola.web.a2a.calls import Call, CallContexts, admit
-from spola.web.a2a.handler import Handler
-from spola.web.front import Front
+from spola.web.a2a.handler import Call, Handler
+from spola.web.front import Front, secret_in
 from store import agents
+from store.access import keys
 from store.database import StoreDown
 
 # Time for a stream to notice a SIGTERM, and end cleanly.
@@ -31,13 +33,17 @@ _THREADS = 4
 
 def create_app(front: Front) -> Starlette:
     logging.getLogger(JsonRpcDispatcher.__module__).addFilter(_without_callers_tracebacks)
-    dispatcher = JsonRpcDispatcher(Handler(), CallContexts(), shutdown_grace_period=_GRACE_SECONDS)
+    dispatcher = JsonRpcDispatcher(Handler(), _CallContexts(), shutdown_grace_period=_GRACE_SECONDS)
     workspaces, threads = list(front.services), CapacityLimiter(_THREADS)
 
     def admitted(request: Request) -> Call | None:
         """Where the path names no workspace, the key picks its own."""
-        named = request.path_params.get("workspace")
-        return admit(front, [name for name in workspaces if named in (None, name)], request, threads)
+        named, secret = request.path_params.get("workspace"), secret_in(request.headers)
+        for workspace in (name for name in workspaces if secret and named in (None, name)):
+            with front.database.tx(workspace) as tx:
+                if keys.check(tx, secret, "a2a"):
+                    return Call(front.database, workspace, request, threads, front.closing)
+        return None
 
     def card(request: Request) -> Response:
         named = request.path_params.get("workspace")
@@ -56,10 +62,11 @@ def create_app(front: Front) -> Starlette:
         if request.state.call is None:
             why = "send `Authorization: Bearer KEY`, with a key of this workspace that has the scope a2a"
             return JSONResponse({"error": why}, 401, {"WWW-Authenticate": "Bearer"})
-        if problem := await _unreadable(request):
-            return JSONResponse(
-                build_error_response(None, JSONParseError(message=f"the body is not valid JSON: {problem}"))
-            )
+        try:  # The SDK would copy half a surrogate pair into its answer, and fail to encode it.
+            json.dumps(await request.json(), ensure_ascii=False, allow_nan=False).encode()
+        except (ValueError, RecursionError) as error:
+            problem = JSONParseError(message=f"the body is not valid JSON: {error}")
+            return JSONResponse(build_error_response(None, problem))
         return await dispatcher.handle_requests(request)
 
     cards = (f"{prefix}{AGENT_CARD_WELL_KNOWN_PATH}" for prefix in ("", "/a2a", "/a2a/{workspace}"))
@@ -86,13 +93,12 @@ def _card(address: str, offered: Sequence[Agent]) -> types.AgentCard:
         types.AgentSkill(id=f"agent:{agent.name}", name=agent.name, description=agent.description, tags=["agent"])
         for agent in offered
     )
+    interface = types.AgentInterface(url=address, protocol_binding="JSONRPC", protocol_version=PROTOCOL_VERSION_1_0)
     return types.AgentCard(
         name="Spola",
         description="A software team's agent. It answers questions, investigates, and changes the team's repositories.",
         version=version("spola"),
-        supported_interfaces=[
-            types.AgentInterface(url=address, protocol_binding="JSONRPC", protocol_version=PROTOCOL_VERSION_1_0)
-        ],
+        supported_interfaces=[interface],
         capabilities=types.AgentCapabilities(streaming=True, push_notifications=False),
         security_schemes={"bearer": types.SecurityScheme(http_auth_security_scheme=bearer)},
         security_requirements=[types.SecurityRequirement(schemes={"bearer": types.StringList()})],
@@ -102,13 +108,11 @@ def _card(address: str, offered: Sequence[Agent]) -> types.AgentCard:
     )
 
 
-async def _unreadable(request: Request) -> str | None:
-    """The SDK would copy half a surrogate pair into its answer, and fail to encode it."""
-    try:
-        json.dumps(await request.json(), ensure_ascii=False, allow_nan=False).encode()
-    except (ValueError, RecursionError) as error:
-        return str(error)
-    return None
+class _CallContexts(DefaultServerCallContextBuilder):
+    def build(self, request: Request) -> ServerCallContext:
+        context = super().build(request)
+        context.state["call"] = request.state.call
+        return context
 
 
 def _without_callers_tracebacks(record: logging.LogRecord) -> bool:

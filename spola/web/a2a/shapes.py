@@ -56,15 +56,16 @@ def status(view: View) -> types.TaskStatus:
     under_way = view.task.state == "working" and view.updates
     line = view.updates[-1] if under_way else view.answer
     message = _message(view, line) if line else None
-    shown = types.TaskStatus(state=f"TASK_STATE_{view.task.state.upper()}", message=message)
-    shown.timestamp.FromDatetime(view.task.updated_at)
-    return shown
+    return types.TaskStatus(
+        state=f"TASK_STATE_{view.task.state.upper()}", message=message, timestamp=view.task.updated_at
+    )
 
 
 def progress(view: View, line: Line) -> types.TaskStatusUpdateEvent:
-    shown = types.TaskStatus(state=types.TaskState.TASK_STATE_WORKING, message=_message(view, line))
-    shown.timestamp.FromDatetime(line.at)
-    return status_event(view, shown)
+    working = types.TaskStatus(
+        state=types.TaskState.TASK_STATE_WORKING, message=_message(view, line), timestamp=line.at
+    )
+    return status_event(view, working)
 
 
 def status_event(view: View, shown: types.TaskStatus) -> types.TaskStatusUpdateEvent:

@@ -11,9 +11,8 @@ import pytest
 from config.errors import SpolaError
 from config.load import load
 from config.tables.mcp_and_a2a import RemoteAgent
-from integrations.a2a.client import Remote
-from integrations.a2a.http import LARGEST_ANSWER
-from integrations.a2a.tools import Delegate, delegate
+from integrations.a2a.client import LARGEST_ANSWER, Remote
+from integrations.a2a.service import Delegate, delegate
 from integrations.a2a.updates import LONGEST_TEXT
 from integrations.a2a.watchers import CardReader, DelegationWatcher
 from kernel.tools import ToolError
@@ -304,7 +303,7 @@ def test_a_wrong_address_in_the_settings_names_its_key(team, url):
 
 
 def test_the_sdk_is_not_loaded_before_it_is_needed():
-    modules = "integrations.a2a.watchers, integrations.a2a.tools, work.delivery"
+    modules = "integrations.a2a.watchers, integrations.a2a.service, work.delivery"
     check = f"import sys, {modules}; print('a2a' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "False\n"
 

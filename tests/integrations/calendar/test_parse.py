@@ -181,17 +181,16 @@ SLOW = event(
 )
 
 
-def test_the_calendars_time_limit_interrupts_a_single_rule():
+def test_slow_rules_share_the_calendars_time_limit():
     with pytest.raises(BadPayload, match=r"more than 0\.3 s of processor time"):
-        occurrences_in(calendar(SLOW), *MARCH, "UTC", seconds=0.3)
+        occurrences_in(calendar(*(SLOW.replace("Slow", name) for name in "ABCD")), *MARCH, "UTC", seconds=0.3)
 
 
-def test_a_slow_rule_is_named_and_costs_no_other():
-    events, problems = events_in(calendar(SLOW, event("Weekly", ROME, "RRULE:FREQ=WEEKLY")), *MARCH)
-    assert ([item.title for item in events], problems) == (
-        ["Weekly"],
-        ["'Slow' cannot be read: its rule takes too long"],
-    )
+def test_a_slow_rule_is_interrupted_and_costs_no_other():
+    content = calendar(SLOW, event("Weekly", ROME, "RRULE:FREQ=WEEKLY"))
+    found, problems = occurrences_in(content, *MARCH, "UTC", seconds=1.5)
+    assert [item.entry.title for item in found] == ["Weekly"]
+    assert problems == ["'Slow' cannot be read: its rule takes too long"]
 
 
 def test_an_override_from_far_ahead_does_not_expand_all_that_lies_between():

@@ -1,1 +1,0 @@
-"""Excerpts of CI logs."""
