@@ -45,6 +45,7 @@ WEIGHTS: Mapping[str, float] = {
     "to_me": 0.9,
     "to_someone_else": -1.8,
 }
+WINDOW = 200  # How many of a channel's messages are ranked.
 _ELSEWHERE = -1.0  # For a reply in another thread. Not fitted: the labelled chat has no threads.
 _NEAR, _LATELY = 20, 100  # In messages.
 _STALE_MINUTES = 60  # Beyond this, age tells no more: people answer yesterday's question.
@@ -56,8 +57,7 @@ _CALLED = re.compile(rf"(?:@ ?|\| ?|> )[^\w\s]*({_WORD.pattern})")
 _OPENING = re.compile(rf"\W*({_WORD.pattern})[^\w\s:,;>]* ?([:,;>])?")
 _NOTICE = re.compile(r"===|\S+ +(?:\[\S*\] +)?(?:has (?:joined|left|quit) (?:the channel|[#\[(])|is now known as )")
 _COMMAND = re.compile(r"[!/]\w")
-_SHORTEST = 3
-WINDOW = 200
+_SHORTEST_NAME = 3
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class _Directory:
         uses = Counter(chain.from_iterable(self.authors.keys() & said.words for said in chat))
         calls = Counter(chain.from_iterable(said.called for said in chat))
         # Someone may be called `will` or `help`. Such a name counts only where it is plainly one.
-        self.ordinary = {word for word in uses if len(word) < _SHORTEST or uses[word] >= 6 + 3 * calls[word]}
+        self.ordinary = {word for word in uses if len(word) < _SHORTEST_NAME or uses[word] >= 6 + 3 * calls[word]}
 
     def named(self, said: Wording) -> set[str]:
         words = self.authors.keys() & said.words
@@ -131,7 +131,7 @@ class _Directory:
         return {
             author
             for word in said.called | {said.first}
-            if len(word) >= _SHORTEST
+            if len(word) >= _SHORTEST_NAME
             for name, author in self.authors.items()
             if (word in said.called and (word in name or (len(name) > 4 and name[:4] == word[:4])))
             or (len(word) > 3 and name.startswith(word))

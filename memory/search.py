@@ -27,7 +27,7 @@ NOT_ENGLISH = "The embedding model knows only English, so only facts that share 
 _SPARE = 12  # More neighbours than are wanted, since words may change their order.
 _BATCH = 32
 _CATCH_UP_SECONDS = 3
-_LONGEST = 8000  # Characters of a question that are read.
+_LONGEST_QUESTION = 8000  # Characters that are read.
 _MOST_WORDS = 200
 _CANDIDATES = 60
 _USUAL_TERMS = 12
@@ -162,13 +162,13 @@ class Search:
     def _embed_question(self, text: str, payer: str) -> Query:
         if not any(map(self._has_facts, self._config.settings.workspaces)):
             return Query(text)  # An empty memory must not download, load or pay for a model.
-        question = clean(self._config.redactor(text[:_LONGEST]))[: facts.LONGEST]
+        question = clean(self._config.redactor(text[:_LONGEST_QUESTION]))[: facts.LONGEST]
         vectors = self._embed([self._settings.embeddings_query_prefix + question], payer)
         return Query(text, vectors.rows[0], vectors.model)
 
     def find(self, tx: Tx, query: Query, audiences: Sequence[str] | None, limit: int) -> Found:
         """The relevant facts in force, the best first. With no `audiences`, of every audience."""
-        words = QuestionWords(tx, query.text[:_LONGEST], audiences)
+        words = QuestionWords(tx, query.text[:_LONGEST_QUESTION], audiences)
         keys, cosines, shortfall = set(words.candidates(limit)), dict[int, float](), query.shortfall
         if query.vector and words.fact_count:
             # To an English model, any two texts in another language look alike.

@@ -23,14 +23,14 @@ from watchdog.moves import Move, brief
 from watchdog.signals import Signal
 from work.tasks import lifecycle
 
+log = structlog.get_logger()
+
 _MOST_NUDGES = 3  # From each judge.
 _MOST_RESTARTS = 2
 _MOVES_TO_RECOVER = 6
 _SLOW_MOVES_TO_RECOVER = 3
 _ONE_PATROL = 1.2  # Intervals. A loop that has outlasted its nudge for longer gets no restart.
 _FAILED_RESUMES = 3
-log = structlog.get_logger()
-
 _TIMES = {1: "once", 2: "twice"}
 _NUDGE = (
     "From the Watchdog: you seem not to be advancing. {reason}\n"
@@ -49,7 +49,7 @@ def by_code(status: WorkerStatus) -> Verdict | None:
     moves = status.history.after(last.landed if last else 0)
     if not moves:
         return None
-    signal = _since(status, last, moves) if last else signals.in_moves(moves)
+    signal = _loop_since(status, last, moves) if last else signals.in_moves(moves)
     if not (signal or last):
         signal = signals.in_counters(counters, status.should_write, status.spent)
     if signal and (action := _next_remedy(status, signal, last)):
@@ -57,7 +57,7 @@ def by_code(status: WorkerStatus) -> Verdict | None:
     return None
 
 
-def _since(status: WorkerStatus, last: RecordedVerdict, moves: Sequence[Move]) -> Signal | None:
+def _loop_since(status: WorkerStatus, last: RecordedVerdict, moves: Sequence[Move]) -> Signal | None:
     """A loop that began before the remedy need only go on: for six moves, or for three where those fill a patrol."""
     is_slow = len(moves) >= _SLOW_MOVES_TO_RECOVER and _seconds_since(status, last) >= status.interval / 2
     if len(moves) < _MOVES_TO_RECOVER and not is_slow:
@@ -199,9 +199,9 @@ def _tried(status: WorkerStatus, heading: str, limit: int) -> str:
     keys = [(move.call, move.output_words, move.failed) for move in moves]
     counts = Counter(keys)
     latest = sorted(dict(zip(keys, moves, strict=True)).items(), key=lambda item: item[1].seq)[-limit:]
-    return "\n- ".join([heading, *(_line(move, counts[key]) for key, move in latest)]) if latest else ""
+    return "\n- ".join([heading, *(_tried_line(move, counts[key]) for key, move in latest)]) if latest else ""
 
 
-def _line(move: Move, count: int) -> str:
+def _tried_line(move: Move, count: int) -> str:
     ending = f": failed with `{brief(' '.join(move.result.splitlines()[-2:]), 160)}`" if move.failed else ""
     return f"{move}, {_TIMES.get(count, f'{count} times')}{ending}"

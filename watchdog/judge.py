@@ -29,7 +29,7 @@ log = structlog.get_logger()
 _TIMEOUT_SECONDS = 60
 _AT_ONCE = 4
 _FAILURES_BEFORE_ALARM = 3
-_MOVES = 20
+_SHOWN_MOVES = 20
 
 
 class Judge:
@@ -112,8 +112,8 @@ class Answer(Parameters):
 
 def question(goal: str, messages: Sequence[str], status: WorkerStatus, room: int, cache_key: str) -> Prompt:
     """`room` is in characters. This needs no store, so the benchmark can use it."""
-    moves = status.history.after(status.history.rebuilt_at)[-_MOVES:]
-    share = min(room // 2 // _MOVES, 800)
+    moves = status.history.after(status.history.rebuilt_at)[-_SHOWN_MOVES:]
+    share = min(room // 2 // _SHOWN_MOVES, 800)
     running = [f"Running now: {call.name} {brief(given_to(call), 200)}" for call in status.history.open_calls[:1]]
     sections = {
         "goal": clip(goal, min(room // 5, 6000)),

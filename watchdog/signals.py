@@ -23,7 +23,7 @@ _ALIKE_WINDOW = 36
 _ALIKE_PERIOD = 8
 _ALIKE_MOVES = 6
 _ALIKE_SECONDS = 55  # Slow rounds count sooner, since one more would delay the nudge by a whole patrol.
-_ROUNDS = 3
+_FEWEST_ROUNDS = 3
 _FAILING_WINDOWS = (4, 6, 9, 12, 18, 24, 36)
 _FEWEST_QUICK_MOVES = 6
 _SLOW_SECONDS = 60
@@ -172,7 +172,7 @@ def _idle_run(moves: Sequence[Move]) -> Sequence[Move]:
     """The latest moves, if they only read the same things, and nothing differs but times and random values."""
     run = moves[-_IDLE_MOVES:]
     steps = _steps(run) if len(run) == _IDLE_MOVES else []
-    return run if steps and all(map(_idles, steps)) else ()
+    return run if steps and all(map(_is_idle, steps)) else ()
 
 
 def _steps(run: Sequence[Move]) -> list[list[Move]]:
@@ -181,7 +181,7 @@ def _steps(run: Sequence[Move]) -> list[list[Move]]:
     for move in run:
         steps[move.call].append(move)
     is_waiting = any(move.unfinished or (move.waits and (move.may_be_temporary or not move.failed)) for move in run)
-    return [] if is_waiting or any(len(rounds) < _ROUNDS for rounds in steps.values()) else list(steps.values())
+    return [] if is_waiting or any(len(rounds) < _FEWEST_ROUNDS for rounds in steps.values()) else list(steps.values())
 
 
 def _keeps_failing(run: Sequence[Move]) -> bool:
@@ -226,7 +226,7 @@ def _has_a_trend(counts: Sequence[int]) -> bool:
     return bool(rises) and (turns < _TURNS_OF_NOISE or turns * 3 < len(rises))
 
 
-def _idles(rounds: Sequence[Move]) -> bool:
+def _is_idle(rounds: Sequence[Move]) -> bool:
     command = rounds[0].command
     parts = [part.strip() for part in re.split(r"[;\n]|&&", command) if part.strip()]
     only_reads = rounds[0].only_reads or all(_FRESH_VALUE.match(part) or READ_ONLY.fullmatch(part) for part in parts)

@@ -17,8 +17,49 @@ _CACHE_WRITE = 1.25  # Times the input price, for Claude.
 # Models that only their vendors run, so that a server nearby which offers one is a gateway.
 _HOSTED_ONLY = re.compile(r"claude-|gpt-(?!oss)|o\d\b|gemini-|grok-|deepseek-(chat|reasoner)|text-embedding-(3|ada)")
 _VERSIONED = re.compile(r"(claude-[a-z]+-|gpt-|gemini-)(\d)(?:[.-](\d))?\b(.*)")
-_LARGEST = 10**12
+_LARGEST_COUNT = 10**12
 _TICKS_A_DOLLAR = 10**10  # xAI's unit.
+
+
+def usage_in(api: str, body: Json) -> Usage:
+    """A count that makes no sense is taken as missing."""
+    counts = _table(body, "usage")
+    if api == "anthropic":  # Cached tokens are an addition to the input here, and a part of it in the other formats.
+        cached, written = _count(counts, "cache_read_input_tokens"), _count(counts, "cache_creation_input_tokens")
+        read = _count(counts, "input_tokens") + cached + written
+        return Usage(read, cached, written, _count(counts, "output_tokens"), _dollars(counts))
+    inputs, outputs = ("input_tokens", "output_tokens") if api == "openai" else ("prompt_tokens", "completion_tokens")
+    read, details = _count(counts, inputs), _table(counts, f"{inputs}_details")
+    cached = _count(details, "cached_tokens") or _count(counts, "prompt_cache_hit_tokens")
+    # Gemini and xAI leave thinking out of the output's count.
+    said, thought = _count(counts, outputs), _count(_table(counts, f"{outputs}_details"), "reasoning_tokens")
+    written = max(said + thought if thought > said else said, _count(counts, "total_tokens") - read if read else 0)
+    return Usage(read, min(cached, read), min(_count(details, "cache_write_tokens"), read), written, _dollars(counts))
+
+
+def _dollars(counts: Json) -> float | None:
+    """Gateways report 0 for a model whose price they do not know, so 0 is no report."""
+    dollars = (
+        _number(counts, "cost")
+        or _number(_table(counts, "cost"), "total_cost")
+        or _number(counts, "cost_in_usd_ticks") / _TICKS_A_DOLLAR
+    )
+    if counts.get("is_byok"):  # With the team's own key at the provider, `cost` is only OpenRouter's fee.
+        dollars += _number(_table(counts, "cost_details"), "upstream_inference_cost")
+    return dollars or None
+
+
+def _table(fields: Json, name: str) -> Json:
+    return value if isinstance(value := fields.get(name), dict) else {}
+
+
+def _number(fields: Json, name: str) -> float:
+    value = fields.get(name)
+    return float(value) if isinstance(value, int | float) and value is not True and 0 < value < _LARGEST_COUNT else 0
+
+
+def _count(fields: Json, name: str) -> int:
+    return int(_number(fields, name))
 
 
 def pricing_for(choice: ModelChoice) -> Pricing | None:
@@ -83,44 +124,3 @@ def _by_settings(price: Price, cache_write: float, usage: Usage) -> float:
     cached = price.input if price.cached is None else price.cached
     fresh = usage.input_tokens - usage.cached_tokens + usage.cache_write_tokens * (cache_write - 1)
     return (fresh * price.input + usage.cached_tokens * cached + usage.output_tokens * price.output) / 1e6
-
-
-def usage_in(api: str, body: Json) -> Usage:
-    """A count that makes no sense is taken as missing."""
-    counts = _table(body, "usage")
-    if api == "anthropic":  # Cached tokens are an addition to the input here, and a part of it in the other formats.
-        cached, written = _count(counts, "cache_read_input_tokens"), _count(counts, "cache_creation_input_tokens")
-        read = _count(counts, "input_tokens") + cached + written
-        return Usage(read, cached, written, _count(counts, "output_tokens"), _dollars(counts))
-    inputs, outputs = ("input_tokens", "output_tokens") if api == "openai" else ("prompt_tokens", "completion_tokens")
-    read, details = _count(counts, inputs), _table(counts, f"{inputs}_details")
-    cached = _count(details, "cached_tokens") or _count(counts, "prompt_cache_hit_tokens")
-    # Gemini and xAI leave thinking out of the output's count.
-    said, thought = _count(counts, outputs), _count(_table(counts, f"{outputs}_details"), "reasoning_tokens")
-    written = max(said + thought if thought > said else said, _count(counts, "total_tokens") - read if read else 0)
-    return Usage(read, min(cached, read), min(_count(details, "cache_write_tokens"), read), written, _dollars(counts))
-
-
-def _dollars(counts: Json) -> float | None:
-    """Gateways report 0 for a model whose price they do not know, so 0 is no report."""
-    dollars = (
-        _number(counts, "cost")
-        or _number(_table(counts, "cost"), "total_cost")
-        or _number(counts, "cost_in_usd_ticks") / _TICKS_A_DOLLAR
-    )
-    if counts.get("is_byok"):  # With the team's own key at the provider, `cost` is only OpenRouter's fee.
-        dollars += _number(_table(counts, "cost_details"), "upstream_inference_cost")
-    return dollars or None
-
-
-def _table(fields: Json, name: str) -> Json:
-    return value if isinstance(value := fields.get(name), dict) else {}
-
-
-def _number(fields: Json, name: str) -> float:
-    value = fields.get(name)
-    return float(value) if isinstance(value, int | float) and value is not True and 0 < value < _LARGEST else 0
-
-
-def _count(fields: Json, name: str) -> int:
-    return int(_number(fields, name))

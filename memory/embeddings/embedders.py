@@ -31,11 +31,11 @@ from work.budget import Ledger
 _IDLE_SECONDS = 60
 _ANSWER_SECONDS = 60
 _DOWNLOAD_SECONDS = 600  # Also the pause after a failed download.
-_LOCAL_PAUSE = 10  # Seconds after a failure.
+_LOCAL_RETRY_SECONDS = 10
 _LONGEST_ADDRESS = 100
-_ENDPOINT_PAUSE = 30
+_ENDPOINT_RETRY_SECONDS = 30
 _ENDPOINT_TIMEOUT = 20
-_SHORT = 200  # Characters, which any model takes.
+_SHORT_TEXT = 200  # Characters, which any model takes.
 
 
 class Unavailable(SpolaError):
@@ -110,7 +110,7 @@ class Local:
         return self._stem.with_suffix(suffix)
 
     def _raise_recent_failure(self) -> None:
-        failure, pause = self._file(".failed"), _DOWNLOAD_SECONDS if self.needs_download else _LOCAL_PAUSE
+        failure, pause = self._file(".failed"), _DOWNLOAD_SECONDS if self.needs_download else _LOCAL_RETRY_SECONDS
         if failure.exists() and time.time() - failure.stat().st_mtime < pause:
             raise Unavailable(f"the embedding model {self.name} cannot be loaded: {failure.read_text()}")
 
@@ -184,7 +184,7 @@ class Endpoint:
             raise Unavailable(str(error)) from None
         except ModelError as error:
             self._problem = self._database.redact(f"the embeddings endpoint failed: {error.cause}")
-            self._not_before = time.monotonic() + max(_ENDPOINT_PAUSE, error.retry_after)
+            self._not_before = time.monotonic() + max(_ENDPOINT_RETRY_SECONDS, error.retry_after)
             raise Unavailable(self._problem) from None
         return _checked(f"{self._choice.base_url} {self._choice.name}", rows, len(texts))
 
@@ -196,7 +196,7 @@ class Endpoint:
             payer = Payer(self._database, workspace)
             return self._meter.pay_for(lambda _: self._api.embed(texts), payer, sum(map(tokens_in, texts)))[0]
         except ModelError as error:
-            if error.kind not in ("overflow", "rejected") or (len(texts) == 1 and len(texts[0]) <= _SHORT):
+            if error.kind not in ("overflow", "rejected") or (len(texts) == 1 and len(texts[0]) <= _SHORT_TEXT):
                 raise
         if half := len(texts) // 2:
             return self._embed_in_parts(texts[:half], workspace) + self._embed_in_parts(texts[half:], workspace)
