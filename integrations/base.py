@@ -15,7 +15,7 @@ from ports.setup import Check, Step
 from ports.source import Origin, Source, Watcher, Webhook
 from store import outbox
 from store.database import Database, Tx
-from work.services import Sender
+from work.delivery import Sender
 
 if TYPE_CHECKING:
     from workers.run_context import ToolProvider

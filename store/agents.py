@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -82,19 +81,17 @@ def delete(tx: Tx, name: str) -> None:
 
 def users(tx: Tx, name: str) -> list[str]:
     """The ids of the Workers and schedules that will still need it."""
-    return tx.values(
-        """select id from workers join sessions using (workspace, id)
-           where agent = :name and state <> 'stopped' and (state not in ('done', 'failed') or pull_state = 'open')
-           union all select id from schedules where agent = :name and state in ('active', 'paused') order by id""",
-        name=name,
-    )
+    sql = """select id from workers join sessions using (workspace, id)
+             where agent = :name and state <> 'stopped' and (state not in ('done', 'failed') or pull_state = 'open')
+             union all select id from schedules where agent = :name and state in ('active', 'paused') order by id"""
+    return tx.values(sql, name=name)
 
 
 def pack(folder: Files) -> dict[str, str]:
     return {path: base64.b64encode(content).decode() for path, content in folder.items()}
 
 
-def unpack(packed: Mapping[str, str]) -> dict[str, bytes]:
+def unpack(packed: dict[str, str]) -> dict[str, bytes]:
     return {path: base64.b64decode(content) for path, content in sorted(packed.items())}
 
 

@@ -1,4 +1,4 @@
-"""Cards: proposed changes that wait for a decision. Each is decided once."""
+"""Cards, which are proposed changes that wait for one decision, and the Workers that review them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -66,18 +66,21 @@ class Step:
     at: datetime
 
 
+@dataclass(frozen=True)
+class Review:
+    worker_id: str
+    card_id: str
+    verdict: Verdict | None  # None while it is under way.
+
+
 def put(tx: Tx, wanted: Proposal, by: str) -> Card:
     """Replaces the open card with its key, so that an approval never covers what was not read."""
-    fields = vars(wanted) | {
-        name: map_strings(getattr(wanted, name), tx.redact) for name in ("title", "content", "choices")
-    }
+    shown = map_strings({"title": wanted.title, "content": wanted.content, "choices": wanted.choices}, tx.redact)
     if wanted.key and (current := open_with(tx, wanted.key)):
         if current.proposal == wanted.proposal:
             return current
         settle(tx, current.id, "superseded", None)
-    card = tx.create(Card, "cards", **fields | {"id": new_id("crd")})
-    _add_step(tx, card, by)
-    return card
+    return _add_step(tx, tx.create(Card, "cards", **vars(wanted) | shown | {"id": new_id("crd")}), by)
 
 
 def propose(tx: Tx, worker: Worker, kind: Kind, title: str, content: str, proposal: dict[str, Any]) -> Card:
@@ -162,9 +165,7 @@ def history(tx: Tx, card_id: str) -> list[Step]:
 def move(tx: Tx, card_id: str, state: State, by: str, note: str | None = None) -> Card:
     """Changes the state without recording a decision, as into a review or back from it."""
     sql = "update cards set state = :state, note = :note where id = :id returning *"
-    card = tx.one(Card, sql, id=card_id, state=state, note=note and tx.redact(note))
-    _add_step(tx, card, by)
-    return card
+    return _add_step(tx, tx.one(Card, sql, id=card_id, state=state, note=note and tx.redact(note)), by)
 
 
 def extend(tx: Tx, card_id: str, more: str, trigger_ids: Sequence[str]) -> None:
@@ -176,20 +177,15 @@ def extend(tx: Tx, card_id: str, more: str, trigger_ids: Sequence[str]) -> None:
 
 def blank(tx: Tx, card_ids: Sequence[str]) -> None:
     """Removes the text of these cards, of their history and of the posts that showed them. Open ones are superseded."""
-    ids = list(card_ids)
-    tx.run(
-        f"""update cards set title = '', content = '', note = null, choices = '{{}}',
-                             proposal = case when kind in ('merge', 'workflow') then proposal else '{{}}' end,
-                             state = case when {IS_OPEN} then 'superseded' else state end where id = any(:ids)""",
-        ids=ids,
-    )
-    tx.run("update card_steps set note = '' where card_id = any(:ids)", ids=ids)
-    if ids:
-        tx.run(
-            """update outbox set payload = '{}', state = case when state = 'pending' then 'cancelled' else state end
-               where kind = 'say' and state <> 'sending' and worker_id is null and payload ->> 'text' ~ :names""",
-            names="|".join(ids),
-        )
+    sql = f"""update cards set title = '', content = '', note = null, choices = '{{}}',
+                               proposal = case when kind in ('merge', 'workflow') then proposal else '{{}}' end,
+                               state = case when {IS_OPEN} then 'superseded' else state end where id = any(:ids)"""
+    tx.run(sql, ids=card_ids)
+    tx.run("update card_steps set note = '' where card_id = any(:ids)", ids=card_ids)
+    if card_ids:
+        sql = """update outbox set payload = '{}', state = case when state = 'pending' then 'cancelled' else state end
+                 where kind = 'say' and state <> 'sending' and worker_id is null and payload ->> 'text' ~ :names"""
+        tx.run(sql, names="|".join(card_ids))
 
 
 def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None = None) -> Card:
@@ -202,15 +198,11 @@ def settle(tx: Tx, card_id: str, state: State, by: str | None, note: str | None 
 
 def _replace_buttons(tx: Tx, card: Card) -> None:
     """Queues an edit of each post that shows the card. It joins the lane of its post, so it cannot overtake that."""
-    posts = tx.all(
-        outbox.Row,
-        """select o.* from outbox o join threads t on t.id = o.thread_id
-           where o.created_at >= :since and starts_with(o.key, :prefix) and t.source = any(:sources)
-             and o.state not in ('cancelled', 'withheld') order by o.seq""",
-        since=card.created_at, prefix=f"card:{card.id}:",
-        sources=[vendor.name for vendor in vendors.every() if vendor.buttons],
-    )  # fmt: skip
-    for post in posts:
+    sql = """select o.* from outbox o join threads t on t.id = o.thread_id
+             where o.created_at >= :since and starts_with(o.key, :prefix) and t.source = any(:sources)
+               and o.state not in ('cancelled', 'withheld') order by o.seq"""
+    sources = [vendor.name for vendor in vendors.every() if vendor.buttons]
+    for post in tx.all(outbox.Row, sql, since=card.created_at, prefix=f"card:{card.id}:", sources=sources):
         outbox.add(
             tx, "receipt", f"settled:{post.key}", triggers.get(tx, post.trigger_id), {"card": card.id, "post": post.key},
             lane=post.lane, thread_id=post.thread_id, urgent=True,
@@ -226,15 +218,9 @@ def decided_post(tx: Tx, edit: outbox.Row) -> tuple[str, str, str] | None:
     return post.result["posted"][-1], post.payload.get("text", ""), decision
 
 
-def _add_step(tx: Tx, card: Card, by: str) -> None:
+def _add_step(tx: Tx, card: Card, by: str) -> Card:
     tx.insert("card_steps", card_id=card.id, state=card.state, actor=by, note=card.note or "")
-
-
-@dataclass(frozen=True)
-class Review:
-    worker_id: str
-    card_id: str
-    verdict: Verdict | None  # None while it is under way.
+    return card
 
 
 def add_review(tx: Tx, reviewer_id: str, card_id: str) -> None:

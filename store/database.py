@@ -122,6 +122,9 @@ class Tx:
     def value(self, sql: str, /, **parameters: object) -> Any:
         return self.run(sql, **parameters).scalar()
 
+    def scalar(self, kind: type[T], sql: str, /, **parameters: object) -> T | None:
+        return cast(T | None, self.value(sql, **parameters))
+
     def values(self, sql: str, /, **parameters: object) -> list[Any]:
         return list(self.run(sql, **parameters).scalars())
 

@@ -59,8 +59,7 @@ def add(
 ) -> str | None:
     """Adds a row for the thread of the Trigger `about`, or for `thread_id`. Returns None if the key was used before.
 
-    What a Worker says as it ends or starts to wait is
-    marked as its outcome, with the Worker's state.
+    What a Worker says as it ends or starts to wait is marked as its outcome, with the Worker's state.
     """
     if kind == "say" and worker_id:
         sql = "select state from sessions where id = :id and state not in ('ready', 'running')"
@@ -80,13 +79,11 @@ def add(
 
 def add_in_place_of(tx: Tx, row: Row, key: str, text: str) -> None:
     """Adds a post at the position of `row` in its lane."""
-    tx.run(
-        """insert into outbox (id, seq, key, lane, kind, thread_id, trigger_id, audience, payload, urgent, state)
-           overriding system value
-           select :id, seq, :key, lane, 'say', thread_id, trigger_id, audience, :payload, urgent, 'pending'
-           from outbox where id = :row on conflict (workspace, key) do nothing""",
-        id=new_id("out"), key=key, payload={"text": text}, row=row.id,
-    )  # fmt: skip
+    sql = """insert into outbox (id, seq, key, lane, kind, thread_id, trigger_id, audience, payload, urgent, state)
+             overriding system value
+             select :id, seq, :key, lane, 'say', thread_id, trigger_id, audience, :payload, urgent, 'pending'
+             from outbox where id = :row on conflict (workspace, key) do nothing"""
+    tx.run(sql, id=new_id("out"), key=key, payload={"text": text}, row=row.id)
     tx.wake("outbox", row.lane)
 
 
@@ -111,11 +108,9 @@ def notice(tx: Tx, about: Trigger, topic: str, text: str, denied: bool = False) 
     """
     if about.verdict == "inferred":
         return
-    hour = tx.value(
-        """select count(*) filter (where created_at < now() - interval '1 hour') from outbox
-           where thread_id = :thread and starts_with(key, :prefix)""",
-        thread=about.thread_id, prefix=f"notice:{topic}:",
-    )  # fmt: skip
+    sql = """select count(*) filter (where created_at < now() - interval '1 hour') from outbox
+             where thread_id = :thread and starts_with(key, :prefix)"""
+    hour = tx.value(sql, thread=about.thread_id, prefix=f"notice:{topic}:")
     payload = {"text": text, "denied": True} if denied else {"text": text}
     add(tx, "say", f"notice:{topic}:{about.thread_id}:{hour}", about, payload, urgent=True)
 
@@ -123,18 +118,15 @@ def notice(tx: Tx, about: Trigger, topic: str, text: str, denied: bool = False) 
 def claim(tx: Tx, lane: str, owner: str) -> Row | None:
     """The lane's first row, if it is due. Nothing overtakes a row that is being sent or waits for a retry."""
     tx.lock(lane)
-    return tx.first(
-        Row,
-        """update outbox set state = 'sending', attempts = attempts + 1, owner = :owner,
-                             not_before = now() + make_interval(secs => :lease)
-           where state in ('pending', 'sending') and not_before <= now() and id = (
-               select id from outbox
-               where lane = :lane and state in ('pending', 'sending')
-                 and (urgent or not (select paused from workspaces))
-               order by state = 'sending' desc, seq limit 1)
-           returning *""",
-        lane=lane, owner=owner, lease=LEASE_SECONDS,
-    )  # fmt: skip
+    sql = """update outbox set state = 'sending', attempts = attempts + 1, owner = :owner,
+                               not_before = now() + make_interval(secs => :lease)
+             where state in ('pending', 'sending') and not_before <= now() and id = (
+                 select id from outbox
+                 where lane = :lane and state in ('pending', 'sending')
+                   and (urgent or not (select paused from workspaces))
+                 order by state = 'sending' desc, seq limit 1)
+             returning *"""
+    return tx.first(Row, sql, lane=lane, owner=owner, lease=LEASE_SECONDS)
 
 
 def update(
@@ -184,23 +176,18 @@ def posts(tx: Tx, row_or_thread_id: str) -> list[Row]:
 
 def progress_result(tx: Tx, row: Row) -> dict[str, Any] | None:
     """The result of posting the Worker's progress message in this thread, if it has been posted."""
-    result: dict[str, Any] | None = tx.value(
-        """select result from outbox
-           where worker_id = :worker and thread_id = :thread and kind = 'progress' and result <> '{}'
-           order by seq limit 1""",
-        worker=row.worker_id, thread=row.thread_id,
-    )  # fmt: skip
-    return result
+    sql = """select result from outbox
+             where worker_id = :worker and thread_id = :thread and kind = 'progress' and result <> '{}'
+             order by seq limit 1"""
+    return tx.scalar(dict, sql, worker=row.worker_id, thread=row.thread_id)
 
 
 def cancel_unsent(tx: Tx, worker_id: str, kinds: tuple[Kind, ...]) -> None:
     """Keeps a progress row that has been tried: it may have been posted, and its next attempt finds that out."""
-    tx.run(
-        """update outbox set state = 'cancelled'
-           where worker_id = :id and kind = any(:kinds) and state = 'pending'
-             and (kind <> 'progress' or attempts = 0)""",
-        id=worker_id, kinds=list(kinds),
-    )  # fmt: skip
+    sql = """update outbox set state = 'cancelled'
+             where worker_id = :id and kind = any(:kinds) and state = 'pending'
+               and (kind <> 'progress' or attempts = 0)"""
+    tx.run(sql, id=worker_id, kinds=kinds)
 
 
 def cancel_pending(tx: Tx, lane: str) -> None:
@@ -224,18 +211,15 @@ def of_worker(tx: Tx, worker_id: str, *kinds: Kind) -> list[Row]:
 
 def drawn_on(tx: Tx, allowance: str, row: Row) -> int:
     """The messages that were sent on an allowance before this row: within an hour, and since a person last wrote."""
-    used = tx.value(
-        """select coalesce(sum(coalesce(jsonb_array_length(result -> 'posted'), 1)), 0) from outbox
-           where thread_id = :thread and seq < :seq and state = 'sent' and result ->> 'allowance' = :name
-             and created_at > greatest(cast(:at as timestamptz) - interval '1 hour', cast(:since as timestamptz))""",
-        thread=row.thread_id, seq=row.seq, name=allowance, at=row.created_at, since=last_heard(tx, row),
-    )  # fmt: skip
-    return int(used)
+    sql = """select coalesce(sum(coalesce(jsonb_array_length(result -> 'posted'), 1)), 0) from outbox
+             where thread_id = :thread and seq < :seq and state = 'sent' and result ->> 'allowance' = :name
+               and created_at > greatest(cast(:at as timestamptz) - interval '1 hour', cast(:since as timestamptz))"""
+    since = last_heard(tx, row)
+    return int(tx.value(sql, thread=row.thread_id, seq=row.seq, name=allowance, at=row.created_at, since=since))
 
 
 def last_heard(tx: Tx, row: Row) -> datetime | None:
     """When someone who may command Spola last wrote in the thread, before this row."""
     sql = """select max(received_at) from triggers
              where thread_id = :thread and received_at <= :at and mandate is not null and not automated and source <> 'schedule'"""
-    heard: datetime | None = tx.value(sql, thread=row.thread_id, at=row.created_at)
-    return heard
+    return tx.scalar(datetime, sql, thread=row.thread_id, at=row.created_at)

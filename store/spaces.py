@@ -34,20 +34,14 @@ class Space:
         return self.is_open or self.is_owned_by(names) or among(names, self.terms.contributors or ())
 
 
-@dataclass(frozen=True)
-class _Row:
-    repo: str
-    terms: Terms
-
-
 def every(tx: Tx, settings: Workspace) -> list[Space]:
     """The order is stable. If a repository is both in the settings and stored, the settings apply."""
     named = {repo.lower() for repo in settings.repos}
-    rows = tx.all(_Row, "select repo, terms from spaces order by created_at, repo")
-    return [
-        *(_space(tx, settings, repo, settings.space(repo), stored=False) for repo in settings.repos),
-        *(_space(tx, settings, row.repo, row.terms, stored=True) for row in rows if row.repo.lower() not in named),
-    ]
+    found = [_space(tx, settings, repo, settings.space(repo), stored=False) for repo in settings.repos]
+    for repo, terms in tx.run("select repo, terms from spaces order by created_at, repo"):
+        if repo.lower() not in named:
+            found.append(_space(tx, settings, repo, Terms.model_validate(terms), stored=True))
+    return found
 
 
 def _space(tx: Tx, settings: Workspace, repo: str, terms: Terms, stored: bool) -> Space:
@@ -67,8 +61,7 @@ def find(tx: Tx, settings: Workspace, repo: str | None) -> Space | None:
 
 def stored_as(tx: Tx, repo: str) -> str | None:
     """The repository's name in the letter case in which it is stored."""
-    spelt: str | None = tx.value("select repo from spaces where lower(repo) = lower(:repo)", repo=repo)
-    return spelt
+    return tx.scalar(str, "select repo from spaces where lower(repo) = lower(:repo)", repo=repo)
 
 
 def put(tx: Tx, settings: Workspace, repo: str, terms: Terms) -> Space:

@@ -40,24 +40,21 @@ class Total:
         return self.account.partition(":")[0]
 
 
-def periods(now: datetime | None = None) -> tuple[str, str]:
+def periods() -> tuple[str, str]:
     """The accounts of the current day and month, in UTC."""
-    now = now or datetime.now(UTC)
+    now = datetime.now(UTC)
     return f"day:{now:%Y-%m-%d}", f"month:{now:%Y-%m}"
 
 
 def charge(tx: Tx, accounts: list[str], dollars: float, unpriced_tokens: int) -> list[Total]:
     """Adds to each account, and locks their rows until the commit. Returns the new totals."""
-    return tx.all(
-        Total,
-        """insert into spend (account, dollars, unpriced_tokens)
-           select unnest(cast(:accounts as text[])), :dollars, :tokens
-           on conflict (workspace, account) do update
-           set dollars = spend.dollars + excluded.dollars,
-               unpriced_tokens = spend.unpriced_tokens + excluded.unpriced_tokens
-           returning *""",
-        accounts=sorted(accounts), dollars=dollars, tokens=unpriced_tokens,
-    )  # fmt: skip
+    sql = """insert into spend (account, dollars, unpriced_tokens)
+             select unnest(cast(:accounts as text[])), :dollars, :tokens
+             on conflict (workspace, account) do update
+             set dollars = spend.dollars + excluded.dollars,
+                 unpriced_tokens = spend.unpriced_tokens + excluded.unpriced_tokens
+             returning *"""
+    return tx.all(Total, sql, accounts=sorted(accounts), dollars=dollars, tokens=unpriced_tokens)
 
 
 def total(tx: Tx, account: str) -> Total:
@@ -65,20 +62,16 @@ def total(tx: Tx, account: str) -> Total:
 
 
 def record_call(tx: Tx, session_id: str | None, trigger_id: str | None, call: ModelCall) -> None:
-    tx.run(
-        """insert into model_calls (session_id, role, model, input_tokens, cached_tokens, cache_write_tokens,
-                                    output_tokens, cost, seconds, person)
-           values (:session, :role, :model, :input_tokens, :cached_tokens, :cache_write_tokens, :output_tokens,
-                   :cost, :seconds, (select author from triggers where id = :trigger and not automated))""",
-        session=session_id, trigger=trigger_id, **asdict(call), **asdict(call.usage),
-    )  # fmt: skip
+    sql = """insert into model_calls (session_id, role, model, input_tokens, cached_tokens, cache_write_tokens,
+                                      output_tokens, cost, seconds, person)
+             values (:session, :role, :model, :input_tokens, :cached_tokens, :cache_write_tokens, :output_tokens,
+                     :cost, :seconds, (select author from triggers where id = :trigger and not automated))"""
+    tx.run(sql, session=session_id, trigger=trigger_id, **asdict(call), **asdict(call.usage))
 
 
 def of_session(tx: Tx, session_id: str) -> dict[str, float | None]:
-    return tx.dicts(
-        """select count(*) as calls, coalesce(sum(input_tokens), 0) as input_tokens,
-                  coalesce(sum(cached_tokens), 0) as cached_tokens, coalesce(sum(output_tokens), 0) as output_tokens,
-                  sum(cost) as cost
-           from model_calls where session_id = :id""",
-        id=session_id,
-    )[0]
+    sql = """select count(*) as calls, coalesce(sum(input_tokens), 0) as input_tokens,
+                    coalesce(sum(cached_tokens), 0) as cached_tokens, coalesce(sum(output_tokens), 0) as output_tokens,
+                    sum(cost) as cost
+             from model_calls where session_id = :id"""
+    return tx.dicts(sql, id=session_id)[0]

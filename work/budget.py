@@ -45,11 +45,9 @@ class Ledger:
             accounts = _accounts(tx, payer.task)
             if price:
                 return self._reserve_dollars(tx, accounts, price, input_tokens, max_output, at_least)
-            reservation = Reservation(accounts, at_least, input_tokens + max_output, max_output)
-            self._reserve_tokens(tx, reservation)
-            return reservation
+            return self._reserve_tokens(tx, Reservation(accounts, at_least, input_tokens + max_output, max_output))
 
-    def _reserve_tokens(self, tx: Tx, wanted: Reservation) -> None:
+    def _reserve_tokens(self, tx: Tx, wanted: Reservation) -> Reservation:
         for total in reversed(spend.charge(tx, wanted.accounts, wanted.dollars, wanted.unpriced_tokens)):
             if total.unpriced_tokens > TOKEN_CAPS[total.period]:
                 raise OverBudget(total.period, f"{TOKEN_CAPS[total.period]:,} tokens", _SET_A_PRICE)
@@ -57,6 +55,7 @@ class Ledger:
             cap = self._cap(total)
             if total.dollars > cap + _ROUNDING or total.dollars - wanted.dollars > max(cap - _ROUNDING, _ROUNDING):
                 raise OverBudget(total.period, f"${cap:g}")
+        return wanted
 
     def _reserve_dollars(
         self, tx: Tx, accounts: list[str], price: Pricing, input_tokens: int, max_output: int, at_least: float

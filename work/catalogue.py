@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -60,7 +60,7 @@ class Address:
 
 
 def parse_address(given: str, beside: Path) -> Address:
-    """A relative path starts at `beside`."""
+    """Only these forms reach git, so no address can pass for an option or a command. A path starts at `beside`."""
     text = given.strip()
     wrong = f"{_LOGIN.sub('', text)[:200]!r} is not the address of a catalogue"
     if not text or text.startswith("-") or not text.isprintable():
@@ -91,16 +91,11 @@ class Node:
     sha: str
     size: int
     path: str
+    manifest: "Node | None" = None  # Of an agent's folder, unless a link or a submodule takes the folder's place.
 
     @property
     def is_folder(self) -> bool:
         return self.mode == "040000"
-
-
-@dataclass(frozen=True)
-class _AgentFolder:
-    folder: Node
-    manifest: Node | None  # None where a link or a submodule takes the folder's place.
 
 
 class Catalogue:
@@ -112,12 +107,10 @@ class Catalogue:
         self.branch = attempt(scratch, "symbolic-ref", "HEAD")  # None where its HEAD is detached.
         self.commit = attempt(scratch, "rev-parse", "--verify", "HEAD^{commit}") or self._other_head()
 
-    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+    def git(self, *args: str, stdin: bytes = b"") -> bytes:
+        config = _INERT | _LOW_MEMORY | self.address.config
         try:
-            config = _INERT | _LOW_MEMORY | self.address.config
-            return git_bytes(
-                self.scratch, *arguments, config=config, timeout=_SECONDS, stdin=stdin, most_bytes=_MOST_BYTES
-            )
+            return git_bytes(self.scratch, *args, config=config, timeout=_SECONDS, stdin=stdin, most_bytes=_MOST_BYTES)
         except GitError as error:
             said = str(error)
             if password := self.address.login.rstrip("@").rpartition(":")[2]:
@@ -144,7 +137,7 @@ class Catalogue:
         return [Node(mode, sha, int(size) if size.isdigit() else 0, path) for mode, _, sha, size, path in rows]
 
     @cached_property
-    def _agents(self) -> dict[str, _AgentFolder]:
+    def _agents(self) -> dict[str, Node]:
         if self.commit is None:
             return {}
         nodes = [*self.listing(self.commit), *self.listing(self.commit, f"{_FOLDER}/")]
@@ -158,13 +151,13 @@ class Catalogue:
             if node.path.rpartition("/")[2].strip().lower() == MANIFEST
         }
         return {
-            node.path.rpartition("/")[2].lower(): _AgentFolder(node, manifests.get(node.path))
+            node.path.rpartition("/")[2].lower(): replace(node, manifest=manifests.get(node.path))
             for node in named
             if node.path in manifests or ("/" in node.path and _KINDS.get(node.mode, "file") != "file")
         }
 
     def folder_of(self, name: str) -> str | None:
-        return self._agents[name].folder.path if name in self._agents else None
+        return self._agents[name].path if name in self._agents else None
 
     def manifests(self) -> dict[str, bytes | None]:
         """Each agent's agent.toml, or None if that is not a plain file or is too large."""
@@ -177,7 +170,7 @@ class Catalogue:
         return {name: read.get(name) for name in sorted(self._agents)}
 
     def files(self, name: str) -> dict[str, bytes]:
-        top = self._agents[name].folder
+        top = self._agents[name]
         if not top.is_folder:
             raise BadFolder(f"{top.path} is a {_KINDS[top.mode]}, and must be a plain folder")
         found: list[tuple[Entry, Node]] = []
@@ -244,15 +237,13 @@ def _import_script(parent: str | None, place: str, files: Files, author: str, me
         return b"data %d\n%s\n" % (len(content), content)
 
     who = f"{' '.join(re.sub('[<>]', ' ', author).split())} <{IDENTITY['GIT_AUTHOR_EMAIL']}>"
-    stream = [
-        f"commit {_DRAFT}\ncommitter {who} now\n".encode(errors="replace"),
-        data(f"{message}\n".encode(errors="replace")),
-    ]
+    script = f"commit {_DRAFT}\ncommitter {who} now\n".encode(errors="replace")
+    script += data(f"{message}\n".encode(errors="replace"))
     if parent:
-        stream.append(f"from {parent}\nD {place}\n".encode())
+        script += f"from {parent}\nD {place}\n".encode()
     for path, content in files.items():
-        stream += [f"M {'100755' if is_script(content) else '100644'} inline {place}/{path}\n".encode(), data(content)]
-    return b"".join(stream)
+        script += f"M {'100755' if is_script(content) else '100644'} inline {place}/{path}\n".encode() + data(content)
+    return script
 
 
 @contextmanager

@@ -1,21 +1,27 @@
 """The outbox's one exit: sends each lane's rows in order, and retries until they arrive.
 
-Shadow mode, mutes and the caps on posts are applied here, so they hold for every vendor and every writer.
+Shadow mode, mutes and the caps on posts are applied here, so they hold for every vendor and every writer. In a thread,
+a task's outcome, a card and the first answer to a person's message always go. Anything more draws on an hourly
+allowance of whoever wrote it, which starts again when a person writes.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import TypeVar
 
 import structlog
 
 from config.process import crash_points, tracing
 from config.process.backoff import retry_delay
+from config.settings import Workspace
 from ports import vendors
 from ports.channel import Channel, Delivery, Json, Post
 from ports.errors import ServiceError
 from ports.events import Data, Place, Trigger
 from ports.forge import Review
+from ports.source import Source
 from store import cards, outbox
 from store.coordination.renewal import renewing
 from store.database import Database, StoreDown, Tx, shape
@@ -23,8 +29,8 @@ from store.intake import threads, triggers
 from store.intake.threads import Thread
 from store.outbox import Row, State
 from store.tasks import delegations, sessions, workers
-from work.services import Services
 from work.spaces import publications
+from work.spaces.mirrors import Spaces
 from work.tasks import remote_tasks
 
 log = structlog.get_logger()
@@ -34,6 +40,26 @@ _FEW_TRIES = 5
 _HELD_BACK = "I have posted a lot here, so I am holding back further messages for now. {} prints them all."
 MOST_FURTHER_POSTS = 5
 MOST_POSTS_FOR_MACHINES = 30
+Sender = Callable[[Delivery, Row], Json]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Services:
+    """The outside services of one workspace. None connects until it is used, so they can be built before a fork."""
+
+    settings: Workspace
+    is_one_of_several: bool
+    sources: Mapping[str, Source]  # By the source that Triggers name.
+    channels: Mapping[str, Channel]  # By the source that threads name.
+    senders: Mapping[outbox.Kind, Sender]
+    spaces: Spaces
+
+
+@dataclass(frozen=True)
+class Allowance:
+    name: str  # Each row that draws on it keeps this in its result.
+    posts: int
 
 
 class _Overtaken(Exception):
@@ -61,13 +87,15 @@ class Dispatcher:
         with self._database.tx(self._workspace) as tx:
             thread, about = threads.get(tx, row.thread_id), triggers.get(tx, row.trigger_id)
             withheld = self._why_withheld(tx, row, thread, about)
-            allowance = None if withheld else allowance_of(tx, row, thread, about)
+            allowance = None if withheld else _allowance_of(tx, row, thread, about)
             # This process may have been frozen since its claim.
             if not outbox.update(tx, row, "sending", {"allowance": allowance.name} if allowance else {}):
                 return row
-            if allowance and is_spent(tx, row, allowance):
+            if allowance and _is_spent(tx, row, allowance):
                 withheld = "too many posts in this thread"
-                tell(tx, row, _HELD_BACK.format(self._show_command(thread.id)))
+                # This is said once an hour, and again after a person has written.
+                key = f"notice:held-back:{row.thread_id}:{row.created_at:%F %H}:{outbox.last_heard(tx, row)}"
+                outbox.add_in_place_of(tx, row, key, _HELD_BACK.format(self._show_command(thread.id)))
         if withheld:
             return self._settle(row, "withheld", {}, ServiceError(withheld), awaited)
         try:
@@ -84,7 +112,7 @@ class Dispatcher:
                 command=self._show_command(row.id),
             )
             with (
-                renewing(partial(self._renew, row)),
+                renewing(partial(self._query, outbox.update, row, "sending", {})),
                 crash_points.around(f"sending a {row.kind}"),
                 tracing.span("deliver", row.trigger_id, kind=row.kind, attempt=row.attempts),
             ):
@@ -96,14 +124,14 @@ class Dispatcher:
         except Exception as error:
             known = error if isinstance(error, ServiceError) else ServiceError(repr(error), permanent=row.attempts >= 3)
             log.warning("delivery failed", row=row.id, kind=row.kind, error=known, exc_info=known is not error)
-            return self._settle(row, "failed" if _hopeless(row, known) else "pending", {}, known, awaited)
+            return self._settle(row, "failed" if _is_hopeless(row, known) else "pending", {}, known, awaited)
         return self._settle(row, "sent", result, None, awaited)
 
     def _send(self, delivery: Delivery, row: Row) -> Json:
         spaces, payload = self._services.spaces, row.payload
         match row.kind:
             case "publish":
-                return spaces.publish(delivery, payload, partial(self._checkpoint, row))
+                return spaces.publish(delivery, payload, lambda: self._query(workers.checkpoint_bundle, row.worker_id))
             case "review":
                 review = shape(Review).validate_python(payload)
                 return spaces.forge(review.repo).review(delivery, review)
@@ -127,16 +155,12 @@ class Dispatcher:
             case "aside":
                 channel.reply_privately(delivery, payload["text"])
             case "receipt" if "card" in payload:
-                with self._database.tx(self._workspace) as tx:
-                    decided = cards.decided_post(tx, row)
-                if decided:
+                if decided := self._query(cards.decided_post, row):
                     channel.replace_buttons(delivery, *decided)
             case "receipt":
                 channel.acknowledge(delivery)
             case "progress" if vendors.of(delivery.place.source).edits:  # Elsewhere each step would be a new post.
-                with self._database.tx(self._workspace) as tx:
-                    earlier = outbox.progress_result(tx, row)
-                if earlier:
+                if earlier := self._query(outbox.progress_result, row):
                     channel.edit(delivery, earlier["posted"][0], payload["text"])
                 elif not payload.get("edit_only"):
                     return channel.post(delivery, Post(payload["text"]))
@@ -173,13 +197,9 @@ class Dispatcher:
             return f"the day's {settings.unasked_posts} unasked posts are used up"
         return None
 
-    def _checkpoint(self, row: Row) -> bytes | None:
+    def _query(self, query: Callable[..., T], *arguments: object) -> T:
         with self._database.tx(self._workspace) as tx:
-            return workers.checkpoint_bundle(tx, row.worker_id or "")
-
-    def _renew(self, row: Row) -> None:
-        with self._database.tx(self._workspace) as tx:
-            outbox.update(tx, row, "sending", {})
+            return query(tx, *arguments)
 
     def _save(self, row: Row, opened: Place | None, part: Json) -> None:
         with self._database.tx(self._workspace) as tx:
@@ -205,20 +225,14 @@ class Dispatcher:
             return stored
 
 
-def _hopeless(row: Row, error: ServiceError) -> bool:
+def _is_hopeless(row: Row, error: ServiceError) -> bool:
     """A receipt or a progress line must not keep an outcome waiting behind it, nor a remote agent its Worker."""
     if row.kind in ("receipt", "aside", "progress", "delegate") and row.attempts >= _FEW_TRIES:
         return True
     return error.permanent or datetime.now(UTC) - row.created_at > _GIVE_UP_AFTER
 
 
-@dataclass(frozen=True)
-class Allowance:
-    name: str  # Each row that draws on it keeps this in its result.
-    posts: int
-
-
-def allowance_of(tx: Tx, row: Row, thread: Thread, about: Trigger) -> Allowance | None:
+def _allowance_of(tx: Tx, row: Row, thread: Thread, about: Trigger) -> Allowance | None:
     """None if the row always goes. A notice is already held to one an hour for each topic."""
     if thread.source in (*threads.DIRECT, "nowhere"):
         return None
@@ -233,7 +247,7 @@ def allowance_of(tx: Tx, row: Row, thread: Thread, about: Trigger) -> Allowance 
     return None
 
 
-def is_spent(tx: Tx, row: Row, allowance: Allowance, unsent: int = 0) -> bool:
+def _is_spent(tx: Tx, row: Row, allowance: Allowance, unsent: int = 0) -> bool:
     """It looks only at what came before the row, so each try of a row gets the same answer."""
     return outbox.drawn_on(tx, allowance.name, row) + unsent >= allowance.posts
 
@@ -242,19 +256,11 @@ def holds_back_latest(tx: Tx, worker_id: str, about: Trigger) -> bool:
     """Whether the Worker's latest answer to that Trigger will be held back when its turn comes."""
     posts = outbox.of_worker(tx, worker_id, "say")
     row = next((post for post in reversed(posts) if post.trigger_id == about.id), None)
-    if row is None or not (allowance := allowance_of(tx, row, thread := threads.get(tx, row.thread_id), about)):
+    if row is None or not (allowance := _allowance_of(tx, row, thread := threads.get(tx, row.thread_id), about)):
         return False
-    ahead = [p for p in posts if p.thread_id == thread.id and p.seq < row.seq and p.state in ("pending", "sending")][
-        :50
-    ]
-    unsent = sum(allowance_of(tx, item, thread, triggers.get(tx, item.trigger_id)) == allowance for item in ahead)
-    return is_spent(tx, row, allowance, unsent)
-
-
-def tell(tx: Tx, row: Row, text: str) -> None:
-    """In the place of a row that is held back: once an hour, and again after a person has written."""
-    key = f"notice:held-back:{row.thread_id}:{row.created_at:%F %H}:{outbox.last_heard(tx, row)}"
-    outbox.add_in_place_of(tx, row, key, text)
+    ahead = [p for p in posts if p.thread_id == thread.id and p.seq < row.seq and p.state in ("pending", "sending")]
+    unsent = sum(_allowance_of(tx, post, thread, triggers.get(tx, post.trigger_id)) == allowance for post in ahead[:50])
+    return _is_spent(tx, row, allowance, unsent)
 
 
 def _has_answered(tx: Tx, row: Row) -> bool:

@@ -17,18 +17,15 @@ def operator(name: str) -> Person:
 
 def of_member(tx: Tx, member: Member) -> Person:
     """They see the team's, and their own DMs. Nothing says who is in a private channel now, so those stay in the chat."""
-    home, handles = audience.private(member.id), _handles(member)
-    dms = members.direct_audiences(tx, member)
-    return Person(member.name, member.role, home, (*audience.visible_to(home), *dms), handles, member.id)
+    home, dms = audience.private(member.id), members.direct_audiences(tx, member)
+    return Person(member.name, member.role, home, (*audience.visible_to(home), *dms), member.handles, member.id)
 
 
 def of_key(tx: Tx, key: Key) -> Person:
     home = audience.private(key.id)
-    person = (
-        of_member(tx, members.get(tx, key.member_id))
-        if key.member_id
-        else Person(key.name or key.id, "member", home, tuple(audience.visible_to(home)), (key.id,), human=False)
-    )
+    person = Person(key.name or key.id, "member", home, tuple(audience.visible_to(home)), (key.id,), human=False)
+    if key.member_id:
+        person = of_member(tx, members.get(tx, key.member_id))
     return replace(person, confined_by=key if key.is_confined else None)
 
 
@@ -62,14 +59,10 @@ def of_trigger(tx: Tx, trigger: Trigger, admin: bool = False) -> Person:
     # In their DM a member also sees what is their own, such as a personal space's cards.
     own = (audience.private(member.id),) if vendors.with_direct_message(trigger.audience) else ()
     seen = (*audience.visible_to(trigger.audience), *own)
-    return replace(person, member_id=member.id, audiences=seen, handles=(*person.handles, *_handles(member)))
+    return replace(person, member_id=member.id, audiences=seen, handles=(*person.handles, *member.handles))
 
 
 def member_behind(tx: Tx, trigger: Trigger) -> Member | None:
     if trigger.source in ("console", "mcp", "a2a"):
         return members.with_id(tx, trigger.author)
     return members.with_identity(tx, members.identity(trigger.source, trigger.author))
-
-
-def _handles(member: Member) -> tuple[str, ...]:
-    return (member.id, *(linked.partition(":")[2] for linked in member.identities))

@@ -24,9 +24,8 @@ from store.tasks import sessions, workers
 from store.tasks.sessions import Lease, LeaseLost
 from work import definitions
 from work.cards import held_calls
-from work.delivery import Dispatcher
+from work.delivery import Dispatcher, Services
 from work.outages import Outage, outage_of
-from work.services import Services
 from work.tasks import lifecycle, tree
 from workers.briefing import Briefing, LimitReached
 from workers.checkout.working_copy import WorkingCopy

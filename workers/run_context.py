@@ -14,7 +14,7 @@ from kernel.tools import Tool
 from memory.search import Search
 from store.tasks.sessions import Lease
 from store.tasks.workers import Worker
-from work.services import Services
+from work.delivery import Services
 from workers.checkout.working_copy import WorkingCopy
 
 

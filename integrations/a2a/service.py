@@ -17,7 +17,7 @@ from ports.channel import Delivery, Json
 from store import outbox
 from store.database import Tx
 from store.tasks import delegations, inbox, workers
-from work.services import Sender
+from work.delivery import Sender
 from work.tasks import lifecycle, remote_tasks
 from workers.run_context import RunContext, ToolProvider
 

@@ -36,7 +36,6 @@ class Deadlines:
         with self._database.tx(self._workspace) as tx:
             keys.clear_expired_grants(tx)
             sign_ins.clear_expired(tx)
-            sign_ins.clear_expired_mcp(tx)
             heartbeats.clear_gone(tx)
             is_paused = workspaces.is_paused(tx)
         # After a start, an answer that came while Spola was down must be read first.

@@ -25,7 +25,7 @@ from store.reports import audit, space_history
 from store.reports.space_history import Change
 from store.spaces import Space
 from work.schedules import runs
-from work.spaces import access, contents
+from work.spaces import contents
 from work.spaces.contents import Document
 from work.spaces.mirrors import Spaces
 
@@ -58,7 +58,7 @@ def names_of(tx: Tx, person: Person) -> set[str]:
     """The ids and identities by which a space's terms can name this person."""
     member = members.with_id(tx, person.member_id) if person.member_id else None
     spoken = {members.identity(person.trigger.source, person.trigger.author)} if person.trigger else set()
-    return spoken | (access.names_of(member) if member else set())
+    return spoken | (member.names if member else set())
 
 
 def may_ask(tx: Tx, person: Person, space: Space) -> bool:

@@ -101,8 +101,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def build_caches() -> None:
     """Runs before the fork, so that the processes share these and none builds its own while people wait."""
     tools.describe_all()
-    entries.adapter()
     shipped()
     platform.platform()  # The model SDKs send it in a header, and its first call runs a program.
-    for kind in (Agent, *_ROWS):
+    for kind in (Agent, entries.Line, entries.Note, entries.Reply, entries.Result, *_ROWS):
         database.shape(kind)

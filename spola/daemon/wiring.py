@@ -30,7 +30,7 @@ from triggers.direct import DirectSource
 from triggers.hooks import HookSource
 from triggers.scheduler import ScheduleSource
 from work.budget import caller_for
-from work.services import Services
+from work.delivery import Services
 from work.spaces.mirrors import Spaces
 
 log = structlog.get_logger()

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from config.load import Config
 from memory.search import Search
 from store.database import Database, Tx
-from work.services import Services
+from work.delivery import Services
 
 T = TypeVar("T")
 

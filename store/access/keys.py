@@ -1,4 +1,4 @@
-"""Keys for the routes that no vendor signs. Only their digests are stored."""
+"""Keys for the routes that no vendor signs, and OAuth grants, which are keys with tokens. Only digests are stored."""
 
 import hashlib
 import secrets
@@ -33,7 +33,16 @@ class Key:
         return bool(self.spaces) or not (self.member_id or self.client_id)
 
 
-def new_secret() -> str:
+@dataclass(frozen=True)
+class Token:
+    workspace: str
+    key_id: str
+    client_id: str
+    terms: dict[str, Any]
+    expires_at: datetime
+
+
+def _new_secret() -> str:
     return f"spola_key_{secrets.token_hex(24)}"
 
 
@@ -44,7 +53,7 @@ def digest_of(secret: str) -> str:
 def create(
     tx: Tx, name: str, scopes: Sequence[str], member_id: str | None = None, spaces: Sequence[str] = ()
 ) -> tuple[Key, str]:
-    secret = new_secret()
+    secret = _new_secret()
     key = tx.create(
         Key, "keys", id=new_id("key"), name=name, digest=digest_of(secret), scopes=sorted(set(scopes)),
         member_id=member_id, spaces=sorted(set(spaces)),
@@ -75,15 +84,6 @@ def revoke(tx: Tx, key_id: str) -> Key | None:
     return tx.first(Key, "update keys set revoked = true where id = :id returning *", id=key_id)
 
 
-@dataclass(frozen=True)
-class Token:
-    workspace: str
-    key_id: str
-    client_id: str
-    terms: dict[str, Any]
-    expires_at: datetime
-
-
 def create_grant(tx: Tx, client_id: str, client_name: str, member_id: str | None, parent_id: str | None) -> Key:
     key, _ = create(tx, f"{client_name} (OAuth)", ["mcp"], member_id)
     sql = "update keys set client_id = :client, parent_id = :parent where id = :id returning *"
@@ -91,7 +91,7 @@ def create_grant(tx: Tx, client_id: str, client_name: str, member_id: str | None
 
 
 def issue_token(tx: Tx, key_id: str, kind: TokenKind, terms: dict[str, Any] | None = None) -> str:
-    secret, lifetime = new_secret(), timedelta(seconds=TOKEN_SECONDS[kind])
+    secret, lifetime = _new_secret(), timedelta(seconds=TOKEN_SECONDS[kind])
     digest = digest_of(secret)
     tx.insert("oauth_tokens", digest=digest, kind=kind, key_id=key_id, terms=terms or {}, expires_at=lifetime)
     return secret
@@ -99,12 +99,9 @@ def issue_token(tx: Tx, key_id: str, kind: TokenKind, terms: dict[str, Any] | No
 
 def find_token(tx: Tx, kind: TokenKind, secret: str) -> Token | None:
     """Finds a spent token too, so that its reuse can be noticed."""
-    return tx.first(
-        Token,
-        """select t.*, k.client_id from oauth_tokens t join keys k on k.id = t.key_id
-           where t.digest = :digest and kind = :kind and expires_at > now() and not revoked""",
-        digest=digest_of(secret), kind=kind,
-    )  # fmt: skip
+    sql = """select t.*, k.client_id from oauth_tokens t join keys k on k.id = t.key_id
+             where t.digest = :digest and kind = :kind and expires_at > now() and not revoked"""
+    return tx.first(Token, sql, digest=digest_of(secret), kind=kind)
 
 
 def spend_token(tx: Tx, secret: str) -> bool:

@@ -1,4 +1,4 @@
-"""The people of a workspace: each one's role, and who they are at each vendor."""
+"""The people of a workspace: each one's role, who they are at each vendor, and their choice of console experience."""
 
 import re
 from collections.abc import Sequence
@@ -26,6 +26,15 @@ class Member:
     name: str
     role: Role
     identities: tuple[str, ...]
+
+    @property
+    def names(self) -> set[str]:
+        """All by which a space may list them."""
+        return {self.id, self.name.lower(), *self.identities}
+
+    @property
+    def handles(self) -> tuple[str, ...]:
+        return (self.id, *(linked.partition(":")[2] for linked in self.identities))
 
 
 class Forbidden(SpolaError):
@@ -122,12 +131,7 @@ def with_identity(tx: Tx, linked: str) -> Member | None:
 def find(tx: Tx, named: str) -> Member | None:
     """Looks up what an operator typed: an id, a name, or an identity with or without its source. Not for signing in."""
     wanted = named.strip().removeprefix("@").lower()
-    matches = (
-        member
-        for member in every(tx)
-        if wanted in (member.id, member.name.lower(), *member.identities)
-        or any(wanted == linked.partition(":")[2] for linked in member.identities)
-    )
+    matches = (member for member in every(tx) if wanted in (*member.names, *member.handles))
     return min(matches, key=lambda member: wanted not in (member.id, member.name.lower()), default=None)
 
 
@@ -156,18 +160,15 @@ def authors_on_record(tx: Tx, column: Literal["id", "name"], values: Sequence[st
                   select author as id, author_name as name from triggers where source not in ('worker', 'system')
                   union select creator, creator_name from schedules) known
               where lower({column}) in (select lower(unnest(cast(:values as text[])))) order by id"""
-    return tx.values(sql, values=list(values))
+    return tx.values(sql, values=values)
 
 
 def last_to_command(tx: Tx, source: str, seen_by: str) -> str | None:
     """The id of the member who wrote the latest request in this audience."""
-    member_id: str | None = tx.value(
-        """select member_id from identities where identity = (
-               select source || ':' || lower(author) from triggers
-               where audience = :audience and source = :source and mandate is not null order by seq desc limit 1)""",
-        audience=seen_by, source=source,
-    )  # fmt: skip
-    return member_id
+    sql = """select member_id from identities where identity = (
+                 select source || ':' || lower(author) from triggers
+                 where audience = :audience and source = :source and mandate is not null order by seq desc limit 1)"""
+    return tx.scalar(str, sql, audience=seen_by, source=source)
 
 
 def choose_experience(tx: Tx, scope: Scope, subject: str, experience: str | None) -> None:
@@ -180,5 +181,4 @@ def choose_experience(tx: Tx, scope: Scope, subject: str, experience: str | None
 
 def chosen_experience(tx: Tx, scope: Scope, subject: str) -> str | None:
     sql = "select experience from experience_choices where scope = :scope and subject = :subject"
-    found: str | None = tx.value(sql, scope=scope, subject=subject)
-    return found
+    return tx.scalar(str, sql, scope=scope, subject=subject)

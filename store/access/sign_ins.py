@@ -1,4 +1,4 @@
-"""The console's one-time links and browser sessions. Only their digests are stored."""
+"""The console's one-time links and browser sessions, stored as digests, and the sessions that MCP clients open."""
 
 import secrets
 from dataclasses import dataclass
@@ -23,6 +23,20 @@ class Holder:
     name: str | None = None
 
 
+@dataclass(frozen=True)
+class McpSession:
+    """Each write names one, and takes its audience and its source from it."""
+
+    id: str
+    agent: str
+    initiative_id: str | None
+    audience: str
+
+    @property
+    def private(self) -> bool:
+        return self.audience != audience.TEAM
+
+
 def new_secret() -> str:
     return secrets.token_hex(32)
 
@@ -33,6 +47,7 @@ def add(tx: Tx, kind: Kind, secret: str, holder: Holder, seconds: float) -> None
 
 def clear_expired(tx: Tx) -> None:
     tx.run("delete from sign_ins where expires_at <= now()")
+    tx.run(f"delete from mcp_sessions where {_EXPIRED}")
 
 
 def session(tx: Tx, secret: str) -> Holder | None:
@@ -50,18 +65,6 @@ def has_sessions(tx: Tx) -> bool:
     return tx.exists("select from sign_ins where kind = 'session' and expires_at > now()")
 
 
-@dataclass(frozen=True)
-class McpSession:
-    id: str
-    agent: str
-    initiative_id: str | None
-    audience: str
-
-    @property
-    def private(self) -> bool:
-        return self.audience != audience.TEAM
-
-
 def open_mcp_session(
     tx: Tx, credential: str, member_id: str | None, agent: str, initiative_id: str | None, seen_by: str
 ) -> McpSession:
@@ -73,10 +76,6 @@ def open_mcp_session(
         McpSession, "mcp_sessions", id=new_id("ses"), credential=credential, member_id=member_id, agent=agent,
         initiative_id=initiative_id, audience=seen_by,
     )  # fmt: skip
-
-
-def clear_expired_mcp(tx: Tx) -> None:
-    tx.run(f"delete from mcp_sessions where {_EXPIRED}")
 
 
 def mcp_session(tx: Tx, credential: str, session_id: str) -> McpSession | None:

@@ -39,8 +39,8 @@ def is_red(tx: Tx, repo: str, branch: str, workflow: str) -> bool:
 
 def is_superseded(tx: Tx, worker: Worker, sha: str) -> bool:
     """The Worker published this commit, and has published another since."""
-    sql = "select exists (select from outbox where worker_id = :id and kind = 'publish' and result ->> 'pushed' = :sha)"
-    return sha != worker.pushed_sha and bool(tx.value(sql, id=worker.id, sha=sha))
+    sql = "select from outbox where worker_id = :id and kind = 'publish' and result ->> 'pushed' = :sha"
+    return sha != worker.pushed_sha and tx.exists(sql, id=worker.id, sha=sha)
 
 
 def fixer_of(tx: Tx, failure: Trigger) -> Worker | None:

@@ -1,4 +1,4 @@
-"""How far a source has been read. Move a cursor in the transaction that stores what it passes."""
+"""How far a source has been read, and what it asks in order to find the events that never arrived."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,11 +7,11 @@ from store.database import Tx
 
 
 def get(tx: Tx, name: str) -> dict[str, Any] | None:
-    position: dict[str, Any] | None = tx.value("select position from cursors where name = :name", name=name)
-    return position
+    return tx.scalar(dict, "select position from cursors where name = :name", name=name)
 
 
 def put(tx: Tx, name: str, position: dict[str, Any]) -> None:
+    """Move a cursor in the transaction that stores what it passes."""
     tx.upsert("cursors", "name", name=name, position=position)
 
 
@@ -51,5 +51,5 @@ def live_threads(
 
 
 def was_assigned(tx: Tx, lane: str, user: str) -> bool:
-    sql = "select 1 from triggers where lane = :lane and kind = 'assigned' and detail ->> 'given_to' = :user"
-    return bool(tx.value(sql, lane=lane, user=user))
+    sql = "select from triggers where lane = :lane and kind = 'assigned' and detail ->> 'given_to' = :user"
+    return tx.exists(sql, lane=lane, user=user)

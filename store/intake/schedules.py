@@ -16,7 +16,6 @@ from ports.mandate import Mandate
 from store.database import Tx, new_id
 
 SOURCE = "schedule"
-_LIVE = "state in ('active', 'paused')"
 
 State = Literal["active", "paused", "done", "removed"]
 
@@ -117,7 +116,7 @@ def lock(tx: Tx, schedule_id: str) -> Schedule:
 
 
 def live(tx: Tx) -> list[Schedule]:
-    return tx.all(Schedule, f"select * from schedules where {_LIVE} order by created_at, id")
+    return tx.all(Schedule, "select * from schedules where state in ('active', 'paused') order by created_at, id")
 
 
 def every(tx: Tx) -> list[Schedule]:
@@ -138,16 +137,14 @@ def set_state(tx: Tx, schedule_id: str, state: State) -> Schedule:
 
 def due_by(tx: Tx, at: datetime) -> dict[str, datetime]:
     """When each is due. In a paused workspace none is."""
-    sql = (
-        "select id, due_at from schedules where due_at <= :at and not (select paused from workspaces) order by next_at"
-    )
+    sql = """select id, due_at from schedules
+             where due_at <= :at and not (select paused from workspaces) order by next_at"""
     return dict(tx.run(sql, at=at).all())
 
 
 def lock_if_due(tx: Tx, schedule_id: str, now: datetime) -> Schedule | None:
-    return tx.first(
-        Schedule, "select * from schedules where id = :id and due_at <= :now for update", id=schedule_id, now=now
-    )
+    sql = "select * from schedules where id = :id and due_at <= :now for update"
+    return tx.first(Schedule, sql, id=schedule_id, now=now)
 
 
 def set_next(tx: Tx, schedule_id: str, at: datetime | None) -> None:
@@ -175,10 +172,9 @@ def is_still_running(tx: Tx, schedule_id: str) -> bool:
 
 def erase(tx: Tx, request_ids: Sequence[str]) -> None:
     """Ends and blanks the schedules that these deleted messages asked for."""
-    for schedule_id in tx.values(
-        "update schedules set text = '' where request_id = any(:ids) returning id", ids=list(request_ids)
-    ):
-        set_state(tx, schedule_id, "removed")
+    sql = """update schedules set text = '', state = 'removed', next_at = null, due_at = null
+             where request_id = any(:ids)"""
+    tx.run(sql, ids=request_ids)
 
 
 def slots(tx: Tx, schedule_id: str, limit: int) -> list[Slot]:
@@ -188,12 +184,10 @@ def slots(tx: Tx, schedule_id: str, limit: int) -> list[Slot]:
 
 
 def skip(tx: Tx, schedule: Schedule, missed: dict[str, datetime], why: str) -> None:
-    tx.run(
-        """insert into schedule_slots (schedule_id, key, at, outcome, note)
-           select :id, key, at, 'skipped', :why
-           from unnest(cast(:keys as text[]), cast(:times as timestamptz[])) missed (key, at) on conflict do nothing""",
-        id=schedule.id, keys=list(missed), times=list(missed.values()), why=why,
-    )  # fmt: skip
+    sql = """insert into schedule_slots (schedule_id, key, at, outcome, note)
+             select :id, key, at, 'skipped', :why
+             from unnest(cast(:keys as text[]), cast(:times as timestamptz[])) missed (key, at) on conflict do nothing"""
+    tx.run(sql, id=schedule.id, keys=list(missed), times=list(missed.values()), why=why)
 
 
 def add_run(tx: Tx, schedule_id: str, key: str, at: datetime, note: str, trigger_id: str) -> None:
@@ -211,9 +205,8 @@ def runs_since(tx: Tx, schedule_id: str, since: datetime, key: str) -> tuple[int
 
 
 def waiting_for_events(tx: Tx) -> list[Schedule]:
-    return tx.all(
-        Schedule, "select * from schedules where state = 'active' and pattern ->> 'kind' = 'event' order by id"
-    )
+    sql = "select * from schedules where state = 'active' and pattern ->> 'kind' = 'event' order by id"
+    return tx.all(Schedule, sql)
 
 
 def caused(tx: Tx, trigger: Trigger, by_machine: bool) -> bool:

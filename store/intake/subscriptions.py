@@ -38,7 +38,7 @@ def put(tx: Tx, wanted: Subscription) -> None:
 
 def drop_events(tx: Tx, worker_id: str, pattern: str | None = None) -> bool:
     sql = "delete from subscriptions where worker_id = :id and thread_id is null and pattern = coalesce(:pattern, pattern)"
-    return bool(tx.run(sql, id=worker_id, pattern=pattern).rowcount)
+    return tx.changes(sql, id=worker_id, pattern=pattern)
 
 
 def of_worker(tx: Tx, worker_id: str) -> list[Subscription]:
@@ -46,9 +46,8 @@ def of_worker(tx: Tx, worker_id: str) -> list[Subscription]:
 
 
 def threads_of(tx: Tx, worker_id: str) -> list[str]:
-    return tx.values(
-        "select thread_id from subscriptions where worker_id = :id and thread_id is not null", id=worker_id
-    )
+    sql = "select thread_id from subscriptions where worker_id = :id and thread_id is not null"
+    return tx.values(sql, id=worker_id)
 
 
 def terms(tx: Tx, worker_id: str, thread_id: str) -> Subscription:

@@ -46,8 +46,7 @@ def key_of_posts(tx: Tx, source: str, outbox_ids: Sequence[str]) -> str | None:
     """The key of the thread that holds the latest of these outbox rows."""
     sql = """select threads.key from outbox join threads on threads.id = outbox.thread_id
              where outbox.id = any(:ids) and threads.source = :source order by outbox.seq desc limit 1"""
-    key: str | None = tx.value(sql, ids=outbox_ids, source=source)
-    return key
+    return tx.scalar(str, sql, ids=outbox_ids, source=source)
 
 
 def key_of_referenced(tx: Tx, source: str, message_ids: Sequence[str], author: str) -> str | None:
@@ -57,12 +56,11 @@ def key_of_referenced(tx: Tx, source: str, message_ids: Sequence[str], author: s
                and (detail ->> 'message_id' = any(:ids)
                     or (lower(author) = lower(:author) and detail -> 'references' ->> 0 = any(:ids)))
              order by seq desc limit 1"""
-    key: str | None = tx.value(sql, ids=message_ids, source=source, author=author)
-    return key
+    return tx.scalar(str, sql, ids=message_ids, source=source, author=author)
 
 
 def set_audience(tx: Tx, thread_id: str, audience: str) -> None:
-    tx.run("update threads set audience = :audience where id = :id", id=thread_id, audience=audience)
+    tx.update("threads", thread_id, audience=audience)
 
 
 def set_awaits(tx: Tx, thread_id: str, author: str | None) -> None:
@@ -71,14 +69,12 @@ def set_awaits(tx: Tx, thread_id: str, author: str | None) -> None:
 
 
 def set_muted(tx: Tx, thread_id: str, muted: bool) -> None:
-    tx.run("update threads set muted = :muted where id = :id", id=thread_id, muted=muted)
+    tx.update("threads", thread_id, muted=muted)
 
 
 def settle(tx: Tx, thread_id: str, key: str, address: dict[str, Any]) -> None:
     """A thread that began with a post of ours takes that post's address, so that answers to it arrive here."""
-    tx.run(
-        """update threads set address = :address,
-                              key = case when exists (select from threads where key = :key) then key else :key end
-           where id = :id""",
-        id=thread_id, key=key, address=address,
-    )  # fmt: skip
+    sql = """update threads set address = :address,
+                                key = case when exists (select from threads where key = :key) then key else :key end
+             where id = :id"""
+    tx.run(sql, id=thread_id, key=key, address=address)

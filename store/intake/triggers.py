@@ -13,12 +13,6 @@ from store.database import Tx, new_id
 from store.intake import threads
 
 IgnoredBy = Literal["model_policy", "router"]
-# A message that was heard comes before a copy that was read as another's context.
-_HEARD_FIRST = "order by detail ->> 'context' is not null, seq limit 1"
-_WAITING = """select * from triggers
-              where state = 'new' and lane = :lane and kind in ('review', 'note') and author = :author
-                and detail -> 'review' = to_jsonb(cast(:review as bigint)) and marks -> 'handed_back' is null
-              order by kind = 'review' desc, seq for no key update"""
 
 
 def record(tx: Tx, arrival: Arrival) -> str | None:
@@ -48,20 +42,19 @@ def get(tx: Tx, trigger_id: str) -> Trigger:
 
 def with_key(tx: Tx, prefix: str) -> Trigger | None:
     """The latest whose key begins so."""
-    return tx.first(
-        Trigger, "select * from triggers where starts_with(key, :key) order by seq desc limit 1", key=prefix
-    )
+    sql = "select * from triggers where starts_with(key, :key) order by seq desc limit 1"
+    return tx.first(Trigger, sql, key=prefix)
 
 
 def first_of(tx: Tx, column: Literal["key", "ref", "lane", "thread_id"], value: str) -> Trigger | None:
-    return tx.first(Trigger, f"select * from triggers where {column} = :value {_HEARD_FIRST}", value=value)
+    """A message that was heard comes before a copy that was read as another's context."""
+    sql = f"select * from triggers where {column} = :value order by detail ->> 'context' is not null, seq limit 1"
+    return tx.first(Trigger, sql, value=value)
 
 
 def behind_pull(tx: Tx, url: str) -> Trigger | None:
     """The request that led to a pull request of Spola's."""
-    sql = (
-        "select * from triggers where id in (select trigger_id from workers where pull_url = :url and guest_of is null)"
-    )
+    sql = "select t.* from triggers t join workers w on w.trigger_id = t.id where pull_url = :url and guest_of is null"
     return tx.first(Trigger, sql, url=url)
 
 
@@ -79,13 +72,12 @@ def before(tx: Tx, trigger: Trigger) -> Trigger | None:
 
 def requests_in_last_day(tx: Tx, trigger: Trigger) -> tuple[int, int]:
     """How many other requests its source has brought in its thread, and how many from its author."""
-    in_thread, by_author = tx.run(
-        """select count(*) filter (where thread_id = :thread), count(*) filter (where lower(author) = lower(:author))
-           from threads join triggers on triggers.thread_id = threads.id
-           where threads.source = :source and triggers.source = :source and mandate is not null
-             and triggers.id <> :id and received_at > now() - interval '1 day'""",
-        id=trigger.id, thread=trigger.thread_id, author=trigger.author, source=trigger.source,
-    ).one()  # fmt: skip
+    sql = """select count(*) filter (where thread_id = :thread), count(*) filter (where lower(author) = lower(:author))
+             from threads join triggers on triggers.thread_id = threads.id
+             where threads.source = :source and triggers.source = :source and mandate is not null
+               and triggers.id <> :id and received_at > now() - interval '1 day'"""
+    counts = tx.run(sql, id=trigger.id, thread=trigger.thread_id, author=trigger.author, source=trigger.source)
+    in_thread, by_author = counts.one()
     return in_thread, by_author
 
 
@@ -140,30 +132,21 @@ def leave_triage(tx: Tx, trigger_id: str, mandate: Mandate | None) -> bool:
     """Locks it for the model policy's verdict. With a mandate, that replaces its author's. False if it has left."""
     sql = """update triggers set state = 'done', mandate = coalesce(cast(:mandate as jsonb), mandate)
              where id = :id and state = 'triage'"""
-    return bool(tx.run(sql, id=trigger_id, mandate=mandate).rowcount)
+    return tx.changes(sql, id=trigger_id, mandate=mandate)
 
 
 def judge(
     tx: Tx, trigger_id: str, verdict: Verdict, reason: str, state: State = "done", ignored_by: IgnoredBy | None = None
 ) -> None:
-    tx.update(
-        "triggers",
-        trigger_id,
-        verdict=verdict,
-        reason=tx.redact(reason),
-        state=state,
-        ignored_by=ignored_by,
-        attempts=0,
-    )
+    reason = tx.redact(reason)
+    tx.update("triggers", trigger_id, verdict=verdict, reason=reason, state=state, ignored_by=ignored_by, attempts=0)
 
 
 def close(tx: Tx, trigger_id: str, ending: str, state: State = "done", ignored_by: IgnoredBy | None = None) -> None:
     """Appends the outcome to the Trigger's reason."""
-    tx.run(
-        """update triggers set state = :state, ignored_by = :by, reason = concat_ws('; ', reason, cast(:ending as text))
-           where id = :id""",
-        id=trigger_id, state=state, by=ignored_by, ending=tx.redact(ending),
-    )  # fmt: skip
+    sql = """update triggers set state = :state, ignored_by = :by, reason = concat_ws('; ', reason, cast(:ending as text))
+             where id = :id"""
+    tx.run(sql, id=trigger_id, state=state, by=ignored_by, ending=tx.redact(ending))
 
 
 def mark(tx: Tx, trigger_id: str, changes: Marks) -> None:
@@ -173,18 +156,14 @@ def mark(tx: Tx, trigger_id: str, changes: Marks) -> None:
 
 
 def postpone(tx: Tx, trigger_id: str, seconds: float, failed: bool = True) -> None:
-    tx.run(
-        """update triggers set attempts = attempts + :failed, not_before = now() + make_interval(secs => :seconds)
-           where id = :id""",
-        id=trigger_id, seconds=seconds, failed=int(failed),
-    )  # fmt: skip
+    sql = """update triggers set attempts = attempts + :failed, not_before = now() + make_interval(secs => :seconds)
+             where id = :id"""
+    tx.run(sql, id=trigger_id, seconds=seconds, failed=int(failed))
 
 
 def set_attachments(tx: Tx, trigger_id: str, files: Sequence[Attachment]) -> None:
-    tx.run(
-        "update triggers set attachments = :files where id = :id and not erased",
-        id=trigger_id, files={"files": [asdict(file) for file in files]},
-    )  # fmt: skip
+    sql = "update triggers set attachments = :files where id = :id and not erased"
+    tx.run(sql, id=trigger_id, files={"files": [asdict(file) for file in files]})
 
 
 def versions(tx: Tx, ref: str) -> list[Trigger]:
@@ -200,13 +179,10 @@ def by_author_at(tx: Tx, event: Event) -> list[Trigger]:
 
 def of_thread(tx: Tx, thread_id: str, limit: int = 200) -> list[Trigger]:
     """The root and the latest others, oldest first."""
-    return tx.all(
-        Trigger,
-        f"""(select * from triggers where thread_id = :id order by at, seq limit 1)
-           union (select * from triggers where thread_id = :id order by at desc, seq desc limit {limit:d})
-           order by at, seq""",
-        id=thread_id,
-    )  # fmt: skip
+    sql = """(select * from triggers where thread_id = :id order by at, seq limit 1)
+             union (select * from triggers where thread_id = :id order by at desc, seq desc limit :limit)
+             order by at, seq"""
+    return tx.all(Trigger, sql, id=thread_id, limit=limit)
 
 
 def queued_requests(tx: Tx) -> list[Trigger]:
@@ -232,15 +208,12 @@ def add_data(tx: Tx, trigger_id: str, changes: Data) -> None:
 
 def search(tx: Tx, words: Sequence[str], audiences: Sequence[str], thread_ids: Sequence[str]) -> list[Trigger]:
     """The newest that hold every word, among the latest 20,000."""
-    return tx.all(
-        Trigger,
-        """select * from (select * from triggers order by seq desc limit 20000) recent
-           where (audience = any(:audiences) or thread_id = any(:threads)) and state <> 'new' and text <> ''
-             and marks -> 'declined' is null
-             and not exists (select from unnest(cast(:words as text[])) word where strpos(lower(text), word) = 0)
-           order by seq desc limit 10""",
-        words=[word.lower() for word in words], audiences=list(audiences), threads=list(thread_ids),
-    )  # fmt: skip
+    sql = """select * from (select * from triggers order by seq desc limit 20000) recent
+             where (audience = any(:audiences) or thread_id = any(:threads)) and state <> 'new' and text <> ''
+               and marks -> 'declined' is null
+               and not exists (select from unnest(cast(:words as text[])) word where strpos(lower(text), word) = 0)
+             order by seq desc limit 10"""
+    return tx.all(Trigger, sql, words=[word.lower() for word in words], audiences=audiences, threads=thread_ids)
 
 
 def blank(tx: Tx, trigger_id: str) -> None:
@@ -249,16 +222,17 @@ def blank(tx: Tx, trigger_id: str) -> None:
 
 
 def review_pieces(tx: Tx, piece: Event, skip_locked: bool = False) -> list[Trigger]:
-    """Locks the pieces of its review that have not been judged, with the review itself first."""
-    sql = _WAITING + " skip locked" * skip_locked
+    """A review and its notes arrive one by one. This locks those that have not been judged, the review first."""
+    sql = f"""select * from triggers
+              where state = 'new' and lane = :lane and kind in ('review', 'note') and author = :author
+                and detail -> 'review' = to_jsonb(cast(:review as bigint)) and marks -> 'handed_back' is null
+              order by kind = 'review' desc, seq for no key update {"skip locked" if skip_locked else ""}"""
     return tx.all(Trigger, sql, lane=piece.lane, author=piece.author, review=piece.message.review)
 
 
 def is_review_owed(tx: Tx, lane: str, reviewer: str) -> bool:
     """Whether a request for our review is on record here, with no review of ours since."""
-    sql = """select exists (
-                 select from triggers t
-                 where lane = :lane and kind = 'review_requested' and detail ->> 'given_to' = :reviewer
-                   and not exists (select from outbox o where o.thread_id = t.thread_id and o.kind = 'review'
-                                     and o.state = 'sent' and o.created_at > t.received_at))"""
-    return bool(tx.value(sql, lane=lane, reviewer=reviewer))
+    sql = """select from triggers t where lane = :lane and kind = 'review_requested' and detail ->> 'given_to' = :reviewer
+               and not exists (select from outbox o where o.thread_id = t.thread_id and o.kind = 'review'
+                                 and o.state = 'sent' and o.created_at > t.received_at)"""
+    return tx.exists(sql, lane=lane, reviewer=reviewer)

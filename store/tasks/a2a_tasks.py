@@ -47,7 +47,7 @@ def set_state(tx: Tx, task: Task, state: State) -> Task:
 
 def open_ids(tx: Tx, key_id: str) -> list[str]:
     sql = "select id from a2a_tasks where key_id = :key and state <> all(:ended) order by updated_at"
-    return tx.values(sql, key=key_id, ended=list(ENDED))
+    return tx.values(sql, key=key_id, ended=ENDED)
 
 
 def page(tx: Tx, key_id: str, wanted: Wanted, after: tuple[datetime, str] | None, size: int) -> tuple[list[Task], int]:
@@ -55,12 +55,9 @@ def page(tx: Tx, key_id: str, wanted: Wanted, after: tuple[datetime, str] | None
     matching = """from a2a_tasks where key_id = :key and context_id = coalesce(:context_id, context_id)
                     and state = coalesce(:state, state) and updated_at >= coalesce(:since, updated_at)"""
     at, task_id = after or (None, "")
-    found = tx.all(
-        Task,
-        f"""select * {matching} and (updated_at, id) < (coalesce(:at, cast('infinity' as timestamptz)), :id)
-            order by updated_at desc, id desc limit :size""",
-        key=key_id, at=at, id=task_id, size=size, **vars(wanted),
-    )  # fmt: skip
+    sql = f"""select * {matching} and (updated_at, id) < (coalesce(:at, cast('infinity' as timestamptz)), :id)
+              order by updated_at desc, id desc limit :size"""
+    found = tx.all(Task, sql, key=key_id, at=at, id=task_id, size=size, **vars(wanted))
     return found, int(tx.value(f"select count(*) {matching}", key=key_id, **vars(wanted)))
 
 

@@ -51,12 +51,10 @@ class Watched(Delegation):
 
 
 def watched(tx: Tx) -> list[Watched]:
-    return tx.all(
-        Watched,
-        """select *, coalesce(deadline < now(), false) as late, state = 'sending' and not exists (
-               select from outbox where lane = d.id and state in ('pending', 'sending')) as unsent
-           from delegations d where state <> 'ended' and state <> 'asking'""",
-    )
+    sql = """select *, coalesce(deadline < now(), false) as late, state = 'sending' and not exists (
+                 select from outbox where lane = d.id and state in ('pending', 'sending')) as unsent
+             from delegations d where state <> 'ended' and state <> 'asking'"""
+    return tx.all(Watched, sql)
 
 
 def lock_if_current(tx: Tx, seen: Delegation) -> bool:
@@ -78,17 +76,15 @@ def own_id(tx: Tx) -> str:
 
 def chains_behind(tx: Tx, worker_id: str, key: str) -> list[list[str]]:
     """The chains, stored under `key`, of the requests that reached this Worker or its ancestors."""
-    return tx.values(
-        """with recursive line as (
-               select id, parent, thread_id from workers where id = :id
-               union select w.id, w.parent, w.thread_id from workers w join line on w.id = line.parent)
-           select detail -> cast(:key as text) from triggers
-           where source = 'a2a' and jsonb_exists(detail, :key) and thread_id in (
-               select thread_id from line
-               union select thread_id from subscriptions where worker_id in (select id from line))
-           order by seq""",
-        id=worker_id, key=key,
-    )  # fmt: skip
+    sql = """with recursive line as (
+                 select id, parent, thread_id from workers where id = :id
+                 union select w.id, w.parent, w.thread_id from workers w join line on w.id = line.parent)
+             select detail -> cast(:key as text) from triggers
+             where source = 'a2a' and jsonb_exists(detail, :key) and thread_id in (
+                 select thread_id from line
+                 union select thread_id from subscriptions where worker_id in (select id from line))
+             order by seq"""
+    return tx.values(sql, id=worker_id, key=key)
 
 
 def put_summary(tx: Tx, agent: str, url: str, summary: str) -> None:

@@ -2,13 +2,12 @@
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 
 from config.secrets.redact import map_strings
-from store.database import Tx, clean
+from store.database import Tx, clean, shape
 
 
 @dataclass(frozen=True)
@@ -91,45 +90,33 @@ class Line:
     body: Annotated[Entry, Field(discriminator="kind")]
 
 
-@cache
-def adapter() -> TypeAdapter[Entry]:
-    return TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
-
-
 def append(tx: Tx, session_id: str, entry: Entry) -> Entry:
     """Returns the entry as stored, with secrets removed. Only that form may go to a model."""
     redact = tx.redact if isinstance(entry, Note | Result) else tx.redact.known
     body = asdict(entry)
     images = body.pop("images", None)
     body = map_strings(body, lambda text: clean(redact(text))) | ({"images": images} if images else {})
-    tx.run(
-        """insert into entries (session_id, seq, kind, body)
-           values (:id, (select coalesce(max(seq), 0) + 1 from entries where session_id = :id), :kind, :body)""",
-        id=session_id, kind=entry.kind, body=body,
-    )  # fmt: skip
-    return adapter().validate_python(body)
+    sql = """insert into entries (session_id, seq, kind, body)
+             values (:id, (select coalesce(max(seq), 0) + 1 from entries where session_id = :id), :kind, :body)"""
+    tx.run(sql, id=session_id, kind=entry.kind, body=body)
+    kind: type = type(entry)
+    return cast(Entry, shape(kind).validate_python(body))
 
 
 def since_compaction(tx: Tx, session_id: str) -> list[Entry]:
-    bodies = tx.values(
-        """select body from entries where session_id = :id
-             and seq >= (select coalesce(max(seq), 0) from entries where session_id = :id and kind = 'compaction')
-           order by seq""",
-        id=session_id,
-    )
-    return [adapter().validate_python(body) for body in bodies]
+    sql = """select * from entries where session_id = :id
+               and seq >= (select coalesce(max(seq), 0) from entries where session_id = :id and kind = 'compaction')
+             order by seq"""
+    return [line.body for line in tx.all(Line, sql, id=session_id)]
 
 
 def was_rebuilt(tx: Tx, session_id: str) -> bool:
     """Whether the current context began with a rebuild. A fault that persists is then reported only once."""
-    sql = (
-        "select body->>'rebuilt' from entries where session_id = :id and kind = 'compaction' order by seq desc limit 1"
-    )
-    return bool(tx.value(sql, id=session_id) == "true")
+    sql = "select body->'rebuilt' from entries where session_id = :id and kind = 'compaction' order by seq desc limit 1"
+    return bool(tx.value(sql, id=session_id))
 
 
 def after(tx: Tx, session_id: str, seq: int = 0) -> list[Line]:
     """A cursor is safe here: the session's lock lets one writer commit at a time."""
-    return tx.all(
-        Line, "select * from entries where session_id = :id and seq > :seq order by seq", id=session_id, seq=seq
-    )
+    sql = "select * from entries where session_id = :id and seq > :seq order by seq"
+    return tx.all(Line, sql, id=session_id, seq=seq)

@@ -7,19 +7,19 @@ from store.database import Tx
 
 
 def was_written_in(tx: Tx, thread_id: str, words: str) -> bool:
-    sql = """select exists (select from triggers where thread_id = :id and source <> 'worker'
-                              and text || ' ' || cast(detail as text) ~ :pattern)"""
-    return bool(tx.value(sql, id=thread_id, pattern=re.escape(words) + r"\M"))
+    sql = """select from triggers
+             where thread_id = :id and source <> 'worker' and text || ' ' || cast(detail as text) ~ :pattern"""
+    return tx.exists(sql, id=thread_id, pattern=re.escape(words) + r"\M")
 
 
 def was_read_by_a_follower(tx: Tx, thread_id: str, words: str) -> bool:
-    sql = """select exists (select from subscriptions join entries e on e.session_id = worker_id
-                            where thread_id = :id and e.kind = 'result' and body ->> 'text' ~ :pattern)"""
-    return bool(tx.value(sql, id=thread_id, pattern=re.escape(words) + r"\M"))
+    sql = """select from subscriptions join entries e on e.session_id = worker_id
+             where thread_id = :id and e.kind = 'result' and body ->> 'text' ~ :pattern"""
+    return tx.exists(sql, id=thread_id, pattern=re.escape(words) + r"\M")
 
 
 def is_a_workers_pull(tx: Tx, url: str) -> bool:
-    return bool(tx.value("select exists (select from workers where pull_url = :url)", url=url))
+    return tx.exists("select from workers where pull_url = :url", url=url)
 
 
 def repos_allowed_in(tx: Tx, thread_id: str) -> list[str]:
@@ -27,26 +27,17 @@ def repos_allowed_in(tx: Tx, thread_id: str) -> list[str]:
     return tx.values(sql, id=thread_id)
 
 
-def pulls_of_tree(tx: Tx, root_id: str) -> list[str]:
-    sql = """select pull_url from workers join sessions using (workspace, id)
-             where root = :id and pull_url is not null order by created_at"""
-    return tx.values(sql, id=root_id)
-
-
 def routers_words(tx: Tx, worker_id: str, audiences: Sequence[str]) -> list[str]:
     """The ids of what may hold the Router's words, in those threads of a Worker's tree that are of none of `audiences`."""
-    return tx.values(
-        """with narrower as (
-               select t.id from sessions s
-               join subscriptions f on f.worker_id = coalesce(s.root, s.id) join threads t on t.id = f.thread_id
-               where s.id = :id and t.audience <> all(:audiences))
-           select id from outbox where thread_id in (select id from narrower)
-           union all
-           select id from workers where thread_id in (select id from narrower) and reach <> all(:audiences)
-           union all
-           select t.id from triggers t where t.thread_id in (select id from narrower) and (
-               t.source = 'worker' and t.author not in (select id from workers where reach = any(:audiences))
-               or t.detail ->> 'schedule' in (select id from schedules where request_id is not null))""",
-        id=worker_id,
-        audiences=audiences,
-    )
+    sql = """with narrower as (
+                 select t.id from sessions s
+                 join subscriptions f on f.worker_id = coalesce(s.root, s.id) join threads t on t.id = f.thread_id
+                 where s.id = :id and t.audience <> all(:audiences))
+             select id from outbox where thread_id in (select id from narrower)
+             union all
+             select id from workers where thread_id in (select id from narrower) and reach <> all(:audiences)
+             union all
+             select t.id from triggers t where t.thread_id in (select id from narrower) and (
+                 t.source = 'worker' and t.author not in (select id from workers where reach = any(:audiences))
+                 or t.detail ->> 'schedule' in (select id from schedules where request_id is not null))"""
+    return tx.values(sql, id=worker_id, audiences=audiences)

@@ -67,11 +67,9 @@ def pending(tx: Tx, session_id: str) -> list[Item]:
 
 
 def _next_due(tx: Tx, session_id: str) -> float | None:
-    seconds = tx.value(
-        """select extract(epoch from min(due_at) - clock_timestamp()) from inbox
-           where session_id = :id and state <> 'read' and not quiet""",
-        id=session_id,
-    )
+    sql = """select extract(epoch from min(due_at) - clock_timestamp()) from inbox
+             where session_id = :id and state <> 'read' and not quiet"""
+    seconds = tx.value(sql, id=session_id)
     return None if seconds is None else max(float(seconds), 0)
 
 
@@ -80,15 +78,13 @@ def has_due(tx: Tx, session_id: str) -> bool:
 
 
 def mark(tx: Tx, items: Sequence[Item], state: Literal["unread", "taken", "read"]) -> None:
-    if items:
-        tx.run("update inbox set state = :state where seq = any(:seqs)", state=state, seqs=[item.seq for item in items])
+    tx.run("update inbox set state = :state where seq = any(:seqs)", state=state, seqs=[item.seq for item in items])
 
 
 def withdraw(tx: Tx, trigger_id: str, even_if_taken: bool = False) -> bool:
     """Takes back a Trigger that no session has looked at yet."""
-    states = ["unread", "taken"] if even_if_taken else ["unread"]
-    sql = "update inbox set state = 'read' where trigger_id = :id and state = any(:states) and not quiet"
-    return tx.changes(sql, id=trigger_id, states=states)
+    sql = "update inbox set state = 'read' where trigger_id = :id and state in ('unread', :state) and not quiet"
+    return tx.changes(sql, id=trigger_id, state="taken" if even_if_taken else "unread")
 
 
 def hand_back(tx: Tx, trigger_id: str, why: str) -> None:
@@ -111,6 +107,5 @@ def park(tx: Tx, session_id: str) -> None:
 
 
 def since(tx: Tx, session_id: str, seq: int) -> list[Item]:
-    return tx.all(
-        Item, "select * from inbox where session_id = :id and seq > :seq order by seq", id=session_id, seq=seq
-    )
+    sql = "select * from inbox where session_id = :id and seq > :seq order by seq"
+    return tx.all(Item, sql, id=session_id, seq=seq)

@@ -34,12 +34,10 @@ class BackgroundJob:
 
 def put(tx: Tx, kind: Kind, subject: str = "", after: float = 0) -> None:
     """If the job exists already, it is moved to the new time. If it is running, it runs once more."""
-    job_id = tx.value(
-        """insert into chores (id, kind, subject, not_before) values (:id, :kind, :subject, now() + make_interval(secs => :after))
-           on conflict (workspace, kind, subject)
-           do update set not_before = excluded.not_before, turn = chores.turn + 1, attempts = 0 returning id""",
-        id=new_id("job"), kind=kind, subject=subject, after=after,
-    )  # fmt: skip
+    sql = """insert into chores (id, kind, subject, not_before) values (:id, :kind, :subject, now() + make_interval(secs => :after))
+             on conflict (workspace, kind, subject)
+             do update set not_before = excluded.not_before, turn = chores.turn + 1, attempts = 0 returning id"""
+    job_id = tx.value(sql, id=new_id("job"), kind=kind, subject=subject, after=after)
     if not after:
         tx.wake("chore", job_id)
 
@@ -71,28 +69,23 @@ def is_imminent(tx: Tx, kind: Kind, subjects: Sequence[str]) -> bool:
     """Whether one of them is due or about to be, or on its first try."""
     sql = """select from chores where kind = :kind and subject = any(:subjects) and not (select paused from workspaces)
                and (not_before <= now() + make_interval(secs => :soon) or attempts = 1)"""
-    return tx.exists(sql, kind=kind, subjects=list(subjects), soon=2 * _YIELD_SECONDS)
+    return tx.exists(sql, kind=kind, subjects=subjects, soon=2 * _YIELD_SECONDS)
 
 
 def claim(tx: Tx, job_id: str) -> BackgroundJob | None:
     sql = f"""update chores set not_before = now() + make_interval(secs => :seconds)
               where id = :id and not_before <= now() and {_YIELDS}"""
     tx.run(sql, id=job_id, seconds=_YIELD_SECONDS)
-    return tx.first(
-        BackgroundJob,
-        """update chores set not_before = now() + make_interval(secs => :lease), turn = turn + 1, attempts = attempts + 1
-           where id = :id and not_before <= now() and not (select paused from workspaces) returning *""",
-        id=job_id, lease=LEASE_SECONDS,
-    )  # fmt: skip
+    sql = """update chores set not_before = now() + make_interval(secs => :lease), turn = turn + 1, attempts = attempts + 1
+             where id = :id and not_before <= now() and not (select paused from workspaces) returning *"""
+    return tx.first(BackgroundJob, sql, id=job_id, lease=LEASE_SECONDS)
 
 
 def postpone(tx: Tx, job: BackgroundJob, seconds: float = LEASE_SECONDS, counts: bool = True) -> None:
     """By default this renews the lease. If `counts` is false, the attempt does not count as one."""
-    tx.run(
-        """update chores set not_before = now() + make_interval(secs => :seconds), attempts = attempts - :refund
-           where id = :id and turn = :turn""",
-        id=job.id, turn=job.turn, seconds=seconds, refund=int(not counts),
-    )  # fmt: skip
+    sql = """update chores set not_before = now() + make_interval(secs => :seconds), attempts = attempts - :refund
+             where id = :id and turn = :turn"""
+    tx.run(sql, id=job.id, turn=job.turn, seconds=seconds, refund=int(not counts))
 
 
 def cancel(tx: Tx, kind: Kind, subject: str) -> None:

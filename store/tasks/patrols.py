@@ -1,6 +1,6 @@
-"""What the Watchdog reads of each Worker, and the verdicts that it has given."""
+"""What the Watchdog reads of each Worker and of overdue work, and the verdicts that it has given."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -12,11 +12,11 @@ Action = Literal["fine", "nudge", "restart", "escalate"]
 Backlog = Literal["inbox", "turns", "outbox", "delivery", "queue", "waits"]
 
 _LATE = "now() - interval '5 minutes'"
-_QUERIES: dict[Backlog, str] = {
+_UNREAD = f"select from inbox i join sessions s on s.id = i.session_id where i.state <> 'read' and i.due_at < {_LATE}"
+_BACKLOGS: dict[Backlog, str] = {
     "inbox": f"""
         select from triggers where state in ('new', 'triage') and received_at < {_LATE}
-        union all select from inbox i join sessions s on s.id = i.session_id
-        where s.role = 'router' and i.state <> 'read' and not i.quiet and i.due_at < {_LATE}""",
+        union all {_UNREAD} and s.role = 'router' and not i.quiet""",
     "turns": f"""
         select from sessions where role = 'router' and state in ('ready', 'running')
           and (crashes >= 2 or coalesce(lease_until, not_before) < {_LATE})""",
@@ -34,12 +34,9 @@ _QUERIES: dict[Backlog, str] = {
     "waits": f"""
         select from schedules where state = 'active' and due_at < {_LATE}
         union all select from sessions where state = 'waiting' and wake_at < {_LATE}
-        union all select from inbox i join sessions s on s.id = i.session_id
-        where s.state = 'waiting' and s.wake_at is null and i.state <> 'read' and not i.quiet and i.due_at < {_LATE}
-        union all select from inbox i join sessions s on s.id = i.session_id
-        where s.state = 'waiting' and s.wake_at is null and i.state <> 'read' and i.kind = 'report' and i.due_at < {_LATE} and not exists (
+        union all {_UNREAD} and s.state = 'waiting' and s.wake_at is null and (not i.quiet or i.kind = 'report' and not exists (
             select from workers c join sessions cs using (workspace, id)
-            where c.parent = s.id and not c.quiet and not c.asking and cs.state not in ('done', 'failed', 'stopped'))""",
+            where c.parent = s.id and not c.quiet and not c.asking and cs.state not in ('done', 'failed', 'stopped')))""",
 }
 
 
@@ -74,20 +71,16 @@ class RecordedVerdict(Verdict):
 
 
 def active(tx: Tx) -> list[str]:
-    return tx.values(
-        """select id from sessions where role = 'worker' and state in ('ready', 'running')
-             and not (select paused from workspaces) order by created_at"""
-    )
+    sql = """select id from sessions where role = 'worker' and state in ('ready', 'running')
+               and not (select paused from workspaces) order by created_at"""
+    return tx.values(sql)
 
 
 def counters(tx: Tx, worker_id: str) -> Counters:
-    return tx.one(
-        Counters,
-        """select steps, least(unchanged_steps, steps) as unchanged_steps, crashes, delays, stale, instructed_after,
-                  (select coalesce(max(seq), 0) from entries where session_id = :id) as log_end
-           from workers join sessions using (workspace, id) where id = :id""",
-        id=worker_id,
-    )
+    sql = """select steps, least(unchanged_steps, steps) as unchanged_steps, crashes, delays, stale, instructed_after,
+                    (select coalesce(max(seq), 0) from entries where session_id = :id) as log_end
+             from workers join sessions using (workspace, id) where id = :id"""
+    return tx.one(Counters, sql, id=worker_id)
 
 
 def recent(tx: Tx, worker_id: str, after: int, limit: int) -> list[Line]:
@@ -98,14 +91,12 @@ def recent(tx: Tx, worker_id: str, after: int, limit: int) -> list[Line]:
 
 def messages(tx: Tx, worker_id: str, limit: int) -> list[str]:
     """The latest of what the Worker was told after its brief, other than by the Watchdog."""
-    return tx.values(
-        """select concat_ws(' ', t.text, nullif(i.text, '')) from inbox i
-           left join triggers t on t.id = i.trigger_id
-           where i.session_id = :id and i.state = 'read' and i.sender is distinct from :watchdog
-             and t.erased is not true and t.automated is not true
-           order by i.seq desc limit :limit""",
-        id=worker_id, watchdog=inbox.WATCHDOG, limit=limit,
-    )[::-1]  # fmt: skip
+    sql = """select concat_ws(' ', t.text, nullif(i.text, '')) from inbox i
+             left join triggers t on t.id = i.trigger_id
+             where i.session_id = :id and i.state = 'read' and i.sender is distinct from :watchdog
+               and t.erased is not true and t.automated is not true
+             order by i.seq desc limit :limit"""
+    return tx.values(sql, id=worker_id, watchdog=inbox.WATCHDOG, limit=limit)[::-1]
 
 
 def claim_reading(tx: Tx, worker_id: str, upto: int, seconds: float) -> bool:
@@ -117,16 +108,14 @@ def claim_reading(tx: Tx, worker_id: str, upto: int, seconds: float) -> bool:
 
 
 def end_reading(tx: Tx, worker_id: str, judged: int, pause: float) -> None:
-    tx.run(
-        """update readings set judged = greatest(judged, :judged), not_before = now() + make_interval(secs => :pause)
-           where worker_id = :id""",
-        id=worker_id, judged=judged, pause=pause,
-    )  # fmt: skip
+    sql = """update readings set judged = greatest(judged, :judged), not_before = now() + make_interval(secs => :pause)
+             where worker_id = :id"""
+    tx.run(sql, id=worker_id, judged=judged, pause=pause)
 
 
 def record(tx: Tx, worker_id: str, verdict: Verdict, landed: int, void: str | None) -> bool:
     """False if this judge has already given a verdict on these steps."""
-    return tx.insert("verdicts", "do nothing", worker_id=worker_id, landed=landed, void=void, **asdict(verdict))
+    return tx.insert("verdicts", "do nothing", worker_id=worker_id, landed=landed, void=void, **vars(verdict))
 
 
 def remedies(tx: Tx, worker_id: str, after: int) -> list[RecordedVerdict]:
@@ -138,15 +127,13 @@ def remedies(tx: Tx, worker_id: str, after: int) -> list[RecordedVerdict]:
 
 def latest(tx: Tx, limit: int) -> list[dict[str, object]]:
     """The last day's remedies, newest first."""
-    return tx.dicts(
-        """select worker_id as worker, judge, action, reason from verdicts
-           where action <> 'fine' and void is null and at > now() - interval '1 day' order by seq desc limit :limit""",
-        limit=limit,
-    )
+    sql = """select worker_id as worker, judge, action, reason from verdicts
+             where action <> 'fine' and void is null and at > now() - interval '1 day' order by seq desc limit :limit"""
+    return tx.dicts(sql, limit=limit)
 
 
 def backlogs(tx: Tx) -> list[Backlog]:
-    return [backlog for backlog, sql in _QUERIES.items() if tx.exists(sql)]
+    return [backlog for backlog, sql in _BACKLOGS.items() if tx.exists(sql)]
 
 
 def most_delays(tx: Tx) -> int:

@@ -51,23 +51,18 @@ class Lease:
         with self.database.tx(self.workspace) as tx:
             if self.session.root:
                 tx.run("select from sessions where id = :id for no key update", id=self.session.root)
-            renewed = tx.run(
-                """update sessions set lease_until = now() + make_interval(secs => :seconds)
-                   where id = :id and fence = :fence and state = 'running'""",
-                id=self.session.id, fence=self.session.fence, seconds=LEASE_SECONDS,
-            )  # fmt: skip
-            if not renewed.rowcount:
+            renew = """update sessions set lease_until = now() + make_interval(secs => :seconds)
+                       where id = :id and fence = :fence and state = 'running'"""
+            if not tx.changes(renew, id=self.session.id, fence=self.session.fence, seconds=LEASE_SECONDS):
                 raise LeaseLost(self.session.id)
             yield tx
 
 
 def create(tx: Tx, session_id: str, role: Role, audience: str, parent: str | None = None) -> None:
-    tx.run(
-        """insert into sessions (id, role, audience, state, root, created_at)
-           values (:id, :role, :audience, 'ready', (select coalesce(root, id) from sessions where id = :parent),
-                   clock_timestamp())""",
-        id=session_id, role=role, audience=audience, parent=parent,
-    )  # fmt: skip
+    sql = """insert into sessions (id, role, audience, state, root, created_at)
+             values (:id, :role, :audience, 'ready', (select coalesce(root, id) from sessions where id = :parent),
+                     clock_timestamp())"""
+    tx.run(sql, id=session_id, role=role, audience=audience, parent=parent)
     tx.wake(role, session_id)
 
 
@@ -86,17 +81,14 @@ def claim(
     with database.tx(workspace) as tx:
         if caps and _agent_is_full(tx, session_id, caps):
             return None
-        session = tx.first(
-            Session,
-            """update sessions
-               set crashes = crashes + (state = 'running')::int, state = 'running', fence = fence + 1, owner = :owner,
-                   lease_until = now() + make_interval(secs => :seconds), wake_at = null, updated_at = now()
-               where id = :id and (state in ('ready', 'running') and coalesce(lease_until, not_before) <= now()
-                                   or state = 'waiting' and wake_at <= now())
-                 and not (select paused from workspaces)
-               returning *""",
-            id=session_id, owner=owner, seconds=LEASE_SECONDS,
-        )  # fmt: skip
+        sql = """update sessions
+                 set crashes = crashes + (state = 'running')::int, state = 'running', fence = fence + 1, owner = :owner,
+                     lease_until = now() + make_interval(secs => :seconds), wake_at = null, updated_at = now()
+                 where id = :id and (state in ('ready', 'running') and coalesce(lease_until, not_before) <= now()
+                                     or state = 'waiting' and wake_at <= now())
+                   and not (select paused from workspaces)
+                 returning *"""
+        session = tx.first(Session, sql, id=session_id, owner=owner, seconds=LEASE_SECONDS)
         tx.name = f"{session.role}'s claim" if session else ""
     return Lease(database, workspace, session) if session else None
 
@@ -106,12 +98,9 @@ def _agent_is_full(tx: Tx, worker_id: str, caps: Mapping[str, int]) -> bool:
     if agent not in caps:
         return False
     tx.lock(f"agent {agent}")
-    running = tx.value(
-        """select count(*) from sessions s join workers w using (workspace, id)
-           where s.state = 'running' and s.lease_until > now() and w.agent = :agent""",
-        agent=agent,
-    )
-    return bool(running >= caps[agent])
+    sql = """select count(*) from sessions s join workers w using (workspace, id)
+             where s.state = 'running' and s.lease_until > now() and w.agent = :agent"""
+    return int(tx.value(sql, agent=agent)) >= caps[agent]
 
 
 def interrupted_workers(tx: Tx) -> list[str]:
@@ -124,14 +113,11 @@ def lock(tx: Tx, session_id: str) -> Session:
 
     The root of a tree is locked before any Worker in it. Whoever holds one may therefore lock the rest in any order.
     """
-    return tx.one(
-        Session,
-        """with held as materialized (
-               select * from sessions where id in (:id, (select root from sessions where id = :id))
-               order by root nulls first for no key update)
-           select * from held where id = :id""",
-        id=session_id,
-    )
+    sql = """with held as materialized (
+                 select * from sessions where id in (:id, (select root from sessions where id = :id))
+                 order by root nulls first for no key update)
+             select * from held where id = :id"""
+    return tx.one(Session, sql, id=session_id)
 
 
 def lock_routers(tx: Tx) -> None:
@@ -141,13 +127,11 @@ def lock_routers(tx: Tx) -> None:
 
 def set_state(tx: Tx, session_id: str, state: State, after: float = 0) -> None:
     """Leaves `running`, which voids the lease. A `ready` or `waiting` session is due `after` so many seconds, if given."""
-    role = tx.value(
-        """update sessions set state = :state, lease_until = null, owner = null, updated_at = now(),
-                               not_before = now() + make_interval(secs => :after),
-                               wake_at = case when :timed then now() + make_interval(secs => :after) end
-           where id = :id returning role""",
-        id=session_id, state=state, after=after, timed=state == "waiting" and after > 0,
-    )  # fmt: skip
+    sql = """update sessions set state = :state, lease_until = null, owner = null, updated_at = now(),
+                                 not_before = now() + make_interval(secs => :after),
+                                 wake_at = case when :timed then now() + make_interval(secs => :after) end
+             where id = :id returning role"""
+    role = tx.value(sql, id=session_id, state=state, after=after, timed=state == "waiting" and after > 0)
     if state == "ready" and not after:
         tx.wake(role, session_id)
 
@@ -174,39 +158,36 @@ def count_step(tx: Tx, worker_id: str, elapsed: float, account: str) -> tuple[in
 
     A person's instruction resets the steps to zero, and the seconds then start again too.
     """
-    steps, seconds, dollars, tokens = tx.run(
-        """update workers set seconds = case steps when 0 then 0 else seconds + :elapsed end, steps = steps + 1,
-                              unchanged_steps = unchanged_steps + 1
-           where id = :id returning steps, seconds, (select dollars from spend where account = :account),
-                                    (select unpriced_tokens from spend where account = :account)""",
-        id=worker_id, elapsed=elapsed, account=account,
-    ).one()  # fmt: skip
+    sql = """update workers set seconds = case steps when 0 then 0 else seconds + :elapsed end, steps = steps + 1,
+                                unchanged_steps = unchanged_steps + 1
+             where id = :id returning steps, seconds, (select dollars from spend where account = :account),
+                                      (select unpriced_tokens from spend where account = :account)"""
+    steps, seconds, dollars, tokens = tx.run(sql, id=worker_id, elapsed=elapsed, account=account).one()
     return steps, seconds, float(dollars or 0), tokens or 0
 
 
 def prompt_of(tx: Tx, session_id: str) -> str | None:
-    prompt: str | None = tx.value("select text from session_prompts where session_id = :id", id=session_id)
-    return prompt
+    return tx.scalar(str, "select text from session_prompts where session_id = :id", id=session_id)
 
 
 def set_prompt(tx: Tx, session_id: str, text: str) -> None:
-    tx.run("insert into session_prompts (session_id, text) values (:id, :text)", id=session_id, text=text)
+    tx.insert("session_prompts", session_id=session_id, text=text)
 
 
 def has_entries(tx: Tx, session_id: str) -> bool:
-    return bool(tx.value("select exists (select from entries where session_id = :id)", id=session_id))
+    return tx.exists("select from entries where session_id = :id", id=session_id)
 
 
 def mark_stale(tx: Tx, session_id: str) -> None:
     """Its next step starts from a context rebuilt from tables."""
-    tx.run("update sessions set stale = true where id = :id", id=session_id)
+    tx.update("sessions", session_id, stale=True)
 
 
 def take_flags(tx: Tx, session_id: str) -> Flags:
     """Reads the flags, and clears `stale`."""
     flags = tx.one(Flags, "select (select paused from workspaces), stale from sessions where id = :id", id=session_id)
     if flags.stale:
-        tx.run("update sessions set stale = false where id = :id", id=session_id)
+        tx.update("sessions", session_id, stale=False)
     return flags
 
 

@@ -1,4 +1,4 @@
-"""What each Worker was asked to do, and which threads it follows. work.tasks.lifecycle changes its state."""
+"""What each Worker was asked to do, and how far it has got. work.tasks.lifecycle changes its state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,6 +82,14 @@ class Worker:
         return self.pull_state == "open" and self.state != "stopped"
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    """A Worker's unpublished commits and pending changes, kept so that any host can continue the task."""
+
+    node: str  # The host whose clone it was taken from.
+    digest: str
+
+
 def folder_of(home: Path, workspace: str, worker_id: str) -> Path:
     return home / "workers" / workspace / worker_id
 
@@ -134,14 +142,12 @@ def is_tree_active(tx: Tx, root_id: str) -> bool:
 
 def outranking(tx: Tx, worker_id: str) -> list[str]:
     """The Workers that are ready for a slot and go before this one, the most urgent first."""
-    return tx.values(
-        """select id from sessions s join workers w using (workspace, id)
-           where s.state = 'ready' and s.not_before <= now() and w.priority > (
-               select priority from workers join sessions using (workspace, id)
-               where id = :id and state = 'ready')
-           order by w.priority desc, s.updated_at""",
-        id=worker_id,
-    )
+    sql = """select id from sessions s join workers w using (workspace, id)
+             where s.state = 'ready' and s.not_before <= now() and w.priority > (
+                 select priority from workers join sessions using (workspace, id)
+                 where id = :id and state = 'ready')
+             order by w.priority desc, s.updated_at"""
+    return tx.values(sql, id=worker_id)
 
 
 def board(tx: Tx, seen_by: str, limit: int) -> list[Worker]:
@@ -238,11 +244,9 @@ def set_space(tx: Tx, worker_id: str, base: str, reach: str) -> None:
 
 
 def set_published(tx: Tx, worker_id: str, sha: str, url: str | None = None, number: int | None = None) -> None:
-    tx.run(
-        """update workers set pushed_sha = :sha, pull_url = coalesce(:url, pull_url),
-                              pull_number = coalesce(:number, pull_number) where id = :id""",
-        id=worker_id, sha=sha, url=url, number=number,
-    )  # fmt: skip
+    sql = """update workers set pushed_sha = :sha, pull_url = coalesce(:url, pull_url),
+                                pull_number = coalesce(:number, pull_number) where id = :id"""
+    tx.run(sql, id=worker_id, sha=sha, url=url, number=number)
 
 
 def count_step(tx: Tx, worker_id: str, by: int = 1) -> int:
@@ -250,19 +254,12 @@ def count_step(tx: Tx, worker_id: str, by: int = 1) -> int:
     return int(tx.value(sql, id=worker_id, by=by))
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    node: str  # The host whose clone it was taken from.
-    digest: str
-
-
 def checkpoint_of(tx: Tx, worker_id: str) -> Checkpoint | None:
     return tx.first(Checkpoint, "select node, digest from checkpoints where worker_id = :id", id=worker_id)
 
 
 def checkpoint_bundle(tx: Tx, worker_id: str) -> bytes | None:
-    content: bytes | None = tx.value("select bundle from checkpoints where worker_id = :id", id=worker_id)
-    return content
+    return tx.scalar(bytes, "select bundle from checkpoints where worker_id = :id", id=worker_id)
 
 
 def put_checkpoint(tx: Tx, worker_id: str, checkpoint: Checkpoint, content: bytes | None) -> None:

@@ -247,8 +247,6 @@ def test_an_event_fires_only_the_schedules_that_match_and_may_see_it(team):
 
     assert Counter(item.data.schedule for item in team.fired()) == {shared: 1, private: 2}
     assert team.fired()[0].text == f"Check it\n\nSet off by slack.message {public.id}."
-    assert team.do(runs.listens_for, "slack", "message")
-    assert not team.do(runs.listens_for, "slack", "reaction")
 
 
 def test_an_event_schedule_is_capped_and_its_skips_are_recorded(team):

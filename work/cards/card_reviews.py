@@ -1,4 +1,4 @@
-"""Concludes or cancels the review of a card. work.cards.merge_cards then moves the card."""
+"""Concludes or cancels the review of a card. On a forge people decide on the pull request, and its card follows."""
 
 from dataclasses import fields, replace
 
@@ -45,7 +45,7 @@ def follow_pull(tx: Tx, worker: Worker, change: Trigger) -> None:
     triggers.add_data(tx, change.id, Data(worker=worker.id))  # So that an automation knows its own pull request.
     if change.kind == "reopened":
         if closed := merge_cards.latest(tx, worker.id, "rejected"):
-            merge_cards.put(tx, worker, _again(closed), change.author_name)
+            merge_cards.put(tx, worker, _proposed_again(closed), change.author_name)
     elif card := cards.open_with(tx, f"merge:{worker.id}"):
         call_off(tx, worker.id)
         state: cards.State = "merged" if change.kind == "merged" else "rejected"
@@ -64,12 +64,10 @@ def follow_push(tx: Tx, push: Trigger) -> None:
         workers.lock(tx, worker.id)
         card = cards.open_with(tx, f"merge:{worker.id}")
         if card and all(row.payload.get("sha") != sha for row in outbox.of_worker(tx, worker.id, "publish")):
-            content = (
-                f"{push.author_name} pushed to the pull request, up to {sha[:10]}. Read it at {card.proposal['url']}"
-            )
-            wanted = replace(_again(card), content=content, proposal=card.proposal | {"sha": sha})
+            text = f"{push.author_name} pushed to the pull request, up to {sha[:10]}. Read it at {card.proposal['url']}"
+            wanted = replace(_proposed_again(card), content=text, proposal=card.proposal | {"sha": sha})
             call_off(tx, worker.id, keep=merge_cards.put(tx, worker, wanted, push.author_name).id)
 
 
-def _again(card: Card) -> Proposal:
+def _proposed_again(card: Card) -> Proposal:
     return replace(Proposal(**{field.name: getattr(card, field.name) for field in fields(Proposal)}), state="proposed")

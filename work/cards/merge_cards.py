@@ -1,4 +1,7 @@
-"""The card for a Worker's branch. It names one commit, so a later push is a new card, with a decision of its own."""
+"""The card for a Worker's branch, and its way through a reviewer agent to a person or back to its author.
+
+It names one commit, so a later push is a new card, with a decision of its own.
+"""
 
 from typing import Any
 
@@ -14,7 +17,6 @@ from work.tasks import outcomes, tree
 from work.tasks.tree import create_worker
 
 _TERMS = ("repo", "branch", "base", "sha", "reviewer", "rounds")
-SentBack = tuple[Worker, str]  # An author for the caller to wake, and what to tell it.
 
 _LONGEST_NOTES = 6000
 _BRIEF = """Review card {card}, “{title}”, which {author} proposes. Your clone is at its commit, {sha}.
@@ -41,20 +43,19 @@ def publish(tx: Tx, worker: Worker, pushed: dict[str, Any], pull: dict[str, Any]
 
 
 def put(tx: Tx, worker: Worker, wanted: Proposal, by: str) -> Card:
-    current = cards.open_with(tx, wanted.key or "")
-    if current and all(current.proposal[key] == wanted.proposal[key] for key in ("sha", "base")):
-        return current
-    if current:
+    if current := cards.open_with(tx, wanted.key or ""):
+        if all(current.proposal[key] == wanted.proposal[key] for key in ("sha", "base")):
+            return current
         cards.settle(tx, current.id, "superseded", None, "A later push has replaced it.")
     card = cards.put(tx, wanted, by)
     if card.state == "proposed":
-        _emit(tx, "card_proposed", worker, card, "waits for a decision")
+        _emit(tx, "card_proposed", worker, card)
     return card
 
 
 def to_people(tx: Tx, author: Worker, card: Card, by: str, note: str) -> Card:
     card = cards.move(tx, card.id, "proposed", by, note)
-    _emit(tx, "card_proposed", author, card, "waits for a decision")
+    _emit(tx, "card_proposed", author, card)
     return card
 
 
@@ -64,7 +65,7 @@ def announce_merge(tx: Tx, author: Worker, card: Card) -> None:
     events.emit(tx, "space_changed", author, text, card.audience)
 
 
-def _emit(tx: Tx, kind: events.Kind, author: Worker, card: Card, what: str) -> None:
+def _emit(tx: Tx, kind: events.Kind, author: Worker, card: Card, what: str = "waits for a decision") -> None:
     events.emit(tx, kind, author, f"{card.id} ({card.title}, commit {card.proposal['sha'][:10]}) {what}", card.audience)
 
 
@@ -93,14 +94,6 @@ def may_wake(tx: Tx, author: Worker) -> bool:
     """Whether an author, ended or not, can still work on its card: it may publish, and nobody has stopped it."""
     stopped = any(worker.state == "stopped" for worker in (author, *tree.ancestors(tx, author)))
     return not stopped and author.mandate.write and bool(author.brief)
-
-
-def after_end(tx: Tx, worker: Worker) -> SentBack | None:
-    """Called for each Worker that ends, in the transaction that ends it."""
-    if worker.quiet:
-        return _after_reviewer(tx, worker)
-    send_on(tx, worker)
-    return None
 
 
 def send_on(tx: Tx, worker: Worker) -> None:
@@ -148,7 +141,8 @@ def _objections(tx: Tx, card: Card) -> list[str]:
     return [workers.get(tx, review.worker_id).outcome for review in sent_back]
 
 
-def _after_reviewer(tx: Tx, reviewer: Worker) -> SentBack | None:
+def after_review(tx: Tx, reviewer: Worker) -> tuple[Worker, str] | None:
+    """Moves the card of a reviewer that ends. If it goes back, returns the author to wake, and what to tell it."""
     review = cards.review_by(tx, reviewer.id)
     if review is None or review.verdict == "none":
         return None

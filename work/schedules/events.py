@@ -5,18 +5,18 @@ from typing import Literal
 
 from ports.events import Arrival, Data, Event, Place
 from store.database import Tx, new_id
-from store.intake import subscriptions, triggers
+from store.intake import schedules, subscriptions, triggers
 from store.tasks.workers import Worker
-from work.schedules import patterns, runs
+from work.schedules import patterns
 
 Kind = Literal["worker_started", "worker_ended", "card_proposed", "card_decided", "card_merged", "space_changed"]
 
 
 def emit(tx: Tx, kind: Kind, worker: Worker, text: str, seen_by: str | None = None) -> None:
     """Records an event for the Worker's audience, or for `seen_by` if it is about something published in a space."""
-    wanted = (patterns.parse_filter(item.pattern) for item in subscriptions.to_events(tx))
-    has_subscriber = any(item.source == "system" and item.kind in ("", kind) for item in wanted)
-    if has_subscriber or runs.listens_for(tx, "system", kind):
+    listening = [subscription.pattern for subscription in subscriptions.to_events(tx)]
+    listening += [schedule.pattern.text for schedule in schedules.waiting_for_events(tx)]
+    if any(wanted.source == "system" and wanted.kind in ("", kind) for wanted in map(patterns.parse_filter, listening)):
         key = f"system:{new_id('trg')}"
         event = Event(
             source="system", kind=kind, key=key, ref=worker.id, lane="system", author="spola", text=text,

@@ -1,10 +1,9 @@
-"""Reads what people and models write for the time of a schedule."""
+"""Reads what people and models write for the time of a schedule, or for the events that something waits for."""
 
 import re
 import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSimError
@@ -42,13 +41,35 @@ FILTER_SYNTAX = f"SOURCE[.KIND] [repo:OWNER/NAME] [words that must occur], such 
 _EVENT = re.compile(rf"on ((?:\w+\.[\w.-]+|{'|'.join(KINDS)})(?: .*)?)")
 
 
+@dataclass(frozen=True)
+class Filter:
+    """An empty part matches anything."""
+
+    source: str = ""
+    kind: str = ""
+    repo: str = ""
+    words: tuple[str, ...] = ()
+    thread_id: str = ""
+
+    def matches(self, event: Trigger) -> bool:
+        text = f"{event.title}\n{event.text}".lower()
+        repo = event.data.repo.lower()
+        return (
+            self.source in ("", event.source)
+            and self.thread_id in ("", event.thread_id)
+            and self.kind in ("", event.kind)
+            and self.repo in ("", repo, repo.rpartition("/")[2])
+            and all(word in text for word in self.words)
+        )
+
+
 class NotAPattern(UsageError):
     """The text has the shape of no pattern, so it may be plain language."""
 
 
 def parse(text: str, zone: str, now: datetime) -> Pattern:
     """Raises UsageError, unless the pattern has a run in the future or waits for an event."""
-    check_length(text)
+    _check_length(text)
     words, zone = " ".join(text.lower().split()).strip("`"), zone_named(zone)
     words = _SHORTHANDS.get(words, words)
     if found := _EVENT.fullmatch(words):
@@ -74,7 +95,6 @@ def parse(text: str, zone: str, now: datetime) -> Pattern:
     raise NotAPattern(f"{text.strip()!r} is not a pattern; write {SYNTAX}")
 
 
-@lru_cache(maxsize=64)
 def zone_named(name: str) -> str:
     try:
         return TypeAdapter(TimeZone).validate_python(name.strip())
@@ -112,36 +132,14 @@ def _cron(words: str, zone: str, now: datetime) -> Pattern:
     return pattern
 
 
-@dataclass(frozen=True)
-class Filter:
-    """An empty part matches anything."""
-
-    source: str = ""
-    kind: str = ""
-    repo: str = ""
-    words: tuple[str, ...] = ()
-    thread_id: str = ""
-
-    def matches(self, event: Trigger) -> bool:
-        text = f"{event.title}\n{event.text}".lower()
-        repo = event.data.repo.lower()
-        return (
-            self.source in ("", event.source)
-            and self.thread_id in ("", event.thread_id)
-            and self.kind in ("", event.kind)
-            and self.repo in ("", repo, repo.rpartition("/")[2])
-            and all(word in text for word in self.words)
-        )
-
-
-def check_length(pattern: str) -> None:
+def _check_length(pattern: str) -> None:
     if len(pattern) > LONGEST:
         raise UsageError(f"a pattern takes at most {LONGEST:,} characters, and this one has {len(pattern):,}")
 
 
 def parse_filter(pattern: str) -> Filter:
     """A Worker that watches a thread without following it has that thread's id for a pattern."""
-    check_length(pattern)
+    _check_length(pattern)
     if re.fullmatch(r"thr_\w+", pattern):
         return Filter(thread_id=pattern)
     try:
@@ -150,9 +148,8 @@ def parse_filter(pattern: str) -> Filter:
         raise UsageError(f"write an event as {FILTER_SYNTAX}") from None
     source, _, kind = head.partition(".")
     if source not in KINDS:
-        raise UsageError(
-            f"there is no source {source!r}; the sources are {', '.join(KINDS)}. Write an event as {FILTER_SYNTAX}"
-        )
+        sources = ", ".join(KINDS)
+        raise UsageError(f"there is no source {source!r}; the sources are {sources}. Write an event as {FILTER_SYNTAX}")
     if kind and not (kind in KINDS[source] if KINDS[source] else re.fullmatch(r"[\w.-]+", kind)):
         raise UsageError(f"{source} has no kind {kind!r}; its kinds are {', '.join(KINDS[source]) or 'single words'}")
     repos = [word.removeprefix("repo:") for word in rest if word.startswith("repo:")]

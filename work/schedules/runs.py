@@ -1,4 +1,7 @@
-"""Making schedules and running their slots, on the clock or on an event."""
+"""Makes schedules and runs their slots, on the clock or on an event.
+
+A space's automation is a schedule that fires on an event, so it has the same guards against loops.
+"""
 
 import shlex
 from dataclasses import replace
@@ -74,22 +77,14 @@ def fire(tx: Tx, schedule: Schedule, slot_key: str, at: datetime, note: str = ""
     return trigger_id
 
 
-def _listening(tx: Tx) -> list[tuple[Schedule, patterns.Filter]]:
-    return [(schedule, patterns.parse_filter(schedule.pattern.text)) for schedule in schedules.waiting_for_events(tx)]
-
-
-def listens_for(tx: Tx, source: str, kind: str) -> bool:
-    return any(wanted.source == source and wanted.kind in ("", kind) for _, wanted in _listening(tx))
-
-
 def fire_on(tx: Tx, trigger: Trigger, now: datetime | None = None) -> None:
     """Runs the schedules that wait for such a Trigger, and whose audience may see it."""
     if trigger.source not in patterns.KINDS or trigger.kind == "delete" or trigger.erased:
         return
     waiting = [
         schedule
-        for schedule, wanted in _listening(tx)
-        if wanted.matches(trigger)
+        for schedule in schedules.waiting_for_events(tx)
+        if patterns.parse_filter(schedule.pattern.text).matches(trigger)
         and trigger.audience in audience.visible_to(schedule.place.audience)
         and schedule.request_id != trigger.id
     ]
@@ -151,9 +146,9 @@ def automations_of(tx: Tx, repo: str) -> list[Schedule]:
 
 def apply_automations(tx: Tx, settings: Workspace, space: Space) -> None:
     """Makes its schedules those of its terms. One that has not changed keeps its runs, and stays paused if it was."""
-    wanted = {_gist(tx, plan): plan for plan in _plans(tx, settings, space)}
+    wanted = {_comparable(tx, plan): plan for plan in _plans(tx, settings, space)}
     for schedule in automations_of(tx, space.repo):
-        if not wanted.pop(_gist(tx, schedule), None):
+        if not wanted.pop(_comparable(tx, schedule), None):
             schedules.set_state(tx, schedule.id, "removed")
     for plan in wanted.values():
         create(tx, plan, datetime.now(UTC))
@@ -194,6 +189,6 @@ def _event(on: str, repo: str) -> str:
     return f"{on} {shlex.quote(f'repo:{repo}')}" if is_about_one and not wanted.repo else on
 
 
-def _gist(tx: Tx, plan: Plan) -> tuple[object, ...]:
+def _comparable(tx: Tx, plan: Plan) -> tuple[object, ...]:
     where = (plan.place.source, plan.place.address.get("channel"), plan.place.audience)
     return plan.pattern.text, tx.redact(plan.text), plan.agent, plan.mandate, where

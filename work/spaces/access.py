@@ -1,4 +1,8 @@
-"""Who may ask for work in each space, who is told of it, and which agent takes its tasks."""
+"""Who may ask for work in each space, who will see that work, and what its Worker is therefore not shown.
+
+The Router's context holds every thread of its audience, and whatever the Router writes may retell any of them. So a
+Worker whose space is open to more people than that is given the requester's own messages in place of the Router's words.
+"""
 
 import re
 from dataclasses import replace
@@ -12,7 +16,6 @@ from ports.mandate import Mandate, is_local
 from ports.source import Origin
 from store import spaces
 from store.access import keys, members
-from store.access.members import Member
 from store.database import Tx
 from store.intake import schedules, triggers
 from store.intake.threads import DIRECT
@@ -26,17 +29,6 @@ _OWN_BRIEF = "There is no summary. The request and its thread are the whole task
 _TITLE_WORDS = 10
 
 
-def names_of(member: Member) -> set[str]:
-    return {member.id, member.name.lower(), *member.identities}
-
-
-def names_behind(tx: Tx, source: str, author: str) -> set[str]:
-    """The names under which a space may list a verified author. Never a display name, which anyone can choose."""
-    identity = members.identity(source, author)
-    member = members.with_id(tx, author) if source in DIRECT else members.with_identity(tx, identity)
-    return {identity} | (names_of(member) if member else set())
-
-
 def open_to(tx: Tx, found: list[Space], source: str, author: str, seen_by: str) -> list[Space]:
     """Where this author may ask for work, from a thread of this audience. A personal space is asked for in private."""
     if seen_by.startswith(_CONFINED_KEY):
@@ -46,7 +38,9 @@ def open_to(tx: Tx, found: list[Space], source: str, author: str, seen_by: str) 
         return found
     if seen_by == audience.TERMINAL:
         return [space for space in found if space.audience in audience.visible_to(seen_by)]
-    names = names_behind(tx, source, author)
+    identity = members.identity(source, author)
+    member = members.with_id(tx, author) if source in DIRECT else members.with_identity(tx, identity)
+    names = member.names | {identity} if member else {identity}  # Never a display name, which anyone can choose.
     return [
         space
         for space in found
@@ -60,7 +54,7 @@ def given_to(tx: Tx, found: list[Space], key: keys.Key) -> list[Space]:
     return [
         space
         for space in found
-        if space.repo.lower() in given and not space.terms.personal and (not member or space.admits(names_of(member)))
+        if space.repo.lower() in given and not space.terms.personal and (not member or space.admits(member.names))
     ]
 
 
@@ -81,13 +75,11 @@ def known_to(tx: Tx, settings: Workspace, seen_by: str) -> tuple[str, ...]:
 def agent_for(tx: Tx, settings: Workspace, repo: str | None, wanted: str | None) -> str:
     """The agent that takes a task there. Raises UsageError if the space does not allow the one wanted."""
     space, wanted = spaces.find(tx, settings, repo), (wanted or "").strip().lower()
-    if space is None or space.terms.agents is None:
+    if space is None or (allowed := space.terms.agents) is None:
         return wanted or DEFAULT
-    if wanted and wanted not in space.terms.agents:
-        raise UsageError(
-            f"{space.name} does not allow the agent {wanted[:80]}; it allows: {', '.join(space.terms.agents)}"
-        )
-    return wanted or (DEFAULT if DEFAULT in space.terms.agents else space.terms.agents[0])
+    if wanted and wanted not in allowed:
+        raise UsageError(f"{space.name} does not allow the agent {wanted[:80]}; it allows: {', '.join(allowed)}")
+    return wanted or (DEFAULT if DEFAULT in allowed else allowed[0])
 
 
 def granted(tx: Tx, settings: Workspace, trigger: Trigger, origin: Origin) -> Origin:

@@ -1,4 +1,4 @@
-"""A host-owned bare copy of each space. Commits enter and leave a sandbox only as bundles and packs, through here."""
+"""A host-owned bare copy of each space, and its remote. Commits enter and leave a sandbox only through here."""
 
 import fcntl
 import hashlib
@@ -30,7 +30,7 @@ class Pack:
 
 
 @contextmanager
-def _held(file: Path, how: int) -> Iterator[None]:
+def _flock(file: Path, how: int) -> Iterator[None]:
     with file.open("w") as lock:
         fcntl.flock(lock, how)
         yield
@@ -48,7 +48,7 @@ class Mirror:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
-        with _held(self.path / "spola.flock", fcntl.LOCK_EX):
+        with _flock(self.path / "spola.flock", fcntl.LOCK_EX):
             # Under our lock, a lock file of git's can only be left from a process that was killed.
             for leftover in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
                 leftover.unlink(missing_ok=True)
@@ -75,8 +75,7 @@ class Mirror:
                 self._git("init", "--quiet", "--bare", "--template=")
             refs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             self._git("fetch", "--quiet", "--prune", "--update-shallow", "--", remote.url, *refs, config=remote.config)
-            if self.default_branch != remote.default_branch:
-                self._git("symbolic-ref", "HEAD", f"refs/heads/{remote.default_branch}")
+            self._git("symbolic-ref", "HEAD", f"refs/heads/{remote.default_branch}")
             filled.write_text(repr(began))
 
     def fetch_pull(self, remote: Remote, number: int) -> str:
@@ -106,15 +105,15 @@ class Mirror:
         state = repr((sorted(set(refs.values())), shallow.exists() and shallow.read_text()))
         folder = self.path / "spola-packs" / hashlib.sha256(state.encode()).hexdigest()[:20]
         with ExitStack() as reading:
-            with _held(self.path / "spola-packs.flock", fcntl.LOCK_EX):
+            with _flock(self.path / "spola-packs.flock", fcntl.LOCK_EX):
                 if not folder.exists():
                     self._pack(folder, refs.values())
-                reading.enter_context(_held(folder / "readers", fcntl.LOCK_SH))
+                reading.enter_context(_flock(folder / "readers", fcntl.LOCK_SH))
             yield Pack(sorted(folder.glob("pack-*.pack")) + sorted(folder.glob("pack-*.idx")), refs)
 
     def _pack(self, folder: Path, tips: Iterable[str]) -> None:
         for older in folder.parent.glob("*"):
-            with suppress(BlockingIOError), _held(older / "readers", fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with suppress(BlockingIOError), _flock(older / "readers", fcntl.LOCK_EX | fcntl.LOCK_NB):
                 shutil.rmtree(older)
         (fresh := folder.with_name("new")).mkdir(parents=True)
         wanted = "".join(f"{sha}\n" for sha in tips).encode()
@@ -123,9 +122,7 @@ class Mirror:
 
     @property
     def default_branch(self) -> str:
-        """Read without git where its layout is the usual one, since each clone asks."""
-        named = (self.path / "HEAD").read_text(errors="replace").strip().removeprefix("ref: refs/heads/")
-        return self._git("symbolic-ref", "--short", "HEAD") if named == ".invalid" else named
+        return self._git("symbolic-ref", "HEAD").removeprefix("refs/heads/")
 
     def receive(self, bundle: Path, worker_id: str) -> str:
         """Takes in a Worker's bundle, under a ref that no clone gets. Returns its commit."""
@@ -157,10 +154,8 @@ class Mirror:
         `invited` is for the branch of the pull request that the Worker was asked to work on.
         """
         if not (invited or branch.startswith("spola/")) or branch == remote.default_branch:
-            raise GitError(
-                f"Spola pushes only to spola/… branches and to pull requests that ask for it, not to {branch}",
-                GitFailure.REFUSED,
-            )
+            why = f"Spola pushes only to spola/… branches and to pull requests that ask for it, not to {branch}"
+            raise GitError(why, GitFailure.REFUSED)
         self._git("push", "--quiet", "--", remote.url, f"{commit}:refs/heads/{branch}", config=remote.config)
         with self._locked():
             self._git("update-ref", f"refs/heads/{branch}", commit)

@@ -71,9 +71,8 @@ def describe(row: Row) -> str:
         sent = row.payload.get("sent", {})
         went = [] if sent.get("nothing") else [sent.get("commits"), sent.get("files")]
         review = "A reviewer reads it once you report done." if row.payload.get("reviewer") else ""
-        return "\n".join(
-            filter(None, [_arrival(row, bool(sent.get("nothing"))), review, *went, *sent.get("notes", ())])
-        )
+        lines = [_arrival(row, bool(sent.get("nothing"))), review, *went, *sent.get("notes", ())]
+        return "\n".join(filter(None, lines))
     if row.state == "withheld":
         return f"Withheld ({row.error}): nothing was sent, and there is no pull request."
     if row.state in ("failed", "cancelled"):

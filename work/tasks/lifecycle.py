@@ -70,7 +70,9 @@ def _end(tx: Tx, worker: Worker, state: sessions.State) -> None:
         jobs.put(tx, "digest", worker.id)
         events.emit(tx, "worker_ended", worker, f"{worker.id} ({worker.title}) has ended: {state}")
     ended = workers.get(tx, worker.id)
-    if sent_back := merge_cards.after_end(tx, ended):
+    if not ended.quiet:
+        merge_cards.send_on(tx, ended)
+    elif sent_back := merge_cards.after_review(tx, ended):
         wake(tx, *sent_back)
     remote_tasks.after_end(tx, ended)
 
@@ -101,9 +103,7 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
     If a message from another of its threads wakes it, that is answered there, without the Router.
     """
     worker = workers.lock(tx, worker_id)
-    elsewhere = (
-        trigger is not None and trigger.thread_id != worker.thread_id and vendors.is_about_repositories(trigger.source)
-    )
+    elsewhere = trigger and trigger.thread_id != worker.thread_id and vendors.is_about_repositories(trigger.source)
     if worker.ended and not (elsewhere and worker.tends_a_pull):
         return False
     if worker.ended:
@@ -128,12 +128,11 @@ def instruct(tx: Tx, worker_id: str, text: str, trigger: Trigger | None = None) 
 
 def take_up(tx: Tx, worker: Worker, text: str, request: Trigger) -> None:
     """Like `instruct`, but reopens a Worker that has ended. An instruction about a child goes to its parent."""
-    if not worker.faces_people:
-        if worker.quiet:
-            raise SpolaError(f"{worker.id} was started by Spola itself, and takes no instructions")
-        take_up(tx, workers.lock(tx, worker.parent or ""), f"{text}\n(This is about your child {worker.id}.)", request)
-        return
-    if not instruct(tx, worker.id, text, request):
+    if worker.quiet:
+        raise SpolaError(f"{worker.id} was started by Spola itself, and takes no instructions")
+    if worker.parent:
+        take_up(tx, workers.lock(tx, worker.parent), f"{text}\n(This is about your child {worker.id}.)", request)
+    elif not instruct(tx, worker.id, text, request):
         same_audience = worker.audience == request.audience
         reopen(tx, worker, request if same_audience else None)
         instruct(tx, worker.id, text, request)

@@ -1,4 +1,7 @@
-"""Sends a Worker's report to whoever should get it: the requester, its parent, or the thread that woke it."""
+"""Sends a Worker's report to whoever should get it: the requester, its parent, or the thread that woke it.
+
+What a model says is first checked against the records, so that no post promises what does not exist.
+"""
 
 import re
 from datetime import UTC, datetime
@@ -39,42 +42,38 @@ def is_silent(worker: Worker, status: Ending) -> bool:
 
 
 def tell(tx: Tx, worker: Worker, status: Ending, text: str, caveat: str = "") -> None:
+    """The message that woke a Worker is answered in its own thread. So is a child's, since its parent may have ended."""
+    woken_by = triggers.get(tx, worker.answering) if worker.answering else None
+    closing = woken_by and woken_by.kind in ("merged", "closed")
     if worker.is_child:
-        _tell_of_child(tx, worker, status, text)
-    if is_silent(worker, status):
+        tree.tell_parent(tx, worker.id, text)
+    elif is_silent(worker, status):
         return
-    request, key = triggers.get(tx, worker.trigger_id), new_id("out")
-    template = _with_records(tx, worker, f"{_HEADINGS[status]}: {worker.title}\n\n{text}")
-    payload: dict[str, object] = {"text": template}
-    payload |= {"issue": f"Could not finish: {worker.title}"} if status == "failed" else {}
-    payload |= _buttons(tx, worker)
-    if worker.answering:
-        woken_by = triggers.get(tx, worker.answering)
-        closing = woken_by.kind in ("merged", "closed")
-        if closing or status == "failed" or (status == "done" and not worker.concluded):
-            outbox.add(tx, "say", key, request, payload, worker_id=worker.id)
-        if not closing and (status == "failed" or not _has_replied(tx, worker, woken_by)):
+    elif not woken_by or closing or status == "failed" or (status == "done" and not worker.concluded):
+        _tell_requester(tx, worker, status, text)
+    if woken_by and not closing:
+        if status == "failed" or not _has_replied(tx, worker, woken_by):
             answer(tx, worker, woken_by, text)
-        elif caveat and not closing:
+        elif caveat and not worker.is_child:
             answer(tx, worker, woken_by, caveat)
-        return
-    outbox.add(tx, "say", key, request, payload, worker_id=worker.id)
-    event = Event(
-        source="worker", kind="report", key=key, ref=worker.id, lane=worker.id, author=worker.id,
-        author_name=worker.title, text=text, at=datetime.now(UTC), automated=True,
-        data=Report(status=status),
-    )  # fmt: skip
-    triggers.record_in(tx, worker.thread_id, worker.audience, event)
 
 
-def _tell_of_child(tx: Tx, child: Worker, status: Ending, text: str) -> None:
-    """A message on the child's own pull request is also answered there, since its parent may have ended."""
-    tree.tell_parent(tx, child.id, text)
-    woken_by = triggers.get(tx, child.answering) if child.answering else None
-    if woken_by is None or woken_by.kind in ("merged", "closed"):
-        return
-    if status == "failed" or not _has_replied(tx, child, woken_by):
-        answer(tx, child, woken_by, text)
+def _tell_requester(tx: Tx, worker: Worker, status: Ending, text: str) -> None:
+    """The post has buttons if the Worker leaves a card that can be decided in the thread."""
+    payload: dict[str, object] = {"text": _with_records(tx, worker, f"{_HEADINGS[status]}: {worker.title}\n\n{text}")}
+    if status == "failed":
+        payload["issue"] = f"Could not finish: {worker.title}"
+    card = cards.open_for(tx, worker.id, "merge") if worker.pushed_sha and not worker.pull_url else None
+    if card and card.state == "proposed":
+        payload |= {"card": card.id, "actions": card.actions}
+    key = new_id("out")
+    outbox.add(tx, "say", key, triggers.get(tx, worker.trigger_id), payload, worker_id=worker.id)
+    if not worker.answering:
+        event = Event(
+            source="worker", kind="report", key=key, ref=worker.id, lane=worker.id, author=worker.id,
+            author_name=worker.title, text=text, at=datetime.now(UTC), automated=True, data=Report(status=status),
+        )  # fmt: skip
+        triggers.record_in(tx, worker.thread_id, worker.audience, event)
 
 
 def answer(tx: Tx, worker: Worker, trigger: Trigger, text: str) -> None:
@@ -103,11 +102,8 @@ def backed(tx: Tx, thread_id: str, text: str) -> str:
     """Removes each Worker id and pull request link that is neither on record nor was written in the thread."""
 
     def link(match: re.Match[str]) -> str:
-        url = match[0]
-        known = evidence.is_a_workers_pull(tx, url) or evidence.was_written_in(tx, thread_id, url)
-        return (
-            url if known or _is_a_reference(tx, thread_id, url) else "(link removed: no such pull request is on record)"
-        )
+        known = _is_known_pull(tx, thread_id, match[0])
+        return match[0] if known else "(link removed: no such pull request is on record)"
 
     def worker(match: re.Match[str]) -> str:
         known = workers.find(tx, match[0]) or evidence.was_written_in(tx, thread_id, match[0])
@@ -116,8 +112,10 @@ def backed(tx: Tx, thread_id: str, text: str) -> str:
     return _WORKER_ID.sub(worker, _PULL_LINK.sub(link, text))
 
 
-def _is_a_reference(tx: Tx, thread_id: str, url: str) -> bool:
-    """A link that a Worker read somewhere, or one to a public project that Spola could not have worked on."""
+def _is_known_pull(tx: Tx, thread_id: str, url: str) -> bool:
+    """It is on record, a Worker read it somewhere, or it is in a public project that Spola could not have worked on."""
+    if evidence.is_a_workers_pull(tx, url) or evidence.was_written_in(tx, thread_id, url):
+        return True
     ours = evidence.repos_allowed_in(tx, thread_id)
     is_public = any(vendor.public_site and url.startswith(vendor.public_site) for vendor in vendors.every())
     if ours and is_public and not any(f"/{repo.lower()}/" in url.lower() for repo in ours):
@@ -141,14 +139,8 @@ def _with_records(tx: Tx, worker: Worker, text: str) -> str:
         text += f"\n\nBranch `{worker.branch}` is in {worker.repo}."
         card = cards.open_for(tx, worker.id, "merge")
         return f"{text} {_NEXT[card.state].format(id=card.id, note=card.note or '')}".rstrip() if card else text
-    if theirs := evidence.pulls_of_tree(tx, worker.id):
+    if theirs := [below.pull_url for below in workers.in_tree(tx, worker.id) if below.pull_url]:
         return "\n\n".join([text, *(f"Pull request: {url}" for url in theirs if url not in text)])
     if speaks_of_a_pull and worker.mandate.write:
         return f"{text}\n\nNo pull request was opened for this task."
     return text
-
-
-def _buttons(tx: Tx, worker: Worker) -> dict[str, object]:
-    """The buttons for an outcome's payload, if the Worker leaves a card that can be decided in the thread."""
-    card = cards.open_for(tx, worker.id, "merge") if worker.pushed_sha and not worker.pull_url else None
-    return {"card": card.id, "actions": card.actions} if card and card.state == "proposed" else {}

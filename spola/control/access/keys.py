@@ -11,7 +11,6 @@ from store.access.keys import Key
 from store.access.members import Person
 from store.database import Tx
 from store.reports import audit
-from work.spaces import access
 
 
 def create(
@@ -31,7 +30,7 @@ def create(
             raise UsageError(f"there is no space {given[:200]} in workspace {tx.workspace}; see `spola spaces list`")
         if space.terms.personal:
             raise UsageError(f"{space.name} is personal; its owner's key reaches it, with --member and no --space")
-        if holder and not space.admits(access.names_of(holder)):
+        if holder and not space.admits(holder.names):
             raise UsageError(f"{holder.name} is not among the contributors of {space.name}")
         repos.append(space.repo)
     key, secret = keys.create(tx, name, scopes, holder.id if holder else None, repos)
