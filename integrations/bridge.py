@@ -4,8 +4,8 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
-from contextlib import AbstractAsyncContextManager, ExitStack
-from typing import Any, Self, TypeVar
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack
+from typing import Any, TypeVar
 
 import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
@@ -17,7 +17,7 @@ T = TypeVar("T")
 _CHECK_HALT_SECONDS = 0.1
 
 
-class Bridge:
+class Bridge(AbstractContextManager["Bridge"]):
     """An event loop in a thread of its own, from the first call until `close`. So no loop is there to be forked.
 
     A wait raises what the work raised, TimeoutError at its deadline, or Halted. The last two cancel the work.
@@ -28,9 +28,6 @@ class Bridge:
         self._closing = ExitStack()
         self._lock = threading.Lock()
         self._portal: BlockingPortal | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

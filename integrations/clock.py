@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 
@@ -26,8 +27,5 @@ def compare(whose: str, theirs: float, asked: float) -> Finding:
 
 def compare_header(whose: str, date: str | None, asked: float) -> Iterator[Finding]:
     """Nothing, where the answer had no date that can be read."""
-    try:
-        theirs = parsedate_to_datetime(date or "").timestamp()
-    except ValueError:
-        return
-    yield compare(whose, theirs, asked)
+    with suppress(ValueError):
+        yield compare(whose, parsedate_to_datetime(date or "").timestamp(), asked)

@@ -12,9 +12,12 @@ import tinycss2  # type: ignore[import-untyped]
 from bs4 import BeautifulSoup, Tag
 from bs4.element import PageElement, PreformattedString
 from markdownify import MarkdownConverter
-from tinycss2 import color4, parse_component_value_list
+from tinycss2 import color4
 
 from integrations.charsets import INVISIBLE
+
+Style = dict[str, str]  # Values are in lower case, with no comments and no escapes.
+Colour = tuple[float, float, float, float]  # Red, green, blue and opacity, each from 0 to 1.
 
 MOST_TAGS = 20_000
 _MOST_LINES = 100_000
@@ -30,7 +33,6 @@ _PLAIN = {
     **dict.fromkeys(("div", "table", "tr", "dl", "dt", "dd", "section", "article"), "div"),
     **dict.fromkeys(("header", "footer", "center", "address"), "div"),
 }
-Style = dict[str, str]  # Values are in lower case, with no comments and no escapes.
 
 MOST_SECONDS = 5
 _MOST_MEMORY = 256 * 2**20
@@ -44,7 +46,6 @@ html = sys.stdin.buffer.read().decode()
 html = css_inline.inline(html, load_remote_stylesheets=False, media_type="screen", resolve_css_variables=True)
 sys.stdout.buffer.write(html.encode()[: int(sys.argv[1])])
 """
-Colour = tuple[float, float, float, float]  # Red, green, blue and opacity, each from 0 to 1.
 
 _NOT_DISPLAYED = {
     "style", "script", "title", "template", "xml", "object", "svg", "iframe", "noembed", "noframes", "datalist",
@@ -258,7 +259,7 @@ def _background_colour(fill: str, appearance: Appearance) -> Colour | None:
 
 
 def _colour(value: str) -> Colour | None:
-    for token in parse_component_value_list(value[:200]):
+    for token in tinycss2.parse_component_value_list(value[:200]):
         colour = color4.parse_color(token)
         if isinstance(colour, color4.Color) and colour.space in ("srgb", "hsl", "hwb"):
             red, green, blue = (min(max(part or 0, 0), 1) for part in colour.to("srgb").coordinates)

@@ -8,18 +8,14 @@ _START, _END = 2000, 500
 _FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})(.*)")
 
 
-def excerpt(markdown: str) -> str:
-    """Its start and its last lines. An outcome ends on its pull request's link, and on what was not published."""
+def shortened(markdown: str, where: str) -> str:
+    """Its start, its last lines, and `where` the whole is. An outcome ends on its link, and on what was not published."""
     start = next(pieces(markdown[: 2 * _START], _START))
     end = markdown[-_END:].partition("\n")[2].lstrip("\n")
     if fence := _open_fence(markdown[: len(markdown) - len(end)]):
         end = f"{fence}\n{end}\n{fence if _open_fence(markdown) else ''}" if end else ""
-    return f"{start}\n\n…\n\n{end}".rstrip()
-
-
-def shortened(markdown: str, where: str) -> str:
-    """The excerpt, and a sentence that says `where` the whole is."""
-    return f"{excerpt(markdown)}\n\nThis is shortened from {len(markdown):,} characters. {where}"
+    excerpt = f"{start}\n\n…\n\n{end}".rstrip()
+    return f"{excerpt}\n\nThis is shortened from {len(markdown):,} characters. {where}"
 
 
 def pieces(markdown: str, limit: int) -> Iterator[str]:

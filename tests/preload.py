@@ -10,7 +10,7 @@ _PACKAGES = (
 )  # fmt: skip
 _MODULES = (
     "spola.__main__", "spola.cli.app", "spola.cli.system.daemon", "tests.forked", "tests.startup",
-    "kernel.models.openai_compatible", "integrations.a2a.tools", "integrations.mcp.tools",
+    "kernel.models.openai_compatible", "integrations.a2a.service", "integrations.mcp.service",
     "alembic.command", "alembic.config", "httpcore2", "sqlalchemy.dialects.postgresql", "rich.console", "rich.table",
     "uvicorn.protocols.http.auto", "uvicorn.lifespan.on", "anyio._backends._asyncio", "anyio.to_thread", "_strptime",
 )  # fmt: skip

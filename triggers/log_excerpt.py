@@ -10,17 +10,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from typing import BinaryIO
 
 from triggers.log_ranking import FAILURE_WORDS, focus, punctuation_of, scores, sign_of, wording_of
+
+Span = tuple[int, int]
 
 LIMIT = 4000
 GAP = "[…]"
 _GAP_COST = len(GAP) + 1
 _LOWEST_SCORE = 0.2
-Span = tuple[int, int]
-
 _LINE_BYTES = 700
 _WHOLE, _HEAD, _TAIL, _AROUND = 1 << 19, 1 << 13, 1 << 17, 1 << 12
 _WHOLE_LINES = 20_000
@@ -55,12 +55,8 @@ def excerpt(source: BinaryIO, limit: int = LIMIT) -> str:
             return whole.strip("\n")
         lines = list(_read(log, limit))
     chosen = set(_choose(lines, limit))
-    shown: list[str] = []
-    for index, line in enumerate(lines):
-        if index in chosen:
-            shown.append(line.text)
-        elif shown[-1:] != [GAP]:
-            shown.append(GAP)
+    runs = groupby(range(len(lines)), key=chosen.__contains__)
+    shown = ("\n".join(lines[index].text for index in run) if is_chosen else GAP for is_chosen, run in runs)
     return "\n".join(shown) if chosen else ""
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import asdict
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 import httpx
@@ -38,16 +38,13 @@ LARGEST_ANSWER = 4 * 2**20
 _trust = cache(httpx.create_ssl_context)  # Reading the certificates costs more than a call.
 
 
-class Remote:
+class Remote(contextlib.AbstractContextManager["Remote"]):
     """Every method raises a ServiceError that names the cause, or Halted once `halt` is set."""
 
     def __init__(self, name: str, settings: RemoteAgent, halt: threading.Event | None = None) -> None:
         self._name, self._settings, self._bridge = name, settings, Bridge(halt)
         self._http = _http_client(settings)
         self._card: types.AgentCard | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         with self._bridge, contextlib.suppress(Halted):
@@ -95,7 +92,7 @@ class Remote:
             found = (task for task in tasks if any(item.message_id == message_id for item in task.history))
             return next(map(updates.of_task, found), None)
 
-        self.discover()
+        self.discover()  # Outside the `try`, since an agent with no card has told us nothing.
         try:
             return self._ask(search)
         except ServiceError as error:
@@ -111,10 +108,9 @@ class Remote:
 
     def stream(self, task_id: str, show: Callable[[str], None]) -> None:
         """Shows progress, and returns when it is time to `get` the task."""
-        card = self.discover()
 
-        async def listen() -> None:
-            async for event in self._client(card, streaming=True).subscribe(types.SubscribeToTaskRequest(id=task_id)):
+        async def listen(client: Client) -> None:
+            async for event in client.subscribe(types.SubscribeToTaskRequest(id=task_id)):
                 if event.HasField("artifact_update"):
                     continue
                 status = event.task.status if event.HasField("task") else event.status_update.status
@@ -123,7 +119,7 @@ class Remote:
                 show(updates.words(status.message.parts))
 
         try:
-            self._call(listen, _STREAM_SECONDS)
+            self._ask(listen, _STREAM_SECONDS, stream=True)
         except ServiceError as error:
             if error.code != "timeout":
                 raise
@@ -135,9 +131,9 @@ class Remote:
 
         self._ask(cancel)
 
-    def _ask(self, work: Callable[[Client], Awaitable[T]], seconds: float = _CALL_SECONDS) -> T:
+    def _ask(self, work: Callable[[Client], Awaitable[T]], seconds: float = _CALL_SECONDS, stream: bool = False) -> T:
         card = self.discover()
-        return self._call(lambda: work(self._client(card, streaming=False)), seconds)
+        return self._call(lambda: work(self._client(card, stream)), seconds)
 
     def _client(self, card: types.AgentCard, streaming: bool) -> Client:
         config = ClientConfig(streaming, httpx_client=self._http, supported_protocol_bindings=["JSONRPC", "HTTP+JSON"])

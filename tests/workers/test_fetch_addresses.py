@@ -39,7 +39,7 @@ def is_held(database, make_trigger):
             spaces = SimpleNamespace(remote=lambda repo: Remote(repo, "main", public=public))
             run = SimpleNamespace(
                 worker=worker, lease=SimpleNamespace(tx=lambda: nullcontext(tx)), working_copy=SimpleNamespace(settle=lambda: None),
-                config=SimpleNamespace(settings=Settings(workers={"allow_hosts": ["*.ours.example"]})), above=(),
+                config=SimpleNamespace(settings=Settings(workers={"allow_hosts": ["*.ours.example"]})), ancestors=(),
                 agent=SimpleNamespace(hosts=()), services=SimpleNamespace(settings=Workspace(), spaces=spaces),
                 providers=[INTEGRATION.worker_tools()],
             )  # fmt: skip

@@ -9,7 +9,7 @@ import pytest
 
 from config.tables.mcp_and_a2a import McpServer
 from integrations.mcp.client import RemoteTool
-from integrations.mcp.tools import exposures_refused, is_within_mandate
+from integrations.mcp.service import exposures_refused, is_within_mandate
 from ports.mandate import Mandate
 from tests.doubles import mcp_tracker
 from tests.doubles.model import call, steps
@@ -86,5 +86,5 @@ def test_a_servers_own_word_that_a_tool_only_reads_counts_only_where_it_is_trust
 
 
 def test_a_worker_without_servers_does_not_import_the_sdk():
-    check = "import sys, integrations.mcp.tools; print('mcp' in sys.modules)"
+    check = "import sys, integrations.mcp.service; print('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "False\n"

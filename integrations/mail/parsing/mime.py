@@ -18,7 +18,6 @@ from typing import Any, cast
 from bs4.dammit import EncodingDetector
 
 from integrations import charsets, html_text
-from integrations.charsets import INVISIBLE
 from ports.errors import BadPayload
 from store.database import clean
 
@@ -228,7 +227,7 @@ def _text(part: Message, content: bytes) -> html_text.Reading:
         return html_text.read(text)
     if str(part.get_param("format")).lower() == "flowed":
         text = _unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
-    return html_text.Reading(INVISIBLE.sub("", text), [])
+    return html_text.Reading(charsets.INVISIBLE.sub("", text), [])
 
 
 def _unflowed(text: str, delete_space: bool) -> str:

@@ -72,6 +72,13 @@ class Call:
         except SpolaError as error:
             raise errors.InvalidRequestError(str(error)) from None
 
+    async def view(self, task_id: str) -> View:
+        return await self.run(lambda tx, key: a2a.view(tx, a2a.look(tx, key, task_id)))
+
+
+def _call_in(context: Context) -> Call:
+    return cast(Call, context.state["call"])
+
 
 class Handler(RequestHandler):
     async def on_message_send(self, params: types.SendMessageRequest, context: Context) -> types.Task:
@@ -94,7 +101,7 @@ class Handler(RequestHandler):
         self, params: types.SubscribeToTaskRequest, context: Context
     ) -> AsyncGenerator[Event]:
         validate_proto_required_fields(params)
-        view = await _look(_call_in(context), params.id)
+        view = await _call_in(context).view(params.id)
         if view.task.ended:
             raise errors.UnsupportedOperationError(f"task {view.task.id} has ended ({view.task.state}); use GetTask")
         yield shapes.task(view)
@@ -104,7 +111,7 @@ class Handler(RequestHandler):
     async def on_get_task(self, params: types.GetTaskRequest, context: Context) -> types.Task:
         validate_proto_required_fields(params)
         sdk.validate_history_length(params)
-        return sdk.apply_history_length(shapes.task(await _look(_call_in(context), params.id)), params)
+        return sdk.apply_history_length(shapes.task(await _call_in(context).view(params.id)), params)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: Context) -> types.Task:
         validate_proto_required_fields(params)
@@ -129,10 +136,6 @@ class Handler(RequestHandler):
 
     async def on_get_extended_agent_card(self, params: object, context: Context) -> NoReturn:
         raise errors.UnsupportedOperationError("there is no extended card; ask for the card with your key instead")
-
-
-def _call_in(context: Context) -> Call:
-    return cast(Call, context.state["call"])
 
 
 async def _send(call: Call, params: types.SendMessageRequest) -> View:
@@ -167,10 +170,6 @@ def _after(token: str) -> tuple[datetime, str] | None:
     return _EPOCH + (cursor.timestamp_ns or 0) // 1000 * _MICROSECOND, cursor.task_id
 
 
-async def _look(call: Call, task_id: str) -> View:
-    return await call.run(lambda tx, key: a2a.view(tx, a2a.look(tx, key, task_id)))
-
-
 def _has_ended_or_asks(view: View) -> bool:
     return view.task.ended or view.task.state == "input_required"
 
@@ -182,7 +181,7 @@ async def _changes(call: Call, view: View) -> AsyncIterator[View]:
         await asyncio.sleep(_POLL_SECONDS)
         before, pulse = pulse, await call.run(lambda tx, _: pulse_of(tx, task_id))
         if pulse != before or time.monotonic() - read_at > _FULL_READ_SECONDS:
-            view, read_at = await _look(call, task_id), time.monotonic()
+            view, read_at = await call.view(task_id), time.monotonic()
         yield view
 
 
