@@ -114,4 +114,7 @@ def spend_token(tx: Tx, secret: str) -> bool:
 def clear_expired_grants(tx: Tx) -> None:
     """A grant goes with its last token, so that the list of keys stays true. The audit trail keeps its id."""
     tx.run("delete from oauth_tokens where expires_at <= now()")
-    tx.run("delete from keys where client_id is not null and not exists (select from oauth_tokens where key_id = id)")
+    sql = (
+        "delete from keys where client_id is not null and not exists (select from oauth_tokens where key_id = keys.id)"
+    )
+    tx.run(sql)
