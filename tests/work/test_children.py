@@ -148,3 +148,22 @@ def test_ask_follows_children_to_one_outcome_and_the_more_urgent_child_goes_firs
     printed = world.start().run("ask", "split it")
     assert (printed.count(" started under wrk_"), printed.count("spola: "), "Both are in." in printed) == (2, 1, True)
     assert [brief(prompt) for prompt in world.model.asked("worker")] == ["split it", "sooner", "later", "split it"]
+
+
+def test_a_parent_that_never_slept_can_merge_its_childs_work(world):
+    def merge(prompt):
+        until(lambda: "done" in world.states())
+        return call(
+            "shell", command=f"git merge -q children/{re.search(r'wrk_[a-z0-9]+', prompt.results[-1])[0]}; cat part"
+        )
+
+    scripts = {
+        "split it": steps(
+            call("shell", command="true"), call("spawn", title="Part", brief="part"), merge, PUBLISH, done("Merged.")
+        ),
+        "part": steps(call("write_file", path="part", content="the part\n"), done("Written.")),
+    }
+    world.model.worker = lambda prompt: scripts[brief(prompt)](prompt)
+    world.start().mention("split it")
+    until(lambda: world.states() == ["done", "done"])
+    assert "the part\n[exit code 0]" in "".join(world.model.asked("worker")[-1].results)

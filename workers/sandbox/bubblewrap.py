@@ -3,6 +3,8 @@
 It also runs on the remote machine of ssh, so it needs only Python 3.9, its standard library and layout.py.
 """
 
+from __future__ import annotations
+
 import os
 import shutil
 from collections.abc import Iterator, Sequence

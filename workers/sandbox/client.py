@@ -29,7 +29,7 @@ from workers.sandbox.launch import MARSHAL_VERSION, Launch, program
 from workers.sandbox.layout import LIMITS, PROXY_SOCKET
 
 _CHUNK = 2**20
-_MODULES = ("processes", "usage", "guard", "commands", "ports", "server")
+_MODULES = ("processes", "usage", "commands", "ports", "server")
 _UNKNOWN = "The outcome of what it was doing is unknown. The next call starts it again, with the same files"
 _LONGEST_ANSWER = 16 * 2**20
 _ANSWER_SECONDS = 30

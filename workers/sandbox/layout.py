@@ -1,5 +1,7 @@
 """What every sandbox looks like from within. It also runs on the remote machine of ssh: standard library only."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from pathlib import Path

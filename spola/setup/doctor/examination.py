@@ -21,10 +21,10 @@ from spola.daemon.stores import open_stores
 from spola.setup.doctor import machine, models, stores
 from spola.setup.doctor.findings import run_all
 
-# The integrations' checks follow, each in its own order.
+# The checks of the integrations and the local spaces follow, each in its own order.
 _ORDER = (
     "settings", "git", "disk", "port", "clock", "store", "schema", "perimeter", "redis", "daemon", "sandbox", "mcp", "model",
-    "embeddings", "space",
+    "embeddings",
 )  # fmt: skip
 
 

@@ -1,11 +1,13 @@
 """Runs checks so that none can hide or hold up another."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from dataclasses import replace
+from functools import partial
 
 from config.errors import SpolaError
+from config.process import background
 from ports.errors import ServiceError
 from ports.setup import Check, Finding, failed
 
@@ -16,15 +18,11 @@ _OUT_OF_REACH = "Check its address in the settings, that it is up, and the firew
 def run_all(checks: Sequence[Check], seconds: float, tell: Callable[[str], None] = lambda _: None) -> list[Finding]:
     """Side by side. A check that outlasts `seconds` fails, and its thread is left to end with the process."""
     found: list[list[Finding]] = [[] for _ in checks]
-    threads = [threading.Thread(target=_collect, args=pair, daemon=True) for pair in zip(checks, found, strict=True)]
-    for thread in threads:
-        thread.start()
+    jobs = [background.start(partial(_collect, *pair)) for pair in zip(checks, found, strict=True)]
     deadline = time.monotonic() + seconds
-    while (
-        busy := [index for index, thread in enumerate(threads) if thread.is_alive()]
-    ) and time.monotonic() < deadline:
+    while (busy := [index for index, job in enumerate(jobs) if not job.done()]) and time.monotonic() < deadline:
         tell(", ".join(dict.fromkeys(checks[index].name for index in busy)))
-        threads[busy[0]].join(0.1)
+        wait(jobs, 0.1)
     findings = []
     for index, check in enumerate(checks):
         remedy = check.remedy if check.name in _ON_THIS_MACHINE else _OUT_OF_REACH

@@ -13,8 +13,7 @@ import threading
 import time
 from contextlib import suppress
 
-from workers.sandbox.inside.commands import Commands, readable
-from workers.sandbox.inside.guard import Guard
+from workers.sandbox.inside.commands import Commands, Guard, readable
 from workers.sandbox.inside.ports import forward
 from workers.sandbox.inside.processes import descendants
 
