@@ -21,7 +21,7 @@ from config.tables.mcp_and_a2a import McpServer
 from integrations.bridge import Bridge, cause_of
 from kernel.models.caller import Halted
 from ports.errors import ServiceError
-from workers.sandbox.stdio_server import StdioServer
+from workers.sandbox.stdio import StdioServer
 
 T = TypeVar("T")
 

@@ -29,7 +29,7 @@ from workers.checkout.checkpoint import Checkpointer
 from workers.checkout.clone import Clone
 from workers.checkout.tree_state import CloneError
 from workers.sandbox.host import Host
-from workers.sandbox.stdio_server import StdioServer
+from workers.sandbox.stdio import StdioServer
 
 log = structlog.get_logger()
 

@@ -22,8 +22,7 @@ from workers.sandbox import bubblewrap, container, ssh
 from workers.sandbox.client import SandboxClient, take_over
 from workers.sandbox.launch import LOADER, SOCKET, Launch, confine
 from workers.sandbox.layout import TREE, checked_mounts, default_memory, programs_in, unconfined_folders
-from workers.sandbox.stdio_plan import plan_for
-from workers.sandbox.stdio_server import StdioServer
+from workers.sandbox.stdio import StdioServer, plan_for
 
 _REMEDY = (
     'Allow user namespaces (`spola doctor` says how), or set workers.environment to "container" or "ssh",'

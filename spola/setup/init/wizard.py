@@ -14,16 +14,20 @@ from functools import partial
 from pathlib import Path
 
 import jinja2
+from pydantic import SecretStr
 
 from config.errors import SpolaError, UsageError
 from config.load import load
 from config.process import paths
 from config.secrets import secrets_file
 from config.settings import Budget, Server, Store, WorkspaceName
+from config.tables.models import Models, RoleKeys, choose
+from config.tables.values import WebAddress
 from integrations import registry
-from ports.setup import as_type
+from ports.setup import Check, as_token, as_type
 from spola.cli import output
-from spola.setup.init import model, terminal
+from spola.setup.doctor import models
+from spola.setup.init import terminal
 from spola.setup.init.interview import Draft, Interview, is_secret
 from store.git import attempt
 
@@ -38,6 +42,15 @@ _CHECK_SECONDS = 90
 _STEPS = {
     vendor.label: step for vendor in registry.VENDORS if vendor.init_flags and (step := registry.load(vendor).init_step)
 }
+_APIS = {
+    "anthropic": "Claude, with a key from https://platform.claude.com",
+    "openai": "GPT, with a key from https://platform.openai.com",
+    "openai-chat": "Any compatible server: Ollama, vLLM, llama.cpp, OpenRouter",
+}
+_VENDOR_KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+# A vendor's key goes to that vendor alone, so a server at an address of its own has another variable.
+_OWN_KEY = "MODEL_KEY"
+_MODEL_KEYS = (*_VENDOR_KEYS.values(), _OWN_KEY)
 
 
 def run(file: Path, flags: Mapping[str, str], *, interactive: bool, check: bool, overwrite: bool, draft: Draft) -> None:
@@ -51,17 +64,17 @@ def run(file: Path, flags: Mapping[str, str], *, interactive: bool, check: bool,
             return
     _require_writable(file)
     saved = secrets_file.read(file.with_name(secrets_file.NAME))
-    model.forget_another(draft, flags)
+    _forget_another_model(draft, flags)
     interview = Interview(flags, os.environ, saved, draft, interactive, _CHECK_SECONDS if check else None)
     if interactive:
         output.say(f"{len(_STEPS) + 2} steps, about ten minutes. Stop with Ctrl-C at any time: your answers are kept.")
-    elif missing := model.lacks(interview) + [what for step in _STEPS.values() for what in step.lacks(interview)]:
+    elif missing := _model_lacks(interview) + [what for step in _STEPS.values() for what in step.lacks(interview)]:
         raise UsageError("with no terminal to ask on, init needs:" + "".join(f"\n  {what}" for what in missing))
     if draft.answers:
         output.say("Going on with the answers of an unfinished run. --start-over forgets them.")
     _settle_given(interview)
     of_vendors = {label: step.settle for label, step in _STEPS.items()}
-    steps = {"The model": model.settle, **of_vendors, "Your team": _settle_team}
+    steps = {"The model": _settle_model, **of_vendors, "Your team": _settle_team}
     for number, (title, settle) in enumerate(steps.items(), 1):
         terminal.heading(f"{number}/{len(steps)}  {title}")
         settle(interview)
@@ -87,6 +100,60 @@ def _store_url(key: str, answer: str) -> str:
     except ValueError:
         raise ValueError(f"must start with {'postgresql' if key == 'database_url' else 'redis'}://") from None
     return answer
+
+
+def _forget_another_model(draft: Draft, flags: Mapping[str, str]) -> None:
+    """A flag that names another API starts the step afresh, or it would inherit the last server's address."""
+    if (api := flags.get("--model-api")) and api != draft.answers.get("--model-api", api):
+        draft.forget(("--model-api", "--model-url", "--model", _OWN_KEY))
+
+
+def _implied_api(interview: Interview) -> str:
+    if interview.known("--model-url"):
+        return "openai-chat"
+    return next((api for api, variable in _VENDOR_KEYS.items() if interview.known(variable)), "")
+
+
+def _model_lacks(interview: Interview) -> list[str]:
+    api = interview.known("--model-api") or _implied_api(interview)
+    if not api:
+        return ["ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment, or --model-url and --model"]
+    if api == "openai-chat":
+        return [f"{name}, for a compatible server" for name in ("--model-url", "--model") if not interview.known(name)]
+    has_key = interview.known("--model-url") or interview.known(_VENDOR_KEYS[api])
+    return [] if has_key else [f"{_VENDOR_KEYS[api]} in the environment"]
+
+
+def _settle_model(interview: Interview) -> None:
+    interview.until_sound(
+        partial(_ask_for_model, interview), lambda: ("--model-api", "--model-url", "--model", *_MODEL_KEYS)
+    )
+
+
+def _filled(answer: str) -> str:
+    if not answer:
+        raise ValueError("is empty")
+    return answer
+
+
+def _ask_for_model(interview: Interview) -> list[Check]:
+    api = interview.answer("--model-api", partial(terminal.choose, "Which API?", _APIS), _implied_api(interview))
+    before = interview.rejected if interview.rejected.get("--model-api") == api else {}
+    url = name = ""
+    if api == "openai-chat" or interview.known("--model-url") or "--model-url" in before:
+        question = partial(terminal.ask, "Its address, like http://127.0.0.1:11434/v1")
+        url = interview.answer("--model-url", question, read=as_type(WebAddress))
+    if api == "openai-chat" or interview.known("--model") or "--model" in before:
+        name = interview.answer("--model", partial(terminal.ask, "The model's name"), read=_filled)
+    if url:
+        question = partial(terminal.ask_secret, "Its key, if it takes one")
+        key = interview.answer(_OWN_KEY, question, read=lambda answer: answer and as_token(answer))
+    else:
+        key = interview.answer(_VENDOR_KEYS[api], partial(terminal.ask_secret, "API key"), read=as_token)
+    given = {"api": api, "base_url": url, "name": name, "api_key": key and SecretStr(key)}
+    keys = Models(default=RoleKeys.model_validate({field: value for field, value in given.items() if value}))
+    chosen = {choice.name: choice for role in ("router", "worker") if (choice := choose(keys, role, {}))}
+    return [models.check(choice, subject) for subject, choice in chosen.items()]
 
 
 def _settle_name(interview: Interview) -> None:
@@ -159,7 +226,7 @@ def render(answers: Mapping[str, str]) -> str:
     return templates.from_string("".join(file.read_text() for file in files)).render(
         answers=answers,
         secrets=list(secrets),
-        model_key=next((name for name in model.KEYS if name in secrets), None),
+        model_key=next((name for name in _MODEL_KEYS if name in secrets), None),
         rules=[rule for rule in answers.get("--rule", "").split("\n") if rule.strip()],
         port=answers.get("--port") or Server().port,
         budget=Budget(),
