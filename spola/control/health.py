@@ -46,7 +46,7 @@ def _unhealthy(tx: Tx) -> dict[str, LiveProcess | None]:
 
 def status(tx: Tx) -> dict[str, Any]:
     alive, waiting, workers = heartbeats.alive(tx), reports.waiting_triggers(tx), reports.workers_by_state(tx)
-    warnings = [warning.text for part in alive for warning in part.warnings if warning.workspace == tx.workspace]
+    warnings = [warning.text for process in alive for warning in process.warnings if warning.workspace == tx.workspace]
     if posts := reports.posts_to_nobody(tx):
         warnings.append(
             f"{tx.workspace}: {len(posts)} post(s) about hooks reached nobody; set {_HOME_CHANNEL}. "
@@ -59,10 +59,12 @@ def status(tx: Tx) -> dict[str, Any]:
         "paused": workspaces.is_paused(tx),
         "problems": problems(tx),
         "warnings": warnings,
-        "alarms": sorted({warning.text for part in alive if part.role == "watchdog" for warning in part.warnings}),
+        "alarms": sorted(
+            {warning.text for process in alive if process.role == "watchdog" for warning in process.warnings}
+        ),
         "remedies": patrols.latest(tx, 5),
         "parts": {
-            role: [{"node": part.node, "problem": part.problem} for part in alive if part.role == role]
+            role: [{"node": process.node, "problem": process.problem} for process in alive if process.role == role]
             for role in (*ROLES, "watchdog")
         },
         "waiting_triggers": sum(waiting.by_state.values()),

@@ -30,7 +30,7 @@ OnlyWorkspace = Annotated[str | None, Option(metavar="NAME", help="Leave out oth
 
 @command
 def status(cli: Cli) -> None:
-    """Show the health of each part, what is waiting, and the spend."""
+    """Show the health of each role, what is waiting, and the spend."""
     try:
         daemons = control_socket.ask(paths.data_folder(), "status", timeout=5)
     except SpolaError:  # It is starting, or frozen. The store says which processes run.
@@ -64,7 +64,7 @@ def _status_by_daemon(cli: Cli, daemon: DaemonStatus) -> tuple[dict[str, Any], l
 
 def _status_fields(found: dict[str, Any], missing: str, day: float, month: float) -> dict[str, object]:
     parts = {
-        role: "; ".join(part["problem"] or "running" for part in parts) or "not running"
+        role: "; ".join(process["problem"] or "running" for process in parts) or "not running"
         for role, parts in found["parts"].items()
     }
     seconds, spend, tokens = found["oldest_waiting_seconds"], found["spend"], found["spend"]["unpriced_tokens_today"]

@@ -128,11 +128,11 @@ def _daemon(database: Database, names: list[str]) -> Iterator[Finding]:
     if not alive:
         yield skipped("daemon", "it is not running; `spola up` starts it")
     elif problems:
-        remedy = "Mend that, then restart `spola up`. `spola status` shows each part."
+        remedy = "Mend that, then restart `spola up`. `spola status` shows each role."
         yield failed("daemon", f"it runs, but cannot work: {'; '.join(problems)}", remedy)
     else:
-        yield ok("daemon", f"running: {', '.join(dict.fromkeys(part.role for part in alive))}")
-    for told in dict.fromkeys(told.text for part in alive for told in part.warnings):
+        yield ok("daemon", f"running: {', '.join(dict.fromkeys(process.role for process in alive))}")
+    for told in dict.fromkeys(told.text for process in alive for told in process.warnings):
         yield warning("daemon", told, "See that service's own check here, and the daemon's log.")
     for name in names:
         with database.tx(name) as tx:
