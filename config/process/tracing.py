@@ -29,7 +29,7 @@ _PATH = "/v1/traces"
 _BATCH_MILLISECONDS = 250  # Also the most that a killed process loses.
 _NAME = re.compile(r"[\w.:/@-]{1,100}", re.ASCII)
 _next_trace_id: ContextVar[int | None] = ContextVar("next_trace_id", default=None)
-_settings = Telemetry()
+_settings: Telemetry | None = None  # Only the daemon sets it. A command traces nothing, and may lack the SDK.
 
 
 def configure(config: Config) -> None:
@@ -47,7 +47,7 @@ def is_on(settings: Telemetry) -> bool:
 @cache
 def _provider(pid: int) -> "TracerProvider | None":
     """Each process makes its own, and so shares no thread or socket with another."""
-    if not is_on(_settings):
+    if _settings is None or not is_on(_settings):
         return None
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource

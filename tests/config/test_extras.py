@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import venv
 import zipfile
 from pathlib import Path
@@ -19,16 +20,25 @@ from config.load import load
 from spola.web.app import create_app
 from spola.web.front import Front
 front = Front(load(environ={}, home=__import__("pathlib").Path()), *[None] * 3)
-answer = TestClient(create_app(front, {})).get("/.well-known/agent-card.json")
+client = TestClient(create_app(front, {}), raise_server_exceptions=False)
+answer = client.get("/.well-known/agent-card.json")
 print(answer.status_code, answer.text)
+print("OIDC", [client.get(path).status_code for path in ("/sign-in/oidc", "/sign-in/oidc/callback")])
+"""
+SPAN = """
+import os, sys
+from config.process import tracing
+os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] = "http://127.0.0.1:1"
+with tracing.span("model.call", None):
+    print("opentelemetry.sdk" in sys.modules)
 """
 
 
-def environment_without_a2a(folder):
+def environment_without_extras(folder):
     venv.create(folder, symlinks=True)
     (packages,) = folder.glob("lib/*/site-packages")
     for entry in Path(pytest.__file__).parents[1].iterdir():
-        if not entry.name.startswith("a2a") and entry.suffix != ".pth":
+        if not entry.name.startswith(("a2a", "authlib")) and entry.suffix != ".pth":
             (packages / entry.name).symlink_to(entry)
     return folder / "bin" / "python"
 
@@ -56,15 +66,28 @@ def test_the_settings_say_which_extras_they_need(settings, needed):
 
 
 def test_after_pip_a_missing_extra_names_its_command_and_its_routes_answer_501(tmp_path):
-    python = environment_without_a2a(tmp_path / "elsewhere")
+    python = environment_without_extras(tmp_path / "elsewhere")
     output = run(python, ROUTE, tmp_path, ROOT)
     assert f"Install it with: {python} -m pip install" in output
     (answer,) = [line for line in output.splitlines() if line.startswith("501")]
     assert "pip install 'spola[a2a]'" in answer and str(python) not in answer
+    assert "OIDC [404, 404]" in output
+
+
+def test_a_command_needs_no_tracing_extra_although_the_environment_names_a_collector(tmp_path):
+    assert run(sys.executable, SPAN, tmp_path, ROOT) == "False\n"
+
+
+def test_a_key_for_a2a_is_made_without_the_extra_and_names_its_command(terminal, monkeypatch):
+    monkeypatch.setattr(extras, "distributions", lambda name: [])
+    monkeypatch.setattr(extras, "installs_itself", lambda: False)
+    monkeypatch.setattr("spola.cli.output.note", (notes := []).append)
+    assert terminal.json("keys", "create", "--scope", "a2a")["key"].startswith("spola_key_")
+    assert "-m pip install 'spola[a2a]'" in "".join(notes)
 
 
 def test_in_the_private_environment_an_extra_installs_at_its_locked_version_once_pip_can(tmp_path):
-    python = environment_without_a2a(tmp_path / ".venv")
+    python = environment_without_extras(tmp_path / ".venv")
     shutil.copytree(ROOT / "config", tmp_path / "config")
     (tmp_path / "pyproject.toml").write_text('[project.optional-dependencies]\na2a = ["a2a-sdk"]')
     (tmp_path / "requirements-extras.lock").write_text("a2a-sdk==1")

@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 
 from config.process import extras, logs
 from memory.search import Search
-from spola.cli import shapes
+from spola.cli import output, shapes
 from spola.cli.app import ConfigFile
 from spola.cli.options import AsMember, Cli, Group, MemberCli, WorkspaceName, command
 from spola.control.access import keys, mcp_access, sign_in
@@ -36,13 +36,16 @@ def create(
     member: Annotated[str | None, Option(help="Whose role it has; without --space, their spaces too.")] = None,
 ) -> None:
     """Make a key, and show it once."""
-    if Scope.a2a in scope and extras.installs_itself():
-        extras.require("a2a")  # So that the first request does not wait for it.
     key, secret = cli.run(keys.create, cli.settings, name, [item.value for item in scope], member, space or ())
     cli.show(shapes.key(key) | {"key": secret}, {"id": key.id, "scopes": key.scopes, "key": secret})
     cli.say("Keep it now: it is not stored, and cannot be shown again.")
     if key.is_confined and {Scope.mcp, Scope.a2a} & set(scope):
         cli.say(f"It may ask for work in {', '.join(key.spaces) or 'no space; --space gives it one'}.")
+    if Scope.a2a in scope:
+        try:
+            extras.require("a2a")  # Now, so that the first request neither waits for it nor fails.
+        except extras.MissingExtra as error:
+            output.note(f"The A2A routes cannot answer yet: {error}")
 
 
 @keys_app.add_list

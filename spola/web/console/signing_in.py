@@ -60,10 +60,10 @@ def _provider(front: Front) -> tuple[Oidc, str]:
 
 
 async def to_provider(request: Request) -> Response:
-    from spola.web.console import oidc  # Authlib is slow to import, and most teams do not use it.
-
     front: Front = request.app.state.front
     settings, callback = _provider(front)
+    from spola.web.console import oidc  # Authlib is an extra, which is installed only if there is a provider.
+
     attempt = new_secret()
     try:
         address = await oidc.address(settings, callback, attempt)
@@ -73,10 +73,10 @@ async def to_provider(request: Request) -> Response:
 
 
 async def from_provider(request: Request) -> Response:
-    from spola.web.console import oidc
-
     front: Front = request.app.state.front
     settings, callback = _provider(front)
+    from spola.web.console import oidc
+
     attempt = request.cookies.get(cookie_name(front, "attempt"))
     try:
         address = await oidc.verified_email(settings, callback, attempt, request.query_params)
