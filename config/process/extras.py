@@ -1,12 +1,11 @@
-"""Optional parts of Spola. In the private environment of ./run, each installs itself when it is first needed."""
+"""Optional parts of Spola. In a virtual environment each installs itself when the settings first need it."""
 
 import fcntl
 import importlib
 import shlex
 import subprocess
 import sys
-import tomllib
-from importlib.metadata import distributions
+from importlib.metadata import distributions, requires
 from pathlib import Path
 from typing import Literal
 
@@ -14,55 +13,36 @@ from config.errors import SpolaError
 from config.process import tracing
 from config.settings import Settings
 
-Extra = Literal["a2a", "oidc", "tracing"]
+Extra = Literal["oidc", "tracing"]
 
 # For each extra in pyproject.toml, the package by which it is known to be installed.
-_PACKAGES: dict[Extra, str] = {"a2a": "a2a-sdk", "oidc": "authlib", "tracing": "opentelemetry-exporter-otlp-proto-http"}
-_PROJECT = Path(__file__).resolve().parents[2]
-_PRIVATE = _PROJECT / ".venv"
-_LOCK = _PROJECT / "requirements-extras.lock"
-
-
-class MissingExtra(SpolaError):
-    def __init__(self, extra: Extra, cause: str = "") -> None:
-        command = shlex.join([sys.executable, "-m", "pip", "install", f"spola[{extra}]"])
-        super().__init__(f"the extra `{extra}` is needed, and is not installed. {cause}Install it with: {command}")
-        self.extra = extra
+_PACKAGES: dict[Extra, str] = {"oidc": "authlib", "tracing": "opentelemetry-exporter-otlp-proto-http"}
+_LOCK = Path(__file__).resolve().parents[2] / "requirements-extras.lock"  # A checkout has it, and a wheel does not.
 
 
 def needed_by(settings: Settings) -> list[Extra]:
-    needs: dict[Extra, bool] = {
-        "a2a": any(workspace.a2a for workspace in settings.workspaces.values()),
-        "oidc": settings.console.oidc is not None,
-        "tracing": tracing.is_on(settings.telemetry),
-    }
+    needs: dict[Extra, object] = {"oidc": settings.console.oidc, "tracing": tracing.is_on(settings.telemetry)}
     return [extra for extra, is_needed in needs.items() if is_needed]
 
 
-def installs_itself() -> bool:
-    """Whether this is the environment that ./run made, which no other program shares."""
-    return Path(sys.prefix).resolve() == _PRIVATE.resolve()
-
-
 def require(extra: Extra) -> None:
-    """Raises MissingExtra."""
-    installed = {f"{_PACKAGES[extra]}=={found.version}" for found in distributions(name=_PACKAGES[extra])}
-    if installs_itself() and installed.isdisjoint(_LOCK.read_text().split()):
-        _install(extra)
-    elif not installed:
-        raise MissingExtra(extra)
-
-
-def _install(extra: Extra) -> None:
-    print(f"Installing the extra `{extra}` (once)...", file=sys.stderr)
-    wanted = tomllib.loads((_PROJECT / "pyproject.toml").read_text())["project"]["optional-dependencies"][extra]
-    pip = [sys.executable, "-m", "pip", "install", "-q", "-c", str(_LOCK), *wanted]
+    """The command names the extra's packages and not Spola, so that no index is asked for a package of that name."""
+    if any(distributions(name=_PACKAGES[extra])):
+        return
+    listed = (requirement.partition(";") for requirement in requires("spola") or ())
+    wanted = [package for package, _, marker in listed if extra in marker]
+    pip = [sys.executable, "-m", "pip", "install", *(["-c", str(_LOCK)] if _LOCK.exists() else []), *wanted]
     try:
-        with (_PRIVATE / "bootstrap.lock").open("w") as guard:
+        if sys.prefix == sys.base_prefix:
+            raise OSError("this is not a virtual environment")
+        print(f"Installing the extra `{extra}` (once)...", file=sys.stderr)
+        with Path(sys.prefix, "bootstrap.lock").open("w") as guard:
             fcntl.flock(guard, fcntl.LOCK_EX)
-            subprocess.run(pip, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=True)
-    except subprocess.CalledProcessError as error:
-        raise MissingExtra(extra, f"pip failed: {error.stderr[-1000:]}") from None
+            done = subprocess.run(pip, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise OSError(done.stderr[-1000:].strip())
     except OSError as error:
-        raise MissingExtra(extra, f"Spola cannot install it: {error}. ") from None
+        raise SpolaError(
+            f"the extra `{extra}` could not be installed: {error}\nInstall it with: {shlex.join(pip)}"
+        ) from None
     importlib.invalidate_caches()

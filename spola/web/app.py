@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 
-import structlog
 from anyio import CapacityLimiter, to_thread
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
@@ -12,7 +11,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from config.process.extras import MissingExtra
 from ports import vendors
 from ports.errors import BadPayload, BadSignature
 from ports.source import Webhook
@@ -92,7 +90,6 @@ def create_app(front: Front, hooks: Mapping[tuple[str, str], Webhook]) -> Starle
             *(Route(path, a2a) for path in ("/a2a/{rest:path}", "/.well-known/agent-card.json")),
             Route("/{rest:path}", console),
         ],
-        exception_handlers={MissingExtra: _not_installed},
         middleware=[Middleware(Bodies, _largest_body), Middleware(Throttle, may_be_valid)],
     )
 
@@ -101,13 +98,6 @@ def _largest_body(path: str) -> int:
     if path.startswith("/hooks/"):
         return LARGEST_BODY.get(path.rstrip("/").rpartition("/")[2], _LARGEST_OTHER_BODY)
     return _LARGEST_OAUTH_BODY if path.startswith("/oauth/") else _LARGEST_OTHER_BODY
-
-
-def _not_installed(_request: Request, error: Exception) -> Response:
-    """The exact command names a path on this machine, so only the log has it."""
-    assert isinstance(error, MissingExtra)
-    structlog.get_logger().warning("a route lacks its extra", error=error)
-    return _error(501, f"this server lacks an extra; its operator can run `pip install 'spola[{error.extra}]'`")
 
 
 def _error(status: int, text: str) -> Response:

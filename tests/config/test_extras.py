@@ -21,8 +21,6 @@ from spola.web.app import create_app
 from spola.web.front import Front
 front = Front(load(environ={}, home=__import__("pathlib").Path()), *[None] * 3)
 client = TestClient(create_app(front, {}), raise_server_exceptions=False)
-answer = client.get("/.well-known/agent-card.json")
-print(answer.status_code, answer.text)
 print("OIDC", [client.get(path).status_code for path in ("/sign-in/oidc", "/sign-in/oidc/callback")])
 """
 SPAN = """
@@ -38,7 +36,7 @@ def environment_without_extras(folder):
     venv.create(folder, symlinks=True)
     (packages,) = folder.glob("lib/*/site-packages")
     for entry in Path(pytest.__file__).parents[1].iterdir():
-        if not entry.name.startswith(("a2a", "authlib")) and entry.suffix != ".pth":
+        if not entry.name.startswith(("authlib",)) and entry.suffix != ".pth":
             (packages / entry.name).symlink_to(entry)
     return folder / "bin" / "python"
 
@@ -54,7 +52,6 @@ def run(python, code, folder, *more_code):
     ("settings", "needed"),
     [
         ({}, []),
-        ({"workspaces": {"acme": {"a2a": {"partner": {"url": "http://127.0.0.1:1"}}}}}, ["a2a"]),
         ({"console": {"oidc": {"issuer": "http://127.0.0.1:1", "client_id": "spola"}}}, ["oidc"]),
         ({"telemetry": {"endpoint": "http://127.0.0.1:1"}}, ["tracing"]),
     ],
@@ -65,41 +62,30 @@ def test_the_settings_say_which_extras_they_need(settings, needed):
         extras.require(extra)
 
 
-def test_after_pip_a_missing_extra_names_its_command_and_its_routes_answer_501(tmp_path):
-    python = environment_without_extras(tmp_path / "elsewhere")
-    output = run(python, ROUTE, tmp_path, ROOT)
-    assert f"Install it with: {python} -m pip install" in output
-    (answer,) = [line for line in output.splitlines() if line.startswith("501")]
-    assert "pip install 'spola[a2a]'" in answer and str(python) not in answer
-    assert "OIDC [404, 404]" in output
+def test_the_routes_of_an_extra_that_is_not_needed_answer_404(tmp_path):
+    assert "OIDC [404, 404]" in run(environment_without_extras(tmp_path / "env"), ROUTE, tmp_path, ROOT)
 
 
 def test_a_command_needs_no_tracing_extra_although_the_environment_names_a_collector(tmp_path):
     assert run(sys.executable, SPAN, tmp_path, ROOT) == "False\n"
 
 
-def test_a_key_for_a2a_is_made_without_the_extra_and_names_its_command(terminal, monkeypatch):
-    monkeypatch.setattr(extras, "distributions", lambda name: [])
-    monkeypatch.setattr(extras, "installs_itself", lambda: False)
-    monkeypatch.setattr("spola.cli.output.note", (notes := []).append)
-    assert terminal.json("keys", "create", "--scope", "a2a")["key"].startswith("spola_key_")
-    assert "-m pip install 'spola[a2a]'" in "".join(notes)
-
-
-def test_in_the_private_environment_an_extra_installs_at_its_locked_version_once_pip_can(tmp_path):
-    python = environment_without_extras(tmp_path / ".venv")
+def test_an_extra_names_its_command_and_installs_at_its_locked_version_once_pip_can(tmp_path):
+    python = environment_without_extras(tmp_path / "env")
     shutil.copytree(ROOT / "config", tmp_path / "config")
-    (tmp_path / "pyproject.toml").write_text('[project.optional-dependencies]\na2a = ["a2a-sdk"]')
-    (tmp_path / "requirements-extras.lock").write_text("a2a-sdk==1")
-    code = "from config.process import extras; extras.require('a2a'); import made_up; print('version', made_up.VERSION)"
-    assert "pip failed" in run(python, code, tmp_path, ROOT)
+    (tmp_path / "requirements-extras.lock").write_text("authlib==1.10")
+    code = (
+        "from config.process import extras; extras.require('oidc'); import made_up; print('version', made_up.VERSION)"
+    )
+    command = run(python, code, tmp_path, ROOT).partition("Install it with: ")[2]
+    assert command.startswith(f"{python} -m pip install") and "authlib" in command.lower()
 
-    for version in (1, 2):
-        with zipfile.ZipFile(tmp_path / f"a2a_sdk-{version}-py3-none-any.whl", "w") as wheel:
-            about = f"a2a_sdk-{version}.dist-info"
-            wheel.writestr("made_up.py", f"VERSION = {version}")
-            wheel.writestr(f"{about}/METADATA", f"Metadata-Version: 2.1\nName: a2a-sdk\nVersion: {version}\n")
+    for version in ("1.10", "1.11"):
+        with zipfile.ZipFile(tmp_path / f"authlib-{version}-py3-none-any.whl", "w") as wheel:
+            about = f"authlib-{version}.dist-info"
+            wheel.writestr("made_up.py", f"VERSION = {version!r}")
+            wheel.writestr(f"{about}/METADATA", f"Metadata-Version: 2.1\nName: authlib\nVersion: {version}\n")
             wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             wheel.writestr(f"{about}/RECORD", "")
-    assert "version 1" in run(python, code, tmp_path, ROOT)
-    assert run(python, code, tmp_path, ROOT) == "version 1\n"
+    assert "version 1.10" in run(python, code, tmp_path, ROOT)
+    assert run(python, code, tmp_path, ROOT) == "version 1.10\n"

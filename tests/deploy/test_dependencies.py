@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PACKAGES = PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["only-include"]
 EXTRAS = PYPROJECT["project"]["optional-dependencies"]
-RUNTIME = [*PYPROJECT["project"]["dependencies"], *EXTRAS["a2a"], *EXTRAS["oidc"], *EXTRAS["tracing"]]
+RUNTIME = [*PYPROJECT["project"]["dependencies"], *EXTRAS["oidc"], *EXTRAS["tracing"]]
 TEST = [requirement for requirement in EXTRAS["test"] if Requirement(requirement).name != "spola"]
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from config.process import extras, logs
+from config.process import logs
 from memory.search import Search
-from spola.cli import output, shapes
+from spola.cli import shapes
 from spola.cli.app import ConfigFile
 from spola.cli.options import AsMember, Cli, Group, MemberCli, WorkspaceName, command
 from spola.control.access import keys, mcp_access, sign_in
@@ -41,11 +41,6 @@ def create(
     cli.say("Keep it now: it is not stored, and cannot be shown again.")
     if key.is_confined and {Scope.mcp, Scope.a2a} & set(scope):
         cli.say(f"It may ask for work in {', '.join(key.spaces) or 'no space; --space gives it one'}.")
-    if Scope.a2a in scope:
-        try:
-            extras.require("a2a")  # Now, so that the first request neither waits for it nor fails.
-        except extras.MissingExtra as error:
-            output.note(f"The A2A routes cannot answer yet: {error}")
 
 
 @keys_app.add_list

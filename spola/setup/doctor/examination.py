@@ -88,10 +88,10 @@ def _settings(config: Config) -> Iterator[Finding]:
         yield warning("settings", lacking, f"Run `spola init` to connect {' and '.join(vendors.labels())}.")
     for sentence in config.warnings:
         yield warning("settings", sentence, "Mend that when you can; Spola starts all the same.")
-    for extra in () if extras.installs_itself() else extras.needed_by(config.settings):
+    for extra in extras.needed_by(config.settings):
         try:
             extras.require(extra)
-        except extras.MissingExtra as error:
+        except SpolaError as error:
             yield failed("settings", error, "Run that command, then start Spola.")
 
 
