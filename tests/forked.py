@@ -13,7 +13,6 @@ _CONTEXT.set_forkserver_preload(["tests.preload"])
 
 
 def _main(arguments, env, cwd, output, errors, namespace):
-    import_module("tests.preload")  # The fork server passes over an ImportError there, and every start would be slow.
     if namespace:
         enter(namespace)
     os.environ.clear()
@@ -22,6 +21,7 @@ def _main(arguments, env, cwd, output, errors, namespace):
     for descriptor, path in ((1, output), (2, errors)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
     sys.argv = ["spola", *arguments]
+    import_module("tests.preload")  # The fork server passes over an ImportError there, and every start would be slow.
 
     from spola.__main__ import main
 
