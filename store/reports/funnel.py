@@ -21,7 +21,7 @@ _STAGE = """case when state in ('new', 'triage', 'queued', 'failed') then state
                  when ignored_by = 'router' then 'silent' else 'acted' end"""
 _FROM_OUTSIDE = "source not in ('worker', 'system')"
 _COLUMNS = f"""id, seq, source, kind, author, author_name, title, left(text, 300) as text, erased, reason, received_at,
-               coalesce('#' || (detail ->> 'channel_name'), detail ->> 'repo') as place, {_STAGE} as stage,
+               coalesce('#' || nullif(detail ->> 'channel_name', ''), detail ->> 'repo') as place, {_STAGE} as stage,
                marks -> 'watched' is not null and state not in ('new', 'triage') and not erased as correctable"""
 
 
