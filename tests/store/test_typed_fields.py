@@ -8,6 +8,10 @@ import pytest
 
 from config.errors import SpolaError
 from config.secrets.redact import Redactor
+from integrations.github.builds import Run
+from integrations.github.conversation import Comment
+from integrations.mail.parsing.parse import MailData
+from integrations.slack.parse import SlackMessage
 from ports.events import Action, Marks
 from spola.control import health
 from spola.daemon.roles.watching import WatcherId, Watching
@@ -103,6 +107,52 @@ def test_stored_rows_get_their_fields_in_every_workspace(old, way, tmp_path):
         (worker,) = tx.values("select id from workers where expired")
         assert patrols.messages(tx, worker, 1) == ["Use the top shelf."]
         assert tx.value("select count(*) from inbox where sender = 'watchdog'") == 1
+
+
+SLACK = {
+    "team": "T1", "channel": "C1", "channel_type": None, "shared": False, "ts": "1.5", "in_thread": False, "words": "hi",
+    "mentions": [], "app_mention": False, "our_users": [None, "U0BOT"], "user_team": None, "bot_id": None,
+    "metadata_type": None, "files": [{"id": "F1", "name": "a", "type": "", "url": ""}], "handles": ["ada"],
+}  # fmt: skip
+NOTE = {
+    "repo": "acme/shop", "number": 7, "is_pull": True, "in_thread": True, "url": "", "where": "a.py:1", "words": "",
+    "own_words": "", "mentions": ["spola"], "marked": False, "path": "/pulls/comments/1", "review": None, "note_root": 1,
+    "parts": [], "pull": {"number": 7, "url": "", "branch": "b", "sha": "c", "base": "main", "fork": False},
+}  # fmt: skip
+JOB = {
+    "repo": "acme/shop", "workflow": "CI", "branch": "", "default_branch": None, "sha": "c", "url": "", "run": 2**40,
+    "attempt": 1, "job": {"id": 1, "name": "test"},
+}  # fmt: skip
+MAIL = {
+    "message_id": None, "references": [], "in_thread": False, "quoted": "", "files": [{"name": "a"}],
+    "authentication": None, "sole_author": False, "automated_by": None, "list_post": False, "unreadable": "too large",
+}  # fmt: skip
+IN_FLIGHT = {
+    "chatter": ("slack", "message", SLACK, SlackMessage),
+    "mention": ("slack", "message", SLACK | {"mentions": ["U0BOT"]}, SlackMessage),
+    "dm": ("slack", "message", SLACK | {"channel_type": "im"}, SlackMessage),
+    "note": ("github", "note", NOTE, Comment),
+    "job": ("github", "ci_failed", JOB, Run),
+    "mail": ("email", "message", MAIL, MailData),
+}
+
+
+def test_what_was_in_flight_at_an_upgrade_goes_on(old):
+    sql = """insert into triggers (id, key, ref, lane, thread_id, source, kind, author, author_name, title, text, at,
+                                   automated, detail, audience, state)
+             values (:id, :id, :id, '', 't', :source, :kind, '', '', '', '', now(), false, :detail, 'team', :state)"""
+    with old.tx("rival") as tx:
+        for name, (source, kind, detail, _) in IN_FLIGHT.items():
+            tx.run(sql, id=name, source=source, kind=kind, detail=detail, state="new")
+        tx.run(sql, id="report", source="worker", kind="report", detail={"status": "done"}, state="queued")
+        tx.run("update outbox set state = 'held' where key = 'notice:model:t:1'")
+    migrate.migrate(old)
+    with old.tx("rival") as tx:
+        found = {name: own_type.of(triggers.get(tx, name)) for name, (*_, own_type) in IN_FLIGHT.items()}
+        assert [name for name in IN_FLIGHT if triggers.get(tx, name).message.addressed] == ["mention", "dm", "note"]
+        assert (found["chatter"].message_id, found["note"].pull.branch, found["job"].run) == ("1.5", "b", 2**40)
+        assert triggers.get(tx, "report").state == "done"
+        assert outbox.claim(tx, "t", "owner").key == "notice:model:t:1"
 
 
 def test_a_deleted_message_leaves_its_words_in_no_marks(database, make_trigger):
