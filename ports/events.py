@@ -204,11 +204,16 @@ class Marks(BaseModel, frozen=True):
     actions: tuple[Action, ...] = ()  # Committed with each action, so a turn that resumes after a crash knows them.
 
 
+def data_type(source: str, kind: str) -> type[Data]:
+    """The type as which a stored event's data is read."""
+    if kind in ("ci_failed", "ci_passed"):
+        return Build
+    types: dict[str, type[Data]] = {"worker": Report, "schedule": ScheduleRun, "event": Data, "system": Data}
+    return types.get(source, Message)
+
+
 def _typed(stored: dict[str, Any], row: ValidationInfo) -> Data:
-    if row.data["kind"] in ("ci_failed", "ci_passed"):
-        return Build.model_validate(stored)
-    kinds: dict[str, type[Data]] = {"worker": Report, "schedule": ScheduleRun, "event": Data, "system": Data}
-    return kinds.get(row.data["source"], Message).model_validate(stored)
+    return data_type(row.data["source"], row.data["kind"]).model_validate(stored)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ class Remote:
     default_branch: str
     public: bool
     config: Mapping[str, str] = field(default_factory=dict, repr=False)  # Git's settings, with the credentials.
+    pull_ref: str = "refs/pull/{number}/head"  # Where it keeps a pull request's commits, also those of a fork.
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,15 @@ class Vendor:
     suffixes: tuple[str, ...] = ()  # Of the files that `spola inspect` gives it.
     largest_file: int = 25 * 2**20
 
+    def __post_init__(self) -> None:
+        """Refuses a description with which a guard would silently not apply."""
+        if (self.is_chat or self.is_forge) and self.table != self.name:
+            raise ValueError(f"the table of {self.name} must have its name, by which its channels and spaces find it")
+        if self.is_forge and not (self.pull_path and self.ci_paths):
+            raise ValueError(f"{self.name} needs pull_path and ci_paths, to catch invented links and changes to CI")
+        if self.direct_messages and not self.direct_messages.startswith(own := f"private:{self.name}:"):
+            raise ValueError(f"direct_messages of {self.name} must begin with {own}, or it would match other audiences")
+
     @property
     def where(self) -> str:
         return f"{'in' if self.is_chat else 'on' if self.is_forge else 'by'} {self.label or self.name}"

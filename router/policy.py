@@ -14,6 +14,7 @@ from config.tables.models import NO_MODEL
 from ports import vendors
 from ports.errors import ServiceError
 from ports.events import Marks, Trigger, Verdict
+from ports.mandate import Mandate
 from ports.source import Origin, Source
 from router.closing import SET_ASIDE
 from router.commands import Command
@@ -92,6 +93,8 @@ class Policy:
         source = self._sources[trigger.source]
         identified = source.identify(trigger)
         trigger = trigger.with_data(identified.learned)
+        if vendors.of(trigger.source).is_forge:
+            identified = _within_its_repository(self._settings, trigger, identified)
         if vendors.is_about_repositories(trigger.source) or trigger.message.files or trigger.message.in_thread:
             with self._database.tx(self._workspace) as tx:
                 to = route(tx, trigger, self._authorised(tx, trigger, identified), self._settings).to
@@ -189,6 +192,8 @@ class Policy:
     def _refuse(self, tx: Tx, trigger: Trigger, why: str) -> None:
         if trigger.source == schedules.SOURCE:
             outbox.say(tx, trigger, runs.refuse(tx, trigger.schedule_run.schedule, why))
+        elif vendors.of(trigger.source).is_forge and trigger.mandate is None:
+            return  # Anyone can comment on a public repository, so a stranger gets no answer to provoke.
         elif refusal := self._sources[trigger.source].refusal(trigger, why):
             if refusal.how == "notice":
                 outbox.notice(tx, trigger, "refused", refusal.text)
@@ -209,6 +214,15 @@ class Policy:
     def _name_unread_files(self, tx: Tx, trigger: Trigger) -> None:
         if lines := [f"I could not read `{file.name}`: {file.problem}" for file in trigger.files if file.problem]:
             outbox.add(tx, "say", f"files:{trigger.ref}", trigger, {"text": "\n".join(lines)})
+
+
+def _within_its_repository(settings: Workspace, trigger: Trigger, origin: Origin) -> Origin:
+    """A forge vouches for its author in one repository, and another forge may have one of the same name."""
+    repo = trigger.data.repo
+    if settings.forge_of(repo) != trigger.source:
+        why = f"this workspace's {repo} is not {vendors.of(trigger.source).where}"
+        return replace(origin, ignore=origin.ignore or why, refusal=origin.refusal or why)
+    return replace(origin, mandate=Mandate((repo,)))
 
 
 def _with_role(origin: Origin, member: Member | None) -> Origin:

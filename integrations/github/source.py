@@ -12,7 +12,6 @@ from integrations.github.webhooks import parse_listed
 from ports.channel import Json
 from ports.errors import ServiceError
 from ports.events import Data, Event, Message, OthersPull, Trigger
-from ports.mandate import Mandate
 from ports.source import Origin, Refusal, Source
 from store import spaces
 from store.database import Database
@@ -75,12 +74,9 @@ class GitHubSource(Source):
             return replace(origin, refusal="bots may not command Spola")
         if not self._api.may_write(repo, event.author):
             return replace(origin, refusal=f"only people who may write to {repo} may command me")
-        return replace(origin, refusal=None, mandate=Mandate((repo,)))
+        return replace(origin, refusal=None)
 
-    def refusal(self, trigger: Trigger, why: str) -> Refusal | None:
-        """Anyone can comment on a public repository, so a stranger gets no answer to provoke. `spola why` has the reason."""
-        if trigger.mandate is None:
-            return None
+    def refusal(self, trigger: Trigger, why: str) -> Refusal:
         return Refusal(f"I can't take this request: {why}. Please ask again later.", "notice")
 
     def may_still_command(self, user: str, repos: Sequence[str]) -> bool:

@@ -6,7 +6,7 @@ from datetime import UTC, timedelta
 from typing import Literal
 
 from config.secrets.redact import map_strings
-from ports.events import Arrival, Attachment, Data, Event, Marks, State, Trigger, Verdict
+from ports.events import Arrival, Attachment, Data, Event, Marks, State, Trigger, Verdict, data_type
 from ports.mandate import Mandate
 from ports.source import Origin
 from store.database import Tx, new_id
@@ -23,6 +23,8 @@ def record(tx: Tx, arrival: Arrival) -> str | None:
 def record_in(tx: Tx, thread_id: str, audience: str, event: Event, settle: float = 0) -> str | None:
     row = {name: getattr(event, name) for name in Event.__dataclass_fields__ if name != "data"}
     row |= map_strings({"title": event.title, "text": event.text, "detail": event.data.stored()}, tx.redact)
+    # One row that cannot be read would break every listing that holds it.
+    data_type(event.source, event.kind).model_validate(row["detail"])
     row |= {"id": new_id("trg"), "thread_id": thread_id, "audience": audience, "at": event.at.astimezone(UTC)}
     if not tx.insert("triggers", "(workspace, key) do nothing", not_before=timedelta(seconds=settle), **row):
         return None

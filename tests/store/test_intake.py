@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import psycopg
 import pytest
 
-from ports.events import Arrival, Event, Message, Place
+from ports.events import Arrival, Data, Event, Message, Place
 from store.database import WAKE_CHANNEL
 from store.intake import triggers
 
@@ -20,6 +20,13 @@ def test_a_trigger_is_cleaned_redacted_and_stored_once(database):
         first, again = triggers.record(tx, odd), triggers.record(tx, odd)
         found = triggers.get(tx, first)
     assert (again, found.key, found.text, found.message.handles) == (None, "a\ufffd", "[redacted] ?", ("[redacted]",))
+
+
+def test_an_event_that_could_not_be_read_back_is_not_stored(database):
+    with database.tx("acme") as tx:
+        with pytest.raises(ValueError, match="review"):
+            triggers.record(tx, arrival("odd", data=Data(review="not a number")))
+        assert triggers.latest(tx, 10) == []
 
 
 def test_a_workspace_and_an_announcement_stay_text_and_end_with_their_transaction(database):

@@ -80,8 +80,8 @@ class Mirror:
 
     def fetch_pull(self, remote: Remote, number: int) -> str:
         """A fork's commits, under a name that no branch can have. Returns their head."""
-        ref = f"refs/pull/{number}/head"
-        return self._fetch_ref(remote.url, ref, ref, remote.config)
+        theirs, ours = remote.pull_ref.format(number=number), f"refs/pull/{number}/head"
+        return self._fetch_ref(remote.url, theirs, ours, remote.config)
 
     def head(self, branch: str) -> str | None:
         return attempt(self.path, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}^{{commit}}")
