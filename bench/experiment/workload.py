@@ -8,8 +8,8 @@ STEPS, STEP_SECONDS, STEP_BYTES = 12, 50, 2048
 LIGHT_SECONDS, STRONG_SECONDS = 2, 4
 SLOTS = 20
 RULE = "Act on a failed build of main. Leave everything else to people, unless they mention Spola."
-# Its steps, the Worker's calls around them, and the Router's to hand it out and to word its outcome.
-OWN_SECONDS = STEPS * STEP_SECONDS + (STEPS + 1) * STRONG_SECONDS + 2 * LIGHT_SECONDS
+# Its steps, the Worker's calls around them, and the Router's to hand it out.
+OWN_SECONDS = STEPS * STEP_SECONDS + (STEPS + 1) * STRONG_SECONDS + LIGHT_SECONDS
 
 _THINGS = ("checkout", "search", "billing", "the importer", "sign-in", "the mailer", "exports", "the dashboard")
 _CHAT = (

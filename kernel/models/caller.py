@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol, TypeVar
@@ -153,6 +153,12 @@ class Caller:
     def __init__(self, choice: ModelChoice, ledger: Ledger, on_refused_image: Callable[[Payer], None]) -> None:
         self.choice = choice
         self._candidates = [_Candidate(each, ledger, on_refused_image) for each in (choice, *choice.fallbacks)]
+        self._unsettled: set[Future[Reply]] = set()
+
+    @property
+    def has_unsettled_calls(self) -> bool:
+        """If the process ended now, their whole reservations would stay charged."""
+        return bool(self._unsettled)
 
     def call(self, prompt: Prompt, payer: Payer, halt: threading.Event) -> Reply:
         """Raises ModelError, OverBudget or Halted. A refusal is a Reply, once no fallback has answered."""
@@ -208,6 +214,8 @@ class Caller:
         """A request cannot be cancelled. If it is abandoned, its thread still records what it cost."""
         with tracing.span("model.call", None, role=candidate.choice.role, model=candidate.choice.name) as annotate:
             answer = background.start(lambda: candidate.ask(prompt, payer))
+            self._unsettled.add(answer)
+            answer.add_done_callback(self._unsettled.discard)
             while not (answer.done() or halt.is_set()):
                 wait([answer], timeout=0.1)
             if halt.is_set():

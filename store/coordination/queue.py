@@ -67,12 +67,19 @@ class _QueueWorker(rq.SimpleWorker):
 
     def __init__(self, queues: list[rq.Queue], stopping: threading.Event) -> None:
         super().__init__(queues, serializer="json", worker_ttl=35)  # A Redis that hangs is then noticed in 30 s.
-        self._stopping = stopping
+        self._stopping, self._has_ended = stopping, False
 
     def request_stop(self, signum: int, frame: object) -> None:
-        """RQ's own signal handler calls Redis and may raise, which would break into a run."""
-        if self._stopping.is_set() and self.get_state() != WorkerStatus.BUSY:
+        """RQ's own signal handler calls Redis and may raise, which would break into a run.
+
+        The handler stays installed after the worker has ended, and must then do nothing.
+        """
+        if self._stopping.is_set() and not self._has_ended and self.get_state() != WorkerStatus.BUSY:
             raise StopRequested
+
+    def teardown(self) -> None:
+        self._has_ended = True
+        super().teardown()  # type: ignore[no-untyped-call]
 
     def check_for_suspension(self, burst: bool) -> None:
         """RQ calls this before it waits for each job."""

@@ -13,7 +13,7 @@ from spola.daemon.up import reconcile
 from store.coordination import heartbeats
 from tests.doubles.model import steps
 from tests.hosts import part_of
-from tests.world import DONE, WAIT, until
+from tests.world import DONE, WAIT, Gate, is_alive, until
 
 
 @pytest.mark.processes
@@ -112,6 +112,23 @@ bot_token = "t"
 signing_secret = "s"
 [workspaces.other]
 """
+
+
+@pytest.mark.processes
+def test_d11_a_retired_process_first_settles_the_call_of_a_stopped_worker(world):
+    gate = Gate()
+    world.model.worker = gate.before(steps(DONE))
+    world.start().mention("fix the total")
+    gate.reached()
+    pool = [part_of(world.daemon, "worker-0"), until(lambda: part_of(world.daemon, "worker-1"))]
+    world.run("workers", "stop", world.worker_id())
+    until(lambda: "run ended" in world.log)
+    world.run("reload")
+    until(lambda: not all(map(is_alive, pool)))
+    gate.open()
+    until(lambda: not any(map(is_alive, pool)))
+    (cost,) = world.sql("select cost from model_calls where role = 'worker'")
+    assert world.sql("select dollars from spend where account like 'task:%'") == [pytest.approx(cost)]
 
 
 def test_d6_a_reload_drops_a_workspace_only_where_that_was_meant(tmp_path):

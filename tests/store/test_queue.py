@@ -52,6 +52,12 @@ def test_a_job_is_not_disturbed_by_signals_or_an_emptied_redis(server):
     assert serve_until(server, "after_first", during=disturb) == ["first", "after_first"]
 
 
+def test_a_signal_after_the_last_job_raises_nothing(server):
+    queue.WorkQueue(server).offer([("acme", "only")])
+    assert serve_until(server, "only") == ["only"]
+    signal.raise_signal(signal.SIGTERM)
+
+
 def test_a_job_that_names_another_function_is_dropped(server, tmp_path):
     rq.Queue("spola-acme", connection=server, serializer="json").enqueue(os.mkdir, str(tmp_path / "made"))
     queue.WorkQueue(server).offer([("acme", "ours")])

@@ -95,6 +95,9 @@ class WorkerRole:
         wiring = self.wiring
         run_job = self.job_runner(wiring.take_over(lifecycle.name), lifecycle)
         queue.WorkQueue(queue.connect(wiring.redis_url)).serve(wiring.workspaces, run_job, lifecycle.stopping)
+        # A run that was stopped may have left a model call behind, whose real cost is still to be recorded.
+        while wiring.has_unsettled_calls() and not lifecycle.draining.is_set():
+            lifecycle.draining.wait(0.2)
 
     def job_runner(self, owner: str, lifecycle: Lifecycle) -> queue.JobHandler:
         """A function that does one job in the calling thread, and holds its leases under the name `owner`."""
