@@ -59,7 +59,7 @@ def test_d2_health_gives_the_kind_of_fault_and_none_of_its_names(edge, database)
     hearts["router"].beat("Redis is not available: cache.corp.example:6379", [])
     hearts["worker"].beat("Workers cannot start: /home/ann/.ssh/key is refused by vm.corp.example", [])
     health = edge.get("/healthz")
-    assert health.status_code == 503 and all(kind in health.text for kind in ("Slack", "Redis", "sandbox"))
+    assert health.status_code == 503 and all(kind in health.text for kind in ("chat", "Redis", "sandbox"))
     assert not any(name in health.text for name in ("acme", "corp.example", "/home", "build-7"))
     hearts["router"].beat(NO_MODEL, [], lacks_model=True)
     assert "ANTHROPIC_API_KEY" in edge.get("/healthz").text

@@ -220,7 +220,7 @@ def test_s10_a_deaf_socket_turns_health_red_and_is_replaced_and_the_gap_is_read(
         deaf.set()
         missed = world.slack.write(f"{MENTION} are you there")
         world.slack.write("the second one", thread=thread)
-        until(lambda: "connection to Slack is down" in world.http.get("/healthz").text)
+        until(lambda: "connection to a chat is down" in world.http.get("/healthz").text)
         world.posted(thread, "The total is fixed.")
         world.settle()
         assert (len(connections), len(world.posted(missed, "Heard"))) == (2, 1)
