@@ -12,6 +12,7 @@ import psycopg
 import pytest
 from hypothesis import settings
 
+from config.load import load
 from config.secrets.redact import Redactor
 from ports.events import Arrival, Event, Place
 from ports.mandate import Mandate
@@ -125,6 +126,12 @@ def database(database_url):
             workspaces.ensure(tx)
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def config(tmp_path):
+    (tmp_path / "spola.toml").write_text('[memory]\nembeddings = "none"\n[workspaces.acme]\n[workspaces.rival]\n')
+    return load(home=tmp_path, environ={})
 
 
 @pytest.fixture

@@ -52,12 +52,12 @@ def test_it_shows_who_asked_under_what_mandate_and_what_came_of_it(world):
     assert "takes a date" in world.run("audit", "--from", "yesterday", code=2)
 
 
-def test_a_cards_decision_is_recorded(database, make_trigger):
+def test_a_cards_decision_is_recorded(config, database, make_trigger):
 
     with database.tx("acme") as tx:
         worker = create_worker(tx, make_trigger(tx), "a task", "a brief", None, Mandate())
         card = cards.propose(tx, worker, "workflow", "a change", "a diff", {})
-        decisions.decide(tx, None, people.operator("reviewer"), card.id, "reject")
+        decisions.decide(tx, config, people.operator("reviewer"), card.id, "reject")
         assert [(deed.action, deed.target) for deed in audit.trail(tx, person="reviewer")] == [("card.reject", card.id)]
     with database.tx("rival") as tx:
         assert audit.trail(tx) == []

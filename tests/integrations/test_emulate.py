@@ -15,6 +15,7 @@ from config.settings import Workspace
 from integrations.github.api import GitHubApi
 from integrations.github.channel import GitHubChannel
 from integrations.github.conversation import Comment
+from integrations.github.forge import GitHubForge
 from integrations.github.poller import GitHubPoller
 from integrations.github.settings import GitHub
 from integrations.slack.api import SlackApi
@@ -139,8 +140,8 @@ def test_pull_requests_on_github(emulate, world, as_app):
     # It takes no git push, so the branch is made through its API.
     head = api.call("acme/shop", "GET", "/git/ref/heads/main")["object"]["sha"]
     api.call("acme/shop", "POST", "/git/refs", body={"ref": "refs/heads/spola/fix", "sha": head})
-    first = api.ensure_pull("acme/shop", "spola/fix", "main", "First", "A body")
-    assert api.ensure_pull("acme/shop", "spola/fix", "main", "Second", "A body") == first
+    first = GitHubForge(api).open_pull("acme/shop", "spola/fix", "main", "First", "A body")
+    assert GitHubForge(api).open_pull("acme/shop", "spola/fix", "main", "Second", "A body") == first
     assert [(pull["title"], pull["draft"]) for pull in api.call("acme/shop", "GET", "/pulls")] == [("Second", True)]
 
 

@@ -10,9 +10,9 @@ import pytest
 import uvicorn
 from starlette.testclient import TestClient
 
-from config.load import load
 from config.tables.models import NO_MODEL
 from spola.control.access import sign_in
+from spola.daemon.wiring import connect
 from spola.web.app import create_app
 from spola.web.connections import Connection
 from spola.web.front import Front
@@ -24,12 +24,11 @@ from triggers.hooks import HookReceiver
 
 
 @pytest.fixture
-def edge(database, tmp_path):
+def edge(config, database):
     """The routes in process, with the workspaces acme and rival."""
-    (tmp_path / "spola.toml").write_text('[memory]\nembeddings = "none"\n[workspaces.acme]\n[workspaces.rival]')
-    config = load(home=tmp_path, environ={})
     receiver = HookReceiver(database, "acme", config.settings.workspaces["acme"])
-    front = Front(config, database, dict.fromkeys(config.settings.workspaces), None)
+    services = {name: connect(config, database, name) for name in config.settings.workspaces}
+    front = Front(config, database, services, None)
     with TestClient(create_app(front, {("acme", "event"): receiver.event}), config.settings.server.url) as client:
         client.config = config
         yield client

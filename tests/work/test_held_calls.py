@@ -34,41 +34,41 @@ def hold(database, make_trigger):
     return held
 
 
-def test_the_requester_under_another_name_cannot_approve_but_can_reject(database, hold):
+def test_the_requester_under_another_name_cannot_approve_but_can_reject(config, database, hold):
     first, second = hold(other_than_requester=True), hold(other_than_requester=True)
     with database.tx("acme") as tx:
         members.link(tx, members.add(tx, "Mia", "admin"), "github:member")
         mia = people.of_member(tx, members.get(tx, "Mia"))
         with pytest.raises(Forbidden, match="someone else must approve"):
-            decisions.decide(tx, None, mia, first.id, "approve")
-        assert decisions.decide(tx, None, mia, first.id, "reject").state == "rejected"
-        assert decisions.decide(tx, None, ADA, second.id, "approve").state == "approved"
+            decisions.decide(tx, config, mia, first.id, "approve")
+        assert decisions.decide(tx, config, mia, first.id, "reject").state == "rejected"
+        assert decisions.decide(tx, config, ADA, second.id, "approve").state == "approved"
         assert [worker.state for worker in workers.every(tx)] == ["ready", "ready"]
 
 
-def test_it_takes_the_policys_role_and_a_suspended_worker_stays_so(database, hold):
+def test_it_takes_the_policys_role_and_a_suspended_worker_stays_so(config, database, hold):
     card = hold(role="admin")
     with database.tx("acme") as tx:
         with pytest.raises(Forbidden, match="role admin"):
-            decisions.decide(tx, None, replace(ADA, role="member"), card.id, "approve")
+            decisions.decide(tx, config, replace(ADA, role="member"), card.id, "approve")
         steering.suspend(tx, ADA, card.worker_id)
-        decisions.decide(tx, None, ADA, card.id, "approve")
+        decisions.decide(tx, config, ADA, card.id, "approve")
         assert workers.get(tx, card.worker_id).state == "suspended"
         assert not cards.predates_restore(tx, card)
         tx.run("update workspaces set restored_at = clock_timestamp()")
         assert cards.predates_restore(tx, card)
 
 
-def test_a_stop_voids_a_card_even_if_it_was_just_approved(database, hold):
+def test_a_stop_voids_a_card_even_if_it_was_just_approved(config, database, hold):
     undecided, approved = hold(), hold()
     assert sessions.claim(database, "acme", undecided.worker_id, "a slot") is None
     with database.tx("acme") as tx:
-        decisions.decide(tx, None, ADA, approved.id, "approve")
+        decisions.decide(tx, config, ADA, approved.id, "approve")
         for card in (undecided, approved):
             steering.stop(tx, ADA, card.worker_id)
         assert [card.state for card in cards.every(tx)] == ["superseded"] * 2
         with pytest.raises(SpolaError, match=r"already superseded\. Its Worker ended first"):
-            decisions.decide(tx, None, ADA, undecided.id, "approve")
+            decisions.decide(tx, config, ADA, undecided.id, "approve")
 
 
 def test_whoever_reopened_a_parent_is_a_requester_of_its_children(database, make_trigger):
