@@ -45,6 +45,7 @@ _MOST_CALLS = 5
 _LARGEST_BATCH = 20
 _BOARD_LINES = 20
 _MOST_CRASHES = 5
+_BURST_SECONDS = 0.5
 # Past this, the memory is searched by words alone.
 _EMBEDDING_SECONDS = 2
 _LOOKUP_SECONDS = 3  # Everyone waits on the Router, so it does not wait for a slow forge.
@@ -117,6 +118,7 @@ class Turn:
     def run(self, draining: threading.Event) -> None:
         try:
             with LeaseWatch(self._lease, draining) as watch:
+                self._await_burst(watch)
                 self._converse(watch)
         except (LeaseLost, StoreDown):
             raise
@@ -132,6 +134,15 @@ class Turn:
                     wait_out(tx, self._session, outage)
                 else:
                     set_aside(tx, self._session, error)
+
+    def _await_burst(self, watch: LeaseWatch) -> None:
+        """Requests that arrived together share a turn. Otherwise all but the first would wait for a second model call."""
+        deadline = time.monotonic() + _BURST_SECONDS
+        while time.monotonic() < deadline:
+            with self._lease.database.tx(self._lease.workspace) as tx:
+                if not triggers.has_unjudged_requests(tx):
+                    return
+            watch.halt.wait(0.02)
 
     def _converse(self, watch: LeaseWatch) -> None:
         if self._session.crashes >= _MOST_CRASHES:

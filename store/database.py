@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, is_dataclass
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import starmap
 from typing import Any, Literal, TypeVar, cast
 
@@ -30,6 +30,7 @@ NOW = timedelta()  # As a column's value in `insert`, `upsert` and `update`.
 _ID_ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # No two of these look alike.
 # A server that vanishes sends no reset, and TCP alone would wait a quarter of an hour. The URL may set other values.
 _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+_statement = lru_cache(maxsize=1000)(text)  # Each is parsed once.
 
 
 class StoreDown(SpolaError):
@@ -92,7 +93,7 @@ class Tx:
         self.run("select set_config('spola.workspace', :name, true)", name=workspace)
 
     def run(self, sql: str, /, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
-        return self.connection.execute(text(sql), {name: _parameter(value) for name, value in parameters.items()})
+        return self.connection.execute(_statement(sql), {name: _parameter(value) for name, value in parameters.items()})
 
     def insert(self, table: str, on_conflict: str = "", /, **columns: object) -> bool:
         """Returns whether a row was written. `on_conflict` is the rest of that clause, such as "do nothing"."""

@@ -118,6 +118,12 @@ def next_new(tx: Tx, lane: str) -> Trigger | None:
     return tx.first(Trigger, sql, lane=lane)
 
 
+def has_unjudged_requests(tx: Tx) -> bool:
+    return tx.exists(
+        "select from triggers where state = 'new' and not_before <= now() and detail ->> 'addressed' = 'true'"
+    )
+
+
 def claim(tx: Tx, trigger: Trigger, origin: Origin, mandate: Mandate | None) -> Trigger | None:
     """Locks a new Trigger for its verdict and records what was verified. None if it was judged meanwhile."""
     return tx.first(

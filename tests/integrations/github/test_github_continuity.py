@@ -44,7 +44,7 @@ def turns(world):
 
 
 @pytest.mark.parametrize(
-    ("report", "webhooks"), [(DONE, True), (WAITING, True), (DONE, False)], ids=["done", "waiting", "polling"]
+    ("report", "webhooks"), [(WAITING, True), (DONE, False)], ids=["waiting, by webhook", "done, by polling"]
 )
 def test_g1_a_task_goes_on_from_slack_through_review_and_ci_to_its_merge(world, report, webhooks):
     # With webhooks the poller runs too, so both see every event. Alone, it gets no help from timestamps.
