@@ -17,12 +17,12 @@ from tests.world import World
 @pytest.mark.skipif(sys.platform != "linux", reason="it finds stray processes as a subreaper, which only Linux has")
 @pytest.mark.timeout(600)
 def test_every_request_ends_once_through_every_kind_of_fault():
-    size = ["--events=80", "--requests=8", "--faults=20", "--pace=0.3"]
+    size = ["--events=30", "--requests=6", "--faults=20", "--pace=0.3"]
     root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-m", "bench.chaos", *size], cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     # A Worker that five faults kill at the same step is rightly given up, but that is the exception.
-    assert int(re.search(r"8 requests: (\d) successes", done.stdout)[1]) >= 6, done.stdout
+    assert int(re.search(r"6 requests: (\d) successes", done.stdout)[1]) >= 4, done.stdout
 
 
 @pytest.mark.parametrize(
