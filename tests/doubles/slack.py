@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import itertools
 import json
+import threading
 import time
 from urllib.parse import urlencode
 
@@ -49,6 +50,7 @@ class SlackDouble(Double):
         self.org_wide = False  # Whether the app is installed on a whole Enterprise Grid.
         self._buttons = []
         self.exchanges = []
+        self._last_ts, self._stamping = "", threading.Lock()
         self._count = itertools.count(1)
 
     @property
@@ -61,7 +63,12 @@ class SlackDouble(Double):
         return {"user_id": BOT} | (grid if self.org_wide else {"team_id": TEAM})
 
     def next_ts(self):
-        return f"{time.time():.6f}"
+        """Slack gives no two messages the same one, also within a microsecond."""
+        with self._stamping:
+            while (ts := f"{time.time():.6f}") == self._last_ts:
+                pass
+            self._last_ts = ts
+        return ts
 
     def write(self, text, user="U0MEMBER", channel="C0GENERAL", thread=None, **more):
         """Someone posts. Returns the message; whether an event follows is the test's choice."""
