@@ -150,7 +150,7 @@ class InProcessWorld(World):
         self._stack.callback(_set_environment, dict(os.environ))
         self._stack.callback(os.chdir, os.getcwd())
         self._stack.callback(logging.basicConfig, handlers=list(logging.root.handlers), force=True)
-        self._stack.callback(structlog.reset_defaults)
+        self._stack.callback(_log_to_standard_error)
 
     def _enter(self):
         _set_environment(self.env)
@@ -229,6 +229,12 @@ def _end_as_a_process_would(database):
     with database.unscoped() as tx:
         tx.run("""select pg_terminate_backend(pid, 5000) from pg_stat_activity join parts on backend = pid
                   where pid <> pg_backend_pid() and datname = current_database()""")
+
+
+def _log_to_standard_error():
+    """A poll that was under way may log after its test. By default that would go into the output of a later command."""
+    structlog.reset_defaults()
+    structlog.configure(logger_factory=structlog.WriteLoggerFactory(sys.__stderr__))
 
 
 def _set_environment(variables):
